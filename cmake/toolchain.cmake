@@ -1,0 +1,56 @@
+# Compiler settings, and the two functions that every folder declares its targets with.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+# One batch per target parses the heavy headers once. -DCMAKE_UNITY_BUILD=OFF suits editing.
+option(CMAKE_UNITY_BUILD "Compile each target as one batch" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  # With relative paths, another checkout of the same sources hits the same cache entries.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${CMAKE_SOURCE_DIR}
+                                  CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()
+add_link_options(LINKER:--as-needed)
+
+add_library(drover_warnings INTERFACE)
+target_include_directories(drover_warnings INTERFACE ${CMAKE_SOURCE_DIR})
+target_compile_definitions(drover_warnings INTERFACE DROVER_VERSION="${PROJECT_VERSION}")
+# Designated initializers leave fields at their defaults on purpose. GCC 12 reports overlapping
+# copies inside std::string that do not exist (GCC bug 105329).
+target_compile_options(drover_warnings INTERFACE -Wall -Wextra -Werror
+                       -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+
+if(DROVER_SANITIZE)
+  set(sanitized $<NOT:$<BOOL:$<TARGET_PROPERTY:DROVER_UNSANITIZED>>>)
+  add_compile_options($<${sanitized}:-fsanitize=${DROVER_SANITIZE}> -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options($<${sanitized}:-fsanitize=${DROVER_SANITIZE}>)
+endif()
+
+# drover_library(NAME SOURCES file... DEPENDS target...)
+function(drover_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name} PUBLIC drover_warnings ${ARG_DEPENDS})
+endfunction()
+
+# drover_program(NAME SOURCES file... DEPENDS target...)
+function(drover_program name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE drover_warnings ${ARG_DEPENDS})
+endfunction()

@@ -1,0 +1,49 @@
+#include "common/config/diagnostics.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "common/limits.h"
+#include "common/text.h"
+
+namespace drover {
+namespace {
+
+std::string Describe(const Position& at, absl::string_view severity, absl::string_view key,
+                     absl::string_view message) {
+  std::string text = at.source ? *at.source : "settings";
+  if (at.line > 0) absl::StrAppend(&text, ":", at.line, ":", at.column);
+  absl::StrAppend(&text, ": ", severity, key.substr(0, 200), key.empty() ? "" : ": ", message);
+  return ToText(text);
+}
+
+}  // namespace
+
+void Diagnostics::Error(const Position& at, absl::string_view key, absl::string_view message) {
+  if (++error_count_ <= limits::kDiagnostics) {
+    errors_.emplace_back(at.line, Describe(at, "", key, message));
+  }
+}
+
+void Diagnostics::Warn(const Position& at, absl::string_view key, absl::string_view message) {
+  if (warnings_.size() < limits::kDiagnostics) {
+    warnings_.push_back(Describe(at, "warning: ", key, message));
+  } else if (warnings_.size() == limits::kDiagnostics) {
+    warnings_.push_back(Describe(at, "warning: ", "", "further warnings are left out"));
+  }
+}
+
+absl::Status Diagnostics::status() const {
+  if (errors_.empty()) return absl::OkStatus();
+  auto sorted = errors_;
+  std::ranges::stable_sort(sorted, {}, [](const auto& error) { return error.first; });
+  std::string text;
+  for (const auto& error : sorted) absl::StrAppend(&text, text.empty() ? "" : "\n", error.second);
+  if (error_count_ > errors_.size()) {
+    absl::StrAppend(&text, "\n(and ", error_count_ - errors_.size(), " more errors)");
+  }
+  return absl::InvalidArgumentError(text);
+}
+
+}  // namespace drover

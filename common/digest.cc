@@ -1,0 +1,25 @@
+#include "common/digest.h"
+
+#include <absl/strings/escaping.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+
+#include <cstdlib>
+
+namespace drover {
+
+std::string Sha256(absl::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return absl::BytesToHexString(digest);
+}
+
+std::string RandomHex(int bytes) {
+  std::string random(bytes, '\0');
+  // Going on would mean handing out guessable tokens.
+  if (RAND_bytes(reinterpret_cast<unsigned char*>(random.data()), bytes) != 1) std::abort();
+  return absl::BytesToHexString(random);
+}
+
+}  // namespace drover

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// Every limit on what users send. docs/limits.md explains them.
+namespace drover::limits {
+
+inline constexpr int64_t kKiB = 1024;
+inline constexpr int64_t kMiB = 1024 * kKiB;
+inline constexpr int64_t kGiB = 1024 * kMiB;
+
+inline constexpr size_t kFileBytes = 2 * kMiB;
+inline constexpr size_t kNesting = 64;
+// Both counted after aliases are expanded, over all documents of a file.
+inline constexpr size_t kValues = 500'000;
+inline constexpr size_t kExpandedBytes = 16 * kMiB;
+inline constexpr size_t kDocuments = 1000;
+inline constexpr size_t kDiagnostics = 200;
+
+inline constexpr int64_t kContextBytes = 128 * kMiB;
+inline constexpr int64_t kContextEntries = 100'000;
+
+inline constexpr size_t kNameBytes = 1024;
+inline constexpr int kLabels = 256;
+inline constexpr int kRoles = 64;
+inline constexpr int kTasksPerJob = 10'000;
+inline constexpr int kSlots = 100'000;
+inline constexpr int kSlotsPerAgent = 4096;
+inline constexpr int kArraySize = 100'000;
+inline constexpr size_t kSpecBytes = kMiB;
+// Linux allows 128 KiB for one argument or variable.
+inline constexpr size_t kVariableBytes = 120 * kKiB;
+inline constexpr size_t kLiveJobs = 2'000'000;
+inline constexpr int64_t kConcurrentTrials = 10'000;
+inline constexpr int kRungs = 64;
+
+inline constexpr size_t kReportLineBytes = 256 * kKiB;
+inline constexpr size_t kMetricNameBytes = 256;
+inline constexpr int kMessageBytes = 16 * kMiB;
+// Logs, contexts and checkpoints travel in pieces of this size.
+inline constexpr size_t kChunkBytes = 256 * kKiB;
+
+}  // namespace drover::limits

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace drover {
+
+struct Spawn {
+  // The first is the program's path.
+  std::vector<std::string> arguments;
+  // All of it: nothing is inherited.
+  std::map<std::string, std::string> environment;
+  // Its descriptors, by number, and this process's descriptor for each. The standard three are
+  // /dev/null unless given, and no others are passed on.
+  std::map<int, int> descriptors;
+  // Empty for this process's.
+  std::string folder;
+};
+
+// Starts a process in a session of its own, with default signal handling. The caller reaps it.
+absl::StatusOr<pid_t> StartProcess(const Spawn& spawn);
+
+}  // namespace drover

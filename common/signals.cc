@@ -1,0 +1,51 @@
+#include "common/signals.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+
+namespace drover {
+namespace {
+
+// Counts the signals that have come. A handler can reach nothing but a global.
+int StopEvents() {
+  static const int kEvents = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
+  return kEvents;
+}
+
+void OnStopSignal(int /*number*/) { eventfd_write(StopEvents(), 1); }
+
+}  // namespace
+
+void HoldStopSignals() {
+  StopEvents();
+  struct sigaction action {};
+  action.sa_handler = OnStopSignal;
+  action.sa_flags = SA_RESTART;
+  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+}
+
+void PrepareDaemon() {
+  HoldStopSignals();
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGHUP, SIG_IGN);
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+bool WaitForStopSignal(absl::Duration patience) {
+  const int millis = patience == absl::InfiniteDuration()
+                         ? -1
+                         : static_cast<int>(absl::ToInt64Milliseconds(patience));
+  pollfd events = {StopEvents(), POLLIN, 0};
+  eventfd_t one = 0;
+  return TEMP_FAILURE_RETRY(poll(&events, 1, millis)) > 0 && eventfd_read(events.fd, &one) == 0;
+}
+
+}  // namespace drover

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+namespace drover {
+
+// From now on SIGINT and SIGTERM do not end the process, and go to WaitForStopSignal.
+void HoldStopSignals();
+
+// The same, and ignores SIGPIPE and SIGHUP, and allows as many open files as the system does.
+void PrepareDaemon();
+
+// Returns whether SIGINT or SIGTERM came within `patience`.
+bool WaitForStopSignal(absl::Duration patience = absl::InfiniteDuration());
+
+}  // namespace drover

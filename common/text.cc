@@ -1,0 +1,70 @@
+#include "common/text.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <numeric>
+
+namespace drover {
+namespace {
+
+size_t EditDistance(absl::string_view a, absl::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j] ? 0 : 1);
+      diagonal = row[j + 1];
+      row[j + 1] = std::min({replaced, row[j] + 1, row[j + 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::string AsJsonString(absl::string_view bytes) {
+  return nlohmann::json(std::string(bytes))
+      .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string Suggestion(absl::string_view word, const std::vector<std::string>& candidates) {
+  const std::string lower = absl::AsciiStrToLower(word.substr(0, 64));
+  size_t nearest = std::max<size_t>(2, lower.size() / 3) + 1;
+  std::string result;
+  for (const std::string& candidate : candidates) {
+    const size_t distance = EditDistance(lower, candidate);
+    if (distance < nearest && distance < candidate.size()) {
+      nearest = distance;
+      result = absl::StrCat("; did you mean ", candidate, "?");
+    }
+  }
+  return result;
+}
+
+std::string Count(int64_t number, absl::string_view noun) {
+  return absl::StrCat(number, " ", noun, number == 1 ? "" : "s");
+}
+
+bool IsText(absl::string_view bytes) {
+  if (absl::StrContains(bytes, '\0')) return false;
+  return std::ranges::all_of(bytes, absl::ascii_isascii) || ToText(bytes) == bytes;
+}
+
+std::string Quote(absl::string_view bytes) {
+  constexpr size_t kShown = 80;
+  return AsJsonString(absl::StrCat(bytes.substr(0, kShown), bytes.size() > kShown ? "..." : ""));
+}
+
+std::string ToText(absl::string_view bytes) { return nlohmann::json::parse(AsJsonString(bytes)); }
+
+std::string HostAndPort(absl::string_view host, int port) {
+  const bool bracket = absl::StrContains(host, ':');
+  return absl::StrCat(bracket ? "[" : "", host, bracket ? "]:" : ":", port);
+}
+
+}  // namespace drover

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <absl/strings/string_view.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace drover {
+
+// "; did you mean X?" for the candidate nearest to `word`, or nothing if none is near.
+std::string Suggestion(absl::string_view word, const std::vector<std::string>& candidates);
+
+// "1 slot", "2 slots".
+std::string Count(int64_t number, absl::string_view noun);
+
+// Whether this is UTF-8 without NUL, as protobuf, PostgreSQL and the environment all need.
+bool IsText(absl::string_view bytes);
+
+// A short, quoted and escaped excerpt of arbitrary bytes, for a message.
+std::string Quote(absl::string_view bytes);
+
+// The bytes with whatever is not UTF-8 replaced.
+std::string ToText(absl::string_view bytes);
+
+// "host:port", with an IPv6 address in brackets.
+std::string HostAndPort(absl::string_view host, int port);
+
+}  // namespace drover

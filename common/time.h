@@ -1,0 +1,18 @@
+#pragma once
+
+#include <absl/time/clock.h>
+#include <absl/time/time.h>
+#include <google/protobuf/duration.pb.h>
+#include <google/protobuf/timestamp.pb.h>
+
+namespace drover {
+
+google::protobuf::Timestamp ToProto(absl::Time time);
+google::protobuf::Duration ToProto(absl::Duration duration);
+absl::Time FromProto(const google::protobuf::Timestamp& time);
+absl::Duration FromProto(const google::protobuf::Duration& duration);
+
+// Such as "250ms", "12s" or "3h20m": for people, so rounded.
+std::string RoughDuration(absl::Duration duration);
+
+}  // namespace drover

@@ -1,0 +1,25 @@
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+set(out ${CMAKE_CURRENT_BINARY_DIR})
+set(names job experiment cluster api agent)
+list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/drover/v1/\\1.proto"
+     OUTPUT_VARIABLE inputs)
+list(TRANSFORM names REPLACE "(.+)" "${out}/drover/v1/\\1.pb.cc" OUTPUT_VARIABLE messages)
+set(stubs ${out}/drover/v1/api.grpc.pb.cc ${out}/drover/v1/agent.grpc.pb.cc)
+
+add_custom_command(
+  OUTPUT ${messages} ${stubs}
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${out} --grpc_out=${out}
+          --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${inputs}
+  DEPENDS ${inputs}
+  COMMENT "Generating code for drover.v1")
+
+# Messages alone, for everything but the few files that touch gRPC.
+add_library(drover_proto STATIC ${messages})
+target_include_directories(drover_proto SYSTEM PUBLIC ${out})
+target_link_libraries(drover_proto PUBLIC protobuf::libprotobuf)
+# Generated files define the same static names.
+set_target_properties(drover_proto PROPERTIES UNITY_BUILD OFF)
+
+add_library(drover_rpc STATIC ${stubs})
+target_link_libraries(drover_rpc PUBLIC drover_proto PkgConfig::grpc)
