@@ -1,0 +1,5 @@
+foreach(folder scheduler searcher core formats config store auth backends service api)
+  add_subdirectory(${folder})
+endforeach()
+
+drover_program(drover-master SOURCES main.cc DEPENDS drover_api)

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <string>
+
+#include "master/auth/authenticator.h"
+#include "master/service/agent_service.h"
+#include "master/service/service.h"
+
+namespace drover::api {
+
+// Serves drover.v1.Drover, drover.v1.AgentLink, health and reflection on one port.
+class GrpcServer {
+ public:
+  // The services must outlive the server.
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const std::string& host, int port,
+                                                           auth::Authenticator& authenticator,
+                                                           service::Service& users,
+                                                           service::AgentService& agents);
+  virtual ~GrpcServer() = default;
+
+  // What the health service answers.
+  virtual void SetServing(bool serving) = 0;
+};
+
+}  // namespace drover::api

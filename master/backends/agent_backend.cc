@@ -1,0 +1,76 @@
+#include "master/backends/agent_backend.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include "common/digest.h"
+#include "common/status.h"
+
+namespace drover::backends {
+
+SessionId AgentBackend::Add(std::shared_ptr<Session> session) {
+  const std::lock_guard lock(mutex_);
+  const SessionId id{++last_session_};
+  sessions_[id] = std::move(session);
+  return id;
+}
+
+void AgentBackend::Remove(SessionId id) {
+  const std::lock_guard lock(mutex_);
+  sessions_.erase(id);
+}
+
+void AgentBackend::Send(SessionId id, v1::MasterMessage message) {
+  if (const std::shared_ptr<Session> session = Find(id)) session->Send(std::move(message));
+}
+
+void AgentBackend::Close(SessionId id, const absl::Status& reason) {
+  if (const std::shared_ptr<Session> session = Find(id)) session->Close(reason);
+}
+
+absl::Status AgentBackend::AskStorage(SessionId id, v1::StorageRequest request,
+                                      const ByteSink& sink) {
+  constexpr int kPatienceSeconds = 300;
+  const std::string key = RandomHex(16);
+  const auto replies = std::make_shared<Replies>();
+  {
+    const std::lock_guard lock(mutex_);
+    requests_[key] = replies;
+  }
+  const absl::Cleanup forget = [&] {
+    replies->Close();
+    const std::lock_guard lock(mutex_);
+    requests_.erase(key);
+  };
+  request.set_id(key);
+  v1::MasterMessage message;
+  *message.mutable_storage() = std::move(request);
+  Send(id, std::move(message));
+
+  for (int silence = 0; silence < kPatienceSeconds && Find(id); ++silence) {
+    for (const v1::StorageReply& reply :
+         replies->Take(absl::Seconds(1)).value_or(std::deque<v1::StorageReply>())) {
+      silence = 0;
+      if (!reply.data().empty()) RETURN_IF_ERROR(sink(reply.data()));
+      if (reply.done()) return {static_cast<absl::StatusCode>(reply.code()), reply.message()};
+    }
+  }
+  return absl::UnavailableError("the agent that was asked for the checkpoint stopped answering");
+}
+
+bool AgentBackend::AnswerStorage(v1::StorageReply reply) {
+  std::shared_ptr<Replies> replies;
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = requests_.find(reply.id()); found != requests_.end())
+      replies = found->second;
+  }
+  return replies && replies->PutWhenRoom(std::move(reply), 8);
+}
+
+std::shared_ptr<Session> AgentBackend::Find(SessionId id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = sessions_.find(id);
+  return found == sessions_.end() ? nullptr : found->second;
+}
+
+}  // namespace drover::backends

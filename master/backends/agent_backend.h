@@ -1,0 +1,50 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <memory>
+#include <mutex>
+
+#include "common/archive.h"
+#include "common/ids.h"
+#include "common/mailbox.h"
+#include "drover/v1/agent.pb.h"
+
+namespace drover::backends {
+
+// The master's end of one connection with an agent. Thread-safe, and never blocks.
+class Session {
+ public:
+  virtual ~Session() = default;
+  virtual void Send(v1::MasterMessage message) = 0;
+  virtual void Close(const absl::Status& reason) = 0;
+};
+
+// Carries the core's commands to agents, and asks them to work on checkpoint storage, which the
+// master need not be able to reach. Thread-safe.
+class AgentBackend {
+ public:
+  SessionId Add(std::shared_ptr<Session> session);
+  void Remove(SessionId id);
+
+  // Both do nothing for a session that has ended.
+  void Send(SessionId id, v1::MasterMessage message);
+  void Close(SessionId id, const absl::Status& reason);
+
+  // Waits until the agent has done it. An archive goes to `sink`, at the pace of the sink.
+  absl::Status AskStorage(SessionId id, v1::StorageRequest request, const ByteSink& sink);
+  // Waits while the one who asked is behind. Returns false if nobody is listening any more.
+  bool AnswerStorage(v1::StorageReply reply);
+
+ private:
+  using Replies = Mailbox<v1::StorageReply>;
+
+  std::shared_ptr<Session> Find(SessionId id);
+
+  std::mutex mutex_;
+  int64_t last_session_ = 0;
+  absl::flat_hash_map<SessionId, std::shared_ptr<Session>> sessions_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Replies>> requests_;
+};
+
+}  // namespace drover::backends

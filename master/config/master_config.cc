@@ -1,0 +1,102 @@
+#include "master/config/master_config.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+
+#include "common/config/settings.h"
+#include "master/formats/container.h"
+
+namespace drover::config {
+namespace {
+
+std::string ConnectionString(const Json& db) {
+  std::string text = absl::StrCat("port=", db["port"].get<int>());
+  for (const auto& [key, option] : {std::pair("host", "host"),
+                                    {"name", "dbname"},
+                                    {"user", "user"},
+                                    {"password", "password"},
+                                    {"ssl_mode", "sslmode"},
+                                    {"ssl_root_cert", "sslrootcert"}}) {
+    const std::string value = db.value(key, "");
+    if (value.empty()) continue;
+    absl::StrAppend(&text, " ", option, "='",
+                    absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"'", "\\'"}}), "'");
+  }
+  return text;
+}
+
+v1::Container ContainerOf(const Json& defaults) {
+  v1::Container container;
+  for (const auto& [key, variable] : {std::pair("dtrain_network_interface", "NCCL_SOCKET_IFNAME"),
+                                      {"dtrain_network_interface", "GLOO_SOCKET_IFNAME"},
+                                      {"nccl_port_range", "NCCL_PORT_RANGE"},
+                                      {"gloo_port_range", "GLOO_PORT_RANGE"}}) {
+    if (defaults.contains(key)) (*container.mutable_environment())[variable] = defaults[key];
+  }
+  formats::TranslateEnvironment(defaults, container);
+  formats::TranslateBindMounts(defaults.value("bind_mounts", Json::array()), container);
+  formats::TranslateDevices(defaults.value("devices", Json::array()), container);
+  container.set_shm_bytes(defaults.value("shm_size_bytes", int64_t{0}));
+  container.set_network(defaults.value("network_mode", ""));
+  container.set_work_dir(defaults.value("work_dir", ""));
+  return container;
+}
+
+TaskDefaults DefaultsOf(const Json& settings, const Json& pool) {
+  const Json& general = settings["task_container_defaults"];
+  const Json own = pool.value("task_container_defaults", Json::object());
+  v1::Container inherited = ContainerOf(general);
+  if (const Json user = settings.value("/security/default_task"_json_pointer, Json());
+      user.is_object()) {
+    inherited.mutable_user()->set_uid(user["uid"]);
+    inherited.mutable_user()->set_gid(user["gid"]);
+  }
+  TaskDefaults defaults = {
+      .container = ContainerOf(own),
+      .preemption_timeout = absl::Seconds(
+          own.value("preemption_timeout", general["preemption_timeout"]).get<int64_t>()),
+      .startup_hook = own.value("startup_hook", general.value("startup_hook", ""))};
+  formats::InheritEnvironment(inherited, defaults.container);
+  formats::InheritIsolation(inherited, defaults.container);
+  return defaults;
+}
+
+core::PoolSettings PoolOf(const Json& pool) {
+  const Json& given = pool["scheduler"];
+  core::PoolSettings settings = {.name = pool["pool_name"],
+                                 .description = pool["description"],
+                                 .max_aux_per_agent = pool["max_aux_containers_per_agent"],
+                                 .reconnect_wait = DurationOf(pool["agent_reconnect_wait"])};
+  scheduler::Options& options = settings.scheduler;
+  if (given["type"] == "round_robin") options.policy = scheduler::Policy::kRoundRobin;
+  if (given["type"] == "priority") {
+    options.policy = scheduler::Policy::kPriority;
+    options.priority_preemption = given["preemption"];
+    settings.default_priority = given["default_priority"];
+  }
+  if (given["fitting_policy"] == "worst") options.fitting = scheduler::Fitting::kWorst;
+  options.heterogeneous_fits = given["allow_heterogeneous_fits"];
+  return settings;
+}
+
+}  // namespace
+
+MasterConfig ToMasterConfig(const Json& settings) {
+  const Json& manager = settings["resource_manager"];
+  MasterConfig config = {.cluster_name = settings["cluster_name"],
+                         .bind_address = settings["bind_address"],
+                         .http_port = settings["port"],
+                         .grpc_port = settings["grpc_port"],
+                         .database = ConnectionString(settings["db"]),
+                         .compute_pool = manager.value("default_compute_resource_pool", ""),
+                         .aux_pool = manager.value("default_aux_resource_pool", ""),
+                         .checkpoint_storage = settings.value("checkpoint_storage", Json())};
+  config.core.launch_error = settings["launch_error"];
+  for (const Json& pool : settings["resource_pools"]) {
+    config.core.pools.push_back(PoolOf(pool));
+    config.task_defaults[pool["pool_name"]] = DefaultsOf(settings, pool);
+  }
+  return config;
+}
+
+}  // namespace drover::config

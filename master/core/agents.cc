@@ -1,0 +1,186 @@
+#include "master/core/agents.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "common/limits.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "master/core/attempts.h"
+#include "master/core/gang.h"
+#include "master/core/launch.h"
+
+namespace drover::core {
+namespace {
+
+LiveAgent& FindOrAddAgent(State& state, const std::string& name) {
+  const auto [entry, added] = state.agents.try_emplace(name);
+  if (added) {
+    entry->second.node = scheduler::NodeId{static_cast<int32_t>(state.agent_of_node.size())};
+    state.agent_of_node.push_back(&entry->second);
+  }
+  return entry->second;
+}
+
+void UpdateNode(const LiveAgent& agent) {
+  const v1::AgentInfo& info = agent.record.info();
+  agent.pool->scheduler.SetNode(agent.node,
+                                {info.devices_size(), info.cpu_millis(), info.memory_bytes(),
+                                 agent.pool->settings.max_aux_per_agent},
+                                TraitsOf(info), agent.session && agent.stale.empty());
+}
+
+void SetAgentState(State& state, LiveAgent& agent, v1::AgentState next) {
+  agent.record.set_state(next);
+  *agent.record.mutable_state_time() = ToProto(state.now);
+  state.SetLoseTime(agent, next == v1::AGENT_STATE_DISCONNECTED
+                               ? state.now + agent.pool->settings.reconnect_wait
+                               : absl::InfiniteFuture());
+  state.Touch(agent);
+}
+
+absl::Status CheckHello(const State& state, const v1::Hello& hello) {
+  const v1::AgentInfo& info = hello.info();
+  if (info.name().empty() || info.name().size() > limits::kNameBytes || !IsText(info.name())) {
+    return Invalid("agent_id must be text of 1 to ", limits::kNameBytes, " bytes");
+  }
+  if (info.devices_size() > limits::kSlotsPerAgent) {
+    return Invalid("an agent may have at most ", limits::kSlotsPerAgent, " slots");
+  }
+  if (!state.pools.contains(info.pool())) {
+    return absl::NotFoundError(absl::StrCat("the master has no pool ", Quote(info.pool())));
+  }
+  // Accepting it would kill that cluster's tasks as stale.
+  if (!hello.attempt_ids().empty() && hello.cluster_id() != state.cluster_id) {
+    return absl::FailedPreconditionError(
+        "the agent has tasks of another cluster; check the master's address and database, or "
+        "end them and empty the agent's state_dir");
+  }
+  const auto known = state.agents.find(info.name());
+  if (known != state.agents.end() && known->second.session &&
+      known->second.record.info().instance() != info.instance()) {
+    return absl::AlreadyExistsError(absl::StrCat(
+        "another agent is connected as ", Quote(info.name()), "; give each its own agent_id"));
+  }
+  return absl::OkStatus();
+}
+
+bool KeepsItsSlots(const v1::Attempt& attempt, const v1::AgentInfo& before,
+                   const v1::AgentInfo& after) {
+  return before.pool() == after.pool() &&
+         std::all_of(attempt.slots().begin(), attempt.slots().end(), [&](int slot) {
+           return slot < after.devices_size() &&
+                  after.devices(slot).uuid() == before.devices(slot).uuid();
+         });
+}
+
+// Ends the attempts that cannot go on, judging by the agent's Hello and its previous record.
+void GiveUpMissing(State& state, LiveAgent& agent, const v1::AgentInfo& info,
+                   const absl::flat_hash_set<AttemptId>& present) {
+  const v1::AgentInfo& before = agent.record.info();
+  // The agent does not sync its disk before it starts a task. So that it lacks an attempt shows
+  // that it never ran it only if it has the same state folder and the node has not rebooted.
+  const bool remembers = before.instance() == info.instance() && before.boot_id() == info.boot_id();
+  for (const AttemptId id : absl::btree_set<AttemptId>(agent.attempts)) {
+    const v1::Attempt& attempt = state.attempts.at(id);
+    if (!KeepsItsSlots(attempt, before, info)) {
+      GiveUpAttempt(state, id, v1::EXIT_REASON_LOST,
+                    absl::StrCat("agent ", agent.name(), " came back with other devices or pool"));
+    } else if (present.contains(id)) {
+      continue;
+    } else if (!remembers || attempt.has_start_time()) {
+      GiveUpAttempt(state, id, v1::EXIT_REASON_LOST,
+                    absl::StrCat("agent ", agent.name(), " came back without it"));
+    } else if (attempt.has_kill_time()) {
+      GiveUpAttempt(state, id, v1::EXIT_REASON_STOPPED, "it was stopped before it started");
+    }
+  }
+}
+
+void RepeatCommands(State& state, LiveAgent& agent, const absl::flat_hash_set<AttemptId>& present) {
+  for (const AttemptId id : agent.attempts) {
+    const v1::Attempt& attempt = state.attempts.at(id);
+    if (!present.contains(id)) SendStart(state, attempt);
+    if (attempt.has_kill_time()) SendStop(state, attempt);
+  }
+  for (const AttemptId id : agent.stale) {
+    v1::MasterMessage message;
+    message.mutable_stop()->set_attempt_id(Raw(id));
+    message.mutable_stop()->set_discard(true);
+    state.Send(agent, std::move(message));
+  }
+}
+
+}  // namespace
+
+void AdoptAgent(State& state, const v1::Agent& record) {
+  LiveAgent& agent = FindOrAddAgent(state, record.info().name());
+  agent.record = record;
+  if (record.state() == v1::AGENT_STATE_LOST) return;
+  agent.pool = &state.pools.at(record.info().pool());
+  SetAgentState(state, agent, v1::AGENT_STATE_DISCONNECTED);
+  UpdateNode(agent);
+}
+
+absl::Status ConnectAgent(State& state, SessionId session, const v1::Hello& hello) {
+  RETURN_IF_ERROR(CheckHello(state, hello));
+  LiveAgent& agent = FindOrAddAgent(state, hello.info().name());
+  if (agent.session) state.agent_of_session.erase(*agent.session);
+  agent.session.reset();
+  absl::flat_hash_set<AttemptId> present;
+  for (const int64_t id : hello.attempt_ids()) present.insert(AttemptId{id});
+  GiveUpMissing(state, agent, hello.info(), present);
+
+  Pool* pool = &state.pools.at(hello.info().pool());
+  if (agent.pool != nullptr && agent.pool != pool) agent.pool->scheduler.RemoveNode(agent.node);
+  agent.pool = pool;
+  agent.session = session;
+  state.agent_of_session[session] = &agent;
+  *agent.record.mutable_info() = hello.info();
+  agent.stale.clear();
+  for (const AttemptId id : present) {
+    if (!agent.attempts.contains(id)) agent.stale.insert(id);
+  }
+  SetAgentState(state, agent, v1::AGENT_STATE_CONNECTED);
+  UpdateNode(agent);
+
+  v1::MasterMessage welcome;
+  welcome.mutable_welcome()->set_cluster_id(state.cluster_id);
+  state.Send(agent, std::move(welcome));
+  RepeatCommands(state, agent, present);
+  return absl::OkStatus();
+}
+
+void DisconnectAgent(State& state, LiveAgent& agent) {
+  if (agent.session) state.agent_of_session.erase(*agent.session);
+  agent.session.reset();
+  SetAgentState(state, agent, v1::AGENT_STATE_DISCONNECTED);
+  UpdateNode(agent);
+}
+
+void TakeReport(State& state, LiveAgent& agent, const v1::Report& report) {
+  const AttemptId id{report.attempt_id()};
+  if (agent.attempts.contains(id)) {
+    ApplyReport(state, state.attempts.at(id), report);
+  } else if (report.has_exit() && agent.stale.erase(id) > 0) {
+    UpdateNode(agent);
+  }
+  v1::MasterMessage message;
+  message.mutable_ack()->set_attempt_id(report.attempt_id());
+  message.mutable_ack()->set_sequence(report.sequence());
+  state.Send(agent, std::move(message));
+}
+
+void LoseAgent(State& state, LiveAgent& agent) {
+  const std::string message = absl::StrCat("agent ", agent.name(), " was lost: out of contact for ",
+                                           RoughDuration(agent.pool->settings.reconnect_wait));
+  while (!agent.attempts.empty()) {
+    GiveUpAttempt(state, *agent.attempts.begin(), v1::EXIT_REASON_AGENT_LOST, message);
+  }
+  SetAgentState(state, agent, v1::AGENT_STATE_LOST);
+  std::exchange(agent.pool, nullptr)->scheduler.RemoveNode(agent.node);
+}
+
+}  // namespace drover::core

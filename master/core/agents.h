@@ -1,0 +1,20 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include "master/core/state.h"
+
+// Agents come and go. Each Hello brings the master and the agent back into agreement.
+namespace drover::core {
+
+// Takes a restored record into memory. Until it says Hello, the agent counts as disconnected.
+void AdoptAgent(State& state, const v1::Agent& record);
+
+absl::Status ConnectAgent(State& state, SessionId session, const v1::Hello& hello);
+void DisconnectAgent(State& state, LiveAgent& agent);
+void TakeReport(State& state, LiveAgent& agent, const v1::Report& report);
+
+// Gives up the attempts of an agent that has been away too long.
+void LoseAgent(State& state, LiveAgent& agent);
+
+}  // namespace drover::core

@@ -1,0 +1,201 @@
+#include "master/core/attempts.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/digest.h"
+#include "master/core/experiments.h"
+#include "master/core/gang.h"
+#include "master/core/jobs.h"
+#include "master/core/launch.h"
+
+namespace drover::core {
+namespace {
+
+// Below the kernel's ephemeral ports, and clear of the 29400 and 29500 that PyTorch defaults to.
+constexpr int kFirstPort = 27000;
+constexpr int kPorts = 2000;
+
+// Agents that share a host do not know each other's ports, so the search starts from a number
+// that is unique in the cluster.
+int FreePort(const State& state, const LiveAgent& agent, int64_t attempt_id) {
+  absl::btree_set<int> taken;
+  for (const AttemptId id : agent.attempts) taken.insert(state.attempts.at(id).port());
+  int port = 0;
+  for (int step = 0; step < kPorts && (port == 0 || taken.contains(port)); ++step) {
+    port = kFirstPort + static_cast<int>((attempt_id + step) % kPorts);
+  }
+  return port;
+}
+
+// Turns a spanning job's single task into one for each grant.
+void Spread(v1::Job& job, Gang& gang, size_t parts) {
+  while (gang.ranks.front().size() < parts) {
+    const int rank = job.tasks_size();
+    gang.ranks.front().push_back(rank);
+    v1::Task task = job.tasks(0);
+    task.set_replica(rank);
+    *job.add_tasks() = std::move(task);
+  }
+}
+
+const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
+                                 const scheduler::Grant& grant) {
+  const LiveAgent& agent = *state.agent_of_node.at(Raw(grant.node));
+  v1::Task& task = *job.record.mutable_tasks(rank);
+  task.set_state(v1::TASK_STATE_STARTING);
+  task.set_attempts(task.attempts() + 1);
+  task.set_attempt_id(++state.counters.attempt);
+
+  v1::Attempt record;
+  record.set_id(task.attempt_id());
+  record.set_job_id(job.record.id());
+  record.set_role(job.RoleOf(rank).name());
+  record.set_rank(rank);
+  record.set_number(task.attempts());
+  record.set_agent(agent.name());
+  record.mutable_slots()->Add(grant.slots.begin(), grant.slots.end());
+  *record.mutable_create_time() = ToProto(state.now);
+  if (job.record.has_latest_checkpoint()) {
+    *record.mutable_resume_from() = job.record.latest_checkpoint();
+  } else if (job.experiment != nullptr && job.experiment->spec->has_warm_start()) {
+    *record.mutable_resume_from() = job.experiment->spec->warm_start();
+  }
+  if (rank == 0 && job.record.tasks_size() > 1) {
+    record.set_port(FreePort(state, agent, record.id()));
+    job.record.set_chief_address(agent.record.info().address());
+    job.record.set_chief_port(record.port());
+  }
+  state.Touch(record);
+  return AdoptAttempt(state, std::move(record));
+}
+
+// A version 8 UUID. Reporting a name again therefore updates its checkpoint, so that no two
+// checkpoints ever share a folder.
+std::string CheckpointId(const State& state, const v1::Attempt& attempt, const std::string& name) {
+  const std::string hex = Sha256(absl::StrCat(state.cluster_id, "/", attempt.id(), "/", name));
+  return absl::StrCat(hex.substr(0, 8), "-", hex.substr(8, 4), "-8", hex.substr(13, 3), "-a",
+                      hex.substr(17, 3), "-", hex.substr(20, 12));
+}
+
+void RecordCheckpoint(State& state, LiveJob& job, const v1::Attempt& attempt,
+                      const v1::ReportEntry& entry) {
+  v1::CheckpointLocation& location = *job.record.mutable_latest_checkpoint();
+  location.set_id(CheckpointId(state, attempt, entry.checkpoint()));
+  location.set_host_path(job.spec().checkpoint_storage().host_path());
+  location.set_folder(CheckpointFolder(state, attempt));
+  location.set_name(entry.checkpoint());
+  location.set_step(entry.step());
+  state.Touch(job);
+
+  v1::Checkpoint& checkpoint = state.effects.changes.checkpoints[location.id()];
+  *checkpoint.mutable_location() = location;
+  checkpoint.set_job_id(attempt.job_id());
+  checkpoint.set_experiment_id(job.record.trial().experiment_id());
+  checkpoint.set_attempt_id(attempt.id());
+  checkpoint.set_agent(attempt.agent());
+  checkpoint.set_report_offset(entry.offset());
+  *checkpoint.mutable_report_time() = ToProto(state.now);
+}
+
+}  // namespace
+
+void StartAttempts(State& state, const scheduler::Placement& placement) {
+  LiveJob& job = state.jobs.at(placement.job);
+  // This is the gang that the job asked for: any change since would have been reconciled.
+  Gang gang = NextGang(job.spec(), job.record).value();  // NOLINT(*-unchecked-optional-access)
+  if (gang.demand.may_span) Spread(job.record, gang, placement.grants.size());
+
+  std::vector<size_t> used(gang.ranks.size());
+  std::vector<const v1::Attempt*> created;
+  created.reserve(placement.grants.size());
+  for (const scheduler::Grant& grant : placement.grants) {
+    created.push_back(
+        &CreateAttempt(state, job, gang.ranks[grant.shape].at(used[grant.shape]++), grant));
+  }
+  // Only now is the chief's address known.
+  for (const v1::Attempt* attempt : created) SendStart(state, *attempt);
+
+  if (!job.record.has_start_time()) *job.record.mutable_start_time() = ToProto(state.now);
+  Advance(state, job, Trigger::kStart, job.record.reason());
+  state.Touch(job);
+  if (job.experiment != nullptr) Advance(state, *job.experiment, Trigger::kStart, "");
+}
+
+v1::Attempt& AdoptAttempt(State& state, v1::Attempt record) {
+  const AttemptId id{record.id()};
+  LiveJob& job = state.jobs.at(JobId{record.job_id()});
+  ++job.attempts;
+  if (record.has_kill_time()) ++job.stopping;
+  state.agents.at(record.agent()).attempts.insert(id);
+  return state.attempts[id] = std::move(record);
+}
+
+void StopAttempt(State& state, LiveJob& job, AttemptId id, const std::string& reason,
+                 absl::Duration grace) {
+  v1::Attempt& attempt = state.attempts.at(id);
+  if (!attempt.has_kill_time()) {
+    ++job.stopping;
+    attempt.set_stop_reason(reason);
+  } else if (FromProto(attempt.kill_time()) <= state.now + grace) {
+    return;
+  }
+  *attempt.mutable_kill_time() = ToProto(state.now + grace);
+  state.Touch(attempt);
+  SendStop(state, attempt);
+}
+
+void SendStop(State& state, const v1::Attempt& attempt) {
+  v1::MasterMessage message;
+  message.mutable_stop()->set_attempt_id(attempt.id());
+  *message.mutable_stop()->mutable_grace() =
+      ToProto(std::max(FromProto(attempt.kill_time()) - state.now, absl::ZeroDuration()));
+  state.Send(state.agents.at(attempt.agent()), std::move(message));
+}
+
+void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
+  LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
+  if (report.started() && !attempt.has_start_time()) {
+    *attempt.mutable_start_time() = ToProto(state.now);
+    job.record.mutable_tasks(attempt.rank())->set_state(v1::TASK_STATE_RUNNING);
+    state.Touch(attempt);
+    state.Touch(job);
+  }
+  for (const v1::ReportEntry& entry : report.entries()) {
+    if (entry.offset() <= attempt.report_offset()) continue;
+    attempt.set_report_offset(entry.offset());
+    state.Touch(attempt);
+    if (!entry.checkpoint().empty()) RecordCheckpoint(state, job, attempt, entry);
+    if (job.experiment != nullptr) ObserveTrial(state, job, entry);
+  }
+  if (report.has_exit()) EndAttempt(state, AttemptId{attempt.id()}, report.exit());
+}
+
+void EndAttempt(State& state, AttemptId id, const v1::Exit& exit) {
+  v1::Attempt& attempt = state.effects.changes.attempts[id] = std::move(state.attempts.at(id));
+  state.attempts.erase(id);
+  state.changed_attempts.erase(id);
+  *attempt.mutable_exit() = exit;
+  *attempt.mutable_end_time() = ToProto(state.now);
+  if (exit.reason() == v1::EXIT_REASON_STOPPED && !attempt.has_kill_time()) {
+    attempt.mutable_exit()->set_message(
+        absl::StrCat("it was stopped on its node, ", attempt.agent()));
+  }
+
+  LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
+  LiveAgent& agent = state.agents.at(attempt.agent());
+  agent.attempts.erase(id);
+  --job.attempts;
+  if (attempt.has_kill_time()) --job.stopping;
+  job.pool->scheduler.Release(job.id(), GrantOf(job.RoleOf(attempt.rank()), attempt, agent.node));
+  TaskEnded(state, job, attempt);
+}
+
+void GiveUpAttempt(State& state, AttemptId id, v1::ExitReason reason, const std::string& message) {
+  v1::Exit exit;
+  exit.set_reason(reason);
+  exit.set_code(125);
+  exit.set_message(message);
+  EndAttempt(state, id, exit);
+}
+
+}  // namespace drover::core

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/reference.h"
+#include "master/core/types.h"
+
+namespace drover::core {
+
+struct State;
+
+// Makes every decision of the master. It has no clock, lock, socket or SQL: the same events give
+// the same effects. Not thread-safe.
+//
+// The caller sets the time, applies any number of events, calls Settle, and takes the effects.
+// Nothing that the core returned may be shown to anyone until those effects are committed.
+// Work that has finished is no longer here, and asking for it gives NOT_FOUND.
+class Core {
+ public:
+  Core(const Settings& settings, Snapshot snapshot, absl::Time now);
+  ~Core();
+
+  void SetTime(absl::Time now);
+
+  // Events from users.
+  absl::StatusOr<v1::SubmitResponse> Submit(Submission submission);
+  absl::StatusOr<v1::Phase> Control(Reference target, v1::Action action, const std::string& user);
+  absl::StatusOr<v1::UpdateResponse> Update(Reference target, std::optional<int> priority,
+                                            std::optional<double> weight);
+
+  // Events from agents. A newer session of an agent replaces the older, whose events are ignored.
+  absl::Status Connect(SessionId session, const v1::Hello& hello);
+  void Disconnect(SessionId session);
+  void Report(SessionId session, const v1::Report& report);
+
+  // Events from the clock.
+  absl::Time NextTimer() const;
+  void FireTimers();
+  // For when the master could not serve for a while: absent agents get their whole wait again.
+  void RestartReconnectWaits();
+
+  // Carries the events since the last call through lifecycles, searchers and schedulers.
+  void Settle();
+  Effects TakeEffects();
+
+  // Questions, which change nothing.
+  absl::StatusOr<std::string> Explain(Reference target);
+  // Up to `limit` agents whose names come after `after`, of one pool or, if it is empty, of all.
+  std::vector<v1::Agent> Agents(const std::string& pool, const std::string& after, int limit) const;
+  std::vector<v1::Pool> Pools() const;
+  // A connected agent to reach shared storage through: `preferred`, else one of its pool, else any.
+  std::optional<SessionId> SessionNear(const std::string& preferred) const;
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace drover::core

@@ -1,0 +1,190 @@
+#include "master/core/experiments.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/limits.h"
+#include "common/text.h"
+#include "master/core/jobs.h"
+#include "master/searcher/space.h"
+
+namespace drover::core {
+namespace {
+
+// A trial at `max_time` is usually about to save its last checkpoint and exit. A SIGTERM right
+// now could cost that checkpoint, so it gets this long first.
+constexpr absl::Duration kTimeToFinish = absl::Seconds(10);
+
+void CreateTrials(State& state, LiveExperiment& experiment) {
+  v1::Experiment& record = experiment.record;
+  // At the limit on live jobs, an experiment goes on with one trial at a time.
+  while (experiment.trials.empty() || state.jobs.size() < limits::kLiveJobs) {
+    std::optional<v1::Trial> trial = experiment.searcher.Next();
+    if (!trial) return;
+    trial->set_experiment_id(record.id());
+    LiveJob& job = CreateJob(state, *experiment.trial_spec, record.owner(), &experiment);
+    job.record.set_seed(searcher::Mix(~experiment.spec->seed(), trial->number()) >> 33);
+    *job.record.mutable_trial() = *std::move(trial);
+    record.set_trials_created(record.trials_created() + 1);
+    state.Touch(experiment);
+  }
+}
+
+void NoteBest(State& state, LiveJob& job, int64_t step, double value) {
+  const v1::SearcherSpec& spec = job.experiment->spec->searcher();
+  const auto beats = [&](const auto& holder) {
+    return !std::isnan(value) &&
+           (!holder.has_best_value() ||
+            searcher::Loss(spec, value) < searcher::Loss(spec, holder.best_value()));
+  };
+  if (v1::Trial& trial = *job.record.mutable_trial(); beats(trial)) {
+    trial.set_best_value(value);
+    trial.set_best_step(step);
+  }
+  if (v1::Experiment& record = job.experiment->record; beats(record)) {
+    record.set_best_value(value);
+    record.set_best_job_id(job.record.id());
+    state.Touch(*job.experiment);
+  }
+}
+
+// A search succeeds if any trial did.
+void Conclude(State& state, LiveExperiment& experiment) {
+  const v1::Experiment& record = experiment.record;
+  if (record.trials_completed() > 0) {
+    Advance(state, experiment, Trigger::kComplete,
+            record.trials_failed() > 0 ? Count(record.trials_failed(), "trial") + " failed" : "");
+  } else if (record.trials_failed() > 0) {
+    Advance(state, experiment, Trigger::kFail, "no trial completed; " + record.reason());
+  } else {
+    Advance(state, experiment, Trigger::kCancel, "every trial was canceled");
+  }
+}
+
+bool IsDrained(const State& state, const LiveExperiment& experiment) {
+  const v1::Phase phase = experiment.record.phase();
+  if (phase != v1::PHASE_PAUSING) return phase == v1::PHASE_RESTARTING || experiment.trials.empty();
+  return std::ranges::all_of(experiment.trials, [&](JobId id) {
+    return state.jobs.at(id).record.phase() == v1::PHASE_PAUSED;
+  });
+}
+
+}  // namespace
+
+LiveExperiment& CreateExperiment(State& state, v1::ExperimentSpec spec, const std::string& owner) {
+  v1::Experiment record;
+  record.set_id(++state.counters.experiment);
+  record.set_name(spec.trial().name());
+  record.set_owner(owner);
+  record.set_pool(spec.trial().pool());
+  record.set_phase(v1::PHASE_QUEUED);
+  record.set_priority(spec.trial().priority());
+  record.set_weight(spec.trial().weight());
+  record.set_searcher(spec.searcher().name());
+  record.set_metric(spec.searcher().metric());
+  *record.mutable_create_time() = ToProto(state.now);
+  LiveExperiment& experiment = AdoptExperiment(
+      state, std::move(record), std::make_shared<const v1::ExperimentSpec>(std::move(spec)));
+  experiment.record.set_trials_planned(experiment.searcher.planned());
+  state.effects.changes.experiment_specs[experiment.id()] = experiment.spec;
+  state.Touch(experiment);
+  return experiment;
+}
+
+LiveExperiment& AdoptExperiment(State& state, v1::Experiment record,
+                                std::shared_ptr<const v1::ExperimentSpec> spec) {
+  const ExperimentId id{record.id()};
+  LiveExperiment& experiment =
+      state.experiments.try_emplace(id, std::move(record), std::move(spec)).first->second;
+  experiment.trial_spec = &state.Share(experiment.spec->trial());
+  ++experiment.trial_spec->users;
+  state.unsettled_experiments.insert(id);
+  return experiment;
+}
+
+void Advance(State& state, LiveExperiment& experiment, Trigger trigger, const std::string& reason) {
+  v1::Experiment& record = experiment.record;
+  if (const v1::Phase next = Next(record.phase(), trigger); next != record.phase()) {
+    record.set_phase(next);
+    record.set_reason(reason);
+    state.Touch(experiment);
+  }
+  if (trigger == Trigger::kPause || trigger == Trigger::kResume || trigger == Trigger::kCancel) {
+    for (const JobId id : experiment.trials) Advance(state, state.jobs.at(id), trigger, reason);
+  }
+}
+
+void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry) {
+  const v1::SearcherSpec& spec = job.experiment->spec->searcher();
+  const auto& values = entry.validation();
+  const auto metric = values.find(spec.metric());
+  if (metric == values.end()) return;
+  const auto time_metric = values.find(spec.time_metric());
+  const double time =
+      time_metric == values.end() ? static_cast<double>(entry.step()) : time_metric->second;
+
+  v1::Trial& trial = *job.record.mutable_trial();
+  trial.set_time(time);
+  NoteBest(state, job, entry.step(), metric->second);
+  state.Touch(job);
+  if (IsEnding(job.record.phase())) return;
+  switch (job.experiment->searcher.Observe(trial, time, metric->second)) {
+    case searcher::Verdict::kContinue:
+      break;
+    case searcher::Verdict::kStopEarly:
+      trial.set_stopped_early(true);
+      Advance(state, job, Trigger::kComplete,
+              absl::StrCat("stopped early at rung ", trial.rung_values_size()));
+      break;
+    case searcher::Verdict::kFullTime:
+      // One that validates again is not finishing by itself.
+      *job.record.mutable_complete_by() =
+          ToProto(job.record.has_complete_by() ? state.now : state.now + kTimeToFinish);
+      break;
+  }
+}
+
+void TrialFinished(State& state, LiveJob& job) {
+  LiveExperiment& experiment = *job.experiment;
+  v1::Experiment& record = experiment.record;
+  const v1::Phase phase = job.record.phase();
+  experiment.searcher.Close(*job.record.mutable_trial(), phase == v1::PHASE_FAILED);
+  experiment.trials.erase(job.id());
+  if (phase == v1::PHASE_COMPLETED) record.set_trials_completed(record.trials_completed() + 1);
+  if (phase == v1::PHASE_CANCELED) record.set_trials_canceled(record.trials_canceled() + 1);
+  if (phase == v1::PHASE_FAILED) {
+    record.set_trials_failed(record.trials_failed() + 1);
+    if (!IsEnding(record.phase())) {
+      record.set_reason(
+          absl::StrCat(Reference(job.id()).ToString(), " failed: ", job.record.reason()));
+    }
+  }
+  if (job.record.trial().stopped_early()) {
+    record.set_trials_stopped_early(record.trials_stopped_early() + 1);
+  }
+  state.Touch(experiment);
+}
+
+void Reconcile(State& state, LiveExperiment& experiment) {
+  const ExperimentId id = experiment.id();
+  v1::Experiment& record = experiment.record;
+  if (experiment.trials.empty() && record.trials_created() == record.trials_planned()) {
+    Conclude(state, experiment);
+  }
+  if (IsDraining(record.phase()) && IsDrained(state, experiment)) {
+    Advance(state, experiment, Trigger::kDrained, record.reason());
+  }
+  if (IsActive(record.phase())) CreateTrials(state, experiment);
+  state.unsettled_experiments.erase(id);
+  if (!IsFinished(record.phase())) return;
+
+  *record.mutable_end_time() = ToProto(state.now);
+  state.Unshare(*experiment.trial_spec);
+  state.changed_experiments.erase(id);
+  state.effects.changes.experiments[id] = std::move(record);
+  state.experiments.erase(id);
+}
+
+}  // namespace drover::core

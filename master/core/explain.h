@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "master/core/state.h"
+
+namespace drover::core {
+
+// One or two sentences on what the job or experiment is doing or waiting for.
+std::string Why(const State& state, const LiveJob& job);
+std::string Why(const State& state, const LiveExperiment& experiment);
+
+}  // namespace drover::core

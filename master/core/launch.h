@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "master/core/state.h"
+
+namespace drover::core {
+
+// Tells the attempt's agent to start it. The command is built from stored records alone, so it
+// can be sent again after a restart.
+void SendStart(State& state, const v1::Attempt& attempt);
+
+// The attempt's own folder in checkpoint storage. Clusters may share a storage.
+std::string CheckpointFolder(const State& state, const v1::Attempt& attempt);
+
+}  // namespace drover::core

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
+
+#include <map>
+#include <optional>
+
+#include "common/reference.h"
+#include "common/time.h"
+#include "master/core/types.h"
+#include "master/scheduler/scheduler.h"
+#include "master/searcher/searcher.h"
+
+// The core's memory, shared by the files of this folder and by nothing else. Whatever is not a
+// record is derived from records, and is rebuilt from them after a restart.
+namespace drover::core {
+
+struct Pool {
+  explicit Pool(const PoolSettings& given) : settings(given), scheduler(given.scheduler) {}
+
+  PoolSettings settings;
+  scheduler::Scheduler scheduler;
+};
+
+struct SharedSpec {
+  std::string digest;
+  std::shared_ptr<const v1::JobSpec> spec;
+  int64_t users = 0;
+};
+
+struct LiveExperiment {
+  LiveExperiment(v1::Experiment stored, std::shared_ptr<const v1::ExperimentSpec> given)
+      : record(std::move(stored)), spec(std::move(given)), searcher(*spec) {}
+  ExperimentId id() const { return ExperimentId{record.id()}; }
+
+  v1::Experiment record;
+  std::shared_ptr<const v1::ExperimentSpec> spec;
+  searcher::Searcher searcher;
+  SharedSpec* trial_spec = nullptr;
+  // The unfinished ones.
+  absl::btree_set<JobId> trials;
+};
+
+struct LiveJob {
+  JobId id() const { return JobId{record.id()}; }
+  const v1::JobSpec& spec() const { return *shared->spec; }
+  const v1::Role& RoleOf(int rank) const { return spec().roles(record.tasks(rank).role()); }
+
+  v1::Job record;
+  SharedSpec* shared = nullptr;
+  Pool* pool = nullptr;
+  LiveExperiment* experiment = nullptr;
+  // Attempts that have not ended, and how many of them have been asked to stop.
+  int attempts = 0;
+  int stopping = 0;
+  absl::Time wake_time = absl::InfiniteFuture();
+};
+
+struct LiveAgent {
+  const std::string& name() const { return record.info().name(); }
+
+  v1::Agent record;
+  scheduler::NodeId node{};
+  // Null while the agent is lost.
+  Pool* pool = nullptr;
+  std::optional<SessionId> session;
+  absl::btree_set<AttemptId> attempts;
+  // Attempts that the master gave up and the agent still has. They may be using its slots, so
+  // nothing is placed there until they have ended.
+  absl::btree_set<AttemptId> stale;
+  absl::Time lose_time = absl::InfiniteFuture();
+};
+
+struct State {
+  // Notes that a record changed: it will be stored, and jobs and experiments reconciled.
+  void Touch(LiveJob& job);
+  void Touch(LiveExperiment& experiment);
+  void Touch(const v1::Attempt& attempt) { changed_attempts.insert(AttemptId{attempt.id()}); }
+  void Touch(const LiveAgent& agent) { effects.changes.agents[agent.name()] = agent.record; }
+
+  // A message for the agent's session. Without one it is dropped, and the next Hello makes up.
+  void Send(const LiveAgent& agent, v1::MasterMessage message);
+
+  // Finds the one copy of a spec, or adds and stores it. The caller counts itself as a user.
+  SharedSpec& Share(const v1::JobSpec& spec);
+  void Unshare(SharedSpec& shared);
+
+  void SetWakeTime(LiveJob& job, absl::Time time);
+  void SetLoseTime(LiveAgent& agent, absl::Time time);
+
+  absl::Time now;
+  std::string cluster_id;
+  bool launch_error = true;
+  Counters counters;
+
+  // Hash maps are for look-up only: their order differs from run to run.
+  std::map<std::string, Pool> pools;
+  std::map<std::string, LiveAgent> agents;
+  std::vector<LiveAgent*> agent_of_node;
+  absl::flat_hash_map<SessionId, LiveAgent*> agent_of_session;
+  absl::node_hash_map<std::string, SharedSpec> specs;
+  absl::node_hash_map<JobId, LiveJob> jobs;
+  absl::node_hash_map<AttemptId, v1::Attempt> attempts;
+  absl::node_hash_map<ExperimentId, LiveExperiment> experiments;
+
+  absl::btree_set<std::pair<absl::Time, JobId>> job_timers;
+  absl::btree_set<std::pair<absl::Time, scheduler::NodeId>> agent_timers;
+
+  absl::btree_set<JobId> unsettled_jobs;
+  absl::btree_set<ExperimentId> unsettled_experiments;
+
+  // Live records are copied into the effects only when those are taken, however often they
+  // changed. Finished ones move there at once.
+  absl::btree_set<JobId> changed_jobs;
+  absl::btree_set<AttemptId> changed_attempts;
+  absl::btree_set<ExperimentId> changed_experiments;
+  Effects effects;
+};
+
+}  // namespace drover::core

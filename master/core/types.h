@@ -1,0 +1,95 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/ids.h"
+#include "drover/v1/agent.pb.h"
+#include "drover/v1/api.pb.h"
+#include "master/scheduler/types.h"
+
+// What goes into the core, and what comes out.
+namespace drover::core {
+
+struct PoolSettings {
+  std::string name;
+  std::string description;
+  scheduler::Options scheduler;
+  int default_priority = 42;
+  int64_t max_aux_per_agent = 100;
+  absl::Duration reconnect_wait = absl::Seconds(25);
+};
+
+struct Settings {
+  std::vector<PoolSettings> pools;
+  // Whether a job that no agent of its pool could ever run is refused, or only draws a warning.
+  bool launch_error = true;
+};
+
+// The last identifiers given out.
+struct Counters {
+  int64_t job = 0;
+  int64_t experiment = 0;
+  int64_t attempt = 0;
+};
+
+// Records of the store. Each replaces the one with the same key.
+struct Records {
+  Counters counters;
+  std::map<JobId, v1::Job> jobs;
+  std::map<AttemptId, v1::Attempt> attempts;
+  std::map<ExperimentId, v1::Experiment> experiments;
+  std::map<std::string, v1::Agent> agents;
+  std::map<std::string, v1::Checkpoint> checkpoints;
+  // By digest.
+  std::map<std::string, std::shared_ptr<const v1::JobSpec>> job_specs;
+  std::map<ExperimentId, std::shared_ptr<const v1::ExperimentSpec>> experiment_specs;
+  // What a submission returned, by owner and idempotency key.
+  std::map<std::pair<std::string, std::string>, v1::SubmitResponse> receipts;
+
+  bool empty() const {
+    return jobs.empty() && attempts.empty() && experiments.empty() && agents.empty() &&
+           checkpoints.empty() && receipts.empty();
+  }
+};
+
+// What a core starts from: every agent, all unfinished work with its specs, and the finished
+// trials of unfinished experiments.
+struct Snapshot {
+  std::string cluster_id;
+  Records records;
+};
+
+struct Command {
+  SessionId session;
+  v1::MasterMessage message;
+};
+
+// The commands may be sent only once the changes are committed.
+struct Effects {
+  Records changes;
+  std::vector<Command> commands;
+};
+
+// Work that is accepted whole or not at all. Its specs are valid, with their defaults filled in.
+struct Submission {
+  struct Jobs {
+    v1::JobSpec spec;
+    // Zero for a single job that is not an array.
+    int array_size = 0;
+  };
+  using Item = std::variant<Jobs, v1::ExperimentSpec>;
+
+  std::string owner;
+  std::string idempotency_key;
+  std::vector<Item> items;
+  // Found while reading it. They are returned with the core's own.
+  std::vector<std::string> warnings;
+};
+
+}  // namespace drover::core

@@ -1,0 +1,122 @@
+#include "master/formats/experiment.h"
+
+#include <absl/strings/str_cat.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "common/limits.h"
+#include "common/quantity.h"
+#include "common/status.h"
+#include "master/formats/container.h"
+#include "master/formats/experiment_schema.h"
+#include "master/formats/hyperparameters.h"
+#include "master/formats/job_spec.h"
+
+namespace drover::formats {
+namespace {
+
+int32_t Saturated(const Json& count) {
+  return static_cast<int32_t>(std::clamp<int64_t>(count, 0, std::numeric_limits<int32_t>::max()));
+}
+
+void TranslateEntrypoint(const Json& entrypoint, const Cursor& cursor, v1::Container& container) {
+  static const RE2 kTrialClass(R"([\w.]+:\w+)");
+  Json command = entrypoint;
+  if (entrypoint.is_string() && RE2::FullMatch(entrypoint.get<std::string>(), kTrialClass)) {
+    cursor.Warn(
+        "a trial class is run by Determined's harness, which needs Determined's HTTP API, and "
+        "this version does not serve that; give a command that writes to DROVER_REPORT");
+    command = {"python3", "-m", "determined.exec.harness", entrypoint};
+  } else if (entrypoint.is_string()) {
+    command = {"sh", "-c", entrypoint};
+  }
+  for (const std::string word : command) container.add_command(word);
+}
+
+void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) {
+  const Json& resources = file["resources"];
+  job.set_name(file["name"] == "" ? "experiment" : file["name"].get<std::string>());
+  job.set_workspace(file["workspace"].get<std::string>());
+  for (const std::string label : file["labels"]) job.add_labels(label);
+  job.set_pool(resources["resource_pool"].get<std::string>());
+  job.set_priority(resources.value("priority", 0));
+  job.set_weight(resources["weight"]);
+  job.set_preemptible(true);
+  job.set_max_restarts(Saturated(file["max_restarts"]));
+  if (file.contains("preemption_timeout")) {
+    job.mutable_grace_period()->set_seconds(Saturated(file["preemption_timeout"]));
+  }
+
+  v1::Role& role = *job.add_roles();
+  role.mutable_resources()->set_slots(resources["slots_per_trial"]);
+  role.set_may_span(!resources["is_single_node"].get<bool>());
+  role.set_restart_policy(v1::RESTART_POLICY_ON_FAILURE);
+
+  v1::Container& container = *role.mutable_container();
+  TranslateEntrypoint(file["entrypoint"], document["entrypoint"], container);
+  TranslateEnvironment(file["environment"], container);
+  TranslateBindMounts(file["bind_mounts"], container);
+  TranslateDevices(resources["devices"], container);
+  container.set_shm_bytes(resources.value("shm_size", int64_t{0}));
+  if (!file.contains("data")) return;
+  if (const std::string data = file["data"].dump(); data.size() <= limits::kVariableBytes - 16) {
+    (*container.mutable_environment())["DROVER_DATA"] = data;
+  } else {
+    document["data"].Warn(absl::StrCat("is larger than ", FormatBytes(limits::kVariableBytes),
+                                       ", so tasks do not get it in DROVER_DATA"));
+  }
+}
+
+void TranslateSearcher(const Json& given, v1::SearcherSpec& searcher) {
+  searcher.set_name(given["name"].get<std::string>());
+  searcher.set_metric(given["metric"].get<std::string>());
+  searcher.set_smaller_is_better(given["smaller_is_better"]);
+  searcher.set_max_trials(given.value("max_trials", int64_t{given["name"] == "single" ? 1 : 0}));
+  searcher.set_max_concurrent_trials(given.value("max_concurrent_trials", int64_t{1}));
+  searcher.set_time_metric(given.value("time_metric", ""));
+  searcher.set_max_time(given.value("max_time", int64_t{0}));
+  searcher.set_divisor(given.value("divisor", 0.0));
+  searcher.set_mode(given.value("mode", ""));
+  searcher.set_max_rungs(std::min(Saturated(given.value("max_rungs", Json(0))), limits::kRungs));
+  for (const int rungs : given.value("bracket_rungs", Json::array()))
+    searcher.add_bracket_rungs(rungs);
+  if (given.contains("num_rungs")) searcher.add_bracket_rungs(given["num_rungs"]);
+}
+
+}  // namespace
+
+std::optional<ExperimentDraft> ReadExperiment(const Cursor& document) {
+  const size_t errors = document.error_count();
+  ExperimentDraft draft;
+  v1::ExperimentSpec& spec = draft.spec;
+  const Json file = ExperimentSchema().Read(document);
+  ReadHyperparameters(document["hyperparameters"],
+                      document["searcher"]["name"].node().text == "grid", spec);
+  if (document.error_count() != errors) return std::nullopt;
+
+  draft.origin = absl::StrCat(*document.node().at.source, ":", document.node().at.line);
+  TranslateTrial(file, document, *spec.mutable_trial());
+  TranslateSearcher(file["searcher"], *spec.mutable_searcher());
+  spec.set_description(file["description"].get<std::string>());
+  spec.set_project(file["project"].get<std::string>());
+  if (file["resources"].contains("max_slots")) spec.set_max_slots(file["resources"]["max_slots"]);
+  draft.has_seed = file["reproducibility"].contains("experiment_seed");
+  spec.set_seed(file["reproducibility"].value("experiment_seed", uint64_t{0}));
+  draft.storage = file.value("checkpoint_storage", Json());
+  draft.source_checkpoint = file["searcher"].value("source_checkpoint_uuid", "");
+  if (file["searcher"].contains("source_trial_id")) {
+    draft.source_trial = file["searcher"]["source_trial_id"].get<int64_t>();
+    if (!draft.source_checkpoint.empty()) {
+      document["searcher"]["source_checkpoint_uuid"].Warn("overridden by source_trial_id");
+    }
+  }
+
+  if (const absl::Status valid = NormalizeJobSpec(*spec.mutable_trial()); !valid.ok()) {
+    document.Error(valid.message());
+    return std::nullopt;
+  }
+  return draft;
+}
+
+}  // namespace drover::formats

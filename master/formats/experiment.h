@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/config/schema.h"
+#include "drover/v1/experiment.pb.h"
+
+namespace drover::formats {
+
+// An experiment as far as its file decides it. The rest needs a cluster.
+struct ExperimentDraft {
+  // "file:line", for errors that are found later.
+  std::string origin;
+  v1::ExperimentSpec spec;
+  bool has_seed = false;
+  // The file's own `checkpoint_storage`, or null.
+  Json storage;
+  std::optional<int64_t> source_trial;
+  std::string source_checkpoint;
+};
+
+// Translates a Determined experiment into the job model. Returns nothing after an error.
+std::optional<ExperimentDraft> ReadExperiment(const Cursor& document);
+
+}  // namespace drover::formats

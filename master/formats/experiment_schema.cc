@@ -1,0 +1,290 @@
+#include "master/formats/experiment_schema.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/limits.h"
+#include "master/formats/container.h"
+#include "master/formats/storage.h"
+
+namespace drover::formats {
+namespace {
+
+constexpr char kHarness[] = "has no effect: only Determined's own training loop reads it";
+constexpr char kAbsent[] = "has no effect in this version";
+constexpr char kRemoved[] = "has no effect, and Determined 0.38 ignores it too";
+// Larger counts would lose precision in the searcher's arithmetic.
+constexpr double kLargestCount = 1e15;
+
+Schema Whole(double least) { return Schema::Integer().Min(least); }
+Schema Strings() { return Schema::ListOf(Schema::String()); }
+Schema Flag(bool usual) { return Schema::Boolean().Default(usual); }
+Schema AnyMap() { return Schema::MapOf(Schema::Any()); }
+
+// Such as {batches: 100}.
+Schema Length(double least) {
+  return Schema::Object(
+             {{"batches", Whole(least)}, {"records", Whole(least)}, {"epochs", Whole(least)}})
+      .Check([](Json& length, const Cursor& cursor) {
+        if (length.size() != 1)
+          cursor.Error("must have exactly one of batches, records and epochs");
+      });
+}
+
+Schema Period() { return Length(0).Default({{"batches", 0}}).Warn(kHarness).Default(nullptr); }
+
+// Files from before 0.38 give the time as `max_length`.
+void ResolveMaxTime(Json& searcher, const Cursor& cursor) {
+  const Json length = searcher.value("max_length", Json());
+  if (length.is_null() || searcher.contains("max_time")) {
+    for (const char* key : {"max_time", "time_metric"}) {
+      if (!searcher.contains(key)) cursor[key].Error("is required");
+    }
+    if (!length.is_null()) cursor["max_length"].Warn("deprecated; overridden by max_time");
+    return;
+  }
+  searcher["max_time"] = length.is_object() ? length.front() : length;
+  searcher.emplace("time_metric", length.is_object() ? length.begin().key() : "step");
+  if (searcher["max_time"] < 1 || searcher["max_time"] > kLargestCount) {
+    return cursor["max_length"].Error("must be from 1 to 1e15");
+  }
+  cursor["max_length"].Warn(
+      absl::StrCat("deprecated; read as max_time: ", searcher["max_time"].dump(),
+                   " with time_metric: ", searcher["time_metric"].get<std::string>()));
+}
+
+Schema SearcherSchema() {
+  const Schema length = Schema::Either(Node::Kind::kMap, Length(1), Whole(0));
+  const Schema::Field unused_length = {
+      "max_length",
+      length.Warn("deprecated, and has no effect: the training code decides when to end")};
+  const Schema::Field max_trials = {"max_trials", Whole(1).Max(kLargestCount).Required()};
+  const Schema rungs = Whole(1).Max(limits::kRungs);
+  const Schema single = Schema::Object({{"metric", Schema::String().Required()},
+                                        {"smaller_is_better", Flag(true)},
+                                        {"source_trial_id", Schema::Integer()},
+                                        {"source_checkpoint_uuid", Schema::String()}});
+  const Schema several = single.With(
+      {{"max_concurrent_trials", Whole(0).Default(16).Check([](Json& value, const Cursor& cursor) {
+          if (value > limits::kConcurrentTrials) {
+            cursor.Warn(
+                absl::StrCat("at most ", limits::kConcurrentTrials, " trials are live at once"));
+          }
+        })}});
+  const Schema halving = several
+                             .With({max_trials,
+                                    {"time_metric", Schema::String()},
+                                    {"max_time", Whole(1).Max(kLargestCount)},
+                                    {"divisor", Schema::Number().Above(1).Default(4)},
+                                    {"stop_once", Schema::Boolean().Warn(kRemoved)}})
+                             .Check(ResolveMaxTime);
+  const Schema current = Schema::Tagged(
+      "name",
+      {{"single", single.With({unused_length})},
+       {"random", several.With({max_trials, unused_length})},
+       {"grid", several.With({unused_length})},
+       {"async_halving",
+        halving.With({{"num_rungs", rungs.Required()}, {"max_length", Length(1)}})},
+       {"adaptive_asha",
+        halving.With(
+            {{"mode", Schema::Enum({"aggressive", "standard", "conservative"}).Default("standard")},
+             {"max_rungs", Whole(1).Default(5)},
+             {"bracket_rungs", Schema::ListOf(rungs)},
+             {"max_length", length}})}});
+  return Schema::Custom([current](const Cursor& cursor) {
+    const std::string& name = cursor["name"].node().text;
+    if (name == "adaptive" || name == "adaptive_simple" || name == "sync_halving" ||
+        name == "custom") {
+      cursor["name"].Error(name + " was removed from Determined; use adaptive_asha");
+      return Json();
+    }
+    return current.Read(cursor);
+  });
+}
+
+Schema ResourcesSchema() {
+  return Schema::Object(
+             {
+                 {"slots_per_trial", Whole(0).Max(limits::kSlots).Default(1)},
+                 {"max_slots", Schema::Integer()},
+                 {"priority", Whole(1).Max(99)},
+                 {"weight",
+                  Schema::Number().Default(1).Check([](Json& weight, const Cursor& cursor) {
+                    if (weight > 0) return;
+                    weight = 1e-6;
+                    cursor.Warn("should be above 0; read as 1e-6");
+                  })},
+                 {"resource_pool", Schema::String().Default("")},
+                 {"is_single_node", Flag(false)},
+                 {"shm_size", Schema::Size()},
+                 {"devices", DevicesSchema().Default(Json::array())},
+                 {"native_parallel", Flag(false).Warn(kRemoved)},
+                 {"agent_label", Schema::String().Default("").Warn(kRemoved)},
+                 {"slots",
+                  Schema::Any().Refuse("is for commands; an experiment has slots_per_trial")},
+             })
+      .Check([](Json& resources, const Cursor& cursor) {
+        if (resources.contains("max_slots") &&
+            resources["max_slots"] < resources["slots_per_trial"]) {
+          cursor["max_slots"].Error("is less than slots_per_trial, so no trial could start");
+        }
+      });
+}
+
+void CheckPodSpec(Json& /*value*/, const Cursor& pod) {
+  const auto forbid = [](const Cursor& map, std::initializer_list<const char*> keys) {
+    for (const char* key : keys) {
+      if (map[key].found()) map[key].Error("is not configurable");
+    }
+  };
+  forbid(pod, {"name", "name_space"});
+  for (const Cursor& container : pod["spec"]["containers"].Children()) {
+    if (container["name"].found() && container["name"].node().text != "determined-container")
+      continue;
+    forbid(container, {"image", "command", "args", "working_dir", "ports", "liveness_probe",
+                       "readiness_probe", "startup_probe", "lifecycle", "termination_message_path",
+                       "termination_message_policy", "image_pull_policy", "security_context"});
+  }
+}
+
+Schema ExperimentEnvironmentSchema() {
+  const Schema proxy_port = Schema::Object({{"proxy_port", Schema::Number().Required()},
+                                            {"proxy_tcp", Schema::Boolean()},
+                                            {"unauthenticated", Schema::Boolean()},
+                                            {"default_service_id", Schema::Boolean()}});
+  return EnvironmentSchema().With({
+      {"ports", Schema::MapOf(Schema::Integer()).Warn(kAbsent)},
+      {"proxy_ports", Schema::ListOf(proxy_port).Warn(kAbsent)},
+      {"pod_spec",
+       AnyMap().Check(CheckPodSpec).Warn("has no effect on agents: it is for Kubernetes")},
+  });
+}
+
+// Sections that are checked as Determined checks them, and then only draw a warning.
+std::vector<Schema::Field> InertSections() {
+  const Schema text = Schema::String();
+  const Schema flag = Schema::Boolean();
+  const Schema::Field host = {"host", text.Required()};
+  const Schema::Field port = {"port", Schema::Integer().Required()};
+  const Schema pachyderm = Schema::Object(
+      {{"pachd", Schema::Object({host, port}).Required()},
+       {"proxy", Schema::Object({{"scheme", text.Required()}, host, port}).Required()},
+       {"dataset", Schema::Object({{"project", text.Required()},
+                                   {"repo", text.Required()},
+                                   {"commit", text.Required()},
+                                   {"branch", text.Required()},
+                                   {"token", text.Required()}})
+                       .Required()}});
+  const Schema webhooks = Schema::Object({{"webhook_id", Schema::ListOf(Schema::Integer())},
+                                          {"webhook_name", Strings()},
+                                          {"exclude", flag}});
+  const Schema profiling =
+      Schema::Object({{"enabled", flag},
+                      {"begin_on_batch", Whole(0)},
+                      {"end_after_batch", Whole(0)},
+                      {"sync_timings", flag}})
+          .Check([](Json& value, const Cursor& cursor) {
+            if (value.contains("end_after_batch") &&
+                value.value("begin_on_batch", Json(0)) > value["end_after_batch"]) {
+              cursor["begin_on_batch"].Error("must not be above end_after_batch");
+            }
+          });
+  const Schema optimizations =
+      Schema::Object({{"aggregation_frequency", Whole(1)},
+                      {"auto_tune_tensor_fusion", flag},
+                      {"average_aggregated_gradients", flag},
+                      {"average_training_metrics", flag},
+                      {"gradient_compression", flag},
+                      {"grad_updates_size_file", text},
+                      {"mixed_precision", Schema::Enum({"O0", "O1", "O2", "O3"})},
+                      {"tensor_fusion_cycle_time", Whole(0)},
+                      {"tensor_fusion_threshold", Whole(0)}});
+  return {
+      {"checkpoint_policy", Schema::Enum({"best", "all", "none"}).Default("best").Warn(kHarness)},
+      {"min_checkpoint_period", Period()},
+      {"min_validation_period", Period()},
+      {"perform_initial_validation", Flag(false).Warn(kHarness)},
+      {"records_per_epoch", Schema::Integer().Default(0).Warn(kHarness)},
+      {"scheduling_unit", Whole(1).Default(100).Warn(kHarness)},
+      {"optimizations", optimizations.Warn(kHarness)},
+      {"debug", Flag(false).Warn(kHarness)},
+      {"profiling", profiling.Warn(kAbsent)},
+      {"log_policies", LogPoliciesSchema().Warn(kAbsent)},
+      {"retention_policy",
+       Schema::Object({{"log_retention_days", Whole(-1).Max(32767)}}).Warn(kAbsent)},
+      {"integrations",
+       Schema::Object({{"pachyderm", pachyderm}, {"webhooks", webhooks}}).Warn(kAbsent)},
+      {"slurm", Schema::Object(
+                    {{"slots_per_node", Whole(1)}, {"gpu_type", text}, {"sbatch_args", Strings()}})
+                    .Warn("has no effect: it is for Slurm")},
+      {"pbs", Schema::Object({{"slots_per_node", Whole(1)}, {"pbsbatch_args", Strings()}})
+                  .Warn("has no effect: it is for PBS")},
+      {"security",
+       Schema::Object({{"kerberos", Schema::Object({{"config_file", text.Required()}})}})
+           .Warn(kRemoved)},
+      {"data_layer", AnyMap().Warn(kRemoved)},
+      {"tensorboard_storage", AnyMap()
+                                  .Check([](Json& /*value*/, const Cursor& cursor) {
+                                    Schema::Enum({"shared_fs", "s3", "gcs"}).Read(cursor["type"]);
+                                    for (const Cursor& entry : cursor.Children()) {
+                                      if (entry.node().key.starts_with("save_"))
+                                        entry.Error("belongs in checkpoint_storage");
+                                    }
+                                  })
+                                  .Warn(kRemoved)},
+      {"internal", Schema::Custom([](const Cursor& cursor) {
+         cursor.Error("must be null");
+         return Json();
+       })},
+  };
+}
+
+}  // namespace
+
+const Schema& ExperimentSchema() {
+  static const Schema kSchema =
+      Schema::Object(
+          {
+              {"name", Schema::String().Default("")},
+              {"description", Schema::String().Default("")},
+              {"labels", Strings().Default(Json::array())},
+              {"workspace", Schema::String().Default("")},
+              {"project", Schema::String().Default("")},
+              {"entrypoint", Schema::Either(Node::Kind::kList, Strings(), Schema::String())
+                                 .Required()
+                                 .Check([](Json& value, const Cursor& cursor) {
+                                   if (value.empty() || value == "")
+                                     cursor.Error("must not be empty");
+                                 })},
+              {"data", AnyMap()},
+              {"hyperparameters", Schema::Custom([](const Cursor& /*cursor*/) { return Json(); })},
+              {"searcher", SearcherSchema().Required()},
+              {"resources", ResourcesSchema().Default(Json::object())},
+              {"environment", ExperimentEnvironmentSchema().Default(Json::object())},
+              {"bind_mounts", BindMountsSchema().Default(Json::array())},
+              {"checkpoint_storage", ExperimentStorageSchema()},
+              {"max_restarts", Whole(0).Default(5)},
+              {"preemption_timeout", Schema::Integer()},
+              {"reproducibility",
+               Schema::Object({{"experiment_seed", Whole(0)}}).Default(Json::object())},
+          })
+          .With(InertSections());
+  return kSchema;
+}
+
+Schema LogPoliciesSchema() {
+  const Schema action = Schema::Enum({"cancel_retries", "exclude_node"});
+  return Schema::ListOf(
+      Schema::Object(
+          {{"name", Schema::String()},
+           {"pattern", Schema::String()},
+           {"action", Schema::Either(Node::Kind::kMap,
+                                     Schema::Object({{"type", action.Required()}}), action)}})
+          .Check([](Json& /*policy*/, const Cursor& cursor) {
+            if (!cursor["name"].found() &&
+                !(cursor["pattern"].found() && cursor["action"].found())) {
+              cursor.Error("needs a name, or both a pattern and an action");
+            }
+          }));
+}
+
+}  // namespace drover::formats

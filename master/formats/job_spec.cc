@@ -1,0 +1,223 @@
+#include "master/formats/job_spec.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/config/schema.h"
+#include "common/file.h"
+#include "common/limits.h"
+#include "common/quantity.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "common/time.h"
+
+namespace drover::formats {
+namespace {
+
+using Variables = google::protobuf::Map<std::string, std::string>;
+using Policies = google::protobuf::RepeatedPtrField<v1::Policy>;
+
+class SpecChecker {
+ public:
+  absl::Status Run(const v1::JobSpec& spec) {
+    Require(spec.ByteSizeLong() <= limits::kSpecBytes,
+            "the job's description exceeds the limit of ", FormatBytes(limits::kSpecBytes));
+    Require(spec.roles_size() >= 1 && spec.roles_size() <= limits::kRoles,
+            "roles: there must be 1 to ", limits::kRoles);
+    if (problems_.empty()) CheckJob(spec);
+    return problems_.empty() ? absl::OkStatus() : Invalid(absl::StrJoin(problems_, "\n"));
+  }
+
+ private:
+  template <typename... Parts>
+  void Require(bool holds, const Parts&... problem) {
+    if (!holds && problems_.size() < limits::kDiagnostics)
+      problems_.push_back(absl::StrCat(problem...));
+  }
+
+  void CheckText(absl::string_view key, const std::string& text, size_t limit) {
+    Require(text.size() <= limit && IsText(text), key, ": must be text of at most ", limit,
+            " bytes, unlike ", Quote(text));
+  }
+
+  void CheckDuration(absl::string_view key, const google::protobuf::Duration& given) {
+    const absl::Duration duration = FromProto(given);
+    Require(duration >= absl::ZeroDuration() && duration <= absl::Hours(1'000'000), key,
+            ": must be from 0 to a million hours");
+  }
+
+  void CheckJob(const v1::JobSpec& spec) {
+    CheckText("name", spec.name(), limits::kNameBytes);
+    CheckText("workspace", spec.workspace(), limits::kNameBytes);
+    Require(spec.labels_size() <= limits::kLabels, "labels: the limit is ", limits::kLabels);
+    for (const std::string& label : spec.labels()) CheckText("labels", label, limits::kNameBytes);
+    for (const absl::Status& status : {CheckPriority(spec.priority() == 0 ? 1 : spec.priority()),
+                                       CheckWeight(spec.weight() == 0 ? 1 : spec.weight())}) {
+      Require(status.ok(), status.message());
+    }
+    Require(spec.max_restarts() >= 0, "max_restarts: must not be negative");
+    CheckDuration("grace_period", spec.grace_period());
+    CheckDuration("deadline", spec.deadline());
+    if (spec.has_checkpoint_storage()) {
+      CheckPath("checkpoint_storage.host_path", spec.checkpoint_storage().host_path(), true);
+    }
+    CheckPolicies(spec.policies(), false);
+
+    int64_t tasks = 0;
+    absl::flat_hash_set<std::string> names;
+    for (const v1::Role& role : spec.roles()) {
+      CheckRole(role);
+      Require(names.insert(role.name()).second, "roles: two are named ", Quote(role.name()));
+      Require(!role.may_span() || (spec.roles_size() == 1 && role.replicas() == 1),
+              "may_span: only for a job with one role and one replica");
+      tasks += role.replicas();
+    }
+    Require(tasks <= limits::kTasksPerJob, "replicas: a job may have at most ",
+            limits::kTasksPerJob, " tasks, not ", tasks);
+    CheckStartOrder(spec);
+  }
+
+  void CheckStartOrder(const v1::JobSpec& spec) {
+    absl::flat_hash_set<std::string> startable;
+    const auto can_start = [&](const v1::Role& role) {
+      return std::all_of(role.start_after().begin(), role.start_after().end(),
+                         [&](const std::string& name) { return startable.contains(name); });
+    };
+    for (int round = 0; round < spec.roles_size(); ++round) {
+      for (const v1::Role& role : spec.roles()) {
+        if (can_start(role)) startable.insert(role.name());
+      }
+    }
+    for (const v1::Role& role : spec.roles()) {
+      Require(can_start(role), "start_after: role ", Quote(role.name()),
+              " waits for a role that does not exist, or in a circle");
+    }
+  }
+
+  void CheckRole(const v1::Role& role) {
+    static const RE2 kName(R"([A-Za-z0-9][\w-]{0,62})");
+    Require(RE2::FullMatch(role.name(), kName), "roles.name: ", Quote(role.name()),
+            " must be up to 63 letters, digits, - and _");
+    Require(role.replicas() >= 1, "replicas: must be at least 1");
+    Require(role.min_replicas() >= 1 && role.min_replicas() <= role.replicas(),
+            "min_replicas: must be from 1 to replicas");
+    const v1::Resources& resources = role.resources();
+    Require(resources.slots() >= 0 && resources.slots() <= limits::kSlots,
+            "slots: must be from 0 to ", limits::kSlots);
+    // The kernel and Docker refuse smaller limits.
+    Require(resources.cpu_millis() == 0 ||
+                (resources.cpu_millis() >= 10 && resources.cpu_millis() <= 1'000'000'000),
+            "cpu_millis: must be from 10 to a billion, or 0 for no limit");
+    Require(resources.memory_bytes() == 0 || resources.memory_bytes() >= 6 * limits::kMiB,
+            "memory_bytes: must be at least 6 MiB, or 0 for no limit");
+    Require(v1::RestartPolicy_IsValid(role.restart_policy()), "restart_policy: unknown value");
+    CheckPolicies(role.policies(), true);
+    CheckContainer(role.container());
+  }
+
+  void CheckPolicies(const Policies& policies, bool of_role) {
+    for (const v1::Policy& policy : policies) {
+      Require(policy.event() != v1::EVENT_UNSPECIFIED && v1::Event_IsValid(policy.event()),
+              "policies.event: is required");
+      Require(policy.action() != v1::ACTION_UNSPECIFIED && policy.action() != v1::ACTION_RESUME &&
+                  v1::Action_IsValid(policy.action()),
+              "policies.action: must be to restart, complete, fail, pause or cancel");
+      Require(policy.exit_codes().empty() || policy.event() == v1::EVENT_TASK_FAILED,
+              "policies.exit_codes: only for EVENT_TASK_FAILED");
+      if (policy.event() == v1::EVENT_EVICTED || policy.event() == v1::EVENT_DEADLINE_PASSED) {
+        Require(!of_role && policy.action() != v1::ACTION_RESTART_TASK &&
+                    policy.action() != v1::ACTION_RESTART_ROLE,
+                "policies: ", v1::Event_Name(policy.event()),
+                " concerns the whole job, not a role or a task");
+      }
+    }
+  }
+
+  void CheckVariables(const Variables& variables) {
+    for (const auto& [name, value] : variables) {
+      Require(!name.empty() && !absl::StrContains(name, '='), "environment: ", Quote(name),
+              " is not a variable's name");
+      CheckText("environment", absl::StrCat(name, "=", value), limits::kVariableBytes);
+    }
+  }
+
+  void CheckImage(const std::string& image) {
+    static const RE2 kImage(R"(([A-Za-z0-9\[][\w.:/@+\[\]-]{0,500})?)");
+    Require(RE2::FullMatch(image, kImage) && !absl::StrContains(image, "/."),
+            "image: ", Quote(image), " is not an image's name");
+  }
+
+  void CheckPath(absl::string_view key, const std::string& text, bool absolute) {
+    CheckText(key, text, 4000);
+    const fs::path path = fs::path(text).lexically_normal();
+    Require(
+        path.is_absolute() || (!absolute && !path.empty() && path != "." && *path.begin() != ".."),
+        key, ": ", Quote(text),
+        absolute ? " must be an absolute path"
+                 : " must be absolute, or within the working directory");
+  }
+
+  void CheckContainer(const v1::Container& container) {
+    Require(!container.command().empty() && !container.command(0).empty(), "command: is required");
+    for (const std::string& word : container.command())
+      CheckText("command", word, limits::kVariableBytes);
+    CheckImage(container.image());
+    CheckVariables(container.environment());
+    for (const auto& [kind, variant] : container.variants()) {
+      Require(kind == "cpu" || kind == "cuda" || kind == "rocm", "variants: ", Quote(kind),
+              " is not cpu, cuda or rocm");
+      CheckImage(variant.image());
+      CheckVariables(variant.environment());
+    }
+    for (const v1::Mount& mount : container.mounts()) {
+      CheckPath("bind_mounts.host_path", mount.host_path(), true);
+      CheckPath("bind_mounts.container_path", mount.container_path(), false);
+    }
+    if (!container.work_dir().empty()) CheckPath("work_dir", container.work_dir(), true);
+    Require(container.shm_bytes() >= 0, "shm_bytes: must not be negative");
+    // To the kernel, -1 means "leave as it is", which would leave the task as root.
+    Require(container.user().uid() != ~0U && container.user().gid() != ~0U,
+            "user: is out of range");
+  }
+
+  std::vector<std::string> problems_;
+};
+
+}  // namespace
+
+absl::Status NormalizeJobSpec(v1::JobSpec& spec) {
+  for (v1::Role& role : *spec.mutable_roles()) {
+    if (role.name().empty()) role.set_name("main");
+    if (role.replicas() == 0) role.set_replicas(1);
+    if (role.min_replicas() == 0) role.set_min_replicas(role.replicas());
+  }
+  return SpecChecker().Run(spec);
+}
+
+absl::Status CheckPriority(int priority) {
+  if (priority >= 1 && priority <= 99) return absl::OkStatus();
+  return Invalid("priority: must be from 1 (most urgent) to 99, not ", priority);
+}
+
+absl::Status CheckWeight(double weight) {
+  if (weight > 0 && std::isnormal(weight)) return absl::OkStatus();
+  return Invalid("weight: must be above 0, not ", weight);
+}
+
+void RedactJobSpec(v1::JobSpec& spec) {
+  for (v1::Role& role : *spec.mutable_roles()) {
+    if (!role.container().has_registry_auth()) continue;
+    v1::RegistryAuth& auth = *role.mutable_container()->mutable_registry_auth();
+    for (std::string* secret : {auth.mutable_password(), auth.mutable_auth(),
+                                auth.mutable_identitytoken(), auth.mutable_registrytoken()}) {
+      if (!secret->empty()) *secret = kHidden;
+    }
+  }
+}
+
+}  // namespace drover::formats

@@ -1,0 +1,91 @@
+#include "master/searcher/brackets.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/limits.h"
+#include "master/searcher/space.h"
+
+namespace drover::searcher {
+namespace {
+
+// The number of rungs in each bracket, most first.
+std::vector<int> RungCounts(const v1::SearcherSpec& spec) {
+  std::vector<int> counts(spec.bracket_rungs().begin(), spec.bracket_rungs().end());
+  if (counts.empty()) {
+    // A rung is only useful if there is time and there are trials left to divide.
+    const auto scarcer = static_cast<double>(std::min(spec.max_time(), spec.max_trials()));
+    const int most = static_cast<int>(std::min<double>(
+        spec.max_rungs(), std::floor(std::log(scarcer) / std::log(spec.divisor())) + 1));
+    int least = (most - 1) / 2 + 1;
+    if (spec.mode() == "aggressive") least = most;
+    if (spec.mode() == "conservative") least = 1;
+    for (int count = least; count <= most; ++count) counts.push_back(count);
+  }
+  std::ranges::sort(counts, std::greater());
+  if (std::ssize(counts) > spec.max_trials()) counts.resize(spec.max_trials());
+  return counts;
+}
+
+std::vector<int64_t> RungTimes(const v1::SearcherSpec& spec, int count) {
+  std::vector<int64_t> times;
+  for (int above = count - 1; above >= 0; --above) {
+    const double time = static_cast<double>(spec.max_time()) / std::pow(spec.divisor(), above);
+    times.push_back(std::max<int64_t>(static_cast<int64_t>(time), 1));
+  }
+  return times;
+}
+
+// Gives every bracket about the same total training time. A trial in a bracket with r rungs
+// trains for r / divisor^(r - 1) of the full time on average.
+std::vector<Bracket> HalvingBrackets(const v1::SearcherSpec& spec) {
+  const std::vector<int> counts = RungCounts(spec);
+  const auto weight = [&](int count) {
+    return std::pow(spec.divisor(), count - counts.front()) / count;
+  };
+  double total = 0;
+  for (const int count : counts) total += weight(count);
+
+  std::vector<Bracket> brackets(counts.size());
+  int64_t left = spec.max_trials();
+  for (size_t i = counts.size(); i-- > 0;) {
+    const double share = weight(counts[i]) / total * static_cast<double>(spec.max_trials());
+    const int64_t most = left - static_cast<int64_t>(i);
+    const int64_t trials =
+        i == 0 ? left : std::clamp<int64_t>(static_cast<int64_t>(share), 1, most);
+    brackets[i] = {trials, RungTimes(spec, counts[i])};
+    left -= trials;
+  }
+  return brackets;
+}
+
+// For `max_concurrent_trials: 0`: enough trials at once for one to reach the top rung.
+double NaturalConcurrency(const v1::SearcherSpec& spec, const std::vector<Bracket>& brackets) {
+  if (spec.name() == "async_halving") {
+    return std::pow(spec.divisor(), brackets.front().rungs.size() - 1);
+  }
+  return static_cast<double>(brackets.size()) *
+         std::max(static_cast<double>(brackets.back().trials), std::floor(spec.divisor()));
+}
+
+}  // namespace
+
+SearchPlan PlanSearch(const v1::ExperimentSpec& spec) {
+  const v1::SearcherSpec& searcher = spec.searcher();
+  SearchPlan plan;
+  double concurrency = limits::kConcurrentTrials;
+  if (searcher.name() == "async_halving" || searcher.name() == "adaptive_asha") {
+    plan.brackets = HalvingBrackets(searcher);
+    concurrency = NaturalConcurrency(searcher, plan.brackets);
+  } else {
+    plan.brackets = {
+        {.trials = searcher.name() == "grid" ? GridSize(spec) : searcher.max_trials()}};
+  }
+  if (searcher.max_concurrent_trials() > 0) {
+    concurrency = static_cast<double>(searcher.max_concurrent_trials());
+  }
+  plan.concurrency = static_cast<int64_t>(std::min<double>(concurrency, limits::kConcurrentTrials));
+  return plan;
+}
+
+}  // namespace drover::searcher

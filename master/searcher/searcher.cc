@@ -1,0 +1,87 @@
+#include "master/searcher/searcher.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "master/searcher/space.h"
+
+namespace drover::searcher {
+
+double Loss(const v1::SearcherSpec& spec, double value) {
+  if (std::isnan(value)) return std::numeric_limits<double>::infinity();
+  return spec.smaller_is_better() ? value : -value;
+}
+
+Searcher::Searcher(const v1::ExperimentSpec& spec) : spec_(&spec) {
+  const SearchPlan plan = PlanSearch(spec);
+  concurrency_ = plan.concurrency;
+  for (const Bracket& bracket : plan.brackets) {
+    brackets_.push_back({.plan = bracket, .first_number = planned_ + 1});
+    brackets_.back().losses.resize(bracket.rungs.size());
+    planned_ += bracket.trials;
+  }
+}
+
+void Searcher::Recall(const v1::Trial& trial, bool finished) {
+  LiveBracket& bracket = BracketOf(trial);
+  ++bracket.created;
+  if (!finished) ++unfinished_;
+  for (int rung = 0; rung < trial.rung_values_size(); ++rung) {
+    Record(bracket, rung, trial.rung_values(rung));
+  }
+}
+
+std::optional<v1::Trial> Searcher::Next() {
+  // The bracket that is least far along goes next, so that all advance together.
+  LiveBracket& bracket = *std::ranges::min_element(brackets_, {}, [](const LiveBracket& each) {
+    return static_cast<double>(each.created) / static_cast<double>(each.plan.trials);
+  });
+  if (unfinished_ >= concurrency_ || bracket.created == bracket.plan.trials) return std::nullopt;
+  ++unfinished_;
+  v1::Trial trial;
+  trial.set_number(bracket.first_number + bracket.created++);
+  trial.set_hparams_json(HparamsOf(*spec_, trial.number()));
+  return trial;
+}
+
+Verdict Searcher::Observe(v1::Trial& trial, double time, double value) {
+  LiveBracket& bracket = BracketOf(trial);
+  const std::vector<int64_t>& rungs = bracket.plan.rungs;
+  if (rungs.empty()) return Verdict::kContinue;
+  // A trial that validates rarely may pass several rungs at once. One that resumed from a
+  // checkpoint may pass a rung again, and keeps its first result there.
+  for (int rung = trial.rung_values_size(); rung < std::ssize(rungs); ++rung) {
+    if (!(time >= static_cast<double>(rungs[rung]))) return Verdict::kContinue;
+    trial.add_rung_values(value);
+    const int64_t better = Record(bracket, rung, value);
+    const double places =
+        static_cast<double>(bracket.losses[rung].size()) / spec_->searcher().divisor();
+    const bool goes_on = better < std::max<int64_t>(static_cast<int64_t>(places), 1);
+    if (rung + 1 < std::ssize(rungs) && (!goes_on || std::isnan(value))) return Verdict::kStopEarly;
+  }
+  return Verdict::kFullTime;
+}
+
+void Searcher::Close(v1::Trial& trial, bool failed) {
+  --unfinished_;
+  LiveBracket& bracket = BracketOf(trial);
+  if (failed && trial.rung_values_size() < std::ssize(bracket.plan.rungs)) {
+    Record(bracket, trial.rung_values_size(), NAN);
+    trial.add_rung_values(NAN);
+  }
+}
+
+Searcher::LiveBracket& Searcher::BracketOf(const v1::Trial& trial) {
+  return *(std::ranges::upper_bound(brackets_, trial.number(), {}, &LiveBracket::first_number) - 1);
+}
+
+int64_t Searcher::Record(LiveBracket& bracket, int rung, double value) {
+  std::vector<double>& losses = bracket.losses.at(rung);
+  const double loss = Loss(spec_->searcher(), value);
+  const int64_t better = std::ranges::lower_bound(losses, loss) - losses.begin();
+  losses.insert(losses.begin() + better, loss);
+  return better;
+}
+
+}  // namespace drover::searcher

@@ -1,0 +1,94 @@
+#include "master/searcher/space.h"
+
+#include <absl/numeric/int128.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace drover::searcher {
+namespace {
+
+using nlohmann::json;
+
+// Up to 2^64, which is why it is so wide.
+absl::int128 IntegersIn(const v1::Hyperparameter::IntRange& range) {
+  return absl::int128(range.max()) - range.min() + 1;
+}
+
+int64_t PointsOn(const v1::Hyperparameter& axis) {
+  if (axis.has_choices()) return axis.choices().values_json_size();
+  if (axis.has_real_range()) return axis.real_range().count();
+  const auto& range = axis.int_range();
+  return static_cast<int64_t>(std::min<absl::int128>(range.count(), IntegersIn(range)));
+}
+
+json RealAt(const v1::Hyperparameter::RealRange& range, double fraction) {
+  const double value = std::lerp(range.min(), range.max(), fraction);
+  return range.base() > 0 ? std::pow(range.base(), value) : value;
+}
+
+// Points are evenly spaced and include both ends. A single one is in the middle.
+json GridValue(const v1::Hyperparameter& axis, int64_t point) {
+  if (axis.has_choices()) return json::parse(axis.choices().values_json(static_cast<int>(point)));
+  const int64_t gaps = PointsOn(axis) - 1;
+  const long double fraction = gaps == 0 ? 0.5L : static_cast<long double>(point) / gaps;
+  if (axis.has_real_range()) return RealAt(axis.real_range(), static_cast<double>(fraction));
+  const auto& range = axis.int_range();
+  return std::llround(range.min() + fraction * static_cast<long double>(IntegersIn(range) - 1));
+}
+
+json RandomValue(const v1::Hyperparameter& axis, uint64_t random) {
+  const auto below = [random](absl::int128 bound) {
+    return absl::Uint128High64(absl::uint128(random) * absl::uint128(bound));
+  };
+  if (axis.has_choices()) return GridValue(axis, static_cast<int64_t>(below(PointsOn(axis))));
+  if (axis.has_real_range()) {
+    return RealAt(axis.real_range(), static_cast<double>(random >> 11) * 0x1p-53);
+  }
+  return static_cast<int64_t>(axis.int_range().min() + below(IntegersIn(axis.int_range())));
+}
+
+}  // namespace
+
+int64_t GridSize(const v1::ExperimentSpec& spec) {
+  int64_t size = 1;
+  for (const v1::Hyperparameter& axis : spec.hyperparameters()) {
+    if (__builtin_mul_overflow(size, PointsOn(axis), &size)) {
+      return std::numeric_limits<int64_t>::max();
+    }
+  }
+  return size;
+}
+
+std::string HparamsOf(const v1::ExperimentSpec& spec, int64_t number) {
+  json hparams = json::object();
+  int64_t rest = number - 1;
+  // Backwards, so that in a grid the last hyperparameter changes fastest.
+  for (int i = spec.hyperparameters_size() - 1; i >= 0; --i) {
+    const v1::Hyperparameter& axis = spec.hyperparameters(i);
+    json* value = &hparams;
+    for (const std::string& key : axis.path()) value = &(*value)[key];
+    if (spec.searcher().name() == "grid") {
+      *value = GridValue(axis, rest % PointsOn(axis));
+      rest /= PointsOn(axis);
+    } else {
+      *value = RandomValue(axis, Mix(Mix(spec.seed(), number), i));
+    }
+  }
+  return hparams.dump();
+}
+
+uint64_t Mix(uint64_t seed, uint64_t value) {
+  // SplitMix64: output number `value` of the generator that starts at a scrambled `seed`.
+  const auto scramble = [](uint64_t x) {
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+    return x ^ (x >> 31);
+  };
+  return scramble(scramble(seed) + (value + 1) * 0x9e3779b97f4a7c15);
+}
+
+}  // namespace drover::searcher

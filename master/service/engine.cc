@@ -1,0 +1,122 @@
+#include "master/service/engine.h"
+
+#include <absl/time/clock.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+namespace drover::service {
+namespace {
+
+constexpr size_t kMostQueuedEvents = 50'000;
+constexpr size_t kMostEventsPerSettle = 2048;
+constexpr std::chrono::seconds kLongestStep{5};
+// With a timer pending, the core's thread wakes this often, only to notice that it was frozen.
+constexpr absl::Duration kLongestSleep = absl::Milliseconds(500);
+constexpr absl::Duration kShortestFreeze = absl::Seconds(1);
+
+auto SteadyNow() { return std::chrono::steady_clock::now().time_since_epoch(); }
+
+}  // namespace
+
+Engine::Engine(const core::Settings& settings, core::Snapshot snapshot, store::Writer& writer,
+               Outlets outlets)
+    : core_(settings, std::move(snapshot), absl::Now()),
+      writer_(writer),
+      outlets_(std::move(outlets)),
+      committer_([this] { RunCommits(); }),
+      core_thread_([this] { RunCore(); }) {}
+
+Engine::~Engine() {
+  events_.Close();
+  batches_.Close();
+}
+
+void Engine::Post(std::function<void(core::Core&)> apply, std::function<void()> then) {
+  events_.Put({std::move(apply), std::move(then)});
+}
+
+bool Engine::serving() const {
+  const auto began = step_began_.load();
+  return database_up_ && (began.count() == 0 || SteadyNow() - began < kLongestStep);
+}
+
+absl::Status Engine::Offer(Event event) {
+  if (!serving()) return absl::UnavailableError("the master cannot reach its database");
+  if (events_.Put(std::move(event), kMostQueuedEvents)) return absl::OkStatus();
+  return absl::ResourceExhaustedError("the master is overloaded; try again shortly");
+}
+
+void Engine::RunCore() {
+  std::vector<std::function<void()>> waiting;
+  absl::Time last_turn = absl::InfinitePast();
+  absl::Duration patience = absl::ZeroDuration();
+  bool was_serving = false;
+  while (std::optional<std::deque<Event>> events = events_.Take(patience, kMostEventsPerSettle)) {
+    const absl::Time now = absl::Now();
+    core_.SetTime(now);
+    // Time during which agents could not have been heard must not count against them: an outage
+    // of the database, a freeze of this process or a jump of its clock.
+    const bool is_serving = serving();
+    const bool interrupted = now - last_turn > patience + kShortestFreeze || now < last_turn;
+    if (interrupted || is_serving != was_serving) core_.RestartReconnectWaits();
+    was_serving = is_serving;
+    last_turn = now;
+
+    for (Event& event : *events) {
+      if (event.apply) event.apply(core_);
+      if (event.then) waiting.push_back(std::move(event.then));
+    }
+    if (is_serving) core_.FireTimers();
+    core_.Settle();
+    if (!committing_) {
+      Batch batch = {core_.TakeEffects(), std::exchange(waiting, {})};
+      if (!batch.effects.changes.empty() || !batch.effects.commands.empty() ||
+          !batch.waiting.empty()) {
+        committing_ = true;
+        batches_.Put(std::move(batch));
+      }
+    }
+
+    const absl::Time timer = core_.NextTimer();
+    patience =
+        is_serving ? std::clamp(timer - now, absl::ZeroDuration(), kLongestSleep) : kLongestSleep;
+    if (timer == absl::InfiniteFuture()) patience = absl::InfiniteDuration();
+  }
+}
+
+void Engine::RunCommits() {
+  while (std::optional<std::deque<Batch>> batches = batches_.Take(absl::Seconds(1))) {
+    // An idle leader must notice too that its connection, and with it the lock, is gone.
+    if (batches->empty() && !Persist([&] { return writer_.Probe(); })) return;
+    for (Batch& batch : *batches) {
+      const core::Records& changes = batch.effects.changes;
+      if (!changes.empty() && !Persist([&] { return writer_.Commit(changes); })) return;
+      outlets_.committed(batch.effects);
+      for (const std::function<void()>& then : batch.waiting) then();
+      committing_ = false;
+      events_.Put({});
+    }
+  }
+}
+
+bool Engine::Persist(const std::function<absl::Status()>& step) {
+  while (!batches_.closed()) {
+    step_began_ = SteadyNow();
+    const absl::Status status = step();
+    step_began_ = std::chrono::steady_clock::duration();
+    if (absl::IsAborted(status)) outlets_.deposed(status);
+    if (database_up_.exchange(status.ok()) != status.ok()) {
+      if (status.ok()) {
+        spdlog::info("the database is back");
+      } else {
+        spdlog::error("cannot commit, and will keep trying: {}", MessageOf(status));
+      }
+    }
+    if (status.ok()) return true;
+    absl::SleepFor(absl::Milliseconds(100));
+  }
+  return false;
+}
+
+}  // namespace drover::service

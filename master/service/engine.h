@@ -1,0 +1,99 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "common/mailbox.h"
+#include "common/status.h"
+#include "master/core/core.h"
+#include "master/store/writer.h"
+
+namespace drover::service {
+
+// Runs the core on one thread, and commits its effects on another. While a commit is under way
+// the core goes on, and all that it does meanwhile makes up the next commit.
+// All methods are thread-safe.
+class Engine {
+ public:
+  struct Outlets {
+    // Called on the committing thread, in order, for each batch that is durable.
+    std::function<void(core::Effects&)> committed;
+    // This master must not go on: see store::Writer. It must not return.
+    std::function<void(const absl::Status&)> deposed;
+  };
+
+  // `writer` has just returned `snapshot` from Lead.
+  Engine(const core::Settings& settings, core::Snapshot snapshot, store::Writer& writer,
+         Outlets outlets);
+  ~Engine();
+
+  // For events from agents, which are bounded at their source and are never refused. `then` runs
+  // once the event's effects are committed.
+  void Post(std::function<void(core::Core&)> apply, std::function<void()> then = nullptr);
+
+  // For users. Returns what `apply` returned, once that is committed. Under overload or without
+  // the database it fails quickly, or after a wait; `apply` may then still run, so it must own
+  // what it uses. It is destroyed only when its outcome is final.
+  template <typename T>
+  absl::StatusOr<T> Call(std::function<absl::StatusOr<T>(core::Core&)> apply) {
+    struct Pending {
+      std::function<absl::StatusOr<T>(core::Core&)> apply;
+      absl::StatusOr<T> result;
+      std::promise<absl::StatusOr<T>> committed;
+    };
+    auto pending = std::make_shared<Pending>();
+    pending->apply = std::move(apply);
+    std::future<absl::StatusOr<T>> result = pending->committed.get_future();
+    RETURN_IF_ERROR(Offer({[pending](core::Core& core) { pending->result = pending->apply(core); },
+                           [pending] {
+                             pending->apply = nullptr;
+                             pending->committed.set_value(std::move(pending->result));
+                           }}));
+    if (result.wait_for(kLongestCall) != std::future_status::ready) {
+      return absl::UnavailableError(
+          "the database is slow or down; the change may yet be committed");
+    }
+    return result.get();
+  }
+
+  // Whether commits are going through.
+  bool serving() const;
+
+ private:
+  static constexpr std::chrono::seconds kLongestCall{10};
+
+  struct Event {
+    std::function<void(core::Core&)> apply;
+    std::function<void()> then;
+  };
+  struct Batch {
+    core::Effects effects;
+    std::vector<std::function<void()>> waiting;
+  };
+
+  absl::Status Offer(Event event);
+  void RunCore();
+  void RunCommits();
+  // Repeats a step of the writer until it works. Returns false if the engine is closing.
+  bool Persist(const std::function<absl::Status()>& step);
+
+  core::Core core_;
+  store::Writer& writer_;
+  Outlets outlets_;
+  Mailbox<Event> events_;
+  Mailbox<Batch> batches_;
+  std::atomic<bool> committing_ = false;
+  std::atomic<bool> database_up_ = true;
+  // When the writer's current step began, on the steady clock. Zero between steps.
+  std::atomic<std::chrono::steady_clock::duration> step_began_{};
+  std::jthread committer_;
+  std::jthread core_thread_;
+};
+
+}  // namespace drover::service

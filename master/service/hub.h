@@ -1,0 +1,67 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "common/reference.h"
+#include "master/core/types.h"
+
+namespace drover::service {
+
+// Tells readers what has been committed. A reader holds only the newest state of each thing, so
+// a slow one costs bounded memory and delays nobody. Thread-safe.
+class Hub {
+ public:
+  struct Interest {
+    // Empty for everything.
+    std::vector<Reference> references;
+    bool trials = false;
+    bool logs = false;
+  };
+
+  struct News {
+    std::map<int64_t, std::shared_ptr<const v1::Job>> jobs;
+    std::map<int64_t, std::shared_ptr<const v1::Experiment>> experiments;
+    bool logs = false;
+    // The reader fell so far behind that changes were dropped.
+    bool overflowed = false;
+
+    bool empty() const { return jobs.empty() && experiments.empty() && !logs && !overflowed; }
+  };
+
+  class Subscription {
+   public:
+    Subscription(Hub& hub, Interest interest);
+    Subscription(const Subscription&) = delete;
+    Subscription& operator=(const Subscription&) = delete;
+    ~Subscription();
+
+    // What has happened since the last call. It is empty if nothing did within `patience`.
+    News Wait(absl::Duration patience);
+
+   private:
+    friend class Hub;
+
+    Hub& hub_;
+    const Interest interest_;
+    News news_;
+    std::condition_variable arrived_;
+  };
+
+  void Publish(const core::Records& changes);
+  void PublishLogs(const std::vector<JobId>& jobs);
+
+ private:
+  template <typename Visit>
+  void ForEachSubscriber(Reference reference, Visit visit);
+
+  std::mutex mutex_;
+  std::set<std::pair<Reference, Subscription*>> by_reference_;
+  std::set<Subscription*> to_everything_;
+};
+
+}  // namespace drover::service

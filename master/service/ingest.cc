@@ -1,0 +1,97 @@
+#include "master/service/ingest.h"
+
+#include <absl/time/clock.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "common/limits.h"
+
+namespace drover::service {
+namespace {
+
+constexpr int64_t kMostQueuedBytes = 256 * limits::kMiB;
+constexpr size_t kMostReportsPerCommit = 128;
+
+// Reports come from agents and not from users, but one that PostgreSQL refused would hold up all
+// the others.
+bool IsStorable(const v1::Report& report) {
+  const auto short_names = [](const auto& values) {
+    return std::all_of(values.begin(), values.end(), [](const auto& value) {
+      return value.first.size() <= limits::kMetricNameBytes;
+    });
+  };
+  return report.log().size() <= limits::kChunkBytes &&
+         std::all_of(report.entries().begin(), report.entries().end(),
+                     [&](const v1::ReportEntry& entry) {
+                       return short_names(entry.training()) && short_names(entry.validation());
+                     });
+}
+
+}  // namespace
+
+Ingest::Ingest(store::Database& database, Engine& engine, Hub& hub, backends::AgentBackend& agents)
+    : database_(database), engine_(engine), hub_(hub), agents_(agents), thread_([this] {
+        Run();
+      }) {}
+
+Ingest::~Ingest() { items_.Close(); }
+
+void Ingest::Take(SessionId session, const std::string& agent, v1::Report report) {
+  if (report.log().empty() && report.entries().empty()) return Forward(session, std::move(report));
+  if (!IsStorable(report)) return agents_.Close(session, Invalid("a report exceeds the limits"));
+  if (queued_bytes_ > kMostQueuedBytes) {
+    return agents_.Close(session, absl::ResourceExhaustedError("the master is behind on logs"));
+  }
+  const auto bytes = static_cast<int64_t>(report.ByteSizeLong());
+  queued_bytes_ += bytes;
+  items_.Put({session, {agent, std::move(report)}, bytes});
+}
+
+void Ingest::Run() {
+  while (std::optional<std::deque<Item>> items =
+             items_.Take(absl::InfiniteDuration(), kMostReportsPerCommit)) {
+    if (!Store(*items)) return;
+    for (Item& item : *items) {
+      queued_bytes_ -= item.bytes;
+      Forward(item.session, std::move(item.content.report));
+    }
+  }
+}
+
+bool Ingest::Store(const std::deque<Item>& items) {
+  std::vector<const store::AgentReport*> reports;
+  reports.reserve(items.size());
+  for (const Item& item : items) reports.push_back(&item.content);
+  for (int tries = 0; !items_.closed(); ++tries) {
+    const absl::StatusOr<std::vector<JobId>> jobs = store::WriteBulk(database_, reports);
+    if (jobs.ok()) {
+      hub_.PublishLogs(*jobs);
+      return true;
+    }
+    if (tries == 0)
+      spdlog::error("cannot store logs, and will keep trying: {}", MessageOf(jobs.status()));
+    absl::SleepFor(absl::Milliseconds(200));
+  }
+  return false;
+}
+
+void Ingest::Forward(SessionId session, v1::Report report) {
+  report.clear_log();
+  auto& entries = *report.mutable_entries();
+  entries.erase(std::remove_if(entries.begin(), entries.end(),
+                               [](const v1::ReportEntry& entry) {
+                                 return entry.validation().empty() && entry.checkpoint().empty();
+                               }),
+                entries.end());
+  if (report.started() || report.has_exit() || !entries.empty()) {
+    return engine_.Post(
+        [session, report = std::move(report)](core::Core& core) { core.Report(session, report); });
+  }
+  v1::MasterMessage message;
+  message.mutable_ack()->set_attempt_id(report.attempt_id());
+  message.mutable_ack()->set_sequence(report.sequence());
+  agents_.Send(session, std::move(message));
+}
+
+}  // namespace drover::service

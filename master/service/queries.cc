@@ -1,0 +1,171 @@
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include "common/text.h"
+#include "master/formats/job_spec.h"
+#include "master/service/service.h"
+#include "master/store/bulk.h"
+#include "master/store/checkpoints.h"
+
+namespace drover::service {
+namespace {
+
+absl::StatusOr<int> PageSize(const v1::Page& page) {
+  if (page.size() < 0) return Invalid("page.size: must not be negative");
+  return page.size() == 0 ? 100 : std::min(page.size(), 1000);
+}
+
+absl::Status BadToken() { return Invalid("page.token: must come from an earlier response"); }
+
+absl::StatusOr<store::Slice> SliceOf(const v1::Page& page) {
+  store::Slice slice;
+  ASSIGN_OR_RETURN(slice.limit, PageSize(page));
+  if (!page.token().empty() && !absl::SimpleAtoi(page.token(), &slice.after)) return BadToken();
+  return slice;
+}
+
+// Moves records into a response, and returns the token for the next page.
+template <typename Record>
+std::string FillPage(std::vector<Record> records, const store::Slice& slice,
+                     google::protobuf::RepeatedPtrField<Record>& into) {
+  std::string token = std::ssize(records) == slice.limit ? absl::StrCat(records.back().id()) : "";
+  for (Record& record : records) *into.Add() = std::move(record);
+  return token;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Cluster> Service::GetCluster(const Caller& caller,
+                                                const v1::GetClusterRequest& /*request*/) {
+  v1::Cluster cluster;
+  cluster.set_id(parts_.cluster_id);
+  cluster.set_name(parts_.config.cluster_name);
+  cluster.set_version(DROVER_VERSION);
+  cluster.set_user(caller.name);
+  return cluster;
+}
+
+absl::StatusOr<v1::GetJobResponse> Service::GetJob(const Caller& /*caller*/,
+                                                   const v1::GetJobRequest& request) {
+  ASSIGN_OR_RETURN(v1::GetJobResponse response,
+                   store::ReadJob(parts_.database, JobId{request.id()}));
+  formats::RedactJobSpec(*response.mutable_spec());
+  return response;
+}
+
+absl::StatusOr<v1::GetExperimentResponse> Service::GetExperiment(
+    const Caller& /*caller*/, const v1::GetExperimentRequest& request) {
+  ASSIGN_OR_RETURN(v1::GetExperimentResponse response,
+                   store::ReadExperiment(parts_.database, ExperimentId{request.id()}));
+  formats::RedactJobSpec(*response.mutable_spec()->mutable_trial());
+  return response;
+}
+
+absl::StatusOr<v1::ListJobsResponse> Service::ListJobs(const Caller& /*caller*/,
+                                                       const v1::ListJobsRequest& request) {
+  ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));
+  ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store::ListJobs(parts_.database, request.filter(),
+                                                              request.experiment_id(), slice));
+  if (jobs.empty() && request.experiment_id() != 0) {
+    RETURN_IF_ERROR(StandingOf(ExperimentId{request.experiment_id()}).status());
+  }
+  v1::ListJobsResponse response;
+  response.set_next_page_token(FillPage(std::move(jobs), slice, *response.mutable_jobs()));
+  return response;
+}
+
+absl::StatusOr<v1::ListExperimentsResponse> Service::ListExperiments(
+    const Caller& /*caller*/, const v1::ListExperimentsRequest& request) {
+  ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));
+  ASSIGN_OR_RETURN(std::vector<v1::Experiment> experiments,
+                   store::ListExperiments(parts_.database, request.filter(), slice));
+  v1::ListExperimentsResponse response;
+  response.set_next_page_token(
+      FillPage(std::move(experiments), slice, *response.mutable_experiments()));
+  return response;
+}
+
+absl::StatusOr<v1::ListAgentsResponse> Service::ListAgents(const Caller& /*caller*/,
+                                                           const v1::ListAgentsRequest& request) {
+  ASSIGN_OR_RETURN(const int size, PageSize(request.page()));
+  return parts_.engine.Call<v1::ListAgentsResponse>([request, size](core::Core& core) {
+    v1::ListAgentsResponse response;
+    for (v1::Agent& agent : core.Agents(request.pool(), request.page().token(), size)) {
+      if (response.agents_size() + 1 == size) response.set_next_page_token(agent.info().name());
+      *response.add_agents() = std::move(agent);
+    }
+    return response;
+  });
+}
+
+absl::StatusOr<v1::ListPoolsResponse> Service::ListPools(const Caller& /*caller*/,
+                                                         const v1::ListPoolsRequest& /*request*/) {
+  return parts_.engine.Call<v1::ListPoolsResponse>([&config = parts_.config](core::Core& core) {
+    v1::ListPoolsResponse response;
+    for (v1::Pool& pool : core.Pools()) {
+      pool.set_default_compute(pool.name() == config.compute_pool);
+      pool.set_default_aux(pool.name() == config.aux_pool);
+      *response.add_pools() = std::move(pool);
+    }
+    return response;
+  });
+}
+
+absl::StatusOr<v1::ListMetricsResponse> Service::ListMetrics(
+    const Caller& /*caller*/, const v1::ListMetricsRequest& request) {
+  ASSIGN_OR_RETURN(const int size, PageSize(request.page()));
+  if (!request.group().empty() && request.group() != "training" &&
+      request.group() != "validation") {
+    return Invalid("group: must be training or validation, not ", Quote(request.group()));
+  }
+  store::MetricPosition position;
+  const std::pair<std::string, std::string> token = absl::StrSplit(request.page().token(), ':');
+  if (request.page().token().empty()) {
+    RETURN_IF_ERROR(StandingOf(JobId{request.job_id()}).status());
+  } else if (!absl::SimpleAtoi(token.first, &position.attempt) ||
+             !absl::SimpleAtoi(token.second, &position.offset)) {
+    return BadToken();
+  }
+  v1::ListMetricsResponse response;
+  ASSIGN_OR_RETURN(const int lines,
+                   store::ReadMetrics(parts_.database, JobId{request.job_id()}, request.group(),
+                                      size, position, *response.mutable_points()));
+  if (lines == size)
+    response.set_next_page_token(absl::StrCat(position.attempt, ":", position.offset));
+  return response;
+}
+
+absl::StatusOr<v1::ListCheckpointsResponse> Service::ListCheckpoints(
+    const Caller& /*caller*/, const v1::ListCheckpointsRequest& request) {
+  ASSIGN_OR_RETURN(const Reference owner, Reference::Parse(request.reference()));
+  ASSIGN_OR_RETURN(store::Slice slice, SliceOf(request.page()));
+  ASSIGN_OR_RETURN(
+      std::vector<v1::Checkpoint> checkpoints,
+      store::ListCheckpoints(parts_.database, owner, request.include_deleted(), slice));
+  if (checkpoints.empty()) RETURN_IF_ERROR(StandingOf(owner).status());
+  v1::ListCheckpointsResponse response;
+  if (std::ssize(checkpoints) == slice.limit)
+    response.set_next_page_token(absl::StrCat(slice.after));
+  for (v1::Checkpoint& checkpoint : checkpoints)
+    *response.add_checkpoints() = std::move(checkpoint);
+  return response;
+}
+
+absl::Status Service::DownloadCheckpoint(const Caller& /*caller*/,
+                                         const v1::DownloadCheckpointRequest& request,
+                                         const Stream<v1::Chunk>& stream) {
+  ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint,
+                   store::ReadCheckpoint(parts_.database, request.id()));
+  if (checkpoint.state() != v1::CHECKPOINT_STATE_STORED) {
+    return absl::FailedPreconditionError("checkpoint " + request.id() +
+                                         " was deleted under its experiment's save_* settings");
+  }
+  return AskAboutCheckpoint(parts_.engine, parts_.agents, checkpoint, false,
+                            [&](absl::string_view data) {
+                              v1::Chunk chunk;
+                              chunk.set_data(data.data(), data.size());
+                              return stream.Send(chunk);
+                            });
+}
+
+}  // namespace drover::service

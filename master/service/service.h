@@ -1,0 +1,96 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/status/statusor.h>
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+#include "drover/v1/api.pb.h"
+#include "master/auth/authenticator.h"
+#include "master/service/parts.h"
+
+namespace drover::service {
+
+// The receiving end of a streamed response.
+template <typename Message>
+struct Stream {
+  // Waits while the reader is behind. Returns false once it has gone.
+  std::function<bool(const Message&)> write;
+  std::function<bool()> cancelled;
+
+  absl::Status Send(const Message& message) const {
+    return write(message) ? absl::OkStatus() : absl::CancelledError("the reader has gone");
+  }
+};
+
+// Everything that users can do, with its validation. Transports are thin adapters over this.
+// api.proto describes each call. Calls block, and are thread-safe.
+class Service {
+ public:
+  using Caller = auth::Caller;
+  template <typename T>
+  using Result = absl::StatusOr<T>;
+
+  explicit Service(const Parts& parts) : parts_(parts) {}
+
+  // submissions.cc
+  Result<v1::UploadContextResponse> UploadContext(const Caller& caller, const ByteSource& source);
+  Result<v1::SubmitResponse> SubmitJob(const Caller& caller, const v1::SubmitJobRequest& request);
+  Result<v1::SubmitResponse> Apply(const Caller& caller, const v1::ApplyRequest& request);
+
+  // controls.cc
+  Result<v1::ControlResponse> Control(const Caller& caller, const v1::ControlRequest& request);
+  Result<v1::UpdateResponse> Update(const Caller& caller, const v1::UpdateRequest& request);
+  Result<v1::ExplainResponse> Explain(const Caller& caller, const v1::ExplainRequest& request);
+
+  // queries.cc
+  Result<v1::Cluster> GetCluster(const Caller& caller, const v1::GetClusterRequest& request);
+  Result<v1::GetJobResponse> GetJob(const Caller& caller, const v1::GetJobRequest& request);
+  Result<v1::GetExperimentResponse> GetExperiment(const Caller& caller,
+                                                  const v1::GetExperimentRequest& request);
+  Result<v1::ListJobsResponse> ListJobs(const Caller& caller, const v1::ListJobsRequest& request);
+  Result<v1::ListExperimentsResponse> ListExperiments(const Caller& caller,
+                                                      const v1::ListExperimentsRequest& request);
+  Result<v1::ListAgentsResponse> ListAgents(const Caller& caller,
+                                            const v1::ListAgentsRequest& request);
+  Result<v1::ListPoolsResponse> ListPools(const Caller& caller,
+                                          const v1::ListPoolsRequest& request);
+  Result<v1::ListMetricsResponse> ListMetrics(const Caller& caller,
+                                              const v1::ListMetricsRequest& request);
+  Result<v1::ListCheckpointsResponse> ListCheckpoints(const Caller& caller,
+                                                      const v1::ListCheckpointsRequest& request);
+  absl::Status DownloadCheckpoint(const Caller& caller,
+                                  const v1::DownloadCheckpointRequest& request,
+                                  const Stream<v1::Chunk>& stream);
+
+  // watch.cc and logs.cc
+  absl::Status Watch(const Caller& caller, const v1::WatchRequest& request,
+                     const Stream<v1::WatchResponse>& stream);
+  absl::Status StreamLogs(const Caller& caller, const v1::StreamLogsRequest& request,
+                          const Stream<v1::LogChunk>& stream);
+
+  // Whether changes can be committed.
+  bool serving() const { return parts_.engine.serving(); }
+
+ private:
+  struct Standing {
+    v1::Phase phase;
+    std::string reason;
+  };
+
+  // Runs `fill` and submits the result, unless this key has been submitted before.
+  Result<v1::SubmitResponse> SubmitOnce(const Caller& caller, const std::string& key,
+                                        const std::function<absl::Status(core::Submission&)>& fill);
+  // The committed phase of a job or an experiment, or NOT_FOUND.
+  Result<Standing> StandingOf(Reference reference);
+
+  Parts parts_;
+  std::atomic<int> uploads_ = 0;
+  std::mutex mutex_;
+  // Owners and keys of submissions whose outcome is not yet in the database.
+  absl::flat_hash_set<std::pair<std::string, std::string>> submitting_;
+};
+
+}  // namespace drover::service

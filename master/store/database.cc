@@ -1,0 +1,171 @@
+#include "master/store/database.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+
+#include <cmath>
+#include <pqxx/pqxx>
+
+#include "common/status.h"
+
+namespace drover::store {
+namespace {
+
+// A dead peer is noticed within about 10 seconds, from either side.
+constexpr char kClientOptions[] =
+    " connect_timeout=5 client_encoding=UTF8 keepalives_idle=4 keepalives_interval=2"
+    " keepalives_count=3 tcp_user_timeout=10000";
+// Every query is written for an index. Without the two planner settings, a plan made while a
+// table was small would go on scanning it.
+constexpr char kSessionSetUp[] = R"(
+  SET search_path = drover; SET client_min_messages = error; SET bytea_output = hex;
+  SET extra_float_digits = 3; SET enable_seqscan = off; SET jit = off;
+  SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
+  SELECT set_config('synchronous_commit', 'on', false)
+  WHERE current_setting('synchronous_commit') = 'off')";
+
+template <typename Call>
+absl::Status Catching(Call call) {
+  const auto text = [](const std::exception& error) {
+    return absl::StrCat("database: ", absl::StripAsciiWhitespace(error.what()));
+  };
+  try {
+    call();
+    return absl::OkStatus();
+  } catch (const pqxx::sql_error& error) {
+    // The classes for a lost connection, a read-only server, a rollback, a full disk, a shutdown
+    // and an I/O error. Without a state, the error came from libpq.
+    const std::string group = error.sqlstate().substr(0, 2);
+    for (const char* passing : {"", "08", "25", "40", "53", "57", "58"}) {
+      if (group == passing) return absl::UnavailableError(text(error));
+    }
+    return absl::InternalError(text(error));
+  } catch (const std::exception& error) {
+    return absl::UnavailableError(text(error));
+  }
+}
+
+}  // namespace
+
+int64_t Row::Integer(size_t column) const {
+  int64_t value = 0;
+  return absl::SimpleAtoi(Text(column), &value) ? value : 0;
+}
+
+double Row::Real(size_t column) const {
+  double value = 0;
+  return absl::SimpleAtod(Text(column), &value) ? value : NAN;
+}
+
+std::string Row::Bytes(size_t column) const {
+  return absl::HexStringToBytes(absl::StripPrefix(Text(column), "\\x"));
+}
+
+absl::Status Row::ParseInto(size_t column, google::protobuf::MessageLite& message) const {
+  if (message.ParseFromString(Bytes(column))) return absl::OkStatus();
+  return absl::DataLossError("database: a stored " + message.GetTypeName() + " is damaged");
+}
+
+std::string BytesParam(absl::string_view bytes) { return "\\x" + absl::BytesToHexString(bytes); }
+
+void ArrayParam::Add(int64_t value) { absl::StrAppend(&Open(), value); }
+
+void ArrayParam::Add(double value) {
+  Open() += std::isnan(value) ? "NaN" : absl::StrFormat("%.17g", value);
+}
+
+void ArrayParam::Add(const std::string& text) {
+  // A NUL would cut the parameter short, and make its batch fail for ever.
+  absl::StrAppend(&Open(), "\"",
+                  absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {{"\0", 1}, ""}}),
+                  "\"");
+}
+
+void ArrayParam::Add(Blob blob) {
+  absl::StrAppend(&Open(), "\\\\x", absl::BytesToHexString(blob.bytes));
+}
+
+struct Connection::Session {
+  explicit Session(const std::string& options) : connection(options) {}
+
+  pqxx::connection connection;
+  absl::flat_hash_map<std::string, std::string> prepared;
+};
+
+Connection::Connection(std::unique_ptr<Session> session) : session_(std::move(session)) {}
+Connection::~Connection() = default;
+
+absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const std::string& options,
+                                                             const std::string& name) {
+  std::unique_ptr<Connection> opened;
+  RETURN_IF_ERROR(Catching([&] {
+    opened.reset(new Connection(std::make_unique<Session>(
+        absl::StrCat(options, kClientOptions, " application_name=", name))));
+  }));
+  RETURN_IF_ERROR(opened->Run(kSessionSetUp));
+  return opened;
+}
+
+absl::StatusOr<Rows> Connection::Query(const std::string& sql, const Params& params) {
+  Rows rows;
+  RETURN_IF_ERROR(Catching([&] {
+    std::string& name = session_->prepared[sql];
+    if (name.empty()) {
+      name = absl::StrCat("s", session_->prepared.size());
+      session_->connection.prepare(name, sql);
+    }
+    pqxx::nontransaction work(session_->connection);
+    const pqxx::result result =
+        work.exec_prepared(name, pqxx::prepare::make_dynamic_params(params));
+    rows.reserve(result.size());
+    for (const auto& source : result) {
+      Row& row = rows.emplace_back();
+      for (const auto& field : source) row.cells.emplace_back(field.c_str(), field.size());
+    }
+  }));
+  return rows;
+}
+
+absl::Status Connection::Run(const std::string& script) {
+  return Catching([&] { pqxx::nontransaction(session_->connection).exec(script); });
+}
+
+absl::StatusOr<Rows> Database::Query(const std::string& sql, const Params& params) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Borrow());
+  absl::StatusOr<Rows> rows = absl::UnavailableError("");
+  if (connection) rows = connection->Query(sql, params);
+  if (absl::IsUnavailable(rows.status())) {
+    absl::StatusOr<std::unique_ptr<Connection>> fresh = Connection::Open(options_, "drover");
+    connection = fresh.ok() ? *std::move(fresh) : nullptr;
+    rows = connection ? connection->Query(sql, params) : fresh.status();
+  }
+  Return(rows.ok() ? std::move(connection) : nullptr);
+  return rows;
+}
+
+absl::StatusOr<std::unique_ptr<Connection>> Database::Borrow() {
+  std::unique_lock lock(mutex_);
+  if (!returned_.wait_for(lock, std::chrono::seconds(5),
+                          [&] { return borrowed_ < kConnections; })) {
+    return absl::UnavailableError("database: it is not keeping up");
+  }
+  ++borrowed_;
+  if (idle_.empty()) return nullptr;
+  std::unique_ptr<Connection> connection = std::move(idle_.back());
+  idle_.pop_back();
+  return connection;
+}
+
+void Database::Return(std::unique_ptr<Connection> connection) {
+  const std::lock_guard lock(mutex_);
+  --borrowed_;
+  if (connection) idle_.push_back(std::move(connection));
+  returned_.notify_one();
+}
+
+}  // namespace drover::store

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/strings/string_view.h>
+#include <google/protobuf/message_lite.h>
+
+#include <array>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+// All of Drover's use of libpqxx. Values always travel as parameters, never inside the SQL.
+namespace drover::store {
+
+// Cells in PostgreSQL's text form. NULL is the empty string.
+struct Row {
+  const std::string& Text(size_t column) const { return cells.at(column); }
+  int64_t Integer(size_t column) const;
+  double Real(size_t column) const;
+  std::string Bytes(size_t column) const;
+  absl::Status ParseInto(size_t column, google::protobuf::MessageLite& message) const;
+
+  std::vector<std::string> cells;
+};
+using Rows = std::vector<Row>;
+using Params = std::vector<std::string>;
+
+// A bytea parameter.
+std::string BytesParam(absl::string_view bytes);
+
+// Marks a string as bytes, not text.
+struct Blob {
+  absl::string_view bytes;
+};
+
+// Builds an array parameter, for statements that unnest many rows at once.
+class ArrayParam {
+ public:
+  void Add(int64_t value);
+  void Add(bool value) { Open() += value ? 't' : 'f'; }
+  void Add(double value);
+  void Add(const std::string& text);
+  void Add(const google::protobuf::MessageLite& message) { Add(Blob{message.SerializeAsString()}); }
+  void Add(Blob blob);
+
+  std::string Finish() && { return std::move(text_) + "}"; }
+
+ private:
+  std::string& Open() { return text_.size() > 1 ? text_ += ',' : text_; }
+
+  std::string text_ = "{";
+};
+
+// Rows, kept as one array for each column.
+template <size_t kColumns>
+class Columns {
+ public:
+  template <typename... Cells>
+    requires(sizeof...(Cells) == kColumns)
+  void AddRow(const Cells&... cells) {
+    size_t column = 0;
+    (arrays_.at(column++).Add(cells), ...);
+  }
+
+  void MoveInto(Params& params) {
+    for (ArrayParam& array : arrays_) params.push_back(std::move(array).Finish());
+  }
+
+ private:
+  std::array<ArrayParam, kColumns> arrays_;
+};
+
+// One session. After any error it must be dropped. An error is UNAVAILABLE if trying again on
+// a new connection may help. Not thread-safe.
+class Connection {
+ public:
+  // `name` shows in pg_stat_activity.
+  static absl::StatusOr<std::unique_ptr<Connection>> Open(const std::string& options,
+                                                          const std::string& name);
+  ~Connection();
+
+  // Runs one statement, prepared on first use. Outside BEGIN it is its own transaction.
+  absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {});
+  // Runs several statements without parameters.
+  absl::Status Run(const std::string& script);
+
+ private:
+  struct Session;
+  explicit Connection(std::unique_ptr<Session> session);
+
+  std::unique_ptr<Session> session_;
+};
+
+// Connections for everything but the core's batches. Thread-safe.
+class Database {
+ public:
+  explicit Database(std::string options) : options_(std::move(options)) {}
+
+  // The statement must be safe to run twice: it is repeated if a kept connection turns out dead.
+  absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {});
+
+ private:
+  static constexpr int kConnections = 8;
+
+  // Waits for a turn, and returns a kept connection if there is one.
+  absl::StatusOr<std::unique_ptr<Connection>> Borrow();
+  void Return(std::unique_ptr<Connection> connection);
+
+  std::string options_;
+  std::mutex mutex_;
+  std::condition_variable returned_;
+  int borrowed_ = 0;
+  std::vector<std::unique_ptr<Connection>> idle_;
+};
+
+}  // namespace drover::store

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/ids.h"
+#include "drover/v1/api.pb.h"
+#include "master/store/database.h"
+
+// Reads of committed jobs and experiments, live or finished.
+namespace drover::store {
+
+// Rows whose key is above `after`, up to `limit` of them.
+struct Slice {
+  int64_t after = 0;
+  int limit = 0;
+};
+
+// NOT_FOUND if there is no such thing.
+absl::StatusOr<v1::GetJobResponse> ReadJob(Database& database, JobId id);
+absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, ExperimentId id);
+
+// Those of `ids` that exist.
+absl::StatusOr<std::vector<v1::Job>> ReadJobs(Database& database, const std::vector<int64_t>& ids);
+
+// A job's attempts with identifiers from `first` on, oldest first.
+absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId job, int64_t first);
+
+// `experiment` is zero for all jobs.
+absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database, const v1::Filter& filter,
+                                              int64_t experiment, Slice slice);
+absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(Database& database,
+                                                            const v1::Filter& filter, Slice slice);
+
+// What an earlier submission with this key returned.
+absl::StatusOr<std::optional<v1::SubmitResponse>> ReadReceipt(Database& database,
+                                                              const std::string& owner,
+                                                              const std::string& key);
+
+}  // namespace drover::store

@@ -1,0 +1,63 @@
+#include "master/store/snapshot.h"
+
+#include "common/status.h"
+
+namespace drover::store {
+namespace {
+
+std::string KeyAt(const Row& row, const std::string* /*type*/) { return row.Text(0); }
+template <typename Id>
+Id KeyAt(const Row& row, const Id* /*type*/) {
+  return Id{row.Integer(0)};
+}
+
+absl::Status Fill(const Row& row, google::protobuf::MessageLite& record) {
+  return row.ParseInto(1, record);
+}
+template <typename Spec>
+absl::Status Fill(const Row& row, std::shared_ptr<const Spec>& shared) {
+  auto spec = std::make_shared<Spec>();
+  shared = spec;
+  return row.ParseInto(1, *spec);
+}
+
+// `sql` gives a key and a message.
+template <typename Key, typename Value>
+absl::Status Load(Connection& connection, const char* sql, std::map<Key, Value>& into) {
+  ASSIGN_OR_RETURN(const Rows rows, connection.Query(sql));
+  for (const Row& row : rows) {
+    RETURN_IF_ERROR(Fill(row, into[KeyAt(row, static_cast<const Key*>(nullptr))]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<core::Snapshot> ReadSnapshot(Connection& connection) {
+  ASSIGN_OR_RETURN(
+      const Rows cluster,
+      connection.Query("SELECT id, last_job, last_experiment, last_attempt FROM cluster"));
+  core::Snapshot snapshot = {.cluster_id = cluster.at(0).Text(0)};
+  core::Records& records = snapshot.records;
+  records.counters = {cluster.at(0).Integer(1), cluster.at(0).Integer(2), cluster.at(0).Integer(3)};
+  RETURN_IF_ERROR(Load(connection, "SELECT name, record FROM agents", records.agents));
+  RETURN_IF_ERROR(
+      Load(connection, "SELECT id, record FROM experiments WHERE live", records.experiments));
+  RETURN_IF_ERROR(Load(
+      connection, "SELECT id, spec FROM experiment_specs JOIN experiments USING (id) WHERE live",
+      records.experiment_specs));
+  RETURN_IF_ERROR(Load(connection, R"(
+      SELECT id, record FROM jobs WHERE live
+      UNION ALL
+      SELECT id, record FROM jobs WHERE NOT live AND experiment_id > 0
+        AND experiment_id IN (SELECT id FROM experiments WHERE live))",
+                       records.jobs));
+  RETURN_IF_ERROR(Load(connection, R"(
+      SELECT digest, spec FROM job_specs
+      WHERE digest IN (SELECT spec_digest FROM jobs WHERE live))",
+                       records.job_specs));
+  RETURN_IF_ERROR(Load(connection, "SELECT id, record FROM attempts WHERE live", records.attempts));
+  return snapshot;
+}
+
+}  // namespace drover::store

@@ -1,0 +1,190 @@
+#include "master/store/writer.h"
+
+#include <nlohmann/json.hpp>
+
+#include "common/digest.h"
+#include "common/reference.h"
+#include "common/status.h"
+#include "master/store/migrate.h"
+#include "master/store/snapshot.h"
+
+namespace drover::store {
+namespace {
+
+// A whole batch is one statement, so it costs one round trip and one flush. Every part depends on
+// `fence`, which is empty if this master was deposed or the batch is already there.
+constexpr char kCommitBatch[] = R"(
+  WITH fence AS (
+    UPDATE cluster SET batch = $2, last_job = $3, last_experiment = $4, last_attempt = $5
+    WHERE only_row AND epoch = $1 AND batch = $2::bigint - 1 RETURNING 1
+  ), put_jobs AS (
+    INSERT INTO jobs (id, experiment_id, pool, owner, phase, live, spec_digest, record)
+    SELECT given.* FROM fence, unnest($6::bigint[], $7::bigint[], $8::text[], $9::text[],
+      $10::text[], $11::boolean[], $12::text[], $13::bytea[]) given
+    ON CONFLICT (id) DO UPDATE
+    SET phase = excluded.phase, live = excluded.live, record = excluded.record
+  ), put_attempts AS (
+    INSERT INTO attempts (id, job_id, agent, live, record)
+    SELECT given.* FROM fence,
+      unnest($14::bigint[], $15::bigint[], $16::text[], $17::boolean[], $18::bytea[]) given
+    ON CONFLICT (id) DO UPDATE SET live = excluded.live, record = excluded.record
+  ), put_experiments AS (
+    INSERT INTO experiments (id, pool, owner, phase, live, record)
+    SELECT given.* FROM fence, unnest($19::bigint[], $20::text[], $21::text[], $22::text[],
+      $23::boolean[], $24::bytea[]) given
+    ON CONFLICT (id) DO UPDATE
+    SET phase = excluded.phase, live = excluded.live, record = excluded.record
+  ), put_agents AS (
+    INSERT INTO agents (name, record)
+    SELECT given.* FROM fence, unnest($25::text[], $26::bytea[]) given
+    ON CONFLICT (name) DO UPDATE SET record = excluded.record
+  ), put_checkpoints AS (
+    INSERT INTO checkpoints (id, job_id, experiment_id, attempt_id, report_offset, step, record)
+    SELECT given.* FROM fence, unnest($27::text[], $28::bigint[], $29::bigint[], $30::bigint[],
+      $31::bigint[], $32::bigint[], $33::bytea[]) given
+    ORDER BY 4, 5
+    ON CONFLICT (id) DO UPDATE
+    SET report_offset = excluded.report_offset, step = excluded.step, record = excluded.record
+  ), put_job_specs AS (
+    INSERT INTO job_specs (digest, labels, spec)
+    SELECT given.* FROM fence, unnest($34::text[], $35::jsonb[], $36::bytea[]) given
+    ON CONFLICT DO NOTHING
+  ), put_experiment_specs AS (
+    INSERT INTO experiment_specs (id, labels, metric, spec)
+    SELECT given.* FROM fence, unnest($37::bigint[], $38::jsonb[], $39::text[], $40::bytea[]) given
+  ), put_receipts AS (
+    INSERT INTO receipts (owner, key, record)
+    SELECT given.* FROM fence, unnest($41::text[], $42::text[], $43::bytea[]) given
+    ON CONFLICT DO NOTHING
+  )
+  SELECT count(*) FROM fence)";
+
+std::string LabelsOf(const v1::JobSpec& spec) {
+  return nlohmann::json(std::vector<std::string>(spec.labels().begin(), spec.labels().end()))
+      .dump();
+}
+
+// Adds one array parameter for each value that `row` returns.
+template <typename Records, typename MakeRow>
+void AddTable(Params& params, const Records& records, MakeRow row) {
+  using Cells = decltype(row(records.begin()->first, records.begin()->second));
+  Columns<std::tuple_size_v<Cells>> columns;
+  for (const auto& [key, record] : records) {
+    std::apply([&](const auto&... cells) { columns.AddRow(cells...); }, row(key, record));
+  }
+  columns.MoveInto(params);
+}
+
+void AddTables(Params& params, const core::Records& changes) {
+  using std::cref;
+  using std::make_tuple;
+  AddTable(params, changes.jobs, [](JobId id, const v1::Job& job) {
+    return make_tuple(Raw(id), job.trial().experiment_id(), job.pool(), job.owner(),
+                      PhaseName(job.phase()), !IsFinished(job.phase()), job.spec_digest(),
+                      cref(job));
+  });
+  AddTable(params, changes.attempts, [](AttemptId id, const v1::Attempt& attempt) {
+    return make_tuple(Raw(id), attempt.job_id(), attempt.agent(), !attempt.has_exit(),
+                      cref(attempt));
+  });
+  AddTable(params, changes.experiments, [](ExperimentId id, const v1::Experiment& experiment) {
+    return make_tuple(Raw(id), experiment.pool(), experiment.owner(), PhaseName(experiment.phase()),
+                      !IsFinished(experiment.phase()), cref(experiment));
+  });
+  AddTable(params, changes.agents, [](const std::string& name, const v1::Agent& agent) {
+    return make_tuple(name, cref(agent));
+  });
+  AddTable(params, changes.checkpoints,
+           [](const std::string& id, const v1::Checkpoint& checkpoint) {
+             return make_tuple(id, checkpoint.job_id(), checkpoint.experiment_id(),
+                               checkpoint.attempt_id(), checkpoint.report_offset(),
+                               checkpoint.location().step(), cref(checkpoint));
+           });
+  AddTable(params, changes.job_specs, [](const std::string& digest, const auto& spec) {
+    return make_tuple(digest, LabelsOf(*spec), cref(*spec));
+  });
+  AddTable(params, changes.experiment_specs, [](ExperimentId id, const auto& spec) {
+    return make_tuple(Raw(id), LabelsOf(spec->trial()), spec->searcher().metric(), cref(*spec));
+  });
+  AddTable(params, changes.receipts, [](const auto& key, const v1::SubmitResponse& response) {
+    return make_tuple(key.first, key.second, cref(response));
+  });
+}
+
+}  // namespace
+
+Writer::Writer(std::string options)
+    : options_(std::move(options)), name_("drover-leader-" + RandomHex(6)) {}
+
+template <typename Use>
+absl::Status Writer::WithLock(Use use) {
+  absl::Status status = connection_ ? absl::OkStatus() : Connect();
+  if (status.ok()) status = use(*connection_);
+  if (!status.ok()) connection_.reset();
+  return status;
+}
+
+absl::Status Writer::Connect() {
+  ASSIGN_OR_RETURN(connection_, Connection::Open(options_, name_));
+  RETURN_IF_ERROR(CheckEpoch(*connection_));
+  // The server may not have noticed that an earlier session of this master broke. The lock comes
+  // free only when that session has ended, and then its last commit has happened or never will.
+  RETURN_IF_ERROR(connection_
+                      ->Query(R"(
+      SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+      WHERE application_name = $1 AND pid <> pg_backend_pid())",
+                              {name_})
+                      .status());
+  ASSIGN_OR_RETURN(const Rows locked,
+                   connection_->Query("SELECT pg_try_advisory_lock(1685221238, 1)"));
+  if (locked.at(0).Text(0) != "t")
+    return absl::UnavailableError("another master leads this database");
+  return absl::OkStatus();
+}
+
+absl::Status Writer::CheckEpoch(Connection& connection) const {
+  if (epoch_ == 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Rows rows, connection.Query("SELECT epoch, batch FROM cluster"));
+  if (rows.at(0).Integer(0) > epoch_) return absl::AbortedError("another master has taken over");
+  if (rows.at(0).Integer(0) < epoch_ || rows.at(0).Integer(1) < batch_) {
+    return absl::AbortedError("the database has lost commits that it had confirmed");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<core::Snapshot> Writer::Lead() {
+  core::Snapshot snapshot;
+  RETURN_IF_ERROR(WithLock([&](Connection& connection) -> absl::Status {
+    RETURN_IF_ERROR(Migrate(connection, /*may_upgrade=*/true));
+    ASSIGN_OR_RETURN(
+        const Rows rows,
+        connection.Query("UPDATE cluster SET epoch = epoch + 1 RETURNING epoch, batch"));
+    ASSIGN_OR_RETURN(snapshot, ReadSnapshot(connection));
+    epoch_ = rows.at(0).Integer(0);
+    batch_ = rows.at(0).Integer(1);
+    return absl::OkStatus();
+  }));
+  return snapshot;
+}
+
+absl::Status Writer::Commit(const core::Records& changes) {
+  Params params;
+  for (const int64_t value : {epoch_, batch_ + 1, changes.counters.job, changes.counters.experiment,
+                              changes.counters.attempt}) {
+    params.push_back(absl::StrCat(value));
+  }
+  AddTables(params, changes);
+  return WithLock([&](Connection& connection) -> absl::Status {
+    ASSIGN_OR_RETURN(const Rows passed, connection.Query(kCommitBatch, params));
+    // Held back at the fence while the epoch is still ours: an earlier try went through.
+    if (passed.at(0).Integer(0) == 0) RETURN_IF_ERROR(CheckEpoch(connection));
+    ++batch_;
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Writer::Probe() {
+  return WithLock([&](Connection& connection) { return CheckEpoch(connection); });
+}
+
+}  // namespace drover::store

@@ -1,0 +1,142 @@
+-- A `record` or `spec` column holds the drover.v1 message of the table's name. The other columns
+-- repeat what queries filter by. There are no foreign keys: one writer commits whole batches.
+
+-- One row. Every batch updates it, and is refused unless it carries this epoch and the next
+-- batch number.
+CREATE TABLE cluster (
+  id text NOT NULL,
+  epoch bigint NOT NULL DEFAULT 0,
+  batch bigint NOT NULL DEFAULT 0,
+  last_job bigint NOT NULL DEFAULT 0,
+  last_experiment bigint NOT NULL DEFAULT 0,
+  last_attempt bigint NOT NULL DEFAULT 0,
+  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row)
+);
+INSERT INTO cluster (id) VALUES (gen_random_uuid());
+
+CREATE TABLE tokens (
+  -- SHA-256 is enough for a random token, and the token itself is never stored.
+  digest text PRIMARY KEY,
+  kind text NOT NULL CHECK (kind IN ('user', 'agent')),
+  name text NOT NULL,
+  created timestamptz NOT NULL DEFAULT now()
+);
+
+CREATE TABLE agents (
+  name text PRIMARY KEY,
+  record bytea NOT NULL
+);
+
+CREATE TABLE job_specs (
+  digest text PRIMARY KEY,
+  labels jsonb NOT NULL,
+  spec bytea NOT NULL
+);
+CREATE INDEX job_specs_by_label ON job_specs USING gin (labels) WHERE labels <> '[]';
+
+CREATE TABLE jobs (
+  id bigint PRIMARY KEY,
+  -- Zero for a job that is not a trial.
+  experiment_id bigint NOT NULL,
+  pool text NOT NULL,
+  owner text NOT NULL,
+  phase text NOT NULL,
+  live boolean NOT NULL,
+  spec_digest text NOT NULL,
+  record bytea NOT NULL
+) WITH (fillfactor = 80);
+CREATE INDEX jobs_live ON jobs (id) WHERE live;
+CREATE INDEX jobs_by_experiment ON jobs (experiment_id, id) WHERE experiment_id > 0;
+
+CREATE TABLE attempts (
+  id bigint PRIMARY KEY,
+  job_id bigint NOT NULL,
+  agent text NOT NULL,
+  live boolean NOT NULL,
+  record bytea NOT NULL
+) WITH (fillfactor = 80);
+CREATE INDEX attempts_live ON attempts (id) WHERE live;
+CREATE INDEX attempts_by_job ON attempts (job_id, id);
+
+CREATE TABLE experiment_specs (
+  id bigint PRIMARY KEY,
+  labels jsonb NOT NULL,
+  metric text NOT NULL,
+  spec bytea NOT NULL
+);
+
+CREATE TABLE experiments (
+  id bigint PRIMARY KEY,
+  pool text NOT NULL,
+  owner text NOT NULL,
+  phase text NOT NULL,
+  live boolean NOT NULL,
+  record bytea NOT NULL
+) WITH (fillfactor = 80);
+CREATE INDEX experiments_live ON experiments (id) WHERE live;
+
+-- What each submission returned, so that a repeated one returns the same.
+CREATE TABLE receipts (
+  owner text NOT NULL,
+  key text NOT NULL,
+  record bytea NOT NULL,
+  PRIMARY KEY (owner, key)
+);
+
+CREATE TABLE checkpoints (
+  id text PRIMARY KEY,
+  position bigint GENERATED ALWAYS AS IDENTITY,
+  job_id bigint NOT NULL,
+  experiment_id bigint NOT NULL,
+  attempt_id bigint NOT NULL,
+  report_offset bigint NOT NULL,
+  step bigint NOT NULL,
+  record bytea NOT NULL,
+  -- The remaining columns belong to clean-up.
+  state text NOT NULL DEFAULT 'stored' CHECK (state IN ('stored', 'deleting', 'deleted')),
+  -- Clean-up has seen it since its trial finished.
+  reviewed boolean NOT NULL DEFAULT false,
+  -- An experiment starts from it, so it is never cleaned up.
+  pinned boolean NOT NULL DEFAULT false
+);
+CREATE INDEX checkpoints_by_job ON checkpoints (job_id, position);
+CREATE INDEX checkpoints_by_experiment ON checkpoints (experiment_id, position)
+  WHERE experiment_id > 0;
+CREATE INDEX checkpoints_to_review ON checkpoints (job_id) WHERE experiment_id > 0 AND NOT reviewed;
+CREATE INDEX checkpoints_to_delete ON checkpoints (position) WHERE state = 'deleting';
+
+-- Pieces of an attempt's output. A resent piece may overlap others. In order of their ends they
+-- leave no gap, and readers skip what they already have.
+CREATE TABLE logs (
+  attempt_id bigint NOT NULL,
+  end_offset bigint NOT NULL,
+  unix_micros bigint NOT NULL,
+  data bytea NOT NULL,
+  PRIMARY KEY (attempt_id, end_offset)
+);
+
+CREATE TABLE metrics (
+  job_id bigint NOT NULL,
+  attempt_id bigint NOT NULL,
+  -- Where the line ends in the report file.
+  report_offset bigint NOT NULL,
+  kind text NOT NULL,
+  name text NOT NULL,
+  step bigint NOT NULL,
+  value double precision NOT NULL,
+  PRIMARY KEY (job_id, attempt_id, report_offset, kind, name)
+);
+CREATE INDEX metrics_validations ON metrics (job_id, name, step) WHERE kind = 'validation';
+
+-- A context exists once its row in `contexts` does, which is written after its chunks.
+CREATE TABLE contexts (
+  digest text PRIMARY KEY,
+  chunks integer NOT NULL
+);
+CREATE TABLE context_chunks (
+  digest text NOT NULL,
+  position integer NOT NULL,
+  data bytea NOT NULL,
+  PRIMARY KEY (digest, position)
+);
+ALTER TABLE context_chunks ALTER data SET STORAGE EXTERNAL;
