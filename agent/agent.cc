@@ -1,0 +1,260 @@
+#include "agent/agent.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <future>
+
+#include "agent/checkpoint_storage.h"
+#include "agent/supervisor/protocol.h"
+#include "common/status.h"
+#include "common/time.h"
+
+namespace drover::agent {
+namespace {
+
+constexpr absl::Duration kGatherOutput = absl::Milliseconds(20);
+constexpr absl::Duration kKillAgain = absl::Seconds(2);
+
+// Time that no setting of the clock disturbs.
+absl::Time SteadyTime() {
+  return absl::UnixEpoch() + absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
+}
+
+}  // namespace
+
+Agent::Agent(Node& node, Link& link)
+    : node_(node),
+      link_(link),
+      cluster_id_(node.ReadClusterId()),
+      watcher_([this](AttemptId id) { Post([this, id] { Tend(id); }); }) {}
+
+absl::Status Agent::Recover() {
+  ASSIGN_OR_RETURN(std::vector<std::unique_ptr<AttemptFolder>> folders, node_.LoadAttempts());
+  if (!folders.empty()) spdlog::info("taking over {} attempts", folders.size());
+  for (std::unique_ptr<AttemptFolder>& folder : folders) Adopt(std::move(folder));
+  return absl::OkStatus();
+}
+
+void Agent::Run() {
+  std::vector<std::string> problems;
+  runtimes_ = node_.WorkingRuntimes(problems);
+  for (const std::string& problem : problems) spdlog::warn("{}", problem);
+  std::jthread prober;
+  if (!problems.empty())
+    prober = std::jthread([this](const std::stop_token& stop) { ProbeRuntimes(stop); });
+
+  const auto hello = [this] {
+    std::promise<v1::Hello> made;
+    std::future<v1::Hello> result = made.get_future();
+    Post([this, promise = std::make_shared<std::promise<v1::Hello>>(std::move(made))] {
+      promise->set_value(SayHello());
+    });
+    return result.get();
+  };
+  const auto receive = [this](v1::MasterMessage message) {
+    Post([this, message = std::move(message)] { Receive(message); });
+  };
+  link_.Start({hello, receive});
+  while (true) Turn();
+}
+
+void Agent::StopTasks(absl::Duration grace) {
+  for (const auto& entry : attempts_) Stop(entry.first, grace);
+  while (std::ranges::any_of(attempts_, [](const auto& entry) { return !entry.second->exit; }))
+    Turn();
+}
+
+void Agent::Turn() {
+  const absl::Duration patience =
+      timers_.empty() ? absl::InfiniteDuration() : timers_.begin()->first - SteadyTime();
+  if (const auto work = inbox_.Take(patience)) {
+    for (const std::function<void()>& each : *work) each();
+  }
+  for (const absl::Time now = SteadyTime(); !timers_.empty() && timers_.begin()->first <= now;) {
+    Tend(timers_.extract(timers_.begin()).value().second);
+  }
+}
+
+void Agent::ProbeRuntimes(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    absl::SleepFor(absl::Seconds(2));
+    std::vector<std::string> problems;
+    const std::vector<std::string> working = node_.WorkingRuntimes(problems);
+    if (!problems.empty()) continue;
+    spdlog::info("every runtime works now");
+    return Post([this, working] {
+      runtimes_ = working;
+      link_.Reconnect();
+    });
+  }
+}
+
+v1::Hello Agent::SayHello() {
+  welcomed_ = false;
+  last_started_ = 0;
+  v1::Hello hello;
+  *hello.mutable_info() = node_.info();
+  hello.mutable_info()->mutable_runtimes()->Assign(runtimes_.begin(), runtimes_.end());
+  hello.set_cluster_id(cluster_id_);
+  for (const auto& [id, attempt] : attempts_) {
+    hello.add_attempt_ids(Raw(id));
+    attempt->sent.reset();
+  }
+  return hello;
+}
+
+void Agent::Receive(const v1::MasterMessage& message) {
+  if (message.has_welcome()) OnWelcome(message.welcome());
+  if (!welcomed_) return;
+  if (message.has_start()) OnStart(message.start());
+  if (message.has_ack()) OnAck(message.ack());
+  if (message.has_storage()) OnStorageRequest(message.storage());
+  if (const AttemptId id{message.stop().attempt_id()}; attempts_.contains(id)) {
+    if (message.stop().discard()) attempts_.at(id)->discarded = true;
+    Stop(id, FromProto(message.stop().grace()));
+  }
+}
+
+void Agent::OnWelcome(const v1::Welcome& welcome) {
+  if (welcome.cluster_id() != cluster_id_) {
+    // Attempts must not be recorded under the wrong cluster.
+    if (const absl::Status written = node_.WriteClusterId(welcome.cluster_id()); !written.ok()) {
+      spdlog::error("{}", MessageOf(written));
+      return link_.Reconnect();
+    }
+    cluster_id_ = welcome.cluster_id();
+  }
+  spdlog::info("joined pool {} as {}, with {} slots", node_.info().pool(), node_.info().name(),
+               node_.info().devices_size());
+  welcomed_ = true;
+  for (const auto& entry : attempts_) Tend(entry.first);
+}
+
+void Agent::OnStart(const v1::Start& start) {
+  const AttemptId id{start.attempt_id()};
+  if (start.attempt_id() <= last_started_ || attempts_.contains(id)) return;
+  last_started_ = start.attempt_id();
+  absl::StatusOr<std::unique_ptr<AttemptFolder>> folder = node_.CreateAttempt(start);
+  if (folder.ok()) return Adopt(*std::move(folder));
+  spdlog::error("attempt {}: {}", start.attempt_id(), MessageOf(folder.status()));
+  (attempts_[id] = std::make_shared<Attempt>())->exit =
+      MakeExit(v1::EXIT_REASON_START_FAILED, folder.status().message());
+  Tend(id);
+}
+
+void Agent::OnAck(const v1::Ack& ack) {
+  const auto found = attempts_.find(AttemptId{ack.attempt_id()});
+  if (found == attempts_.end()) return;
+  Attempt& attempt = *found->second;
+  if (!attempt.sent || attempt.sent->sequence != ack.sequence()) return;
+  const Attempt::Sent sent = *attempt.sent;
+  attempt.sent.reset();
+  if (sent.last) return Forget(found->first);
+  attempt.start_reported = attempt.start_reported || sent.started;
+  if (attempt.spool) attempt.spool->Acknowledge();
+  if (sent.more) attempt.quiet_until = absl::InfinitePast();
+  Tend(found->first);
+}
+
+void Agent::OnStorageRequest(const v1::StorageRequest& request) {
+  storage_workers_.Run([this, request] {
+    link_.AnswerStorage(request.id(), [&](const ByteSink& sink) {
+      return request.remove() ? RemoveCheckpoint(request.checkpoint())
+                              : PackCheckpoint(request.checkpoint(), sink);
+    });
+  });
+}
+
+void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
+  const AttemptId id{folder->start().attempt_id()};
+  Attempt& attempt = *(attempts_[id] = std::make_shared<Attempt>());
+  attempt.folder = std::move(folder);
+  attempt.spool.emplace(*attempt.folder);
+  attempt.started = attempt.folder->Supervisor().has_value();
+  for (const Fd* file : {&attempt.folder->log(), &attempt.folder->report()}) {
+    if (const absl::Status watched = watcher_.Watch(*file, id); !watched.ok()) {
+      spdlog::error("attempt {} will report only at its end: {}", Raw(id), MessageOf(watched));
+    }
+  }
+  // The attempt outlives its thread: it is forgotten only after the exit that the thread posts
+  // last.
+  const auto on_started = [this, id, &attempt] {
+    Post([this, id, &attempt] {
+      attempt.started = true;
+      Tend(id);
+    });
+  };
+  const Task& task =
+      attempt.task.emplace(node_.TaskOf(*attempt.folder, attempt.stopping, on_started));
+  attempt.thread = std::jthread([this, id, &attempt, &task] {
+    Post([this, id, &attempt, exit = node_.Carry(task)] {
+      attempt.exit = exit;
+      Tend(id);
+    });
+  });
+}
+
+void Agent::Stop(AttemptId id, absl::Duration grace) {
+  Attempt& attempt = *attempts_.at(id);
+  if (!attempt.exit && !attempt.stopping.exchange(true))
+    attempt.folder->Order(supervisor::kTerminate);
+  attempt.kill_time = std::min(attempt.kill_time, SteadyTime() + grace);
+  Tend(id);
+}
+
+void Agent::Tend(AttemptId id) {
+  const auto found = attempts_.find(id);
+  if (found == attempts_.end()) return;
+  Attempt& attempt = *found->second;
+  const absl::Time now = SteadyTime();
+  if (!attempt.exit && attempt.kill_time <= now) {
+    attempt.kill_time = now + kKillAgain;
+    killers_.Run([this, held = found->second] {
+      if (held->task) node_.Kill(*held->task);
+    });
+  }
+  if (!attempt.exit && attempt.stopping) timers_.insert({attempt.kill_time, id});
+
+  if (!welcomed_ || attempt.sent || (attempt.discarded && !attempt.exit)) return;
+  if (!attempt.exit && now < attempt.quiet_until) {
+    timers_.insert({attempt.quiet_until, id});
+  } else {
+    Report(id, attempt);
+  }
+}
+
+void Agent::Report(AttemptId id, Attempt& attempt) {
+  v1::Report report;
+  const bool all =
+      !attempt.spool || attempt.discarded || attempt.spool->Read(attempt.exit.has_value(), report);
+  const bool has_data = !report.log().empty() || !report.entries().empty();
+  report.set_started(attempt.started && !attempt.start_reported);
+  if (attempt.exit && all) *report.mutable_exit() = *attempt.exit;
+  if (!has_data && !report.started() && !report.has_exit()) {
+    // What was read, if anything, was blank or malformed.
+    if (attempt.spool) attempt.spool->Acknowledge();
+    if (!all) Post([this, id] { Tend(id); });
+    return;
+  }
+  report.set_attempt_id(Raw(id));
+  report.set_sequence(++last_sequence_);
+  *report.mutable_time() = ToProto(absl::Now());
+  attempt.sent = {report.sequence(), report.started(), report.has_exit(), !all};
+  if (has_data) attempt.quiet_until = SteadyTime() + kGatherOutput;
+  link_.Send(std::move(report));
+}
+
+void Agent::Forget(AttemptId id) {
+  std::shared_ptr<Attempt> attempt = std::move(attempts_.extract(id).mapped());
+  if (attempt->stopping) timers_.erase({attempt->kill_time, id});
+  if (!attempt->folder) return;
+  attempt->folder->Forget();
+  removers_.Run([attempt = std::move(attempt)] {
+    if (const absl::Status removed = RemoveTree(attempt->folder->path()); !removed.ok()) {
+      spdlog::warn("in {}: {}", attempt->folder->path().native(), MessageOf(removed));
+    }
+  });
+}
+
+}  // namespace drover::agent

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <thread>
+
+#include "agent/file_watcher.h"
+#include "agent/link.h"
+#include "agent/node.h"
+#include "agent/spool.h"
+#include "agent/workers.h"
+
+namespace drover::agent {
+
+// Does what the master says, and reports until the master has heard. One thread, the caller of
+// Run, owns all state here. Each attempt has a thread of its own for what blocks.
+//
+// Tasks do not depend on the agent, and everything is on disk. So the agent ends by exiting, and
+// this object is never destroyed while attempts run.
+class Agent {
+ public:
+  Agent(Node& node, Link& link);
+
+  // Takes over the attempts that an earlier agent left.
+  absl::Status Recover();
+  // Joins the cluster, and serves it for ever.
+  [[noreturn]] void Run();
+  // Instead of Run: ends every task, and returns once all have. The master hears of it when an
+  // agent next runs here.
+  void StopTasks(absl::Duration grace);
+
+ private:
+  struct Attempt {
+    // Null if it could not be recorded, in which case it has failed.
+    std::unique_ptr<AttemptFolder> folder;
+    std::optional<Spool> spool;
+    std::optional<Task> task;
+    std::atomic<bool> stopping = false;
+    absl::Time kill_time = absl::InfiniteFuture();
+    // The master wants only its end.
+    bool discarded = false;
+
+    bool started = false;
+    bool start_reported = false;
+    std::optional<v1::Exit> exit;
+
+    // The report that awaits its Ack.
+    struct Sent {
+      int64_t sequence;
+      bool started;
+      bool last;
+      bool more;
+    };
+    std::optional<Sent> sent;
+    // Until then, output gathers instead of going out line by line.
+    absl::Time quiet_until = absl::InfinitePast();
+    std::jthread thread;
+  };
+
+  void Post(std::function<void()> work) { inbox_.Put(std::move(work)); }
+  // Waits for work, and does it together with the timers that are due.
+  void Turn();
+
+  v1::Hello SayHello();
+  void Receive(const v1::MasterMessage& message);
+  void OnWelcome(const v1::Welcome& welcome);
+  void OnStart(const v1::Start& start);
+  void OnAck(const v1::Ack& ack);
+  void OnStorageRequest(const v1::StorageRequest& request);
+
+  void Adopt(std::unique_ptr<AttemptFolder> folder);
+  void Stop(AttemptId id, absl::Duration grace);
+  // Does whatever is due for an attempt: kills it, or sends its next report.
+  void Tend(AttemptId id);
+  void Report(AttemptId id, Attempt& attempt);
+  void Forget(AttemptId id);
+  // Asks the runtimes whether they work, again and again while one does not.
+  void ProbeRuntimes(const std::stop_token& stop);
+
+  Node& node_;
+  Link& link_;
+  Mailbox<std::function<void()>> inbox_;
+  // Shared with the workers that kill or remove them.
+  std::map<AttemptId, std::shared_ptr<Attempt>> attempts_;
+  absl::btree_set<std::pair<absl::Time, AttemptId>> timers_;
+  std::vector<std::string> runtimes_;
+  std::string cluster_id_;
+  bool welcomed_ = false;
+  int64_t last_started_ = 0;
+  int64_t last_sequence_ = 0;
+  FileWatcher watcher_;
+  Workers killers_{8};
+  Workers removers_{1};
+  Workers storage_workers_{4};
+};
+
+}  // namespace drover::agent

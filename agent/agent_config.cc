@@ -1,0 +1,113 @@
+#include "agent/agent_config.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
+
+#include <array>
+#include <cmath>
+
+#include "common/config/settings.h"
+#include "common/limits.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace drover::agent {
+
+Schema AgentSchema() {
+  const Schema text = Schema::String();
+  return Schema::Object(
+             {
+                 {"master_host", text.Default("127.0.0.1").Help("The master's host.")},
+                 {"master_grpc_port", Schema::Integer().Min(1).Max(65535).Default(8081).Help(
+                                          "The master's grpc_port.")},
+                 {"agent_token", text.Secret().Help("From drover-master --create-agent-token.")},
+                 {"agent_token_file", text.Help("A file that holds the token, instead.")},
+                 {"agent_id",
+                  text.Help("This agent's name in the cluster. The default is the host's name.")},
+                 {"resource_pool", text.Default("default").Help("The pool to join.")},
+                 {"address",
+                  text.Help(
+                      "Where other nodes reach this one. The default is what the master sees.")},
+                 {"state_dir", text.Default("/var/lib/drover-agent")
+                                   .Help("A local folder for tasks and their output.")},
+                 {"slot_type",
+                  Schema::Enum({"auto", "cuda", "gpu", "rocm", "cpu", "none"})
+                      .Default("auto")
+                      .Help("auto, cuda, rocm, cpu or none. auto uses GPUs if there are any.")},
+                 {"visible_gpus",
+                  text.Help(
+                      "Indexes or UUIDs of the GPUs to use, with commas. The default is all.")},
+                 {"cpu_slots",
+                  Schema::Integer()
+                      .Min(1)
+                      .Max(limits::kSlotsPerAgent)
+                      .Help("Slots on a node without GPUs. The default is one for each CPU.")},
+                 {"cpus",
+                  Schema::Number().Above(0).Max(1e6).Help("CPUs to offer. The default is all.")},
+                 {"memory", Schema::Size().Above(0).Help(
+                                "Memory to offer, such as 500GiB. The default is all.")},
+                 {"docker", Schema::Object({{"enabled", Schema::Boolean().Default(true).Help(
+                                                            "Run jobs that have an image.")},
+                                            {"socket", text.Default("/var/run/docker.sock")
+                                                           .Help("The engine's socket.")}})
+                                .Default(Json::object())},
+                 {"process",
+                  Schema::Object(
+                      {{"enabled", Schema::Boolean().Default(false).Help(
+                                       "Run jobs without an image, directly on this host.")}})
+                      .Default(Json::object())},
+                 {"log_spool_limit",
+                  Schema::Size()
+                      .Min(4 * limits::kMiB)
+                      .Default(limits::kGiB)
+                      .Help("How much of a task's output may wait on disk for the master.")},
+                 {"host_root",
+                  text.Default("/").Help("Where to look for the host's /sys and /dev.")},
+                 {"log", LogSchema()},
+             })
+      .Check([](Json& settings, const Cursor& cursor) {
+        if (settings.contains("agent_token") && settings.contains("agent_token_file")) {
+          cursor["agent_token_file"].Error("cannot be set together with agent_token");
+        }
+        if (!settings["docker"]["enabled"] && !settings["process"]["enabled"]) {
+          cursor["docker"].Error("neither docker nor process is enabled, so nothing could run");
+        }
+        if (settings.contains("cpu_slots") && settings["slot_type"] != "auto" &&
+            settings["slot_type"] != "cpu") {
+          cursor["cpu_slots"].Warn("has no effect with this slot_type");
+        }
+      });
+}
+
+absl::StatusOr<AgentConfig> ToAgentConfig(const Json& settings) {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  AgentConfig config = {
+      .master =
+          HostAndPort(settings["master_host"].get<std::string>(), settings["master_grpc_port"]),
+      .token = settings.value("agent_token", ""),
+      .name = settings.value("agent_id", host.data()),
+      .pool = settings["resource_pool"],
+      .address = settings.value("address", ""),
+      .state_dir = fs::absolute(settings["state_dir"].get<std::string>()),
+      .slots = {.type = settings["slot_type"] == "gpu" ? "cuda" : settings["slot_type"],
+                .visible_gpus = absl::StrSplit(settings.value("visible_gpus", ""),
+                                               absl::ByAnyChar(", "), absl::SkipEmpty()),
+                .cpu_slots = settings.value("cpu_slots", 0),
+                .root = settings["host_root"].get<std::string>()},
+      .cpu_millis = std::llround(1000 * settings.value("cpus", static_cast<double>(CountCpus()))),
+      .memory_bytes = settings.value("memory", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
+      .docker_socket = settings["docker"]["enabled"] ? settings["docker"]["socket"] : "",
+      .process_runtime = settings["process"]["enabled"],
+      .spool_bytes = settings["log_spool_limit"]};
+  if (settings.contains("agent_token_file")) {
+    ASSIGN_OR_RETURN(config.token, ReadFile(settings["agent_token_file"].get<std::string>()));
+  }
+  absl::StripAsciiWhitespace(&config.token);
+  if (!std::ranges::all_of(config.token, absl::ascii_isgraph))
+    return Invalid("agent_token: is not a token");
+  return config;
+}
+
+}  // namespace drover::agent

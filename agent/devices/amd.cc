@@ -1,0 +1,58 @@
+// AMD GPUs through the amdgpu driver's files in sysfs.
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <fcntl.h>
+#include <re2/re2.h>
+
+#include "agent/devices/discovery.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace drover::agent {
+namespace {
+
+// Empty where the card does not offer the file.
+std::string Attribute(const fs::path& device, const char* name) {
+  return ToText(absl::StripAsciiWhitespace(ReadFile(device / name).value_or("")));
+}
+
+absl::StatusOr<std::vector<std::string>> NamesIn(const fs::path& path) {
+  if (!Exists(path)) return std::vector<std::string>();
+  ASSIGN_OR_RETURN(const Fd folder, Open(path, O_RDONLY | O_DIRECTORY));
+  return ListFolder(folder);
+}
+
+}  // namespace
+
+absl::StatusOr<Devices> FindAmdGpus(const fs::path& root) {
+  static const RE2 kPciAddress(R"([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])");
+  static const RE2 kDeviceFile(R"((card|renderD)\d+)");
+  Devices gpus;
+  // Without the compute interface, a card can only draw.
+  if (!Exists(root / "dev/kfd")) return gpus;
+  const fs::path driver = root / "sys/bus/pci/drivers/amdgpu";
+  ASSIGN_OR_RETURN(const std::vector<std::string> entries, NamesIn(driver));
+  for (const std::string& address : entries) {
+    if (!RE2::FullMatch(address, kPciAddress)) continue;
+    const fs::path device = driver / address;
+    v1::Device& gpu = gpus.emplace_back();
+    gpu.set_kind("rocm");
+    gpu.set_index(static_cast<int>(gpus.size()) - 1);
+    // Only newer cards have an identifier, and only server cards a name.
+    const std::string id = Attribute(device, "unique_id");
+    const std::string name = Attribute(device, "product_name");
+    gpu.set_uuid(id.empty() ? "PCI-" + address : "GPU-" + id);
+    gpu.set_model(name.empty() ? "AMD " + Attribute(device, "device") : name);
+    if (int64_t bytes = 0; absl::SimpleAtoi(Attribute(device, "mem_info_vram_total"), &bytes)) {
+      gpu.set_memory_bytes(bytes);
+    }
+    ASSIGN_OR_RETURN(const std::vector<std::string> files, NamesIn(device / "drm"));
+    for (const std::string& file : files) {
+      if (RE2::FullMatch(file, kDeviceFile)) gpu.add_files(root / "dev/dri" / file);
+    }
+  }
+  return gpus;
+}
+
+}  // namespace drover::agent

@@ -1,0 +1,72 @@
+#include "agent/devices/discovery.h"
+
+#include <re2/re2.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "common/status.h"
+#include "common/text.h"
+
+namespace drover::agent {
+namespace {
+
+Devices CpuSlots(int count) {
+  std::string model = "CPU";
+  RE2::PartialMatch(ReadFile("/proc/cpuinfo").value_or(""), R"(model name\s*: ([ -~]+))", &model);
+  Devices slots(count);
+  for (int index = 0; index < count; ++index) {
+    slots[index].set_kind("cpu");
+    slots[index].set_index(index);
+    slots[index].set_uuid(absl::StrCat("cpu-", index));
+    slots[index].set_model(model);
+  }
+  return slots;
+}
+
+absl::StatusOr<Devices> Visible(const Devices& gpus, const std::vector<std::string>& names) {
+  const auto is_named = [](const v1::Device& gpu, const std::string& name) {
+    return name == gpu.uuid() || name == absl::StrCat(gpu.index());
+  };
+  for (const std::string& name : names) {
+    if (std::ranges::none_of(gpus, [&](const v1::Device& gpu) { return is_named(gpu, name); })) {
+      return Invalid("visible_gpus: there is no GPU ", Quote(name));
+    }
+  }
+  Devices visible;
+  std::ranges::copy_if(gpus, std::back_inserter(visible), [&](const v1::Device& gpu) {
+    return names.empty() ||
+           std::ranges::any_of(names, [&](const std::string& name) { return is_named(gpu, name); });
+  });
+  return visible;
+}
+
+}  // namespace
+
+absl::StatusOr<Inventory> Discover(const SlotSettings& settings) {
+  Inventory inventory;
+  const std::string& type = settings.type;
+  if (type == "auto" || type == "cuda") {
+    ASSIGN_OR_RETURN(inventory.gpus, FindNvidiaGpus(settings.root));
+  }
+  if ((type == "auto" && inventory.gpus.empty()) || type == "rocm") {
+    ASSIGN_OR_RETURN(inventory.gpus, FindAmdGpus(settings.root));
+  }
+  if (inventory.gpus.empty() && (type == "cuda" || type == "rocm")) {
+    return absl::FailedPreconditionError("slot_type is " + type + ", but there is no such GPU");
+  }
+  ASSIGN_OR_RETURN(inventory.slots, Visible(inventory.gpus, settings.visible_gpus));
+  if (inventory.gpus.empty() && type != "none") {
+    inventory.slots = CpuSlots(settings.cpu_slots > 0 ? settings.cpu_slots : CountCpus());
+  }
+  return inventory;
+}
+
+int CountCpus() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return static_cast<int>(std::thread::hardware_concurrency());  // More than 1024 CPUs.
+}
+
+}  // namespace drover::agent

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <vector>
+
+#include "common/file.h"
+#include "drover/v1/cluster.pb.h"
+
+namespace drover::agent {
+
+using Devices = std::vector<v1::Device>;
+
+// `root` is where the host's /sys and /dev are. Both give nothing on a node without the driver.
+// A driver that is there and fails is an error, so that a GPU node never passes for a CPU node.
+absl::StatusOr<Devices> FindNvidiaGpus(const fs::path& root);
+absl::StatusOr<Devices> FindAmdGpus(const fs::path& root);
+
+struct SlotSettings {
+  // "auto", "cuda", "rocm", "cpu" or "none".
+  std::string type = "auto";
+  // Indexes and UUIDs. Empty for all.
+  std::vector<std::string> visible_gpus;
+  // Zero for one on each CPU.
+  int cpu_slots = 0;
+  fs::path root = "/";
+};
+
+struct Inventory {
+  Devices slots;
+  // Every GPU that was found, also those that are not slots. Tasks may use only their own.
+  Devices gpus;
+};
+
+absl::StatusOr<Inventory> Discover(const SlotSettings& settings);
+
+// The CPUs that this process may run on.
+int CountCpus();
+
+}  // namespace drover::agent

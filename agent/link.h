@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "common/archive.h"
+#include "drover/v1/agent.pb.h"
+
+namespace drover::agent {
+
+// The agent's connection to the master. Thread-safe.
+class Link {
+ public:
+  struct Listener {
+    // Called before each session, after the last message of the one before.
+    std::function<v1::Hello()> hello;
+    std::function<void(v1::MasterMessage)> receive;
+  };
+
+  virtual ~Link() = default;
+
+  // Holds a session from now on, making a new one whenever it ends. The listener is called on the
+  // link's own thread.
+  virtual void Start(Listener listener) = 0;
+  // Never blocks. The report is dropped if the session ends first.
+  virtual void Send(v1::Report report) = 0;
+  // Ends the session, so that the next one says Hello again.
+  virtual void Reconnect() = 0;
+
+  virtual absl::Status FetchContext(const std::string& digest, const ByteSink& sink) = 0;
+  // Runs `work`, and sends the master what it writes and what it returns.
+  virtual void AnswerStorage(const std::string& id,
+                             const std::function<absl::Status(const ByteSink&)>& work) = 0;
+};
+
+std::unique_ptr<Link> MakeGrpcLink(const std::string& address, const std::string& token);
+
+}  // namespace drover::agent

@@ -1,0 +1,205 @@
+#include "agent/node.h"
+
+#include <absl/strings/ascii.h>
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "agent/checkpoint_storage.h"
+#include "agent/runtime/docker_runtime.h"
+#include "agent/runtime/process_runtime.h"
+#include "common/digest.h"
+#include "common/status.h"
+
+namespace drover::agent {
+namespace {
+
+constexpr char kSupervisor[] = "drover-supervisor";
+
+std::string ReadWord(const fs::path& path) {
+  return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
+}
+
+// Tasks of other users pass through these folders, and cannot list them.
+absl::Status CreateStateFolders(const fs::path& state) {
+  RETURN_IF_ERROR(CreateFolders(state.parent_path()));
+  for (const auto& [path, mode] :
+       {std::pair(state, 0711), {state / "attempts", 0711}, {state / "contexts", 0700}}) {
+    if (mkdir(path.c_str(), mode) != 0 && errno != EEXIST)
+      return ErrnoError("state_dir: cannot create ", path.native());
+  }
+  return absl::OkStatus();
+}
+
+// Tasks use a copy in the state folder. Docker must be able to see that folder anyway, and an
+// upgrade may replace the original at any moment.
+absl::Status InstallSupervisor(const fs::path& state) {
+  ASSIGN_OR_RETURN(const std::string program, ReadFile(ProgramFolder() / kSupervisor));
+  const fs::path copy = state / kSupervisor;
+  if (ReadFile(copy).value_or("") != program) RETURN_IF_ERROR(ReplaceFile(copy, program));
+  return chmod(copy.c_str(), 0755) == 0 ? absl::OkStatus()
+                                        : ErrnoError("cannot prepare ", copy.native());
+}
+
+}  // namespace
+
+Node::Node(AgentConfig config, Link& link)
+    : config_(std::move(config)), contexts_(config_.state_dir / "contexts", link) {}
+
+absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link& link) {
+  std::unique_ptr<Node> node(new Node(config, link));
+  const fs::path& state = config.state_dir;
+  RETURN_IF_ERROR(CreateStateFolders(state));
+  ASSIGN_OR_RETURN(node->lock_, drover::Open(state / "lock", O_RDWR | O_CREAT));
+  // An agent that was just killed may still be letting go.
+  for (int tries = 0; flock(node->lock_.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
+    if (tries == 200) return absl::AlreadyExistsError("another agent is using " + state.native());
+    absl::SleepFor(absl::Milliseconds(10));
+  }
+  RETURN_IF_ERROR(InstallSupervisor(state));
+  if (ReadWord(state / "instance").empty())
+    RETURN_IF_ERROR(ReplaceFile(state / "instance", RandomHex(16)));
+  ASSIGN_OR_RETURN(Inventory inventory, Discover(config.slots));
+  node->gpus_ = std::move(inventory.gpus);
+
+  v1::AgentInfo& info = node->info_;
+  info.set_name(config.name);
+  info.set_pool(config.pool);
+  info.set_address(config.address);
+  info.mutable_devices()->Add(inventory.slots.begin(), inventory.slots.end());
+  info.set_cpu_millis(config.cpu_millis);
+  info.set_memory_bytes(config.memory_bytes);
+  info.set_version(DROVER_VERSION);
+  info.set_instance(ReadWord(state / "instance"));
+  info.set_boot_id(ReadWord("/proc/sys/kernel/random/boot_id"));
+  if (!config.docker_socket.empty()) node->docker_ = MakeDockerRuntime(config.docker_socket);
+  if (config.process_runtime) node->process_ = MakeProcessRuntime();
+  return node;
+}
+
+std::vector<std::string> Node::WorkingRuntimes(std::vector<std::string>& problems) const {
+  std::vector<std::string> names;
+  for (const auto& [name, runtime] :
+       {std::pair("docker", docker_.get()), {"process", process_.get()}}) {
+    if (runtime == nullptr) continue;
+    if (const absl::Status status = runtime->Check(); status.ok()) {
+      names.emplace_back(name);
+    } else {
+      problems.push_back(
+          absl::StrCat("the ", name, " runtime is not offered until it works: ", status.message()));
+    }
+  }
+  return names;
+}
+
+std::string Node::ReadClusterId() const { return ReadWord(config_.state_dir / "cluster"); }
+
+absl::Status Node::WriteClusterId(const std::string& id) const {
+  return ReplaceFile(config_.state_dir / "cluster", id);
+}
+
+absl::StatusOr<std::unique_ptr<AttemptFolder>> Node::CreateAttempt(const v1::Start& start) const {
+  const fs::path path = config_.state_dir / "attempts" / absl::StrCat(start.attempt_id());
+  return AttemptFolder::Create(path, start, info_.boot_id());
+}
+
+absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> Node::LoadAttempts() const {
+  const fs::path parent = config_.state_dir / "attempts";
+  ASSIGN_OR_RETURN(const Fd listing, drover::Open(parent, O_RDONLY | O_DIRECTORY));
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(listing));
+  std::vector<std::unique_ptr<AttemptFolder>> folders;
+  for (const std::string& name : names) {
+    absl::StatusOr<std::unique_ptr<AttemptFolder>> folder = AttemptFolder::Load(parent / name);
+    if (folder.ok()) {
+      folders.push_back(*std::move(folder));
+    } else if (!absl::IsNotFound(folder.status()) && !absl::IsFailedPrecondition(folder.status())) {
+      return folder.status();  // Its task may be running, so it must not be passed over.
+    } else if (const absl::Status removed = RemoveTree(listing, name); !removed.ok()) {
+      spdlog::warn("in {}: {}", (parent / name).native(), MessageOf(removed));
+    }
+  }
+  return folders;
+}
+
+Task Node::TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping,
+                  std::function<void()> on_started) const {
+  const v1::Start& start = folder.start();
+  Task task = {
+      .folder = folder,
+      .name = absl::StrCat("drover-", info_.instance().substr(0, 8), "-", start.attempt_id()),
+      .supervisor = config_.state_dir / kSupervisor,
+      .spool_bytes = config_.spool_bytes,
+      .stopping = stopping,
+      .on_started = std::move(on_started)};
+  for (const v1::Device& gpu : gpus_) {
+    const bool held = std::any_of(start.slots().begin(), start.slots().end(), [&](int slot) {
+      return slot < info_.devices_size() && info_.devices(slot).uuid() == gpu.uuid();
+    });
+    (held ? task.gpus : task.other_gpus).push_back(gpu);
+  }
+  return task;
+}
+
+v1::Exit Node::Carry(const Task& task) {
+  std::optional<v1::Exit> exit = task.folder.ReadExit();
+  if (!exit) {
+    exit = Run(task);
+    if (exit->reason() != v1::EXIT_REASON_EXITED && exit->reason() != v1::EXIT_REASON_STOPPED) {
+      task.folder.Note(exit->message());
+    }
+    // Before the evidence is cleaned away.
+    task.folder.WriteExit(*exit).IgnoreError();
+  }
+  if (Runtime* runtime = RuntimeOf(task)) runtime->Clean(task);
+  TidyCheckpoints(task.start());
+  return *exit;
+}
+
+void Node::Kill(const Task& task) const {
+  if (Runtime* runtime = RuntimeOf(task)) runtime->Kill(task);
+}
+
+v1::Exit Node::Run(const Task& task) {
+  Runtime* runtime = RuntimeOf(task);
+  if (runtime == nullptr) return MakeExit(v1::EXIT_REASON_LOST, "its runtime has been turned off");
+  if (!task.folder.Supervisor()) {
+    // After a reboot, a missing record of the start does not show that there was none.
+    if (task.folder.boot_id() != info_.boot_id())
+      return MakeExit(v1::EXIT_REASON_LOST, "its node rebooted");
+    const absl::Status prepared = Prepare(task);
+    if (task.stopping && !prepared.ok()) return StoppedEarly();
+    if (!prepared.ok()) return MakeExit(v1::EXIT_REASON_START_FAILED, prepared.message());
+  }
+  return runtime->Run(task);
+}
+
+absl::Status Node::Prepare(const Task& task) {
+  const std::optional<Owner> owner = task.OtherUser();
+  RETURN_IF_ERROR(PrepareCheckpoints(task.start(), owner));
+  const Fd& folder = task.folder.fd();
+  const std::string& digest = task.start().context_digest();
+  if (digest.empty() || Exists(task.folder.path() / AttemptFolder::kWorkFolder)) {
+    return OpenFolderBeneath(folder, AttemptFolder::kWorkFolder, /*create=*/true, owner).status();
+  }
+  // The working directory appears only when it is complete.
+  constexpr char kDraft[] = "unpacking";
+  RETURN_IF_ERROR(RemoveTree(folder, kDraft));
+  ASSIGN_OR_RETURN(const Fd draft, OpenFolderBeneath(folder, kDraft, /*create=*/true, owner));
+  if (const absl::Status status = contexts_.UnpackInto(digest, draft, owner, task.stopping);
+      !status.ok()) {
+    return Invalid("cannot unpack the context: ", status.message());
+  }
+  if (renameat(folder.get(), kDraft, folder.get(), AttemptFolder::kWorkFolder) != 0) {
+    return ErrnoError("cannot create the working directory");
+  }
+  return absl::OkStatus();
+}
+
+Runtime* Node::RuntimeOf(const Task& task) const {
+  return task.start().container().image().empty() ? process_.get() : docker_.get();
+}
+
+}  // namespace drover::agent

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "agent/agent_config.h"
+#include "agent/context_cache.h"
+#include "agent/runtime/runtime.h"
+
+namespace drover::agent {
+
+// The machine as an agent uses it: its state folder, its devices and its runtimes. It takes
+// attempts from their folder to their exit, and knows nothing of sessions. Thread-safe.
+class Node {
+ public:
+  // Fails if another agent is using the state folder.
+  static absl::StatusOr<std::unique_ptr<Node>> Open(const AgentConfig& config, Link& link);
+
+  // Without `runtimes`.
+  const v1::AgentInfo& info() const { return info_; }
+  // The names of the runtimes that work now, and why each other one that is enabled does not.
+  std::vector<std::string> WorkingRuntimes(std::vector<std::string>& problems) const;
+
+  // The cluster that the attempts here belong to.
+  std::string ReadClusterId() const;
+  absl::Status WriteClusterId(const std::string& id) const;
+
+  absl::StatusOr<std::unique_ptr<AttemptFolder>> CreateAttempt(const v1::Start& start) const;
+  // The attempts that an earlier agent left. Remains of forgotten ones are removed.
+  absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> LoadAttempts() const;
+
+  Task TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping,
+              std::function<void()> on_started) const;
+  // Starts the task unless that has happened, waits for its end, and cleans up after it. It may
+  // be called again by a later agent, whatever step it had reached.
+  v1::Exit Carry(const Task& task);
+  void Kill(const Task& task) const;
+
+ private:
+  Node(AgentConfig config, Link& link);
+  absl::Status Prepare(const Task& task);
+  v1::Exit Run(const Task& task);
+  Runtime* RuntimeOf(const Task& task) const;
+
+  AgentConfig config_;
+  Fd lock_;
+  v1::AgentInfo info_;
+  Devices gpus_;
+  std::unique_ptr<Runtime> docker_;
+  std::unique_ptr<Runtime> process_;
+  ContextCache contexts_;
+};
+
+}  // namespace drover::agent

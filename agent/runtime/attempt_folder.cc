@@ -1,0 +1,206 @@
+#include "agent/runtime/attempt_folder.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
+#include <re2/re2.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "agent/supervisor/protocol.h"
+#include "common/limits.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace drover::agent {
+namespace {
+
+// Written last and removed first, so the attempt exists exactly while this does. It holds the
+// boot's identifier on a line, and then the Start message.
+constexpr char kStartFile[] = "start";
+constexpr char kExitFile[] = "exit";
+constexpr char kProgressFile[] = "progress";
+
+int64_t SizeOf(const Fd& file) { return lseek(file.get(), 0, SEEK_END); }
+
+// Opens one of the folder's own files. A second name would mean that it is somebody else's.
+absl::StatusOr<Fd> OpenOwn(const Fd& folder, const char* name, int flags, mode_t type = S_IFREG) {
+  ASSIGN_OR_RETURN(Fd file, OpenAt(folder, name, flags | O_NOFOLLOW | O_NONBLOCK));
+  struct stat info {};
+  if (fstat(file.get(), &info) != 0 || (info.st_mode & S_IFMT) != type || info.st_nlink != 1) {
+    return absl::FailedPreconditionError(absl::StrCat("the file ", name, " was replaced"));
+  }
+  return file;
+}
+
+// Puts a fresh file in the place of one that is missing or was replaced.
+absl::StatusOr<Fd> OpenOrRenew(const Fd& folder, const char* name, mode_t type = S_IFREG) {
+  const int flags = type == S_IFREG ? O_RDWR | O_APPEND : O_RDWR;
+  if (mknodat(folder.get(), name, type | 0600, 0) != 0) {
+    if (errno != EEXIST) return ErrnoError("cannot create the file ", name);
+    if (absl::StatusOr<Fd> file = OpenOwn(folder, name, flags, type);
+        !absl::IsFailedPrecondition(file.status())) {
+      return file;
+    }
+    RETURN_IF_ERROR(RemoveTree(folder, name));
+    mknodat(folder.get(), name, type | 0600, 0);
+  }
+  return OpenOwn(folder, name, flags, type);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<AttemptFolder>> AttemptFolder::Create(const fs::path& path,
+                                                                     const v1::Start& start,
+                                                                     const std::string& boot_id) {
+  if (mkdir(path.c_str(), 0711) != 0) return ErrnoError("cannot create ", path.native());
+  std::unique_ptr<AttemptFolder> folder(new AttemptFolder);
+  folder->path_ = path;
+  folder->start_ = start;
+  folder->boot_id_ = boot_id;
+  ASSIGN_OR_RETURN(folder->folder_, Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+  RETURN_IF_ERROR(folder->OpenFiles());
+  RETURN_IF_ERROR(ReplaceFile(path / kStartFile,
+                              absl::StrCat(boot_id, "\n", start.SerializeAsString()),
+                              /*sync=*/false));
+  return folder;
+}
+
+absl::StatusOr<std::unique_ptr<AttemptFolder>> AttemptFolder::Load(const fs::path& path) {
+  std::unique_ptr<AttemptFolder> folder(new AttemptFolder);
+  folder->path_ = path;
+  ASSIGN_OR_RETURN(folder->folder_, Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+  ASSIGN_OR_RETURN(const std::string stored, folder->Read(kStartFile));
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(stored, absl::MaxSplits('\n', 1));
+  folder->boot_id_ = parts.first;
+  if (!folder->start_.ParseFromString(parts.second) || folder->start_.attempt_id() == 0) {
+    return absl::NotFoundError("a power failure cut its record short");
+  }
+  RETURN_IF_ERROR(folder->OpenFiles());
+  return folder;
+}
+
+absl::Status AttemptFolder::OpenFiles() {
+  ASSIGN_OR_RETURN(log_, OpenOrRenew(folder_, supervisor::kLogFile));
+  ASSIGN_OR_RETURN(report_, OpenOrRenew(folder_, kReportFile));
+  ASSIGN_OR_RETURN(status_, OpenOrRenew(folder_, supervisor::kStatusFile));
+  ASSIGN_OR_RETURN(control_, OpenOrRenew(folder_, supervisor::kControlFile, S_IFIFO));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> AttemptFolder::Read(const char* name) const {
+  ASSIGN_OR_RETURN(const Fd file, OpenOwn(folder_, name, O_RDONLY));
+  return ReadAt(file, 0, std::min<int64_t>(SizeOf(file), limits::kMessageBytes));
+}
+
+absl::Status AttemptFolder::GiveTo(Owner owner, bool all) const {
+  for (const Fd* file : {&report_, &log_, &status_, &control_}) {
+    if ((all || file == &report_) && fchown(file->get(), owner.uid, owner.gid) != 0) {
+      return ErrnoError("cannot run a task as another user, which needs a root agent");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void AttemptFolder::Note(absl::string_view text) const {
+  const int64_t size = SizeOf(log_);
+  const bool mid_line = size > 0 && ReadAt(log_, size - 1, 1).value_or("") != "\n";
+  WriteAll(log_.get(), absl::StrCat(mid_line ? "\n" : "", "[drover] ", text, "\n")).IgnoreError();
+}
+
+void AttemptFolder::Order(char order) const { WriteAll(control_.get(), {&order, 1}).IgnoreError(); }
+
+std::optional<pid_t> AttemptFolder::Supervisor() const {
+  const std::string status = ReadAt(status_, 0, 16).value_or("");
+  if (status.empty()) return std::nullopt;
+  pid_t pid = 0;
+  return absl::SimpleAtoi(status.substr(0, status.find('\n')), &pid) ? pid : 0;
+}
+
+std::optional<v1::Exit> AttemptFolder::SupervisorsExit() const {
+  static const RE2 kStatus(R"(\d+\n(\S+) (\d{1,3}) ([01]) (.*)\n)", RE2::Latin1);
+  std::string kind;
+  int number = 0;
+  int stopped = 0;
+  std::string message;
+  if (!RE2::FullMatch(ReadAt(status_, 0, 4096).value_or(""), kStatus, &kind, &number, &stopped,
+                      &message)) {
+    return std::nullopt;
+  }
+  v1::Exit exit = MakeExit(v1::EXIT_REASON_START_FAILED, message, number);
+  if (kind == supervisor::kSignaled) exit = ExitBySignal(number);
+  if (kind == supervisor::kNotFound) {
+    exit = MakeExit(v1::EXIT_REASON_COMMAND_NOT_FOUND, "command not found: " + message, number);
+  }
+  if (kind == supervisor::kExited) {
+    exit =
+        MakeExit(v1::EXIT_REASON_EXITED,
+                 absl::StrCat("exited with code ", number,
+                              number == 127 ? ", which from a shell means command not found" : ""),
+                 number);
+  }
+  if (stopped == 1) {
+    exit.set_reason(v1::EXIT_REASON_STOPPED);
+    exit.set_message(exit.message().empty() ? "stopped before it started"
+                                            : "stopped; " + exit.message());
+  }
+  return exit;
+}
+
+absl::StatusOr<Fd> AttemptFolder::ReopenStatus() const { return Open(PathOfFd(status_), O_RDONLY); }
+
+std::optional<v1::Exit> AttemptFolder::ReadExit() const {
+  v1::Exit exit;
+  if (!exit.ParseFromString(Read(kExitFile).value_or("")) ||
+      exit.reason() == v1::EXIT_REASON_UNSPECIFIED) {
+    return std::nullopt;
+  }
+  return exit;
+}
+
+absl::Status AttemptFolder::WriteExit(const v1::Exit& exit) const {
+  return ReplaceFile(path_ / kExitFile, exit.SerializeAsString(), /*sync=*/false);
+}
+
+AttemptFolder::Progress AttemptFolder::ReadProgress() const {
+  Progress progress;
+  RE2::FullMatch(Read(kProgressFile).value_or(""), R"((\d+) (\d+) (\d+) *)", &progress.log,
+                 &progress.report, &progress.warned);
+  return progress;
+}
+
+absl::Status AttemptFolder::WriteProgress(const Progress& progress, bool sync) const {
+  // One short write in place: replacing a file by renaming makes ext4 flush it.
+  std::string text = absl::StrCat(progress.log, " ", progress.report, " ", progress.warned);
+  text.resize(64, ' ');
+  ASSIGN_OR_RETURN(const Fd file, OpenOwn(folder_, kProgressFile, O_WRONLY | O_CREAT));
+  RETURN_IF_ERROR(WriteAll(file.get(), text));
+  return sync && fdatasync(file.get()) != 0 ? ErrnoError("cannot sync") : absl::OkStatus();
+}
+
+void AttemptFolder::Forget() const { unlinkat(folder_.get(), kStartFile, 0); }
+
+v1::Exit MakeExit(v1::ExitReason reason, absl::string_view message, int code) {
+  v1::Exit exit;
+  exit.set_reason(reason);
+  exit.set_code(code);
+  exit.set_message(ToText(message.substr(0, 2000)));
+  return exit;
+}
+
+v1::Exit ExitBySignal(int signal) {
+  const char* name = sigabbrev_np(signal);
+  v1::Exit exit = MakeExit(v1::EXIT_REASON_SIGNALED,
+                           absl::StrCat("killed by signal ", signal,
+                                        name == nullptr ? "" : absl::StrCat(" (SIG", name, ")")),
+                           128 + signal);
+  exit.set_signal(signal);
+  return exit;
+}
+
+std::string PathOfFd(const Fd& fd) { return absl::StrCat("/proc/self/fd/", fd.get()); }
+
+}  // namespace drover::agent

@@ -1,0 +1,174 @@
+#include "agent/runtime/process_runtime.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <spdlog/spdlog.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "agent/runtime/cgroups.h"
+#include "agent/supervisor/protocol.h"
+#include "common/process.h"
+#include "common/status.h"
+
+namespace drover::agent {
+namespace {
+
+// What makes the host's programs work. The rest of the agent's environment may hold secrets.
+constexpr std::array kInherited = {
+    "PATH",       "HOME",        "USER",        "LOGNAME", "SHELL",
+    "LANG",       "LC_ALL",      "TZ",          "TMPDIR",  "LD_LIBRARY_PATH",
+    "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX"};
+
+void AddHostVariables(const Task& task, std::map<std::string, std::string>& variables) {
+  if (const std::optional<Owner> user = task.OtherUser()) {
+    passwd entry{};
+    passwd* found = nullptr;
+    std::array<char, 4096> buffer{};
+    getpwuid_r(user->uid, &entry, buffer.data(), buffer.size(), &found);
+    variables.emplace(
+        "HOME", found != nullptr ? entry.pw_dir : task.folder.path() / AttemptFolder::kWorkFolder);
+    for (const char* name : {"USER", "LOGNAME"}) {
+      variables.emplace(name, found != nullptr ? entry.pw_name : absl::StrCat(user->uid));
+    }
+  }
+  for (const char* name : kInherited) {
+    if (const char* value = getenv(name)) variables.emplace(name, value);
+  }
+}
+
+void AddGpuVariables(const Task& task, bool devices_limited,
+                     std::map<std::string, std::string>& variables) {
+  if (task.gpus.empty() && task.other_gpus.empty()) return;
+  const std::string kind = (task.gpus.empty() ? task.other_gpus : task.gpus).front().kind();
+  const std::string uuids = UuidsOf(task, kind);
+  if (kind == "cuda") {
+    variables["CUDA_VISIBLE_DEVICES"] = uuids;
+  } else if (!absl::StrContains(uuids, "PCI-")) {
+    variables["ROCR_VISIBLE_DEVICES"] = uuids;
+  } else if (!devices_limited) {
+    // Cards without an identifier go by number. Under a limit, ROCm numbers only those it can open.
+    variables["ROCR_VISIBLE_DEVICES"] = absl::StrJoin(
+        task.gpus, ",",
+        [](std::string* out, const v1::Device& gpu) { absl::StrAppend(out, gpu.index()); });
+  }
+}
+
+std::vector<dev_t> DeviceNumbers(const std::vector<v1::Device>& gpus) {
+  std::vector<dev_t> numbers;
+  for (const v1::Device& gpu : gpus) {
+    for (const std::string& file : gpu.files()) {
+      if (struct stat info{}; stat(file.c_str(), &info) == 0 && S_ISCHR(info.st_mode)) {
+        numbers.push_back(info.st_rdev);
+      }
+    }
+  }
+  return numbers;
+}
+
+absl::Status AddMounts(const Task& task, std::vector<std::string>& arguments) {
+  for (const v1::Mount& mount : task.start().container().mounts()) {
+    const fs::path given = fs::path(mount.container_path()).lexically_normal();
+    const fs::path target = task.folder.path() / AttemptFolder::kWorkFolder / given;
+    // The host's files are there already.
+    if (!mount.read_only() && target / "" == fs::path(mount.host_path()).lexically_normal() / "")
+      continue;
+    if (given.is_relative()) {
+      RETURN_IF_ERROR(
+          OpenFolderBeneath(task.folder.fd(), AttemptFolder::kWorkFolder / given, true).status());
+    }
+    arguments.insert(arguments.end(),
+                     {"--mount", mount.host_path(), target, mount.read_only() ? "ro" : "rw"});
+  }
+  return absl::OkStatus();
+}
+
+class ProcessRuntime : public Runtime {
+ public:
+  ProcessRuntime() : cgroups_(ReadFile("/proc/self/mounts").value_or("")) {
+    if (const std::vector<std::string> missing = cgroups_.Unenforceable(); !missing.empty()) {
+      spdlog::warn(
+          "this agent may not use the cgroups for {} limits, so it counts them for tasks "
+          "without an image but does not enforce them",
+          absl::StrJoin(missing, ", "));
+    }
+  }
+
+  absl::Status Check() override { return absl::OkStatus(); }
+
+  v1::Exit Run(const Task& task) override {
+    const absl::StatusOr<pid_t> child = StartOnce(task);
+    if (!child.ok()) return MakeExit(v1::EXIT_REASON_START_FAILED, child.status().message());
+    task.on_started();
+    // A supervisor from an earlier agent is no child of this one, but its lock works the same.
+    if (const absl::StatusOr<Fd> status = task.folder.ReopenStatus(); status.ok()) {
+      TEMP_FAILURE_RETRY(flock(status->get(), LOCK_SH));
+    }
+    if (*child > 0) TEMP_FAILURE_RETRY(waitpid(*child, nullptr, 0));
+    const std::optional<v1::Exit> exit = task.folder.SupervisorsExit();
+    if (!exit && !task.folder.Supervisor()) {
+      return MakeExit(v1::EXIT_REASON_START_FAILED,
+                      "its supervisor could not write to the node's disk");
+    }
+    if (!exit)
+      return MakeExit(v1::EXIT_REASON_LOST, "its supervisor was killed, or its node rebooted");
+    return exit->code() != 0 && cgroups_.RanOutOfMemory(task.name) ? OutOfMemory(task, *exit)
+                                                                   : *exit;
+  }
+
+  void Kill(const Task& task) override {
+    task.folder.Order(supervisor::kKill);
+    // The task may have stopped its supervisor. While the lock is held, the identifier is its own.
+    const absl::StatusOr<Fd> status = task.folder.ReopenStatus();
+    const pid_t pid = task.folder.Supervisor().value_or(0);
+    if (pid > 0 && status.ok() && flock(status->get(), LOCK_SH | LOCK_NB) != 0) kill(pid, SIGCONT);
+  }
+
+  void Clean(const Task& task) override { cgroups_.Destroy(task.name); }
+
+ private:
+  // Returns the new supervisor, or zero if there is or was one already.
+  absl::StatusOr<pid_t> StartOnce(const Task& task) const {
+    ASSIGN_OR_RETURN(const Fd lock, task.folder.ReopenStatus());
+    if (task.folder.Supervisor() || flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return 0;
+    const v1::Container& container = task.start().container();
+    if (!container.drop_capabilities().empty()) return Invalid("drop_capabilities needs an image");
+
+    Spawn spawn = {
+        .arguments = {task.supervisor, task.folder.path(), absl::StrCat(task.spool_bytes),
+                      "--chdir", task.folder.path() / AttemptFolder::kWorkFolder},
+        .environment = VariablesOf(task, HostPaths(task)),
+        .descriptors = {{supervisor::kLockFd, lock.get()}}};
+    AddHostVariables(task, spawn.environment);
+    AddGpuVariables(task, cgroups_.limits_devices(), spawn.environment);
+    std::vector<std::string>& arguments = spawn.arguments;
+    RETURN_IF_ERROR(AddMounts(task, arguments));
+    if (const std::optional<Owner> user = task.OtherUser()) {
+      RETURN_IF_ERROR(task.folder.GiveTo(*user, /*all=*/false));
+      arguments.insert(arguments.end(),
+                       {"--user", absl::StrCat(user->uid), absl::StrCat(user->gid)});
+    }
+    ASSIGN_OR_RETURN(
+        const std::vector<std::string> joins,
+        cgroups_.Create(task.name, task.start().resources(), DeviceNumbers(task.other_gpus)));
+    arguments.insert(arguments.end(), joins.begin(), joins.end());
+    arguments.emplace_back("--");
+    arguments.insert(arguments.end(), container.command().begin(), container.command().end());
+    return StartProcess(spawn);
+  }
+
+  Cgroups cgroups_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runtime> MakeProcessRuntime() { return std::make_unique<ProcessRuntime>(); }
+
+}  // namespace drover::agent

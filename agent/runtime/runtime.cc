@@ -1,0 +1,58 @@
+#include "agent/runtime/runtime.h"
+
+#include <absl/strings/str_cat.h>
+#include <unistd.h>
+
+#include "common/quantity.h"
+
+namespace drover::agent {
+
+std::optional<Owner> Task::OtherUser() const {
+  const v1::UnixUser& user = start().container().user();
+  if (!start().container().has_user() || (user.uid() == geteuid() && user.gid() == getegid())) {
+    return std::nullopt;
+  }
+  return Owner{user.uid(), user.gid()};
+}
+
+TaskPaths HostPaths(const Task& task) {
+  const v1::Start& start = task.start();
+  return {task.folder.path() / AttemptFolder::kReportFile,
+          fs::path(start.checkpoint_storage().host_path()) / start.checkpoint_folder(),
+          fs::path(start.resume_from().host_path()) / start.resume_from().folder()};
+}
+
+std::map<std::string, std::string> VariablesOf(const Task& task, const TaskPaths& paths) {
+  const v1::Start& start = task.start();
+  const auto& given = start.container().environment();
+  std::map<std::string, std::string> variables(given.begin(), given.end());
+  // Output goes to a pipe, where Python would otherwise hold it back.
+  variables.emplace("PYTHONUNBUFFERED", "1");
+  variables["DROVER_REPORT"] = paths.report;
+  if (start.has_checkpoint_storage()) variables["DROVER_CHECKPOINT_DIR"] = paths.checkpoints;
+  if (start.has_resume_from()) {
+    variables["DROVER_LATEST_CHECKPOINT"] = paths.resume_parent / start.resume_from().name();
+  }
+  return variables;
+}
+
+std::string UuidsOf(const Task& task, const std::string& kind) {
+  std::string uuids;
+  for (const v1::Device& gpu : task.gpus) {
+    if (gpu.kind() == kind) absl::StrAppend(&uuids, uuids.empty() ? "" : ",", gpu.uuid());
+  }
+  return uuids;
+}
+
+v1::Exit StoppedEarly() { return MakeExit(v1::EXIT_REASON_STOPPED, "stopped before it started"); }
+
+v1::Exit OutOfMemory(const Task& task, v1::Exit exit) {
+  if (exit.code() == 0 || exit.reason() == v1::EXIT_REASON_STOPPED) return exit;
+  const int64_t limit = task.start().resources().memory_bytes();
+  exit.set_reason(v1::EXIT_REASON_OUT_OF_MEMORY);
+  exit.set_message(limit > 0 ? "out of memory: its limit is " + FormatBytes(limit)
+                             : "out of memory: the node had none left");
+  return exit;
+}
+
+}  // namespace drover::agent

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/runtime/attempt_folder.h"
+
+namespace drover::agent {
+
+// An attempt as a runtime sees it.
+struct Task {
+  const v1::Start& start() const { return folder.start(); }
+  // Who the task runs as, if that is not the agent's own user.
+  std::optional<Owner> OtherUser() const;
+
+  const AttemptFolder& folder;
+  // Unique on the host, for its container or cgroups.
+  std::string name;
+  // The GPUs that it holds, and all the others on the node.
+  std::vector<v1::Device> gpus;
+  std::vector<v1::Device> other_gpus;
+  fs::path supervisor;
+  int64_t spool_bytes;
+  // Set once the attempt has been asked to stop. Lengthy preparation then gives up.
+  const std::atomic<bool>& stopping;
+  std::function<void()> on_started;
+};
+
+// Runs tasks, each under a supervisor that outlives the agent. Calls block, and are thread-safe.
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+
+  // Why it cannot run tasks now, if it cannot.
+  virtual absl::Status Check() = 0;
+  // Starts the task unless that has ever happened, and waits for its end.
+  virtual v1::Exit Run(const Task& task) = 0;
+  // Ends a task that is past its grace period, even one that interferes with its supervisor.
+  virtual void Kill(const Task& task) = 0;
+  // Removes whatever is left of the task outside its folder. Afterwards its devices are free.
+  virtual void Clean(const Task& task) = 0;
+};
+
+// Where a task finds its files.
+struct TaskPaths {
+  fs::path report;
+  fs::path checkpoints;
+  // The folder that holds the checkpoint to resume from.
+  fs::path resume_parent;
+};
+TaskPaths HostPaths(const Task& task);
+
+// The job's variables with those that name the paths.
+std::map<std::string, std::string> VariablesOf(const Task& task, const TaskPaths& paths);
+
+// Comma-separated, for those of the task's GPUs that are of this kind.
+std::string UuidsOf(const Task& task, const std::string& kind);
+
+v1::Exit StoppedEarly();
+// Turns a failure into the news that the kernel killed a process for lack of memory.
+v1::Exit OutOfMemory(const Task& task, v1::Exit exit);
+
+}  // namespace drover::agent

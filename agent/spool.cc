@@ -1,0 +1,127 @@
+#include "agent/spool.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/checkpoint_storage.h"
+#include "agent/report_line.h"
+#include "common/limits.h"
+#include "common/quantity.h"
+#include "common/text.h"
+
+namespace drover::agent {
+namespace {
+
+constexpr int kMostWarnings = 100;
+constexpr int64_t kFreeEvery = limits::kMiB;
+
+// Up to `most` bytes from `offset`, of a file that is `size` long.
+std::string Slice(const Fd& file, int64_t size, int64_t offset, size_t most) {
+  if (size <= offset) return "";
+  return ReadAt(file, offset, std::min<size_t>(size - offset, most)).value_or("");
+}
+
+// The last acknowledged byte stays, because it tells whether a line has ended.
+void Free(const Fd& file, int64_t acknowledged) {
+  fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, acknowledged - 1);
+}
+
+}  // namespace
+
+Spool::Spool(const AttemptFolder& folder)
+    : folder_(folder), acknowledged_(folder.ReadProgress()), read_(acknowledged_) {}
+
+bool Spool::Read(bool ended, v1::Report& report) {
+  // The entries come first, because their warnings go into the log.
+  const bool all_entries = ReadEntries(ended, report);
+  report.set_log_offset(acknowledged_.log);
+  report.set_log(Slice(folder_.log(), lseek(folder_.log().get(), 0, SEEK_END), acknowledged_.log,
+                       limits::kChunkBytes));
+  read_.log = acknowledged_.log + std::ssize(report.log());
+  return all_entries && report.log().size() < limits::kChunkBytes;
+}
+
+void Spool::Acknowledge() {
+  if (read_.log == acknowledged_.log && read_.report == acknowledged_.report) return;
+  acknowledged_ = read_;
+  const bool frees =
+      read_.log - freed_.log >= kFreeEvery || read_.report - freed_.report >= 16 * kFreeEvery;
+  // Losing this record only means sending something twice. But it must be safe before anything is
+  // freed, or the next agent would send the holes.
+  if (!folder_.WriteProgress(acknowledged_, /*sync=*/frees).ok() || !frees) return;
+  Free(folder_.log(), freed_.log = read_.log);
+  if (read_.report - freed_.report >= 16 * kFreeEvery)
+    Free(folder_.report(), freed_.report = read_.report);
+}
+
+bool Spool::ReadEntries(bool ended, v1::Report& report) {
+  const int64_t size = lseek(folder_.report().get(), 0, SEEK_END);
+  CheckReportFile(size, ended);
+  int64_t& offset = read_.report = acknowledged_.report;
+  const std::string window = Slice(folder_.report(), size, offset, limits::kReportLineBytes + 1);
+  const bool whole = window.size() <= limits::kReportLineBytes;
+  // In the middle of a line that was too long.
+  bool skipping =
+      offset > 0 && !window.empty() && Slice(folder_.report(), size, offset - 1, 1) != "\n";
+
+  for (absl::string_view rest = window; !rest.empty(); skipping = false) {
+    size_t length = rest.find('\n') + 1;
+    if (length == 0 && !whole && rest.size() == window.size()) {
+      if (!skipping) {
+        Warn(offset + 1,
+             {absl::StrCat("it is longer than ", FormatBytes(limits::kReportLineBytes))}, rest);
+      }
+      skipping = true;
+    } else if (length == 0 && !(ended && whole)) {
+      break;
+    }
+    if (length == 0) length = rest.size();
+    offset += static_cast<int64_t>(length);
+    if (!skipping) TakeLine(rest.substr(0, length), offset, report);
+    rest.remove_prefix(length);
+  }
+  return whole;
+}
+
+void Spool::TakeLine(absl::string_view line, int64_t end, v1::Report& report) {
+  std::vector<std::string> problems;
+  if (std::optional<v1::ReportEntry> entry = ParseReportLine(line, problems)) {
+    if (!entry->checkpoint().empty()) {
+      if (const absl::Status found = CheckCheckpoint(folder_.start(), entry->checkpoint());
+          !found.ok()) {
+        problems.emplace_back(found.message());
+        entry->clear_checkpoint();
+      }
+    }
+    entry->set_offset(end);
+    *report.add_entries() = *std::move(entry);
+  }
+  Warn(end, problems, line);
+}
+
+void Spool::Warn(int64_t offset, const std::vector<std::string>& problems, absl::string_view line) {
+  if (problems.empty() || offset <= read_.warned || warnings_ >= kMostWarnings) return;
+  for (const std::string& problem : problems) {
+    folder_.Note(absl::StrCat("warning: DROVER_REPORT: ", problem, ", in the line ",
+                              Quote(absl::StripSuffix(line, "\n"))));
+    if (++warnings_ < kMostWarnings) continue;
+    folder_.Note("warning: DROVER_REPORT: further problems are not shown");
+    break;
+  }
+  read_.warned = acknowledged_.warned = offset;
+  folder_.WriteProgress(acknowledged_, /*sync=*/false).IgnoreError();
+}
+
+void Spool::CheckReportFile(int64_t size, bool ended) {
+  struct stat info {};
+  const bool replaced = ended && fstat(folder_.report().get(), &info) == 0 && info.st_nlink == 0;
+  if (noted_tampering_ || (size >= acknowledged_.report && !replaced)) return;
+  noted_tampering_ = true;
+  folder_.Note(
+      "warning: DROVER_REPORT was truncated or replaced, and reports were lost; only append to it");
+}
+
+}  // namespace drover::agent

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "agent/runtime/attempt_folder.h"
+
+namespace drover::agent {
+
+// Reads an attempt's log and report file for the master. What has not been acknowledged is read
+// again, also by the next agent, and disk space is given back for what has. Not thread-safe.
+class Spool {
+ public:
+  explicit Spool(const AttemptFolder& folder);
+
+  // Fills in what follows the acknowledged part, as much as fits one report. With `ended`, a last
+  // line without a newline counts. Returns whether that was everything there is.
+  bool Read(bool ended, v1::Report& report);
+  // The master has what the last Read gave.
+  void Acknowledge();
+
+ private:
+  bool ReadEntries(bool ended, v1::Report& report);
+  void TakeLine(absl::string_view line, int64_t end, v1::Report& report);
+  // Each problem is noted once, however often its line is read.
+  void Warn(int64_t offset, const std::vector<std::string>& problems, absl::string_view line);
+  void CheckReportFile(int64_t size, bool ended);
+
+  const AttemptFolder& folder_;
+  AttemptFolder::Progress acknowledged_;
+  AttemptFolder::Progress read_;
+  // Disk space has been given back up to here.
+  AttemptFolder::Progress freed_;
+  int warnings_ = 0;
+  bool noted_tampering_ = false;
+};
+
+}  // namespace drover::agent

@@ -1,0 +1,139 @@
+#include "agent/supervisor/child.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/sched.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+
+namespace drover::supervisor {
+namespace {
+
+// Runs in the new process, up to the exec. A failure goes back through `report`, with a first
+// byte that says whether the command was missing.
+class Launcher {
+ public:
+  Launcher(const Command& command, int report) : command_(command), report_(report) {}
+
+  [[noreturn]] void Exec(int output, bool in_cgroup) const {
+    setsid();
+    for (const std::string& file : command_.cgroups_to_join) Join(file);
+    if (!in_cgroup) Join(command_.cgroup_to_start_in + "/cgroup.procs");
+    if (!command_.mounts.empty()) Mount();
+    if (!command_.folder.empty())
+      Require(chdir(command_.folder.c_str()), "enter " + command_.folder);
+    if (command_.user) {
+      // Opening /dev/stdout anew needs the pipe's permission.
+      Require(fchown(output, command_.user->first, command_.user->second), "change user");
+      Require(setgroups(0, nullptr), "change user");
+      Require(setgid(command_.user->second), "change group");
+      Require(setuid(command_.user->first), "change user");
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // After the change of user, which would clear it.
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    execvp(command_.argv[0], command_.argv);
+    const bool missing = errno == ENOENT;
+    Fail(std::string("run ") + command_.argv[0], missing);
+  }
+
+ private:
+  [[noreturn]] void Fail(const std::string& what, bool missing = false) const {
+    const char* cause = strerror(errno);
+    const std::string text =
+        (missing ? "Mcannot " : "-cannot ") + what.substr(0, 1000) + ": " + cause;
+    _exit(write(report_, text.data(), text.size()) < 0 ? 125 : 126);
+  }
+
+  void Require(ssize_t result, const std::string& what) const {
+    if (result < 0) Fail(what);
+  }
+
+  void Join(const std::string& file) const {
+    const int fd = open(file.c_str(), O_WRONLY | O_CLOEXEC);
+    Require(fd < 0 ? -1 : write(fd, "0", 1), "join " + file);
+  }
+
+  void Mount() const {
+    Require(unshare(CLONE_NEWNS), "make bind mounts, which without an image need a root agent");
+    Require(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make mounts private");
+    for (const auto& [from, to, read_only] : command_.mounts) {
+      std::string what = "mount " + from;
+      what += " on " + to + " (without an image, both must exist on the host)";
+      Require(mount(from.c_str(), to.c_str(), nullptr, MS_BIND | MS_REC, nullptr), what);
+      if (read_only)
+        Require(mount(nullptr, to.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY, nullptr),
+                what);
+    }
+  }
+
+  const Command& command_;
+  int report_;
+};
+
+// Like fork. Moving into a cgroup afterwards waits for an RCU grace period, many milliseconds.
+pid_t ForkInto(const std::string& cgroup) {
+  const int folder = open(cgroup.c_str(), O_PATH | O_CLOEXEC);
+  clone_args arguments = {.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD};
+  arguments.cgroup = folder;
+  return static_cast<pid_t>(syscall(SYS_clone3, &arguments, sizeof arguments));
+}
+
+pid_t ParentOf(const char* pid) {
+  std::array<char, 512> stat{};
+  const int fd = open((std::string("/proc/") + pid + "/stat").c_str(), O_RDONLY | O_CLOEXEC);
+  const bool read_it = read(fd, stat.data(), stat.size() - 1) > 0;
+  close(fd);
+  // "PID (NAME) STATE PARENT ...", where the name may hold anything.
+  const char* name_end = read_it ? strrchr(stat.data(), ')') : nullptr;
+  return name_end == nullptr ? 0 : static_cast<pid_t>(strtol(name_end + 4, nullptr, 10));
+}
+
+}  // namespace
+
+Child StartChild(const Command& command, int output) {
+  std::array<int, 2> report{};
+  if (pipe2(report.data(), O_CLOEXEC) != 0) return {.failure = strerror(errno)};
+  pid_t pid = command.cgroup_to_start_in.empty() ? -1 : ForkInto(command.cgroup_to_start_in);
+  const bool in_cgroup = pid >= 0 || command.cgroup_to_start_in.empty();
+  if (pid < 0) pid = fork();  // Also for kernels before 5.7.
+  if (pid < 0) return {.failure = std::string("cannot fork: ") + strerror(errno)};
+  if (pid == 0) Launcher(command, report[1]).Exec(output, in_cgroup);
+
+  close(report[1]);
+  std::array<char, 2048> text{};
+  if (read(report[0], text.data(), text.size() - 1) <= 0) return {.pid = pid};
+  return {.not_found = text[0] == 'M', .failure = &text[1]};
+}
+
+void KillDescendants() {
+  // An unreaped child keeps its identifier, so the signal cannot reach a stranger.
+  for (pid_t reaped = 0; (reaped = waitpid(-1, nullptr, WNOHANG)) >= 0;) {
+    if (reaped > 0) continue;
+    DIR* processes = opendir("/proc");
+    if (processes == nullptr) return;
+    while (const dirent* entry = readdir(processes)) {
+      const auto pid = static_cast<pid_t>(strtol(entry->d_name, nullptr, 10));
+      if (pid > 0 && ParentOf(entry->d_name) == getpid()) kill(pid, SIGKILL);
+    }
+    closedir(processes);
+    usleep(1000);
+  }
+}
+
+}  // namespace drover::supervisor

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace drover::supervisor {
+
+struct Command {
+  struct Mount {
+    std::string from;
+    std::string to;
+    bool read_only;
+  };
+
+  // Ends with a null pointer.
+  char** argv = nullptr;
+  std::vector<std::string> cgroups_to_join;
+  std::string cgroup_to_start_in;
+  std::vector<Mount> mounts;
+  std::string folder;
+  std::optional<std::pair<uid_t, gid_t>> user;
+};
+
+struct Child {
+  // Also its process group. Negative if the command did not start.
+  pid_t pid = -1;
+  bool not_found = false;
+  std::string failure;
+};
+
+// Starts the command in a session of its own, writing to `output`.
+Child StartChild(const Command& command, int output);
+
+// Kills and reaps every descendant. They all come to this process, which is their subreaper.
+void KillDescendants();
+
+}  // namespace drover::supervisor
