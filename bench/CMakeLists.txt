@@ -1,0 +1,1 @@
+drover_program(drover-bench SOURCES main.cc DEPENDS drover_cli)

@@ -1,0 +1,64 @@
+// drover why, pause, resume, kill and set.
+
+#include <absl/strings/str_split.h>
+
+#include "cli/json_output.h"
+#include "cli/shared.h"
+
+namespace drover::cli {
+
+Outcome Why(const Globals& globals, const std::string& reference) {
+  ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
+  ASSIGN_OR_RETURN(const std::string explanation, target.client->Explain(reference));
+  if (globals.json()) {
+    PrintJson({{"ref", target.reference.ToString()}, {"explanation", explanation}});
+    return 0;
+  }
+  for (const absl::string_view line : absl::StrSplit(explanation, '\n'))
+    std::cout << Printable(line) << '\n';
+  return 0;
+}
+
+Outcome Control(const Globals& globals, const std::string& verb,
+                const std::vector<std::string>& references) {
+  for (const std::string& reference : references)
+    RETURN_IF_ERROR(Reference::Parse(reference).status());
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  v1::ControlRequest request;
+  request.set_action(verb == "pause"    ? v1::ACTION_PAUSE
+                     : verb == "resume" ? v1::ACTION_RESUME
+                                        : v1::ACTION_CANCEL);
+  nlohmann::ordered_json results = nlohmann::ordered_json::array();
+  int code = 0;
+  for (const std::string& reference : references) {
+    request.set_reference(reference);
+    const absl::StatusOr<v1::ControlResponse> response =
+        client->Call(&Client::Stub::Control, request);
+    if (absl::IsNotFound(response.status()) || absl::IsFailedPrecondition(response.status())) {
+      std::cerr << "drover: " << response.status().message() << '\n';
+      code = 1;
+      continue;
+    }
+    RETURN_IF_ERROR(response.status());
+    results.push_back({{"ref", reference}, {"phase", PhaseName(response->phase())}});
+    if (!globals.json()) std::cout << reference << " " << PhaseName(response->phase()) << '\n';
+  }
+  if (globals.json()) PrintJson(results);
+  return code;
+}
+
+Outcome Set(const Globals& globals, const std::string& reference, std::optional<int> priority,
+            std::optional<double> weight) {
+  if (!priority && !weight) return Invalid("give --priority or --weight");
+  ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
+  v1::UpdateRequest request;
+  request.set_reference(reference);
+  if (priority) request.set_priority(*priority);
+  if (weight) request.set_weight(*weight);
+  ASSIGN_OR_RETURN(const v1::UpdateResponse response,
+                   target.client->Call(&Client::Stub::Update, request));
+  PrintWarnings(response.warnings());
+  return 0;
+}
+
+}  // namespace drover::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <google/protobuf/message.h>
+#include <nlohmann/json.hpp>
+
+namespace drover::cli {
+
+// A message for `-o json`, under its field names. Unlike protobuf's own JSON it suits scripts:
+// integers are numbers, an enum's value is a word such as "running", a field named *_json is
+// inlined, what is not set is null, and jobs and experiments have their `ref`.
+nlohmann::ordered_json ToJson(const google::protobuf::Message& message);
+
+void PrintJson(const nlohmann::ordered_json& value);
+
+// Prints one array, element by element, so that a long list is never held in memory.
+class JsonArrayPrinter {
+ public:
+  void Add(const google::protobuf::Message& message);
+  void Finish() const;
+
+ private:
+  bool empty_ = true;
+};
+
+}  // namespace drover::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/file.h"
+#include "common/process.h"
+
+namespace drover::cli::local {
+
+// A background process of a local cluster.
+struct Daemon {
+  // Its identifier, if it is running. An identifier in a file may be anybody's by now, so this
+  // also checks the process's name and working folder.
+  std::optional<pid_t> Find() const;
+  bool Is(pid_t pid) const;
+
+  // Starts it with its output appended to the log.
+  absl::StatusOr<pid_t> Start(Spawn spawn) const;
+  // Sends `signal`, and SIGKILL if that is not enough. Returns when the process has gone.
+  void Stop(int signal) const;
+  // An error that quotes the end of the log.
+  absl::Status Failure(const std::string& what) const;
+
+  // As in /proc/PID/comm.
+  std::string program;
+  fs::path folder;
+  fs::path pid_file;
+  fs::path log_file;
+};
+
+// How to run one of the programs beside this one. It gets this process's environment, without the
+// DROVER_* and PG* variables, which would override the cluster's settings.
+Spawn SpawnOf(const std::string& program, const std::vector<std::string>& flags,
+              const fs::path& folder);
+
+// Runs a program to its end. Returns its standard output, or an error with its standard error.
+absl::StatusOr<std::string> RunToEnd(Spawn spawn);
+
+}  // namespace drover::cli::local

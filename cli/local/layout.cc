@@ -1,0 +1,210 @@
+#include "cli/local/layout.h"
+
+#include <absl/strings/str_join.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <iostream>
+#include <random>
+
+#include "agent/devices/discovery.h"
+#include "cli/local/postgres.h"
+#include "common/config/settings.h"
+#include "common/limits.h"
+#include "common/status.h"
+#include "master/config/master_schema.h"
+
+namespace drover::cli::local {
+namespace {
+
+absl::StatusOr<Json> ReadWithSchema(const fs::path& path, const Schema& schema,
+                                    bool show_warnings) {
+  Diagnostics diagnostics;
+  ASSIGN_OR_RETURN(const Node root, ReadSettingsFile(path, diagnostics));
+  const Cursor cursor(root, diagnostics, /*lenient=*/true);
+  Json value = schema.Read(cursor);
+  if (show_warnings) {
+    for (const std::string& warning : diagnostics.warnings()) std::cerr << warning << '\n';
+  }
+  RETURN_IF_ERROR(diagnostics.status());
+  return value;
+}
+
+absl::StatusOr<Settings> ReadStored(const Layout& layout) {
+  if (!Exists(layout.settings_file())) return Settings();
+  const Schema number = Schema::Integer().Min(0).Max(65535);
+  ASSIGN_OR_RETURN(const Json stored,
+                   ReadWithSchema(layout.settings_file(),
+                                  Schema::Object({{"agents", number.Required()},
+                                                  {"slots", number},
+                                                  {"port", number.Required()},
+                                                  {"grpc_port", number.Required()}}),
+                                  true));
+  Settings settings = {
+      .agents = stored["agents"], .http_port = stored["port"], .grpc_port = stored["grpc_port"]};
+  if (stored.contains("slots")) settings.slots = stored["slots"].get<int>();
+  return settings;
+}
+
+absl::Status Store(const Layout& layout, const Settings& settings) {
+  Json stored = {
+      {"agents", settings.agents}, {"port", settings.http_port}, {"grpc_port", settings.grpc_port}};
+  if (settings.slots) stored["slots"] = *settings.slots;
+  return ReplaceFile(layout.settings_file(), ToYaml(stored));
+}
+
+// Agents join the pools in turn, beginning with the default compute pool.
+std::string PoolOfAgent(const Json& master, int number) {
+  std::vector<std::string> names;
+  for (const Json& pool : master["resource_pools"]) names.push_back(pool["pool_name"]);
+  const std::string first = master["resource_manager"].value("default_compute_resource_pool", "");
+  std::ranges::stable_partition(names, [&](const std::string& name) { return name == first; });
+  return names.at((number - 1) % names.size());
+}
+
+// Agents on one machine divide its GPUs, so that none has two holders.
+absl::Status AssignSlots(const Settings& settings, int number, Json& agent) {
+  if (settings.slots) {
+    agent["slot_type"] = *settings.slots == 0 ? "none" : "cpu";
+    if (*settings.slots > 0) agent["cpu_slots"] = *settings.slots;
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const agent::Inventory inventory, agent::Discover({}));
+  std::vector<std::string> own;
+  for (size_t i = number - 1; i < inventory.gpus.size(); i += settings.agents)
+    own.push_back(inventory.gpus[i].uuid());
+  if (!own.empty()) agent["visible_gpus"] = absl::StrJoin(own, ",");
+  if (own.empty() && !inventory.gpus.empty()) agent["slot_type"] = "none";
+  return absl::OkStatus();
+}
+
+absl::Status WriteAgentFile(const Layout& layout, const Settings& settings, int number) {
+  Json agent = {{"agent_id", Layout::AgentName(number)},
+                {"agent_token_file", layout.agent_token_file()},
+                {"resource_pool", PoolOfAgent(settings.master, number)},
+                {"state_dir", layout.agent_dir(number)},
+                {"process", {{"enabled", true}}}};
+  RETURN_IF_ERROR(AssignSlots(settings, number, agent));
+  mkdir(layout.agent_dir(number).c_str(), 0711);
+  return ReplaceFile(layout.agent_file(number), ToYaml(agent));
+}
+
+bool IsFree(int port) {
+  const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  const sockaddr_in address = {
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
+}  // namespace
+
+Layout::Layout(const std::string& dir) : dir_(dir) {
+  if (dir.empty()) {
+    const char* data = getenv("XDG_DATA_HOME");
+    const char* home = getenv("HOME");
+    dir_ =
+        (data != nullptr && *data != 0 ? fs::path(data)
+                                       : fs::path(home != nullptr ? home : ".") / ".local/share") /
+        "drover";
+  }
+  dir_ = (fs::absolute(dir_) / "").lexically_normal().parent_path();
+}
+
+absl::StatusOr<ClientFile> ReadClientFile(const fs::path& path) {
+  const Schema text = Schema::String().Default("");
+  ASSIGN_OR_RETURN(const Json file, ReadWithSchema(path,
+                                                   Schema::Object({{"master", text},
+                                                                   {"http", text},
+                                                                   {"user", text},
+                                                                   {"password", text},
+                                                                   {"token", text}}),
+                                                   true));
+  return ClientFile{file["master"], file["http"], file["user"],
+                    file["token"] == "" ? file["password"] : file["token"]};
+}
+
+absl::Status WriteClientFile(const fs::path& path, const ClientFile& file) {
+  // A user's token is also their password, for HTTP clients that ask for one.
+  return ReplaceFile(path, ToYaml({{"master", file.master},
+                                   {"http", file.http},
+                                   {"user", file.user},
+                                   {"password", file.token},
+                                   {"token", file.token}}));
+}
+
+absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& options, bool running) {
+  ASSIGN_OR_RETURN(Settings settings, ReadStored(layout));
+  const absl::StatusOr<std::string> before = ReadFile(layout.master_file());
+  std::string text =
+      before.value_or("# The master's settings. Changes take effect when it next starts.\n");
+  if (!options.config.empty()) {
+    ASSIGN_OR_RETURN(text, ReadFile(options.config, limits::kFileBytes));
+  } else if (!before.ok()) {
+    RETURN_IF_ERROR(ReplaceFile(layout.master_file(), text));
+  }
+  ASSIGN_OR_RETURN(
+      settings.master,
+      ReadWithSchema(options.config.empty() ? layout.master_file() : fs::path(options.config),
+                     config::MasterSchema(), !options.config.empty()));
+  const std::string bound = settings.master["bind_address"];
+  settings.host = bound == "0.0.0.0" || bound == "::" ? "127.0.0.1" : bound;
+
+  const bool new_file = !before.ok() || text != *before;
+  const int agents = options.agents.value_or(settings.agents);
+  // Without --slots, the number of agents decides which GPUs each has.
+  const bool reshaped = new_file || (options.slots && options.slots != settings.slots) ||
+                        agents < settings.agents || (agents > settings.agents && !settings.slots);
+  if (reshaped && running) {
+    return absl::FailedPreconditionError(
+        "the cluster in " + layout.dir().native() +
+        " is running with other settings; run `drover down` first");
+  }
+  if (new_file) {
+    RETURN_IF_ERROR(ReplaceFile(layout.master_file(), text));
+    settings.http_port = settings.master["port"];
+    settings.grpc_port = settings.master["grpc_port"];
+  }
+  settings.agents = agents;
+  if (options.slots) settings.slots = options.slots;
+  for (int number = 1; number <= agents; ++number) {
+    if (reshaped || !Exists(layout.agent_file(number)))
+      RETURN_IF_ERROR(WriteAgentFile(layout, settings, number));
+  }
+  RETURN_IF_ERROR(Store(layout, settings));
+  return settings;
+}
+
+absl::StatusOr<bool> ChoosePorts(const Layout& layout, Settings& settings) {
+  std::random_device random;
+  bool changed = false;
+  for (int* port : {&settings.http_port, &settings.grpc_port}) {
+    for (int tries = 0; *port == 0 || !IsFree(*port) || settings.http_port == settings.grpc_port;
+         ++tries) {
+      if (tries == 1000) return absl::UnavailableError("there is no free port on 127.0.0.1");
+      // Below the ports of outgoing connections, which could take it while the master is down.
+      *port = std::uniform_int_distribution(20000, 26999)(random);
+      changed = true;
+    }
+  }
+  if (changed) RETURN_IF_ERROR(Store(layout, settings));
+  return changed;
+}
+
+std::vector<std::string> MasterFlags(const Layout& layout, const Settings& settings) {
+  std::vector<std::string> flags = {"--config-file",    layout.master_file(),
+                                    "--port",           absl::StrCat(settings.http_port),
+                                    "--grpc-port",      absl::StrCat(settings.grpc_port),
+                                    "--db-host",        SocketFolder(layout.postgres_dir()),
+                                    "--db-port=5432",   "--db-name=postgres",
+                                    "--db-user=drover", "--db-ssl-mode=disable"};
+  if (!settings.master.contains("checkpoint_storage")) {
+    flags.insert(flags.end(), {"--checkpoint-storage-type=shared_fs",
+                               "--checkpoint-storage-host-path", layout.dir() / "checkpoints"});
+  }
+  return flags;
+}
+
+}  // namespace drover::cli::local

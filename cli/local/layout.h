@@ -1,0 +1,67 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+#include "common/config/yaml.h"
+#include "common/file.h"
+
+// The files of a local cluster.
+namespace drover::cli::local {
+
+class Layout {
+ public:
+  // An empty `dir` is the default cluster's.
+  explicit Layout(const std::string& dir);
+
+  const fs::path& dir() const { return dir_; }
+  fs::path client_file() const { return dir_ / "client.yaml"; }
+  fs::path settings_file() const { return dir_ / "cluster.yaml"; }
+  fs::path master_file() const { return dir_ / "master.yaml"; }
+  fs::path agent_token_file() const { return dir_ / "agent.token"; }
+  fs::path postgres_dir() const { return dir_ / "postgres"; }
+  fs::path agent_dir(int number) const { return dir_ / AgentName(number); }
+  fs::path agent_file(int number) const { return agent_dir(number) / "agent.yaml"; }
+
+  static std::string AgentName(int number) { return "agent-" + std::to_string(number); }
+
+ private:
+  fs::path dir_;
+};
+
+struct ClientFile {
+  std::string master;
+  std::string http;
+  std::string user;
+  std::string token;
+};
+absl::StatusOr<ClientFile> ReadClientFile(const fs::path& path);
+absl::Status WriteClientFile(const fs::path& path, const ClientFile& file);
+
+// What `drover up` keeps from one run to the next.
+struct Settings {
+  int agents = 1;
+  std::optional<int> slots;
+  // Zero until they have been chosen.
+  int http_port = 0;
+  int grpc_port = 0;
+  // From master.yaml, and not stored: its effective settings, and the address to reach it at.
+  Json master;
+  std::string host;
+};
+
+// Brings the stored settings, master.yaml and each agent.yaml into line with the flags. While the
+// cluster is `running`, only agents may be added.
+absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& options, bool running);
+
+// Keeps the ports if they are free, and otherwise chooses others. Returns whether they changed.
+absl::StatusOr<bool> ChoosePorts(const Layout& layout, Settings& settings);
+
+// The flags that tie the master to this folder, whatever its master.yaml says.
+std::vector<std::string> MasterFlags(const Layout& layout, const Settings& settings);
+
+}  // namespace drover::cli::local

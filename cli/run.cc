@@ -1,0 +1,161 @@
+// drover run.
+
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <re2/re2.h>
+
+#include <cmath>
+#include <thread>
+
+#include "cli/shared.h"
+#include "common/digest.h"
+#include "common/quantity.h"
+#include "common/signals.h"
+#include "common/text.h"
+#include "common/time.h"
+
+namespace drover::cli {
+namespace {
+
+absl::StatusOr<int64_t> SizeFlag(const char* flag, const std::string& text) {
+  absl::StatusOr<int64_t> bytes = text.empty() ? 0 : ParseBytes(text);
+  return bytes.ok() ? bytes : Invalid(flag, ": ", bytes.status().message());
+}
+
+absl::Status FillContainer(const RunOptions& options, v1::Container& container) {
+  container.set_image(options.image);
+  container.mutable_command()->Add(options.command.begin(), options.command.end());
+  ASSIGN_OR_RETURN(const int64_t shm_bytes, SizeFlag("--shm-size", options.shm_size));
+  container.set_shm_bytes(shm_bytes);
+  for (const std::string& variable : options.variables) {
+    const std::vector<std::string> parts = absl::StrSplit(variable, absl::MaxSplits('=', 1));
+    const char* value = parts.size() == 2 ? parts[1].c_str() : getenv(variable.c_str());
+    if (value == nullptr)
+      return Invalid("--env: ", Quote(variable), " is not set here; give NAME=VALUE");
+    if (!IsText(value)) return Invalid("--env: ", Quote(parts[0]), " is not UTF-8 text");
+    (*container.mutable_environment())[parts[0]] = value;
+  }
+  for (const std::string& given : options.mounts) {
+    v1::Mount& mount = *container.add_mounts();
+    std::string mode;
+    if (!RE2::FullMatch(given, "([^:]+):([^:]+)(?::(ro|rw))?", mount.mutable_host_path(),
+                        mount.mutable_container_path(), &mode)) {
+      return Invalid("--mount: ", Quote(given), " is not HOST_PATH:CONTAINER_PATH[:ro]");
+    }
+    mount.set_read_only(mode == "ro");
+  }
+  if (options.user.empty()) return absl::OkStatus();
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  if (!RE2::FullMatch(options.user, R"((\d+):(\d+))", &uid, &gid))
+    return Invalid("--user: give numbers, as UID:GID");
+  container.mutable_user()->set_uid(uid);
+  container.mutable_user()->set_gid(gid);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options) {
+  if (options.command.empty())
+    return Invalid("give the command after --, as in: drover run -- echo hello");
+  for (const auto* words : {&options.command, &options.labels}) {
+    for (const std::string& word : *words) {
+      if (!IsText(word)) return Invalid(Quote(word), " is not UTF-8 text");
+    }
+  }
+  v1::JobSpec spec;
+  spec.set_name(options.name.empty() ? Abridged(absl::StrJoin(options.command, " "), 60)
+                                     : ToText(options.name));
+  spec.mutable_labels()->Add(options.labels.begin(), options.labels.end());
+  spec.set_pool(ToText(options.pool));
+  spec.set_priority(options.priority);
+  spec.set_weight(options.weight);
+  spec.set_preemptible(options.preemptible);
+  spec.set_max_restarts(options.max_restarts);
+  if (options.grace) *spec.mutable_grace_period() = ToProto(absl::Seconds(*options.grace));
+  for (const auto& [event, action] :
+       {std::pair(v1::EVENT_TASK_FAILED, v1::ACTION_RESTART_JOB),
+        {v1::EVENT_TASK_LOST, options.no_requeue ? v1::ACTION_FAIL : v1::ACTION_RESTART_JOB}}) {
+    v1::Policy& policy = *spec.add_policies();
+    policy.set_event(event);
+    policy.set_action(action);
+  }
+
+  v1::Role& role = *spec.add_roles();
+  role.set_replicas(options.replicas);
+  role.set_may_span(options.replicas == 1);
+  role.mutable_resources()->set_slots(options.slots);
+  role.mutable_resources()->set_cpu_millis(std::llround(options.cpus * 1000));
+  ASSIGN_OR_RETURN(const int64_t memory_bytes, SizeFlag("--memory", options.memory));
+  role.mutable_resources()->set_memory_bytes(memory_bytes);
+  RETURN_IF_ERROR(FillContainer(options, *role.mutable_container()));
+  return spec;
+}
+
+// Runs beside the output. It says why the job waits, if it does, and cancels on an interrupt.
+void Accompany(const std::shared_ptr<Client>& client, const std::vector<Reference>& jobs) {
+  if (!WaitForStopSignal(absl::Seconds(1))) {
+    const absl::StatusOr<v1::GetJobResponse> first = client->GetJob(jobs.front().id);
+    if (first.ok() && first->job().phase() == v1::PHASE_QUEUED) {
+      std::cerr << "drover: " + Printable(client->Explain(jobs.front().ToString()).value_or("")) +
+                       "\n";
+    }
+    WaitForStopSignal();
+  }
+  std::cerr << "drover: canceling; interrupt again to leave without waiting\n";
+  const std::jthread canceler([&] {
+    for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) {
+      v1::ControlRequest request;
+      request.set_reference(job->ToString());
+      request.set_action(v1::ACTION_CANCEL);
+      client->Call(&Client::Stub::Control, request).IgnoreError();
+    }
+  });
+  WaitForStopSignal();
+  std::_Exit(130);
+}
+
+Outcome FollowToEnd(Client& client, Reference reference) {
+  RETURN_IF_ERROR(PrintLogs(client, JobId{reference.id}, /*follow=*/true, std::nullopt));
+  ASSIGN_OR_RETURN(const v1::GetJobResponse found, client.GetJob(reference.id));
+  const v1::Job& job = found.job();
+  if (job.phase() == v1::PHASE_COMPLETED) return 0;
+  std::cerr << "drover: " << reference.ToString() << " " << PhaseName(job.phase()) << ": "
+            << Printable(job.reason()) << '\n';
+  if (job.phase() == v1::PHASE_CANCELED) return 130;
+  return job.exit_code() != 0 ? job.exit_code() : 1;
+}
+
+}  // namespace
+
+Outcome Run(const Globals& globals, const RunOptions& options) {
+  v1::SubmitJobRequest request;
+  ASSIGN_OR_RETURN(*request.mutable_spec(), SpecOf(options));
+  request.set_array_size(options.array);
+  request.set_idempotency_key(RandomHex(16));
+  ASSIGN_OR_RETURN(const std::shared_ptr<Client> client, Client::Find(globals));
+  ASSIGN_OR_RETURN(*request.mutable_spec()->mutable_context_digest(),
+                   UploadContext(*client, options.context));
+  ASSIGN_OR_RETURN(const v1::SubmitResponse response,
+                   client->Call(&Client::Stub::SubmitJob, request));
+  PrintWarnings(response.warnings());
+  if (options.detach) {
+    PrintReferences(globals, response);
+    return 0;
+  }
+
+  std::vector<Reference> jobs;
+  for (const std::string& text : response.references()) {
+    ASSIGN_OR_RETURN(const Reference job, Reference::Parse(text));
+    jobs.push_back(job);
+  }
+  HoldStopSignals();
+  std::thread(Accompany, client, jobs).detach();
+  int first_failure = 0;
+  for (const Reference job : jobs) {
+    ASSIGN_OR_RETURN(const int code, FollowToEnd(*client, job));
+    if (first_failure == 0) first_failure = code;
+  }
+  return first_failure;
+}
+
+}  // namespace drover::cli

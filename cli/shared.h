@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/client.h"
+#include "cli/table.h"
+#include "common/reference.h"
+
+// Steps that several commands have in common.
+namespace drover::cli {
+
+// submit.cc. Returns the digest, or nothing for an empty name.
+absl::StatusOr<std::string> UploadContext(Client& client, const std::string& folder);
+void PrintReferences(const Globals& globals, const v1::SubmitResponse& response);
+
+// logs.cc. With several tasks, each line begins with its task's rank.
+absl::Status PrintLogs(Client& client, JobId job, bool follow, std::optional<int> rank);
+
+// wait.cc
+Outcome Await(Client& client, const WaitOptions& options);
+
+// checkpoints.cc. The best of those still stored or, with an empty `searcher`, the latest.
+absl::StatusOr<std::optional<v1::Checkpoint>> BestCheckpoint(Client& client, int64_t job,
+                                                             const v1::SearcherSpec& searcher);
+
+// show.cc
+absl::Status DescribeBestTrial(Client& client, const v1::GetExperimentResponse& found,
+                               Table& table);
+// Such as "12 of 32 trials finished (7 stopped early, 1 failed)".
+std::string DescribeProgress(const v1::Experiment& experiment);
+
+// For commands whose arguments must be valid before a master is looked for.
+struct Target {
+  Reference reference;
+  std::unique_ptr<Client> client;
+};
+inline absl::StatusOr<Target> FindTarget(const Globals& globals, const std::string& text) {
+  ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
+  ASSIGN_OR_RETURN(std::unique_ptr<Client> client, Client::Find(globals));
+  return Target{reference, std::move(client)};
+}
+
+}  // namespace drover::cli

@@ -1,0 +1,155 @@
+// drover show.
+
+#include <absl/strings/str_join.h>
+
+#include "cli/json_output.h"
+#include "cli/shared.h"
+#include "common/quantity.h"
+#include "common/text.h"
+
+namespace drover::cli {
+namespace {
+
+// The rows that jobs and experiments have in common.
+template <typename Record>
+Table Heading(Reference reference, const Record& record, const v1::JobSpec& spec) {
+  Table table;
+  table.Add({reference.is_job() ? "Job" : "Experiment", reference.ToString()});
+  table.Add({"Name", record.name()});
+  table.Add({"Phase", absl::StrCat(PhaseName(record.phase()), record.reason().empty() ? "" : ": ",
+                                   record.reason())});
+  table.Add({"Owner", record.owner()});
+  if (!spec.workspace().empty()) table.Add({"Workspace", spec.workspace()});
+  if (!spec.labels().empty()) table.Add({"Labels", absl::StrJoin(spec.labels(), ", ")});
+  table.Add({"Pool", absl::StrCat(record.pool(), " (priority ", record.priority(), ", weight ",
+                                  record.weight(), spec.preemptible() ? ", preemptible)" : ")")});
+  table.Add({"Submitted", LocalTime(record.create_time())});
+  if (record.has_end_time()) table.Add({"Finished", LocalTime(record.end_time())});
+  for (const v1::Role& role : spec.roles()) {
+    const v1::Resources& resources = role.resources();
+    std::string needs =
+        absl::StrCat(role.replicas() > 1 ? absl::StrCat(role.replicas(), " x ") : "",
+                     Count(resources.slots(), "slot"));
+    if (resources.cpu_millis() > 0)
+      absl::StrAppend(&needs, ", ", static_cast<double>(resources.cpu_millis()) / 1000, " CPUs");
+    if (resources.memory_bytes() > 0)
+      absl::StrAppend(&needs, ", ", FormatBytes(resources.memory_bytes()));
+    if (!role.container().image().empty())
+      absl::StrAppend(&needs, ", image ", role.container().image());
+    table.Add({"Role " + role.name(), needs});
+    table.Add({"  Command", absl::StrJoin(role.container().command(), " ")});
+  }
+  return table;
+}
+
+void PrintJob(const v1::GetJobResponse& found) {
+  const v1::Job& job = found.job();
+  Table table = Heading(JobId{job.id()}, job, found.spec());
+  if (job.has_exit_code()) table.Add({"Exit code", absl::StrCat(job.exit_code())});
+  table.Add({"Restarts", absl::StrCat(job.restarts(), " of ", found.spec().max_restarts(), ", and ",
+                                      Count(job.interruptions(), "interruption"))});
+  if (job.has_trial()) {
+    const v1::Trial& trial = job.trial();
+    table.Add({"Trial", absl::StrCat(trial.number(), " of ",
+                                     Reference(ExperimentId{trial.experiment_id()}).ToString())});
+    table.Add({"Hyperparameters", DescribeHparams(trial.hparams_json())});
+    if (trial.has_best_value())
+      table.Add({"Best", absl::StrCat(trial.best_value(), " at step ", trial.best_step())});
+  }
+  if (job.has_latest_checkpoint()) table.Add({"Last checkpoint", PathOf(job.latest_checkpoint())});
+  table.Print(std::cout);
+  if (found.attempts().empty()) return;
+
+  Table attempts;
+  attempts.Add({"ATTEMPT", "ROLE", "RANK", "AGENT", "SLOTS", "STARTED", "RAN", "RESULT"});
+  for (const v1::Attempt& attempt : found.attempts()) {
+    std::string result = attempt.has_exit()         ? attempt.exit().message()
+                         : attempt.has_start_time() ? "running"
+                                                    : "starting";
+    if (!attempt.stop_reason().empty()) absl::StrAppend(&result, " (", attempt.stop_reason(), ")");
+    attempts.Add({absl::StrCat(attempt.id()), attempt.role(), absl::StrCat(attempt.rank()),
+                  attempt.agent(), absl::StrJoin(attempt.slots(), ","),
+                  LocalTime(attempt.start_time()),
+                  Elapsed(attempt.start_time(), attempt.end_time()), result});
+  }
+  std::cout << '\n';
+  attempts.Print(std::cout);
+}
+
+absl::Status PrintExperiment(Client& client, const v1::GetExperimentResponse& found) {
+  const v1::Experiment& experiment = found.experiment();
+  const v1::ExperimentSpec& spec = found.spec();
+  Table table = Heading(ExperimentId{experiment.id()}, experiment, spec.trial());
+  if (!spec.project().empty()) table.Add({"Project", spec.project()});
+  if (!spec.description().empty()) table.Add({"Description", spec.description()});
+  table.Add({"Searcher", absl::StrCat(experiment.searcher(), ", for the ",
+                                      spec.searcher().smaller_is_better() ? "lowest " : "highest ",
+                                      experiment.metric(), ", with seed ", spec.seed())});
+  table.Add({"Progress", DescribeProgress(experiment)});
+  RETURN_IF_ERROR(DescribeBestTrial(client, found, table));
+  table.Print(std::cout);
+  return absl::OkStatus();
+}
+
+// The record's own fields, with the rest of the response beside them.
+void PrintFlat(const google::protobuf::Message& response, const char* record) {
+  nlohmann::ordered_json rest = ToJson(response);
+  nlohmann::ordered_json flat = rest[record];
+  rest.erase(record);
+  flat.update(rest);
+  PrintJson(flat);
+}
+
+}  // namespace
+
+absl::Status DescribeBestTrial(Client& client, const v1::GetExperimentResponse& found,
+                               Table& table) {
+  const v1::Experiment& experiment = found.experiment();
+  if (!experiment.has_best_value()) {
+    table.Add({"Best trial", absl::StrCat("none has reported the validation metric ",
+                                          Quote(experiment.metric()))});
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const v1::GetJobResponse best, client.GetJob(experiment.best_job_id()));
+  const v1::Trial& trial = best.job().trial();
+  table.Add({"Best trial", Reference(JobId{experiment.best_job_id()}).ToString()});
+  table.Add({"  " + experiment.metric(),
+             absl::StrCat(trial.best_value(), " at step ", trial.best_step())});
+  table.Add({"  Hyperparameters", DescribeHparams(trial.hparams_json())});
+  ASSIGN_OR_RETURN(const std::optional<v1::Checkpoint> checkpoint,
+                   BestCheckpoint(client, experiment.best_job_id(), found.spec().searcher()));
+  table.Add({"  Checkpoint", checkpoint ? PathOf(checkpoint->location()) : "none"});
+  return absl::OkStatus();
+}
+
+std::string DescribeProgress(const v1::Experiment& experiment) {
+  std::vector<std::string> notes;
+  for (const auto& [count, what] : {std::pair(experiment.trials_stopped_early(), " stopped early"),
+                                    {experiment.trials_failed(), " failed"},
+                                    {experiment.trials_canceled(), " canceled"}}) {
+    if (count > 0) notes.push_back(absl::StrCat(count, what));
+  }
+  return absl::StrCat(
+      experiment.trials_completed() + experiment.trials_failed() + experiment.trials_canceled(),
+      " of ", Count(experiment.trials_planned(), "trial"), " finished",
+      notes.empty() ? "" : " (" + absl::StrJoin(notes, ", ") + ")");
+}
+
+Outcome Show(const Globals& globals, const std::string& reference) {
+  ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
+  if (target.reference.is_job()) {
+    ASSIGN_OR_RETURN(const v1::GetJobResponse found, target.client->GetJob(target.reference.id));
+    globals.json() ? PrintFlat(found, "job") : PrintJob(found);
+    return 0;
+  }
+  ASSIGN_OR_RETURN(const v1::GetExperimentResponse found,
+                   target.client->GetExperiment(target.reference.id));
+  if (globals.json()) {
+    PrintFlat(found, "experiment");
+  } else {
+    RETURN_IF_ERROR(PrintExperiment(*target.client, found));
+  }
+  return 0;
+}
+
+}  // namespace drover::cli

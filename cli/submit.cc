@@ -1,0 +1,79 @@
+// drover apply and drover validate.
+
+#include "cli/context.h"
+#include "cli/json_output.h"
+#include "cli/shared.h"
+#include "common/digest.h"
+#include "common/text.h"
+#include "master/formats/documents.h"
+
+namespace drover::cli {
+namespace {
+
+// Reads and checks a file. Its errors go to standard error as they are, and give nothing.
+std::optional<std::string> ReadValidFile(const std::string& name, bool show_warnings) {
+  absl::StatusOr<std::string> text =
+      ReadFile(name == "-" ? "/dev/stdin" : name, limits::kFileBytes);
+  Diagnostics diagnostics;
+  if (text.ok()) formats::ReadDocuments(*text, name, diagnostics);
+  const absl::Status status = text.ok() ? diagnostics.status() : text.status();
+  if (show_warnings || !status.ok()) PrintWarnings(diagnostics.warnings());
+  if (status.ok()) return *std::move(text);
+  std::cerr << status.message() << '\n';
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> UploadContext(Client& client, const std::string& folder) {
+  if (folder.empty()) return "";
+  std::vector<std::string> warnings;
+  ASSIGN_OR_RETURN(const std::string archive, PackContext(folder, warnings));
+  PrintWarnings(warnings);
+  v1::UploadContextResponse response;
+  RETURN_IF_ERROR(client.Retry(/*streaming=*/true, [&](grpc::ClientContext& context) {
+    const auto writer = client.stub().UploadContext(&context, &response);
+    v1::Chunk chunk;
+    for (size_t sent = 0; sent < archive.size(); sent += limits::kChunkBytes) {
+      chunk.set_data(archive.substr(sent, limits::kChunkBytes));
+      if (!writer->Write(chunk)) break;
+    }
+    writer->WritesDone();
+    return FromGrpc(writer->Finish());
+  }));
+  return response.digest();
+}
+
+void PrintReferences(const Globals& globals, const v1::SubmitResponse& response) {
+  if (globals.json()) return PrintJson(ToJson(response)["references"]);
+  for (const std::string& reference : response.references()) std::cout << reference << '\n';
+  std::cout.flush();
+}
+
+Outcome Apply(const Globals& globals, const ApplyOptions& options) {
+  // The master reads the file again, and returns the warnings with its own.
+  std::optional<std::string> text = ReadValidFile(options.file, /*show_warnings=*/false);
+  if (!text) return 1;
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  v1::ApplyRequest request;
+  request.set_file_name(ToText(options.file));
+  request.set_content(*std::move(text));
+  request.set_idempotency_key(RandomHex(16));
+  ASSIGN_OR_RETURN(*request.mutable_context_digest(), UploadContext(*client, options.context));
+  ASSIGN_OR_RETURN(const v1::SubmitResponse response, client->Call(&Client::Stub::Apply, request));
+  PrintWarnings(response.warnings());
+  PrintReferences(globals, response);
+  if (!options.follow) return 0;
+  return Await(*client, {.references = {response.references().begin(), response.references().end()},
+                         .progress = !globals.json()});
+}
+
+Outcome Validate(const std::vector<std::string>& files) {
+  int code = 0;
+  for (const std::string& file : files) {
+    if (!ReadValidFile(file, /*show_warnings=*/true)) code = 1;
+  }
+  return code;
+}
+
+}  // namespace drover::cli

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <absl/strings/string_view.h>
+#include <google/protobuf/timestamp.pb.h>
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "drover/v1/job.pb.h"
+
+// Text for people.
+namespace drover::cli {
+
+// Rows in aligned columns. An empty cell shows as "-".
+class Table {
+ public:
+  void Add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
+  void Print(std::ostream& out) const;
+
+ private:
+  std::vector<std::vector<std::string>> rows_;
+};
+
+// Users' text with control characters replaced, so that it cannot move a terminal's cursor.
+std::string Printable(absl::string_view text);
+// The same, cut to `width` characters.
+std::string Abridged(absl::string_view text, size_t width);
+
+std::string LocalTime(const google::protobuf::Timestamp& time);
+
+// From `start` to `end`, or to now if `end` is not set. Empty if `start` is not set.
+std::string Elapsed(const google::protobuf::Timestamp& start,
+                    const google::protobuf::Timestamp& end);
+
+// Such as "lr=0.0123 net.depth=3".
+std::string DescribeHparams(const std::string& json);
+// The phase, or "stopped early".
+std::string DescribeTrialPhase(const v1::Job& job);
+std::string PathOf(const v1::CheckpointLocation& checkpoint);
+
+}  // namespace drover::cli

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds Drover and runs every test.
+# Usage: scripts/test.sh [--preset asan|tsan] [PYTEST_ARGUMENT]...
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/setup.sh"
+
+preset=release
+build_dir=$ROOT/build
+if [[ ${1:-} == --preset ]]; then
+  preset=$2
+  [[ $preset == release ]] || build_dir+=-$preset
+  shift 2
+fi
+
+packages=(
+  catch2:header:catch2/catch.hpp python3-pytest:module:pytest python3-pytest-xdist:module:xdist
+  python3-grpcio:module:grpc python3-protobuf:module:google.protobuf python3-yaml:module:yaml
+  busybox-static:program:busybox
+)
+command -v docker >/dev/null || packages+=(docker.io:optional:)
+install_packages "${BUILD_PACKAGES[@]}" "${packages[@]}"
+build "$preset" ON
+
+step "Unit tests"
+"$build_dir/bin/drover-unit-tests"
+step "Fault simulation"
+"$build_dir/bin/drover-simulation"
+step "End-to-end tests"
+cd "$ROOT"
+DROVER_BUILD=$build_dir "$PYTHON" -m pytest -n 3 "$@"
