@@ -29,10 +29,13 @@ Agent::Agent(Node& node, Link& link)
       cluster_id_(node.ReadClusterId()),
       watcher_([this](AttemptId id) { Post([this, id] { Tend(id); }); }) {}
 
-absl::Status Agent::Recover() {
+absl::Status Agent::Recover(bool to_stop) {
   ASSIGN_OR_RETURN(std::vector<std::unique_ptr<AttemptFolder>> folders, node_.LoadAttempts());
   if (!folders.empty()) spdlog::info("taking over {} attempts", folders.size());
-  for (std::unique_ptr<AttemptFolder>& folder : folders) Adopt(std::move(folder));
+  for (std::unique_ptr<AttemptFolder>& folder : folders) {
+    if (to_stop) folder->Order(supervisor::kTerminate);
+    Adopt(std::move(folder));
+  }
   return absl::OkStatus();
 }
 

@@ -24,8 +24,8 @@ class Agent {
  public:
   Agent(Node& node, Link& link);
 
-  // Takes over the attempts that an earlier agent left.
-  absl::Status Recover();
+  // Takes over the attempts that an earlier agent left. With `to_stop`, none of them starts.
+  absl::Status Recover(bool to_stop);
   // Joins the cluster, and serves it for ever.
   [[noreturn]] void Run();
   // Instead of Run: ends every task, and returns once all have. The master hears of it when an

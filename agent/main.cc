@@ -29,7 +29,8 @@ absl::Status ListDevices(const AgentConfig& config) {
 }
 
 // Returns only if the agent cannot start.
-absl::Status Serve(const AgentConfig& config, bool stop_tasks) {
+absl::Status Serve(AgentConfig config, bool stop_tasks) {
+  if (stop_tasks) config.slots = {.type = "none"};  // A broken driver must not be in the way.
   if (config.token.empty() && !stop_tasks) {
     return Invalid(
         "agent_token: is required; make one with drover-master --create-agent-token NAME");
@@ -38,7 +39,7 @@ absl::Status Serve(const AgentConfig& config, bool stop_tasks) {
   const std::unique_ptr<Link> link = MakeGrpcLink(config.master, config.token);
   ASSIGN_OR_RETURN(const std::unique_ptr<Node> node, Node::Open(config, *link));
   Agent agent(*node, *link);
-  RETURN_IF_ERROR(agent.Recover());
+  RETURN_IF_ERROR(agent.Recover(/*to_stop=*/stop_tasks));
   const std::jthread on_signal([] {
     WaitForStopSignal();
     spdlog::info("stopping; tasks run on");

@@ -1,7 +1,8 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl REQUIRED)
-find_package(Boost 1.81 REQUIRED)
+# Debian 12's default. Its 1.81 cannot be installed beside SciPy, which the examples need.
+find_package(Boost 1.74 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(LibArchive REQUIRED)

@@ -1,0 +1,38 @@
+find_package(Catch2 REQUIRED)
+
+drover_library(drover_test_support
+  SOURCES support/catch_main.cc support/memory_store.cc support/specs.cc
+  DEPENDS drover_core drover_formats Catch2::Catch2)
+
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cc)
+drover_program(drover-unit-tests
+  SOURCES ${unit_tests}
+  DEPENDS drover_test_support drover_agent drover_cli_text drover_master_config)
+
+drover_program(drover-simulation
+  SOURCES simulation/checker.cc simulation/model_agent.cc simulation/simulation_test.cc
+          simulation/world.cc
+  DEPENDS drover_test_support)
+
+# Optimising assertions costs far more time than it saves.
+target_compile_options(drover_test_support PRIVATE -O0)
+target_compile_options(drover-unit-tests PRIVATE -O0)
+target_compile_options(drover-simulation PRIVATE -O1)
+
+# Stands in for the NVIDIA driver's library.
+add_library(drover_fake_nvml SHARED support/fake_nvml.cc)
+target_link_libraries(drover_fake_nvml PRIVATE drover_warnings)
+set_target_properties(drover_fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/fake-nvml DROVER_UNSANITIZED ON)
+
+# Python stubs, so that the end-to-end tests use the API as another language's client would.
+find_program(GRPC_PYTHON_PLUGIN grpc_python_plugin REQUIRED)
+file(GLOB protos ${CMAKE_SOURCE_DIR}/proto/drover/v1/*.proto)
+set(stubs ${CMAKE_BINARY_DIR}/python)
+add_custom_command(
+  OUTPUT ${stubs}/drover/v1/api_pb2.py
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${stubs}
+  COMMAND protobuf::protoc -I ${CMAKE_SOURCE_DIR}/proto --python_out=${stubs} --grpc_out=${stubs}
+          --plugin=protoc-gen-grpc=${GRPC_PYTHON_PLUGIN} ${protos}
+  DEPENDS ${protos})
+add_custom_target(drover_python_stubs ALL DEPENDS ${stubs}/drover/v1/api_pb2.py)

@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-// Asio 1.81 uses std::exchange without including this.
+// Asio 1.74 uses std::exchange without including this.
 // clang-format off
 #include <utility>
 // clang-format on
@@ -75,10 +75,10 @@ class BeastServer : public HttpServer {
   }
 
   http::response<http::string_body> Respond(const http::request<http::string_body>& request) {
-    const std::string target = request.target();
+    const std::string target(request.target());
     const HttpResponse answer =
-        handler_({request.method_string(), target.substr(0, target.find('?')),
-                  request[http::field::authorization]});
+        handler_({std::string(request.method_string()), target.substr(0, target.find('?')),
+                  std::string(request[http::field::authorization])});
     http::response<http::string_body> response(static_cast<http::status>(answer.status),
                                                request.version(), answer.json + "\n");
     response.set(http::field::content_type, "application/json");

@@ -1,0 +1,212 @@
+"""Real clusters for tests: the built programs, a private PostgreSQL and loopback."""
+
+import contextlib
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("DROVER_BUILD", ROOT / "build"))
+BIN = BUILD / "bin"
+PATIENCE = 120
+FINISHED = {"completed", "failed", "canceled"}
+
+
+def wait_until(condition, what=""):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+    except OSError:
+        return False
+
+
+def free_port():
+    """One that nothing else will take while a master restarts: not an ephemeral one."""
+    while True:
+        port = random.SystemRandom().randrange(10000, 20000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+
+
+def clean_environment(**extra):
+    return {k: v for k, v in os.environ.items() if not k.startswith("DROVER_")} | extra
+
+
+def execute(program, *arguments, check=True, env=None, **options):
+    result = subprocess.run(
+        [BIN / program, *map(str, arguments)],
+        env=clean_environment(**(env or {})),
+        capture_output=True,
+        text=True,
+        timeout=2 * PATIENCE,
+        **options,
+    )
+    assert not check or result.returncode == 0, result.stderr
+    return result
+
+
+def until_exists(path):
+    """Shell code that waits for the test to create a file."""
+    return f"while [ ! -e {path} ]; do sleep 0.05; done"
+
+
+def report(**line):
+    """Shell code that appends a line to the report file. Values may hold shell variables."""
+    text = json.dumps(line).replace('"<', "").replace('>"', "").replace('"', '\\"')
+    return f'echo "{text}" >> "$DROVER_REPORT"'
+
+
+class Cluster:
+    def __init__(self, folder, agents=1, slots=2, config=None):
+        self.dir = folder
+        self.env = {"DROVER_CONFIG": str(folder / "client.yaml")}
+        self.extra_agents = {}
+        self.first_flags = ["--agents", agents, "--slots", slots]
+        self.config = config or {}
+
+    def start(self):
+        self.dir.mkdir(parents=True)
+        given = self.dir / "given.yaml"
+        given.write_text(
+            yaml.safe_dump(self.config | {"port": free_port(), "grpc_port": free_port()})
+        )
+        self.up(*self.first_flags, "--config", given)
+
+    def close(self):
+        for name in self.extra_agents:
+            self.extra_agents[name].kill()
+            self.extra_agents[name].wait()
+            execute("drover-agent", "--config-file", self.dir / f"{name}.yaml", "--stop-tasks")
+        self.down()
+        for log in self.dir.glob("*.log"):
+            text = log.read_text(errors="replace")
+            assert "Sanitizer" not in text and "runtime error" not in text, text
+
+    def up(self, *flags):
+        execute("drover", "up", "--dir", self.dir, "--detach", *flags)
+
+    def down(self):
+        execute("drover", "down", "--dir", self.dir)
+
+    @property
+    def client(self):
+        return yaml.safe_load((self.dir / "client.yaml").read_text())
+
+    @property
+    def grpc_port(self):
+        return int(self.client["master"].rsplit(":", 1)[1])
+
+    def cli(self, *arguments, **options):
+        return execute("drover", *arguments, env=self.env, **options)
+
+    def background(self, *arguments):
+        return subprocess.Popen(
+            [BIN / "drover", *map(str, arguments)],
+            env=clean_environment(**self.env),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def json(self, *arguments):
+        return json.loads(self.cli(*arguments, "-o", "json").stdout)
+
+    def run(self, script, *flags, **options):
+        return self.cli("run", *flags, "--", "sh", "-c", script, **options)
+
+    def submit(self, script, *flags):
+        return self.run(script, "--detach", *flags).stdout.strip()
+
+    def apply(self, script, *flags, **keys):
+        """Submits an experiment. Its searcher is `single` unless the keys say otherwise."""
+        keys["searcher"] = {"name": "single", "metric": "loss"} | keys.get("searcher", {})
+        text = yaml.safe_dump({"entrypoint": script} | keys)
+        return self.cli("apply", "-f", "-", *flags, input=text).stdout.strip()
+
+    def show(self, ref):
+        return self.json("show", ref)
+
+    def logs(self, ref):
+        return self.cli("logs", ref).stdout
+
+    def trials(self, ref):
+        return self.json("list", "trials", ref)
+
+    def complete(self, *refs):
+        self.cli("wait", *refs, "--timeout", PATIENCE)
+
+    def finish(self, ref):
+        self.cli("wait", ref, "--timeout", PATIENCE, check=False)
+        return self.show(ref)
+
+    def await_phase(self, ref, phase):
+        wait_until(lambda: self.show(ref)["phase"] == phase, f"{ref} to be {phase}")
+
+    def await_log(self, ref, text):
+        wait_until(lambda: text in self.logs(ref), f"{text!r} in the log of {ref}")
+
+    def agent_state(self, name):
+        return {a["info"]["name"]: a["state"] for a in self.json("list", "agents")}.get(name)
+
+    def pid(self, name):
+        file = "postgres/postmaster.pid" if name == "postgres" else f"{name}.pid"
+        return int((self.dir / file).read_text().split()[0])
+
+    def kill(self, *names, sig=signal.SIGKILL):
+        pids = [self.pid(name) for name in names]
+        for pid in pids:
+            os.kill(pid, sig)
+        wait_until(lambda: not any(map(is_alive, pids)))
+
+    @contextlib.contextmanager
+    def frozen(self, name):
+        pid = self.pid(name)
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    def sql(self, statement):
+        return subprocess.check_output(
+            ["psql", "-XAtq", "-h", "/proc/self/cwd", "-U", "drover", "postgres", "-c", statement],
+            cwd=self.dir / "postgres",
+            text=True,
+        ).strip()
+
+    def add_agent(self, name, env=None, wrapper=(), **settings):
+        """Starts an agent the way an operator would, and waits until it has joined."""
+        file = self.dir / f"{name}.yaml"
+        usual = {
+            "agent_id": name,
+            "agent_token_file": str(self.dir / "agent.token"),
+            "master_grpc_port": self.grpc_port,
+            "state_dir": str(self.dir / name),
+            "slot_type": "cpu",
+            "cpu_slots": 1,
+            "process": {"enabled": True},
+        }
+        file.write_text(yaml.safe_dump(usual | settings))
+        with (self.dir / f"{name}.log").open("a") as log:
+            self.extra_agents[name] = subprocess.Popen(
+                [*wrapper, BIN / "drover-agent", "--config-file", file],
+                env=clean_environment(**(env or {})),
+                stderr=log,
+            )
+        wait_until(lambda: self.agent_state(name) == "connected", f"{name} to join")

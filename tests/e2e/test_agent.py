@@ -1,0 +1,81 @@
+"""Devices, and the agent's own settings."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from fake_gpus import DEVICE_NUMBERS, make_amd_host, make_device, nvidia_uuid, nvml
+from harness import execute
+
+
+def list_devices(*flags, env=None, **options):
+    result = execute("drover-agent", "--list-devices", *flags, env=env or nvml(0), **options)
+    return [re.split(r"  +", line) for line in result.stdout.splitlines()[1:]] or result.stderr
+
+
+def test_nvidia_gpus_come_from_nvml():
+    rows = [[str(i), "cuda", nvidia_uuid(i), "80 GiB", "Stand-in GPU 80GB"] for i in range(3)]
+    assert list_devices(env=nvml(3)) == rows
+    assert [row[2] for row in list_devices(f"--visible-gpus=2,{nvidia_uuid(0)}", env=nvml(3))] == [
+        nvidia_uuid(0),
+        nvidia_uuid(2),
+    ]
+    assert "there is no GPU" in list_devices("--visible-gpus=3", env=nvml(3), check=False)
+
+
+def test_amd_gpus_come_from_sysfs(tmp_path):
+    assert list_devices("--host-root", make_amd_host(tmp_path)) == [
+        ["0", "rocm", "GPU-8f2ac1d0b3e49a77", "64 GiB", "AMD Instinct MI210"],
+        ["1", "rocm", "PCI-0000:04:00.0", "64 GiB", "AMD 0x740f"],
+    ]
+
+
+def test_without_a_driver_there_are_cpu_slots_but_a_broken_one_is_an_error(tmp_path):
+    not_loaded, mismatch = nvml(2, init=9), nvml(2, init=18)
+    assert [
+        row[1] for row in list_devices("--cpu-slots=3", "--host-root", tmp_path, env=not_loaded)
+    ] == ["cpu"] * 3
+    assert "version mismatch" in list_devices(env=mismatch, check=False)
+    assert "no such GPU" in list_devices("--slot-type=cuda", env=not_loaded, check=False)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("hide_cgroup_v1", [False, True])
+def test_a_process_can_open_only_its_own_gpu(new_cluster, tmp_path, hide_cgroup_v1):
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    version_1 = [fields[1] for fields in mounts if fields[2] == "cgroup"]
+    if hide_cgroup_v1 and not (version_1 and any(fields[2] == "cgroup2" for fields in mounts)):
+        pytest.skip("this machine has only one version of cgroups")
+    # The agent gets a mount namespace of its own, in which it finds only version 2.
+    wrapper = ["unshare", "--mount", "sh", "-c", f'umount {" ".join(version_1)} && exec "$@"', "sh"]
+    for minor, number in enumerate(DEVICE_NUMBERS):
+        make_device(tmp_path / f"dev/nvidia{minor}", number)
+    cluster = new_cluster(agents=0)
+    cluster.add_agent(
+        "gpus",
+        env=nvml(2),
+        wrapper=wrapper if hide_cgroup_v1 else (),
+        slot_type="auto",
+        host_root=str(tmp_path),
+    )
+
+    probe = f'echo "$CUDA_VISIBLE_DEVICES"; for n in 0 1; do if (: < {tmp_path}/dev/nvidia$n) 2>&-; then echo $n; fi; done'
+    # The stand-in gives GPU 0 the minor number 1.
+    assert cluster.run(probe).stdout == f"{nvidia_uuid(0)}\n1\n"
+    assert cluster.run(probe, "--slots", 2).stdout == f"{nvidia_uuid(0)},{nvidia_uuid(1)}\n0\n1\n"
+    assert cluster.run(probe, "--slots", 0).stdout == "\n"
+
+
+def test_the_process_runtime_is_off_unless_turned_on(new_cluster):
+    cluster = new_cluster(agents=0)
+    cluster.add_agent("plain", process=None)
+    assert "without the runtime" in cluster.run("true", check=False).stderr
+
+
+def test_an_agent_needs_a_token_and_a_folder_of_its_own(cluster, tmp_path):
+    assert "agent_token" in execute("drover-agent", "--state-dir", tmp_path, check=False).stderr
+    taken = execute(
+        "drover-agent", "--config-file", cluster.dir / "agent-1/agent.yaml", check=False
+    )
+    assert "another agent is using" in taken.stderr

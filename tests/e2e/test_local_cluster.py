@@ -1,0 +1,81 @@
+"""drover up and drover down."""
+
+import os
+import pwd
+import signal
+import stat
+import subprocess
+
+import yaml
+from harness import BIN, clean_environment, execute, is_alive, wait_until
+
+
+def test_up_starts_only_what_is_not_running(new_cluster):
+    cluster = new_cluster(agents=2, slots=3)
+    assert set(cluster.client) == {"master", "http", "user", "password", "token"}
+    assert stat.S_IMODE((cluster.dir / "client.yaml").stat().st_mode) == 0o600
+    assert pwd.getpwuid(os.stat(f"/proc/{cluster.pid('postgres')}").st_uid).pw_name != "root"
+    assert cluster.run("id -u").stdout == f"{os.geteuid()}\n"
+    names = ["postgres", "master", "agent-1", "agent-2"]
+    before = [cluster.pid(name) for name in names]
+
+    cluster.kill("agent-2")
+    cluster.up()
+    assert [cluster.pid(name) == pid for name, pid in zip(names, before, strict=True)] == [
+        True
+    ] * 3 + [False]
+    assert [len(a["info"]["devices"]) for a in cluster.json("list", "agents")] == [3, 3]
+    changed = execute("drover", "up", "--dir", cluster.dir, "--slots", 1, "--detach", check=False)
+    assert "drover down" in changed.stderr
+
+
+def test_down_stops_tasks_and_keeps_the_data(new_cluster):
+    cluster = new_cluster()
+    ref = cluster.submit("echo $$; [ $DROVER_ATTEMPT = 2 ] || exec sleep 999")
+    pids = [
+        wait_until(lambda: cluster.logs(ref)).strip(),
+        *map(cluster.pid, ["postgres", "master", "agent-1"]),
+    ]
+    cluster.down()
+    assert not any(map(is_alive, pids))
+    cluster.up()
+    cluster.complete(ref)
+    assert (cluster.show(ref)["restarts"], len(cluster.logs(ref).split())) == (0, 2)
+
+
+def test_the_default_cluster_runs_in_the_foreground_under_an_awkward_path(tmp_path):
+    home = tmp_path / ("a, b'c " + "x" * 120)
+    env = {"XDG_DATA_HOME": str(home)}
+    assert "drover up" in execute("drover", "list", "jobs", env=env, check=False).stderr
+    up = subprocess.Popen(
+        [BIN / "drover", "up"], env=clean_environment(**env), stdout=subprocess.PIPE, text=True
+    )
+    try:
+        assert "Drover is up" in up.stdout.readline()
+        assert execute("drover", "run", "--", "echo", "hi", env=env).stdout == "hi\n"
+        client = yaml.safe_load((home / "drover" / "client.yaml").read_text())
+        by_variables = {"DROVER_MASTER": client["master"], "DROVER_TOKEN": client["token"]}
+        assert "job/1" in execute("drover", "list", "jobs", env=by_variables).stdout
+    finally:
+        up.send_signal(signal.SIGINT)
+        up.communicate()
+    assert up.returncode == 0 and not (home / "drover/postgres/postmaster.pid").exists()
+
+
+def test_a_bad_config_starts_nothing(tmp_path):
+    (tmp_path / "bad.yaml").write_text("prot: 1\n")
+    result = execute(
+        "drover",
+        "up",
+        "--dir",
+        tmp_path / "c",
+        "--config",
+        tmp_path / "bad.yaml",
+        "-d",
+        check=False,
+    )
+    assert (
+        result.returncode == 1
+        and "bad.yaml:1:1: prot: unknown key; did you mean port?" in result.stderr
+    )
+    assert list((tmp_path / "c").iterdir()) == []

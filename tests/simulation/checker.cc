@@ -1,0 +1,197 @@
+#include "tests/simulation/checker.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "common/time.h"
+
+namespace drover::test {
+namespace {
+
+bool WasGivenUp(const v1::Attempt& attempt) {
+  return attempt.exit().reason() == v1::EXIT_REASON_AGENT_LOST ||
+         attempt.exit().reason() == v1::EXIT_REASON_LOST;
+}
+
+}  // namespace
+
+void Checker::Require(bool holds, const char* promise, int64_t subject) {
+  if (!holds) throw Violation(absl::StrCat(promise, " (", subject, ")"));
+}
+
+void Checker::Acknowledged(const v1::SubmitResponse& response) const {
+  for (const std::string& text : response.references()) {
+    const Reference made = Reference::Parse(text).value();
+    Require(made.is_job() ? store_.jobs.contains(JobId{made.id})
+                          : store_.experiments.contains(ExperimentId{made.id}),
+            "what was acknowledged is committed", made.id);
+  }
+}
+
+void Checker::Canceled(Reference target) const {
+  const v1::Phase phase = target.is_job() ? store_.jobs.at(JobId{target.id}).phase()
+                                          : store_.experiments.at(ExperimentId{target.id}).phase();
+  Require(phase >= v1::PHASE_COMPLETING, "what was acknowledged is committed", target.id);
+}
+
+void Checker::TaskStarted(const std::string& agent, const v1::Start& start) {
+  const int64_t id = start.attempt_id();
+  Require(store_.attempts.contains(AttemptId{id}), "an attempt is committed before it starts", id);
+  Require(runs_.emplace(id, Run{agent, start}).second, "an attempt starts at most once", id);
+  for (const int64_t other : running_) {
+    const auto& held = runs_.at(other).start.slots();
+    Require(runs_.at(other).agent != agent ||
+                std::find_first_of(held.begin(), held.end(), start.slots().begin(),
+                                   start.slots().end()) == held.end(),
+            "a slot never has two running tasks", id);
+  }
+  running_.insert(id);
+}
+
+void Checker::TaskAskedToStop(int64_t attempt) const {
+  const v1::Attempt& stored = store_.attempts.at(AttemptId{attempt});
+  Require(stored.has_kill_time() || stored.has_exit(),
+          "no task is stopped without a committed cause", attempt);
+}
+
+void Checker::TaskEnded(int64_t attempt, const v1::Exit& exit) {
+  runs_.at(attempt).exit = exit;
+  running_.erase(attempt);
+}
+
+void Checker::AttemptForgotten(int64_t attempt, int64_t checkpoints) const {
+  const v1::Attempt& stored = store_.attempts.at(AttemptId{attempt});
+  Require(stored.has_exit(), "an exit is committed before the agent forgets it", attempt);
+  if (WasGivenUp(stored)) return;
+  const std::optional<v1::Exit>& real = runs_.at(attempt).exit;
+  Require(real && stored.exit().reason() == real->reason() && stored.exit().code() == real->code(),
+          "no exit code is lost", attempt);
+  Require(checkpoints == std::ranges::count_if(store_.checkpoints,
+                                               [&](const auto& entry) {
+                                                 return entry.second.attempt_id() == attempt;
+                                               }),
+          "no checkpoint is lost", attempt);
+}
+
+void Checker::CheckLosses(const core::Records& changes, absl::Duration reconnect_wait) const {
+  for (const auto& [id, attempt] : changes.attempts) {
+    if (store_.attempts.contains(id) && store_.attempts.at(id).has_exit()) continue;
+    if (attempt.exit().reason() == v1::EXIT_REASON_LOST) {
+      Require(!running_.contains(Raw(id)), "a task that runs is not taken for lost", Raw(id));
+    }
+    if (attempt.exit().reason() != v1::EXIT_REASON_AGENT_LOST) continue;
+    // If it has been heard since, the time says nothing.
+    const absl::Duration silence = FromProto(attempt.end_time()) - last_heard_.at(attempt.agent());
+    Require(silence >= reconnect_wait || silence <= absl::ZeroDuration(),
+            "an agent gets its whole wait", Raw(id));
+  }
+}
+
+void Checker::CheckChanges(const core::Records& changes) const {
+  for (const auto& [id, job] : changes.jobs) {
+    const auto before = store_.jobs.find(id);
+    Require(before == store_.jobs.end() ||
+                (!IsFinished(before->second.phase()) && before->second.revision() < job.revision()),
+            "a finished job never changes, and revisions rise", Raw(id));
+    if (IsFinished(job.phase())) CheckFinished(job);
+  }
+  for (const auto& [id, attempt] : changes.attempts) {
+    Require(!store_.attempts.contains(id) || !store_.attempts.at(id).has_exit(),
+            "an ended attempt never changes", Raw(id));
+  }
+  for (const auto& [id, checkpoint] : changes.checkpoints) {
+    Require(!store_.attempts.at(AttemptId{checkpoint.attempt_id()}).has_exit(),
+            "late reports change nothing", checkpoint.attempt_id());
+  }
+  CheckGangs(changes);
+}
+
+// For jobs that only ever restart whole, what one commit starts is a whole number of gangs.
+void Checker::CheckGangs(const core::Records& changes) const {
+  std::map<JobId, int> new_slots;
+  for (const auto& [id, attempt] : changes.attempts) {
+    if (!store_.attempts.contains(id)) new_slots[JobId{attempt.job_id()}] += attempt.slots_size();
+  }
+  for (const auto& [id, slots] : new_slots) {
+    const std::string& digest = changes.jobs.at(id).spec_digest();
+    const v1::JobSpec& spec =
+        *(changes.job_specs.contains(digest) ? changes : store_).job_specs.at(digest);
+    if (spec.name() != "gang" && !spec.roles(0).may_span()) continue;
+    int whole = 0;
+    for (const v1::Role& role : spec.roles()) whole += role.replicas() * role.resources().slots();
+    Require(whole == 0 || slots % whole == 0, "a gang starts whole", Raw(id));
+  }
+}
+
+void Checker::CheckFinished(const v1::Job& job) const {
+  int failures = 0;
+  for (const auto& [id, run] : runs_) {
+    if (run.start.job_id() == job.id() && run.exit &&
+        run.exit->reason() == v1::EXIT_REASON_EXITED && run.exit->code() != 0) {
+      ++failures;
+    }
+  }
+  Require(job.restarts() <= failures, "only a task's own failure uses up a restart", job.id());
+  if (job.phase() != v1::PHASE_COMPLETED || !job.reason().empty()) return;
+  for (const v1::Task& task : job.tasks()) {
+    const auto run = runs_.find(task.attempt_id());
+    const bool succeeded =
+        run != runs_.end() &&
+        run->second.exit.value_or(v1::Exit()).reason() == v1::EXIT_REASON_EXITED &&
+        run->second.exit.value_or(v1::Exit()).code() == 0;
+    Require(succeeded, "a job completes only if its tasks did", job.id());
+  }
+}
+
+void Checker::CheckStore() const {
+  std::set<std::pair<std::string, int>> slots;
+  std::set<std::pair<int64_t, int>> tasks;
+  std::map<std::string, int64_t> cpu_millis;
+  std::map<int64_t, int64_t> experiment_slots;
+  for (const auto& [id, attempt] : store_.attempts) {
+    if (attempt.has_exit()) continue;
+    const v1::Job& job = store_.jobs.at(JobId{attempt.job_id()});
+    const v1::AgentInfo& agent = store_.agents.at(attempt.agent()).info();
+    Require(!IsFinished(job.phase()) && job.phase() != v1::PHASE_PAUSED &&
+                job.phase() != v1::PHASE_QUEUED,
+            "only a running or stopping job has attempts", job.id());
+    Require(tasks.emplace(job.id(), attempt.rank()).second, "a task has one live attempt", Raw(id));
+    for (const int slot : attempt.slots()) {
+      Require(slot < agent.devices_size() && slots.emplace(agent.name(), slot).second,
+              "a slot has one holder", Raw(id));
+    }
+    const v1::Role& role =
+        store_.job_specs.at(job.spec_digest())->roles(job.tasks(attempt.rank()).role());
+    Require((cpu_millis[agent.name()] += role.resources().cpu_millis()) <= agent.cpu_millis(),
+            "CPUs are not overbooked", Raw(id));
+    if (!job.has_trial()) continue;
+    const v1::ExperimentSpec& spec =
+        *store_.experiment_specs.at(ExperimentId{job.trial().experiment_id()});
+    Require((experiment_slots[job.trial().experiment_id()] += attempt.slots_size()) <=
+                    spec.max_slots() ||
+                !spec.has_max_slots(),
+            "max_slots holds", Raw(id));
+  }
+}
+
+void Checker::CheckEnd() const {
+  Require(running_.empty(), "no task is left behind", running_.empty() ? 0 : *running_.begin());
+  std::map<int64_t, std::set<int64_t>> trial_numbers;
+  for (const auto& [id, job] : store_.jobs) {
+    Require(IsFinished(job.phase()), "every job finishes", Raw(id));
+    Require(!job.has_trial() ||
+                trial_numbers[job.trial().experiment_id()].insert(job.trial().number()).second,
+            "no trial is made twice", Raw(id));
+  }
+  for (const auto& [id, experiment] : store_.experiments) {
+    const int64_t trials = std::ssize(trial_numbers[Raw(id)]);
+    Require(IsFinished(experiment.phase()), "every experiment finishes", Raw(id));
+    Require(trials == experiment.trials_completed() + experiment.trials_failed() +
+                          experiment.trials_canceled() &&
+                (trials == experiment.trials_planned() || experiment.phase() == v1::PHASE_CANCELED),
+            "an experiment has all its trials", Raw(id));
+  }
+}
+
+}  // namespace drover::test

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <stdexcept>
+#include <string>
+
+#include "common/reference.h"
+#include "tests/support/memory_store.h"
+
+namespace drover::test {
+
+struct Violation : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Compares what is committed with what clients were told and with what really ran. It shares no
+// logic with the core. Every method throws a Violation if a promise is broken.
+class Checker {
+ public:
+  static void Require(bool holds, const char* promise, int64_t subject);
+
+  explicit Checker(const MemoryStore& store) : store_(store.all) {}
+
+  // What clients see.
+  void Acknowledged(const v1::SubmitResponse& response) const;
+  void Canceled(Reference target) const;
+
+  // What happens on the nodes.
+  void TaskStarted(const std::string& agent, const v1::Start& start);
+  void TaskAskedToStop(int64_t attempt) const;
+  void TaskEnded(int64_t attempt, const v1::Exit& exit);
+  // The agent deletes an attempt, after which only the database knows of it.
+  void AttemptForgotten(int64_t attempt, int64_t checkpoints) const;
+  // When the master last had a session with the agent, or itself began to serve.
+  void AgentHeard(const std::string& agent, absl::Time time) { last_heard_[agent] = time; }
+
+  bool nothing_runs() const { return running_.empty(); }
+
+  // Before and after each commit.
+  void CheckChanges(const core::Records& changes) const;
+  void CheckStore() const;
+  // For a batch that is about to be committed, as it leaves the core.
+  void CheckLosses(const core::Records& changes, absl::Duration reconnect_wait) const;
+  // Once nothing fails any more and all work has had time to finish.
+  void CheckEnd() const;
+
+ private:
+  struct Run {
+    std::string agent;
+    v1::Start start;
+    std::optional<v1::Exit> exit;
+  };
+
+  void CheckGangs(const core::Records& changes) const;
+  void CheckFinished(const v1::Job& job) const;
+
+  const core::Records& store_;
+  std::map<int64_t, Run> runs_;
+  std::set<int64_t> running_;
+  std::map<std::string, absl::Time> last_heard_;
+};
+
+}  // namespace drover::test

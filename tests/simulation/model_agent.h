@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "drover/v1/agent.pb.h"
+#include "tests/simulation/checker.h"
+#include "tests/simulation/dice.h"
+
+namespace drover::test {
+
+// An agent and its node, as agent.proto describes them.
+class ModelAgent {
+ public:
+  ModelAgent(v1::AgentInfo info, Checker& checker, bool guards_against_repeats)
+      : info_(std::move(info)),
+        checker_(&checker),
+        guards_against_repeats_(guards_against_repeats) {}
+
+  const std::string& name() const { return info_.name(); }
+
+  // Begins a session. An agent that crashed and restarted does no more than this.
+  v1::Hello SayHello();
+  void Receive(const v1::MasterMessage& message);
+  // The reports that are due.
+  std::vector<v1::Report> Reports();
+
+  // One of its tasks makes some progress.
+  void Work(Dice& dice);
+  // Its tasks die, and it may lose what it had not synced.
+  void Reboot(Dice& dice);
+
+ private:
+  struct Attempt {
+    std::vector<v1::ReportEntry> entries;
+    size_t entries_acknowledged = 0;
+    bool stopping = false;
+    bool start_reported = false;
+    std::optional<v1::Exit> exit;
+    std::optional<v1::Report> sent;
+  };
+
+  void End(int64_t id, v1::ExitReason reason, int code);
+  void Acknowledge(const v1::Ack& ack);
+
+  v1::AgentInfo info_;
+  Checker* checker_;
+  bool guards_against_repeats_;
+  std::map<int64_t, Attempt> attempts_;
+  bool welcomed_ = false;
+  int64_t last_started_ = 0;
+  int64_t last_sequence_ = 0;
+};
+
+}  // namespace drover::test

@@ -1,0 +1,306 @@
+#include "tests/simulation/world.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "common/digest.h"
+#include "tests/support/specs.h"
+
+namespace drover::test {
+namespace {
+
+constexpr absl::Duration kReconnectWait = absl::Seconds(25);
+
+// All of it fits two agents of two slots, which every world has.
+const std::vector<core::Submission::Item>& Workload() {
+  using Jobs = core::Submission::Jobs;
+  static const std::vector<core::Submission::Item> kItems = {
+      Jobs{Job("roles { resources { slots: 1 } }")},
+      Jobs{Job("priority: 10 roles { resources { slots: 2 cpu_millis: 5000 } }")},
+      Jobs{Job("priority: 80 preemptible: true max_restarts: 2 "
+               "roles { resources { slots: 1 } restart_policy: RESTART_POLICY_ON_FAILURE }"),
+           4},
+      Jobs{Job("roles { resources { cpu_millis: 4000 } }"), 2},
+      Jobs{Job("preemptible: true deadline { seconds: 200 } roles { may_span: true resources { "
+               "slots: 4 } }")},
+      Jobs{Job(R"(name: "gang" preemptible: true max_restarts: 3
+                  policies { event: EVENT_TASK_FAILED action: ACTION_RESTART_JOB }
+                  roles { name: "chief" resources { slots: 2 } }
+                  roles { name: "worker" replicas: 2 resources { slots: 1 } })")},
+      Jobs{Job(R"(max_restarts: 3 preemptible: true
+                  roles { name: "server" replicas: 2 min_replicas: 1 resources { slots: 1 }
+                          policies { event: EVENT_TASK_FAILED action: ACTION_RESTART_ROLE } }
+                  roles { name: "client" start_after: "server" restart_policy: RESTART_POLICY_ON_FAILURE
+                          policies { event: EVENT_TASK_LOST action: ACTION_RESTART_TASK } })")},
+      Experiment("max_restarts: 1\nresources: {max_slots: 3, weight: 2}\n"
+                 "hyperparameters: {x: {type: double, minval: 0, maxval: 1}}\n"
+                 "searcher: {name: adaptive_asha, metric: loss, time_metric: step, max_time: 4, "
+                 "divisor: 2,"
+                 " max_trials: 8, max_concurrent_trials: 4}"),
+      Experiment("max_restarts: 0\nresources: {slots_per_trial: 2, priority: 60}\n"
+                 "hyperparameters: {x: {type: categorical, vals: [1, 2, 3]}}\n"
+                 "searcher: {name: grid, metric: loss}"),
+  };
+  return kItems;
+}
+
+template <typename Message>
+void Duplicate(std::deque<Message>& queue, const Message& message, Dice& dice, Tally& tally) {
+  if (!dice.OneIn(12)) return;
+  queue.insert(queue.begin() + dice.Below(queue.size() + 1), message);
+  ++tally.duplicates;
+}
+
+}  // namespace
+
+World::World(uint64_t seed, Bug bug, Tally& tally) : dice_(seed), bug_(bug), tally_(tally) {
+  const scheduler::Options options = {.policy = static_cast<scheduler::Policy>(seed % 3),
+                                      .fitting = static_cast<scheduler::Fitting>(dice_.Below(2)),
+                                      .priority_preemption = !dice_.OneIn(3),
+                                      .heterogeneous_fits = dice_.OneIn(2)};
+  settings_ = {{{.name = "default",
+                 .scheduler = options,
+                 .max_aux_per_agent = 2,
+                 .reconnect_wait = kReconnectWait}},
+               false};
+  for (int i = 0, count = 2 + dice_.Below(3); i < count; ++i) {
+    agents_.emplace_back(Agent(absl::StrCat("node-", i), i < 2 ? 2 : dice_.Below(4)), checker_,
+                         bug != Bug::kRepeatedStart);
+  }
+  sessions_.resize(agents_.size());
+  away_until_.resize(agents_.size());
+  StartMaster();
+}
+
+std::string World::Run(int steps) {
+  for (int step = 0; step < steps; ++step) Step(/*faults=*/true);
+  for (int step = 0; step < 200'000 && !AllDone(); ++step) Step(/*faults=*/false);
+  checker_.CheckEnd();
+
+  std::string history;
+  for (const auto& [id, attempt] : store_.all.attempts) {
+    ++tally_.attempts;
+    tally_.preemptions += absl::StartsWith(attempt.stop_reason(), "preempted") ? 1 : 0;
+    tally_.lost_with_agent += attempt.exit().reason() == v1::EXIT_REASON_AGENT_LOST ? 1 : 0;
+    history += attempt.SerializeAsString();
+  }
+  for (const auto& [id, job] : store_.all.jobs) {
+    tally_.stopped_early += job.trial().stopped_early() ? 1 : 0;
+    history += job.SerializeAsString();
+  }
+  return Sha256(history);
+}
+
+bool World::AllDone() const {
+  const auto finished = [](const auto& entry) { return IsFinished(entry.second.phase()); };
+  return core_ && !batch_ && replies_.empty() && checker_.nothing_runs() &&
+         std::ranges::all_of(store_.all.jobs, finished) &&
+         std::ranges::all_of(store_.all.experiments, finished);
+}
+
+void World::Step(bool faults) {
+  const int roll = dice_.Below(100);
+  if (roll < 40) {
+    CarryMessages(faults);
+  } else if (roll < 55) {
+    dice_.Pick(agents_).Work(dice_);
+  } else if (roll < 62) {
+    Connect(dice_.Below(agents_.size()));
+  } else if (roll < 67) {
+    Pass(absl::Milliseconds(dice_.Below(faults && dice_.OneIn(10) ? 30'000 : 1000)));
+  } else if (!core_) {
+    if (dice_.OneIn(10)) StartMaster();
+  } else if (roll < 96) {
+    Commit();
+  } else if (roll < 97 && faults) {
+    Submit();
+  } else if (roll < 98 && faults) {
+    Steer();
+  } else if (faults) {
+    InjectFault();
+  } else {
+    for (const auto& [id, experiment] : store_.all.experiments)
+      core_->Control(id, v1::ACTION_RESUME, "user").IgnoreError();
+    for (const auto& [id, job] : store_.all.jobs)
+      core_->Control(id, v1::ACTION_RESUME, "user").IgnoreError();
+  }
+  // As in production, several events may share one settling.
+  if (core_ && !dice_.OneIn(3)) CheckCore();
+}
+
+void World::CheckCore() {
+  core_->Settle();
+  if (store_.all.jobs.empty()) return;
+  const JobId id = dice_.Pick(store_.all.jobs).first;
+  const std::string why = core_->Explain(id).value_or("finished");
+  Checker::Require(!absl::EndsWith(why, ": ") && !absl::StrContains(why, "about to be scheduled"),
+                   "a waiting job can say why", Raw(id));
+}
+
+void World::StartMaster() {
+  core::Snapshot snapshot = store_.Read();
+  if (bug_ == Bug::kSnapshotWithoutAttempts) {
+    snapshot.records.attempts.clear();
+    std::erase_if(snapshot.records.jobs,
+                  [](const auto& job) { return job.second.phase() != v1::PHASE_QUEUED; });
+  }
+  core_ = std::make_unique<core::Core>(settings_, std::move(snapshot), now_);
+  for (const ModelAgent& agent : agents_) checker_.AgentHeard(agent.name(), now_);
+}
+
+// One of the three stages of a commit, so that a crash can come between any two.
+void World::Commit() {
+  if (!batch_) {
+    core_->Settle();
+    batch_ = {core_->TakeEffects(), std::exchange(replies_, {})};
+    checker_.CheckLosses(batch_->effects.changes, kReconnectWait);
+    core_->Settle();
+    const core::Effects more = core_->TakeEffects();
+    Checker::Require(more.changes.empty() && more.commands.empty(),
+                     "without an event there is no work", 0);
+    if (bug_ == Bug::kReplyBeforeCommit)
+      std::ranges::for_each(batch_->replies, [](const auto& reply) { reply(); });
+    if (bug_ == Bug::kCommandBeforeCommit) Release(*batch_);
+  } else if (!batch_->committed) {
+    checker_.CheckChanges(batch_->effects.changes);
+    store_.Commit(batch_->effects.changes);
+    if (!batch_->effects.changes.empty()) checker_.CheckStore();
+    batch_->committed = true;
+  } else {
+    Release(*batch_);
+    for (const std::function<void()>& reply : batch_->replies) reply();
+    batch_.reset();
+  }
+}
+
+void World::Release(Batch& batch) {
+  for (core::Command& command : std::exchange(batch.effects.commands, {})) {
+    const auto connection = connections_.find(command.session);
+    if (connection != connections_.end())
+      connection->second.to_agent.push_back(std::move(command.message));
+  }
+}
+
+void World::Connect(size_t agent) {
+  if (sessions_[agent] && connections_.contains(*sessions_[agent]) &&
+      !connections_.at(*sessions_[agent]).broken)
+    return;
+  sessions_[agent].reset();
+  if (!core_ || now_ < away_until_[agent]) return;
+  Connection& connection =
+      connections_[sessions_[agent].emplace(SessionId{++last_session_})] = {agent};
+  *connection.to_master.emplace_back().mutable_hello() = agents_[agent].SayHello();
+}
+
+void World::CarryMessages(bool faults) {
+  if (core_ && !delayed_.empty() && dice_.OneIn(8)) {
+    std::swap(dice_.Pick(delayed_), delayed_.back());
+    Deliver(delayed_.back().first, delayed_.back().second);
+    delayed_.pop_back();
+  }
+  if (connections_.empty()) return;
+  auto& [session, connection] = dice_.Pick(connections_);
+  if (connection.broken) {
+    if (!dice_.OneIn(3)) return;
+    if (known_sessions_.erase(session) > 0) core_->Disconnect(session);
+    connections_.erase(SessionId{session});
+  } else if (dice_.OneIn(2)) {
+    ModelAgent& agent = agents_[connection.agent];
+    for (int count = 1 + dice_.Below(4); count > 0 && !connection.to_agent.empty(); --count) {
+      const v1::MasterMessage message = connection.to_agent.front();
+      connection.to_agent.pop_front();
+      // A repeat can also come much later, when the agent has long forgotten the attempt.
+      if (faults && message.has_start() && dice_.OneIn(4)) connection.repeats.push_back(message);
+      if (faults) Duplicate(connection.to_agent, message, dice_, tally_);
+      agent.Receive(message);
+    }
+    if (!connection.repeats.empty() && dice_.OneIn(10))
+      agent.Receive(dice_.Pick(connection.repeats));
+    for (v1::Report& report : agent.Reports())
+      *connection.to_master.emplace_back().mutable_report() = std::move(report);
+  } else if (!connection.to_master.empty()) {
+    const v1::AgentMessage message = connection.to_master.front();
+    connection.to_master.pop_front();
+    if (faults && message.has_report()) Duplicate(connection.to_master, message, dice_, tally_);
+    if (faults && message.has_report() && dice_.OneIn(8)) {
+      delayed_.emplace_back(session, message);
+      ++tally_.delays;
+    } else {
+      Deliver(session, message);
+    }
+  }
+}
+
+void World::Deliver(SessionId session, const v1::AgentMessage& message) {
+  if (message.has_report()) return core_->Report(session, message.report());
+  Checker::Require(core_->Connect(session, message.hello()).ok(), "an agent can always come back",
+                   Raw(session));
+  known_sessions_.insert(session);
+  checker_.AgentHeard(message.hello().info().name(), now_);
+}
+
+void World::InjectFault() {
+  const size_t agent = dice_.Below(agents_.size());
+  const int kind = dice_.Below(10);
+  if (kind < 2) {
+    ++tally_.master_crashes;
+    core_.reset();
+    batch_.reset();
+    replies_.clear();
+    known_sessions_.clear();
+    delayed_.clear();
+    connections_.clear();
+    return;
+  }
+  if (sessions_[agent] && connections_.contains(*sessions_[agent]))
+    connections_.at(*sessions_[agent]).broken = true;
+  if (kind < 6) {
+    ++tally_.broken_connections;
+    return;
+  }
+  // Sometimes for longer than the master waits.
+  away_until_[agent] = now_ + absl::Seconds(dice_.Below(dice_.OneIn(3) ? 90 : 5));
+  if (kind < 9) {
+    ++tally_.agent_crashes;
+  } else {
+    ++tally_.reboots;
+    agents_[agent].Reboot(dice_);
+  }
+}
+
+void World::Submit() {
+  const v1::SubmitResponse response =
+      core_->Submit({.owner = "user", .items = {dice_.Pick(Workload())}}).value();
+  replies_.emplace_back([this, response] { checker_.Acknowledged(response); });
+}
+
+void World::Steer() {
+  if (store_.all.jobs.empty()) return;
+  const auto& [id, job] = dice_.Pick(store_.all.jobs);
+  const Reference target =
+      job.has_trial() && dice_.OneIn(2) ? Reference(ExperimentId{job.trial().experiment_id()}) : id;
+  const int kind = dice_.Below(8);
+  if (kind == 0 && core_->Control(target, v1::ACTION_CANCEL, "user").ok()) {
+    replies_.emplace_back([this, target] { checker_.Canceled(target); });
+  } else if (kind == 1) {
+    core_->Update(target, 1 + dice_.Below(99), 1 + dice_.Below(3)).IgnoreError();
+  } else {
+    core_->Control(target, kind < 4 ? v1::ACTION_PAUSE : v1::ACTION_RESUME, "user").IgnoreError();
+  }
+}
+
+void World::Pass(absl::Duration time) {
+  now_ += time;
+  if (!core_) return;
+  for (const SessionId session : known_sessions_) {
+    if (const Connection& connection = connections_.at(session); !connection.broken) {
+      checker_.AgentHeard(agents_[connection.agent].name(), now_);
+    }
+  }
+  core_->SetTime(now_);
+  core_->FireTimers();
+}
+
+}  // namespace drover::test

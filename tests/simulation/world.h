@@ -1,0 +1,98 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "master/core/core.h"
+#include "tests/simulation/model_agent.h"
+
+namespace drover::test {
+
+// Mistakes in the machinery around the core, to show that the checker notices them.
+enum class Bug {
+  kNone,
+  kReplyBeforeCommit,
+  kCommandBeforeCommit,
+  kRepeatedStart,
+  kSnapshotWithoutAttempts
+};
+
+struct Tally {
+  int64_t master_crashes = 0;
+  int64_t agent_crashes = 0;
+  int64_t reboots = 0;
+  int64_t broken_connections = 0;
+  int64_t delays = 0;
+  int64_t duplicates = 0;
+  // Of what was committed.
+  int64_t attempts = 0;
+  int64_t preemptions = 0;
+  int64_t lost_with_agent = 0;
+  int64_t stopped_early = 0;
+};
+
+// The real core among simulated clients, agents, network and database. Each step does one small
+// thing, chosen by the seed, and is followed by the checks.
+class World {
+ public:
+  World(uint64_t seed, Bug bug, Tally& tally);
+
+  // Runs with faults, and then without until all work is done. Returns a digest of the outcome.
+  std::string Run(int steps);
+
+ private:
+  // Each end notices a break by itself, and later.
+  struct Connection {
+    size_t agent;
+    std::deque<v1::AgentMessage> to_master;
+    std::deque<v1::MasterMessage> to_agent;
+    std::vector<v1::MasterMessage> repeats;
+    bool broken = false;
+  };
+  struct Batch {
+    core::Effects effects;
+    std::vector<std::function<void()>> replies;
+    bool committed = false;
+  };
+
+  void Step(bool faults);
+  void StartMaster();
+  void Commit();
+  void Release(Batch& batch);
+  void CarryMessages(bool faults);
+  void Deliver(SessionId session, const v1::AgentMessage& message);
+  void Connect(size_t agent);
+  void InjectFault();
+  void Submit();
+  void Steer();
+  void Pass(absl::Duration time);
+  void CheckCore();
+  bool AllDone() const;
+
+  Dice dice_;
+  Bug bug_;
+  Tally& tally_;
+  core::Settings settings_;
+  absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
+  MemoryStore store_;
+  Checker checker_{store_};
+
+  std::unique_ptr<core::Core> core_;
+  std::vector<std::function<void()>> replies_;
+  std::optional<Batch> batch_;
+  // Sessions that this master has accepted.
+  std::set<SessionId> known_sessions_;
+  // Reports that are held up on their way to the core, as behind a slow commit of logs.
+  std::vector<std::pair<SessionId, v1::AgentMessage>> delayed_;
+
+  std::vector<ModelAgent> agents_;
+  // The session that each agent thinks it has, and until when it stays away.
+  std::vector<std::optional<SessionId>> sessions_;
+  std::vector<absl::Time> away_until_;
+  std::map<SessionId, Connection> connections_;
+  int64_t last_session_ = 0;
+};
+
+}  // namespace drover::test

@@ -1,0 +1,43 @@
+#include "tests/support/memory_store.h"
+
+#include "common/reference.h"
+
+namespace drover::test {
+
+void MemoryStore::Commit(const core::Records& changes) {
+  const auto put = [](auto& into, const auto& records) {
+    for (const auto& [key, record] : records) into[key] = record;
+  };
+  all.counters = changes.counters;
+  put(all.jobs, changes.jobs);
+  put(all.attempts, changes.attempts);
+  put(all.experiments, changes.experiments);
+  put(all.agents, changes.agents);
+  put(all.checkpoints, changes.checkpoints);
+  put(all.job_specs, changes.job_specs);
+  put(all.experiment_specs, changes.experiment_specs);
+}
+
+core::Snapshot MemoryStore::Read() const {
+  core::Snapshot snapshot = {kClusterId, {.counters = all.counters, .agents = all.agents}};
+  core::Records& live = snapshot.records;
+  for (const auto& [id, experiment] : all.experiments) {
+    if (IsFinished(experiment.phase())) continue;
+    live.experiments[id] = experiment;
+    live.experiment_specs[id] = all.experiment_specs.at(id);
+  }
+  for (const auto& [id, job] : all.jobs) {
+    if (!IsFinished(job.phase()))
+      live.job_specs[job.spec_digest()] = all.job_specs.at(job.spec_digest());
+    if (!IsFinished(job.phase()) ||
+        live.experiments.contains(ExperimentId{job.trial().experiment_id()})) {
+      live.jobs[id] = job;
+    }
+  }
+  for (const auto& [id, attempt] : all.attempts) {
+    if (!attempt.has_exit()) live.attempts[id] = attempt;
+  }
+  return snapshot;
+}
+
+}  // namespace drover::test

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "master/core/types.h"
+
+namespace drover::test {
+
+// What PostgreSQL is to the core, for tests of the core alone.
+struct MemoryStore {
+  void Commit(const core::Records& changes);
+  core::Snapshot Read() const;
+
+  core::Records all;
+};
+
+inline constexpr char kClusterId[] = "cluster-under-test";
+
+}  // namespace drover::test

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "drover/v1/agent.pb.h"
+#include "drover/v1/experiment.pb.h"
+
+// Short ways to write what the core takes. Each throws if what it is given is not valid.
+namespace drover::test {
+
+// From protobuf's text format. The pool, commands, grace period and storage are filled in.
+v1::JobSpec Job(const std::string& text);
+// From an experiment file without its entrypoint.
+v1::ExperimentSpec Experiment(const std::string& yaml);
+
+// An agent of the default pool with CPU slots, 8 CPUs and 8 GiB.
+v1::AgentInfo Agent(const std::string& name, int slots);
+
+v1::Exit Exit(v1::ExitReason reason, int code);
+
+}  // namespace drover::test

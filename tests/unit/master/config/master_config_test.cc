@@ -1,0 +1,97 @@
+#include "master/config/master_config.h"
+
+#include <catch2/catch.hpp>
+
+#include "common/status.h"
+#include "master/config/master_schema.h"
+
+namespace drover::config {
+namespace {
+
+using Catch::Contains;
+
+struct Loaded {
+  explicit Loaded(const std::string& text) {
+    Diagnostics diagnostics;
+    settings = MasterSchema().Read(
+        Cursor(ParseYaml(text, "m.yaml", diagnostics).at(0), diagnostics, true));
+    messages = MessageOf(diagnostics.status());
+    if (messages.empty()) config = ToMasterConfig(settings);
+    for (const std::string& warning : diagnostics.warnings()) messages += "\n" + warning;
+  }
+
+  Json settings;
+  MasterConfig config;
+  std::string messages;
+};
+
+TEST_CASE("an empty file gives one fair-share pool") {
+  const MasterConfig config = Loaded("{}").config;
+  REQUIRE(config.core.pools.size() == 1);
+  const core::PoolSettings& pool = config.core.pools[0];
+  CHECK(std::tuple(pool.name, config.compute_pool, config.aux_pool) ==
+        std::tuple("default", "default", "default"));
+  CHECK(pool.scheduler.policy == scheduler::Policy::kFairShare);
+  CHECK(std::tuple(pool.default_priority, pool.max_aux_per_agent) == std::tuple(42, 100));
+  CHECK(pool.reconnect_wait == absl::Seconds(25));
+  CHECK(std::tuple(config.http_port, config.grpc_port, config.core.launch_error) ==
+        std::tuple(8080, 8081, true));
+}
+
+TEST_CASE("pools inherit the scheduler and the container defaults, and old names still work") {
+  const Loaded loaded(R"(
+resource_manager:
+  scheduler: {type: priority, preemption: true, default_priority: 7}
+  default_gpu_resource_pool: big
+  default_cpu_resource_pool: small
+task_container_defaults: {image: base, shm_size_bytes: 99, environment_variables: [A=1, B=1]}
+resource_pools:
+  - {pool_name: big, task_container_defaults: {environment_variables: [B=2], nccl_port_range: "1:2"}}
+  - {pool_name: small, max_cpu_containers_per_agent: 3, scheduler: {type: round_robin, fitting_policy: worst}})");
+  const MasterConfig& config = loaded.config;
+  CHECK_THAT(loaded.messages,
+             Contains("default_gpu_resource_pool: deprecated; use default_compute_resource_pool") &&
+                 Contains("resource_pools[1].max_cpu_containers_per_agent: deprecated"));
+  CHECK(std::pair(config.compute_pool, config.aux_pool) ==
+        std::pair<std::string, std::string>("big", "small"));
+  CHECK((config.core.pools.at(0).scheduler.preempts() &&
+         config.core.pools.at(0).default_priority == 7));
+  CHECK(config.core.pools.at(1).scheduler.fitting == scheduler::Fitting::kWorst);
+  CHECK(config.core.pools.at(1).max_aux_per_agent == 3);
+  const v1::Container& big = config.task_defaults.at("big").container;
+  CHECK(absl::StrCat(big.image(), big.shm_bytes(), big.environment().at("A"),
+                     big.environment().at("B"),
+                     big.environment().at("NCCL_PORT_RANGE")) == "base99121:2");
+}
+
+TEST_CASE("settings that cannot work, or cannot safely be ignored, are errors") {
+  const auto [text, error] = GENERATE(table<std::string, std::string>({
+      {"resource_pools: [{pool_name: a}, {pool_name: a}]",
+       "resource_pools[1].pool_name: is used twice"},
+      {"resource_manager: {default_aux_resource_pool: defualt}", "did you mean default?"},
+      {"resource_manager: {scheduler: {type: priority, default_priority: 0}}",
+       "must be at least 1"},
+      {"resource_manager: {type: kubernetes}", "must be one of agent"},
+      {"resource_manager: {require_authentication: true}", "unsafe to ignore"},
+      {"security: {tls: {cert: c, key: k}}", "security.tls.cert: is not supported"},
+      {"security: {authz: {type: rbac}}", "unsafe to ignore"},
+      {"resource_pools: [{pool_name: default, agent_reconnect_wait: 25}]", "a duration such as"},
+      {"checkpoint_storage: {type: shared_fs}", "host_path: is required"},
+      {"port: 8081", "must differ"},
+  }));
+  CHECK_THAT(Loaded(text).messages, Contains(error));
+}
+
+TEST_CASE("secrets are hidden wherever they are, and quoted for libpq") {
+  Loaded loaded(R"(
+db: {password: "it's hunter2"}
+webhooks: {signing_key: hunter2, base_url: shown}
+scim: {auth: {password: hunter2}}
+resource_pools: [{pool_name: default, task_container_defaults: {registry_auth: {password: hunter2}}}])");
+  CHECK_THAT(loaded.config.database, Contains(R"(password='it\'s hunter2')"));
+  MasterSchema().Redact(loaded.settings);
+  CHECK_THAT(loaded.settings.dump(), !Contains("hunter2") && Contains("shown"));
+}
+
+}  // namespace
+}  // namespace drover::config

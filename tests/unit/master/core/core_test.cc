@@ -1,0 +1,355 @@
+#include "master/core/core.h"
+
+#include <catch2/catch.hpp>
+
+#include "common/status.h"
+#include "common/time.h"
+#include "master/core/lifecycle.h"
+#include "tests/support/memory_store.h"
+#include "tests/support/specs.h"
+
+namespace drover::core {
+namespace {
+
+using Catch::Contains;
+
+// A core whose effects are committed at once. Agents are numbered from 1.
+class Cluster {
+ public:
+  explicit Cluster(const std::vector<int>& slots, scheduler::Options options = {})
+      : settings{{{.name = "default", .scheduler = options}}}, slots_(slots) {
+    RestartMaster();
+    for (int agent = 1; agent <= std::ssize(slots); ++agent) REQUIRE(Join(agent).ok());
+  }
+
+  void RestartMaster() { core = std::make_unique<Core>(settings, store.Read(), now_); }
+  absl::Status Join(int agent, const std::vector<int64_t>& attempts = {},
+                    const std::string& boot = "") {
+    v1::Hello hello;
+    *hello.mutable_info() = test::Agent(absl::StrCat("node-", agent), slots_.at(agent - 1));
+    hello.mutable_info()->set_boot_id(boot);
+    hello.mutable_attempt_ids()->Add(attempts.begin(), attempts.end());
+    hello.set_cluster_id(test::kClusterId);
+    return Flushed(core->Connect(SessionId{agent}, hello));
+  }
+  void Leave(int agent) {
+    core->Disconnect(SessionId{agent});
+    Flush();
+  }
+  void Pass(absl::Duration time) {
+    core->SetTime(now_ += time);
+    core->FireTimers();
+    Flush();
+  }
+
+  absl::StatusOr<v1::SubmitResponse> Submit(const std::string& job) {
+    return Flushed(core->Submit({.items = {Submission::Jobs{test::Job(job)}}}));
+  }
+  void Search(const std::string& yaml) {
+    REQUIRE(Flushed(core->Submit({.items = {test::Experiment(yaml)}})).ok());
+  }
+  absl::Status Do(v1::Action action, Reference target) {
+    return Flushed(core->Control(target, action, "ann")).status();
+  }
+
+  void Started(int64_t attempt) { Report(attempt, {}); }
+  void Ended(int64_t attempt, int code, v1::ExitReason reason = v1::EXIT_REASON_EXITED) {
+    v1::Report report;
+    *report.mutable_exit() = test::Exit(reason, code);
+    Report(attempt, report);
+  }
+  void Stopped(int64_t attempt) { Ended(attempt, 0, v1::EXIT_REASON_STOPPED); }
+  void Validated(int64_t attempt, int64_t step, double loss, const std::string& checkpoint = "") {
+    v1::Report report;
+    v1::ReportEntry& entry = *report.add_entries();
+    entry.set_offset(step);
+    entry.set_step(step);
+    entry.set_checkpoint(checkpoint);
+    (*entry.mutable_validation())["loss"] = loss;
+    Report(attempt, report);
+  }
+
+  const v1::Job& job(int64_t id = 1) const { return store.all.jobs.at(JobId{id}); }
+  const v1::Experiment& experiment() const { return store.all.experiments.at(ExperimentId{1}); }
+  std::string Variable(int64_t attempt, const char* name) const {
+    return starts.at(attempt).container().environment().at(name);
+  }
+
+  Settings settings;
+  test::MemoryStore store;
+  std::unique_ptr<Core> core;
+  // What the agents were sent, by attempt.
+  std::map<int64_t, v1::Start> starts;
+  std::map<int64_t, v1::Stop> stops;
+
+ private:
+  void Report(int64_t attempt, v1::Report report) {
+    report.set_attempt_id(attempt);
+    report.set_started(true);
+    core->Report(SessionId{store.all.attempts.at(AttemptId{attempt}).agent().back() - '0'}, report);
+    Flush();
+  }
+  void Flush() {
+    core->Settle();
+    const Effects effects = core->TakeEffects();
+    store.Commit(effects.changes);
+    for (const auto& [session, message] : effects.commands) {
+      if (message.has_start()) starts[message.start().attempt_id()] = message.start();
+      if (message.has_stop()) stops[message.stop().attempt_id()] = message.stop();
+    }
+  }
+  template <typename T>
+  T Flushed(T result) {
+    Flush();
+    return result;
+  }
+
+  std::vector<int> slots_;
+  absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
+};
+
+constexpr char kOneSlot[] = "roles { resources { slots: 1 } }";
+constexpr JobId kFirstJob{1};
+
+TEST_CASE("an outcome, once decided, never changes, and every phase can reach an end") {
+  for (int number = v1::PHASE_QUEUED; number <= v1::Phase_MAX; ++number) {
+    const auto phase = static_cast<v1::Phase>(number);
+    CAPTURE(PhaseName(phase));
+    CHECK(IsFinished(Next(Next(phase, Trigger::kCancel), Trigger::kDrained)));
+    for (int trigger = 0; trigger < static_cast<int>(Trigger::kDrained); ++trigger) {
+      const v1::Phase next = Next(phase, static_cast<Trigger>(trigger));
+      CHECK((IsEnding(phase) ? next == phase : !IsFinished(next)));
+    }
+  }
+}
+
+TEST_CASE("a failing task restarts after a growing back-off, until max_restarts is used up") {
+  Cluster cluster({1});
+  REQUIRE(
+      cluster.Submit("max_restarts: 2 roles { restart_policy: RESTART_POLICY_ON_FAILURE }").ok());
+  cluster.Ended(1, 3);
+  CHECK_THAT(cluster.core->Explain(kFirstJob).value(), Contains("restarts in 250ms (exit 3)"));
+  cluster.Pass(absl::Milliseconds(250));
+  cluster.Ended(2, 3);
+  cluster.Pass(absl::Milliseconds(499));
+  CHECK_FALSE(cluster.starts.contains(3));
+  cluster.Pass(absl::Milliseconds(1));
+  CHECK(cluster.Variable(3, "DROVER_ATTEMPT") == "3");
+  cluster.Ended(3, 7);
+  CHECK(cluster.job().phase() == v1::PHASE_FAILED);
+  CHECK(cluster.job().exit_code() == 7);
+}
+
+TEST_CASE("one failed task stops its peers, and the job fails when they have stopped") {
+  Cluster cluster({1, 1});
+  REQUIRE(cluster.Submit("roles { replicas: 2 resources { slots: 1 } }").ok());
+  CHECK(cluster.Variable(2, "DROVER_CHIEF_ADDRESS") == "node-1.example");
+  cluster.Ended(2, 1);
+  CHECK(cluster.job().phase() == v1::PHASE_FAILING);
+  CHECK(cluster.stops.contains(1));
+  cluster.Stopped(1);
+  CHECK(cluster.job().phase() == v1::PHASE_FAILED);
+}
+
+TEST_CASE("policies choose by exit code, and a role's come first") {
+  Cluster cluster({4});
+  REQUIRE(cluster
+              .Submit(R"(max_restarts: 9
+      policies { event: EVENT_TASK_FAILED action: ACTION_PAUSE }
+      roles { name: "server" }
+      roles { name: "worker" replicas: 2
+              policies { event: EVENT_TASK_FAILED exit_codes: 42 action: ACTION_RESTART_ROLE }
+              policies { event: EVENT_ROLE_COMPLETED action: ACTION_COMPLETE } })")
+              .ok());
+  SECTION("the listed code restarts the role together, and its completion ends the job") {
+    cluster.Ended(2, 42);
+    CHECK((cluster.stops.contains(3) && !cluster.stops.contains(1)));
+    cluster.Pass(absl::Seconds(1));
+    CHECK(cluster.starts.size() == 3);
+    cluster.Stopped(3);
+    cluster.Ended(4, 0);
+    cluster.Ended(5, 0);
+    cluster.Stopped(1);
+    CHECK(cluster.job().phase() == v1::PHASE_COMPLETED);
+  }
+  SECTION("another code falls to the job's policy") {
+    cluster.Ended(2, 1);
+    CHECK(cluster.job().phase() == v1::PHASE_PAUSING);
+  }
+}
+
+TEST_CASE("a role starts after the one it names, and grows beyond its minimum as room allows") {
+  Cluster cluster({2});
+  REQUIRE(cluster
+              .Submit(R"(roles { name: "first" }
+      roles { name: "then" start_after: "first" replicas: 3 min_replicas: 1 resources { slots: 1 } })")
+              .ok());
+  CHECK(cluster.starts.size() == 1);
+  cluster.Started(1);
+  CHECK(cluster.starts.size() == 3);
+  cluster.Ended(2, 0);
+  CHECK(cluster.Variable(4, "DROVER_RANK") == "3");
+}
+
+TEST_CASE("a deadline fails the job, also across a restart of the master") {
+  Cluster cluster({1});
+  REQUIRE(cluster.Submit("deadline { seconds: 10 } roles {}").ok());
+  cluster.RestartMaster();
+  REQUIRE(cluster.Join(1, {1}).ok());
+  cluster.Pass(absl::Seconds(10));
+  cluster.Stopped(1);
+  CHECK(cluster.job().reason() == "its deadline passed");
+  CHECK(cluster.job().phase() == v1::PHASE_FAILED);
+}
+
+TEST_CASE(
+    "a task that exits 0 because it was paused runs again, and one that had finished does not") {
+  Cluster cluster({1});
+  REQUIRE(cluster.Submit(kOneSlot).ok());
+  cluster.Validated(1, 5, 1, "five");
+  REQUIRE(cluster.Do(v1::ACTION_PAUSE, kFirstJob).ok());
+  SECTION("stopped") {
+    cluster.Stopped(1);
+    CHECK(cluster.job().phase() == v1::PHASE_PAUSED);
+    REQUIRE(cluster.Do(v1::ACTION_RESUME, kFirstJob).ok());
+    CHECK(cluster.starts.at(2).resume_from().name() == "five");
+    CHECK(cluster.starts.at(2).checkpoint_folder() != cluster.starts.at(1).checkpoint_folder());
+  }
+  SECTION("finished") {
+    cluster.Ended(1, 0);
+    CHECK(cluster.job().phase() == v1::PHASE_COMPLETED);
+  }
+  SECTION("killed while it takes its time") {
+    REQUIRE(cluster.Do(v1::ACTION_CANCEL, kFirstJob).ok());
+    CHECK(FromProto(cluster.stops.at(1).grace()) == absl::Seconds(10));
+  }
+}
+
+TEST_CASE("an agent is lost only after a whole wait of serving time") {
+  Cluster cluster({1, 1});
+  REQUIRE(cluster.Submit(kOneSlot).ok());
+  cluster.Leave(1);
+  cluster.Pass(absl::Seconds(24));
+  SECTION("the master restarts") {
+    cluster.RestartMaster();
+    REQUIRE(cluster.Join(2).ok());
+  }
+  SECTION("the master could not serve") { cluster.core->RestartReconnectWaits(); }
+  cluster.Pass(absl::Seconds(24));
+  CHECK(cluster.job().phase() == v1::PHASE_RUNNING);
+  cluster.Pass(absl::Seconds(1));
+  cluster.Pass(absl::Seconds(1));
+  CHECK(cluster.Variable(2, "DROVER_AGENT") == "node-2");
+  CHECK(std::pair(cluster.job().restarts(), cluster.job().interruptions()) == std::pair(0, 1));
+}
+
+TEST_CASE("nothing is placed on a returning agent until its stale attempts are gone") {
+  Cluster cluster({1});
+  REQUIRE(cluster.Submit(kOneSlot).ok());
+  cluster.Leave(1);
+  cluster.Pass(absl::Minutes(1));
+  cluster.Pass(absl::Minutes(1));
+  REQUIRE(cluster.Join(1, {1}).ok());
+  CHECK(cluster.stops.at(1).discard());
+  CHECK_FALSE(cluster.starts.contains(2));
+  cluster.Validated(1, 1, 1, "late");
+  cluster.Ended(1, 0);
+  CHECK(cluster.job().phase() == v1::PHASE_RUNNING);
+  CHECK_FALSE(cluster.starts.at(2).has_resume_from());
+}
+
+TEST_CASE("a start that never arrived is sent again, unless the node may have forgotten it") {
+  const bool rebooted = GENERATE(false, true);
+  Cluster cluster({1});
+  REQUIRE(cluster.Submit(kOneSlot).ok());
+  cluster.starts.clear();
+  cluster.RestartMaster();
+  REQUIRE(cluster.Join(1, {}, rebooted ? "new boot" : "").ok());
+  cluster.Pass(absl::Seconds(1));
+  CHECK(cluster.starts.size() == 1);
+  CHECK(cluster.starts.contains(rebooted ? 2 : 1));
+}
+
+TEST_CASE("an agent is refused for a name in use, an unknown pool or another cluster's tasks") {
+  Cluster cluster({1});
+  v1::Hello hello;
+  *hello.mutable_info() = test::Agent("node-1", 1);
+  hello.mutable_info()->set_instance("another");
+  CHECK(absl::IsAlreadyExists(cluster.core->Connect(SessionId{9}, hello)));
+  hello.add_attempt_ids(1);
+  CHECK(absl::IsFailedPrecondition(cluster.core->Connect(SessionId{9}, hello)));
+  hello.mutable_info()->set_pool("nowhere");
+  CHECK(absl::IsNotFound(cluster.core->Connect(SessionId{9}, hello)));
+}
+
+TEST_CASE("launch_error decides whether a job that can never run is refused") {
+  Cluster cluster({2});
+  constexpr char kTooBig[] = "roles { resources { slots: 1 cpu_millis: 9000 } }";
+  CHECK_THAT(MessageOf(cluster.Submit(kTooBig).status()), Contains("with fewer than 9 CPUs"));
+  CHECK(cluster.store.all.jobs.empty());
+  cluster.settings.launch_error = false;
+  cluster.RestartMaster();
+  CHECK_THAT(cluster.Submit(kTooBig).value().warnings(0), Contains("with fewer than 9 CPUs"));
+}
+
+TEST_CASE("work in a pool that left the settings runs to its end") {
+  Cluster cluster({1});
+  REQUIRE(cluster.Submit(kOneSlot).ok());
+  cluster.settings.pools[0].name = "renamed";
+  cluster.RestartMaster();
+  REQUIRE(cluster.Join(1, {1}).ok());
+  cluster.Ended(1, 0);
+  CHECK(cluster.job().phase() == v1::PHASE_COMPLETED);
+}
+
+TEST_CASE("a preempted trial resumes from its checkpoint, and keeps its restarts") {
+  Cluster cluster({1}, {.policy = scheduler::Policy::kPriority, .priority_preemption = true});
+  cluster.Search("max_restarts: 0\nsearcher: {name: single, metric: loss}");
+  REQUIRE(cluster.Submit(std::string("priority: 1 ") + kOneSlot).ok());
+  CHECK(cluster.job().reason() == "preempted for job/2");
+  cluster.Validated(1, 3, 1, "saved-on-sigterm");
+  cluster.Stopped(1);
+  cluster.Ended(2, 0);
+  CHECK(cluster.starts.at(3).resume_from().name() == "saved-on-sigterm");
+  CHECK(cluster.Variable(3, "DROVER_SEED") == cluster.Variable(1, "DROVER_SEED"));
+}
+
+TEST_CASE("a search stops the weak trial, and lets the one at max_time save before it ends") {
+  Cluster cluster({2});
+  cluster.Search(
+      "searcher: {name: async_halving, metric: loss, time_metric: t, max_time: 4, num_rungs: 2, "
+      "max_trials: 2}");
+  cluster.Validated(1, 1, 0.5);
+  cluster.Validated(2, 1, 0.9);
+  cluster.Stopped(2);
+  CHECK(cluster.job(2).trial().stopped_early());
+  cluster.Validated(1, 4, 0.1);
+  CHECK_FALSE(cluster.stops.contains(1));
+  SECTION("it trains on") { cluster.Validated(1, 5, 0.2); }
+  SECTION("it hangs") { cluster.Pass(absl::Seconds(10)); }
+  REQUIRE(cluster.stops.contains(1));
+  cluster.Stopped(1);
+  CHECK(cluster.experiment().phase() == v1::PHASE_COMPLETED);
+  CHECK(cluster.experiment().best_value() == 0.1);
+}
+
+TEST_CASE("a paused experiment holds no slots and makes no trials, and fails if none completes") {
+  Cluster cluster({1});
+  cluster.Search(
+      "max_restarts: 0\nsearcher: {name: random, metric: loss, max_trials: 2, "
+      "max_concurrent_trials: 1}");
+  REQUIRE(cluster.Do(v1::ACTION_PAUSE, ExperimentId{1}).ok());
+  CHECK(cluster.experiment().phase() == v1::PHASE_PAUSING);
+  cluster.Stopped(1);
+  CHECK(cluster.experiment().phase() == v1::PHASE_PAUSED);
+  CHECK(absl::IsFailedPrecondition(cluster.Do(v1::ACTION_RESUME, kFirstJob)));
+  REQUIRE(cluster.Do(v1::ACTION_CANCEL, kFirstJob).ok());
+  CHECK(cluster.store.all.jobs.size() == 1);
+  REQUIRE(cluster.Do(v1::ACTION_RESUME, ExperimentId{1}).ok());
+  cluster.Ended(2, 1);
+  CHECK(cluster.experiment().phase() == v1::PHASE_FAILED);
+  CHECK(cluster.experiment().reason() == "no trial completed; job/2 failed: exit 1");
+}
+
+}  // namespace
+}  // namespace drover::core
