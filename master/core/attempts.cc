@@ -102,7 +102,7 @@ void RecordCheckpoint(State& state, LiveJob& job, const v1::Attempt& attempt,
 void StartAttempts(State& state, const scheduler::Placement& placement) {
   LiveJob& job = state.jobs.at(placement.job);
   // This is the gang that the job asked for: any change since would have been reconciled.
-  Gang gang = NextGang(job.spec(), job.record).value();  // NOLINT(*-unchecked-optional-access)
+  Gang gang = NextGang(job.spec(), job.record).value();
   if (gang.demand.may_span) Spread(job.record, gang, placement.grants.size());
 
   std::vector<size_t> used(gang.ranks.size());

@@ -122,6 +122,11 @@ scheduler::ClaimantId ClaimantOf(Reference reference) {
   return scheduler::ClaimantId{2 * reference.id + (reference.is_job() ? 0 : 1)};
 }
 
+scheduler::Terms TermsOf(const LiveJob& job) {
+  return {ClaimantOf(job.experiment != nullptr ? Reference(job.experiment->id()) : job.id()),
+          job.spec().preemptible(), MinimumDemands(job.spec()).front().slots()};
+}
+
 scheduler::Claim ClaimOf(const LiveJob& job) {
   return {.priority = job.record.priority(), .weight = job.record.weight()};
 }

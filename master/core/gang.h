@@ -30,6 +30,7 @@ scheduler::Traits TraitsOf(const v1::AgentInfo& agent);
 v1::Container ForKind(const v1::Container& container, const std::string& kind);
 
 scheduler::ClaimantId ClaimantOf(Reference reference);
+scheduler::Terms TermsOf(const LiveJob& job);
 scheduler::Claim ClaimOf(const LiveJob& job);
 scheduler::Claim ClaimOf(const LiveExperiment& experiment);
 

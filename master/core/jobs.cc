@@ -170,9 +170,8 @@ LiveJob& AdoptJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment
   job.experiment = experiment;
   ++spec.users;
   if (experiment != nullptr) experiment->trials.insert(id);
-  job.pool->scheduler.AddJob(
-      id, ClaimantOf(experiment != nullptr ? Reference(experiment->id()) : id),
-      experiment != nullptr ? ClaimOf(*experiment) : ClaimOf(job), job.spec().preemptible());
+  job.pool->scheduler.AddJob(id, TermsOf(job),
+                             experiment != nullptr ? ClaimOf(*experiment) : ClaimOf(job));
   state.unsettled_jobs.insert(id);
   return job;
 }

@@ -43,11 +43,15 @@ void Claims::Update(JobId id, Change change) {
 
 void Claims::List(ClaimantId id, const Claimant& claimant, bool add) {
   if (!claimant.evictable.empty()) {
-    SetMember(holders_, {Level(claimant, 0), claimant.turn, id}, add);
+    // A job that grew beyond its first gang is evicted whole, and comes back at that gang's level.
+    // If that were below its evictor's, it would take the room straight back.
+    const Job& victim = jobs_.at(*claimant.evictable.rbegin());
+    const int64_t growth = std::max<int64_t>(victim.slots - victim.entry_slots, 0);
+    SetMember(holders_, {Level(claimant, -growth), claimant.turn, id}, add);
   }
   if (claimant.waiting.empty()) return;
   const JobId oldest = *claimant.waiting.begin();
-  auto& [shape, lane] = **jobs_.at(oldest).waiting_in;  // NOLINT(*-unchecked-optional-access)
+  auto& [shape, lane] = **jobs_.at(oldest).waiting_in;
   const int64_t slots = shape.demand.slots();
   if (slots > claimant.claim.max_slots - claimant.slots) return;
   // A preemptible job ranks by the level it would reach, or those behind it would preempt it as
@@ -57,15 +61,13 @@ void Claims::List(ClaimantId id, const Claimant& claimant, bool add) {
             add);
 }
 
-void Claims::Add(JobId id, ClaimantId claimant, const Claim& claim, bool preemptible) {
-  Claimant& entry = claimants_[claimant];
+void Claims::Add(JobId id, const Terms& terms, const Claim& claim) {
+  Claimant& entry = claimants_[terms.claimant];
   if (entry.jobs++ == 0) {
     entry.claim = claim;
     entry.turn = ++last_turn_;
   }
-  Job& job = jobs_[id];
-  job.claimant = claimant;
-  job.preemptible = preemptible;
+  static_cast<Terms&>(jobs_[id]) = terms;
 }
 
 void Claims::Remove(JobId id) {

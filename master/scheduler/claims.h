@@ -42,9 +42,7 @@ class Claims {
     NodeId node;
     Resources used;
   };
-  struct Job {
-    ClaimantId claimant;
-    bool preemptible = false;
+  struct Job : Terms {
     // Its tasks have been asked to stop, so its room will come free.
     bool leaving = false;
     std::optional<Lanes::iterator> waiting_in;
@@ -65,7 +63,7 @@ class Claims {
   explicit Claims(Policy policy) : policy_(policy) {}
 
   // `claim` is used only if the claimant has no other job.
-  void Add(JobId id, ClaimantId claimant, const Claim& claim, bool preemptible);
+  void Add(JobId id, const Terms& terms, const Claim& claim);
   // The job must hold nothing.
   void Remove(JobId id);
   // Does nothing for a claimant without jobs.

@@ -20,8 +20,8 @@ void Scheduler::RemoveNode(NodeId id) {
   changed_ = true;
 }
 
-void Scheduler::AddJob(JobId id, ClaimantId claimant, const Claim& claim, bool preemptible) {
-  claims_.Add(id, claimant, claim, preemptible);
+void Scheduler::AddJob(JobId id, const Terms& terms, const Claim& claim) {
+  claims_.Add(id, terms, claim);
 }
 
 void Scheduler::RemoveJob(JobId id) {
@@ -106,7 +106,7 @@ Plan Scheduler::Schedule() {
 
 bool Scheduler::Serve(JobId id, Plan& plan, std::vector<Reservation>& reservations) {
   const Claims::Job& job = claims_.job(id);
-  const Demand demand = (*job.waiting_in)->first.demand;  // NOLINT(*-unchecked-optional-access)
+  const Demand demand = (*job.waiting_in)->first.demand;
   if (job.leaving) {  // Evicted earlier in this pass: the caller is about to stop it.
     claims_.Want(id, nullptr);
     return true;

@@ -28,7 +28,7 @@ class Scheduler {
   void RemoveNode(NodeId id);
 
   // A job is known from AddJob until RemoveJob, by when it must hold nothing.
-  void AddJob(JobId id, ClaimantId claimant, const Claim& claim, bool preemptible);
+  void AddJob(JobId id, const Terms& terms, const Claim& claim);
   void RemoveJob(JobId id);
   void SetClaim(ClaimantId id, const Claim& claim);
 

@@ -86,6 +86,14 @@ struct Claim {
   int64_t max_slots = std::numeric_limits<int64_t>::max();
 };
 
+// What never changes about a job.
+struct Terms {
+  ClaimantId claimant;
+  bool preemptible = false;
+  // The slots of its first gang, which is what it asks for again after an eviction.
+  int64_t entry_slots = 0;
+};
+
 // Room for one task.
 struct Grant {
   NodeId node;

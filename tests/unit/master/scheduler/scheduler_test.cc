@@ -28,7 +28,8 @@ class Pool {
   JobId Submit(const Demand& demand, Claim claim = {}, bool preemptible = true, int claimant = 0) {
     const JobId id{std::ssize(jobs_) + 1};
     jobs_[id] = {claimant, demand};
-    scheduler.AddJob(id, ClaimantId{claimant != 0 ? -claimant : Raw(id)}, claim, preemptible);
+    scheduler.AddJob(
+        id, {ClaimantId{claimant != 0 ? -claimant : Raw(id)}, preemptible, demand.slots()}, claim);
     scheduler.Want(id, demand);
     return id;
   }
@@ -135,6 +136,17 @@ TEST_CASE("more claimants than slots cause no churn, and each gets its turn") {
   }
   CHECK(served.size() >= 4);
   CHECK(pool.evictions == 1);
+}
+
+TEST_CASE("a job that grew is not evicted for one that it would then overtake") {
+  Pool pool({}, {4});
+  const JobId elastic = pool.Submit(Slots(1));
+  pool.Settle();
+  pool.scheduler.Want(elastic, Slots(1));
+  pool.Settle();
+  pool.Submit(Slots(4), {.weight = 3});
+  pool.Pass();
+  CHECK(pool.evictions == 0);
 }
 
 TEST_CASE("a job that is not preemptible is never evicted") {
