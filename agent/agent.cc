@@ -249,13 +249,14 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
 }
 
 void Agent::Forget(AttemptId id) {
-  std::shared_ptr<Attempt> attempt = std::move(attempts_.extract(id).mapped());
+  const std::shared_ptr<Attempt> attempt = std::move(attempts_.extract(id).mapped());
   if (attempt->stopping) timers_.erase({attempt->kill_time, id});
   if (!attempt->folder) return;
   attempt->folder->Forget();
-  removers_.Run([attempt = std::move(attempt)] {
-    if (const absl::Status removed = RemoveTree(attempt->folder->path()); !removed.ok()) {
-      spdlog::warn("in {}: {}", attempt->folder->path().native(), MessageOf(removed));
+  // Only the path waits for a slow disk. Descriptors held meanwhile would slow every start.
+  removers_.Run([path = attempt->folder->path()] {
+    if (const absl::Status removed = RemoveTree(path); !removed.ok()) {
+      spdlog::warn("in {}: {}", path.native(), MessageOf(removed));
     }
   });
 }

@@ -83,7 +83,7 @@ class Agent {
   Node& node_;
   Link& link_;
   Mailbox<std::function<void()>> inbox_;
-  // Shared with the workers that kill or remove them.
+  // Shared with the workers that kill them.
   std::map<AttemptId, std::shared_ptr<Attempt>> attempts_;
   absl::btree_set<std::pair<absl::Time, AttemptId>> timers_;
   std::vector<std::string> runtimes_;
@@ -93,7 +93,7 @@ class Agent {
   int64_t last_sequence_ = 0;
   FileWatcher watcher_;
   Workers killers_{8};
-  Workers removers_{1};
+  Workers removers_{4};
   Workers storage_workers_{4};
 };
 

@@ -147,11 +147,11 @@ v1::Exit Node::Carry(const Task& task) {
   std::optional<v1::Exit> exit = task.folder.ReadExit();
   if (!exit) {
     exit = Run(task);
-    if (exit->reason() != v1::EXIT_REASON_EXITED && exit->reason() != v1::EXIT_REASON_STOPPED) {
-      task.folder.Note(exit->message());
+    // An ordinary exit is in the supervisor's record. The evidence for others is about to go.
+    if (exit->reason() != v1::EXIT_REASON_EXITED) {
+      if (exit->reason() != v1::EXIT_REASON_STOPPED) task.folder.Note(exit->message());
+      task.folder.WriteExit(*exit).IgnoreError();
     }
-    // Before the evidence is cleaned away.
-    task.folder.WriteExit(*exit).IgnoreError();
   }
   if (Runtime* runtime = RuntimeOf(task)) runtime->Clean(task);
   TidyCheckpoints(task.start());
