@@ -78,7 +78,7 @@ std::optional<v1::ReportEntry> ParseReportLine(absl::string_view line,
   }
   const auto given_step = object.find("step");
   const double step = given_step == object.end() ? NAN : NumberIn(*given_step).value_or(NAN);
-  if (!(step >= 0 && step <= 0x1p53 && step == std::trunc(step))) {
+  if (step < 0 || step > 0x1p53 || step != std::trunc(step)) {
     problems.emplace_back("it needs a \"step\" that is a whole number from 0");
     return std::nullopt;
   }

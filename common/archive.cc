@@ -171,9 +171,9 @@ class Unpacker {
     const std::string name = raw == nullptr ? "" : raw;
     RETURN_IF_ERROR(budget_.Spend(name, archive_entry_size(entry)));
     const mode_t type = archive_entry_filetype(entry);
-    if (archive_entry_hardlink(entry) != nullptr ||
-        !(S_ISREG(type) || S_ISDIR(type) ||
-          (S_ISLNK(type) && archive_entry_symlink(entry) != nullptr))) {
+    const bool allowed = S_ISREG(type) || S_ISDIR(type) ||
+                         (S_ISLNK(type) && archive_entry_symlink(entry) != nullptr);
+    if (!allowed || archive_entry_hardlink(entry) != nullptr) {
       return Invalid(Quote(name), " is not a file, a folder or a symbolic link");
     }
     fs::path path;

@@ -2,6 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <dlfcn.h>
+#include <spdlog/spdlog.h>
 
 #include <array>
 
@@ -83,7 +84,10 @@ absl::StatusOr<Devices> FindNvidiaGpus(const fs::path& root) {
   if (library == nullptr) return gpus;
   const Nvml nvml(library);
   ASSIGN_OR_RETURN(const int started, nvml.Try(kDriverNotLoaded, "nvmlInit_v2"));
-  if (started == kDriverNotLoaded) return gpus;
+  if (started == kDriverNotLoaded) {
+    spdlog::warn("NVML is installed, but NVIDIA's driver is not loaded, so no NVIDIA GPU is used");
+    return gpus;
+  }
   const absl::Cleanup shut_down = [&] { nvml.Call("nvmlShutdown").IgnoreError(); };
 
   unsigned count = 0;

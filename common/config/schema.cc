@@ -107,6 +107,9 @@ std::vector<Cursor> Cursor::Children() const {
   return children;
 }
 
+Schema::Schema(Reader reader, bool structured)
+    : reader_(std::move(reader)), structured_(structured) {}
+
 Schema Schema::String() {
   return Schema([](const Cursor& cursor) -> Json {
     if (cursor.node().kind != Node::Kind::kScalar) return Mismatch(cursor, "a string");

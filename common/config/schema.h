@@ -110,8 +110,7 @@ class Schema {
   std::vector<Leaf> Leaves() const;
 
  private:
-  explicit Schema(Reader reader, bool structured = false)
-      : reader_(std::move(reader)), structured_(structured) {}
+  explicit Schema(Reader reader, bool structured = false);
 
   template <typename Change>
   Schema Changed(Change change) const;

@@ -6,6 +6,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <re2/re2.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
@@ -182,6 +183,19 @@ class TreeBuilder : public YAML::EventHandler {
   size_t bytes_ = 0;
 };
 
+// Editors and web pages leave things in a file that are hard to see. Names the first of them.
+std::string LikelyCause(absl::string_view text) {
+  int number = 0;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    const std::string place = absl::StrCat("; line ", ++number);
+    if (absl::StartsWith(line, "```")) return place + " is a Markdown fence";
+    if (absl::StartsWith(line, "\t"))
+      return place + " is indented with a tab, and YAML needs spaces";
+    if (absl::StrContains(line, "\u00A0")) return place + " has a no-break space";
+  }
+  return "";
+}
+
 void Emit(const Json& value, YAML::Emitter& out) {
   if (value.is_structured() && value.empty()) out << YAML::Flow;
   if (value.is_object()) {
@@ -254,10 +268,14 @@ std::vector<Node> ParseYaml(absl::string_view text, const std::string& source,
       throw YAML::Exception(YAML::Mark::null_mark(),
                             "larger than the limit of " + FormatBytes(limits::kFileBytes));
     }
-    std::istringstream stream{std::string(text)};
+    // YAML counts a lone carriage return as a line break, and yaml-cpp does not.
+    std::istringstream stream{absl::StrReplaceAll(text, {{"\r\n", "\r\n"}, {"\r", "\n"}})};
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
+  } catch (const YAML::ParserException& error) {
+    diagnostics.Error(builder.At(error.mark), "", error.msg + LikelyCause(text));
+    return {};
   } catch (const YAML::Exception& error) {
     diagnostics.Error(builder.At(error.mark), "", error.msg);
     return {};

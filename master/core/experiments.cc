@@ -97,7 +97,8 @@ LiveExperiment& AdoptExperiment(State& state, v1::Experiment record,
                                 std::shared_ptr<const v1::ExperimentSpec> spec) {
   const ExperimentId id{record.id()};
   LiveExperiment& experiment =
-      state.experiments.try_emplace(id, std::move(record), std::move(spec)).first->second;
+      state.experiments.try_emplace(id, LiveExperiment(std::move(record), std::move(spec)))
+          .first->second;
   experiment.trial_spec = &state.Share(experiment.spec->trial());
   ++experiment.trial_spec->users;
   state.unsettled_experiments.insert(id);

@@ -1,5 +1,6 @@
 #include "master/formats/experiment_schema.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/limits.h"
@@ -115,7 +116,10 @@ Schema ResourcesSchema() {
                   })},
                  {"resource_pool", Schema::String().Default("")},
                  {"is_single_node", Flag(false)},
-                 {"shm_size", Schema::Size()},
+                 {"shm_size", Schema::Size().Check([](Json& /*bytes*/, const Cursor& cursor) {
+                    if (absl::EndsWithIgnoreCase(cursor.node().text, "i"))
+                      cursor.Error("its unit lacks a B, as in 4GiB");
+                  })},
                  {"devices", DevicesSchema().Default(Json::array())},
                  {"native_parallel", Flag(false).Warn(kRemoved)},
                  {"agent_label", Schema::String().Default("").Warn(kRemoved)},

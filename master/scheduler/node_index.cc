@@ -68,7 +68,8 @@ void NodeIndex::List(NodeId id, const Node& node, int sign) {
 
 void NodeIndex::CountSize(const Node& node, int sign) {
   const std::pair size(node.capacity.slots, node.traits);
-  if ((sizes_[size] += sign) == 0) sizes_.erase(size);
+  sizes_[size] += sign;
+  if (sizes_[size] == 0) sizes_.erase(size);
 }
 
 }  // namespace drover::scheduler

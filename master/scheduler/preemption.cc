@@ -39,7 +39,8 @@ std::vector<Grant> Scheduler::MakeRoom(JobId id, const Demand& demand, Plan& pla
     return std::min({free.slots, free.cpu_millis, free.memory_bytes, free.aux}) < 0 &&
            std::ranges::find(grants, holding.node, &Grant::node) != grants.end();
   };
-  for (const JobId victim : std::views::reverse(victims)) {
+  std::ranges::reverse(victims);
+  for (const JobId victim : victims) {
     SetLeaving(victim, false);
     if (std::ranges::any_of(claims_.job(victim).holdings, overdrawn)) {
       SetLeaving(victim, true);

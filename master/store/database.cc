@@ -144,7 +144,8 @@ absl::StatusOr<Rows> Database::Query(const std::string& sql, const Params& param
     connection = fresh.ok() ? *std::move(fresh) : nullptr;
     rows = connection ? connection->Query(sql, params) : fresh.status();
   }
-  Return(rows.ok() ? std::move(connection) : nullptr);
+  if (!rows.ok()) connection.reset();
+  Return(std::move(connection));
   return rows;
 }
 

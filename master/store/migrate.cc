@@ -43,7 +43,7 @@ absl::Status Migrate(Connection& connection, bool may_upgrade) {
         absl::StrCat("the database is newer than this master: its schema is version ", version,
                      " and this master knows up to ", latest, "; run a newer drover-master"));
   }
-  if (version > 0 && version < latest && !may_upgrade) {
+  if (version != 0 && version != latest && !may_upgrade) {
     return absl::FailedPreconditionError("the database needs an upgrade; start this master first");
   }
   for (int64_t next = version + 1; next <= latest; ++next) {

@@ -60,7 +60,8 @@ def test_a_process_can_open_only_its_own_gpu(new_cluster, tmp_path, hide_cgroup_
         host_root=str(tmp_path),
     )
 
-    probe = f'echo "$CUDA_VISIBLE_DEVICES"; for n in 0 1; do if (: < {tmp_path}/dev/nvidia$n) 2>&-; then echo $n; fi; done'
+    probe = f"""echo "$CUDA_VISIBLE_DEVICES"
+        for n in 0 1; do if (: < {tmp_path}/dev/nvidia$n) 2>&-; then echo $n; fi; done"""
     # The stand-in gives GPU 0 the minor number 1.
     assert cluster.run(probe).stdout == f"{nvidia_uuid(0)}\n1\n"
     assert cluster.run(probe, "--slots", 2).stdout == f"{nvidia_uuid(0)},{nvidia_uuid(1)}\n0\n1\n"

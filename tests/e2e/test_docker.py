@@ -62,7 +62,8 @@ def test_a_container_has_its_context_mounts_user_and_shared_memory(cluster, imag
     (tmp_path / "data" / "file").write_text("from the host\n")
     user = "1234:5678" if os.geteuid() == 0 else f"{os.geteuid()}:{os.getegid()}"
     script = f"""cat hello /data/file; touch made /data/new 2>&1 | grep -o Read-only; ls made
-        echo $(id -u):$(id -g) $NVIDIA_VISIBLE_DEVICES $(df -k /dev/shm | awk 'NR == 2 {{print $2}}')
+        echo $(id -u):$(id -g) $NVIDIA_VISIBLE_DEVICES \
+            $(df -k /dev/shm | awk 'NR == 2 {{print $2}}')
         {report(step=1, training={"a": 1})}; exit 3"""
     flags = [
         "--image",
@@ -112,9 +113,11 @@ def test_a_containers_end_has_a_reason(cluster, image, flags, command, reason):
 
 
 def test_a_trial_in_a_container_saves_on_sigterm_and_resumes(cluster, image):
-    script = f"""stop() {{ cd "$DROVER_CHECKPOINT_DIR"; mkdir c; echo resumed > c/f; {report(step=1, checkpoint="c")}; exit; }}
+    script = f"""stop() {{ cd "$DROVER_CHECKPOINT_DIR"; mkdir c; echo resumed > c/f
+        {report(step=1, checkpoint="c")}; exit; }}
         [ -z "$DROVER_LATEST_CHECKPOINT" ] || exec cat "$DROVER_LATEST_CHECKPOINT/f"
-        trap stop TERM; chown 7 . 2>&1 | grep -o "not permitted"; echo up; while :; do sleep 0.05; done"""
+        trap stop TERM; chown 7 . 2>&1 | grep -o "not permitted"
+        echo up; while :; do sleep 0.05; done"""
     ref = cluster.apply(
         script,
         environment={"image": {"cpu": image}, "drop_capabilities": ["CHOWN"]},

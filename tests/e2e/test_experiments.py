@@ -61,7 +61,8 @@ def test_a_crashed_trial_resumes_until_max_restarts(cluster):
 
 
 def test_a_paused_trial_resumes_from_what_it_saved_on_sigterm(cluster):
-    script = f"stop() {{ {save(7)}; exit 0; }}; trap stop TERM; {RESUME}; while [ $step = 0 ]; do sleep 0.05; done"
+    script = f"""stop() {{ {save(7)}; exit 0; }}; trap stop TERM; {RESUME}
+        while [ $step = 0 ]; do sleep 0.05; done"""
     ref = cluster.apply(script, max_restarts=0)
     cluster.await_log(ref, "from 0")
     cluster.cli("pause", ref)

@@ -29,7 +29,8 @@ def reconnect_wait(duration):
 
 def counting(folder):
     """A task that counts until told to stop, keeping its own record of what it printed."""
-    return f"""i=0; while [ ! -e {folder}/stop ]; do i=$((i + 1)); echo $i; echo $i >> {folder}/truth
+    return f"""i=0; while [ ! -e {folder}/stop ]; do i=$((i + 1))
+        echo $i; echo $i >> {folder}/truth
         {report(step="<$i>", training={"n": "<$i>"})}; sleep 0.01; done; exit 5"""
 
 
@@ -70,7 +71,9 @@ def test_a_search_finishes_after_master_and_agent_were_stopped(new_cluster, tmp_
     cluster = new_cluster(slots=4)
     # Trials that were stopped early linger, so the restart finds some of them stopping.
     script = f"""linger() {{ {until_exists(tmp_path / "go")}; exit; }}; trap linger TERM
-        for step in 1 2 3 4; do {report(step="<$step>", validation={"loss": "<$DROVER_JOB_ID>"})}; sleep 0.2; done"""
+        for step in 1 2 3 4; do
+            {report(step="<$step>", validation={"loss": "<$DROVER_JOB_ID>"})}; sleep 0.2
+        done"""
     searcher = {
         "name": "async_halving",
         "num_rungs": 2,
@@ -132,9 +135,11 @@ def test_after_a_long_network_failure_the_work_moves_and_late_reports_change_not
     cluster = new_cluster(agents=0, config=reconnect_wait("1s"))
     late = report(step=9, validation={"loss": 0}, checkpoint="late")
     script = f"""if [ $DROVER_ATTEMPT = 1 ]; then
-            mkdir "$DROVER_CHECKPOINT_DIR/early" "$DROVER_CHECKPOINT_DIR/late"; echo $$ > {tmp_path}/pid
+            mkdir "$DROVER_CHECKPOINT_DIR/early" "$DROVER_CHECKPOINT_DIR/late"
+            echo $$ > {tmp_path}/pid
             {report(step=1, validation={"loss": 5}, checkpoint="early")}
-            {until_exists(tmp_path / "cut")}; {late}; echo late; touch {tmp_path}/reported; sleep 999
+            {until_exists(tmp_path / "cut")}; {late}
+            echo late; touch {tmp_path}/reported; sleep 999
         else
             basename "$DROVER_LATEST_CHECKPOINT"; {until_exists(tmp_path / "go")}
         fi"""

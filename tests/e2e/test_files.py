@@ -51,7 +51,8 @@ def test_check_gives_every_error_with_its_source(tmp_path):
 def test_validate_gives_every_error_of_every_file(tmp_path):
     file = tmp_path / "exp.yaml"
     file.write_text(
-        "entrypoint: x\nsearcher:\n  name: random\n  metric: m\n  max_trails: 3\nhyperparameters: {a: {type: int}}\n"
+        "entrypoint: x\nsearcher:\n  name: random\n  metric: m\n  max_trails: 3\n"
+        "hyperparameters: {a: {type: int}}\n"
     )
     result = execute("drover", "validate", file, tmp_path / "absent.yaml", check=False)
     assert (result.returncode, result.stdout) == (1, "")

@@ -24,9 +24,7 @@ TEST_CASE("a file as people save it reads like a clean one") {
   const std::string clean = Parsed("a: 0.0001\nb: [x, 2]\n");
   CHECK(clean == R"({"a":0.0001,"b":["x",2]})");
   for (const char* text :
-       {"a: 0.0001\r\nb: [x, 2]\r\n",
-        "\xEF\xBB\xBF"
-        "a: 0.0001\nb: [x, 2]",
+       {"a: 0.0001\r\nb: [x, 2]\r\n", "a: 0.0001\rb: [x, 2]\r", "\uFEFFa: 0.0001\nb: [x, 2]",
         "---\n---\n# note\na: 1e-4  # note\nb:\n- 'x'\n- +2\n...\n",
         "{\n\t\"a\": 1E-4,\n\t\"b\": [\"x\", 2]\n}", "<<: {a: .0001, b: 9}\nb: [x, 0x2]"}) {
     CHECK(Parsed(text) == clean);
@@ -51,6 +49,9 @@ TEST_CASE("mistakes in the YAML itself are named with their line") {
   CHECK_THAT(Parsed("a: &x [*x]"), Contains("cannot contain itself"));
   CHECK_THAT(Parsed("a: !!python/object x"), Contains("is not supported"));
   CHECK_THAT(Parsed(", x"), Contains("unexpected character"));
+  CHECK_THAT(Parsed("a:\n\tb: 1\n\tc: 2"), Contains("line 2 is indented with a tab"));
+  CHECK_THAT(Parsed("a: 1\nb:\u00A02\nc: 3"), Contains("line 2 has a no-break space"));
+  CHECK_THAT(Parsed("```yaml\na: 1\n```"), Contains("line 1 is a Markdown fence"));
 }
 
 TEST_CASE("each limit on a file holds from both sides") {
