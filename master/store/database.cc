@@ -141,8 +141,8 @@ absl::StatusOr<Rows> Database::Query(const std::string& sql, const Params& param
   if (connection) rows = connection->Query(sql, params);
   if (absl::IsUnavailable(rows.status())) {
     absl::StatusOr<std::unique_ptr<Connection>> fresh = Connection::Open(options_, "drover");
-    connection = fresh.ok() ? *std::move(fresh) : nullptr;
-    rows = connection ? connection->Query(sql, params) : fresh.status();
+    rows = fresh.ok() ? (*fresh)->Query(sql, params) : fresh.status();
+    connection = std::move(fresh).value_or(nullptr);
   }
   if (!rows.ok()) connection.reset();
   Return(std::move(connection));
