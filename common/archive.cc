@@ -65,17 +65,16 @@ class Packer {
     archive_write_set_bytes_per_block(archive_.get(), limits::kChunkBytes);
     archive_write_set_bytes_in_last_block(archive_.get(), 1);
     archive_write_open(archive_.get(), this, nullptr, Write, nullptr);
-    if (const absl::Status added = AddContent(folder, ""); !added.ok()) {
-      archive_write_fail(archive_.get());  // A partial archive must not get a proper end.
-      return added;
-    }
+    // After a failure nothing more is sent, so a partial archive gets no proper end. It is still
+    // closed, since libarchive would otherwise leak its buffer.
+    sent_.Update(AddContent(folder, ""));
     return Check(archive_write_close(archive_.get()));
   }
 
  private:
   static la_ssize_t Write(archive* /*handle*/, void* self, const void* data, size_t size) {
     auto& packer = *static_cast<Packer*>(self);
-    packer.sent_.Update(packer.sink_({static_cast<const char*>(data), size}));
+    if (packer.sent_.ok()) packer.sent_ = packer.sink_({static_cast<const char*>(data), size});
     return packer.sent_.ok() ? static_cast<la_ssize_t>(size) : -1;
   }
 
