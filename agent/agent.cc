@@ -15,6 +15,7 @@ namespace {
 
 constexpr absl::Duration kGatherOutput = absl::Milliseconds(20);
 constexpr absl::Duration kKillAgain = absl::Seconds(2);
+constexpr absl::Duration kHealthPeriod = absl::Seconds(2);
 
 // Time that no setting of the clock disturbs.
 absl::Time SteadyTime() {
@@ -46,6 +47,10 @@ void Agent::Run() {
   std::jthread prober;
   if (!problems.empty())
     prober = std::jthread([this](const std::stop_token& stop) { ProbeRuntimes(stop); });
+
+  const std::jthread doctor([this](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); absl::SleepFor(kHealthPeriod)) CheckHealth();
+  });
 
   const auto hello = [this] {
     std::promise<v1::Hello> made;
@@ -93,12 +98,28 @@ void Agent::ProbeRuntimes(const std::stop_token& stop) {
   }
 }
 
+void Agent::CheckHealth(const Devices& suspects) {
+  // A fault that another thread has just found must also go out before the suspects' exit.
+  if (node_.health().Check(suspects) || !suspects.empty()) Post([this] { SendHealth(); });
+}
+
+void Agent::SendHealth() {
+  const Faults faults = node_.health().faults();
+  if (!welcomed_ || faults.empty()) return;
+  v1::AgentMessage message;
+  message.mutable_health()->mutable_faults()->insert(faults.begin(), faults.end());
+  link_.Send(std::move(message));
+}
+
 v1::Hello Agent::SayHello() {
   welcomed_ = false;
   last_started_ = 0;
   v1::Hello hello;
   *hello.mutable_info() = node_.info();
   hello.mutable_info()->mutable_runtimes()->Assign(runtimes_.begin(), runtimes_.end());
+  Faults faults = node_.health().faults();
+  for (v1::Device& device : *hello.mutable_info()->mutable_devices())
+    device.set_fault(faults[device.uuid()]);
   hello.set_cluster_id(cluster_id_);
   for (const auto& [id, attempt] : attempts_) {
     hello.add_attempt_ids(Raw(id));
@@ -131,6 +152,7 @@ void Agent::OnWelcome(const v1::Welcome& welcome) {
   spdlog::info("joined pool {} as {}, with {} slots", node_.info().pool(), node_.info().name(),
                node_.info().devices_size());
   welcomed_ = true;
+  SendHealth();
   for (const auto& entry : attempts_) Tend(entry.first);
 }
 
@@ -191,7 +213,9 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
   const Task& task =
       attempt.task.emplace(node_.TaskOf(*attempt.folder, attempt.stopping, on_started));
   attempt.thread = std::jthread([this, id, &attempt, &task] {
-    Post([this, id, &attempt, exit = node_.Carry(task)] {
+    const v1::Exit exit = node_.Carry(task);
+    if (exit.code() != 0 && !task.gpus.empty()) CheckHealth(task.gpus);
+    Post([this, id, &attempt, exit] {
       attempt.exit = exit;
       Tend(id);
     });
@@ -228,7 +252,8 @@ void Agent::Tend(AttemptId id) {
 }
 
 void Agent::Report(AttemptId id, Attempt& attempt) {
-  v1::Report report;
+  v1::AgentMessage message;
+  v1::Report& report = *message.mutable_report();
   const bool all =
       !attempt.spool || attempt.discarded || attempt.spool->Read(attempt.exit.has_value(), report);
   const bool has_data = !report.log().empty() || !report.entries().empty();
@@ -245,7 +270,7 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
   *report.mutable_time() = ToProto(absl::Now());
   attempt.sent = {report.sequence(), report.started(), report.has_exit(), !all};
   if (has_data) attempt.quiet_until = SteadyTime() + kGatherOutput;
-  link_.Send(std::move(report));
+  link_.Send(std::move(message));
 }
 
 void Agent::Forget(AttemptId id) {

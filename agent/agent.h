@@ -79,6 +79,9 @@ class Agent {
   void Forget(AttemptId id);
   // Asks the runtimes whether they work, again and again while one does not.
   void ProbeRuntimes(const std::stop_token& stop);
+  // May be called on any thread. See Health::Check.
+  void CheckHealth(const Devices& suspects = {});
+  void SendHealth();
 
   Node& node_;
   Link& link_;

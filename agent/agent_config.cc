@@ -9,10 +9,39 @@
 
 #include "common/config/settings.h"
 #include "common/limits.h"
+#include "common/placement.h"
 #include "common/status.h"
 #include "common/text.h"
 
 namespace drover::agent {
+
+namespace {
+
+void CheckLabels(Json& labels, const Cursor& cursor) {
+  if (labels.size() > limits::kLabels / 2)
+    return cursor.Error(absl::StrCat("the limit is ", limits::kLabels / 2));
+  for (const auto& label : labels.items()) {
+    if (label.key() == "agent") cursor[label.key()].Error("is always the agent's name");
+    if (!IsLabelKey(label.key())) cursor[label.key()].Error("is not the name of a label");
+  }
+}
+
+void CheckTaint(Json& text, const Cursor& cursor) {
+  const absl::StatusOr<v1::Taint> taint = ParseTaint(text);
+  if (!taint.ok()) return cursor.Error(taint.status().message());
+  if (taint->key().empty()) cursor.Error("only a toleration may use *");
+}
+
+void CheckResources(Json& resources, const Cursor& cursor) {
+  if (resources.size() > limits::kNamedResources)
+    return cursor.Error(absl::StrCat("the limit is ", limits::kNamedResources));
+  for (const auto& resource : resources.items()) {
+    const absl::Status valid = CheckNamedResource(resource.key(), resource.value());
+    if (!valid.ok()) cursor[resource.key()].Error(valid.message());
+  }
+}
+
+}  // namespace
 
 Schema AgentSchema() {
   const Schema text = Schema::String();
@@ -47,6 +76,15 @@ Schema AgentSchema() {
                   Schema::Number().Above(0).Max(1e6).Help("CPUs to offer. The default is all.")},
                  {"memory", Schema::Size().Above(0).Help(
                                 "Memory to offer, such as 500GiB. The default is all.")},
+                 {"labels", Schema::MapOf(text)
+                                .Check(CheckLabels)
+                                .Help("What jobs may select this node by, such as {rack: r7}.")},
+                 {"taints", Schema::ListOf(text.Check(CheckTaint))
+                                .Help("Each KEY[=VALUE][:PreferNoSchedule] keeps away jobs that do "
+                                      "not tolerate it.")},
+                 {"resources", Schema::MapOf(Schema::Integer())
+                                   .Check(CheckResources)
+                                   .Help("Other things that jobs may ask for, such as {rdma: 4}.")},
                  {"docker", Schema::Object({{"enabled", Schema::Boolean().Default(true).Help(
                                                             "Run jobs that have an image.")},
                                             {"socket", text.Default("/var/run/docker.sock")
@@ -98,9 +136,14 @@ absl::StatusOr<AgentConfig> ToAgentConfig(const Json& settings) {
                 .root = settings["host_root"].get<std::string>()},
       .cpu_millis = std::llround(1000 * settings.value("cpus", static_cast<double>(CountCpus()))),
       .memory_bytes = settings.value("memory", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
+      .labels = settings.value("labels", Json::object()),
+      .resources = settings.value("resources", Json::object()),
       .docker_socket = settings["docker"]["enabled"] ? settings["docker"]["socket"] : "",
       .process_runtime = settings["process"]["enabled"],
       .spool_bytes = settings["log_spool_limit"]};
+  for (const Json& taint : settings.value("taints", Json::array())) {
+    ASSIGN_OR_RETURN(config.taints.emplace_back(), ParseTaint(taint));
+  }
   if (settings.contains("agent_token_file")) {
     ASSIGN_OR_RETURN(config.token, ReadFile(settings["agent_token_file"].get<std::string>()));
   }

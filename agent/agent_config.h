@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <vector>
 
 #include "agent/devices/discovery.h"
 #include "common/config/schema.h"
@@ -18,6 +20,9 @@ struct AgentConfig {
   SlotSettings slots;
   int64_t cpu_millis = 0;
   int64_t memory_bytes = 0;
+  std::map<std::string, std::string> labels;
+  std::vector<v1::Taint> taints;
+  std::map<std::string, int64_t> resources;
   // Empty if the Docker runtime is off.
   std::string docker_socket;
   bool process_runtime = false;

@@ -44,9 +44,7 @@ class GrpcLink : public Link {
     });
   }
 
-  void Send(v1::Report report) override {
-    v1::AgentMessage message;
-    *message.mutable_report() = std::move(report);
+  void Send(v1::AgentMessage message) override {
     const std::lock_guard lock(mutex_);
     if (session_ != nullptr) session_->outgoing.Put(std::move(message));
   }

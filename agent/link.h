@@ -23,8 +23,8 @@ class Link {
   // Holds a session from now on, making a new one whenever it ends. The listener is called on the
   // link's own thread.
   virtual void Start(Listener listener) = 0;
-  // Never blocks. The report is dropped if the session ends first.
-  virtual void Send(v1::Report report) = 0;
+  // Never blocks. The message is dropped if the session ends first.
+  virtual void Send(v1::AgentMessage message) = 0;
   // Ends the session, so that the next one says Hello again.
   virtual void Reconnect() = 0;
 

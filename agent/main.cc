@@ -17,13 +17,15 @@ namespace {
 
 absl::Status ListDevices(const AgentConfig& config) {
   ASSIGN_OR_RETURN(const Inventory inventory, Discover(config.slots));
-  constexpr char kRow[] = "%-4s  %-4s  %-40s  %-9s  %s\n";
-  std::cout << absl::StrFormat(kRow, "SLOT", "KIND", "UUID", "MEMORY", "MODEL");
+  constexpr char kRow[] = "%-4s  %-4s  %-40s  %-9s  %-6s  %-4s  %s\n";
+  std::cout << absl::StrFormat(kRow, "SLOT", "KIND", "UUID", "MEMORY", "NVLINK", "NUMA", "MODEL");
+  const auto group = [](int number) { return number > 0 ? absl::StrCat(number - 1) : "-"; };
   int slot = 0;
   for (const v1::Device& device : inventory.slots) {
     std::cout << absl::StrFormat(
         kRow, absl::StrCat(slot++), device.kind(), device.uuid(),
-        device.memory_bytes() > 0 ? FormatBytes(device.memory_bytes()) : "-", device.model());
+        device.memory_bytes() > 0 ? FormatBytes(device.memory_bytes()) : "-",
+        group(device.link_group()), group(device.numa_group()), device.model());
   }
   return absl::OkStatus();
 }

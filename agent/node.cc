@@ -63,7 +63,9 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
   if (ReadWord(state / "instance").empty())
     RETURN_IF_ERROR(ReplaceFile(state / "instance", RandomHex(16)));
   ASSIGN_OR_RETURN(Inventory inventory, Discover(config.slots));
-  node->gpus_ = std::move(inventory.gpus);
+  node->gpus_ = std::move(inventory.gpus.devices);
+  node->health_ = std::make_unique<Health>(std::move(inventory.gpus.probe));
+  node->health_->Check();
 
   v1::AgentInfo& info = node->info_;
   info.set_name(config.name);
@@ -72,6 +74,9 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
   info.mutable_devices()->Add(inventory.slots.begin(), inventory.slots.end());
   info.set_cpu_millis(config.cpu_millis);
   info.set_memory_bytes(config.memory_bytes);
+  info.mutable_labels()->insert(config.labels.begin(), config.labels.end());
+  info.mutable_taints()->Add(config.taints.begin(), config.taints.end());
+  info.mutable_resources()->insert(config.resources.begin(), config.resources.end());
   info.set_version(DROVER_VERSION);
   info.set_instance(ReadWord(state / "instance"));
   info.set_boot_id(ReadWord("/proc/sys/kernel/random/boot_id"));

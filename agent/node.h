@@ -5,6 +5,7 @@
 
 #include "agent/agent_config.h"
 #include "agent/context_cache.h"
+#include "agent/devices/health.h"
 #include "agent/runtime/runtime.h"
 
 namespace drover::agent {
@@ -18,6 +19,7 @@ class Node {
 
   // Without `runtimes`.
   const v1::AgentInfo& info() const { return info_; }
+  Health& health() { return *health_; }
   // The names of the runtimes that work now, and why each other one that is enabled does not.
   std::vector<std::string> WorkingRuntimes(std::vector<std::string>& problems) const;
 
@@ -46,6 +48,7 @@ class Node {
   Fd lock_;
   v1::AgentInfo info_;
   Devices gpus_;
+  std::unique_ptr<Health> health_;
   std::unique_ptr<Runtime> docker_;
   std::unique_ptr<Runtime> process_;
   ContextCache contexts_;

@@ -1,15 +1,21 @@
 drover_library(drover_cli_text
-  SOURCES context.cc json_output.cc table.cc
+  SOURCES arguments.cc context.cc csv.cc json_output.cc table.cc
   DEPENDS drover_config)
+
+drover_library(drover_simulator
+  SOURCES simulator/fill.cc simulator/replay.cc simulator/summary.cc simulator/trace.cc
+  DEPENDS drover_cli_text drover_core drover_formats)
 
 drover_library(drover_local
   SOURCES local/daemon.cc local/layout.cc local/postgres.cc
   DEPENDS drover_devices drover_master_config)
 
 drover_library(drover_cli
-  SOURCES checkpoints.cc client.cc control.cc list.cc local/cluster.cc logs.cc run.cc show.cc
-          submit.cc wait.cc
-  DEPENDS drover_cli_text drover_local drover_rpc)
+  SOURCES checkpoints.cc client.cc control.cc export.cc list.cc local/cluster.cc logs.cc run.cc
+          sharing.cc show.cc simulate.cc submit.cc wait.cc
+  DEPENDS drover_cli_text drover_local drover_rpc drover_simulator)
 
-drover_program(drover SOURCES main.cc DEPENDS drover_cli CLI11::CLI11)
+drover_program(drover
+  SOURCES flags/controls.cc flags/operating.cc flags/submitting.cc flags/views.cc main.cc
+  DEPENDS drover_cli CLI11::CLI11)
 add_dependencies(drover drover-master drover-agent)

@@ -94,11 +94,10 @@ absl::StatusOr<v1::GetExperimentResponse> Client::GetExperiment(int64_t id) {
   return Call(&Stub::GetExperiment, request);
 }
 
-absl::StatusOr<std::string> Client::Explain(const std::string& reference) {
+absl::StatusOr<v1::ExplainResponse> Client::Explain(const std::string& reference) {
   v1::ExplainRequest request;
   request.set_reference(reference);
-  ASSIGN_OR_RETURN(const v1::ExplainResponse response, Call(&Stub::Explain, request));
-  return response.explanation();
+  return Call(&Stub::Explain, request);
 }
 
 }  // namespace drover::cli

@@ -74,7 +74,7 @@ class Client {
 
   absl::StatusOr<v1::GetJobResponse> GetJob(int64_t id);
   absl::StatusOr<v1::GetExperimentResponse> GetExperiment(int64_t id);
-  absl::StatusOr<std::string> Explain(const std::string& reference);
+  absl::StatusOr<v1::ExplainResponse> Explain(const std::string& reference);
 
  private:
   std::string address_;

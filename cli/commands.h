@@ -13,7 +13,7 @@ using Outcome = absl::StatusOr<int>;
 
 struct Globals {
   std::string master;
-  // "table" or "json".
+  // "table" or "json", or for usage "csv".
   std::string output = "table";
 
   bool json() const { return output == "json"; }
@@ -29,9 +29,22 @@ struct UpOptions {
 Outcome Up(const UpOptions& options);
 Outcome Down(const std::string& dir);
 
+// What run and apply have in common.
+struct SchedulingOptions {
+  std::string queue;
+  std::optional<std::string> time_limit;
+  std::vector<std::string> after;
+  std::vector<std::string> gpu_models;
+  std::vector<std::string> node_selectors;
+  std::vector<std::string> preferences;
+  std::vector<std::string> tolerations;
+  std::vector<std::string> resources;
+};
+
 struct RunOptions {
   std::vector<std::string> command;
-  int slots = 1;
+  SchedulingOptions scheduling;
+  double slots = 1;
   int priority = 0;
   double weight = 0;
   int array = 0;
@@ -56,6 +69,7 @@ struct RunOptions {
 Outcome Run(const Globals& globals, const RunOptions& options);
 
 struct ApplyOptions {
+  SchedulingOptions scheduling;
   std::string file;
   std::string context;
   bool follow = false;
@@ -75,6 +89,7 @@ struct ListOptions {
   std::string reference;
   std::vector<std::string> phases;
   std::string pool;
+  std::string queue;
   std::string owner;
   std::string label;
   bool deleted = false;
@@ -96,6 +111,68 @@ Outcome Control(const Globals& globals, const std::string& verb,
                 const std::vector<std::string>& references);
 Outcome Set(const Globals& globals, const std::string& reference, std::optional<int> priority,
             std::optional<double> weight);
+
+struct MoveOptions {
+  std::string reference;
+  std::string pool;
+  std::string queue;
+  std::string before;
+  std::string after;
+  bool front = false;
+  bool back = false;
+};
+Outcome Move(const Globals& globals, const MoveOptions& options);
+
+struct QueueOptions {
+  std::string name;
+  std::string pool;
+  std::optional<std::string> parent;
+  std::optional<double> weight;
+  std::optional<std::string> guarantee;
+  std::optional<std::string> deserved;
+  std::optional<std::string> cap;
+  std::optional<bool> reclaimable;
+  std::optional<bool> closed;
+};
+Outcome SetQueue(const Globals& globals, const QueueOptions& options);
+Outcome DeleteQueue(const Globals& globals, const QueueOptions& options);
+
+struct AvailabilityOptions {
+  std::string agent;
+  std::vector<int> slots;
+  std::string reason;
+};
+// `verb` is "drain", "disable" or "enable".
+Outcome SetAvailability(const Globals& globals, const std::string& verb,
+                        const AvailabilityOptions& options);
+
+struct UsageOptions {
+  std::vector<std::string> by = {"user", "queue", "pool"};
+  std::optional<std::string> since;
+  std::optional<std::string> until;
+};
+Outcome Usage(const Globals& globals, const UsageOptions& options);
+
+struct ExportOptions {
+  std::string nodes;
+  std::string tasks;
+  std::string pool;
+};
+Outcome Export(const Globals& globals, const ExportOptions& options);
+
+struct SimulateOptions {
+  std::string nodes;
+  std::string tasks;
+  std::string config;
+  std::string pool;
+  std::string fit;
+  std::string placements;
+  bool fill = false;
+  std::optional<uint64_t> seed;
+  double load = 1.3;
+  double speed = 1;
+};
+Outcome Simulate(const Globals& globals, const SimulateOptions& options);
 
 // `which` is a checkpoint's identifier or a reference.
 Outcome DownloadCheckpoint(const Globals& globals, const std::string& which, std::string folder);

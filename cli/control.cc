@@ -1,20 +1,23 @@
-// drover why, pause, resume, kill and set.
+// drover why, pause, resume, kill, set and move.
 
 #include <absl/strings/str_split.h>
 
 #include "cli/json_output.h"
 #include "cli/shared.h"
+#include "common/text.h"
 
 namespace drover::cli {
 
 Outcome Why(const Globals& globals, const std::string& reference) {
   ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
-  ASSIGN_OR_RETURN(const std::string explanation, target.client->Explain(reference));
+  ASSIGN_OR_RETURN(const v1::ExplainResponse response, target.client->Explain(reference));
   if (globals.json()) {
-    PrintJson({{"ref", target.reference.ToString()}, {"explanation", explanation}});
+    nlohmann::ordered_json answer = {{"ref", target.reference.ToString()}};
+    answer.update(ToJson(response));
+    PrintJson(answer);
     return 0;
   }
-  for (const absl::string_view line : absl::StrSplit(explanation, '\n'))
+  for (const absl::string_view line : absl::StrSplit(response.explanation(), '\n'))
     std::cout << Printable(line) << '\n';
   return 0;
 }
@@ -57,6 +60,24 @@ Outcome Set(const Globals& globals, const std::string& reference, std::optional<
   if (weight) request.set_weight(*weight);
   ASSIGN_OR_RETURN(const v1::UpdateResponse response,
                    target.client->Call(&Client::Stub::Update, request));
+  PrintWarnings(response.warnings());
+  return 0;
+}
+
+Outcome Move(const Globals& globals, const MoveOptions& options) {
+  v1::MoveRequest request;
+  request.set_pool(ToText(options.pool));
+  request.set_queue(ToText(options.queue));
+  if (!options.before.empty()) request.set_before(ToText(options.before));
+  if (!options.after.empty()) request.set_after(ToText(options.after));
+  if (options.front) request.set_front(true);
+  if (options.back) request.set_back(true);
+  if (request.ByteSizeLong() == 0)
+    return Invalid("say where to: --front, --back, --before, --after, --queue or --pool");
+  request.set_reference(options.reference);
+  ASSIGN_OR_RETURN(const Target target, FindTarget(globals, options.reference));
+  ASSIGN_OR_RETURN(const v1::UpdateResponse response,
+                   target.client->Call(&Client::Stub::Move, request));
   PrintWarnings(response.warnings());
   return 0;
 }

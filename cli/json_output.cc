@@ -29,6 +29,7 @@ std::string WordFor(const google::protobuf::EnumValueDescriptor& value) {
 ordered_json RealValue(double value) {
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  if (std::abs(value) < 1e15 && value == std::floor(value)) return std::llround(value);
   return value;
 }
 

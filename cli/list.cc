@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "cli/arguments.h"
 #include "cli/json_output.h"
 #include "cli/shared.h"
 #include "common/quantity.h"
@@ -60,6 +61,7 @@ Row JobRow(const v1::Job& job) {
           Abridged(job.name(), 40),
           PhaseName(job.phase()),
           job.pool(),
+          job.queue(),
           job.owner(),
           absl::StrCat(job.priority()),
           LocalTime(job.create_time()),
@@ -101,7 +103,8 @@ Row AgentRow(const v1::Agent& agent) {
           absl::StrCat(static_cast<double>(info.cpu_millis()) / 1000),
           FormatBytes(info.memory_bytes()),
           absl::StrJoin(info.runtimes(), ","),
-          info.devices().empty() ? "" : info.devices(0).model()};
+          info.devices().empty() ? "" : info.devices(0).model(),
+          DescribeClosures(agent)};
 }
 
 Row PoolRow(const v1::Pool& pool) {
@@ -118,6 +121,20 @@ Row PoolRow(const v1::Pool& pool) {
           pool.description()};
 }
 
+Row QueueRow(const v1::Queue& queue) {
+  return {queue.name(),
+          queue.pool(),
+          queue.parent(),
+          queue.closed() ? "closed" : "open",
+          absl::StrCat(queue.weight()),
+          DescribeAmounts(queue.guarantee()),
+          DescribeAmounts(queue.deserved()),
+          DescribeAmounts(queue.cap()),
+          DescribeAmounts(queue.used()),
+          absl::StrCat(queue.jobs()),
+          absl::StrCat(queue.jobs_waiting())};
+}
+
 Row CheckpointRow(const v1::Checkpoint& checkpoint) {
   return {checkpoint.location().id(),
           Reference(JobId{checkpoint.job_id()}).ToString(),
@@ -130,6 +147,7 @@ Row CheckpointRow(const v1::Checkpoint& checkpoint) {
 absl::StatusOr<v1::Filter> FilterOf(const ListOptions& options) {
   v1::Filter filter;
   filter.set_pool(ToText(options.pool));
+  filter.set_queue(ToText(options.queue));
   filter.set_owner(ToText(options.owner));
   filter.set_label(ToText(options.label));
   for (const std::string& name : options.phases) {
@@ -147,7 +165,7 @@ absl::StatusOr<v1::Filter> FilterOf(const ListOptions& options) {
 
 // Returns the kind in the plural, and refuses arguments that it would ignore.
 absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
-  const Row kinds = {"jobs", "experiments", "trials", "checkpoints", "agents", "pools"};
+  const Row kinds = {"jobs", "experiments", "trials", "checkpoints", "agents", "pools", "queues"};
   const std::string kind = options.kind.ends_with('s') ? options.kind : options.kind + "s";
   if (std::ranges::find(kinds, kind) == kinds.end()) {
     return Invalid("cannot list ", Quote(options.kind), "; the kinds are ",
@@ -158,7 +176,8 @@ absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
     return Invalid("say whose, as in: drover list ", kind, " experiment/3");
   const bool work = kind == "jobs" || kind == "experiments" || kind == "trials";
   const bool filtered = !options.phases.empty() || !options.owner.empty() ||
-                        !options.label.empty() || (!options.pool.empty() && kind != "agents");
+                        !options.label.empty() || !options.queue.empty() ||
+                        (!options.pool.empty() && kind != "agents" && kind != "queues");
   if ((!owned && !options.reference.empty()) || (filtered && !work) ||
       (options.deleted && kind != "checkpoints")) {
     return Invalid("that reference or filter does not apply to ", kind);
@@ -170,8 +189,8 @@ Outcome ListJobs(const Globals& globals, Client& client, const v1::Filter& filte
                  const std::string& owner) {
   v1::ListJobsRequest request;
   *request.mutable_filter() = filter;
-  Lister lister(globals, owner.empty() ? Row{"JOB", "NAME", "PHASE", "POOL", "OWNER", "PRIORITY",
-                                             "SUBMITTED", "RAN", "REASON"}
+  Lister lister(globals, owner.empty() ? Row{"JOB", "NAME", "PHASE", "POOL", "QUEUE", "OWNER",
+                                             "PRIORITY", "SUBMITTED", "RAN", "REASON"}
                                        : Row{"TRIAL", "PHASE", "BEST", "TIME", "RESTARTS",
                                              "HYPERPARAMETERS"});
   if (!owner.empty()) {
@@ -212,7 +231,7 @@ Outcome List(const Globals& globals, const ListOptions& options) {
     v1::ListAgentsRequest request;
     request.set_pool(filter.pool());
     Lister lister(globals, {"AGENT", "STATE", "POOL", "SLOTS", "TASKS", "CPUS", "MEMORY",
-                            "RUNTIMES", "DEVICE"});
+                            "RUNTIMES", "DEVICE", "OUT OF USE"});
     return lister.Finish(client->ForEachPage(&Stub::ListAgents, request, [&](const auto& page) {
       lister.Add(page.agents(), AgentRow);
     }));
@@ -222,6 +241,16 @@ Outcome List(const Globals& globals, const ListOptions& options) {
     Lister lister(globals, {"POOL", "SCHEDULER", "PREEMPTS", "AGENTS", "SLOTS", "WAITING",
                             "DEFAULT", "DESCRIPTION"});
     lister.Add(response.pools(), PoolRow);
+    return lister.Finish(absl::OkStatus());
+  }
+  if (kind == "queues") {
+    v1::ListQueuesRequest request;
+    request.set_pool(filter.pool());
+    ASSIGN_OR_RETURN(const v1::ListQueuesResponse response,
+                     client->Call(&Stub::ListQueues, request));
+    Lister lister(globals, {"QUEUE", "POOL", "PARENT", "STATE", "WEIGHT", "GUARANTEE", "DESERVED",
+                            "CAP", "USED", "JOBS", "WAITING"});
+    lister.Add(response.queues(), QueueRow);
     return lister.Finish(absl::OkStatus());
   }
   return ListJobs(globals, *client, filter, options.reference);

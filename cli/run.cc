@@ -7,12 +7,14 @@
 #include <cmath>
 #include <thread>
 
+#include "cli/arguments.h"
 #include "cli/shared.h"
 #include "common/digest.h"
 #include "common/quantity.h"
 #include "common/signals.h"
 #include "common/text.h"
 #include "common/time.h"
+#include "master/formats/job_spec.h"
 
 namespace drover::cli {
 namespace {
@@ -88,6 +90,8 @@ absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options) {
   ASSIGN_OR_RETURN(const int64_t memory_bytes, SizeFlag("--memory", options.memory));
   role.mutable_resources()->set_memory_bytes(memory_bytes);
   RETURN_IF_ERROR(FillContainer(options, *role.mutable_container()));
+  ASSIGN_OR_RETURN(const v1::ApplyRequest scheduling, ParseScheduling(options.scheduling));
+  formats::AddScheduling(scheduling, spec);
   return spec;
 }
 
@@ -96,7 +100,10 @@ void Accompany(const std::shared_ptr<Client>& client, const std::vector<Referenc
   if (!WaitForStopSignal(absl::Seconds(1))) {
     const absl::StatusOr<v1::GetJobResponse> first = client->GetJob(jobs.front().id);
     if (first.ok() && first->job().phase() == v1::PHASE_QUEUED) {
-      std::cerr << "drover: " + Printable(client->Explain(jobs.front().ToString()).value_or("")) +
+      std::cerr << "drover: " +
+                       Printable(client->Explain(jobs.front().ToString())
+                                     .value_or(v1::ExplainResponse())
+                                     .explanation()) +
                        "\n";
     }
     WaitForStopSignal();

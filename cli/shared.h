@@ -17,6 +17,9 @@ void PrintReferences(const Globals& globals, const v1::SubmitResponse& response)
 // logs.cc. With several tasks, each line begins with its task's rank.
 absl::Status PrintLogs(Client& client, JobId job, bool follow, std::optional<int> rank);
 
+// simulate.cc. The path may be a pipe or a device.
+absl::Status WriteOutputFile(const std::string& path, absl::string_view content);
+
 // wait.cc
 Outcome Await(Client& client, const WaitOptions& options);
 

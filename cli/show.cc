@@ -6,6 +6,7 @@
 #include "cli/shared.h"
 #include "common/quantity.h"
 #include "common/text.h"
+#include "common/time.h"
 
 namespace drover::cli {
 namespace {
@@ -21,15 +22,24 @@ Table Heading(Reference reference, const Record& record, const v1::JobSpec& spec
   table.Add({"Owner", record.owner()});
   if (!spec.workspace().empty()) table.Add({"Workspace", spec.workspace()});
   if (!spec.labels().empty()) table.Add({"Labels", absl::StrJoin(spec.labels(), ", ")});
-  table.Add({"Pool", absl::StrCat(record.pool(), " (priority ", record.priority(), ", weight ",
-                                  record.weight(), spec.preemptible() ? ", preemptible)" : ")")});
+  table.Add({"Pool", absl::StrCat(record.pool(), " (queue ", record.queue(), ", priority ",
+                                  record.priority(), ", weight ", record.weight(),
+                                  spec.preemptible() ? ", preemptible)" : ")")});
+  if (spec.has_time_limit())
+    table.Add({"Time limit", absl::FormatDuration(FromProto(spec.time_limit()))});
+  if (!spec.after().empty()) table.Add({"After", absl::StrJoin(spec.after(), ", ")});
   table.Add({"Submitted", LocalTime(record.create_time())});
   if (record.has_end_time()) table.Add({"Finished", LocalTime(record.end_time())});
   for (const v1::Role& role : spec.roles()) {
     const v1::Resources& resources = role.resources();
     std::string needs =
         absl::StrCat(role.replicas() > 1 ? absl::StrCat(role.replicas(), " x ") : "",
-                     Count(resources.slots(), "slot"));
+                     resources.slots(), resources.slots() == 1 ? " slot" : " slots");
+    if (const auto& models = role.placement().gpu_models(); !models.empty())
+      absl::StrAppend(&needs, " of ", absl::StrJoin(models, " or "));
+    for (const auto& [name, amount] :
+         std::map<std::string, int64_t>(resources.named().begin(), resources.named().end()))
+      absl::StrAppend(&needs, ", ", amount, " ", name);
     if (resources.cpu_millis() > 0)
       absl::StrAppend(&needs, ", ", static_cast<double>(resources.cpu_millis()) / 1000, " CPUs");
     if (resources.memory_bytes() > 0)

@@ -1,5 +1,6 @@
 // drover apply and drover validate.
 
+#include "cli/arguments.h"
 #include "cli/context.h"
 #include "cli/json_output.h"
 #include "cli/shared.h"
@@ -54,8 +55,8 @@ Outcome Apply(const Globals& globals, const ApplyOptions& options) {
   // The master reads the file again, and returns the warnings with its own.
   std::optional<std::string> text = ReadValidFile(options.file, /*show_warnings=*/false);
   if (!text) return 1;
+  ASSIGN_OR_RETURN(v1::ApplyRequest request, ParseScheduling(options.scheduling));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
-  v1::ApplyRequest request;
   request.set_file_name(ToText(options.file));
   request.set_content(*std::move(text));
   request.set_idempotency_key(RandomHex(16));

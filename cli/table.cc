@@ -83,6 +83,16 @@ std::string DescribeTrialPhase(const v1::Job& job) {
                                                                 : PhaseName(job.phase());
 }
 
+std::string DescribeClosures(const v1::Agent& agent) {
+  std::string text = agent.closure().reason();
+  for (int slot = 0; slot < agent.info().devices_size(); ++slot) {
+    const auto closure = agent.closed_slots().find(agent.info().devices(slot).uuid());
+    if (closure == agent.closed_slots().end()) continue;
+    absl::StrAppend(&text, text.empty() ? "" : "; ", "slot ", slot, " ", closure->second.reason());
+  }
+  return text;
+}
+
 std::string PathOf(const v1::CheckpointLocation& checkpoint) {
   return absl::StrCat(checkpoint.host_path(), "/", checkpoint.folder(), "/", checkpoint.name());
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "drover/v1/job.pb.h"
+#include "drover/v1/cluster.pb.h"
 
 // Text for people.
 namespace drover::cli {
@@ -37,6 +37,8 @@ std::string Elapsed(const google::protobuf::Timestamp& start,
 std::string DescribeHparams(const std::string& json);
 // The phase, or "stopped early".
 std::string DescribeTrialPhase(const v1::Job& job);
+// What of an agent is out of use, and why.
+std::string DescribeClosures(const v1::Agent& agent);
 std::string PathOf(const v1::CheckpointLocation& checkpoint);
 
 }  // namespace drover::cli

@@ -30,9 +30,10 @@ add_library(drover_warnings INTERFACE)
 target_include_directories(drover_warnings INTERFACE ${CMAKE_SOURCE_DIR})
 target_compile_definitions(drover_warnings INTERFACE DROVER_VERSION="${PROJECT_VERSION}")
 # Designated initializers leave fields at their defaults on purpose. GCC 12 reports overlapping
-# copies inside std::string that do not exist (GCC bug 105329).
-target_compile_options(drover_warnings INTERFACE -Wall -Wextra -Werror
-                       -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# copies inside std::string that do not exist (GCC bug 105329), and takes the copy of an
+# absl::InlinedVector's spare room for a read.
+target_compile_options(drover_warnings INTERFACE -Wall -Wextra -Werror -Wno-missing-field-initializers
+                       $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>)
 
 if(DROVER_SANITIZE)
   set(sanitized $<NOT:$<BOOL:$<TARGET_PROPERTY:DROVER_UNSANITIZED>>>)

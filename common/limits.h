@@ -34,6 +34,17 @@ inline constexpr size_t kVariableBytes = 120 * kKiB;
 inline constexpr size_t kLiveJobs = 2'000'000;
 inline constexpr int64_t kConcurrentTrials = 10'000;
 inline constexpr int kRungs = 64;
+inline constexpr int kDependencies = 1000;
+// Models, requirements, their values and tolerations in one role's placement, all together.
+inline constexpr int kPlacementEntries = 1000;
+inline constexpr int kNamedResources = 32;
+inline constexpr int64_t kNamedAmount = 1'000'000'000;
+inline constexpr size_t kQueuesPerPool = 10'000;
+inline constexpr int kQueueDepth = 16;
+
+inline constexpr size_t kTraceBytes = kGiB;
+inline constexpr size_t kTraceNodes = 100'000;
+inline constexpr size_t kTraceJobs = 5'000'000;
 
 inline constexpr size_t kReportLineBytes = 256 * kKiB;
 inline constexpr size_t kMetricNameBytes = 256;

@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <nlohmann/json.hpp>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <numeric>
@@ -53,6 +54,11 @@ std::string Count(int64_t number, absl::string_view noun) {
 bool IsText(absl::string_view bytes) {
   if (absl::StrContains(bytes, '\0')) return false;
   return std::ranges::all_of(bytes, absl::ascii_isascii) || ToText(bytes) == bytes;
+}
+
+bool IsLabelKey(absl::string_view text) {
+  static const RE2 kKey(R"([A-Za-z0-9][\w./-]{0,316})");
+  return RE2::FullMatch(std::string(text), kKey);
 }
 
 std::string Quote(absl::string_view bytes) {

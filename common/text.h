@@ -17,6 +17,9 @@ std::string Count(int64_t number, absl::string_view noun);
 // Whether this is UTF-8 without NUL, as protobuf, PostgreSQL and the environment all need.
 bool IsText(absl::string_view bytes);
 
+// Whether it will do as the key of a label or a taint, or as the name of a resource.
+bool IsLabelKey(absl::string_view text);
+
 // A short, quoted and escaped excerpt of arbitrary bytes, for a message.
 std::string Quote(absl::string_view bytes);
 

@@ -27,6 +27,20 @@ CREATE TABLE agents (
   record bytea NOT NULL
 );
 
+CREATE TABLE queues (
+  pool text NOT NULL,
+  name text NOT NULL,
+  record bytea NOT NULL,
+  PRIMARY KEY (pool, name)
+);
+
+CREATE TABLE past_usage (
+  pool text NOT NULL,
+  owner text NOT NULL,
+  record bytea NOT NULL,
+  PRIMARY KEY (pool, owner)
+);
+
 CREATE TABLE job_specs (
   digest text PRIMARY KEY,
   labels jsonb NOT NULL,
@@ -39,6 +53,7 @@ CREATE TABLE jobs (
   -- Zero for a job that is not a trial.
   experiment_id bigint NOT NULL,
   pool text NOT NULL,
+  queue text NOT NULL,
   owner text NOT NULL,
   phase text NOT NULL,
   live boolean NOT NULL,
@@ -52,10 +67,19 @@ CREATE TABLE attempts (
   id bigint PRIMARY KEY,
   job_id bigint NOT NULL,
   agent text NOT NULL,
+  owner text NOT NULL,
+  pool text NOT NULL,
+  queue text NOT NULL,
+  slot_millis integer NOT NULL,
+  on_gpus boolean NOT NULL,
+  -- Unix time. The end is zero while it is live.
+  start_micros bigint NOT NULL,
+  end_micros bigint NOT NULL,
   live boolean NOT NULL,
   record bytea NOT NULL
 ) WITH (fillfactor = 80);
 CREATE INDEX attempts_live ON attempts (id) WHERE live;
+CREATE INDEX attempts_by_end ON attempts (end_micros) WHERE NOT live;
 CREATE INDEX attempts_by_job ON attempts (job_id, id);
 
 CREATE TABLE experiment_specs (
@@ -68,6 +92,7 @@ CREATE TABLE experiment_specs (
 CREATE TABLE experiments (
   id bigint PRIMARY KEY,
   pool text NOT NULL,
+  queue text NOT NULL,
   owner text NOT NULL,
   phase text NOT NULL,
   live boolean NOT NULL,

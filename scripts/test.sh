@@ -24,6 +24,8 @@ build "$preset" ON
 
 step "Unit tests"
 "$build_dir/bin/drover-unit-tests"
+step "Scheduler tests"
+"$build_dir/bin/drover-scheduler-tests"
 step "Fault simulation"
 "$build_dir/bin/drover-simulation"
 step "End-to-end tests"

@@ -9,6 +9,9 @@ drover_program(drover-unit-tests
   SOURCES ${unit_tests}
   DEPENDS drover_test_support drover_agent drover_cli_text drover_master_config)
 
+file(GLOB scheduler_tests CONFIGURE_DEPENDS scheduler/*.cc)
+drover_program(drover-scheduler-tests SOURCES ${scheduler_tests} DEPENDS drover_test_support)
+
 drover_program(drover-simulation
   SOURCES simulation/checker.cc simulation/model_agent.cc simulation/simulation_test.cc
           simulation/world.cc
@@ -17,6 +20,7 @@ drover_program(drover-simulation
 # Optimising assertions costs far more time than it saves.
 target_compile_options(drover_test_support PRIVATE -O0)
 target_compile_options(drover-unit-tests PRIVATE -O0)
+target_compile_options(drover-scheduler-tests PRIVATE -O1)
 target_compile_options(drover-simulation PRIVATE -O1)
 
 # Stands in for the NVIDIA driver's library.

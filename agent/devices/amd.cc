@@ -25,10 +25,11 @@ absl::StatusOr<std::vector<std::string>> NamesIn(const fs::path& path) {
 
 }  // namespace
 
-absl::StatusOr<Devices> FindAmdGpus(const fs::path& root) {
+absl::StatusOr<Gpus> FindAmdGpus(const fs::path& root) {
   static const RE2 kPciAddress(R"([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])");
   static const RE2 kDeviceFile(R"((card|renderD)\d+)");
-  Devices gpus;
+  Gpus gpus;
+  std::map<std::string, fs::path> folders;
   // Without the compute interface, a card can only draw.
   if (!Exists(root / "dev/kfd")) return gpus;
   const fs::path driver = root / "sys/bus/pci/drivers/amdgpu";
@@ -36,9 +37,9 @@ absl::StatusOr<Devices> FindAmdGpus(const fs::path& root) {
   for (const std::string& address : entries) {
     if (!RE2::FullMatch(address, kPciAddress)) continue;
     const fs::path device = driver / address;
-    v1::Device& gpu = gpus.emplace_back();
+    v1::Device& gpu = gpus.devices.emplace_back();
     gpu.set_kind("rocm");
-    gpu.set_index(static_cast<int>(gpus.size()) - 1);
+    gpu.set_index(static_cast<int>(gpus.devices.size()) - 1);
     // Only newer cards have an identifier, and only server cards a name.
     const std::string id = Attribute(device, "unique_id");
     const std::string name = Attribute(device, "product_name");
@@ -47,11 +48,22 @@ absl::StatusOr<Devices> FindAmdGpus(const fs::path& root) {
     if (int64_t bytes = 0; absl::SimpleAtoi(Attribute(device, "mem_info_vram_total"), &bytes)) {
       gpu.set_memory_bytes(bytes);
     }
+    // It is -1 on a host with one NUMA node.
+    if (int node = 0; absl::SimpleAtoi(Attribute(device, "numa_node"), &node))
+      gpu.set_numa_group(node + 1);
+    folders[gpu.uuid()] = device;
     ASSIGN_OR_RETURN(const std::vector<std::string> files, NamesIn(device / "drm"));
     for (const std::string& file : files) {
       if (RE2::FullMatch(file, kDeviceFile)) gpu.add_files(root / "dev/dri" / file);
     }
   }
+  gpus.probe = [folders] {
+    Faults faults;
+    for (const auto& [uuid, folder] : folders) {
+      if (!Exists(folder)) faults[uuid] = kGpuGone;
+    }
+    return faults;
+  };
   return gpus;
 }
 

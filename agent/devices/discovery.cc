@@ -50,14 +50,14 @@ absl::StatusOr<Inventory> Discover(const SlotSettings& settings) {
   if (type == "auto" || type == "cuda") {
     ASSIGN_OR_RETURN(inventory.gpus, FindNvidiaGpus(settings.root));
   }
-  if ((type == "auto" && inventory.gpus.empty()) || type == "rocm") {
+  if ((type == "auto" && inventory.gpus.devices.empty()) || type == "rocm") {
     ASSIGN_OR_RETURN(inventory.gpus, FindAmdGpus(settings.root));
   }
-  if (inventory.gpus.empty() && (type == "cuda" || type == "rocm")) {
+  if (inventory.gpus.devices.empty() && (type == "cuda" || type == "rocm")) {
     return absl::FailedPreconditionError("slot_type is " + type + ", but there is no such GPU");
   }
-  ASSIGN_OR_RETURN(inventory.slots, Visible(inventory.gpus, settings.visible_gpus));
-  if (inventory.gpus.empty() && type != "none") {
+  ASSIGN_OR_RETURN(inventory.slots, Visible(inventory.gpus.devices, settings.visible_gpus));
+  if (inventory.gpus.devices.empty() && type != "none") {
     inventory.slots = CpuSlots(settings.cpu_slots > 0 ? settings.cpu_slots : CountCpus());
   }
   return inventory;

@@ -2,6 +2,8 @@
 
 #include <absl/status/statusor.h>
 
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,10 +14,22 @@ namespace drover::agent {
 
 using Devices = std::vector<v1::Device>;
 
+// What is wrong with each GPU, by its UUID.
+using Faults = std::map<std::string, std::string>;
+inline constexpr char kGpuGone[] = "the GPU is gone";
+// Gives the errors since the last call, and the faults that last. Not thread-safe.
+using FaultProbe = std::function<Faults()>;
+
+// A GPU in MIG mode appears as its instances.
+struct Gpus {
+  Devices devices;
+  FaultProbe probe;
+};
+
 // `root` is where the host's /sys and /dev are. Both give nothing on a node without the driver.
 // A driver that is there and fails is an error, so that a GPU node never passes for a CPU node.
-absl::StatusOr<Devices> FindNvidiaGpus(const fs::path& root);
-absl::StatusOr<Devices> FindAmdGpus(const fs::path& root);
+absl::StatusOr<Gpus> FindNvidiaGpus(const fs::path& root);
+absl::StatusOr<Gpus> FindAmdGpus(const fs::path& root);
 
 struct SlotSettings {
   // "auto", "cuda", "rocm", "cpu" or "none".
@@ -30,7 +44,7 @@ struct SlotSettings {
 struct Inventory {
   Devices slots;
   // Every GPU that was found, also those that are not slots. Tasks may use only their own.
-  Devices gpus;
+  Gpus gpus;
 };
 
 absl::StatusOr<Inventory> Discover(const SlotSettings& settings);

@@ -1,100 +1,158 @@
-// NVIDIA GPUs through NVML, which comes with the driver and is loaded only if it is there.
+// NVIDIA GPUs and their MIG instances, with the links between them.
 
-#include <absl/cleanup/cleanup.h>
-#include <dlfcn.h>
+#include <re2/re2.h>
 #include <spdlog/spdlog.h>
 
 #include <array>
+#include <bit>
 
-#include "agent/devices/discovery.h"
+#include "agent/devices/nvml.h"
 #include "common/status.h"
 #include "common/text.h"
 
 namespace drover::agent {
 namespace {
 
-// From NVML's reference manual.
-constexpr int kDriverNotLoaded = 9;
-constexpr int kNotSupported = 3;
-constexpr unsigned kTextBytes = 96;
 struct NvmlMemory {
   uint64_t total;
   uint64_t free;
   uint64_t used;
 };
 
-class Nvml {
- public:
-  explicit Nvml(void* library) : library_(library) {}
-
-  // A result of `allowed` is no error. Returns the result.
-  template <typename... Arguments>
-  absl::StatusOr<int> Try(int allowed, const char* name, Arguments... arguments) const {
-    const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library_, name));
-    if (function == nullptr) return absl::InternalError(absl::StrCat("NVML lacks ", name));
-    const int result = function(arguments...);
-    if (result == 0 || result == allowed) return result;
-    const auto describe =
-        reinterpret_cast<const char* (*)(int)>(dlsym(library_, "nvmlErrorString"));
-    return absl::InternalError(
-        absl::StrCat("NVML's ", name, " failed: ", describe != nullptr ? describe(result) : "",
-                     " (", result, "); mend the driver, or set slot_type: cpu"));
-  }
-
-  template <typename... Arguments>
-  absl::Status Call(const char* name, Arguments... arguments) const {
-    return Try(0, name, arguments...).status();
-  }
-
- private:
-  void* library_;
-};
-
-absl::StatusOr<v1::Device> DescribeNvidiaGpu(const Nvml& nvml, unsigned index,
-                                             const fs::path& root) {
-  void* handle = nullptr;
+absl::Status Identify(const Nvml& nvml, void* handle, v1::Device& device) {
+  constexpr unsigned kTextBytes = 96;
   std::array<char, kTextBytes + 1> uuid{};
   std::array<char, kTextBytes + 1> name{};
-  NvmlMemory memory{};
-  unsigned minor = 0;
-  RETURN_IF_ERROR(nvml.Call("nvmlDeviceGetHandleByIndex_v2", index, &handle));
   RETURN_IF_ERROR(nvml.Call("nvmlDeviceGetUUID", handle, uuid.data(), kTextBytes));
   RETURN_IF_ERROR(nvml.Call("nvmlDeviceGetName", handle, name.data(), kTextBytes));
-  // GPUs that share the host's memory have no size, and those under WSL no device file.
-  RETURN_IF_ERROR(nvml.Try(kNotSupported, "nvmlDeviceGetMemoryInfo", handle, &memory).status());
-  ASSIGN_OR_RETURN(const int no_file,
-                   nvml.Try(kNotSupported, "nvmlDeviceGetMinorNumber", handle, &minor));
+  device.set_uuid(ToText(uuid.data()));
+  device.set_model(ToText(name.data()));
+  // GPUs that share the host's memory have no size.
+  NvmlMemory memory{};
+  nvml.Ask("nvmlDeviceGetMemoryInfo", handle, &memory);
+  device.set_memory_bytes(static_cast<int64_t>(memory.total));
+  return absl::OkStatus();
+}
 
-  v1::Device gpu;
-  gpu.set_kind("cuda");
-  gpu.set_index(static_cast<int>(index));
-  gpu.set_uuid(ToText(uuid.data()));
-  gpu.set_model(ToText(name.data()));
-  gpu.set_memory_bytes(static_cast<int64_t>(memory.total));
-  if (no_file == 0) gpu.add_files(root / absl::StrCat("dev/nvidia", minor));
-  return gpu;
+int NumaGroup(const Nvml& nvml, void* gpu) {
+  constexpr unsigned kNumaNodeScope = 0;
+  uint64_t nodes = 0;
+  nvml.Ask("nvmlDeviceGetMemoryAffinity", gpu, 1U, &nodes, kNumaNodeScope);
+  return nodes == 0 ? 0 : std::countr_zero(nodes) + 1;
+}
+
+// The driver guards each instance with a device file, whose number it publishes.
+void AddCapability(const fs::path& root, const std::string& folder, v1::Device& device) {
+  const fs::path access = root / "proc/driver/nvidia/capabilities" / folder / "access";
+  if (int minor = 0;
+      RE2::PartialMatch(ReadFile(access).value_or(""), R"(DeviceFileMinor: (\d+))", &minor)) {
+    device.add_files(root / absl::StrCat("dev/nvidia-caps/nvidia-cap", minor));
+  }
+}
+
+absl::Status AddMigInstances(const Nvml& nvml, const NvidiaSlot& whole, unsigned minor,
+                             const fs::path& root, std::vector<NvidiaSlot>& slots) {
+  const size_t before = slots.size();
+  unsigned places = 0;
+  RETURN_IF_ERROR(nvml.Call("nvmlDeviceGetMaxMigDeviceCount", whole.gpu, &places));
+  for (unsigned place = 0; place < places; ++place) {
+    constexpr char kFind[] = "nvmlDeviceGetMigDeviceHandleByIndex";
+    void* handle = nullptr;
+    const int found = nvml.Ask(kFind, whole.gpu, place, &handle);
+    if (found == Nvml::kNotFound) continue;
+    RETURN_IF_ERROR(nvml.Check(kFind, found));
+    NvidiaSlot& slot = slots.emplace_back(whole);
+    unsigned compute = 0;
+    RETURN_IF_ERROR(Identify(nvml, handle, slot.device));
+    RETURN_IF_ERROR(nvml.Call("nvmlDeviceGetGpuInstanceId", handle, &slot.instance));
+    RETURN_IF_ERROR(nvml.Call("nvmlDeviceGetComputeInstanceId", handle, &compute));
+    const std::string folder = absl::StrCat("gpu", minor, "/mig/gi", slot.instance);
+    AddCapability(root, folder, slot.device);
+    AddCapability(root, absl::StrCat(folder, "/ci", compute), slot.device);
+  }
+  if (slots.size() == before) {
+    spdlog::warn("GPU {} is in MIG mode and has no instance, so it gives no slot",
+                 whole.device.index());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddNvidiaGpu(const Nvml& nvml, unsigned index, const fs::path& root,
+                          std::vector<NvidiaSlot>& slots) {
+  NvidiaSlot slot;
+  slot.device.set_kind("cuda");
+  slot.device.set_index(static_cast<int>(index));
+  constexpr char kFind[] = "nvmlDeviceGetHandleByIndex_v2";
+  const int found = nvml.Ask(kFind, index, &slot.gpu);
+  if (found == Nvml::kGpuIsLost || found == Nvml::kResetRequired || found == Nvml::kUnknown) {
+    // It keeps its place, so that the others keep their numbers and their tasks.
+    slot.device.set_uuid(absl::StrCat("lost-", index));
+    slots.push_back({slot.device});
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(nvml.Check(kFind, found));
+  slot.device.set_numa_group(NumaGroup(nvml, slot.gpu));
+  // Under WSL there is no device file.
+  unsigned minor = 0;
+  if (const int result = nvml.Ask("nvmlDeviceGetMinorNumber", slot.gpu, &minor);
+      result != Nvml::kNotSupported) {
+    RETURN_IF_ERROR(nvml.Check("nvmlDeviceGetMinorNumber", result));
+    slot.device.add_files(root / absl::StrCat("dev/nvidia", minor));
+  }
+  unsigned mig = 0;
+  unsigned pending = 0;
+  nvml.Ask("nvmlDeviceGetMigMode", slot.gpu, &mig, &pending);
+  if (mig != 0) return AddMigInstances(nvml, slot, minor, root, slots);
+  return Identify(nvml, slot.gpu, slots.emplace_back(slot).device);
+}
+
+// A GPU joins the first group with all of whose members it has NVLink.
+void GroupByLink(const Nvml& nvml, std::vector<NvidiaSlot>& slots) {
+  constexpr int kOverNvlink = 2;
+  std::vector<std::vector<NvidiaSlot*>> groups;
+  for (NvidiaSlot& slot : slots) {
+    if (slot.gpu == nullptr || slot.instance != NvidiaSlot::kWholeGpu) continue;
+    const auto linked = [&](const NvidiaSlot* other) {
+      int obstacle = -1;
+      return nvml.Ask("nvmlDeviceGetP2PStatus", slot.gpu, other->gpu, kOverNvlink, &obstacle) ==
+                 Nvml::kSuccess &&
+             obstacle == 0;
+    };
+    const auto group = std::ranges::find_if(
+        groups, [&](const auto& members) { return std::ranges::all_of(members, linked); });
+    (group != groups.end() ? *group : groups.emplace_back()).push_back(&slot);
+  }
+  std::erase_if(groups, [](const auto& members) { return members.size() == 1; });
+  for (int group = 0; group < std::ssize(groups); ++group) {
+    for (NvidiaSlot* slot : groups[group]) slot->device.set_link_group(group + 1);
+  }
 }
 
 }  // namespace
 
-absl::StatusOr<Devices> FindNvidiaGpus(const fs::path& root) {
-  Devices gpus;
+absl::StatusOr<Gpus> FindNvidiaGpus(const fs::path& root) {
   // It stays loaded: NVML starts threads of its own.
   void* library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-  if (library == nullptr) return gpus;
-  const Nvml nvml(library);
-  ASSIGN_OR_RETURN(const int started, nvml.Try(kDriverNotLoaded, "nvmlInit_v2"));
-  if (started == kDriverNotLoaded) {
+  if (library == nullptr) return Gpus();
+  const auto nvml = std::make_shared<const Nvml>(library);
+  const int started = nvml->Ask("nvmlInit_v2");
+  if (started == Nvml::kDriverNotLoaded) {
     spdlog::warn("NVML is installed, but NVIDIA's driver is not loaded, so no NVIDIA GPU is used");
-    return gpus;
+    return Gpus();
   }
-  const absl::Cleanup shut_down = [&] { nvml.Call("nvmlShutdown").IgnoreError(); };
+  RETURN_IF_ERROR(nvml->Check("nvmlInit_v2", started));
 
   unsigned count = 0;
-  RETURN_IF_ERROR(nvml.Call("nvmlDeviceGetCount_v2", &count));
-  for (unsigned index = 0; index < count; ++index) {
-    ASSIGN_OR_RETURN(gpus.emplace_back(), DescribeNvidiaGpu(nvml, index, root));
-  }
+  RETURN_IF_ERROR(nvml->Call("nvmlDeviceGetCount_v2", &count));
+  std::vector<NvidiaSlot> slots;
+  for (unsigned index = 0; index < count; ++index)
+    RETURN_IF_ERROR(AddNvidiaGpu(*nvml, index, root, slots));
+  if (count > 0 && slots.empty())
+    return absl::FailedPreconditionError("every GPU is in MIG mode, and none has an instance");
+  GroupByLink(*nvml, slots);
+  Gpus gpus;
+  for (const NvidiaSlot& slot : slots) gpus.devices.push_back(slot.device);
+  gpus.probe = WatchNvidiaGpus(nvml, std::move(slots));
   return gpus;
 }
 

@@ -12,6 +12,7 @@
 
 #include <array>
 #include <csignal>
+#include <set>
 
 #include "agent/runtime/cgroups.h"
 #include "agent/supervisor/protocol.h"
@@ -61,13 +62,18 @@ void AddGpuVariables(const Task& task, bool devices_limited,
   }
 }
 
-std::vector<dev_t> DeviceNumbers(const std::vector<v1::Device>& gpus) {
+// MIG instances have their GPU's file in common.
+std::vector<dev_t> ForbiddenDevices(const Task& task) {
+  std::set<std::string> files;
+  for (const v1::Device& gpu : task.other_gpus)
+    files.insert(gpu.files().begin(), gpu.files().end());
+  for (const v1::Device& gpu : task.gpus) {
+    for (const std::string& file : gpu.files()) files.erase(file);
+  }
   std::vector<dev_t> numbers;
-  for (const v1::Device& gpu : gpus) {
-    for (const std::string& file : gpu.files()) {
-      if (struct stat info{}; stat(file.c_str(), &info) == 0 && S_ISCHR(info.st_mode)) {
-        numbers.push_back(info.st_rdev);
-      }
+  for (const std::string& file : files) {
+    if (struct stat info{}; stat(file.c_str(), &info) == 0 && S_ISCHR(info.st_mode)) {
+      numbers.push_back(info.st_rdev);
     }
   }
   return numbers;
@@ -155,9 +161,8 @@ class ProcessRuntime : public Runtime {
       arguments.insert(arguments.end(),
                        {"--user", absl::StrCat(user->uid), absl::StrCat(user->gid)});
     }
-    ASSIGN_OR_RETURN(
-        const std::vector<std::string> joins,
-        cgroups_.Create(task.name, task.start().resources(), DeviceNumbers(task.other_gpus)));
+    ASSIGN_OR_RETURN(const std::vector<std::string> joins,
+                     cgroups_.Create(task.name, task.start().resources(), ForbiddenDevices(task)));
     arguments.insert(arguments.end(), joins.begin(), joins.end());
     arguments.emplace_back("--");
     arguments.insert(arguments.end(), container.command().begin(), container.command().end());

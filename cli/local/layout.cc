@@ -71,11 +71,11 @@ absl::Status AssignSlots(const Settings& settings, int number, Json& agent) {
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const agent::Inventory inventory, agent::Discover({}));
+  const agent::Devices& gpus = inventory.gpus.devices;
   std::vector<std::string> own;
-  for (size_t i = number - 1; i < inventory.gpus.size(); i += settings.agents)
-    own.push_back(inventory.gpus[i].uuid());
+  for (size_t i = number - 1; i < gpus.size(); i += settings.agents) own.push_back(gpus[i].uuid());
   if (!own.empty()) agent["visible_gpus"] = absl::StrJoin(own, ",");
-  if (own.empty() && !inventory.gpus.empty()) agent["slot_type"] = "none";
+  if (own.empty() && !gpus.empty()) agent["slot_type"] = "none";
   return absl::OkStatus();
 }
 
@@ -111,6 +111,10 @@ Layout::Layout(const std::string& dir) : dir_(dir) {
         "drover";
   }
   dir_ = (fs::absolute(dir_) / "").lexically_normal().parent_path();
+}
+
+absl::StatusOr<Json> ReadMasterFile(const fs::path& path) {
+  return ReadWithSchema(path, config::MasterSchema(), true);
 }
 
 absl::StatusOr<ClientFile> ReadClientFile(const fs::path& path) {

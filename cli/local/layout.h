@@ -64,4 +64,7 @@ absl::StatusOr<bool> ChoosePorts(const Layout& layout, Settings& settings);
 // The flags that tie the master to this folder, whatever its master.yaml says.
 std::vector<std::string> MasterFlags(const Layout& layout, const Settings& settings);
 
+// A master.yaml, without variables or flags. Warnings go to standard error.
+absl::StatusOr<Json> ReadMasterFile(const fs::path& path);
+
 }  // namespace drover::cli::local

@@ -71,6 +71,8 @@ class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::M
       session_ = service_.Join(self_, std::move(*incoming_.mutable_hello()));
     } else if (session_ && incoming_.has_report()) {
       service_.Report(*session_, agent_, std::move(*incoming_.mutable_report()));
+    } else if (session_ && incoming_.has_health()) {
+      service_.Health(*session_, std::move(*incoming_.mutable_health()));
     } else {
       return Close(Invalid("a session is one Hello, and then reports"));
     }

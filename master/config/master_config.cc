@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
-#include "common/config/settings.h"
+#include "master/config/scheduling.h"
 #include "master/formats/container.h"
 
 namespace drover::config {
@@ -59,24 +59,6 @@ TaskDefaults DefaultsOf(const Json& settings, const Json& pool) {
   formats::InheritEnvironment(inherited, defaults.container);
   formats::InheritIsolation(inherited, defaults.container);
   return defaults;
-}
-
-core::PoolSettings PoolOf(const Json& pool) {
-  const Json& given = pool["scheduler"];
-  core::PoolSettings settings = {.name = pool["pool_name"],
-                                 .description = pool["description"],
-                                 .max_aux_per_agent = pool["max_aux_containers_per_agent"],
-                                 .reconnect_wait = DurationOf(pool["agent_reconnect_wait"])};
-  scheduler::Options& options = settings.scheduler;
-  if (given["type"] == "round_robin") options.policy = scheduler::Policy::kRoundRobin;
-  if (given["type"] == "priority") {
-    options.policy = scheduler::Policy::kPriority;
-    options.priority_preemption = given["preemption"];
-    settings.default_priority = given["default_priority"];
-  }
-  if (given["fitting_policy"] == "worst") options.fitting = scheduler::Fitting::kWorst;
-  options.heterogeneous_fits = given["allow_heterogeneous_fits"];
-  return settings;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "common/config/settings.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "master/config/scheduling.h"
 #include "master/formats/container.h"
 #include "master/formats/experiment_schema.h"
 #include "master/formats/storage.h"
@@ -90,24 +91,6 @@ Schema TaskDefaultsSchema(bool with_defaults) {
   });
 }
 
-Schema SchedulerSchema() {
-  const Schema fitting = Schema::Object({
-      {"fitting_policy", Schema::Enum({"best", "worst"}).Default("best")},
-      {"allow_heterogeneous_fits", Schema::Boolean().Default(false)},
-  });
-  const Schema for_priority = Schema::Any().Warn("has no effect unless type is priority");
-  const Schema other =
-      fitting.With({{"preemption", for_priority}, {"default_priority", for_priority}});
-  return Schema::Tagged(
-      "type",
-      {{"fair_share", other},
-       {"priority",
-        fitting.With({{"preemption", Schema::Boolean().Default(false)},
-                      {"default_priority", Schema::Integer().Min(1).Max(99).Default(42)}})},
-       {"round_robin", other}},
-      "fair_share");
-}
-
 Schema ResourceManagerSchema() {
   const Schema agent = Schema::Object({
       {"scheduler", SchedulerSchema().Default(Json::object())},
@@ -132,6 +115,7 @@ Schema PoolSchema() {
        })},
       {"description", Schema::String().Default("")},
       {"scheduler", SchedulerSchema()},
+      {"queues", QueuesSchema()},
       {"max_aux_containers_per_agent",
        Schema::Integer().Min(0).Default(100).Formerly("max_cpu_containers_per_agent")},
       {"task_container_defaults", TaskDefaultsSchema(false)},

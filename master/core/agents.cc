@@ -9,7 +9,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "master/core/attempts.h"
-#include "master/core/gang.h"
+#include "master/core/availability.h"
 #include "master/core/launch.h"
 
 namespace drover::core {
@@ -22,14 +22,6 @@ LiveAgent& FindOrAddAgent(State& state, const std::string& name) {
     state.agent_of_node.push_back(&entry->second);
   }
   return entry->second;
-}
-
-void UpdateNode(const LiveAgent& agent) {
-  const v1::AgentInfo& info = agent.record.info();
-  agent.pool->scheduler.SetNode(agent.node,
-                                {info.devices_size(), info.cpu_millis(), info.memory_bytes(),
-                                 agent.pool->settings.max_aux_per_agent},
-                                TraitsOf(info), agent.session && agent.stale.empty());
 }
 
 void SetAgentState(State& state, LiveAgent& agent, v1::AgentState next) {
@@ -48,6 +40,11 @@ absl::Status CheckHello(const State& state, const v1::Hello& hello) {
   }
   if (info.devices_size() > limits::kSlotsPerAgent) {
     return Invalid("an agent may have at most ", limits::kSlotsPerAgent, " slots");
+  }
+  if (info.labels_size() + info.taints_size() > limits::kLabels ||
+      info.resources_size() > limits::kNamedResources) {
+    return Invalid("an agent may have at most ", limits::kLabels, " labels and taints, and ",
+                   limits::kNamedResources, " resources");
   }
   if (!state.pools.contains(info.pool())) {
     return absl::NotFoundError(absl::StrCat("the master has no pool ", Quote(info.pool())));
@@ -99,6 +96,20 @@ void GiveUpMissing(State& state, LiveAgent& agent, const v1::AgentInfo& info,
   }
 }
 
+// Keeps the faults that were last heard of, and returns those that the agent names now.
+v1::Health ReplaceInfo(LiveAgent& agent, v1::AgentInfo info) {
+  absl::flat_hash_map<std::string, std::string> known;
+  for (const v1::Device& device : agent.record.info().devices())
+    known[device.uuid()] = device.fault();
+  v1::Health health;
+  for (v1::Device& device : *info.mutable_devices()) {
+    if (!device.fault().empty()) (*health.mutable_faults())[device.uuid()] = device.fault();
+    device.set_fault(known[device.uuid()]);
+  }
+  *agent.record.mutable_info() = std::move(info);
+  return health;
+}
+
 void RepeatCommands(State& state, LiveAgent& agent, const absl::flat_hash_set<AttemptId>& present) {
   for (const AttemptId id : agent.attempts) {
     const v1::Attempt& attempt = state.attempts.at(id);
@@ -138,7 +149,7 @@ absl::Status ConnectAgent(State& state, SessionId session, const v1::Hello& hell
   agent.pool = pool;
   agent.session = session;
   state.agent_of_session[session] = &agent;
-  *agent.record.mutable_info() = hello.info();
+  const v1::Health health = ReplaceInfo(agent, hello.info());
   agent.stale.clear();
   for (const AttemptId id : present) {
     if (!agent.attempts.contains(id)) agent.stale.insert(id);
@@ -150,6 +161,7 @@ absl::Status ConnectAgent(State& state, SessionId session, const v1::Hello& hell
   welcome.mutable_welcome()->set_cluster_id(state.cluster_id);
   state.Send(agent, std::move(welcome));
   RepeatCommands(state, agent, present);
+  TakeFaults(state, agent, health);
   return absl::OkStatus();
 }
 

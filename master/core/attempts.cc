@@ -7,6 +7,7 @@
 #include "master/core/gang.h"
 #include "master/core/jobs.h"
 #include "master/core/launch.h"
+#include "master/core/shapes.h"
 
 namespace drover::core {
 namespace {
@@ -54,6 +55,12 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
   record.set_number(task.attempts());
   record.set_agent(agent.name());
   record.mutable_slots()->Add(grant.slots.begin(), grant.slots.end());
+  record.set_slot_millis(static_cast<int>(grant.used.slot_millis));
+  record.set_on_gpus(!grant.slots.empty() &&
+                     agent.record.info().devices(grant.slots[0]).kind() != "cpu");
+  record.set_owner(*job.owner);
+  record.set_pool(job.pool->settings.name);
+  record.set_queue(job.queue->name());
   *record.mutable_create_time() = ToProto(state.now);
   if (job.record.has_latest_checkpoint()) {
     *record.mutable_resume_from() = job.record.latest_checkpoint();
@@ -86,6 +93,7 @@ void RecordCheckpoint(State& state, LiveJob& job, const v1::Attempt& attempt,
   location.set_name(entry.checkpoint());
   location.set_step(entry.step());
   state.Touch(job);
+  job.pool->scheduler.NoteCheckpoint(job.id());
 
   v1::Checkpoint& checkpoint = state.effects.changes.checkpoints[location.id()];
   *checkpoint.mutable_location() = location;
@@ -97,6 +105,15 @@ void RecordCheckpoint(State& state, LiveJob& job, const v1::Attempt& attempt,
   *checkpoint.mutable_report_time() = ToProto(state.now);
 }
 
+// Past usage follows from its last record for as long as the user's share stays the same.
+void StorePastUsage(State& state, const LiveJob& job) {
+  const std::optional<scheduler::PastUsage> past = job.pool->scheduler.PastUsageOf(*job.owner);
+  if (!past) return;
+  v1::PastUsage& record = state.effects.changes.past_usage[{job.pool->settings.name, *job.owner}];
+  record.set_share(past->share);
+  *record.mutable_time() = ToProto(past->time);
+}
+
 }  // namespace
 
 void StartAttempts(State& state, const scheduler::Placement& placement) {
@@ -104,6 +121,12 @@ void StartAttempts(State& state, const scheduler::Placement& placement) {
   // This is the gang that the job asked for: any change since would have been reconciled.
   Gang gang = NextGang(job.spec(), job.record).value();
   if (gang.demand.may_span) Spread(job.record, gang, placement.grants.size());
+
+  if (job.attempts == 0) {
+    *job.record.mutable_run_start_time() = ToProto(state.now);
+    job.record.set_run_first_attempt(state.counters.attempt + 1);
+  }
+  StorePastUsage(state, job);
 
   std::vector<size_t> used(gang.ranks.size());
   std::vector<const v1::Attempt*> created;
@@ -187,6 +210,7 @@ void EndAttempt(State& state, AttemptId id, const v1::Exit& exit) {
   --job.attempts;
   if (attempt.has_kill_time()) --job.stopping;
   job.pool->scheduler.Release(job.id(), GrantOf(job.RoleOf(attempt.rank()), attempt, agent.node));
+  StorePastUsage(state, job);
   TaskEnded(state, job, attempt);
 }
 

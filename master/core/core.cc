@@ -7,51 +7,25 @@
 #include "common/status.h"
 #include "master/core/agents.h"
 #include "master/core/attempts.h"
+#include "master/core/availability.h"
 #include "master/core/experiments.h"
 #include "master/core/explain.h"
-#include "master/core/gang.h"
 #include "master/core/jobs.h"
+#include "master/core/queues.h"
 #include "master/core/restore.h"
+#include "master/core/standing.h"
 #include "master/core/submit.h"
 
 namespace drover::core {
 namespace {
 
-// Calls `use` with the live job or experiment that a reference names.
-template <typename Use>
-std::invoke_result_t<Use, LiveJob&> WithTarget(State& state, Reference target, Use use) {
-  if (target.is_job()) {
-    if (const auto job = state.jobs.find(JobId{target.id}); job != state.jobs.end()) {
-      return use(job->second);
-    }
-  } else if (const auto experiment = state.experiments.find(ExperimentId{target.id});
-             experiment != state.experiments.end()) {
-    return use(experiment->second);
-  }
-  return absl::NotFoundError(target.ToString() + " is not live");
-}
-
-const LiveExperiment* ParentOf(const LiveJob& job) { return job.experiment; }
-const LiveExperiment* ParentOf(const LiveExperiment& /*experiment*/) { return nullptr; }
-
-// Trials show their experiment's claim.
-void ShareClaim(State& /*state*/, const LiveJob& /*job*/) {}
-void ShareClaim(State& state, const LiveExperiment& experiment) {
-  for (const JobId id : experiment.trials) {
-    LiveJob& trial = state.jobs.at(id);
-    trial.record.set_priority(experiment.record.priority());
-    trial.record.set_weight(experiment.record.weight());
-    state.Touch(trial);
-  }
-}
-
 void CarryOut(State& state, const scheduler::Plan& plan) {
   for (const scheduler::Placement& placement : plan.placements) StartAttempts(state, placement);
   for (const auto& [victim, beneficiary] : plan.evictions) {
-    LiveJob& job = state.jobs.at(victim);
-    if (job.attempts == 0) continue;  // It only had a reservation.
-    Raise(state, job, {v1::EVENT_EVICTED, "preempted for " + Reference(beneficiary).ToString()});
+    Raise(state, state.jobs.at(victim),
+          {v1::EVENT_EVICTED, "preempted for " + Reference(beneficiary).ToString()});
   }
+  for (const JobId id : plan.stranded) GiveBack(state, state.jobs.at(id));
 }
 
 v1::Pool Summarize(const Pool& pool) {
@@ -60,14 +34,13 @@ v1::Pool Summarize(const Pool& pool) {
   summary.set_name(pool.settings.name);
   summary.set_description(pool.settings.description);
   summary.set_scheduler(PolicyName(options.policy));
-  summary.set_fitting_policy(options.fitting == scheduler::Fitting::kBest ? "best" : "worst");
+  summary.set_fitting_policy(scheduler::kFittingNames.at(static_cast<size_t>(options.fitting)));
   summary.set_preemption(options.preempts());
-  summary.set_jobs_waiting(pool.scheduler.waiting_jobs());
-  for (const auto& [id, node] : pool.scheduler.nodes().nodes()) {
-    summary.set_agents(summary.agents() + 1);
-    summary.set_slots(summary.slots() + node.capacity.slots);
-    summary.set_slots_used(summary.slots_used() + node.capacity.slots - node.free.slots);
-  }
+  const scheduler::QueueLoad load = pool.scheduler.LoadOf();
+  summary.set_jobs_waiting(load.waiting);
+  summary.set_agents(static_cast<int>(pool.scheduler.node_count()));
+  summary.set_slots(pool.scheduler.capacity().slot_millis / scheduler::kWholeSlot);
+  summary.set_slots_used(static_cast<double>(load.used.slot_millis) / scheduler::kWholeSlot);
   return summary;
 }
 
@@ -81,7 +54,10 @@ Core::Core(const Settings& settings, Snapshot snapshot, absl::Time now)
 
 Core::~Core() = default;
 
-void Core::SetTime(absl::Time now) { state_->now = now; }
+void Core::SetTime(absl::Time now) {
+  state_->now = now;
+  for (auto& [name, pool] : state_->pools) pool.scheduler.SetTime(now);
+}
 
 absl::StatusOr<v1::SubmitResponse> Core::Submit(Submission submission) {
   return Accept(*state_, std::move(submission));
@@ -110,24 +86,24 @@ absl::StatusOr<v1::Phase> Core::Control(Reference target, v1::Action action,
 
 absl::StatusOr<v1::UpdateResponse> Core::Update(Reference target, std::optional<int> priority,
                                                 std::optional<double> weight) {
-  return WithTarget(*state_, target, [&](auto& live) -> absl::StatusOr<v1::UpdateResponse> {
-    if (const LiveExperiment* parent = ParentOf(live)) {
-      return absl::FailedPreconditionError(
-          absl::StrCat(target.ToString(), " is a trial, and has the priority and weight of ",
-                       Reference(parent->id()).ToString(), "; change those"));
-    }
-    if (priority) live.record.set_priority(*priority);
-    if (weight) live.record.set_weight(*weight);
-    state_->Touch(live);
-    ShareClaim(*state_, live);
-    Pool& pool = state_->pools.at(live.record.pool());
-    pool.scheduler.SetClaim(ClaimantOf(target), ClaimOf(live));
-    v1::UpdateResponse response;
-    for (std::string& warning : IdleClaims(pool, priority.has_value(), weight.has_value())) {
-      response.add_warnings(std::move(warning));
-    }
-    return response;
-  });
+  return ChangeClaim(*state_, target, priority, weight);
+}
+
+absl::StatusOr<v1::UpdateResponse> Core::Move(Reference target, const v1::MoveRequest& request) {
+  return MoveWork(*state_, target, request);
+}
+
+absl::StatusOr<v1::Queue> Core::SetQueue(const v1::SetQueueRequest& request) {
+  return ChangeQueue(*state_, request);
+}
+
+absl::Status Core::DeleteQueue(const v1::DeleteQueueRequest& request) {
+  return RemoveQueue(*state_, request);
+}
+
+absl::StatusOr<v1::Agent> Core::SetAvailability(const v1::SetAvailabilityRequest& request,
+                                                const std::string& user) {
+  return ChangeAvailability(*state_, request, user);
 }
 
 absl::Status Core::Connect(SessionId session, const v1::Hello& hello) {
@@ -144,11 +120,18 @@ void Core::Report(SessionId session, const v1::Report& report) {
   if (agent != state_->agent_of_session.end()) TakeReport(*state_, *agent->second, report);
 }
 
+void Core::Health(SessionId session, const v1::Health& health) {
+  const auto agent = state_->agent_of_session.find(session);
+  if (agent != state_->agent_of_session.end()) TakeFaults(*state_, *agent->second, health);
+}
+
 absl::Time Core::NextTimer() const {
   const auto first = [](const auto& timers) {
     return timers.empty() ? absl::InfiniteFuture() : timers.begin()->first;
   };
-  return std::min(first(state_->job_timers), first(state_->agent_timers));
+  absl::Time next = std::min(first(state_->job_timers), first(state_->agent_timers));
+  for (const auto& [name, pool] : state_->pools) next = std::min(next, pool.scheduler.wake_time());
+  return next;
 }
 
 void Core::FireTimers() {
@@ -192,7 +175,8 @@ Effects Core::TakeEffects() {
   Records& changes = effects.changes;
   changes.counters = state.counters;
   for (const JobId id : std::exchange(state.changed_jobs, {})) {
-    changes.jobs[id] = state.jobs.at(id).record;
+    const LiveJob& job = state.jobs.at(id);
+    changes.jobs.emplace_hint(changes.jobs.end(), id, job.Stored(job.record));
   }
   for (const AttemptId id : std::exchange(state.changed_attempts, {})) {
     changes.attempts[id] = state.attempts.at(id);
@@ -203,10 +187,11 @@ Effects Core::TakeEffects() {
   return effects;
 }
 
-absl::StatusOr<std::string> Core::Explain(Reference target) {
+absl::StatusOr<v1::ExplainResponse> Core::Explain(Reference target) {
   Settle();
-  return WithTarget(*state_, target,
-                    [&](auto& live) -> absl::StatusOr<std::string> { return Why(*state_, live); });
+  return WithTarget(*state_, target, [&](auto& live) -> absl::StatusOr<v1::ExplainResponse> {
+    return Why(*state_, live);
+  });
 }
 
 std::vector<v1::Agent> Core::Agents(const std::string& pool, const std::string& after,
@@ -218,9 +203,9 @@ std::vector<v1::Agent> Core::Agents(const std::string& pool, const std::string& 
     if (!pool.empty() && live.record.info().pool() != pool) continue;
     v1::Agent& agent = agents.emplace_back(live.record);
     agent.set_attempts(static_cast<int>(live.attempts.size()));
-    for (const AttemptId id : live.attempts) {
-      agent.set_slots_used(agent.slots_used() + state_->attempts.at(id).slots_size());
-    }
+    int64_t slot_millis = 0;
+    for (const AttemptId id : live.attempts) slot_millis += state_->attempts.at(id).slot_millis();
+    agent.set_slots_used(static_cast<double>(slot_millis) / scheduler::kWholeSlot);
   }
   return agents;
 }
@@ -230,6 +215,14 @@ std::vector<v1::Pool> Core::Pools() const {
   pools.reserve(state_->pools.size());
   for (const auto& [name, pool] : state_->pools) pools.push_back(Summarize(pool));
   return pools;
+}
+
+std::vector<v1::Queue> Core::Queues(const std::string& pool) const {
+  std::vector<v1::Queue> queues;
+  for (const auto& [name, each] : state_->pools) {
+    if (pool.empty() || name == pool) DescribeQueues(each, queues);
+  }
+  return queues;
 }
 
 std::optional<SessionId> Core::SessionNear(const std::string& preferred) const {

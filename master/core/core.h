@@ -32,11 +32,17 @@ class Core {
   absl::StatusOr<v1::Phase> Control(Reference target, v1::Action action, const std::string& user);
   absl::StatusOr<v1::UpdateResponse> Update(Reference target, std::optional<int> priority,
                                             std::optional<double> weight);
+  absl::StatusOr<v1::UpdateResponse> Move(Reference target, const v1::MoveRequest& request);
+  absl::StatusOr<v1::Queue> SetQueue(const v1::SetQueueRequest& request);
+  absl::Status DeleteQueue(const v1::DeleteQueueRequest& request);
+  absl::StatusOr<v1::Agent> SetAvailability(const v1::SetAvailabilityRequest& request,
+                                            const std::string& user);
 
   // Events from agents. A newer session of an agent replaces the older, whose events are ignored.
   absl::Status Connect(SessionId session, const v1::Hello& hello);
   void Disconnect(SessionId session);
   void Report(SessionId session, const v1::Report& report);
+  void Health(SessionId session, const v1::Health& health);
 
   // Events from the clock.
   absl::Time NextTimer() const;
@@ -49,10 +55,11 @@ class Core {
   Effects TakeEffects();
 
   // Questions, which change nothing.
-  absl::StatusOr<std::string> Explain(Reference target);
+  absl::StatusOr<v1::ExplainResponse> Explain(Reference target);
   // Up to `limit` agents whose names come after `after`, of one pool or, if it is empty, of all.
   std::vector<v1::Agent> Agents(const std::string& pool, const std::string& after, int limit) const;
   std::vector<v1::Pool> Pools() const;
+  std::vector<v1::Queue> Queues(const std::string& pool) const;
   // A connected agent to reach shared storage through: `preferred`, else one of its pool, else any.
   std::optional<SessionId> SessionNear(const std::string& preferred) const;
 

@@ -7,6 +7,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "master/core/dependencies.h"
 #include "master/core/jobs.h"
 #include "master/searcher/space.h"
 
@@ -24,7 +25,8 @@ void CreateTrials(State& state, LiveExperiment& experiment) {
     std::optional<v1::Trial> trial = experiment.searcher.Next();
     if (!trial) return;
     trial->set_experiment_id(record.id());
-    LiveJob& job = CreateJob(state, *experiment.trial_spec, record.owner(), &experiment);
+    LiveJob& job = CreateJob(state, *experiment.trial_spec,
+                             {record.owner(), record.pool(), record.queue()}, &experiment, {});
     job.record.set_seed(searcher::Mix(~experiment.spec->seed(), trial->number()) >> 33);
     *job.record.mutable_trial() = *std::move(trial);
     record.set_trials_created(record.trials_created() + 1);
@@ -73,12 +75,16 @@ bool IsDrained(const State& state, const LiveExperiment& experiment) {
 
 }  // namespace
 
-LiveExperiment& CreateExperiment(State& state, v1::ExperimentSpec spec, const std::string& owner) {
+LiveExperiment& CreateExperiment(State& state, v1::ExperimentSpec spec, const std::string& owner,
+                                 const References& waits_for) {
   v1::Experiment record;
   record.set_id(++state.counters.experiment);
   record.set_name(spec.trial().name());
   record.set_owner(owner);
   record.set_pool(spec.trial().pool());
+  record.set_queue(spec.trial().queue());
+  record.set_position(static_cast<double>(state.counters.job) + 0.5);
+  *record.mutable_waits_for() = waits_for;
   record.set_phase(v1::PHASE_QUEUED);
   record.set_priority(spec.trial().priority());
   record.set_weight(spec.trial().weight());
@@ -101,6 +107,7 @@ LiveExperiment& AdoptExperiment(State& state, v1::Experiment record,
           .first->second;
   experiment.trial_spec = &state.Share(experiment.spec->trial());
   ++experiment.trial_spec->users;
+  AddDependencies(state, id, experiment.record.waits_for());
   state.unsettled_experiments.insert(id);
   return experiment;
 }
@@ -177,11 +184,12 @@ void Reconcile(State& state, LiveExperiment& experiment) {
   if (IsDraining(record.phase()) && IsDrained(state, experiment)) {
     Advance(state, experiment, Trigger::kDrained, record.reason());
   }
-  if (IsActive(record.phase())) CreateTrials(state, experiment);
+  if (IsActive(record.phase()) && record.waits_for().empty()) CreateTrials(state, experiment);
   state.unsettled_experiments.erase(id);
   if (!IsFinished(record.phase())) return;
 
   *record.mutable_end_time() = ToProto(state.now);
+  EndDependencies(state, id, record.phase(), record.waits_for());
   state.Unshare(*experiment.trial_spec);
   state.changed_experiments.erase(id);
   state.effects.changes.experiments[id] = std::move(record);

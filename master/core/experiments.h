@@ -8,7 +8,8 @@
 // An experiment follows the same lifecycle as a job, with trials in the place of tasks.
 namespace drover::core {
 
-LiveExperiment& CreateExperiment(State& state, v1::ExperimentSpec spec, const std::string& owner);
+LiveExperiment& CreateExperiment(State& state, v1::ExperimentSpec spec, const std::string& owner,
+                                 const References& waits_for);
 
 // Takes a new or restored record into memory, without its trials.
 LiveExperiment& AdoptExperiment(State& state, v1::Experiment record,

@@ -1,6 +1,7 @@
 #include "master/core/explain.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "common/text.h"
 #include "master/core/gang.h"
@@ -38,32 +39,62 @@ std::string Whereabouts(const State& state, const LiveJob& job) {
   return job.attempts == 1 ? "it is on " + shown->agent() : Count(job.attempts, "task") + " run";
 }
 
-}  // namespace
-
-std::string Why(const State& state, const LiveJob& job) {
-  const v1::Job& record = job.record;
-  const std::string reference = Reference(job.id()).ToString();
-  if (!IsActive(record.phase())) {
-    return absl::StrCat(WithReason(reference, record.phase(), record.reason()),
-                        job.attempts > 0 ? "; " + Whereabouts(state, job) : "");
-  }
-  std::string wait;
-  if (record.has_not_before()) {
-    wait =
-        absl::StrCat("it restarts in ", RoughDuration(FromProto(record.not_before()) - state.now),
-                     " (", record.reason(), ")");
-  } else if (job.stopping == 0 && NextGang(job.spec(), record)) {
-    wait = job.pool->scheduler.Explain(job.id());
-  }
-  if (record.phase() == v1::PHASE_QUEUED) {
-    return absl::StrCat(reference, " is queued in pool ", record.pool(), ": ", wait);
-  }
-  return absl::StrCat(WithReason(reference, record.phase(), Whereabouts(state, job)),
-                      wait.empty() ? "" : "; a task is waiting: ", wait);
+std::string Prerequisites(const References& waits_for) {
+  constexpr int kMostNamed = 5;
+  const int named = std::min(waits_for.size(), kMostNamed);
+  return absl::StrCat(
+      "it waits for ", absl::StrJoin(waits_for.begin(), waits_for.begin() + named, ", "),
+      named < waits_for.size() ? absl::StrCat(" and ", waits_for.size() - named, " more") : "",
+      " to complete");
 }
 
-std::string Why(const State& state, const LiveExperiment& experiment) {
+scheduler::Explanation Wait(const State& state, const LiveJob& job) {
+  const v1::Job& record = job.record;
+  if (!record.waits_for().empty()) return {Prerequisites(record.waits_for())};
+  if (record.has_not_before()) {
+    return {absl::StrCat("it restarts in ",
+                         RoughDuration(FromProto(record.not_before()) - state.now), " (",
+                         record.reason(), ")")};
+  }
+  if (job.stopping > 0 || !NextGang(job.spec(), record)) return {};
+  return job.pool->scheduler.Explain(job.id());
+}
+
+}  // namespace
+
+v1::ExplainResponse Why(const State& state, const LiveJob& job) {
+  const v1::Job& record = job.record;
+  const std::string reference = Reference(job.id()).ToString();
+  v1::ExplainResponse response;
+  std::string& text = *response.mutable_explanation();
+  if (!IsActive(record.phase())) {
+    text = absl::StrCat(WithReason(reference, record.phase(), record.reason()),
+                        job.attempts > 0 ? "; " + Whereabouts(state, job) : "");
+    return response;
+  }
+  const scheduler::Explanation wait = Wait(state, job);
+  if (record.phase() == v1::PHASE_QUEUED) {
+    text = absl::StrCat(reference, " is queued in pool ", job.pool->settings.name,
+                        wait.position.empty() ? "" : ", at " + wait.position, ": ", wait.cause);
+  } else {
+    text = absl::StrCat(WithReason(reference, record.phase(), Whereabouts(state, job)),
+                        wait.cause.empty() ? "" : "; a task is waiting: ", wait.cause);
+  }
+  if (wait.start) {
+    *response.mutable_estimated_start() = ToProto(*wait.start);
+    absl::StrAppend(&text, "; it should start within ", RoughDuration(*wait.start - state.now));
+  }
+  return response;
+}
+
+v1::ExplainResponse Why(const State& state, const LiveExperiment& experiment) {
   const v1::Experiment& record = experiment.record;
+  v1::ExplainResponse response;
+  if (IsActive(record.phase()) && !record.waits_for().empty()) {
+    response.set_explanation(WithReason(Reference(experiment.id()).ToString(), record.phase(),
+                                        Prerequisites(record.waits_for())));
+    return response;
+  }
   const LiveJob* waiting = nullptr;
   int64_t running = 0;
   for (const JobId id : experiment.trials) {
@@ -84,9 +115,11 @@ std::string Why(const State& state, const LiveExperiment& experiment) {
                     " to come as max_concurrent_trials allows");
   }
   if (waiting != nullptr && record.phase() != v1::PHASE_PAUSED) {
-    absl::StrAppend(&text, "\n", Why(state, *waiting));
+    response = Why(state, *waiting);
+    absl::StrAppend(&text, "\n", response.explanation());
   }
-  return text;
+  response.set_explanation(text);
+  return response;
 }
 
 }  // namespace drover::core

@@ -7,7 +7,7 @@
 namespace drover::core {
 
 // One or two sentences on what the job or experiment is doing or waiting for.
-std::string Why(const State& state, const LiveJob& job);
-std::string Why(const State& state, const LiveExperiment& experiment);
+v1::ExplainResponse Why(const State& state, const LiveJob& job);
+v1::ExplainResponse Why(const State& state, const LiveExperiment& experiment);
 
 }  // namespace drover::core

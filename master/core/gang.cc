@@ -1,36 +1,15 @@
 #include "master/core/gang.h"
 
 #include <algorithm>
-#include <array>
+
+#include "master/core/shapes.h"
 
 namespace drover::core {
 namespace {
 
-// A trait is a kind of slot with a runtime, since a container may have an image for one kind
-// and none for another.
-constexpr std::array<const char*, 3> kKinds = {"cpu", "cuda", "rocm"};
-
-scheduler::Traits Trait(size_t kind, bool docker) { return 1U << (2 * kind + (docker ? 1 : 0)); }
-
-bool HasImage(const v1::Container& container, const std::string& kind) {
-  const auto variant = container.variants().find(kind);
-  return !container.image().empty() ||
-         (variant != container.variants().end() && !variant->second.image().empty());
-}
-
-scheduler::Resources NeedOf(const v1::Role& role, int64_t slots) {
-  return {slots, role.resources().cpu_millis(), role.resources().memory_bytes(),
-          slots == 0 ? 1 : 0};
-}
-
 void AddShape(scheduler::Demand& demand, const v1::Role& role, int count) {
-  const int slots = role.resources().slots();
-  scheduler::Traits accepts = 0;
-  for (size_t kind = 0; kind < kKinds.size(); ++kind) {
-    accepts |= Trait(kind, HasImage(role.container(), slots == 0 ? "cpu" : kKinds.at(kind)));
-  }
-  demand.shapes.push_back({NeedOf(role, slots), accepts, count});
-  demand.may_span = role.may_span() && slots > 1;
+  demand.shapes.push_back(ShapeOf(role, count));
+  demand.may_span = role.may_span() && role.resources().slots() > 1;
 }
 
 }  // namespace
@@ -70,6 +49,9 @@ std::optional<Gang> NextGang(const v1::JobSpec& spec, const v1::Job& job) {
     if (const int missing = role.min_replicas() - tallies[i].placed; missing > 0) {
       AddShape(gang.demand, role, missing);
       gang.ranks.emplace_back(pending.begin(), pending.begin() + missing);
+      gang.repairs = gang.repairs || std::ranges::any_of(pending, [&](int rank) {
+                       return job.tasks(rank).attempt_id() >= job.run_first_attempt();
+                     });
     } else if (!with_spare_task) {
       with_spare_task = i;
     }
@@ -89,52 +71,6 @@ std::vector<scheduler::Demand> MinimumDemands(const v1::JobSpec& spec) {
              role.min_replicas());
   }
   return demands;
-}
-
-scheduler::Grant GrantOf(const v1::Role& role, const v1::Attempt& attempt, scheduler::NodeId node) {
-  return {.node = node,
-          .used = NeedOf(role, attempt.slots_size()),
-          .slots = {attempt.slots().begin(), attempt.slots().end()}};
-}
-
-scheduler::Traits TraitsOf(const v1::AgentInfo& agent) {
-  const std::string name = agent.devices().empty() ? "cpu" : agent.devices(0).kind();
-  const size_t kind = std::ranges::find(kKinds, name) - kKinds.begin();
-  scheduler::Traits traits = 0;
-  for (const std::string& runtime : agent.runtimes()) traits |= Trait(kind, runtime == "docker");
-  return traits;
-}
-
-v1::Container ForKind(const v1::Container& container, const std::string& kind) {
-  v1::Container result = container;
-  result.clear_variants();
-  if (const auto found = container.variants().find(kind); found != container.variants().end()) {
-    const v1::Variant& variant = found->second;
-    if (!variant.image().empty()) result.set_image(variant.image());
-    for (const auto& [name, value] : variant.environment()) {
-      (*result.mutable_environment())[name] = value;
-    }
-  }
-  return result;
-}
-
-scheduler::ClaimantId ClaimantOf(Reference reference) {
-  return scheduler::ClaimantId{2 * reference.id + (reference.is_job() ? 0 : 1)};
-}
-
-scheduler::Terms TermsOf(const LiveJob& job) {
-  return {ClaimantOf(job.experiment != nullptr ? Reference(job.experiment->id()) : job.id()),
-          job.spec().preemptible(), MinimumDemands(job.spec()).front().slots()};
-}
-
-scheduler::Claim ClaimOf(const LiveJob& job) {
-  return {.priority = job.record.priority(), .weight = job.record.weight()};
-}
-
-scheduler::Claim ClaimOf(const LiveExperiment& experiment) {
-  scheduler::Claim claim = {experiment.record.priority(), experiment.record.weight()};
-  if (experiment.spec->has_max_slots()) claim.max_slots = experiment.spec->max_slots();
-  return claim;
 }
 
 }  // namespace drover::core

@@ -5,14 +5,18 @@
 #include <algorithm>
 
 #include "master/core/attempts.h"
+#include "master/core/dependencies.h"
 #include "master/core/experiments.h"
 #include "master/core/gang.h"
+#include "master/core/terms.h"
 #include "master/searcher/space.h"
 
 namespace drover::core {
 namespace {
 
 constexpr absl::Duration kCancelGrace = absl::Seconds(10);
+// As from timeout(1).
+constexpr int kTimedOut = 124;
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(250);
 constexpr absl::Duration kLongestBackoff = absl::Minutes(1);
 
@@ -75,7 +79,8 @@ void Restart(State& state, LiveJob& job, v1::Action action, const Incident& inci
     const int role = job.record.tasks(*incident.rank).role();
     RerunTasks(state, job, [role](const v1::Task& task) { return task.role() == role; });
   } else {
-    job.record.mutable_tasks(*incident.rank)->set_state(v1::TASK_STATE_PENDING);
+    const v1::Task* chosen = &job.record.tasks(*incident.rank);
+    RerunTasks(state, job, [chosen](const v1::Task& task) { return &task == chosen; });
   }
 }
 
@@ -92,6 +97,14 @@ absl::Time FireJobTimers(State& state, LiveJob& job) {
       due(FromProto(record.start_time()) + FromProto(job.spec().deadline()))) {
     record.set_deadline_passed(true);
     Raise(state, job, {.event = v1::EVENT_DEADLINE_PASSED, .description = "its deadline passed"});
+  }
+  if (const absl::Duration limit = FromProto(job.spec().time_limit());
+      job.spec().has_time_limit() && job.attempts > 0 && IsActive(record.phase()) &&
+      due(FromProto(record.run_start_time()) + limit)) {
+    Raise(state, job,
+          {.event = v1::EVENT_DEADLINE_PASSED,
+           .description = "it reached its time limit of " + absl::FormatDuration(limit),
+           .exit_code = kTimedOut});
   }
   if (record.has_complete_by() && due(FromProto(record.complete_by()))) {
     record.clear_complete_by();
@@ -126,28 +139,59 @@ void Finish(State& state, LiveJob& job) {
   if (job.experiment != nullptr) TrialFinished(state, job);
   state.SetWakeTime(job, absl::InfiniteFuture());
   job.pool->scheduler.RemoveJob(id);
-  state.Unshare(*job.shared);
+  EndDependencies(state, id, record.phase(), record.waits_for());
   state.changed_jobs.erase(id);
   state.unsettled_jobs.erase(id);
-  state.effects.changes.jobs[id] = std::move(record);
+  state.effects.changes.jobs[id] = job.Stored(std::move(record));
+  state.Unshare(*job.shared);
   state.jobs.erase(id);
+}
+
+// Tells the scheduler what the job waits for.
+void Want(LiveJob& job) {
+  const v1::Job& record = job.record;
+  std::optional<Gang> gang;
+  if (IsActive(record.phase()) && record.waits_for().empty() && job.stopping == 0)
+    gang = NextGang(job.spec(), record);
+  scheduler::Urge urge = scheduler::Urge::kStart;
+  if (gang && gang->repairs && job.attempts > 0) {
+    urge = record.has_not_before() ? scheduler::Urge::kRepairLater : scheduler::Urge::kRepair;
+  } else if (record.has_not_before()) {
+    gang.reset();
+  }
+  job.pool->scheduler.Want(job.id(), gang ? std::optional(std::move(gang->demand)) : std::nullopt,
+                           urge);
+}
+
+LiveJob& AddJob(State& state, v1::Job record, SharedSpec& spec, const Home& home,
+                LiveExperiment* experiment) {
+  const JobId id{record.id()};
+  LiveJob& job = state.jobs[id];
+  job.record = std::move(record);
+  job.shared = &spec;
+  job.owner = &*state.owners.insert(home.owner).first;
+  job.experiment = experiment;
+  ++spec.users;
+  if (experiment != nullptr) experiment->trials.insert(id);
+  Enqueue(job, state.pools.at(home.pool), home.queue);
+  AddDependencies(state, id, job.record.waits_for());
+  state.unsettled_jobs.insert(id);
+  return job;
 }
 
 }  // namespace
 
-LiveJob& CreateJob(State& state, SharedSpec& spec, const std::string& owner,
-                   LiveExperiment* experiment) {
+LiveJob& CreateJob(State& state, SharedSpec& spec, const Home& home, LiveExperiment* experiment,
+                   const References& waits_for) {
   const v1::JobSpec& given = *spec.spec;
   v1::Job record;
   record.set_id(++state.counters.job);
-  record.set_name(given.name());
-  record.set_owner(owner);
-  record.set_pool(given.pool());
   record.set_phase(v1::PHASE_QUEUED);
   record.set_priority(experiment != nullptr ? experiment->record.priority() : given.priority());
   record.set_weight(experiment != nullptr ? experiment->record.weight() : given.weight());
+  record.set_position(static_cast<double>(record.id()));
   record.set_seed(searcher::Mix(absl::ToUnixNanos(state.now), record.id()) >> 33);
-  record.set_spec_digest(spec.digest);
+  *record.mutable_waits_for() = waits_for;
   *record.mutable_create_time() = ToProto(state.now);
   for (int role = 0; role < given.roles_size(); ++role) {
     for (int replica = 0; replica < given.roles(role).replicas(); ++replica) {
@@ -156,24 +200,33 @@ LiveJob& CreateJob(State& state, SharedSpec& spec, const std::string& owner,
       task.set_replica(replica);
     }
   }
-  LiveJob& job = AdoptJob(state, std::move(record), spec, experiment);
+  LiveJob& job = AddJob(state, std::move(record), spec, home, experiment);
   state.Touch(job);
   return job;
 }
 
 LiveJob& AdoptJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment* experiment) {
-  const JobId id{record.id()};
-  LiveJob& job = state.jobs[id];
-  job.record = std::move(record);
-  job.shared = &spec;
-  job.pool = &state.pools.at(job.record.pool());
-  job.experiment = experiment;
-  ++spec.users;
-  if (experiment != nullptr) experiment->trials.insert(id);
-  job.pool->scheduler.AddJob(id, TermsOf(job),
-                             experiment != nullptr ? ClaimOf(*experiment) : ClaimOf(job));
-  state.unsettled_jobs.insert(id);
-  return job;
+  const Home home = {record.owner(), record.pool(), record.queue()};
+  // Clearing a field would keep its memory.
+  for (const std::string* text :
+       {record.release_name(), record.release_spec_digest(), record.release_owner(),
+        record.release_pool(), record.release_queue()}) {
+    delete text;
+  }
+  return AddJob(state, std::move(record), spec, home, experiment);
+}
+
+void Enqueue(LiveJob& job, Pool& pool, const std::string& queue) {
+  job.pool = &pool;
+  job.queue = &pool.queues.at(queue);
+  pool.scheduler.AddJob(job.id(), TermsOf(job), ClaimOf(job));
+}
+
+void GiveBack(State& state, LiveJob& job) {
+  const Incident incident = {v1::EVENT_EVICTED,
+                             "there was no room for a task that it lost, so it gave back the rest"};
+  ChargeRestart(state, job, incident.event);
+  Restart(state, job, v1::ACTION_RESTART_JOB, incident);
 }
 
 void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& reason) {
@@ -247,11 +300,7 @@ void Reconcile(State& state, LiveJob& job) {
   if (job.attempts == 0) Drain(state, job);
   if (IsFinished(record.phase())) return Finish(state, job);
 
-  std::optional<scheduler::Demand> demand;
-  if (IsActive(record.phase()) && !record.has_not_before() && job.stopping == 0) {
-    if (std::optional<Gang> gang = NextGang(job.spec(), record)) demand = std::move(gang->demand);
-  }
-  job.pool->scheduler.Want(job.id(), demand);
+  Want(job);
   if (job.experiment != nullptr) state.unsettled_experiments.insert(job.experiment->id());
   state.unsettled_jobs.erase(job.id());
 }

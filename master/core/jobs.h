@@ -8,12 +8,24 @@
 // A job's life: what happens to it, and what must follow from the phase that it is in.
 namespace drover::core {
 
+struct Home {
+  std::string owner;
+  std::string pool;
+  std::string queue;
+};
+
 // A queued job with its tasks. The caller may add to its record.
-LiveJob& CreateJob(State& state, SharedSpec& spec, const std::string& owner,
-                   LiveExperiment* experiment);
+LiveJob& CreateJob(State& state, SharedSpec& spec, const Home& home, LiveExperiment* experiment,
+                   const References& waits_for);
 
 // Takes a new or restored record into memory and into its pool's scheduler.
 LiveJob& AdoptJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment* experiment);
+
+// Puts a job that no scheduler knows into a queue.
+void Enqueue(LiveJob& job, Pool& pool, const std::string& queue);
+
+// Restarts a gang that cannot get a lost task back. It does not count against `max_restarts`.
+void GiveBack(State& state, LiveJob& job);
 
 // Moves the job along the lifecycle table.
 void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& reason);

@@ -2,10 +2,26 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "master/core/gang.h"
-
 namespace drover::core {
 namespace {
+
+// The container as it is for a task on slots of this kind, with no variants left.
+v1::Container ForKind(const v1::Container& container, const std::string& kind) {
+  v1::Container result = container;
+  result.clear_variants();
+  if (const auto found = container.variants().find(kind); found != container.variants().end()) {
+    const v1::Variant& variant = found->second;
+    if (!variant.image().empty()) result.set_image(variant.image());
+    for (const auto& [name, value] : variant.environment()) {
+      (*result.mutable_environment())[name] = value;
+    }
+  }
+  return result;
+}
+
+double SlotsOf(const v1::Attempt& attempt) {
+  return static_cast<double>(attempt.slot_millis()) / scheduler::kWholeSlot;
+}
 
 void AddIdentity(v1::Container& container, const v1::Job& job, const v1::Attempt& attempt) {
   const auto set = [&](const char* name, const absl::AlphaNum& value) {
@@ -17,7 +33,7 @@ void AddIdentity(v1::Container& container, const v1::Job& job, const v1::Attempt
   set("DROVER_WORLD_SIZE", job.tasks_size());
   set("DROVER_ATTEMPT", attempt.number());
   set("DROVER_SEED", job.seed());
-  set("DROVER_SLOTS", attempt.slots_size());
+  set("DROVER_SLOTS", SlotsOf(attempt));
   set("DROVER_AGENT", attempt.agent());
   set("DROVER_HPARAMS", job.has_trial() ? job.trial().hparams_json() : "{}");
   if (job.has_trial()) set("DROVER_EXPERIMENT_ID", job.trial().experiment_id());
@@ -45,7 +61,7 @@ void SendStart(State& state, const v1::Attempt& attempt) {
   AddIdentity(*start.mutable_container(), job.record, attempt);
   if (job.record.tasks_size() > 1) start.mutable_container()->set_network("host");
   *start.mutable_resources() = role.resources();
-  start.mutable_resources()->set_slots(attempt.slots_size());
+  start.mutable_resources()->set_slots(SlotsOf(attempt));
   *start.mutable_slots() = attempt.slots();
   start.set_context_digest(job.spec().context_digest());
   if (job.spec().has_checkpoint_storage()) {

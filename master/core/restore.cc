@@ -3,8 +3,9 @@
 #include "master/core/agents.h"
 #include "master/core/attempts.h"
 #include "master/core/experiments.h"
-#include "master/core/gang.h"
 #include "master/core/jobs.h"
+#include "master/core/queues.h"
+#include "master/core/shapes.h"
 
 namespace drover::core {
 
@@ -14,11 +15,18 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
   state.launch_error = settings.launch_error;
   state.counters = records.counters;
 
-  for (const PoolSettings& pool : settings.pools) state.pools.try_emplace(pool.name, pool);
+  const auto add_pool = [&](const PoolSettings& given) {
+    Pool& pool = state.pools.try_emplace(given.name, given).first->second;
+    pool.scheduler.SetTime(state.now);
+    RestoreQueues(pool, records.queues);
+  };
+  for (const PoolSettings& pool : settings.pools) add_pool(pool);
   // A pool that was taken out of the settings lives on for the work that it still has.
-  const auto keep_pool = [&](const std::string& name) {
-    if (state.pools.contains(name)) return;
-    state.pools.try_emplace(name, PoolSettings{name, "no longer in the master's settings"});
+  const auto keep_pool = [&](const std::string& name) -> Pool& {
+    if (!state.pools.contains(name))
+      add_pool(
+          {.name = name, .description = "no longer in the master's settings", .retired = true});
+    return state.pools.at(name);
   };
   for (const auto& [name, agent] : records.agents) {
     if (agent.state() != v1::AGENT_STATE_LOST) keep_pool(agent.info().pool());
@@ -26,7 +34,7 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
   }
   for (const auto& [digest, spec] : records.job_specs) state.specs[digest] = {digest, spec};
   for (auto& [id, experiment] : records.experiments) {
-    keep_pool(experiment.pool());
+    KeepQueue(keep_pool(experiment.pool()), experiment.queue());
     AdoptExperiment(state, std::move(experiment), records.experiment_specs.at(id));
   }
   for (auto& [id, job] : records.jobs) {
@@ -36,15 +44,22 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
       experiment->searcher.Recall(job.trial(), IsFinished(job.phase()));
     }
     if (IsFinished(job.phase())) continue;
-    keep_pool(job.pool());
+    KeepQueue(keep_pool(job.pool()), job.queue());
     SharedSpec& spec = state.specs.at(job.spec_digest());
     AdoptJob(state, std::move(job), spec, experiment);
   }
   for (auto& [id, record] : records.attempts) {
     const v1::Attempt& attempt = AdoptAttempt(state, std::move(record));
     const LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
-    job.pool->scheduler.Hold(job.id(), GrantOf(job.RoleOf(attempt.rank()), attempt,
-                                               state.agents.at(attempt.agent()).node));
+    job.pool->scheduler.Restore(
+        job.id(),
+        GrantOf(job.RoleOf(attempt.rank()), attempt, state.agents.at(attempt.agent()).node),
+        FromProto(job.record.run_start_time()));
+  }
+  for (const auto& [key, past] : records.past_usage) {
+    if (const auto pool = state.pools.find(key.first); pool != state.pools.end()) {
+      pool->second.scheduler.SetPastUsage(key.second, {past.share(), FromProto(past.time())});
+    }
   }
 }
 

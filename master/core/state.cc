@@ -30,6 +30,15 @@ void MoveTimer(absl::btree_set<std::pair<absl::Time, Id>>& timers, Id id, absl::
 
 }  // namespace
 
+v1::Job LiveJob::Stored(v1::Job copy) const {
+  copy.set_name(spec().name());
+  copy.set_owner(*owner);
+  copy.set_pool(pool->settings.name);
+  copy.set_queue(queue->name());
+  copy.set_spec_digest(shared->digest);
+  return copy;
+}
+
 void State::Touch(LiveJob& job) {
   job.record.set_revision(job.record.revision() + 1);
   changed_jobs.insert(job.id());

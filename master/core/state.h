@@ -6,6 +6,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "common/reference.h"
 #include "common/time.h"
@@ -17,11 +18,15 @@
 // record is derived from records, and is rebuilt from them after a restart.
 namespace drover::core {
 
+// Such as "job/12".
+using References = google::protobuf::RepeatedPtrField<std::string>;
+
 struct Pool {
   explicit Pool(const PoolSettings& given) : settings(given), scheduler(given.scheduler) {}
 
   PoolSettings settings;
   scheduler::Scheduler scheduler;
+  std::map<std::string, v1::Queue> queues;
 };
 
 struct SharedSpec {
@@ -48,9 +53,15 @@ struct LiveJob {
   const v1::JobSpec& spec() const { return *shared->spec; }
   const v1::Role& RoleOf(int rank) const { return spec().roles(record.tasks(rank).role()); }
 
+  // The record with the names that it leaves out.
+  v1::Job Stored(v1::Job copy) const;
+
+  // Without its name, owner, pool, queue and digest, which would double a queued job's memory.
   v1::Job record;
   SharedSpec* shared = nullptr;
   Pool* pool = nullptr;
+  const v1::Queue* queue = nullptr;
+  const std::string* owner = nullptr;
   LiveExperiment* experiment = nullptr;
   // Attempts that have not ended, and how many of them have been asked to stop.
   int attempts = 0;
@@ -101,9 +112,13 @@ struct State {
   std::vector<LiveAgent*> agent_of_node;
   absl::flat_hash_map<SessionId, LiveAgent*> agent_of_session;
   absl::node_hash_map<std::string, SharedSpec> specs;
+  std::set<std::string> owners;
   absl::node_hash_map<JobId, LiveJob> jobs;
   absl::node_hash_map<AttemptId, v1::Attempt> attempts;
   absl::node_hash_map<ExperimentId, LiveExperiment> experiments;
+
+  // What is waited for, and who waits.
+  absl::btree_set<std::pair<Reference, Reference>> dependencies;
 
   absl::btree_set<std::pair<absl::Time, JobId>> job_timers;
   absl::btree_set<std::pair<absl::Time, scheduler::NodeId>> agent_timers;
@@ -118,5 +133,22 @@ struct State {
   absl::btree_set<ExperimentId> changed_experiments;
   Effects effects;
 };
+
+// Calls `use` with the live job or experiment that a reference names, or gives NOT_FOUND.
+template <typename Use>
+std::invoke_result_t<Use, LiveJob&> WithTarget(State& state, Reference target, Use use) {
+  if (target.is_job()) {
+    if (const auto job = state.jobs.find(JobId{target.id}); job != state.jobs.end()) {
+      return use(job->second);
+    }
+  } else if (const auto experiment = state.experiments.find(ExperimentId{target.id});
+             experiment != state.experiments.end()) {
+    return use(experiment->second);
+  }
+  return absl::NotFoundError(target.ToString() + " is not live");
+}
+
+inline const LiveExperiment* ParentOf(const LiveJob& job) { return job.experiment; }
+inline const LiveExperiment* ParentOf(const LiveExperiment& /*experiment*/) { return nullptr; }
 
 }  // namespace drover::core

@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "common/ids.h"
+#include "common/reference.h"
 #include "drover/v1/agent.pb.h"
 #include "drover/v1/api.pb.h"
 #include "master/scheduler/types.h"
@@ -23,6 +23,10 @@ struct PoolSettings {
   int default_priority = 42;
   int64_t max_aux_per_agent = 100;
   absl::Duration reconnect_wait = absl::Seconds(25);
+  // Parents come first.
+  std::vector<v1::Queue> queues;
+  // It is no longer in the master's settings, and takes no new work.
+  bool retired = false;
 };
 
 struct Settings {
@@ -38,6 +42,8 @@ struct Counters {
   int64_t attempt = 0;
 };
 
+using TwoNames = std::pair<std::string, std::string>;
+
 // Records of the store. Each replaces the one with the same key.
 struct Records {
   Counters counters;
@@ -50,16 +56,19 @@ struct Records {
   std::map<std::string, std::shared_ptr<const v1::JobSpec>> job_specs;
   std::map<ExperimentId, std::shared_ptr<const v1::ExperimentSpec>> experiment_specs;
   // What a submission returned, by owner and idempotency key.
-  std::map<std::pair<std::string, std::string>, v1::SubmitResponse> receipts;
+  std::map<TwoNames, v1::SubmitResponse> receipts;
+  // By pool, and the name of the queue or the user.
+  std::map<TwoNames, v1::Queue> queues;
+  std::map<TwoNames, v1::PastUsage> past_usage;
 
   bool empty() const {
     return jobs.empty() && attempts.empty() && experiments.empty() && agents.empty() &&
-           checkpoints.empty() && receipts.empty();
+           checkpoints.empty() && receipts.empty() && queues.empty() && past_usage.empty();
   }
 };
 
-// What a core starts from: every agent, all unfinished work with its specs, and the finished
-// trials of unfinished experiments.
+// What a core starts from: every agent and queue, all unfinished work with its specs, and the
+// finished trials of unfinished experiments.
 struct Snapshot {
   std::string cluster_id;
   Records records;
@@ -90,6 +99,8 @@ struct Submission {
   std::vector<Item> items;
   // Found while reading it. They are returned with the core's own.
   std::vector<std::string> warnings;
+  // How those of its `after` references ended that have.
+  std::map<Reference, v1::Phase> finished;
 };
 
 }  // namespace drover::core

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 #include <re2/re2.h>
 
@@ -11,7 +12,9 @@
 #include "common/config/schema.h"
 #include "common/file.h"
 #include "common/limits.h"
+#include "common/placement.h"
 #include "common/quantity.h"
+#include "common/reference.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "common/time.h"
@@ -63,6 +66,16 @@ class SpecChecker {
     Require(spec.max_restarts() >= 0, "max_restarts: must not be negative");
     CheckDuration("grace_period", spec.grace_period());
     CheckDuration("deadline", spec.deadline());
+    CheckDuration("time_limit", spec.time_limit());
+    Require(!spec.has_time_limit() || FromProto(spec.time_limit()) > absl::ZeroDuration(),
+            "time_limit: must be above 0");
+    CheckText("queue", spec.queue(), limits::kNameBytes);
+    Require(spec.after_size() <= limits::kDependencies, "after: the limit is ",
+            limits::kDependencies);
+    for (const std::string& reference : spec.after()) {
+      const absl::Status parsed = Reference::Parse(reference).status();
+      Require(parsed.ok(), "after: ", parsed.message());
+    }
     if (spec.has_checkpoint_storage()) {
       CheckPath("checkpoint_storage.host_path", spec.checkpoint_storage().host_path(), true);
     }
@@ -107,17 +120,76 @@ class SpecChecker {
     Require(role.min_replicas() >= 1 && role.min_replicas() <= role.replicas(),
             "min_replicas: must be from 1 to replicas");
     const v1::Resources& resources = role.resources();
-    Require(resources.slots() >= 0 && resources.slots() <= limits::kSlots,
-            "slots: must be from 0 to ", limits::kSlots);
+    const double slots = resources.slots();
+    Require(slots >= 0 && slots <= limits::kSlots, "slots: must be from 0 to ", limits::kSlots);
+    Require(slots >= 1 ? slots == std::trunc(slots) : slots == 0 || slots >= 0.001,
+            "slots: must be a whole number, or a part of one slot from 0.001, not ", slots);
+    Require(resources.named_size() <= limits::kNamedResources, "resources: the limit is ",
+            limits::kNamedResources);
+    for (const auto& [name, amount] : resources.named()) {
+      const absl::Status valid = CheckNamedResource(name, amount);
+      Require(valid.ok(), "resources: ", valid.message());
+    }
+    CheckPlacement(role.placement());
     // The kernel and Docker refuse smaller limits.
     Require(resources.cpu_millis() == 0 ||
                 (resources.cpu_millis() >= 10 && resources.cpu_millis() <= 1'000'000'000),
             "cpu_millis: must be from 10 to a billion, or 0 for no limit");
-    Require(resources.memory_bytes() == 0 || resources.memory_bytes() >= 6 * limits::kMiB,
-            "memory_bytes: must be at least 6 MiB, or 0 for no limit");
+    Require(resources.memory_bytes() == 0 ||
+                (resources.memory_bytes() >= 6 * limits::kMiB &&
+                 resources.memory_bytes() <= limits::kMiB * limits::kGiB / 4),
+            "memory_bytes: must be from 6 MiB to 256 TiB, or 0 for no limit");
     Require(v1::RestartPolicy_IsValid(role.restart_policy()), "restart_policy: unknown value");
     CheckPolicies(role.policies(), true);
     CheckContainer(role.container());
+  }
+
+  // Returns how many entries it has.
+  int CheckRequirements(const google::protobuf::RepeatedPtrField<v1::Requirement>& requirements) {
+    int entries = 1;
+    for (const v1::Requirement& each : requirements) {
+      entries += 1 + each.values_size();
+      Require(IsLabelKey(each.key()), "placement: ", Quote(each.key()), " is not a label's key");
+      for (const std::string& value : each.values())
+        CheckText("placement", value, limits::kNameBytes);
+      int64_t number = 0;
+      const bool listed = each.op() == v1::OPERATOR_IN || each.op() == v1::OPERATOR_NOT_IN;
+      const bool compares = each.op() == v1::OPERATOR_GREATER || each.op() == v1::OPERATOR_LESS;
+      Require(v1::Operator_IsValid(each.op()) &&
+                  (compares ? each.values_size() == 1 && absl::SimpleAtoi(each.values(0), &number)
+                            : listed != each.values().empty()),
+              "placement: the test of ", Quote(each.key()), " needs ",
+              compares ? "one whole number"
+              : listed ? "values"
+                       : "a known operator, and no values");
+    }
+    return entries;
+  }
+
+  void CheckPlacement(const v1::Placement& placement) {
+    int entries = placement.gpu_models_size() + placement.tolerations_size() +
+                  CheckRequirements(placement.required());
+    for (const std::string& model : placement.gpu_models()) {
+      CheckText("gpu_models", model, limits::kNameBytes);
+      Require(!model.empty(), "gpu_models: must not be empty");
+    }
+    for (const v1::LabelTerm& term : placement.alternatives()) {
+      entries += CheckRequirements(term.requirements());
+      Require(term.weight() == 0, "placement.alternatives: only a preference has a weight");
+    }
+    for (const v1::LabelTerm& term : placement.preferred()) {
+      entries += CheckRequirements(term.requirements());
+      Require(term.weight() >= 0 && term.weight() <= 100,
+              "placement.preferred: a weight is from 1 to 100");
+    }
+    for (const v1::Taint& taint : placement.tolerations()) {
+      Require((taint.key().empty() || IsLabelKey(taint.key())) &&
+                  v1::TaintEffect_IsValid(taint.effect()),
+              "tolerations: ", Quote(taint.key()),
+              " is not a taint's key, or its effect is unknown");
+    }
+    Require(entries <= limits::kPlacementEntries, "placement: the limit is ",
+            limits::kPlacementEntries, " entries");
   }
 
   void CheckPolicies(const Policies& policies, bool of_role) {
@@ -207,6 +279,17 @@ absl::Status CheckPriority(int priority) {
 absl::Status CheckWeight(double weight) {
   if (weight > 0 && std::isnormal(weight)) return absl::OkStatus();
   return Invalid("weight: must be above 0, not ", weight);
+}
+
+void AddScheduling(const v1::ApplyRequest& request, v1::JobSpec& spec) {
+  if (!request.queue().empty()) spec.set_queue(request.queue());
+  if (request.has_time_limit()) *spec.mutable_time_limit() = request.time_limit();
+  spec.mutable_after()->MergeFrom(request.after());
+  for (v1::Role& role : *spec.mutable_roles()) {
+    if (request.has_placement()) role.mutable_placement()->MergeFrom(request.placement());
+    role.mutable_resources()->mutable_named()->insert(request.resources().begin(),
+                                                      request.resources().end());
+  }
 }
 
 void RedactJobSpec(v1::JobSpec& spec) {

@@ -2,7 +2,7 @@
 
 #include <absl/status/status.h>
 
-#include "drover/v1/job.pb.h"
+#include "drover/v1/api.pb.h"
 
 namespace drover::formats {
 
@@ -12,6 +12,9 @@ absl::Status NormalizeJobSpec(v1::JobSpec& spec);
 
 absl::Status CheckPriority(int priority);
 absl::Status CheckWeight(double weight);
+
+// Gives a spec the request's queue, time limit, dependencies, placement and named resources.
+void AddScheduling(const v1::ApplyRequest& request, v1::JobSpec& spec);
 
 // Hides the registry secrets, for showing a spec.
 void RedactJobSpec(v1::JobSpec& spec);

@@ -1,138 +1,253 @@
 #include "master/scheduler/claims.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace drover::scheduler {
 namespace {
 
-template <typename Set>
-void SetMember(Set& set, const typename Set::key_type& key, bool member) {
-  if (member) {
-    set.insert(key);
-  } else {
-    set.erase(key);
-  }
+// Among equal levels, twice the weight passes half this many earlier arrivals. It is bounded, so
+// that a stream of heavy jobs starves nobody.
+constexpr double kHeadStart = 1000;
+constexpr size_t kSpareLanes = 1024;
+
+// Moves an entry of an order to another rank, or in or out of it.
+template <typename Entry>
+void Move(absl::btree_map<Rank, Entry*>& order, Entry& entry, std::optional<Rank>& listed,
+          const std::optional<Rank>& rank) {
+  if (listed == rank) return;
+  if (rank) order.emplace(*rank, &entry);
+  if (listed) order.erase(*listed);
+  listed = rank;
 }
 
 }  // namespace
 
-template <typename Change>
-void Claims::Relist(ClaimantId id, Change change) {
-  Claimant& claimant = claimants_.at(id);
-  List(id, claimant, false);
-  change(claimant);
-  List(id, claimant, true);
+const Resources& Staying(const Claimant& claimant) {
+  static const Resources kNothing;
+  return claimant.holdings ? claimant.holdings->staying : kNothing;
 }
 
-template <typename Change>
-void Claims::Update(JobId id, Change change) {
-  Job& job = jobs_.at(id);
-  Relist(job.claimant, [&](Claimant& claimant) {
-    const auto count = [&](int sign) {
-      claimant.slots += sign * job.slots;
-      claimant.staying_slots += job.leaving ? 0 : sign * job.slots;
-      waiting_jobs_ += job.waiting_in ? sign : 0;
-    };
-    count(-1);
-    change(job);
-    count(1);
-    SetMember(claimant.waiting, id, job.waiting_in.has_value());
-    SetMember(claimant.evictable, id, job.preemptible && !job.leaving && !job.holdings.empty());
+bool WithinMaxSlots(const Claimant& claimant, const Resources& need) {
+  const int64_t leaving = claimant.holdings ? claimant.holdings->leaving.slot_millis : 0;
+  return need.slot_millis <=
+         claimant.claim.max_slot_millis - Staying(claimant).slot_millis - leaving;
+}
+
+Job& Claims::Add(JobId id, const Terms& terms, const Claim& claim) {
+  Claimant& claimant = claimants_[terms.claimant];
+  if (claimant.jobs++ == 0) {
+    claimant.id = terms.claimant;
+    claimant.group = &shares_.GroupOf(terms.queue, terms.user);
+    claimant.account = shares_.AccountOf(terms.user);
+    claimant.claim = claim;
+    claimant.turn = claim.position;
+    last_turn_ = std::max(last_turn_, claim.position);
+  }
+  for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent) ++branch->jobs;
+  return jobs_[id] = {.id = id,
+                      .claimant = &claimant,
+                      .time_limit = terms.time_limit,
+                      .preemptible = terms.preemptible && options_.preempts(),
+                      .shielded = terms.was_interrupted};
+}
+
+void Claims::Remove(Job& job) {
+  Claimant& claimant = *job.claimant;
+  for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent) --branch->jobs;
+  jobs_.erase(JobId{job.id});
+  if (--claimant.jobs == 0) claimants_.erase(ClaimantId{claimant.id});
+}
+
+Job* Claims::FindJob(JobId id) {
+  const auto found = jobs_.find(id);
+  return found == jobs_.end() ? nullptr : &found->second;
+}
+
+Claimant* Claims::FindClaimant(ClaimantId id) {
+  const auto found = claimants_.find(id);
+  return found == claimants_.end() ? nullptr : &found->second;
+}
+
+void Claims::SetClaim(Claimant& claimant, const Claim& claim) {
+  if (claim.position != claimant.claim.position) claimant.turn = claim.position;
+  last_turn_ = std::max(last_turn_, claim.position);
+  claimant.claim = claim;
+  Relist(claimant);
+  Relist(*claimant.group, false);
+}
+
+Lane& Claims::LaneFor(const Job& job, const Demand& demand) {
+  const Claimant& claimant = *job.claimant;
+  const auto [entry, added] = lanes_.try_emplace(
+      {claimant.group->serial, claimant.account != nullptr ? claimant.account->serial : 0,
+       job.hold && !job.promised() ? job.id : JobId{}, job.preemptible, job.time_limit, demand});
+  if (added)
+    entry->second = {&entry->first, ++last_lane_, claimant.group, matches_.Resolve(demand)};
+  return entry->second;
+}
+
+void Claims::Count(Job& job, int sign) {
+  Claimant& claimant = *job.claimant;
+  if (job.lane != nullptr) {
+    job.lane->jobs += sign;
+    for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent)
+      branch->waiting += sign;
+    if (sign < 0) claimant.waiting.erase(job.id);
+    if (sign > 0 && !job.promised()) claimant.waiting.emplace(job.id, &job);
+  }
+  if (!job.run && !job.promised()) return;
+
+  if (!claimant.holdings) {
+    claimant.holdings = std::make_unique<Claimant::Holdings>();
+    holding_.insert(&claimant);
+  }
+  const auto charge = [&](Usage& usage) {
+    if (job.run) (job.leaving ? usage.leaving : usage.staying).Add(job.run->used, sign);
+    if (!job.promised()) return;
+    usage.staying.Add(job.hold->total, sign);
+    usage.promised.Add(job.hold->total, sign);
+  };
+  charge(*claimant.holdings);
+  if (claimant.account != nullptr) charge(claimant.account->usage);
+  for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent)
+    charge(branch->usage);
+  claimant.holdings->running += sign;
+  if (job.run && job.preemptible && !job.leaving) {
+    const std::pair key(job.run->saved, job.id);
+    if (sign < 0) claimant.holdings->evictable.erase(key);
+    if (sign > 0) claimant.holdings->evictable.emplace(key, &job);
+  }
+}
+
+void Claims::Update(Job& job, absl::Time now, absl::FunctionRef<void()> change,
+                    std::optional<const Demand*> demand) {
+  Claimant& claimant = *job.claimant;
+  if (claimant.account != nullptr) shares_.Age(*claimant.account, now);
+  Count(job, -1);
+  change();
+  if (demand) job.lane = *demand != nullptr ? &LaneFor(job, **demand) : nullptr;
+  Count(job, 1);
+  Relist(claimant);
+  Relist(*claimant.group, true);
+  if (claimant.holdings && claimant.holdings->running == 0) {
+    claimant.holdings.reset();
+    holding_.erase(&claimant);
+  }
+}
+
+void Claims::TakeTurn(Claimant& claimant) {
+  // Small enough to stay in front of the next arrival, and large enough to survive kHeadStart.
+  last_turn_ =
+      std::max(last_turn_ + 1e-9, std::nextafter(last_turn_ + kHeadStart, HUGE_VAL) - kHeadStart);
+  if (options_.policy != Policy::kPriority) claimant.turn = last_turn_;
+  for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent)
+    branch->turn = last_turn_;
+}
+
+void Claims::Relist(Claimant& claimant) {
+  const Claim& claim = claimant.claim;
+  const Rank rank = {
+      options_.policy == Policy::kPriority ? claim.priority : 0,
+      shares_.Level(claimant, Staying(claimant)),
+      claimant.turn + (options_.policy == Policy::kFairShare ? kHeadStart / claim.weight : 0),
+      Raw(claimant.id)};
+  Lane* lane = claimant.waiting.empty() ? nullptr : claimant.waiting.begin()->second->lane;
+  if (lane != nullptr && !WithinMaxSlots(claimant, lane->request.total)) lane = nullptr;
+  if (lane != claimant.ready_in || rank != claimant.ready_as) {
+    if (claimant.ready_in != nullptr) {
+      claimant.ready_in->heads.erase(claimant.ready_as);
+      Relist(*claimant.ready_in);
+    }
+    claimant.ready_in = lane;
+    claimant.ready_as = rank;
+    if (lane != nullptr) {
+      lane->heads.emplace(rank, &claimant);
+      Relist(*lane);
+    }
+  }
+  if (!claimant.holdings) return;
+
+  Claimant::Holdings& holdings = *claimant.holdings;
+  std::optional<Rank> yielding;
+  if (!holdings.evictable.empty()) {
+    yielding = Rank{rank.priority, rank.level, 0, rank.serial};
+    // A shielded job that is all its claimant has never gives way to a sibling's share. It ranks
+    // last, so that a search for victims can stop before it.
+    if (holdings.running == 1 && holdings.evictable.begin()->second->shielded) yielding->level = 0;
+  }
+  Move(claimant.group->yielding_claimants, claimant, holdings.yielding_as, yielding);
+}
+
+void Claims::Relist(Lane& lane) {
+  Move(
+      lane.group->ready_lanes, lane, lane.ready_as,
+      lane.heads.empty() || lane.blocked ? std::nullopt : std::optional(lane.heads.begin()->first));
+}
+
+void Claims::Relist(Branch& group, bool new_levels) {
+  for (Branch* branch = &group; branch->parent != nullptr; branch = branch->parent) {
+    if (new_levels) branch->level = shares_.Level(*branch, branch->usage.staying);
+    RelistOne(*branch);
+  }
+}
+
+void Claims::RelistOne(Branch& branch) {
+  // Priorities count across a queue's users, and not across queues.
+  const bool user = branch.kind == Branch::Kind::kUser;
+  // An only child needs no place of its own, which spares most updates.
+  const Branch& parent = *branch.parent;
+  const bool alone = !user && parent.subqueues.size() + (parent.own ? 1 : 0) == 1;
+  const Rank rank = {0, alone ? 0 : branch.level, alone ? 0 : branch.turn, branch.serial};
+  std::optional<Rank> ready;
+  if (!branch.ready_branches.empty() || !branch.ready_lanes.empty()) {
+    ready = rank;
+    if (user) ready->priority = branch.ready_lanes.begin()->first.priority;
+  }
+  std::optional<Rank> yielding;
+  if (!branch.yielding_branches.empty() || !branch.yielding_claimants.empty()) {
+    yielding = rank;
+    if (user) yielding->priority = branch.yielding_claimants.rbegin()->first.priority;
+  }
+  Move(branch.parent->ready_branches, branch, branch.ready_as, ready);
+  Move(branch.parent->yielding_branches, branch, branch.yielding_as, yielding);
+}
+
+void Claims::Rerank(bool claimants_too) {
+  if (claimants_too && options_.policy == Policy::kFairShare) {
+    for (Claimant* claimant : holding_) Relist(*claimant);
+  }
+  shares_.ForEachBranch([&](Branch& branch) {
+    if (branch.parent == nullptr) return;
+    branch.level = shares_.Level(branch, branch.usage.staying);
+    RelistOne(branch);
   });
 }
 
-void Claims::List(ClaimantId id, const Claimant& claimant, bool add) {
-  if (!claimant.evictable.empty()) {
-    // A job that grew beyond its first gang is evicted whole, and comes back at that gang's level.
-    // If that were below its evictor's, it would take the room straight back.
-    const Job& victim = jobs_.at(*claimant.evictable.rbegin());
-    const int64_t growth = std::max<int64_t>(victim.slots - victim.entry_slots, 0);
-    SetMember(holders_, {Level(claimant, -growth), claimant.turn, id}, add);
+Job* Claims::Next() const {
+  const Branch* branch = &shares_.root();
+  while (!branch->ready_branches.empty()) branch = branch->ready_branches.begin()->second;
+  if (branch->ready_lanes.empty()) return nullptr;
+  return branch->ready_lanes.begin()->second->heads.begin()->second->waiting.begin()->second;
+}
+
+void Claims::Block(Lane& lane) {
+  lane.blocked = true;
+  blocked_.push_back(&lane);
+  Relist(lane);
+  Relist(*lane.group, false);
+}
+
+void Claims::EndPass(bool sweep) {
+  for (Lane* lane : blocked_) {
+    lane->blocked = false;
+    Relist(*lane);
+    Relist(*lane->group, false);
   }
-  if (claimant.waiting.empty()) return;
-  const JobId oldest = *claimant.waiting.begin();
-  auto& [shape, lane] = **jobs_.at(oldest).waiting_in;
-  const int64_t slots = shape.demand.slots();
-  if (slots > claimant.claim.max_slots - claimant.slots) return;
-  // A preemptible job ranks by the level it would reach, or those behind it would preempt it as
-  // soon as it started. Others rank alike whatever their size, so that arrival order holds.
-  const double level = Level(claimant, shape.preemptible ? slots : std::min<int64_t>(slots, 1));
-  SetMember(lane.ready, {level, policy_ == Policy::kPriority ? Raw(oldest) : claimant.turn, id},
-            add);
-}
-
-void Claims::Add(JobId id, const Terms& terms, const Claim& claim) {
-  Claimant& entry = claimants_[terms.claimant];
-  if (entry.jobs++ == 0) {
-    entry.claim = claim;
-    entry.turn = ++last_turn_;
-  }
-  static_cast<Terms&>(jobs_[id]) = terms;
-}
-
-void Claims::Remove(JobId id) {
-  Want(id, nullptr);
-  const ClaimantId claimant = jobs_.at(id).claimant;
-  jobs_.erase(id);
-  if (--claimants_.at(claimant).jobs == 0) claimants_.erase(claimant);
-}
-
-void Claims::SetClaim(ClaimantId id, const Claim& claim) {
-  if (claimants_.contains(id)) Relist(id, [&](Claimant& claimant) { claimant.claim = claim; });
-}
-
-void Claims::Want(JobId id, const Demand* demand) {
-  std::optional<Lanes::iterator> lane;
-  if (demand != nullptr) {
-    lane = lanes_.try_emplace({*demand, jobs_.at(id).preemptible}).first;
-    ++(*lane)->second.jobs;
-  }
-  Update(id, [&](Job& job) { std::swap(lane, job.waiting_in); });
-  if (lane && --(*lane)->second.jobs == 0) lanes_.erase(*lane);
-}
-
-void Claims::Hold(JobId id, const Holding& holding) {
-  Update(id, [&](Job& job) {
-    job.holdings.push_back(holding);
-    job.slots += holding.used.slots;
-  });
-}
-
-void Claims::Release(JobId id, const Holding& holding) {
-  Update(id, [&](Job& job) {
-    const auto held = std::find_if(
-        job.holdings.rbegin(), job.holdings.rend(),
-        [&](const Holding& h) { return h.node == holding.node && h.used == holding.used; });
-    *held = job.holdings.back();
-    job.holdings.pop_back();
-    job.slots -= holding.used.slots;
-    if (job.holdings.empty()) job.leaving = false;
-  });
-}
-
-void Claims::SetLeaving(JobId id, bool leaving) {
-  Update(id, [&](Job& job) { job.leaving = leaving; });
-}
-
-void Claims::TakeTurn(ClaimantId id) {
-  Relist(id, [&](Claimant& claimant) { claimant.turn = ++last_turn_; });
-}
-
-double Claims::Level(const Claimant& claimant, int64_t more) const {
-  switch (policy_) {
-    case Policy::kFairShare:
-      return static_cast<double>(claimant.staying_slots + more) / claimant.claim.weight;
-    case Policy::kPriority:
-      return claimant.claim.priority;
-    case Policy::kRoundRobin:
-      break;
-  }
-  return 0;
-}
-
-std::optional<JobId> Claims::NextVictim(double level) const {
-  if (holders_.empty() || holders_.rbegin()->level <= level) return std::nullopt;
-  return *claimants_.at(holders_.rbegin()->claimant).evictable.rbegin();
+  blocked_.clear();
+  if (!sweep && lanes_.size() < sweep_at_) return;
+  std::erase_if(lanes_, [](const auto& entry) { return entry.second.jobs == 0; });
+  sweep_at_ = 2 * lanes_.size() + kSpareLanes;
 }
 
 }  // namespace drover::scheduler

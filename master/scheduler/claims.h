@@ -1,109 +1,69 @@
 #pragma once
 
-#include <absl/container/btree_set.h>
-#include <absl/container/inlined_vector.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
 
-#include <map>
-#include <optional>
-
-#include "master/scheduler/types.h"
+#include "master/scheduler/shares.h"
 
 namespace drover::scheduler {
 
-// The policy half of the scheduler: who is next, and who gives way first. It knows no nodes.
-//
-// Each policy gives a claimant a level, and lower is more entitled. Under fair share the level
-// is slots held divided by weight. Under priority it is the priority. Under round robin all are
-// level, and turns decide. Every change costs a few logarithmic steps.
+// The order of things: who is next, and who gives way first. It knows no nodes. Every change costs
+// a few logarithmic steps for each level of the tree.
 class Claims {
  public:
-  struct Rank {
-    double level;
-    int64_t turn;
-    ClaimantId claimant;
-    auto operator<=>(const Rank&) const = default;
-  };
-
-  // Jobs that ask for the same fit or fail alike, so a pass examines one of each shape.
-  struct Shape {
-    Demand demand;
-    bool preemptible;
-    auto operator<=>(const Shape&) const = default;
-  };
-  struct Lane {
-    // Claimants whose oldest waiting job has this shape, and is within their `max_slots`.
-    absl::btree_set<Rank> ready;
-    int64_t jobs = 0;
-  };
-  using Lanes = std::map<Shape, Lane>;
-
-  struct Holding {
-    NodeId node;
-    Resources used;
-  };
-  struct Job : Terms {
-    // Its tasks have been asked to stop, so its room will come free.
-    bool leaving = false;
-    std::optional<Lanes::iterator> waiting_in;
-    absl::InlinedVector<Holding, 1> holdings;
-    int64_t slots = 0;
-  };
-  struct Claimant {
-    Claim claim;
-    int64_t turn = 0;
-    int64_t jobs = 0;
-    int64_t slots = 0;
-    // Without those of leaving jobs.
-    int64_t staying_slots = 0;
-    absl::btree_set<JobId> waiting;
-    absl::btree_set<JobId> evictable;
-  };
-
-  explicit Claims(Policy policy) : policy_(policy) {}
+  // All three must outlive this.
+  Claims(const Options& options, Shares& shares, Matches& matches)
+      : options_(options), shares_(shares), matches_(matches) {}
 
   // `claim` is used only if the claimant has no other job.
-  void Add(JobId id, const Terms& terms, const Claim& claim);
-  // The job must hold nothing.
-  void Remove(JobId id);
-  // Does nothing for a claimant without jobs.
-  void SetClaim(ClaimantId id, const Claim& claim);
+  Job& Add(JobId id, const Terms& terms, const Claim& claim);
+  // The job must hold and want nothing.
+  void Remove(Job& job);
+  Job& job(JobId id) { return jobs_.at(id); }
+  Job* FindJob(JobId id);
+  Claimant* FindClaimant(ClaimantId id);
+  void SetClaim(Claimant& claimant, const Claim& claim);
 
-  // Queues the job for a demand, in place of any earlier one, or takes it out of the queue.
-  void Want(JobId id, const Demand* demand);
-  void Hold(JobId id, const Holding& holding);
-  void Release(JobId id, const Holding& holding);
-  void SetLeaving(JobId id, bool leaving);
-  // Sends the claimant behind the others of its level.
-  void TakeTurn(ClaimantId id);
+  // Runs `change` on a job's `run`, `leaving`, `shielded` or promise, and keeps all usage and every
+  // order right. The job wants `*demand` afterwards if that is given, and nothing if it is null.
+  void Update(Job& job, absl::Time now, absl::FunctionRef<void()> change,
+              std::optional<const Demand*> demand = std::nullopt);
+  // Sends the claimant, its user and its queues behind their equals, at their next update.
+  void TakeTurn(Claimant& claimant);
+  // For when levels have changed without any job: the pool's size, a quota or past usage.
+  void Rerank(bool claimants_too);
 
-  const Job& job(JobId id) const { return jobs_.at(id); }
-  const Claimant& claimant(ClaimantId id) const { return claimants_.at(id); }
-  const Lanes& lanes() const { return lanes_; }
-  int64_t waiting_jobs() const { return waiting_jobs_; }
-
-  // The claimant's level if it held `more` slots as well.
-  double Level(const Claimant& claimant, int64_t more) const;
-  // The newest preemptible job of the least entitled claimant, if that is above `level`.
-  std::optional<JobId> NextVictim(double level) const;
+  // The most entitled waiting job outside the lanes that are blocked.
+  Job* Next() const;
+  void Block(Lane& lane);
+  // Lifts every block. With `sweep`, or if there are many, lanes without jobs are dropped.
+  void EndPass(bool sweep);
 
  private:
-  // Runs `change` with the claimant out of the orders, and then puts it back where it belongs.
-  template <typename Change>
-  void Relist(ClaimantId id, Change change);
-  // The same for a job, keeping its claimant's totals right.
-  template <typename Change>
-  void Update(JobId id, Change change);
-  void List(ClaimantId id, const Claimant& claimant, bool add);
+  Lane& LaneFor(const Job& job, const Demand& demand);
+  void Count(Job& job, int sign);
+  void Relist(Claimant& claimant);
+  void Relist(Lane& lane);
+  // The branch and all above it.
+  void Relist(Branch& group, bool new_levels);
+  void RelistOne(Branch& branch);
 
-  Policy policy_;
+  const Options& options_;
+  Shares& shares_;
+  Matches& matches_;
   absl::node_hash_map<JobId, Job> jobs_;
   absl::node_hash_map<ClaimantId, Claimant> claimants_;
-  Lanes lanes_;
-  // Claimants with evictable jobs.
-  absl::btree_set<Rank> holders_;
-  int64_t last_turn_ = 0;
-  int64_t waiting_jobs_ = 0;
+  absl::flat_hash_set<Claimant*> holding_;
+  std::map<Lane::Key, Lane> lanes_;
+  std::vector<Lane*> blocked_;
+  size_t sweep_at_ = 0;
+  int64_t last_lane_ = 0;
+  double last_turn_ = 0;
 };
+
+// What it holds, and is not about to give back.
+const Resources& Staying(const Claimant& claimant);
+// Whether its `max_slots` leaves room for the need.
+bool WithinMaxSlots(const Claimant& claimant, const Resources& need);
 
 }  // namespace drover::scheduler

@@ -1,111 +1,252 @@
-// Why a job waits, in words, from the same state and filters that place jobs.
+#include "master/scheduler/explain.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <map>
 
 #include "master/scheduler/fit.h"
-#include "master/scheduler/scheduler.h"
+#include "master/scheduler/holds.h"
+#include "master/scheduler/reservation.h"
 
 namespace drover::scheduler {
 namespace {
 
-// The first filter that rules the node out, or nothing. `free` qualifies the amounts.
-std::string Obstacle(const NodeIndex::Node& node, const TaskShape& shape, const char* free) {
-  const Resources& need = shape.need;
-  if ((node.traits & shape.accepts) == 0) return "without the runtime that the job needs";
-  if (!node.online) return "not ready";
-  if (!node.free.Covers({.slots = need.slots})) {
-    return need.slots == 1 ? absl::StrCat("without a", free, " slot")
-                           : absl::StrCat("with fewer than ", need.slots, free, " slots");
+// Counting further would make a question cost what is queued.
+constexpr int64_t kFurthestPosition = 10'000;
+
+std::string JobName(const Job& job) { return absl::StrCat("job/", Raw(job.id)); }
+
+// What is wrong with a node, after "1" and after a larger number.
+using Phrase = std::pair<std::string, std::string>;
+
+Phrase Are(const std::string& what) { return {"is " + what, "are " + what}; }
+Phrase Have(const std::string& what) { return {"has " + what, "have " + what}; }
+Phrase Lack(const std::string& what) { return {"lacks " + what, "lack " + what}; }
+
+// `free` qualifies the amounts, and is empty for an idle pool.
+Phrase Shortage(const NodeIndex::Node& node, const Ask& ask, const std::string& free) {
+  const Resources& need = ask.need;
+  const Resources& have = node.room.free();
+  if (!node.room.Fits({need.slot_millis}, *ask.match)) {
+    const bool gpu = !node.spec->slots.empty() && node.spec->slots[0].gpu;
+    const std::string slot = free + (gpu ? "GPU" : "slot");
+    const double count = static_cast<double>(need.slot_millis) / kWholeSlot;
+    return Lack(count > 1    ? absl::StrCat(count, " ", slot, "s")
+                : count == 1 ? "a " + slot
+                             : absl::StrCat(count, " of a ", slot));
   }
-  if (!node.free.Covers({.cpu_millis = need.cpu_millis})) {
-    return absl::StrCat("with fewer than ", static_cast<double>(need.cpu_millis) / 1000, free,
-                        " CPUs");
+  if (!have.Covers({.cpu_millis = need.cpu_millis})) {
+    return Lack(absl::StrCat(static_cast<double>(need.cpu_millis) / 1000, " ", free,
+                             need.cpu_millis == 1000 ? "CPU" : "CPUs"));
   }
-  if (!node.free.Covers({.memory_bytes = need.memory_bytes})) {
-    return absl::StrCat("with less than ", need.memory_bytes >> 20, " MiB of", free, " memory");
+  const std::string suffix = free.empty() ? "" : " free";
+  if (!have.Covers({.memory_bytes = need.memory_bytes}))
+    return Lack(Describe(kMemory, need.memory_bytes) + suffix);
+  for (const auto& [name, amount] : need.named) {
+    if (have.Of(name) < amount) return Lack(Describe(name, amount) + suffix);
   }
-  return node.free.Covers(need) ? "" : "at max_aux_containers_per_agent";
+  return Are("at max_aux_containers_per_agent");
 }
 
-// Names a task that fits on no node, with how many nodes each filter removed.
-std::optional<std::string> TaskWithoutRoom(const NodeIndex& index, const Demand& demand,
-                                           const char* free) {
-  for (TaskShape shape : demand.shapes) {
-    if (Spans(index, demand)) shape.need.slots = 1;
-    std::map<std::string, size_t> obstacles;
-    for (const auto& [id, node] : index.nodes()) ++obstacles[Obstacle(node, shape, free)];
-    if (obstacles.contains("")) continue;
-    return absl::StrCat("0 of ", index.nodes().size(), " agents fit: ",
-                        absl::StrJoin(obstacles, ", ", [](std::string* out, const auto& entry) {
-                          absl::StrAppend(out, entry.second, " ", entry.first);
-                        }));
+// The first filter that rules a node out. `access` is null for an idle pool.
+std::optional<Phrase> Obstacle(const NodeIndex& index, NodeId id, const Ask& ask, Access* access) {
+  switch (ask.match->at(id).mismatch) {
+    case Mismatch::kRuntime:
+      return Lack("the runtime that it needs");
+    case Mismatch::kModel:
+      return Have("the wrong model");
+    case Mismatch::kLabels:
+      return Lack("the labels that it selects");
+    case Mismatch::kTaint:
+      return Have("a taint that it does not tolerate");
+    case Mismatch::kNone:
+      break;
   }
-  return std::nullopt;
+  const NodeIndex::Node& node = index.at(id);
+  if (!node.online)
+    return Are(node.spec->status == NodeSpec::Status::kAway ? "out of contact"
+                                                            : "draining or disabled");
+  if (!node.room.Fits(ask.need, *ask.match))
+    return Shortage(node, ask, access != nullptr ? "free " : "");
+  if (access == nullptr || (*access)(id).Fits(ask.need, *ask.match)) return std::nullopt;
+  return Are("reserved for " + JobName(*access->obstacle()->job));
 }
 
-std::string SizesThatFit(const NodeIndex& index, Traits accepts) {
-  std::map<int64_t, int64_t> nodes_of_size;
-  for (const auto& [id, node] : index.nodes()) {
-    if ((node.traits & accepts) != 0) ++nodes_of_size[node.capacity.slots];
+// How many nodes pass every filter, and how many each filter removed.
+std::pair<size_t, std::string> Census(const NodeIndex& index, const Ask& ask, Access* access) {
+  std::map<Phrase, size_t> obstacles;
+  size_t fit = 0;
+  for (const NodeId id : index.ids()) {
+    const std::optional<Phrase> obstacle = Obstacle(index, id, ask, access);
+    ++(obstacle ? obstacles[*obstacle] : fit);
   }
-  std::string text = absl::StrCat("up to ", index.LargestNode(accepts), " slots on one agent");
-  for (const auto& [size, count] : nodes_of_size) {
-    if (size > 0 && count > 1) {
+  std::vector<std::pair<Phrase, size_t>> sorted(obstacles.begin(), obstacles.end());
+  std::ranges::stable_sort(sorted, std::greater(), &std::pair<Phrase, size_t>::second);
+  const size_t nodes = index.ids().size();
+  return {fit, absl::StrCat(fit, " of ", nodes, nodes == 1 ? " node" : " nodes", " fit",
+                            sorted.empty() ? "" : ": ",
+                            absl::StrJoin(sorted, ", ", [](std::string* out, const auto& entry) {
+                              const auto& [phrase, count] = entry;
+                              absl::StrAppend(out, count, " ",
+                                              count == 1 ? phrase.first : phrase.second);
+                            }))};
+}
+
+// Describes the task that is hardest to place. It says whether that fits on no node at all.
+std::pair<bool, std::string> HardestTask(const NodeIndex& index, const Layout& layout,
+                                         Access* access) {
+  std::optional<std::pair<size_t, std::string>> hardest;
+  for (const Ask& ask : layout) {
+    std::pair<size_t, std::string> census = Census(index, ask, access);
+    if (!hardest || census.first < hardest->first) hardest = std::move(census);
+  }
+  return {hardest->first == 0, hardest->second};
+}
+
+std::string SizesThatFit(const Match& match) {
+  std::string text = absl::StrCat("up to ", match.largest(), " slots on one agent");
+  for (const auto& [size, count] : match.sizes()) {
+    if (size > 0 && count > 1)
       absl::StrAppend(&text, ", or a multiple of ", size, " up to ", size * count);
-    }
   }
   return text;
 }
 
+std::string DescribeExcess(const Shares::Excess& excess, const Resources& need) {
+  const Branch& scope = *excess.scope;
+  const auto amount = [&](int64_t number) { return Describe(excess.resource, number); };
+  std::string text = scope.kind == Branch::Kind::kAccount ? "user " + scope.name + " is capped at "
+                     : scope.parent != nullptr            ? "queue " + scope.name + " is capped at "
+                                                          : "the pool has ";
+  text += amount(excess.limit);
+  if (excess.kept_for_others > 0)
+    absl::StrAppend(&text, ", with ", amount(excess.kept_for_others),
+                    " guaranteed to other queues");
+  const int64_t wanted = need.Of(excess.resource);
+  const int64_t taken = excess.amount + excess.limit - excess.kept_for_others - wanted;
+  const int64_t used =
+      std::min(taken, scope.usage.staying.Plus(scope.usage.leaving).Of(excess.resource));
+  if (used > 0) absl::StrAppend(&text, ", and uses ", amount(used));
+  if (taken > used && !scope.claims.empty()) {
+    absl::StrAppend(&text, ", with ", amount(taken - used), " reserved for ",
+                    JobName(*scope.claims.front()->job));
+  }
+  return absl::StrCat(text, "; the job needs ", amount(wanted));
+}
+
+std::string DescribeRoom(State& state, Job& job) {
+  const Request& request = job.lane->request;
+  Access access(state, job);
+  access.AllowBorrowing();
+  if (const auto excess = access.Exceeds(request.total, /*soon=*/false))
+    return DescribeExcess(*excess, request.total);
+  const Layout layout = request.Layouts(state.options.heterogeneous_fits).back();
+  auto [nowhere, census] = HardestTask(state.nodes, layout, &access);
+  if (access.obstacle() != nullptr && census.find("reserved") == std::string::npos && !nowhere &&
+      !Fit(state.nodes, request, state.options).empty()) {
+    absl::StrAppend(&census, "; some of that room is reserved for ",
+                    JobName(*access.obstacle()->job));
+  }
+  int tasks = 0;
+  for (const Ask& ask : layout) tasks += ask.count;
+  if (tasks == 1) return nowhere ? census : "earlier jobs of its experiment come first";
+  if (layout.front().divisible) {
+    return absl::StrCat("its ", tasks, " slots must be free together, and ",
+                        Describe(kSlots, state.nodes.free_slot_millis()), " are; ", census);
+  }
+  return absl::StrCat("its ", tasks, " tasks must start together; ", census);
+}
+
+// Returns its place from 1, and the words for that.
+std::pair<int64_t, std::string> PlaceInLine(const Job& job) {
+  const Claimant& claimant = *job.claimant;
+  const Branch& group = *claimant.group;
+  int64_t place = 1;
+  for (auto each = claimant.waiting.begin(); each->first != job.id && place <= kFurthestPosition;
+       ++each)
+    ++place;
+  for (const auto& [first, lane] : group.ready_lanes) {
+    for (auto head = lane->heads.begin();
+         head != lane->heads.end() && head->first < claimant.ready_as && place <= kFurthestPosition;
+         ++head) {
+      ++place;
+    }
+  }
+  const bool by_user = group.kind == Branch::Kind::kUser;
+  std::string text = absl::StrCat(place > kFurthestPosition ? "beyond position " : "position ",
+                                  std::min(place, kFurthestPosition), " of ", group.waiting,
+                                  by_user ? " of " + group.name + "'s" : "", " in queue ",
+                                  by_user ? group.parent->name : group.name);
+  for (const Branch* branch = &group; branch->parent != nullptr; branch = branch->parent) {
+    const auto& siblings = branch->parent->ready_branches;
+    if (siblings.empty() || siblings.begin()->second == branch) continue;
+    const Branch& first = *siblings.begin()->second;
+    absl::StrAppend(&text, ", behind ", first.kind == Branch::Kind::kUser ? "user " : "queue ",
+                    first.name);
+    ++place;
+  }
+  return {place, text};
+}
+
 }  // namespace
 
-std::optional<std::string> Scheduler::NeverFits(const Demand& demand) {
-  if (!Fit(idle_, demand, options_).empty()) return std::nullopt;
-  if (idle_.nodes().empty()) return "the pool has no agents";
-  if (auto cause = TaskWithoutRoom(idle_, demand, "")) return cause;
-  if (demand.slots() > idle_.free_slots()) {
-    return absl::StrCat("it needs ", demand.slots(), " slots and the pool has ",
-                        idle_.free_slots());
+std::optional<std::string> ExplainImpossible(State& state, const Request& request, Branch& group,
+                                             Branch* account) {
+  const NodeIndex& idle = state.idle;
+  if (idle.ids().empty()) return "the pool has no agents";
+  if (!Fit(state.idle, request, state.options).empty()) {
+    const std::optional<Shares::Excess> excess = state.ExceedsAlone(group, account, request.total);
+    return excess ? std::optional(DescribeExcess(*excess, request.total)) : std::nullopt;
   }
-  if (Spans(idle_, demand) && !options_.heterogeneous_fits) {
-    return absl::StrCat(demand.slots(),
-                        " slots do not make whole agents of one size; what fits is ",
-                        SizesThatFit(idle_, demand.shapes.front().accepts),
+  Layout layout = request.asks;
+  if (request.spans()) layout.front().need.slot_millis = kWholeSlot;
+  if (const auto [nowhere, census] = HardestTask(idle, layout, nullptr); nowhere) return census;
+  if (request.total.slot_millis > idle.free_slot_millis()) {
+    return absl::StrCat("it needs ", Describe(kSlots, request.total.slot_millis),
+                        " and the pool has ", idle.free_slot_millis() / kWholeSlot);
+  }
+  if (request.spans() && !state.options.heterogeneous_fits) {
+    return absl::StrCat(Describe(kSlots, request.total.slot_millis),
+                        " do not make whole agents of one size; what fits is ",
+                        SizesThatFit(*request.asks.front().match),
                         "; scheduler.allow_heterogeneous_fits would allow unequal parts");
   }
   return "the agents that suit it cannot hold all of its tasks at once";
 }
 
-std::string Scheduler::Explain(JobId id) {
-  const Claims::Job& job = claims_.job(id);
-  if (!job.waiting_in) return "it is about to be scheduled";
-  const Claims::Shape& shape = (*job.waiting_in)->first;
-  const Claims::Claimant& claimant = claims_.claimant(job.claimant);
-  if (const auto cause = NeverFits(shape.demand)) return "it cannot run in this pool: " + *cause;
-  if (shape.demand.slots() > claimant.claim.max_slots - claimant.slots) {
-    return absl::StrCat("its experiment holds ", claimant.slots, " slots, and max_slots is ",
-                        claimant.claim.max_slots);
+Explanation ExplainWait(State& state, Job& job) {
+  if (job.lane == nullptr) return {"it is about to be scheduled"};
+  const Request& request = job.lane->request;
+  Claimant& claimant = *job.claimant;
+  if (job.promised())
+    return {"room is reserved for it, and the jobs that hold that room are stopping"};
+  if (const auto cause = ExplainImpossible(state, request, *claimant.group, claimant.account)) {
+    return {"it cannot run in this pool: " + *cause};
   }
-  if (std::ranges::find(reserved_, id) != reserved_.end()) {
-    return "room is reserved for it, and the jobs that hold that room are stopping";
+  if (!WithinMaxSlots(claimant, request.total)) {
+    return {absl::StrCat("its experiment holds ", Describe(kSlots, Staying(claimant).slot_millis),
+                         ", and max_slots is ", claimant.claim.max_slot_millis / kWholeSlot)};
   }
-  if (barrier_ && BehindBarrier(shape, claimant.claim.priority)) {
-    return absl::StrCat("job/", Raw(barrier_->job), " is more urgent (priority ",
-                        barrier_->priority, ") and is waiting for room");
+
+  auto [place, position] = PlaceInLine(job);
+  Explanation explanation = {DescribeRoom(state, job), std::move(position)};
+  if (job.calm_until > state.now) {
+    absl::StrAppend(&explanation.cause,
+                    "; after several short runs it preempts nobody for another ",
+                    absl::FormatDuration(absl::Ceil(job.calm_until - state.now, absl::Seconds(1))));
   }
-  if (!Fit(now_, shape.demand, options_).empty()) {
-    return "the room that is free is reserved for jobs ahead of it";
+  absl::Time start = absl::InfiniteFuture();
+  if (job.hold && !job.hold->nodes.empty()) {
+    const size_t nodes = job.hold->nodes.size();
+    absl::StrAppend(&explanation.cause, "; room is reserved for it on ", nodes,
+                    nodes == 1 ? " node" : " nodes");
+    start = ExpectedStart(state, *job.hold);
+  } else if (place == 1 && !Access(state, job).Exceeds(request.total, /*soon=*/true)) {
+    start = ExpectedStart(state, job);
   }
-  if (auto cause = TaskWithoutRoom(now_, shape.demand, " free")) return *cause;
-  return absl::StrCat(
-      "all of its tasks must start together",
-      Spans(now_, shape.demand) && !options_.heterogeneous_fits ? ", on idle agents of one size"
-                                                                : "",
-      ": it needs ", shape.demand.slots(), " slots and ", now_.free_slots(), " are free");
+  if (start != absl::InfiniteFuture()) explanation.start = start;
+  return explanation;
 }
 
 }  // namespace drover::scheduler

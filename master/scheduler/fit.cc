@@ -1,85 +1,150 @@
 #include "master/scheduler/fit.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace drover::scheduler {
 namespace {
 
-Resources WithSlots(Resources need, int64_t slots) {
-  need.slots = slots;
-  return need;
-}
+// How many nodes that fit are passed over in search of slots that share NVLink or a NUMA node.
+constexpr int kMostScattered = 32;
 
-bool Suits(const NodeIndex::Node& node, const TaskShape& shape) {
-  return (node.traits & shape.accepts) != 0 && node.free.Covers(WithSlots(shape.need, 1));
-}
+class Fitter {
+ public:
+  Fitter(NodeIndex& index, Fitting fitting, View view)
+      : index_(index), fitting_(fitting), view_(view) {}
 
-// Idle nodes of one size that divides the request, the largest such size first.
-std::vector<Grant> FitWholeNodes(const NodeIndex& index, const TaskShape& shape) {
-  std::vector<Grant> grants;
-  bool complete = false;
-  index.ForEachWithSlots([&](NodeId id, const NodeIndex::Node& node) {
-    const int64_t size = node.capacity.slots;
-    if (node.free.slots != size || shape.need.slots % size != 0 || !Suits(node, shape)) return true;
-    if (!grants.empty() && grants.back().used.slots != size) grants.clear();
-    grants.push_back({.node = id, .used = WithSlots(shape.need, size)});
-    complete = std::ssize(grants) * size == shape.need.slots;
-    return !complete;
-  });
-  return complete ? grants : std::vector<Grant>();
-}
-
-// Whatever is free on the emptiest nodes, which makes the fewest tasks.
-std::vector<Grant> FitUnequalParts(const NodeIndex& index, const TaskShape& shape) {
-  std::vector<Grant> grants;
-  int64_t missing = shape.need.slots;
-  index.ForEachWithSlots([&](NodeId id, const NodeIndex::Node& node) {
-    if (!Suits(node, shape)) return true;
-    const int64_t part = std::min(missing, node.free.slots);
-    grants.push_back({.node = id, .used = WithSlots(shape.need, part)});
-    missing -= part;
-    return missing > 0;
-  });
-  return missing == 0 ? grants : std::vector<Grant>();
-}
-
-// Task by task, the largest first.
-std::vector<Grant> FitTasks(NodeIndex& index, const Demand& demand, Fitting fitting) {
-  std::vector<int> order(demand.shapes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int i) { return demand.shapes[i].need; });
-
-  std::vector<Grant> grants;
-  bool complete = true;
-  for (const int i : order) {
-    const TaskShape& shape = demand.shapes[i];
-    for (int task = 0; complete && task < shape.count; ++task) {
-      const std::optional<NodeId> node = index.Find(shape, fitting);
-      complete = node.has_value();
-      if (!node) break;
-      index.Take(*node, shape.need);
-      grants.push_back({.node = *node, .used = shape.need, .shape = i});
+  std::vector<Grant> Place(const Layout& layout, int64_t slot_millis) {
+    if (layout.size() > 1 || layout.front().count > 1) {
+      std::vector<const NodeIndex::Rack*> racks;
+      for (const auto& [name, rack] : index_.racks()) {
+        if (rack.free_slot_millis >= slot_millis) racks.push_back(&rack);
+      }
+      std::ranges::stable_sort(racks, {}, &NodeIndex::Rack::free_slot_millis);
+      for (const NodeIndex::Rack* rack : racks) {
+        if (std::vector<Grant> grants = PlaceIn(layout, rack); !grants.empty()) return grants;
+      }
     }
+    return PlaceIn(layout, nullptr);
   }
-  for (const Grant& grant : grants) index.Give(grant.node, grant.used);
-  return complete ? grants : std::vector<Grant>();
-}
+
+ private:
+  std::vector<Grant> PlaceIn(const Layout& layout, const NodeIndex::Rack* rack) {
+    if (layout.front().divisible) return PlaceParts(layout.front(), rack);
+    std::vector<Grant> grants;
+    size_t taken = 0;
+    bool complete = true;
+    for (const Ask& ask : layout) {
+      for (int task = 0; complete && task < ask.count; ++task) {
+        if (taken < grants.size()) index_.Take(grants[taken++]);
+        std::optional<Grant> grant = PlaceTask(ask, rack);
+        complete = grant.has_value();
+        if (grant) grants.push_back(*std::move(grant));
+      }
+    }
+    for (size_t i = 0; i < taken; ++i) index_.Give(grants[i]);
+    if (!complete) grants.clear();
+    return grants;
+  }
+
+  // Whatever is free on the emptiest nodes, which makes the fewest tasks.
+  std::vector<Grant> PlaceParts(const Ask& ask, const NodeIndex::Rack* rack) {
+    std::vector<Grant> grants;
+    int missing = ask.count;
+    index_.EmptiestFirst(ask.need, rack, [&](NodeId id) {
+      const Room* room = Usable(ask, id);
+      if (room == nullptr) return false;
+      const int part = std::min(missing, room->CountSlots(kWholeSlot, *ask.match));
+      Grant& grant = grants.emplace_back(Grant{id, ask.need});
+      grant.used.slot_millis = part * kWholeSlot;
+      grant.slots = room->Choose(grant.used, *ask.match);
+      missing -= part;
+      return missing == 0;
+    });
+    if (missing > 0) grants.clear();
+    return grants;
+  }
+
+  const Room* Usable(const Ask& ask, NodeId id) const {
+    if (!ask.Allows(id) || !index_.at(id).room.Fits(ask.need, *ask.match)) return nullptr;
+    const Room& room = view_(id);
+    return &room == &index_.at(id).room || room.Fits(ask.need, *ask.match) ? &room : nullptr;
+  }
+
+  std::optional<Grant> PlaceTask(const Ask& ask, const NodeIndex::Rack* rack) {
+    for (const auto& [liking, nodes] : ask.match->likings()) {
+      std::optional<Grant> scattered;
+      int passed = 0;
+      // Returns a grant on the node if it will do, unless a better one may yet be found.
+      const auto offer = [&, liking = liking](NodeId id) -> std::optional<Grant> {
+        const Room* room = ask.match->at(id).liking == liking ? Usable(ask, id) : nullptr;
+        if (room == nullptr) return std::nullopt;
+        Grant grant = {id, ask.need, ask.shape,
+                       room->Choose(ask.need, *ask.match, fitting_ == Fitting::kWorst)};
+        if (room->AreTogether(grant.slots)) return grant;
+        if (!scattered) scattered = std::move(grant);
+        ++passed;
+        return std::nullopt;
+      };
+      std::optional<Grant> found;
+      const auto visit = [&](NodeId id) {
+        found = offer(id);
+        return found || passed >= kMostScattered;
+      };
+      if (index_.packer() != nullptr) {
+        found = Pack(ask, rack, offer);
+      } else if (fitting_ == Fitting::kWorst) {
+        index_.EmptiestFirst(ask.need, rack, visit);
+      } else {
+        index_.FullestFirst(ask.need, rack, visit);
+      }
+      if (found || scattered) return found ? found : scattered;
+    }
+    return std::nullopt;
+  }
+
+  template <typename Offer>
+  std::optional<Grant> Pack(const Ask& ask, const NodeIndex::Rack* rack, const Offer& offer) {
+    const std::optional<Packer::Choice> choice = index_.packer()->Find(ask.need, [&](NodeId id) {
+      return (rack == nullptr || index_.at(id).rack == rack) && offer(id);
+    });
+    if (!choice) return std::nullopt;
+    std::optional<Grant> grant = offer(choice->node);
+    if (ask.need.slot_millis % kWholeSlot != 0 && !ask.match->at(choice->node).mixed) {
+      const auto& slots = view_(choice->node).slots();
+      const auto slot = std::ranges::find(slots, choice->slot_free);
+      if (slot != slots.end()) grant->slots = {static_cast<int>(slot - slots.begin())};
+    }
+    return grant;
+  }
+
+  NodeIndex& index_;
+  Fitting fitting_;
+  View view_;
+};
 
 }  // namespace
 
-std::vector<Grant> Fit(NodeIndex& index, const Demand& demand, const Options& options) {
-  if (demand.slots() > index.free_slots()) return {};
-  if (!Spans(index, demand)) return FitTasks(index, demand, options.fitting);
-  std::vector<Grant> grants = FitWholeNodes(index, demand.shapes.front());
-  if (grants.empty() && options.heterogeneous_fits) {
-    return FitUnequalParts(index, demand.shapes.front());
+std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options,
+                       View view) {
+  const int64_t slot_millis = request.total.slot_millis;
+  if (slot_millis > index.free_slot_millis()) return {};
+  Fitter fitter(index, options.fitting, view);
+  if (!request.spans()) return fitter.Place(request.asks, slot_millis);
+  for (const Layout& layout : request.Layouts(options.heterogeneous_fits)) {
+    if (std::vector<Grant> grants = fitter.Place(layout, slot_millis); !grants.empty())
+      return grants;
   }
-  return grants;
+  return {};
 }
 
-bool Spans(const NodeIndex& index, const Demand& demand) {
-  return demand.may_span && demand.slots() > index.LargestNode(demand.shapes.front().accepts);
+std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options) {
+  return Fit(index, request, options, [&](NodeId id) -> const Room& { return index.at(id).room; });
+}
+
+Resources Sum(const std::vector<Grant>& grants) {
+  Resources sum;
+  for (const Grant& grant : grants) sum.Add(grant.used);
+  return sum;
 }
 
 }  // namespace drover::scheduler

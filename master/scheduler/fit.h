@@ -3,15 +3,19 @@
 #include <vector>
 
 #include "master/scheduler/node_index.h"
-#include "master/scheduler/types.h"
 
 namespace drover::scheduler {
 
-// Finds room for every task of a demand, or returns nothing. `index` is used for working, and is
-// left as it was.
-std::vector<Grant> Fit(NodeIndex& index, const Demand& demand, const Options& options);
+// The part of a node's room that a job may use. It is asked only about nodes whose whole room
+// would do, and its result is used before it is asked again.
+using View = absl::FunctionRef<const Room&(NodeId)>;
 
-// Whether the demand is too large for one node, and allowed to use several.
-bool Spans(const NodeIndex& index, const Demand& demand);
+// Finds room for every task of a request, in one rack if it can, or returns nothing. `index` is
+// used for working, and is left as it was.
+std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options, View view);
+// The same for a job that may use all the room.
+std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options);
+
+Resources Sum(const std::vector<Grant>& grants);
 
 }  // namespace drover::scheduler

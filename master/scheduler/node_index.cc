@@ -4,72 +4,99 @@
 
 namespace drover::scheduler {
 
-void NodeIndex::Set(NodeId id, const Resources& capacity, Traits traits, bool online) {
-  const auto [entry, added] = nodes_.try_emplace(id);
-  Node& node = entry->second;
-  if (!added) CountSize(node, -1);
-  List(id, node, -1);
-  node.free.Add(node.capacity, -1);
-  node.free.Add(capacity, 1);
-  node.capacity = capacity;
-  node.traits = traits;
-  node.online = online;
-  List(id, node, 1);
-  CountSize(node, 1);
+NodeIndex::NodeIndex(const Options& options, bool ideal)
+    : ideal_(ideal), rack_label_(options.rack_label) {
+  if (options.fitting == Fitting::kPacked && !ideal) packer_.emplace();
 }
 
-void NodeIndex::Remove(NodeId id) {
-  const auto entry = nodes_.find(id);
-  if (entry == nodes_.end()) return;
-  List(id, entry->second, -1);
-  CountSize(entry->second, -1);
-  nodes_.erase(entry);
-}
-
-int64_t NodeIndex::LargestNode(Traits accepts) const {
-  for (auto size = sizes_.rbegin(); size != sizes_.rend(); ++size) {
-    if ((size->first.second & accepts) != 0) return size->first.first;
+void NodeIndex::Set(NodeId id, std::shared_ptr<const NodeSpec> spec) {
+  if (Raw(id) >= std::ssize(nodes_)) nodes_.resize(Raw(id) + 1);
+  Node& node = nodes_[Raw(id)];
+  List(id, false);
+  if (node.rack != nullptr) {
+    node.rack->nodes.erase(id);
+    if (node.rack->nodes.empty()) racks_.erase(node.spec->labels.at(rack_label_));
   }
-  return 0;
+  node = {std::move(spec)};
+  ids_.erase(id);
+  if (!node.spec) return;
+
+  ids_.insert(id);
+  node.room = Room(id, *node.spec, ideal_);
+  node.online = ideal_ || node.spec->status == NodeSpec::Status::kOnline;
+  const auto label = node.spec->labels.find(rack_label_);
+  if (node.online && !ideal_ && label != node.spec->labels.end()) {
+    node.rack = &racks_[label->second];
+    node.rack->nodes.insert(id);
+  }
+  List(id, true);
 }
 
-std::optional<NodeId> NodeIndex::Find(const TaskShape& shape, Fitting fitting) const {
-  constexpr int64_t kLeast = std::numeric_limits<int64_t>::min();
-  const auto first =
-      by_free_.lower_bound(Key{shape.need.slots > 0 ? shape.need.slots : kLeast, kLeast, kLeast});
-  const auto search = [&](auto begin, auto end) -> std::optional<NodeId> {
-    const auto found = std::find_if(begin, end, [&](const Key& key) {
-      const Node& node = at(key.id);
-      return (node.traits & shape.accepts) != 0 && node.free.Covers(shape.need);
-    });
-    return found == end ? std::nullopt : std::optional(found->id);
-  };
-  if (fitting == Fitting::kBest) return search(first, by_free_.end());
-  return search(by_free_.rbegin(), std::make_reverse_iterator(first));
+void NodeIndex::Take(const Grant& grant) {
+  List(grant.node, false);
+  nodes_[Raw(grant.node)].room.Take(grant);
+  List(grant.node, true);
 }
 
-void NodeIndex::Adjust(NodeId id, const Resources& amount, int sign) {
-  Node& node = nodes_.at(id);
-  List(id, node, -1);
-  node.free.Add(amount, sign);
-  List(id, node, 1);
+void NodeIndex::Give(const Grant& grant) {
+  List(grant.node, false);
+  nodes_[Raw(grant.node)].room.Give(grant);
+  List(grant.node, true);
 }
 
-void NodeIndex::List(NodeId id, const Node& node, int sign) {
+void NodeIndex::FullestFirst(const Resources& least, const Rack* rack, Visit visit) const {
+  if (rack != nullptr) return VisitRack(least, *rack, true, visit);
+  constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
+  const int64_t cpu_millis = least.cpu_millis > 0 ? least.cpu_millis : kLowest;
+  auto key = by_free_.lower_bound({least.slot_millis, cpu_millis, kLowest});
+  while (key != by_free_.end()) {
+    if (key->cpu_millis < cpu_millis) {
+      key = by_free_.lower_bound({key->slot_millis, cpu_millis, kLowest});
+    } else if (visit((key++)->id)) {
+      return;
+    }
+  }
+}
+
+void NodeIndex::EmptiestFirst(const Resources& least, const Rack* rack, Visit visit) const {
+  if (rack != nullptr) return VisitRack(least, *rack, false, visit);
+  for (auto key = by_free_.rbegin();
+       key != by_free_.rend() && key->slot_millis >= least.slot_millis; ++key) {
+    if ((least.cpu_millis == 0 || key->cpu_millis >= least.cpu_millis) && visit(key->id)) return;
+  }
+}
+
+void NodeIndex::VisitRack(const Resources& least, const Rack& rack, bool fullest_first,
+                          Visit visit) const {
+  std::vector<Key> keys;
+  for (const NodeId id : rack.nodes) {
+    if (at(id).room.free().Covers(least)) keys.push_back(KeyOf(id));
+  }
+  std::ranges::sort(keys,
+                    [&](const Key& a, const Key& b) { return fullest_first ? a < b : b < a; });
+  for (const Key& key : keys) {
+    if (visit(key.id)) return;
+  }
+}
+
+NodeIndex::Key NodeIndex::KeyOf(NodeId id) const {
+  const Resources& free = at(id).room.free();
+  return {free.slot_millis, free.cpu_millis, free.aux, id};
+}
+
+void NodeIndex::List(NodeId id, bool listed) {
+  const Node& node = at(id);
   if (!node.online) return;
-  const Key key = {node.free.slots, node.free.aux, node.free.cpu_millis, id};
-  if (sign > 0) {
-    by_free_.insert(key);
+  if (listed) {
+    by_free_.insert(KeyOf(id));
+    if (packer_) packer_->List(id, *node.spec, node.room);
   } else {
-    by_free_.erase(key);
+    by_free_.erase(KeyOf(id));
+    if (packer_) packer_->Unlist(id);
   }
-  free_slots_ += sign * std::max<int64_t>(node.free.slots, 0);
-}
-
-void NodeIndex::CountSize(const Node& node, int sign) {
-  const std::pair size(node.capacity.slots, node.traits);
-  sizes_[size] += sign;
-  if (sizes_[size] == 0) sizes_.erase(size);
+  const int64_t change = (listed ? 1 : -1) * node.room.free().slot_millis;
+  free_slot_millis_ += change;
+  if (node.rack != nullptr) node.rack->free_slot_millis += change;
 }
 
 }  // namespace drover::scheduler

@@ -1,68 +1,76 @@
 #pragma once
 
-#include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
-#include <absl/container/flat_hash_map.h>
+#include <absl/functional/function_ref.h>
 
+#include <map>
+#include <memory>
 #include <optional>
-#include <tuple>
 
-#include "master/scheduler/types.h"
+#include "master/scheduler/packer.h"
+#include "master/scheduler/room.h"
 
 namespace drover::scheduler {
 
-// One view of the room on a pool's nodes, ordered by what is free. Room may be overdrawn.
+// The room on a pool's nodes, ordered by what is free.
 class NodeIndex {
  public:
-  struct Node {
-    Resources capacity;
-    Resources free;
-    Traits traits = 0;
-    bool online = false;
+  struct Rack {
+    absl::btree_set<NodeId> nodes;
+    int64_t free_slot_millis = 0;
   };
+  struct Node {
+    // Null if there is no such node.
+    std::shared_ptr<const NodeSpec> spec;
+    Room room;
+    bool online = false;
+    Rack* rack = nullptr;
+  };
+  // Returns whether the search is over.
+  using Visit = absl::FunctionRef<bool(NodeId)>;
 
-  // Adds or changes a node. What was taken from it stays taken.
-  void Set(NodeId id, const Resources& capacity, Traits traits, bool online);
-  void Remove(NodeId id);
-  void Take(NodeId id, const Resources& amount) { Adjust(id, amount, -1); }
-  void Give(NodeId id, const Resources& amount) { Adjust(id, amount, 1); }
+  // With `ideal`, every node counts as online and every slot as open, and racks play no part.
+  NodeIndex(const Options& options, bool ideal);
 
-  const Node& at(NodeId id) const { return nodes_.at(id); }
-  const absl::flat_hash_map<NodeId, Node>& nodes() const { return nodes_; }
-  // On nodes that are online.
-  int64_t free_slots() const { return free_slots_; }
-  // The most slots that a node with one of these traits has, online or not.
-  int64_t LargestNode(Traits accepts) const;
+  // Adds a node or replaces it, with nothing taken. A null `spec` removes it.
+  void Set(NodeId id, std::shared_ptr<const NodeSpec> spec);
+  void Take(const Grant& grant);
+  void Give(const Grant& grant);
 
-  // The fullest (kBest) or emptiest (kWorst) online node with room for one such task.
-  std::optional<NodeId> Find(const TaskShape& shape, Fitting fitting) const;
+  const Node& at(NodeId id) const { return nodes_[Raw(id)]; }
+  const absl::btree_set<NodeId>& ids() const { return ids_; }
+  // These cover only nodes that are online.
+  int64_t free_slot_millis() const { return free_slot_millis_; }
+  const std::map<std::string, Rack>& racks() const { return racks_; }
+  // Null unless the fitting policy is kPacked.
+  Packer* packer() { return packer_ ? &*packer_ : nullptr; }
 
-  // Visits online nodes with free slots, emptiest first, while `visit` returns true.
-  template <typename Visit>
-  void ForEachWithSlots(Visit visit) const {
-    for (auto key = by_free_.rbegin(); key != by_free_.rend() && key->slots > 0; ++key) {
-      if (!visit(key->id, at(key->id))) return;
-    }
-  }
+  // Visits the online nodes that have at least these slots and CPUs free, of one rack or of all.
+  void FullestFirst(const Resources& least, const Rack* rack, Visit visit) const;
+  void EmptiestFirst(const Resources& least, const Rack* rack, Visit visit) const;
 
  private:
   struct Key {
-    int64_t slots;
-    int64_t aux;
+    int64_t slot_millis;
     int64_t cpu_millis;
+    int64_t aux;
     NodeId id;
     auto operator<=>(const Key&) const = default;
   };
 
-  void Adjust(NodeId id, const Resources& amount, int sign);
-  // Adds a node to the order (sign 1), or takes it out (sign -1).
-  void List(NodeId id, const Node& node, int sign);
-  void CountSize(const Node& node, int sign);
+  Key KeyOf(NodeId id) const;
+  // Puts a node into the orders, or takes it out.
+  void List(NodeId id, bool listed);
+  void VisitRack(const Resources& least, const Rack& rack, bool fullest_first, Visit visit) const;
 
-  absl::flat_hash_map<NodeId, Node> nodes_;
+  bool ideal_;
+  std::string rack_label_;
+  std::vector<Node> nodes_;
+  absl::btree_set<NodeId> ids_;
   absl::btree_set<Key> by_free_;
-  absl::btree_map<std::pair<int64_t, Traits>, int> sizes_;
-  int64_t free_slots_ = 0;
+  std::map<std::string, Rack> racks_;
+  int64_t free_slot_millis_ = 0;
+  std::optional<Packer> packer_;
 };
 
 }  // namespace drover::scheduler

@@ -1,148 +1,179 @@
 #include "master/scheduler/scheduler.h"
 
-#include <absl/container/flat_hash_set.h>
+#include <algorithm>
 
-#include "master/scheduler/fit.h"
+#include "master/scheduler/explain.h"
+#include "master/scheduler/holds.h"
+#include "master/scheduler/pass.h"
 
 namespace drover::scheduler {
+namespace {
 
-void Scheduler::SetNode(NodeId id, const Resources& capacity, Traits traits, bool online) {
-  now_.Set(id, capacity, traits, online);
-  soon_.Set(id, capacity, traits, online);
-  idle_.Set(id, capacity, traits, true);
-  slot_taken_[id].resize(capacity.slots);
-  changed_ = true;
+void NoteLayoutChange(State& state) {
+  ++state.layout_count;
+  ++state.release_count;
+  state.changed = true;
 }
 
-void Scheduler::RemoveNode(NodeId id) {
-  for (NodeIndex* index : {&now_, &soon_, &idle_}) index->Remove(id);
-  slot_taken_.erase(id);
-  changed_ = true;
+// `spec` is null for a node that is gone.
+void ReplaceNode(State& state, NodeId id, const std::shared_ptr<const NodeSpec>& spec) {
+  if (Raw(id) >= std::ssize(state.uses)) state.uses.resize(Raw(id) + 1);
+  NodeUse& use = state.use(id);
+  while (!use.stakes.empty()) DropHold(state, *use.stakes.back().hold->job);
+
+  const Resources before = state.shares.total();
+  if (state.nodes.ids().contains(id))
+    state.shares.AddCapacity(Room(id, *state.nodes.at(id).spec, false).free(), -1);
+  state.nodes.Set(id, spec);
+  state.idle.Set(id, spec);
+  state.matches.SetNode(id, spec.get());
+  state.shares.AddCapacity(state.nodes.at(id).room.free(), 1);
+  for (const NodeUse::Tenant& tenant : use.tenants) state.nodes.Take(tenant.grant);
+  state.resized = state.resized || before != state.shares.total();
+  state.NoteRoom(id);
+  NoteLayoutChange(state);
+}
+
+// For a change of who is entitled to what. They are made again in the new order.
+void DropReservations(State& state) {
+  while (!state.reservations.empty()) DropHold(state, *state.reservations.begin()->second->job);
+  state.changed = true;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Options& options) : state_(std::make_unique<State>(options)) {}
+Scheduler::~Scheduler() = default;
+
+void Scheduler::SetTime(absl::Time now) {
+  state_->now = now;
+  if (now < state_->wake_time) return;
+  state_->wake_time = absl::InfiniteFuture();
+  state_->changed = true;
+}
+
+absl::Time Scheduler::wake_time() const { return state_->wake_time; }
+
+void Scheduler::SetNode(NodeId id, NodeSpec spec) {
+  ReplaceNode(*state_, id, std::make_shared<const NodeSpec>(std::move(spec)));
+}
+
+void Scheduler::RemoveNode(NodeId id) { ReplaceNode(*state_, id, nullptr); }
+
+void Scheduler::SetQueue(const std::string& name, const std::string& parent, const Quota& quota) {
+  DropReservations(*state_);
+  state_->shares.SetQueue(name, parent, quota);
+  state_->claims.Rerank(/*claimants_too=*/false);
+  NoteLayoutChange(*state_);
+}
+
+void Scheduler::RemoveQueue(const std::string& name) {
+  DropReservations(*state_);
+  state_->claims.EndPass(/*sweep=*/true);
+  state_->shares.RemoveQueue(name);
+  state_->claims.Rerank(/*claimants_too=*/false);
+  NoteLayoutChange(*state_);
 }
 
 void Scheduler::AddJob(JobId id, const Terms& terms, const Claim& claim) {
-  claims_.Add(id, terms, claim);
+  state_->claims.Add(id, terms, claim);
 }
 
 void Scheduler::RemoveJob(JobId id) {
   Want(id, std::nullopt);
-  claims_.Remove(id);
+  state_->claims.Remove(state_->claims.job(id));
 }
 
 void Scheduler::SetClaim(ClaimantId id, const Claim& claim) {
-  claims_.SetClaim(id, claim);
-  changed_ = true;
+  Claimant* claimant = state_->claims.FindClaimant(id);
+  if (claimant == nullptr) return;
+  DropReservations(*state_);
+  state_->claims.SetClaim(*claimant, claim);
 }
 
-void Scheduler::Want(JobId id, const std::optional<Demand>& demand) {
-  const auto& lane = claims_.job(id).waiting_in;
-  if (lane ? (*lane)->first.demand == demand : !demand) return;
-  claims_.Want(id, demand ? &*demand : nullptr);
-  changed_ = true;
+void Scheduler::Want(JobId id, const std::optional<Demand>& demand, Urge urge) {
+  State& state = *state_;
+  Job& job = state.claims.job(id);
+  const bool same = job.lane != nullptr ? job.lane->key->demand == demand : !demand;
+  if (same && (!demand || urge == job.urge)) return;
+  state.changed = true;
+  job.urge = urge;
+  if (same && job.promised()) {
+    state.ripe[job.hold->serial] = &job;
+    return;
+  }
+  DropHold(state, job);
+  state.Update(
+      job, [] {}, demand ? &*demand : nullptr);
+  state.repairs.erase(id);
+  if (!demand) return;
+  if (urge != Urge::kStart) state.repairs.insert(id);
+  if (Packer* packer = state.nodes.packer(); packer != nullptr && !job.lane->request.spans()) {
+    for (const Ask& ask : job.lane->request.asks) packer->Observe(ask);
+  }
 }
 
-void Scheduler::Hold(JobId id, const Grant& grant) {
-  now_.Take(grant.node, grant.used);
-  if (!claims_.job(id).leaving) soon_.Take(grant.node, grant.used);
-  for (const int slot : grant.slots) slot_taken_.at(grant.node).at(slot) = true;
-  claims_.Hold(id, {grant.node, grant.used});
+void Scheduler::Restore(JobId id, const Grant& grant, absl::Time start) {
+  Job& job = state_->claims.job(id);
+  state_->Update(job, [&] {
+    state_->Occupy(job, grant);
+    job.run->start = job.run->saved = start;
+  });
 }
 
 void Scheduler::Release(JobId id, const Grant& grant) {
-  now_.Give(grant.node, grant.used);
-  if (!claims_.job(id).leaving) soon_.Give(grant.node, grant.used);
-  for (const int slot : grant.slots) slot_taken_.at(grant.node).at(slot) = false;
-  claims_.Release(id, {grant.node, grant.used});
-  changed_ = true;
+  state_->Vacate(state_->claims.job(id), grant);
 }
 
 void Scheduler::MarkLeaving(JobId id) {
-  const Claims::Job& job = claims_.job(id);
-  if (job.leaving || job.holdings.empty()) return;
-  SetLeaving(id, true);
-  changed_ = true;
+  Job& job = state_->claims.job(id);
+  if (job.leaving || !job.run) return;
+  state_->SetLeaving(job, true);
+  state_->clearing.insert(job.run->nodes.begin(), job.run->nodes.end());
+  state_->changed = true;
+}
+
+void Scheduler::NoteCheckpoint(JobId id) {
+  Job& job = state_->claims.job(id);
+  if (job.run) state_->Update(job, [&] { job.run->saved = state_->now; });
 }
 
 Plan Scheduler::Schedule() {
   Plan plan;
-  if (!changed_) return plan;
-  barrier_.reset();
-  reserved_.clear();
-  std::vector<Reservation> reservations;
-  absl::flat_hash_set<const Claims::Lane*> blocked;
-  while (true) {
-    const Claims::Lanes::value_type* next = nullptr;
-    for (const auto& entry : claims_.lanes()) {
-      const Claims::Lane& lane = entry.second;
-      if (lane.ready.empty() || blocked.contains(&lane)) continue;
-      if (next == nullptr || *lane.ready.begin() < *next->second.ready.begin()) next = &entry;
-    }
-    if (next == nullptr) break;
-
-    const Claims::Claimant& claimant = claims_.claimant(next->second.ready.begin()->claimant);
-    const JobId id = *claimant.waiting.begin();
-    const int priority = claimant.claim.priority;
-    if (BehindBarrier(next->first, priority)) {
-      blocked.insert(&next->second);
-    } else if (!Serve(id, plan, reservations)) {
-      blocked.insert(&next->second);
-      const Demand& demand = next->first.demand;
-      if (options_.policy == Policy::kPriority && !barrier_ && demand.slots() > 0 &&
-          !Fit(idle_, demand, options_).empty()) {
-        barrier_ = {id, priority};
-      }
-    }
-  }
-
-  for (const Reservation& reservation : reservations) {
-    for (const Grant& grant : reservation.grants) Release(reservation.job, grant);
-    claims_.Want(reservation.job, &reservation.demand);
-    reserved_.push_back(reservation.job);
-  }
-  // A lane that was blocked before an eviction may fit in what the eviction frees beyond need.
-  changed_ = !plan.evictions.empty();
+  while (state_->changed) RunPass(*state_, plan);
   return plan;
 }
 
-bool Scheduler::Serve(JobId id, Plan& plan, std::vector<Reservation>& reservations) {
-  const Claims::Job& job = claims_.job(id);
-  const Demand demand = (*job.waiting_in)->first.demand;
-  if (job.leaving) {  // Evicted earlier in this pass: the caller is about to stop it.
-    claims_.Want(id, nullptr);
-    return true;
-  }
-  std::vector<Grant> grants = Fit(now_, demand, options_);
-  const bool starts = !grants.empty();
-  if (!starts) grants = MakeRoom(id, demand, plan);
-  if (grants.empty()) return false;
+Explanation Scheduler::Explain(JobId id) { return ExplainWait(*state_, state_->claims.job(id)); }
 
-  claims_.Want(id, nullptr);
-  for (Grant& grant : grants) {
-    if (starts) grant.slots = FreeSlots(grant);
-    Hold(id, grant);
-  }
-  if (starts) {
-    claims_.TakeTurn(job.claimant);
-    plan.placements.push_back({id, std::move(grants)});
-  } else {
-    reservations.push_back({id, demand, std::move(grants)});
-  }
-  return true;
+std::optional<std::string> Scheduler::NeverFits(const Demand& demand, const std::string& queue,
+                                                const std::string& user) {
+  return ExplainImpossible(*state_, state_->matches.Resolve(demand),
+                           state_->shares.GroupOf(queue, user), state_->shares.AccountOf(user));
 }
 
-bool Scheduler::BehindBarrier(const Claims::Shape& shape, int priority) const {
-  // A job that can be preempted may use the room in the meantime.
-  return barrier_ && priority > barrier_->priority && shape.demand.slots() > 0 &&
-         !(shape.preemptible && options_.preempts());
+std::optional<double> Scheduler::PositionOf(ClaimantId id) const {
+  const Claimant* claimant = state_->claims.FindClaimant(id);
+  return claimant != nullptr ? std::optional(claimant->turn) : std::nullopt;
 }
 
-std::vector<int> Scheduler::FreeSlots(const Grant& grant) const {
-  std::vector<int> slots;
-  const std::vector<bool>& taken = slot_taken_.at(grant.node);
-  for (int slot = 0; std::ssize(slots) < grant.used.slots; ++slot) {
-    if (!taken.at(slot)) slots.push_back(slot);
-  }
-  return slots;
+std::optional<PastUsage> Scheduler::PastUsageOf(const std::string& user) const {
+  if (state_->options.usage_half_life == absl::ZeroDuration()) return std::nullopt;
+  return state_->shares.AccountOf(user)->past;
 }
+
+void Scheduler::SetPastUsage(const std::string& user, const PastUsage& past) {
+  if (PastUsageOf(user)) state_->shares.AccountOf(user)->past = past;
+}
+
+QueueLoad Scheduler::LoadOf(const std::string& queue) const {
+  const Branch& branch = queue.empty() ? state_->shares.root() : state_->shares.queue(queue);
+  return {branch.usage.staying.Plus(branch.usage.leaving).Plus(branch.usage.promised, -1),
+          branch.jobs, branch.waiting};
+}
+
+const Resources& Scheduler::capacity() const { return state_->shares.total(); }
+
+int64_t Scheduler::node_count() const { return std::ssize(state_->nodes.ids()); }
 
 }  // namespace drover::scheduler

@@ -1,19 +1,43 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+#include <absl/time/time.h>
+
+#include <array>
 #include <cstdint>
 #include <limits>
+#include <map>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "common/ids.h"
+#include "master/scheduler/selector.h"
 
+// What goes into a scheduler, and what comes out.
 namespace drover::scheduler {
 
+// Small numbers, since they index arrays.
 enum class NodeId : int32_t {};
 // Whoever competes for a share: an experiment, or a job on its own.
 enum class ClaimantId : int64_t {};
 
 enum class Policy { kFairShare, kPriority, kRoundRobin };
-enum class Fitting { kBest, kWorst };
+enum class Fitting { kBest, kWorst, kPacked };
+
+inline constexpr std::array kPolicyNames = {"fair_share", "priority", "round_robin"};
+inline constexpr std::array kFittingNames = {"best", "worst", "packed"};
+
+inline constexpr char kDefaultQueue[] = "default";
+
+// What a queue or a user is entitled to. docs/scheduling.md defines the words.
+struct Quota {
+  double weight = 1;
+  Amounts guarantee;
+  Amounts deserved;
+  Amounts cap;
+  bool reclaimable = true;
+};
 
 struct Options {
   Policy policy = Policy::kFairShare;
@@ -21,45 +45,26 @@ struct Options {
   // Only for kPriority. Fair share always preempts, and round robin never does.
   bool priority_preemption = false;
   bool heterogeneous_fits = false;
+  bool share_by_user = false;
+  // Zero if past usage does not count.
+  absl::Duration usage_half_life;
+  // Of these, only the weight and the cap are used.
+  Quota any_user;
+  std::map<std::string, Quota> users;
+  // How many jobs may have nodes reserved at a time.
+  int reservations = 8;
+  std::string rack_label = "rack";
 
   bool preempts() const {
     return policy == Policy::kFairShare || (policy == Policy::kPriority && priority_preemption);
   }
 };
 
-struct Resources {
-  int64_t slots = 0;
-  int64_t cpu_millis = 0;
-  int64_t memory_bytes = 0;
-  // Tasks without slots take one of these each.
-  int64_t aux = 0;
-
-  void Add(const Resources& other, int64_t times) {
-    slots += times * other.slots;
-    cpu_millis += times * other.cpu_millis;
-    memory_bytes += times * other.memory_bytes;
-    aux += times * other.aux;
-  }
-
-  // An amount that is overdrawn only matters to those who need some of it.
-  bool Covers(const Resources& need) const {
-    const auto enough = [](int64_t have, int64_t want) { return want == 0 || have >= want; };
-    return enough(slots, need.slots) && enough(cpu_millis, need.cpu_millis) &&
-           enough(memory_bytes, need.memory_bytes) && enough(aux, need.aux);
-  }
-
-  auto operator<=>(const Resources&) const = default;
-};
-
-// A task can run on a node if they have a bit in common. The caller gives the bits their meaning.
-using Traits = uint32_t;
-inline constexpr Traits kAnyTrait = ~Traits{0};
-
 // `count` tasks that each need the same.
 struct TaskShape {
   Resources need;
-  Traits accepts = kAnyTrait;
   int count = 1;
+  Selector selector;
 
   auto operator<=>(const TaskShape&) const = default;
 };
@@ -70,29 +75,40 @@ struct Demand {
   // The single task may become one on each of several nodes, if no node is large enough.
   bool may_span = false;
 
-  int64_t slots() const {
-    int64_t total = 0;
-    for (const TaskShape& shape : shapes) total += shape.need.slots * shape.count;
-    return total;
-  }
-
   auto operator<=>(const Demand&) const = default;
+};
+
+// Why a job wants room.
+enum class Urge : int8_t {
+  kStart,
+  // A running gang lacks a member. It goes before all others, and is stranded if that fails.
+  kRepair,
+  // The same, but the room is only held until the job asks with kRepair.
+  kRepairLater,
 };
 
 // What a claimant is entitled to.
 struct Claim {
   int priority = 42;
   double weight = 1;
-  int64_t max_slots = std::numeric_limits<int64_t>::max();
+  int64_t max_slot_millis = std::numeric_limits<int64_t>::max();
+  // Among equals, lower goes first. Later arrivals have higher positions.
+  double position = 0;
 };
 
-// What never changes about a job.
+// What stays the same from AddJob to RemoveJob. A claimant's jobs have one queue and one user.
 struct Terms {
   ClaimantId claimant;
+  std::string queue = kDefaultQueue;
+  std::string user;
   bool preemptible = false;
-  // The slots of its first gang, which is what it asks for again after an eviction.
-  int64_t entry_slots = 0;
+  bool was_interrupted = false;
+  // The longest from a start until the room is free again.
+  absl::Duration time_limit = absl::InfiniteDuration();
 };
+
+// Indexes into a node's slots.
+using SlotList = absl::InlinedVector<int, 4>;
 
 // Room for one task.
 struct Grant {
@@ -100,8 +116,7 @@ struct Grant {
   Resources used;
   // The index of the task's shape in its demand.
   int shape = 0;
-  // Which of the node's slots. Chosen only when the task really starts.
-  std::vector<int> slots;
+  SlotList slots;
 };
 
 struct Placement {
@@ -114,9 +129,33 @@ struct Eviction {
   JobId beneficiary;
 };
 
+// To be carried out in this order.
 struct Plan {
   std::vector<Placement> placements;
   std::vector<Eviction> evictions;
+  // Gangs that cannot be repaired, and must give back all that they hold.
+  std::vector<JobId> stranded;
+};
+
+struct Explanation {
+  std::string cause;
+  // Such as "2nd of 9 in queue default". Empty if it is not waiting its turn.
+  std::string position;
+  // The latest time that room is expected, if that is known.
+  std::optional<absl::Time> start;
+};
+
+// A user's decayed average of their dominant share, as it was at one time.
+struct PastUsage {
+  double share = 0;
+  absl::Time time;
+};
+
+struct QueueLoad {
+  // Of the queue and those below it.
+  Resources used;
+  int64_t jobs = 0;
+  int64_t waiting = 0;
 };
 
 }  // namespace drover::scheduler

@@ -29,6 +29,11 @@ void AgentService::Report(SessionId session, const std::string& agent, v1::Repor
   parts_.ingest.Take(session, agent, std::move(report));
 }
 
+void AgentService::Health(SessionId session, v1::Health health) {
+  parts_.engine.Post(
+      [session, health = std::move(health)](core::Core& core) { core.Health(session, health); });
+}
+
 void AgentService::Leave(SessionId session, const std::string& agent) {
   spdlog::info("a connection of agent {} ended", Quote(agent));
   parts_.agents.Remove(session);

@@ -13,6 +13,7 @@ class AgentService {
   // closes the session.
   SessionId Join(std::shared_ptr<backends::Session> session, v1::Hello hello);
   void Report(SessionId session, const std::string& agent, v1::Report report);
+  void Health(SessionId session, v1::Health health);
   void Leave(SessionId session, const std::string& agent);
 
   absl::Status FetchContext(const std::string& digest, const ByteSink& sink);

@@ -44,26 +44,39 @@ absl::StatusOr<v1::UpdateResponse> Service::Update(const Caller& /*caller*/,
   if (request.has_priority())
     RETURN_IF_ERROR(formats::CheckPriority(priority.emplace(request.priority())));
   if (request.has_weight()) RETURN_IF_ERROR(formats::CheckWeight(weight.emplace(request.weight())));
-  absl::StatusOr<v1::UpdateResponse> response = parts_.engine.Call<v1::UpdateResponse>(
-      [=](core::Core& core) { return core.Update(target, priority, weight); });
+  return ChangeLive(target,
+                    [=](core::Core& core) { return core.Update(target, priority, weight); });
+}
+
+absl::StatusOr<v1::UpdateResponse> Service::Move(const Caller& /*caller*/,
+                                                 const v1::MoveRequest& request) {
+  ASSIGN_OR_RETURN(const Reference target, Reference::Parse(request.reference()));
+  if (request.pool().empty() && request.queue().empty() && !request.has_before() &&
+      !request.has_after() && !request.front() && !request.back()) {
+    return Invalid("give a pool, a queue or a place to move it to");
+  }
+  return ChangeLive(target, [=](core::Core& core) { return core.Move(target, request); });
+}
+
+absl::StatusOr<v1::UpdateResponse> Service::ChangeLive(
+    Reference target, std::function<Result<v1::UpdateResponse>(core::Core&)> change) {
+  absl::StatusOr<v1::UpdateResponse> response = parts_.engine.Call(std::move(change));
   if (!absl::IsNotFound(response.status())) return response;
   ASSIGN_OR_RETURN(const Standing standing, StandingOf(target));
-  return AlreadyFinished(target, standing.phase);
+  return IsFinished(standing.phase) ? AlreadyFinished(target, standing.phase) : response;
 }
 
 absl::StatusOr<v1::ExplainResponse> Service::Explain(const Caller& /*caller*/,
                                                      const v1::ExplainRequest& request) {
   ASSIGN_OR_RETURN(const Reference target, Reference::Parse(request.reference()));
-  absl::StatusOr<std::string> text =
-      parts_.engine.Call<std::string>([=](core::Core& core) { return core.Explain(target); });
-  if (absl::IsNotFound(text.status())) {
+  absl::StatusOr<v1::ExplainResponse> response = parts_.engine.Call<v1::ExplainResponse>(
+      [=](core::Core& core) { return core.Explain(target); });
+  if (absl::IsNotFound(response.status())) {
     ASSIGN_OR_RETURN(const Standing standing, StandingOf(target));
-    text = absl::StrCat(target.ToString(), " ", standing.phase == v1::PHASE_CANCELED ? "was " : "",
-                        PhaseName(standing.phase), standing.reason.empty() ? "" : ": ",
-                        standing.reason);
+    response.emplace().set_explanation(absl::StrCat(
+        target.ToString(), " ", standing.phase == v1::PHASE_CANCELED ? "was " : "",
+        PhaseName(standing.phase), standing.reason.empty() ? "" : ": ", standing.reason));
   }
-  v1::ExplainResponse response;
-  ASSIGN_OR_RETURN(*response.mutable_explanation(), std::move(text));
   return response;
 }
 

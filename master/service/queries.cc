@@ -74,6 +74,18 @@ absl::StatusOr<v1::ListJobsResponse> Service::ListJobs(const Caller& /*caller*/,
   return response;
 }
 
+absl::StatusOr<v1::ListHistoryResponse> Service::ListHistory(
+    const Caller& caller, const v1::ListHistoryRequest& request) {
+  v1::ListJobsRequest listing;
+  *listing.mutable_page() = request.page();
+  *listing.mutable_filter() = request.filter();
+  ASSIGN_OR_RETURN(const v1::ListJobsResponse page, ListJobs(caller, listing));
+  ASSIGN_OR_RETURN(v1::ListHistoryResponse response,
+                   store::AddDetails(parts_.database, {page.jobs().begin(), page.jobs().end()}));
+  response.set_next_page_token(page.next_page_token());
+  return response;
+}
+
 absl::StatusOr<v1::ListExperimentsResponse> Service::ListExperiments(
     const Caller& /*caller*/, const v1::ListExperimentsRequest& request) {
   ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));

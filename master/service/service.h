@@ -43,7 +43,18 @@ class Service {
   // controls.cc
   Result<v1::ControlResponse> Control(const Caller& caller, const v1::ControlRequest& request);
   Result<v1::UpdateResponse> Update(const Caller& caller, const v1::UpdateRequest& request);
+  Result<v1::UpdateResponse> Move(const Caller& caller, const v1::MoveRequest& request);
   Result<v1::ExplainResponse> Explain(const Caller& caller, const v1::ExplainRequest& request);
+
+  // sharing.cc
+  Result<v1::Queue> SetQueue(const Caller& caller, const v1::SetQueueRequest& request);
+  Result<v1::DeleteQueueResponse> DeleteQueue(const Caller& caller,
+                                              const v1::DeleteQueueRequest& request);
+  Result<v1::ListQueuesResponse> ListQueues(const Caller& caller,
+                                            const v1::ListQueuesRequest& request);
+  Result<v1::Agent> SetAvailability(const Caller& caller,
+                                    const v1::SetAvailabilityRequest& request);
+  Result<v1::GetUsageResponse> GetUsage(const Caller& caller, const v1::GetUsageRequest& request);
 
   // queries.cc
   Result<v1::Cluster> GetCluster(const Caller& caller, const v1::GetClusterRequest& request);
@@ -51,6 +62,8 @@ class Service {
   Result<v1::GetExperimentResponse> GetExperiment(const Caller& caller,
                                                   const v1::GetExperimentRequest& request);
   Result<v1::ListJobsResponse> ListJobs(const Caller& caller, const v1::ListJobsRequest& request);
+  Result<v1::ListHistoryResponse> ListHistory(const Caller& caller,
+                                              const v1::ListHistoryRequest& request);
   Result<v1::ListExperimentsResponse> ListExperiments(const Caller& caller,
                                                       const v1::ListExperimentsRequest& request);
   Result<v1::ListAgentsResponse> ListAgents(const Caller& caller,
@@ -85,6 +98,12 @@ class Service {
                                         const std::function<absl::Status(core::Submission&)>& fill);
   // The committed phase of a job or an experiment, or NOT_FOUND.
   Result<Standing> StandingOf(Reference reference);
+
+  // Runs a change in the core, and says so if its target has already finished.
+  Result<v1::UpdateResponse> ChangeLive(
+      Reference target, std::function<Result<v1::UpdateResponse>(core::Core&)> change);
+  // Notes how the work that the submission waits for has ended, if it has.
+  absl::Status FindFinished(core::Submission& submission);
 
   Parts parts_;
   std::atomic<int> uploads_ = 0;

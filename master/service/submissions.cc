@@ -1,9 +1,12 @@
 #include <absl/cleanup/cleanup.h>
 
+#include <set>
+
 #include "common/limits.h"
 #include "common/quantity.h"
 #include "common/text.h"
 #include "master/formats/documents.h"
+#include "master/formats/job_spec.h"
 #include "master/service/admission.h"
 #include "master/service/service.h"
 #include "master/store/contexts.h"
@@ -57,6 +60,11 @@ absl::StatusOr<v1::SubmitResponse> Service::SubmitJob(const Caller& caller,
       return Invalid("array_size: an array may have from 1 to ", limits::kArraySize,
                      " tasks in all");
     }
+    if (int64_t{jobs.array_size} * jobs.spec.after_size() > int64_t{limits::kLiveJobs}) {
+      return Invalid(
+          "after: too many for an array of this size; have it wait for one job that waits for "
+          "them");
+    }
     submission.items.emplace_back(std::move(jobs));
     return CheckContext(parts_.database, request.spec().context_digest());
   });
@@ -76,6 +84,7 @@ absl::StatusOr<v1::SubmitResponse> Service::Apply(const Caller& caller,
     for (formats::ExperimentDraft& draft : drafts) {
       const std::string origin = draft.origin;
       draft.spec.mutable_trial()->set_context_digest(request.context_digest());
+      formats::AddScheduling(request, *draft.spec.mutable_trial());
       absl::StatusOr<v1::ExperimentSpec> spec =
           AdmitExperiment(parts_.config, parts_.database, std::move(draft), submission.warnings);
       if (!spec.ok()) {
@@ -109,12 +118,32 @@ absl::StatusOr<v1::SubmitResponse> Service::SubmitOnce(
                      store::ReadReceipt(parts_.database, caller.name, key));
     if (receipt) return *std::move(receipt);
   }
-  core::Submission submission = {.owner = caller.name, .idempotency_key = key};
-  RETURN_IF_ERROR(fill(submission));
-  return parts_.engine.Call<v1::SubmitResponse>(
-      [claim, submission = std::move(submission)](core::Core& core) mutable {
-        return core.Submit(std::move(submission));
-      });
+  // Each further round means that something it waits for has finished meanwhile.
+  while (true) {
+    core::Submission submission = {.owner = caller.name, .idempotency_key = key};
+    RETURN_IF_ERROR(fill(submission));
+    RETURN_IF_ERROR(FindFinished(submission));
+    absl::StatusOr<v1::SubmitResponse> response = parts_.engine.Call<v1::SubmitResponse>(
+        [claim, submission = std::move(submission)](core::Core& core) mutable {
+          return core.Submit(std::move(submission));
+        });
+    if (!absl::IsAborted(response.status())) return response;
+  }
+}
+
+absl::Status Service::FindFinished(core::Submission& submission) {
+  std::set<Reference> asked;
+  for (const core::Submission::Item& item : submission.items) {
+    const auto* jobs = std::get_if<core::Submission::Jobs>(&item);
+    for (const std::string& text :
+         (jobs != nullptr ? jobs->spec : std::get<v1::ExperimentSpec>(item).trial()).after()) {
+      ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
+      if (!asked.insert(reference).second) continue;
+      ASSIGN_OR_RETURN(const Standing standing, StandingOf(reference));
+      if (IsFinished(standing.phase)) submission.finished[reference] = standing.phase;
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace drover::service

@@ -1,7 +1,12 @@
 #include "master/store/history.h"
 
+#include <absl/algorithm/container.h>
+
+#include <map>
+
 #include "common/reference.h"
 #include "common/status.h"
+#include "common/time.h"
 
 namespace drover::store {
 namespace {
@@ -22,6 +27,7 @@ class Listing {
       : sql_(absl::StrCat("SELECT record FROM ", table, " WHERE id > $1")),
         params_({absl::StrCat(slice.after), absl::StrCat(slice.limit)}) {
     if (!filter.pool().empty()) Where("pool = @", filter.pool());
+    if (!filter.queue().empty()) Where("queue = @", filter.queue());
     if (!filter.owner().empty()) Where("owner = @", filter.owner());
     if (!filter.label().empty()) Where(has_label, filter.label());
     if (filter.phases().empty()) return;
@@ -110,6 +116,66 @@ absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(Database& database,
   const Listing listing("experiments", "id IN (SELECT id FROM experiment_specs WHERE labels ? @)",
                         filter, slice);
   return ParseRecords<v1::Experiment>(listing.Run(database));
+}
+
+absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vector<v1::Job> jobs) {
+  ArrayParam ids;
+  for (const v1::Job& job : jobs) ids.Add(job.id());
+  const Params params = {std::move(ids).Finish()};
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+      SELECT digest, spec FROM job_specs
+      WHERE digest IN (SELECT spec_digest FROM jobs WHERE id = ANY($1)))",
+                                                   params));
+  std::map<std::string, v1::JobSpec> specs;
+  for (const Row& row : rows) {
+    RETURN_IF_ERROR(row.ParseInto(1, specs[row.Text(0)]));
+    for (v1::Role& role : *specs[row.Text(0)].mutable_roles()) role.clear_container();
+  }
+  ASSIGN_OR_RETURN(
+      std::vector<v1::Attempt> attempts,
+      ParseRecords<v1::Attempt>(database.Query(
+          "SELECT record FROM attempts WHERE job_id = ANY($1) ORDER BY job_id, id", params)));
+
+  v1::ListHistoryResponse response;
+  auto attempt = attempts.begin();
+  for (v1::Job& job : jobs) {
+    v1::GetJobResponse& entry = *response.add_jobs();
+    for (; attempt != attempts.end() && attempt->job_id() == job.id(); ++attempt) {
+      *entry.add_attempts() = std::move(*attempt);
+    }
+    *entry.mutable_spec() = specs[job.spec_digest()];
+    *entry.mutable_job() = std::move(job);
+  }
+  return response;
+}
+
+absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
+                                               const v1::GetUsageRequest& request) {
+  Params params = {absl::StrCat(absl::ToUnixMicros(FromProto(request.since()))),
+                   absl::StrCat(absl::ToUnixMicros(FromProto(request.until())))};
+  for (const char* key : {"user", "queue", "pool"}) {
+    params.emplace_back(absl::c_linear_search(request.group_by(), key) ? "t" : "f");
+  }
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+      SELECT CASE WHEN $3 THEN owner END, CASE WHEN $4 THEN queue END, CASE WHEN $5 THEN pool END,
+        sum(hours), coalesce(sum(hours) FILTER (WHERE on_gpus), 0), count(*)
+      FROM (SELECT *, slot_millis / 3.6e12::float8 * greatest(
+              CASE WHEN live THEN $2 ELSE least(end_micros, $2) END - greatest(start_micros, $1), 0) hours
+            FROM attempts
+            WHERE (live OR (NOT live AND end_micros > $1)) AND start_micros < $2) held
+      GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3)",
+                                                   params));
+  v1::GetUsageResponse response;
+  for (const Row& row : rows) {
+    v1::Usage& usage = *response.add_rows();
+    usage.set_user(row.Text(0));
+    usage.set_queue(row.Text(1));
+    usage.set_pool(row.Text(2));
+    usage.set_slot_hours(row.Real(3));
+    usage.set_gpu_hours(row.Real(4));
+    usage.set_attempts(row.Integer(5));
+  }
+  return response;
 }
 
 absl::StatusOr<std::optional<v1::SubmitResponse>> ReadReceipt(Database& database,

@@ -33,6 +33,13 @@ absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database, const v1::Filt
 absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(Database& database,
                                                             const v1::Filter& filter, Slice slice);
 
+// The jobs with their attempts, and their specs without containers.
+absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vector<v1::Job> jobs);
+
+// Both ends of the period must be set.
+absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
+                                               const v1::GetUsageRequest& request);
+
 // What an earlier submission with this key returned.
 absl::StatusOr<std::optional<v1::SubmitResponse>> ReadReceipt(Database& database,
                                                               const std::string& owner,

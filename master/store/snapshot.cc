@@ -6,6 +6,9 @@ namespace drover::store {
 namespace {
 
 std::string KeyAt(const Row& row, const std::string* /*type*/) { return row.Text(0); }
+core::TwoNames KeyAt(const Row& row, const core::TwoNames* /*type*/) {
+  return {row.Text(0), row.Text(2)};
+}
 template <typename Id>
 Id KeyAt(const Row& row, const Id* /*type*/) {
   return Id{row.Integer(0)};
@@ -21,7 +24,7 @@ absl::Status Fill(const Row& row, std::shared_ptr<const Spec>& shared) {
   return row.ParseInto(1, *spec);
 }
 
-// `sql` gives a key and a message.
+// `sql` gives a key and a message, and then the second part of the key if there is one.
 template <typename Key, typename Value>
 absl::Status Load(Connection& connection, const char* sql, std::map<Key, Value>& into) {
   ASSIGN_OR_RETURN(const Rows rows, connection.Query(sql));
@@ -41,6 +44,9 @@ absl::StatusOr<core::Snapshot> ReadSnapshot(Connection& connection) {
   core::Records& records = snapshot.records;
   records.counters = {cluster.at(0).Integer(1), cluster.at(0).Integer(2), cluster.at(0).Integer(3)};
   RETURN_IF_ERROR(Load(connection, "SELECT name, record FROM agents", records.agents));
+  RETURN_IF_ERROR(Load(connection, "SELECT pool, record, name FROM queues", records.queues));
+  RETURN_IF_ERROR(
+      Load(connection, "SELECT pool, record, owner FROM past_usage", records.past_usage));
   RETURN_IF_ERROR(
       Load(connection, "SELECT id, record FROM experiments WHERE live", records.experiments));
   RETURN_IF_ERROR(Load(

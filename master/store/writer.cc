@@ -5,6 +5,7 @@
 #include "common/digest.h"
 #include "common/reference.h"
 #include "common/status.h"
+#include "common/time.h"
 #include "master/store/migrate.h"
 #include "master/store/snapshot.h"
 
@@ -18,44 +19,55 @@ constexpr char kCommitBatch[] = R"(
     UPDATE cluster SET batch = $2, last_job = $3, last_experiment = $4, last_attempt = $5
     WHERE only_row AND epoch = $1 AND batch = $2::bigint - 1 RETURNING 1
   ), put_jobs AS (
-    INSERT INTO jobs (id, experiment_id, pool, owner, phase, live, spec_digest, record)
-    SELECT given.* FROM fence, unnest($6::bigint[], $7::bigint[], $8::text[], $9::text[],
-      $10::text[], $11::boolean[], $12::text[], $13::bytea[]) given
-    ON CONFLICT (id) DO UPDATE
-    SET phase = excluded.phase, live = excluded.live, record = excluded.record
+    INSERT INTO jobs (id, experiment_id, pool, queue, owner, phase, live, spec_digest, record)
+    SELECT given.* FROM fence, unnest($6::bigint[], $7::bigint[], $8::text[], $9::text[], $10::text[],
+      $11::text[], $12::boolean[], $13::text[], $14::bytea[]) given
+    ON CONFLICT (id) DO UPDATE SET pool = excluded.pool, queue = excluded.queue,
+      phase = excluded.phase, live = excluded.live, record = excluded.record
   ), put_attempts AS (
-    INSERT INTO attempts (id, job_id, agent, live, record)
-    SELECT given.* FROM fence,
-      unnest($14::bigint[], $15::bigint[], $16::text[], $17::boolean[], $18::bytea[]) given
-    ON CONFLICT (id) DO UPDATE SET live = excluded.live, record = excluded.record
-  ), put_experiments AS (
-    INSERT INTO experiments (id, pool, owner, phase, live, record)
-    SELECT given.* FROM fence, unnest($19::bigint[], $20::text[], $21::text[], $22::text[],
-      $23::boolean[], $24::bytea[]) given
+    INSERT INTO attempts (id, job_id, agent, owner, pool, queue, slot_millis, on_gpus, start_micros,
+      end_micros, live, record)
+    SELECT given.* FROM fence, unnest($15::bigint[], $16::bigint[], $17::text[], $18::text[],
+      $19::text[], $20::text[], $21::integer[], $22::boolean[], $23::bigint[], $24::bigint[],
+      $25::boolean[], $26::bytea[]) given
     ON CONFLICT (id) DO UPDATE
-    SET phase = excluded.phase, live = excluded.live, record = excluded.record
+    SET end_micros = excluded.end_micros, live = excluded.live, record = excluded.record
+  ), put_experiments AS (
+    INSERT INTO experiments (id, pool, queue, owner, phase, live, record)
+    SELECT given.* FROM fence, unnest($27::bigint[], $28::text[], $29::text[], $30::text[],
+      $31::text[], $32::boolean[], $33::bytea[]) given
+    ON CONFLICT (id) DO UPDATE SET pool = excluded.pool, queue = excluded.queue,
+      phase = excluded.phase, live = excluded.live, record = excluded.record
   ), put_agents AS (
     INSERT INTO agents (name, record)
-    SELECT given.* FROM fence, unnest($25::text[], $26::bytea[]) given
+    SELECT given.* FROM fence, unnest($34::text[], $35::bytea[]) given
     ON CONFLICT (name) DO UPDATE SET record = excluded.record
   ), put_checkpoints AS (
     INSERT INTO checkpoints (id, job_id, experiment_id, attempt_id, report_offset, step, record)
-    SELECT given.* FROM fence, unnest($27::text[], $28::bigint[], $29::bigint[], $30::bigint[],
-      $31::bigint[], $32::bigint[], $33::bytea[]) given
+    SELECT given.* FROM fence, unnest($36::text[], $37::bigint[], $38::bigint[], $39::bigint[],
+      $40::bigint[], $41::bigint[], $42::bytea[]) given
     ORDER BY 4, 5
     ON CONFLICT (id) DO UPDATE
     SET report_offset = excluded.report_offset, step = excluded.step, record = excluded.record
   ), put_job_specs AS (
     INSERT INTO job_specs (digest, labels, spec)
-    SELECT given.* FROM fence, unnest($34::text[], $35::jsonb[], $36::bytea[]) given
+    SELECT given.* FROM fence, unnest($43::text[], $44::jsonb[], $45::bytea[]) given
     ON CONFLICT DO NOTHING
   ), put_experiment_specs AS (
     INSERT INTO experiment_specs (id, labels, metric, spec)
-    SELECT given.* FROM fence, unnest($37::bigint[], $38::jsonb[], $39::text[], $40::bytea[]) given
+    SELECT given.* FROM fence, unnest($46::bigint[], $47::jsonb[], $48::text[], $49::bytea[]) given
   ), put_receipts AS (
     INSERT INTO receipts (owner, key, record)
-    SELECT given.* FROM fence, unnest($41::text[], $42::text[], $43::bytea[]) given
+    SELECT given.* FROM fence, unnest($50::text[], $51::text[], $52::bytea[]) given
     ON CONFLICT DO NOTHING
+  ), put_queues AS (
+    INSERT INTO queues (pool, name, record)
+    SELECT given.* FROM fence, unnest($53::text[], $54::text[], $55::bytea[]) given
+    ON CONFLICT (pool, name) DO UPDATE SET record = excluded.record
+  ), put_past_usage AS (
+    INSERT INTO past_usage (pool, owner, record)
+    SELECT given.* FROM fence, unnest($56::text[], $57::text[], $58::bytea[]) given
+    ON CONFLICT (pool, owner) DO UPDATE SET record = excluded.record
   )
   SELECT count(*) FROM fence)";
 
@@ -79,17 +91,21 @@ void AddTables(Params& params, const core::Records& changes) {
   using std::cref;
   using std::make_tuple;
   AddTable(params, changes.jobs, [](JobId id, const v1::Job& job) {
-    return make_tuple(Raw(id), job.trial().experiment_id(), job.pool(), job.owner(),
+    return make_tuple(Raw(id), job.trial().experiment_id(), job.pool(), job.queue(), job.owner(),
                       PhaseName(job.phase()), !IsFinished(job.phase()), job.spec_digest(),
                       cref(job));
   });
   AddTable(params, changes.attempts, [](AttemptId id, const v1::Attempt& attempt) {
-    return make_tuple(Raw(id), attempt.job_id(), attempt.agent(), !attempt.has_exit(),
+    return make_tuple(Raw(id), attempt.job_id(), attempt.agent(), attempt.owner(), attempt.pool(),
+                      attempt.queue(), int64_t{attempt.slot_millis()}, attempt.on_gpus(),
+                      absl::ToUnixMicros(FromProto(attempt.create_time())),
+                      absl::ToUnixMicros(FromProto(attempt.end_time())), !attempt.has_exit(),
                       cref(attempt));
   });
   AddTable(params, changes.experiments, [](ExperimentId id, const v1::Experiment& experiment) {
-    return make_tuple(Raw(id), experiment.pool(), experiment.owner(), PhaseName(experiment.phase()),
-                      !IsFinished(experiment.phase()), cref(experiment));
+    return make_tuple(Raw(id), experiment.pool(), experiment.queue(), experiment.owner(),
+                      PhaseName(experiment.phase()), !IsFinished(experiment.phase()),
+                      cref(experiment));
   });
   AddTable(params, changes.agents, [](const std::string& name, const v1::Agent& agent) {
     return make_tuple(name, cref(agent));
@@ -106,9 +122,12 @@ void AddTables(Params& params, const core::Records& changes) {
   AddTable(params, changes.experiment_specs, [](ExperimentId id, const auto& spec) {
     return make_tuple(Raw(id), LabelsOf(spec->trial()), spec->searcher().metric(), cref(*spec));
   });
-  AddTable(params, changes.receipts, [](const auto& key, const v1::SubmitResponse& response) {
-    return make_tuple(key.first, key.second, cref(response));
-  });
+  const auto by_two_names = [](const auto& key, const auto& record) {
+    return make_tuple(key.first, key.second, cref(record));
+  };
+  AddTable(params, changes.receipts, by_two_names);
+  AddTable(params, changes.queues, by_two_names);
+  AddTable(params, changes.past_usage, by_two_names);
 }
 
 }  // namespace

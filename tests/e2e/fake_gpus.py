@@ -9,11 +9,13 @@ from harness import BUILD
 DEVICE_NUMBERS = [os.makedev(1, 5), os.makedev(1, 7)]
 
 
-def nvml(gpus, init=0):
+def nvml(gpus, init=0, mig=0, faults=""):
     return {
         "LD_LIBRARY_PATH": str(BUILD / "fake-nvml"),
         "FAKE_NVML_GPUS": str(gpus),
         "FAKE_NVML_INIT": str(init),
+        "FAKE_NVML_MIG": str(mig),
+        "FAKE_NVML_FAULTS": str(faults),
     }
 
 

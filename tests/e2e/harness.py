@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("DROVER_BUILD", ROOT / "build"))
 BIN = BUILD / "bin"
 PATIENCE = 120
+# For a master that is started in a cluster's folder.
+DATABASE_FLAGS = ["--db-host=/proc/self/cwd/postgres", "--db-name=postgres", "--db-user=drover"]
 FINISHED = {"completed", "failed", "canceled"}
 
 

@@ -15,7 +15,10 @@ def list_devices(*flags, env=None, **options):
 
 
 def test_nvidia_gpus_come_from_nvml():
-    rows = [[str(i), "cuda", nvidia_uuid(i), "80 GiB", "Stand-in GPU 80GB"] for i in range(3)]
+    rows = [
+        [str(i), "cuda", nvidia_uuid(i), "80 GiB", link, "0", "Stand-in GPU 80GB"]
+        for i, link in enumerate("00-")
+    ]
     assert list_devices(env=nvml(3)) == rows
     assert [row[2] for row in list_devices(f"--visible-gpus=2,{nvidia_uuid(0)}", env=nvml(3))] == [
         nvidia_uuid(0),
@@ -26,8 +29,8 @@ def test_nvidia_gpus_come_from_nvml():
 
 def test_amd_gpus_come_from_sysfs(tmp_path):
     assert list_devices("--host-root", make_amd_host(tmp_path)) == [
-        ["0", "rocm", "GPU-8f2ac1d0b3e49a77", "64 GiB", "AMD Instinct MI210"],
-        ["1", "rocm", "PCI-0000:04:00.0", "64 GiB", "AMD 0x740f"],
+        ["0", "rocm", "GPU-8f2ac1d0b3e49a77", "64 GiB", "-", "-", "AMD Instinct MI210"],
+        ["1", "rocm", "PCI-0000:04:00.0", "64 GiB", "-", "-", "AMD 0x740f"],
     ]
 
 
@@ -71,7 +74,7 @@ def test_a_process_can_open_only_its_own_gpu(new_cluster, tmp_path, hide_cgroup_
 def test_the_process_runtime_is_off_unless_turned_on(new_cluster):
     cluster = new_cluster(agents=0)
     cluster.add_agent("plain", process=None)
-    assert "without the runtime" in cluster.run("true", check=False).stderr
+    assert "lacks the runtime" in cluster.run("true", check=False).stderr
 
 
 def test_an_agent_needs_a_token_and_a_folder_of_its_own(cluster, tmp_path):

@@ -1,6 +1,7 @@
 """Crashes and lost connections, with real processes."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from collections import Counter
 import pytest
 from harness import (
     BIN,
+    DATABASE_FLAGS,
     FINISHED,
     clean_environment,
     execute,
@@ -240,11 +242,10 @@ def test_killing_and_restarting_postgres_under_load_loses_nothing(new_cluster, t
 
 def start_master(cluster, *flags):
     """A master on the cluster's database, started by hand."""
-    database = ["--db-host", "/proc/self/cwd/postgres", "--db-name=postgres", "--db-user=drover"]
     return subprocess.Popen(
         [
             BIN / "drover-master",
-            *database,
+            *DATABASE_FLAGS,
             f"--port={free_port()}",
             f"--grpc-port={cluster.grpc_port}",
             *flags,
@@ -268,12 +269,11 @@ def test_a_commit_whose_answer_is_lost_is_applied_once(new_cluster, tmp_path):
         return server
 
     def cut_some_batches(data):
-        # Only batches that write a job hold these words. Each is cut the first time it is sent.
-        is_new = any(word in data for word in (b'"running"', b'"completed"')) and data not in cuts
-        is_new = is_new and not any(cut[-60:] == data[-60:] for cut in cuts[-1:])
-        if is_new:
-            cuts.append(data)
-        return is_new
+        # Only batches that write a job hold these words. Every other one is a repeat, and passes.
+        if not re.search(b"running|completed", data):
+            return False
+        cuts.append(len(cuts) % 2 == 0)
+        return cuts[-1]
 
     with Proxy(connect) as network:
         network.cut_after = cut_some_batches
@@ -287,7 +287,7 @@ def test_a_commit_whose_answer_is_lost_is_applied_once(new_cluster, tmp_path):
             master.kill()
             master.communicate()
             os.close(folder)
-    assert len(cuts) >= 2
+    assert sum(cuts) >= 2
     assert sorted((tmp_path / "ran").read_text().split()) == ["1", "2", "3", "4"]
 
 

@@ -33,7 +33,7 @@ def test_priority_preempts_only_what_is_preemptible(new_cluster, tmp_path):
     fixed = cluster.submit(hold, "--priority", 90)
     movable = cluster.submit(hold, "--priority", 50, "--preemptible")
     waiting = cluster.submit("true", "--priority", 60)
-    assert "without a free slot" in cluster.cli("why", waiting).stdout
+    assert "1 lacks a free slot" in cluster.cli("why", waiting).stdout
 
     cluster.cli("set", waiting, "--priority", 1)
     cluster.complete(waiting)

@@ -39,14 +39,16 @@ void Checker::TaskStarted(const std::string& agent, const v1::Start& start) {
   const int64_t id = start.attempt_id();
   Require(store_.attempts.contains(AttemptId{id}), "an attempt is committed before it starts", id);
   Require(runs_.emplace(id, Run{agent, start}).second, "an attempt starts at most once", id);
-  for (const int64_t other : running_) {
-    const auto& held = runs_.at(other).start.slots();
-    Require(runs_.at(other).agent != agent ||
-                std::find_first_of(held.begin(), held.end(), start.slots().begin(),
-                                   start.slots().end()) == held.end(),
-            "a slot never has two running tasks", id);
-  }
   running_.insert(id);
+  std::map<int, double> taken;
+  for (const int64_t each : running_) {
+    const Run& run = runs_.at(each);
+    if (run.agent != agent) continue;
+    for (const int slot : run.start.slots()) {
+      Require((taken[slot] += std::min(run.start.resources().slots(), 1.0)) <= 1,
+              "running tasks never overfill a slot", id);
+    }
+  }
 }
 
 void Checker::TaskAskedToStop(int64_t attempt) const {
@@ -119,7 +121,8 @@ void Checker::CheckGangs(const core::Records& changes) const {
         *(changes.job_specs.contains(digest) ? changes : store_).job_specs.at(digest);
     if (spec.name() != "gang" && !spec.roles(0).may_span()) continue;
     int whole = 0;
-    for (const v1::Role& role : spec.roles()) whole += role.replicas() * role.resources().slots();
+    for (const v1::Role& role : spec.roles())
+      whole += role.replicas() * static_cast<int>(role.resources().slots());
     Require(whole == 0 || slots % whole == 0, "a gang starts whole", Raw(id));
   }
 }
@@ -145,7 +148,8 @@ void Checker::CheckFinished(const v1::Job& job) const {
 }
 
 void Checker::CheckStore() const {
-  std::set<std::pair<std::string, int>> slots;
+  std::map<std::pair<std::string, int>, int> slots;
+  int lab_slot_millis = 0;
   std::set<std::pair<int64_t, int>> tasks;
   std::map<std::string, int64_t> cpu_millis;
   std::map<int64_t, int64_t> experiment_slots;
@@ -158,8 +162,15 @@ void Checker::CheckStore() const {
             "only a running or stopping job has attempts", job.id());
     Require(tasks.emplace(job.id(), attempt.rank()).second, "a task has one live attempt", Raw(id));
     for (const int slot : attempt.slots()) {
-      Require(slot < agent.devices_size() && slots.emplace(agent.name(), slot).second,
-              "a slot has one holder", Raw(id));
+      Require(slot < agent.devices_size() &&
+                  (slots[{agent.name(), slot}] += std::min(attempt.slot_millis(), 1000)) <= 1000,
+              "a slot is not overbooked", Raw(id));
+    }
+    Require(job.queue() != "lab" || (lab_slot_millis += attempt.slot_millis()) <= 4000,
+            "a queue's cap holds", Raw(id));
+    for (const std::string& earlier : store_.job_specs.at(job.spec_digest())->after()) {
+      Require(store_.jobs.at(JobId{Reference::Parse(earlier)->id}).phase() == v1::PHASE_COMPLETED,
+              "a job starts only after its dependencies", job.id());
     }
     const v1::Role& role =
         store_.job_specs.at(job.spec_digest())->roles(job.tasks(attempt.rank()).role());

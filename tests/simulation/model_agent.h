@@ -6,7 +6,7 @@
 
 #include "drover/v1/agent.pb.h"
 #include "tests/simulation/checker.h"
-#include "tests/simulation/dice.h"
+#include "tests/support/dice.h"
 
 namespace drover::test {
 

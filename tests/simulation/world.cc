@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "common/digest.h"
+#include "master/core/quota.h"
 #include "tests/support/specs.h"
 
 namespace drover::test {
@@ -23,9 +24,12 @@ const std::vector<core::Submission::Item>& Workload() {
                "roles { resources { slots: 1 } restart_policy: RESTART_POLICY_ON_FAILURE }"),
            4},
       Jobs{Job("roles { resources { cpu_millis: 4000 } }"), 2},
+      Jobs{Job("queue: 'lab' preemptible: true time_limit { seconds: 60 } roles { resources { "
+               "slots: 0.4 } }"),
+           3},
       Jobs{Job("preemptible: true deadline { seconds: 200 } roles { may_span: true resources { "
                "slots: 4 } }")},
-      Jobs{Job(R"(name: "gang" preemptible: true max_restarts: 3
+      Jobs{Job(R"(name: "gang" queue: "lab" preemptible: true max_restarts: 3
                   policies { event: EVENT_TASK_FAILED action: ACTION_RESTART_JOB }
                   roles { name: "chief" resources { slots: 2 } }
                   roles { name: "worker" replicas: 2 resources { slots: 1 } })")},
@@ -57,13 +61,18 @@ void Duplicate(std::deque<Message>& queue, const Message& message, Dice& dice, T
 
 World::World(uint64_t seed, Bug bug, Tally& tally) : dice_(seed), bug_(bug), tally_(tally) {
   const scheduler::Options options = {.policy = static_cast<scheduler::Policy>(seed % 3),
-                                      .fitting = static_cast<scheduler::Fitting>(dice_.Below(2)),
+                                      .fitting = static_cast<scheduler::Fitting>(dice_.Below(3)),
                                       .priority_preemption = !dice_.OneIn(3),
-                                      .heterogeneous_fits = dice_.OneIn(2)};
+                                      .heterogeneous_fits = dice_.OneIn(2),
+                                      .share_by_user = dice_.OneIn(2)};
+  v1::Queue lab = core::NewQueue("default", "lab");
+  (*lab.mutable_deserved()->mutable_of())["slots"] = 2;
+  (*lab.mutable_cap()->mutable_of())["slots"] = 4;
   settings_ = {{{.name = "default",
                  .scheduler = options,
                  .max_aux_per_agent = 2,
-                 .reconnect_wait = kReconnectWait}},
+                 .reconnect_wait = kReconnectWait,
+                 .queues = {lab}}},
                false};
   for (int i = 0, count = 2 + dice_.Below(3); i < count; ++i) {
     agents_.emplace_back(Agent(absl::StrCat("node-", i), i < 2 ? 2 : dice_.Below(4)), checker_,
@@ -117,10 +126,13 @@ void World::Step(bool faults) {
   } else if (roll < 97 && faults) {
     Submit();
   } else if (roll < 98 && faults) {
-    Steer();
+    dice_.OneIn(3) ? Operate(dice_.Below(agents_.size()), v1::Availability(dice_.Below(3)))
+                   : Steer();
   } else if (faults) {
     InjectFault();
   } else {
+    for (size_t agent = 0; agent < agents_.size(); ++agent)
+      Operate(agent, v1::AVAILABILITY_ENABLED);
     for (const auto& [id, experiment] : store_.all.experiments)
       core_->Control(id, v1::ACTION_RESUME, "user").IgnoreError();
     for (const auto& [id, job] : store_.all.jobs)
@@ -134,7 +146,7 @@ void World::CheckCore() {
   core_->Settle();
   if (store_.all.jobs.empty()) return;
   const JobId id = dice_.Pick(store_.all.jobs).first;
-  const std::string why = core_->Explain(id).value_or("finished");
+  const std::string why = core_->Explain(id).value_or(v1::ExplainResponse()).explanation();
   Checker::Require(!absl::EndsWith(why, ": ") && !absl::StrContains(why, "about to be scheduled"),
                    "a waiting job can say why", Raw(id));
 }
@@ -271,8 +283,14 @@ void World::InjectFault() {
 }
 
 void World::Submit() {
-  const v1::SubmitResponse response =
-      core_->Submit({.owner = "user", .items = {dice_.Pick(Workload())}}).value();
+  core::Submission submission = {.owner = dice_.OneIn(2) ? "ann" : "bob",
+                                 .items = {dice_.Pick(Workload())}};
+  auto* jobs = std::get_if<core::Submission::Jobs>(&submission.items.front());
+  if (jobs != nullptr && !store_.all.jobs.empty() && dice_.OneIn(4)) {
+    const JobId earlier = dice_.Pick(store_.all.jobs).first;
+    if (core_->Explain(earlier).ok()) jobs->spec.add_after(Reference(earlier).ToString());
+  }
+  const v1::SubmitResponse response = core_->Submit(submission).value();
   replies_.emplace_back([this, response] { checker_.Acknowledged(response); });
 }
 
@@ -286,9 +304,22 @@ void World::Steer() {
     replies_.emplace_back([this, target] { checker_.Canceled(target); });
   } else if (kind == 1) {
     core_->Update(target, 1 + dice_.Below(99), 1 + dice_.Below(3)).IgnoreError();
+  } else if (kind == 7) {
+    v1::MoveRequest request;
+    request.set_queue(dice_.OneIn(2) ? "lab" : "default");
+    request.set_front(dice_.OneIn(2));
+    core_->Move(target, request).IgnoreError();
   } else {
     core_->Control(target, kind < 4 ? v1::ACTION_PAUSE : v1::ACTION_RESUME, "user").IgnoreError();
   }
+}
+
+void World::Operate(size_t agent, v1::Availability availability) {
+  v1::SetAvailabilityRequest request;
+  request.set_agent(agents_[agent].name());
+  request.set_availability(availability);
+  if (dice_.OneIn(2)) request.add_slots(dice_.Below(3));
+  core_->SetAvailability(request, "user").IgnoreError();
 }
 
 void World::Pass(absl::Duration time) {

@@ -67,6 +67,8 @@ class World {
   void InjectFault();
   void Submit();
   void Steer();
+  // On the agent, or on one of its slots.
+  void Operate(size_t agent, v1::Availability availability);
   void Pass(absl::Duration time);
   void CheckCore();
   bool AllDone() const;

@@ -1,18 +1,46 @@
-// The part of NVML that the agent uses. FAKE_NVML_GPUS is the number of GPUs, and FAKE_NVML_INIT
-// what initialisation returns. As on real nodes, minor numbers differ from indexes.
+// The part of NVML that the agent uses, driven by variables:
+//
+//   FAKE_NVML_GPUS    the number of GPUs. Pairs share NVLink, and fours a NUMA node.
+//   FAKE_NVML_INIT    what initialisation returns
+//   FAKE_NVML_MIG     the number of MIG instances of GPU 0
+//   FAKE_NVML_FAULTS  a folder. The file lost-N makes GPU N vanish. The file xid-N, with an Xid
+//                     and perhaps an instance in it, is one event.
+//
+// As on real nodes, minor numbers differ from indexes, and MIG instances leave gaps.
 
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 
 namespace {
+
+// A handle counts GPUs from 1, and a MIG instance adds a multiple of this.
+constexpr uintptr_t kInstance = 1000;
 
 unsigned Setting(const char* name) {
   const char* value = getenv(name);
   return value == nullptr ? 0 : strtoul(value, nullptr, 10);
 }
 
-unsigned IndexOf(void* handle) { return reinterpret_cast<uintptr_t>(handle) - 1; }
+unsigned IndexOf(void* handle) { return reinterpret_cast<uintptr_t>(handle) % kInstance - 1; }
+unsigned InstanceOf(void* handle) { return reinterpret_cast<uintptr_t>(handle) / kInstance; }
+
+std::filesystem::path FaultFile(const std::string& kind, unsigned index) {
+  const char* folder = getenv("FAKE_NVML_FAULTS");
+  return folder == nullptr ? "" : std::filesystem::path(folder) / (kind + std::to_string(index));
+}
+
+int Presence(unsigned index) { return std::filesystem::exists(FaultFile("lost-", index)) ? 15 : 0; }
+
+struct Event {
+  void* handle;
+  uint64_t type;
+  uint64_t xid;
+  unsigned instance;
+  unsigned compute_instance;
+};
 
 }  // namespace
 
@@ -30,21 +58,23 @@ int nvmlDeviceGetCount_v2(unsigned* count) {
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** handle) {
   *handle = reinterpret_cast<void*>(uintptr_t{index} + 1);
-  return 0;
+  return Presence(index);
 }
 
 int nvmlDeviceGetUUID(void* handle, char* uuid, unsigned length) {
-  snprintf(uuid, length, "GPU-00000000-1111-2222-3333-%012u", IndexOf(handle));
+  const unsigned instance = InstanceOf(handle);
+  snprintf(uuid, length, "%s-%08u-1111-2222-3333-%012u", instance > 0 ? "MIG" : "GPU", instance,
+           IndexOf(handle));
   return 0;
 }
 
-int nvmlDeviceGetName(void* /*handle*/, char* name, unsigned length) {
-  snprintf(name, length, "Stand-in GPU 80GB");
+int nvmlDeviceGetName(void* handle, char* name, unsigned length) {
+  snprintf(name, length, "Stand-in GPU 80GB%s", InstanceOf(handle) > 0 ? " MIG 1g.10gb" : "");
   return 0;
 }
 
-int nvmlDeviceGetMemoryInfo(void* /*handle*/, uint64_t* total_free_used) {
-  total_free_used[0] = total_free_used[1] = uint64_t{80} << 30;
+int nvmlDeviceGetMemoryInfo(void* handle, uint64_t* total_free_used) {
+  total_free_used[0] = total_free_used[1] = uint64_t{InstanceOf(handle) > 0 ? 10U : 80U} << 30;
   total_free_used[2] = 0;
   return 0;
 }
@@ -52,6 +82,70 @@ int nvmlDeviceGetMemoryInfo(void* /*handle*/, uint64_t* total_free_used) {
 int nvmlDeviceGetMinorNumber(void* handle, unsigned* minor) {
   *minor = Setting("FAKE_NVML_GPUS") - 1 - IndexOf(handle);
   return 0;
+}
+
+int nvmlDeviceGetMemoryAffinity(void* handle, unsigned /*words*/, uint64_t* nodes,
+                                unsigned /*scope*/) {
+  *nodes = uint64_t{1} << (IndexOf(handle) / 4);
+  return 0;
+}
+
+int nvmlDeviceGetP2PStatus(void* one, void* other, int capability, int* status) {
+  *status = capability == 2 && IndexOf(one) / 2 == IndexOf(other) / 2 ? 0 : 5;
+  return 0;
+}
+
+int nvmlDeviceGetMigMode(void* handle, unsigned* current, unsigned* pending) {
+  *current = *pending = IndexOf(handle) == 0 && Setting("FAKE_NVML_MIG") > 0 ? 1 : 0;
+  return 0;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(void* /*handle*/, unsigned* count) {
+  *count = 7;
+  return 0;
+}
+
+int nvmlDeviceGetMigDeviceHandleByIndex(void* gpu, unsigned place, void** handle) {
+  *handle = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(gpu) + place * kInstance);
+  return place >= 1 && place <= Setting("FAKE_NVML_MIG") ? 0 : 6;
+}
+
+int nvmlDeviceGetGpuInstanceId(void* handle, unsigned* id) {
+  *id = InstanceOf(handle);
+  return 0;
+}
+
+int nvmlDeviceGetComputeInstanceId(void* /*handle*/, unsigned* id) {
+  *id = 0;
+  return 0;
+}
+
+int nvmlDeviceGetPerformanceState(void* handle, int* /*state*/) {
+  return Presence(IndexOf(handle));
+}
+
+int nvmlEventSetCreate(void** set) {
+  *set = set;
+  return 0;
+}
+
+int nvmlDeviceGetSupportedEventTypes(void* /*handle*/, uint64_t* types) {
+  *types = 0xff;
+  return 0;
+}
+
+int nvmlDeviceRegisterEvents(void* /*handle*/, uint64_t /*types*/, void* /*set*/) { return 0; }
+
+int nvmlEventSetWait_v2(void* /*set*/, Event* event, unsigned /*milliseconds*/) {
+  for (unsigned index = 0; index < Setting("FAKE_NVML_GPUS"); ++index) {
+    std::ifstream file(FaultFile("xid-", index));
+    *event = {reinterpret_cast<void*>(uintptr_t{index} + 1), 0x8};
+    if (!(file >> event->xid)) continue;
+    if (!(file >> event->instance)) event->instance = 0xffffffff;
+    std::filesystem::remove(FaultFile("xid-", index));
+    return 0;
+  }
+  return 10;
 }
 }
 // NOLINTEND(readability-identifier-naming, performance-no-int-to-ptr)

@@ -14,12 +14,18 @@ void MemoryStore::Commit(const core::Records& changes) {
   put(all.experiments, changes.experiments);
   put(all.agents, changes.agents);
   put(all.checkpoints, changes.checkpoints);
+  put(all.queues, changes.queues);
+  put(all.past_usage, changes.past_usage);
   put(all.job_specs, changes.job_specs);
   put(all.experiment_specs, changes.experiment_specs);
 }
 
 core::Snapshot MemoryStore::Read() const {
-  core::Snapshot snapshot = {kClusterId, {.counters = all.counters, .agents = all.agents}};
+  core::Snapshot snapshot = {kClusterId,
+                             {.counters = all.counters,
+                              .agents = all.agents,
+                              .queues = all.queues,
+                              .past_usage = all.past_usage}};
   core::Records& live = snapshot.records;
   for (const auto& [id, experiment] : all.experiments) {
     if (IsFinished(experiment.phase())) continue;

@@ -7,7 +7,7 @@
 
 #include "master/searcher/retention.h"
 #include "master/searcher/space.h"
-#include "tests/simulation/dice.h"
+#include "tests/support/dice.h"
 #include "tests/support/specs.h"
 
 namespace drover::searcher {

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/strings/str_cat.h>
+#include <dlfcn.h>
+
+#include <memory>
+#include <vector>
+
+#include "agent/devices/discovery.h"
+
+// NVML comes with NVIDIA's driver, and is loaded only if it is there. The numbers in this folder
+// are from its reference manual.
+namespace drover::agent {
+
+// Thread-safe, as the library is.
+class Nvml {
+ public:
+  enum Result {
+    kSuccess = 0,
+    kNotSupported = 3,
+    kNotFound = 6,
+    kDriverNotLoaded = 9,
+    kFunctionNotFound = 13,
+    kGpuIsLost = 15,
+    kResetRequired = 16,
+    kUnknown = 999,
+  };
+
+  explicit Nvml(void* library) : library_(library) {}
+  Nvml(const Nvml&) = delete;
+  ~Nvml() { Ask("nvmlShutdown"); }
+
+  // For what older drivers or some GPUs cannot do.
+  template <typename... Arguments>
+  int Ask(const char* name, Arguments... arguments) const {
+    const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library_, name));
+    return function != nullptr ? function(arguments...) : kFunctionNotFound;
+  }
+
+  // For what must work.
+  template <typename... Arguments>
+  absl::Status Call(const char* name, Arguments... arguments) const {
+    return Check(name, Ask(name, arguments...));
+  }
+
+  absl::Status Check(const char* name, int result) const {
+    if (result == kSuccess) return absl::OkStatus();
+    const auto describe =
+        reinterpret_cast<const char* (*)(int)>(dlsym(library_, "nvmlErrorString"));
+    return absl::InternalError(
+        absl::StrCat("NVML's ", name, " failed: ", describe != nullptr ? describe(result) : "",
+                     " (", result, "); mend the driver, or set slot_type: cpu"));
+  }
+
+ private:
+  void* library_;
+};
+
+// A GPU, or a MIG instance with the handle of its GPU.
+struct NvidiaSlot {
+  static constexpr unsigned kWholeGpu = 0xffffffff;
+
+  v1::Device device;
+  // Null for a GPU that was lost before it could be described.
+  void* gpu = nullptr;
+  unsigned instance = kWholeGpu;
+};
+
+// nvidia_faults.cc
+FaultProbe WatchNvidiaGpus(const std::shared_ptr<const Nvml>& nvml, std::vector<NvidiaSlot> slots);
+
+}  // namespace drover::agent

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/status.h>
+#include <absl/strings/string_view.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/config/diagnostics.h"
+
+// CSV as in RFC 4180, with a header.
+namespace drover::cli {
+
+// One line, with its end. Text that a spreadsheet would run as a formula gets an apostrophe in
+// front, which ReadCsv takes off again.
+std::string CsvLine(const std::vector<std::string>& cells);
+
+// One row being read. Errors name the file, the line and the column.
+class CsvRow {
+ public:
+  using Columns = std::map<std::string, size_t, std::less<>>;
+
+  CsvRow(const Columns& columns, const std::vector<std::string>& cells, Position at,
+         Diagnostics& diagnostics)
+      : columns_(columns), cells_(cells), at_(std::move(at)), diagnostics_(diagnostics) {}
+
+  // Empty if there is no such column.
+  const std::string& Text(const std::string& column) const;
+  // From 0 to `most`. Nothing for an empty cell, or after an error.
+  std::optional<double> Number(const std::string& column, double most) const;
+  std::optional<int64_t> Integer(const std::string& column, int64_t most) const;
+  std::optional<bool> Boolean(const std::string& column) const;
+
+  void Error(const std::string& column, absl::string_view message) const {
+    diagnostics_.Error(at_, column, message);
+  }
+
+ private:
+  const Columns& columns_;
+  const std::vector<std::string>& cells_;
+  Position at_;
+  Diagnostics& diagnostics_;
+};
+
+struct CsvLayout {
+  // These must be there, and have a value in every row.
+  std::vector<std::string> required;
+  // Any column beyond these draws a warning.
+  std::vector<std::string> optional;
+};
+
+// Passes over a byte-order mark, blank lines, lines that begin with #, and spaces around cells.
+void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayout& layout,
+             Diagnostics& diagnostics, absl::FunctionRef<void(const CsvRow&)> take);
+
+}  // namespace drover::cli

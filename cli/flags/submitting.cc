@@ -1,0 +1,103 @@
+// Commands that submit work.
+
+#include "cli/flags/command_line.h"
+#include "common/limits.h"
+
+namespace drover::cli {
+namespace {
+
+void AddSchedulingFlags(CLI::App& command, SchedulingOptions& options) {
+  command.option_defaults()->group("Scheduling");
+  command.add_option("--queue", options.queue, "The pool's queue (default: default)");
+  command.add_option("--time-limit", options.time_limit,
+                     "Fail after running this long, such as 2h; it may then start sooner");
+  command
+      .add_option("--after", options.after, "Start once these jobs or experiments have completed")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command
+      .add_option("--gpu-model", options.gpu_models, "Any of these, such as A100,H100 or 1g.10gb")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command
+      .add_option("--node-selector", options.node_selectors,
+                  "Agent labels it needs: KEY=A|B, KEY!=A, KEY, !KEY, KEY>N or KEY<N")
+      ->allow_extra_args(false);
+  command
+      .add_option("--prefer", options.preferences,
+                  "Agent labels it would rather have, in the same form")
+      ->allow_extra_args(false);
+  command.add_option("--tolerate", options.tolerations, "A taint, as KEY[=VALUE], or * for all")
+      ->allow_extra_args(false);
+  command
+      .add_option("--resource", options.resources, "NAME=COUNT of something that agents declare")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void AddRun(CommandLine& line) {
+  auto& options = line.Keep<RunOptions>();
+  CLI::App& run = line.Add("run", "Run a command, show its output and exit with its code", [&] {
+    options.command.insert(options.command.end(), line.command.begin(), line.command.end());
+    return Run(line.globals, options);
+  });
+  run.footer("  drover run --slots 2 --image pytorch/pytorch --context . -- python train.py");
+  run.add_option("command", options.command, "The command, after --");
+  run.add_option(
+      "--slots", options.slots,
+      "GPUs or CPU slots: part of one, such as 0.25, or more than an agent has (default: 1)");
+  run.add_option("--image", options.image,
+                 "A container image; without one it runs on the agent's host");
+  run.add_option("--context", options.context, "A folder to use as the working directory");
+  run.add_option("--array", options.array,
+                 "Submit this many jobs, each with its DROVER_ARRAY_INDEX")
+      ->check(CLI::Range(1, limits::kArraySize));
+  run.add_option("--replicas", options.replicas,
+                 "Run this many tasks together, each with its DROVER_RANK")
+      ->check(CLI::Range(1, limits::kTasksPerJob));
+  run.add_flag("-d,--detach", options.detach, "Print the new references, and do not wait");
+  run.add_option("--pool", options.pool, "The resource pool");
+  run.add_option("--priority", options.priority, "From 1 (most urgent) to 99")
+      ->check(CLI::Range(1, 99));
+  run.add_option("--weight", options.weight, "Its claim in fair share")->check(CLI::PositiveNumber);
+  run.add_flag("--preemptible", options.preemptible,
+               "Let the scheduler stop it and run it again later");
+  run.add_option("--cpus", options.cpus, "CPUs to reserve, and the limit")
+      ->check(CLI::Range(0.01, 1e6));
+  run.add_option("--memory", options.memory, "Memory to reserve, and the limit, such as 8GiB");
+  run.add_option("--shm-size", options.shm_size, "The size of the container's /dev/shm");
+  run.add_option("-e,--env", options.variables, "NAME=VALUE, or NAME to pass on yours")
+      ->allow_extra_args(false);
+  run.add_option("--mount", options.mounts, "HOST_PATH:CONTAINER_PATH[:ro]")
+      ->allow_extra_args(false);
+  run.add_option("--user", options.user, "UID:GID to run as");
+  run.add_option("--name", options.name, "A name to list it by");
+  run.add_option("--label", options.labels, "A label to filter by")->allow_extra_args(false);
+  run.add_option("--max-restarts", options.max_restarts,
+                 "Run it again this often if it fails (default: 0)");
+  run.add_flag("--no-requeue", options.no_requeue,
+               "Fail if its agent is lost, instead of running again");
+  run.add_option("--grace", options.grace, "Seconds from SIGTERM to SIGKILL (default: 30)")
+      ->check(CLI::Range(0.0, 1e9));
+  AddSchedulingFlags(run, options.scheduling);
+}
+
+}  // namespace
+
+void AddSubmitting(CommandLine& line) {
+  AddRun(line);
+  auto& options = line.Keep<ApplyOptions>();
+  auto& words = line.Keep<std::vector<std::string>>();
+  CLI::App& apply = line.Add("apply", "Submit the experiments in a YAML or JSON file",
+                             [&] { return Apply(line.globals, options); });
+  apply.add_option("-f,--file", options.file, "The file, or - for standard input")->required();
+  apply.add_option("--context", options.context, "A folder to use as the working directory");
+  apply.add_flag("--follow", options.follow,
+                 "Show progress until the end, and then the best trial");
+  AddSchedulingFlags(apply, options.scheduling);
+  line.Add("validate", "Check files without a cluster", [&] { return Validate(words); })
+      .add_option("file", words, "YAML or JSON files")
+      ->required();
+}
+
+}  // namespace drover::cli

@@ -1,0 +1,61 @@
+// Commands that change nothing.
+
+#include "cli/flags/command_line.h"
+
+namespace drover::cli {
+
+void AddViews(CommandLine& line) {
+  auto& listing = line.Keep<ListOptions>();
+  auto& following = line.Keep<LogsOptions>();
+  auto& waiting = line.Keep<WaitOptions>();
+  auto& word = line.Keep<std::string>();
+  auto& second = line.Keep<std::string>();
+  CLI::App& list = line.Add("list", "List live and finished things",
+                            [&] { return List(line.globals, listing); });
+  list.add_option("kind", listing.kind,
+                  "jobs, experiments, trials, checkpoints, agents, pools or queues")
+      ->required();
+  list.add_option("ref", listing.reference, "Whose trials or checkpoints");
+  list.add_option("--phase", listing.phases, "Only these phases, such as queued,running")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  list.add_option("--pool", listing.pool, "Only in this pool");
+  list.add_option("--queue", listing.queue, "Only in this queue");
+  list.add_option("--owner", listing.owner, "Only this user's");
+  list.add_option("--label", listing.label, "Only with this label");
+  list.add_flag("--deleted", listing.deleted, "Also checkpoints that were cleaned up");
+  line.Add("show", "Describe a job or an experiment", [&] { return Show(line.globals, word); })
+      .add_option("ref", word, kReference)
+      ->required();
+  CLI::App& logs =
+      line.Add("logs", "Print a job's output", [&] { return Logs(line.globals, following); });
+  logs.add_option("ref", following.reference, kReference)->required();
+  logs.add_flag("-f,--follow", following.follow, "Go on until it has finished");
+  logs.add_option("--rank", following.rank, "Only this task's");
+  CLI::App& metrics = line.Add("metrics", "Print the metrics that a job reported",
+                               [&] { return Metrics(line.globals, word, second); });
+  metrics.add_option("ref", word, "Such as job/12")->required();
+  metrics.add_option("--group", second, "Only one group")
+      ->check(CLI::IsMember({"training", "validation"}));
+  line.Add("why", "Say why a job is waiting, or how it ended",
+           [&] { return Why(line.globals, word); })
+      .add_option("ref", word, kReference)
+      ->required();
+  CLI::App& wait = line.Add("wait", "Wait until all have finished; exit 0 if all completed",
+                            [&] { return Wait(line.globals, waiting); });
+  wait.add_option("ref", waiting.references, kReference)->required();
+  wait.add_option("--timeout", waiting.timeout, "Give up after this many seconds")
+      ->check(CLI::NonNegativeNumber);
+  wait.add_flag("--progress", waiting.progress,
+                "Show how searches advance, and then the best trial");
+  CLI::App& checkpoint = line.AddGroup("checkpoint", "Download a checkpoint");
+  CLI::App& download = line.Add(checkpoint, "download", "Copy a checkpoint to this machine",
+                                [&] { return DownloadCheckpoint(line.globals, word, second); });
+  download
+      .add_option("which", word,
+                  "Its identifier, a job for its latest, or an experiment for its best")
+      ->required();
+  download.add_option("folder", second, "A new or empty folder (default: its identifier)");
+}
+
+}  // namespace drover::cli

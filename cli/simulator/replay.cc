@@ -1,0 +1,128 @@
+#include "cli/simulator/replay.h"
+
+#include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace drover::simulator {
+namespace {
+
+class Replayer {
+ public:
+  Replayer(const Trace& trace, const core::PoolSettings& pool)
+      : jobs_(trace.jobs),
+        default_priority_(pool.default_priority),
+        scheduler_(MakeScheduler(trace, pool)),
+        runs_(jobs_.size()) {
+    result_.fates.resize(jobs_.size());
+  }
+
+  ReplayResult Run() && {
+    std::vector<int64_t> arrivals(jobs_.size());
+    std::iota(arrivals.begin(), arrivals.end(), 0);
+    std::ranges::stable_sort(arrivals, {}, [&](int64_t index) { return jobs_[index].arrival; });
+    for (auto next = arrivals.begin(); next != arrivals.end() || !stops_.empty();) {
+      now_ = std::min({next != arrivals.end() ? jobs_[*next].arrival : absl::InfiniteFuture(),
+                       stops_.empty() ? absl::InfiniteFuture() : stops_.begin()->first,
+                       scheduler_->wake_time()});
+      scheduler_->SetTime(now_);
+      while (!stops_.empty() && stops_.begin()->first <= now_)
+        Stop(stops_.extract(stops_.begin()).value().second);
+      for (; next != arrivals.end() && jobs_[*next].arrival <= now_; ++next)
+        Arrive(*next, next - arrivals.begin());
+      scheduler::Plan plan = scheduler_->Schedule();
+      for (scheduler::Placement& placement : plan.placements) Start(std::move(placement));
+      for (const scheduler::Eviction& eviction : plan.evictions) Evict(Raw(eviction.victim));
+    }
+    for (int64_t index = 0; index < std::ssize(runs_); ++index) {
+      if (runs_[index].waiting)
+        result_.fates[index].refusal = scheduler_->Explain(JobId{index}).cause;
+    }
+    return std::move(result_);
+  }
+
+ private:
+  struct Progress {
+    bool waiting = false;
+    // When it began to wait, or to run.
+    absl::Time since;
+    absl::Time stop;
+    // What remains after that.
+    absl::Duration rest;
+    size_t placement = 0;
+  };
+
+  void Arrive(int64_t index, int64_t position) {
+    const TraceJob& job = jobs_[index];
+    result_.fates[index].refusal = scheduler_->NeverFits(job.demand, job.queue, job.user);
+    if (result_.fates[index].refusal) return;
+    const int64_t claimant =
+        job.experiment.empty()
+            ? index
+            : experiments_.try_emplace({job.experiment, job.queue, job.user}, index).first->second;
+    scheduler_->AddJob(JobId{index},
+                       {scheduler::ClaimantId{claimant}, job.queue, job.user, job.preemptible,
+                        false, job.time_limit + job.grace},
+                       {.priority = job.priority.value_or(default_priority_),
+                        .weight = job.weight,
+                        .position = static_cast<double>(position)});
+    runs_[index].rest = std::min(job.length, job.time_limit);
+    Wait(index);
+  }
+
+  void Wait(int64_t index) {
+    runs_[index].waiting = true;
+    runs_[index].since = now_;
+    scheduler_->Want(JobId{index}, jobs_[index].demand);
+  }
+
+  void Start(scheduler::Placement placement) {
+    const int64_t index = Raw(placement.job);
+    Progress& run = runs_[index];
+    Fate& fate = result_.fates[index];
+    fate.waited += now_ - run.since;
+    if (fate.preemptions == 0) fate.first_wait = fate.waited;
+    run = {.since = now_, .stop = now_ + run.rest, .placement = result_.placements.size()};
+    stops_.emplace(run.stop, index);
+    result_.placements.push_back(std::move(placement));
+  }
+
+  void Evict(int64_t index) {
+    Progress& run = runs_[index];
+    const absl::Time stop = now_ + jobs_[index].grace;
+    if (run.stop <= stop) return;
+    ++result_.fates[index].preemptions;
+    stops_.erase({run.stop, index});
+    run.rest = std::exchange(run.stop, stop) - now_;
+    stops_.emplace(stop, index);
+  }
+
+  void Stop(int64_t index) {
+    const Progress& run = runs_[index];
+    for (const scheduler::Grant& grant : result_.placements[run.placement].grants)
+      scheduler_->Release(JobId{index}, grant);
+    result_.fates[index].held += now_ - run.since;
+    result_.fates[index].end = now_;
+    run.rest > absl::ZeroDuration() ? Wait(index) : scheduler_->RemoveJob(JobId{index});
+  }
+
+  const std::vector<TraceJob>& jobs_;
+  int default_priority_;
+  std::unique_ptr<scheduler::Scheduler> scheduler_;
+  std::vector<Progress> runs_;
+  absl::btree_set<std::pair<absl::Time, int64_t>> stops_;
+  // A claimant has one queue and one user. It is named after its first job.
+  absl::flat_hash_map<std::tuple<std::string, std::string, std::string>, int64_t> experiments_;
+  absl::Time now_;
+  ReplayResult result_;
+};
+
+}  // namespace
+
+ReplayResult Replay(const Trace& trace, const core::PoolSettings& pool) {
+  return Replayer(trace, pool).Run();
+}
+
+}  // namespace drover::simulator

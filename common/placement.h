@@ -1,0 +1,17 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "drover/v1/job.pb.h"
+
+// The short forms in which people write label tests, taints and named resources.
+namespace drover {
+
+// KEY=A|B, KEY!=A|B, KEY, !KEY, KEY>N or KEY<N.
+absl::StatusOr<v1::Requirement> ParseRequirement(const std::string& text);
+// KEY[=VALUE][:NoSchedule|:PreferNoSchedule]. The key * stands for every key, in a toleration.
+absl::StatusOr<v1::Taint> ParseTaint(const std::string& text);
+
+absl::Status CheckNamedResource(const std::string& name, int64_t amount);
+
+}  // namespace drover

@@ -1,0 +1,163 @@
+#include "master/config/scheduling.h"
+
+#include <algorithm>
+
+#include "common/config/settings.h"
+#include "common/limits.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "master/core/quota.h"
+
+namespace drover::config {
+namespace {
+
+// A map by resource, or a bare number of slots.
+Schema AmountsSchema() {
+  return Schema::Custom([](const Cursor& cursor) -> Json {
+    const Schema number = Schema::Number().Min(0);
+    if (cursor.node().kind != Node::Kind::kMap) return {{"slots", number.Read(cursor)}};
+    Json amounts = Json::object();
+    for (const Cursor& entry : cursor.Children()) {
+      amounts[entry.node().key] =
+          (entry.node().key == "memory" ? Schema::Size() : number).Read(entry);
+    }
+    return amounts;
+  });
+}
+
+v1::Queue QueueOf(const Json& given) {
+  v1::Queue queue = core::NewQueue("", given.value("name", "unnamed"));
+  queue.set_configured(true);
+  queue.set_parent(given.value("parent", ""));
+  queue.set_weight(given.value("weight", 1.0));
+  queue.set_reclaimable(given.value("reclaimable", true));
+  for (const auto& [key, amounts] : {std::pair("guarantee", queue.mutable_guarantee()),
+                                     {"deserved", queue.mutable_deserved()},
+                                     {"cap", queue.mutable_cap()}}) {
+    if (!given.contains(key)) continue;
+    for (const auto& entry : given[key].items())
+      (*amounts->mutable_of())[entry.key()] = entry.value();
+  }
+  return queue;
+}
+
+void CheckQuota(Json& given, const Cursor& cursor) {
+  const absl::Status valid = core::CheckQueue(QueueOf(given));
+  if (valid.ok()) return;
+  const std::string message = MessageOf(valid);
+  const size_t colon = message.find(": ");
+  cursor[message.substr(0, colon)].Error(message.substr(colon + 2));
+}
+
+void CheckTree(Json& queues, const Cursor& cursor) {
+  if (queues.size() > limits::kQueuesPerPool)
+    return cursor.Error(absl::StrCat("the limit is ", limits::kQueuesPerPool));
+  std::map<std::string, int> depths;
+  const std::vector<Cursor> entries = cursor.Children();
+  for (size_t i = 0; i < queues.size(); ++i) {
+    const std::string parent = queues[i].value("parent", "");
+    const auto above = depths.find(parent);
+    if (!parent.empty() && above == depths.end())
+      entries[i]["parent"].Error("no queue " + Quote(parent) + " is listed before this one");
+    const int depth = above == depths.end() ? 1 : above->second + 1;
+    if (depth > limits::kQueueDepth)
+      entries[i]["parent"].Error(
+          absl::StrCat("queues may be ", limits::kQueueDepth, " deep at most"));
+    if (!depths.emplace(queues[i]["name"], depth).second) entries[i]["name"].Error("is used twice");
+  }
+}
+
+void CheckUsers(Json& scheduler, const Cursor& cursor) {
+  if (scheduler["share_by"] == "user" && scheduler["type"] != "round_robin") return;
+  constexpr char kIdle[] = "has no effect unless share_by is user, and none under round_robin";
+  if (scheduler.erase("usage_half_life") > 0) cursor["usage_half_life"].Warn(kIdle);
+  for (const Cursor& user :
+       cursor["users"].present() ? cursor["users"].Children() : std::vector<Cursor>()) {
+    if (user["weight"].present()) user["weight"].Warn(kIdle);
+  }
+}
+
+template <typename Value, size_t kSize>
+Value ByName(const std::array<const char*, kSize>& names, const std::string& name) {
+  return static_cast<Value>(std::ranges::find(names, name) - names.begin());
+}
+
+scheduler::Options OptionsOf(const Json& given) {
+  scheduler::Options options = {
+      .policy = ByName<scheduler::Policy>(scheduler::kPolicyNames, given["type"]),
+      .fitting = ByName<scheduler::Fitting>(scheduler::kFittingNames, given["fitting_policy"]),
+      .priority_preemption = given["type"] == "priority" && given["preemption"].get<bool>(),
+      .heterogeneous_fits = given["allow_heterogeneous_fits"],
+      .share_by_user = given["share_by"] == "user",
+      .usage_half_life = DurationOf(given.value("usage_half_life", "0s")),
+      .any_user = core::QuotaOf(QueueOf(given.value("per_user", Json::object()))),
+      .reservations = given["max_reservations"],
+      .rack_label = given["rack_label"]};
+  const Json users = given.value("users", Json::object());
+  for (const auto& user : users.items()) {
+    scheduler::Quota& quota = options.users[user.key()] = core::QuotaOf(QueueOf(user.value()));
+    if (!user.value().contains("cap")) quota.cap = options.any_user.cap;
+  }
+  return options;
+}
+
+}  // namespace
+
+Schema SchedulerSchema() {
+  const Schema user = Schema::Object({{"cap", AmountsSchema()}});
+  const Schema common = Schema::Object({
+      {"fitting_policy",
+       Schema::Enum({scheduler::kFittingNames.begin(), scheduler::kFittingNames.end()})
+           .Default("best")},
+      {"allow_heterogeneous_fits", Schema::Boolean().Default(false)},
+      {"share_by", Schema::Enum({"job", "user"}).Default("job")},
+      {"usage_half_life", Schema::Duration()},
+      {"per_user", user.Check(CheckQuota)},
+      {"users",
+       Schema::MapOf(user.With({{"weight", Schema::Number().Above(0)}}).Check(CheckQuota))},
+      {"max_reservations",
+       Schema::Integer().Min(0).Max(1000).Default(scheduler::Options().reservations)},
+      {"rack_label", Schema::String().Default(scheduler::Options().rack_label)},
+  });
+  const Schema for_priority = Schema::Any().Warn("has no effect unless type is priority");
+  const Schema other =
+      common.With({{"preemption", for_priority}, {"default_priority", for_priority}});
+  return Schema::Tagged(
+             "type",
+             {{"fair_share", other},
+              {"priority",
+               common.With({{"preemption", Schema::Boolean().Default(false)},
+                            {"default_priority", Schema::Integer().Min(1).Max(99).Default(42)}})},
+              {"round_robin", other}},
+             "fair_share")
+      .Check(CheckUsers);
+}
+
+Schema QueuesSchema() {
+  return Schema::ListOf(Schema::Object({
+                                           {"name", Schema::String().Required()},
+                                           {"parent", Schema::String()},
+                                           {"weight", Schema::Number().Above(0).Default(1)},
+                                           {"guarantee", AmountsSchema()},
+                                           {"deserved", AmountsSchema()},
+                                           {"cap", AmountsSchema()},
+                                           {"reclaimable", Schema::Boolean().Default(true)},
+                                       })
+                            .Check(CheckQuota))
+      .Check(CheckTree);
+}
+
+core::PoolSettings PoolOf(const Json& pool) {
+  core::PoolSettings settings = {.name = pool["pool_name"],
+                                 .description = pool["description"],
+                                 .scheduler = OptionsOf(pool["scheduler"]),
+                                 .max_aux_per_agent = pool["max_aux_containers_per_agent"],
+                                 .reconnect_wait = DurationOf(pool["agent_reconnect_wait"])};
+  if (pool["scheduler"]["type"] == "priority")
+    settings.default_priority = pool["scheduler"]["default_priority"];
+  for (const Json& queue : pool.value("queues", Json::array()))
+    settings.queues.emplace_back(QueueOf(queue)).set_pool(settings.name);
+  return settings;
+}
+
+}  // namespace drover::config

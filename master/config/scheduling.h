@@ -1,0 +1,16 @@
+#pragma once
+
+#include "common/config/schema.h"
+#include "master/core/types.h"
+
+// The keys that say how a pool is shared, and what they mean.
+namespace drover::config {
+
+Schema SchedulerSchema();
+// The `queues` of a pool.
+Schema QueuesSchema();
+
+// `pool` is an entry of `resource_pools` with what it inherits.
+core::PoolSettings PoolOf(const Json& pool);
+
+}  // namespace drover::config

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include "drover/v1/cluster.pb.h"
+#include "master/scheduler/types.h"
+
+// A queue's record, and what the scheduler makes of it.
+namespace drover::core {
+
+// With weight 1 and no quota.
+v1::Queue NewQueue(const std::string& pool, const std::string& name);
+// What can be checked without the rest of the tree.
+absl::Status CheckQueue(const v1::Queue& queue);
+
+scheduler::Quota QuotaOf(const v1::Queue& queue);
+scheduler::Amounts AmountsOf(const v1::Amounts& amounts);
+v1::Amounts AmountsOf(const scheduler::Resources& resources);
+
+}  // namespace drover::core

@@ -1,0 +1,226 @@
+#include "master/scheduler/reservation.h"
+
+#include <algorithm>
+
+#include "master/scheduler/staking.h"
+
+namespace drover::scheduler {
+namespace {
+
+// A job without a time limit is expected to run for as long again as it has, and this much more.
+constexpr absl::Duration kUnknownRest = absl::Hours(1);
+// The nodes are chosen again after this long, then after twice as long, and so on. A month-long
+// job cannot hold one up, and yet the choice comes to stay for longer than any other job runs.
+constexpr absl::Duration kFirstPatience = absl::Minutes(1);
+
+// Shares go up and down, so others would pass a reservation for ever if that always sufficed.
+constexpr absl::Duration kSeniority = absl::Hours(1);
+
+struct Forecast {
+  absl::Duration wait;
+  int64_t slot_millis_missing = 0;
+  bool guessed = false;
+
+  bool operator<(const Forecast& other) const {
+    return std::tie(wait, slot_millis_missing) < std::tie(other.wait, other.slot_millis_missing);
+  }
+};
+
+// How long until `enough` accepts a node's room, as its tenants end.
+std::optional<Forecast> Foresee(State& state, NodeId node, const Job& job,
+                                absl::FunctionRef<bool(Room)> enough) {
+  const auto rest = [&](const NodeUse::Tenant* tenant) -> std::pair<bool, absl::Duration> {
+    const Job& other = *tenant->job;
+    const auto& lenders = other.run->lenders;
+    if (other.leaving || std::ranges::find(lenders, job.id) != lenders.end()) return {};
+    if (other.time_limit != absl::InfiniteDuration()) {
+      return {false, std::max(other.end() - state.now, absl::ZeroDuration())};
+    }
+    return {true, state.now - other.run->start + kUnknownRest};
+  };
+  std::vector<const NodeUse::Tenant*> tenants;
+  for (const NodeUse::Tenant& tenant : state.use(node).tenants) {
+    if (tenant.job != &job) tenants.push_back(&tenant);
+  }
+  std::ranges::stable_sort(tenants, {}, rest);
+
+  Room room = state.nodes.at(node).room;
+  Forecast forecast;
+  for (auto tenant = tenants.begin(); !enough(room); ++tenant) {
+    if (tenant == tenants.end()) return std::nullopt;
+    room.Give((*tenant)->grant);
+    const auto [guessed, wait] = rest(*tenant);
+    // The more jobs of unknown length there are, the longer the last of them takes.
+    forecast.wait = guessed ? forecast.wait + wait : wait;
+    forecast.guessed = guessed;
+    forecast.slot_millis_missing += (*tenant)->grant.used.slot_millis;
+  }
+  return forecast;
+}
+
+class ReservationPlanner {
+ public:
+  using Cost = Forecast;
+
+  ReservationPlanner(State& state, Hold& hold) : state_(state), hold_(hold) {}
+
+  void Candidates(const Ask& /*ask*/, NodeIndex::Visit visit) const {
+    state_.nodes.EmptiestFirst({}, nullptr, visit);
+  }
+
+  std::optional<Cost> Appraise(NodeId node, const Resources& need, const Match& match) const {
+    if (!state_.idle.at(node).room.Fits(need, match)) return std::nullopt;
+    return Foresee(state_, node, *hold_.job, [&](Room room) {
+      for (const NodeUse::Stake& stake : state_.use(node).stakes) {
+        if (!Displaces(*stake.hold)) room.SetAside(stake.need, *stake.match);
+      }
+      return room.Fits(need, match);
+    });
+  }
+
+  static std::vector<NodeId> Accept() { return {}; }
+
+  bool Displaces(const Hold& other) const {
+    return !other.promised && other.job != hold_.job &&
+           state_.entitlement.IsAhead(*hold_.job, *other.job);
+  }
+
+ private:
+  State& state_;
+  Hold& hold_;
+};
+
+bool ChooseNodes(State& state, Hold& hold) {
+  ReservationPlanner planner(state, hold);
+  for (const Layout& layout : hold.job->lane->request.Layouts(state.options.heterogeneous_fits)) {
+    if (StakeOut(state, hold, layout, planner)) return true;
+    ClearStakes(state, hold);
+  }
+  return false;
+}
+
+void GiveUpNodes(State& state, Hold& hold) {
+  if (hold.nodes.empty()) return;
+  ClearStakes(state, hold);
+  ++state.release_count;
+  state.changed = true;
+}
+
+// Reservations never overlap, or two could wait for each other. The less entitled one gives way.
+void DisplaceOthers(State& state, Hold& hold) {
+  const ReservationPlanner planner(state, hold);
+  for (const auto& [serial, other] : state.reservations) {
+    if (planner.Displaces(*other) &&
+        std::ranges::any_of(other->nodes, [&](NodeId node) { return hold.nodes.contains(node); })) {
+      GiveUpNodes(state, *other);
+    }
+  }
+}
+
+// The one whose nodes a job may have if there are too many reservations, which may be none.
+std::optional<Hold*> FindPlace(State& state, const Job& job) {
+  int with_nodes = 0;
+  Hold* behind = nullptr;
+  for (const auto& [serial, hold] : state.reservations) {
+    if (hold->nodes.empty()) continue;
+    ++with_nodes;
+    if (state.entitlement.IsAhead(job, *hold->job)) behind = hold;
+  }
+  if (with_nodes < state.options.reservations) return nullptr;
+  return behind != nullptr ? std::optional(behind) : std::nullopt;
+}
+
+bool ReserveNodes(State& state, Hold& hold) {
+  Lane& lane = *hold.job->lane;
+  if (!hold.nodes.empty() || lane.unreservable_at == state.release_count) return false;
+  const std::optional<Hold*> place = FindPlace(state, *hold.job);
+  if (!place) return false;
+  if (!ChooseNodes(state, hold)) {
+    lane.unreservable_at = state.release_count;
+    return false;
+  }
+  if (*place != nullptr) GiveUpNodes(state, **place);
+  DisplaceOthers(state, hold);
+  hold.patience = kFirstPatience;
+  hold.review_time = state.now + hold.patience;
+  return true;
+}
+
+}  // namespace
+
+bool Reserve(State& state, Job& job) {
+  Claimant& claimant = *job.claimant;
+  if (state.options.reservations == 0 || !state.IsPossible(*job.lane, claimant.account))
+    return false;
+  const std::optional<Shares::Excess> excess =
+      Access(state, job).Exceeds(job.lane->request.total, /*soon=*/true);
+  if (job.hold) return !excess && ReserveNodes(state, *job.hold);
+  // One at a time waits under a cap, unless a more entitled one comes.
+  if (excess) {
+    const std::vector<Hold*> rivals = excess->scope->claims;
+    if (!std::ranges::all_of(rivals, [&](const Hold* rival) {
+          return state.entitlement.IsAhead(job, *rival->job);
+        })) {
+      return false;
+    }
+    for (const Hold* rival : rivals) DropHold(state, *rival->job);
+  }
+
+  auto hold = std::make_unique<Hold>(Hold{.job = &job, .serial = ++state.last_hold});
+  if (!excess && !ReserveNodes(state, *hold)) return false;
+  for (Branch* scope : state.shares.LimitsOn(*claimant.group, claimant.account)) {
+    hold->limits.push_back(scope);
+    scope->claims.push_back(hold.get());
+  }
+  state.reservations[hold->serial] = hold.get();
+  job.senior_at = std::min(job.senior_at, state.now + kSeniority);
+  state.Update(
+      job, [&] { job.hold = std::move(hold); }, &job.lane->key->demand);
+  return true;
+}
+
+void ReviewReservations(State& state) {
+  for (const auto& [serial, hold] : absl::btree_map<int64_t, Hold*>(state.reservations)) {
+    Job& job = *hold->job;
+    if (job.claimant->ready_in != job.lane || !state.IsPossible(*job.lane, job.claimant->account) ||
+        (hold->nodes.empty() && hold->limits.empty())) {
+      DropHold(state, job);
+    } else if (Access(state, job).Exceeds(job.lane->request.total, /*soon=*/true) &&
+               hold->borrowers.empty()) {
+      GiveUpNodes(state, *hold);
+    } else if (!hold->nodes.empty() && hold->review_time <= state.now) {
+      hold->patience *= 2;
+      hold->review_time = state.now + hold->patience;
+      GiveUpNodes(state, *hold);
+      if (ChooseNodes(state, *hold)) DisplaceOthers(state, *hold);
+    }
+  }
+}
+
+absl::Time ExpectedStart(State& state, Hold& hold) {
+  if (hold.start) return *hold.start;
+  absl::Time start = hold.nodes.empty() ? absl::InfiniteFuture() : state.now;
+  for (const NodeId node : hold.nodes) {
+    const std::optional<Forecast> forecast = Foresee(state, node, *hold.job, [&](Room room) {
+      for (const NodeUse::Stake& stake : state.use(node).stakes) {
+        if (stake.hold->job != hold.job) room.SetAside(stake.need, *stake.match);
+      }
+      std::vector<Grant> grants;
+      return Redeem(state, hold, node, room, grants);
+    });
+    start = std::max(start, forecast && !forecast->guessed ? state.now + forecast->wait
+                                                           : absl::InfiniteFuture());
+    if (start == absl::InfiniteFuture()) break;
+  }
+  return hold.start.emplace(start);
+}
+
+absl::Time ExpectedStart(State& state, Job& job) {
+  Hold trial = {.job = &job};
+  const absl::Time start =
+      ChooseNodes(state, trial) ? ExpectedStart(state, trial) : absl::InfiniteFuture();
+  ClearStakes(state, trial);
+  return start;
+}
+
+}  // namespace drover::scheduler

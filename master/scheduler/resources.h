@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace drover::scheduler {
+
+inline constexpr int64_t kWholeSlot = 1000;
+
+// The names of the built-in resources, where they stand beside named ones.
+inline constexpr std::string_view kSlots = "slots";
+inline constexpr std::string_view kCpus = "cpus";
+inline constexpr std::string_view kMemory = "memory";
+
+struct Resources {
+  // A task needs whole slots, or a part of one.
+  int64_t slot_millis = 0;
+  int64_t cpu_millis = 0;
+  int64_t memory_bytes = 0;
+  // Tasks without slots take one of these each.
+  int64_t aux = 0;
+  // Countable things such as RDMA devices, in order of name and without zeros.
+  std::vector<std::pair<std::string, int64_t>> named;
+
+  int64_t Of(std::string_view name) const;
+  void Add(const Resources& other, int64_t times = 1);
+  Resources Plus(const Resources& other, int64_t times = 1) const;
+  // An amount that is overdrawn only matters to those who need some of it.
+  bool Covers(const Resources& need) const;
+  // The largest part of `total` that any one resource makes up.
+  double DominantShare(const Resources& total) const;
+
+  auto operator<=>(const Resources&) const = default;
+};
+
+// Amounts of some resources, by name and in the units of Resources. The others are not limited.
+using Amounts = std::map<std::string, int64_t, std::less<>>;
+
+// Such as "0.5 slots", "4 CPUs", "8 GiB of memory" or "2 rdma".
+std::string Describe(std::string_view name, int64_t amount);
+
+}  // namespace drover::scheduler

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "master/scheduler/resources.h"
+
+// What a node is, and which nodes a task will take, whatever is free on them.
+namespace drover::scheduler {
+
+// A task can run on a node if they have a bit in common. The caller gives the bits their meaning.
+using Traits = uint32_t;
+inline constexpr Traits kAnyTrait = ~Traits{0};
+
+struct Slot {
+  std::string model;
+  bool gpu = false;
+  // Slots with the same number share NVLink, or a NUMA node. Zero is unknown.
+  int link = 0;
+  int numa = 0;
+  // Nothing new is placed on a closed slot.
+  bool closed = false;
+};
+
+struct Taint {
+  std::string key;
+  std::string value;
+  // It only makes the node a last choice.
+  bool soft = false;
+};
+
+struct NodeSpec {
+  enum class Status { kOnline, kAway, kClosed };
+
+  // Without `slot_millis`, which follows from `slots`.
+  Resources capacity;
+  std::vector<Slot> slots;
+  Traits traits = kAnyTrait;
+  std::map<std::string, std::string> labels;
+  std::vector<Taint> taints;
+  Status status = Status::kOnline;
+};
+
+// A test of one label, with Kubernetes' meaning.
+struct Requirement {
+  enum class Operator { kIn, kNotIn, kExists, kDoesNotExist, kGreater, kLess };
+
+  std::string key;
+  Operator op = Operator::kIn;
+  std::vector<std::string> values;
+
+  auto operator<=>(const Requirement&) const = default;
+};
+// All of these must hold.
+using Term = std::vector<Requirement>;
+
+struct Preference {
+  int weight = 1;
+  Term term;
+
+  auto operator<=>(const Preference&) const = default;
+};
+
+struct Toleration {
+  // Empty for every taint.
+  std::string key;
+  std::optional<std::string> value;
+  std::optional<bool> soft;
+
+  auto operator<=>(const Toleration&) const = default;
+};
+
+struct Selector {
+  Traits accepts = kAnyTrait;
+  // Any of these, or any model if there are none.
+  std::vector<std::string> models;
+  Term required;
+  // One of these must hold too, if there are any.
+  std::vector<Term> alternatives;
+  std::vector<Preference> preferred;
+  std::vector<Toleration> tolerations;
+
+  // A pattern is some whole words of the model's name, in any letter case, so "A10" is no A100.
+  // A MIG instance matches only a pattern that names its profile.
+  bool Accepts(const Slot& slot) const;
+
+  auto operator<=>(const Selector&) const = default;
+};
+
+// The filters, in the order in which they apply.
+enum class Mismatch : int8_t { kNone, kRuntime, kModel, kLabels, kTaint };
+
+struct Verdict {
+  Mismatch mismatch = Mismatch::kNone;
+  // Only some of the node's slots are of an accepted model.
+  bool mixed = false;
+  // The slots of an accepted model.
+  int16_t slots = 0;
+  // Higher is better. A soft taint outweighs every preference.
+  int32_t liking = 0;
+};
+Verdict Judge(const Selector& selector, const NodeSpec& node);
+
+}  // namespace drover::scheduler

@@ -1,0 +1,181 @@
+#include "master/scheduler/shares.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace drover::scheduler {
+namespace {
+
+void SetDepth(Branch& branch) {
+  branch.depth = branch.parent->depth + 1;
+  if (branch.own) SetDepth(*branch.own);
+  for (Branch* queue : branch.subqueues) SetDepth(*queue);
+  for (const auto& [name, user] : branch.users) SetDepth(*user);
+}
+
+void Visit(Branch& branch, absl::FunctionRef<void(Branch&)> visit) {
+  if (branch.own) Visit(*branch.own, visit);
+  for (Branch* queue : branch.subqueues) Visit(*queue, visit);
+  for (const auto& [name, user] : branch.users) Visit(*user, visit);
+  visit(branch);
+}
+
+// What guarantees keep idle in and below a queue, if `group` had `more`.
+int64_t IdleGuarantee(const Branch& queue, std::string_view resource, const Branch& group,
+                      int64_t more, Shares::Counted counted) {
+  if (!queue.guaranteed) return 0;
+  int64_t below = 0;
+  for (const Branch* each : queue.subqueues)
+    below += IdleGuarantee(*each, resource, group, more, counted);
+  const auto own = queue.quota.guarantee.find(resource);
+  if (own == queue.quota.guarantee.end()) return below;
+  return std::max(below,
+                  own->second - counted(queue).Of(resource) - (IsWithin(&group, queue) ? more : 0));
+}
+
+}  // namespace
+
+bool IsWithin(const Branch* branch, const Branch& ancestor) {
+  while (branch != nullptr && branch != &ancestor) branch = branch->parent;
+  return branch != nullptr;
+}
+
+Shares::Shares(const Options& options) : options_(options) { SetQueue(kDefaultQueue, "", {}); }
+
+std::unique_ptr<Branch> Shares::NewBranch(Branch::Kind kind, const std::string& name) {
+  return std::make_unique<Branch>(Branch{.kind = kind, .name = name, .serial = ++last_serial_});
+}
+
+void Shares::SetQueue(const std::string& name, const std::string& parent, const Quota& quota) {
+  std::unique_ptr<Branch>& queue = queues_[name];
+  if (!queue) {
+    queue = NewBranch(Branch::Kind::kQueue, name);
+    queue->own = NewBranch(Branch::Kind::kQueue, name);
+    queue->own->parent = queue.get();
+  } else {
+    std::erase(queue->parent->subqueues, queue.get());
+  }
+  queue->parent = parent.empty() ? &root_ : queues_.at(parent).get();
+  queue->parent->subqueues.push_back(queue.get());
+  queue->quota = quota;
+  SetDepth(*queue);
+  guarantees_.clear();
+  AddUpQuotas(root_);
+}
+
+void Shares::RemoveQueue(const std::string& name) {
+  const std::unique_ptr<Branch> queue = std::move(queues_.extract(name).mapped());
+  std::erase(queue->parent->subqueues, queue.get());
+  guarantees_.clear();
+  AddUpQuotas(root_);
+}
+
+void Shares::AddUpQuotas(Branch& queue) {
+  queue.deserved.clear();
+  queue.guaranteed = !queue.quota.guarantee.empty();
+  for (Branch* child : queue.subqueues) {
+    AddUpQuotas(*child);
+    for (const auto& [name, amount] : child->deserved) queue.deserved[name] += amount;
+    queue.guaranteed = queue.guaranteed || child->guaranteed;
+  }
+  for (const Amounts* own : {&queue.quota.deserved, &queue.quota.guarantee}) {
+    for (const auto& [name, amount] : *own) {
+      if (amount > 0) queue.deserved[name] = std::max(queue.deserved[name], amount);
+    }
+  }
+  guarantees_.insert(queue.quota.guarantee.begin(), queue.quota.guarantee.end());
+}
+
+Branch& Shares::GroupOf(const std::string& queue, const std::string& user) {
+  Branch& own = *queues_.at(queue)->own;
+  if (!options_.share_by_user) return own;
+  std::unique_ptr<Branch>& group = own.users[user];
+  if (!group) {
+    group = NewBranch(Branch::Kind::kUser, user);
+    group->parent = &own;
+    group->account = AccountOf(user);
+    SetDepth(*group);
+  }
+  return *group;
+}
+
+Branch* Shares::AccountOf(const std::string& user) {
+  const auto listed = options_.users.find(user);
+  const Quota& quota = listed != options_.users.end() ? listed->second : options_.any_user;
+  if (!options_.share_by_user && quota.cap.empty()) return nullptr;
+  std::unique_ptr<Branch>& account = accounts_[user];
+  if (!account) {
+    account = NewBranch(Branch::Kind::kAccount, user);
+    account->quota = quota;
+  }
+  return account.get();
+}
+
+void Shares::ForEachBranch(absl::FunctionRef<void(Branch&)> visit) { Visit(root_, visit); }
+
+void Shares::Age(Branch& account, absl::Time now) const {
+  PastUsage& past = account.past;
+  if (options_.usage_half_life == absl::ZeroDuration() || now <= past.time) return;
+  const double share = account.usage.staying.Plus(account.usage.leaving).DominantShare(total_);
+  const double kept = std::exp2(-absl::FDivDuration(now - past.time, options_.usage_half_life));
+  past = {kept * past.share + (1 - kept) * share, now};
+}
+
+void Shares::AgeAll(absl::Time now) {
+  for (const auto& [name, account] : accounts_) Age(*account, now);
+}
+
+double Shares::Level(const Branch& branch, const Resources& used) const {
+  if (branch.kind == Branch::Kind::kUser) {
+    if (options_.policy == Policy::kRoundRobin) return 0;
+    return (used.DominantShare(total_) + branch.account->past.share) / branch.account->quota.weight;
+  }
+  if (branch.deserved.empty()) return used.DominantShare(total_) / branch.quota.weight;
+  double within = 0;
+  double beyond = 0;
+  for (const auto& [name, deserved] : branch.deserved) {
+    const auto amount = static_cast<double>(used.Of(name));
+    within = std::max(within, amount / static_cast<double>(deserved));
+    beyond = std::max(beyond, (amount - static_cast<double>(deserved)) /
+                                  static_cast<double>(std::max<int64_t>(total_.Of(name), 1)));
+  }
+  return beyond > 0 ? beyond / branch.quota.weight : within - 1;
+}
+
+double Shares::Level(const Claimant& claimant, const Resources& used) const {
+  return options_.policy == Policy::kFairShare ? used.DominantShare(total_) / claimant.claim.weight
+                                               : 0;
+}
+
+absl::InlinedVector<Branch*, 4> Shares::LimitsOn(Branch& group, Branch* account) const {
+  absl::InlinedVector<Branch*, 4> scopes;
+  if (account != nullptr && !account->quota.cap.empty()) scopes.push_back(account);
+  for (Branch* branch = &group; branch != nullptr; branch = branch->parent) {
+    if (!branch->quota.cap.empty() || (branch == &root_ && root_.guaranteed))
+      scopes.push_back(branch);
+  }
+  return scopes;
+}
+
+std::optional<Shares::Excess> Shares::Exceeds(Branch& group, Branch* account, const Resources& need,
+                                              Counted counted) const {
+  for (const Branch* scope : LimitsOn(group, account)) {
+    const Resources used = counted(*scope);
+    for (const auto& [resource, cap] : scope == &root_ ? guarantees_ : scope->quota.cap) {
+      const int64_t more = need.Of(resource);
+      if (more == 0) continue;
+      const int64_t idle = IdleGuarantee(*scope, resource, group, more, counted);
+      // Without idle guarantees, the pool's size is a matter of fitting.
+      if (scope == &root_ && idle == 0) continue;
+      const int64_t limit = scope == &root_ ? total_.Of(resource) : cap;
+      const int64_t excess = used.Of(resource) + more + idle - limit;
+      // A need that its own queue's guarantee covers takes nothing from anyone.
+      if (excess > 0 && more + idle > IdleGuarantee(*scope, resource, group, 0, counted)) {
+        return Excess{scope, resource, excess, limit, idle};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace drover::scheduler

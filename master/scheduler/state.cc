@@ -1,0 +1,66 @@
+#include "master/scheduler/state.h"
+
+#include <algorithm>
+
+#include "master/scheduler/fit.h"
+
+namespace drover::scheduler {
+
+void State::Occupy(Job& job, const Grant& grant) {
+  if (!job.run) job.run = std::make_unique<Job::Run>(Job::Run{.start = now, .saved = now});
+  job.run->used.Add(grant.used);
+  job.run->nodes.push_back(grant.node);
+  use(grant.node).tenants.push_back({&job, grant});
+  nodes.Take(grant);
+}
+
+void State::Vacate(Job& job, const Grant& grant) {
+  std::vector<NodeUse::Tenant>& tenants = use(grant.node).tenants;
+  tenants.erase(std::ranges::find_if(tenants, [&](const NodeUse::Tenant& tenant) {
+    return tenant.job == &job && tenant.grant.slots == grant.slots &&
+           tenant.grant.used == grant.used;
+  }));
+  nodes.Give(grant);
+  NoteRoom(grant.node);
+  Update(job, [&] {
+    Job::Run& run = *job.run;
+    run.used.Add(grant.used, -1);
+    *std::ranges::find(run.nodes, grant.node) = run.nodes.back();
+    run.nodes.pop_back();
+    if (!run.nodes.empty()) return;
+    job.run.reset();
+    job.leaving = false;
+  });
+}
+
+void State::SetLeaving(Job& job, bool leaving) {
+  Update(job, [&] { job.leaving = leaving; });
+}
+
+void State::NoteRoom(NodeId id) {
+  constexpr size_t kRemembered = 256;
+  freed.push_back(id);
+  if (freed.size() > kRemembered) freed.pop_front();
+  ++freed_count;
+  for (const NodeUse::Stake& stake : use(id).stakes) {
+    stake.hold->start.reset();
+    if (stake.hold->promised) ripe[stake.hold->serial] = stake.hold->job;
+  }
+  changed = true;
+}
+
+bool State::IsPossible(Lane& lane, Branch* account) {
+  if (lane.judged_at != layout_count) {
+    lane.judged_at = layout_count;
+    lane.possible = !ExceedsAlone(*lane.group, account, lane.request.total) &&
+                    !Fit(idle, lane.request, options).empty();
+  }
+  return lane.possible;
+}
+
+std::optional<Shares::Excess> State::ExceedsAlone(Branch& group, Branch* account,
+                                                  const Resources& need) const {
+  return shares.Exceeds(group, account, need, [](const Branch& /*scope*/) { return Resources(); });
+}
+
+}  // namespace drover::scheduler

@@ -1,0 +1,202 @@
+#include "tests/scheduler/pool.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace drover::scheduler {
+namespace {
+
+void Insist(bool holds, const char* rule) {
+  if (!holds) throw std::logic_error(std::string("broken: ") + rule);
+}
+
+double InSlots(const Resources& used) { return static_cast<double>(used.slot_millis) / kWholeSlot; }
+
+}  // namespace
+
+NodeSpec Node(int slots, const std::string& model) {
+  return {.capacity = {0, 8000, 8 << 20, 2}, .slots = std::vector(slots, Slot{model, true})};
+}
+
+Demand Slots(double slots, int tasks) { return {{{{std::llround(slots * kWholeSlot)}, tasks}}}; }
+Demand Spanning(int slots) { return {Slots(slots).shapes, true}; }
+Amounts SlotQuota(int slots) { return {{"slots", slots * kWholeSlot}}; }
+
+Pool::Pool(const Options& given, const std::vector<int>& sizes) : options(given), scheduler(given) {
+  scheduler.SetTime(now);
+  for (const int size : sizes) Add(Node(size));
+}
+
+NodeId Pool::Add(const NodeSpec& node) {
+  const auto id = NodeId(nodes.size());
+  Set(id, node);
+  return id;
+}
+
+void Pool::Set(NodeId id, const NodeSpec& node) { scheduler.SetNode(id, nodes[id] = node); }
+
+void Pool::SetQueue(const std::string& name, const Quota& quota, const std::string& parent) {
+  queues[name] = {parent, quota};
+  scheduler.SetQueue(name, parent, quota);
+}
+
+JobId Pool::Submit(const Work& work) {
+  const JobId id{++last_job_};
+  jobs[id] = work;
+  scheduler.AddJob(
+      id,
+      {ClaimantId{work.experiment != 0 ? -work.experiment : Raw(id)}, work.queue, work.user,
+       work.preemptible, false, work.time_limit},
+      {work.priority, work.weight, work.max_slots * kWholeSlot, static_cast<double>(Raw(id))});
+  scheduler.Want(id, work.demand);
+  return id;
+}
+
+void Pool::SubmitMany(int count, const Work& work) {
+  for (int i = 0; i < count; ++i) Submit(work);
+}
+
+JobId Pool::Run(const Work& work) {
+  const JobId id = Submit(work);
+  Settle();
+  return id;
+}
+
+Plan Pool::Pass() {
+  Plan plan = scheduler.Schedule();
+  for (const Placement& placement : plan.placements) Book(placement);
+  for (const Eviction& eviction : plan.evictions) {
+    Insist(Runs(eviction.victim) && jobs.at(eviction.victim).preemptible && options.preempts(),
+           "only preemptible jobs are evicted");
+    Insist(stopping.insert(eviction.victim).second, "a job is evicted once");
+    scheduler.Want(eviction.victim, std::nullopt);
+    ++evictions;
+  }
+  return plan;
+}
+
+void Pool::Book(const Placement& placement) {
+  const Work& work = jobs.at(placement.job);
+  int64_t missing = 0;
+  for (const TaskShape& shape : work.demand.shapes)
+    missing += work.demand.may_span ? shape.need.slot_millis : shape.count;
+  for (const Grant& grant : placement.grants) {
+    CheckGrant(work, grant);
+    missing -= work.demand.may_span ? grant.used.slot_millis : 1;
+    running[placement.job].push_back(grant);
+  }
+  Insist(missing == 0, "a gang starts whole");
+  Insist(work.experiment == 0 || Held(work.experiment) <= static_cast<double>(work.max_slots),
+         "max_slots holds");
+  started.push_back(placement.job);
+}
+
+void Pool::CheckGrant(const Work& work, const Grant& grant) const {
+  const NodeSpec& node = nodes.at(grant.node);
+  const Selector& selector = work.demand.shapes.at(grant.shape).selector;
+  Insist(
+      node.status == NodeSpec::Status::kOnline && Judge(selector, node).mismatch == Mismatch::kNone,
+      "a node passes the filters");
+  Insist(std::ssize(std::set(grant.slots.begin(), grant.slots.end())) ==
+             (grant.used.slot_millis + kWholeSlot - 1) / kWholeSlot,
+         "a task has its slots");
+  const auto [slots, rest] = FreeOn(grant.node);
+  for (const int slot : grant.slots) {
+    Insist(!node.slots.at(slot).closed && selector.Accepts(node.slots[slot]),
+           "a slot passes the filters");
+    Insist(slots[slot] >= std::min(grant.used.slot_millis, kWholeSlot),
+           "no slot is oversubscribed");
+  }
+  Insist(rest.Covers(grant.used), "no node is oversubscribed");
+  Insist(WithinCaps(work, grant.used), "caps hold");
+}
+
+void Pool::Settle() {
+  Pass();
+  for (int round = 0; !stopping.empty(); ++round) {
+    Insist(round < 1000, "preemption comes to rest");
+    Stop(*stopping.begin());
+    Pass();
+  }
+}
+
+void Pool::Stop(JobId id) {
+  for (const Grant& grant : running.at(id)) scheduler.Release(id, grant);
+  running.erase(id);
+  stopping.erase(id);
+  scheduler.Want(id, jobs.at(id).demand);
+}
+
+void Pool::Finish(JobId id) {
+  for (const Grant& grant : running[id]) scheduler.Release(id, grant);
+  scheduler.RemoveJob(id);
+  running.erase(id);
+  stopping.erase(id);
+  jobs.erase(id);
+}
+
+double Pool::Held(int experiment) const {
+  return InSlots(UsedBy([&](const Work& work) { return work.experiment == experiment; }));
+}
+
+double Pool::HeldIn(const std::string& queue) const {
+  return InSlots(UsedBy([&](const Work& work) { return IsWithin(work.queue, queue); }));
+}
+
+double Pool::HeldBy(const std::string& user) const {
+  return InSlots(UsedBy([&](const Work& work) { return work.user == user; }));
+}
+
+Pool::Places Pool::Where(JobId id) const {
+  Places places;
+  for (const Grant& grant : running.at(id))
+    places.emplace(Raw(grant.node), std::ssize(grant.slots));
+  return places;
+}
+
+bool Pool::IsWithin(std::string queue, const std::string& ancestor) const {
+  while (!queue.empty() && queue != ancestor) queue = queues.at(queue).parent;
+  return queue == ancestor;
+}
+
+Resources Pool::UsedBy(const std::function<bool(const Work&)>& chosen) const {
+  Resources used;
+  for (const auto& [id, grants] : running) {
+    if (!chosen(jobs.at(id))) continue;
+    for (const Grant& grant : grants) used.Add(grant.used);
+  }
+  return used;
+}
+
+bool Pool::WithinCaps(const Work& work, const Resources& more) const {
+  const auto within = [&](const Amounts& cap, const std::function<bool(const Work&)>& counts) {
+    return std::ranges::all_of(cap, [&](const auto& limit) {
+      return more.Of(limit.first) == 0 || UsedBy(counts).Plus(more).Of(limit.first) <= limit.second;
+    });
+  };
+  for (std::string name = work.queue; !name.empty(); name = queues.at(name).parent) {
+    if (!within(queues.at(name).quota.cap,
+                [&](const Work& other) { return IsWithin(other.queue, name); }))
+      return false;
+  }
+  return within(
+      (options.users.contains(work.user) ? options.users.at(work.user) : options.any_user).cap,
+      [&](const Work& other) { return other.user == work.user; });
+}
+
+std::pair<std::vector<int64_t>, Resources> Pool::FreeOn(NodeId node) const {
+  std::vector<int64_t> slots(nodes.at(node).slots.size(), kWholeSlot);
+  Resources rest = nodes.at(node).capacity.Plus({std::ssize(slots) * kWholeSlot});
+  for (const auto& [id, grants] : running) {
+    for (const Grant& grant : grants) {
+      if (grant.node != node) continue;
+      rest.Add(grant.used, -1);
+      for (const int slot : grant.slots)
+        slots[slot] -= std::min(grant.used.slot_millis, kWholeSlot);
+    }
+  }
+  return {slots, rest};
+}
+
+}  // namespace drover::scheduler

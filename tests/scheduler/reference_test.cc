@@ -1,0 +1,258 @@
+// The scheduler against plain implementations that keep no index and look at everything each time.
+
+#include <catch2/catch.hpp>
+
+#include "tests/scheduler/random_pool.h"
+
+namespace drover::scheduler {
+namespace {
+
+// Order, caps and best fit, for pools that neither preempt nor reserve. It reads the pool's books.
+class PlainScheduler {
+ public:
+  explicit PlainScheduler(Pool& books) : books_(books) {
+    for (const auto& [id, node] : books.nodes) total_.Add(books.FreeOn(id).second);
+  }
+
+  void Arrived(JobId id) {
+    const std::string claimant = ClaimantOf(id);
+    if (std::ranges::count_if(
+            books_.jobs, [&](const auto& job) { return ClaimantOf(job.first) == claimant; }) > 1)
+      return;
+    turns_[claimant] = {Raw(id), 0};
+    last_arrival_ = Raw(id);
+  }
+
+  // It leaves the books as they were.
+  std::vector<Placement> Schedule() {
+    const auto running = books_.running;
+    std::vector<Placement> placements;
+    while (const std::optional<JobId> id = Next()) {
+      books_.running[*id] = placements.emplace_back(Placement{*id, Place(*id)}).grants;
+      for (const std::string& party : PathOf(*id)) {
+        if (party != ClaimantOf(*id) || books_.options.policy != Policy::kPriority)
+          turns_[party] = {last_arrival_, std::ssize(placements) + starts_};
+      }
+    }
+    starts_ += std::ssize(placements);
+    books_.running = running;
+    return placements;
+  }
+
+ private:
+  std::string ClaimantOf(JobId id) const {
+    const int experiment = books_.jobs.at(id).experiment;
+    return "claimant " + std::to_string(experiment != 0 ? -experiment : Raw(id));
+  }
+
+  // From the top of the tree. A queue's own jobs compete with the queues below it.
+  std::vector<std::string> PathOf(JobId id) const {
+    const Work& work = books_.jobs.at(id);
+    std::vector<std::string> path = {"own " + work.queue};
+    for (std::string name = work.queue; !name.empty(); name = books_.queues.at(name).parent)
+      path.insert(path.begin(), name);
+    path.push_back(ClaimantOf(id));
+    return path;
+  }
+
+  double LevelOf(const std::string& party, double weight) const {
+    Resources used;
+    for (const auto& [id, grants] : books_.running) {
+      if (std::ranges::count(PathOf(id), party) > 0) used.Add(TotalOf(books_.jobs.at(id).demand));
+    }
+    const int64_t deserved = DeservedBy(party);
+    if (deserved == 0) return used.DominantShare(total_) / weight;
+    const auto part = [](int64_t amount, int64_t whole) {
+      return static_cast<double>(amount) / static_cast<double>(whole);
+    };
+    return used.slot_millis <= deserved
+               ? part(used.slot_millis, deserved) - 1
+               : part(used.slot_millis - deserved, total_.slot_millis) / weight;
+  }
+
+  int64_t DeservedBy(const std::string& party) const {
+    int64_t below = 0;
+    int64_t own = 0;
+    for (const auto& [name, queue] : books_.queues) {
+      if (queue.parent == party) below += DeservedBy(name);
+      if (name == party && !queue.quota.deserved.empty()) own = queue.quota.deserved.at("slots");
+    }
+    return std::max(below, own);
+  }
+
+  std::optional<JobId> Next() {
+    using Key = std::tuple<int, double, std::pair<int64_t, int64_t>, std::string>;
+    const Policy policy = books_.options.policy;
+    std::map<std::vector<Key>, JobId> order;
+    std::set<std::string> claimants;
+    for (const auto& [id, work] : books_.jobs) {
+      if (books_.Runs(id) || !claimants.insert(ClaimantOf(id)).second || Place(id).empty())
+        continue;
+      std::vector<Key> keys;
+      for (const std::string& party : PathOf(id)) {
+        const bool last = party == ClaimantOf(id);
+        const double weight =
+            books_.queues.contains(party) ? books_.queues.at(party).quota.weight : 1;
+        keys.emplace_back(last && policy == Policy::kPriority ? work.priority : 0,
+                          last && policy != Policy::kFairShare ? 0 : LevelOf(party, weight),
+                          turns_[party], AgeOf(party));
+      }
+      order[keys] = id;
+    }
+    return order.empty() ? std::nullopt : std::optional(order.begin()->second);
+  }
+
+  // Of queues that never had a turn, the older goes first. RandomPool numbers them downwards.
+  static std::string AgeOf(const std::string& party) {
+    return party.starts_with("queue-") ? std::to_string('9' - party.back()) : "";
+  }
+
+  std::vector<Grant> Place(JobId id) {
+    const Work& work = books_.jobs.at(id);
+    const TaskShape& shape = work.demand.shapes[0];
+    if (!books_.WithinCaps(work, TotalOf(work.demand))) return {};
+    std::vector<Grant>& grants = books_.running[id];
+    while (std::ssize(grants) < shape.count) {
+      const std::optional<Grant> grant = BestFit(shape);
+      if (!grant) break;
+      grants.push_back(*grant);
+    }
+    std::vector<Grant> result = std::move(books_.running.extract(id).mapped());
+    return std::ssize(result) == shape.count ? result : std::vector<Grant>();
+  }
+
+  std::optional<Grant> BestFit(const TaskShape& shape) const {
+    std::map<std::tuple<int, int64_t, int64_t, int64_t, NodeId>, Grant> fits;
+    const size_t wanted = (shape.need.slot_millis + kWholeSlot - 1) / kWholeSlot;
+    for (const auto& [id, node] : books_.nodes) {
+      const auto free = books_.FreeOn(id);
+      const Verdict verdict = Judge(shape.selector, node);
+      Grant grant = {id, shape.need};
+      for (int slot = 0; slot < std::ssize(node.slots); ++slot) {
+        if (free.first[slot] >= std::min(shape.need.slot_millis, kWholeSlot) &&
+            shape.selector.Accepts(node.slots[slot]))
+          grant.slots.push_back(slot);
+      }
+      if (verdict.mismatch != Mismatch::kNone || !free.second.Covers(shape.need) ||
+          grant.slots.size() < wanted)
+        continue;
+      std::ranges::stable_sort(grant.slots, {}, [&](int slot) { return free.first[slot]; });
+      grant.slots.resize(wanted);
+      fits[{-verdict.liking, free.second.slot_millis, free.second.cpu_millis, free.second.aux,
+            id}] = grant;
+    }
+    return fits.empty() ? std::nullopt : std::optional(fits.begin()->second);
+  }
+
+  Pool& books_;
+  Resources total_;
+  // A party's place among its equals: behind this arrival, and this start.
+  std::map<std::string, std::pair<int64_t, int64_t>> turns_;
+  int64_t last_arrival_ = 0;
+  int64_t starts_ = 0;
+};
+
+// Job, node and slots of each task.
+std::vector<std::vector<int64_t>> Flattened(const std::vector<Placement>& placements) {
+  std::vector<std::vector<int64_t>> rows;
+  for (const Placement& placement : placements) {
+    for (const Grant& grant : placement.grants) {
+      rows.push_back({Raw(placement.job), Raw(grant.node)});
+      rows.back().insert(rows.back().end(), grant.slots.begin(), grant.slots.end());
+    }
+  }
+  return rows;
+}
+
+TEST_CASE("the same jobs start in the same order on the same slots as with a plain scheduler") {
+  size_t compared = 0;
+  for (int seed = 1; seed <= Seeds(150); ++seed) {
+    test::Dice dice(seed);
+    const auto pool = RandomPool(dice,
+                                 {.policy = Policy(seed % 3),
+                                  .any_user = RandomOptions(dice).any_user,
+                                  .reservations = 0,
+                                  .rack_label = "none"},
+                                 false);
+    for (auto [id, node] : pool->nodes) {
+      for (Slot& slot : node.slots) slot.link = 0;
+      pool->Set(id, node);
+    }
+    PlainScheduler plain(*pool);
+    for (int step = 0; step < 40; ++step) {
+      for (int left = dice.Below(3); left > 0; --left) {
+        const Work given = RandomWork(dice, *pool);
+        plain.Arrived(pool->Submit({.demand = {{given.demand.shapes[0]}},
+                                    .priority = given.priority,
+                                    .preemptible = false,
+                                    .experiment = given.experiment,
+                                    .queue = given.queue,
+                                    .user = given.user}));
+      }
+      for (int left = dice.Below(3); left > 0 && !pool->running.empty(); --left)
+        pool->Finish(dice.Pick(pool->running).first);
+      CAPTURE(seed, step);
+      const auto expected = Flattened(plain.Schedule());
+      REQUIRE(Flattened(pool->Pass().placements) == expected);
+      compared += expected.size();
+    }
+  }
+  CHECK(compared > 2000);
+}
+
+// The most urgent of them, then their slots, then their number. Lower is cheaper.
+std::tuple<int, int64_t, size_t> PriceOf(const Pool& pool, const std::set<JobId>& victims) {
+  std::tuple<int, int64_t, size_t> price = {-100, 0, victims.size()};
+  for (const JobId id : victims) {
+    std::get<0>(price) = std::max(std::get<0>(price), -pool.jobs.at(id).priority);
+    std::get<1>(price) += TotalOf(pool.jobs.at(id).demand).slot_millis;
+  }
+  return price;
+}
+
+TEST_CASE("the victims are as cheap as the best of every subset on every node") {
+  int64_t evictions = 0;
+  for (int seed = 1; seed <= Seeds(500); ++seed) {
+    test::Dice dice(seed);
+    Pool pool({.policy = Policy::kPriority, .priority_preemption = true, .reservations = 0},
+              {8, 8, 4, 8});
+    for (int left = 20; left > 0; --left) {
+      pool.Submit({.demand = Slots(1 + dice.Below(3)),
+                   .priority = 10 + 10 * dice.Below(6),
+                   .preemptible = !dice.OneIn(5)});
+      pool.Settle();
+      for (const auto& [id, work] : std::map(pool.jobs)) {
+        if (!pool.Runs(id)) pool.Finish(id);
+      }
+    }
+    const Work urgent = {.demand = Slots(1 + dice.Below(8)), .priority = 5 + 10 * dice.Below(3)};
+    std::map<std::tuple<int, int64_t, size_t>, std::set<JobId>> sufficient;
+    for (const auto& [node, spec] : pool.nodes) {
+      std::vector<JobId> tenants;
+      for (const auto& [id, grants] : pool.running) {
+        if (grants[0].node == node && pool.jobs.at(id).preemptible &&
+            pool.jobs.at(id).priority > urgent.priority)
+          tenants.push_back(id);
+      }
+      for (size_t subset = 0; subset < size_t{1} << tenants.size(); ++subset) {
+        std::set<JobId> victims;
+        for (size_t i = 0; i < tenants.size(); ++i) {
+          if ((subset >> i & 1) != 0) victims.insert(tenants[i]);
+        }
+        const auto price = PriceOf(pool, victims);
+        if (pool.FreeOn(node).second.slot_millis + std::get<1>(price) >=
+            TotalOf(urgent.demand).slot_millis)
+          sufficient[price] = victims;
+      }
+    }
+    pool.Submit(urgent);
+    evictions += std::ssize(pool.Pass().evictions);
+    CAPTURE(seed, pool.stopping);
+    REQUIRE(PriceOf(pool, pool.stopping) ==
+            (sufficient.empty() ? PriceOf(pool, {}) : sufficient.begin()->first));
+  }
+  CHECK(evictions > 300);
+}
+
+}  // namespace
+}  // namespace drover::scheduler

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <catch2/catch.hpp>
+
+#include "common/status.h"
+#include "master/core/core.h"
+#include "tests/support/memory_store.h"
+#include "tests/support/specs.h"
+
+namespace drover::core {
+
+// A core whose effects are committed at once. Agents are numbered from 1.
+class Cluster {
+ public:
+  explicit Cluster(const std::vector<int>& slots, scheduler::Options options = {})
+      : settings{{{.name = "default", .scheduler = options}}}, slots_(slots) {
+    RestartMaster();
+    for (int agent = 1; agent <= std::ssize(slots); ++agent) REQUIRE(Join(agent).ok());
+  }
+
+  void RestartMaster() { core = std::make_unique<Core>(settings, store.Read(), now_); }
+  absl::Status Join(int agent, const std::vector<int64_t>& attempts = {},
+                    const std::string& boot = "") {
+    v1::Hello hello;
+    *hello.mutable_info() = test::Agent(absl::StrCat("node-", agent), slots_.at(agent - 1));
+    hello.mutable_info()->set_boot_id(boot);
+    hello.mutable_attempt_ids()->Add(attempts.begin(), attempts.end());
+    hello.set_cluster_id(test::kClusterId);
+    return Flushed(core->Connect(SessionId{agent}, hello));
+  }
+  void Leave(int agent) {
+    core->Disconnect(SessionId{agent});
+    Flush();
+  }
+  void Pass(absl::Duration time) {
+    core->SetTime(now_ += time);
+    core->FireTimers();
+    Flush();
+  }
+
+  absl::StatusOr<v1::SubmitResponse> Submit(const std::string& job) {
+    return Flushed(core->Submit({.items = {Submission::Jobs{test::Job(job)}}}));
+  }
+  void Search(const std::string& yaml) {
+    REQUIRE(Flushed(core->Submit({.items = {test::Experiment(yaml)}})).ok());
+  }
+  absl::Status Do(v1::Action action, Reference target) {
+    return Flushed(core->Control(target, action, "ann")).status();
+  }
+
+  void Started(int64_t attempt) { Report(attempt, {}); }
+  void Ended(int64_t attempt, int code, v1::ExitReason reason = v1::EXIT_REASON_EXITED) {
+    v1::Report report;
+    *report.mutable_exit() = test::Exit(reason, code);
+    Report(attempt, report);
+  }
+  void Stopped(int64_t attempt) { Ended(attempt, 0, v1::EXIT_REASON_STOPPED); }
+  void Validated(int64_t attempt, int64_t step, double loss, const std::string& checkpoint = "") {
+    v1::Report report;
+    v1::ReportEntry& entry = *report.add_entries();
+    entry.set_offset(step);
+    entry.set_step(step);
+    entry.set_checkpoint(checkpoint);
+    (*entry.mutable_validation())["loss"] = loss;
+    Report(attempt, report);
+  }
+
+  // Commits what a call to the core did, and passes its result on.
+  template <typename T>
+  T Flushed(T result) {
+    Flush();
+    return result;
+  }
+
+  std::string Why(int64_t id) const { return core->Explain(JobId{id})->explanation(); }
+  const v1::Job& job(int64_t id = 1) const { return store.all.jobs.at(JobId{id}); }
+  const v1::Experiment& experiment() const { return store.all.experiments.at(ExperimentId{1}); }
+  std::string Variable(int64_t attempt, const char* name) const {
+    return starts.at(attempt).container().environment().at(name);
+  }
+
+  Settings settings;
+  test::MemoryStore store;
+  std::unique_ptr<Core> core;
+  // What the agents were sent, by attempt.
+  std::map<int64_t, v1::Start> starts;
+  std::map<int64_t, v1::Stop> stops;
+
+ private:
+  void Report(int64_t attempt, v1::Report report) {
+    report.set_attempt_id(attempt);
+    report.set_started(true);
+    core->Report(SessionId{store.all.attempts.at(AttemptId{attempt}).agent().back() - '0'}, report);
+    Flush();
+  }
+  void Flush() {
+    core->Settle();
+    const Effects effects = core->TakeEffects();
+    store.Commit(effects.changes);
+    for (const auto& [session, message] : effects.commands) {
+      if (message.has_start()) starts[message.start().attempt_id()] = message.start();
+      if (message.has_stop()) stops[message.stop().attempt_id()] = message.stop();
+    }
+  }
+
+  std::vector<int> slots_;
+  absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
+};
+
+inline constexpr char kOneSlot[] = "roles { resources { slots: 1 } }";
+inline constexpr JobId kFirstJob{1};
+
+}  // namespace drover::core
