@@ -10,6 +10,11 @@ agent_token_file: /etc/drover/agent.token
 # resource_pool: default
 # slot_type: auto
 
+# Examples of what jobs select a node by:
+# labels: {rack: r7}
+# taints: [team=vision]
+# resources: {rdma: 4}
+
 # On a local disk. Docker must see it under the same path.
 # state_dir: /var/lib/drover-agent
 # log_spool_limit: 1GiB

@@ -32,14 +32,23 @@ resource_manager:
   scheduler:
     # fair_share, priority or round_robin
     type: fair_share
+    # best, worst or packed
     # fitting_policy: best
     # allow_heterogeneous_fits: false
+    # With user, more jobs do not buy a larger share.
+    # share_by: job
+    # An example:
+    # per_user: {cap: 16}
 
 resource_pools:
   - pool_name: default
     # Raise this where a network can be down for longer, and a restart is costly.
     # agent_reconnect_wait: 25s
     # max_aux_containers_per_agent: 100
+    # An example:
+    # queues:
+    #   - {name: research, deserved: 48}
+    #   - {name: serving, guarantee: 8, cap: 16}
 
 task_container_defaults:
   # shm_size_bytes: 4294967296
