@@ -1,1 +1,3 @@
-drover_program(drover-bench SOURCES main.cc DEPENDS drover_cli)
+drover_program(drover-bench
+  SOURCES events.cc fleet.cc main.cc placements.cc submissions.cc
+  DEPENDS drover_cli)

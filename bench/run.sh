@@ -1,14 +1,38 @@
 #!/usr/bin/env bash
-# Measures start latency and job throughput on a fresh local cluster with 32 slots.
-# The cluster's folder is made under TMPDIR, which must be on a real disk for commits to cost
-# what they do in production.
+# Measures Drover and its peers on the same work, and prints the tables of docs/performance.md.
+# Usage: bench/run.sh [--traces FOLDER] [--only NAME,...] [SECTION]...
+#
+# It needs root, for Slurm and for the network namespace, and micromamba, for Nomad. Clusters are
+# made under TMPDIR, which must be on a real disk for commits to cost what they do in production.
 set -euo pipefail
-bin=$(cd "$(dirname "$0")/.." && pwd)/build/bin
-if [[ ! -x $bin/drover-bench ]]; then
-  echo "Run scripts/test.sh first: it builds the benchmark." >&2
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/../scripts/setup.sh"
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/drover-bench
+
+if [[ $EUID -ne 0 ]]; then
+  echo "Run this as root." >&2
   exit 1
 fi
-dir=$(mktemp -d)
-trap '"$bin/drover" down --dir "$dir" >/dev/null; rm -rf "$dir"' EXIT
-"$bin/drover" up --dir "$dir" --agents 1 --slots 32 --detach >/dev/null
-env -u DROVER_MASTER -u DROVER_TOKEN DROVER_CONFIG="$dir/client.yaml" "$bin/drover-bench"
+{
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" iproute2:program:ip \
+    python3-venv:module:ensurepip munge:program:munged slurmctld:program:slurmctld \
+    slurmd:program:slurmd slurm-client:program:sbatch
+  build release ON
+  [[ -x $cache/nomad/bin/nomad ]] ||
+    micromamba create --quiet --yes --prefix "$cache/nomad" --channel conda-forge nomad=1.11
+  "$PYTHON" -m venv --system-site-packages "$cache/venv"
+  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check hyperqueue==0.27.0
+} >&2
+
+export PATH=$cache/nomad/bin:$PATH PYTHONPATH=$ROOT:$ROOT/build/python PYTHONDONTWRITEBYTECODE=1
+ulimit -n "$(ulimit -Hn)"
+# Nothing in there has a route out, and nothing outlives it. Slurm needs the second address.
+# shellcheck disable=SC2016
+exec unshare --net --pid --kill-child --mount-proc bash -ec '
+  ip link set lo up
+  ip link add near type veth peer name far
+  ip address add 192.0.2.1/24 dev near
+  ip link set near up
+  ip link set far up
+  "$@"
+  exit $?' bash "$cache/venv/bin/python" -m bench.suite "$@"

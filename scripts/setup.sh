@@ -21,6 +21,13 @@ BUILD_PACKAGES=(
   python3-sklearn:module:sklearn
 )
 
+# shellcheck disable=SC2034
+TEST_PACKAGES=(
+  catch2:header:catch2/catch.hpp python3-pytest:module:pytest python3-pytest-xdist:module:xdist
+  python3-grpcio:module:grpc python3-protobuf:module:google.protobuf python3-yaml:module:yaml
+  busybox-static:program:busybox
+)
+
 step() { printf '\n==> [%dm%02ds] %s\n' $((SECONDS / 60)) $((SECONDS % 60)) "$*"; }
 
 as_root() {

@@ -13,11 +13,7 @@ if [[ ${1:-} == --preset ]]; then
   shift 2
 fi
 
-packages=(
-  catch2:header:catch2/catch.hpp python3-pytest:module:pytest python3-pytest-xdist:module:xdist
-  python3-grpcio:module:grpc python3-protobuf:module:google.protobuf python3-yaml:module:yaml
-  busybox-static:program:busybox
-)
+packages=("${TEST_PACKAGES[@]}")
 command -v docker >/dev/null || packages+=(docker.io:optional:)
 install_packages "${BUILD_PACKAGES[@]}" "${packages[@]}"
 build "$preset" ON

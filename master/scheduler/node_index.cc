@@ -48,12 +48,35 @@ void NodeIndex::FullestFirst(const Resources& least, const Rack* rack, Visit vis
   if (rack != nullptr) return VisitRack(least, *rack, true, visit);
   constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
   const int64_t cpu_millis = least.cpu_millis > 0 ? least.cpu_millis : kLowest;
-  auto key = by_free_.lower_bound({least.slot_millis, cpu_millis, kLowest});
-  while (key != by_free_.end()) {
-    if (key->cpu_millis < cpu_millis) {
-      key = by_free_.lower_bound({key->slot_millis, cpu_millis, kLowest});
-    } else if (visit((key++)->id)) {
-      return;
+  // Nodes with equally many free slots are a run that is in order already, so runs are merged.
+  // One is opened only when it could hold the next node.
+  using Run = absl::btree_set<Key>::const_iterator;
+  const auto later = [&](const Run& a, const Run& b) {
+    return Tightness(*a, least) > Tightness(*b, least);
+  };
+  absl::InlinedVector<Run, 16> runs;
+  auto unopened = by_free_.lower_bound({least.slot_millis, cpu_millis, kLowest});
+  while (unopened != by_free_.end() || !runs.empty()) {
+    if (unopened != by_free_.end() &&
+        (runs.empty() || Tightness({unopened->slot_millis, least.cpu_millis}, least).first <
+                             Tightness(*runs.front(), least).first)) {
+      const bool enough = unopened->cpu_millis >= cpu_millis;
+      if (enough) {
+        runs.push_back(unopened);
+        std::ranges::push_heap(runs, later);
+      }
+      unopened =
+          by_free_.lower_bound({unopened->slot_millis + (enough ? 1 : 0), cpu_millis, kLowest});
+      continue;
+    }
+    std::ranges::pop_heap(runs, later);
+    Run& run = runs.back();
+    const Key& key = *run;
+    if (visit(key.id)) return;
+    if (++run != by_free_.end() && run->slot_millis == key.slot_millis) {
+      std::ranges::push_heap(runs, later);
+    } else {
+      runs.pop_back();
     }
   }
 }
@@ -72,11 +95,16 @@ void NodeIndex::VisitRack(const Resources& least, const Rack& rack, bool fullest
   for (const NodeId id : rack.nodes) {
     if (at(id).room.free().Covers(least)) keys.push_back(KeyOf(id));
   }
-  std::ranges::sort(keys,
-                    [&](const Key& a, const Key& b) { return fullest_first ? a < b : b < a; });
+  std::ranges::sort(keys, [&](const Key& a, const Key& b) {
+    return fullest_first ? Tightness(a, least) < Tightness(b, least) : b < a;
+  });
   for (const Key& key : keys) {
     if (visit(key.id)) return;
   }
+}
+
+std::pair<int64_t, NodeIndex::Key> NodeIndex::Tightness(const Key& free, const Resources& need) {
+  return {free.slot_millis * kCpusLikeSlot + (need.cpu_millis > 0 ? free.cpu_millis : 0), free};
 }
 
 NodeIndex::Key NodeIndex::KeyOf(NodeId id) const {

@@ -12,6 +12,9 @@
 
 namespace drover::scheduler {
 
+// For a task that asks for CPUs, this many free ones make a node as empty as one free slot does.
+inline constexpr int kCpusLikeSlot = 16;
+
 // The room on a pool's nodes, ordered by what is free.
 class NodeIndex {
  public:
@@ -58,6 +61,8 @@ class NodeIndex {
     auto operator<=>(const Key&) const = default;
   };
 
+  // Lower is fuller.
+  static std::pair<int64_t, Key> Tightness(const Key& free, const Resources& need);
   Key KeyOf(NodeId id) const;
   // Puts a node into the orders, or takes it out.
   void List(NodeId id, bool listed);

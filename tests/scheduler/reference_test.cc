@@ -122,7 +122,7 @@ class PlainScheduler {
   }
 
   std::optional<Grant> BestFit(const TaskShape& shape) const {
-    std::map<std::tuple<int, int64_t, int64_t, int64_t, NodeId>, Grant> fits;
+    std::map<std::tuple<int, int64_t, int64_t, int64_t, int64_t, NodeId>, Grant> fits;
     const size_t wanted = (shape.need.slot_millis + kWholeSlot - 1) / kWholeSlot;
     for (const auto& [id, node] : books_.nodes) {
       const auto free = books_.FreeOn(id);
@@ -138,8 +138,10 @@ class PlainScheduler {
         continue;
       std::ranges::stable_sort(grant.slots, {}, [&](int slot) { return free.first[slot]; });
       grant.slots.resize(wanted);
-      fits[{-verdict.liking, free.second.slot_millis, free.second.cpu_millis, free.second.aux,
-            id}] = grant;
+      const Resources& left = free.second;
+      const int64_t room =
+          16 * left.slot_millis + (shape.need.cpu_millis > 0 ? left.cpu_millis : 0);
+      fits[{-verdict.liking, room, left.slot_millis, left.cpu_millis, left.aux, id}] = grant;
     }
     return fits.empty() ? std::nullopt : std::optional(fits.begin()->second);
   }

@@ -1,0 +1,56 @@
+#include "bench/measures.h"
+#include "common/digest.h"
+#include "common/rpc.h"
+#include "common/status.h"
+#include "drover/v1/api.grpc.pb.h"
+
+namespace drover::bench {
+namespace {
+
+constexpr int kConnections = 8;
+constexpr int kClients = 256;
+
+// It has one call under way at a time.
+struct Submitter {
+  v1::Drover::Stub* stub = nullptr;
+  std::optional<grpc::ClientContext> context;
+  v1::SubmitResponse response;
+  grpc::Status status;
+};
+
+}  // namespace
+
+Figures Submissions(const Access& master, int jobs) {
+  std::vector<std::unique_ptr<v1::Drover::Stub>> stubs(kConnections);
+  for (auto& stub : stubs) stub = v1::Drover::NewStub(Dial(master.address));
+  // They outlive a failure, which leaves calls under way.
+  static grpc::CompletionQueue queue;
+  static std::array<Submitter, kClients> clients;
+  int sent = 0;
+  const auto send = [&](Submitter& client) {
+    if (sent == jobs) return;
+    v1::SubmitJobRequest request;
+    *request.mutable_spec() = ShellJob(absl::StrCat(": ", ++sent));
+    request.set_idempotency_key(RandomHex(16));
+    AddToken(client.context.emplace(), master.user_token);
+    client.stub->AsyncSubmitJob(&*client.context, request, &queue)
+        ->Finish(&client.response, &client.status, &client);
+  };
+
+  const absl::Time began = absl::Now();
+  for (int i = 0; i < kClients; ++i) {
+    clients.at(i).stub = stubs[i % kConnections].get();
+    send(clients.at(i));
+  }
+  for (int done = 0; done < jobs; ++done) {
+    void* tag = nullptr;
+    bool ok = false;
+    queue.Next(&tag, &ok);
+    Submitter& client = *static_cast<Submitter*>(tag);
+    RETURN_IF_ERROR(FromGrpc(client.status));
+    send(client);
+  }
+  return nlohmann::json{{"per_second", jobs / SecondsSince(began)}, {"clients", kClients}};
+}
+
+}  // namespace drover::bench

@@ -1,0 +1,1 @@
+"""The benchmarks. ../run.sh prepares for them."""

@@ -1,0 +1,33 @@
+import argparse
+import os
+import platform
+import re
+from pathlib import Path
+
+from . import compare, fill, scale
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run.sh")
+    parser.add_argument("sections", nargs="*", help="peers, scale or fill (default: all)")
+    parser.add_argument("--only", help="systems or measures of scale, with commas")
+    parser.add_argument("--traces", type=Path, help="a folder with the openb_*.csv files")
+    options = parser.parse_args()
+    only = options.only.split(",") if options.only else None
+    sections = {
+        "peers": lambda: compare.report(only),
+        "scale": lambda: scale.report(only),
+        "fill": lambda: fill.report(options.traces),
+    }
+    if unknown := set(options.sections) - set(sections):
+        parser.error(f"there is no section {min(unknown)}")
+
+    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") / 2**30
+    print(f"{os.cpu_count()} cores ({''.join(model[:1])}), {memory:.0f} GiB,", platform.platform())
+    for name in options.sections or sections:
+        print()
+        sections[name]()
+
+
+main()

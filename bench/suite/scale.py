@@ -1,0 +1,150 @@
+"""Drover alone, at sizes that the peers are not taken to."""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .tools import (
+    BIN,
+    figure,
+    megabytes_of,
+    output_of,
+    print_row,
+    scratch,
+    seconds_for,
+    start_latency,
+)
+from .with_drover import Drover
+
+Rows = Iterator[tuple[str, str]]
+REPEATS = 3
+
+LOG_WRITERS = 4
+LOG_LINES_A_SECOND = 210_000
+# Lines of about 100 bytes that differ, as a training loop's do, in a hundred bursts a second.
+WRITE_LINES = """
+import itertools, random, sys, time
+burst = int(sys.argv[1]) // 100
+bursts = itertools.cycle([
+    "".join(f"step {random.randrange(10**8):08} loss {random.random():.8f} "
+            f"grad {random.random():.8f} lr {random.random():.4e} "
+            f"tokens/s {random.randrange(10**6):06} memory 61.2 GiB ok\\n"
+            for _ in range(burst)).encode() for _ in range(20)])
+began = time.monotonic()
+for tick in range(100 * int(sys.argv[2])):
+    sys.stdout.buffer.write(next(bursts))
+    time.sleep(max(0, began + tick / 100 - time.monotonic()))
+"""
+
+
+def median_of(key: str, runs: list[Any]) -> float:
+    return statistics.median(float(run[key]) for run in runs)
+
+
+def alone(measure: str, argument: str | int) -> list[Any]:
+    return [json.loads(output_of(BIN / "drover-bench", measure, argument)) for _ in range(REPEATS)]
+
+
+def placements(_: Drover) -> Rows:
+    for policy in ["best", "packed"]:
+        runs = alone("placements", policy)
+        for way in ["from_backlog", "in_turnover"]:
+            yield (
+                f"Placements a second, `{policy}`, {way.replace('_', ' ')}",
+                figure(median_of(way, runs)),
+            )
+
+
+def events(_: Drover) -> Rows:
+    few, many = (median_of("microseconds", alone("events", queued)) for queued in [10**5, 10**6])
+    yield (
+        "Cost of one event, 100,000 and 1,000,000 queued",
+        f"{few:.1f} and {many:.1f} µs: {many / few:.2f} times",
+    )
+
+
+def memory_of(drover: Drover, field: str = "VmRSS") -> str:
+    assert drover.server_pid is not None
+    return f"{figure(megabytes_of(drover.server_pid, field))} MB"
+
+
+def submissions(drover: Drover) -> Rows:
+    drover.start()
+    drover.hold()
+    run = drover.native("submissions", 100_000)
+    yield f"Durable submissions a second, {run['clients']} clients", figure(run["per_second"])
+    yield "Master memory, 100,000 queued that all differ", memory_of(drover)
+    yield (
+        "Restart to serving, 100,000 live jobs that all differ",
+        f"{seconds_for(drover.restart):.2f} s",
+    )
+
+
+def memory(drover: Drover) -> Rows:
+    drover.start()
+    drover.hold()
+    for array in range(100):
+        drover.as_array(f": {array}", 10_000)
+    yield "Master memory, 1,000,000 queued in 100 arrays", memory_of(drover)
+    yield "Restart to serving with those", f"{seconds_for(drover.restart):.1f} s"
+    yield (
+        "Master memory after that, and at its peak",
+        f"{memory_of(drover)}, {memory_of(drover, 'VmHWM')}",
+    )
+
+
+def fleet(drover: Drover) -> Rows:
+    drover.agents = 0
+    drover.start()
+    run = drover.native("fleet", 5000)
+    yield "5,000 simulated agents: time to join", f"{run['join_seconds']:.1f} s"
+    yield (
+        f"{run['jobs']:,} jobs of 10 s on their 40,000 slots, ideally 30 s",
+        f"{run['job_seconds']:.1f} s",
+    )
+    yield (
+        "Their broken streams, and the master's peak memory",
+        f"{run['broken_streams']}, {memory_of(drover, 'VmHWM')}",
+    )
+
+
+def logs(drover: Drover) -> Rows:
+    drover.start()
+    writer = drover.folder / "write_lines.py"
+    writer.write_text(WRITE_LINES)
+    quiet = start_latency(drover.by_api, drover.folder, 100)
+    drover.finish()
+
+    seconds = 25
+    drover.as_array(
+        f"{sys.executable} {writer} {LOG_LINES_A_SECOND // LOG_WRITERS} {seconds}", LOG_WRITERS
+    )
+    writers, began = list(drover.unfinished), time.monotonic()
+    time.sleep(2)
+    loud = start_latency(drover.by_api, drover.folder, 100)
+    if time.monotonic() - began > seconds:
+        raise RuntimeError("the writers ended before the starts had been timed")
+    # A job ends only when its output is stored. The lines are counted as they are read back.
+    drover.finish()
+    taken = time.monotonic() - began
+    lines = sum(drover.cli("logs", job).count(" ok\n") for job in writers)
+    yield f"Log lines stored a second, of {LOG_LINES_A_SECOND:,} offered", figure(lines / taken)
+    yield (
+        "Start latency without and with them",
+        f"{quiet:.1f} and {loud:.1f} ms: {loud / quiet:.2f} times",
+    )
+
+
+MEASURES: list[Callable[[Drover], Rows]] = [submissions, placements, events, memory, fleet, logs]
+
+
+def report(only: list[str] | None) -> None:
+    print_row("Measure", "Drover", header=True)
+    for measure in MEASURES:
+        if only is None or measure.__name__ in only:
+            with scratch() as folder, Drover(folder) as drover:
+                for row in measure(drover):
+                    print_row(*row)
