@@ -1,9 +1,7 @@
 drover_library(drover_common
   SOURCES archive.cc digest.cc file.cc logging.cc placement.cc process.cc quantity.cc reference.cc
           signals.cc text.cc time.cc
-  DEPENDS drover_proto absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set
-          absl::status absl::statusor absl::str_format absl::strings absl::time
-          LibArchive::LibArchive nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::re2
+  DEPENDS drover_proto LibArchive::LibArchive nlohmann_json::nlohmann_json OpenSSL::Crypto
           spdlog::spdlog Threads::Threads)
 
 drover_library(drover_config

@@ -1,8 +1,8 @@
 #include "common/digest.h"
 
 #include <absl/strings/escaping.h>
-#include <openssl/rand.h>
 #include <openssl/sha.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -18,7 +18,7 @@ std::string Sha256(absl::string_view bytes) {
 std::string RandomHex(int bytes) {
   std::string random(bytes, '\0');
   // Going on would mean handing out guessable tokens.
-  if (RAND_bytes(reinterpret_cast<unsigned char*>(random.data()), bytes) != 1) std::abort();
+  if (getentropy(random.data(), bytes) != 0) std::abort();
   return absl::BytesToHexString(random);
 }
 

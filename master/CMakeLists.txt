@@ -2,4 +2,4 @@ foreach(folder scheduler searcher core formats config store auth backends servic
   add_subdirectory(${folder})
 endforeach()
 
-drover_program(drover-master SOURCES main.cc DEPENDS drover_api)
+drover_program(drover-master SOURCES main.cc DEPENDS drover_allocator drover_api)

@@ -13,6 +13,10 @@
 #include "master/config/master_schema.h"
 #include "master/store/migrate.h"
 
+// jemalloc's settings. Without the thread, an idle master would keep what a peak has freed.
+// NOLINTNEXTLINE(readability-identifier-naming,cppcoreguidelines-avoid-non-const-global-variables)
+const char* malloc_conf = "background_thread:true,dirty_decay_ms:2000";
+
 namespace drover {
 namespace {
 

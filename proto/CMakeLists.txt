@@ -17,9 +17,9 @@ add_custom_command(
 # Messages alone, for everything but the few files that touch gRPC.
 add_library(drover_proto STATIC ${messages})
 target_include_directories(drover_proto SYSTEM PUBLIC ${out})
-target_link_libraries(drover_proto PUBLIC protobuf::libprotobuf)
+target_link_libraries(drover_proto PUBLIC drover_google)
 # Generated files define the same static names.
 set_target_properties(drover_proto PROPERTIES UNITY_BUILD OFF)
 
 add_library(drover_rpc STATIC ${stubs})
-target_link_libraries(drover_rpc PUBLIC drover_proto PkgConfig::grpc)
+target_link_libraries(drover_rpc PUBLIC drover_proto)

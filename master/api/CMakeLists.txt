@@ -5,4 +5,4 @@ target_compile_definitions(drover_http_server PRIVATE BOOST_ASIO_HAS_CO_AWAIT BO
 
 drover_library(drover_api
   SOURCES agent_link.cc grpc_server.cc http_routes.cc user_api.cc
-  DEPENDS drover_http_server drover_rpc drover_service ${GRPC_REFLECTION})
+  DEPENDS drover_http_server drover_rpc drover_service)

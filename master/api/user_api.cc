@@ -18,7 +18,7 @@ namespace {
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-class UserApi final : public v1::Drover::Service {
+class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover::Service> {
  public:
   // The base class has the same name as the service layer's.
   using Service = service::Service;
@@ -27,7 +27,6 @@ class UserApi final : public v1::Drover::Service {
       : authenticator_(authenticator), service_(service) {}
 
   DROVER_UNARY(GetCluster, Cluster)
-  DROVER_UNARY(SubmitJob, SubmitResponse)
   DROVER_UNARY(Apply, SubmitResponse)
   DROVER_UNARY(Control, ControlResponse)
   DROVER_UNARY(Update, UpdateResponse)
@@ -50,6 +49,21 @@ class UserApi final : public v1::Drover::Service {
   DROVER_STREAMING(Watch, WatchResponse)
   DROVER_STREAMING(StreamLogs, LogChunk)
   DROVER_STREAMING(DownloadCheckpoint, Chunk)
+
+  using WithCallbackMethod_SubmitJob::SubmitJob;
+  grpc::ServerUnaryReactor* SubmitJob(grpc::CallbackServerContext* context,
+                                      const v1::SubmitJobRequest* request,
+                                      v1::SubmitResponse* response) override {
+    grpc::ServerUnaryReactor* call = context->DefaultReactor();
+    const auto reply = [call, response](absl::StatusOr<v1::SubmitResponse> answer) {
+      if (answer.ok()) response->Swap(&*answer);
+      call->Finish(ToGrpc(answer.status()));
+    };
+    const absl::StatusOr<auth::Caller> caller =
+        Authenticate(authenticator_, *context, auth::Kind::kUser);
+    caller.ok() ? service_.SubmitJob(*caller, *request, reply) : reply(caller.status());
+    return call;
+  }
 
   grpc::Status UploadContext(grpc::ServerContext* context, grpc::ServerReader<v1::Chunk>* reader,
                              v1::UploadContextResponse* response) override {

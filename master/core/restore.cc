@@ -37,7 +37,8 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
     KeepQueue(keep_pool(experiment.pool()), experiment.queue());
     AdoptExperiment(state, std::move(experiment), records.experiment_specs.at(id));
   }
-  for (auto& [id, job] : records.jobs) {
+  while (!records.jobs.empty()) {
+    v1::Job job = std::move(records.jobs.extract(records.jobs.begin()).mapped());
     LiveExperiment* experiment = nullptr;
     if (job.has_trial()) {
       experiment = &state.experiments.at(ExperimentId{job.trial().experiment_id()});

@@ -24,7 +24,7 @@ absl::StatusOr<v1::ControlResponse> Service::Control(const Caller& caller,
   absl::StatusOr<v1::Phase> phase = parts_.engine.Call<v1::Phase>(
       [=, user = caller.name](core::Core& core) { return core.Control(target, action, user); });
   if (absl::IsNotFound(phase.status())) {
-    ASSIGN_OR_RETURN(const Standing standing, StandingOf(target));
+    ASSIGN_OR_RETURN(const store::Standing standing, store::ReadStanding(parts_.database, target));
     if (action != v1::ACTION_CANCEL) return AlreadyFinished(target, standing.phase);
     phase = standing.phase;
   }
@@ -62,7 +62,7 @@ absl::StatusOr<v1::UpdateResponse> Service::ChangeLive(
     Reference target, std::function<Result<v1::UpdateResponse>(core::Core&)> change) {
   absl::StatusOr<v1::UpdateResponse> response = parts_.engine.Call(std::move(change));
   if (!absl::IsNotFound(response.status())) return response;
-  ASSIGN_OR_RETURN(const Standing standing, StandingOf(target));
+  ASSIGN_OR_RETURN(const store::Standing standing, store::ReadStanding(parts_.database, target));
   return IsFinished(standing.phase) ? AlreadyFinished(target, standing.phase) : response;
 }
 
@@ -72,24 +72,12 @@ absl::StatusOr<v1::ExplainResponse> Service::Explain(const Caller& /*caller*/,
   absl::StatusOr<v1::ExplainResponse> response = parts_.engine.Call<v1::ExplainResponse>(
       [=](core::Core& core) { return core.Explain(target); });
   if (absl::IsNotFound(response.status())) {
-    ASSIGN_OR_RETURN(const Standing standing, StandingOf(target));
+    ASSIGN_OR_RETURN(const store::Standing standing, store::ReadStanding(parts_.database, target));
     response.emplace().set_explanation(absl::StrCat(
         target.ToString(), " ", standing.phase == v1::PHASE_CANCELED ? "was " : "",
         PhaseName(standing.phase), standing.reason.empty() ? "" : ": ", standing.reason));
   }
   return response;
-}
-
-absl::StatusOr<Service::Standing> Service::StandingOf(Reference reference) {
-  if (!reference.is_job()) {
-    ASSIGN_OR_RETURN(const v1::GetExperimentResponse found,
-                     store::ReadExperiment(parts_.database, ExperimentId{reference.id}));
-    return Standing{found.experiment().phase(), found.experiment().reason()};
-  }
-  ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
-                   store::ReadJobs(parts_.database, {reference.id}));
-  if (jobs.empty()) return absl::NotFoundError("there is no " + reference.ToString());
-  return Standing{jobs[0].phase(), jobs[0].reason()};
 }
 
 }  // namespace drover::service

@@ -41,9 +41,14 @@ bool Engine::serving() const {
   return database_up_ && (began.count() == 0 || SteadyNow() - began < kLongestStep);
 }
 
-absl::Status Engine::Offer(Event event) {
-  if (!serving()) return absl::UnavailableError("the master cannot reach its database");
-  if (events_.Put(std::move(event), kMostQueuedEvents)) return absl::OkStatus();
+absl::Status Engine::CheckServing() const {
+  return serving() ? absl::OkStatus()
+                   : absl::UnavailableError("the master cannot reach its database");
+}
+
+absl::Status Engine::Offer(std::function<void(core::Core&)> apply, std::function<void()> then) {
+  RETURN_IF_ERROR(CheckServing());
+  if (events_.Put({std::move(apply), std::move(then)}, kMostQueuedEvents)) return absl::OkStatus();
   return absl::ResourceExhaustedError("the master is overloaded; try again shortly");
 }
 

@@ -37,9 +37,17 @@ class Engine {
   // once the event's effects are committed.
   void Post(std::function<void(core::Core&)> apply, std::function<void()> then = nullptr);
 
+  static constexpr std::chrono::seconds kLongestCall{10};
+  static absl::Status TooSlow() {
+    return absl::UnavailableError("the database is slow or down; the change may yet be committed");
+  }
+
+  // Like Post, but for users: it is refused under overload or without the database.
+  absl::Status Offer(std::function<void(core::Core&)> apply, std::function<void()> then);
+
   // For users. Returns what `apply` returned, once that is committed. Under overload or without
   // the database it fails quickly, or after a wait; `apply` may then still run, so it must own
-  // what it uses. It is destroyed only when its outcome is final.
+  // what it uses.
   template <typename T>
   absl::StatusOr<T> Call(std::function<absl::StatusOr<T>(core::Core&)> apply) {
     struct Pending {
@@ -50,24 +58,17 @@ class Engine {
     auto pending = std::make_shared<Pending>();
     pending->apply = std::move(apply);
     std::future<absl::StatusOr<T>> result = pending->committed.get_future();
-    RETURN_IF_ERROR(Offer({[pending](core::Core& core) { pending->result = pending->apply(core); },
-                           [pending] {
-                             pending->apply = nullptr;
-                             pending->committed.set_value(std::move(pending->result));
-                           }}));
-    if (result.wait_for(kLongestCall) != std::future_status::ready) {
-      return absl::UnavailableError(
-          "the database is slow or down; the change may yet be committed");
-    }
+    RETURN_IF_ERROR(Offer([pending](core::Core& core) { pending->result = pending->apply(core); },
+                          [pending] { pending->committed.set_value(std::move(pending->result)); }));
+    if (result.wait_for(kLongestCall) != std::future_status::ready) return TooSlow();
     return result.get();
   }
 
   // Whether commits are going through.
   bool serving() const;
+  absl::Status CheckServing() const;
 
  private:
-  static constexpr std::chrono::seconds kLongestCall{10};
-
   struct Event {
     std::function<void(core::Core&)> apply;
     std::function<void()> then;
@@ -77,7 +78,6 @@ class Engine {
     std::vector<std::function<void()>> waiting;
   };
 
-  absl::Status Offer(Event event);
   void RunCore();
   void RunCommits();
   // Repeats a step of the writer until it works. Returns false if the engine is closing.

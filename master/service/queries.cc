@@ -67,7 +67,8 @@ absl::StatusOr<v1::ListJobsResponse> Service::ListJobs(const Caller& /*caller*/,
   ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store::ListJobs(parts_.database, request.filter(),
                                                               request.experiment_id(), slice));
   if (jobs.empty() && request.experiment_id() != 0) {
-    RETURN_IF_ERROR(StandingOf(ExperimentId{request.experiment_id()}).status());
+    RETURN_IF_ERROR(
+        store::ReadStanding(parts_.database, ExperimentId{request.experiment_id()}).status());
   }
   v1::ListJobsResponse response;
   response.set_next_page_token(FillPage(std::move(jobs), slice, *response.mutable_jobs()));
@@ -133,7 +134,7 @@ absl::StatusOr<v1::ListMetricsResponse> Service::ListMetrics(
   store::MetricPosition position;
   const std::pair<std::string, std::string> token = absl::StrSplit(request.page().token(), ':');
   if (request.page().token().empty()) {
-    RETURN_IF_ERROR(StandingOf(JobId{request.job_id()}).status());
+    RETURN_IF_ERROR(store::ReadStanding(parts_.database, JobId{request.job_id()}).status());
   } else if (!absl::SimpleAtoi(token.first, &position.attempt) ||
              !absl::SimpleAtoi(token.second, &position.offset)) {
     return BadToken();
@@ -154,7 +155,7 @@ absl::StatusOr<v1::ListCheckpointsResponse> Service::ListCheckpoints(
   ASSIGN_OR_RETURN(
       std::vector<v1::Checkpoint> checkpoints,
       store::ListCheckpoints(parts_.database, owner, request.include_deleted(), slice));
-  if (checkpoints.empty()) RETURN_IF_ERROR(StandingOf(owner).status());
+  if (checkpoints.empty()) RETURN_IF_ERROR(store::ReadStanding(parts_.database, owner).status());
   v1::ListCheckpointsResponse response;
   if (std::ssize(checkpoints) == slice.limit)
     response.set_next_page_token(absl::StrCat(slice.after));

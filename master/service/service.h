@@ -1,14 +1,13 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/status/statusor.h>
 
 #include <atomic>
 #include <functional>
-#include <mutex>
 
 #include "drover/v1/api.pb.h"
 #include "master/auth/authenticator.h"
+#include "master/service/intake.h"
 #include "master/service/parts.h"
 
 namespace drover::service {
@@ -33,11 +32,12 @@ class Service {
   template <typename T>
   using Result = absl::StatusOr<T>;
 
-  explicit Service(const Parts& parts) : parts_(parts) {}
+  explicit Service(const Parts& parts) : parts_(parts), intake_(parts.database, parts.engine) {}
 
   // submissions.cc
   Result<v1::UploadContextResponse> UploadContext(const Caller& caller, const ByteSource& source);
-  Result<v1::SubmitResponse> SubmitJob(const Caller& caller, const v1::SubmitJobRequest& request);
+  // The one call that comes by the thousand, so it does not block.
+  void SubmitJob(const Caller& caller, const v1::SubmitJobRequest& request, Intake::Reply reply);
   Result<v1::SubmitResponse> Apply(const Caller& caller, const v1::ApplyRequest& request);
 
   // controls.cc
@@ -88,28 +88,13 @@ class Service {
   bool serving() const { return parts_.engine.serving(); }
 
  private:
-  struct Standing {
-    v1::Phase phase;
-    std::string reason;
-  };
-
-  // Runs `fill` and submits the result, unless this key has been submitted before.
-  Result<v1::SubmitResponse> SubmitOnce(const Caller& caller, const std::string& key,
-                                        const std::function<absl::Status(core::Submission&)>& fill);
-  // The committed phase of a job or an experiment, or NOT_FOUND.
-  Result<Standing> StandingOf(Reference reference);
-
   // Runs a change in the core, and says so if its target has already finished.
   Result<v1::UpdateResponse> ChangeLive(
       Reference target, std::function<Result<v1::UpdateResponse>(core::Core&)> change);
-  // Notes how the work that the submission waits for has ended, if it has.
-  absl::Status FindFinished(core::Submission& submission);
 
   Parts parts_;
   std::atomic<int> uploads_ = 0;
-  std::mutex mutex_;
-  // Owners and keys of submissions whose outcome is not yet in the database.
-  absl::flat_hash_set<std::pair<std::string, std::string>> submitting_;
+  Intake intake_;
 };
 
 }  // namespace drover::service

@@ -178,14 +178,32 @@ absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
   return response;
 }
 
-absl::StatusOr<std::optional<v1::SubmitResponse>> ReadReceipt(Database& database,
-                                                              const std::string& owner,
-                                                              const std::string& key) {
-  ASSIGN_OR_RETURN(std::vector<v1::SubmitResponse> found,
-                   ParseRecords<v1::SubmitResponse>(database.Query(
-                       "SELECT record FROM receipts WHERE owner = $1 AND key = $2", {owner, key})));
-  if (found.empty()) return std::nullopt;
-  return std::move(found.front());
+absl::StatusOr<Standing> ReadStanding(Database& database, Reference reference) {
+  if (!reference.is_job()) {
+    ASSIGN_OR_RETURN(const v1::GetExperimentResponse found,
+                     ReadExperiment(database, ExperimentId{reference.id}));
+    return Standing{found.experiment().phase(), found.experiment().reason()};
+  }
+  ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, ReadJobs(database, {reference.id}));
+  if (jobs.empty()) return absl::NotFoundError("there is no " + reference.ToString());
+  return Standing{jobs[0].phase(), jobs[0].reason()};
+}
+
+absl::StatusOr<Receipts> ReadReceipts(Database& database, const std::vector<core::TwoNames>& keys) {
+  Receipts receipts;
+  if (keys.empty()) return receipts;
+  Columns<2> columns;
+  for (const auto& [owner, key] : keys) columns.AddRow(owner, key);
+  Params params;
+  columns.MoveInto(params);
+  // With the limit, the plan is one look into the index for each key, whatever the table's size.
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+      SELECT given.*, record FROM unnest($1::text[], $2::text[]) given (owner, key),
+        LATERAL (SELECT record FROM receipts WHERE owner = given.owner AND key = given.key LIMIT 1) found)",
+                                                   params));
+  for (const Row& row : rows)
+    RETURN_IF_ERROR(row.ParseInto(2, receipts[{row.Text(0), row.Text(1)}]));
+  return receipts;
 }
 
 }  // namespace drover::store

@@ -6,6 +6,7 @@
 
 #include "common/ids.h"
 #include "drover/v1/api.pb.h"
+#include "master/core/types.h"
 #include "master/store/database.h"
 
 // Reads of committed jobs and experiments, live or finished.
@@ -40,9 +41,15 @@ absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vect
 absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
                                                const v1::GetUsageRequest& request);
 
-// What an earlier submission with this key returned.
-absl::StatusOr<std::optional<v1::SubmitResponse>> ReadReceipt(Database& database,
-                                                              const std::string& owner,
-                                                              const std::string& key);
+struct Standing {
+  v1::Phase phase;
+  std::string reason;
+};
+// The committed phase of a job or an experiment, or NOT_FOUND.
+absl::StatusOr<Standing> ReadStanding(Database& database, Reference reference);
+
+// What earlier submissions returned, for those of these owners and keys that there were any with.
+using Receipts = std::map<core::TwoNames, v1::SubmitResponse>;
+absl::StatusOr<Receipts> ReadReceipts(Database& database, const std::vector<core::TwoNames>& keys);
 
 }  // namespace drover::store

@@ -26,8 +26,9 @@ absl::Status Fill(const Row& row, std::shared_ptr<const Spec>& shared) {
 
 // `sql` gives a key and a message, and then the second part of the key if there is one.
 template <typename Key, typename Value>
-absl::Status Load(Connection& connection, const char* sql, std::map<Key, Value>& into) {
-  ASSIGN_OR_RETURN(const Rows rows, connection.Query(sql));
+absl::Status Load(Connection& connection, const char* sql, std::map<Key, Value>& into,
+                  const Params& params = {}) {
+  ASSIGN_OR_RETURN(const Rows rows, connection.Query(sql, params));
   for (const Row& row : rows) {
     RETURN_IF_ERROR(Fill(row, into[KeyAt(row, static_cast<const Key*>(nullptr))]));
   }
@@ -52,9 +53,15 @@ absl::StatusOr<core::Snapshot> ReadSnapshot(Connection& connection) {
   RETURN_IF_ERROR(Load(
       connection, "SELECT id, spec FROM experiment_specs JOIN experiments USING (id) WHERE live",
       records.experiment_specs));
+  // In pages, since a million rows at once would take more memory than the jobs themselves.
+  for (int64_t after = -1, last = 0; last > after;) {
+    after = last;
+    RETURN_IF_ERROR(Load(
+        connection, "SELECT id, record FROM jobs WHERE live AND id > $1 ORDER BY id LIMIT 20000",
+        records.jobs, {absl::StrCat(after)}));
+    if (!records.jobs.empty()) last = Raw(records.jobs.rbegin()->first);
+  }
   RETURN_IF_ERROR(Load(connection, R"(
-      SELECT id, record FROM jobs WHERE live
-      UNION ALL
       SELECT id, record FROM jobs WHERE NOT live AND experiment_id > 0
         AND experiment_id IN (SELECT id FROM experiments WHERE live))",
                        records.jobs));

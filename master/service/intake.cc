@@ -1,0 +1,130 @@
+#include "master/service/intake.h"
+
+#include <set>
+
+#include "master/store/contexts.h"
+#include "master/store/history.h"
+
+namespace drover::service {
+namespace {
+
+constexpr int kMostTickets = 4096;
+
+// Checks that what the submission refers to exists, and notes how what it waits for has ended.
+absl::Status Resolve(store::Database& database, core::Submission& submission) {
+  std::set<std::string> contexts;
+  std::set<Reference> asked;
+  for (const core::Submission::Item& item : submission.items) {
+    const auto* jobs = std::get_if<core::Submission::Jobs>(&item);
+    const v1::JobSpec& spec =
+        jobs != nullptr ? jobs->spec : std::get<v1::ExperimentSpec>(item).trial();
+    if (!spec.context_digest().empty() && contexts.insert(spec.context_digest()).second)
+      RETURN_IF_ERROR(store::FindContext(database, spec.context_digest()).status());
+    for (const std::string& text : spec.after()) {
+      ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
+      if (!asked.insert(reference).second) continue;
+      ASSIGN_OR_RETURN(const store::Standing standing, store::ReadStanding(database, reference));
+      if (IsFinished(standing.phase)) submission.finished[reference] = standing.phase;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+struct Intake::Ticket {
+  core::TwoNames key() const { return {submission.owner, submission.idempotency_key}; }
+
+  core::Submission submission;
+  int64_t number = 0;
+  absl::StatusOr<v1::SubmitResponse> answer = v1::SubmitResponse();
+};
+
+Intake::Intake(store::Database& database, Engine& engine)
+    : database_(database),
+      engine_(engine),
+      thread_([this] { Run(); }),
+      timekeeper_([this](const std::stop_token& stop) { GiveUpOnLateOnes(stop); }) {}
+
+Intake::~Intake() { arrivals_.Close(); }
+
+void Intake::Submit(core::Submission submission, absl::Status verdict, Reply reply) {
+  absl::Status refusal = engine_.CheckServing();
+  std::unique_lock lock(mutex_);
+  if (refusal.ok() && tickets_ >= kMostTickets)
+    refusal = absl::ResourceExhaustedError("too many submissions are under way; try again shortly");
+  if (refusal.ok() && !submission.idempotency_key.empty() &&
+      !keys_.emplace(submission.owner, submission.idempotency_key).second) {
+    refusal = absl::UnavailableError("a submission with this key is under way; try again shortly");
+  }
+  if (!refusal.ok()) {
+    lock.unlock();
+    return reply(refusal);
+  }
+  ++tickets_;
+  const int64_t number = ++last_number_;
+  waiters_[number] = {std::chrono::steady_clock::now() + Engine::kLongestCall, std::move(reply)};
+  lock.unlock();
+
+  auto ticket = std::make_shared<Ticket>(Ticket{std::move(submission), number});
+  if (!verdict.ok()) ticket->answer = std::move(verdict);
+  arrivals_.Put(std::move(ticket));
+}
+
+void Intake::Run() {
+  while (std::optional<std::deque<std::shared_ptr<Ticket>>> tickets = arrivals_.Take()) {
+    std::vector<core::TwoNames> keys;
+    for (const auto& ticket : *tickets) {
+      if (!ticket->submission.idempotency_key.empty()) keys.push_back(ticket->key());
+    }
+    const absl::StatusOr<store::Receipts> receipts = store::ReadReceipts(database_, keys);
+    for (std::shared_ptr<Ticket>& ticket : *tickets) {
+      if (!receipts.ok()) {
+        ticket->answer = receipts.status();
+      } else if (const auto found = receipts->find(ticket->key()); found != receipts->end()) {
+        ticket->answer = found->second;
+      } else if (ticket->answer.ok()) {
+        const absl::Status offered = Offer(ticket);
+        if (offered.ok()) continue;
+        ticket->answer = offered;
+      }
+      Conclude(*ticket);
+    }
+  }
+}
+
+absl::Status Intake::Offer(const std::shared_ptr<Ticket>& ticket) {
+  RETURN_IF_ERROR(Resolve(database_, ticket->submission));
+  return engine_.Offer(
+      [ticket](core::Core& core) { ticket->answer = core.Submit(ticket->submission); },
+      [this, ticket] {
+        if (!absl::IsAborted(ticket->answer.status())) return Conclude(*ticket);
+        // Something that it waits for had just finished, which the database knows by now.
+        ticket->answer = v1::SubmitResponse();
+        arrivals_.Put(ticket);
+      });
+}
+
+void Intake::Conclude(Ticket& ticket) {
+  std::unique_lock lock(mutex_);
+  --tickets_;
+  keys_.erase(ticket.key());
+  const auto waiter = waiters_.extract(ticket.number);
+  lock.unlock();
+  if (waiter) waiter.mapped().reply(std::move(ticket.answer));
+}
+
+void Intake::GiveUpOnLateOnes(const std::stop_token& stop) {
+  for (; !stop.stop_requested(); absl::SleepFor(absl::Milliseconds(500))) {
+    std::unique_lock lock(mutex_);
+    while (!waiters_.empty() &&
+           waiters_.begin()->second.deadline < std::chrono::steady_clock::now()) {
+      const auto waiter = waiters_.extract(waiters_.begin());
+      lock.unlock();
+      waiter.mapped().reply(Engine::TooSlow());
+      lock.lock();
+    }
+  }
+}
+
+}  // namespace drover::service
