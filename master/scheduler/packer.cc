@@ -9,7 +9,7 @@ namespace {
 
 // How much of the score is what stays free once a node is filled with tasks of one kind. The rest
 // is what even one more such task could not use.
-constexpr double kStrandedWeight = 0.3;
+constexpr double kStrandedWeight = 0.1;
 constexpr size_t kKindsInMix = 64;
 // Once this many tasks have been seen, the older half is forgotten.
 constexpr double kMemoryOfTasks = 1 << 16;
