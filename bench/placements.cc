@@ -26,7 +26,7 @@ class Workload {
           role.mutable_resources()->set_slots(slots);
           role.mutable_resources()->set_cpu_millis(std::llround(1000 * cpus * slots));
           role.mutable_resources()->set_memory_bytes(std::llround(gib * slots) * limits::kGiB);
-          demands_.push_back(scheduler::Demand{{core::ShapeOf(role, 1)}});
+          demands_.emplace_back(scheduler::Demand{{core::ShapeOf(role, 1)}});
         }
       }
     }

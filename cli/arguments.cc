@@ -49,8 +49,9 @@ absl::StatusOr<absl::Duration> ParseSpan(const char* flag, const std::string& te
   std::string rest = text;
   RE2::FullMatch(text, R"((\d{1,5})d(.*))", &days, &rest);
   absl::Duration span;
-  if (!absl::ParseDuration("0s" + rest, &span) ||
-      (span += absl::Hours(24) * days) <= absl::ZeroDuration() || span > absl::Hours(1e6)) {
+  const bool parsed = absl::ParseDuration("0s" + rest, &span);
+  span += absl::Hours(24) * days;
+  if (!parsed || span <= absl::ZeroDuration() || span > absl::Hours(1e6)) {
     return Invalid(flag, ": ", Quote(text), " is not a time such as 90s, 2h30m or 3d");
   }
   return span;

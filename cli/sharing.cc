@@ -114,6 +114,7 @@ Outcome Usage(const Globals& globals, const UsageOptions& options) {
   add(header);
   for (const v1::Usage& usage : response.rows()) {
     std::vector<std::string> row;
+    row.reserve(header.size());
     for (const std::string& key : options.by)
       row.push_back(key == "user" ? usage.user() : key == "queue" ? usage.queue() : usage.pool());
     for (const double hours : {usage.gpu_hours(), usage.slot_hours()})

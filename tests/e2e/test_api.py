@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+import os
+import signal
 import tarfile
 import urllib.error
 import urllib.request
@@ -221,3 +223,19 @@ def test_a_context_that_leads_outside_its_folder_is_refused(api, entries):
         api.stub.UploadContext(iter([api_pb2.Chunk(data=buffer.getvalue())]), metadata=api.metadata)
     assert failure.value.code() == Code.INVALID_ARGUMENT
     assert entries[-1][0] in failure.value.details()
+
+
+def test_a_submission_that_the_database_holds_up_is_given_up_on_and_still_made_once(new_cluster):
+    cluster = new_cluster()
+    api = Api(cluster)
+    api("GetCluster")
+    writer = cluster.sql(
+        "SELECT pid FROM pg_stat_activity WHERE application_name LIKE 'drover-leader%'"
+    )
+    os.kill(int(writer), signal.SIGSTOP)
+    try:
+        assert api.code("SubmitJob", spec=spec(), idempotency_key="k") == Code.UNAVAILABLE
+    finally:
+        os.kill(int(writer), signal.SIGCONT)
+    wait_until(lambda: cluster.json("list", "jobs"))
+    assert list(api("SubmitJob", spec=spec(), idempotency_key="k").references) == ["job/1"]

@@ -12,7 +12,7 @@ namespace drover::core {
 // A core whose effects are committed at once. Agents are numbered from 1.
 class Cluster {
  public:
-  explicit Cluster(const std::vector<int>& slots, scheduler::Options options = {})
+  explicit Cluster(const std::vector<int>& slots, const scheduler::Options& options = {})
       : settings{{{.name = "default", .scheduler = options}}}, slots_(slots) {
     RestartMaster();
     for (int agent = 1; agent <= std::ssize(slots); ++agent) REQUIRE(Join(agent).ok());
