@@ -132,6 +132,7 @@ void Agent::Receive(const v1::MasterMessage& message) {
   if (message.has_welcome()) OnWelcome(message.welcome());
   if (!welcomed_) return;
   if (message.has_start()) OnStart(message.start());
+  if (message.has_surroundings()) OnSurroundings(message.surroundings());
   if (message.has_ack()) OnAck(message.ack());
   if (message.has_storage()) OnStorageRequest(message.storage());
   if (const AttemptId id{message.stop().attempt_id()}; attempts_.contains(id)) {
@@ -168,6 +169,15 @@ void Agent::OnStart(const v1::Start& start) {
   Tend(id);
 }
 
+void Agent::OnSurroundings(const v1::Surroundings& surroundings) {
+  const auto found = attempts_.find(AttemptId{surroundings.attempt_id()});
+  if (found == attempts_.end() || found->second->exit) return;
+  if (const absl::Status written = found->second->folder->WriteSurroundings(surroundings);
+      !written.ok())
+    spdlog::error("attempt {}: {}", surroundings.attempt_id(), MessageOf(written));
+  refreshers_.Run([this, held = found->second] { node_.Refresh(*held->task); });
+}
+
 void Agent::OnAck(const v1::Ack& ack) {
   const auto found = attempts_.find(AttemptId{ack.attempt_id()});
   if (found == attempts_.end()) return;
@@ -177,6 +187,7 @@ void Agent::OnAck(const v1::Ack& ack) {
   attempt.sent.reset();
   if (sent.last) return Forget(found->first);
   attempt.start_reported = attempt.start_reported || sent.started;
+  attempt.ready_reported = attempt.ready_reported || sent.ready;
   if (attempt.spool) attempt.spool->Acknowledge();
   if (sent.more) attempt.quiet_until = absl::InfinitePast();
   Tend(found->first);
@@ -204,14 +215,16 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
   }
   // The attempt outlives its thread: it is forgotten only after the exit that the thread posts
   // last.
-  const auto on_started = [this, id, &attempt] {
-    Post([this, id, &attempt] {
-      attempt.started = true;
-      Tend(id);
-    });
+  const auto setter = [this, id](bool& flag) {
+    return [this, id, &flag] {
+      Post([this, id, &flag] {
+        flag = true;
+        Tend(id);
+      });
+    };
   };
-  const Task& task =
-      attempt.task.emplace(node_.TaskOf(*attempt.folder, attempt.stopping, on_started));
+  const Task& task = attempt.task.emplace(node_.TaskOf(
+      *attempt.folder, attempt.stopping, setter(attempt.started), setter(attempt.ready)));
   attempt.thread = std::jthread([this, id, &attempt, &task] {
     const v1::Exit exit = node_.Carry(task);
     if (exit.code() != 0 && !task.gpus.empty()) CheckHealth(task.gpus);
@@ -258,8 +271,9 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
       !attempt.spool || attempt.discarded || attempt.spool->Read(attempt.exit.has_value(), report);
   const bool has_data = !report.log().empty() || !report.entries().empty();
   report.set_started(attempt.started && !attempt.start_reported);
+  report.set_ready(attempt.ready && !attempt.ready_reported);
   if (attempt.exit && all) *report.mutable_exit() = *attempt.exit;
-  if (!has_data && !report.started() && !report.has_exit()) {
+  if (!has_data && !report.started() && !report.ready() && !report.has_exit()) {
     // What was read, if anything, was blank or malformed.
     if (attempt.spool) attempt.spool->Acknowledge();
     if (!all) Post([this, id] { Tend(id); });
@@ -268,7 +282,7 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
   report.set_attempt_id(Raw(id));
   report.set_sequence(++last_sequence_);
   *report.mutable_time() = ToProto(absl::Now());
-  attempt.sent = {report.sequence(), report.started(), report.has_exit(), !all};
+  attempt.sent = {report.sequence(), report.started(), report.ready(), report.has_exit(), !all};
   if (has_data) attempt.quiet_until = SteadyTime() + kGatherOutput;
   link_.Send(std::move(message));
 }

@@ -45,12 +45,15 @@ class Agent {
 
     bool started = false;
     bool start_reported = false;
+    bool ready = false;
+    bool ready_reported = false;
     std::optional<v1::Exit> exit;
 
     // The report that awaits its Ack.
     struct Sent {
       int64_t sequence;
       bool started;
+      bool ready;
       bool last;
       bool more;
     };
@@ -68,6 +71,7 @@ class Agent {
   void Receive(const v1::MasterMessage& message);
   void OnWelcome(const v1::Welcome& welcome);
   void OnStart(const v1::Start& start);
+  void OnSurroundings(const v1::Surroundings& surroundings);
   void OnAck(const v1::Ack& ack);
   void OnStorageRequest(const v1::StorageRequest& request);
 
@@ -96,6 +100,7 @@ class Agent {
   int64_t last_sequence_ = 0;
   FileWatcher watcher_;
   Workers killers_{8};
+  Workers refreshers_{2};
   Workers removers_{4};
   Workers storage_workers_{4};
 };

@@ -5,10 +5,12 @@
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 
 #include "agent/checkpoint_storage.h"
+#include "agent/pods/pod_runtime.h"
 #include "agent/runtime/docker_runtime.h"
 #include "agent/runtime/process_runtime.h"
 #include "common/digest.h"
@@ -75,12 +77,24 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
   info.set_cpu_millis(config.cpu_millis);
   info.set_memory_bytes(config.memory_bytes);
   info.mutable_labels()->insert(config.labels.begin(), config.labels.end());
+  // Manifests select by the labels that every Kubernetes node has.
+  utsname system{};
+  uname(&system);
+  const std::string machine = system.machine;
+  info.mutable_labels()->insert({{"kubernetes.io/os", "linux"},
+                                 {"kubernetes.io/hostname", config.name},
+                                 {"kubernetes.io/arch", machine == "x86_64"    ? "amd64"
+                                                        : machine == "aarch64" ? "arm64"
+                                                                               : machine}});
   info.mutable_taints()->Add(config.taints.begin(), config.taints.end());
   info.mutable_resources()->insert(config.resources.begin(), config.resources.end());
   info.set_version(DROVER_VERSION);
   info.set_instance(ReadWord(state / "instance"));
   info.set_boot_id(ReadWord("/proc/sys/kernel/random/boot_id"));
   if (!config.docker_socket.empty()) node->docker_ = MakeDockerRuntime(config.docker_socket);
+  if (node->docker_ && geteuid() == 0) node->pods_ = MakePodRuntime(config.docker_socket);
+  if (node->docker_ && !node->pods_)
+    spdlog::warn("this agent is not root, so it cannot run pods, which manifests are made of");
   if (config.process_runtime) node->process_ = MakeProcessRuntime();
   return node;
 }
@@ -88,7 +102,7 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
 std::vector<std::string> Node::WorkingRuntimes(std::vector<std::string>& problems) const {
   std::vector<std::string> names;
   for (const auto& [name, runtime] :
-       {std::pair("docker", docker_.get()), {"process", process_.get()}}) {
+       {std::pair("docker", docker_.get()), {"pods", pods_.get()}, {"process", process_.get()}}) {
     if (runtime == nullptr) continue;
     if (const absl::Status status = runtime->Check(); status.ok()) {
       names.emplace_back(name);
@@ -130,7 +144,7 @@ absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> Node::LoadAttempts()
 }
 
 Task Node::TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping,
-                  std::function<void()> on_started) const {
+                  std::function<void()> on_started, std::function<void()> on_ready) const {
   const v1::Start& start = folder.start();
   Task task = {
       .folder = folder,
@@ -138,7 +152,8 @@ Task Node::TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping
       .supervisor = config_.state_dir / kSupervisor,
       .spool_bytes = config_.spool_bytes,
       .stopping = stopping,
-      .on_started = std::move(on_started)};
+      .on_started = std::move(on_started),
+      .on_ready = std::move(on_ready)};
   for (const v1::Device& gpu : gpus_) {
     const bool held = std::any_of(start.slots().begin(), start.slots().end(), [&](int slot) {
       return slot < info_.devices_size() && info_.devices(slot).uuid() == gpu.uuid();
@@ -165,6 +180,10 @@ v1::Exit Node::Carry(const Task& task) {
 
 void Node::Kill(const Task& task) const {
   if (Runtime* runtime = RuntimeOf(task)) runtime->Kill(task);
+}
+
+void Node::Refresh(const Task& task) const {
+  if (Runtime* runtime = RuntimeOf(task)) runtime->Refresh(task);
 }
 
 v1::Exit Node::Run(const Task& task) {
@@ -204,6 +223,7 @@ absl::Status Node::Prepare(const Task& task) {
 }
 
 Runtime* Node::RuntimeOf(const Task& task) const {
+  if (task.start().has_pod()) return pods_.get();
   return task.start().container().image().empty() ? process_.get() : docker_.get();
 }
 

@@ -32,11 +32,12 @@ class Node {
   absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> LoadAttempts() const;
 
   Task TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping,
-              std::function<void()> on_started) const;
+              std::function<void()> on_started, std::function<void()> on_ready) const;
   // Starts the task unless that has happened, waits for its end, and cleans up after it. It may
   // be called again by a later agent, whatever step it had reached.
   v1::Exit Carry(const Task& task);
   void Kill(const Task& task) const;
+  void Refresh(const Task& task) const;
 
  private:
   Node(AgentConfig config, Link& link);
@@ -50,6 +51,7 @@ class Node {
   Devices gpus_;
   std::unique_ptr<Health> health_;
   std::unique_ptr<Runtime> docker_;
+  std::unique_ptr<Runtime> pods_;
   std::unique_ptr<Runtime> process_;
   ContextCache contexts_;
 };

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -72,10 +73,29 @@ struct ApplyOptions {
   SchedulingOptions scheduling;
   std::string file;
   std::string context;
+  std::string workspace;
   bool follow = false;
+  bool dry_run = false;
 };
 Outcome Apply(const Globals& globals, const ApplyOptions& options);
 Outcome Validate(const std::vector<std::string>& files);
+
+// Arena's flags, by their names without the dashes.
+struct ArenaOptions {
+  std::string kind;
+  std::vector<std::string> command;
+  std::map<std::string, std::string> values;
+  std::map<std::string, int> counts;
+  std::map<std::string, std::vector<std::string>> lists;
+  std::map<std::string, bool> switches;
+  // Print the manifests instead.
+  bool print = false;
+  // All but its file.
+  ApplyOptions apply;
+};
+Outcome SubmitArena(const Globals& globals, const ArenaOptions& options);
+
+Outcome Delete(const Globals& globals, const std::vector<std::string>& keys);
 
 struct WaitOptions {
   std::vector<std::string> references;
@@ -95,7 +115,7 @@ struct ListOptions {
   bool deleted = false;
 };
 Outcome List(const Globals& globals, const ListOptions& options);
-Outcome Show(const Globals& globals, const std::string& reference);
+Outcome Show(const Globals& globals, const std::string& text);
 Outcome Metrics(const Globals& globals, const std::string& reference, const std::string& group);
 
 struct LogsOptions {
@@ -106,9 +126,15 @@ struct LogsOptions {
 Outcome Logs(const Globals& globals, const LogsOptions& options);
 
 Outcome Why(const Globals& globals, const std::string& reference);
-// `verb` is "pause", "resume" or "kill".
-Outcome Control(const Globals& globals, const std::string& verb,
-                const std::vector<std::string>& references);
+struct ControlOptions {
+  // "pause", "resume", "kill", "complete" or "restart".
+  std::string verb;
+  std::vector<std::string> references;
+  // These narrow a restart.
+  std::string role;
+  std::optional<int> replica;
+};
+Outcome Control(const Globals& globals, const ControlOptions& options);
 Outcome Set(const Globals& globals, const std::string& reference, std::optional<int> priority,
             std::optional<double> weight);
 

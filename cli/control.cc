@@ -1,4 +1,4 @@
-// drover why, pause, resume, kill, set and move.
+// drover why, pause, resume, kill, complete, restart, set and move.
 
 #include <absl/strings/str_split.h>
 
@@ -10,7 +10,8 @@ namespace drover::cli {
 
 Outcome Why(const Globals& globals, const std::string& reference) {
   ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
-  ASSIGN_OR_RETURN(const v1::ExplainResponse response, target.client->Explain(reference));
+  ASSIGN_OR_RETURN(const v1::ExplainResponse response,
+                   target.client->Explain(target.reference.ToString()));
   if (globals.json()) {
     nlohmann::ordered_json answer = {{"ref", target.reference.ToString()}};
     answer.update(ToJson(response));
@@ -22,19 +23,26 @@ Outcome Why(const Globals& globals, const std::string& reference) {
   return 0;
 }
 
-Outcome Control(const Globals& globals, const std::string& verb,
-                const std::vector<std::string>& references) {
-  for (const std::string& reference : references)
-    RETURN_IF_ERROR(Reference::Parse(reference).status());
+Outcome Control(const Globals& globals, const ControlOptions& options) {
+  for (const std::string& reference : options.references)
+    RETURN_IF_ERROR(CheckReference(reference));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  const std::map<std::string, v1::Action> actions = {
+      {"pause", v1::ACTION_PAUSE},
+      {"resume", v1::ACTION_RESUME},
+      {"kill", v1::ACTION_CANCEL},
+      {"complete", v1::ACTION_COMPLETE},
+      {"restart", options.replica        ? v1::ACTION_RESTART_TASK
+                  : options.role.empty() ? v1::ACTION_RESTART_JOB
+                                         : v1::ACTION_RESTART_ROLE}};
   v1::ControlRequest request;
-  request.set_action(verb == "pause"    ? v1::ACTION_PAUSE
-                     : verb == "resume" ? v1::ACTION_RESUME
-                                        : v1::ACTION_CANCEL);
+  request.set_action(actions.at(options.verb));
+  request.set_role(ToText(options.role));
+  request.set_replica(options.replica.value_or(0));
   nlohmann::ordered_json results = nlohmann::ordered_json::array();
   int code = 0;
-  for (const std::string& reference : references) {
-    request.set_reference(reference);
+  for (const std::string& reference : options.references) {
+    ASSIGN_OR_RETURN(*request.mutable_reference(), ResolveName(*client, reference));
     const absl::StatusOr<v1::ControlResponse> response =
         client->Call(&Client::Stub::Control, request);
     if (absl::IsNotFound(response.status()) || absl::IsFailedPrecondition(response.status())) {
@@ -55,7 +63,7 @@ Outcome Set(const Globals& globals, const std::string& reference, std::optional<
   if (!priority && !weight) return Invalid("give --priority or --weight");
   ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
   v1::UpdateRequest request;
-  request.set_reference(reference);
+  request.set_reference(target.reference.ToString());
   if (priority) request.set_priority(*priority);
   if (weight) request.set_weight(*weight);
   ASSIGN_OR_RETURN(const v1::UpdateResponse response,
@@ -74,8 +82,8 @@ Outcome Move(const Globals& globals, const MoveOptions& options) {
   if (options.back) request.set_back(true);
   if (request.ByteSizeLong() == 0)
     return Invalid("say where to: --front, --back, --before, --after, --queue or --pool");
-  request.set_reference(options.reference);
   ASSIGN_OR_RETURN(const Target target, FindTarget(globals, options.reference));
+  request.set_reference(target.reference.ToString());
   ASSIGN_OR_RETURN(const v1::UpdateResponse response,
                    target.client->Call(&Client::Stub::Move, request));
   PrintWarnings(response.warnings());

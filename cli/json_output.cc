@@ -63,8 +63,8 @@ ordered_json ValueOf(const Message& message, const FieldDescriptor* field, int i
   }
   const std::string text = DROVER_GET(String);
 #undef DROVER_GET
-  return field->name().ends_with("_json") ? ordered_json::parse(text, nullptr, false)
-                                          : ordered_json(text);
+  if (!field->name().ends_with("_json")) return text;
+  return text.empty() ? ordered_json() : ordered_json::parse(text, nullptr, false);
 }
 
 ordered_json FieldOf(const Message& message, const FieldDescriptor* field) {
@@ -81,6 +81,11 @@ ordered_json FieldOf(const Message& message, const FieldDescriptor* field) {
   std::map<std::string, ordered_json> sorted;
   for (ordered_json& entry : items) sorted[entry["key"]] = std::move(entry["value"]);
   return sorted;
+}
+
+// A config map may hold bytes that are not text.
+std::string Dump(const ordered_json& value, int indent) {
+  return value.dump(indent, ' ', false, ordered_json::error_handler_t::replace);
 }
 
 }  // namespace
@@ -105,10 +110,10 @@ ordered_json ToJson(const Message& message) {
   return object;
 }
 
-void PrintJson(const ordered_json& value) { std::cout << value.dump(2) << '\n'; }
+void PrintJson(const ordered_json& value) { std::cout << Dump(value, 2) << '\n'; }
 
 void JsonArrayPrinter::Add(const Message& message) {
-  std::cout << (std::exchange(empty_, false) ? "[\n" : ",\n") << ToJson(message).dump();
+  std::cout << (std::exchange(empty_, false) ? "[\n" : ",\n") << Dump(ToJson(message), -1);
 }
 
 void JsonArrayPrinter::Finish() const { std::cout << (empty_ ? "[]\n" : "\n]\n"); }

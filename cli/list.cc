@@ -8,6 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/json_output.h"
 #include "cli/shared.h"
+#include "common/object_key.h"
 #include "common/quantity.h"
 #include "common/text.h"
 
@@ -132,7 +133,9 @@ Row QueueRow(const v1::Queue& queue) {
           DescribeAmounts(queue.cap()),
           DescribeAmounts(queue.used()),
           absl::StrCat(queue.jobs()),
-          absl::StrCat(queue.jobs_waiting())};
+          absl::StrCat(queue.jobs_waiting()),
+          absl::StrCat(queue.jobs_completed()),
+          absl::StrCat(queue.jobs_failed())};
 }
 
 Row CheckpointRow(const v1::Checkpoint& checkpoint) {
@@ -163,10 +166,15 @@ absl::StatusOr<v1::Filter> FilterOf(const ListOptions& options) {
   return filter;
 }
 
+std::string Plural(const std::string& kind) { return kind + (kind.ends_with('s') ? "es" : "s"); }
+
 // Returns the kind in the plural, and refuses arguments that it would ignore.
 absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
-  const Row kinds = {"jobs", "experiments", "trials", "checkpoints", "agents", "pools", "queues"};
-  const std::string kind = options.kind.ends_with('s') ? options.kind : options.kind + "s";
+  Row kinds = {"jobs",   "experiments", "trials", "checkpoints",
+               "agents", "pools",       "queues", "objects"};
+  for (const std::string& each : ObjectKey::Kinds()) kinds.push_back(Plural(each));
+  const std::string kind =
+      std::ranges::count(kinds, options.kind) > 0 ? options.kind : Plural(options.kind);
   if (std::ranges::find(kinds, kind) == kinds.end()) {
     return Invalid("cannot list ", Quote(options.kind), "; the kinds are ",
                    absl::StrJoin(kinds, ", "));
@@ -249,11 +257,20 @@ Outcome List(const Globals& globals, const ListOptions& options) {
     ASSIGN_OR_RETURN(const v1::ListQueuesResponse response,
                      client->Call(&Stub::ListQueues, request));
     Lister lister(globals, {"QUEUE", "POOL", "PARENT", "STATE", "WEIGHT", "GUARANTEE", "DESERVED",
-                            "CAP", "USED", "JOBS", "WAITING"});
+                            "CAP", "USED", "JOBS", "WAITING", "COMPLETED", "FAILED"});
     lister.Add(response.queues(), QueueRow);
     return lister.Finish(absl::OkStatus());
   }
-  return ListJobs(globals, *client, filter, options.reference);
+  if (kind == "jobs" || kind == "trials")
+    return ListJobs(globals, *client, filter, options.reference);
+  v1::ListObjectsRequest request;
+  for (const std::string& each : ObjectKey::Kinds()) {
+    if (Plural(each) == kind) request.set_kind(each);
+  }
+  Lister lister(globals, {"NAME", "OWNER", "CREATED", "CONTENT"});
+  return lister.Finish(client->ForEachPage(&Stub::ListObjects, request, [&](const auto& page) {
+    lister.Add(page.objects(), ObjectRow);
+  }));
 }
 
 Outcome Metrics(const Globals& globals, const std::string& reference, const std::string& group) {

@@ -24,6 +24,7 @@ void Declare(CommandLine& line) {
       "  drover up --detach\n  drover run -- echo hello\n"
       "  drover apply -f search.yaml --context . --follow");
   AddSubmitting(line);
+  AddArena(line);
   AddViews(line);
   AddControls(line);
   AddOperating(line);
@@ -52,7 +53,8 @@ int Main(std::vector<std::string> words) {
     if (app.get_subcommands().empty() && !first.starts_with('-')) return UnknownCommand(app, first);
     return app.exit(error) == 0 ? 0 : 2;
   }
-  if (!line.chosen || (!line.command.empty() && !app.got_subcommand("run"))) {
+  if (!line.chosen ||
+      (!line.command.empty() && !app.got_subcommand("run") && !app.got_subcommand("submit"))) {
     std::cerr << app.help();
     return 2;
   }

@@ -12,6 +12,8 @@ namespace drover::cli {
 
 // submit.cc. Returns the digest, or nothing for an empty name.
 absl::StatusOr<std::string> UploadContext(Client& client, const std::string& folder);
+// Submits `content` as if it were the file.
+Outcome ApplyText(const Globals& globals, const ApplyOptions& options, std::string content);
 void PrintReferences(const Globals& globals, const v1::SubmitResponse& response);
 
 // logs.cc. With several tasks, each line begins with its task's rank.
@@ -30,18 +32,24 @@ absl::StatusOr<std::optional<v1::Checkpoint>> BestCheckpoint(Client& client, int
 // show.cc
 absl::Status DescribeBestTrial(Client& client, const v1::GetExperimentResponse& found,
                                Table& table);
+// A job that does not exist yet.
+void PrintSpec(const v1::JobSpec& spec);
 // Such as "12 of 32 trials finished (7 stopped early, 1 failed)".
 std::string DescribeProgress(const v1::Experiment& experiment);
+
+// objects.cc
+Outcome ShowObject(const Globals& globals, Client& client, const std::string& key);
+std::vector<std::string> ObjectRow(const v1::Object& object);
+// For a job's name, such as "tfjob/mnist", its reference. Any other valid text stays as it is.
+absl::StatusOr<std::string> ResolveName(Client& client, const std::string& text);
+// An error unless it is a reference or an object's key.
+absl::Status CheckReference(const std::string& text);
 
 // For commands whose arguments must be valid before a master is looked for.
 struct Target {
   Reference reference;
   std::unique_ptr<Client> client;
 };
-inline absl::StatusOr<Target> FindTarget(const Globals& globals, const std::string& text) {
-  ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
-  ASSIGN_OR_RETURN(std::unique_ptr<Client> client, Client::Find(globals));
-  return Target{reference, std::move(client)};
-}
+absl::StatusOr<Target> FindTarget(const Globals& globals, const std::string& text);
 
 }  // namespace drover::cli

@@ -4,12 +4,58 @@
 
 #include "cli/json_output.h"
 #include "cli/shared.h"
+#include "common/config/yaml.h"
+#include "common/pod.h"
 #include "common/quantity.h"
 #include "common/text.h"
 #include "common/time.h"
 
 namespace drover::cli {
 namespace {
+
+void DescribeSurroundings(const v1::Container& container, Table& table) {
+  for (const v1::Variable& variable : container.variables()) {
+    const std::string value = variable.has_source() ? "(from " + variable.source().object() + ")"
+                              : variable.has_replica_plus()
+                                  ? absl::StrCat("(its replica + ", variable.replica_plus(), ")")
+                                  : variable.text();
+    table.Add({"  Variable", variable.name() + "=" + value});
+  }
+  for (const v1::VolumeMount& mount : container.volume_mounts())
+    table.Add({"  Mount", mount.volume() + " at " + mount.path()});
+}
+
+void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table) {
+  for (const v1::Role& role : spec.roles()) {
+    const v1::Resources& resources = role.resources();
+    std::string needs =
+        absl::StrCat(role.replicas() != 1 ? absl::StrCat(role.replicas(), " x ") : "",
+                     resources.slots(), resources.slots() == 1 ? " slot" : " slots");
+    if (const auto& models = role.placement().gpu_models(); !models.empty())
+      absl::StrAppend(&needs, " of ", absl::StrJoin(models, " or "));
+    for (const auto& [name, amount] :
+         std::map<std::string, int64_t>(resources.named().begin(), resources.named().end()))
+      absl::StrAppend(&needs, ", ", amount, " ", name);
+    if (resources.cpu_millis() > 0)
+      absl::StrAppend(&needs, ", ", static_cast<double>(resources.cpu_millis()) / 1000, " CPUs");
+    if (resources.memory_bytes() > 0)
+      absl::StrAppend(&needs, ", ", FormatBytes(resources.memory_bytes()));
+    if (!role.container().image().empty())
+      absl::StrAppend(&needs, ", image ", role.container().image());
+    table.Add({"Role " + role.name(), needs});
+    if (role.min_replicas() < role.replicas())
+      table.Add({"  Minimum", absl::StrCat(role.min_replicas())});
+    if (role.has_pod()) table.Add({"  Host name", role.pod().hostname()});
+    for (const v1::Container* container : ContainersOf(role)) {
+      if (container != &role.container())
+        table.Add({"  Container " + container->name(), container->image()});
+      std::vector<std::string> words(container->command().begin(), container->command().end());
+      words.insert(words.end(), container->args().begin(), container->args().end());
+      table.Add({"  Command", absl::StrJoin(words, " ")});
+      if (in_full) DescribeSurroundings(*container, table);
+    }
+  }
+}
 
 // The rows that jobs and experiments have in common.
 template <typename Record>
@@ -30,34 +76,23 @@ Table Heading(Reference reference, const Record& record, const v1::JobSpec& spec
   if (!spec.after().empty()) table.Add({"After", absl::StrJoin(spec.after(), ", ")});
   table.Add({"Submitted", LocalTime(record.create_time())});
   if (record.has_end_time()) table.Add({"Finished", LocalTime(record.end_time())});
-  for (const v1::Role& role : spec.roles()) {
-    const v1::Resources& resources = role.resources();
-    std::string needs =
-        absl::StrCat(role.replicas() > 1 ? absl::StrCat(role.replicas(), " x ") : "",
-                     resources.slots(), resources.slots() == 1 ? " slot" : " slots");
-    if (const auto& models = role.placement().gpu_models(); !models.empty())
-      absl::StrAppend(&needs, " of ", absl::StrJoin(models, " or "));
-    for (const auto& [name, amount] :
-         std::map<std::string, int64_t>(resources.named().begin(), resources.named().end()))
-      absl::StrAppend(&needs, ", ", amount, " ", name);
-    if (resources.cpu_millis() > 0)
-      absl::StrAppend(&needs, ", ", static_cast<double>(resources.cpu_millis()) / 1000, " CPUs");
-    if (resources.memory_bytes() > 0)
-      absl::StrAppend(&needs, ", ", FormatBytes(resources.memory_bytes()));
-    if (!role.container().image().empty())
-      absl::StrAppend(&needs, ", image ", role.container().image());
-    table.Add({"Role " + role.name(), needs});
-    table.Add({"  Command", absl::StrJoin(role.container().command(), " ")});
-  }
+  DescribeRoles(spec, /*in_full=*/false, table);
   return table;
 }
 
 void PrintJob(const v1::GetJobResponse& found) {
   const v1::Job& job = found.job();
   Table table = Heading(JobId{job.id()}, job, found.spec());
+  if (const v1::Origin& origin = found.spec().origin(); found.spec().has_origin())
+    table.Add({"Kind", absl::StrCat(origin.kind(), " (", origin.api_version(), ")",
+                                    origin.cron().empty() ? "" : ", from " + origin.cron())});
+  if (job.lingering()) table.Add({"Tasks", "some run on; drover kill stops them"});
   if (job.has_exit_code()) table.Add({"Exit code", absl::StrCat(job.exit_code())});
-  table.Add({"Restarts", absl::StrCat(job.restarts(), " of ", found.spec().max_restarts(), ", and ",
-                                      Count(job.interruptions(), "interruption"))});
+  table.Add({"Restarts", absl::StrCat(job.restarts(),
+                                      found.spec().max_restarts() == INT32_MAX
+                                          ? ""
+                                          : absl::StrCat(" of ", found.spec().max_restarts()),
+                                      ", and ", Count(job.interruptions(), "interruption"))});
   if (job.has_trial()) {
     const v1::Trial& trial = job.trial();
     table.Add({"Trial", absl::StrCat(trial.number(), " of ",
@@ -68,6 +103,8 @@ void PrintJob(const v1::GetJobResponse& found) {
   }
   if (job.has_latest_checkpoint()) table.Add({"Last checkpoint", PathOf(job.latest_checkpoint())});
   table.Print(std::cout);
+  if (!found.status_json().empty())
+    std::cout << '\n' << ToYaml({{"status", Json::parse(found.status_json())}});
   if (found.attempts().empty()) return;
 
   Table attempts;
@@ -145,19 +182,32 @@ std::string DescribeProgress(const v1::Experiment& experiment) {
       notes.empty() ? "" : " (" + absl::StrJoin(notes, ", ") + ")");
 }
 
-Outcome Show(const Globals& globals, const std::string& reference) {
-  ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
-  if (target.reference.is_job()) {
-    ASSIGN_OR_RETURN(const v1::GetJobResponse found, target.client->GetJob(target.reference.id));
+void PrintSpec(const v1::JobSpec& spec) {
+  Table table;
+  table.Add({spec.has_origin() ? spec.origin().kind() : "Trial", spec.name()});
+  table.Add({"Pool", absl::StrCat(spec.pool(), " (queue ", spec.queue(), ", priority ",
+                                  spec.priority(), ")")});
+  DescribeRoles(spec, /*in_full=*/true, table);
+  table.Print(std::cout);
+  std::cout << '\n';
+}
+
+Outcome Show(const Globals& globals, const std::string& text) {
+  RETURN_IF_ERROR(CheckReference(text));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  ASSIGN_OR_RETURN(const std::string resolved, ResolveName(*client, text));
+  const absl::StatusOr<Reference> reference = Reference::Parse(resolved);
+  if (!reference.ok()) return ShowObject(globals, *client, text);
+  if (reference->is_job()) {
+    ASSIGN_OR_RETURN(const v1::GetJobResponse found, client->GetJob(reference->id));
     globals.json() ? PrintFlat(found, "job") : PrintJob(found);
     return 0;
   }
-  ASSIGN_OR_RETURN(const v1::GetExperimentResponse found,
-                   target.client->GetExperiment(target.reference.id));
+  ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, client->GetExperiment(reference->id));
   if (globals.json()) {
     PrintFlat(found, "experiment");
   } else {
-    RETURN_IF_ERROR(PrintExperiment(*target.client, found));
+    RETURN_IF_ERROR(PrintExperiment(*client, found));
   }
   return 0;
 }

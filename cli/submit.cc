@@ -54,15 +54,26 @@ void PrintReferences(const Globals& globals, const v1::SubmitResponse& response)
 Outcome Apply(const Globals& globals, const ApplyOptions& options) {
   // The master reads the file again, and returns the warnings with its own.
   std::optional<std::string> text = ReadValidFile(options.file, /*show_warnings=*/false);
-  if (!text) return 1;
+  return text ? ApplyText(globals, options, *std::move(text)) : 1;
+}
+
+Outcome ApplyText(const Globals& globals, const ApplyOptions& options, std::string content) {
   ASSIGN_OR_RETURN(v1::ApplyRequest request, ParseScheduling(options.scheduling));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
   request.set_file_name(ToText(options.file));
-  request.set_content(*std::move(text));
+  request.set_content(std::move(content));
+  request.set_workspace(ToText(options.workspace));
+  request.set_dry_run(options.dry_run);
   request.set_idempotency_key(RandomHex(16));
-  ASSIGN_OR_RETURN(*request.mutable_context_digest(), UploadContext(*client, options.context));
+  ASSIGN_OR_RETURN(*request.mutable_context_digest(),
+                   UploadContext(*client, options.dry_run ? "" : options.context));
   ASSIGN_OR_RETURN(const v1::SubmitResponse response, client->Call(&Client::Stub::Apply, request));
   PrintWarnings(response.warnings());
+  if (options.dry_run) {
+    globals.json() ? PrintJson(ToJson(response)["jobs"])
+                   : void(std::for_each(response.jobs().begin(), response.jobs().end(), PrintSpec));
+    return 0;
+  }
   PrintReferences(globals, response);
   if (!options.follow) return 0;
   return Await(*client, {.references = {response.references().begin(), response.references().end()},

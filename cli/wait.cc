@@ -95,10 +95,15 @@ Outcome Await(Client& client, const WaitOptions& options) {
   v1::WatchRequest request;
   request.set_include_trials(options.progress);
   for (const std::string& text : options.references) {
-    ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
-    standings[reference];
-    request.add_references(text);
+    // `apply` prints queues and objects too, and there is nothing to wait for in those.
+    if (text.starts_with("queue/")) continue;
+    ASSIGN_OR_RETURN(const std::string resolved, ResolveName(client, text));
+    const absl::StatusOr<Reference> reference = Reference::Parse(resolved);
+    if (!reference.ok()) continue;
+    standings[*reference];
+    request.add_references(resolved);
   }
+  if (standings.empty()) return 0;
   // Even a timeout of zero leaves time for one look.
   if (options.timeout)
     client.SetDeadline(absl::Now() + absl::Seconds(std::max(*options.timeout, 0.5)));
@@ -135,8 +140,10 @@ Outcome Await(Client& client, const WaitOptions& options) {
 }
 
 Outcome Wait(const Globals& globals, const WaitOptions& options) {
-  ASSIGN_OR_RETURN(const Target first, FindTarget(globals, options.references.at(0)));
-  return Await(*first.client, options);
+  if (!options.references.at(0).starts_with("queue/"))
+    RETURN_IF_ERROR(CheckReference(options.references[0]));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  return Await(*client, options);
 }
 
 }  // namespace drover::cli

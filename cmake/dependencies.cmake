@@ -10,6 +10,7 @@ find_package(OpenSSL REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
+pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
 pkg_check_modules(pqxx REQUIRED IMPORTED_TARGET libpqxx)
 
 # gRPC and what it stands on are some 50 libraries, and loading them would be most of the time that

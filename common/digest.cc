@@ -1,6 +1,8 @@
 #include "common/digest.h"
 
 #include <absl/strings/escaping.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <openssl/sha.h>
 #include <unistd.h>
 
@@ -20,6 +22,17 @@ std::string RandomHex(int bytes) {
   // Going on would mean handing out guessable tokens.
   if (getentropy(random.data(), bytes) != 0) std::abort();
   return absl::BytesToHexString(random);
+}
+
+std::string DigestOf(const google::protobuf::MessageLite& message) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream sink(&bytes);
+    google::protobuf::io::CodedOutputStream stream(&sink);
+    stream.SetSerializationDeterministic(true);  // Sorts the maps.
+    message.SerializeToCodedStream(&stream);
+  }
+  return Sha256(bytes).substr(0, 32);
 }
 
 }  // namespace drover

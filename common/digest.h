@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/strings/string_view.h>
+#include <google/protobuf/message_lite.h>
 
 #include <string>
 
@@ -11,5 +12,8 @@ std::string Sha256(absl::string_view bytes);
 
 // `bytes` unpredictable bytes, as twice as many hexadecimal digits.
 std::string RandomHex(int bytes);
+
+// The same for equal messages. It has 32 digits.
+std::string DigestOf(const google::protobuf::MessageLite& message);
 
 }  // namespace drover

@@ -42,6 +42,14 @@ inline constexpr int64_t kNamedAmount = 1'000'000'000;
 inline constexpr size_t kQueuesPerPool = 10'000;
 inline constexpr int kQueueDepth = 16;
 
+inline constexpr int kPodsPerJob = 1024;
+inline constexpr int kContainersPerPod = 32;
+// Of a config map or a secret, and of all the files or variables that a container gets from them.
+inline constexpr size_t kEntriesBytes = kMiB;
+inline constexpr size_t kResolvedBytes = 8 * kMiB;
+inline constexpr size_t kObjects = 1'000'000;
+inline constexpr int kFiringsPerCron = 1000;
+
 inline constexpr size_t kTraceBytes = kGiB;
 inline constexpr size_t kTraceNodes = 100'000;
 inline constexpr size_t kTraceJobs = 5'000'000;

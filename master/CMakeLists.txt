@@ -1,4 +1,4 @@
-foreach(folder scheduler searcher core formats config store auth backends service api)
+foreach(folder scheduler searcher core plugins formats config store auth backends service api)
   add_subdirectory(${folder})
 endforeach()
 

@@ -62,6 +62,7 @@ bool HasFinishedTrial(const core::Records& changes) {
   core::Snapshot snapshot = BecomeLeader(writer);
   const std::string cluster_id = snapshot.cluster_id;
 
+  const auth::Vault vault = OrDie(auth::Vault::Open(config.secret_key_file, cluster_id));
   store::Database database(config.database);
   service::Hub hub;
   backends::AgentBackend agents;
@@ -69,8 +70,9 @@ bool HasFinishedTrial(const core::Records& changes) {
   // whatever was committed before it existed.
   std::atomic<service::CheckpointCollector*> to_wake = nullptr;
   const auto committed = [&](core::Effects& effects) {
-    for (core::Command& command : effects.commands)
-      agents.Send(command.session, std::move(command.message));
+    for (core::Command& command : effects.commands) {
+      if (vault.Unseal(command.message)) agents.Send(command.session, std::move(command.message));
+    }
     hub.Publish(effects.changes);
     if (to_wake != nullptr && HasFinishedTrial(effects.changes)) to_wake.load()->Wake();
   };
@@ -80,8 +82,8 @@ bool HasFinishedTrial(const core::Records& changes) {
   collector.Wake();
   service::Ingest ingest(database, engine, hub, agents);
 
-  const service::Parts parts = {config, cluster_id, database,  engine,
-                                hub,    ingest,     collector, agents};
+  const service::Parts parts = {config, cluster_id, database, engine, hub,
+                                ingest, collector,  agents,   vault};
   auth::Authenticator authenticator(database);
   service::Service users(parts);
   service::AgentService agent_service(parts);

@@ -41,6 +41,11 @@ CREATE TABLE past_usage (
   PRIMARY KEY (pool, owner)
 );
 
+CREATE TABLE objects (
+  key text PRIMARY KEY,
+  record bytea NOT NULL
+);
+
 CREATE TABLE job_specs (
   digest text PRIMARY KEY,
   labels jsonb NOT NULL,

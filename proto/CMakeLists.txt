@@ -1,7 +1,7 @@
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(out ${CMAKE_CURRENT_BINARY_DIR})
-set(names job experiment cluster api agent)
+set(names container job object experiment cluster api agent)
 list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/drover/v1/\\1.proto"
      OUTPUT_VARIABLE inputs)
 list(TRANSFORM names REPLACE "(.+)" "${out}/drover/v1/\\1.pb.cc" OUTPUT_VARIABLE messages)

@@ -17,7 +17,7 @@ BUILD_PACKAGES=(
   libyaml-cpp-dev:header:yaml-cpp/yaml.h libcli11-dev:header:CLI/CLI.hpp
   nlohmann-json3-dev:header:nlohmann/json.hpp libcurl4-openssl-dev:header:curl/curl.h
   libarchive-dev:header:archive.h libre2-dev:header:re2/re2.h
-  libjemalloc-dev:header:jemalloc/jemalloc.h
+  libjemalloc-dev:header:jemalloc/jemalloc.h libmnl-dev:header:libmnl/libmnl.h tzdata:optional:
   libboost-dev:header:boost/beast.hpp postgresql-15:server:initdb
   python3-sklearn:module:sklearn
 )

@@ -21,6 +21,7 @@ namespace {
 // boot's identifier on a line, and then the Start message.
 constexpr char kStartFile[] = "start";
 constexpr char kExitFile[] = "exit";
+constexpr char kSurroundingsFile[] = "surroundings";
 constexpr char kProgressFile[] = "progress";
 
 int64_t SizeOf(const Fd& file) { return lseek(file.get(), 0, SEEK_END); }
@@ -86,8 +87,25 @@ absl::StatusOr<std::unique_ptr<AttemptFolder>> AttemptFolder::Load(const fs::pat
 absl::Status AttemptFolder::OpenFiles() {
   ASSIGN_OR_RETURN(log_, OpenOrRenew(folder_, supervisor::kLogFile));
   ASSIGN_OR_RETURN(report_, OpenOrRenew(folder_, kReportFile));
-  ASSIGN_OR_RETURN(status_, OpenOrRenew(folder_, supervisor::kStatusFile));
-  ASSIGN_OR_RETURN(control_, OpenOrRenew(folder_, supervisor::kControlFile, S_IFIFO));
+  for (int part = 0; part < parts(); ++part) {
+    ASSIGN_OR_RETURN(statuses_.emplace_back(),
+                     OpenOrRenew(folder_, FileOf(supervisor::kStatusFile, part).c_str()));
+    ASSIGN_OR_RETURN(controls_.emplace_back(),
+                     OpenOrRenew(folder_, FileOf(supervisor::kControlFile, part).c_str(), S_IFIFO));
+  }
+  return absl::OkStatus();
+}
+
+std::string AttemptFolder::FileOf(const char* name, int part) {
+  return part == 0 ? name : absl::StrCat(name, ".", part);
+}
+
+absl::Status AttemptFolder::OpenToContainers() const {
+  if (fchmod(folder_.get(), 0700) != 0) return ErrnoError("cannot protect ", path_.native());
+  for (int part = 0; part < parts(); ++part) {
+    for (const Fd* file : {&report_, &log_, &statuses_[part], &controls_[part]})
+      fchmod(file->get(), 0666);
+  }
   return absl::OkStatus();
 }
 
@@ -97,7 +115,7 @@ absl::StatusOr<std::string> AttemptFolder::Read(const char* name) const {
 }
 
 absl::Status AttemptFolder::GiveTo(Owner owner, bool all) const {
-  for (const Fd* file : {&report_, &log_, &status_, &control_}) {
+  for (const Fd* file : {&report_, &log_, &statuses_.front(), &controls_.front()}) {
     if ((all || file == &report_) && fchown(file->get(), owner.uid, owner.gid) != 0) {
       return ErrnoError("cannot run a task as another user, which needs a root agent");
     }
@@ -111,23 +129,25 @@ void AttemptFolder::Note(absl::string_view text) const {
   WriteAll(log_.get(), absl::StrCat(mid_line ? "\n" : "", "[drover] ", text, "\n")).IgnoreError();
 }
 
-void AttemptFolder::Order(char order) const { WriteAll(control_.get(), {&order, 1}).IgnoreError(); }
+void AttemptFolder::Order(char order) const {
+  for (const Fd& control : controls_) WriteAll(control.get(), {&order, 1}).IgnoreError();
+}
 
-std::optional<pid_t> AttemptFolder::Supervisor() const {
-  const std::string status = ReadAt(status_, 0, 16).value_or("");
+std::optional<pid_t> AttemptFolder::Supervisor(int part) const {
+  const std::string status = ReadAt(statuses_[part], 0, 16).value_or("");
   if (status.empty()) return std::nullopt;
   pid_t pid = 0;
   return absl::SimpleAtoi(status.substr(0, status.find('\n')), &pid) ? pid : 0;
 }
 
-std::optional<v1::Exit> AttemptFolder::SupervisorsExit() const {
+std::optional<v1::Exit> AttemptFolder::SupervisorsExit(int part) const {
   static const RE2 kStatus(R"(\d+\n(\S+) (\d{1,3}) ([01]) (.*)\n)", RE2::Latin1);
   std::string kind;
   int number = 0;
   int stopped = 0;
   std::string message;
-  if (!RE2::FullMatch(ReadAt(status_, 0, 4096).value_or(""), kStatus, &kind, &number, &stopped,
-                      &message)) {
+  if (!RE2::FullMatch(ReadAt(statuses_[part], 0, 4096).value_or(""), kStatus, &kind, &number,
+                      &stopped, &message)) {
     return std::nullopt;
   }
   v1::Exit exit = MakeExit(v1::EXIT_REASON_START_FAILED, message, number);
@@ -150,7 +170,9 @@ std::optional<v1::Exit> AttemptFolder::SupervisorsExit() const {
   return exit;
 }
 
-absl::StatusOr<Fd> AttemptFolder::ReopenStatus() const { return Open(PathOfFd(status_), O_RDONLY); }
+absl::StatusOr<Fd> AttemptFolder::ReopenStatus() const {
+  return Open(PathOfFd(statuses_.front()), O_RDONLY);
+}
 
 std::optional<v1::Exit> AttemptFolder::ReadExit() const {
   v1::Exit exit;
@@ -163,6 +185,17 @@ std::optional<v1::Exit> AttemptFolder::ReadExit() const {
 
 absl::Status AttemptFolder::WriteExit(const v1::Exit& exit) const {
   return ReplaceFile(path_ / kExitFile, exit.SerializeAsString(), /*sync=*/false);
+}
+
+v1::Surroundings AttemptFolder::ReadSurroundings() const {
+  v1::Surroundings latest;
+  return latest.ParseFromString(Read(kSurroundingsFile).value_or("")) && latest.attempt_id() != 0
+             ? latest
+             : start_.surroundings();
+}
+
+absl::Status AttemptFolder::WriteSurroundings(const v1::Surroundings& surroundings) const {
+  return ReplaceFile(path_ / kSurroundingsFile, surroundings.SerializeAsString(), /*sync=*/false);
 }
 
 AttemptFolder::Progress AttemptFolder::ReadProgress() const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/file.h"
 #include "drover/v1/agent.pb.h"
@@ -13,6 +14,9 @@ namespace drover::agent {
 
 // All that a node knows about one attempt. It is on disk, so a new agent picks up where the last
 // one stopped. Thread-safe.
+//
+// Each container of a pod is a part, with a supervisor of its own and all with one log. Part 0 is
+// the task's own container, and the pod's follow in their order.
 //
 // A task may own some of these files, and may put anything in their place. So they are opened
 // once, without following links, and used through their descriptors from then on.
@@ -45,20 +49,30 @@ class AttemptFolder {
   // Lets a task that runs as another user write its report and, with `all`, run the supervisor.
   absl::Status GiveTo(Owner owner, bool all) const;
 
+  // For a pod, whose users are the images' to choose: only the agent may enter the folder, and any
+  // user may write the files that are mounted from it.
+  absl::Status OpenToContainers() const;
+  int parts() const { return 1 + start_.pod().containers_size(); }
+  // The name of a part's status or control file.
+  static std::string FileOf(const char* name, int part);
+
   // Adds a line of Drover's own to the task's log.
   void Note(absl::string_view text) const;
-  // Sends the supervisor one of its orders. It waits in the pipe if there is no supervisor yet.
+  // Sends every supervisor an order. It waits in the pipe of one that is not there yet.
   void Order(char order) const;
 
   // The supervisor's process identifier, if it ever began.
-  std::optional<pid_t> Supervisor() const;
+  std::optional<pid_t> Supervisor(int part = 0) const;
   // What the supervisor recorded at the end, if it got that far.
-  std::optional<v1::Exit> SupervisorsExit() const;
+  std::optional<v1::Exit> SupervisorsExit(int part = 0) const;
   // The status file, opened anew so that it can be locked.
   absl::StatusOr<Fd> ReopenStatus() const;
 
   std::optional<v1::Exit> ReadExit() const;
   absl::Status WriteExit(const v1::Exit& exit) const;
+  // The latest that were written, or else those of the Start.
+  v1::Surroundings ReadSurroundings() const;
+  absl::Status WriteSurroundings(const v1::Surroundings& surroundings) const;
   Progress ReadProgress() const;
   absl::Status WriteProgress(const Progress& progress, bool sync) const;
 
@@ -76,8 +90,9 @@ class AttemptFolder {
   Fd folder_;
   Fd log_;
   Fd report_;
-  Fd status_;
-  Fd control_;
+  // By part.
+  std::vector<Fd> statuses_;
+  std::vector<Fd> controls_;
 };
 
 v1::Exit MakeExit(v1::ExitReason reason, absl::string_view message, int code = 125);

@@ -23,14 +23,38 @@ std::string RegistryOf(const std::string& name) {
   return host;
 }
 
+// From the pod's pull secrets, which are files of `docker login`.
+std::optional<v1::RegistryAuth> LoginFor(const Part& part) {
+  for (const v1::Value& secret : part.task.start().logins()) {
+    const json file = json::parse(secret.data(), nullptr, false);
+    if (!file.is_object()) part.task.folder.Note("a pull secret is not JSON, and is not used");
+    for (const auto& entry : (file.contains("auths") ? file["auths"] : file).items()) {
+      if (RegistryOf(entry.key() + "/") != RegistryOf(part.container().image())) continue;
+      const auto text = [&](const char* key) {
+        return entry.value().contains(key) && entry.value()[key].is_string()
+                   ? entry.value().value(key, "")
+                   : "";
+      };
+      v1::RegistryAuth login;
+      login.set_serveraddress(entry.key());
+      login.set_username(text("username"));
+      login.set_password(text("password"));
+      login.set_auth(text("auth"));
+      login.set_identitytoken(text("identitytoken"));
+      return login;
+    }
+  }
+  return std::nullopt;
+}
+
 // Credentials that name a registry are sent to no other.
-std::string AuthHeader(const Task& task) {
-  const v1::Container& container = task.start().container();
-  const v1::RegistryAuth& given = container.registry_auth();
-  if (!container.has_registry_auth()) return "";
+std::string AuthHeader(const Part& part) {
+  const v1::Container& container = part.container();
+  const v1::RegistryAuth given = LoginFor(part).value_or(container.registry_auth());
+  if (given.ByteSizeLong() == 0) return "";
   if (!given.serveraddress().empty() &&
       RegistryOf(given.serveraddress() + "/") != RegistryOf(container.image())) {
-    task.folder.Note("registry_auth is for another registry, and is not used");
+    part.task.folder.Note("registry_auth is for another registry, and is not used");
     return "";
   }
   std::pair<std::string, std::string> login = {given.username(), given.password()};
@@ -83,15 +107,9 @@ class PullProgress {
   std::string error_;
 };
 
-}  // namespace
-
-absl::Status EnsureImage(const DockerClient& docker, const Task& task) {
-  const v1::Container& container = task.start().container();
-  std::string image = container.image();
-  if (!container.force_pull()) {
-    absl::Status found = docker.Call({"GET", "/images/" + image + "/json"}).status();
-    if (found.ok() || absl::IsUnavailable(found)) return found;
-  }
+absl::Status Pull(const DockerClient& docker, const Part& part) {
+  const Task& task = part.task;
+  std::string image = part.container().image();
   // Without a tag, the engine would pull every tag.
   if (!RE2::PartialMatch(image, ":[^/]+$")) image += ":latest";
   task.folder.Note("pulling " + image);
@@ -100,7 +118,7 @@ absl::Status EnsureImage(const DockerClient& docker, const Task& task) {
       docker
           .Call({.method = "POST",
                  .path = "/images/create?fromImage=" + DockerClient::Escape(image),
-                 .header = AuthHeader(task),
+                 .header = AuthHeader(part),
                  .timeout = absl::InfiniteDuration(),
                  .on_line = [&](const json& line) { progress.Show(line); },
                  .cancel = &task.stopping})
@@ -108,6 +126,32 @@ absl::Status EnsureImage(const DockerClient& docker, const Task& task) {
   if (absl::IsUnavailable(pulled) || (pulled.ok() && progress.error().empty())) return pulled;
   return absl::NotFoundError(absl::StrCat("image not found: cannot pull ", image, ": ",
                                           pulled.ok() ? progress.error() : pulled.message()));
+}
+
+}  // namespace
+
+absl::StatusOr<json> EnsureImage(const DockerClient& docker, const Part& part) {
+  const v1::Container& container = part.container();
+  const auto inspect = [&] {
+    return docker.Call({"GET", "/images/" + container.image() + "/json"});
+  };
+  absl::StatusOr<json> image = inspect();
+  if (absl::IsUnavailable(image.status())) return image;
+  if (container.never_pull() && !image.ok())
+    return absl::NotFoundError("image not found: " + container.image() +
+                               " is not on the node, and may not be pulled");
+  if (!container.never_pull() && (container.force_pull() || !image.ok())) {
+    const absl::Status pulled = Pull(docker, part);
+    // Pods pull by default, and a registry's outage should not stop those whose image is here.
+    if (!image.ok() || !part.task.start().has_pod() || !absl::IsNotFound(pulled))
+      RETURN_IF_ERROR(pulled);
+    if (!pulled.ok())
+      part.task.folder.Note(
+          absl::StrCat("warning: using the node's copy, after: ", pulled.message()));
+    image = inspect();
+  }
+  RETURN_IF_ERROR(image.status());
+  return (*image)["Config"];
 }
 
 }  // namespace drover::agent

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "agent/runtime/docker_client.h"
-#include "agent/runtime/runtime.h"
+#include "agent/runtime/docker_request.h"
 
 namespace drover::agent {
 
-// Pulls the task's image if the node lacks it, or if the job asks for that. Progress goes to the
-// task's log. A pull that the engine or the registry refuses is NOT_FOUND.
-absl::Status EnsureImage(const DockerClient& docker, const Task& task);
+// Pulls the part's image if it must, with progress in the task's log, and returns the image's
+// `Config`. NOT_FOUND if there is no such image to be had.
+absl::StatusOr<nlohmann::json> EnsureImage(const DockerClient& docker, const Part& part);
 
 }  // namespace drover::agent

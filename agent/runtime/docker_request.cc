@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <set>
 
 #include "agent/supervisor/protocol.h"
@@ -16,55 +17,50 @@ using nlohmann::json;
 
 constexpr char kInside[] = "/run/drover";
 
-json Bind(const fs::path& from, const fs::path& to, bool read_only,
-          const std::string& propagation = "") {
-  json mount = {{"Type", "bind"},
-                {"Source", from},
-                {"Target", to.lexically_normal()},
-                {"ReadOnly", read_only}};
-  if (!propagation.empty()) mount["BindOptions"] = {{"Propagation", propagation}};
-  return mount;
-}
-
-template <typename Strings>
-json ArrayOf(const Strings& strings) {
-  return std::vector<std::string>(strings.begin(), strings.end());
+TaskPaths InsidePaths() {
+  const fs::path root = kInside;
+  return {root / "report", root / "checkpoints", root / "resume"};
 }
 
 // Only paths that the agent made are mounted: single files, so that the task cannot swap them, and
 // the folder around a checkpoint, since the checkpoint itself could have become a link.
-json MountsOf(const Task& task, const TaskPaths& inside, const fs::path& work) {
+json MountsOf(const Part& part, const fs::path& work) {
+  const Task& task = part.task;
+  const TaskPaths inside = InsidePaths();
   const v1::Start& start = task.start();
   const fs::path& folder = task.folder.path();
   const TaskPaths host = HostPaths(task);
-  json mounts = {Bind(task.supervisor, fs::path(kInside) / "supervisor", true),
-                 Bind(folder / AttemptFolder::kWorkFolder, work, false),
-                 Bind(host.report, inside.report, false)};
-  for (const char* name :
-       {supervisor::kLogFile, supervisor::kStatusFile, supervisor::kControlFile}) {
-    mounts.push_back(Bind(folder / name, fs::path(kInside) / name, false));
+  json mounts = {BindMount(task.supervisor, kSupervisorInside, true),
+                 BindMount(folder / AttemptFolder::kWorkFolder, work, false),
+                 BindMount(host.report, inside.report, false)};
+  mounts.push_back(
+      BindMount(folder / supervisor::kLogFile, fs::path(kInside) / supervisor::kLogFile, false));
+  for (const char* name : {supervisor::kStatusFile, supervisor::kControlFile}) {
+    mounts.push_back(BindMount(folder / AttemptFolder::FileOf(name, part.index),
+                               fs::path(kInside) / name, false));
   }
   const std::string& propagation = start.checkpoint_storage().propagation();
   if (start.has_checkpoint_storage())
-    mounts.push_back(Bind(host.checkpoints, inside.checkpoints, false, propagation));
+    mounts.push_back(BindMount(host.checkpoints, inside.checkpoints, false, propagation));
   if (start.has_resume_from())
-    mounts.push_back(Bind(host.resume_parent, inside.resume_parent, true, propagation));
-  for (const v1::Mount& mount : start.container().mounts()) {
-    mounts.push_back(Bind(mount.host_path(), work / mount.container_path(), mount.read_only(),
-                          mount.propagation()));
+    mounts.push_back(BindMount(host.resume_parent, inside.resume_parent, true, propagation));
+  for (const v1::Mount& mount : part.container().mounts()) {
+    mounts.push_back(BindMount(mount.host_path(), work / mount.container_path(), mount.read_only(),
+                               mount.propagation()));
   }
   return mounts;
 }
 
-void AddDevices(const Task& task, json& host) {
+void AddDevices(const Part& part, json& host) {
+  const std::vector<v1::Device> gpus = part.Gpus();
   const auto add = [&](const std::string& from, const std::string& to, const std::string& mode) {
     host["Devices"].push_back(
         {{"PathOnHost", from}, {"PathInContainer", to}, {"CgroupPermissions", mode}});
   };
-  for (const v1::DeviceMount& device : task.start().container().devices()) {
+  for (const v1::DeviceMount& device : part.container().devices()) {
     add(device.host_path(), device.container_path(), device.mode().empty() ? "rwm" : device.mode());
   }
-  if (const std::string uuids = UuidsOf(task, "cuda"); !uuids.empty()) {
+  if (const std::string uuids = UuidsOf(gpus, "cuda"); !uuids.empty()) {
     host["DeviceRequests"].push_back(
         {{"Driver", "nvidia"},
          {"DeviceIDs", ArrayOf(absl::StrSplit(uuids, ','))},
@@ -72,7 +68,7 @@ void AddDevices(const Task& task, json& host) {
   }
   // An AMD GPU is its own device files, and the compute interface that all of them share.
   std::set<fs::path> files;
-  for (const v1::Device& gpu : task.gpus) {
+  for (const v1::Device& gpu : gpus) {
     if (gpu.kind() != "rocm") continue;
     for (const fs::path file : gpu.files())
       files.insert({file, file.parent_path().parent_path() / "kfd"});
@@ -86,9 +82,9 @@ void AddDevices(const Task& task, json& host) {
   if (!groups.empty()) host["GroupAdd"] = groups;
 }
 
-json HostConfigOf(const Task& task) {
-  const v1::Container& container = task.start().container();
-  const v1::Resources& resources = task.start().resources();
+json HostConfigOf(const Part& part) {
+  const v1::Container& container = part.container();
+  const v1::Resources& resources = part.limits();
   // The supervisor keeps the output, so the engine need not.
   json host = {{"LogConfig", {{"Type", "none"}}},
                {"Init", false},
@@ -101,40 +97,72 @@ json HostConfigOf(const Task& task) {
     host["CpuPeriod"] = 100'000;
     host["CpuQuota"] = resources.cpu_millis() * 100;
   }
-  AddDevices(task, host);
+  AddDevices(part, host);
   return host;
 }
 
 }  // namespace
 
-json ContainerRequest(const Task& task) {
-  const v1::Container& container = task.start().container();
-  const fs::path root = kInside;
-  const fs::path work =
-      container.work_dir().empty() ? root / "work" : fs::path(container.work_dir());
-  const TaskPaths inside = {root / "report", root / "checkpoints", root / "resume"};
+std::vector<v1::Device> Part::Gpus() const {
+  if (!task.start().has_pod()) return task.gpus;
+  double before = 0;
+  for (int other = 0; other < index && container().duty() != v1::DUTY_INIT; ++other) {
+    if (const Part earlier = {task, other}; earlier.container().duty() != v1::DUTY_INIT)
+      before += earlier.limits().slots();
+  }
+  const auto at = [&](double slots) {
+    return task.gpus.begin() +
+           std::min<int64_t>(std::llround(std::ceil(slots)), std::ssize(task.gpus));
+  };
+  return {at(before), at(before + limits().slots())};
+}
 
-  std::map<std::string, std::string> variables = VariablesOf(task, inside);
+std::string Part::Name() const {
+  return index == 0 ? task.name : absl::StrCat(task.name, "-", container().name());
+}
+
+std::map<std::string, std::string> VariablesOf(const Part& part) {
+  return VariablesOf(part.task, part.container(), InsidePaths());
+}
+
+json ContainerRequest(const Part& part, std::map<std::string, std::string> variables) {
+  const Task& task = part.task;
+  const v1::Container& container = part.container();
+  const fs::path work =
+      container.work_dir().empty() ? fs::path(kInside) / "work" : fs::path(container.work_dir());
   // CUDA images set this to "all", which NVIDIA's runtime obeys where it is Docker's default.
-  const std::string uuids = UuidsOf(task, "cuda");
+  const std::string uuids = UuidsOf(part.Gpus(), "cuda");
   variables["NVIDIA_VISIBLE_DEVICES"] = uuids.empty() ? "void" : uuids;
   json environment = json::array();
   for (const auto& [name, value] : variables) environment.push_back(absl::StrCat(name, "=", value));
 
-  json host = HostConfigOf(task);
-  host["Mounts"] = MountsOf(task, inside, work);
+  json host = HostConfigOf(part);
+  host["Mounts"] = MountsOf(part, work);
   const Owner user = task.OtherUser().value_or(Owner{geteuid(), getegid()});
   return {{"Image", container.image()},
-          {"Entrypoint", {root / "supervisor", root, absl::StrCat(task.spool_bytes), "--"}},
+          {"Entrypoint", {kSupervisorInside, kInside, absl::StrCat(task.spool_bytes), "--"}},
           {"Cmd", ArrayOf(container.command())},
           {"Env", environment},
           {"WorkingDir", work},
           {"User", absl::StrCat(user.uid, ":", user.gid)},
           {"StopSignal", "SIGTERM"},
-          {"Labels",
-           {{"drover.job", absl::StrCat(task.start().job_id())},
-            {"drover.attempt", absl::StrCat(task.start().attempt_id())}}},
+          {"Labels", LabelsOf(task)},
           {"HostConfig", host}};
+}
+
+json BindMount(const fs::path& from, const fs::path& to, bool read_only,
+               const std::string& propagation) {
+  json mount = {{"Type", "bind"},
+                {"Source", from},
+                {"Target", to.lexically_normal()},
+                {"ReadOnly", read_only}};
+  if (!propagation.empty()) mount["BindOptions"] = {{"Propagation", propagation}};
+  return mount;
+}
+
+json LabelsOf(const Task& task) {
+  return {{"drover.job", absl::StrCat(task.start().job_id())},
+          {"drover.attempt", absl::StrCat(task.start().attempt_id())}};
 }
 
 }  // namespace drover::agent

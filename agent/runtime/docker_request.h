@@ -6,8 +6,37 @@
 
 namespace drover::agent {
 
-// The body of POST /containers/create for a task. The supervisor is mounted into the container and
-// is its process 1, so the image needs nothing of Drover's, and its own entry point is not used.
-nlohmann::json ContainerRequest(const Task& task);
+// One container of a task. See AttemptFolder.
+struct Part {
+  const v1::Container& container() const {
+    return index == 0 ? task.start().container() : task.start().pod().containers(index - 1);
+  }
+  // What it may use.
+  const v1::Resources& limits() const {
+    return task.start().has_pod() ? container().limits() : task.start().resources();
+  }
+  // In a pod, each container has as many of the task's as it asked for.
+  std::vector<v1::Device> Gpus() const;
+  // Unique on the host.
+  std::string Name() const;
+
+  const Task& task;
+  int index = 0;
+};
+
+inline constexpr char kSupervisorInside[] = "/run/drover/supervisor";
+
+std::map<std::string, std::string> VariablesOf(const Part& part);
+// The body for /containers/create, but for what only a pod has.
+nlohmann::json ContainerRequest(const Part& part, std::map<std::string, std::string> variables);
+
+nlohmann::json BindMount(const fs::path& from, const fs::path& to, bool read_only,
+                         const std::string& propagation = "");
+nlohmann::json LabelsOf(const Task& task);
+
+template <typename Strings>
+nlohmann::json ArrayOf(const Strings& strings) {
+  return std::vector<std::string>(strings.begin(), strings.end());
+}
 
 }  // namespace drover::agent

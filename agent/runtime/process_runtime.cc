@@ -49,7 +49,7 @@ void AddGpuVariables(const Task& task, bool devices_limited,
                      std::map<std::string, std::string>& variables) {
   if (task.gpus.empty() && task.other_gpus.empty()) return;
   const std::string kind = (task.gpus.empty() ? task.other_gpus : task.gpus).front().kind();
-  const std::string uuids = UuidsOf(task, kind);
+  const std::string uuids = UuidsOf(task.gpus, kind);
   if (kind == "cuda") {
     variables["CUDA_VISIBLE_DEVICES"] = uuids;
   } else if (!absl::StrContains(uuids, "PCI-")) {
@@ -125,8 +125,9 @@ class ProcessRuntime : public Runtime {
     }
     if (!exit)
       return MakeExit(v1::EXIT_REASON_LOST, "its supervisor was killed, or its node rebooted");
-    return exit->code() != 0 && cgroups_.RanOutOfMemory(task.name) ? OutOfMemory(task, *exit)
-                                                                   : *exit;
+    return exit->code() != 0 && cgroups_.RanOutOfMemory(task.name)
+               ? OutOfMemory(task.start().resources().memory_bytes(), *exit)
+               : *exit;
   }
 
   void Kill(const Task& task) override {
@@ -150,7 +151,7 @@ class ProcessRuntime : public Runtime {
     Spawn spawn = {
         .arguments = {task.supervisor, task.folder.path(), absl::StrCat(task.spool_bytes),
                       "--chdir", task.folder.path() / AttemptFolder::kWorkFolder},
-        .environment = VariablesOf(task, HostPaths(task)),
+        .environment = VariablesOf(task, container, HostPaths(task)),
         .descriptors = {{supervisor::kLockFd, lock.get()}}};
     AddHostVariables(task, spawn.environment);
     AddGpuVariables(task, cgroups_.limits_devices(), spawn.environment);

@@ -22,9 +22,10 @@ TaskPaths HostPaths(const Task& task) {
           fs::path(start.resume_from().host_path()) / start.resume_from().folder()};
 }
 
-std::map<std::string, std::string> VariablesOf(const Task& task, const TaskPaths& paths) {
+std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Container& container,
+                                               const TaskPaths& paths) {
   const v1::Start& start = task.start();
-  const auto& given = start.container().environment();
+  const auto& given = container.environment();
   std::map<std::string, std::string> variables(given.begin(), given.end());
   // Output goes to a pipe, where Python would otherwise hold it back.
   variables.emplace("PYTHONUNBUFFERED", "1");
@@ -36,9 +37,9 @@ std::map<std::string, std::string> VariablesOf(const Task& task, const TaskPaths
   return variables;
 }
 
-std::string UuidsOf(const Task& task, const std::string& kind) {
+std::string UuidsOf(const std::vector<v1::Device>& gpus, const std::string& kind) {
   std::string uuids;
-  for (const v1::Device& gpu : task.gpus) {
+  for (const v1::Device& gpu : gpus) {
     if (gpu.kind() == kind) absl::StrAppend(&uuids, uuids.empty() ? "" : ",", gpu.uuid());
   }
   return uuids;
@@ -46,9 +47,8 @@ std::string UuidsOf(const Task& task, const std::string& kind) {
 
 v1::Exit StoppedEarly() { return MakeExit(v1::EXIT_REASON_STOPPED, "stopped before it started"); }
 
-v1::Exit OutOfMemory(const Task& task, v1::Exit exit) {
+v1::Exit OutOfMemory(int64_t limit, v1::Exit exit) {
   if (exit.code() == 0 || exit.reason() == v1::EXIT_REASON_STOPPED) return exit;
-  const int64_t limit = task.start().resources().memory_bytes();
   exit.set_reason(v1::EXIT_REASON_OUT_OF_MEMORY);
   exit.set_message(limit > 0 ? "out of memory: its limit is " + FormatBytes(limit)
                              : "out of memory: the node had none left");

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,10 @@ struct Task {
   // Set once the attempt has been asked to stop. Lengthy preparation then gives up.
   const std::atomic<bool>& stopping;
   std::function<void()> on_started;
+  // Only for a task with readiness probes.
+  std::function<void()> on_ready;
+  // Held while its surroundings are set up or changed.
+  std::unique_ptr<std::mutex> refreshing = std::make_unique<std::mutex>();
 };
 
 // Runs tasks, each under a supervisor that outlives the agent. Calls block, and are thread-safe.
@@ -38,6 +43,8 @@ class Runtime {
   virtual absl::Status Check() = 0;
   // Starts the task unless that has ever happened, and waits for its end.
   virtual v1::Exit Run(const Task& task) = 0;
+  // Brings a pod up to date with the surroundings in its folder.
+  virtual void Refresh(const Task& /*task*/) {}
   // Ends a task that is past its grace period, even one that interferes with its supervisor.
   virtual void Kill(const Task& task) = 0;
   // Removes whatever is left of the task outside its folder. Afterwards its devices are free.
@@ -54,13 +61,14 @@ struct TaskPaths {
 TaskPaths HostPaths(const Task& task);
 
 // The job's variables with those that name the paths.
-std::map<std::string, std::string> VariablesOf(const Task& task, const TaskPaths& paths);
+std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Container& container,
+                                               const TaskPaths& paths);
 
-// Comma-separated, for those of the task's GPUs that are of this kind.
-std::string UuidsOf(const Task& task, const std::string& kind);
+// Comma-separated, for those of the GPUs that are of this kind.
+std::string UuidsOf(const std::vector<v1::Device>& gpus, const std::string& kind);
 
 v1::Exit StoppedEarly();
 // Turns a failure into the news that the kernel killed a process for lack of memory.
-v1::Exit OutOfMemory(const Task& task, v1::Exit exit);
+v1::Exit OutOfMemory(int64_t limit, v1::Exit exit);
 
 }  // namespace drover::agent

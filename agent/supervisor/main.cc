@@ -153,6 +153,11 @@ class Supervisor {
 };
 
 int Main(int argc, char** argv) {
+  if (argc == 2 && std::string(argv[1]) == "--hold") {
+    signal(SIGCHLD, SIG_IGN);  // In a shared process namespace, orphans come here.
+    signal(SIGTERM, _exit);
+    while (true) pause();
+  }
   Command command;
   if (argc < 5 || !ParseOptions(argv + 3, argv + argc, command)) {
     fputs("drover-supervisor is started by drover-agent, once for each task.\n", stderr);

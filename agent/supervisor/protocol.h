@@ -4,6 +4,7 @@
 // nothing here may change its meaning.
 //
 //   drover-supervisor FOLDER SPOOL_BYTES [OPTION]... -- COMMAND...
+//   drover-supervisor --hold      only keeps a pod's namespaces alive
 //
 //   --join FILE            a cgroup v1 `tasks` file that the command joins
 //   --into FOLDER          a cgroup v2 that the command starts in

@@ -10,7 +10,7 @@
 // How the commands' flags are spelled, and their help.
 namespace drover::cli {
 
-inline constexpr char kReference[] = "Such as job/12 or experiment/3";
+inline constexpr char kReference[] = "Such as job/12, experiment/3 or tfjob/mnist";
 
 struct CommandLine {
   // Declares a command, at the top or within a group.
@@ -42,6 +42,7 @@ struct CommandLine {
 
 // One for each file of this folder.
 void AddSubmitting(CommandLine& line);
+void AddArena(CommandLine& line);
 void AddViews(CommandLine& line);
 void AddControls(CommandLine& line);
 void AddOperating(CommandLine& line);

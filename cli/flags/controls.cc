@@ -9,14 +9,26 @@ void AddControls(CommandLine& line) {
   auto& words = line.Keep<std::vector<std::string>>();
   auto& priority = line.Keep<std::optional<int>>();
   auto& weight = line.Keep<std::optional<double>>();
+  auto& control = line.Keep<ControlOptions>();
   for (const auto& [verb, help] :
        {std::pair("pause", "Stop the tasks and free their slots, until resume"),
         {"resume", "Queue what was paused, to go on from its latest checkpoint"},
+        {"restart", "Run a job's tasks again, without using up a restart"},
+        {"complete", "Stop a job's tasks, and count it as completed"},
         {"kill", "Cancel for good"}}) {
-    line.Add(verb, help, [&, verb = verb] { return Control(line.globals, verb, words); })
-        .add_option("ref", words, kReference)
-        ->required();
+    CLI::App& command = line.Add(verb, help, [&, verb = verb] {
+      control.verb = verb;
+      return Control(line.globals, control);
+    });
+    command.add_option("ref", control.references, kReference)->required();
+    if (command.get_name() != "restart") continue;
+    CLI::Option* role = command.add_option("--role", control.role, "Only this role's");
+    command.add_option("--replica", control.replica, "Only this one of them, from 0")->needs(role);
   }
+  line.Add("delete", "Delete an object, or cancel a job from a manifest and free its name",
+           [&] { return Delete(line.globals, words); })
+      .add_option("name", words, "Such as secret/login, cron/nightly or tfjob/mnist")
+      ->required();
   CLI::App& set = line.Add("set", "Change the priority or weight of a job or an experiment",
                            [&] { return Set(line.globals, word, priority, weight); });
   set.add_option("ref", word, kReference)->required();

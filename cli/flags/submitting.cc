@@ -88,12 +88,14 @@ void AddSubmitting(CommandLine& line) {
   AddRun(line);
   auto& options = line.Keep<ApplyOptions>();
   auto& words = line.Keep<std::vector<std::string>>();
-  CLI::App& apply = line.Add("apply", "Submit the experiments in a YAML or JSON file",
+  CLI::App& apply = line.Add("apply", "Submit the experiments and manifests in a YAML or JSON file",
                              [&] { return Apply(line.globals, options); });
   apply.add_option("-f,--file", options.file, "The file, or - for standard input")->required();
   apply.add_option("--context", options.context, "A folder to use as the working directory");
   apply.add_flag("--follow", options.follow,
                  "Show progress until the end, and then the best trial");
+  apply.add_option("-n,--namespace", options.workspace, "For manifests that name none");
+  apply.add_flag("--dry-run", options.dry_run, "Show the resulting jobs, and change nothing");
   AddSchedulingFlags(apply, options.scheduling);
   line.Add("validate", "Check files without a cluster", [&] { return Validate(words); })
       .add_option("file", words, "YAML or JSON files")

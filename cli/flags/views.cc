@@ -13,7 +13,8 @@ void AddViews(CommandLine& line) {
   CLI::App& list = line.Add("list", "List live and finished things",
                             [&] { return List(line.globals, listing); });
   list.add_option("kind", listing.kind,
-                  "jobs, experiments, trials, checkpoints, agents, pools or queues")
+                  "jobs, experiments, trials, checkpoints, agents, pools, queues, objects, or a "
+                  "kind such as secrets")
       ->required();
   list.add_option("ref", listing.reference, "Whose trials or checkpoints");
   list.add_option("--phase", listing.phases, "Only these phases, such as queued,running")
@@ -24,7 +25,8 @@ void AddViews(CommandLine& line) {
   list.add_option("--owner", listing.owner, "Only this user's");
   list.add_option("--label", listing.label, "Only with this label");
   list.add_flag("--deleted", listing.deleted, "Also checkpoints that were cleaned up");
-  line.Add("show", "Describe a job or an experiment", [&] { return Show(line.globals, word); })
+  line.Add("show", "Describe a job, an experiment or an object",
+           [&] { return Show(line.globals, word); })
       .add_option("ref", word, kReference)
       ->required();
   CLI::App& logs =

@@ -11,6 +11,7 @@
 #include "agent/devices/discovery.h"
 #include "cli/local/postgres.h"
 #include "common/config/settings.h"
+#include "common/digest.h"
 #include "common/limits.h"
 #include "common/status.h"
 #include "master/config/master_schema.h"
@@ -171,6 +172,8 @@ absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& option
     settings.http_port = settings.master["port"];
     settings.grpc_port = settings.master["grpc_port"];
   }
+  if (!Exists(layout.secret_key_file()))
+    RETURN_IF_ERROR(ReplaceFile(layout.secret_key_file(), RandomHex(32)));
   settings.agents = agents;
   if (options.slots) settings.slots = options.slots;
   for (int number = 1; number <= agents; ++number) {
@@ -208,6 +211,10 @@ std::vector<std::string> MasterFlags(const Layout& layout, const Settings& setti
     flags.insert(flags.end(), {"--checkpoint-storage-type=shared_fs",
                                "--checkpoint-storage-host-path", layout.dir() / "checkpoints"});
   }
+  if (!settings.master.contains("volume_root"))
+    flags.insert(flags.end(), {"--volume-root", layout.dir() / "volumes"});
+  if (!settings.master.contains("/security/secret_key_file"_json_pointer))
+    flags.insert(flags.end(), {"--security-secret-key-file", layout.secret_key_file()});
   return flags;
 }
 

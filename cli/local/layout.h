@@ -22,6 +22,7 @@ class Layout {
   fs::path client_file() const { return dir_ / "client.yaml"; }
   fs::path settings_file() const { return dir_ / "cluster.yaml"; }
   fs::path master_file() const { return dir_ / "master.yaml"; }
+  fs::path secret_key_file() const { return dir_ / "secret.key"; }
   fs::path agent_token_file() const { return dir_ / "agent.token"; }
   fs::path postgres_dir() const { return dir_ / "postgres"; }
   fs::path agent_dir(int number) const { return dir_ / AgentName(number); }

@@ -1,1 +1,3 @@
-drover_library(drover_auth SOURCES authenticator.cc DEPENDS drover_store)
+drover_library(drover_auth
+  SOURCES authenticator.cc ssh_key.cc vault.cc
+  DEPENDS drover_job_spec drover_store)

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <arpa/inet.h>
+#include <re2/re2.h>
 
 #include "master/config/scheduling.h"
 #include "master/formats/container.h"
@@ -63,6 +65,21 @@ TaskDefaults DefaultsOf(const Json& settings, const Json& pool) {
 
 }  // namespace
 
+std::optional<v1::TaskNetwork> NetworkOf(const std::string& range) {
+  std::string address;
+  int length = 0;
+  in_addr first{};
+  if (!RE2::FullMatch(range, R"((.*)/(\d+))", &address, &length) ||
+      inet_pton(AF_INET, address.c_str(), &first) != 1 || length < 8 || length > 21 ||
+      ntohl(first.s_addr) << length != 0) {
+    return std::nullopt;
+  }
+  v1::TaskNetwork network;
+  network.set_first_address(ntohl(first.s_addr) + 1);
+  network.set_prefix_length(length);
+  return network;
+}
+
 MasterConfig ToMasterConfig(const Json& settings) {
   const Json& manager = settings["resource_manager"];
   MasterConfig config = {.cluster_name = settings["cluster_name"],
@@ -74,6 +91,11 @@ MasterConfig ToMasterConfig(const Json& settings) {
                          .aux_pool = manager.value("default_aux_resource_pool", ""),
                          .checkpoint_storage = settings.value("checkpoint_storage", Json())};
   config.core.launch_error = settings["launch_error"];
+  config.core.volume_root = settings.value("volume_root", "");
+  config.secret_key_file = settings.value("/security/secret_key_file"_json_pointer, "");
+  config.task_network = NetworkOf(settings["task_network"]["range"]).value();
+  config.task_network.set_vxlan_port(
+      settings["task_network"].value("vxlan_port", config.grpc_port));
   for (const Json& pool : settings["resource_pools"]) {
     config.core.pools.push_back(PoolOf(pool));
     config.task_defaults[pool["pool_name"]] = DefaultsOf(settings, pool);

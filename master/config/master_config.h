@@ -35,7 +35,13 @@ struct MasterConfig {
   std::map<std::string, TaskDefaults> task_defaults;
   // Null if there is none.
   Json checkpoint_storage;
+  // Empty if there is none.
+  std::string secret_key_file;
+  v1::TaskNetwork task_network;
 };
+
+// The network for a range such as "10.213.0.0/20", without its port. Nothing if that will not do.
+std::optional<v1::TaskNetwork> NetworkOf(const std::string& range);
 
 // `settings` is what MasterSchema read without error.
 MasterConfig ToMasterConfig(const Json& settings);

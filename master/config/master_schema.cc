@@ -8,6 +8,7 @@
 #include "common/config/settings.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "master/config/master_config.h"
 #include "master/config/scheduling.h"
 #include "master/formats/container.h"
 #include "master/formats/experiment_schema.h"
@@ -140,10 +141,26 @@ Schema SecuritySchema() {
                         cursor["type"].Error(kUnsafe);
                     })
                     .Warn(kAbsent)},
+      {"secret_key_file",
+       Schema::String().Help("A file with the key that secrets are sealed with.")},
       {"ssh", Inert()},
       {"token", Inert()},
       {"initial_user_password", Inert().Secret()},
   });
+}
+
+Schema TaskNetworkSchema() {
+  return Schema::Object(
+      {{"range", Schema::String()
+                     .Default("10.213.0.0/20")
+                     .Check([](Json& range, const Cursor& cursor) {
+                       if (!NetworkOf(range))
+                         cursor.Error(
+                             "must be an IPv4 network from /8 to /21, such as 10.213.0.0/20");
+                     })
+                     .Help("Addresses for pods, which nothing that they must reach may have.")},
+       {"vxlan_port", Schema::Integer().Min(1).Max(65535).Help(
+                          "The UDP port between agents. The default is grpc_port's number.")}});
 }
 
 // Checks the pools against each other, and writes out what each inherits.
@@ -202,6 +219,13 @@ Schema BuildMasterSchema() {
       {"resource_manager", ResourceManagerSchema().Default(Json::object())},
       {"resource_pools", Schema::ListOf(PoolSchema()).Help("The pools, as a YAML list.")},
       {"security", SecuritySchema()},
+      {"volume_root", Schema::String()
+                          .Check([](Json& /*path*/, const Cursor& cursor) {
+                            if (!cursor.node().text.starts_with('/'))
+                              cursor.Error("must be an absolute path");
+                          })
+                          .Help("A folder that all agents share, for volume claims.")},
+      {"task_network", TaskNetworkSchema().Default(Json::object())},
       {"__internal", Schema::Any().Refuse(kUnsafe).Secret()},
       {"additional_resource_managers",
        Schema::Any().Refuse("is not supported in this version").Secret()},

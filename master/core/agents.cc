@@ -113,7 +113,12 @@ v1::Health ReplaceInfo(LiveAgent& agent, v1::AgentInfo info) {
 void RepeatCommands(State& state, LiveAgent& agent, const absl::flat_hash_set<AttemptId>& present) {
   for (const AttemptId id : agent.attempts) {
     const v1::Attempt& attempt = state.attempts.at(id);
-    if (!present.contains(id)) SendStart(state, attempt);
+    const LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
+    if (!present.contains(id)) {
+      SendStarts(state, job, {&attempt});
+    } else if (job.RoleOf(attempt.rank()).has_pod()) {
+      SendSurroundings(state, job, &attempt);
+    }
     if (attempt.has_kill_time()) SendStop(state, attempt);
   }
   for (const AttemptId id : agent.stale) {

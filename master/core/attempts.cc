@@ -7,7 +7,10 @@
 #include "master/core/gang.h"
 #include "master/core/jobs.h"
 #include "master/core/launch.h"
+#include "master/core/pods.h"
+#include "master/core/reactions.h"
 #include "master/core/shapes.h"
+#include "master/core/spares.h"
 
 namespace drover::core {
 namespace {
@@ -40,10 +43,12 @@ void Spread(v1::Job& job, Gang& gang, size_t parts) {
 }
 
 const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
-                                 const scheduler::Grant& grant) {
+                                 const scheduler::Grant& grant, bool spare) {
   const LiveAgent& agent = *state.agent_of_node.at(Raw(grant.node));
   v1::Task& task = *job.record.mutable_tasks(rank);
   task.set_state(v1::TASK_STATE_STARTING);
+  task.set_spare(spare);
+  task.set_unready(HasProbes(job.RoleOf(rank)));
   task.set_attempts(task.attempts() + 1);
   task.set_attempt_id(++state.counters.attempt);
 
@@ -54,6 +59,7 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
   record.set_rank(rank);
   record.set_number(task.attempts());
   record.set_agent(agent.name());
+  record.set_spare(spare);
   record.mutable_slots()->Add(grant.slots.begin(), grant.slots.end());
   record.set_slot_millis(static_cast<int>(grant.used.slot_millis));
   record.set_on_gpus(!grant.slots.empty() &&
@@ -67,7 +73,10 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
   } else if (job.experiment != nullptr && job.experiment->spec->has_warm_start()) {
     *record.mutable_resume_from() = job.experiment->spec->warm_start();
   }
-  if (rank == 0 && job.record.tasks_size() > 1) {
+  if (const v1::Role& role = job.RoleOf(rank); role.has_pod()) {
+    record.set_host(agent.record.info().address());
+    if (NeedsPort(role.pod())) record.set_port(FreePort(state, agent, record.id()));
+  } else if (rank == 0 && job.record.tasks_size() > 1) {
     record.set_port(FreePort(state, agent, record.id()));
     job.record.set_chief_address(agent.record.info().address());
     job.record.set_chief_port(record.port());
@@ -117,11 +126,13 @@ void StorePastUsage(State& state, const LiveJob& job) {
 }  // namespace
 
 void StartAttempts(State& state, const scheduler::Placement& placement) {
-  LiveJob& job = state.jobs.at(placement.job);
+  LiveJob& job = state.jobs.at(OwnerOf(placement.job));
   // This is the gang that the job asked for: any change since would have been reconciled.
   Gang gang = NextGang(job.spec(), job.record).value();
   if (gang.demand.may_span) Spread(job.record, gang, placement.grants.size());
 
+  if (gang.spare) job.next_spare = -1;
+  if (job.attempts > 0) Stir(state, job);
   if (job.attempts == 0) {
     *job.record.mutable_run_start_time() = ToProto(state.now);
     job.record.set_run_first_attempt(state.counters.attempt + 1);
@@ -132,11 +143,11 @@ void StartAttempts(State& state, const scheduler::Placement& placement) {
   std::vector<const v1::Attempt*> created;
   created.reserve(placement.grants.size());
   for (const scheduler::Grant& grant : placement.grants) {
-    created.push_back(
-        &CreateAttempt(state, job, gang.ranks[grant.shape].at(used[grant.shape]++), grant));
+    created.push_back(&CreateAttempt(state, job, gang.ranks[grant.shape].at(used[grant.shape]++),
+                                     grant, gang.spare));
   }
-  // Only now is the chief's address known.
-  for (const v1::Attempt* attempt : created) SendStart(state, *attempt);
+  // Only now is it known where each task's peers are.
+  SendStarts(state, job, created);
 
   if (!job.record.has_start_time()) *job.record.mutable_start_time() = ToProto(state.now);
   Advance(state, job, Trigger::kStart, job.record.reason());
@@ -159,6 +170,7 @@ void StopAttempt(State& state, LiveJob& job, AttemptId id, const std::string& re
   if (!attempt.has_kill_time()) {
     ++job.stopping;
     attempt.set_stop_reason(reason);
+    if (attempt.spare()) job.pool->scheduler.MarkLeaving(HolderOf(attempt));
   } else if (FromProto(attempt.kill_time()) <= state.now + grace) {
     return;
   }
@@ -179,8 +191,11 @@ void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
   LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
   if (report.started() && !attempt.has_start_time()) {
     *attempt.mutable_start_time() = ToProto(state.now);
-    job.record.mutable_tasks(attempt.rank())->set_state(v1::TASK_STATE_RUNNING);
     state.Touch(attempt);
+    TaskStarted(state, job, attempt.rank());
+  }
+  if (report.ready() && job.record.tasks(attempt.rank()).unready()) {
+    job.record.mutable_tasks(attempt.rank())->clear_unready();
     state.Touch(job);
   }
   for (const v1::ReportEntry& entry : report.entries()) {
@@ -209,7 +224,11 @@ void EndAttempt(State& state, AttemptId id, const v1::Exit& exit) {
   agent.attempts.erase(id);
   --job.attempts;
   if (attempt.has_kill_time()) --job.stopping;
-  job.pool->scheduler.Release(job.id(), GrantOf(job.RoleOf(attempt.rank()), attempt, agent.node));
+  job.pool->scheduler.Release(HolderOf(attempt),
+                              GrantOf(job.RoleOf(attempt.rank()), attempt, agent.node));
+  if (attempt.spare()) job.pool->scheduler.RemoveJob(HolderOf(attempt));
+  // A job that holds nothing may be moved or finish before it is next reconciled.
+  if (job.attempts == 0) WantSpare(job, nullptr);
   StorePastUsage(state, job);
   TaskEnded(state, job, attempt);
 }

@@ -5,7 +5,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "master/core/attempts.h"
-#include "master/core/jobs.h"
+#include "master/core/reactions.h"
 #include "master/core/terms.h"
 
 namespace drover::core {
@@ -38,7 +38,7 @@ void Enforce(State& state, LiveAgent& agent, absl::Duration longest_grace) {
     const std::optional<std::string> objection = Objection(agent, attempt);
     if (!objection) continue;
     LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
-    if (!attempt.has_kill_time())
+    if (!attempt.has_kill_time() && !attempt.spare())
       Raise(state, job, {v1::EVENT_TASK_LOST, *objection, attempt.rank()});
     StopAttempt(state, job, id, *objection,
                 std::min(longest_grace, FromProto(job.spec().grace_period())));

@@ -8,11 +8,16 @@
 #include "master/core/agents.h"
 #include "master/core/attempts.h"
 #include "master/core/availability.h"
+#include "master/core/controls.h"
+#include "master/core/crons.h"
 #include "master/core/experiments.h"
 #include "master/core/explain.h"
 #include "master/core/jobs.h"
+#include "master/core/launch.h"
 #include "master/core/queues.h"
+#include "master/core/reactions.h"
 #include "master/core/restore.h"
+#include "master/core/spares.h"
 #include "master/core/standing.h"
 #include "master/core/submit.h"
 
@@ -22,10 +27,16 @@ namespace {
 void CarryOut(State& state, const scheduler::Plan& plan) {
   for (const scheduler::Placement& placement : plan.placements) StartAttempts(state, placement);
   for (const auto& [victim, beneficiary] : plan.evictions) {
-    Raise(state, state.jobs.at(victim),
-          {v1::EVENT_EVICTED, "preempted for " + Reference(beneficiary).ToString()});
+    const std::string other = Reference(beneficiary).ToString();
+    IsSpare(victim)
+        ? Shrink(state, victim, "it made room for " + other)
+        : Raise(state, state.jobs.at(victim), {v1::EVENT_EVICTED, "preempted for " + other});
   }
-  for (const JobId id : plan.stranded) GiveBack(state, state.jobs.at(id));
+  for (const JobId id : plan.stranded) {
+    Raise(state, state.jobs.at(id),
+          {v1::EVENT_STRANDED,
+           "there was no room for a task that it lost, so it gave back the rest"});
+  }
 }
 
 v1::Pool Summarize(const Pool& pool) {
@@ -63,25 +74,30 @@ absl::StatusOr<v1::SubmitResponse> Core::Submit(Submission submission) {
   return Accept(*state_, std::move(submission));
 }
 
-absl::StatusOr<v1::Phase> Core::Control(Reference target, v1::Action action,
+absl::StatusOr<v1::Phase> Core::Control(Reference target, const v1::ControlRequest& request,
                                         const std::string& user) {
-  return WithTarget(*state_, target, [&](auto& live) -> absl::StatusOr<v1::Phase> {
-    if (action != v1::ACTION_CANCEL && IsEnding(live.record.phase())) {
-      return absl::FailedPreconditionError(
-          absl::StrCat(target.ToString(), " is already ", PhaseName(live.record.phase())));
-    }
-    const LiveExperiment* parent = ParentOf(live);
-    if (action == v1::ACTION_RESUME && parent != nullptr && !IsActive(parent->record.phase())) {
-      return absl::FailedPreconditionError(absl::StrCat(target.ToString(), " is paused with ",
-                                                        Reference(parent->id()).ToString(),
-                                                        "; resume that"));
-    }
-    const char* verb = action == v1::ACTION_PAUSE    ? "paused"
-                       : action == v1::ACTION_RESUME ? "resumed"
-                                                     : "canceled";
-    Advance(*state_, live, TriggerOf(action), absl::StrCat(verb, " by ", user));
-    return live.record.phase();
-  });
+  return ControlWork(*state_, target, request, user);
+}
+
+absl::Status Core::PauseCron(const std::string& key, bool paused) {
+  LiveObject* cron = state_->FindObject(key);
+  if (cron == nullptr || !cron->record.has_cron())
+    return absl::NotFoundError("there is no cron " + key);
+  core::PauseCron(*state_, *cron, paused);
+  return absl::OkStatus();
+}
+
+absl::Status Core::DeleteObject(const std::string& key, const std::string& user) {
+  return core::DeleteObject(*state_, key, user);
+}
+
+absl::StatusOr<v1::Object> Core::Object(const std::string& key) {
+  return DescribeObject(*state_, key);
+}
+
+std::vector<v1::Object> Core::Objects(const std::string& kind, const std::string& after,
+                                      int limit) const {
+  return ListObjects(*state_, kind, after, limit);
 }
 
 absl::StatusOr<v1::UpdateResponse> Core::Update(Reference target, std::optional<int> priority,
@@ -129,7 +145,8 @@ absl::Time Core::NextTimer() const {
   const auto first = [](const auto& timers) {
     return timers.empty() ? absl::InfiniteFuture() : timers.begin()->first;
   };
-  absl::Time next = std::min(first(state_->job_timers), first(state_->agent_timers));
+  absl::Time next = std::min(
+      {first(state_->job_timers), first(state_->agent_timers), first(state_->object_timers)});
   for (const auto& [name, pool] : state_->pools) next = std::min(next, pool.scheduler.wake_time());
   return next;
 }
@@ -139,6 +156,7 @@ void Core::FireTimers() {
   while (!state.agent_timers.empty() && state.agent_timers.begin()->first <= state.now) {
     LoseAgent(state, *state.agent_of_node.at(Raw(state.agent_timers.begin()->second)));
   }
+  FireObjectTimers(state);
   for (const auto& [time, id] : state.job_timers) {
     if (time > state.now) break;
     state.unsettled_jobs.insert(id);
@@ -171,6 +189,8 @@ void Core::Settle() {
 
 Effects Core::TakeEffects() {
   State& state = *state_;
+  for (const JobId id : std::exchange(state.stirred_jobs, {}))
+    SendSurroundings(state, state.jobs.at(id));
   Effects effects = std::exchange(state.effects, {});
   Records& changes = effects.changes;
   changes.counters = state.counters;

@@ -29,7 +29,10 @@ class Core {
 
   // Events from users.
   absl::StatusOr<v1::SubmitResponse> Submit(Submission submission);
-  absl::StatusOr<v1::Phase> Control(Reference target, v1::Action action, const std::string& user);
+  absl::StatusOr<v1::Phase> Control(Reference target, const v1::ControlRequest& request,
+                                    const std::string& user);
+  absl::Status PauseCron(const std::string& key, bool paused);
+  absl::Status DeleteObject(const std::string& key, const std::string& user);
   absl::StatusOr<v1::UpdateResponse> Update(Reference target, std::optional<int> priority,
                                             std::optional<double> weight);
   absl::StatusOr<v1::UpdateResponse> Move(Reference target, const v1::MoveRequest& request);
@@ -58,6 +61,10 @@ class Core {
   absl::StatusOr<v1::ExplainResponse> Explain(Reference target);
   // Up to `limit` agents whose names come after `after`, of one pool or, if it is empty, of all.
   std::vector<v1::Agent> Agents(const std::string& pool, const std::string& after, int limit) const;
+  absl::StatusOr<v1::Object> Object(const std::string& key);
+  // In the same way, of one kind or of all.
+  std::vector<v1::Object> Objects(const std::string& kind, const std::string& after,
+                                  int limit) const;
   std::vector<v1::Pool> Pools() const;
   std::vector<v1::Queue> Queues(const std::string& pool) const;
   // A connected agent to reach shared storage through: `preferred`, else one of its pool, else any.

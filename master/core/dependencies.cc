@@ -24,7 +24,10 @@ absl::StatusOr<References> OpenDependencies(State& state, const v1::JobSpec& spe
     ASSIGN_OR_RETURN(const Reference target, Reference::Parse(text));
     if (!seen.insert(target).second) continue;
     if (const auto ended = finished.find(target); ended == finished.end()) {
-      if (!WithTarget(state, target, [](auto& /*live*/) { return absl::OkStatus(); }).ok()) {
+      const auto is_live = [](auto& live) {
+        return IsFinished(live.record.phase()) ? absl::AbortedError("") : absl::OkStatus();
+      };
+      if (!WithTarget(state, target, is_live).ok()) {
         return absl::AbortedError(text + " has just finished");
       }
       open.Add(target.ToString());

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "master/core/gang.h"
 #include "master/core/lifecycle.h"
+#include "master/core/tasks.h"
 
 namespace drover::core {
 namespace {
@@ -56,7 +57,10 @@ scheduler::Explanation Wait(const State& state, const LiveJob& job) {
                          RoughDuration(FromProto(record.not_before()) - state.now), " (",
                          record.reason(), ")")};
   }
-  if (job.stopping > 0 || !NextGang(job.spec(), record)) return {};
+  if (CountTasks(record) == 0) return {"it has been scaled to no tasks"};
+  const std::optional<Gang> gang = NextGang(job.spec(), record);
+  if (job.stopping > 0 || !gang) return {};
+  if (gang->spare) return {"it is beyond the job's minimum, and takes only idle room"};
   return job.pool->scheduler.Explain(job.id());
 }
 

@@ -14,7 +14,12 @@ struct Gang {
   std::vector<std::vector<int>> ranks;
   // While the job has attempts: whether it is below its minimum because it lost a task.
   bool repairs = false;
+  // It is one task beyond the minimum, of a job that runs.
+  bool spare = false;
 };
+
+// For each role, whether the conditions of its start hold.
+std::vector<bool> RolesThatMayStart(const v1::JobSpec& spec, const v1::Job& job);
 
 // The tasks that should start next, together: what brings every role that may start up to its
 // minimum, or else one further task. Nothing if no task can start.

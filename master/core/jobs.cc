@@ -8,6 +8,11 @@
 #include "master/core/dependencies.h"
 #include "master/core/experiments.h"
 #include "master/core/gang.h"
+#include "master/core/names.h"
+#include "master/core/queues.h"
+#include "master/core/reactions.h"
+#include "master/core/spares.h"
+#include "master/core/tasks.h"
 #include "master/core/terms.h"
 #include "master/searcher/space.h"
 
@@ -17,76 +22,10 @@ namespace {
 constexpr absl::Duration kCancelGrace = absl::Seconds(10);
 // As from timeout(1).
 constexpr int kTimedOut = 124;
-constexpr absl::Duration kFirstBackoff = absl::Milliseconds(250);
-constexpr absl::Duration kLongestBackoff = absl::Minutes(1);
-
-bool IsLive(const v1::Task& task) {
-  return task.state() == v1::TASK_STATE_STARTING || task.state() == v1::TASK_STATE_RUNNING;
-}
-
-// Whether every task has succeeded, of one role or of all.
-bool AllSucceeded(const v1::Job& job, std::optional<int> role = std::nullopt) {
-  return std::all_of(job.tasks().begin(), job.tasks().end(), [&](const v1::Task& task) {
-    return task.state() == v1::TASK_STATE_SUCCEEDED || (role && task.role() != *role);
-  });
-}
-
-void StopTasks(State& state, LiveJob& job, absl::Duration grace) {
-  for (const v1::Task& task : job.record.tasks()) {
-    if (IsLive(task))
-      StopAttempt(state, job, AttemptId{task.attempt_id()}, job.record.reason(), grace);
-  }
-}
-
-// Has the chosen tasks run again. Those still running are stopped first.
-template <typename Chosen>
-void RerunTasks(State& state, LiveJob& job, Chosen chosen) {
-  for (v1::Task& task : *job.record.mutable_tasks()) {
-    if (!chosen(task)) continue;
-    if (IsLive(task)) {
-      StopAttempt(state, job, AttemptId{task.attempt_id()}, job.record.reason(),
-                  FromProto(job.spec().grace_period()));
-    } else {
-      task.set_state(v1::TASK_STATE_PENDING);
-    }
-  }
-}
-
-// Counts a restart and sets its back-off. Returns false if the job has no restart left.
-bool ChargeRestart(State& state, LiveJob& job, v1::Event event) {
-  v1::Job& record = job.record;
-  absl::Duration backoff = kFirstBackoff;
-  if (event == v1::EVENT_EVICTED || event == v1::EVENT_TASK_LOST) {
-    record.set_interruptions(record.interruptions() + 1);
-    if (event == v1::EVENT_EVICTED) return true;
-  } else {
-    if (record.restarts() >= job.spec().max_restarts()) return false;
-    backoff = std::min(kFirstBackoff * (1 << std::min(record.restarts(), 16)), kLongestBackoff);
-    record.set_restarts(record.restarts() + 1);
-  }
-  *record.mutable_not_before() = ToProto(state.now + backoff);
-  return true;
-}
-
-void Restart(State& state, LiveJob& job, v1::Action action, const Incident& incident) {
-  job.record.set_reason(incident.description);
-  state.Touch(job);
-  // The parts of a job that spans agents are placed together, so they restart together.
-  if (action == v1::ACTION_RESTART_JOB || !incident.rank || job.spec().roles(0).may_span()) {
-    Advance(state, job, Trigger::kRestart, incident.description);
-    RerunTasks(state, job, [](const v1::Task& /*task*/) { return true; });
-  } else if (action == v1::ACTION_RESTART_ROLE) {
-    const int role = job.record.tasks(*incident.rank).role();
-    RerunTasks(state, job, [role](const v1::Task& task) { return task.role() == role; });
-  } else {
-    const v1::Task* chosen = &job.record.tasks(*incident.rank);
-    RerunTasks(state, job, [chosen](const v1::Task& task) { return &task == chosen; });
-  }
-}
 
 // Acts on the timers that are due, and returns when the next one is.
 absl::Time FireJobTimers(State& state, LiveJob& job) {
-  absl::Time next = absl::InfiniteFuture();
+  absl::Time next = RunDelays(state, job);
   const auto due = [&](absl::Time time) {
     if (time > state.now) next = std::min(next, time);
     if (time <= state.now) state.Touch(job);
@@ -99,8 +38,10 @@ absl::Time FireJobTimers(State& state, LiveJob& job) {
     Raise(state, job, {.event = v1::EVENT_DEADLINE_PASSED, .description = "its deadline passed"});
   }
   if (const absl::Duration limit = FromProto(job.spec().time_limit());
-      job.spec().has_time_limit() && job.attempts > 0 && IsActive(record.phase()) &&
+      job.spec().has_time_limit() && job.attempts > 0 &&
+      (IsActive(record.phase()) || record.lingering()) &&
       due(FromProto(record.run_start_time()) + limit)) {
+    if (record.lingering()) StopTasks(state, job);
     Raise(state, job,
           {.event = v1::EVENT_DEADLINE_PASSED,
            .description = "it reached its time limit of " + absl::FormatDuration(limit),
@@ -114,6 +55,23 @@ absl::Time FireJobTimers(State& state, LiveJob& job) {
   return next;
 }
 
+// Stops the tasks of a job that is draining, and returns how many outlive it.
+int StopForDrain(State& state, LiveJob& job) {
+  const v1::Phase phase = job.record.phase();
+  int outliving = 0;
+  for (const v1::Task& task : job.record.tasks()) {
+    if (IsLive(task) && job.spec().roles(task.role()).outlives_job() &&
+        (phase == v1::PHASE_COMPLETING || phase == v1::PHASE_FAILING) &&
+        !state.attempts.at(AttemptId{task.attempt_id()}).has_kill_time()) {
+      ++outliving;
+    } else {
+      StopTask(state, job, task, absl::InfiniteDuration());
+    }
+  }
+  if (outliving == 0) job.pool->scheduler.MarkLeaving(job.id());
+  return outliving;
+}
+
 void Drain(State& state, LiveJob& job) {
   v1::Job& record = job.record;
   const bool runs_again = IsDraining(record.phase()) && !IsEnding(record.phase());
@@ -123,11 +81,12 @@ void Drain(State& state, LiveJob& job) {
   if (job.spec().roles(0).may_span()) {
     record.mutable_tasks()->DeleteSubrange(1, record.tasks_size() - 1);
   }
-  for (v1::Task& task : *record.mutable_tasks()) task.set_state(v1::TASK_STATE_PENDING);
+  for (v1::Task& task : *record.mutable_tasks()) {
+    if (!job.spec().retain_ended_tasks() || !HasEnded(task)) Requeue(job, task);
+  }
 }
 
 void Finish(State& state, LiveJob& job) {
-  const JobId id = job.id();
   v1::Job& record = job.record;
   *record.mutable_end_time() = ToProto(state.now);
   record.clear_not_before();
@@ -136,13 +95,28 @@ void Finish(State& state, LiveJob& job) {
   for (v1::Task& task : *record.mutable_tasks()) {
     if (task.state() == v1::TASK_STATE_PENDING) task.set_state(v1::TASK_STATE_STOPPED);
   }
+  record.set_lingering(job.attempts > 0);
   if (job.experiment != nullptr) TrialFinished(state, job);
+  EndDependencies(state, job.id(), record.phase(), record.waits_for());
+  CountOutcome(state, job);
+  if (job.spec().has_origin()) NamedJobFinished(state, job);
+}
+
+void NoteUses(State& state, const LiveJob& job, bool uses) {
+  for (const std::string& key : job.spec().uses()) {
+    uses ? void(state.users.emplace(key, job.id())) : void(state.users.erase({key, job.id()}));
+  }
+}
+
+void Forget(State& state, LiveJob& job) {
+  const JobId id = job.id();
+  job.record.clear_lingering();
   state.SetWakeTime(job, absl::InfiniteFuture());
   job.pool->scheduler.RemoveJob(id);
-  EndDependencies(state, id, record.phase(), record.waits_for());
-  state.changed_jobs.erase(id);
-  state.unsettled_jobs.erase(id);
-  state.effects.changes.jobs[id] = job.Stored(std::move(record));
+  NoteUses(state, job, false);
+  for (auto* jobs : {&state.changed_jobs, &state.unsettled_jobs, &state.stirred_jobs})
+    jobs->erase(id);
+  state.effects.changes.jobs[id] = job.Stored(std::move(job.record));
   state.Unshare(*job.shared);
   state.jobs.erase(id);
 }
@@ -159,8 +133,10 @@ void Want(LiveJob& job) {
   } else if (record.has_not_before()) {
     gang.reset();
   }
-  job.pool->scheduler.Want(job.id(), gang ? std::optional(std::move(gang->demand)) : std::nullopt,
-                           urge);
+  const bool spare = gang && gang->spare;
+  WantSpare(job, spare ? &*gang : nullptr);
+  job.pool->scheduler.Want(
+      job.id(), gang && !spare ? std::optional(std::move(gang->demand)) : std::nullopt, urge);
 }
 
 LiveJob& AddJob(State& state, v1::Job record, SharedSpec& spec, const Home& home,
@@ -174,7 +150,8 @@ LiveJob& AddJob(State& state, v1::Job record, SharedSpec& spec, const Home& home
   ++spec.users;
   if (experiment != nullptr) experiment->trials.insert(id);
   Enqueue(job, state.pools.at(home.pool), home.queue);
-  AddDependencies(state, id, job.record.waits_for());
+  if (!job.record.lingering()) AddDependencies(state, id, job.record.waits_for());
+  NoteUses(state, job, true);
   state.unsettled_jobs.insert(id);
   return job;
 }
@@ -193,14 +170,9 @@ LiveJob& CreateJob(State& state, SharedSpec& spec, const Home& home, LiveExperim
   record.set_seed(searcher::Mix(absl::ToUnixNanos(state.now), record.id()) >> 33);
   *record.mutable_waits_for() = waits_for;
   *record.mutable_create_time() = ToProto(state.now);
-  for (int role = 0; role < given.roles_size(); ++role) {
-    for (int replica = 0; replica < given.roles(role).replicas(); ++replica) {
-      v1::Task& task = *record.add_tasks();
-      task.set_role(role);
-      task.set_replica(replica);
-    }
-  }
   LiveJob& job = AddJob(state, std::move(record), spec, home, experiment);
+  MatchReplicas(state, job);
+  if (given.start_paused()) Advance(state, job, Trigger::kPause, "it was submitted paused");
   state.Touch(job);
   return job;
 }
@@ -222,11 +194,12 @@ void Enqueue(LiveJob& job, Pool& pool, const std::string& queue) {
   pool.scheduler.AddJob(job.id(), TermsOf(job), ClaimOf(job));
 }
 
-void GiveBack(State& state, LiveJob& job) {
-  const Incident incident = {v1::EVENT_EVICTED,
-                             "there was no room for a task that it lost, so it gave back the rest"};
-  ChargeRestart(state, job, incident.event);
-  Restart(state, job, v1::ACTION_RESTART_JOB, incident);
+void Respecify(State& state, LiveJob& job, SharedSpec& spec) {
+  NoteUses(state, job, false);
+  ++spec.users;
+  state.Unshare(*std::exchange(job.shared, &spec));
+  NoteUses(state, job, true);
+  state.Touch(job);
 }
 
 void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& reason) {
@@ -236,69 +209,19 @@ void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& rea
     state.Touch(job);
   }
   // Cancelling also hurries a job that is already stopping for another reason.
-  if (trigger == Trigger::kCancel) {
-    StopTasks(state, job, std::min(kCancelGrace, FromProto(job.spec().grace_period())));
-  }
-}
-
-void Raise(State& state, LiveJob& job, const Incident& incident) {
-  const v1::Role* role = incident.rank ? &job.RoleOf(*incident.rank) : nullptr;
-  v1::Action action = ActionFor(job.spec(), role, incident.event, incident.exit_code);
-  if (action == v1::ACTION_UNSPECIFIED || IsEnding(job.record.phase())) return;
-  std::string reason = incident.description;
-  if (TriggerOf(action) == Trigger::kRestart) {
-    if (!IsActive(job.record.phase())) return;
-    if (ChargeRestart(state, job, incident.event)) return Restart(state, job, action, incident);
-    action = v1::ACTION_FAIL;
-    if (job.record.restarts() > 0) {
-      absl::StrAppend(&reason, ", and max_restarts (", job.record.restarts(), ") is used up");
-    }
-  }
-  if (action == v1::ACTION_FAIL && incident.exit_code != 0) {
-    job.record.set_exit_code(incident.exit_code);
-  }
-  Advance(state, job, TriggerOf(action), reason);
-}
-
-void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt) {
-  const v1::Exit& exit = attempt.exit();
-  const bool succeeded = exit.reason() == v1::EXIT_REASON_EXITED && exit.code() == 0;
-  // A task that something other than the master stopped, such as a shutdown, is lost too.
-  const bool interrupted = exit.reason() == v1::EXIT_REASON_STOPPED ||
-                           exit.reason() == v1::EXIT_REASON_LOST ||
-                           exit.reason() == v1::EXIT_REASON_AGENT_LOST;
-  v1::Task& task = *job.record.mutable_tasks(attempt.rank());
-  task.set_state(succeeded     ? v1::TASK_STATE_SUCCEEDED
-                 : interrupted ? v1::TASK_STATE_STOPPED
-                               : v1::TASK_STATE_FAILED);
-  state.Touch(job);
-
-  if (IsActive(job.record.phase()) && attempt.has_kill_time()) {
-    task.set_state(v1::TASK_STATE_PENDING);  // Its role is restarting.
-  } else if (IsActive(job.record.phase())) {
-    const std::string who =
-        job.record.tasks_size() > 1 ? absl::StrCat(attempt.role(), "-", task.replica(), ": ") : "";
-    const v1::Event event = succeeded     ? v1::EVENT_TASK_COMPLETED
-                            : interrupted ? v1::EVENT_TASK_LOST
-                                          : v1::EVENT_TASK_FAILED;
-    Raise(state, job, {event, who + exit.message(), attempt.rank(), exit.code()});
-    if (AllSucceeded(job.record, task.role())) {
-      Raise(state, job, {v1::EVENT_ROLE_COMPLETED, attempt.role() + " completed", attempt.rank()});
-    }
-  }
-  // Also while pausing or restarting: the work finished before the request to stop reached it.
-  if (AllSucceeded(job.record)) Advance(state, job, Trigger::kComplete, "");
+  if (trigger == Trigger::kCancel) StopTasks(state, job, kCancelGrace);
 }
 
 void Reconcile(State& state, LiveJob& job) {
   const v1::Job& record = job.record;
   state.SetWakeTime(job, FireJobTimers(state, job));
-  if (IsDraining(record.phase())) {
-    if (job.stopping < job.attempts) StopTasks(state, job, FromProto(job.spec().grace_period()));
-    job.pool->scheduler.MarkLeaving(job.id());
+  if (job.attempts == 0) Judge(state, job);
+  const int outliving = IsDraining(record.phase()) ? StopForDrain(state, job) : 0;
+  if (job.attempts == outliving) Drain(state, job);
+  if (IsFinished(record.phase())) {
+    if (!record.has_end_time()) Finish(state, job);
+    if (job.attempts == 0) return Forget(state, job);
   }
-  if (job.attempts == 0) Drain(state, job);
-  if (IsFinished(record.phase())) return Finish(state, job);
 
   Want(job);
   if (job.experiment != nullptr) state.unsettled_experiments.insert(job.experiment->id());

@@ -5,7 +5,7 @@
 #include "master/core/lifecycle.h"
 #include "master/core/state.h"
 
-// A job's life: what happens to it, and what must follow from the phase that it is in.
+// A job's life: what must follow from the phase that it is in.
 namespace drover::core {
 
 struct Home {
@@ -24,27 +24,13 @@ LiveJob& AdoptJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment
 // Puts a job that no scheduler knows into a queue.
 void Enqueue(LiveJob& job, Pool& pool, const std::string& queue);
 
-// Restarts a gang that cannot get a lost task back. It does not count against `max_restarts`.
-void GiveBack(State& state, LiveJob& job);
+// Gives a job another spec with the same roles and resources.
+void Respecify(State& state, LiveJob& job, SharedSpec& spec);
 
 // Moves the job along the lifecycle table.
 void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& reason);
 
-struct Incident {
-  v1::Event event;
-  std::string description;
-  // The task concerned, if there is one.
-  std::optional<int> rank;
-  int exit_code = 0;
-};
-
-// Applies the job's policy for an event.
-void Raise(State& state, LiveJob& job, const Incident& incident);
-
-// Updates a task whose attempt has ended, and raises the event that this is.
-void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt);
-
-// Does what the job's phase and timers call for. A job that finishes leaves memory.
+// Does what the job's phase and timers call for. A finished job leaves memory with its last task.
 void Reconcile(State& state, LiveJob& job);
 
 }  // namespace drover::core

@@ -2,35 +2,37 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "master/core/pods.h"
+#include "master/core/tasks.h"
+
 namespace drover::core {
 namespace {
 
-// The container as it is for a task on slots of this kind, with no variants left.
-v1::Container ForKind(const v1::Container& container, const std::string& kind) {
-  v1::Container result = container;
-  result.clear_variants();
+// Makes the container what it is for a task on slots of this kind, with no variants left.
+void ApplyVariant(const std::string& kind, v1::Container& container) {
   if (const auto found = container.variants().find(kind); found != container.variants().end()) {
     const v1::Variant& variant = found->second;
-    if (!variant.image().empty()) result.set_image(variant.image());
-    for (const auto& [name, value] : variant.environment()) {
-      (*result.mutable_environment())[name] = value;
-    }
+    if (!variant.image().empty()) container.set_image(variant.image());
+    for (const auto& [name, value] : variant.environment())
+      (*container.mutable_environment())[name] = value;
   }
-  return result;
+  container.clear_variants();
 }
 
 double SlotsOf(const v1::Attempt& attempt) {
   return static_cast<double>(attempt.slot_millis()) / scheduler::kWholeSlot;
 }
 
-void AddIdentity(v1::Container& container, const v1::Job& job, const v1::Attempt& attempt) {
+Environment IdentityOf(const LiveJob& live, const v1::Attempt& attempt, int tasks) {
+  const v1::Job& job = live.record;
+  Environment identity = PodIdentity(live, attempt.rank());
   const auto set = [&](const char* name, const absl::AlphaNum& value) {
-    (*container.mutable_environment())[name] = absl::StrCat(value);
+    identity[name] = absl::StrCat(value);
   };
   set("DROVER_JOB_ID", job.id());
   set("DROVER_ROLE", attempt.role());
   set("DROVER_RANK", attempt.rank());
-  set("DROVER_WORLD_SIZE", job.tasks_size());
+  set("DROVER_WORLD_SIZE", tasks);
   set("DROVER_ATTEMPT", attempt.number());
   set("DROVER_SEED", job.seed());
   set("DROVER_SLOTS", SlotsOf(attempt));
@@ -42,24 +44,33 @@ void AddIdentity(v1::Container& container, const v1::Job& job, const v1::Attempt
     set("DROVER_CHIEF_ADDRESS", job.chief_address());
     set("DROVER_CHIEF_PORT", job.chief_port());
   }
+  if (const v1::Role& role = live.RoleOf(attempt.rank()); role.has_pod()) {
+    set("DROVER_AGENT_ADDRESS", attempt.host());
+    set("DROVER_ADDRESS", role.pod().host_network()
+                              ? attempt.host()
+                              : DottedQuad(AddressOfRank(live.spec().network(), attempt.rank())));
+  }
+  return identity;
 }
 
-}  // namespace
-
-void SendStart(State& state, const v1::Attempt& attempt) {
-  const LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
+v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
+                  const Environment& identity) {
   const LiveAgent& agent = state.agents.at(attempt.agent());
   const v1::Role& role = job.RoleOf(attempt.rank());
   const std::string kind =
       attempt.slots().empty() ? "cpu" : agent.record.info().devices(attempt.slots(0)).kind();
 
-  v1::MasterMessage message;
-  v1::Start& start = *message.mutable_start();
+  v1::Start start;
   start.set_attempt_id(attempt.id());
   start.set_job_id(attempt.job_id());
-  *start.mutable_container() = ForKind(role.container(), kind);
-  AddIdentity(*start.mutable_container(), job.record, attempt);
-  if (job.record.tasks_size() > 1) start.mutable_container()->set_network("host");
+  *start.mutable_container() = role.container();
+  if (role.has_pod()) *start.mutable_pod() = role.pod();
+  for (v1::Container* container : ContainersOf(start)) {
+    ApplyVariant(kind, *container);
+    for (const auto& [name, value] : identity) (*container->mutable_environment())[name] = value;
+  }
+  if (job.record.tasks_size() > 1 && !role.has_pod())
+    start.mutable_container()->set_network("host");
   *start.mutable_resources() = role.resources();
   start.mutable_resources()->set_slots(SlotsOf(attempt));
   *start.mutable_slots() = attempt.slots();
@@ -69,7 +80,34 @@ void SendStart(State& state, const v1::Attempt& attempt) {
     start.set_checkpoint_folder(CheckpointFolder(state, attempt));
   }
   if (attempt.has_resume_from()) *start.mutable_resume_from() = attempt.resume_from();
-  state.Send(agent, std::move(message));
+  return start;
+}
+
+}  // namespace
+
+void SendStarts(State& state, const LiveJob& job, const std::vector<const v1::Attempt*>& attempts) {
+  const int tasks = CountTasks(job.record);
+  std::optional<PodResolver> pods;
+  if (job.spec().roles(0).has_pod()) pods.emplace(state, job);
+  for (const v1::Attempt* attempt : attempts) {
+    const Environment identity = IdentityOf(job, *attempt, tasks);
+    v1::MasterMessage message;
+    *message.mutable_start() = StartOf(state, job, *attempt, identity);
+    if (pods) pods->Resolve(*attempt, identity, *message.mutable_start());
+    state.Send(state.agents.at(attempt->agent()), std::move(message));
+  }
+}
+
+void SendSurroundings(State& state, const LiveJob& job, const v1::Attempt* only) {
+  const int tasks = CountTasks(job.record);
+  PodResolver pods(state, job);
+  for (const v1::Task& task : job.record.tasks()) {
+    if (!IsLive(task) || (only != nullptr && only->id() != task.attempt_id())) continue;
+    const v1::Attempt& attempt = state.attempts.at(AttemptId{task.attempt_id()});
+    v1::MasterMessage message;
+    *message.mutable_surroundings() = pods.Around(attempt, IdentityOf(job, attempt, tasks));
+    state.Send(state.agents.at(attempt.agent()), std::move(message));
+  }
 }
 
 std::string CheckpointFolder(const State& state, const v1::Attempt& attempt) {

@@ -8,7 +8,9 @@ namespace drover::core {
 
 // Tells the attempt's agent to start it. The command is built from stored records alone, so it
 // can be sent again after a restart.
-void SendStart(State& state, const v1::Attempt& attempt);
+void SendStarts(State& state, const LiveJob& job, const std::vector<const v1::Attempt*>& attempts);
+// Tells the job's pods, or only one, what is around them now.
+void SendSurroundings(State& state, const LiveJob& job, const v1::Attempt* only = nullptr);
 
 // The attempt's own folder in checkpoint storage. Clusters may share a storage.
 std::string CheckpointFolder(const State& state, const v1::Attempt& attempt);

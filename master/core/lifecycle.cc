@@ -40,16 +40,12 @@ constexpr std::array<Row, 8> kTable = {{
 }};
 // clang-format on
 
-v1::Action FirstMatch(const google::protobuf::RepeatedPtrField<v1::Policy>& policies,
-                      v1::Event event, int exit_code) {
-  for (const v1::Policy& policy : policies) {
-    const auto& codes = policy.exit_codes();
-    if (policy.event() == event &&
-        (codes.empty() || std::find(codes.begin(), codes.end(), exit_code) != codes.end())) {
-      return policy.action();
-    }
-  }
-  return v1::ACTION_UNSPECIFIED;
+bool Matches(const v1::Policy& policy, const v1::Task* task, const Incident& incident) {
+  const auto& codes = policy.exit_codes();
+  return policy.event() == incident.event &&
+         (codes.empty() ||
+          std::find(codes.begin(), codes.end(), incident.exit_code) != codes.end()) &&
+         (!policy.has_replica() || (task != nullptr && task->replica() == policy.replica()));
 }
 
 v1::Action DefaultAction(v1::RestartPolicy restart, v1::Event event) {
@@ -57,15 +53,15 @@ v1::Action DefaultAction(v1::RestartPolicy restart, v1::Event event) {
     case v1::EVENT_TASK_FAILED:
       return restart == v1::RESTART_POLICY_NEVER ? v1::ACTION_FAIL : v1::ACTION_RESTART_TASK;
     case v1::EVENT_TASK_COMPLETED:
-      return restart == v1::RESTART_POLICY_ALWAYS ? v1::ACTION_RESTART_TASK
-                                                  : v1::ACTION_UNSPECIFIED;
+      return restart == v1::RESTART_POLICY_ALWAYS ? v1::ACTION_RESTART_TASK : v1::ACTION_IGNORE;
     case v1::EVENT_TASK_LOST:
     case v1::EVENT_EVICTED:
+    case v1::EVENT_STRANDED:
       return v1::ACTION_RESTART_JOB;
     case v1::EVENT_DEADLINE_PASSED:
       return v1::ACTION_FAIL;
     default:
-      return v1::ACTION_UNSPECIFIED;
+      return v1::ACTION_IGNORE;
   }
 }
 
@@ -102,13 +98,19 @@ Trigger TriggerOf(v1::Action action) {
   }
 }
 
-v1::Action ActionFor(const v1::JobSpec& spec, const v1::Role* role, v1::Event event,
-                     int exit_code) {
-  const v1::Role& concerned = role != nullptr ? *role : v1::Role::default_instance();
-  v1::Action action = FirstMatch(concerned.policies(), event, exit_code);
-  if (action == v1::ACTION_UNSPECIFIED) action = FirstMatch(spec.policies(), event, exit_code);
-  return action == v1::ACTION_UNSPECIFIED ? DefaultAction(concerned.restart_policy(), event)
-                                          : action;
+Response ResponseTo(const v1::JobSpec& spec, const v1::Task* task, const Incident& incident) {
+  const v1::Role& role = task != nullptr ? spec.roles(task->role()) : v1::Role::default_instance();
+  Response response;
+  for (const auto* policies : {&role.policies(), &spec.policies()}) {
+    for (const v1::Policy& policy : *policies) {
+      if (!Matches(policy, task, incident)) continue;
+      if (!policy.has_timeout()) return {policy, response.later};
+      if (response.later == nullptr) response.later = &policy;
+    }
+  }
+  response.now.set_event(incident.event);
+  response.now.set_action(DefaultAction(role.restart_policy(), incident.event));
+  return response;
 }
 
 }  // namespace drover::core

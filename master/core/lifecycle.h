@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "drover/v1/job.pb.h"
 
 // The one state machine, for jobs and experiments alike, and the rules that drive it.
@@ -30,8 +33,22 @@ bool IsEnding(v1::Phase phase);
 // Restarting a task or a role leaves the job's phase alone, and is not covered here.
 Trigger TriggerOf(v1::Action action);
 
-// What the spec's policies, or else the defaults, do about an event. `role` is null for an
-// event of the whole job. ACTION_UNSPECIFIED means nothing.
-v1::Action ActionFor(const v1::JobSpec& spec, const v1::Role* role, v1::Event event, int exit_code);
+// Something that has happened to a job.
+struct Incident {
+  v1::Event event;
+  std::string description;
+  // The task concerned, if there is one.
+  std::optional<int> rank;
+  int exit_code = 0;
+};
+
+struct Response {
+  // From the spec's policies, or else the defaults. ACTION_IGNORE means nothing.
+  v1::Policy now;
+  // A match with a timeout that came before that.
+  const v1::Policy* later = nullptr;
+};
+// `task` is null for an event of the whole job.
+Response ResponseTo(const v1::JobSpec& spec, const v1::Task* task, const Incident& incident);
 
 }  // namespace drover::core

@@ -93,7 +93,11 @@ void RestoreQueues(Pool& pool, const std::map<TwoNames, v1::Queue>& stored) {
     if (!entry->second.deleted()) made[entry->first.second] = entry->second;
   }
   for (v1::Queue queue : pool.settings.queues) {
-    if (const auto record = made.extract(queue.name())) queue.set_closed(record.mapped().closed());
+    if (const auto record = made.extract(queue.name())) {
+      queue.set_closed(record.mapped().closed());
+      queue.set_jobs_completed(record.mapped().jobs_completed());
+      queue.set_jobs_failed(record.mapped().jobs_failed());
+    }
     Install(pool, queue);
   }
   const auto install = [&](const auto& self, const v1::Queue& queue) -> void {
@@ -139,6 +143,32 @@ absl::StatusOr<v1::Queue> ChangeQueue(State& state, const v1::SetQueueRequest& r
   RETURN_IF_ERROR(CheckParent(state, *pool, queue));
   Install(*pool, queue);
   return state.effects.changes.queues[{request.pool(), request.name()}] = queue;
+}
+
+std::function<void()> QueueRestorer(State& state, const v1::SetQueueRequest& request) {
+  const auto copy = [](const auto& map, const auto& key) {
+    const auto found = map.find(key);
+    return found == map.end() ? std::nullopt : std::optional(found->second);
+  };
+  Pool* pool = FindPool(state, request.pool()).value_or(nullptr);
+  if (pool == nullptr) return [] {};
+  const TwoNames key = {request.pool(), request.name()};
+  return [&state, pool, key, live = copy(pool->queues, request.name()),
+          unstored = copy(state.effects.changes.queues, key)] {
+    state.effects.changes.queues.erase(key);
+    if (unstored) state.effects.changes.queues[key] = *unstored;
+    if (live) return Install(*pool, *live);
+    pool->scheduler.RemoveQueue(key.second);
+    pool->queues.erase(key.second);
+  };
+}
+
+void CountOutcome(State& state, const LiveJob& job) {
+  v1::Queue& queue = job.pool->queues.at(job.queue->name());
+  if (job.record.phase() == v1::PHASE_COMPLETED)
+    queue.set_jobs_completed(queue.jobs_completed() + 1);
+  if (job.record.phase() == v1::PHASE_FAILED) queue.set_jobs_failed(queue.jobs_failed() + 1);
+  state.effects.changes.queues[{queue.pool(), queue.name()}] = queue;
 }
 
 absl::Status RemoveQueue(State& state, const v1::DeleteQueueRequest& request) {

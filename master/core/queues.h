@@ -17,6 +17,10 @@ void RestoreQueues(Pool& pool, const std::map<TwoNames, v1::Queue>& stored);
 void KeepQueue(Pool& pool, const std::string& name);
 
 absl::StatusOr<v1::Queue> ChangeQueue(State& state, const v1::SetQueueRequest& request);
+// A function that takes back what ChangeQueue is about to do.
+std::function<void()> QueueRestorer(State& state, const v1::SetQueueRequest& request);
+// Counts a job that has just finished in its queue.
+void CountOutcome(State& state, const LiveJob& job);
 absl::Status RemoveQueue(State& state, const v1::DeleteQueueRequest& request);
 // With their load, and each parent before its children.
 void DescribeQueues(const Pool& pool, std::vector<v1::Queue>& queues);

@@ -4,8 +4,10 @@
 #include "master/core/attempts.h"
 #include "master/core/experiments.h"
 #include "master/core/jobs.h"
+#include "master/core/objects.h"
 #include "master/core/queues.h"
 #include "master/core/shapes.h"
+#include "master/core/spares.h"
 
 namespace drover::core {
 
@@ -13,7 +15,10 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
   Records& records = snapshot.records;
   state.cluster_id = snapshot.cluster_id;
   state.launch_error = settings.launch_error;
+  state.volume_root = settings.volume_root;
   state.counters = records.counters;
+  for (auto& [key, record] : records.objects)
+    ScheduleObject(state, state.objects[key] = {std::move(record)});
 
   const auto add_pool = [&](const PoolSettings& given) {
     Pool& pool = state.pools.try_emplace(given.name, given).first->second;
@@ -44,7 +49,7 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
       experiment = &state.experiments.at(ExperimentId{job.trial().experiment_id()});
       experiment->searcher.Recall(job.trial(), IsFinished(job.phase()));
     }
-    if (IsFinished(job.phase())) continue;
+    if (IsFinished(job.phase()) && !job.lingering()) continue;
     KeepQueue(keep_pool(job.pool()), job.queue());
     SharedSpec& spec = state.specs.at(job.spec_digest());
     AdoptJob(state, std::move(job), spec, experiment);
@@ -52,10 +57,13 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
   for (auto& [id, record] : records.attempts) {
     const v1::Attempt& attempt = AdoptAttempt(state, std::move(record));
     const LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
+    if (attempt.spare()) AddSpare(job, HolderOf(attempt));
     job.pool->scheduler.Restore(
-        job.id(),
+        HolderOf(attempt),
         GrantOf(job.RoleOf(attempt.rank()), attempt, state.agents.at(attempt.agent()).node),
         FromProto(job.record.run_start_time()));
+    if (attempt.spare() && attempt.has_kill_time())
+      job.pool->scheduler.MarkLeaving(HolderOf(attempt));
   }
   for (const auto& [key, past] : records.past_usage) {
     if (const auto pool = state.pools.find(key.first); pool != state.pools.end()) {

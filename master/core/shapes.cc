@@ -11,7 +11,12 @@ namespace {
 // and none for another.
 constexpr std::array<const char*, 3> kKinds = {"cpu", "cuda", "rocm"};
 
-scheduler::Traits Trait(size_t kind, bool docker) { return 1U << (2 * kind + (docker ? 1 : 0)); }
+constexpr std::array<const char*, 3> kRuntimes = {"process", "docker", "pods"};
+
+scheduler::Traits Trait(size_t kind, const std::string& runtime) {
+  const size_t index = std::ranges::find(kRuntimes, runtime) - kRuntimes.begin();
+  return index < kRuntimes.size() ? 1U << (kRuntimes.size() * kind + index) : 0;
+}
 
 bool HasImage(const v1::Container& container, const std::string& kind) {
   const auto variant = container.variants().find(kind);
@@ -72,8 +77,10 @@ scheduler::TaskShape ShapeOf(const v1::Role& role, int count) {
   scheduler::TaskShape shape = {NeedOf(role, slot_millis), count, SelectorOf(role.placement())};
   shape.selector.accepts = 0;
   for (size_t kind = 0; kind < kKinds.size(); ++kind) {
-    shape.selector.accepts |=
-        Trait(kind, HasImage(role.container(), slot_millis == 0 ? "cpu" : kKinds.at(kind)));
+    const bool has_image = HasImage(role.container(), slot_millis == 0 ? "cpu" : kKinds.at(kind));
+    shape.selector.accepts |= Trait(kind, role.has_pod() ? "pods"
+                                          : has_image    ? "docker"
+                                                         : "process");
   }
   return shape;
 }
@@ -100,8 +107,7 @@ scheduler::NodeSpec OfferOf(const v1::AgentInfo& info, int64_t max_aux) {
   }
   const std::string name = info.devices().empty() ? "cpu" : info.devices(0).kind();
   const size_t kind = std::ranges::find(kKinds, name) - kKinds.begin();
-  for (const std::string& runtime : info.runtimes())
-    spec.traits |= Trait(kind, runtime == "docker");
+  for (const std::string& runtime : info.runtimes()) spec.traits |= Trait(kind, runtime);
   return spec;
 }
 

@@ -1,27 +1,13 @@
 #include "master/core/state.h"
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-
 #include "common/digest.h"
 
 namespace drover::core {
 namespace {
 
-std::string DigestOf(const v1::JobSpec& spec) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream sink(&bytes);
-    google::protobuf::io::CodedOutputStream stream(&sink);
-    stream.SetSerializationDeterministic(true);  // Sorts the maps.
-    spec.SerializeToCodedStream(&stream);
-  }
-  return Sha256(bytes).substr(0, 32);
-}
-
 template <typename Id>
-void MoveTimer(absl::btree_set<std::pair<absl::Time, Id>>& timers, Id id, absl::Time& current,
-               absl::Time time) {
+void MoveTimer(absl::btree_set<std::pair<absl::Time, Id>>& timers, const Id& id,
+               absl::Time& current, absl::Time time) {
   if (current == time) return;
   timers.erase({current, id});
   current = time;
@@ -71,6 +57,15 @@ void State::Unshare(SharedSpec& shared) {
 
 void State::SetWakeTime(LiveJob& job, absl::Time time) {
   MoveTimer(job_timers, job.id(), job.wake_time, time);
+}
+
+void State::SetWakeTime(LiveObject& object, absl::Time time) {
+  MoveTimer(object_timers, object.record.key(), object.wake_time, time);
+}
+
+LiveObject* State::FindObject(const std::string& key) {
+  const auto found = objects.find(key);
+  return found == objects.end() ? nullptr : &found->second;
 }
 
 void State::SetLoseTime(LiveAgent& agent, absl::Time time) {

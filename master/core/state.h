@@ -66,6 +66,13 @@ struct LiveJob {
   // Attempts that have not ended, and how many of them have been asked to stop.
   int attempts = 0;
   int stopping = 0;
+  // The rank of the spare task that the scheduler has been asked for, or -1.
+  int next_spare = -1;
+  absl::Time wake_time = absl::InfiniteFuture();
+};
+
+struct LiveObject {
+  v1::Object record;
   absl::Time wake_time = absl::InfiniteFuture();
 };
 
@@ -91,6 +98,10 @@ struct State {
   void Touch(const v1::Attempt& attempt) { changed_attempts.insert(AttemptId{attempt.id()}); }
   void Touch(const LiveAgent& agent) { effects.changes.agents[agent.name()] = agent.record; }
 
+  void Touch(const LiveObject& object) {
+    effects.changes.objects[object.record.key()] = object.record;
+  }
+
   // A message for the agent's session. Without one it is dropped, and the next Hello makes up.
   void Send(const LiveAgent& agent, v1::MasterMessage message);
 
@@ -99,11 +110,16 @@ struct State {
   void Unshare(SharedSpec& shared);
 
   void SetWakeTime(LiveJob& job, absl::Time time);
+  void SetWakeTime(LiveObject& object, absl::Time time);
   void SetLoseTime(LiveAgent& agent, absl::Time time);
+
+  // Null if there is none.
+  LiveObject* FindObject(const std::string& key);
 
   absl::Time now;
   std::string cluster_id;
   bool launch_error = true;
+  std::string volume_root;
   Counters counters;
 
   // Hash maps are for look-up only: their order differs from run to run.
@@ -117,11 +133,16 @@ struct State {
   absl::node_hash_map<AttemptId, v1::Attempt> attempts;
   absl::node_hash_map<ExperimentId, LiveExperiment> experiments;
 
+  std::map<std::string, LiveObject> objects;
+  // An object's key, and a live job that uses it.
+  absl::btree_set<std::pair<std::string, JobId>> users;
+
   // What is waited for, and who waits.
   absl::btree_set<std::pair<Reference, Reference>> dependencies;
 
   absl::btree_set<std::pair<absl::Time, JobId>> job_timers;
   absl::btree_set<std::pair<absl::Time, scheduler::NodeId>> agent_timers;
+  absl::btree_set<std::pair<absl::Time, std::string>> object_timers;
 
   absl::btree_set<JobId> unsettled_jobs;
   absl::btree_set<ExperimentId> unsettled_experiments;
@@ -131,6 +152,8 @@ struct State {
   absl::btree_set<JobId> changed_jobs;
   absl::btree_set<AttemptId> changed_attempts;
   absl::btree_set<ExperimentId> changed_experiments;
+  // Jobs whose pods have yet to hear of a change in their surroundings.
+  absl::btree_set<JobId> stirred_jobs;
   Effects effects;
 };
 

@@ -8,14 +8,156 @@
 #include "master/core/experiments.h"
 #include "master/core/gang.h"
 #include "master/core/jobs.h"
+#include "master/core/names.h"
 #include "master/core/queues.h"
 
 namespace drover::core {
 namespace {
 
-// Checks a spec against its pool as that is now, and gives it the pool's defaults.
+// One submission. Its queues and objects go into the state first, since its jobs may refer to them,
+// and are taken out again unless all of it is committed.
+class Acceptance {
+ public:
+  Acceptance(State& state, Submission submission)
+      : state_(state), submission_(std::move(submission)), steps_(submission_.items.size()) {
+    for (std::string& warning : submission_.warnings) warnings().Add(std::move(warning));
+  }
+  Acceptance(const Acceptance&) = delete;
+  ~Acceptance() {
+    for (auto undo = undo_.rbegin(); undo != undo_.rend(); ++undo) (*undo)();
+  }
+
+  absl::StatusOr<v1::SubmitResponse> Run() {
+    std::vector<Submission::Item>& items = submission_.items;
+    for (const bool with_jobs : {false, true}) {
+      for (size_t i = 0; i < items.size(); ++i) {
+        if ((Submission::SpecOf(items[i]) != nullptr) != with_jobs) continue;
+        RETURN_IF_ERROR(std::visit([&](auto& item) { return Check(item, steps_[i]); }, items[i]));
+      }
+    }
+    RETURN_IF_ERROR(CheckRoomFor(state_, new_jobs_, new_names_));
+    if (submission_.dry_run) {
+      for (Submission::Item& item : items) {
+        if (const v1::JobSpec* spec = Submission::SpecOf(item)) *response_.add_jobs() = *spec;
+      }
+      return response_;
+    }
+    undo_.clear();
+    for (size_t i = 0; i < items.size(); ++i)
+      std::visit([&](auto& item) { Commit(item, steps_[i]); }, items[i]);
+    if (!submission_.idempotency_key.empty())
+      state_.effects.changes.receipts[{submission_.owner, submission_.idempotency_key}] = response_;
+    return std::move(response_);
+  }
+
+ private:
+  // What checking an item has found out.
+  struct Step {
+    References waits_for;
+    std::optional<Namesake> namesake;
+    bool changed = false;
+  };
+
+  Warnings& warnings() { return *response_.mutable_warnings(); }
+
+  absl::Status CheckWork(v1::JobSpec& spec, Step& step) {
+    const absl::Status admitted = Admit(state_, spec, submission_.owner, warnings());
+    if (!admitted.ok() && spec.has_origin())
+      return {admitted.code(), absl::StrCat(KeyOf(spec), ": ", admitted.message())};
+    RETURN_IF_ERROR(admitted);
+    ASSIGN_OR_RETURN(step.waits_for, OpenDependencies(state_, spec, submission_.finished));
+    return absl::OkStatus();
+  }
+
+  absl::Status Check(Submission::Jobs& jobs, Step& step) {
+    ASSIGN_OR_RETURN(step.namesake, FindNamesake(state_, jobs.spec));
+    if (step.namesake && !step.namesake->revised) return absl::OkStatus();
+    if (!step.namesake) {
+      new_jobs_ += std::max(jobs.array_size, 1);
+      new_names_ += jobs.spec.has_origin() ? 1 : 0;
+    }
+    return CheckWork(jobs.spec, step);
+  }
+
+  absl::Status Check(v1::ExperimentSpec& experiment, Step& step) {
+    ++new_jobs_;
+    return CheckWork(*experiment.mutable_trial(), step);
+  }
+
+  absl::Status Check(v1::Object& object, Step& step) {
+    ASSIGN_OR_RETURN(std::optional<v1::Object> next,
+                     NextRecord(state_, object, submission_.owner, warnings()));
+    if (!next) return absl::OkStatus();
+    // Each firing is admitted anew, so this one is only a trial.
+    if (object.has_cron()) RETURN_IF_ERROR(CheckWork(*object.mutable_cron()->mutable_job(), step));
+    step.changed = true;
+    undo_.emplace_back(
+        [&state = state_, key = object.key(),
+         before = std::exchange(state_.objects[object.key()].record, *std::move(next))] {
+          state.objects[key].record = before;
+          if (before.key().empty()) state.objects.erase(key);
+        });
+    return absl::OkStatus();
+  }
+
+  absl::Status Check(const v1::SetQueueRequest& request, Step& /*step*/) {
+    std::function<void()> undo = QueueRestorer(state_, request);
+    if (const absl::Status changed = ChangeQueue(state_, request).status(); !changed.ok())
+      return {changed.code(), absl::StrCat("queue/", request.name(), ": ", changed.message())};
+    undo_.push_back(std::move(undo));
+    return absl::OkStatus();
+  }
+
+  void Commit(const Submission::Jobs& jobs, const Step& step) {
+    if (step.namesake) {
+      if (step.namesake->revised)
+        Revise(state_, state_.jobs.at(step.namesake->job), jobs.spec, submission_.owner);
+      return response_.add_references(Reference(step.namesake->job).ToString());
+    }
+    SharedSpec& spec = state_.Share(jobs.spec);
+    for (int index = 0; index < std::max(jobs.array_size, 1); ++index) {
+      LiveJob& job =
+          CreateJob(state_, spec, {submission_.owner, jobs.spec.pool(), jobs.spec.queue()}, nullptr,
+                    step.waits_for);
+      if (jobs.array_size > 0) job.record.set_array_index(index);
+      if (jobs.spec.has_origin()) TakeName(state_, job);
+      response_.add_references(Reference(job.id()).ToString());
+    }
+  }
+
+  void Commit(v1::ExperimentSpec& spec, const Step& step) {
+    response_.add_references(
+        Reference(CreateExperiment(state_, std::move(spec), submission_.owner, step.waits_for).id())
+            .ToString());
+  }
+
+  void Commit(const v1::Object& object, const Step& step) {
+    if (step.changed) ObjectChanged(state_, state_.objects.at(object.key()));
+    response_.add_references(object.key());
+  }
+
+  void Commit(const v1::SetQueueRequest& request, const Step& /*step*/) {
+    response_.add_references("queue/" + request.name());
+  }
+
+  State& state_;
+  Submission submission_;
+  std::vector<Step> steps_;
+  std::vector<std::function<void()>> undo_;
+  size_t new_jobs_ = 0;
+  size_t new_names_ = 0;
+  v1::SubmitResponse response_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::SubmitResponse> Accept(State& state, Submission submission) {
+  return Acceptance(state, std::move(submission)).Run();
+}
+
 absl::Status Admit(State& state, v1::JobSpec& spec, const std::string& owner, Warnings& warnings) {
   ASSIGN_OR_RETURN(Pool * pool, FindPool(state, spec.pool()));
+  RETURN_IF_ERROR(ResolveObjects(state, spec, warnings));
   WarnOfIdleClaims(*pool, spec.priority() != 0, spec.weight() != 0 && spec.weight() != 1, warnings);
   if (spec.priority() == 0) spec.set_priority(pool->settings.default_priority);
   if (spec.weight() == 0) spec.set_weight(1);
@@ -23,51 +165,16 @@ absl::Status Admit(State& state, v1::JobSpec& spec, const std::string& owner, Wa
   return CheckHome(state, *pool, spec.queue(), owner, spec, warnings);
 }
 
-void CreateJobs(State& state, const Submission::Jobs& jobs, const std::string& owner,
-                const References& waits_for, v1::SubmitResponse& response) {
-  SharedSpec& spec = state.Share(jobs.spec);
-  for (int index = 0; index < std::max(jobs.array_size, 1); ++index) {
-    LiveJob& job =
-        CreateJob(state, spec, {owner, jobs.spec.pool(), jobs.spec.queue()}, nullptr, waits_for);
-    if (jobs.array_size > 0) job.record.set_array_index(index);
-    response.add_references(Reference(job.id()).ToString());
-  }
-}
-
-}  // namespace
-
-absl::StatusOr<v1::SubmitResponse> Accept(State& state, Submission submission) {
-  v1::SubmitResponse response;
-  for (std::string& warning : submission.warnings) response.add_warnings(std::move(warning));
-  size_t live_jobs = state.jobs.size();
-  std::vector<References> waits_for;
-  for (Submission::Item& item : submission.items) {
-    auto* jobs = std::get_if<Submission::Jobs>(&item);
-    live_jobs += jobs != nullptr ? std::max(jobs->array_size, 1) : 1;
-    v1::JobSpec& spec =
-        jobs != nullptr ? jobs->spec : *std::get<v1::ExperimentSpec>(item).mutable_trial();
-    RETURN_IF_ERROR(Admit(state, spec, submission.owner, *response.mutable_warnings()));
-    ASSIGN_OR_RETURN(waits_for.emplace_back(), OpenDependencies(state, spec, submission.finished));
-  }
-  if (live_jobs > limits::kLiveJobs) {
+absl::Status CheckRoomFor(const State& state, size_t jobs, size_t objects) {
+  const auto full = [](size_t limit, const char* what) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("the cluster is at its limit of ", limits::kLiveJobs, " unfinished jobs"));
-  }
-
-  for (size_t i = 0; i < submission.items.size(); ++i) {
-    Submission::Item& item = submission.items[i];
-    if (const auto* jobs = std::get_if<Submission::Jobs>(&item)) {
-      CreateJobs(state, *jobs, submission.owner, waits_for[i], response);
-    } else {
-      const LiveExperiment& experiment = CreateExperiment(
-          state, std::get<v1::ExperimentSpec>(std::move(item)), submission.owner, waits_for[i]);
-      response.add_references(Reference(experiment.id()).ToString());
-    }
-  }
-  if (!submission.idempotency_key.empty()) {
-    state.effects.changes.receipts[{submission.owner, submission.idempotency_key}] = response;
-  }
-  return response;
+        absl::StrCat("the cluster is at its limit of ", limit, what));
+  };
+  if (state.jobs.size() + jobs > limits::kLiveJobs)
+    return full(limits::kLiveJobs, " unfinished jobs");
+  if (state.objects.size() + objects > limits::kObjects)
+    return full(limits::kObjects, " objects and names of jobs");
+  return absl::OkStatus();
 }
 
 absl::Status CheckHome(const State& state, Pool& pool, const std::string& queue,

@@ -2,14 +2,16 @@
 
 #include <absl/status/statusor.h>
 
-#include "master/core/state.h"
+#include "master/core/objects.h"
 
 namespace drover::core {
 
 // Creates everything in a submission or, if any part must be refused, nothing.
 absl::StatusOr<v1::SubmitResponse> Accept(State& state, Submission submission);
 
-using Warnings = google::protobuf::RepeatedPtrField<std::string>;
+// Checks a spec against the cluster as it is now, and gives it the pool's defaults.
+absl::Status Admit(State& state, v1::JobSpec& spec, const std::string& owner, Warnings& warnings);
+absl::Status CheckRoomFor(const State& state, size_t jobs, size_t objects);
 
 // Whether a queue takes the job, and the job could ever run there.
 absl::Status CheckHome(const State& state, Pool& pool, const std::string& queue,

@@ -33,6 +33,8 @@ struct Settings {
   std::vector<PoolSettings> pools;
   // Whether a job that no agent of its pool could ever run is refused, or only draws a warning.
   bool launch_error = true;
+  // Where claims are folders. Empty if there is no such place.
+  std::string volume_root;
 };
 
 // The last identifiers given out.
@@ -60,15 +62,18 @@ struct Records {
   // By pool, and the name of the queue or the user.
   std::map<TwoNames, v1::Queue> queues;
   std::map<TwoNames, v1::PastUsage> past_usage;
+  // By key. An empty one is deleted.
+  std::map<std::string, v1::Object> objects;
 
   bool empty() const {
     return jobs.empty() && attempts.empty() && experiments.empty() && agents.empty() &&
-           checkpoints.empty() && receipts.empty() && queues.empty() && past_usage.empty();
+           checkpoints.empty() && receipts.empty() && queues.empty() && past_usage.empty() &&
+           objects.empty();
   }
 };
 
-// What a core starts from: every agent and queue, all unfinished work with its specs, and the
-// finished trials of unfinished experiments.
+// What a core starts from: every agent, queue and object, all unfinished work with its specs, and
+// the finished trials of unfinished experiments.
 struct Snapshot {
   std::string cluster_id;
   Records records;
@@ -92,7 +97,17 @@ struct Submission {
     // Zero for a single job that is not an array.
     int array_size = 0;
   };
-  using Item = std::variant<Jobs, v1::ExperimentSpec>;
+  using Item = std::variant<Jobs, v1::ExperimentSpec, v1::Object, v1::SetQueueRequest>;
+
+  // The item's job, or that of its trials or its firings. Null if it has none.
+  static v1::JobSpec* SpecOf(Item& item) {
+    if (auto* jobs = std::get_if<Jobs>(&item)) return &jobs->spec;
+    if (auto* experiment = std::get_if<v1::ExperimentSpec>(&item))
+      return experiment->mutable_trial();
+    auto* object = std::get_if<v1::Object>(&item);
+    return object != nullptr && object->has_cron() ? object->mutable_cron()->mutable_job()
+                                                   : nullptr;
+  }
 
   std::string owner;
   std::string idempotency_key;
@@ -101,6 +116,7 @@ struct Submission {
   std::vector<std::string> warnings;
   // How those of its `after` references ended that have.
   std::map<Reference, v1::Phase> finished;
+  bool dry_run = false;
 };
 
 }  // namespace drover::core

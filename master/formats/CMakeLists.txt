@@ -1,4 +1,10 @@
+file(GLOB kinds CONFIGURE_DEPENDS kubernetes/*.cc)
+
+drover_library(drover_job_spec SOURCES job_spec.cc pod_spec.cc DEPENDS drover_config)
+drover_library(drover_kubernetes_formats SOURCES ${kinds} DEPENDS drover_job_spec drover_plugins)
+# Schemas are long and cold, and optimising them would double the time to build.
+target_compile_options(drover_kubernetes_formats PRIVATE -O0)
+
 drover_library(drover_formats
-  SOURCES container.cc documents.cc experiment.cc experiment_schema.cc hyperparameters.cc
-          job_spec.cc storage.cc
-  DEPENDS drover_config)
+  SOURCES container.cc documents.cc experiment.cc experiment_schema.cc hyperparameters.cc storage.cc
+  DEPENDS drover_kubernetes_formats)

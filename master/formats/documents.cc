@@ -1,27 +1,75 @@
 #include "master/formats/documents.h"
 
-#include "common/text.h"
+#include <set>
+
+#include "common/object_key.h"
 
 namespace drover::formats {
+namespace {
 
-std::vector<ExperimentDraft> ReadDocuments(absl::string_view text, const std::string& file_name,
-                                           Diagnostics& diagnostics) {
-  const size_t errors = diagnostics.error_count();
-  const std::vector<Node> documents = ParseYaml(text, file_name, diagnostics);
-  if (documents.empty() && diagnostics.error_count() == errors) {
-    diagnostics.Error({std::make_shared<const std::string>(file_name)}, "", "the file is empty");
-  }
-  std::vector<ExperimentDraft> drafts;
-  for (const Node& node : documents) {
-    const Cursor document(node, diagnostics, /*lenient=*/false);
-    if (const Cursor kind = document["kind"]; kind.present()) {
-      kind.Error(Quote(kind.node().text) +
-                 " is not supported; this version reads Determined experiments");
-    } else if (std::optional<ExperimentDraft> draft = ReadExperiment(document)) {
-      drafts.push_back(*std::move(draft));
+// `kubectl get -o yaml` wraps what it prints in a List.
+std::vector<Cursor> Unwrap(const std::vector<Node>& nodes, Diagnostics& diagnostics) {
+  std::vector<Cursor> documents;
+  for (const Node& node : nodes) {
+    // Determined's schema refuses a quoted number, and manifests take it.
+    const Cursor document(node, diagnostics, /*lenient=*/node.Find("kind") != nullptr ||
+                                                 node.Find("apiVersion") != nullptr);
+    if (document["kind"].node().text == "List") {
+      std::ranges::copy(document["items"].Children(), std::back_inserter(documents));
+    } else {
+      documents.push_back(document);
     }
   }
-  return drafts;
+  return documents;
+}
+
+std::string KeyOf(const kubernetes::Item& item) {
+  if (const auto* job = std::get_if<v1::JobSpec>(&item))
+    return ObjectKey::Of(job->origin().kind(), job->workspace(), job->name());
+  return std::holds_alternative<v1::Object>(item) ? std::get<v1::Object>(item).key() : "";
+}
+
+}  // namespace
+
+std::vector<Document> ReadDocuments(absl::string_view text, const std::string& file_name,
+                                    Diagnostics& diagnostics, const kubernetes::Context& context) {
+  const size_t errors = diagnostics.error_count();
+  const std::vector<Node> nodes = ParseYaml(text, file_name, diagnostics);
+  if (nodes.empty() && diagnostics.error_count() == errors) {
+    diagnostics.Error({std::make_shared<const std::string>(file_name)}, "", "the file is empty");
+  }
+  std::map<std::string, std::optional<Json>> runtimes;
+  const kubernetes::Context own = {
+      context.workspace, [&](const std::string& key) {
+        if (!runtimes.contains(key))
+          runtimes[key] = context.find_runtime ? context.find_runtime(key) : std::nullopt;
+        return runtimes[key];
+      }};
+  const std::vector<Cursor> cursors = Unwrap(nodes, diagnostics);
+  std::vector<std::vector<Document>> read(cursors.size());
+  std::set<std::string> keys;
+  for (const bool runtime : {true, false}) {
+    for (size_t i = 0; i < cursors.size(); ++i) {
+      const Cursor& document = cursors[i];
+      if (document["kind"].node().text.ends_with("TrainingRuntime") != runtime) continue;
+      const std::string origin = absl::StrCat(file_name, ":", document.node().at.line);
+      if (!document.lenient()) {
+        if (std::optional<ExperimentDraft> draft = ReadExperiment(document))
+          read[i].push_back({origin, *std::move(draft)});
+        continue;
+      }
+      for (kubernetes::Item& item : kubernetes::ReadManifest(document, own)) {
+        const std::string key = KeyOf(item);
+        if (!key.empty() && !keys.insert(key).second)
+          document["metadata"]["name"].Error(key + " is in the file twice");
+        if (runtime) runtimes[key] = Json::parse(std::get<v1::Object>(item).runtime_json());
+        std::visit([&](auto& content) { read[i].push_back({origin, std::move(content)}); }, item);
+      }
+    }
+  }
+  std::vector<Document> documents;
+  for (std::vector<Document>& some : read) std::ranges::move(some, std::back_inserter(documents));
+  return documents;
 }
 
 }  // namespace drover::formats

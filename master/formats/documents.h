@@ -6,12 +6,21 @@
 #include <vector>
 
 #include "master/formats/experiment.h"
+#include "master/formats/kubernetes/kinds.h"
 
 namespace drover::formats {
 
+struct Document {
+  // "file:line", for errors that are found later.
+  std::string origin;
+  std::variant<ExperimentDraft, v1::JobSpec, v1::Object, v1::SetQueueRequest> content;
+};
+
 // Reads every document of a user's file. The result is complete only if no error was added to
-// `diagnostics`. It needs no cluster, so `drover validate` and the master agree.
-std::vector<ExperimentDraft> ReadDocuments(absl::string_view text, const std::string& file_name,
-                                           Diagnostics& diagnostics);
+// `diagnostics`. It needs no cluster, so `drover validate` and the master agree. Runtimes in the
+// file go before those of `context`.
+std::vector<Document> ReadDocuments(absl::string_view text, const std::string& file_name,
+                                    Diagnostics& diagnostics,
+                                    const kubernetes::Context& context = {});
 
 }  // namespace drover::formats

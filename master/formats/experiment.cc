@@ -95,7 +95,6 @@ std::optional<ExperimentDraft> ReadExperiment(const Cursor& document) {
                       document["searcher"]["name"].node().text == "grid", spec);
   if (document.error_count() != errors) return std::nullopt;
 
-  draft.origin = absl::StrCat(*document.node().at.source, ":", document.node().at.line);
   TranslateTrial(file, document, *spec.mutable_trial());
   TranslateSearcher(file["searcher"], *spec.mutable_searcher());
   spec.set_description(file["description"].get<std::string>());

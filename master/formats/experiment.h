@@ -10,8 +10,6 @@ namespace drover::formats {
 
 // An experiment as far as its file decides it. The rest needs a cluster.
 struct ExperimentDraft {
-  // "file:line", for errors that are found later.
-  std::string origin;
   v1::ExperimentSpec spec;
   bool has_seed = false;
   // The file's own `checkpoint_storage`, or null.

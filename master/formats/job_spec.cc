@@ -13,11 +13,13 @@
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/placement.h"
+#include "common/pod.h"
 #include "common/quantity.h"
 #include "common/reference.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "common/time.h"
+#include "master/formats/pod_spec.h"
 
 namespace drover::formats {
 namespace {
@@ -93,13 +95,17 @@ class SpecChecker {
     Require(tasks <= limits::kTasksPerJob, "replicas: a job may have at most ",
             limits::kTasksPerJob, " tasks, not ", tasks);
     CheckStartOrder(spec);
+    for (const std::string& role : spec.completion().roles())
+      Require(names.contains(role), "completion: there is no role ", Quote(role));
+    for (const std::string& problem : ProblemsOfPods(spec)) Require(false, problem);
   }
 
   void CheckStartOrder(const v1::JobSpec& spec) {
     absl::flat_hash_set<std::string> startable;
     const auto can_start = [&](const v1::Role& role) {
-      return std::all_of(role.start_after().begin(), role.start_after().end(),
-                         [&](const std::string& name) { return startable.contains(name); });
+      return std::all_of(
+          role.start_after().begin(), role.start_after().end(),
+          [&](const v1::StartCondition& each) { return startable.contains(each.role()); });
     };
     for (int round = 0; round < spec.roles_size(); ++round) {
       for (const v1::Role& role : spec.roles()) {
@@ -116,9 +122,9 @@ class SpecChecker {
     static const RE2 kName(R"([A-Za-z0-9][\w-]{0,62})");
     Require(RE2::FullMatch(role.name(), kName), "roles.name: ", Quote(role.name()),
             " must be up to 63 letters, digits, - and _");
-    Require(role.replicas() >= 1, "replicas: must be at least 1");
-    Require(role.min_replicas() >= 1 && role.min_replicas() <= role.replicas(),
-            "min_replicas: must be from 1 to replicas");
+    Require(role.replicas() >= (role.has_pod() ? 0 : 1), "replicas: must be at least 1");
+    Require(role.min_replicas() >= 0 && role.min_replicas() <= role.replicas(),
+            "min_replicas: must be from 0 to replicas");
     const v1::Resources& resources = role.resources();
     const double slots = resources.slots();
     Require(slots >= 0 && slots <= limits::kSlots, "slots: must be from 0 to ", limits::kSlots);
@@ -131,17 +137,24 @@ class SpecChecker {
       Require(valid.ok(), "resources: ", valid.message());
     }
     CheckPlacement(role.placement());
-    // The kernel and Docker refuse smaller limits.
-    Require(resources.cpu_millis() == 0 ||
-                (resources.cpu_millis() >= 10 && resources.cpu_millis() <= 1'000'000'000),
-            "cpu_millis: must be from 10 to a billion, or 0 for no limit");
-    Require(resources.memory_bytes() == 0 ||
-                (resources.memory_bytes() >= 6 * limits::kMiB &&
-                 resources.memory_bytes() <= limits::kMiB * limits::kGiB / 4),
-            "memory_bytes: must be from 6 MiB to 256 TiB, or 0 for no limit");
+    CheckAmounts(resources, /*enforced=*/!role.has_pod());
     Require(v1::RestartPolicy_IsValid(role.restart_policy()), "restart_policy: unknown value");
     CheckPolicies(role.policies(), true);
-    CheckContainer(role.container());
+    Require(role.has_pod() ||
+                (!role.container().command().empty() && !role.container().command(0).empty()),
+            "command: is required");
+    for (const v1::Container* container : ContainersOf(role)) CheckContainer(*container);
+  }
+
+  // The kernel and Docker refuse smaller limits.
+  void CheckAmounts(const v1::Resources& resources, bool enforced) {
+    const int64_t cpu = resources.cpu_millis();
+    const int64_t memory = resources.memory_bytes();
+    Require(cpu == 0 || (cpu >= (enforced ? 10 : 0) && cpu <= 1'000'000'000),
+            "cpu_millis: must be from 10 to a billion, or 0 for no limit");
+    Require(memory == 0 || (memory >= (enforced ? 6 * limits::kMiB : 0) &&
+                            memory <= limits::kMiB * limits::kGiB / 4),
+            "memory_bytes: must be from 6 MiB to 256 TiB, or 0 for no limit");
   }
 
   // Returns how many entries it has.
@@ -198,13 +211,21 @@ class SpecChecker {
               "policies.event: is required");
       Require(policy.action() != v1::ACTION_UNSPECIFIED && policy.action() != v1::ACTION_RESUME &&
                   v1::Action_IsValid(policy.action()),
-              "policies.action: must be to restart, complete, fail, pause or cancel");
+              "policies.action: must be to restart, complete, fail, pause, cancel or ignore");
       Require(policy.exit_codes().empty() || policy.event() == v1::EVENT_TASK_FAILED,
               "policies.exit_codes: only for EVENT_TASK_FAILED");
-      if (policy.event() == v1::EVENT_EVICTED || policy.event() == v1::EVENT_DEADLINE_PASSED) {
+      CheckDuration("policies.timeout", policy.timeout());
+      Require(policy.partition_size() >= 0, "policies.partition_size: must not be negative");
+      const v1::Event event = policy.event();
+      const bool evicts = event == v1::EVENT_EVICTED || event == v1::EVENT_STRANDED;
+      Require(policy.has_timeout() ? !evicts : event != v1::EVENT_TASK_PENDING,
+              "policies.timeout: EVENT_TASK_PENDING needs one, and an eviction cannot wait");
+      Require(policy.action() != v1::ACTION_IGNORE || (!evicts && event != v1::EVENT_TASK_LOST),
+              "policies: ", v1::Event_Name(event), " cannot be ignored");
+      if (evicts || event == v1::EVENT_DEADLINE_PASSED || event == v1::EVENT_RESCALED) {
         Require(!of_role && policy.action() != v1::ACTION_RESTART_TASK &&
                     policy.action() != v1::ACTION_RESTART_ROLE,
-                "policies: ", v1::Event_Name(policy.event()),
+                "policies: ", v1::Event_Name(event),
                 " concerns the whole job, not a role or a task");
       }
     }
@@ -235,7 +256,7 @@ class SpecChecker {
   }
 
   void CheckContainer(const v1::Container& container) {
-    Require(!container.command().empty() && !container.command(0).empty(), "command: is required");
+    CheckAmounts(container.limits(), /*enforced=*/true);
     for (const std::string& word : container.command())
       CheckText("command", word, limits::kVariableBytes);
     CheckImage(container.image());
@@ -265,8 +286,8 @@ class SpecChecker {
 absl::Status NormalizeJobSpec(v1::JobSpec& spec) {
   for (v1::Role& role : *spec.mutable_roles()) {
     if (role.name().empty()) role.set_name("main");
-    if (role.replicas() == 0) role.set_replicas(1);
-    if (role.min_replicas() == 0) role.set_min_replicas(role.replicas());
+    if (!role.has_replicas()) role.set_replicas(1);
+    if (!role.has_min_replicas()) role.set_min_replicas(role.replicas());
   }
   return SpecChecker().Run(spec);
 }
@@ -293,12 +314,17 @@ void AddScheduling(const v1::ApplyRequest& request, v1::JobSpec& spec) {
 }
 
 void RedactJobSpec(v1::JobSpec& spec) {
+  ForEachValue(spec, [](v1::Value& value) {
+    if (value.protection() != v1::PROTECTION_NONE) value.clear_data();
+  });
   for (v1::Role& role : *spec.mutable_roles()) {
-    if (!role.container().has_registry_auth()) continue;
-    v1::RegistryAuth& auth = *role.mutable_container()->mutable_registry_auth();
-    for (std::string* secret : {auth.mutable_password(), auth.mutable_auth(),
-                                auth.mutable_identitytoken(), auth.mutable_registrytoken()}) {
-      if (!secret->empty()) *secret = kHidden;
+    for (v1::Container* container : ContainersOf(role)) {
+      if (!container->has_registry_auth()) continue;
+      v1::RegistryAuth& auth = *container->mutable_registry_auth();
+      for (std::string* secret : {auth.mutable_password(), auth.mutable_auth(),
+                                  auth.mutable_identitytoken(), auth.mutable_registrytoken()}) {
+        if (!secret->empty()) *secret = kHidden;
+      }
     }
   }
 }

@@ -44,17 +44,20 @@ Job& Claims::Add(JobId id, const Terms& terms, const Claim& claim) {
     claimant.turn = claim.position;
     last_turn_ = std::max(last_turn_, claim.position);
   }
-  for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent) ++branch->jobs;
+  for (Branch* branch = claimant.group; branch != nullptr && !terms.spare; branch = branch->parent)
+    ++branch->jobs;
   return jobs_[id] = {.id = id,
                       .claimant = &claimant,
                       .time_limit = terms.time_limit,
                       .preemptible = terms.preemptible && options_.preempts(),
+                      .spare = terms.spare,
                       .shielded = terms.was_interrupted};
 }
 
 void Claims::Remove(Job& job) {
   Claimant& claimant = *job.claimant;
-  for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent) --branch->jobs;
+  for (Branch* branch = claimant.group; branch != nullptr && !job.spare; branch = branch->parent)
+    --branch->jobs;
   jobs_.erase(JobId{job.id});
   if (--claimant.jobs == 0) claimants_.erase(ClaimantId{claimant.id});
 }
@@ -89,8 +92,8 @@ Lane& Claims::LaneFor(const Job& job, const Demand& demand) {
 
 void Claims::Count(Job& job, int sign) {
   Claimant& claimant = *job.claimant;
-  if (job.lane != nullptr) {
-    job.lane->jobs += sign;
+  if (job.lane != nullptr) job.lane->jobs += sign;
+  if (job.lane != nullptr && !job.spare) {
     for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent)
       branch->waiting += sign;
     if (sign < 0) claimant.waiting.erase(job.id);

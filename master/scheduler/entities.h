@@ -183,6 +183,7 @@ struct Job {
   int8_t bounces = 0;
   Urge urge = Urge::kStart;
   bool preemptible = false;
+  bool spare = false;
   // It has had to compete for its room. See entitlement.h.
   bool shielded = false;
   // Its tasks have been asked to stop.

@@ -86,6 +86,7 @@ bool Entitlement::IsAhead(const Job& job, const Job& other) const {
 
 std::optional<Tier> Entitlement::MayEvict(const Job& job, const Job& victim,
                                           absl::Span<const Job* const> chosen) const {
+  if (victim.spare && !victim.leaving) return Tier{.firm = false};
   if (!victim.preemptible || victim.leaving || victim.claimant == job.claimant) return std::nullopt;
   const auto [mine, theirs] = Split(job, victim);
   const bool same_queue = !mine.is_queue();
@@ -97,7 +98,8 @@ std::optional<Tier> Entitlement::MayEvict(const Job& job, const Job& victim,
   }
   const double their_level = LevelWith(theirs, gone, -1);
   const double their_rest = LevelWith(theirs, gone.Plus(victim.run->used), -1);
-  const Tier tier = {same_queue,
+  const Tier tier = {true,
+                     same_queue,
                      same_queue ? -PriorityOf(victim) : 0,
                      mine.branch == nullptr,
                      same_queue ? 0 : -their_level,

@@ -6,6 +6,7 @@
 // claimants. Priorities count unless they part as queues.
 //
 // A waiting job may evict a running one
+//   - that is spare;
 //   - that is less urgent;
 //   - whose queue is beyond what it deserves, if its own queue would stay within that;
 //   - whose side is at a higher level than its own side will be once it runs; or
@@ -20,6 +21,8 @@ namespace drover::scheduler {
 
 // How much it matters that a job keeps running. Lower gives way first.
 struct Tier {
+  // False for a spare job.
+  bool firm = true;
   bool same_queue = false;
   int urgency = 0;
   bool same_user = false;
@@ -46,8 +49,9 @@ class Entitlement {
   std::optional<Tier> MayEvict(const Job& job, const Job& victim,
                                absl::Span<const Job* const> chosen = {}) const;
 
-  // Visits the jobs within `scope` that it may be able to evict, other than its borrowers, until
-  // `visit` returns true. The least entitled come first. `visit` must change nothing.
+  // Visits the jobs within `scope` that it may be able to evict, other than its borrowers and
+  // spare jobs, until `visit` returns true. The least entitled come first. `visit` must change
+  // nothing.
   bool FindVictim(const Job& job, const Branch& scope,
                   absl::FunctionRef<bool(const Job&)> visit) const;
 

@@ -92,6 +92,7 @@ Access::Bond Access::BondTo(Hold& hold) const {
   // Promises are met in order, so that two on one node do not wait for each other.
   if (hold.promised)
     return job_.promised() && job_.hold->serial < hold.serial ? Bond::kNone : Bond::kFirm;
+  if (job_.spare) return Bond::kFirm;
   if (job_.urge != Urge::kStart || hold.job->claimant == job_.claimant ||
       state_.entitlement.IsAhead(job_, *hold.job)) {
     return Bond::kNone;

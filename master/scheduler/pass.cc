@@ -21,6 +21,7 @@ class Pass {
     ReviewReservations(state_);
     state_.changed = false;
     while (Job* job = state_.claims.Next()) Examine(*job);
+    Grow();
     state_.claims.EndPass(/*sweep=*/false);
     SetAlarm();
   }
@@ -111,6 +112,16 @@ class Pass {
     } else if (!Preempt(state_, job, plan_)) {
       state_.claims.Block(*job.lane);
       passed_.push_back(&job);
+    }
+  }
+
+  void Grow() {
+    for (auto id = state_.growing.begin(); id != state_.growing.end();) {
+      Job& job = state_.claims.job(*id);
+      Access access(state_, job);
+      std::vector<Grant> grants = FindRoomOnce(job, access);
+      id = grants.empty() ? std::next(id) : state_.growing.erase(id);
+      if (!grants.empty()) Start(job, std::move(grants), access);
     }
   }
 

@@ -136,6 +136,9 @@ class Preemption {
     const auto eligible = [&](const Job& victim) {
       return state_.entitlement.MayEvict(job_, victim) && visit(victim);
     };
+    if (std::ranges::any_of(state_.spares,
+                            [&](JobId id) { return eligible(state_.claims.job(id)); }))
+      return true;
     if (job_.hold) {
       absl::btree_set<JobId>& borrowers = job_.hold->borrowers;
       absl::erase_if(borrowers, [&](JobId id) {
@@ -265,7 +268,7 @@ class Preemption {
 }  // namespace
 
 bool Preempt(State& state, Job& job, Plan& plan) {
-  if (state.shares.root().yielding_branches.empty() ||
+  if ((state.shares.root().yielding_branches.empty() && state.spares.empty()) ||
       !state.IsPossible(*job.lane, job.claimant->account) || !Preemption(state, job).HasVictim()) {
     return false;
   }

@@ -32,7 +32,8 @@ std::optional<Forecast> Foresee(State& state, NodeId node, const Job& job,
   const auto rest = [&](const NodeUse::Tenant* tenant) -> std::pair<bool, absl::Duration> {
     const Job& other = *tenant->job;
     const auto& lenders = other.run->lenders;
-    if (other.leaving || std::ranges::find(lenders, job.id) != lenders.end()) return {};
+    if (other.leaving || other.spare || std::ranges::find(lenders, job.id) != lenders.end())
+      return {};
     if (other.time_limit != absl::InfiniteDuration()) {
       return {false, std::max(other.end() - state.now, absl::ZeroDuration())};
     }

@@ -106,7 +106,9 @@ void Scheduler::Want(JobId id, const std::optional<Demand>& demand, Urge urge) {
   state.Update(
       job, [] {}, demand ? &*demand : nullptr);
   state.repairs.erase(id);
+  state.growing.erase(id);
   if (!demand) return;
+  if (job.spare) state.growing.insert(id);
   if (urge != Urge::kStart) state.repairs.insert(id);
   if (Packer* packer = state.nodes.packer(); packer != nullptr && !job.lane->request.spans()) {
     for (const Ask& ask : job.lane->request.asks) packer->Observe(ask);

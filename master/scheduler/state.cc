@@ -8,6 +8,7 @@ namespace drover::scheduler {
 
 void State::Occupy(Job& job, const Grant& grant) {
   if (!job.run) job.run = std::make_unique<Job::Run>(Job::Run{.start = now, .saved = now});
+  if (job.spare) spares.insert(job.id);
   job.run->used.Add(grant.used);
   job.run->nodes.push_back(grant.node);
   use(grant.node).tenants.push_back({&job, grant});
@@ -28,6 +29,7 @@ void State::Vacate(Job& job, const Grant& grant) {
     *std::ranges::find(run.nodes, grant.node) = run.nodes.back();
     run.nodes.pop_back();
     if (!run.nodes.empty()) return;
+    spares.erase(job.id);
     job.run.reset();
     job.leaving = false;
   });

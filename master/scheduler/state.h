@@ -64,6 +64,9 @@ struct State {
   // Those of them that may be able to start where they were promised room.
   absl::btree_map<int64_t, Job*> ripe;
   absl::btree_set<JobId> repairs;
+  // Spare jobs are in no order of the tree. These wait, and these run.
+  absl::btree_set<JobId> growing;
+  absl::btree_set<JobId> spares;
   int64_t last_hold = 0;
   // Nodes where stopping jobs may free more than is promised.
   absl::btree_set<NodeId> clearing;

@@ -105,6 +105,9 @@ struct Terms {
   bool was_interrupted = false;
   // The longest from a start until the room is free again.
   absl::Duration time_limit = absl::InfiniteDuration();
+  // It takes only room that nobody wants, and is evicted for any other job, before all others and
+  // under every policy. It has a claimant of its own.
+  bool spare = false;
 };
 
 // Indexes into a node's slots.

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
+#include "common/pod.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "common/time.h"
@@ -57,20 +59,30 @@ absl::Status CheckWithoutImage(const v1::Container& container, std::vector<std::
 absl::Status ApplyDefaults(const config::TaskDefaults& defaults, v1::JobSpec& spec,
                            std::vector<std::string>& warnings) {
   for (v1::Role& role : *spec.mutable_roles()) {
-    v1::Container& container = *role.mutable_container();
-    formats::InheritEnvironment(defaults.container, container);
-    if (formats::HasImage(container)) {
-      formats::InheritIsolation(defaults.container, container);
-    } else {
-      RETURN_IF_ERROR(CheckWithoutImage(container, warnings));
+    for (v1::Container* container : ContainersOf(role)) {
+      formats::InheritEnvironment(defaults.container, *container);
+      if (formats::HasImage(*container)) {
+        formats::InheritIsolation(defaults.container, *container);
+      } else {
+        RETURN_IF_ERROR(CheckWithoutImage(*container, warnings));
+      }
     }
     if (defaults.startup_hook.empty()) continue;
     // The command stays a list of arguments, which the shell never parses.
-    std::vector<std::string> command = {"sh", "-c", defaults.startup_hook + "\nexec \"$@\"", "sh"};
-    command.insert(command.end(), container.command().begin(), container.command().end());
-    container.mutable_command()->Assign(command.begin(), command.end());
+    auto& words = role.has_pod() ? *role.mutable_container()->mutable_wrapper()
+                                 : *role.mutable_container()->mutable_command();
+    std::vector<std::string> hooked = {"sh", "-c", defaults.startup_hook + "\nexec \"$@\"", "sh"};
+    hooked.insert(hooked.end(), words.begin(), words.end());
+    words.Assign(hooked.begin(), hooked.end());
   }
   return absl::OkStatus();
+}
+
+void AddPodSettings(const config::MasterConfig& config, v1::JobSpec& spec) {
+  *spec.mutable_network() = config.task_network;
+  std::set<std::string> uses(spec.uses().begin(), spec.uses().end());
+  for (const v1::Source& source : SourcesOf(spec)) uses.insert(source.object());
+  spec.mutable_uses()->Assign(uses.begin(), uses.end());
 }
 
 absl::Status SetStorage(const Json& storage, v1::JobSpec& spec) {
@@ -86,6 +98,7 @@ absl::Status AdmitJob(const config::MasterConfig& config, v1::JobSpec& spec,
   RETURN_IF_ERROR(formats::NormalizeJobSpec(spec));
   ASSIGN_OR_RETURN(const config::TaskDefaults* defaults, ChoosePool(config, spec));
   RETURN_IF_ERROR(ApplyDefaults(*defaults, spec, warnings));
+  if (spec.roles(0).has_pod()) AddPodSettings(config, spec);
   if (!spec.has_grace_period()) *spec.mutable_grace_period() = ToProto(kUsualGrace);
   // A plain job may never write a checkpoint, so it runs even where it has nowhere to put one.
   if (!spec.has_checkpoint_storage() && !config.checkpoint_storage.is_null()) {

@@ -16,13 +16,15 @@ absl::Status AlreadyFinished(Reference reference, v1::Phase phase) {
 
 absl::StatusOr<v1::ControlResponse> Service::Control(const Caller& caller,
                                                      const v1::ControlRequest& request) {
-  ASSIGN_OR_RETURN(const Reference target, Reference::Parse(request.reference()));
   const v1::Action action = request.action();
-  if (action != v1::ACTION_PAUSE && action != v1::ACTION_RESUME && action != v1::ACTION_CANCEL) {
-    return Invalid("action: must be ACTION_PAUSE, ACTION_RESUME or ACTION_CANCEL");
-  }
+  if (const absl::StatusOr<ObjectKey> key = ObjectKey::Parse(request.reference()); key.ok())
+    return ControlCron(*key, action);
+  ASSIGN_OR_RETURN(const Reference target, Reference::Parse(request.reference()));
+  if (!v1::Action_IsValid(action) || action == v1::ACTION_UNSPECIFIED ||
+      action == v1::ACTION_FAIL || action == v1::ACTION_IGNORE)
+    return Invalid("action: must be to pause, resume, cancel, restart or complete");
   absl::StatusOr<v1::Phase> phase = parts_.engine.Call<v1::Phase>(
-      [=, user = caller.name](core::Core& core) { return core.Control(target, action, user); });
+      [=, user = caller.name](core::Core& core) { return core.Control(target, request, user); });
   if (absl::IsNotFound(phase.status())) {
     ASSIGN_OR_RETURN(const store::Standing standing, store::ReadStanding(parts_.database, target));
     if (action != v1::ACTION_CANCEL) return AlreadyFinished(target, standing.phase);

@@ -84,7 +84,7 @@ void Ingest::Forward(SessionId session, v1::Report report) {
                                  return entry.validation().empty() && entry.checkpoint().empty();
                                }),
                 entries.end());
-  if (report.started() || report.has_exit() || !entries.empty()) {
+  if (report.started() || report.ready() || report.has_exit() || !entries.empty()) {
     return engine_.Post(
         [session, report = std::move(report)](core::Core& core) { core.Report(session, report); });
   }

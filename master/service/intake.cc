@@ -14,10 +14,9 @@ constexpr int kMostTickets = 4096;
 absl::Status Resolve(store::Database& database, core::Submission& submission) {
   std::set<std::string> contexts;
   std::set<Reference> asked;
-  for (const core::Submission::Item& item : submission.items) {
-    const auto* jobs = std::get_if<core::Submission::Jobs>(&item);
-    const v1::JobSpec& spec =
-        jobs != nullptr ? jobs->spec : std::get<v1::ExperimentSpec>(item).trial();
+  for (core::Submission::Item& item : submission.items) {
+    if (core::Submission::SpecOf(item) == nullptr) continue;
+    const v1::JobSpec& spec = *core::Submission::SpecOf(item);
     if (!spec.context_digest().empty() && contexts.insert(spec.context_digest()).second)
       RETURN_IF_ERROR(store::FindContext(database, spec.context_digest()).status());
     for (const std::string& text : spec.after()) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "master/auth/vault.h"
 #include "master/backends/agent_backend.h"
 #include "master/config/master_config.h"
 #include "master/service/checkpoint_collector.h"
@@ -22,6 +23,7 @@ struct Parts {
   Ingest& ingest;
   CheckpointCollector& collector;
   backends::AgentBackend& agents;
+  const auth::Vault& vault;
 };
 
 }  // namespace drover::service

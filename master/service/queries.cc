@@ -3,17 +3,13 @@
 
 #include "common/text.h"
 #include "master/formats/job_spec.h"
+#include "master/plugins/plugin.h"
 #include "master/service/service.h"
 #include "master/store/bulk.h"
 #include "master/store/checkpoints.h"
 
 namespace drover::service {
 namespace {
-
-absl::StatusOr<int> PageSize(const v1::Page& page) {
-  if (page.size() < 0) return Invalid("page.size: must not be negative");
-  return page.size() == 0 ? 100 : std::min(page.size(), 1000);
-}
 
 absl::Status BadToken() { return Invalid("page.token: must come from an earlier response"); }
 
@@ -35,6 +31,11 @@ std::string FillPage(std::vector<Record> records, const store::Slice& slice,
 
 }  // namespace
 
+absl::StatusOr<int> PageSize(const v1::Page& page) {
+  if (page.size() < 0) return Invalid("page.size: must not be negative");
+  return page.size() == 0 ? 100 : std::min(page.size(), 1000);
+}
+
 absl::StatusOr<v1::Cluster> Service::GetCluster(const Caller& caller,
                                                 const v1::GetClusterRequest& /*request*/) {
   v1::Cluster cluster;
@@ -50,6 +51,7 @@ absl::StatusOr<v1::GetJobResponse> Service::GetJob(const Caller& /*caller*/,
   ASSIGN_OR_RETURN(v1::GetJobResponse response,
                    store::ReadJob(parts_.database, JobId{request.id()}));
   formats::RedactJobSpec(*response.mutable_spec());
+  if (response.spec().has_origin()) response.set_status_json(plugins::StatusOf(response).dump());
   return response;
 }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 
+#include "common/object_key.h"
 #include "drover/v1/api.pb.h"
 #include "master/auth/authenticator.h"
 #include "master/service/intake.h"
@@ -23,6 +24,8 @@ struct Stream {
     return write(message) ? absl::OkStatus() : absl::CancelledError("the reader has gone");
   }
 };
+
+absl::StatusOr<int> PageSize(const v1::Page& page);
 
 // Everything that users can do, with its validation. Transports are thin adapters over this.
 // api.proto describes each call. Calls block, and are thread-safe.
@@ -56,6 +59,13 @@ class Service {
                                     const v1::SetAvailabilityRequest& request);
   Result<v1::GetUsageResponse> GetUsage(const Caller& caller, const v1::GetUsageRequest& request);
 
+  // objects.cc
+  Result<v1::Object> GetObject(const Caller& caller, const v1::GetObjectRequest& request);
+  Result<v1::ListObjectsResponse> ListObjects(const Caller& caller,
+                                              const v1::ListObjectsRequest& request);
+  Result<v1::DeleteObjectResponse> DeleteObject(const Caller& caller,
+                                                const v1::DeleteObjectRequest& request);
+
   // queries.cc
   Result<v1::Cluster> GetCluster(const Caller& caller, const v1::GetClusterRequest& request);
   Result<v1::GetJobResponse> GetJob(const Caller& caller, const v1::GetJobRequest& request);
@@ -88,6 +98,7 @@ class Service {
   bool serving() const { return parts_.engine.serving(); }
 
  private:
+  Result<v1::ControlResponse> ControlCron(const ObjectKey& key, v1::Action action);
   // Runs a change in the core, and says so if its target has already finished.
   Result<v1::UpdateResponse> ChangeLive(
       Reference target, std::function<Result<v1::UpdateResponse>(core::Core&)> change);

@@ -3,9 +3,9 @@
 #include "common/limits.h"
 #include "common/quantity.h"
 #include "common/text.h"
-#include "master/formats/documents.h"
 #include "master/formats/job_spec.h"
 #include "master/service/admission.h"
+#include "master/service/documents.h"
 #include "master/service/service.h"
 #include "master/store/contexts.h"
 
@@ -23,10 +23,13 @@ absl::Status CheckKey(const core::Submission& submission) {
   return Invalid("idempotency_key: must be text of up to 256 bytes");
 }
 
-absl::Status AddJobs(const config::MasterConfig& config, const v1::SubmitJobRequest& request,
+absl::Status AddJobs(const Parts& parts, const v1::SubmitJobRequest& request,
                      core::Submission& submission) {
   core::Submission::Jobs jobs = {request.spec(), request.array_size()};
-  RETURN_IF_ERROR(AdmitJob(config, jobs.spec, submission.warnings));
+  if (jobs.spec.has_origin() || jobs.spec.has_network() || !jobs.spec.uses().empty())
+    return Invalid("origin, network and uses are the master's to set");
+  RETURN_IF_ERROR(AdmitJob(parts.config, jobs.spec, submission.warnings));
+  if (jobs.spec.has_network()) RETURN_IF_ERROR(parts.vault.Seal(jobs.spec));
   int64_t tasks = 0;
   for (const v1::Role& role : jobs.spec.roles()) tasks += role.replicas();
   if (jobs.array_size < 0 || jobs.array_size * tasks > limits::kArraySize) {
@@ -37,28 +40,6 @@ absl::Status AddJobs(const config::MasterConfig& config, const v1::SubmitJobRequ
         "after: too many for an array of this size; have it wait for one job that waits for them");
   }
   submission.items.emplace_back(std::move(jobs));
-  return absl::OkStatus();
-}
-
-absl::Status AddDocuments(const Parts& parts, const v1::ApplyRequest& request,
-                          core::Submission& submission) {
-  Diagnostics diagnostics;
-  const std::string name =
-      request.file_name().empty() ? "file" : request.file_name().substr(0, 500);
-  std::vector<formats::ExperimentDraft> drafts =
-      formats::ReadDocuments(request.content(), ToText(name), diagnostics);
-  RETURN_IF_ERROR(diagnostics.status());
-  submission.warnings = diagnostics.warnings();
-  for (formats::ExperimentDraft& draft : drafts) {
-    const std::string origin = draft.origin;
-    draft.spec.mutable_trial()->set_context_digest(request.context_digest());
-    formats::AddScheduling(request, *draft.spec.mutable_trial());
-    absl::StatusOr<v1::ExperimentSpec> spec =
-        AdmitExperiment(parts.config, parts.database, std::move(draft), submission.warnings);
-    if (!spec.ok())
-      return {spec.status().code(), absl::StrCat(origin, ": ", spec.status().message())};
-    submission.items.emplace_back(*std::move(spec));
-  }
   return absl::OkStatus();
 }
 
@@ -91,20 +72,25 @@ void Service::SubmitJob(const Caller& caller, const v1::SubmitJobRequest& reques
                         Intake::Reply reply) {
   core::Submission submission = {caller.name, request.idempotency_key()};
   if (const absl::Status valid = CheckKey(submission); !valid.ok()) return reply(valid);
-  absl::Status verdict = AddJobs(parts_.config, request, submission);
+  absl::Status verdict = AddJobs(parts_, request, submission);
   intake_.Submit(std::move(submission), std::move(verdict), std::move(reply));
 }
 
 absl::StatusOr<v1::SubmitResponse> Service::Apply(const Caller& caller,
                                                   const v1::ApplyRequest& request) {
-  core::Submission submission = {caller.name, request.idempotency_key()};
+  core::Submission submission = {
+      .owner = caller.name,
+      .idempotency_key = request.dry_run() ? "" : request.idempotency_key(),
+      .dry_run = request.dry_run()};
   RETURN_IF_ERROR(CheckKey(submission));
   absl::Status verdict = AddDocuments(parts_, request, submission);
   auto answer = std::make_shared<std::promise<Result<v1::SubmitResponse>>>();
   intake_.Submit(
       std::move(submission), std::move(verdict),
       [answer](Result<v1::SubmitResponse> given) { answer->set_value(std::move(given)); });
-  return answer->get_future().get();
+  ASSIGN_OR_RETURN(v1::SubmitResponse response, answer->get_future().get());
+  for (v1::JobSpec& job : *response.mutable_jobs()) formats::RedactJobSpec(job);
+  return response;
 }
 
 }  // namespace drover::service

@@ -129,7 +129,10 @@ absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vect
   std::map<std::string, v1::JobSpec> specs;
   for (const Row& row : rows) {
     RETURN_IF_ERROR(row.ParseInto(1, specs[row.Text(0)]));
-    for (v1::Role& role : *specs[row.Text(0)].mutable_roles()) role.clear_container();
+    for (v1::Role& role : *specs[row.Text(0)].mutable_roles()) {
+      role.clear_container();
+      role.clear_pod();
+    }
   }
   ASSIGN_OR_RETURN(
       std::vector<v1::Attempt> attempts,

@@ -45,6 +45,7 @@ absl::StatusOr<core::Snapshot> ReadSnapshot(Connection& connection) {
   core::Records& records = snapshot.records;
   records.counters = {cluster.at(0).Integer(1), cluster.at(0).Integer(2), cluster.at(0).Integer(3)};
   RETURN_IF_ERROR(Load(connection, "SELECT name, record FROM agents", records.agents));
+  RETURN_IF_ERROR(Load(connection, "SELECT key, record FROM objects", records.objects));
   RETURN_IF_ERROR(Load(connection, "SELECT pool, record, name FROM queues", records.queues));
   RETURN_IF_ERROR(
       Load(connection, "SELECT pool, record, owner FROM past_usage", records.past_usage));

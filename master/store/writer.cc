@@ -23,7 +23,8 @@ constexpr char kCommitBatch[] = R"(
     SELECT given.* FROM fence, unnest($6::bigint[], $7::bigint[], $8::text[], $9::text[], $10::text[],
       $11::text[], $12::boolean[], $13::text[], $14::bytea[]) given
     ON CONFLICT (id) DO UPDATE SET pool = excluded.pool, queue = excluded.queue,
-      phase = excluded.phase, live = excluded.live, record = excluded.record
+      phase = excluded.phase, live = excluded.live, spec_digest = excluded.spec_digest,
+      record = excluded.record
   ), put_attempts AS (
     INSERT INTO attempts (id, job_id, agent, owner, pool, queue, slot_millis, on_gpus, start_micros,
       end_micros, live, record)
@@ -68,6 +69,13 @@ constexpr char kCommitBatch[] = R"(
     INSERT INTO past_usage (pool, owner, record)
     SELECT given.* FROM fence, unnest($56::text[], $57::text[], $58::bytea[]) given
     ON CONFLICT (pool, owner) DO UPDATE SET record = excluded.record
+  ), given_objects AS (
+    SELECT given.* FROM fence, unnest($59::text[], $60::bytea[]) given (key, record)
+  ), put_objects AS (
+    INSERT INTO objects (key, record) SELECT * FROM given_objects WHERE record <> ''
+    ON CONFLICT (key) DO UPDATE SET record = excluded.record
+  ), drop_objects AS (
+    DELETE FROM objects WHERE key = ANY (ARRAY (SELECT key FROM given_objects WHERE record = ''))
   )
   SELECT count(*) FROM fence)";
 
@@ -92,8 +100,8 @@ void AddTables(Params& params, const core::Records& changes) {
   using std::make_tuple;
   AddTable(params, changes.jobs, [](JobId id, const v1::Job& job) {
     return make_tuple(Raw(id), job.trial().experiment_id(), job.pool(), job.queue(), job.owner(),
-                      PhaseName(job.phase()), !IsFinished(job.phase()), job.spec_digest(),
-                      cref(job));
+                      PhaseName(job.phase()), !IsFinished(job.phase()) || job.lingering(),
+                      job.spec_digest(), cref(job));
   });
   AddTable(params, changes.attempts, [](AttemptId id, const v1::Attempt& attempt) {
     return make_tuple(Raw(id), attempt.job_id(), attempt.agent(), attempt.owner(), attempt.pool(),
@@ -107,9 +115,10 @@ void AddTables(Params& params, const core::Records& changes) {
                       PhaseName(experiment.phase()), !IsFinished(experiment.phase()),
                       cref(experiment));
   });
-  AddTable(params, changes.agents, [](const std::string& name, const v1::Agent& agent) {
-    return make_tuple(name, cref(agent));
-  });
+  const auto by_name = [](const std::string& name, const auto& record) {
+    return make_tuple(name, cref(record));
+  };
+  AddTable(params, changes.agents, by_name);
   AddTable(params, changes.checkpoints,
            [](const std::string& id, const v1::Checkpoint& checkpoint) {
              return make_tuple(id, checkpoint.job_id(), checkpoint.experiment_id(),
@@ -128,6 +137,7 @@ void AddTables(Params& params, const core::Records& changes) {
   AddTable(params, changes.receipts, by_two_names);
   AddTable(params, changes.queues, by_two_names);
   AddTable(params, changes.past_usage, by_two_names);
+  AddTable(params, changes.objects, by_name);
 }
 
 }  // namespace

@@ -192,7 +192,7 @@ def test_roles_start_in_order_and_a_policy_ends_the_job(api, cluster):
     worker = {
         "name": "worker",
         "replicas": 2,
-        "start_after": ["server"],
+        "start_after": [{"role": "server"}],
         "container": {"command": ["sh", "-c", "echo $DROVER_ROLE $DROVER_RANK/$DROVER_WORLD_SIZE"]},
         "policies": [{"event": job_pb2.EVENT_ROLE_COMPLETED, "action": job_pb2.ACTION_COMPLETE}],
     }

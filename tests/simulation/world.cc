@@ -36,7 +36,7 @@ const std::vector<core::Submission::Item>& Workload() {
       Jobs{Job(R"(max_restarts: 3 preemptible: true
                   roles { name: "server" replicas: 2 min_replicas: 1 resources { slots: 1 }
                           policies { event: EVENT_TASK_FAILED action: ACTION_RESTART_ROLE } }
-                  roles { name: "client" start_after: "server" restart_policy: RESTART_POLICY_ON_FAILURE
+                  roles { name: "client" start_after { role: "server" } restart_policy: RESTART_POLICY_ON_FAILURE
                           policies { event: EVENT_TASK_LOST action: ACTION_RESTART_TASK } })")},
       Experiment("max_restarts: 1\nresources: {max_slots: 3, weight: 2}\n"
                  "hyperparameters: {x: {type: double, minval: 0, maxval: 1}}\n"
@@ -134,9 +134,9 @@ void World::Step(bool faults) {
     for (size_t agent = 0; agent < agents_.size(); ++agent)
       Operate(agent, v1::AVAILABILITY_ENABLED);
     for (const auto& [id, experiment] : store_.all.experiments)
-      core_->Control(id, v1::ACTION_RESUME, "user").IgnoreError();
+      core_->Control(id, test::Order(v1::ACTION_RESUME), "user").IgnoreError();
     for (const auto& [id, job] : store_.all.jobs)
-      core_->Control(id, v1::ACTION_RESUME, "user").IgnoreError();
+      core_->Control(id, test::Order(v1::ACTION_RESUME), "user").IgnoreError();
   }
   // As in production, several events may share one settling.
   if (core_ && !dice_.OneIn(3)) CheckCore();
@@ -300,7 +300,7 @@ void World::Steer() {
   const Reference target =
       job.has_trial() && dice_.OneIn(2) ? Reference(ExperimentId{job.trial().experiment_id()}) : id;
   const int kind = dice_.Below(8);
-  if (kind == 0 && core_->Control(target, v1::ACTION_CANCEL, "user").ok()) {
+  if (kind == 0 && core_->Control(target, test::Order(v1::ACTION_CANCEL), "user").ok()) {
     replies_.emplace_back([this, target] { checker_.Canceled(target); });
   } else if (kind == 1) {
     core_->Update(target, 1 + dice_.Below(99), 1 + dice_.Below(3)).IgnoreError();
@@ -310,7 +310,8 @@ void World::Steer() {
     request.set_front(dice_.OneIn(2));
     core_->Move(target, request).IgnoreError();
   } else {
-    core_->Control(target, kind < 4 ? v1::ACTION_PAUSE : v1::ACTION_RESUME, "user").IgnoreError();
+    core_->Control(target, test::Order(kind < 4 ? v1::ACTION_PAUSE : v1::ACTION_RESUME), "user")
+        .IgnoreError();
   }
 }
 

@@ -17,6 +17,8 @@ void MemoryStore::Commit(const core::Records& changes) {
   put(all.queues, changes.queues);
   put(all.past_usage, changes.past_usage);
   put(all.job_specs, changes.job_specs);
+  put(all.objects, changes.objects);
+  std::erase_if(all.objects, [](const auto& entry) { return entry.second.key().empty(); });
   put(all.experiment_specs, changes.experiment_specs);
 }
 
@@ -25,7 +27,8 @@ core::Snapshot MemoryStore::Read() const {
                              {.counters = all.counters,
                               .agents = all.agents,
                               .queues = all.queues,
-                              .past_usage = all.past_usage}};
+                              .past_usage = all.past_usage,
+                              .objects = all.objects}};
   core::Records& live = snapshot.records;
   for (const auto& [id, experiment] : all.experiments) {
     if (IsFinished(experiment.phase())) continue;
@@ -33,10 +36,9 @@ core::Snapshot MemoryStore::Read() const {
     live.experiment_specs[id] = all.experiment_specs.at(id);
   }
   for (const auto& [id, job] : all.jobs) {
-    if (!IsFinished(job.phase()))
-      live.job_specs[job.spec_digest()] = all.job_specs.at(job.spec_digest());
-    if (!IsFinished(job.phase()) ||
-        live.experiments.contains(ExperimentId{job.trial().experiment_id()})) {
+    const bool is_live = !IsFinished(job.phase()) || job.lingering();
+    if (is_live) live.job_specs[job.spec_digest()] = all.job_specs.at(job.spec_digest());
+    if (is_live || live.experiments.contains(ExperimentId{job.trial().experiment_id()})) {
       live.jobs[id] = job;
     }
   }

@@ -33,17 +33,25 @@ v1::JobSpec Job(const std::string& text) {
 
 v1::ExperimentSpec Experiment(const std::string& yaml) {
   Diagnostics diagnostics;
-  std::vector<formats::ExperimentDraft> drafts =
+  std::vector<formats::Document> documents =
       formats::ReadDocuments("entrypoint: train\n" + yaml, "test", diagnostics);
   if (!diagnostics.status().ok()) throw std::invalid_argument(MessageOf(diagnostics.status()));
-  Admit(*drafts.at(0).spec.mutable_trial());
-  return drafts[0].spec;
+  v1::ExperimentSpec& spec = std::get<formats::ExperimentDraft>(documents.at(0).content).spec;
+  Admit(*spec.mutable_trial());
+  return spec;
+}
+
+v1::ControlRequest Order(v1::Action action) {
+  v1::ControlRequest request;
+  request.set_action(action);
+  return request;
 }
 
 v1::AgentInfo Agent(const std::string& name, int slots) {
   v1::AgentInfo info;
   info.set_name(name);
   info.set_pool("default");
+  info.add_runtimes("pods");
   info.set_address(name + ".example");
   info.set_instance(name);
   info.set_cpu_millis(8000);

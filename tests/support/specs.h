@@ -3,6 +3,7 @@
 #include <string>
 
 #include "drover/v1/agent.pb.h"
+#include "drover/v1/api.pb.h"
 #include "drover/v1/experiment.pb.h"
 
 // Short ways to write what the core takes. Each throws if what it is given is not valid.
@@ -17,5 +18,7 @@ v1::ExperimentSpec Experiment(const std::string& yaml);
 v1::AgentInfo Agent(const std::string& name, int slots);
 
 v1::Exit Exit(v1::ExitReason reason, int code);
+
+v1::ControlRequest Order(v1::Action action);
 
 }  // namespace drover::test

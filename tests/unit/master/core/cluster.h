@@ -45,7 +45,7 @@ class Cluster {
     REQUIRE(Flushed(core->Submit({.items = {test::Experiment(yaml)}})).ok());
   }
   absl::Status Do(v1::Action action, Reference target) {
-    return Flushed(core->Control(target, action, "ann")).status();
+    return Flushed(core->Control(target, test::Order(action), "ann")).status();
   }
 
   void Started(int64_t attempt) { Report(attempt, {}); }

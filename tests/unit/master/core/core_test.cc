@@ -83,7 +83,7 @@ TEST_CASE("a role starts after the one it names, and grows beyond its minimum as
   Cluster cluster({2});
   REQUIRE(cluster
               .Submit(R"(roles { name: "first" }
-      roles { name: "then" start_after: "first" replicas: 3 min_replicas: 1 resources { slots: 1 } })")
+      roles { name: "then" start_after { role: "first" } replicas: 3 min_replicas: 1 resources { slots: 1 } })")
               .ok());
   CHECK(cluster.starts.size() == 1);
   cluster.Started(1);

@@ -16,8 +16,10 @@ struct Reading {
   // The file gets an entrypoint and a searcher unless it has its own.
   explicit Reading(const std::string& text) {
     Diagnostics diagnostics;
-    drafts = ReadDocuments(text + "\n<<: {entrypoint: train, searcher: {name: single, metric: m}}",
-                           "e.yaml", diagnostics);
+    for (Document& document :
+         ReadDocuments(text + "\n<<: {entrypoint: train, searcher: {name: single, metric: m}}",
+                       "e.yaml", diagnostics))
+      drafts.push_back(std::get<ExperimentDraft>(document.content));
     errors = MessageOf(diagnostics.status());
     for (const std::string& warning : diagnostics.warnings()) warnings += warning + "\n";
   }
@@ -84,7 +86,7 @@ TEST_CASE("what Determined's schema forbids is refused") {
        "must be within host_path"},
       {"min_validation_period: {batches: 1, epochs: 1}", "exactly one of"},
       {"environment: {pod_spec: {name: mine}}", "is not configurable"},
-      {"kind: TFJob", "is not supported"},
+      {"kind: TFJob", "apiVersion: for a TFJob"},
   }));
   CHECK_THAT(Reading(text).errors, Contains(error) && Contains("e.yaml:"));
 }
@@ -151,7 +153,7 @@ TEST_CASE("a spec from the API is checked for all that the core relies on") {
       {"roles { replicas: 2 min_replicas: 3 }", "min_replicas"},
       {"roles { replicas: 2 may_span: true }", "may_span"},
       {"roles {} roles {}", "two are named"},
-      {R"(roles { name: "a" start_after: "b" } roles { name: "b" start_after: "a" })",
+      {R"(roles { name: "a" start_after { role: "b" } } roles { name: "b" start_after { role: "a" } })",
        "in a circle"},
       {"roles { resources { slots: -1 } }", "slots: must be"},
       {R"(roles { container { image: "a/../../containers/x" } })", "is not an image's name"},

@@ -1,0 +1,221 @@
+#include "agent/network/overlay.h"
+
+#include <arpa/inet.h>
+#include <linux/if_link.h>
+#include <linux/neighbour.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <netdb.h>
+
+#include <map>
+
+#include "agent/network/netlink.h"
+#include "agent/network/source_nat.h"
+#include "common/pod.h"
+#include "common/status.h"
+
+namespace drover::agent {
+namespace {
+
+constexpr char kTunnel[] = "peers0";
+constexpr int kReplace = NLM_F_CREATE | NLM_F_REPLACE | NLM_F_ACK;
+constexpr int kVxlanOverhead = 50;
+constexpr int kLargestMtu = 9000;
+
+// Each attempt has its own, so nothing reaches one that has been replaced.
+uint32_t VniOf(int64_t attempt) { return 1 + attempt % 0xffffff; }
+
+std::array<uint8_t, 6> MacOf(int rank) {
+  return {0x02, 0xd0, 0, 0, static_cast<uint8_t>(rank >> 8), static_cast<uint8_t>(rank)};
+}
+
+in_addr AddressOf(const v1::Surroundings& around, int rank) {
+  return {htonl(AddressOfRank(around.network(), rank))};
+}
+
+// By `host`, for the peers that have one.
+absl::StatusOr<std::map<std::string, in_addr>> ResolveAgents(const v1::Surroundings& around) {
+  std::map<std::string, in_addr> agents;
+  for (const v1::Peer& peer : around.peers()) {
+    if (peer.host().empty() || agents.contains(peer.host())) continue;
+    const addrinfo wanted = {.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
+    addrinfo* found = nullptr;
+    if (getaddrinfo(peer.host().c_str(), nullptr, &wanted, &found) != 0)
+      return Invalid("the agent at ", peer.host(),
+                     " has no IPv4 address; set `address` in its settings");
+    agents[peer.host()] = reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_addr;
+    freeaddrinfo(found);
+  }
+  return agents;
+}
+
+// Connecting a UDP socket sends nothing, and finds the route.
+int MtuTowards(const std::map<std::string, in_addr>& agents) {
+  int least = kLargestMtu;
+  for (const auto& agent : agents) {
+    const Fd probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const sockaddr_in target = {
+        .sin_family = AF_INET, .sin_port = htons(1), .sin_addr = agent.second};
+    int mtu = least;
+    socklen_t size = sizeof mtu;
+    if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&target), sizeof target) == 0)
+      getsockopt(probe.get(), IPPROTO_IP, IP_MTU, &mtu, &size);
+    least = std::min(least, mtu);
+  }
+  return least - kVxlanOverhead;
+}
+
+// It is made from the agent's namespace, where its UDP socket stays, straight into the pod's.
+absl::Status CreateTunnel(const Fd& network, const v1::Surroundings& around, int rank) {
+  ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
+  netlink.Begin(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK, ifinfomsg{});
+  netlink.PutText(IFLA_IFNAME, kTunnel);
+  netlink.Put(IFLA_NET_NS_FD, network.get());
+  netlink.Put(IFLA_ADDRESS, MacOf(rank));
+  netlink.Nest(IFLA_LINKINFO, [&] {
+    netlink.PutText(IFLA_INFO_KIND, "vxlan");
+    netlink.Nest(IFLA_INFO_DATA, [&] {
+      netlink.Put(IFLA_VXLAN_ID, VniOf(around.attempt_id()));
+      netlink.Put(IFLA_VXLAN_PORT, htons(around.network().vxlan_port()));
+      netlink.Put(IFLA_VXLAN_LEARNING, uint8_t{0});
+    });
+  });
+  const absl::Status created = netlink.Send("create a VXLAN link");
+  return absl::IsAlreadyExists(created)
+             ? absl::AbortedError("its VXLAN identifier is in use on the node")
+             : created;
+}
+
+void BeginAddress(Netlink& netlink, int type, int flags, uint32_t link, in_addr address,
+                  int prefix_length) {
+  netlink.Begin(type, flags,
+                ifaddrmsg{.ifa_family = AF_INET,
+                          .ifa_prefixlen = static_cast<uint8_t>(prefix_length),
+                          .ifa_index = link});
+  netlink.Put(IFA_LOCAL, address);
+}
+
+void BeginRoute(Netlink& netlink, rtmsg route, in_addr destination, uint32_t link) {
+  route.rtm_family = AF_INET;
+  route.rtm_protocol = RTPROT_STATIC;
+  netlink.Begin(RTM_NEWROUTE, kReplace, route);
+  netlink.Put(RTA_DST, destination);
+  netlink.Put(RTA_OIF, link);
+}
+
+// Programs announce whatever address they find on an interface, so Docker's, which other nodes
+// cannot reach, is taken off. It stays in use for traffic to the outside.
+absl::Status HideUplink(Netlink& netlink, uint32_t link, const Uplink& uplink, in_addr own) {
+  const in_addr address = {inet_addr(uplink.address.c_str())};
+  BeginAddress(netlink, RTM_DELADDR, NLM_F_ACK, link, address, uplink.prefix_length);
+  netlink.Send("remove Docker's address").IgnoreError();  // It is gone if this is a repetition.
+  BeginRoute(netlink,
+             {.rtm_dst_len = 32,
+              .rtm_table = RT_TABLE_LOCAL,
+              .rtm_scope = RT_SCOPE_HOST,
+              .rtm_type = RTN_LOCAL},
+             address, link);
+  RETURN_IF_ERROR(netlink.Send("keep Docker's address"));
+  BeginRoute(netlink,
+             {.rtm_table = RT_TABLE_MAIN,
+              .rtm_type = RTN_UNICAST,
+              .rtm_flags = uplink.gateway.empty() ? 0U : RTNH_F_ONLINK},
+             {}, link);
+  if (!uplink.gateway.empty()) netlink.Put(RTA_GATEWAY, inet_addr(uplink.gateway.c_str()));
+  netlink.Put(RTA_PREFSRC, own);
+  RETURN_IF_ERROR(netlink.Send("add the default route"));
+  return TranslateSource(link, address);
+}
+
+absl::Status Configure(const v1::Surroundings& around, int rank, const Uplink& uplink) {
+  ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
+  const uint32_t tunnel = if_nametoindex(kTunnel);
+  const uint32_t ethernet = uplink.address.empty() ? tunnel : if_nametoindex("eth0");
+  const in_addr own = AddressOf(around, rank);
+  const int prefix_length = around.network().prefix_length();
+  netlink.Begin(
+      RTM_NEWLINK, NLM_F_ACK,
+      ifinfomsg{.ifi_index = static_cast<int>(tunnel), .ifi_flags = IFF_UP, .ifi_change = IFF_UP});
+  RETURN_IF_ERROR(netlink.Send("open the VXLAN port; is task_network.vxlan_port in use?"));
+  BeginAddress(netlink, RTM_NEWADDR, kReplace, ethernet, own, prefix_length);
+  netlink.Put(IFA_FLAGS, uint32_t{IFA_F_NOPREFIXROUTE});
+  RETURN_IF_ERROR(netlink.Send("give the pod its address"));
+  BeginRoute(netlink,
+             {.rtm_dst_len = static_cast<uint8_t>(prefix_length),
+              .rtm_table = RT_TABLE_MAIN,
+              .rtm_scope = RT_SCOPE_LINK,
+              .rtm_type = RTN_UNICAST},
+             AddressOf(around, -1), tunnel);
+  netlink.Put(RTA_PREFSRC, own);
+  RETURN_IF_ERROR(netlink.Send("add the route to the job's network"));
+  return uplink.address.empty() ? absl::OkStatus() : HideUplink(netlink, ethernet, uplink, own);
+}
+
+}  // namespace
+
+absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& around, const Uplink& uplink) {
+  const auto self =
+      std::find_if(around.peers().begin(), around.peers().end(),
+                   [&](const v1::Peer& peer) { return peer.attempt_id() == around.attempt_id(); });
+  if (self == around.peers().end())
+    return absl::AbortedError("it is no longer among its job's tasks");
+  const auto has_tunnel = [] {
+    return if_nametoindex(kTunnel) != 0 ? absl::OkStatus() : absl::NotFoundError("");
+  };
+  if (!InNamespace(network, has_tunnel).ok())
+    RETURN_IF_ERROR(CreateTunnel(network, around, self->rank()));
+  return InNamespace(network, [&] { return Configure(around, self->rank(), uplink); });
+}
+
+absl::Status FindPeers(const Fd& network, const v1::Surroundings& around) {
+  ASSIGN_OR_RETURN(const auto agents, ResolveAgents(around));
+  const int mtu = MtuTowards(agents);
+  return InNamespace(network, [&] {
+    ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
+    const int tunnel = static_cast<int>(if_nametoindex(kTunnel));
+    netlink.Begin(RTM_NEWLINK, NLM_F_ACK, ifinfomsg{.ifi_index = tunnel});
+    netlink.Put(IFLA_MTU, mtu);
+    RETURN_IF_ERROR(netlink.Send("set the MTU"));
+    for (const v1::Peer& peer : around.peers()) {
+      if (peer.host().empty() || peer.attempt_id() == around.attempt_id()) continue;
+      netlink.Begin(RTM_NEWNEIGH, kReplace,
+                    ndmsg{.ndm_family = AF_BRIDGE,
+                          .ndm_ifindex = tunnel,
+                          .ndm_state = NUD_PERMANENT,
+                          .ndm_flags = NTF_SELF});
+      netlink.Put(NDA_LLADDR, MacOf(peer.rank()));
+      netlink.Put(NDA_DST, agents.at(peer.host()));
+      netlink.Put(NDA_VNI, VniOf(peer.attempt_id()));
+      netlink.Begin(
+          RTM_NEWNEIGH, kReplace,
+          ndmsg{.ndm_family = AF_INET, .ndm_ifindex = tunnel, .ndm_state = NUD_PERMANENT});
+      netlink.Put(NDA_LLADDR, MacOf(peer.rank()));
+      netlink.Put(NDA_DST, AddressOf(around, peer.rank()));
+      RETURN_IF_ERROR(netlink.Send("add a peer"));
+    }
+    return absl::OkStatus();
+  });
+}
+
+std::string HostsFile(const v1::Surroundings& around, const v1::Pod& pod) {
+  std::string text = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n";
+  const std::map<std::string, in_addr> agents =
+      pod.host_network() ? ResolveAgents(around).value_or(std::map<std::string, in_addr>())
+                         : std::map<std::string, in_addr>();
+  for (const v1::Peer& peer : around.peers()) {
+    if (pod.host_network() && !agents.contains(peer.host())) continue;
+    const std::string address = DottedQuad(ntohl(
+        (pod.host_network() ? agents.at(peer.host()) : AddressOf(around, peer.rank())).s_addr));
+    text += address;
+    for (const std::string& name : peer.names()) {
+      for (const char* suffix : {".svc.cluster.local", ".svc", ""})
+        absl::StrAppend(&text, " ", name, ".", around.workspace(), suffix);
+      absl::StrAppend(&text, " ", name);
+    }
+    text += '\n';
+  }
+  for (const std::string& line : pod.hosts()) absl::StrAppend(&text, line, "\n");
+  return text;
+}
+
+}  // namespace drover::agent

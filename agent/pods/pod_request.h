@@ -1,0 +1,17 @@
+#pragma once
+
+#include "agent/runtime/docker_request.h"
+
+// What Docker is asked for, to make a pod.
+namespace drover::agent {
+
+// The container that only holds the namespaces that the others share.
+std::string SandboxName(const Task& task);
+absl::StatusOr<nlohmann::json> SandboxRequest(const Task& task);
+
+// `image` is the `Config` of the part's image.
+absl::StatusOr<nlohmann::json> PartRequest(const Part& part, const nlohmann::json& image);
+
+fs::path HostsPath(const Task& task);
+
+}  // namespace drover::agent

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+namespace drover::auth {
+
+// As OpenSSH's files hold them.
+struct SshKey {
+  std::string private_file;
+  std::string public_file;
+};
+
+// The Ed25519 pair for 32 secret bytes.
+SshKey SshKeyFrom(const std::string& seed);
+
+}  // namespace drover::auth

@@ -1,0 +1,72 @@
+#include "master/core/controls.h"
+
+#include "common/status.h"
+#include "common/text.h"
+#include "master/core/experiments.h"
+#include "master/core/jobs.h"
+#include "master/core/reactions.h"
+
+namespace drover::core {
+namespace {
+
+absl::Status Steer(State& /*state*/, LiveExperiment& /*experiment*/,
+                   const v1::ControlRequest& /*request*/, const std::string& /*user*/) {
+  return Invalid("only a job can be restarted or completed");
+}
+
+absl::Status Steer(State& state, LiveJob& job, const v1::ControlRequest& request,
+                   const std::string& user) {
+  const v1::Action action = request.action();
+  Incident incident = {v1::EVENT_UNSPECIFIED,
+                       (action == v1::ACTION_COMPLETE ? "completed by " : "restarted by ") + user};
+  if (action != v1::ACTION_COMPLETE && !IsActive(job.record.phase())) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(Reference(job.id()).ToString(), " is ", PhaseName(job.record.phase())));
+  }
+  if (action == v1::ACTION_RESTART_TASK || action == v1::ACTION_RESTART_ROLE) {
+    for (int rank = 0; rank < job.record.tasks_size(); ++rank) {
+      const v1::Task& task = job.record.tasks(rank);
+      if (job.RoleOf(rank).name() == request.role() && task.replica() == request.replica() &&
+          task.state() != v1::TASK_STATE_REMOVED)
+        incident.rank = rank;
+    }
+    if (!incident.rank)
+      return Invalid("it has no replica ", request.replica(), " of a role ", Quote(request.role()));
+  }
+  v1::Policy policy;
+  policy.set_action(action);
+  policy.set_uncounted(true);
+  Act(state, job, policy, incident);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Phase> ControlWork(State& state, Reference target,
+                                      const v1::ControlRequest& request, const std::string& user) {
+  const v1::Action action = request.action();
+  return WithTarget(state, target, [&](auto& live) -> absl::StatusOr<v1::Phase> {
+    if (action != v1::ACTION_CANCEL && IsEnding(live.record.phase())) {
+      return absl::FailedPreconditionError(
+          absl::StrCat(target.ToString(), " is already ", PhaseName(live.record.phase())));
+    }
+    const LiveExperiment* parent = ParentOf(live);
+    if (action == v1::ACTION_RESUME && parent != nullptr && !IsActive(parent->record.phase())) {
+      return absl::FailedPreconditionError(absl::StrCat(target.ToString(), " is paused with ",
+                                                        Reference(parent->id()).ToString(),
+                                                        "; resume that"));
+    }
+    const char* verb = action == v1::ACTION_PAUSE    ? "paused"
+                       : action == v1::ACTION_RESUME ? "resumed"
+                       : action == v1::ACTION_CANCEL ? "canceled"
+                                                     : nullptr;
+    if (verb == nullptr) {
+      RETURN_IF_ERROR(Steer(state, live, request, user));
+    } else {
+      Advance(state, live, TriggerOf(action), absl::StrCat(verb, " by ", user));
+    }
+    return live.record.phase();
+  });
+}
+
+}  // namespace drover::core

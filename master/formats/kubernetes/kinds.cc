@@ -1,0 +1,162 @@
+#include "master/formats/kubernetes/kinds.h"
+
+#include <absl/strings/str_join.h>
+
+#include "common/digest.h"
+#include "common/object_key.h"
+#include "common/text.h"
+#include "master/formats/job_spec.h"
+#include "master/formats/kubernetes/schemas.h"
+#include "master/plugins/plugin.h"
+
+namespace drover::formats::kubernetes {
+namespace {
+
+const std::vector<Kind>& Kinds() {
+  static const std::vector<Kind> kKinds = {TfJobKind(),
+                                           PyTorchJobKind(),
+                                           MpiJobKind(),
+                                           VolcanoJobKind(),
+                                           TrainJobKind(),
+                                           RuntimeKind("TrainingRuntime"),
+                                           RuntimeKind("ClusterTrainingRuntime"),
+                                           CronKind(),
+                                           VolcanoCronJobKind(),
+                                           QueueKind(),
+                                           ConfigMapKind(),
+                                           SecretKind(),
+                                           ClaimKind(),
+                                           PriorityClassKind(),
+                                           NamespaceKind()};
+  return kKinds;
+}
+
+// Null after an error.
+const Kind* FindKind(const Cursor& document, bool only_jobs) {
+  std::vector<std::string> names;
+  for (const Kind& kind : Kinds()) {
+    if (only_jobs && kind.draft == nullptr) continue;
+    names.push_back(kind.name);
+    if (kind.name != document["kind"].node().text) continue;
+    if (std::ranges::count(kind.api_versions, document["apiVersion"].node().text) > 0) return &kind;
+    document["apiVersion"].Error("for a " + kind.name + " it must be " +
+                                 absl::StrJoin(kind.api_versions, " or "));
+    return nullptr;
+  }
+  const std::string& given = document["kind"].node().text;
+  const std::string suggestion = Suggestion(given, names);
+  document["kind"].Error(
+      Quote(given) + " is not supported" +
+      (suggestion.empty() ? "; the kinds are " + absl::StrJoin(names, ", ") : suggestion));
+  return nullptr;
+}
+
+Json ReadKind(const Kind& kind, const Cursor& document) {
+  return Schema::Object(kind.fields)
+      .With({{"apiVersion", Schema::String()},
+             {"kind", Schema::String()},
+             {"metadata", Metadata()},
+             {"status", Idle("it is the cluster's to report")}})
+      .Read(document);
+}
+
+// What a manifest cannot say in its kind's own keys.
+void ReadAnnotations(const Manifest& manifest, v1::JobSpec& spec) {
+  static const std::vector<std::string> kKnown = {"drover/pool",
+                                                  "drover/queue",
+                                                  "drover/preemptible",
+                                                  "drover/restart",
+                                                  "drover/starting-timeout",
+                                                  "drover/tensorboard-logdir",
+                                                  "drover/tensorboard-image"};
+  const Cursor at = manifest.at["metadata"]["annotations"];
+  for (const Cursor& entry : at.Children()) {
+    const std::string& key = entry.node().key;
+    const std::string& value = entry.node().text;
+    (*spec.mutable_origin()->mutable_annotations())[key] = value;
+    if (key.starts_with("drover/") && std::ranges::count(kKnown, key) == 0)
+      entry.Error("unknown key" + Suggestion(key, kKnown));
+    if (key == "drover/pool") spec.set_pool(value);
+    if (key == "drover/queue" || key == "scheduling.volcano.sh/queue-name") spec.set_queue(value);
+    if (key == "drover/preemptible" || key == "volcano.sh/preemptable")
+      spec.set_preemptible(Schema::Boolean().Read(entry) == true);
+    if (key == "drover/restart") Schema::Enum({"task", "job"}).Read(entry);
+    if (absl::Duration timeout; key == "drover/starting-timeout" &&
+                                Schema::Duration().Read(entry).is_string() &&
+                                absl::ParseDuration(value, &timeout))
+      *plugins::AddPolicy(*spec.mutable_policies(), v1::EVENT_TASK_PENDING, v1::ACTION_FAIL)
+           .mutable_timeout() = ToProto(timeout);
+  }
+  for (const auto& label : At(manifest.json["metadata"], "labels").items())
+    spec.add_labels(label.key() + "=" + label.value().get<std::string>());
+}
+
+std::optional<v1::JobSpec> TranslateJob(const Kind& kind, const Manifest& manifest,
+                                        const std::string& name) {
+  const size_t errors = manifest.at.error_count();
+  plugins::Draft draft = {.at = manifest.at["spec"], .name = name};
+  v1::JobSpec& spec = draft.spec;
+  spec.set_name(manifest.name);
+  spec.set_workspace(manifest.workspace);
+  ReadAnnotations(manifest, spec);
+  Json identity = manifest.json;
+  if (!kind.draft(manifest, draft, identity) || manifest.at.error_count() > errors)
+    return std::nullopt;
+  plugins::RunPlugins(draft);
+  if (manifest.at.error_count() > errors) return std::nullopt;
+
+  v1::Origin& origin = *spec.mutable_origin();
+  origin.set_api_version(manifest.json["apiVersion"].get<std::string>());
+  origin.set_kind(kind.name);
+  origin.set_revision(Sha256(manifest.json.dump()));
+  origin.set_identity(Sha256(identity.dump()));
+  if (const absl::Status valid = NormalizeJobSpec(spec); !valid.ok()) {
+    draft.at.Error(valid.message());
+    return std::nullopt;
+  }
+  return spec;
+}
+
+}  // namespace
+
+v1::Object Manifest::NewObject() const {
+  v1::Object object;
+  object.set_key(ObjectKey::Of(json["kind"].get<std::string>(), workspace, name));
+  return object;
+}
+
+std::vector<Item> ReadManifest(const Cursor& document, const Context& context) {
+  const size_t errors = document.error_count();
+  const Kind* kind = FindKind(document, /*only_jobs=*/false);
+  if (kind == nullptr) return {};
+  Manifest manifest = {.json = ReadKind(*kind, document), .at = document, .context = context};
+  if (document.error_count() > errors) return {};
+  const Json& metadata = manifest.json["metadata"];
+  manifest.workspace = metadata.value(
+      "namespace", context.workspace.empty() ? kDefaultWorkspace : context.workspace);
+  manifest.name =
+      metadata.value("name", metadata.contains("generateName")
+                                 ? metadata["generateName"].get<std::string>() + RandomHex(3)
+                                 : "");
+  if (!IsDnsName(manifest.name))
+    document["metadata"]["name"].Error("is required, or a generateName that a name can begin with");
+  if (document.error_count() > errors) return {};
+  if (kind->draft == nullptr) return kind->translate(manifest);
+  std::optional<v1::JobSpec> spec = TranslateJob(*kind, manifest, manifest.name);
+  return spec ? std::vector<Item>{*std::move(spec)} : std::vector<Item>();
+}
+
+Schema WorkloadSchema() {
+  return Schema::Custom([](const Cursor& cursor) {
+    const Kind* kind = FindKind(cursor, /*only_jobs=*/true);
+    return kind != nullptr ? ReadKind(*kind, cursor) : Json();
+  });
+}
+
+std::optional<v1::JobSpec> TranslateWorkload(const Manifest& workload) {
+  return TranslateJob(
+      *std::ranges::find(Kinds(), workload.json["kind"].get<std::string>(), &Kind::name), workload,
+      plugins::kJobName);
+}
+
+}  // namespace drover::formats::kubernetes

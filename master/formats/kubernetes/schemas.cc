@@ -1,0 +1,129 @@
+#include "master/formats/kubernetes/schemas.h"
+
+#include <absl/strings/numbers.h>
+#include <re2/re2.h>
+
+#include <cmath>
+#include <set>
+
+#include "common/limits.h"
+#include "common/object_key.h"
+#include "common/text.h"
+
+namespace drover::formats::kubernetes {
+namespace {
+
+Schema Unless(const Json& usual, bool refuse, const std::string& message) {
+  return Schema::Any().Check([=](Json& value, const Cursor& cursor) {
+    if (value != usual && !value.empty() && value != "")
+      refuse ? cursor.Error(message) : cursor.Warn(message);
+    value = nullptr;
+  });
+}
+
+Schema StringWhere(bool (*holds)(absl::string_view), const char* wanted) {
+  return Schema::String().Check([=](Json& value, const Cursor& cursor) {
+    if (!holds(value.get<std::string>()))
+      cursor.Error(absl::StrCat(Quote(cursor.node().text), " must be ", wanted));
+  });
+}
+
+Json ReadQuantity(const Cursor& cursor) {
+  static const RE2 kForm(
+      R"(\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i)?)");
+  double number = 0;
+  std::string unit;
+  if (RE2::FullMatch(cursor.node().text, kForm, &number, &unit)) {
+    if (unit.size() == 2) number *= std::pow(1024.0, 1 + absl::string_view("KMGTPE").find(unit[0]));
+    if (unit.size() == 1)
+      number *=
+          std::pow(1000.0, static_cast<int>(absl::string_view("num kMGTPE").find(unit[0])) - 3);
+    if (number <= 0x1p50) return number;
+  }
+  cursor.Error(Quote(cursor.node().text) + " is not a quantity such as 2, 500m or 4Gi, up to 1Pi");
+  return nullptr;
+}
+
+}  // namespace
+
+Schema Idle(const std::string& why, const Json& usual) {
+  return Unless(usual, false, why.empty() ? "has no effect" : "has no effect: " + why);
+}
+Schema Unsupported(const Json& usual) {
+  return Unless(usual, true,
+                "is not supported, and ignoring it would change the result or weaken security");
+}
+
+Schema Whole(double least, double most) { return Schema::Integer().Min(least).Max(most); }
+Schema Replicas() { return Whole(0, limits::kPodsPerJob); }
+Schema Strings() { return Schema::ListOf(Schema::String()); }
+Schema StringMap() {
+  // To Kubernetes, a value that is left out is the empty string.
+  return Schema::MapOf(Schema::Custom([](const Cursor& cursor) {
+    return cursor.present() ? Schema::String().Read(cursor) : Json("");
+  }));
+}
+Schema Quantity() { return Schema::Custom(ReadQuantity); }
+Schema DnsLabel() {
+  return StringWhere(IsDnsLabel, "up to 63 lower-case letters, digits and inner hyphens");
+}
+Schema DnsName() {
+  return StringWhere(IsDnsName, "up to 253 lower-case letters, digits, inner hyphens and dots");
+}
+Schema AbsolutePath() {
+  return StringWhere([](absl::string_view path) { return !path.empty() && path[0] == '/'; },
+                     "an absolute path");
+}
+
+Schema Metadata() {
+  std::vector<Schema::Field> fields = {{"name", DnsName()},
+                                       {"generateName", Schema::String()},
+                                       {"namespace", DnsLabel()},
+                                       {"labels", StringMap()},
+                                       {"annotations", StringMap()}};
+  for (const char* key : {"uid", "resourceVersion", "generation", "creationTimestamp", "selfLink",
+                          "managedFields", "ownerReferences", "finalizers"})
+    fields.push_back({key, Idle("it belongs to a Kubernetes server")});
+  return Schema::Object(std::move(fields)).Default(Json::object());
+}
+
+Schema NameReference() { return Schema::Object({{"name", DnsName().Required()}}); }
+
+Schema UniqueList(const Schema& item, const std::string& key) {
+  return Schema::ListOf(item).Check([key](Json& items, const Cursor& cursor) {
+    std::set<std::string> seen;
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (items[i].contains(key) && !seen.insert(items[i][key]).second)
+        cursor.Children()[i][key].Error(
+            absl::StrCat("duplicated ", key, " ", Quote(items[i][key].get<std::string>())));
+    }
+  });
+}
+
+Schema ClaimSpec() {
+  const Schema amounts = Schema::Object(
+      {{"storage", Quantity().Warn("is not enforced: a claim is a folder on shared storage")}});
+  return Schema::Object(
+      {{"accessModes", Schema::ListOf(Schema::Enum({"ReadWriteOnce", "ReadOnlyMany",
+                                                    "ReadWriteMany", "ReadWriteOncePod"}))},
+       {"resources", Schema::Object({{"requests", amounts}, {"limits", amounts}})},
+       {"storageClassName", Idle("every claim is a folder under volume_root")},
+       {"volumeAttributesClassName", Idle()},
+       {"volumeMode", Unsupported("Filesystem")},
+       {"volumeName", Unsupported()},
+       {"selector", Unsupported()},
+       {"dataSource", Unsupported()},
+       {"dataSourceRef", Unsupported()}});
+}
+
+const Json& At(const Json& object, const std::string& key) {
+  static const Json kNothing = Json::object();
+  const auto found = object.find(key);
+  return found == object.end() ? kNothing : *found;
+}
+
+google::protobuf::Duration SecondsOf(const Json& seconds) {
+  return ToProto(absl::Seconds(seconds.get<int64_t>()));
+}
+
+}  // namespace drover::formats::kubernetes

@@ -1,0 +1,143 @@
+#include "master/formats/pod_spec.h"
+
+#include <absl/strings/str_cat.h>
+#include <re2/re2.h>
+
+#include <set>
+
+#include "common/file.h"
+#include "common/limits.h"
+#include "common/object_key.h"
+#include "common/pod.h"
+#include "common/text.h"
+
+namespace drover::formats {
+namespace {
+
+// The fields of Container from this one on are for pods.
+constexpr int kFirstPodField = v1::Container::kNameFieldNumber;
+
+bool StaysWithin(const std::string& relative) {
+  const fs::path path = relative;
+  return IsText(relative) && path.is_relative() && std::count(path.begin(), path.end(), "..") == 0;
+}
+
+class PodChecker {
+ public:
+  std::vector<std::string> Run(const v1::JobSpec& spec) && {
+    int64_t pods = 0;
+    for (const v1::Role& role : spec.roles()) {
+      Require(role.has_pod() == spec.roles(0).has_pod(),
+              "pod: all of a job's roles have one, or none has");
+      role.has_pod() ? CheckPod(role) : CheckPlain(role.container());
+      pods += role.has_pod() ? role.replicas() : 0;
+    }
+    Require(pods <= limits::kPodsPerJob, "replicas: a job may have ", limits::kPodsPerJob,
+            " pods at most");
+    Require(!spec.roles(0).has_pod() || IsDnsLabel(spec.workspace()),
+            "workspace: a job with pods needs one that will do in a host name");
+    for (const v1::Source& source : SourcesOf(spec)) {
+      const absl::StatusOr<ObjectKey> key = ObjectKey::Parse(source.object());
+      Require(key.ok() && key->workspace == spec.workspace() && key->ToString() == source.object(),
+              Quote(source.object()), " is not an object of the job's workspace");
+    }
+    return std::move(problems_);
+  }
+
+ private:
+  template <typename... Parts>
+  void Require(bool holds, const Parts&... problem) {
+    if (!holds && problems_.size() < limits::kDiagnostics)
+      problems_.push_back(absl::StrCat(problem...));
+  }
+
+  void CheckPlain(const v1::Container& container) {
+    std::vector<const google::protobuf::FieldDescriptor*> fields;
+    v1::Container::GetReflection()->ListFields(container, &fields);
+    for (const auto* field : fields)
+      Require(field->number() < kFirstPodField, field->name(), ": needs a pod");
+  }
+
+  void CheckPod(const v1::Role& role) {
+    const v1::Pod& pod = role.pod();
+    Require(!role.may_span(), "may_span: not for a pod");
+    Require(role.container().duty() == v1::DUTY_WORK, "duty: a role's own container does the work");
+    Require(pod.containers_size() < limits::kContainersPerPod, "containers: the limit is ",
+            limits::kContainersPerPod);
+    Require(!pod.hostname().empty(), "hostname: is required");
+    for (const std::string& line : pod.hosts())
+      Require(RE2::FullMatch(line, R"([\da-fA-F.:]+( [\w.-]+)+)"), "hosts: ", Quote(line),
+              " is not an address and names");
+    std::map<std::string, const v1::Volume*> volumes;
+    for (const v1::Volume& volume : pod.volumes()) {
+      Require(IsDnsLabel(volume.name()) && volumes.emplace(volume.name(), &volume).second,
+              "volumes: ", Quote(volume.name()), " is not a name, or is there twice");
+      Require(volume.content_case() != v1::Volume::CONTENT_NOT_SET &&
+                  (!volume.has_own_claim() || IsDnsName(volume.own_claim())) &&
+                  (!volume.has_host() || volume.host().path().starts_with('/')),
+              "volumes: ", volume.name(), " has no valid source");
+      for (const v1::File& file : volume.files().files()) {
+        Require(StaysWithin(file.path()) && file.mode() <= 0777 &&
+                    (!file.path().empty() || file.has_source()),
+                "volumes: the file ", Quote(file.path()), " must be within ", volume.name());
+      }
+    }
+    std::set<std::string> names;
+    for (const v1::Container* container : ContainersOf(role)) {
+      Require(IsDnsLabel(container->name()) && names.insert(container->name()).second,
+              "containers: ", Quote(container->name()), " is not a name, or is there twice");
+      CheckInPod(*container, volumes);
+    }
+  }
+
+  void CheckInPod(const v1::Container& container,
+                  const std::map<std::string, const v1::Volume*>& volumes) {
+    Require(!container.image().empty(), "image: is required in a pod");
+    for (const v1::Variable& variable : container.variables()) {
+      const bool prefix = variable.has_source() && variable.source().key().empty();
+      Require(
+          (prefix || !variable.name().empty()) && variable.name().find('=') == std::string::npos &&
+              IsText(variable.name()) && IsText(variable.text()),
+          "env: ", Quote(variable.name()), " is not a variable's name, or its value is not text");
+      Require(variable.text().size() <= limits::kVariableBytes, "env: ", Quote(variable.name()),
+              " is longer than ", limits::kVariableBytes, " bytes");
+    }
+    std::set<std::string> paths;
+    for (const v1::VolumeMount& mount : container.volume_mounts()) {
+      const auto volume = volumes.find(mount.volume());
+      Require(volume != volumes.end(), "volumeMounts: there is no volume ", Quote(mount.volume()));
+      Require(mount.path().starts_with('/') && paths.insert(mount.path()).second,
+              "volumeMounts: ", Quote(mount.path()),
+              " is not an absolute path, or has two volumes");
+      Require(StaysWithin(mount.sub_path()), "subPath: ", Quote(mount.sub_path()),
+              " must be within its volume");
+      Require(mount.sub_path().empty() || volume == volumes.end() ||
+                  !volume->second->scratch().in_memory(),
+              "subPath: not for a volume in memory");
+    }
+  }
+
+  std::vector<std::string> problems_;
+};
+
+}  // namespace
+
+std::vector<std::string> ProblemsOfPods(const v1::JobSpec& spec) { return PodChecker().Run(spec); }
+
+void ForEachValue(google::protobuf::Message& message, absl::FunctionRef<void(v1::Value&)> visit) {
+  if (message.GetDescriptor() == v1::Value::descriptor())
+    return visit(static_cast<v1::Value&>(message));
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const auto* field : fields) {
+    if (field->message_type() == nullptr ||
+        (field->is_map() && field->message_type()->map_value()->message_type() == nullptr))
+      continue;
+    if (!field->is_repeated()) ForEachValue(*reflection.MutableMessage(&message, field), visit);
+    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i)
+      ForEachValue(*reflection.MutableRepeatedMessage(&message, field, i), visit);
+  }
+}
+
+}  // namespace drover::formats

@@ -1,0 +1,24 @@
+// JAX: the variables for jax.distributed.initialize.
+
+#include "master/plugins/plugin.h"
+
+namespace drover::plugins {
+namespace {
+
+void SetJaxVariables(Draft& draft, const Json& /*options*/) {
+  v1::Role* role = draft.Trainer();
+  if (role == nullptr) return;
+  v1::Container& container = *role->mutable_container();
+  SetVariable(container, "JAX_NUM_PROCESSES", role->replicas());
+  SetVariableToReplica(container, "JAX_PROCESS_ID");
+  SetVariable(container, "JAX_COORDINATOR_ADDRESS",
+              absl::StrCat(draft.Host(*role, 0), ":", kTrainerPort));
+}
+
+}  // namespace
+
+Plugin JaxPlugin() {
+  return {.name = "jax", .ml_policy = Schema::Object({}), .enforce_ml_policy = SetJaxVariables};
+}
+
+}  // namespace drover::plugins

@@ -1,0 +1,180 @@
+// MPI: the host file, and how the launcher reaches the workers.
+
+#include <absl/strings/str_join.h>
+
+#include "common/text.h"
+#include "master/plugins/plugin.h"
+
+namespace drover::plugins {
+namespace {
+
+constexpr char kHostfile[] = "/etc/mpi/hostfile";
+constexpr char kRetry[] = "-o ConnectionAttempts=10";
+
+// MPIJob v1 enters its workers through the Kubernetes API. These two do the same over SSH, on a
+// port of their own, and with the worker's environment.
+constexpr char kEnterWorker[] = R"(#!/bin/sh
+host=$1
+shift
+exec ssh -F /dev/null -p 22022 -i /etc/mpi/id_rsa -o BatchMode=yes -o LogLevel=error \
+  -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ConnectionAttempts=30 "$host" "$*"
+)";
+constexpr char kServeLauncher[] = R"(#!/bin/sh
+if [ -x /usr/sbin/sshd ]; then
+  state=`mktemp -d` && mkdir -p /run/sshd 2>/dev/null
+  { export -p; echo "cd '$PWD'"; echo 'eval "$SSH_ORIGINAL_COMMAND"'; } >"$state/enter"
+  /usr/sbin/sshd -f /dev/null -p 22022 -h /etc/mpi/id_rsa -o PidFile=none -o StrictModes=no \
+    -o AuthorizedKeysFile=/etc/mpi/authorized_keys -o PasswordAuthentication=no \
+    -o KbdInteractiveAuthentication=no -o "ForceCommand=/bin/sh $state/enter" || exit
+else
+  echo "[drover] warning: the image has no /usr/sbin/sshd, so the launcher cannot enter" >&2
+fi
+exec "$@"
+)";
+
+v1::Role* WorkerOf(Draft& draft) {
+  return draft.Find(draft.dialect == Dialect::kTrainer ? "node" : "worker");
+}
+
+void ValidateMpi(Draft& draft, const Json& options) {
+  ReserveVariables(draft, {"OMPI_MCA_orte_default_hostfile", "OMPI_MCA_plm_rsh_args",
+                           "OMPI_MCA_orte_keep_fqdn_hostnames", "OMPI_MCA_orte_set_default_slots"});
+  if (draft.dialect == Dialect::kVolcano) {
+    if (draft.Find(options["master"]) == nullptr)
+      draft.at["plugins"]["mpi"].Error("there is no task " +
+                                       Quote(options["master"].get<std::string>()) +
+                                       "; name it with --master");
+  } else if (draft.Find("launcher") == nullptr) {
+    draft.at["runtimeRef"].Error("a runtime for MPI needs a replicated job named launcher");
+  } else if (draft.trainer.value("numNodes", 1) > 1 && WorkerOf(draft) == nullptr) {
+    draft.at["trainer"]["numNodes"].Error(
+        "must be 1, since the runtime has no replicated job named node");
+  }
+}
+
+void SetMpiHost(Draft& draft, const Json& options) {
+  const v1::Role* worker = draft.Find(options["worker"]);
+  if (worker == nullptr) return;
+  for (v1::Container* container : ContainersOf(*draft.Find(options["master"])))
+    SetVariable(*container, "MPI_HOST", absl::StrJoin(draft.Hosts(*worker), ","));
+}
+
+void EnforceMpiPolicy(Draft& draft, const Json& options) {
+  if (draft.dialect == Dialect::kVolcano) return SetMpiHost(draft, options);
+  if (v1::Role* nodes = WorkerOf(draft); nodes != nullptr && draft.trainer.contains("numNodes"))
+    nodes->set_replicas(
+        std::max(1, draft.trainer["numNodes"].get<int>() - (options["runLauncherAsNode"] ? 1 : 0)));
+}
+
+int SlotsOfNode(Draft& draft, const Json& options) {
+  const int slots = options["numProcPerNode"];
+  const int gpus = draft.Trainer() != nullptr
+                       ? static_cast<int>(draft.Trainer()->container().limits().slots())
+                       : 0;
+  return draft.trainer.value("numProcPerNode", slots == 1 ? std::max(gpus, 1) : slots);
+}
+
+std::vector<v1::File> HostFiles(Draft& draft, const Json& options, int slots) {
+  std::vector<std::string> hosts;
+  if (options["runLauncherAsNode"]) hosts = draft.Hosts(*draft.Find("launcher"));
+  if (const v1::Role* worker = WorkerOf(draft))
+    std::ranges::copy(draft.Hosts(*worker), std::back_inserter(hosts));
+  std::string hostfile;
+  std::string discovery = "#!/bin/sh\n";
+  for (std::string& host : hosts) {
+    if (draft.dialect == Dialect::kMpiV2)
+      absl::StrAppend(&host, ".", draft.spec.workspace(), ".svc");
+    absl::StrAppend(&hostfile, host, options["mpiImplementation"] == "OpenMPI" ? " slots=" : ":",
+                    slots, "\n");
+    absl::StrAppend(&discovery, "echo ", host,
+                    draft.dialect == Dialect::kKubeflow ? absl::StrCat(":", slots) : "", "\n");
+  }
+  return {TextFile("hostfile", hostfile, 0444), TextFile("discover_hosts.sh", discovery, 0555)};
+}
+
+bool HasCommand(const v1::Role& role) {
+  return !role.container().command().empty() || !role.container().args().empty();
+}
+
+void BuildForKubexec(Draft& draft, std::vector<v1::File> files) {
+  const auto with_keys = [](const v1::Role& role, std::vector<v1::File> own) {
+    std::ranges::copy(SshKeyFiles(role.container().run_as_user() == 0 ? "/root/.ssh" : ""),
+                      std::back_inserter(own));
+    return own;
+  };
+  v1::Role& launcher = *draft.Find("launcher");
+  files.push_back(TextFile("kubexec.sh", kEnterWorker, 0555));
+  MountFiles(launcher, "mpi-job-config", "/etc/mpi", with_keys(launcher, files), false);
+  for (const auto& [name, value] :
+       {std::pair("OMPI_MCA_plm_rsh_agent", "/etc/mpi/kubexec.sh"),
+        {"OMPI_MCA_orte_default_hostfile", kHostfile},
+        // Workers have no such script, so the launcher starts each itself.
+        {"OMPI_MCA_plm_rsh_no_tree_spawn", "1"},
+        {"I_MPI_HYDRA_BOOTSTRAP", "rsh"},
+        {"I_MPI_HYDRA_BOOTSTRAP_EXEC", "/etc/mpi/kubexec.sh"}}) {
+    SetVariable(*launcher.mutable_container(), name, value);
+  }
+  v1::Role* worker = WorkerOf(draft);
+  if (worker == nullptr) return;
+  MountFiles(*worker, "mpi-job-config", "/etc/mpi",
+             with_keys(*worker, {TextFile("serve.sh", kServeLauncher, 0555)}), false);
+  v1::Container& container = *worker->mutable_container();
+  container.add_wrapper("/etc/mpi/serve.sh");
+  if (HasCommand(*worker)) return;
+  for (const char* word : {"sleep", "365d"}) container.add_command(word);
+}
+
+void SetLauncherVariables(const Json& options, int slots, v1::Container& launcher) {
+  if (options["mpiImplementation"] == "OpenMPI") {
+    SetVariable(launcher, "OMPI_MCA_orte_keep_fqdn_hostnames", "true");
+    SetVariable(launcher, "OMPI_MCA_orte_default_hostfile", kHostfile);
+    SetVariable(launcher, "OMPI_MCA_plm_rsh_args", kRetry);
+    SetVariable(launcher, "OMPI_MCA_orte_set_default_slots", slots);
+  } else if (options["mpiImplementation"] == "Intel") {
+    SetVariable(launcher, "I_MPI_HYDRA_HOST_FILE", kHostfile);
+    SetVariable(launcher, "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", kRetry);
+    SetVariable(launcher, "I_MPI_PERHOST", slots);
+  } else {
+    SetVariable(launcher, "HYDRA_HOST_FILE", kHostfile);
+    SetVariable(launcher, "HYDRA_LAUNCH_EXTRA_ARGS", kRetry);
+  }
+}
+
+void BuildMpi(Draft& draft, const Json& options) {
+  if (draft.dialect == Dialect::kVolcano) return;
+  const int slots = SlotsOfNode(draft, options);
+  if (draft.dialect == Dialect::kKubeflow)
+    return BuildForKubexec(draft, HostFiles(draft, options, slots));
+  v1::Role* launcher = draft.Find("launcher");
+  v1::Role* worker = WorkerOf(draft);
+  MountFiles(*launcher, "mpi-job-config", "/etc/mpi", HostFiles(draft, options, slots), false);
+  SetLauncherVariables(options, slots, *launcher->mutable_container());
+  for (v1::Role* role : {launcher, worker}) {
+    if (role == nullptr) continue;
+    MountFiles(*role, "mpi-ssh-auth", options["sshAuthMountPath"],
+               SshKeyFiles(options["sshAuthMountPath"]), false);
+    if (draft.dialect == Dialect::kMpiV2)
+      SetVariable(*role->mutable_container(), "K_MPI_JOB_ROLE", role->name());
+  }
+  if (draft.dialect != Dialect::kMpiV2 || worker == nullptr || HasCommand(*worker)) return;
+  for (const char* word : {"/usr/sbin/sshd", "-De"}) worker->mutable_container()->add_command(word);
+}
+
+}  // namespace
+
+Plugin MpiPlugin() {
+  return {
+      .name = "mpi",
+      .ml_policy = Schema::Object(
+          {{"numProcPerNode", Schema::Integer().Min(1).Max(1e6).Default(1)},
+           {"mpiImplementation", Schema::Enum({"OpenMPI", "Intel", "MPICH"}).Default("OpenMPI")},
+           {"sshAuthMountPath", Schema::String().Default("/root/.ssh")},
+           {"runLauncherAsNode", Schema::Boolean().Default(false)}}),
+      .volcano_flags = {{"master", "master"}, {"worker", "worker"}, {"port", 22}},
+      .volcano_needs = {"svc", "ssh"},
+      .validate = ValidateMpi,
+      .enforce_ml_policy = EnforceMpiPolicy,
+      .build = BuildMpi};
+}
+
+}  // namespace drover::plugins
