@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds Drover and runs every test.
-# Usage: scripts/test.sh [--preset asan|tsan] [PYTEST_ARGUMENT]...
+# Usage: scripts/test.sh [--preset asan|tsan] [--full] [PYTEST_ARGUMENT]...
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -14,6 +14,10 @@ if [[ ${1:-} == --preset ]]; then
 fi
 
 packages=("${TEST_PACKAGES[@]}")
+if [[ ${1:-} == --full ]]; then
+  packages+=(debootstrap:program:debootstrap python3-venv:module:ensurepip)
+  set -- -m '' "${@:2}"
+fi
 command -v docker >/dev/null || packages+=(docker.io:optional:)
 install_packages "${BUILD_PACKAGES[@]}" "${packages[@]}"
 build "$preset" ON

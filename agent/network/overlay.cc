@@ -21,6 +21,7 @@ constexpr char kTunnel[] = "peers0";
 constexpr int kReplace = NLM_F_CREATE | NLM_F_REPLACE | NLM_F_ACK;
 constexpr int kVxlanOverhead = 50;
 constexpr int kLargestMtu = 9000;
+constexpr uint32_t kLoopbackBroadcast = 0x7fffffff;
 
 // Each attempt has its own, so nothing reaches one that has been replaced.
 uint32_t VniOf(int64_t attempt) { return 1 + attempt % 0xffffff; }
@@ -49,20 +50,31 @@ absl::StatusOr<std::map<std::string, in_addr>> ResolveAgents(const v1::Surroundi
   return agents;
 }
 
+// Where packets for each agent's pods are sent, and how large they may be.
+struct Underlay {
+  std::map<std::string, in_addr> destinations;
+  int mtu = kLargestMtu;
+};
+
 // Connecting a UDP socket sends nothing, and finds the route.
-int MtuTowards(const std::map<std::string, in_addr>& agents) {
-  int least = kLargestMtu;
-  for (const auto& agent : agents) {
+Underlay FindUnderlay(std::map<std::string, in_addr> agents) {
+  Underlay underlay = {std::move(agents)};
+  for (auto& [host, address] : underlay.destinations) {
     const Fd probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    const sockaddr_in target = {
-        .sin_family = AF_INET, .sin_port = htons(1), .sin_addr = agent.second};
-    int mtu = least;
-    socklen_t size = sizeof mtu;
-    if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&target), sizeof target) == 0)
-      getsockopt(probe.get(), IPPROTO_IP, IP_MTU, &mtu, &size);
-    least = std::min(least, mtu);
+    sockaddr_in end = {.sin_family = AF_INET, .sin_port = htons(1), .sin_addr = address};
+    socklen_t size = sizeof end;
+    if (connect(probe.get(), reinterpret_cast<sockaddr*>(&end), size) != 0) continue;
+    getsockname(probe.get(), reinterpret_cast<sockaddr*>(&end), &size);
+    int mtu = underlay.mtu;
+    size = sizeof mtu;
+    getsockopt(probe.get(), IPPROTO_IP, IP_MTU, &mtu, &size);
+    underlay.mtu = std::min(underlay.mtu, mtu);
+    // For a local address, Linux hands a packet from one VXLAN link to the other with the sender's
+    // route still attached, and the receiver drops it. It takes no such short cut for a broadcast.
+    if (end.sin_addr.s_addr == address.s_addr || ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET)
+      address.s_addr = htonl(kLoopbackBroadcast);
   }
-  return least - kVxlanOverhead;
+  return underlay;
 }
 
 // It is made from the agent's namespace, where its UDP socket stays, straight into the pod's.
@@ -169,12 +181,12 @@ absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& around, cons
 
 absl::Status FindPeers(const Fd& network, const v1::Surroundings& around) {
   ASSIGN_OR_RETURN(const auto agents, ResolveAgents(around));
-  const int mtu = MtuTowards(agents);
+  const Underlay underlay = FindUnderlay(agents);
   return InNamespace(network, [&] {
     ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
     const int tunnel = static_cast<int>(if_nametoindex(kTunnel));
     netlink.Begin(RTM_NEWLINK, NLM_F_ACK, ifinfomsg{.ifi_index = tunnel});
-    netlink.Put(IFLA_MTU, mtu);
+    netlink.Put(IFLA_MTU, underlay.mtu - kVxlanOverhead);
     RETURN_IF_ERROR(netlink.Send("set the MTU"));
     for (const v1::Peer& peer : around.peers()) {
       if (peer.host().empty() || peer.attempt_id() == around.attempt_id()) continue;
@@ -184,7 +196,7 @@ absl::Status FindPeers(const Fd& network, const v1::Surroundings& around) {
                           .ndm_state = NUD_PERMANENT,
                           .ndm_flags = NTF_SELF});
       netlink.Put(NDA_LLADDR, MacOf(peer.rank()));
-      netlink.Put(NDA_DST, agents.at(peer.host()));
+      netlink.Put(NDA_DST, underlay.destinations.at(peer.host()));
       netlink.Put(NDA_VNI, VniOf(peer.attempt_id()));
       netlink.Begin(
           RTM_NEWNEIGH, kReplace,

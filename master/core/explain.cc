@@ -49,6 +49,27 @@ std::string Prerequisites(const References& waits_for) {
       " to complete");
 }
 
+// Of a job that asks the scheduler for nothing. Empty if none of its tasks waits.
+std::string Holdup(const State& state, const LiveJob& job) {
+  for (const v1::Delay& delay : job.record.troubles().delays()) {
+    if (delay.policy().event() == v1::EVENT_TASK_PENDING && job.attempts > 0) continue;
+    return absl::StrCat("a policy acts in ", RoughDuration(FromProto(delay.time()) - state.now),
+                        ", for ", delay.description());
+  }
+  for (const v1::Task& task : job.record.tasks()) {
+    if (task.state() != v1::TASK_STATE_PENDING) continue;
+    const v1::Role& role = job.spec().roles(task.role());
+    return absl::StrCat(role.name(), " starts after ",
+                        absl::StrJoin(role.start_after(), role.start_after_any() ? " or " : " and ",
+                                      [](std::string* text, const v1::StartCondition& condition) {
+                                        absl::StrAppend(
+                                            text, condition.role(),
+                                            condition.completed() ? " has completed" : " is ready");
+                                      }));
+  }
+  return "";
+}
+
 scheduler::Explanation Wait(const State& state, const LiveJob& job) {
   const v1::Job& record = job.record;
   if (!record.waits_for().empty()) return {Prerequisites(record.waits_for())};
@@ -59,7 +80,8 @@ scheduler::Explanation Wait(const State& state, const LiveJob& job) {
   }
   if (CountTasks(record) == 0) return {"it has been scaled to no tasks"};
   const std::optional<Gang> gang = NextGang(job.spec(), record);
-  if (job.stopping > 0 || !gang) return {};
+  if (job.stopping > 0) return {};
+  if (!gang) return {Holdup(state, job)};
   if (gang->spare) return {"it is beyond the job's minimum, and takes only idle room"};
   return job.pool->scheduler.Explain(job.id());
 }

@@ -105,19 +105,18 @@ void BuildForKubexec(Draft& draft, std::vector<v1::File> files) {
   v1::Role& launcher = *draft.Find("launcher");
   files.push_back(TextFile("kubexec.sh", kEnterWorker, 0555));
   MountFiles(launcher, "mpi-job-config", "/etc/mpi", with_keys(launcher, files), false);
-  for (const auto& [name, value] :
-       {std::pair("OMPI_MCA_plm_rsh_agent", "/etc/mpi/kubexec.sh"),
-        {"OMPI_MCA_orte_default_hostfile", kHostfile},
-        // Workers have no such script, so the launcher starts each itself.
-        {"OMPI_MCA_plm_rsh_no_tree_spawn", "1"},
-        {"I_MPI_HYDRA_BOOTSTRAP", "rsh"},
-        {"I_MPI_HYDRA_BOOTSTRAP_EXEC", "/etc/mpi/kubexec.sh"}}) {
+  for (const auto& [name, value] : {std::pair("OMPI_MCA_plm_rsh_agent", "/etc/mpi/kubexec.sh"),
+                                    {"OMPI_MCA_orte_default_hostfile", kHostfile},
+
+                                    {"I_MPI_HYDRA_BOOTSTRAP", "rsh"},
+                                    {"I_MPI_HYDRA_BOOTSTRAP_EXEC", "/etc/mpi/kubexec.sh"}}) {
     SetVariable(*launcher.mutable_container(), name, value);
   }
   v1::Role* worker = WorkerOf(draft);
   if (worker == nullptr) return;
+  // Open MPI's daemons start each other, with the launcher's script.
   MountFiles(*worker, "mpi-job-config", "/etc/mpi",
-             with_keys(*worker, {TextFile("serve.sh", kServeLauncher, 0555)}), false);
+             with_keys(*worker, {files.back(), TextFile("serve.sh", kServeLauncher, 0555)}), false);
   v1::Container& container = *worker->mutable_container();
   container.add_wrapper("/etc/mpi/serve.sh");
   if (HasCommand(*worker)) return;

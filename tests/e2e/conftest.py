@@ -1,8 +1,14 @@
 import itertools
+import os
+import shutil
+import subprocess
 import sys
+import uuid
 
 import pytest
+from containers import Lan, build_layer, docker
 from harness import BUILD, Cluster
+from manifests import Pods
 
 sys.path.insert(0, str(BUILD / "python"))
 
@@ -30,3 +36,40 @@ def cluster(tmp_path_factory):
     shared.start()
     yield shared
     shared.close()
+
+
+@pytest.fixture(scope="session")
+def image():
+    if (
+        not shutil.which("docker")
+        or subprocess.run(["docker", "info"], capture_output=True).returncode != 0
+    ):
+        assert not os.environ.get("CI"), "CI must have a Docker engine"
+        pytest.skip("no Docker engine is reachable")
+    # Without a tag, a pod would pull it.
+    name = f"drover-test-{uuid.uuid4().hex[:12]}:1"
+    docker("import", "--change", 'ENTRYPOINT ["false"]', "-", name, input=build_layer())
+    yield name
+    docker("rmi", name)
+
+
+@pytest.fixture(scope="session")
+def pods(image):
+    if os.geteuid() != 0:
+        pytest.skip("pods need an agent that runs as root")
+    return Pods(image)
+
+
+@pytest.fixture
+def lan(pods):
+    with Lan(pods.image) as made:
+        yield made
+
+
+@pytest.fixture
+def two_nodes(lan, new_cluster):
+    """The agents "a" and "b" have one slot each, and pods have no route out."""
+    cluster = new_cluster(agents=0, config={"task_container_defaults": {"network_mode": lan.name}})
+    for name in "ab":
+        lan.add_agent(cluster, name)
+    return cluster

@@ -15,7 +15,7 @@ import yaml
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("DROVER_BUILD", ROOT / "build"))
 BIN = BUILD / "bin"
-PATIENCE = 120
+PATIENCE = int(os.environ.get("DROVER_TEST_PATIENCE", 120))
 # For a master that is started in a cluster's folder.
 DATABASE_FLAGS = ["--db-host=/proc/self/cwd/postgres", "--db-name=postgres", "--db-user=drover"]
 FINISHED = {"completed", "failed", "canceled"}
@@ -144,14 +144,15 @@ class Cluster:
     def show(self, ref):
         return self.json("show", ref)
 
-    def logs(self, ref):
-        return self.cli("logs", ref).stdout
+    def logs(self, ref, rank=None):
+        return self.cli("logs", ref, *([] if rank is None else ["--rank", rank])).stdout
 
     def trials(self, ref):
         return self.json("list", "trials", ref)
 
     def complete(self, *refs):
-        self.cli("wait", *refs, "--timeout", PATIENCE)
+        result = self.cli("wait", *refs, "--timeout", PATIENCE, check=False)
+        assert result.returncode == 0, result.stderr + self.logs(refs[0])[-5000:]
 
     def finish(self, ref):
         self.cli("wait", ref, "--timeout", PATIENCE, check=False)

@@ -1,58 +1,16 @@
 """Jobs in real containers, from an image that is built here out of a static busybox."""
 
-import io
 import json
 import os
-import shutil
 import socket
 import subprocess
-import tarfile
-import uuid
 
 import pytest
 import registry
+from containers import build_layer, containers_of, docker
 from fake_gpus import make_amd_host, nvidia_uuid, nvml
 from harness import report, until_exists
 from proxy import Proxy
-
-
-def docker(*arguments, **options):
-    return subprocess.check_output(["docker", *arguments], **options).decode().strip()
-
-
-def build_layer():
-    buffer = io.BytesIO()
-    busybox = shutil.which("busybox")
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        archive.add(os.path.realpath(busybox), "bin/busybox")
-        # One more name makes the layer differ from that of any other run.
-        for name in {
-            *subprocess.check_output([busybox, "--list"], text=True).split(),
-            uuid.uuid4().hex,
-        } - {"busybox"}:
-            link = tarfile.TarInfo(f"bin/{name}")
-            link.type, link.linkname = tarfile.SYMTYPE, "busybox"
-            archive.addfile(link)
-    return buffer.getvalue()
-
-
-@pytest.fixture(scope="module")
-def image():
-    if (
-        not shutil.which("docker")
-        or subprocess.run(["docker", "info"], capture_output=True).returncode != 0
-    ):
-        assert not os.environ.get("CI"), "CI must have a Docker engine"
-        pytest.skip("no Docker engine is reachable")
-    name = f"drover-test-{uuid.uuid4().hex[:12]}"
-    docker("import", "--change", 'ENTRYPOINT ["false"]', "-", name, input=build_layer())
-    yield name
-    docker("rmi", name)
-
-
-def containers_of(cluster, agent="agent-1"):
-    instance = (cluster.dir / agent / "instance").read_text()[:8]
-    return docker("ps", "--all", "--quiet", "--filter", f"name=drover-{instance}-").split()
 
 
 def test_a_container_has_its_context_mounts_user_and_shared_memory(cluster, image, tmp_path):

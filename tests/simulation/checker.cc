@@ -22,6 +22,7 @@ void Checker::Require(bool holds, const char* promise, int64_t subject) {
 
 void Checker::Acknowledged(const v1::SubmitResponse& response) const {
   for (const std::string& text : response.references()) {
+    if (text.starts_with("cron/")) continue;  // It may have been deleted in the same commit.
     const Reference made = Reference::Parse(text).value();
     Require(made.is_job() ? store_.jobs.contains(JobId{made.id})
                           : store_.experiments.contains(ExperimentId{made.id}),
@@ -94,7 +95,9 @@ void Checker::CheckChanges(const core::Records& changes) const {
   for (const auto& [id, job] : changes.jobs) {
     const auto before = store_.jobs.find(id);
     Require(before == store_.jobs.end() ||
-                (!IsFinished(before->second.phase()) && before->second.revision() < job.revision()),
+                ((!IsFinished(before->second.phase()) ||
+                  (before->second.lingering() && before->second.phase() == job.phase())) &&
+                 before->second.revision() < job.revision()),
             "a finished job never changes, and revisions rise", Raw(id));
     if (IsFinished(job.phase())) CheckFinished(job);
   }
@@ -137,6 +140,9 @@ void Checker::CheckFinished(const v1::Job& job) const {
   }
   Require(job.restarts() <= failures, "only a task's own failure uses up a restart", job.id());
   if (job.phase() != v1::PHASE_COMPLETED || !job.reason().empty()) return;
+  // A manifest has its own rules for success.
+  const auto spec = store_.job_specs.find(job.spec_digest());
+  if (spec == store_.job_specs.end() || spec->second->has_origin()) return;
   for (const v1::Task& task : job.tasks()) {
     const auto run = runs_.find(task.attempt_id());
     const bool succeeded =
@@ -157,7 +163,7 @@ void Checker::CheckStore() const {
     if (attempt.has_exit()) continue;
     const v1::Job& job = store_.jobs.at(JobId{attempt.job_id()});
     const v1::AgentInfo& agent = store_.agents.at(attempt.agent()).info();
-    Require(!IsFinished(job.phase()) && job.phase() != v1::PHASE_PAUSED &&
+    Require(IsFinished(job.phase()) == job.lingering() && job.phase() != v1::PHASE_PAUSED &&
                 job.phase() != v1::PHASE_QUEUED,
             "only a running or stopping job has attempts", job.id());
     Require(tasks.emplace(job.id(), attempt.rank()).second, "a task has one live attempt", Raw(id));
@@ -189,8 +195,11 @@ void Checker::CheckStore() const {
 void Checker::CheckEnd() const {
   Require(running_.empty(), "no task is left behind", running_.empty() ? 0 : *running_.begin());
   std::map<int64_t, std::set<int64_t>> trial_numbers;
+  std::set<std::string> firings;
   for (const auto& [id, job] : store_.jobs) {
     Require(IsFinished(job.phase()), "every job finishes", Raw(id));
+    Require(!job.name().starts_with("often-") || firings.insert(job.name()).second,
+            "a cron fires once for each time", Raw(id));
     Require(!job.has_trial() ||
                 trial_numbers[job.trial().experiment_id()].insert(job.trial().number()).second,
             "no trial is made twice", Raw(id));

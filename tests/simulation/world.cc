@@ -50,6 +50,32 @@ const std::vector<core::Submission::Item>& Workload() {
   return kItems;
 }
 
+// Each has a few versions, which are the same job scaled or suspended.
+const std::vector<std::vector<core::Submission::Item>>& Manifests() {
+  static const auto kManifests = [] {
+    std::vector<std::vector<core::Submission::Item>> all;
+    for (const std::string count : {"1", "2", "4"}) {
+      all.push_back(Items(Manifest("Job", "scaled",
+                                   R"(minAvailable: 2, policies: [
+          {event: PodFailed, action: RestartJob, timeout: 5s}, {event: PodEvicted, action: RestartTask}],
+          tasks: [{name: a, replicas: 1, <c restartPolicy: OnFailure>},
+                  {name: b, dependsOn: {name: [a]}, <c restartPolicy: Never>, replicas: )" +
+                                       count + "}]")));
+      all.push_back(Items(Manifest("PyTorchJob", "elastic",
+                                   absl::StrCat(R"(
+          elasticPolicy: {minReplicas: 1, maxReplicas: 5}, ttlSecondsAfterFinished: 9, backoffLimit: 3,
+          pytorchReplicaSpecs: {Worker: {<pytorch>}}, suspend: )",
+                                                count == "1" ? "true" : "false"))));
+    }
+    all.push_back(Items(Manifest("Cron", "often", R"(schedule: '@every 20s', historyLimit: 1,
+        concurrencyPolicy: Replace, deadline: '2027-01-15T08:04:00Z', template: {workload: {
+            apiVersion: kubeflow.org/v1, kind: TFJob, spec: {cleanPodPolicy: None,
+            tfReplicaSpecs: {PS: {<tensorflow>}, Worker: {<tensorflow>}}}}})")));
+    return all;
+  }();
+  return kManifests;
+}
+
 template <typename Message>
 void Duplicate(std::deque<Message>& queue, const Message& message, Dice& dice, Tally& tally) {
   if (!dice.OneIn(12)) return;
@@ -104,7 +130,9 @@ std::string World::Run(int steps) {
 
 bool World::AllDone() const {
   const auto finished = [](const auto& entry) { return IsFinished(entry.second.phase()); };
+  const auto is_due = [](const auto& entry) { return entry.second.cron_status().has_next_time(); };
   return core_ && !batch_ && replies_.empty() && checker_.nothing_runs() &&
+         std::ranges::none_of(store_.all.objects, is_due) &&
          std::ranges::all_of(store_.all.jobs, finished) &&
          std::ranges::all_of(store_.all.experiments, finished);
 }
@@ -124,7 +152,7 @@ void World::Step(bool faults) {
   } else if (roll < 96) {
     Commit();
   } else if (roll < 97 && faults) {
-    Submit();
+    dice_.OneIn(3) ? ApplyManifest() : Submit();
   } else if (roll < 98 && faults) {
     dice_.OneIn(3) ? Operate(dice_.Below(agents_.size()), v1::Availability(dice_.Below(3)))
                    : Steer();
@@ -290,8 +318,20 @@ void World::Submit() {
     const JobId earlier = dice_.Pick(store_.all.jobs).first;
     if (core_->Explain(earlier).ok()) jobs->spec.add_after(Reference(earlier).ToString());
   }
-  const v1::SubmitResponse response = core_->Submit(submission).value();
+  const absl::StatusOr<v1::SubmitResponse> submitted = core_->Submit(submission);
+  if (absl::IsAborted(submitted.status())) return;  // What it follows has finished, and lingers.
+  const v1::SubmitResponse& response = submitted.value();
   replies_.emplace_back([this, response] { checker_.Acknowledged(response); });
+}
+
+void World::ApplyManifest() {
+  const absl::StatusOr<v1::SubmitResponse> response =
+      core_->Submit({.owner = "ann", .items = dice_.Pick(Manifests())});
+  if (response.ok()) {
+    replies_.emplace_back([this, response] { checker_.Acknowledged(*response); });
+  } else if (!store_.all.objects.empty()) {
+    core_->DeleteObject(dice_.Pick(store_.all.objects).first, "ann").IgnoreError();
+  }
 }
 
 void World::Steer() {
@@ -299,11 +339,13 @@ void World::Steer() {
   const auto& [id, job] = dice_.Pick(store_.all.jobs);
   const Reference target =
       job.has_trial() && dice_.OneIn(2) ? Reference(ExperimentId{job.trial().experiment_id()}) : id;
-  const int kind = dice_.Below(8);
+  const int kind = dice_.Below(9);
   if (kind == 0 && core_->Control(target, test::Order(v1::ACTION_CANCEL), "user").ok()) {
     replies_.emplace_back([this, target] { checker_.Canceled(target); });
   } else if (kind == 1) {
     core_->Update(target, 1 + dice_.Below(99), 1 + dice_.Below(3)).IgnoreError();
+  } else if (kind == 8) {
+    core_->Control(target, test::Order(v1::ACTION_RESTART_JOB), "user").IgnoreError();
   } else if (kind == 7) {
     v1::MoveRequest request;
     request.set_queue(dice_.OneIn(2) ? "lab" : "default");

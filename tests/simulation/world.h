@@ -66,6 +66,7 @@ class World {
   void Connect(size_t agent);
   void InjectFault();
   void Submit();
+  void ApplyManifest();
   void Steer();
   // On the agent, or on one of its slots.
   void Operate(size_t agent, v1::Availability availability);

@@ -2,9 +2,7 @@
 
 #include <string>
 
-#include "drover/v1/agent.pb.h"
-#include "drover/v1/api.pb.h"
-#include "drover/v1/experiment.pb.h"
+#include "master/core/types.h"
 
 // Short ways to write what the core takes. Each throws if what it is given is not valid.
 namespace drover::test {
@@ -13,6 +11,11 @@ namespace drover::test {
 v1::JobSpec Job(const std::string& text);
 // From an experiment file without its entrypoint.
 v1::ExperimentSpec Experiment(const std::string& yaml);
+
+// A manifest of a kind's usual version. In its spec, <NAME> stands for a pod template with one GPU
+// in a container of that name, and <NAME KEYS> adds keys to the pod.
+std::string Manifest(const std::string& kind, const std::string& name, const std::string& spec);
+std::vector<core::Submission::Item> Items(const std::string& manifests);
 
 // An agent of the default pool with CPU slots, 8 CPUs and 8 GiB.
 v1::AgentInfo Agent(const std::string& name, int slots);

@@ -44,6 +44,12 @@ class Cluster {
   void Search(const std::string& yaml) {
     REQUIRE(Flushed(core->Submit({.items = {test::Experiment(yaml)}})).ok());
   }
+  absl::StatusOr<v1::SubmitResponse> TryToApply(const std::string& manifests) {
+    return Flushed(core->Submit({.items = test::Items(manifests)}));
+  }
+  void Apply(const std::string& kind, const std::string& spec, const std::string& name = "j") {
+    REQUIRE(MessageOf(TryToApply(test::Manifest(kind, name, spec)).status()).empty());
+  }
   absl::Status Do(v1::Action action, Reference target) {
     return Flushed(core->Control(target, test::Order(action), "ann")).status();
   }
@@ -65,6 +71,13 @@ class Cluster {
     Report(attempt, report);
   }
 
+  // Ends every attempt that has been asked to stop.
+  void ObeyStops() {
+    for (const auto& [id, stop] : std::map(stops)) {
+      if (!store.all.attempts.at(AttemptId{id}).has_exit()) Stopped(id);
+    }
+  }
+
   // Commits what a call to the core did, and passes its result on.
   template <typename T>
   T Flushed(T result) {
@@ -77,6 +90,21 @@ class Cluster {
   const v1::Experiment& experiment() const { return store.all.experiments.at(ExperimentId{1}); }
   std::string Variable(int64_t attempt, const char* name) const {
     return starts.at(attempt).container().environment().at(name);
+  }
+
+  // One of a pod's, before it is expanded.
+  std::string PodVariable(int64_t attempt, const std::string& name) const {
+    std::string text = "(none)";
+    for (const v1::Variable& variable : starts.at(attempt).container().variables()) {
+      if (variable.name() == name) text = variable.text();
+    }
+    return text;
+  }
+  // How many attempts each task has had, as digits.
+  std::string Attempts(int64_t id = 1) const {
+    std::string digits;
+    for (const v1::Task& task : job(id).tasks()) absl::StrAppend(&digits, task.attempts());
+    return digits;
   }
 
   Settings settings;
