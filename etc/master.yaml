@@ -24,6 +24,15 @@ checkpoint_storage:
   # save_trial_best: 1
   # save_trial_latest: 1
 
+# For manifests: where claims are folders, and the key that secrets are sealed with. Examples:
+# volume_root: /mnt/shared/volumes
+# security:
+#   secret_key_file: /etc/drover/secret.key
+
+# Pods get addresses from this range, which must not be in use on your network.
+# task_network:
+#   range: 10.213.0.0/20
+
 # Refuse a job that no agent of its pool could run, instead of queueing it.
 # launch_error: true
 

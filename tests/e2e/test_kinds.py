@@ -2,7 +2,7 @@
 
 import pytest
 from containers import containers_of
-from harness import wait_until
+from harness import ROOT, wait_until
 from manifests import apply, cron, manifest, tfjob, vcjob
 
 TRAINER = "trainer.kubeflow.org/v1alpha1"
@@ -26,6 +26,13 @@ def test_a_failed_worker_fails_the_job_and_frees_the_others(new_cluster, pods, c
     assert slots_in_use(cluster) == kept
     cluster.cli("delete", "tfjob/broken")
     wait_until(lambda: slots_in_use(cluster) == 0 and containers_of(cluster) == [])
+
+
+def test_the_example_runs(cluster, pods):
+    text = (ROOT / "examples/manifests/hello.yaml").read_text()
+    cluster.cli("apply", "-f", "-", input=text.replace("busybox:1.36", pods.image))
+    cluster.complete("tfjob/hello")
+    assert cluster.logs("tfjob/hello").count("hello from the parameter server") == 2
 
 
 def test_a_job_that_always_fails_stops_at_its_backoff_limit(cluster, pods):
