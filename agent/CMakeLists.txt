@@ -2,12 +2,14 @@ add_subdirectory(devices)
 add_subdirectory(network)
 add_subdirectory(pods)
 add_subdirectory(runtime)
+add_subdirectory(storage)
 add_subdirectory(supervisor)
 
 drover_library(drover_agent
-  SOURCES agent.cc agent_config.cc checkpoint_storage.cc context_cache.cc file_watcher.cc node.cc
+  SOURCES agent.cc agent_config.cc check_up.cc file_watcher.cc
+          membership.cc node.cc
           report_line.cc spool.cc
-  DEPENDS drover_config drover_devices drover_pods)
+  DEPENDS drover_config drover_devices drover_pods drover_storage drover_systemd)
 
 drover_program(drover-agent SOURCES grpc_link.cc main.cc DEPENDS drover_agent drover_rpc)
 add_dependencies(drover-agent drover-supervisor)

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <future>
+#include <set>
 
-#include "agent/checkpoint_storage.h"
+#include "agent/check_up.h"
+#include "agent/storage/checkpoints.h"
 #include "agent/supervisor/protocol.h"
 #include "common/status.h"
+#include "common/systemd.h"
 #include "common/time.h"
 
 namespace drover::agent {
@@ -16,6 +19,8 @@ namespace {
 constexpr absl::Duration kGatherOutput = absl::Milliseconds(20);
 constexpr absl::Duration kKillAgain = absl::Seconds(2);
 constexpr absl::Duration kHealthPeriod = absl::Seconds(2);
+
+constexpr int kRoundsPerReading = 3;
 
 // Time that no setting of the clock disturbs.
 absl::Time SteadyTime() {
@@ -49,8 +54,17 @@ void Agent::Run() {
     prober = std::jthread([this](const std::stop_token& stop) { ProbeRuntimes(stop); });
 
   const std::jthread doctor([this](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); absl::SleepFor(kHealthPeriod)) CheckHealth();
+    for (int round = 0; !stop.stop_requested(); ++round, absl::SleepFor(kHealthPeriod)) {
+      CheckHealth();
+      if (round % kRoundsPerReading == 0)
+        Post([this, readings = node_.ReadGpus()] { SendReadings(readings); });
+    }
   });
+  // Apart from that, since a new agent would not cure a driver that hangs.
+  const std::jthread pulse([this](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); absl::SleepFor(kHealthPeriod)) Post(systemd::ShowLife);
+  });
+  systemd::Announce("running");
 
   const auto hello = [this] {
     std::promise<v1::Hello> made;
@@ -111,6 +125,22 @@ void Agent::SendHealth() {
   link_.Send(std::move(message));
 }
 
+void Agent::SendReadings(v1::Readings readings) {
+  if (!welcomed_ || readings.gpus().empty()) return;
+  std::map<std::string, std::set<int64_t>> holders;
+  for (const auto& [id, attempt] : attempts_) {
+    if (attempt->exit) continue;
+    for (const v1::Device& gpu : attempt->task->gpus)
+      holders[gpu.uuid()].insert(attempt->task->start().job_id());
+  }
+  for (v1::Reading& gpu : *readings.mutable_gpus()) {
+    for (const int64_t job : holders[gpu.uuid()]) gpu.add_job_ids(job);
+  }
+  v1::AgentMessage message;
+  *message.mutable_readings() = std::move(readings);
+  link_.Send(std::move(message));
+}
+
 v1::Hello Agent::SayHello() {
   welcomed_ = false;
   last_started_ = 0;
@@ -134,6 +164,7 @@ void Agent::Receive(const v1::MasterMessage& message) {
   if (message.has_start()) OnStart(message.start());
   if (message.has_surroundings()) OnSurroundings(message.surroundings());
   if (message.has_ack()) OnAck(message.ack());
+  if (message.has_check_up()) OnCheckUp(message.check_up());
   if (message.has_storage()) OnStorageRequest(message.storage());
   if (const AttemptId id{message.stop().attempt_id()}; attempts_.contains(id)) {
     if (message.stop().discard()) attempts_.at(id)->discarded = true;
@@ -199,6 +230,21 @@ void Agent::OnStorageRequest(const v1::StorageRequest& request) {
       return request.remove() ? RemoveCheckpoint(request.checkpoint())
                               : PackCheckpoint(request.checkpoint(), sink);
     });
+  });
+}
+
+void Agent::OnCheckUp(const v1::CheckUp& request) {
+  storage_workers_.Run([this, request, arrived = absl::Now()] {
+    v1::CheckUpResult result;
+    *result.mutable_time() = ToProto(arrived);
+    Checklist list(node_.info().name(), *result.mutable_findings());
+    if (request.has_trial()) TryTaskNetwork(request.trial(), list);
+    CheckNode(node_.config(), list);
+    for (const auto& [uuid, fault] : node_.health().faults())
+      list.Warn("drivers", absl::StrCat(uuid, ": ", fault),
+                "reset or replace it, then drover agent enable");
+    link_.AnswerStorage(request.id(),
+                        [&](const ByteSink& sink) { return sink(result.SerializeAsString()); });
   });
 }
 
@@ -269,6 +315,13 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
   v1::Report& report = *message.mutable_report();
   const bool all =
       !attempt.spool || attempt.discarded || attempt.spool->Read(attempt.exit.has_value(), report);
+  const bool waiting = attempt.spool && attempt.spool->waiting();
+  if (const std::function<void()> upload = waiting ? attempt.spool->TakeUpload() : nullptr) {
+    uploaders_.Run([this, id, upload, held = attempts_.at(id)] {
+      upload();
+      Post([this, id] { Tend(id); });
+    });
+  }
   const bool has_data = !report.log().empty() || !report.entries().empty();
   report.set_started(attempt.started && !attempt.start_reported);
   report.set_ready(attempt.ready && !attempt.ready_reported);
@@ -276,7 +329,7 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
   if (!has_data && !report.started() && !report.ready() && !report.has_exit()) {
     // What was read, if anything, was blank or malformed.
     if (attempt.spool) attempt.spool->Acknowledge();
-    if (!all) Post([this, id] { Tend(id); });
+    if (!all && !waiting) Post([this, id] { Tend(id); });
     return;
   }
   report.set_attempt_id(Raw(id));

@@ -72,6 +72,7 @@ class Agent {
   void OnWelcome(const v1::Welcome& welcome);
   void OnStart(const v1::Start& start);
   void OnSurroundings(const v1::Surroundings& surroundings);
+  void OnCheckUp(const v1::CheckUp& request);
   void OnAck(const v1::Ack& ack);
   void OnStorageRequest(const v1::StorageRequest& request);
 
@@ -86,6 +87,7 @@ class Agent {
   // May be called on any thread. See Health::Check.
   void CheckHealth(const Devices& suspects = {});
   void SendHealth();
+  void SendReadings(v1::Readings readings);
 
   Node& node_;
   Link& link_;
@@ -103,6 +105,7 @@ class Agent {
   Workers refreshers_{2};
   Workers removers_{4};
   Workers storage_workers_{4};
+  Workers uploaders_{4};
 };
 
 }  // namespace drover::agent

@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "agent/membership.h"
 #include "common/config/settings.h"
 #include "common/limits.h"
 #include "common/placement.h"
@@ -41,20 +42,71 @@ void CheckResources(Json& resources, const Cursor& cursor) {
   }
 }
 
+Schema AgentSecuritySchema() {
+  const Schema text = Schema::String();
+  const Schema off = Schema::Boolean().Default(false);
+  const Schema tls = Schema::Object(
+      {{"enabled", off.Help("Use TLS. An agent that has joined always does.")},
+       {"master_cert",
+        text.Help(
+            "A file with the authority to trust. The default is from --join, or the system's.")},
+       {"master_cert_name", text.Help("What the master's certificate names, if not its host.")},
+       {"skip_verify", off.Help("Trust any master.")},
+       {"client_cert", text.Help("A certificate for agent_id that you issue and renew yourself.")},
+       {"client_key", text.Help("Its key.")}});
+  return Schema::Object({{"tls", tls.Default(Json::object())},
+                         {"allow_plain_text", off.Help("Talk to another machine without TLS.")}})
+      .Default(Json::object());
+}
+
+// Determined's agent has these.
+std::vector<Schema::Field> KeysWithoutEffect() {
+  std::vector<Schema::Field> fields = {
+      {"master_port", Schema::Any().Warn("has no effect: agents use master_grpc_port")},
+      {"artificial_slots", Schema::Any().Warn("has no effect: use cpu_slots")},
+      {"debug", Schema::Any().Warn("has no effect: use log.level")},
+      {"label", Schema::Any().Warn("has no effect: use labels")}};
+  for (const char* key :
+       {"agent_reconnect_attempts", "agent_reconnect_backoff", "api_enabled", "bind_ip",
+        "bind_port", "container_auto_remove_disabled", "container_master_host",
+        "container_master_port", "container_runtime", "fluent", "ftp_proxy", "hooks", "http_proxy",
+        "https_proxy", "no_proxy", "tls", "tls_cert", "tls_key", "config_file"})
+    fields.push_back({key, Schema::Any().Warn("has no effect in Drover")});
+  return fields;
+}
+
+absl::StatusOr<Route> ReadRoute(const Json& settings) {
+  const Json& tls = settings["security"]["tls"];
+  Route route = {
+      .addresses = SplitAddresses(settings.value("master_host", ""), settings["master_grpc_port"]),
+      .tls = tls["enabled"],
+      .server_name = tls.value("master_cert_name", ""),
+      .skip_verify = tls["skip_verify"]};
+  if (const std::string file = tls.value("master_cert", ""); !file.empty()) {
+    ASSIGN_OR_RETURN(route.authority, ReadFile(file));
+  }
+  if (const std::string file = tls.value("client_cert", ""); !file.empty()) {
+    ASSIGN_OR_RETURN(route.identity, pki::Load(file, tls.value("client_key", "")));
+  }
+  return route;
+}
+
 }  // namespace
 
 Schema AgentSchema() {
   const Schema text = Schema::String();
   return Schema::Object(
              {
-                 {"master_host", text.Default("127.0.0.1").Help("The master's host.")},
+                 {"master_host", text.Help("Each master's HOST[:PORT], with commas. The default is "
+                                           "from --join, or 127.0.0.1.")},
                  {"master_grpc_port", Schema::Integer().Min(1).Max(65535).Default(8081).Help(
                                           "The master's grpc_port.")},
                  {"agent_token", text.Secret().Help("From drover-master --create-agent-token.")},
                  {"agent_token_file", text.Help("A file that holds the token, instead.")},
                  {"agent_id",
                   text.Help("This agent's name in the cluster. The default is the host's name.")},
-                 {"resource_pool", text.Default("default").Help("The pool to join.")},
+                 {"resource_pool",
+                  text.Help("The pool to join. The default is the invitation's, or default.")},
                  {"address",
                   text.Help(
                       "Where other nodes reach this one. The default is what the master sees.")},
@@ -93,7 +145,8 @@ Schema AgentSchema() {
                  {"process",
                   Schema::Object(
                       {{"enabled", Schema::Boolean().Default(false).Help(
-                                       "Run jobs without an image, directly on this host.")}})
+                                       "Run jobs without an image, directly on this host.")},
+                       {"allow_root", Schema::Boolean().Default(false).Help("Even as root.")}})
                       .Default(Json::object())},
                  {"log_spool_limit",
                   Schema::Size()
@@ -103,7 +156,9 @@ Schema AgentSchema() {
                  {"host_root",
                   text.Default("/").Help("Where to look for the host's /sys and /dev.")},
                  {"log", LogSchema()},
+                 {"security", AgentSecuritySchema()},
              })
+      .With(KeysWithoutEffect())
       .Check([](Json& settings, const Cursor& cursor) {
         if (settings.contains("agent_token") && settings.contains("agent_token_file")) {
           cursor["agent_token_file"].Error("cannot be set together with agent_token");
@@ -122,11 +177,11 @@ absl::StatusOr<AgentConfig> ToAgentConfig(const Json& settings) {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   AgentConfig config = {
-      .master =
-          HostAndPort(settings["master_host"].get<std::string>(), settings["master_grpc_port"]),
+      .master_port = settings["master_grpc_port"],
+      .allow_plain_text = settings["security"]["allow_plain_text"],
       .token = settings.value("agent_token", ""),
       .name = settings.value("agent_id", host.data()),
-      .pool = settings["resource_pool"],
+      .pool = settings.value("resource_pool", ""),
       .address = settings.value("address", ""),
       .state_dir = fs::absolute(settings["state_dir"].get<std::string>()),
       .slots = {.type = settings["slot_type"] == "gpu" ? "cuda" : settings["slot_type"],
@@ -140,7 +195,11 @@ absl::StatusOr<AgentConfig> ToAgentConfig(const Json& settings) {
       .resources = settings.value("resources", Json::object()),
       .docker_socket = settings["docker"]["enabled"] ? settings["docker"]["socket"] : "",
       .process_runtime = settings["process"]["enabled"],
+      .root_processes = settings["process"]["allow_root"],
       .spool_bytes = settings["log_spool_limit"]};
+  ASSIGN_OR_RETURN(config.route, ReadRoute(settings));
+  ASSIGN_OR_RETURN(const std::optional<Membership> joined, ReadMembership(config.state_dir));
+  if (config.pool.empty()) config.pool = joined && !joined->pool.empty() ? joined->pool : "default";
   for (const Json& taint : settings.value("taints", Json::array())) {
     ASSIGN_OR_RETURN(config.taints.emplace_back(), ParseTaint(taint));
   }

@@ -6,12 +6,15 @@
 
 #include "agent/devices/discovery.h"
 #include "common/config/schema.h"
+#include "common/route.h"
 
 namespace drover::agent {
 
 struct AgentConfig {
-  // host:port
-  std::string master;
+  // As the settings give it. See RouteOf.
+  Route route;
+  int master_port = 0;
+  bool allow_plain_text = false;
   std::string token;
   std::string name;
   std::string pool;
@@ -26,6 +29,7 @@ struct AgentConfig {
   // Empty if the Docker runtime is off.
   std::string docker_socket;
   bool process_runtime = false;
+  bool root_processes = false;
   int64_t spool_bytes = 0;
 };
 

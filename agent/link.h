@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "agent/agent_config.h"
 #include "common/archive.h"
 #include "drover/v1/agent.pb.h"
 
@@ -34,6 +35,11 @@ class Link {
                              const std::function<absl::Status(const ByteSink&)>& work) = 0;
 };
 
-std::unique_ptr<Link> MakeGrpcLink(const std::string& address, const std::string& token);
+// It renews the certificate of an agent that has joined.
+absl::StatusOr<std::unique_ptr<Link>> MakeGrpcLink(const AgentConfig& config);
+
+// Gets a certificate for a new key, and keeps both in the state folder.
+absl::Status Join(const AgentConfig& config, const std::string& addresses, const std::string& token,
+                  const std::string& fingerprint);
 
 }  // namespace drover::agent

@@ -6,6 +6,8 @@
 #include <iostream>
 
 #include "agent/agent.h"
+#include "agent/check_up.h"
+#include "agent/membership.h"
 #include "common/config/settings.h"
 #include "common/logging.h"
 #include "common/quantity.h"
@@ -33,12 +35,14 @@ absl::Status ListDevices(const AgentConfig& config) {
 // Returns only if the agent cannot start.
 absl::Status Serve(AgentConfig config, bool stop_tasks) {
   if (stop_tasks) config.slots = {.type = "none"};  // A broken driver must not be in the way.
-  if (config.token.empty() && !stop_tasks) {
+  ASSIGN_OR_RETURN(const Route route, RouteOf(config));
+  if (config.token.empty() && route.identity.key.empty() && !stop_tasks) {
     return Invalid(
-        "agent_token: is required; make one with drover-master --create-agent-token NAME");
+        "this node has not joined a cluster: run the command from drover agent invite, or set "
+        "agent_token");
   }
   PrepareDaemon();
-  const std::unique_ptr<Link> link = MakeGrpcLink(config.master, config.token);
+  ASSIGN_OR_RETURN(const std::unique_ptr<Link> link, MakeGrpcLink(config));
   ASSIGN_OR_RETURN(const std::unique_ptr<Node> node, Node::Open(config, *link));
   Agent agent(*node, *link);
   RETURN_IF_ERROR(agent.Recover(/*to_stop=*/stop_tasks));
@@ -52,26 +56,45 @@ absl::Status Serve(AgentConfig config, bool stop_tasks) {
   std::_Exit(0);
 }
 
+absl::StatusOr<int> Obey(const Invocation& invocation) {
+  ASSIGN_OR_RETURN(const AgentConfig config, ToAgentConfig(invocation.settings));
+  std::map<std::string, std::string> flags = invocation.flags;
+  if (flags.contains("--doctor")) {
+    v1::Findings findings;
+    Checklist list(config.name, findings);
+    CheckNode(config, list);
+    return PrintFindings(findings, std::cout);
+  }
+  if (flags.contains("--join")) {
+    RETURN_IF_ERROR(Join(config, flags["--join"], flags["--token"], flags["--fingerprint"]));
+    std::cout << config.name << " has joined. Now start or restart its agent.\n";
+    return 0;
+  }
+  if (flags.contains("--token") || flags.contains("--fingerprint"))
+    return Invalid("--token and --fingerprint need --join");
+  RETURN_IF_ERROR(flags.contains("--list-devices") ? ListDevices(config)
+                                                   : Serve(config, flags.contains("--stop-tasks")));
+  return 0;
+}
+
 int Main(int argc, char** argv) {
   const Program program = {
       .name = "drover-agent",
       .summary = "Runs this node's share of a Drover cluster's tasks.",
       .default_file = "/etc/drover/agent.yaml",
-      .flags = {{"--list-devices", "", "Print the slots that this node would offer, and exit."},
+      .flags = {{"--join", "ADDRESSES", "Get a certificate from these masters, and exit."},
+                {"--token", "TOKEN", "For --join, from drover agent invite."},
+                {"--fingerprint", "SHA256", "For --join: that of the masters' private authority."},
+                {"--doctor", "", "Check this node, and exit."},
+                {"--list-devices", "", "Print the slots that this node would offer, and exit."},
                 {"--stop-tasks", "",
                  "While no agent runs here: end its tasks, so that they restart later."}}};
   const Invocation invocation = ReadSettings(program, AgentSchema(), argc, argv);
   if (invocation.exit_code) return *invocation.exit_code;
   SetUpLogging(invocation.settings["log"]["level"], invocation.settings["log"]["color"]);
-  const absl::StatusOr<AgentConfig> config = ToAgentConfig(invocation.settings);
-  absl::Status status = config.status();
-  if (status.ok()) {
-    status = invocation.flags.contains("--list-devices")
-                 ? ListDevices(*config)
-                 : Serve(*config, invocation.flags.contains("--stop-tasks"));
-  }
-  if (!status.ok()) spdlog::critical("{}", MessageOf(status));
-  return status.ok() ? 0 : 1;
+  const absl::StatusOr<int> code = Obey(invocation);
+  if (!code.ok()) spdlog::critical("{}", MessageOf(code.status()));
+  return code.value_or(1);
 }
 
 }  // namespace

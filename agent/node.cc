@@ -9,10 +9,10 @@
 
 #include <algorithm>
 
-#include "agent/checkpoint_storage.h"
 #include "agent/pods/pod_runtime.h"
 #include "agent/runtime/docker_runtime.h"
 #include "agent/runtime/process_runtime.h"
+#include "agent/storage/checkpoints.h"
 #include "common/digest.h"
 #include "common/status.h"
 
@@ -49,7 +49,7 @@ absl::Status InstallSupervisor(const fs::path& state) {
 }  // namespace
 
 Node::Node(AgentConfig config, Link& link)
-    : config_(std::move(config)), contexts_(config_.state_dir / "contexts", link) {}
+    : config_(std::move(config)), contexts_(std::bind_front(&Link::FetchContext, &link)) {}
 
 absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link& link) {
   std::unique_ptr<Node> node(new Node(config, link));
@@ -66,6 +66,7 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
     RETURN_IF_ERROR(ReplaceFile(state / "instance", RandomHex(16)));
   ASSIGN_OR_RETURN(Inventory inventory, Discover(config.slots));
   node->gpus_ = std::move(inventory.gpus.devices);
+  node->gauge_ = std::move(inventory.gpus.gauge);
   node->health_ = std::make_unique<Health>(std::move(inventory.gpus.probe));
   node->health_->Check();
 
@@ -122,7 +123,7 @@ absl::Status Node::WriteClusterId(const std::string& id) const {
 
 absl::StatusOr<std::unique_ptr<AttemptFolder>> Node::CreateAttempt(const v1::Start& start) const {
   const fs::path path = config_.state_dir / "attempts" / absl::StrCat(start.attempt_id());
-  return AttemptFolder::Create(path, start, info_.boot_id());
+  return AttemptFolder::Create(path, WithLocalCopies(start, path), info_.boot_id());
 }
 
 absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> Node::LoadAttempts() const {
@@ -202,24 +203,41 @@ v1::Exit Node::Run(const Task& task) {
 
 absl::Status Node::Prepare(const Task& task) {
   const std::optional<Owner> owner = task.OtherUser();
+  if (RuntimeOf(task) == process_.get() && (owner ? owner->uid : geteuid()) == 0 &&
+      !config_.root_processes)
+    return Invalid(
+        "a job without an image may not run as root here; link its owner to a Unix user, or set "
+        "the agent's process.allow_root");
   RETURN_IF_ERROR(PrepareCheckpoints(task.start(), owner));
   const Fd& folder = task.folder.fd();
   const std::string& digest = task.start().context_digest();
   if (digest.empty() || Exists(task.folder.path() / AttemptFolder::kWorkFolder)) {
-    return OpenFolderBeneath(folder, AttemptFolder::kWorkFolder, /*create=*/true, owner).status();
+    ASSIGN_OR_RETURN(const Fd work,
+                     OpenFolderBeneath(folder, AttemptFolder::kWorkFolder, /*create=*/true, owner));
+    if (owner) fchmod(work.get(), 0700);
+    return absl::OkStatus();
   }
   // The working directory appears only when it is complete.
   constexpr char kDraft[] = "unpacking";
   RETURN_IF_ERROR(RemoveTree(folder, kDraft));
   ASSIGN_OR_RETURN(const Fd draft, OpenFolderBeneath(folder, kDraft, /*create=*/true, owner));
-  if (const absl::Status status = contexts_.UnpackInto(digest, draft, owner, task.stopping);
-      !status.ok()) {
+  if (owner) fchmod(draft.get(), 0700);
+  if (const absl::Status status = UnpackContext(task, draft); !status.ok()) {
     return Invalid("cannot unpack the context: ", status.message());
   }
   if (renameat(folder.get(), kDraft, folder.get(), AttemptFolder::kWorkFolder) != 0) {
     return ErrnoError("cannot create the working directory");
   }
   return absl::OkStatus();
+}
+
+absl::Status Node::UnpackContext(const Task& task, const Fd& target) {
+  for (;; absl::SleepFor(absl::Milliseconds(200))) {
+    const absl::StatusOr<ByteSource> archive =
+        contexts_.Read(config_.state_dir / "contexts", task.start().context_digest());
+    if (archive.ok()) return Unpack(*archive, target, ContextLimits(), task.OtherUser());
+    if (!absl::IsUnavailable(archive.status()) || task.stopping) return archive.status();
+  }
 }
 
 Runtime* Node::RuntimeOf(const Task& task) const {

@@ -4,9 +4,10 @@
 #include <vector>
 
 #include "agent/agent_config.h"
-#include "agent/context_cache.h"
 #include "agent/devices/health.h"
+#include "agent/link.h"
 #include "agent/runtime/runtime.h"
+#include "common/context_cache.h"
 
 namespace drover::agent {
 
@@ -19,7 +20,10 @@ class Node {
 
   // Without `runtimes`.
   const v1::AgentInfo& info() const { return info_; }
+  const AgentConfig& config() const { return config_; }
   Health& health() { return *health_; }
+  // Asks the driver, which may block.
+  v1::Readings ReadGpus() const { return gauge_ ? gauge_() : v1::Readings(); }
   // The names of the runtimes that work now, and why each other one that is enabled does not.
   std::vector<std::string> WorkingRuntimes(std::vector<std::string>& problems) const;
 
@@ -42,6 +46,7 @@ class Node {
  private:
   Node(AgentConfig config, Link& link);
   absl::Status Prepare(const Task& task);
+  absl::Status UnpackContext(const Task& task, const Fd& target);
   v1::Exit Run(const Task& task);
   Runtime* RuntimeOf(const Task& task) const;
 
@@ -49,6 +54,7 @@ class Node {
   Fd lock_;
   v1::AgentInfo info_;
   Devices gpus_;
+  Gauge gauge_;
   std::unique_ptr<Health> health_;
   std::unique_ptr<Runtime> docker_;
   std::unique_ptr<Runtime> pods_;

@@ -6,10 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/checkpoint_storage.h"
 #include "agent/report_line.h"
+#include "agent/storage/checkpoints.h"
 #include "common/limits.h"
 #include "common/quantity.h"
+#include "common/status.h"
 #include "common/text.h"
 
 namespace drover::agent {
@@ -60,6 +61,7 @@ void Spool::Acknowledge() {
 bool Spool::ReadEntries(bool ended, v1::Report& report) {
   const int64_t size = lseek(folder_.report().get(), 0, SEEK_END);
   CheckReportFile(size, ended);
+  waiting_ = false;
   int64_t& offset = read_.report = acknowledged_.report;
   const std::string window = Slice(folder_.report(), size, offset, limits::kReportLineBytes + 1);
   const bool whole = window.size() <= limits::kReportLineBytes;
@@ -79,20 +81,49 @@ bool Spool::ReadEntries(bool ended, v1::Report& report) {
       break;
     }
     if (length == 0) length = rest.size();
-    offset += static_cast<int64_t>(length);
-    if (!skipping) TakeLine(rest.substr(0, length), offset, report);
+    const int64_t end = offset + static_cast<int64_t>(length);
+    waiting_ = !skipping && !TakeLine(rest.substr(0, length), end, report);
+    if (waiting_) return false;
+    offset = end;
     rest.remove_prefix(length);
   }
   return whole;
 }
 
-void Spool::TakeLine(absl::string_view line, int64_t end, v1::Report& report) {
+std::optional<absl::Status> Spool::Store(const std::string& name, int64_t end) {
+  const v1::Start& start = folder_.start();
+  if (!start.checkpoint_storage().has_bucket()) return CheckCheckpoint(start, name);
+  // It holds the error, if any, for when the line is read again.
+  const fs::path record = folder_.path() / absl::StrCat("upload-", end);
+  if (const absl::StatusOr<std::string> error = ReadFile(record); error.ok())
+    return error->empty() ? absl::OkStatus() : Invalid(*error);
+  if (end == upload_end_) {
+    if (uploaded_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+      return std::nullopt;
+    return uploaded_.get();
+  }
+  RETURN_IF_ERROR(CheckCheckpoint(start, name));
+  const auto outcome = std::make_shared<std::promise<absl::Status>>();
+  uploaded_ = outcome->get_future();
+  upload_end_ = end;
+  upload_ = [&start, name, previous = std::exchange(upload_name_, name), record, outcome] {
+    absl::Status status = UploadCheckpoint(start, name, previous);
+    if (!status.ok())
+      status = Invalid("checkpoint ", Quote(name), " was not stored: ", status.message());
+    ReplaceFile(record, status.message()).IgnoreError();
+    outcome->set_value(status);
+  };
+  return std::nullopt;
+}
+
+bool Spool::TakeLine(absl::string_view line, int64_t end, v1::Report& report) {
   std::vector<std::string> problems;
   if (std::optional<v1::ReportEntry> entry = ParseReportLine(line, problems)) {
     if (!entry->checkpoint().empty()) {
-      if (const absl::Status found = CheckCheckpoint(folder_.start(), entry->checkpoint());
-          !found.ok()) {
-        problems.emplace_back(found.message());
+      const std::optional<absl::Status> stored = Store(entry->checkpoint(), end);
+      if (!stored) return false;
+      if (!stored->ok()) {
+        problems.emplace_back(stored->message());
         entry->clear_checkpoint();
       }
     }
@@ -100,6 +131,7 @@ void Spool::TakeLine(absl::string_view line, int64_t end, v1::Report& report) {
     *report.add_entries() = *std::move(entry);
   }
   Warn(end, problems, line);
+  return true;
 }
 
 void Spool::Warn(int64_t offset, const std::vector<std::string>& problems, absl::string_view line) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <future>
+
 #include "agent/runtime/attempt_folder.h"
 
 namespace drover::agent {
@@ -16,9 +19,17 @@ class Spool {
   // The master has what the last Read gave.
   void Acknowledge();
 
+  // The master hears of a checkpoint only once it is in its bucket, so reading stops at its line.
+  bool waiting() const { return waiting_; }
+  // Gives, once, what must be done for reading to go on. It blocks, and may run on any thread.
+  std::function<void()> TakeUpload() { return std::exchange(upload_, nullptr); }
+
  private:
   bool ReadEntries(bool ended, v1::Report& report);
-  void TakeLine(absl::string_view line, int64_t end, v1::Report& report);
+  // Returns false if the line must wait.
+  bool TakeLine(absl::string_view line, int64_t end, v1::Report& report);
+  // Whether the checkpoint of the line that ends there is stored. Nothing while that is open.
+  std::optional<absl::Status> Store(const std::string& name, int64_t end);
   // Each problem is noted once, however often its line is read.
   void Warn(int64_t offset, const std::vector<std::string>& problems, absl::string_view line);
   void CheckReportFile(int64_t size, bool ended);
@@ -28,6 +39,12 @@ class Spool {
   AttemptFolder::Progress read_;
   // Disk space has been given back up to here.
   AttemptFolder::Progress freed_;
+  bool waiting_ = false;
+  std::function<void()> upload_;
+  // The latest upload that was asked for: where its line ends, its name, and then its outcome.
+  int64_t upload_end_ = 0;
+  std::string upload_name_;
+  std::shared_future<absl::Status> uploaded_;
   int warnings_ = 0;
   bool noted_tampering_ = false;
 };

@@ -91,7 +91,7 @@ class PretendAgent : public grpc::ClientBidiReactor<v1::AgentMessage, v1::Master
 };
 
 absl::Status RunJobs(const Access& master, int jobs) {
-  cli::Client client(master.address, master.user_token);
+  cli::Client client({.addresses = {master.address}}, master.user_token);
   v1::SubmitJobRequest request;
   *request.mutable_spec() = ShellJob(":");
   request.set_array_size(jobs);

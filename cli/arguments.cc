@@ -92,6 +92,17 @@ absl::StatusOr<v1::Amounts> ParseAmounts(const char* flag, const std::string& te
   return amounts;
 }
 
+absl::StatusOr<v1::UnixUser> ParseUser(const char* flag, const std::string& text) {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  if (!RE2::FullMatch(text, R"((\d+):(\d+))", &uid, &gid))
+    return Invalid(flag, ": give numbers, as UID:GID");
+  v1::UnixUser user;
+  user.set_uid(uid);
+  user.set_gid(gid);
+  return user;
+}
+
 std::string DescribeAmounts(const v1::Amounts& amounts) {
   std::vector<std::string> parts;
   for (const auto& [name, amount] : amounts.of()) {

@@ -18,6 +18,9 @@ absl::StatusOr<absl::Time> ParseMoment(const char* flag, const std::string& text
 absl::StatusOr<v1::Amounts> ParseAmounts(const char* flag, const std::string& text);
 std::string DescribeAmounts(const v1::Amounts& amounts);
 
+// UID:GID
+absl::StatusOr<v1::UnixUser> ParseUser(const char* flag, const std::string& text);
+
 // Only the fields that these flags set.
 absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& options);
 

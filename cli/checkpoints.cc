@@ -34,14 +34,14 @@ absl::StatusOr<std::string> ChooseCheckpoint(Client& client, const std::string& 
   return best->location().id();
 }
 
-absl::Status DownloadInto(Client& client, grpc::ClientContext& context, const std::string& id,
+absl::Status DownloadInto(Client::Stub& stub, grpc::ClientContext& context, const std::string& id,
                           const fs::path& folder) {
   RETURN_IF_ERROR(RemoveTree(folder));
   RETURN_IF_ERROR(CreateFolders(folder));
   ASSIGN_OR_RETURN(const Fd target, Open(folder, O_RDONLY | O_DIRECTORY));
   v1::DownloadCheckpointRequest request;
   request.set_id(id);
-  const auto reader = client.stub().DownloadCheckpoint(&context, request);
+  const auto reader = stub.DownloadCheckpoint(&context, request);
   v1::Chunk chunk;
   bool ended = false;
   absl::Status unpacked = Unpack(
@@ -100,9 +100,10 @@ Outcome DownloadCheckpoint(const Globals& globals, const std::string& which, std
   const fs::path target = (fs::absolute(folder) / "").lexically_normal().parent_path();
   const fs::path draft = target.native() + ".part-" + RandomHex(4);
   const absl::Cleanup tidy = [&] { RemoveTree(draft).IgnoreError(); };
-  RETURN_IF_ERROR(client->Retry(/*streaming=*/true, [&](grpc::ClientContext& context) {
-    return DownloadInto(*client, context, id, draft);
-  }));
+  RETURN_IF_ERROR(
+      client->Retry(/*streaming=*/true, [&](Client::Stub& stub, grpc::ClientContext& context) {
+        return DownloadInto(stub, context, id, draft);
+      }));
   if (rename(draft.c_str(), target.c_str()) != 0) return ErrnoError("cannot create ", folder);
   std::cout << folder << '\n';
   return 0;

@@ -2,8 +2,10 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
 
 #include "cli/local/layout.h"
+#include "common/process.h"
 
 namespace drover::cli {
 namespace {
@@ -11,63 +13,66 @@ namespace {
 constexpr absl::Duration kFirstContact = absl::Seconds(2);
 constexpr absl::Duration kCallPatience = absl::Minutes(1);
 
-std::string Variable(const char* name) {
-  const char* value = getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 }  // namespace
 
-Client::Client(const std::string& address, std::string token)
-    : address_(address),
-      token_(std::move(token)),
-      channel_(Dial(address)),
-      stub_(v1::Drover::NewStub(channel_)) {}
+Client::Client(const Route& route, std::string token)
+    : address_(absl::StrJoin(route.addresses, ",")), token_(std::move(token)), masters_(route) {}
 
-absl::StatusOr<std::unique_ptr<Client>> Client::Find(const Globals& globals) {
-  std::string address = globals.master.empty() ? Variable("DROVER_MASTER") : globals.master;
-  std::string token = Variable("DROVER_TOKEN");
-  const std::string named = Variable("DROVER_CONFIG");
-  const fs::path file = named.empty() ? local::Layout("").client_file() : fs::path(named);
-  if (!named.empty() || Exists(file)) {
-    ASSIGN_OR_RETURN(const local::ClientFile found, local::ReadClientFile(file));
-    if (address.empty()) address = found.master;
-    // The local cluster's token is for the local cluster only.
-    if (token.empty() && (!named.empty() || address == found.master)) token = found.token;
-  }
-  if (address.empty()) {
+absl::StatusOr<std::unique_ptr<Client>> Client::Open(const ClientFile& file) {
+  if (absl::StrContains(file.master, "://"))
+    return Invalid("the master's address is HOST:PORT of its grpc_port (8081), not a URL");
+  const Route route = {.addresses = SplitAddresses(file.master, kUsualPort),
+                       .tls = file.tls,
+                       .authority = file.authority};
+  if (route.addresses.empty()) {
     return absl::FailedPreconditionError(
         "there is no cluster to talk to; start one with `drover up`, or name one with "
-        "DROVER_CONFIG or --master");
+        "`drover login`, DROVER_CONFIG or --master");
   }
-  if (absl::StartsWith(address, "http") && absl::StrContains(address, "://")) {
-    return Invalid("the master's address is HOST:PORT of its grpc_port (8081), not a URL");
-  }
-  if (!std::ranges::all_of(token, absl::ascii_isgraph))
+  if (!std::ranges::all_of(file.token, absl::ascii_isgraph))
     return Invalid("the token has stray characters");
-  return std::make_unique<Client>(address, token);
+  return std::make_unique<Client>(route, file.token);
 }
 
-absl::Status Client::Retry(bool streaming,
-                           const std::function<absl::Status(grpc::ClientContext&)>& attempt) {
+absl::StatusOr<std::unique_ptr<Client>> Client::Find(const Globals& globals) {
+  const bool named = !Variable("DROVER_CONFIG").empty();
+  const fs::path path =
+      named || Exists(LoginFile()) ? LoginFile() : local::Layout("").client_file();
+  ClientFile file;
+  if (named || Exists(path)) {
+    ASSIGN_OR_RETURN(file, ReadClientFile(path));
+  }
+  const std::string address = globals.master.empty() ? Variable("DROVER_MASTER") : globals.master;
+  // A token that was merely found is for its own cluster only.
+  if (!address.empty() && address != file.master && !named) file = {};
+  if (!address.empty()) file.master = address;
+  file.tls =
+      file.tls || (!file.allow_plain_text &&
+                   !std::ranges::all_of(SplitAddresses(file.master, kUsualPort), IsLoopback));
+  if (const std::string token = Variable("DROVER_TOKEN"); !token.empty()) file.token = token;
+  return Open(file);
+}
+
+absl::Status Client::Retry(
+    bool streaming, const std::function<absl::Status(Stub&, grpc::ClientContext&)>& attempt) {
   const absl::Time began = absl::Now();
   for (absl::Time noted = absl::InfinitePast();; absl::SleepFor(absl::Milliseconds(100))) {
     absl::Status status =
         absl::UnavailableError("cannot reach the master at " + address_ + "; is it running?");
-    if (channel_->WaitForConnected(
-            absl::ToChronoTime(std::min(absl::Now() + kFirstContact, deadline_)))) {
+    if (const auto channel = masters_.Connect(std::min(absl::Now() + kFirstContact, deadline_))) {
       reached_ = true;
       grpc::ClientContext context;
       if (!token_.empty()) AddToken(context, token_);
       context.set_deadline(absl::ToChronoTime(
           streaming ? deadline_ : std::min(absl::Now() + kCallPatience, deadline_)));
-      status = attempt(context);
+      status = attempt(*v1::Drover::NewStub(channel), context);
+      if (absl::IsUnavailable(status)) masters_.MoveOn();
     }
-    if (absl::IsUnauthenticated(status)) {
+    if (absl::IsUnauthenticated(status) && !logging_in_) {
       return absl::UnauthenticatedError(
           absl::StrCat("the master at ", address_,
                        token_.empty() ? " needs a token" : " does not accept this token",
-                       "; set DROVER_TOKEN, or DROVER_CONFIG to a client.yaml"));
+                       "; run drover login, or set DROVER_TOKEN or DROVER_CONFIG"));
     }
     absl::Time give_up = deadline_;
     if (deadline_ == absl::InfiniteFuture() && !(reached_ && streaming)) {
@@ -80,6 +85,11 @@ absl::Status Client::Retry(bool streaming,
       noted = now;
     }
   }
+}
+
+absl::StatusOr<v1::Token> Client::Login(const v1::LoginRequest& request) {
+  logging_in_ = true;
+  return Call(&Stub::Login, request);
 }
 
 absl::StatusOr<v1::GetJobResponse> Client::GetJob(int64_t id) {

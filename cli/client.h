@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 
+#include "cli/client_file.h"
 #include "cli/commands.h"
 #include "common/rpc.h"
 #include "common/status.h"
@@ -21,8 +22,10 @@ namespace drover::cli {
 class Client {
  public:
   using Stub = v1::Drover::Stub;
+  static constexpr int kUsualPort = 8081;
 
-  Client(const std::string& address, std::string token);
+  Client(const Route& route, std::string token);
+  static absl::StatusOr<std::unique_ptr<Client>> Open(const ClientFile& file);
   // Finds the cluster as `drover --help` describes.
   static absl::StatusOr<std::unique_ptr<Client>> Find(const Globals& globals);
 
@@ -34,8 +37,8 @@ class Client {
                                                              Response*),
                                 const Request& request) {
     Response response;
-    RETURN_IF_ERROR(Retry(/*streaming=*/false, [&](grpc::ClientContext& context) {
-      return FromGrpc(((*stub_).*method)(&context, request, &response));
+    RETURN_IF_ERROR(Retry(/*streaming=*/false, [&](Stub& stub, grpc::ClientContext& context) {
+      return FromGrpc((stub.*method)(&context, request, &response));
     }));
     return response;
   }
@@ -60,8 +63,8 @@ class Client {
   absl::Status Read(std::unique_ptr<grpc::ClientReader<Message>> (Stub::*method)(
                         grpc::ClientContext*, const Request&),
                     const Request& request, Take take) {
-    return Retry(/*streaming=*/true, [&](grpc::ClientContext& context) {
-      const auto reader = ((*stub_).*method)(&context, request);
+    return Retry(/*streaming=*/true, [&](Stub& stub, grpc::ClientContext& context) {
+      const auto reader = (stub.*method)(&context, request);
       for (Message message; reader->Read(&message);) take(message);
       return FromGrpc(reader->Finish());
     });
@@ -69,9 +72,9 @@ class Client {
 
   // Runs `attempt` until it gives something other than UNAVAILABLE, or patience runs out.
   absl::Status Retry(bool streaming,
-                     const std::function<absl::Status(grpc::ClientContext&)>& attempt);
-  Stub& stub() { return *stub_; }
+                     const std::function<absl::Status(Stub&, grpc::ClientContext&)>& attempt);
 
+  absl::StatusOr<v1::Token> Login(const v1::LoginRequest& request);
   absl::StatusOr<v1::GetJobResponse> GetJob(int64_t id);
   absl::StatusOr<v1::GetExperimentResponse> GetExperiment(int64_t id);
   absl::StatusOr<v1::ExplainResponse> Explain(const std::string& reference);
@@ -79,10 +82,10 @@ class Client {
  private:
   std::string address_;
   std::string token_;
-  std::shared_ptr<grpc::Channel> channel_;
-  std::unique_ptr<Stub> stub_;
+  Masters masters_;
   absl::Time deadline_ = absl::InfiniteFuture();
   std::atomic<bool> reached_ = false;
+  bool logging_in_ = false;
 };
 
 // Prints each on standard error.

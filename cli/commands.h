@@ -56,6 +56,7 @@ struct RunOptions {
   std::string image;
   std::string name;
   std::string pool;
+  std::string workspace;
   std::string memory;
   std::string shm_size;
   std::string user;
@@ -111,6 +112,7 @@ struct ListOptions {
   std::string pool;
   std::string queue;
   std::string owner;
+  std::string workspace;
   std::string label;
   bool deleted = false;
 };

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "cli/arguments.h"
-#include "cli/json_output.h"
+#include "cli/lister.h"
 #include "cli/shared.h"
 #include "common/object_key.h"
 #include "common/quantity.h"
@@ -15,43 +15,7 @@
 namespace drover::cli {
 namespace {
 
-using Row = std::vector<std::string>;
 using Stub = Client::Stub;
-
-// Prints records as a table or as one JSON array.
-class Lister {
- public:
-  Lister(const Globals& globals, Row header) : json_(globals.json()) {
-    table_.Add(std::move(header));
-  }
-
-  template <typename Records, typename MakeRow>
-  void Add(const Records& records, MakeRow row) {
-    for (const auto& record : records) {
-      if (json_) {
-        array_.Add(record);
-      } else {
-        table_.Add(row(record));
-      }
-    }
-  }
-
-  // A listing that broke off gets no closing bracket, and so cannot pass for a whole one.
-  Outcome Finish(const absl::Status& listed) const {
-    RETURN_IF_ERROR(listed);
-    if (json_) {
-      array_.Finish();
-    } else {
-      table_.Print(std::cout);
-    }
-    return 0;
-  }
-
- private:
-  bool json_;
-  Table table_;
-  JsonArrayPrinter array_;
-};
 
 std::string NumberIf(bool present, const absl::AlphaNum& number) {
   return present ? absl::StrCat(number) : "";
@@ -150,6 +114,7 @@ Row CheckpointRow(const v1::Checkpoint& checkpoint) {
 absl::StatusOr<v1::Filter> FilterOf(const ListOptions& options) {
   v1::Filter filter;
   filter.set_pool(ToText(options.pool));
+  filter.set_workspace(ToText(options.workspace));
   filter.set_queue(ToText(options.queue));
   filter.set_owner(ToText(options.owner));
   filter.set_label(ToText(options.label));
@@ -185,6 +150,7 @@ absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
   const bool work = kind == "jobs" || kind == "experiments" || kind == "trials";
   const bool filtered = !options.phases.empty() || !options.owner.empty() ||
                         !options.label.empty() || !options.queue.empty() ||
+                        !options.workspace.empty() ||
                         (!options.pool.empty() && kind != "agents" && kind != "queues");
   if ((!owned && !options.reference.empty()) || (filtered && !work) ||
       (options.deleted && kind != "checkpoints")) {

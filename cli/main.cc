@@ -20,7 +20,7 @@ void Declare(CommandLine& line) {
       ->check(CLI::IsMember({"table", "json", "csv"}));
   app.footer(
       "The cluster is the one in --master, DROVER_MASTER or the file DROVER_CONFIG, and\n"
-      "otherwise the local one. DROVER_TOKEN overrides the file's token.\n\n"
+      "otherwise that of your login, or the local one. DROVER_TOKEN overrides the file's token.\n\n"
       "  drover up --detach\n  drover run -- echo hello\n"
       "  drover apply -f search.yaml --context . --follow");
   AddSubmitting(line);
@@ -28,6 +28,8 @@ void Declare(CommandLine& line) {
   AddViews(line);
   AddControls(line);
   AddOperating(line);
+  AddAccess(line);
+  AddManual(line);
 }
 
 int UnknownCommand(const CLI::App& app, const std::string& word) {

@@ -47,12 +47,7 @@ absl::Status FillContainer(const RunOptions& options, v1::Container& container) 
     mount.set_read_only(mode == "ro");
   }
   if (options.user.empty()) return absl::OkStatus();
-  uint32_t uid = 0;
-  uint32_t gid = 0;
-  if (!RE2::FullMatch(options.user, R"((\d+):(\d+))", &uid, &gid))
-    return Invalid("--user: give numbers, as UID:GID");
-  container.mutable_user()->set_uid(uid);
-  container.mutable_user()->set_gid(gid);
+  ASSIGN_OR_RETURN(*container.mutable_user(), ParseUser("--user", options.user));
   return absl::OkStatus();
 }
 
@@ -69,6 +64,7 @@ absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options) {
                                      : ToText(options.name));
   spec.mutable_labels()->Add(options.labels.begin(), options.labels.end());
   spec.set_pool(ToText(options.pool));
+  spec.set_workspace(ToText(options.workspace));
   spec.set_priority(options.priority);
   spec.set_weight(options.weight);
   spec.set_preemptible(options.preemptible);

@@ -18,7 +18,7 @@ absl::StatusOr<core::PoolSettings> SimulatedPool(const SimulateOptions& options)
   core::PoolSettings pool;
   if (!options.config.empty()) {
     ASSIGN_OR_RETURN(const Json settings, local::ReadMasterFile(options.config));
-    const config::MasterConfig config = config::ToMasterConfig(settings);
+    ASSIGN_OR_RETURN(const config::MasterConfig config, config::ToMasterConfig(settings));
     const std::string& name = options.pool.empty() ? config.compute_pool : options.pool;
     const auto found = std::ranges::find(config.core.pools, name, &core::PoolSettings::name);
     if (found == config.core.pools.end())

@@ -32,16 +32,17 @@ absl::StatusOr<std::string> UploadContext(Client& client, const std::string& fol
   ASSIGN_OR_RETURN(const std::string archive, PackContext(folder, warnings));
   PrintWarnings(warnings);
   v1::UploadContextResponse response;
-  RETURN_IF_ERROR(client.Retry(/*streaming=*/true, [&](grpc::ClientContext& context) {
-    const auto writer = client.stub().UploadContext(&context, &response);
-    v1::Chunk chunk;
-    for (size_t sent = 0; sent < archive.size(); sent += limits::kChunkBytes) {
-      chunk.set_data(archive.substr(sent, limits::kChunkBytes));
-      if (!writer->Write(chunk)) break;
-    }
-    writer->WritesDone();
-    return FromGrpc(writer->Finish());
-  }));
+  RETURN_IF_ERROR(
+      client.Retry(/*streaming=*/true, [&](Client::Stub& stub, grpc::ClientContext& context) {
+        const auto writer = stub.UploadContext(&context, &response);
+        v1::Chunk chunk;
+        for (size_t sent = 0; sent < archive.size(); sent += limits::kChunkBytes) {
+          chunk.set_data(archive.substr(sent, limits::kChunkBytes));
+          if (!writer->Write(chunk)) break;
+        }
+        writer->WritesDone();
+        return FromGrpc(writer->Finish());
+      }));
   return response.digest();
 }
 

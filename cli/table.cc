@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "common/bucket.h"
 #include "common/reference.h"
 #include "common/time.h"
 
@@ -94,6 +95,9 @@ std::string DescribeClosures(const v1::Agent& agent) {
 }
 
 std::string PathOf(const v1::CheckpointLocation& checkpoint) {
+  if (checkpoint.has_bucket())
+    return absl::StrCat(UrlOf(checkpoint.bucket()), "/", checkpoint.folder(), "/",
+                        checkpoint.name(), ".tar");
   return absl::StrCat(checkpoint.host_path(), "/", checkpoint.folder(), "/", checkpoint.name());
 }
 

@@ -10,6 +10,12 @@ namespace drover {
 // SHA-256, as 64 hexadecimal digits.
 std::string Sha256(absl::string_view bytes);
 
+// HMAC-SHA-256, as 32 bytes.
+std::string Hmac(absl::string_view key, absl::string_view bytes);
+
+// Takes the same time wherever the two differ.
+bool SecretsAreEqual(absl::string_view a, absl::string_view b);
+
 // `bytes` unpredictable bytes, as twice as many hexadecimal digits.
 std::string RandomHex(int bytes);
 

@@ -50,6 +50,13 @@ inline constexpr size_t kResolvedBytes = 8 * kMiB;
 inline constexpr size_t kObjects = 1'000'000;
 inline constexpr int kFiringsPerCron = 1000;
 
+// Users, groups, workspaces and agents' keys together.
+inline constexpr size_t kDirectoryEntries = 200'000;
+inline constexpr int kProjects = 10'000;
+inline constexpr int kTokensPerUser = 1000;
+inline constexpr int kWebhooksPerWorkspace = 100;
+inline constexpr size_t kLeastPasswordBytes = 8;
+
 inline constexpr size_t kTraceBytes = kGiB;
 inline constexpr size_t kTraceNodes = 100'000;
 inline constexpr size_t kTraceJobs = 5'000'000;

@@ -9,6 +9,10 @@ void SetUpLogging(const std::string& level, bool color) {
   spdlog::set_default_logger(spdlog::stderr_color_mt(
       "drover", color ? spdlog::color_mode::automatic : spdlog::color_mode::never));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$: %v", spdlog::pattern_time_type::utc);
+  SetLogLevel(level);
+}
+
+void SetLogLevel(const std::string& level) {
   const bool critical = level == "fatal" || level == "panic";
   spdlog::set_level(critical ? spdlog::level::critical : spdlog::level::from_str(level));
 }

@@ -15,8 +15,7 @@ std::string ObjectKey::Of(absl::string_view kind, absl::string_view workspace,
   const std::string word = kind == "Job"                     ? "vcjob"
                            : kind == "PersistentVolumeClaim" ? "pvc"
                                                              : absl::AsciiStrToLower(kind);
-  const bool global = word == "priorityclass" || word == "clustertrainingruntime";
-  if (global || workspace.empty() || workspace == kDefaultWorkspace)
+  if (ObjectKey{word}.is_global() || workspace.empty() || workspace == kDefaultWorkspace)
     return absl::StrCat(word, "/", name);
   return absl::StrCat(word, "/", workspace, "/", name);
 }

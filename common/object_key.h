@@ -18,6 +18,8 @@ struct ObjectKey {
   static absl::StatusOr<ObjectKey> Parse(absl::string_view text);
   static const std::vector<std::string>& Kinds();
 
+  // It belongs to no workspace.
+  bool is_global() const { return kind == "priorityclass" || kind == "clustertrainingruntime"; }
   std::string ToString() const { return Of(kind, workspace, name); }
 
   std::string kind;

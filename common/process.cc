@@ -62,4 +62,9 @@ absl::StatusOr<pid_t> StartProcess(const Spawn& spawn) {
   return pid;
 }
 
+std::string Variable(const char* name) {
+  const char* value = getenv(name);
+  return value == nullptr ? "" : value;
+}
+
 }  // namespace drover

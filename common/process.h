@@ -24,4 +24,7 @@ struct Spawn {
 // Starts a process in a session of its own, with default signal handling. The caller reaps it.
 absl::StatusOr<pid_t> StartProcess(const Spawn& spawn);
 
+// Of this process. Empty if it is not set.
+std::string Variable(const char* name);
+
 }  // namespace drover

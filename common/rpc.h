@@ -4,16 +4,18 @@
 #include <absl/synchronization/mutex.h>
 #include <grpcpp/grpcpp.h>
 
+#include <atomic>
 #include <memory>
 #include <string>
 
 #include "common/limits.h"
+#include "common/route.h"
 
 // What every user of gRPC shares. It is costly to compile: include it at the edges only.
 namespace drover {
 
 // A peer that is frozen or cut off is noticed within the sum of these two.
-inline constexpr int kKeepaliveMillis = 4000;
+inline constexpr int kKeepaliveMillis = 2000;
 inline constexpr int kKeepaliveTimeoutMillis = 6000;
 
 inline absl::Status FromGrpc(const grpc::Status& status) {
@@ -33,27 +35,25 @@ inline void SkipLockChecks() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
-inline std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
-  SkipLockChecks();
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 64 * limits::kKiB);
-  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMillis);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMillis);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // gRPC's own back-off grows to two minutes, far beyond `agent_reconnect_wait`. The "minimum"
-  // is really how long one try to connect may take.
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 3000);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
-}
+std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Route& route = {});
+
+// Connections to a cluster's masters. Only the leader listens. Thread-safe.
+class Masters {
+ public:
+  explicit Masters(const Route& route);
+
+  // The one last used if it is connected, or else the first that connects. Null at the deadline.
+  std::shared_ptr<grpc::Channel> Connect(absl::Time deadline);
+  // That one has said that it cannot serve, so another is preferred.
+  void MoveOn();
+
+ private:
+  std::vector<std::shared_ptr<grpc::Channel>> channels_;
+  std::atomic<size_t> current_ = 0;
+};
 
 inline void AddToken(grpc::ClientContext& context, const std::string& token) {
-  context.AddMetadata("authorization", "Bearer " + token);
+  if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
 }
 
 }  // namespace drover

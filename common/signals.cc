@@ -17,26 +17,41 @@ int StopEvents() {
   return kEvents;
 }
 
-void OnStopSignal(int /*number*/) { eventfd_write(StopEvents(), 1); }
+int ReloadEvents() {
+  static const int kEvents = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  return kEvents;
+}
+
+void OnSignal(int number) { eventfd_write(number == SIGHUP ? ReloadEvents() : StopEvents(), 1); }
+
+void Hold(int number) {
+  struct sigaction action {};
+  action.sa_handler = OnSignal;
+  action.sa_flags = SA_RESTART;
+  sigaction(number, &action, nullptr);
+}
 
 }  // namespace
 
 void HoldStopSignals() {
   StopEvents();
-  struct sigaction action {};
-  action.sa_handler = OnStopSignal;
-  action.sa_flags = SA_RESTART;
-  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+  for (const int number : {SIGINT, SIGTERM}) Hold(number);
 }
 
 void PrepareDaemon() {
   HoldStopSignals();
   signal(SIGPIPE, SIG_IGN);
-  signal(SIGHUP, SIG_IGN);
+  ReloadEvents();
+  Hold(SIGHUP);
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
+}
+
+bool TakeReloadSignal() {
+  eventfd_t count = 0;
+  return eventfd_read(ReloadEvents(), &count) == 0;
 }
 
 bool WaitForStopSignal(absl::Duration patience) {

@@ -7,8 +7,11 @@ namespace drover {
 // From now on SIGINT and SIGTERM do not end the process, and go to WaitForStopSignal.
 void HoldStopSignals();
 
-// The same, and ignores SIGPIPE and SIGHUP, and allows as many open files as the system does.
+// The same, and holds SIGHUP, ignores SIGPIPE and allows as many open files as the system does.
 void PrepareDaemon();
+
+// Whether SIGHUP has come since the last call.
+bool TakeReloadSignal();
 
 // Returns whether SIGINT or SIGTERM came within `patience`.
 bool WaitForStopSignal(absl::Duration patience = absl::InfiniteDuration());

@@ -38,7 +38,9 @@ std::string Suggestion(absl::string_view word, const std::vector<std::string>& c
   size_t nearest = std::max<size_t>(2, lower.size() / 3) + 1;
   std::string result;
   for (const std::string& candidate : candidates) {
-    const size_t distance = EditDistance(lower, candidate);
+    size_t distance = EditDistance(lower, candidate);
+    // Letters in the wrong order are the likeliest slip.
+    if (distance == 2 && std::ranges::is_permutation(lower, candidate)) distance = 1;
     if (distance < nearest && distance < candidate.size()) {
       nearest = distance;
       result = absl::StrCat("; did you mean ", candidate, "?");

@@ -1,11 +1,8 @@
 # drover-agent's settings. The values that are commented out are the defaults.
 # `drover-agent --help` lists every key, and `drover-agent --check` prints what is in effect.
 
-master_host: 127.0.0.1
-# master_grpc_port: 8081
-
-# From `drover-master --create-agent-token NAME`.
-agent_token_file: /etc/drover/agent.token
+# `drover-agent --join` records the masters. To name others, as an example:
+# master_host: master-1.example.org,master-2.example.org
 
 # resource_pool: default
 # slot_type: auto
@@ -23,6 +20,7 @@ docker:
   # enabled: true
   # socket: /var/run/docker.sock
 
-# Jobs without an image run directly on this host, as the agent's user.
+# Jobs without an image run directly on this host.
 process:
   # enabled: false
+  # allow_root: false

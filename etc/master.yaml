@@ -1,19 +1,40 @@
 # drover-master's settings. The values that are commented out are the defaults, unless they are
 # marked as examples. `drover-master --check` prints what is in effect.
 
+# With this socket, PostgreSQL knows the master by its Unix user.
 db:
-  host: localhost
-  # port: 5432
+  host: /var/run/postgresql
   name: drover
   user: drover
-  # The password can also come from DROVER_DB_PASSWORD.
+  # Examples, for another machine. The password can also come from DROVER_DB_PASSWORD.
   # password: example
-  # ssl_mode: disable
+  # ssl_mode: verify-full
+  # ssl_root_cert: /etc/drover/postgres-ca.crt
 
-# Agents on other machines need another address. Traffic is not encrypted.
-# bind_address: 127.0.0.1
-# port: 8080
+bind_address: 0.0.0.0
+# port: 8443
 # grpc_port: 8081
+# Every master's name, as agents and users know it. The default is this host's. An example:
+# addresses: [master-1.example.org, master-2.example.org]
+
+# `drover-master --init` makes the keys and certificates that are named below, in this folder.
+root: /var/lib/drover
+cache:
+  cache_dir: /var/cache/drover
+
+security:
+  tls:
+    cert: master.crt
+    key: master.key
+  secret_key_file: secret.key
+  authz:
+    # With basic, users see all work and change only their own.
+    type: rbac
+  # Who tasks run as until their owner is linked to a Unix user.
+  default_task: {uid: 65534, gid: 65534}
+  # What users' tasks may have of their nodes. An example:
+  # allow:
+  #   - {read_only_host_paths: [/mnt/datasets], host_paths: ["/home/{user}"]}
 
 # A folder that every agent reaches under the same path.
 checkpoint_storage:
@@ -24,10 +45,11 @@ checkpoint_storage:
   # save_trial_best: 1
   # save_trial_latest: 1
 
-# For manifests: where claims are folders, and the key that secrets are sealed with. Examples:
+# For manifests, where claims are folders. An example:
 # volume_root: /mnt/shared/volumes
-# security:
-#   secret_key_file: /etc/drover/secret.key
+
+# Without a schedule, nothing is deleted. An example:
+# retention_policy: {schedule: "0 3 * * *", log_retention_days: 90}
 
 # Pods get addresses from this range, which must not be in use on your network.
 # task_network:
@@ -38,6 +60,9 @@ checkpoint_storage:
 
 resource_manager:
   type: agent
+  require_authentication: true
+  client_ca: authority.crt
+  client_ca_key: authority.key
   scheduler:
     # fair_share, priority or round_robin
     type: fair_share

@@ -2,4 +2,5 @@ foreach(folder scheduler searcher core plugins formats config store auth backend
   add_subdirectory(${folder})
 endforeach()
 
-drover_program(drover-master SOURCES main.cc DEPENDS drover_allocator drover_api)
+drover_program(drover-master SOURCES lead.cc main.cc set_up.cc
+  DEPENDS drover_allocator drover_api drover_systemd)

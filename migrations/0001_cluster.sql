@@ -5,6 +5,8 @@
 -- batch number.
 CREATE TABLE cluster (
   id text NOT NULL,
+  -- Signs what needs no storing, such as a task's token.
+  signing_key text NOT NULL DEFAULT gen_random_uuid()::text || gen_random_uuid(),
   epoch bigint NOT NULL DEFAULT 0,
   batch bigint NOT NULL DEFAULT 0,
   last_job bigint NOT NULL DEFAULT 0,
@@ -14,12 +16,31 @@ CREATE TABLE cluster (
 );
 INSERT INTO cluster (id) VALUES (gen_random_uuid());
 
+-- Users, groups, workspaces and agents' keys. Nothing is deleted, and revisions are committed in
+-- their order, so a reader catches up by asking for the later ones.
+CREATE TABLE directory (
+  key text PRIMARY KEY,
+  revision bigserial UNIQUE,
+  record bytea NOT NULL
+);
+
 CREATE TABLE tokens (
   -- SHA-256 is enough for a random token, and the token itself is never stored.
   digest text PRIMARY KEY,
-  kind text NOT NULL CHECK (kind IN ('user', 'agent')),
+  id text NOT NULL UNIQUE,
+  kind text NOT NULL CHECK (kind IN ('user', 'session', 'agent', 'join')),
   name text NOT NULL,
-  created timestamptz NOT NULL DEFAULT now()
+  expire_micros bigint NOT NULL,
+  record bytea NOT NULL
+);
+CREATE INDEX tokens_by_name ON tokens (name);
+
+CREATE TABLE audit (
+  id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  unix_micros bigint NOT NULL,
+  name text NOT NULL,
+  refused boolean NOT NULL,
+  record bytea NOT NULL
 );
 
 CREATE TABLE agents (
@@ -49,6 +70,8 @@ CREATE TABLE objects (
 CREATE TABLE job_specs (
   digest text PRIMARY KEY,
   labels jsonb NOT NULL,
+  -- -2 leaves it to the master's settings.
+  log_retention_days integer NOT NULL,
   spec bytea NOT NULL
 );
 CREATE INDEX job_specs_by_label ON job_specs USING gin (labels) WHERE labels <> '[]';
@@ -60,12 +83,14 @@ CREATE TABLE jobs (
   pool text NOT NULL,
   queue text NOT NULL,
   owner text NOT NULL,
+  workspace text NOT NULL,
   phase text NOT NULL,
   live boolean NOT NULL,
   spec_digest text NOT NULL,
   record bytea NOT NULL
 ) WITH (fillfactor = 80);
 CREATE INDEX jobs_live ON jobs (id) WHERE live;
+CREATE INDEX jobs_by_workspace ON jobs (workspace, id);
 CREATE INDEX jobs_by_experiment ON jobs (experiment_id, id) WHERE experiment_id > 0;
 
 CREATE TABLE attempts (
@@ -81,7 +106,10 @@ CREATE TABLE attempts (
   start_micros bigint NOT NULL,
   end_micros bigint NOT NULL,
   live boolean NOT NULL,
-  record bytea NOT NULL
+  record bytea NOT NULL,
+  -- These two belong to retention.
+  logs_dropped boolean NOT NULL DEFAULT false,
+  metrics_dropped boolean NOT NULL DEFAULT false
 ) WITH (fillfactor = 80);
 CREATE INDEX attempts_live ON attempts (id) WHERE live;
 CREATE INDEX attempts_by_end ON attempts (end_micros) WHERE NOT live;
@@ -99,6 +127,7 @@ CREATE TABLE experiments (
   pool text NOT NULL,
   queue text NOT NULL,
   owner text NOT NULL,
+  workspace text NOT NULL,
   phase text NOT NULL,
   live boolean NOT NULL,
   record bytea NOT NULL
@@ -170,3 +199,37 @@ CREATE TABLE context_chunks (
   PRIMARY KEY (digest, position)
 );
 ALTER TABLE context_chunks ALTER data SET STORAGE EXTERNAL;
+
+CREATE TABLE webhooks (
+  id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  digest text NOT NULL UNIQUE,
+  -- Empty for all.
+  workspace text NOT NULL,
+  phases text[] NOT NULL,
+  last_error text NOT NULL DEFAULT '',
+  record bytea NOT NULL
+);
+
+-- Messages for webhooks. Each is committed together with the end that it tells of.
+CREATE TABLE outbox (
+  id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+  webhook_id bigint NOT NULL,
+  reference text NOT NULL,
+  tries integer NOT NULL DEFAULT 0,
+  due timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX outbox_by_webhook ON outbox (webhook_id, due);
+
+CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  IF TG_OP = 'INSERT' OR OLD.phase <> NEW.phase THEN
+    INSERT INTO drover.outbox (webhook_id, reference)
+    SELECT id, TG_ARGV[0] || NEW.id FROM drover.webhooks
+    WHERE workspace IN ('', NEW.workspace) AND NEW.phase = ANY (phases);
+  END IF;
+  RETURN NULL;
+END $$;
+CREATE TRIGGER announce AFTER INSERT OR UPDATE ON jobs FOR EACH ROW
+  WHEN (NEW.experiment_id = 0 AND NEW.phase IN ('completed', 'failed', 'canceled'))
+  EXECUTE FUNCTION announce('job/');
+CREATE TRIGGER announce AFTER INSERT OR UPDATE ON experiments FOR EACH ROW
+  WHEN (NOT NEW.live) EXECUTE FUNCTION announce('experiment/');

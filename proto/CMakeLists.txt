@@ -1,11 +1,14 @@
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(out ${CMAKE_CURRENT_BINARY_DIR})
-set(names container job object experiment cluster api agent)
-list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/drover/v1/\\1.proto"
+set(names container job object experiment cluster access operations api agent)
+list(TRANSFORM names PREPEND drover/v1/)
+list(APPEND names otlp/trace)
+list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/\\1.proto"
      OUTPUT_VARIABLE inputs)
-list(TRANSFORM names REPLACE "(.+)" "${out}/drover/v1/\\1.pb.cc" OUTPUT_VARIABLE messages)
-set(stubs ${out}/drover/v1/api.grpc.pb.cc ${out}/drover/v1/agent.grpc.pb.cc)
+list(TRANSFORM names REPLACE "(.+)" "${out}/\\1.pb.cc" OUTPUT_VARIABLE messages)
+set(stubs ${out}/drover/v1/api.grpc.pb.cc ${out}/drover/v1/agent.grpc.pb.cc
+          ${out}/otlp/trace.grpc.pb.cc)
 
 add_custom_command(
   OUTPUT ${messages} ${stubs}
@@ -21,5 +24,5 @@ target_link_libraries(drover_proto PUBLIC drover_google)
 # Generated files define the same static names.
 set_target_properties(drover_proto PROPERTIES UNITY_BUILD OFF)
 
-add_library(drover_rpc STATIC ${stubs})
-target_link_libraries(drover_rpc PUBLIC drover_proto)
+add_library(drover_stubs STATIC ${stubs})
+target_link_libraries(drover_stubs PUBLIC drover_proto)

@@ -15,8 +15,15 @@ fi
 
 packages=("${TEST_PACKAGES[@]}")
 if [[ ${1:-} == --full ]]; then
-  packages+=(debootstrap:program:debootstrap python3-venv:module:ensurepip)
+  packages+=(debootstrap:program:debootstrap python3-venv:module:ensurepip
+    prometheus:program:prometheus "${PACKING_PACKAGES[@]}")
   set -- -m '' "${@:2}"
+  servers=${XDG_CACHE_HOME:-$HOME/.cache}/drover-test/servers
+  # Without these, their tests are skipped.
+  if [[ ! -x $servers/bin/weed ]] && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$servers" --channel conda-forge seaweedfs opensearch
+  fi
+  PATH+=:$servers/bin
 fi
 command -v docker >/dev/null || packages+=(docker.io:optional:)
 install_packages "${BUILD_PACKAGES[@]}" "${packages[@]}"

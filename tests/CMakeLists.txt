@@ -31,7 +31,7 @@ set_target_properties(drover_fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSIO
 
 # Python stubs, so that the end-to-end tests use the API as another language's client would.
 find_program(GRPC_PYTHON_PLUGIN grpc_python_plugin REQUIRED)
-file(GLOB protos ${CMAKE_SOURCE_DIR}/proto/drover/v1/*.proto)
+file(GLOB_RECURSE protos CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/proto/*.proto)
 set(stubs ${CMAKE_BINARY_DIR}/python)
 add_custom_command(
   OUTPUT ${stubs}/drover/v1/api_pb2.py

@@ -23,6 +23,21 @@ absl::StatusOr<std::vector<std::string>> NamesIn(const fs::path& path) {
   return ListFolder(folder);
 }
 
+v1::Reading ReadAmdGpu(const std::string& uuid, const fs::path& device) {
+  v1::Reading reading;
+  reading.set_uuid(uuid);
+  double value = 0;
+  if (absl::SimpleAtod(Attribute(device, "gpu_busy_percent"), &value))
+    reading.set_utilization(value / 100);
+  if (absl::SimpleAtod(Attribute(device, "mem_info_vram_used"), &value))
+    reading.set_memory_bytes(value);
+  for (const std::string& sensor : NamesIn(device / "hwmon").value_or(std::vector<std::string>())) {
+    if (absl::SimpleAtod(Attribute(device / "hwmon" / sensor, "temp1_input"), &value))
+      reading.set_celsius(value / 1000);
+  }
+  return reading;
+}
+
 }  // namespace
 
 absl::StatusOr<Gpus> FindAmdGpus(const fs::path& root) {
@@ -57,6 +72,11 @@ absl::StatusOr<Gpus> FindAmdGpus(const fs::path& root) {
       if (RE2::FullMatch(file, kDeviceFile)) gpu.add_files(root / "dev/dri" / file);
     }
   }
+  gpus.gauge = [folders] {
+    v1::Readings readings;
+    for (const auto& [uuid, folder] : folders) *readings.add_gpus() = ReadAmdGpu(uuid, folder);
+    return readings;
+  };
   gpus.probe = [folders] {
     Faults faults;
     for (const auto& [uuid, folder] : folders) {

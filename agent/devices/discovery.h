@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/file.h"
-#include "drover/v1/cluster.pb.h"
+#include "drover/v1/agent.pb.h"
 
 namespace drover::agent {
 
@@ -20,10 +20,14 @@ inline constexpr char kGpuGone[] = "the GPU is gone";
 // Gives the errors since the last call, and the faults that last. Not thread-safe.
 using FaultProbe = std::function<Faults()>;
 
+// Gives what each GPU is doing now, without its jobs.
+using Gauge = std::function<v1::Readings()>;
+
 // A GPU in MIG mode appears as its instances.
 struct Gpus {
   Devices devices;
   FaultProbe probe;
+  Gauge gauge;
 };
 
 // `root` is where the host's /sys and /dev are. Both give nothing on a node without the driver.

@@ -128,6 +128,23 @@ void GroupByLink(const Nvml& nvml, std::vector<NvidiaSlot>& slots) {
   }
 }
 
+v1::Reading ReadNvidiaGpu(const Nvml& nvml, const NvidiaSlot& slot) {
+  v1::Reading reading;
+  reading.set_uuid(slot.device.uuid());
+  if (slot.gpu == nullptr) return reading;
+  constexpr int kDieSensor = 0;
+  if (unsigned celsius = 0;
+      nvml.Ask("nvmlDeviceGetTemperature", slot.gpu, kDieSensor, &celsius) == Nvml::kSuccess)
+    reading.set_celsius(celsius);
+  if (slot.instance != NvidiaSlot::kWholeGpu) return reading;
+  if (std::array<unsigned, 2> percent{};
+      nvml.Ask("nvmlDeviceGetUtilizationRates", slot.gpu, percent.data()) == Nvml::kSuccess)
+    reading.set_utilization(percent[0] / 100.0);
+  if (NvmlMemory memory{}; nvml.Ask("nvmlDeviceGetMemoryInfo", slot.gpu, &memory) == Nvml::kSuccess)
+    reading.set_memory_bytes(static_cast<double>(memory.used));
+  return reading;
+}
+
 }  // namespace
 
 absl::StatusOr<Gpus> FindNvidiaGpus(const fs::path& root) {
@@ -152,6 +169,11 @@ absl::StatusOr<Gpus> FindNvidiaGpus(const fs::path& root) {
   GroupByLink(*nvml, slots);
   Gpus gpus;
   for (const NvidiaSlot& slot : slots) gpus.devices.push_back(slot.device);
+  gpus.gauge = [nvml, slots] {
+    v1::Readings readings;
+    for (const NvidiaSlot& slot : slots) *readings.add_gpus() = ReadNvidiaGpu(*nvml, slot);
+    return readings;
+  };
   gpus.probe = WatchNvidiaGpus(nvml, std::move(slots));
   return gpus;
 }

@@ -91,10 +91,4 @@ absl::StatusOr<json> DockerClient::Call(const Request& request) const {
                                                                      : transfer.received));
 }
 
-std::string DockerClient::Escape(const std::string& text) {
-  const std::unique_ptr<char, decltype(&curl_free)> escaped(
-      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
-  return escaped.get();
-}
-
 }  // namespace drover::agent

@@ -31,9 +31,6 @@ class DockerClient {
   // NOT_FOUND, 409 is ALREADY_EXISTS and any other error is UNKNOWN, with the engine's message.
   absl::StatusOr<nlohmann::json> Call(const Request& request) const;
 
-  // Makes text fit for a query string.
-  static std::string Escape(const std::string& text);
-
  private:
   std::string socket_;
 };

@@ -7,6 +7,7 @@
 #include <absl/time/clock.h>
 #include <re2/re2.h>
 
+#include "common/http_client.h"
 #include "common/quantity.h"
 #include "common/status.h"
 
@@ -114,15 +115,14 @@ absl::Status Pull(const DockerClient& docker, const Part& part) {
   if (!RE2::PartialMatch(image, ":[^/]+$")) image += ":latest";
   task.folder.Note("pulling " + image);
   PullProgress progress(task.folder);
-  absl::Status pulled =
-      docker
-          .Call({.method = "POST",
-                 .path = "/images/create?fromImage=" + DockerClient::Escape(image),
-                 .header = AuthHeader(part),
-                 .timeout = absl::InfiniteDuration(),
-                 .on_line = [&](const json& line) { progress.Show(line); },
-                 .cancel = &task.stopping})
-          .status();
+  absl::Status pulled = docker
+                            .Call({.method = "POST",
+                                   .path = "/images/create?fromImage=" + UrlEscape(image),
+                                   .header = AuthHeader(part),
+                                   .timeout = absl::InfiniteDuration(),
+                                   .on_line = [&](const json& line) { progress.Show(line); },
+                                   .cancel = &task.stopping})
+                            .status();
   if (absl::IsUnavailable(pulled) || (pulled.ok() && progress.error().empty())) return pulled;
   return absl::NotFoundError(absl::StrCat("image not found: cannot pull ", image, ": ",
                                           pulled.ok() ? progress.error() : pulled.message()));

@@ -89,6 +89,7 @@ json HostConfigOf(const Part& part) {
   json host = {{"LogConfig", {{"Type", "none"}}},
                {"Init", false},
                {"NetworkMode", container.network().empty() ? "bridge" : container.network()},
+               {"SecurityOpt", ArrayOf(container.security_options())},
                {"CapAdd", ArrayOf(container.add_capabilities())},
                {"CapDrop", ArrayOf(container.drop_capabilities())}};
   if (container.shm_bytes() > 0) host["ShmSize"] = container.shm_bytes();

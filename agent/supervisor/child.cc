@@ -39,6 +39,7 @@ class Launcher {
       Require(setgroups(0, nullptr), "change user");
       Require(setgid(command_.user->second), "change group");
       Require(setuid(command_.user->first), "change user");
+      Require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "change user");
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // After the change of user, which would clear it.
     dup2(output, STDOUT_FILENO);

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .failover import failover
 from .tools import (
     BIN,
     figure,
@@ -138,7 +139,15 @@ def logs(drover: Drover) -> Rows:
     )
 
 
-MEASURES: list[Callable[[Drover], Rows]] = [submissions, placements, events, memory, fleet, logs]
+MEASURES: list[Callable[[Drover], Rows]] = [
+    submissions,
+    placements,
+    events,
+    memory,
+    fleet,
+    logs,
+    failover,
+]
 
 
 def report(only: list[str] | None) -> None:

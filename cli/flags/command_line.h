@@ -46,5 +46,7 @@ void AddArena(CommandLine& line);
 void AddViews(CommandLine& line);
 void AddControls(CommandLine& line);
 void AddOperating(CommandLine& line);
+void AddAccess(CommandLine& line);
+void AddManual(CommandLine& line);
 
 }  // namespace drover::cli

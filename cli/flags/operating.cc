@@ -59,8 +59,7 @@ void AddQueues(CommandLine& line) {
 
 void AddAgents(CommandLine& line) {
   auto& options = line.Keep<AvailabilityOptions>();
-  CLI::App& group =
-      line.AddGroup("agent", "Drain, disable or enable an agent, or some of its slots");
+  CLI::App& group = line.AddGroup("agent", "Invite, drain, disable, enable or revoke an agent");
   for (const auto& [verb, help] :
        {std::pair("drain", "Start nothing new there, and let its tasks finish"),
         {"disable", "Also stop its tasks; their jobs move without using up a restart"},

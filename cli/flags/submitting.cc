@@ -56,6 +56,7 @@ void AddRun(CommandLine& line) {
                  "Run this many tasks together, each with its DROVER_RANK")
       ->check(CLI::Range(1, limits::kTasksPerJob));
   run.add_flag("-d,--detach", options.detach, "Print the new references, and do not wait");
+  run.add_option("--workspace", options.workspace, "The workspace (default: default)");
   run.add_option("--pool", options.pool, "The resource pool");
   run.add_option("--priority", options.priority, "From 1 (most urgent) to 99")
       ->check(CLI::Range(1, 99));

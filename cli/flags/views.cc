@@ -22,6 +22,7 @@ void AddViews(CommandLine& line) {
       ->allow_extra_args(false);
   list.add_option("--pool", listing.pool, "Only in this pool");
   list.add_option("--queue", listing.queue, "Only in this queue");
+  list.add_option("--workspace", listing.workspace, "Only in this workspace");
   list.add_option("--owner", listing.owner, "Only this user's");
   list.add_option("--label", listing.label, "Only with this label");
   list.add_flag("--deleted", listing.deleted, "Also checkpoints that were cleaned up");

@@ -133,8 +133,10 @@ class Starter {
     } else {
       client_file_.user = kUser;
       ASSIGN_OR_RETURN(client_file_.token, CreateToken("--create-user-token", kUser));
+      ASSIGN_OR_RETURN(client_file_.password, CreateToken("--reset-password", kUser));
     }
     client_file_.master = HostAndPort(settings_.host, settings_.grpc_port);
+    client_file_.allow_plain_text = !IsLoopback(settings_.host);
     client_file_.http = "http://" + HostAndPort(settings_.host, settings_.http_port);
     return WriteClientFile(layout_.client_file(), client_file_);
   }
@@ -154,7 +156,7 @@ class Starter {
 
   // When each connected agent joined, or nothing while the master does not answer.
   absl::StatusOr<std::optional<std::map<std::string, absl::Time>>> JoinTimes() const {
-    Client client(client_file_.master, client_file_.token);
+    Client client({.addresses = {client_file_.master}}, client_file_.token);
     // Short, since the master may have died and need starting.
     client.SetDeadline(absl::Now() + absl::Milliseconds(300));
     std::map<std::string, absl::Time> times;
@@ -214,6 +216,8 @@ absl::Status StartAll(const Layout& layout, const UpOptions& options) {
   const bool running = IsAnyRunning(layout);
   const bool fresh = !Exists(layout.postgres_dir());
   ASSIGN_OR_RETURN(const Settings settings, Configure(layout, options, running));
+  if (!settings.master.value("/security/tls/cert"_json_pointer, "").empty())
+    return Invalid("security.tls: a local cluster has none; run drover-master itself");
   Starter starter(layout, settings);
   if (absl::Status started = starter.Run(); !started.ok()) {
     // Nothing is left half started. A cluster that may have tasks is left as it is.
@@ -223,7 +227,8 @@ absl::Status StartAll(const Layout& layout, const UpOptions& options) {
   std::cout << "Drover is up at " << starter.client_file().master << " with "
             << Count(settings.agents, "agent") << ". Its state is in " << layout.dir().native()
             << ".\n";
-  if (layout.dir() != Layout("").dir()) {
+  if (layout.dir() != Layout("").dir() ||
+      (Exists(LoginFile()) && LoginFile() != layout.client_file())) {
     std::cout << "To use it: export DROVER_CONFIG=" << layout.client_file().native() << '\n';
   }
   return absl::OkStatus();

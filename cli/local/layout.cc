@@ -19,19 +19,6 @@
 namespace drover::cli::local {
 namespace {
 
-absl::StatusOr<Json> ReadWithSchema(const fs::path& path, const Schema& schema,
-                                    bool show_warnings) {
-  Diagnostics diagnostics;
-  ASSIGN_OR_RETURN(const Node root, ReadSettingsFile(path, diagnostics));
-  const Cursor cursor(root, diagnostics, /*lenient=*/true);
-  Json value = schema.Read(cursor);
-  if (show_warnings) {
-    for (const std::string& warning : diagnostics.warnings()) std::cerr << warning << '\n';
-  }
-  RETURN_IF_ERROR(diagnostics.status());
-  return value;
-}
-
 absl::StatusOr<Settings> ReadStored(const Layout& layout) {
   if (!Exists(layout.settings_file())) return Settings();
   const Schema number = Schema::Integer().Min(0).Max(65535);
@@ -85,7 +72,8 @@ absl::Status WriteAgentFile(const Layout& layout, const Settings& settings, int 
                 {"agent_token_file", layout.agent_token_file()},
                 {"resource_pool", PoolOfAgent(settings.master, number)},
                 {"state_dir", layout.agent_dir(number)},
-                {"process", {{"enabled", true}}}};
+                {"process", {{"enabled", true}, {"allow_root", true}}},
+                {"security", {{"allow_plain_text", true}}}};
   RETURN_IF_ERROR(AssignSlots(settings, number, agent));
   mkdir(layout.agent_dir(number).c_str(), 0711);
   return ReplaceFile(layout.agent_file(number), ToYaml(agent));
@@ -116,28 +104,6 @@ Layout::Layout(const std::string& dir) : dir_(dir) {
 
 absl::StatusOr<Json> ReadMasterFile(const fs::path& path) {
   return ReadWithSchema(path, config::MasterSchema(), true);
-}
-
-absl::StatusOr<ClientFile> ReadClientFile(const fs::path& path) {
-  const Schema text = Schema::String().Default("");
-  ASSIGN_OR_RETURN(const Json file, ReadWithSchema(path,
-                                                   Schema::Object({{"master", text},
-                                                                   {"http", text},
-                                                                   {"user", text},
-                                                                   {"password", text},
-                                                                   {"token", text}}),
-                                                   true));
-  return ClientFile{file["master"], file["http"], file["user"],
-                    file["token"] == "" ? file["password"] : file["token"]};
-}
-
-absl::Status WriteClientFile(const fs::path& path, const ClientFile& file) {
-  // A user's token is also their password, for HTTP clients that ask for one.
-  return ReplaceFile(path, ToYaml({{"master", file.master},
-                                   {"http", file.http},
-                                   {"user", file.user},
-                                   {"password", file.token},
-                                   {"token", file.token}}));
 }
 
 absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& options, bool running) {

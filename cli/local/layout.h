@@ -34,15 +34,6 @@ class Layout {
   fs::path dir_;
 };
 
-struct ClientFile {
-  std::string master;
-  std::string http;
-  std::string user;
-  std::string token;
-};
-absl::StatusOr<ClientFile> ReadClientFile(const fs::path& path);
-absl::Status WriteClientFile(const fs::path& path, const ClientFile& file);
-
 // What `drover up` keeps from one run to the next.
 struct Settings {
   int agents = 1;

@@ -213,7 +213,11 @@ Schema Schema::Object(std::vector<Field> fields) {
 
 Schema Schema::Tagged(const std::string& key, std::vector<Field> cases,
                       const std::string& fallback) {
-  for (Field& each : cases) each.schema = each.schema.With({{key, String().Default(each.name)}});
+  const std::string help =
+      absl::StrCat("One of ", absl::StrJoin(NamesOf(cases), ", "), ".",
+                   fallback.empty() ? "" : " The default is " + fallback + ".");
+  for (Field& each : cases)
+    each.schema = each.schema.With({{key, String().Default(each.name).Help(help)}});
   Schema tagged = Object(std::move(cases));
   tagged.tag_ = key;
   tagged.fallback_tag_ = fallback;
@@ -265,15 +269,17 @@ Schema Schema::With(const std::vector<Field>& more) const {
 }
 
 Schema Schema::Warn(const std::string& message) const {
-  return Check([message, usual = default_](Json& value, const Cursor& cursor) {
+  const Schema checked = Check([message, usual = default_](Json& value, const Cursor& cursor) {
     if (value != usual && !value.empty()) cursor.Warn(message);
   });
+  return help_.empty() ? checked.Help("Draws a warning: " + message + ".") : checked;
 }
 
 Schema Schema::Refuse(const std::string& message) const {
-  return Check([message, usual = default_](Json& value, const Cursor& cursor) {
+  const Schema checked = Check([message, usual = default_](Json& value, const Cursor& cursor) {
     if (value != usual && !value.empty()) cursor.Error(message);
   });
+  return help_.empty() ? checked.Help("An error: it " + message + ".") : checked;
 }
 
 Json Schema::Read(const Cursor& cursor) const {
@@ -365,6 +371,29 @@ std::vector<Schema::Leaf> Schema::Leaves() const {
     }
   }
   return leaves;
+}
+
+std::vector<Schema::Entry> Schema::Entries() const {
+  std::vector<Entry> entries;
+  if (!help_.empty()) {
+    entries.push_back({"", former_name_.empty() ? help_ : help_ + " Formerly " + former_name_ + ".",
+                       reader_ ? default_ : Json(), secret_});
+  }
+  const auto add = [&](const std::string& step, const Schema& schema) {
+    for (Entry& entry : schema.Entries()) {
+      if (!tag_.empty() && entry.path == tag_) entry.usual = nullptr;
+      const bool joined = step.empty() || entry.path.empty() || entry.path.starts_with('[');
+      entry.path = absl::StrCat(step, joined ? "" : ".", entry.path);
+      if (std::ranges::count(entries, entry.path, &Entry::path) == 0)
+        entries.push_back(std::move(entry));
+    }
+  };
+  if (element_) add("[]", *element_);
+  // The description of a section stands for all its keys.
+  for (const auto& [name, schema] : fields_) {
+    if (help_.empty()) add(tag_.empty() ? name : "", schema);
+  }
+  return entries;
 }
 
 }  // namespace drover

@@ -109,6 +109,15 @@ class Schema {
   };
   std::vector<Leaf> Leaves() const;
 
+  // A key that has a description. "[]" in its path stands for any item of a list.
+  struct Entry {
+    std::string path;
+    std::string help;
+    Json usual;
+    bool secret;
+  };
+  std::vector<Entry> Entries() const;
+
  private:
   explicit Schema(Reader reader, bool structured = false);
 

@@ -9,6 +9,7 @@
 
 #include <iostream>
 
+#include "common/config/manual.h"
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/status.h"
@@ -20,22 +21,34 @@ namespace {
 using FlagValues = std::map<std::string, std::string>;
 
 std::string FlagOf(const Schema::Leaf& leaf) {
-  return "--" + absl::StrReplaceAll(absl::StrJoin(leaf.path, "-"), {{"_", "-"}});
+  return "--" + absl::StrReplaceAll(absl::StrJoin(leaf.path, "-"), {{"__", ""}, {"_", "-"}});
 }
 
-std::string VariableOf(const Schema::Leaf& leaf) {
-  return "DROVER_" + absl::AsciiStrToUpper(absl::StrJoin(leaf.path, "_"));
+// The name under which it is set, if it is. Determined's prefix counts where Drover's is absent.
+std::optional<std::string> VariableFor(const std::string& key) {
+  for (const char* prefix : {"DROVER_", "DET_"}) {
+    std::string name = prefix + absl::AsciiStrToUpper(key);
+    if (getenv(name.c_str()) != nullptr) return name;
+  }
+  return std::nullopt;
 }
+
+constexpr char kLayers[] =
+    "A key of the file, such as log.level, is also the variable DROVER_LOG_LEVEL and\n"
+    "the flag --log-level. Flags override variables, which override the file.";
 
 std::vector<ProgramFlag> AllFlags(const Program& program, const std::vector<Schema::Leaf>& leaves) {
   std::vector<ProgramFlag> flags = {
       {"--config-file", "FILE", "The settings file. The default is " + program.default_file + "."},
       {"--check", "", "Print the effective settings with secrets hidden, or every error."},
+      {"--reference", "", "Print a table of all keys, in Markdown."},
+      {"--manual", "", "Print the manual page, in roff."},
       {"--version", "", "Print the version."},
       {"--help", "", "Print this text."}};
   flags.insert(flags.end(), program.flags.begin(), program.flags.end());
   for (const Schema::Leaf& leaf : leaves) {
-    flags.push_back({FlagOf(leaf), leaf.structured ? "YAML" : "VALUE", leaf.help});
+    const bool idle = leaf.help.starts_with("Draws a warning") || leaf.help.starts_with("An error");
+    flags.push_back({FlagOf(leaf), leaf.structured ? "YAML" : "VALUE", idle ? "" : leaf.help});
   }
   return flags;
 }
@@ -69,8 +82,22 @@ void PrintHelp(const Program& program, const std::vector<ProgramFlag>& flags) {
     if (flag.help.empty()) continue;
     std::cout << absl::StrFormat("  %s %s\n      %s\n", flag.name, flag.value, flag.help);
   }
-  std::cout << "\nA key of the file, such as log.level, is also the variable DROVER_LOG_LEVEL and\n"
-               "the flag --log-level. Flags override variables, which override the file.\n";
+  std::cout << '\n' << kLayers << '\n';
+}
+
+std::string ManualOf(const Program& program, const Schema& schema) {
+  ManualPage page(program.name, 8, program.summary);
+  page.Section("OPTIONS");
+  for (const ProgramFlag& flag : AllFlags(program, {}))
+    page.Item(flag.name + " " + flag.value, flag.help);
+  page.Section("SETTINGS");
+  page.Paragraph(kLayers);
+  for (const Schema::Entry& entry : schema.Entries()) {
+    page.Item(
+        entry.path,
+        entry.help + (entry.usual.empty() ? "" : " The default is " + entry.usual.dump() + "."));
+  }
+  return page.text();
 }
 
 void Override(Node& root, const Schema::Leaf& leaf, const std::string& source,
@@ -92,10 +119,12 @@ void Override(Node& root, const Schema::Leaf& leaf, const std::string& source,
   node->key = leaf.path.back();
 }
 
+}  // namespace
+
 absl::StatusOr<Json> ReadLayers(const Program& program, const Schema& schema,
                                 const FlagValues& flags) {
   std::string path = Exists(program.default_file) ? program.default_file : "";
-  if (const char* named = getenv("DROVER_CONFIG_FILE")) path = named;
+  if (const auto variable = VariableFor("config_file")) path = getenv(variable->c_str());
   if (flags.contains("--config-file")) path = flags.at("--config-file");
 
   Diagnostics diagnostics;
@@ -104,10 +133,11 @@ absl::StatusOr<Json> ReadLayers(const Program& program, const Schema& schema,
     ASSIGN_OR_RETURN(root, ReadSettingsFile(path, diagnostics));
   }
   for (const Schema::Leaf& leaf : schema.Leaves()) {
+    if (FlagOf(leaf) == "--config-file") continue;
     if (const auto flag = flags.find(FlagOf(leaf)); flag != flags.end()) {
       Override(root, leaf, flag->first, flag->second, diagnostics);
-    } else if (const char* value = getenv(VariableOf(leaf).c_str())) {
-      Override(root, leaf, VariableOf(leaf), value, diagnostics);
+    } else if (const auto variable = VariableFor(absl::StrJoin(leaf.path, "_"))) {
+      Override(root, leaf, *variable, getenv(variable->c_str()), diagnostics);
     }
   }
   Json settings = schema.Read(Cursor(root, diagnostics, /*lenient=*/true));
@@ -115,8 +145,6 @@ absl::StatusOr<Json> ReadLayers(const Program& program, const Schema& schema,
   RETURN_IF_ERROR(diagnostics.status());
   return settings;
 }
-
-}  // namespace
 
 Invocation ReadSettings(const Program& program, const Schema& schema, int argc, char** argv) {
   const std::vector<ProgramFlag> known = AllFlags(program, schema.Leaves());
@@ -127,6 +155,10 @@ Invocation ReadSettings(const Program& program, const Schema& schema, int argc, 
   }
   if (flags->contains("--help")) {
     PrintHelp(program, known);
+    return {.exit_code = 0};
+  }
+  if (flags->contains("--reference") || flags->contains("--manual")) {
+    std::cout << (flags->contains("--manual") ? ManualOf(program, schema) : ReferenceOf(schema));
     return {.exit_code = 0};
   }
   if (flags->contains("--version")) {
@@ -153,6 +185,19 @@ absl::StatusOr<Node> ReadSettingsFile(const std::string& path, Diagnostics& diag
   if (!documents.empty()) return std::move(documents.front());
   RETURN_IF_ERROR(diagnostics.status());
   return Node{.kind = Node::Kind::kMap, .at = {std::make_shared<const std::string>(path)}};
+}
+
+absl::StatusOr<Json> ReadWithSchema(const fs::path& path, const Schema& schema,
+                                    bool show_warnings) {
+  Diagnostics diagnostics;
+  ASSIGN_OR_RETURN(const Node root, ReadSettingsFile(path, diagnostics));
+  const Cursor cursor(root, diagnostics, /*lenient=*/true);
+  Json value = schema.Read(cursor);
+  if (show_warnings) {
+    for (const std::string& warning : diagnostics.warnings()) std::cerr << warning << '\n';
+  }
+  RETURN_IF_ERROR(diagnostics.status());
+  return value;
 }
 
 Schema LogSchema() {

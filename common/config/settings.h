@@ -7,9 +7,10 @@
 #include <vector>
 
 #include "common/config/schema.h"
+#include "common/file.h"
 
-// A program's settings: its file, then DROVER_* variables, then flags. The key `db.ssl_mode` is
-// also the variable DROVER_DB_SSL_MODE and the flag --db-ssl-mode.
+// A program's settings: its file, then DROVER_* or DET_* variables, then flags. The key
+// `db.ssl_mode` is also the variable DROVER_DB_SSL_MODE and the flag --db-ssl-mode.
 namespace drover {
 
 // A flag that is not a setting. `value` names its argument, and is empty for a switch.
@@ -31,7 +32,7 @@ struct Invocation {
   // Set if the program should end now with this code. What there was to say has been printed.
   std::optional<int> exit_code;
   Json settings;
-  // The program's own flags that were given. A switch has an empty value.
+  // The flags that were given. A switch has an empty value.
   std::map<std::string, std::string> flags;
 };
 
@@ -39,8 +40,15 @@ struct Invocation {
 // standard error.
 Invocation ReadSettings(const Program& program, const Schema& schema, int argc, char** argv);
 
+// The three layers again, with an Invocation's flags.
+absl::StatusOr<Json> ReadLayers(const Program& program, const Schema& schema,
+                                const std::map<std::string, std::string>& flags);
+
 // The single document of a settings file. An empty file is an empty map.
 absl::StatusOr<Node> ReadSettingsFile(const std::string& path, Diagnostics& diagnostics);
+
+// The same, checked and with its defaults. Warnings go to standard error.
+absl::StatusOr<Json> ReadWithSchema(const fs::path& path, const Schema& schema, bool show_warnings);
 
 // The `log` section, which all programs share.
 Schema LogSchema();

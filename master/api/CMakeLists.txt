@@ -4,5 +4,5 @@ drover_library(drover_http_server SOURCES http_server.cc DEPENDS drover_common B
 target_compile_definitions(drover_http_server PRIVATE BOOST_ASIO_HAS_CO_AWAIT BOOST_ASIO_HAS_STD_COROUTINE)
 
 drover_library(drover_api
-  SOURCES agent_link.cc grpc_server.cc http_routes.cc user_api.cc
+  SOURCES agent_link.cc grpc_server.cc http_routes.cc tracer.cc user_api.cc
   DEPENDS drover_http_server drover_rpc drover_service)

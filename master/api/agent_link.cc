@@ -1,4 +1,4 @@
-#include <re2/re2.h>
+#include <grpc/grpc_security_constants.h>
 
 #include <deque>
 #include <mutex>
@@ -13,12 +13,12 @@ namespace {
 // its next Hello.
 constexpr size_t kMostUnsentMessages = 200'000;
 
-// From "ipv4:10.0.0.7:5000" or "ipv6:%5B::1%5D:5000".
-std::string HostOf(const std::string& peer) {
-  static const RE2 kPeer(R"(ipv[46]:(?:%5B|\[)?(.*?)(?:%5D|\])?:\d+)");
-  std::string host;
-  RE2::FullMatch(peer, kPeer, &host);
-  return host;
+auth::Credentials AgentCredentials(const grpc::ServerContextBase& context) {
+  auth::Credentials credentials = CredentialsOf(context);
+  for (const grpc::string_ref& pem :
+       context.auth_context()->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME))
+    credentials.certificate.assign(pem.data(), pem.size());
+  return credentials;
 }
 
 // One agent's stream. It owns itself until gRPC is done with it. gRPC may run a reaction on the
@@ -26,20 +26,16 @@ std::string HostOf(const std::string& peer) {
 class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::MasterMessage>,
                           public backends::Session {
  public:
-  static AgentStream* Open(service::AgentService& service, std::string host,
-                           const absl::Status& authenticated) {
-    auto stream = std::make_shared<AgentStream>(service, std::move(host));
+  static AgentStream* Open(service::AgentService& service, const auth::Credentials& credentials) {
+    auto stream = std::make_shared<AgentStream>(service, credentials);
     stream->self_ = stream;
-    if (authenticated.ok()) {
-      stream->StartRead(&stream->incoming_);
-    } else {
-      stream->Close(authenticated);
-    }
+    const absl::Status admitted = service.Admit("Connect", credentials);
+    admitted.ok() ? stream->StartRead(&stream->incoming_) : stream->Close(admitted);
     return stream.get();
   }
 
-  AgentStream(service::AgentService& service, std::string host)
-      : service_(service), host_(std::move(host)) {}
+  AgentStream(service::AgentService& service, auth::Credentials credentials)
+      : service_(service), credentials_(std::move(credentials)) {}
 
   void Send(v1::MasterMessage message) override {
     std::unique_lock lock(mutex_);
@@ -62,18 +58,28 @@ class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::M
   }
 
  private:
+  bool IsClosing() {
+    const std::lock_guard lock(mutex_);
+    return closing_.has_value();
+  }
+
   void OnReadDone(bool ok) override {
-    if (!ok) return Close(absl::OkStatus());
+    if (!ok || IsClosing()) return Close(absl::OkStatus());
     if (!session_ && incoming_.has_hello()) {
       v1::AgentInfo& info = *incoming_.mutable_hello()->mutable_info();
-      if (info.address().empty()) info.set_address(host_);
+      if (const absl::Status admitted = service_.Admit("Connect", credentials_, &info);
+          !admitted.ok())
+        return Close(admitted);
+      if (info.address().empty()) info.set_address(credentials_.address);
       agent_ = info.name();
-      session_ = service_.Join(self_, std::move(*incoming_.mutable_hello()));
+      session_ = service_.Join(self_, credentials_, std::move(*incoming_.mutable_hello()));
     } else if (session_ && incoming_.has_report()) {
       service_.Report(*session_, agent_, std::move(*incoming_.mutable_report()));
     } else if (session_ && incoming_.has_health()) {
       service_.Health(*session_, std::move(*incoming_.mutable_health()));
-    } else {
+    } else if (session_ && incoming_.has_readings()) {
+      service_.Readings(*session_, agent_, std::move(*incoming_.mutable_readings()));
+    } else if (!session_ || incoming_.has_hello()) {
       return Close(Invalid("a session is one Hello, and then reports"));
     }
     StartRead(&incoming_);
@@ -100,7 +106,7 @@ class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::M
   }
 
   service::AgentService& service_;
-  const std::string host_;
+  const auth::Credentials credentials_;
   std::shared_ptr<AgentStream> self_;
   // Used only by reactions to reads, which never overlap.
   v1::AgentMessage incoming_;
@@ -115,18 +121,19 @@ class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::M
 
 class AgentLink final : public v1::AgentLink::WithCallbackMethod_Connect<v1::AgentLink::Service> {
  public:
-  AgentLink(auth::Authenticator& authenticator, service::AgentService& service)
-      : authenticator_(authenticator), service_(service) {}
+  explicit AgentLink(service::AgentService& service) : service_(service) {}
 
   using WithCallbackMethod_Connect::Connect;
   grpc::ServerBidiReactor<v1::AgentMessage, v1::MasterMessage>* Connect(
       grpc::CallbackServerContext* context) override {
-    return AgentStream::Open(service_, HostOf(context->peer()), Check(*context));
+    return AgentStream::Open(service_, AgentCredentials(*context));
   }
 
   grpc::Status FetchContext(grpc::ServerContext* context, const v1::FetchContextRequest* request,
                             grpc::ServerWriter<v1::Chunk>* writer) override {
-    if (const absl::Status allowed = Check(*context); !allowed.ok()) return ToGrpc(allowed);
+    if (const absl::Status allowed = service_.Admit("FetchContext", AgentCredentials(*context));
+        !allowed.ok())
+      return ToGrpc(allowed);
     return ToGrpc(service_.FetchContext(request->digest(), [&](absl::string_view data) {
       v1::Chunk chunk;
       chunk.set_data(data.data(), data.size());
@@ -137,7 +144,9 @@ class AgentLink final : public v1::AgentLink::WithCallbackMethod_Connect<v1::Age
   grpc::Status AnswerStorage(grpc::ServerContext* context,
                              grpc::ServerReader<v1::StorageReply>* reader,
                              v1::AnswerStorageResponse* /*response*/) override {
-    if (const absl::Status allowed = Check(*context); !allowed.ok()) return ToGrpc(allowed);
+    if (const absl::Status allowed = service_.Admit("AnswerStorage", AgentCredentials(*context));
+        !allowed.ok())
+      return ToGrpc(allowed);
     v1::StorageReply last;
     last.set_done(true);
     last.set_code(grpc::UNAVAILABLE);
@@ -151,20 +160,22 @@ class AgentLink final : public v1::AgentLink::WithCallbackMethod_Connect<v1::Age
     return grpc::Status::OK;
   }
 
- private:
-  absl::Status Check(const grpc::ServerContextBase& context) {
-    return Authenticate(authenticator_, context, auth::Kind::kAgent).status();
+  grpc::Status Certify(grpc::ServerContext* context, const v1::CertifyRequest* request,
+                       v1::CertifyResponse* response) override {
+    const absl::StatusOr<v1::CertifyResponse> answer =
+        service_.Certify(AgentCredentials(*context), *request);
+    if (answer.ok()) *response = *answer;
+    return ToGrpc(answer.status());
   }
 
-  auth::Authenticator& authenticator_;
+ private:
   service::AgentService& service_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeAgentLink(auth::Authenticator& authenticator,
-                                             service::AgentService& service) {
-  return std::make_unique<AgentLink>(authenticator, service);
+std::unique_ptr<grpc::Service> MakeAgentLink(service::AgentService& service) {
+  return std::make_unique<AgentLink>(service);
 }
 
 }  // namespace drover::api

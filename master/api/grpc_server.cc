@@ -1,7 +1,9 @@
 #include "master/api/grpc_server.h"
 
+#include <grpc/grpc_security.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <re2/re2.h>
 
 #include "common/text.h"
 #include "drover/v1/api.grpc.pb.h"
@@ -14,6 +16,45 @@ namespace {
 // SubmitJob and agents' sessions need none.
 constexpr int kMostThreads = 4096;
 
+// TLS with whatever certificates are current at each handshake. Only gRPC's C interface has that.
+class CurrentTls : public grpc::ServerCredentials {
+ public:
+  explicit CurrentTls(const Current<auth::Certificates>& certificates)
+      : certificates_(certificates) {}
+
+  void SetAuthMetadataProcessor(
+      const std::shared_ptr<grpc::AuthMetadataProcessor>& /*unused*/) override {}
+
+ private:
+  int AddPortToServer(const std::string& address, grpc_server* server) override {
+    // Users show no certificate, so the service decides who needs one.
+    const auto asking = certificates_->authority.certificate.empty()
+                            ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                            : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY;
+    grpc_server_credentials* credentials = grpc_ssl_server_credentials_create_with_options(
+        grpc_ssl_server_credentials_create_options_using_config_fetcher(asking, Provide, this));
+    const int port = grpc_server_add_http2_port(server, address.c_str(), credentials);
+    grpc_server_credentials_release(credentials);
+    return port;
+  }
+
+  static grpc_ssl_certificate_config_reload_status Provide(
+      void* self, grpc_ssl_server_certificate_config** config) {
+    auto& tls = *static_cast<CurrentTls*>(self);
+    const std::shared_ptr<const auth::Certificates> now = tls.certificates_.Get();
+    if (tls.provided_.exchange(now) == now) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    const grpc_ssl_pem_key_cert_pair pair = {now->server.key.c_str(),
+                                             now->server.certificate.c_str()};
+    const std::string& roots = now->authority.certificate;
+    *config = grpc_ssl_server_certificate_config_create(roots.empty() ? nullptr : roots.c_str(),
+                                                        &pair, 1);
+    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
+  }
+
+  const Current<auth::Certificates>& certificates_;
+  std::atomic<std::shared_ptr<const auth::Certificates>> provided_;
+};
+
 struct RunningServer : GrpcServer {
   ~RunningServer() override {
     if (server) server->Shutdown(std::chrono::system_clock::now());
@@ -22,6 +63,8 @@ struct RunningServer : GrpcServer {
     server->GetHealthCheckService()->SetServingStatus(serving);
   }
 
+  // The server calls into these, and does not own them.
+  std::shared_ptr<grpc::ServerCredentials> credentials;
   std::unique_ptr<grpc::Service> users;
   std::unique_ptr<grpc::Service> agents;
   std::unique_ptr<grpc::Server> server;
@@ -29,20 +72,33 @@ struct RunningServer : GrpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const std::string& host, int port,
-                                                              auth::Authenticator& authenticator,
-                                                              service::Service& users,
+auth::Credentials CredentialsOf(const grpc::ServerContextBase& context) {
+  // Such as "ipv4:10.0.0.7:5000" or "ipv6:%5B::1%5D:5000".
+  static const RE2 kPeer(R"(ipv[46]:(?:%5B|\[)?(.*?)(?:%5D|\])?:\d+)");
+  auth::Credentials credentials;
+  RE2::FullMatch(context.peer(), kPeer, &credentials.address);
+  if (const auto header = context.client_metadata().find("authorization");
+      header != context.client_metadata().end())
+    credentials.authorization.assign(header->second.data(), header->second.size());
+  return credentials;
+}
+
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(service::Service& users,
                                                               service::AgentService& agents) {
   SkipLockChecks();
   auto running = std::make_unique<RunningServer>();
-  running->users = MakeUserApi(authenticator, users);
-  running->agents = MakeAgentLink(authenticator, agents);
+  running->users = MakeUserApi(users);
+  running->agents = MakeAgentLink(agents);
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  const std::string address = HostAndPort(host, port);
-  builder.AddListeningPort(address, grpc::InsecureServerCredentials());
+  const service::Parts& parts = users.parts();
+  const std::string address = HostAndPort(parts.config->bind_address, parts.config->grpc_port);
+  running->credentials = parts.certificates->server.key.empty()
+                             ? grpc::InsecureServerCredentials()
+                             : std::make_shared<CurrentTls>(parts.certificates);
+  builder.AddListeningPort(address, running->credentials);
   builder.RegisterService(running->users.get());
   builder.RegisterService(running->agents.get());
   builder.SetMaxReceiveMessageSize(limits::kMessageBytes);

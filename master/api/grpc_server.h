@@ -5,7 +5,6 @@
 #include <memory>
 #include <string>
 
-#include "master/auth/authenticator.h"
 #include "master/service/agent_service.h"
 #include "master/service/service.h"
 
@@ -15,9 +14,7 @@ namespace drover::api {
 class GrpcServer {
  public:
   // The services must outlive the server.
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const std::string& host, int port,
-                                                           auth::Authenticator& authenticator,
-                                                           service::Service& users,
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(service::Service& users,
                                                            service::AgentService& agents);
   virtual ~GrpcServer() = default;
 

@@ -6,15 +6,15 @@ namespace {
 
 // Each declares one method of the gRPC service, which calls the service's method of that name.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
-#define DROVER_UNARY(Method, Response)                                                  \
-  grpc::Status Method(grpc::ServerContext* context, const v1::Method##Request* request, \
-                      v1::Response* response) override {                                \
-    return ToGrpc(Unary(*context, &Service::Method, *request, *response));              \
+#define DROVER_UNARY(Method, Response)                                                        \
+  grpc::Status Method(grpc::ServerContext* context, const v1::Method##Request* request,       \
+                      v1::Response* response) override {                                      \
+    return ToGrpc(Unary(#Method, *context, &Service::Method, *request, *request, *response)); \
   }
 #define DROVER_STREAMING(Method, Message)                                               \
   grpc::Status Method(grpc::ServerContext* context, const v1::Method##Request* request, \
                       grpc::ServerWriter<v1::Message>* writer) override {               \
-    return ToGrpc(Streaming(*context, &Service::Method, *request, *writer));            \
+    return ToGrpc(Streaming(#Method, *context, &Service::Method, *request, *writer));   \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -23,8 +23,7 @@ class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover
   // The base class has the same name as the service layer's.
   using Service = service::Service;
 
-  UserApi(auth::Authenticator& authenticator, Service& service)
-      : authenticator_(authenticator), service_(service) {}
+  explicit UserApi(Service& service) : service_(service) {}
 
   DROVER_UNARY(GetCluster, Cluster)
   DROVER_UNARY(Apply, SubmitResponse)
@@ -49,6 +48,28 @@ class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover
   DROVER_UNARY(ListPools, ListPoolsResponse)
   DROVER_UNARY(ListMetrics, ListMetricsResponse)
   DROVER_UNARY(ListCheckpoints, ListCheckpointsResponse)
+  DROVER_UNARY(Login, Token)
+  DROVER_UNARY(Logout, Done)
+  DROVER_UNARY(SetUser, User)
+  DROVER_UNARY(SetGroup, Group)
+  DROVER_UNARY(DeleteGroup, Done)
+  DROVER_UNARY(ListUsers, ListUsersResponse)
+  DROVER_UNARY(ListGroups, ListGroupsResponse)
+  DROVER_UNARY(CreateToken, Token)
+  DROVER_UNARY(ListTokens, ListTokensResponse)
+  DROVER_UNARY(RevokeToken, Done)
+  DROVER_UNARY(RevokeAgent, Done)
+  DROVER_UNARY(SetWorkspace, Workspace)
+  DROVER_UNARY(DeleteWorkspace, Done)
+  DROVER_UNARY(ListWorkspaces, ListWorkspacesResponse)
+  DROVER_UNARY(SetProject, Project)
+  DROVER_UNARY(DeleteProject, Done)
+  DROVER_UNARY(Assign, Done)
+  DROVER_UNARY(CreateWebhook, Webhook)
+  DROVER_UNARY(DeleteWebhook, Done)
+  DROVER_UNARY(ListWebhooks, ListWebhooksResponse)
+  DROVER_UNARY(ListAudit, ListAuditResponse)
+  DROVER_UNARY(Diagnose, Findings)
   DROVER_STREAMING(Watch, WatchResponse)
   DROVER_STREAMING(StreamLogs, LogChunk)
   DROVER_STREAMING(DownloadCheckpoint, Chunk)
@@ -57,15 +78,16 @@ class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover
   grpc::ServerUnaryReactor* SubmitJob(grpc::CallbackServerContext* context,
                                       const v1::SubmitJobRequest* request,
                                       v1::SubmitResponse* response) override {
-    grpc::ServerUnaryReactor* call = context->DefaultReactor();
-    const auto reply = [call, response](absl::StatusOr<v1::SubmitResponse> answer) {
+    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+    const auto call = std::make_shared<service::Call>(
+        service_.Begin("SubmitJob", CredentialsOf(*context), *request));
+    const auto reply = [reactor, call, response](absl::StatusOr<v1::SubmitResponse> answer) {
       if (answer.ok()) response->Swap(&*answer);
-      call->Finish(ToGrpc(answer.status()));
+      reactor->Finish(ToGrpc(call->End(answer.status(), response, /*blocking=*/false)));
     };
-    const absl::StatusOr<auth::Caller> caller =
-        Authenticate(authenticator_, *context, auth::Kind::kUser);
-    caller.ok() ? service_.SubmitJob(*caller, *request, reply) : reply(caller.status());
-    return call;
+    const absl::Status admitted = call->Admit();
+    admitted.ok() ? service_.SubmitJob(call->caller(), *request, reply) : reply(admitted);
+    return reactor;
   }
 
   grpc::Status UploadContext(grpc::ServerContext* context, grpc::ServerReader<v1::Chunk>* reader,
@@ -78,38 +100,42 @@ class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover
       if (context->IsCancelled()) return absl::CancelledError();
       return absl::string_view();
     };
-    return ToGrpc(Unary(*context, &Service::UploadContext, source, *response));
+    return ToGrpc(
+        Unary("UploadContext", *context, &Service::UploadContext, v1::Done(), source, *response));
   }
 
  private:
-  template <typename Method, typename Request, typename Response>
-  absl::Status Unary(const grpc::ServerContext& context, Method method, const Request& request,
+  template <typename Method, typename Input, typename Response>
+  absl::Status Unary(const char* name, const grpc::ServerContext& context, Method method,
+                     const google::protobuf::Message& request, const Input& input,
                      Response& response) {
-    ASSIGN_OR_RETURN(const auth::Caller caller,
-                     Authenticate(authenticator_, context, auth::Kind::kUser));
-    ASSIGN_OR_RETURN(response, (service_.*method)(caller, request));
-    return absl::OkStatus();
+    service::Call call = service_.Begin(name, CredentialsOf(context), request);
+    const auto run = [&] {
+      RETURN_IF_ERROR(call.Admit());
+      ASSIGN_OR_RETURN(response, (service_.*method)(call.caller(), input));
+      return absl::OkStatus();
+    };
+    return call.End(run(), &response);
   }
 
   template <typename Method, typename Request, typename Message>
-  absl::Status Streaming(const grpc::ServerContext& context, Method method, const Request& request,
-                         grpc::ServerWriter<Message>& writer) {
-    ASSIGN_OR_RETURN(const auth::Caller caller,
-                     Authenticate(authenticator_, context, auth::Kind::kUser));
-    return (service_.*method)(caller, request,
-                              {[&](const Message& message) { return writer.Write(message); },
-                               [&] { return context.IsCancelled(); }});
+  absl::Status Streaming(const char* name, const grpc::ServerContext& context, Method method,
+                         const Request& request, grpc::ServerWriter<Message>& writer) {
+    service::Call call = service_.Begin(name, CredentialsOf(context), request);
+    if (const absl::Status admitted = call.Admit(); !admitted.ok()) return call.End(admitted);
+    return call.End((service_.*method)(
+        call.caller(), request,
+        {[&](const Message& message) { return call.MayGoOn() && writer.Write(message); },
+         [&] { return context.IsCancelled() || !call.MayGoOn(); }}));
   }
 
-  auth::Authenticator& authenticator_;
   Service& service_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeUserApi(auth::Authenticator& authenticator,
-                                           service::Service& service) {
-  return std::make_unique<UserApi>(authenticator, service);
+std::unique_ptr<grpc::Service> MakeUserApi(service::Service& service) {
+  return std::make_unique<UserApi>(service);
 }
 
 }  // namespace drover::api

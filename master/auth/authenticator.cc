@@ -6,57 +6,138 @@
 #include <re2/re2.h>
 
 #include "common/digest.h"
-#include "common/status.h"
+#include "common/pki.h"
+#include "common/text.h"
+#include "master/store/history.h"
 
 namespace drover::auth {
 namespace {
 
-const char* KindName(Kind kind) { return kind == Kind::kUser ? "user" : "agent"; }
+struct Secret {
+  // Only with Basic.
+  std::optional<std::string> user;
+  std::string text;
+};
+
+absl::StatusOr<Secret> SecretIn(absl::string_view header) {
+  if (absl::ConsumePrefix(&header, "Bearer ")) return Secret{std::nullopt, std::string(header)};
+  if (std::string decoded;
+      absl::ConsumePrefix(&header, "Basic ") && absl::Base64Unescape(header, &decoded)) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(decoded, absl::MaxSplits(':', 1));
+    return Secret{parts.first, parts.second};
+  }
+  return absl::UnauthenticatedError("this call needs a token: \"authorization: Bearer TOKEN\"");
+}
+
+absl::Status NotFor(const v1::Token& token) {
+  return absl::PermissionDeniedError("this call is not for " + token.kind() + " tokens");
+}
 
 }  // namespace
 
-absl::StatusOr<std::string> Authenticator::CreateToken(Kind kind, const std::string& name) {
-  static const RE2 kName(R"([\w.@-]{1,128})");
-  if (!RE2::FullMatch(name, kName)) return Invalid("a name has up to 128 letters, digits and _.@-");
-  const std::string token = absl::StrCat("drover_", KindName(kind), "_", RandomHex(24));
-  RETURN_IF_ERROR(store::WriteToken(database_, Sha256(token), {KindName(kind), name}));
-  return token;
+absl::StatusOr<Caller> Authenticator::CheckUser(const Credentials& credentials) {
+  ASSIGN_OR_RETURN(Caller caller, Identify(credentials));
+  caller.address = credentials.address;
+  if (caller.job) return caller;
+  caller.rights = directory_.RightsOf(caller.name);
+  // The master's command line may have made the user.
+  if (!caller.rights && directory_.Refresh().ok()) caller.rights = directory_.RightsOf(caller.name);
+  if (!caller.rights) return absl::UnauthenticatedError("the user " + caller.name + " is disabled");
+  return caller;
 }
 
-absl::StatusOr<Caller> Authenticator::Check(absl::string_view header, Kind kind) {
-  std::optional<std::string> user;
-  std::string token;
-  if (absl::ConsumePrefix(&header, "Bearer ")) {
-    token = std::string(header);
-  } else if (std::string decoded;
-             absl::ConsumePrefix(&header, "Basic ") && absl::Base64Unescape(header, &decoded)) {
-    const std::pair<std::string, std::string> parts =
-        absl::StrSplit(decoded, absl::MaxSplits(':', 1));
-    std::tie(user, token) = parts;
+absl::StatusOr<Caller> Authenticator::Identify(const Credentials& credentials) {
+  ASSIGN_OR_RETURN(const Secret secret, SecretIn(credentials.authorization));
+  if (secret.text.starts_with("drover_task_")) return IdentifyTask(secret.text);
+  if (!secret.text.starts_with("drover_")) {
+    if (!secret.user) return IdentifyExternal(secret.text);
+    RETURN_IF_ERROR(CheckPassword(*secret.user, secret.text, credentials.address));
+    return Caller{*secret.user};
   }
-  if (token.empty()) {
-    return absl::UnauthenticatedError("this call needs a token: \"authorization: Bearer TOKEN\"");
-  }
-  ASSIGN_OR_RETURN(const store::TokenHolder holder, HolderOf(token));
-  if (user && *user != holder.name) return absl::UnauthenticatedError("the token is not valid");
-  if (holder.kind != KindName(kind)) {
-    return absl::PermissionDeniedError(
-        absl::StrCat("this call is not for ", holder.kind, " tokens"));
-  }
-  return Caller{holder.name};
+  ASSIGN_OR_RETURN(const auto token, tokens_.Find(secret.text));
+  if (secret.user.value_or(token->name()) != token->name())
+    return absl::UnauthenticatedError("the token is not valid");
+  if (token->kind() != "user" && token->kind() != "session") return NotFor(*token);
+  return Caller{.name = token->name(), .rights = nullptr, .token_id = token->id()};
 }
 
-absl::StatusOr<store::TokenHolder> Authenticator::HolderOf(absl::string_view token) {
-  const std::string digest = Sha256(token);
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto known = by_digest_.find(digest); known != by_digest_.end()) return known->second;
+absl::StatusOr<Caller> Authenticator::IdentifyTask(const std::string& token) {
+  int64_t attempt = 0;
+  if (!RE2::PartialMatch(token, R"(_(\d+)_)", &attempt) ||
+      !SecretsAreEqual(token, TaskToken(signing_key_, AttemptId{attempt})))
+    return absl::UnauthenticatedError("the token is not valid");
+  ASSIGN_OR_RETURN(const std::optional<JobId> job,
+                   store::JobOfLiveAttempt(database_, AttemptId{attempt}));
+  if (!job) return absl::UnauthenticatedError("the token's task has ended");
+  return Caller{.name = Reference(*job).ToString(), .job = job};
+}
+
+absl::StatusOr<Caller> Authenticator::IdentifyExternal(const std::string& token) {
+  ASSIGN_OR_RETURN(const RemoteUser remote, external_.Check(token));
+  const v1::User known = directory_.Get("user/" + remote.name).user();
+  if (!known.remote() || known.admin() != remote.admin)
+    RETURN_IF_ERROR(Provision(directory_, remote, /*may_create=*/true));
+  return Caller{remote.name};
+}
+
+absl::Status Authenticator::CheckPassword(const std::string& user, const std::string& password,
+                                          const std::string& address) {
+  RETURN_IF_ERROR(directory_.Refresh());
+  const v1::DirectoryEntry entry = directory_.Get("user/" + user);
+  return passwords_.Check(user, address, password,
+                          entry.user().disabled() ? "" : entry.password_hash(), absl::Now());
+}
+
+absl::Status Authenticator::CheckAgent(const Credentials& credentials,
+                                       const v1::AgentInfo* claimed) {
+  if (credentials.certificate.empty()) {
+    if (config_->tls.require_agent_certificates)
+      return absl::UnauthenticatedError(
+          "agents need a certificate here; run the command from: drover agent invite");
+    ASSIGN_OR_RETURN(const Secret secret, SecretIn(credentials.authorization));
+    ASSIGN_OR_RETURN(const auto token, tokens_.Find(secret.text));
+    if (token->kind() != "agent") return NotFor(*token);
+    if (claimed != nullptr && directory_.Get("agent/" + claimed->name()).has_agent())
+      return absl::PermissionDeniedError("the name " + Quote(claimed->name()) +
+                                         " is revoked, or needs its certificate");
+    return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const std::optional<store::TokenHolder> holder,
-                   store::ReadToken(database_, digest));
-  if (!holder) return absl::UnauthenticatedError("the token is not valid");
+  ASSIGN_OR_RETURN(const pki::Certificate shown, pki::Parse(credentials.certificate));
+  const v1::AgentKey known = directory_.Get("agent/" + shown.name).agent();
+  if (known.revoked() || (!known.key_digest().empty() && known.key_digest() != shown.key_digest))
+    return absl::UnauthenticatedError("the certificate of " + Quote(shown.name) +
+                                      " has been revoked");
+  if (claimed != nullptr && claimed->name() != shown.name)
+    return absl::PermissionDeniedError("the certificate is for " + Quote(shown.name) +
+                                       ", and not for " + Quote(claimed->name()));
+  if (claimed != nullptr && !known.pool().empty() && claimed->pool() != known.pool())
+    return absl::PermissionDeniedError("this agent was invited to the pool " + known.pool() +
+                                       " only");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Token> Authenticator::CheckJoinToken(const Credentials& credentials) {
+  ASSIGN_OR_RETURN(const Secret secret, SecretIn(credentials.authorization));
+  ASSIGN_OR_RETURN(const auto token, tokens_.Find(secret.text));
+  if (token->kind() != "join") return NotFor(*token);
+  return *token;
+}
+
+std::string Authenticator::IssueCode(const std::string& user) {
+  std::string code = RandomHex(16);
   const std::lock_guard lock(mutex_);
-  return by_digest_[digest] = *holder;
+  std::erase_if(codes_, [&](const auto& each) { return each.second.first == user; });
+  codes_[Sha256(code)] = {user, absl::Now() + absl::Minutes(5)};
+  return code;
+}
+
+absl::StatusOr<std::string> Authenticator::RedeemCode(const std::string& code) {
+  const std::lock_guard lock(mutex_);
+  const auto found = codes_.extract(Sha256(code));
+  if (!found || found.mapped().second < absl::Now())
+    return absl::UnauthenticatedError("the code is wrong, used or too old");
+  return found.mapped().first;
 }
 
 }  // namespace drover::auth

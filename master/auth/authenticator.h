@@ -1,39 +1,63 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/status/statusor.h>
-
-#include <mutex>
-#include <string>
-
-#include "master/store/tokens.h"
+#include "master/auth/external_sessions.h"
+#include "master/auth/passwords.h"
+#include "master/auth/tokens.h"
 
 namespace drover::auth {
 
-// Who makes a call.
-struct Caller {
-  std::string name;
+// What a call comes with.
+struct Credentials {
+  // "Bearer TOKEN", or Basic with a token or a password.
+  std::string authorization;
+  std::string address;
+  // PEM, if the peer has shown one that the agents' authority has signed.
+  std::string certificate;
 };
 
-enum class Kind { kUser, kAgent };
-
-// Thread-safe. A token that has been seen once goes on working while the database is down.
+// Finds out who is calling. Thread-safe.
 class Authenticator {
  public:
-  explicit Authenticator(store::Database& database) : database_(database) {}
+  Authenticator(const Current<config::MasterConfig>& config, store::Database& database,
+                Directory& directory, std::string signing_key)
+      : config_(config),
+        database_(database),
+        directory_(directory),
+        signing_key_(std::move(signing_key)),
+        tokens_(database),
+        external_(config) {}
 
-  // Makes and stores a token. Only its digest is kept, so this is the one chance to see it.
-  absl::StatusOr<std::string> CreateToken(Kind kind, const std::string& name);
+  // A user or a task.
+  absl::StatusOr<Caller> CheckUser(const Credentials& credentials);
+  absl::Status CheckPassword(const std::string& user, const std::string& password,
+                             const std::string& address);
+  // With `claimed`, also whether it may be that agent.
+  absl::Status CheckAgent(const Credentials& credentials, const v1::AgentInfo* claimed = nullptr);
+  absl::StatusOr<v1::Token> CheckJoinToken(const Credentials& credentials);
 
-  // Checks an `authorization` header: "Bearer TOKEN", or Basic with a token as the password.
-  absl::StatusOr<Caller> Check(absl::string_view header, Kind kind);
+  // A code that a user who has logged in through a browser gives to a command, once.
+  std::string IssueCode(const std::string& user);
+  absl::StatusOr<std::string> RedeemCode(const std::string& code);
+
+  Tokens& tokens() { return tokens_; }
+  ExternalSessions& external() { return external_; }
+  const std::string& signing_key() const { return signing_key_; }
 
  private:
-  absl::StatusOr<store::TokenHolder> HolderOf(absl::string_view token);
+  absl::StatusOr<Caller> Identify(const Credentials& credentials);
+  absl::StatusOr<Caller> IdentifyTask(const std::string& token);
+  absl::StatusOr<Caller> IdentifyExternal(const std::string& token);
 
+  const Current<config::MasterConfig>& config_;
   store::Database& database_;
+  Directory& directory_;
+  const std::string signing_key_;
+  Tokens tokens_;
+  PasswordChecker passwords_;
+  ExternalSessions external_;
   std::mutex mutex_;
-  absl::flat_hash_map<std::string, store::TokenHolder> by_digest_;
+  // By their digests: whose each is, and when it expires.
+  std::map<std::string, std::pair<std::string, absl::Time>> codes_;
 };
 
 }  // namespace drover::auth

@@ -2,11 +2,11 @@
 
 #include <absl/strings/ascii.h>
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
 
 #include <memory>
 #include <optional>
 
+#include "common/digest.h"
 #include "common/file.h"
 #include "common/status.h"
 #include "master/auth/ssh_key.h"
@@ -57,12 +57,7 @@ absl::StatusOr<Vault> Vault::Open(const std::string& key_file, std::string clust
                  " bytes at least; make one with: openssl rand -hex 32");
 }
 
-std::string Vault::Derive(const std::string& purpose) const {
-  std::string digest(32, '\0');
-  HMAC(EVP_sha256(), key_.data(), static_cast<int>(key_.size()), BytesOf(purpose), purpose.size(),
-       reinterpret_cast<unsigned char*>(digest.data()), nullptr);
-  return digest;
-}
+std::string Vault::Derive(const std::string& purpose) const { return Hmac(key_, purpose); }
 
 absl::Status Vault::Seal(google::protobuf::Message& message) const {
   absl::Status status;
@@ -102,7 +97,10 @@ bool Vault::Reveal(int64_t job, v1::Value& value) const {
 }
 
 bool Vault::Unseal(v1::MasterMessage& message) const {
-  if (!message.start().has_pod() && !message.has_surroundings()) return true;
+  const v1::Start& start = message.start();
+  if (!start.has_pod() && !start.checkpoint_storage().has_bucket() &&
+      !start.resume_from().has_bucket() && !message.has_surroundings() && !message.has_storage())
+    return true;
   const int64_t job =
       message.has_start() ? message.start().job_id() : message.surroundings().job_id();
   bool opened = true;

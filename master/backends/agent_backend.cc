@@ -2,7 +2,6 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "common/digest.h"
 #include "common/status.h"
 
 namespace drover::backends {
@@ -27,10 +26,8 @@ void AgentBackend::Close(SessionId id, const absl::Status& reason) {
   if (const std::shared_ptr<Session> session = Find(id)) session->Close(reason);
 }
 
-absl::Status AgentBackend::AskStorage(SessionId id, v1::StorageRequest request,
-                                      const ByteSink& sink) {
-  constexpr int kPatienceSeconds = 300;
-  const std::string key = RandomHex(16);
+absl::Status AgentBackend::Ask(SessionId id, const std::string& key, v1::MasterMessage request,
+                               absl::Duration patience, const ByteSink& sink) {
   const auto replies = std::make_shared<Replies>();
   {
     const std::lock_guard lock(mutex_);
@@ -41,12 +38,9 @@ absl::Status AgentBackend::AskStorage(SessionId id, v1::StorageRequest request,
     const std::lock_guard lock(mutex_);
     requests_.erase(key);
   };
-  request.set_id(key);
-  v1::MasterMessage message;
-  *message.mutable_storage() = std::move(request);
-  Send(id, std::move(message));
+  Send(id, std::move(request));
 
-  for (int silence = 0; silence < kPatienceSeconds && Find(id); ++silence) {
+  for (int silence = 0; absl::Seconds(silence) < patience && Find(id); ++silence) {
     for (const v1::StorageReply& reply :
          replies->Take(absl::Seconds(1)).value_or(std::deque<v1::StorageReply>())) {
       silence = 0;
@@ -54,7 +48,7 @@ absl::Status AgentBackend::AskStorage(SessionId id, v1::StorageRequest request,
       if (reply.done()) return {static_cast<absl::StatusCode>(reply.code()), reply.message()};
     }
   }
-  return absl::UnavailableError("the agent that was asked for the checkpoint stopped answering");
+  return absl::UnavailableError("the agent that was asked stopped answering");
 }
 
 bool AgentBackend::AnswerStorage(v1::StorageReply reply) {

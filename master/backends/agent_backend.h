@@ -31,8 +31,10 @@ class AgentBackend {
   void Send(SessionId id, v1::MasterMessage message);
   void Close(SessionId id, const absl::Status& reason);
 
-  // Waits until the agent has done it. An archive goes to `sink`, at the pace of the sink.
-  absl::Status AskStorage(SessionId id, v1::StorageRequest request, const ByteSink& sink);
+  // Sends a request whose identifier is `key`, and waits until the agent has done it or has been
+  // silent for `patience`. What it sends goes to `sink`, at the pace of the sink.
+  absl::Status Ask(SessionId id, const std::string& key, v1::MasterMessage request,
+                   absl::Duration patience, const ByteSink& sink);
   // Waits while the one who asked is behind. Returns false if nobody is listening any more.
   bool AnswerStorage(v1::StorageReply reply);
 

@@ -2,11 +2,16 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
 #include <arpa/inet.h>
 #include <re2/re2.h>
+#include <unistd.h>
 
+#include "common/config/settings.h"
+#include "common/status.h"
 #include "master/config/scheduling.h"
 #include "master/formats/container.h"
+#include "master/formats/storage.h"
 
 namespace drover::config {
 namespace {
@@ -47,12 +52,7 @@ v1::Container ContainerOf(const Json& defaults) {
 TaskDefaults DefaultsOf(const Json& settings, const Json& pool) {
   const Json& general = settings["task_container_defaults"];
   const Json own = pool.value("task_container_defaults", Json::object());
-  v1::Container inherited = ContainerOf(general);
-  if (const Json user = settings.value("/security/default_task"_json_pointer, Json());
-      user.is_object()) {
-    inherited.mutable_user()->set_uid(user["uid"]);
-    inherited.mutable_user()->set_gid(user["gid"]);
-  }
+  const v1::Container inherited = ContainerOf(general);
   TaskDefaults defaults = {
       .container = ContainerOf(own),
       .preemption_timeout = absl::Seconds(
@@ -80,13 +80,19 @@ std::optional<v1::TaskNetwork> NetworkOf(const std::string& range) {
   return network;
 }
 
-MasterConfig ToMasterConfig(const Json& settings) {
+absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings) {
   const Json& manager = settings["resource_manager"];
-  MasterConfig config = {.cluster_name = settings["cluster_name"],
+  const Json& security = settings["security"];
+  if (manager["type"] != "agent")
+    return Invalid("resource_manager.type: this version has only agent");
+  MasterConfig config = {.settings = settings,
+                         .cluster_name = settings["cluster_name"],
                          .bind_address = settings["bind_address"],
                          .http_port = settings["port"],
                          .grpc_port = settings["grpc_port"],
                          .database = ConnectionString(settings["db"]),
+                         .migrations = std::string(
+                             absl::StripPrefix(settings["db"].value("migrations", ""), "file://")),
                          .compute_pool = manager.value("default_compute_resource_pool", ""),
                          .aux_pool = manager.value("default_aux_resource_pool", ""),
                          .checkpoint_storage = settings.value("checkpoint_storage", Json())};
@@ -96,11 +102,43 @@ MasterConfig ToMasterConfig(const Json& settings) {
   config.task_network = NetworkOf(settings["task_network"]["range"]).value();
   config.task_network.set_vxlan_port(
       settings["task_network"].value("vxlan_port", config.grpc_port));
+  config.core.reserved_ports = settings["reserved_ports"].get<std::set<int>>();
+  config.tls = {
+      security["tls"].value("cert", ""), security["tls"].value("key", ""),
+      manager.value("client_ca", ""),    manager.value("client_ca_key", ""),
+      manager["require_authentication"], DurationOf(manager["agent_certificate_lifetime"])};
+  config.addresses = settings["addresses"].get<std::vector<std::string>>();
+  if (std::array<char, 256> host{};
+      config.addresses.empty() && gethostname(host.data(), host.size() - 1) == 0)
+    config.addresses.emplace_back(host.data());
+  config.rbac = security["authz"]["type"] == "rbac";
+  if (security.contains("default_task")) {
+    config.default_user.emplace().set_uid(security["default_task"]["uid"]);
+    config.default_user->set_gid(security["default_task"]["gid"]);
+  }
+  if (formats::IsInBucket(config.checkpoint_storage)) {
+    ASSIGN_OR_RETURN(config.bucket, formats::BucketOf(config.checkpoint_storage));
+  }
   for (const Json& pool : settings["resource_pools"]) {
+    if (!pool.value("provider", Json()).empty())
+      return Invalid("provider: is not supported in this version; start the agents yourself");
     config.core.pools.push_back(PoolOf(pool));
     config.task_defaults[pool["pool_name"]] = DefaultsOf(settings, pool);
   }
   return config;
+}
+
+std::vector<std::string> KeepFixedKeys(const Json& running, Json& fresh) {
+  std::vector<std::string> differing;
+  for (const char* key : {"/bind_address", "/port", "/grpc_port", "/db", "/logging", "/telemetry",
+                          "/log/color", "/security/authz/type", "/security/secret_key_file"}) {
+    const Json::json_pointer at(key);
+    if (running.value(at, Json()) == fresh.value(at, Json())) continue;
+    differing.push_back(absl::StrReplaceAll(key + 1, {{"/", "."}}));
+    running.contains(at) ? void(fresh[at] = running[at])
+                         : void(fresh[at.parent_pointer()].erase(at.back()));
+  }
+  return differing;
 }
 
 }  // namespace drover::config

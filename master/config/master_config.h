@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
 #include <map>
@@ -20,13 +21,29 @@ struct TaskDefaults {
   std::string startup_hook;
 };
 
+// Paths are empty where they are not set.
+struct TlsSettings {
+  std::string certificate;
+  std::string key;
+  std::string authority;
+  std::string authority_key;
+  bool require_agent_certificates = false;
+  absl::Duration agent_lifetime;
+};
+
 struct MasterConfig {
+  // A section of the effective settings, such as "/security/authz", for what is seldom read.
+  const Json& At(const char* path) const { return settings.at(Json::json_pointer(path)); }
+
+  Json settings;
   std::string cluster_name;
   std::string bind_address;
   int http_port = 0;
   int grpc_port = 0;
   // A libpq connection string. It holds the password.
   std::string database;
+  // A folder, or empty.
+  std::string migrations;
   core::Settings core;
   // Empty if there is none.
   std::string compute_pool;
@@ -38,12 +55,23 @@ struct MasterConfig {
   // Empty if there is none.
   std::string secret_key_file;
   v1::TaskNetwork task_network;
+  TlsSettings tls;
+  // Hosts, perhaps with ports.
+  std::vector<std::string> addresses;
+  bool rbac = false;
+  std::optional<v1::UnixUser> default_user;
+  // Null if checkpoints are not in object storage.
+  std::optional<v1::Bucket> bucket;
 };
 
 // The network for a range such as "10.213.0.0/20", without its port. Nothing if that will not do.
 std::optional<v1::TaskNetwork> NetworkOf(const std::string& range);
 
 // `settings` is what MasterSchema read without error.
-MasterConfig ToMasterConfig(const Json& settings);
+absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings);
+
+// Gives `fresh` the running values of the keys that only a restart changes, and returns those of
+// them that differed.
+std::vector<std::string> KeepFixedKeys(const Json& running, Json& fresh);
 
 }  // namespace drover::config

@@ -108,26 +108,40 @@ Schema SchedulerSchema() {
   const Schema common = Schema::Object({
       {"fitting_policy",
        Schema::Enum({scheduler::kFittingNames.begin(), scheduler::kFittingNames.end()})
-           .Default("best")},
-      {"allow_heterogeneous_fits", Schema::Boolean().Default(false)},
-      {"share_by", Schema::Enum({"job", "user"}).Default("job")},
-      {"usage_half_life", Schema::Duration()},
-      {"per_user", user.Check(CheckQuota)},
-      {"users",
-       Schema::MapOf(user.With({{"weight", Schema::Number().Above(0)}}).Check(CheckQuota))},
+           .Default("best")
+           .Help("best, worst or packed.")},
+      {"allow_heterogeneous_fits",
+       Schema::Boolean().Default(false).Help("Let a job span agents of unequal sizes.")},
+      {"share_by", Schema::Enum({"job", "user"})
+                       .Default("job")
+                       .Help("With user, more jobs do not buy a larger share.")},
+      {"usage_half_life",
+       Schema::Duration().Help("With share_by: user, past usage counts, and halves in this time.")},
+      {"per_user", user.Check(CheckQuota).Help("A cap for every user.")},
+      {"users", Schema::MapOf(user.With({{"weight", Schema::Number().Above(0)}}).Check(CheckQuota))
+                    .Help("The cap and weight of single users.")},
       {"max_reservations",
-       Schema::Integer().Min(0).Max(1000).Default(scheduler::Options().reservations)},
-      {"rack_label", Schema::String().Default(scheduler::Options().rack_label)},
+       Schema::Integer()
+           .Min(0)
+           .Max(1000)
+           .Default(scheduler::Options().reservations)
+           .Help("How many waiting jobs may reserve room.")},
+      {"rack_label", Schema::String()
+                         .Default(scheduler::Options().rack_label)
+                         .Help("The label that a gang tries to keep one value of.")},
   });
-  const Schema for_priority = Schema::Any().Warn("has no effect unless type is priority");
+  const Schema for_priority = Schema::Any().Warn("has no effect unless type is priority").Help("");
   const Schema other =
       common.With({{"preemption", for_priority}, {"default_priority", for_priority}});
   return Schema::Tagged(
              "type",
              {{"fair_share", other},
               {"priority",
-               common.With({{"preemption", Schema::Boolean().Default(false)},
-                            {"default_priority", Schema::Integer().Min(1).Max(99).Default(42)}})},
+               common.With(
+                   {{"preemption", Schema::Boolean().Default(false).Help(
+                                       "With type priority: preempt less urgent jobs.")},
+                    {"default_priority", Schema::Integer().Min(1).Max(99).Default(42).Help(
+                                             "With type priority: from 1 (most urgent) to 99.")}})},
               {"round_robin", other}},
              "fair_share")
       .Check(CheckUsers);

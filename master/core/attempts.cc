@@ -25,7 +25,9 @@ int FreePort(const State& state, const LiveAgent& agent, int64_t attempt_id) {
   absl::btree_set<int> taken;
   for (const AttemptId id : agent.attempts) taken.insert(state.attempts.at(id).port());
   int port = 0;
-  for (int step = 0; step < kPorts && (port == 0 || taken.contains(port)); ++step) {
+  for (int step = 0;
+       step < kPorts && (port == 0 || taken.contains(port) || state.reserved_ports.contains(port));
+       ++step) {
     port = kFirstPort + static_cast<int>((attempt_id + step) % kPorts);
   }
   return port;
@@ -98,6 +100,8 @@ void RecordCheckpoint(State& state, LiveJob& job, const v1::Attempt& attempt,
   v1::CheckpointLocation& location = *job.record.mutable_latest_checkpoint();
   location.set_id(CheckpointId(state, attempt, entry.checkpoint()));
   location.set_host_path(job.spec().checkpoint_storage().host_path());
+  if (job.spec().checkpoint_storage().has_bucket())
+    *location.mutable_bucket() = job.spec().checkpoint_storage().bucket();
   location.set_folder(CheckpointFolder(state, attempt));
   location.set_name(entry.checkpoint());
   location.set_step(entry.step());

@@ -70,6 +70,11 @@ void Core::SetTime(absl::Time now) {
   for (auto& [name, pool] : state_->pools) pool.scheduler.SetTime(now);
 }
 
+void Core::Reconfigure(const Settings& settings) {
+  Settle();
+  ReplacePools(*state_, settings);
+}
+
 absl::StatusOr<v1::SubmitResponse> Core::Submit(Submission submission) {
   return Accept(*state_, std::move(submission));
 }
@@ -95,9 +100,9 @@ absl::StatusOr<v1::Object> Core::Object(const std::string& key) {
   return DescribeObject(*state_, key);
 }
 
-std::vector<v1::Object> Core::Objects(const std::string& kind, const std::string& after,
-                                      int limit) const {
-  return ListObjects(*state_, kind, after, limit);
+std::vector<v1::Object> Core::Objects(const std::string& kind, const std::string& after, int limit,
+                                      const KeyFilter& wanted) const {
+  return ListObjects(*state_, kind, after, limit, wanted);
 }
 
 absl::StatusOr<v1::UpdateResponse> Core::Update(Reference target, std::optional<int> priority,
@@ -228,6 +233,18 @@ std::vector<v1::Agent> Core::Agents(const std::string& pool, const std::string& 
     agent.set_slots_used(static_cast<double>(slot_millis) / scheduler::kWholeSlot);
   }
   return agents;
+}
+
+AgentCounts Core::CountAgents(const std::string& pool) const {
+  AgentCounts counts;
+  for (const auto& [name, agent] : state_->agents) {
+    if (agent.record.info().pool() != pool) continue;
+    ++(agent.session           ? counts.connected
+       : agent.pool != nullptr ? counts.disconnected
+                               : counts.lost);
+    counts.closed_slots += agent.record.closed_slots_size();
+  }
+  return counts;
 }
 
 std::vector<v1::Pool> Core::Pools() const {

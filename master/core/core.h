@@ -27,6 +27,9 @@ class Core {
 
   void SetTime(absl::Time now);
 
+  // Takes other settings. Agents keep their sessions.
+  void Reconfigure(const Settings& settings);
+
   // Events from users.
   absl::StatusOr<v1::SubmitResponse> Submit(Submission submission);
   absl::StatusOr<v1::Phase> Control(Reference target, const v1::ControlRequest& request,
@@ -61,10 +64,11 @@ class Core {
   absl::StatusOr<v1::ExplainResponse> Explain(Reference target);
   // Up to `limit` agents whose names come after `after`, of one pool or, if it is empty, of all.
   std::vector<v1::Agent> Agents(const std::string& pool, const std::string& after, int limit) const;
+  AgentCounts CountAgents(const std::string& pool) const;
   absl::StatusOr<v1::Object> Object(const std::string& key);
   // In the same way, of one kind or of all.
-  std::vector<v1::Object> Objects(const std::string& kind, const std::string& after,
-                                  int limit) const;
+  std::vector<v1::Object> Objects(const std::string& kind, const std::string& after, int limit,
+                                  const KeyFilter& wanted = nullptr) const;
   std::vector<v1::Pool> Pools() const;
   std::vector<v1::Queue> Queues(const std::string& pool) const;
   // A connected agent to reach shared storage through: `preferred`, else one of its pool, else any.

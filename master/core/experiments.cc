@@ -81,6 +81,7 @@ LiveExperiment& CreateExperiment(State& state, v1::ExperimentSpec spec, const st
   record.set_id(++state.counters.experiment);
   record.set_name(spec.trial().name());
   record.set_owner(owner);
+  record.set_workspace(spec.trial().workspace());
   record.set_pool(spec.trial().pool());
   record.set_queue(spec.trial().queue());
   record.set_position(static_cast<double>(state.counters.job) + 0.5);

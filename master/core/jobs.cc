@@ -182,7 +182,7 @@ LiveJob& AdoptJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment
   // Clearing a field would keep its memory.
   for (const std::string* text :
        {record.release_name(), record.release_spec_digest(), record.release_owner(),
-        record.release_pool(), record.release_queue()}) {
+        record.release_workspace(), record.release_pool(), record.release_queue()}) {
     delete text;
   }
   return AddJob(state, std::move(record), spec, home, experiment);

@@ -80,7 +80,8 @@ absl::StatusOr<std::optional<v1::Object>> NextRecord(State& state, v1::Object gi
   const LiveObject* known = state.FindObject(given.key());
   if (known != nullptr && known->record.revision() == given.revision()) return std::nullopt;
   if (known != nullptr) RETURN_IF_ERROR(CheckChange(known->record, given));
-  given.set_owner(known != nullptr ? known->record.owner() : owner);
+  // A cron's jobs run as whoever wrote them.
+  given.set_owner(known != nullptr && !given.has_cron() ? known->record.owner() : owner);
   *given.mutable_create_time() =
       known != nullptr ? known->record.create_time() : ToProto(state.now);
   if (given.has_claim()) {
@@ -191,13 +192,14 @@ absl::StatusOr<v1::Object> DescribeObject(State& state, const std::string& key) 
 }
 
 std::vector<v1::Object> ListObjects(const State& state, const std::string& kind,
-                                    const std::string& after, int limit) {
+                                    const std::string& after, int limit, const KeyFilter& wanted) {
   const std::string prefix = kind.empty() ? "" : kind + "/";
   std::vector<v1::Object> objects;
   for (auto each = state.objects.upper_bound(std::max(prefix, after));
        each != state.objects.end() && each->first.starts_with(prefix) &&
        std::ssize(objects) < limit;
        ++each) {
+    if (wanted && !wanted(each->first)) continue;
     v1::Object& object = objects.emplace_back(each->second.record);
     if (object.has_runtime_json()) object.set_runtime_json("{}");
     if (object.has_cron()) object.mutable_cron()->clear_job();

@@ -25,6 +25,6 @@ absl::Status ResolveObjects(State& state, v1::JobSpec& spec, Warnings& warnings)
 absl::StatusOr<v1::Object> DescribeObject(State& state, const std::string& key);
 // Up to `limit` whose keys come after `after`, without what is bulky.
 std::vector<v1::Object> ListObjects(const State& state, const std::string& kind,
-                                    const std::string& after, int limit);
+                                    const std::string& after, int limit, const KeyFilter& wanted);
 
 }  // namespace drover::core

@@ -230,6 +230,7 @@ absl::Time RunDelays(State& state, LiveJob& job) {
   const auto is_due = [&](const v1::Delay& delay) { return FromProto(delay.time()) <= state.now; };
   if (const auto due = std::find_if(delays().begin(), delays().end(), is_due);
       due != delays().end() && IsActive(job.record.phase())) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the original is dropped.
     const v1::Delay delay = *due;
     // One action answers the tasks that have waited together.
     DropDelays(job.record, [&](const v1::Delay& other) {

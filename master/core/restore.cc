@@ -2,6 +2,7 @@
 
 #include "master/core/agents.h"
 #include "master/core/attempts.h"
+#include "master/core/availability.h"
 #include "master/core/experiments.h"
 #include "master/core/jobs.h"
 #include "master/core/objects.h"
@@ -10,28 +11,64 @@
 #include "master/core/spares.h"
 
 namespace drover::core {
+namespace {
+
+using StoredQueues = std::map<TwoNames, v1::Queue>;
+
+void AddPool(State& state, const PoolSettings& given, const StoredQueues& queues) {
+  Pool& pool = state.pools.try_emplace(given.name, given).first->second;
+  pool.scheduler.SetTime(state.now);
+  RestoreQueues(pool, queues);
+}
+
+void TakeSettings(State& state, const Settings& settings, const StoredQueues& queues) {
+  state.launch_error = settings.launch_error;
+  state.volume_root = settings.volume_root;
+  state.reserved_ports = settings.reserved_ports;
+  for (const PoolSettings& pool : settings.pools) AddPool(state, pool, queues);
+}
+
+// A pool that was taken out of the settings lives on for the work that it still has.
+Pool& KeepPool(State& state, const std::string& name, const StoredQueues& queues) {
+  if (!state.pools.contains(name)) {
+    AddPool(state,
+            {.name = name, .description = "no longer in the master's settings", .retired = true},
+            queues);
+  }
+  return state.pools.at(name);
+}
+
+void RestoreGrant(State& state, const v1::Attempt& attempt) {
+  const LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
+  if (attempt.spare()) AddSpare(job, HolderOf(attempt));
+  job.pool->scheduler.Restore(
+      HolderOf(attempt),
+      GrantOf(job.RoleOf(attempt.rank()), attempt, state.agents.at(attempt.agent()).node),
+      FromProto(job.record.run_start_time()));
+  if (attempt.spare() && attempt.has_kill_time())
+    job.pool->scheduler.MarkLeaving(HolderOf(attempt));
+}
+
+template <typename Map>
+std::vector<typename Map::key_type> SortedKeys(const Map& map) {
+  std::vector<typename Map::key_type> keys;
+  keys.reserve(map.size());
+  for (const auto& entry : map) keys.push_back(entry.first);
+  std::ranges::sort(keys);
+  return keys;
+}
+
+}  // namespace
 
 void Restore(State& state, const Settings& settings, Snapshot snapshot) {
   Records& records = snapshot.records;
   state.cluster_id = snapshot.cluster_id;
-  state.launch_error = settings.launch_error;
-  state.volume_root = settings.volume_root;
   state.counters = records.counters;
   for (auto& [key, record] : records.objects)
     ScheduleObject(state, state.objects[key] = {std::move(record)});
-
-  const auto add_pool = [&](const PoolSettings& given) {
-    Pool& pool = state.pools.try_emplace(given.name, given).first->second;
-    pool.scheduler.SetTime(state.now);
-    RestoreQueues(pool, records.queues);
-  };
-  for (const PoolSettings& pool : settings.pools) add_pool(pool);
-  // A pool that was taken out of the settings lives on for the work that it still has.
+  TakeSettings(state, settings, records.queues);
   const auto keep_pool = [&](const std::string& name) -> Pool& {
-    if (!state.pools.contains(name))
-      add_pool(
-          {.name = name, .description = "no longer in the master's settings", .retired = true});
-    return state.pools.at(name);
+    return KeepPool(state, name, records.queues);
   };
   for (const auto& [name, agent] : records.agents) {
     if (agent.state() != v1::AGENT_STATE_LOST) keep_pool(agent.info().pool());
@@ -54,20 +91,47 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
     SharedSpec& spec = state.specs.at(job.spec_digest());
     AdoptJob(state, std::move(job), spec, experiment);
   }
-  for (auto& [id, record] : records.attempts) {
-    const v1::Attempt& attempt = AdoptAttempt(state, std::move(record));
-    const LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
-    if (attempt.spare()) AddSpare(job, HolderOf(attempt));
-    job.pool->scheduler.Restore(
-        HolderOf(attempt),
-        GrantOf(job.RoleOf(attempt.rank()), attempt, state.agents.at(attempt.agent()).node),
-        FromProto(job.record.run_start_time()));
-    if (attempt.spare() && attempt.has_kill_time())
-      job.pool->scheduler.MarkLeaving(HolderOf(attempt));
-  }
+  for (auto& [id, record] : records.attempts)
+    RestoreGrant(state, AdoptAttempt(state, std::move(record)));
   for (const auto& [key, past] : records.past_usage) {
+    state.owners.insert(key.second);
     if (const auto pool = state.pools.find(key.first); pool != state.pools.end()) {
       pool->second.scheduler.SetPastUsage(key.second, {past.share(), FromProto(past.time())});
+    }
+  }
+}
+
+void ReplacePools(State& state, const Settings& settings) {
+  // Jobs and agents point into these until they have been moved.
+  const std::map<std::string, Pool> before = std::exchange(state.pools, {});
+  StoredQueues queues;
+  for (const auto& [name, pool] : before) {
+    for (const auto& [queue, record] : pool.queues) queues[{name, queue}] = record;
+  }
+  TakeSettings(state, settings, queues);
+  for (auto& [name, agent] : state.agents) {
+    if (agent.pool == nullptr) continue;
+    agent.pool = &KeepPool(state, agent.pool->settings.name, queues);
+    UpdateNode(agent);
+  }
+  for (const ExperimentId id : SortedKeys(state.experiments)) {
+    const v1::Experiment& record = state.experiments.at(id).record;
+    KeepQueue(KeepPool(state, record.pool(), queues), record.queue());
+  }
+  for (const JobId id : SortedKeys(state.jobs)) {
+    LiveJob& job = state.jobs.at(id);
+    Pool& pool = KeepPool(state, job.pool->settings.name, queues);
+    KeepQueue(pool, job.queue->name());
+    Enqueue(job, pool, job.queue->name());
+    job.next_spare = -1;
+    state.unsettled_jobs.insert(id);
+  }
+  for (const AttemptId id : SortedKeys(state.attempts)) RestoreGrant(state, state.attempts.at(id));
+  for (auto& [name, pool] : state.pools) {
+    for (const std::string& owner :
+         before.contains(name) ? state.owners : std::set<std::string>()) {
+      if (const auto past = before.at(name).scheduler.PastUsageOf(owner))
+        pool.scheduler.SetPastUsage(owner, *past);
     }
   }
 }

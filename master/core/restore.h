@@ -7,4 +7,7 @@ namespace drover::core {
 // Fills an empty state from the store's records.
 void Restore(State& state, const Settings& settings, Snapshot snapshot);
 
+// Builds the pools anew around the live records, with the same result as a restart.
+void ReplacePools(State& state, const Settings& settings);
+
 }  // namespace drover::core

@@ -19,6 +19,7 @@ void MoveTimer(absl::btree_set<std::pair<absl::Time, Id>>& timers, const Id& id,
 v1::Job LiveJob::Stored(v1::Job copy) const {
   copy.set_name(spec().name());
   copy.set_owner(*owner);
+  copy.set_workspace(spec().workspace());
   copy.set_pool(pool->settings.name);
   copy.set_queue(queue->name());
   copy.set_spec_digest(shared->digest);

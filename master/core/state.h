@@ -56,7 +56,8 @@ struct LiveJob {
   // The record with the names that it leaves out.
   v1::Job Stored(v1::Job copy) const;
 
-  // Without its name, owner, pool, queue and digest, which would double a queued job's memory.
+  // Without its name, owner, workspace, pool, queue and digest, which would double a queued job's
+  // memory.
   v1::Job record;
   SharedSpec* shared = nullptr;
   Pool* pool = nullptr;
@@ -120,6 +121,7 @@ struct State {
   std::string cluster_id;
   bool launch_error = true;
   std::string volume_root;
+  std::set<int> reserved_ports;
   Counters counters;
 
   // Hash maps are for look-up only: their order differs from run to run.

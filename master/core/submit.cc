@@ -60,6 +60,13 @@ class Acceptance {
 
   Warnings& warnings() { return *response_.mutable_warnings(); }
 
+  absl::Status CheckOwner(const std::string& key) {
+    const LiveObject* known = state_.FindObject(key);
+    if (!submission_.own_only || known == nullptr || known->record.owner() == submission_.owner)
+      return absl::OkStatus();
+    return absl::PermissionDeniedError(key + " belongs to " + known->record.owner());
+  }
+
   absl::Status CheckWork(v1::JobSpec& spec, Step& step) {
     const absl::Status admitted = Admit(state_, spec, submission_.owner, warnings());
     if (!admitted.ok() && spec.has_origin())
@@ -72,6 +79,7 @@ class Acceptance {
   absl::Status Check(Submission::Jobs& jobs, Step& step) {
     ASSIGN_OR_RETURN(step.namesake, FindNamesake(state_, jobs.spec));
     if (step.namesake && !step.namesake->revised) return absl::OkStatus();
+    if (step.namesake) RETURN_IF_ERROR(CheckOwner(KeyOf(jobs.spec)));
     if (!step.namesake) {
       new_jobs_ += std::max(jobs.array_size, 1);
       new_names_ += jobs.spec.has_origin() ? 1 : 0;
@@ -88,6 +96,7 @@ class Acceptance {
     ASSIGN_OR_RETURN(std::optional<v1::Object> next,
                      NextRecord(state_, object, submission_.owner, warnings()));
     if (!next) return absl::OkStatus();
+    RETURN_IF_ERROR(CheckOwner(object.key()));
     // Each firing is admitted anew, so this one is only a trial.
     if (object.has_cron()) RETURN_IF_ERROR(CheckWork(*object.mutable_cron()->mutable_job(), step));
     step.changed = true;

@@ -2,8 +2,10 @@
 
 #include <absl/time/time.h>
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -35,6 +37,14 @@ struct Settings {
   bool launch_error = true;
   // Where claims are folders. Empty if there is no such place.
   std::string volume_root;
+  std::set<int> reserved_ports;
+};
+
+struct AgentCounts {
+  int64_t connected = 0;
+  int64_t disconnected = 0;
+  int64_t lost = 0;
+  int64_t closed_slots = 0;
 };
 
 // The last identifiers given out.
@@ -43,6 +53,9 @@ struct Counters {
   int64_t experiment = 0;
   int64_t attempt = 0;
 };
+
+// Null takes every key.
+using KeyFilter = std::function<bool(const std::string&)>;
 
 using TwoNames = std::pair<std::string, std::string>;
 
@@ -117,6 +130,8 @@ struct Submission {
   // How those of its `after` references ended that have.
   std::map<Reference, v1::Phase> finished;
   bool dry_run = false;
+  // It may not change what another user has applied.
+  bool own_only = false;
 };
 
 }  // namespace drover::core

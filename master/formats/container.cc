@@ -48,18 +48,19 @@ Schema EnvironmentSchema() {
     if (!IsAssignment(value)) cursor.Warn("is not NAME=VALUE, and sets nothing");
   });
   return Schema::Object({
-      {"image", ByKind(text)},
-      {"environment_variables", ByKind(Schema::ListOf(assignment))},
-      {"force_pull_image", Schema::Boolean()},
+      {"image", ByKind(text).Help("The image, or one for each of cpu, cuda and rocm.")},
+      {"environment_variables", ByKind(Schema::ListOf(assignment)).Help("A list of NAME=VALUE.")},
+      {"force_pull_image", Schema::Boolean().Help("Pull even if the node has it.")},
       {"registry_auth", Schema::Object({{"username", text},
                                         {"password", text.Secret()},
                                         {"auth", text.Secret()},
                                         {"email", text},
                                         {"serveraddress", text},
                                         {"identitytoken", text.Secret()},
-                                        {"registrytoken", text.Secret()}})},
-      {"add_capabilities", Schema::ListOf(text)},
-      {"drop_capabilities", Schema::ListOf(text)},
+                                        {"registrytoken", text.Secret()}})
+                            .Help("A login for the registry, with Docker's keys.")},
+      {"add_capabilities", Schema::ListOf(text).Help("Linux capabilities to add.")},
+      {"drop_capabilities", Schema::ListOf(text).Help("And to drop.")},
   });
 }
 

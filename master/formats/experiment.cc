@@ -44,6 +44,9 @@ void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) 
   job.set_weight(resources["weight"]);
   job.set_preemptible(true);
   job.set_max_restarts(Saturated(file["max_restarts"]));
+  if (const Json days = file.value("/retention_policy/log_retention_days"_json_pointer, Json());
+      !days.is_null())
+    job.set_log_retention_days(days);
   if (file.contains("preemption_timeout")) {
     job.mutable_grace_period()->set_seconds(Saturated(file["preemption_timeout"]));
   }

@@ -213,8 +213,7 @@ std::vector<Schema::Field> InertSections() {
       {"debug", Flag(false).Warn(kHarness)},
       {"profiling", profiling.Warn(kAbsent)},
       {"log_policies", LogPoliciesSchema().Warn(kAbsent)},
-      {"retention_policy",
-       Schema::Object({{"log_retention_days", Whole(-1).Max(32767)}}).Warn(kAbsent)},
+      {"retention_policy", Schema::Object({{"log_retention_days", Whole(-1).Max(32767)}})},
       {"integrations",
        Schema::Object({{"pachyderm", pachyderm}, {"webhooks", webhooks}}).Warn(kAbsent)},
       {"slurm", Schema::Object(

@@ -78,7 +78,12 @@ class SpecChecker {
       const absl::Status parsed = Reference::Parse(reference).status();
       Require(parsed.ok(), "after: ", parsed.message());
     }
-    if (spec.has_checkpoint_storage()) {
+    Require(spec.log_retention_days() >= -1 && spec.log_retention_days() <= 32767,
+            "log_retention_days: must be from -1 to 32767");
+    if (spec.checkpoint_storage().has_bucket()) {
+      const absl::Status valid = CheckBucket(spec.checkpoint_storage().bucket());
+      Require(valid.ok(), valid.message());
+    } else if (spec.has_checkpoint_storage()) {
       CheckPath("checkpoint_storage.host_path", spec.checkpoint_storage().host_path(), true);
     }
     CheckPolicies(spec.policies(), false);
@@ -292,6 +297,14 @@ absl::Status NormalizeJobSpec(v1::JobSpec& spec) {
   return SpecChecker().Run(spec);
 }
 
+absl::Status CheckBucket(const v1::Bucket& bucket) {
+  const std::string place = absl::StrCat(bucket.kind(), " ", bucket.endpoint(), " ", bucket.name());
+  if (RE2::FullMatch(place, R"((s3|gcs|azure) (https?://[\w.:\[\]-]+(/\w[\w.-]*)*)? \w[\w.-]*)") &&
+      IsText(bucket.prefix()) && !RE2::PartialMatch(bucket.prefix(), R"((^|/)\.\.?(/|$))"))
+    return absl::OkStatus();
+  return Invalid("checkpoint_storage: its endpoint, bucket or prefix is not valid");
+}
+
 absl::Status CheckPriority(int priority) {
   if (priority >= 1 && priority <= 99) return absl::OkStatus();
   return Invalid("priority: must be from 1 (most urgent) to 99, not ", priority);
@@ -303,6 +316,7 @@ absl::Status CheckWeight(double weight) {
 }
 
 void AddScheduling(const v1::ApplyRequest& request, v1::JobSpec& spec) {
+  if (spec.workspace().empty()) spec.set_workspace(request.workspace());
   if (!request.queue().empty()) spec.set_queue(request.queue());
   if (request.has_time_limit()) *spec.mutable_time_limit() = request.time_limit();
   spec.mutable_after()->MergeFrom(request.after());

@@ -10,6 +10,7 @@ namespace drover::formats {
 // Every spec passes through here, whatever it was translated from. The error lists each problem.
 absl::Status NormalizeJobSpec(v1::JobSpec& spec);
 
+absl::Status CheckBucket(const v1::Bucket& bucket);
 absl::Status CheckPriority(int priority);
 absl::Status CheckWeight(double weight);
 

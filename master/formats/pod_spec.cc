@@ -55,7 +55,9 @@ class PodChecker {
     std::vector<const google::protobuf::FieldDescriptor*> fields;
     v1::Container::GetReflection()->ListFields(container, &fields);
     for (const auto* field : fields)
-      Require(field->number() < kFirstPodField, field->name(), ": needs a pod");
+      Require(field->number() < kFirstPodField ||
+                  field->number() == v1::Container::kSecurityOptionsFieldNumber,
+              field->name(), ": needs a pod");
   }
 
   void CheckPod(const v1::Role& role) {

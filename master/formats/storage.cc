@@ -1,19 +1,17 @@
 #include "master/formats/storage.h"
 
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 #include <re2/re2.h>
 
 #include "common/file.h"
 #include "common/status.h"
 #include "master/formats/container.h"
+#include "master/formats/job_spec.h"
 
 namespace drover::formats {
 namespace {
-
-constexpr char kCloud[] = "this version keeps checkpoints only in shared_fs or directory storage";
-
-bool IsOnDisk(const Json& storage) {
-  return storage.at("type") == "shared_fs" || storage.at("type") == "directory";
-}
 
 // The way from `folder` down to `path`, if `path` is within it.
 std::optional<fs::path> Below(const fs::path& folder, const fs::path& path) {
@@ -57,24 +55,29 @@ std::vector<Schema::Field> StorageTypes(bool complete) {
       {"shared_fs", common
                         .With({{"host_path", location.Help("A folder that every agent shares.")},
                                {"storage_path", text.Help("The folder within host_path to use.")},
-                               {"propagation", text},
-                               {"container_path", obsolete},
+                               {"propagation", text.Help("Of its mount, as in Docker.")},
+                               {"container_path", obsolete.Help("")},
                                {"checkpoint_path", obsolete},
                                {"tensorboard_path", obsolete}})
                         .Check(CheckStoragePath)},
-      {"directory", common.With({{"container_path", location}})},
-      {"s3", common.With({{"bucket", text},
-                          {"access_key", text.Secret()},
-                          {"secret_key", text.Secret()},
-                          {"endpoint_url", text},
-                          {"prefix", prefix}})},
-      {"gcs", common.With({{"bucket", text}, {"prefix", prefix}})},
-      {"azure", common
-                    .With({{"container", text},
-                           {"connection_string", text.Secret()},
-                           {"account_url", text},
-                           {"credential", text.Secret()}})
-                    .Check(CheckAzure)},
+      {"directory", common.With({{"container_path",
+                                  location.Help("For directory: a path within a bind mount.")}})},
+      {"s3",
+       common.With({{"bucket", location.Help("For s3 and gcs.")},
+                    {"prefix", prefix.Help("The folder within the bucket.")},
+                    {"endpoint_url", text.Help("For another server than Amazon's or Google's.")},
+                    {"access_key", text.Secret().Help("For s3. The default is the agent's own.")},
+                    {"secret_key", text.Secret().Help("Its secret.")}})},
+      {"gcs", common.With({{"bucket", location}, {"prefix", prefix}, {"endpoint_url", text}})},
+      {"azure",
+       common
+           .With({{"container", location.Help("For azure.")},
+                  {"connection_string",
+                   text.Secret().Help("With an account key or a shared access signature.")},
+                  {"account_url", text.Help("Instead of that.")},
+                  {"credential",
+                   text.Secret().Help("With it, an account key or a shared access signature.")}})
+           .Check(CheckAzure)},
   };
 }
 
@@ -84,14 +87,13 @@ Schema UntypedStorageSchema() {
   for (const char* key : {"save_experiment_best", "save_trial_best", "save_trial_latest"}) {
     fields.push_back({key, Schema::Integer().Min(0)});
   }
-  for (const char* key : {"type", "host_path", "storage_path", "propagation", "container_path"}) {
+  for (const char* key : {"type", "host_path", "storage_path", "propagation", "container_path",
+                          "access_key", "account_url", "bucket", "connection_string", "container",
+                          "credential", "endpoint_url", "prefix", "secret_key"}) {
     fields.push_back({key, Schema::String()});
   }
-  for (const char* key :
-       {"access_key", "account_url", "bucket", "checkpoint_path", "connection_string", "container",
-        "credential", "endpoint_url", "prefix", "secret_key", "tensorboard_path", "user"}) {
-    fields.push_back({key, Schema::Any().Warn(absl::StrCat("has no effect: ", kCloud))});
-  }
+  for (const char* key : {"checkpoint_path", "tensorboard_path", "user"})
+    fields.push_back({key, Schema::Any().Warn("deprecated, and has no effect")});
   return Schema::Object(std::move(fields));
 }
 
@@ -113,11 +115,74 @@ absl::StatusOr<fs::path> HostPathOf(const fs::path& inside, const v1::Container&
   return host;
 }
 
+// Fills in the endpoint, and returns the credential.
+Json ReadAzureAccount(const Json& storage, v1::Bucket& bucket) {
+  std::map<std::string, std::string> parts;
+  for (const absl::string_view part :
+       absl::StrSplit(storage.value("connection_string", ""), ';', absl::SkipEmpty()))
+    parts.insert(absl::StrSplit(part, absl::MaxSplits('=', 1)));
+  parts.insert({{"DefaultEndpointsProtocol", "https"}, {"EndpointSuffix", "core.windows.net"}});
+  if (parts.contains("AccountName"))
+    parts.emplace("BlobEndpoint",
+                  absl::StrCat(parts["DefaultEndpointsProtocol"], "://", parts["AccountName"],
+                               ".blob.", parts["EndpointSuffix"]));
+  bucket.set_endpoint(storage.value("account_url", parts["BlobEndpoint"]));
+  // An emulator has the account in its path.
+  if (parts["AccountName"].empty() &&
+      !RE2::FullMatch(bucket.endpoint(), R"(https?://[^/]+/(\w+)/*)", &parts["AccountName"]))
+    RE2::PartialMatch(bucket.endpoint(), R"(://(\w+))", &parts["AccountName"]);
+  if (const std::string given = storage.value("credential", ""); !given.empty())
+    parts[given.find("sig=") != std::string::npos ? "SharedAccessSignature" : "AccountKey"] = given;
+  if (parts.contains("AccountKey"))
+    return {{"account", parts["AccountName"]}, {"key", parts["AccountKey"]}};
+  if (!parts.contains("SharedAccessSignature")) return nullptr;
+  return {{"signature", absl::StripPrefix(parts["SharedAccessSignature"], "?")}};
+}
+
 }  // namespace
+
+bool IsInBucket(const Json& storage) {
+  return storage.contains("type") && storage["type"] != "shared_fs" &&
+         storage["type"] != "directory";
+}
+
+absl::StatusOr<v1::Bucket> BucketOf(const Json& storage) {
+  v1::Bucket bucket;
+  bucket.set_kind(storage["type"].get<std::string>());
+  const bool azure = bucket.kind() == "azure";
+  // Determined takes "name/prefix" for an Azure container.
+  const std::string path =
+      storage.value(azure ? "container" : "bucket", "") + "/" + storage.value("prefix", "");
+  const std::vector<std::string> steps = absl::StrSplit(path, '/', absl::SkipEmpty());
+  if (path.starts_with('/'))
+    return Invalid("checkpoint_storage: the bucket or container is required");
+  bucket.set_name(steps[0]);
+  bucket.set_prefix(absl::StrJoin(steps.begin() + 1, steps.end(), "/"));
+  bucket.set_endpoint(storage.value("endpoint_url", ""));
+  Json credential = azure ? ReadAzureAccount(storage, bucket) : Json();
+  while (bucket.endpoint().ends_with('/')) bucket.mutable_endpoint()->pop_back();
+  if (azure && (credential.is_null() || bucket.endpoint().empty()))
+    return Invalid(
+        "checkpoint_storage: give a connection_string, or an account_url and a credential");
+  if (storage.contains("access_key") != storage.contains("secret_key"))
+    return Invalid("checkpoint_storage: access_key and secret_key go together");
+  if (storage.contains("access_key"))
+    credential = {{"access_key", storage["access_key"]}, {"secret_key", storage["secret_key"]}};
+  if (!credential.is_null()) {
+    bucket.mutable_credential()->set_data(credential.dump());
+    bucket.mutable_credential()->set_protection(v1::PROTECTION_SECRET);
+  }
+  RETURN_IF_ERROR(CheckBucket(bucket));
+  return bucket;
+}
 
 Schema MasterStorageSchema() {
   return Schema::Tagged("type", StorageTypes(true)).Check([](Json& storage, const Cursor& cursor) {
-    if (!IsOnDisk(storage)) return cursor["type"].Error(kCloud);
+    if (IsInBucket(storage)) {
+      if (const absl::Status valid = BucketOf(storage).status(); !valid.ok())
+        cursor.Error(valid.message());
+      return;
+    }
     const char* key = storage["type"] == "shared_fs" ? "host_path" : "container_path";
     if (!storage[key].get<std::string>().starts_with('/'))
       cursor[key].Error("must be an absolute path");
@@ -125,10 +190,7 @@ Schema MasterStorageSchema() {
 }
 
 Schema ExperimentStorageSchema() {
-  const Schema typed =
-      Schema::Tagged("type", StorageTypes(false)).Check([](Json& storage, const Cursor& cursor) {
-        if (!IsOnDisk(storage)) cursor["type"].Warn(absl::StrCat(kCloud, ", and will refuse this"));
-      });
+  const Schema typed = Schema::Tagged("type", StorageTypes(false));
   return Schema::Custom([typed, untyped = UntypedStorageSchema()](const Cursor& cursor) {
     return (cursor["type"].found() ? typed : untyped).Read(cursor);
   });
@@ -149,7 +211,11 @@ absl::StatusOr<v1::CheckpointStorage> LocateStorage(const Json& storage,
   if (!storage.contains("type")) {
     return Invalid("checkpoint_storage: set it here, or in the master's settings");
   }
-  if (!IsOnDisk(storage)) return Invalid("checkpoint_storage.type: ", kCloud);
+  v1::CheckpointStorage result;
+  if (IsInBucket(storage)) {
+    ASSIGN_OR_RETURN(*result.mutable_bucket(), BucketOf(storage));
+    return result;
+  }
   const bool shared = storage["type"] == "shared_fs";
   const char* key = shared ? "host_path" : "container_path";
   const fs::path given = storage.value(key, "");
@@ -161,7 +227,6 @@ absl::StatusOr<v1::CheckpointStorage> LocateStorage(const Json& storage,
   if (!shared) {
     ASSIGN_OR_RETURN(host, HostPathOf(given, container));
   }
-  v1::CheckpointStorage result;
   result.set_host_path((host / "").lexically_normal().parent_path());
   result.set_propagation(storage.value("propagation", ""));
   return result;

@@ -16,8 +16,12 @@ Schema ExperimentStorageSchema();
 // An experiment's section with the master's filling the gaps. Either may be null.
 Json MergeStorage(const Json& master, const Json& own);
 
-// Where on the agents' hosts this storage is. A `directory` is found through the container's
-// bind mounts.
+bool IsInBucket(const Json& storage);
+// Its credential, if it has one, is a secret that has yet to be sealed.
+absl::StatusOr<v1::Bucket> BucketOf(const Json& storage);
+
+// In which bucket, or where on the agents' hosts, this storage is. A `directory` is found through
+// the container's bind mounts.
 absl::StatusOr<v1::CheckpointStorage> LocateStorage(const Json& storage,
                                                     const v1::Container& container);
 

@@ -3,11 +3,24 @@
 namespace drover::plugins {
 
 // Within a stage, plugins run in this order.
-#define DROVER_PLUGINS(X)                                                                 \
-  X(Plain)                                                                                \
-  X(Torch)                                                                                \
-  X(Torchtune) X(Mpi) X(Jax) X(Xgboost) X(Tensorflow) X(Ray) X(Env) X(Svc) X(Ssh) X(Gang) \
-      X(Network) X(Status) X(Tensorboard)
+// clang-format off
+#define DROVER_PLUGINS(X) \
+  X(Plain) \
+  X(Torch) \
+  X(Torchtune) \
+  X(Mpi) \
+  X(Jax) \
+  X(Xgboost) \
+  X(Tensorflow) \
+  X(Ray) \
+  X(Env) \
+  X(Svc) \
+  X(Ssh) \
+  X(Gang) \
+  X(Network) \
+  X(Status) \
+  X(Tensorboard)
+// clang-format on
 
 #define DROVER_DECLARE(Name) Plugin Name##Plugin();
 DROVER_PLUGINS(DROVER_DECLARE)

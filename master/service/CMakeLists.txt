@@ -1,4 +1,10 @@
+drover_library(drover_service_parts
+  SOURCES audit_log.cc checkpoint_collector.cc courier.cc dispatcher.cc engine.cc hub.cc ingest.cc
+          intake.cc monitor.cc
+  DEPENDS drover_auth drover_backends drover_core)
+
 drover_library(drover_service
-  SOURCES admission.cc agent_service.cc checkpoint_collector.cc controls.cc documents.cc engine.cc
-          hub.cc ingest.cc intake.cc logs.cc objects.cc queries.cc sharing.cc submissions.cc watch.cc
-  DEPENDS drover_auth drover_backends drover_core drover_master_config drover_store)
+  SOURCES accounts.cc admission.cc agent_service.cc chores.cc clearance.cc controls.cc doctor.cc
+          documents.cc gate.cc logs.cc objects.cc queries.cc rules.cc sharing.cc submissions.cc
+          watch.cc webhooks.cc workspaces.cc
+  DEPENDS drover_service_parts)

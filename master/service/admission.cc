@@ -6,6 +6,8 @@
 #include <random>
 #include <set>
 
+#include "common/bucket.h"
+#include "common/object_key.h"
 #include "common/pod.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -13,6 +15,8 @@
 #include "master/formats/container.h"
 #include "master/formats/job_spec.h"
 #include "master/formats/storage.h"
+#include "master/service/clearance.h"
+#include "master/service/rules.h"
 #include "master/store/checkpoints.h"
 
 namespace drover::service {
@@ -93,44 +97,127 @@ absl::Status SetStorage(const Json& storage, v1::JobSpec& spec) {
 
 }  // namespace
 
-absl::Status AdmitJob(const config::MasterConfig& config, v1::JobSpec& spec,
-                      std::vector<std::string>& warnings) {
-  RETURN_IF_ERROR(formats::NormalizeJobSpec(spec));
-  ASSIGN_OR_RETURN(const config::TaskDefaults* defaults, ChoosePool(config, spec));
-  RETURN_IF_ERROR(ApplyDefaults(*defaults, spec, warnings));
-  if (spec.roles(0).has_pod()) AddPodSettings(config, spec);
-  if (!spec.has_grace_period()) *spec.mutable_grace_period() = ToProto(kUsualGrace);
-  // A plain job may never write a checkpoint, so it runs even where it has nowhere to put one.
-  if (!spec.has_checkpoint_storage() && !config.checkpoint_storage.is_null()) {
-    if (const absl::Status found = SetStorage(config.checkpoint_storage, spec); !found.ok()) {
-      warnings.push_back(absl::StrCat("warning: no DROVER_CHECKPOINT_DIR: ", found.message()));
-    }
+std::string Admission::UsualWorkspace() const {
+  std::vector<std::string> open;
+  for (const auto& [name, rights] : caller_.rights->by_workspace) {
+    if ((rights & config::kEdit) != 0) open.push_back(name);
   }
-  return formats::NormalizeJobSpec(spec);
+  return open.size() == 1 && !caller_.rights->May(config::kEdit) ? open.front() : kDefaultWorkspace;
 }
 
-absl::StatusOr<v1::ExperimentSpec> AdmitExperiment(const config::MasterConfig& config,
-                                                   store::Database& database,
-                                                   formats::ExperimentDraft draft,
-                                                   std::vector<std::string>& warnings) {
+absl::Status Admission::CheckWorkspace(const std::string& workspace) const {
+  RETURN_IF_ERROR(CheckRightIn(caller_, config::kEdit, workspace));
+  if (workspace == kDefaultWorkspace) return absl::OkStatus();
+  RETURN_IF_ERROR(auth::CheckName("workspace", workspace));
+  if (config_->rbac && !parts_.directory.Get("workspace/" + workspace).has_workspace())
+    return absl::FailedPreconditionError("there is no workspace " + Quote(workspace) +
+                                         "; make it with drover workspace set");
+  return absl::OkStatus();
+}
+
+absl::Status Admission::CheckReferences(const v1::JobSpec& spec) const {
+  if (spec.roles(0).has_pod() && !IsDnsLabel(spec.workspace()))
+    return Invalid("workspace: pods need one whose name will do for a namespace, unlike ",
+                   Quote(spec.workspace()));
+  for (const v1::Source& source : SourcesOf(spec)) {
+    ASSIGN_OR_RETURN(const ObjectKey key, ObjectKey::Parse(source.object()));
+    if (key.workspace != spec.workspace())
+      return absl::PermissionDeniedError(source.object() + " is not in the job's workspace");
+  }
+  std::vector<Reference> earlier;
+  for (const std::string& text : spec.after()) earlier.push_back(Reference::Parse(text).value());
+  return CheckRight(parts_, caller_, config::kView, earlier);
+}
+
+absl::StatusOr<const config::TaskDefaults*> Admission::Prepare(v1::JobSpec& spec) {
+  RETURN_IF_ERROR(formats::NormalizeJobSpec(spec));
+  if (spec.workspace().empty()) spec.set_workspace(UsualWorkspace());
+  if (spec.workspace() == "Uncategorized")
+    spec.set_workspace(kDefaultWorkspace);  // Determined's name for it.
+  RETURN_IF_ERROR(CheckWorkspace(spec.workspace()));
+  RETURN_IF_ERROR(CheckReferences(spec));
+  ASSIGN_OR_RETURN(const config::TaskDefaults* defaults, ChoosePool(*config_, spec));
+  RETURN_IF_ERROR(CheckPoolBinding(parts_, spec.workspace(), spec.pool()));
+  const auto linked = [&](const auth::Roster& roster) {
+    const v1::User& user = roster.Find("user/" + caller_.name)->user();
+    return user.has_unix_user() ? user.unix_user() : config_->default_user;
+  };
+  const Clearance clearance(*config_, caller_, spec.workspace(), parts_.directory.Read(linked));
+  for (v1::Role& role : *spec.mutable_roles()) RETURN_IF_ERROR(clearance.Clear(role));
+  RETURN_IF_ERROR(ApplyDefaults(*defaults, spec, warnings_));
+  if (spec.has_log_retention_days() && !config_->At("/retention_policy").contains("schedule"))
+    warnings_.emplace_back(
+        "warning: log_retention_days has no effect until the master has a "
+        "retention_policy.schedule");
+  return defaults;
+}
+
+// The master's own storage is open to all, and its credential is added on the way to an agent.
+absl::Status Admission::SettleStorage(v1::JobSpec& spec) const {
+  v1::CheckpointStorage& storage = *spec.mutable_checkpoint_storage();
+  const absl::StatusOr<v1::CheckpointStorage> usual =
+      formats::LocateStorage(config_->checkpoint_storage, spec.roles(0).container());
+  if (!usual.ok() || usual->host_path() != storage.host_path() ||
+      usual->propagation() != storage.propagation() ||
+      UrlOf(usual->bucket()) != UrlOf(storage.bucket()))
+    RETURN_IF_ERROR(
+        Clearance(*config_, caller_, spec.workspace(), std::nullopt).CheckStorage(storage));
+  if (!storage.has_bucket()) return absl::OkStatus();
+  if (config_->bucket && IsSameBucket(*config_->bucket, storage.bucket()) &&
+      config_->bucket->credential().data() == storage.bucket().credential().data())
+    storage.mutable_bucket()->clear_credential();
+  if (storage.bucket().has_credential() &&
+      storage.bucket().credential().protection() == v1::PROTECTION_NONE)
+    storage.mutable_bucket()->mutable_credential()->set_protection(v1::PROTECTION_SECRET);
+  return absl::OkStatus();
+}
+
+absl::Status Admission::Admit(v1::JobSpec& spec) {
+  RETURN_IF_ERROR(Prepare(spec).status());
+  if (spec.roles(0).has_pod()) AddPodSettings(*config_, spec);
+  if (!spec.has_grace_period()) *spec.mutable_grace_period() = ToProto(kUsualGrace);
+  const bool own_storage = spec.has_checkpoint_storage();
+  // A plain job may never write a checkpoint, so it runs even where it has nowhere to put one.
+  if (!own_storage && !config_->checkpoint_storage.is_null()) {
+    if (const absl::Status found = SetStorage(config_->checkpoint_storage, spec); !found.ok())
+      warnings_.push_back(absl::StrCat("warning: no DROVER_CHECKPOINT_DIR: ", found.message()));
+  }
+  const bool in_bucket = spec.checkpoint_storage().has_bucket();
+  if (own_storage || in_bucket) RETURN_IF_ERROR(SettleStorage(spec));
+  RETURN_IF_ERROR(formats::NormalizeJobSpec(spec));
+  return spec.has_network() || in_bucket ? parts_.vault.Seal(spec) : absl::OkStatus();
+}
+
+absl::StatusOr<v1::ExperimentSpec> Admission::Admit(formats::ExperimentDraft draft, bool dry_run) {
   v1::ExperimentSpec& spec = draft.spec;
   v1::JobSpec& trial = *spec.mutable_trial();
-  ASSIGN_OR_RETURN(const config::TaskDefaults* defaults, ChoosePool(config, trial));
-  RETURN_IF_ERROR(ApplyDefaults(*defaults, trial, warnings));
+  ASSIGN_OR_RETURN(const config::TaskDefaults* defaults, Prepare(trial));
+  if (const auto projects =
+          parts_.directory.Get("workspace/" + trial.workspace()).workspace().projects();
+      config_->rbac && !spec.project().empty() && spec.project() != "Uncategorized" &&
+      std::none_of(projects.begin(), projects.end(),
+                   [&](const v1::Project& each) { return each.name() == spec.project(); }))
+    return absl::FailedPreconditionError("there is no project " + Quote(spec.project()) +
+                                         "; make it with drover project set");
   if (!trial.has_grace_period())
     *trial.mutable_grace_period() = ToProto(defaults->preemption_timeout);
-  const Json storage = formats::MergeStorage(config.checkpoint_storage, draft.storage);
+  const Json storage = formats::MergeStorage(config_->checkpoint_storage, draft.storage);
   RETURN_IF_ERROR(SetStorage(storage, trial));
+  RETURN_IF_ERROR(SettleStorage(trial));
   RETURN_IF_ERROR(formats::NormalizeJobSpec(trial));
+  RETURN_IF_ERROR(parts_.vault.Seal(trial));
   *spec.mutable_retention() = formats::RetentionOf(storage);
   if (!draft.has_seed) spec.set_seed(std::random_device()() >> 1);
 
-  if (draft.source_trial) {
+  // Looking for a warm start's checkpoint pins it.
+  if (draft.source_trial && !dry_run) {
+    RETURN_IF_ERROR(CheckRight(parts_, caller_, config::kView, {JobId{*draft.source_trial}}));
     ASSIGN_OR_RETURN(*spec.mutable_warm_start(),
-                     store::PinLatestCheckpoint(database, JobId{*draft.source_trial}));
-  } else if (!draft.source_checkpoint.empty()) {
+                     store::PinLatestCheckpoint(parts_.database, JobId{*draft.source_trial}));
+  } else if (!draft.source_checkpoint.empty() && !dry_run) {
+    RETURN_IF_ERROR(CheckSeesCheckpoint(parts_, caller_, draft.source_checkpoint));
     ASSIGN_OR_RETURN(*spec.mutable_warm_start(),
-                     store::PinCheckpoint(database, draft.source_checkpoint));
+                     store::PinCheckpoint(parts_.database, draft.source_checkpoint));
   }
   return std::move(spec);
 }

@@ -3,20 +3,36 @@
 #include <string>
 #include <vector>
 
-#include "master/config/master_config.h"
 #include "master/formats/experiment.h"
-#include "master/store/database.h"
+#include "master/service/parts.h"
 
-// Completes a user's spec with what the cluster decides: its pool, the pool's container defaults
-// and checkpoint storage. The result no longer depends on the master's settings.
 namespace drover::service {
 
-absl::Status AdmitJob(const config::MasterConfig& config, v1::JobSpec& spec,
-                      std::vector<std::string>& warnings);
+// Completes what a user sent with the master's settings, and checks that it is theirs to ask for.
+// The result is what the core takes, with its secrets sealed.
+class Admission {
+ public:
+  Admission(const Parts& parts, const auth::Caller& caller, std::vector<std::string>& warnings)
+      : parts_(parts), config_(parts.config.Get()), caller_(caller), warnings_(warnings) {}
 
-absl::StatusOr<v1::ExperimentSpec> AdmitExperiment(const config::MasterConfig& config,
-                                                   store::Database& database,
-                                                   formats::ExperimentDraft draft,
-                                                   std::vector<std::string>& warnings);
+  absl::Status Admit(v1::JobSpec& spec);
+  absl::StatusOr<v1::ExperimentSpec> Admit(formats::ExperimentDraft draft, bool dry_run);
+  // That the caller may put things there.
+  absl::Status CheckWorkspace(const std::string& workspace) const;
+
+  // For work that names none: the only one that the caller may submit to, or else the default.
+  std::string UsualWorkspace() const;
+  const config::MasterConfig& config() const { return *config_; }
+
+ private:
+  absl::StatusOr<const config::TaskDefaults*> Prepare(v1::JobSpec& spec);
+  absl::Status CheckReferences(const v1::JobSpec& spec) const;
+  absl::Status SettleStorage(v1::JobSpec& spec) const;
+
+  const Parts& parts_;
+  const std::shared_ptr<const config::MasterConfig> config_;
+  const auth::Caller& caller_;
+  std::vector<std::string>& warnings_;
+};
 
 }  // namespace drover::service

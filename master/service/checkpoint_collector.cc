@@ -7,7 +7,7 @@
 
 namespace drover::service {
 
-absl::Status AskAboutCheckpoint(Engine& engine, backends::AgentBackend& agents,
+absl::Status AskAboutCheckpoint(Engine& engine, const Dispatcher& agents,
                                 const v1::Checkpoint& checkpoint, bool remove,
                                 const ByteSink& sink) {
   const auto choose = [writer = checkpoint.agent()](core::Core& core) -> absl::StatusOr<SessionId> {
@@ -16,14 +16,11 @@ absl::Status AskAboutCheckpoint(Engine& engine, backends::AgentBackend& agents,
         "no agent is connected to reach checkpoint storage through");
   };
   ASSIGN_OR_RETURN(const SessionId session, engine.Call<SessionId>(choose));
-  v1::StorageRequest request;
-  *request.mutable_checkpoint() = checkpoint.location();
-  request.set_remove(remove);
-  return agents.AskStorage(session, std::move(request), sink);
+  return agents.AskStorage(session, checkpoint.location(), remove, sink);
 }
 
 CheckpointCollector::CheckpointCollector(store::Database& database, Engine& engine,
-                                         backends::AgentBackend& agents)
+                                         const Dispatcher& agents)
     : database_(database), engine_(engine), agents_(agents), thread_([this] { Run(); }) {}
 
 CheckpointCollector::~CheckpointCollector() { wakes_.Close(); }

@@ -3,14 +3,14 @@
 #include <thread>
 
 #include "common/mailbox.h"
-#include "master/backends/agent_backend.h"
+#include "master/service/dispatcher.h"
 #include "master/service/engine.h"
 #include "master/store/database.h"
 
 namespace drover::service {
 
 // Has an agent that can reach the checkpoint's storage send it to `sink`, or delete it.
-absl::Status AskAboutCheckpoint(Engine& engine, backends::AgentBackend& agents,
+absl::Status AskAboutCheckpoint(Engine& engine, const Dispatcher& agents,
                                 const v1::Checkpoint& checkpoint, bool remove,
                                 const ByteSink& sink);
 
@@ -18,7 +18,7 @@ absl::Status AskAboutCheckpoint(Engine& engine, backends::AgentBackend& agents,
 // in the database, so it carries on after a restart, and when an agent is back. Thread-safe.
 class CheckpointCollector {
  public:
-  CheckpointCollector(store::Database& database, Engine& engine, backends::AgentBackend& agents);
+  CheckpointCollector(store::Database& database, Engine& engine, const Dispatcher& agents);
   ~CheckpointCollector();
 
   // There may be work.
@@ -31,7 +31,7 @@ class CheckpointCollector {
 
   store::Database& database_;
   Engine& engine_;
-  backends::AgentBackend& agents_;
+  const Dispatcher& agents_;
   Mailbox<bool> wakes_;
   std::jthread thread_;
 };

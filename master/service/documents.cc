@@ -6,15 +6,20 @@
 #include "master/formats/documents.h"
 #include "master/formats/job_spec.h"
 #include "master/service/admission.h"
+#include "master/service/rules.h"
 
 namespace drover::service {
 namespace {
 
 class DocumentAdmitter {
  public:
-  DocumentAdmitter(const Parts& parts, const v1::ApplyRequest& request,
-                   core::Submission& submission)
-      : parts_(parts), request_(request), submission_(submission) {
+  DocumentAdmitter(const Parts& parts, const auth::Caller& caller, Admission& admission,
+                   const v1::ApplyRequest& request, core::Submission& submission)
+      : parts_(parts),
+        caller_(caller),
+        admission_(admission),
+        request_(request),
+        submission_(submission) {
     v1::ApplyRequest flags = request;
     flags.clear_file_name();
     flags.clear_content();
@@ -26,21 +31,15 @@ class DocumentAdmitter {
 
   absl::Status operator()(formats::ExperimentDraft& draft) {
     AddFlags(*draft.spec.mutable_trial());
-    if (request_.dry_run()) {
-      // Looking for a warm start's checkpoint pins it.
-      draft.source_trial.reset();
-      draft.source_checkpoint.clear();
-    }
-    ASSIGN_OR_RETURN(
-        v1::ExperimentSpec spec,
-        AdmitExperiment(parts_.config, parts_.database, std::move(draft), submission_.warnings));
+    ASSIGN_OR_RETURN(v1::ExperimentSpec spec,
+                     admission_.Admit(std::move(draft), request_.dry_run()));
     submission_.items.emplace_back(std::move(spec));
     return absl::OkStatus();
   }
 
   absl::Status operator()(v1::JobSpec& spec) {
     RETURN_IF_ERROR(AdmitManifest(spec));
-    RETURN_IF_ERROR(parts_.vault.Seal(spec));
+
     submission_.items.emplace_back(core::Submission::Jobs{std::move(spec)});
     return absl::OkStatus();
   }
@@ -48,14 +47,18 @@ class DocumentAdmitter {
   absl::Status operator()(v1::Object& object) {
     if (object.has_cron() && !request_.after().empty())
       return Invalid("a cron cannot wait for other work");
-    if (object.has_cron()) RETURN_IF_ERROR(AdmitManifest(*object.mutable_cron()->mutable_job()));
-    RETURN_IF_ERROR(parts_.vault.Seal(object));
+    ASSIGN_OR_RETURN(const ObjectKey key, ObjectKey::Parse(object.key()));
+    RETURN_IF_ERROR(key.is_global() ? CheckAdmin(caller_, "apply a " + key.kind)
+                                    : admission_.CheckWorkspace(key.workspace));
+    RETURN_IF_ERROR(object.has_cron() ? AdmitManifest(*object.mutable_cron()->mutable_job())
+                                      : parts_.vault.Seal(object));
     submission_.items.emplace_back(std::move(object));
     return absl::OkStatus();
   }
 
   absl::Status operator()(v1::SetQueueRequest& queue) {
-    if (queue.pool().empty()) queue.set_pool(parts_.config.compute_pool);
+    RETURN_IF_ERROR(CheckAdmin(caller_, "apply a queue"));
+    if (queue.pool().empty()) queue.set_pool(admission_.config().compute_pool);
     submission_.items.emplace_back(std::move(queue));
     return absl::OkStatus();
   }
@@ -69,14 +72,17 @@ class DocumentAdmitter {
   absl::Status AdmitManifest(v1::JobSpec& spec) const {
     AddFlags(spec);
     // Queues are in the compute pool unless they say otherwise, so their jobs are too.
-    if (spec.pool().empty() && !spec.queue().empty()) spec.set_pool(parts_.config.compute_pool);
+    if (spec.pool().empty() && !spec.queue().empty())
+      spec.set_pool(admission_.config().compute_pool);
     // The same file with other flags, or another context, is another job.
     absl::StrAppend(spec.mutable_origin()->mutable_revision(), flags_digest_);
     absl::StrAppend(spec.mutable_origin()->mutable_identity(), flags_digest_);
-    return AdmitJob(parts_.config, spec, submission_.warnings);
+    return admission_.Admit(spec);
   }
 
   const Parts& parts_;
+  const auth::Caller& caller_;
+  Admission& admission_;
   const v1::ApplyRequest& request_;
   core::Submission& submission_;
   std::string flags_digest_;
@@ -84,12 +90,15 @@ class DocumentAdmitter {
 
 }  // namespace
 
-absl::Status AddDocuments(const Parts& parts, const v1::ApplyRequest& request,
-                          core::Submission& submission) {
-  if (!request.workspace().empty() && !IsDnsLabel(request.workspace()))
-    return Invalid("workspace: ", Quote(request.workspace()), " is not a namespace's name");
+absl::Status AddDocuments(const Parts& parts, const auth::Caller& caller,
+                          const v1::ApplyRequest& request, core::Submission& submission) {
+  Admission admission(parts, caller, submission.warnings);
+  const std::string workspace =
+      request.workspace().empty() ? admission.UsualWorkspace() : request.workspace();
+  RETURN_IF_ERROR(auth::CheckName("workspace", workspace));
   absl::Status reached;
   const auto find_runtime = [&](const std::string& key) -> std::optional<Json> {
+    if (!MaySeeObject(*caller.rights, key)) return Json();
     const absl::StatusOr<v1::Object> found =
         parts.engine.Call<v1::Object>([key](core::Core& core) { return core.Object(key); });
     if (!absl::IsNotFound(found.status())) reached.Update(found.status());
@@ -99,11 +108,11 @@ absl::Status AddDocuments(const Parts& parts, const v1::ApplyRequest& request,
   const std::string name =
       request.file_name().empty() ? "file" : request.file_name().substr(0, 500);
   std::vector<formats::Document> documents = formats::ReadDocuments(
-      request.content(), ToText(name), diagnostics, {request.workspace(), find_runtime});
+      request.content(), ToText(name), diagnostics, {workspace, find_runtime});
   RETURN_IF_ERROR(reached);
   RETURN_IF_ERROR(diagnostics.status());
   submission.warnings = diagnostics.warnings();
-  DocumentAdmitter admitter(parts, request, submission);
+  DocumentAdmitter admitter(parts, caller, admission, request, submission);
   for (formats::Document& document : documents) {
     if (const absl::Status admitted = std::visit(admitter, document.content); !admitted.ok())
       return {admitted.code(), absl::StrCat(document.origin, ": ", admitted.message())};

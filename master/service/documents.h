@@ -5,7 +5,7 @@
 namespace drover::service {
 
 // Reads the request's file, and adds what it holds to the submission, ready for the core.
-absl::Status AddDocuments(const Parts& parts, const v1::ApplyRequest& request,
-                          core::Submission& submission);
+absl::Status AddDocuments(const Parts& parts, const auth::Caller& caller,
+                          const v1::ApplyRequest& request, core::Submission& submission);
 
 }  // namespace drover::service

@@ -11,6 +11,7 @@ namespace {
 constexpr size_t kMostQueuedEvents = 50'000;
 constexpr size_t kMostEventsPerSettle = 2048;
 constexpr std::chrono::seconds kLongestStep{5};
+constexpr std::chrono::seconds kHeartbeat{1};
 // With a timer pending, the core's thread wakes this often, only to notice that it was frozen.
 constexpr absl::Duration kLongestSleep = absl::Milliseconds(500);
 constexpr absl::Duration kShortestFreeze = absl::Seconds(1);
@@ -21,11 +22,10 @@ auto SteadyNow() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 Engine::Engine(const core::Settings& settings, core::Snapshot snapshot, store::Writer& writer,
                Outlets outlets)
-    : core_(settings, std::move(snapshot), absl::Now()),
-      writer_(writer),
-      outlets_(std::move(outlets)),
-      committer_([this] { RunCommits(); }),
-      core_thread_([this] { RunCore(); }) {}
+    : writer_(writer), outlets_(std::move(outlets)), committer_([this] { RunCommits(); }) {
+  core_ = std::make_unique<core::Core>(settings, std::move(snapshot), absl::Now());
+  core_thread_ = std::jthread([this] { RunCore(); });
+}
 
 Engine::~Engine() {
   events_.Close();
@@ -59,23 +59,25 @@ void Engine::RunCore() {
   bool was_serving = false;
   while (std::optional<std::deque<Event>> events = events_.Take(patience, kMostEventsPerSettle)) {
     const absl::Time now = absl::Now();
-    core_.SetTime(now);
+    core_->SetTime(now);
     // Time during which agents could not have been heard must not count against them: an outage
     // of the database, a freeze of this process or a jump of its clock.
     const bool is_serving = serving();
     const bool interrupted = now - last_turn > patience + kShortestFreeze || now < last_turn;
-    if (interrupted || is_serving != was_serving) core_.RestartReconnectWaits();
+    if (interrupted || is_serving != was_serving) core_->RestartReconnectWaits();
     was_serving = is_serving;
     last_turn = now;
 
     for (Event& event : *events) {
-      if (event.apply) event.apply(core_);
+      if (event.apply) event.apply(*core_);
       if (event.then) waiting.push_back(std::move(event.then));
     }
-    if (is_serving) core_.FireTimers();
-    core_.Settle();
+    if (is_serving) core_->FireTimers();
+    core_->Settle();
+    if (std::ranges::any_of(*events, [](const Event& event) { return event.apply != nullptr; }))
+      outlets_.turns.Observe(absl::Now() - now);
     if (!committing_) {
-      Batch batch = {core_.TakeEffects(), std::exchange(waiting, {})};
+      Batch batch = {core_->TakeEffects(), std::exchange(waiting, {})};
       if (!batch.effects.changes.empty() || !batch.effects.commands.empty() ||
           !batch.waiting.empty()) {
         committing_ = true;
@@ -83,7 +85,7 @@ void Engine::RunCore() {
       }
     }
 
-    const absl::Time timer = core_.NextTimer();
+    const absl::Time timer = core_->NextTimer();
     patience =
         is_serving ? std::clamp(timer - now, absl::ZeroDuration(), kLongestSleep) : kLongestSleep;
     if (timer == absl::InfiniteFuture()) patience = absl::InfiniteDuration();
@@ -91,12 +93,21 @@ void Engine::RunCore() {
 }
 
 void Engine::RunCommits() {
-  while (std::optional<std::deque<Batch>> batches = batches_.Take(absl::Seconds(1))) {
-    // An idle leader must notice too that its connection, and with it the lock, is gone.
-    if (batches->empty() && !Persist([&] { return writer_.Probe(); })) return;
+  auto last_contact = SteadyNow();
+  while (std::optional<std::deque<Batch>> batches = batches_.Take(absl::FromChrono(kHeartbeat))) {
+    // A leader with nothing to commit must still show that it lives, and notice if it has been
+    // replaced.
+    if (SteadyNow() - last_contact >= kHeartbeat) {
+      if (!Persist([&] { return writer_.Probe(); })) return;
+      last_contact = SteadyNow();
+    }
     for (Batch& batch : *batches) {
-      const core::Records& changes = batch.effects.changes;
-      if (!changes.empty() && !Persist([&] { return writer_.Commit(changes); })) return;
+      if (const core::Records& changes = batch.effects.changes; !changes.empty()) {
+        const auto began = SteadyNow();
+        if (!Persist([&] { return writer_.Commit(changes); })) return;
+        last_contact = SteadyNow();
+        outlets_.commits.Observe(absl::FromChrono(last_contact - began));
+      }
       outlets_.committed(batch.effects);
       for (const std::function<void()>& then : batch.waiting) then();
       committing_ = false;

@@ -12,6 +12,7 @@
 #include "common/mailbox.h"
 #include "common/status.h"
 #include "master/core/core.h"
+#include "master/service/histogram.h"
 #include "master/store/writer.h"
 
 namespace drover::service {
@@ -26,6 +27,9 @@ class Engine {
     std::function<void(core::Effects&)> committed;
     // This master must not go on: see store::Writer. It must not return.
     std::function<void(const absl::Status&)> deposed;
+    // How long a turn of the core took, and a commit.
+    Histogram& turns;
+    Histogram& commits;
   };
 
   // `writer` has just returned `snapshot` from Lead.
@@ -83,7 +87,8 @@ class Engine {
   // Repeats a step of the writer until it works. Returns false if the engine is closing.
   bool Persist(const std::function<absl::Status()>& step);
 
-  core::Core core_;
+  // The leader must go on showing life while this is built, so the committer starts first.
+  std::unique_ptr<core::Core> core_;
   store::Writer& writer_;
   Outlets outlets_;
   Mailbox<Event> events_;

@@ -30,10 +30,14 @@ bool IsStorable(const v1::Report& report) {
 
 }  // namespace
 
-Ingest::Ingest(store::Database& database, Engine& engine, Hub& hub, backends::AgentBackend& agents)
-    : database_(database), engine_(engine), hub_(hub), agents_(agents), thread_([this] {
-        Run();
-      }) {}
+Ingest::Ingest(store::Database& database, store::LogStore& logs, Engine& engine, Hub& hub,
+               backends::AgentBackend& agents)
+    : database_(database),
+      logs_(logs),
+      engine_(engine),
+      hub_(hub),
+      agents_(agents),
+      thread_([this] { Run(); }) {}
 
 Ingest::~Ingest() { items_.Close(); }
 
@@ -60,11 +64,18 @@ void Ingest::Run() {
 }
 
 bool Ingest::Store(const std::deque<Item>& items) {
-  std::vector<const store::AgentReport*> reports;
-  reports.reserve(items.size());
-  for (const Item& item : items) reports.push_back(&item.content);
+  store::AgentReports with_logs;
+  store::AgentReports with_metrics;
+  for (const Item& item : items) {
+    if (!item.content.report.log().empty()) with_logs.push_back(&item.content);
+    if (!item.content.report.entries().empty()) with_metrics.push_back(&item.content);
+  }
+  const auto write = [&]() -> absl::StatusOr<std::vector<JobId>> {
+    if (!with_metrics.empty()) RETURN_IF_ERROR(store::WriteMetrics(database_, with_metrics));
+    return with_logs.empty() ? std::vector<JobId>() : logs_.Write(with_logs);
+  };
   for (int tries = 0; !items_.closed(); ++tries) {
-    const absl::StatusOr<std::vector<JobId>> jobs = store::WriteBulk(database_, reports);
+    const absl::StatusOr<std::vector<JobId>> jobs = write();
     if (jobs.ok()) {
       hub_.PublishLogs(*jobs);
       return true;

@@ -7,7 +7,7 @@
 #include "master/backends/agent_backend.h"
 #include "master/service/engine.h"
 #include "master/service/hub.h"
-#include "master/store/bulk.h"
+#include "master/store/metrics.h"
 
 namespace drover::service {
 
@@ -16,7 +16,8 @@ namespace drover::service {
 // Thread-safe.
 class Ingest {
  public:
-  Ingest(store::Database& database, Engine& engine, Hub& hub, backends::AgentBackend& agents);
+  Ingest(store::Database& database, store::LogStore& logs, Engine& engine, Hub& hub,
+         backends::AgentBackend& agents);
   ~Ingest();
 
   // Never blocks. If too much is waiting it ends the session, and the agent sends it again later.
@@ -35,6 +36,7 @@ class Ingest {
   void Forward(SessionId session, v1::Report report);
 
   store::Database& database_;
+  store::LogStore& logs_;
   Engine& engine_;
   Hub& hub_;
   backends::AgentBackend& agents_;

@@ -1,7 +1,6 @@
 #include <map>
 
 #include "master/service/service.h"
-#include "master/store/bulk.h"
 #include "master/store/history.h"
 
 namespace drover::service {
@@ -10,9 +9,9 @@ namespace {
 // One StreamLogs call: where it is in each attempt's output.
 class LogReader {
  public:
-  LogReader(store::Database& database, const v1::StreamLogsRequest& request,
+  LogReader(const Parts& parts, const v1::StreamLogsRequest& request,
             const Stream<v1::LogChunk>& stream)
-      : database_(database), request_(request), stream_(stream) {}
+      : database_(parts.database), logs_(parts.logs), request_(request), stream_(stream) {}
 
   // Learns of new attempts, and of those that have ended. An attempt's end is committed after
   // the last of its output, so one that has ended is complete.
@@ -58,8 +57,7 @@ class LogReader {
   };
 
   absl::StatusOr<bool> SendPage(int64_t attempt, OpenLog& log) {
-    ASSIGN_OR_RETURN(std::vector<v1::LogChunk> chunks,
-                     store::ReadLog(database_, AttemptId{attempt}, log.offset));
+    ASSIGN_OR_RETURN(std::vector<v1::LogChunk> chunks, logs_.Read(AttemptId{attempt}, log.offset));
     for (v1::LogChunk& chunk : chunks) {
       chunk.set_rank(log.rank);
       chunk.set_has_peers(has_peers_);
@@ -70,6 +68,7 @@ class LogReader {
   }
 
   store::Database& database_;
+  store::LogStore& logs_;
   const v1::StreamLogsRequest& request_;
   const Stream<v1::LogChunk>& stream_;
   std::map<int64_t, OpenLog> open_;
@@ -87,7 +86,7 @@ absl::Status Service::StreamLogs(const Caller& /*caller*/, const v1::StreamLogsR
       return Invalid("offsets: ", offset, " is out of range");
   }
   Hub::Subscription subscription(parts_.hub, {.references = {reference}, .logs = true});
-  LogReader reader(parts_.database, request, stream);
+  LogReader reader(parts_, request, stream);
   Hub::News news;
   for (bool first = true, finished = false; !stream.cancelled(); first = false) {
     if (first || !news.jobs.empty()) {

@@ -3,16 +3,18 @@
 #include "common/object_key.h"
 #include "common/text.h"
 #include "master/formats/job_spec.h"
+#include "master/service/rules.h"
 #include "master/service/service.h"
 
 namespace drover::service {
 
-absl::StatusOr<v1::Object> Service::GetObject(const Caller& /*caller*/,
+absl::StatusOr<v1::Object> Service::GetObject(const Caller& caller,
                                               const v1::GetObjectRequest& request) {
   ASSIGN_OR_RETURN(const ObjectKey key, ObjectKey::Parse(request.key()));
   ASSIGN_OR_RETURN(v1::Object object, parts_.engine.Call<v1::Object>([key](core::Core& core) {
     return core.Object(key.ToString());
   }));
+  if (key.is_global() && !caller.rights->May(config::kView)) object.clear_used_by();
   if (object.has_cron()) formats::RedactJobSpec(*object.mutable_cron()->mutable_job());
   if (key.kind != "secret") return object;
   for (auto& entry : *object.mutable_entries()->mutable_values()) entry.second.clear_data();
@@ -20,14 +22,18 @@ absl::StatusOr<v1::Object> Service::GetObject(const Caller& /*caller*/,
 }
 
 absl::StatusOr<v1::ListObjectsResponse> Service::ListObjects(
-    const Caller& /*caller*/, const v1::ListObjectsRequest& request) {
+    const Caller& caller, const v1::ListObjectsRequest& request) {
   ASSIGN_OR_RETURN(const int size, PageSize(request.page()));
   if (!request.kind().empty() && std::ranges::count(ObjectKey::Kinds(), request.kind()) == 0)
     return Invalid("kind: there is none named ", Quote(request.kind()),
                    Suggestion(request.kind(), ObjectKey::Kinds()));
-  return parts_.engine.Call<v1::ListObjectsResponse>([request, size](core::Core& core) {
+  return parts_.engine.Call<v1::ListObjectsResponse>([request, size,
+                                                      rights = caller.rights](core::Core& core) {
+    const auto shown = [&](const std::string& key) {
+      return rights->May(config::kView) || MaySeeObject(*rights, key);
+    };
     v1::ListObjectsResponse response;
-    for (v1::Object& object : core.Objects(request.kind(), request.page().token(), size)) {
+    for (v1::Object& object : core.Objects(request.kind(), request.page().token(), size, shown)) {
       if (response.objects_size() + 1 == size) response.set_next_page_token(object.key());
       *response.add_objects() = std::move(object);
     }

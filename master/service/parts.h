@@ -2,28 +2,38 @@
 
 #include <string>
 
-#include "master/auth/vault.h"
-#include "master/backends/agent_backend.h"
-#include "master/config/master_config.h"
+#include "master/auth/authenticator.h"
+#include "master/auth/certificates.h"
+#include "master/service/audit_log.h"
 #include "master/service/checkpoint_collector.h"
+#include "master/service/courier.h"
+#include "master/service/dispatcher.h"
 #include "master/service/engine.h"
 #include "master/service/hub.h"
 #include "master/service/ingest.h"
-#include "master/store/database.h"
+#include "master/service/monitor.h"
 
 namespace drover::service {
 
 // The running parts of a master, which outlive the services that use them.
 struct Parts {
-  const config::MasterConfig& config;
+  const Current<config::MasterConfig>& config;
+  const Current<auth::Certificates>& certificates;
   std::string cluster_id;
   store::Database& database;
+  store::LogStore& logs;
+  auth::Directory& directory;
+  auth::Authenticator& authenticator;
+  const auth::Vault& vault;
+  AuditLog& audit;
+  Monitor& monitor;
+  Courier& courier;
   Engine& engine;
   Hub& hub;
   Ingest& ingest;
   CheckpointCollector& collector;
   backends::AgentBackend& agents;
-  const auth::Vault& vault;
+  const Dispatcher& dispatcher;
 };
 
 }  // namespace drover::service

@@ -2,10 +2,10 @@
 #include <absl/strings/str_split.h>
 
 #include "common/text.h"
+#include "common/time.h"
 #include "master/formats/job_spec.h"
 #include "master/plugins/plugin.h"
 #include "master/service/service.h"
-#include "master/store/bulk.h"
 #include "master/store/checkpoints.h"
 
 namespace drover::service {
@@ -36,11 +36,39 @@ absl::StatusOr<int> PageSize(const v1::Page& page) {
   return page.size() == 0 ? 100 : std::min(page.size(), 1000);
 }
 
+core::KeyFilter Service::VisiblePools(const Caller& caller) const {
+  std::map<std::string, bool> bound;
+  parts_.directory.Read([&](const auth::Roster& roster) {
+    for (const v1::DirectoryEntry* entry : roster.All("workspace")) {
+      for (const std::string& pool : entry->workspace().pools())
+        bound[pool] |= caller.rights->May(config::kView, entry->workspace().name());
+    }
+  });
+  return [bound](const std::string& pool) { return !bound.contains(pool) || bound.at(pool); };
+}
+
+absl::StatusOr<v1::ListAuditResponse> Service::ListAudit(const Caller& /*caller*/,
+                                                         const v1::ListAuditRequest& request) {
+  ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));
+  ASSIGN_OR_RETURN(std::vector<v1::AuditEntry> entries,
+                   store::ListAudit(parts_.database, request, slice));
+  v1::ListAuditResponse response;
+  response.set_next_page_token(FillPage(std::move(entries), slice, *response.mutable_entries()));
+  return response;
+}
+
 absl::StatusOr<v1::Cluster> Service::GetCluster(const Caller& caller,
                                                 const v1::GetClusterRequest& /*request*/) {
   v1::Cluster cluster;
   cluster.set_id(parts_.cluster_id);
-  cluster.set_name(parts_.config.cluster_name);
+  const auto config = parts_.config.Get();
+  cluster.set_name(config->cluster_name);
+  cluster.set_admin(caller.rights->admin());
+  cluster.set_authorization(config->rbac ? "rbac" : "basic");
+  cluster.set_rbac_ui_enabled(config->At("/security/authz").value("rbac_ui_enabled", config->rbac));
+  for (const std::string word : config->At("/feature_switches")) cluster.add_feature_switches(word);
+  cluster.set_logout_uri(config->At("/__internal/external_sessions").value("logout_uri", ""));
+  *cluster.mutable_time() = ToProto(absl::Now());
   cluster.set_version(DROVER_VERSION);
   cluster.set_user(caller.name);
   return cluster;
@@ -63,11 +91,12 @@ absl::StatusOr<v1::GetExperimentResponse> Service::GetExperiment(
   return response;
 }
 
-absl::StatusOr<v1::ListJobsResponse> Service::ListJobs(const Caller& /*caller*/,
+absl::StatusOr<v1::ListJobsResponse> Service::ListJobs(const Caller& caller,
                                                        const v1::ListJobsRequest& request) {
   ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));
-  ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store::ListJobs(parts_.database, request.filter(),
-                                                              request.experiment_id(), slice));
+  ASSIGN_OR_RETURN(std::vector<v1::Job> jobs,
+                   store::ListJobs(parts_.database, request.filter(), caller.rights->Scope(),
+                                   request.experiment_id(), slice));
   if (jobs.empty() && request.experiment_id() != 0) {
     RETURN_IF_ERROR(
         store::ReadStanding(parts_.database, ExperimentId{request.experiment_id()}).status());
@@ -90,40 +119,45 @@ absl::StatusOr<v1::ListHistoryResponse> Service::ListHistory(
 }
 
 absl::StatusOr<v1::ListExperimentsResponse> Service::ListExperiments(
-    const Caller& /*caller*/, const v1::ListExperimentsRequest& request) {
+    const Caller& caller, const v1::ListExperimentsRequest& request) {
   ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));
-  ASSIGN_OR_RETURN(std::vector<v1::Experiment> experiments,
-                   store::ListExperiments(parts_.database, request.filter(), slice));
+  ASSIGN_OR_RETURN(
+      std::vector<v1::Experiment> experiments,
+      store::ListExperiments(parts_.database, request.filter(), caller.rights->Scope(), slice));
   v1::ListExperimentsResponse response;
   response.set_next_page_token(
       FillPage(std::move(experiments), slice, *response.mutable_experiments()));
   return response;
 }
 
-absl::StatusOr<v1::ListAgentsResponse> Service::ListAgents(const Caller& /*caller*/,
+absl::StatusOr<v1::ListAgentsResponse> Service::ListAgents(const Caller& caller,
                                                            const v1::ListAgentsRequest& request) {
   ASSIGN_OR_RETURN(const int size, PageSize(request.page()));
-  return parts_.engine.Call<v1::ListAgentsResponse>([request, size](core::Core& core) {
-    v1::ListAgentsResponse response;
-    for (v1::Agent& agent : core.Agents(request.pool(), request.page().token(), size)) {
-      if (response.agents_size() + 1 == size) response.set_next_page_token(agent.info().name());
-      *response.add_agents() = std::move(agent);
-    }
-    return response;
-  });
+  return parts_.engine.Call<v1::ListAgentsResponse>(
+      [request, size, shown = VisiblePools(caller)](core::Core& core) {
+        v1::ListAgentsResponse response;
+        std::vector<v1::Agent> agents = core.Agents(request.pool(), request.page().token(), size);
+        if (std::ssize(agents) == size) response.set_next_page_token(agents.back().info().name());
+        for (v1::Agent& agent : agents) {
+          if (shown(agent.info().pool())) *response.add_agents() = std::move(agent);
+        }
+        return response;
+      });
 }
 
-absl::StatusOr<v1::ListPoolsResponse> Service::ListPools(const Caller& /*caller*/,
+absl::StatusOr<v1::ListPoolsResponse> Service::ListPools(const Caller& caller,
                                                          const v1::ListPoolsRequest& /*request*/) {
-  return parts_.engine.Call<v1::ListPoolsResponse>([&config = parts_.config](core::Core& core) {
-    v1::ListPoolsResponse response;
-    for (v1::Pool& pool : core.Pools()) {
-      pool.set_default_compute(pool.name() == config.compute_pool);
-      pool.set_default_aux(pool.name() == config.aux_pool);
-      *response.add_pools() = std::move(pool);
-    }
-    return response;
-  });
+  return parts_.engine.Call<v1::ListPoolsResponse>(
+      [config = parts_.config.Get(), shown = VisiblePools(caller)](core::Core& core) {
+        v1::ListPoolsResponse response;
+        for (v1::Pool& pool : core.Pools()) {
+          if (!shown(pool.name())) continue;
+          pool.set_default_compute(pool.name() == config->compute_pool);
+          pool.set_default_aux(pool.name() == config->aux_pool);
+          *response.add_pools() = std::move(pool);
+        }
+        return response;
+      });
 }
 
 absl::StatusOr<v1::ListMetricsResponse> Service::ListMetrics(
@@ -175,7 +209,7 @@ absl::Status Service::DownloadCheckpoint(const Caller& /*caller*/,
     return absl::FailedPreconditionError("checkpoint " + request.id() +
                                          " was deleted under its experiment's save_* settings");
   }
-  return AskAboutCheckpoint(parts_.engine, parts_.agents, checkpoint, false,
+  return AskAboutCheckpoint(parts_.engine, parts_.dispatcher, checkpoint, false,
                             [&](absl::string_view data) {
                               v1::Chunk chunk;
                               chunk.set_data(data.data(), data.size());

@@ -7,7 +7,8 @@
 
 #include "common/object_key.h"
 #include "drover/v1/api.pb.h"
-#include "master/auth/authenticator.h"
+#include "master/service/agent_service.h"
+#include "master/service/gate.h"
 #include "master/service/intake.h"
 #include "master/service/parts.h"
 
@@ -26,6 +27,7 @@ struct Stream {
 };
 
 absl::StatusOr<int> PageSize(const v1::Page& page);
+absl::Status CheckDescription(const std::string& text);
 
 // Everything that users can do, with its validation. Transports are thin adapters over this.
 // api.proto describes each call. Calls block, and are thread-safe.
@@ -35,7 +37,17 @@ class Service {
   template <typename T>
   using Result = absl::StatusOr<T>;
 
-  explicit Service(const Parts& parts) : parts_(parts), intake_(parts.database, parts.engine) {}
+  Service(const Parts& parts, AgentService& agents, Call::Tracer tracer)
+      : parts_(parts),
+        agents_(agents),
+        tracer_(std::move(tracer)),
+        intake_(parts.database, parts.engine) {}
+
+  // Each method below takes the caller of a call that this has begun, and that was admitted.
+  Call Begin(std::string method, auth::Credentials credentials,
+             const google::protobuf::Message& request) const {
+    return {parts_, tracer_, std::move(method), std::move(credentials), request};
+  }
 
   // submissions.cc
   Result<v1::UploadContextResponse> UploadContext(const Caller& caller, const ByteSource& source);
@@ -88,14 +100,50 @@ class Service {
                                   const v1::DownloadCheckpointRequest& request,
                                   const Stream<v1::Chunk>& stream);
 
+  Result<v1::ListAuditResponse> ListAudit(const Caller& caller,
+                                          const v1::ListAuditRequest& request);
+
+  // accounts.cc
+  Result<v1::Token> Login(const Caller& caller, const v1::LoginRequest& request);
+  Result<v1::Done> Logout(const Caller& caller, const v1::LogoutRequest& request);
+  Result<v1::User> SetUser(const Caller& caller, const v1::SetUserRequest& request);
+  Result<v1::Group> SetGroup(const Caller& caller, const v1::SetGroupRequest& request);
+  Result<v1::Done> DeleteGroup(const Caller& caller, const v1::DeleteGroupRequest& request);
+  Result<v1::ListUsersResponse> ListUsers(const Caller& caller,
+                                          const v1::ListUsersRequest& request);
+  Result<v1::ListGroupsResponse> ListGroups(const Caller& caller,
+                                            const v1::ListGroupsRequest& request);
+  Result<v1::Token> CreateToken(const Caller& caller, const v1::CreateTokenRequest& request);
+  Result<v1::ListTokensResponse> ListTokens(const Caller& caller,
+                                            const v1::ListTokensRequest& request);
+  Result<v1::Done> RevokeToken(const Caller& caller, const v1::RevokeTokenRequest& request);
+  Result<v1::Done> RevokeAgent(const Caller& caller, const v1::RevokeAgentRequest& request);
+
+  // workspaces.cc
+  Result<v1::Workspace> SetWorkspace(const Caller& caller, const v1::SetWorkspaceRequest& request);
+  Result<v1::Done> DeleteWorkspace(const Caller& caller, const v1::DeleteWorkspaceRequest& request);
+  Result<v1::ListWorkspacesResponse> ListWorkspaces(const Caller& caller,
+                                                    const v1::ListWorkspacesRequest& request);
+  Result<v1::Project> SetProject(const Caller& caller, const v1::SetProjectRequest& request);
+  Result<v1::Done> DeleteProject(const Caller& caller, const v1::DeleteProjectRequest& request);
+  Result<v1::Done> Assign(const Caller& caller, const v1::AssignRequest& request);
+
+  // webhooks.cc
+  Result<v1::Webhook> CreateWebhook(const Caller& caller, const v1::CreateWebhookRequest& request);
+  Result<v1::Done> DeleteWebhook(const Caller& caller, const v1::DeleteWebhookRequest& request);
+  Result<v1::ListWebhooksResponse> ListWebhooks(const Caller& caller,
+                                                const v1::ListWebhooksRequest& request);
+
+  // doctor.cc
+  Result<v1::Findings> Diagnose(const Caller& caller, const v1::DiagnoseRequest& request);
+
   // watch.cc and logs.cc
   absl::Status Watch(const Caller& caller, const v1::WatchRequest& request,
                      const Stream<v1::WatchResponse>& stream);
   absl::Status StreamLogs(const Caller& caller, const v1::StreamLogsRequest& request,
                           const Stream<v1::LogChunk>& stream);
 
-  // Whether changes can be committed.
-  bool serving() const { return parts_.engine.serving(); }
+  const Parts& parts() const { return parts_; }
 
  private:
   Result<v1::ControlResponse> ControlCron(const ObjectKey& key, v1::Action action);
@@ -103,7 +151,14 @@ class Service {
   Result<v1::UpdateResponse> ChangeLive(
       Reference target, std::function<Result<v1::UpdateResponse>(core::Core&)> change);
 
+  // A pool that is bound to workspaces is hidden from those who see none of them.
+  core::KeyFilter VisiblePools(const Caller& caller) const;
+  absl::Status EndSessions(const Caller& caller, const std::string& user);
+  absl::Status PauseCronsOf(const std::string& user);
+
   Parts parts_;
+  AgentService& agents_;
+  Call::Tracer tracer_;
   std::atomic<int> uploads_ = 0;
   Intake intake_;
 };

@@ -19,27 +19,30 @@ Request WithPool(Request request, const config::MasterConfig& config) {
 
 absl::StatusOr<v1::Queue> Service::SetQueue(const Caller& /*caller*/,
                                             const v1::SetQueueRequest& request) {
-  return parts_.engine.Call<v1::Queue>(
-      [full = WithPool(request, parts_.config)](core::Core& core) { return core.SetQueue(full); });
+  return parts_.engine.Call<v1::Queue>([full = WithPool(request, *parts_.config.Get())](
+                                           core::Core& core) { return core.SetQueue(full); });
 }
 
 absl::StatusOr<v1::DeleteQueueResponse> Service::DeleteQueue(
     const Caller& /*caller*/, const v1::DeleteQueueRequest& request) {
   return parts_.engine.Call<v1::DeleteQueueResponse>(
-      [full =
-           WithPool(request, parts_.config)](core::Core& core) -> Result<v1::DeleteQueueResponse> {
+      [full = WithPool(request, *parts_.config.Get())](
+          core::Core& core) -> Result<v1::DeleteQueueResponse> {
         RETURN_IF_ERROR(core.DeleteQueue(full));
         return v1::DeleteQueueResponse();
       });
 }
 
-absl::StatusOr<v1::ListQueuesResponse> Service::ListQueues(const Caller& /*caller*/,
+absl::StatusOr<v1::ListQueuesResponse> Service::ListQueues(const Caller& caller,
                                                            const v1::ListQueuesRequest& request) {
-  return parts_.engine.Call<v1::ListQueuesResponse>([request](core::Core& core) {
-    v1::ListQueuesResponse response;
-    for (v1::Queue& queue : core.Queues(request.pool())) *response.add_queues() = std::move(queue);
-    return response;
-  });
+  return parts_.engine.Call<v1::ListQueuesResponse>(
+      [request, shown = VisiblePools(caller)](core::Core& core) {
+        v1::ListQueuesResponse response;
+        for (v1::Queue& queue : core.Queues(request.pool())) {
+          if (shown(queue.pool())) *response.add_queues() = std::move(queue);
+        }
+        return response;
+      });
 }
 
 absl::StatusOr<v1::Agent> Service::SetAvailability(const Caller& caller,
@@ -54,7 +57,7 @@ absl::StatusOr<v1::Agent> Service::SetAvailability(const Caller& caller,
   });
 }
 
-absl::StatusOr<v1::GetUsageResponse> Service::GetUsage(const Caller& /*caller*/,
+absl::StatusOr<v1::GetUsageResponse> Service::GetUsage(const Caller& caller,
                                                        const v1::GetUsageRequest& request) {
   for (const std::string& key : request.group_by()) {
     if (key != "user" && key != "queue" && key != "pool")
@@ -67,7 +70,7 @@ absl::StatusOr<v1::GetUsageResponse> Service::GetUsage(const Caller& /*caller*/,
   *period.mutable_since() =
       ToProto(std::clamp(FromProto(request.since()), absl::UnixEpoch(), absl::Now()));
   *period.mutable_until() = ToProto(std::clamp(until, absl::UnixEpoch(), absl::Now()));
-  return store::ReadUsage(parts_.database, period);
+  return store::ReadUsage(parts_.database, period, caller.rights->Scope());
 }
 
 }  // namespace drover::service

@@ -23,13 +23,12 @@ absl::Status CheckKey(const core::Submission& submission) {
   return Invalid("idempotency_key: must be text of up to 256 bytes");
 }
 
-absl::Status AddJobs(const Parts& parts, const v1::SubmitJobRequest& request,
-                     core::Submission& submission) {
+absl::Status AddJobs(const Parts& parts, const auth::Caller& caller,
+                     const v1::SubmitJobRequest& request, core::Submission& submission) {
   core::Submission::Jobs jobs = {request.spec(), request.array_size()};
   if (jobs.spec.has_origin() || jobs.spec.has_network() || !jobs.spec.uses().empty())
     return Invalid("origin, network and uses are the master's to set");
-  RETURN_IF_ERROR(AdmitJob(parts.config, jobs.spec, submission.warnings));
-  if (jobs.spec.has_network()) RETURN_IF_ERROR(parts.vault.Seal(jobs.spec));
+  RETURN_IF_ERROR(Admission(parts, caller, submission.warnings).Admit(jobs.spec));
   int64_t tasks = 0;
   for (const v1::Role& role : jobs.spec.roles()) tasks += role.replicas();
   if (jobs.array_size < 0 || jobs.array_size * tasks > limits::kArraySize) {
@@ -72,7 +71,7 @@ void Service::SubmitJob(const Caller& caller, const v1::SubmitJobRequest& reques
                         Intake::Reply reply) {
   core::Submission submission = {caller.name, request.idempotency_key()};
   if (const absl::Status valid = CheckKey(submission); !valid.ok()) return reply(valid);
-  absl::Status verdict = AddJobs(parts_, request, submission);
+  absl::Status verdict = AddJobs(parts_, caller, request, submission);
   intake_.Submit(std::move(submission), std::move(verdict), std::move(reply));
 }
 
@@ -81,9 +80,10 @@ absl::StatusOr<v1::SubmitResponse> Service::Apply(const Caller& caller,
   core::Submission submission = {
       .owner = caller.name,
       .idempotency_key = request.dry_run() ? "" : request.idempotency_key(),
-      .dry_run = request.dry_run()};
+      .dry_run = request.dry_run(),
+      .own_only = caller.rights->own_only};
   RETURN_IF_ERROR(CheckKey(submission));
-  absl::Status verdict = AddDocuments(parts_, request, submission);
+  absl::Status verdict = AddDocuments(parts_, caller, request, submission);
   auto answer = std::make_shared<std::promise<Result<v1::SubmitResponse>>>();
   intake_.Submit(
       std::move(submission), std::move(verdict),

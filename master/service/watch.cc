@@ -1,6 +1,5 @@
 #include <set>
 
-#include "common/limits.h"
 #include "master/service/service.h"
 #include "master/store/history.h"
 
@@ -60,7 +59,7 @@ class Watcher {
     ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, store::ReadExperiment(database, id));
     for (store::Slice slice = {.limit = kRecordsPerMessage}; trials;) {
       ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
-                       store::ListJobs(database, {}, Raw(id), slice));
+                       store::ListJobs(database, {}, std::nullopt, Raw(id), slice));
       if (jobs.empty()) break;
       for (const v1::Job& job : jobs) RETURN_IF_ERROR(Add(job));
       slice.after = jobs.back().id();
@@ -101,11 +100,8 @@ class Watcher {
 
 }  // namespace
 
-absl::Status Service::Watch(const Caller& /*caller*/, const v1::WatchRequest& request,
+absl::Status Service::Watch(const Caller& caller, const v1::WatchRequest& request,
                             const Stream<v1::WatchResponse>& stream) {
-  if (request.references_size() > limits::kArraySize) {
-    return Invalid("references: the limit is ", limits::kArraySize);
-  }
   std::vector<Reference> references;
   for (const std::string& text : request.references()) {
     ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
@@ -119,7 +115,13 @@ absl::Status Service::Watch(const Caller& /*caller*/, const v1::WatchRequest& re
                       : watcher.SendStored(parts_.database, request.include_trials()));
   while (references.empty() || !watcher.all_finished()) {
     if (stream.cancelled()) return absl::CancelledError();
-    RETURN_IF_ERROR(watcher.SendNews(subscription.Wait(absl::Seconds(1))));
+    Hub::News news = subscription.Wait(absl::Seconds(1));
+    const auto hidden = [&](const auto& each) {
+      return references.empty() && !caller.rights->May(config::kView, each.second->workspace());
+    };
+    std::erase_if(news.jobs, hidden);
+    std::erase_if(news.experiments, hidden);
+    RETURN_IF_ERROR(watcher.SendNews(news));
   }
   return absl::OkStatus();
 }

@@ -48,12 +48,6 @@ absl::StatusOr<v1::CheckpointLocation> Pin(Database& database, const char* which
   return checkpoint.location();
 }
 
-std::string IdArray(const std::vector<std::string>& ids) {
-  ArrayParam array;
-  for (const std::string& id : ids) array.Add(id);
-  return std::move(array).Finish();
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, Reference owner,
@@ -100,10 +94,10 @@ absl::Status FinishReview(Database& database, const std::vector<std::string>& re
                       .Query("UPDATE checkpoints SET state = 'deleting' "
                              "WHERE id = ANY($1) AND state = 'stored' AND NOT pinned "
                              "AND (reviewed OR id = ANY($2))",
-                             {IdArray(unwanted), IdArray(reviewed)})
+                             {TextsParam(unwanted), TextsParam(reviewed)})
                       .status());
   return database
-      .Query("UPDATE checkpoints SET reviewed = true WHERE id = ANY($1)", {IdArray(reviewed)})
+      .Query("UPDATE checkpoints SET reviewed = true WHERE id = ANY($1)", {TextsParam(reviewed)})
       .status();
 }
 

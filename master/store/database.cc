@@ -5,12 +5,16 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
+#include <fcntl.h>
+#include <sys/socket.h>
 
 #include <cmath>
 #include <pqxx/pqxx>
 
+#include "common/file.h"
 #include "common/status.h"
 
 namespace drover::store {
@@ -73,6 +77,16 @@ absl::Status Row::ParseInto(size_t column, google::protobuf::MessageLite& messag
 
 std::string BytesParam(absl::string_view bytes) { return "\\x" + absl::BytesToHexString(bytes); }
 
+std::string TextsParam(const std::vector<std::string>& texts) {
+  ArrayParam array;
+  for (const std::string& text : texts) array.Add(text);
+  return std::move(array).Finish();
+}
+
+std::string NumbersParam(const std::vector<int64_t>& numbers) {
+  return "{" + absl::StrJoin(numbers, ",") + "}";
+}
+
 void ArrayParam::Add(int64_t value) { absl::StrAppend(&Open(), value); }
 
 void ArrayParam::Add(double value) {
@@ -94,6 +108,8 @@ struct Connection::Session {
   explicit Session(const std::string& options) : connection(options) {}
 
   pqxx::connection connection;
+  // A copy, since libpq may close its own at any time.
+  Fd socket{fcntl(connection.sock(), F_DUPFD_CLOEXEC, 0)};
   absl::flat_hash_map<std::string, std::string> prepared;
 };
 
@@ -135,18 +151,47 @@ absl::Status Connection::Run(const std::string& script) {
   return Catching([&] { pqxx::nontransaction(session_->connection).exec(script); });
 }
 
+void Connection::Interrupt() const { shutdown(session_->socket.get(), SHUT_RDWR); }
+
+void Database::Interrupt() {
+  const std::lock_guard lock(mutex_);
+  for (const Connection* connection : std::exchange(busy_, {})) connection->Interrupt();
+}
+
+absl::StatusOr<Rows> Database::QueryOn(Connection& connection, const std::string& sql,
+                                       const Params& params) {
+  std::unique_lock lock(mutex_);
+  busy_.insert(&connection);
+  lock.unlock();
+  absl::StatusOr<Rows> rows = connection.Query(sql, params);
+  lock.lock();
+  return busy_.erase(&connection) > 0 ? std::move(rows) : absl::CancelledError();
+}
+
 absl::StatusOr<Rows> Database::Query(const std::string& sql, const Params& params) {
   ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Borrow());
   absl::StatusOr<Rows> rows = absl::UnavailableError("");
-  if (connection) rows = connection->Query(sql, params);
+  if (connection) rows = QueryOn(*connection, sql, params);
   if (absl::IsUnavailable(rows.status())) {
-    absl::StatusOr<std::unique_ptr<Connection>> fresh = Connection::Open(options_, "drover");
-    rows = fresh.ok() ? (*fresh)->Query(sql, params) : fresh.status();
+    absl::StatusOr<std::unique_ptr<Connection>> fresh = Connect();
+    rows = fresh.ok() ? QueryOn(**fresh, sql, params) : fresh.status();
     connection = std::move(fresh).value_or(nullptr);
   }
   if (!rows.ok()) connection.reset();
   Return(std::move(connection));
+  if (absl::IsCancelled(rows.status())) return absl::UnavailableError("database: it is silent");
   return rows;
+}
+
+// A new leader raises the epoch and then ends these sessions, so none gets past both.
+absl::StatusOr<std::unique_ptr<Connection>> Database::Connect() const {
+  ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection,
+                   Connection::Open(options_, epoch_ == 0 ? "drover" : kFencedSessions));
+  if (epoch_ == 0) return connection;
+  ASSIGN_OR_RETURN(const Rows rows, connection->Query("SELECT epoch FROM cluster"));
+  if (rows.at(0).Integer(0) != epoch_)
+    return absl::UnavailableError("another master has taken over");
+  return connection;
 }
 
 absl::StatusOr<std::unique_ptr<Connection>> Database::Borrow() {

@@ -8,8 +8,11 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
+
+#include "common/status.h"
 
 // All of Drover's use of libpqxx. Values always travel as parameters, never inside the SQL.
 namespace drover::store {
@@ -26,6 +29,19 @@ struct Row {
 };
 using Rows = std::vector<Row>;
 using Params = std::vector<std::string>;
+
+// The message in each row's first column.
+template <typename Record>
+absl::StatusOr<std::vector<Record>> ParseRecords(const absl::StatusOr<Rows>& rows) {
+  RETURN_IF_ERROR(rows.status());
+  std::vector<Record> records(rows->size());
+  for (size_t i = 0; i < records.size(); ++i) RETURN_IF_ERROR((*rows)[i].ParseInto(0, records[i]));
+  return records;
+}
+
+// An array parameter.
+std::string TextsParam(const std::vector<std::string>& texts);
+std::string NumbersParam(const std::vector<int64_t>& numbers);
 
 // A bytea parameter.
 std::string BytesParam(absl::string_view bytes);
@@ -85,6 +101,8 @@ class Connection {
   absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {});
   // Runs several statements without parameters.
   absl::Status Run(const std::string& script);
+  // Makes a call fail that another thread is waiting in.
+  void Interrupt() const;
 
  private:
   struct Session;
@@ -93,26 +111,39 @@ class Connection {
   std::unique_ptr<Session> session_;
 };
 
+// Marks the sessions of a Database that has an epoch, which each new leader ends.
+inline constexpr char kFencedSessions[] = "drover-master";
+
 // Connections for everything but the core's batches. Thread-safe.
 class Database {
  public:
-  explicit Database(std::string options) : options_(std::move(options)) {}
+  // A master gives its epoch. Once another has taken over, it can no longer use the database.
+  explicit Database(std::string options, int64_t epoch = 0)
+      : options_(std::move(options)), epoch_(epoch) {}
 
   // The statement must be safe to run twice: it is repeated if a kept connection turns out dead.
   absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {});
+  // Ends the queries that are under way with UNAVAILABLE, for when the server has gone silent.
+  void Interrupt();
 
  private:
   static constexpr int kConnections = 8;
 
+  absl::StatusOr<std::unique_ptr<Connection>> Connect() const;
   // Waits for a turn, and returns a kept connection if there is one.
   absl::StatusOr<std::unique_ptr<Connection>> Borrow();
   void Return(std::unique_ptr<Connection> connection);
+  // CANCELLED if it was interrupted.
+  absl::StatusOr<Rows> QueryOn(Connection& connection, const std::string& sql,
+                               const Params& params);
 
   std::string options_;
+  int64_t epoch_;
   std::mutex mutex_;
   std::condition_variable returned_;
   int borrowed_ = 0;
   std::vector<std::unique_ptr<Connection>> idle_;
+  std::set<const Connection*> busy_;
 };
 
 }  // namespace drover::store

@@ -11,21 +11,16 @@
 namespace drover::store {
 namespace {
 
-template <typename Record>
-absl::StatusOr<std::vector<Record>> ParseRecords(const absl::StatusOr<Rows>& rows) {
-  RETURN_IF_ERROR(rows.status());
-  std::vector<Record> records(rows->size());
-  for (size_t i = 0; i < records.size(); ++i) RETURN_IF_ERROR((*rows)[i].ParseInto(0, records[i]));
-  return records;
-}
-
 // A page of a table with only the conditions that are in use, so that each gets its own plan.
 class Listing {
  public:
   // `has_label` is a condition with "@" for the label.
-  Listing(const char* table, const char* has_label, const v1::Filter& filter, Slice slice)
+  Listing(const char* table, const char* has_label, const v1::Filter& filter, const Scope& scope,
+          Slice slice)
       : sql_(absl::StrCat("SELECT record FROM ", table, " WHERE id > $1")),
         params_({absl::StrCat(slice.after), absl::StrCat(slice.limit)}) {
+    if (scope) Where("workspace = ANY(@)", TextsParam(*scope));
+    if (!filter.workspace().empty()) Where("workspace = @", filter.workspace());
     if (!filter.pool().empty()) Where("pool = @", filter.pool());
     if (!filter.queue().empty()) Where("queue = @", filter.queue());
     if (!filter.owner().empty()) Where("owner = @", filter.owner());
@@ -87,10 +82,8 @@ absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, Exp
 }
 
 absl::StatusOr<std::vector<v1::Job>> ReadJobs(Database& database, const std::vector<int64_t>& ids) {
-  ArrayParam array;
-  for (const int64_t id : ids) array.Add(id);
   return ParseRecords<v1::Job>(database.Query(
-      "SELECT record FROM jobs WHERE id = ANY($1) ORDER BY id", {std::move(array).Finish()}));
+      "SELECT record FROM jobs WHERE id = ANY($1) ORDER BY id", {NumbersParam(ids)}));
 }
 
 absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId job,
@@ -101,10 +94,10 @@ absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId 
 }
 
 absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database, const v1::Filter& filter,
-                                              int64_t experiment, Slice slice) {
+                                              const Scope& scope, int64_t experiment, Slice slice) {
   Listing listing(
       "jobs", "spec_digest IN (SELECT digest FROM job_specs WHERE labels <> '[]' AND labels ? @)",
-      filter, slice);
+      filter, scope, slice);
   if (experiment != 0) {
     listing.Where("experiment_id > 0 AND experiment_id = @", absl::StrCat(experiment));
   }
@@ -112,9 +105,10 @@ absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database, const v1::Filt
 }
 
 absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(Database& database,
-                                                            const v1::Filter& filter, Slice slice) {
+                                                            const v1::Filter& filter,
+                                                            const Scope& scope, Slice slice) {
   const Listing listing("experiments", "id IN (SELECT id FROM experiment_specs WHERE labels ? @)",
-                        filter, slice);
+                        filter, scope, slice);
   return ParseRecords<v1::Experiment>(listing.Run(database));
 }
 
@@ -153,19 +147,23 @@ absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vect
 }
 
 absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
-                                               const v1::GetUsageRequest& request) {
+                                               const v1::GetUsageRequest& request,
+                                               const Scope& scope) {
   Params params = {absl::StrCat(absl::ToUnixMicros(FromProto(request.since()))),
                    absl::StrCat(absl::ToUnixMicros(FromProto(request.until())))};
   for (const char* key : {"user", "queue", "pool"}) {
     params.emplace_back(absl::c_linear_search(request.group_by(), key) ? "t" : "f");
   }
+  params.insert(params.end(),
+                {scope ? "f" : "t", TextsParam(scope.value_or(std::vector<std::string>()))});
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       SELECT CASE WHEN $3 THEN owner END, CASE WHEN $4 THEN queue END, CASE WHEN $5 THEN pool END,
         sum(hours), coalesce(sum(hours) FILTER (WHERE on_gpus), 0), count(*)
       FROM (SELECT *, slot_millis / 3.6e12::float8 * greatest(
               CASE WHEN live THEN $2 ELSE least(end_micros, $2) END - greatest(start_micros, $1), 0) hours
             FROM attempts
-            WHERE (live OR (NOT live AND end_micros > $1)) AND start_micros < $2) held
+            WHERE (live OR (NOT live AND end_micros > $1)) AND start_micros < $2
+              AND ($6 OR (SELECT workspace FROM jobs WHERE id = job_id) = ANY($7))) held
       GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3)",
                                                    params));
   v1::GetUsageResponse response;
@@ -190,6 +188,31 @@ absl::StatusOr<Standing> ReadStanding(Database& database, Reference reference) {
   ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, ReadJobs(database, {reference.id}));
   if (jobs.empty()) return absl::NotFoundError("there is no " + reference.ToString());
   return Standing{jobs[0].phase(), jobs[0].reason()};
+}
+
+absl::StatusOr<std::map<Reference, Ownership>> ReadOwnership(
+    Database& database, const std::vector<Reference>& references) {
+  std::vector<int64_t> jobs;
+  std::vector<int64_t> experiments;
+  for (const Reference each : references) (each.is_job() ? jobs : experiments).push_back(each.id);
+  ASSIGN_OR_RETURN(const Rows rows,
+                   database.Query(R"(
+      SELECT true, id, owner, workspace FROM jobs WHERE id = ANY($1)
+      UNION ALL SELECT false, id, owner, workspace FROM experiments WHERE id = ANY($2))",
+                                  {NumbersParam(jobs), NumbersParam(experiments)}));
+  std::map<Reference, Ownership> found;
+  for (const Row& row : rows) {
+    found[row.Text(0) == "t" ? Reference(JobId{row.Integer(1)}) : ExperimentId{row.Integer(1)}] = {
+        row.Text(2), row.Text(3)};
+  }
+  return found;
+}
+
+absl::StatusOr<std::optional<JobId>> JobOfLiveAttempt(Database& database, AttemptId attempt) {
+  ASSIGN_OR_RETURN(const Rows rows,
+                   database.Query("SELECT job_id FROM attempts WHERE id = $1 AND live",
+                                  {absl::StrCat(Raw(attempt))}));
+  return rows.empty() ? std::nullopt : std::optional(JobId{rows[0].Integer(0)});
 }
 
 absl::StatusOr<Receipts> ReadReceipts(Database& database, const std::vector<core::TwoNames>& keys) {

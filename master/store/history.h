@@ -18,6 +18,9 @@ struct Slice {
   int limit = 0;
 };
 
+// The workspaces to look in. Nothing means all.
+using Scope = std::optional<std::vector<std::string>>;
+
 // NOT_FOUND if there is no such thing.
 absl::StatusOr<v1::GetJobResponse> ReadJob(Database& database, JobId id);
 absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, ExperimentId id);
@@ -30,16 +33,18 @@ absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId 
 
 // `experiment` is zero for all jobs.
 absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database, const v1::Filter& filter,
-                                              int64_t experiment, Slice slice);
+                                              const Scope& scope, int64_t experiment, Slice slice);
 absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(Database& database,
-                                                            const v1::Filter& filter, Slice slice);
+                                                            const v1::Filter& filter,
+                                                            const Scope& scope, Slice slice);
 
 // The jobs with their attempts, and their specs without containers.
 absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vector<v1::Job> jobs);
 
 // Both ends of the period must be set.
 absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
-                                               const v1::GetUsageRequest& request);
+                                               const v1::GetUsageRequest& request,
+                                               const Scope& scope);
 
 struct Standing {
   v1::Phase phase;
@@ -47,6 +52,16 @@ struct Standing {
 };
 // The committed phase of a job or an experiment, or NOT_FOUND.
 absl::StatusOr<Standing> ReadStanding(Database& database, Reference reference);
+
+absl::StatusOr<std::optional<JobId>> JobOfLiveAttempt(Database& database, AttemptId attempt);
+
+struct Ownership {
+  std::string owner;
+  std::string workspace;
+};
+// For those that exist.
+absl::StatusOr<std::map<Reference, Ownership>> ReadOwnership(
+    Database& database, const std::vector<Reference>& references);
 
 // What earlier submissions returned, for those of these owners and keys that there were any with.
 using Receipts = std::map<core::TwoNames, v1::SubmitResponse>;

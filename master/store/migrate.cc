@@ -1,9 +1,11 @@
 #include "master/store/migrate.h"
 
+#include <absl/strings/str_format.h>
 #include <spdlog/spdlog.h>
 
 #include <array>
 
+#include "common/file.h"
 #include "common/status.h"
 
 namespace drover::store {
@@ -24,9 +26,24 @@ constexpr char kBeginMigration[] = R"(
   CREATE TABLE IF NOT EXISTS migrations (
     version integer PRIMARY KEY, applied timestamptz NOT NULL DEFAULT now()))";
 
+// Determined's own files have other names, and so are never run.
+absl::StatusOr<std::string> ReadMigration(const std::string& folder, int64_t number) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const fs::path& file = entry.path();
+    if (file.filename().native().starts_with(absl::StrFormat("%04d_", number)) &&
+        file.extension() == ".sql")
+      return ReadFile(file);
+  }
+  if (!folder.empty())
+    spdlog::warn("db.migrations: {} has no {:04}_*.sql, so the built-in one is used", folder,
+                 number);
+  return kMigrations.at(number - 1);
+}
+
 }  // namespace
 
-absl::Status Migrate(Connection& connection, bool may_upgrade) {
+absl::Status Migrate(Connection& connection, const std::string& folder, bool may_upgrade) {
   RETURN_IF_ERROR(connection.Run(kBeginMigration));
   ASSIGN_OR_RETURN(const Rows found, connection.Query("SELECT max(version), current_setting("
                                                       "'server_encoding') FROM migrations"));
@@ -48,7 +65,8 @@ absl::Status Migrate(Connection& connection, bool may_upgrade) {
   }
   for (int64_t next = version + 1; next <= latest; ++next) {
     spdlog::info("applying migration {}", next);
-    RETURN_IF_ERROR(connection.Run(kMigrations.at(next - 1)));
+    ASSIGN_OR_RETURN(const std::string script, ReadMigration(folder, next));
+    RETURN_IF_ERROR(connection.Run(script));
     RETURN_IF_ERROR(
         connection.Query("INSERT INTO migrations VALUES ($1)", {absl::StrCat(next)}).status());
   }

@@ -1,6 +1,7 @@
 #include "master/store/writer.h"
 
 #include <nlohmann/json.hpp>
+#include <spdlog/spdlog.h>
 
 #include "common/digest.h"
 #include "common/reference.h"
@@ -19,58 +20,58 @@ constexpr char kCommitBatch[] = R"(
     UPDATE cluster SET batch = $2, last_job = $3, last_experiment = $4, last_attempt = $5
     WHERE only_row AND epoch = $1 AND batch = $2::bigint - 1 RETURNING 1
   ), put_jobs AS (
-    INSERT INTO jobs (id, experiment_id, pool, queue, owner, phase, live, spec_digest, record)
+    INSERT INTO jobs (id, experiment_id, pool, queue, owner, workspace, phase, live, spec_digest, record)
     SELECT given.* FROM fence, unnest($6::bigint[], $7::bigint[], $8::text[], $9::text[], $10::text[],
-      $11::text[], $12::boolean[], $13::text[], $14::bytea[]) given
+      $11::text[], $12::text[], $13::boolean[], $14::text[], $15::bytea[]) given
     ON CONFLICT (id) DO UPDATE SET pool = excluded.pool, queue = excluded.queue,
       phase = excluded.phase, live = excluded.live, spec_digest = excluded.spec_digest,
       record = excluded.record
   ), put_attempts AS (
     INSERT INTO attempts (id, job_id, agent, owner, pool, queue, slot_millis, on_gpus, start_micros,
       end_micros, live, record)
-    SELECT given.* FROM fence, unnest($15::bigint[], $16::bigint[], $17::text[], $18::text[],
-      $19::text[], $20::text[], $21::integer[], $22::boolean[], $23::bigint[], $24::bigint[],
-      $25::boolean[], $26::bytea[]) given
+    SELECT given.* FROM fence, unnest($16::bigint[], $17::bigint[], $18::text[], $19::text[],
+      $20::text[], $21::text[], $22::integer[], $23::boolean[], $24::bigint[], $25::bigint[],
+      $26::boolean[], $27::bytea[]) given
     ON CONFLICT (id) DO UPDATE
     SET end_micros = excluded.end_micros, live = excluded.live, record = excluded.record
   ), put_experiments AS (
-    INSERT INTO experiments (id, pool, queue, owner, phase, live, record)
-    SELECT given.* FROM fence, unnest($27::bigint[], $28::text[], $29::text[], $30::text[],
-      $31::text[], $32::boolean[], $33::bytea[]) given
+    INSERT INTO experiments (id, pool, queue, owner, workspace, phase, live, record)
+    SELECT given.* FROM fence, unnest($28::bigint[], $29::text[], $30::text[], $31::text[],
+      $32::text[], $33::text[], $34::boolean[], $35::bytea[]) given
     ON CONFLICT (id) DO UPDATE SET pool = excluded.pool, queue = excluded.queue,
       phase = excluded.phase, live = excluded.live, record = excluded.record
   ), put_agents AS (
     INSERT INTO agents (name, record)
-    SELECT given.* FROM fence, unnest($34::text[], $35::bytea[]) given
+    SELECT given.* FROM fence, unnest($36::text[], $37::bytea[]) given
     ON CONFLICT (name) DO UPDATE SET record = excluded.record
   ), put_checkpoints AS (
     INSERT INTO checkpoints (id, job_id, experiment_id, attempt_id, report_offset, step, record)
-    SELECT given.* FROM fence, unnest($36::text[], $37::bigint[], $38::bigint[], $39::bigint[],
-      $40::bigint[], $41::bigint[], $42::bytea[]) given
+    SELECT given.* FROM fence, unnest($38::text[], $39::bigint[], $40::bigint[], $41::bigint[],
+      $42::bigint[], $43::bigint[], $44::bytea[]) given
     ORDER BY 4, 5
     ON CONFLICT (id) DO UPDATE
     SET report_offset = excluded.report_offset, step = excluded.step, record = excluded.record
   ), put_job_specs AS (
-    INSERT INTO job_specs (digest, labels, spec)
-    SELECT given.* FROM fence, unnest($43::text[], $44::jsonb[], $45::bytea[]) given
+    INSERT INTO job_specs (digest, labels, log_retention_days, spec)
+    SELECT given.* FROM fence, unnest($45::text[], $46::jsonb[], $47::integer[], $48::bytea[]) given
     ON CONFLICT DO NOTHING
   ), put_experiment_specs AS (
     INSERT INTO experiment_specs (id, labels, metric, spec)
-    SELECT given.* FROM fence, unnest($46::bigint[], $47::jsonb[], $48::text[], $49::bytea[]) given
+    SELECT given.* FROM fence, unnest($49::bigint[], $50::jsonb[], $51::text[], $52::bytea[]) given
   ), put_receipts AS (
     INSERT INTO receipts (owner, key, record)
-    SELECT given.* FROM fence, unnest($50::text[], $51::text[], $52::bytea[]) given
+    SELECT given.* FROM fence, unnest($53::text[], $54::text[], $55::bytea[]) given
     ON CONFLICT DO NOTHING
   ), put_queues AS (
     INSERT INTO queues (pool, name, record)
-    SELECT given.* FROM fence, unnest($53::text[], $54::text[], $55::bytea[]) given
+    SELECT given.* FROM fence, unnest($56::text[], $57::text[], $58::bytea[]) given
     ON CONFLICT (pool, name) DO UPDATE SET record = excluded.record
   ), put_past_usage AS (
     INSERT INTO past_usage (pool, owner, record)
-    SELECT given.* FROM fence, unnest($56::text[], $57::text[], $58::bytea[]) given
+    SELECT given.* FROM fence, unnest($59::text[], $60::text[], $61::bytea[]) given
     ON CONFLICT (pool, owner) DO UPDATE SET record = excluded.record
   ), given_objects AS (
-    SELECT given.* FROM fence, unnest($59::text[], $60::bytea[]) given (key, record)
+    SELECT given.* FROM fence, unnest($62::text[], $63::bytea[]) given (key, record)
   ), put_objects AS (
     INSERT INTO objects (key, record) SELECT * FROM given_objects WHERE record <> ''
     ON CONFLICT (key) DO UPDATE SET record = excluded.record
@@ -100,8 +101,8 @@ void AddTables(Params& params, const core::Records& changes) {
   using std::make_tuple;
   AddTable(params, changes.jobs, [](JobId id, const v1::Job& job) {
     return make_tuple(Raw(id), job.trial().experiment_id(), job.pool(), job.queue(), job.owner(),
-                      PhaseName(job.phase()), !IsFinished(job.phase()) || job.lingering(),
-                      job.spec_digest(), cref(job));
+                      job.workspace(), PhaseName(job.phase()),
+                      !IsFinished(job.phase()) || job.lingering(), job.spec_digest(), cref(job));
   });
   AddTable(params, changes.attempts, [](AttemptId id, const v1::Attempt& attempt) {
     return make_tuple(Raw(id), attempt.job_id(), attempt.agent(), attempt.owner(), attempt.pool(),
@@ -112,8 +113,8 @@ void AddTables(Params& params, const core::Records& changes) {
   });
   AddTable(params, changes.experiments, [](ExperimentId id, const v1::Experiment& experiment) {
     return make_tuple(Raw(id), experiment.pool(), experiment.queue(), experiment.owner(),
-                      PhaseName(experiment.phase()), !IsFinished(experiment.phase()),
-                      cref(experiment));
+                      experiment.workspace(), PhaseName(experiment.phase()),
+                      !IsFinished(experiment.phase()), cref(experiment));
   });
   const auto by_name = [](const std::string& name, const auto& record) {
     return make_tuple(name, cref(record));
@@ -126,7 +127,9 @@ void AddTables(Params& params, const core::Records& changes) {
                                checkpoint.location().step(), cref(checkpoint));
            });
   AddTable(params, changes.job_specs, [](const std::string& digest, const auto& spec) {
-    return make_tuple(digest, LabelsOf(*spec), cref(*spec));
+    return make_tuple(digest, LabelsOf(*spec),
+                      int64_t{spec->has_log_retention_days() ? spec->log_retention_days() : -2},
+                      cref(*spec));
   });
   AddTable(params, changes.experiment_specs, [](ExperimentId id, const auto& spec) {
     return make_tuple(Raw(id), LabelsOf(spec->trial()), spec->searcher().metric(), cref(*spec));
@@ -142,33 +145,58 @@ void AddTables(Params& params, const core::Records& changes) {
 
 }  // namespace
 
-Writer::Writer(std::string options)
-    : options_(std::move(options)), name_("drover-leader-" + RandomHex(6)) {}
+Writer::Writer(std::string options, std::string migrations)
+    : options_(std::move(options)),
+      migrations_(std::move(migrations)),
+      name_("drover-leader-" + RandomHex(6)) {}
 
 template <typename Use>
 absl::Status Writer::WithLock(Use use) {
   absl::Status status = connection_ ? absl::OkStatus() : Connect();
+  if (status.ok() && !locked_) {
+    status = TryLock();
+    if (status.ok() && !locked_)
+      return absl::UnavailableError("another master leads this database");
+  }
   if (status.ok()) status = use(*connection_);
   if (!status.ok()) connection_.reset();
   return status;
 }
 
 absl::Status Writer::Connect() {
+  locked_ = false;
   ASSIGN_OR_RETURN(connection_, Connection::Open(options_, name_));
   RETURN_IF_ERROR(CheckEpoch(*connection_));
   // The server may not have noticed that an earlier session of this master broke. The lock comes
   // free only when that session has ended, and then its last commit has happened or never will.
-  RETURN_IF_ERROR(connection_
-                      ->Query(R"(
+  return connection_
+      ->Query(R"(
       SELECT pg_terminate_backend(pid) FROM pg_stat_activity
       WHERE application_name = $1 AND pid <> pg_backend_pid())",
-                              {name_})
-                      .status());
+              {name_})
+      .status();
+}
+
+absl::Status Writer::TryLock() {
   ASSIGN_OR_RETURN(const Rows locked,
                    connection_->Query("SELECT pg_try_advisory_lock(1685221238, 1)"));
-  if (locked.at(0).Text(0) != "t")
-    return absl::UnavailableError("another master leads this database");
-  return absl::OkStatus();
+  locked_ = locked.at(0).Text(0) == "t";
+  if (locked_) return absl::OkStatus();
+  if (epoch_ != 0) return CheckEpoch(*connection_);
+  // A leader that is frozen or cut off still holds the lock, and shows by doing nothing. While the
+  // server works on a statement of the leader's, that is not the leader's doing.
+  ASSIGN_OR_RETURN(const Rows holder, connection_->Query(R"(
+      SELECT pid, state_change FROM pg_locks JOIN pg_stat_activity USING (pid)
+      WHERE locktype = 'advisory' AND (classid, objid, objsubid) = (1685221238, 1, 2) AND granted
+        AND datname = current_database() AND (state <> 'active' OR wait_event_type = 'Client'))"));
+  const auto now = std::chrono::steady_clock::now();
+  if (holder.empty() || holder[0].cells != last_sign_) {
+    last_sign_ = holder.empty() ? Params() : holder[0].cells;
+    last_sign_time_ = now;
+  }
+  if (now - last_sign_time_ < kLease) return absl::OkStatus();
+  spdlog::warn("the leader has been silent for {} seconds; taking over", kLease.count());
+  return connection_->Query("SELECT pg_terminate_backend($1)", {last_sign_[0]}).status();
 }
 
 absl::Status Writer::CheckEpoch(Connection& connection) const {
@@ -184,11 +212,19 @@ absl::Status Writer::CheckEpoch(Connection& connection) const {
 absl::StatusOr<core::Snapshot> Writer::Lead() {
   core::Snapshot snapshot;
   RETURN_IF_ERROR(WithLock([&](Connection& connection) -> absl::Status {
-    RETURN_IF_ERROR(Migrate(connection, /*may_upgrade=*/true));
+    RETURN_IF_ERROR(Migrate(connection, migrations_, /*may_upgrade=*/true));
     ASSIGN_OR_RETURN(
         const Rows rows,
-        connection.Query("UPDATE cluster SET epoch = epoch + 1 RETURNING epoch, batch"));
+        connection.Query(
+            "UPDATE cluster SET epoch = epoch + 1 RETURNING epoch, batch, signing_key"));
+    for (Rows ended(1); !ended.empty();) {
+      ASSIGN_OR_RETURN(ended, connection.Query(R"(
+          SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+          WHERE application_name = $1 AND datname = current_database())",
+                                               {kFencedSessions}));
+    }
     ASSIGN_OR_RETURN(snapshot, ReadSnapshot(connection));
+    signing_key_ = rows.at(0).Text(2);
     epoch_ = rows.at(0).Integer(0);
     batch_ = rows.at(0).Integer(1);
     return absl::OkStatus();

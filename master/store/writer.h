@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -14,7 +15,10 @@ namespace drover::store {
 // has taken over, and that this one must end without acting on anything it has not committed.
 class Writer {
  public:
-  explicit Writer(std::string options);
+  // A standby takes over from a leader that has not used its connection for this long.
+  static constexpr std::chrono::seconds kLease{5};
+
+  Writer(std::string options, std::string migrations);
 
   // Becomes the leader, migrates the database and reads it.
   absl::StatusOr<core::Snapshot> Lead();
@@ -26,17 +30,28 @@ class Writer {
   // Checks that the database is there and that this master still leads.
   absl::Status Probe();
 
+  // Known after Lead.
+  int64_t epoch() const { return epoch_; }
+  const std::string& signing_key() const { return signing_key_; }
+
  private:
   // Runs `use` on a connection that holds the leader's lock, dropping it after an error.
   template <typename Use>
   absl::Status WithLock(Use use);
   absl::Status Connect();
+  absl::Status TryLock();
   absl::Status CheckEpoch(Connection& connection) const;
 
   std::string options_;
+  std::string migrations_;
   // Marks this master's sessions.
   std::string name_;
   std::unique_ptr<Connection> connection_;
+  bool locked_ = false;
+  // The leader's session as a standby last saw it change, and when.
+  Params last_sign_;
+  std::chrono::steady_clock::time_point last_sign_time_;
+  std::string signing_key_;
   int64_t epoch_ = 0;
   int64_t batch_ = 0;
 };

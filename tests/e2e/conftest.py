@@ -3,7 +3,9 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import uuid
+from pathlib import Path
 
 import pytest
 from containers import Lan, build_layer, docker
@@ -19,14 +21,22 @@ def new_cluster(tmp_path):
     clusters = []
     numbers = itertools.count()
 
-    def start(**options):
-        clusters.append(Cluster(tmp_path / f"cluster{next(numbers)}", **options))
+    def start(kind=Cluster, **options):
+        clusters.append(kind(tmp_path / f"cluster{next(numbers)}", **options))
         clusters[-1].start()
         return clusters[-1]
 
     yield start
     for cluster in clusters:
         cluster.close()
+
+
+@pytest.fixture
+def public_folder():
+    """One that other Unix users can reach, unlike pytest's."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
 
 
 @pytest.fixture(scope="session")

@@ -80,6 +80,7 @@ class Lan(contextlib.ExitStack):
         self.callback(docker, "rm", "--force", container)
         found = json.loads(docker("inspect", container))[0]
         return types.SimpleNamespace(
+            name=container,
             pid=found["State"]["Pid"],
             address=found["NetworkSettings"]["Networks"][self.name]["IPAddress"],
             log=lambda: docker("logs", container, stderr=subprocess.STDOUT),
@@ -97,8 +98,7 @@ class Lan(contextlib.ExitStack):
             wrapper=["nsenter", f"--net=/proc/{node.pid}/ns/net"],
             master_host=self.host,
             master_grpc_port=self.enter_context(master).port,
-            address=node.address,
-            **settings,
+            **{"address": node.address} | settings,
         )
 
     def state(self, name):

@@ -1,6 +1,7 @@
 """Real clusters for tests: the built programs, a private PostgreSQL and loopback."""
 
 import contextlib
+import copy
 import json
 import os
 import random
@@ -74,6 +75,18 @@ def report(**line):
     return f'echo "{text}" >> "$DROVER_REPORT"'
 
 
+def save(step, loss=None):
+    """Shell code that writes a checkpoint holding its step."""
+    folder = f'"$DROVER_CHECKPOINT_DIR"/s{step}'
+    line = {"step": f"<{step}>", "checkpoint": f"s{step}"}
+    if loss is not None:
+        line["validation"] = {"loss": loss}
+    return f"mkdir {folder}; echo {step} > {folder}/step; {report(**line)}"
+
+
+RESUME = 'step=$(cat "$DROVER_LATEST_CHECKPOINT/step" 2>/dev/null || echo 0); echo "from $step"'
+
+
 class Cluster:
     def __init__(self, folder, agents=1, slots=2, config=None):
         self.dir = folder
@@ -116,6 +129,36 @@ class Cluster:
 
     def cli(self, *arguments, **options):
         return execute("drover", *arguments, env=self.env, **options)
+
+    def refusal(self, *arguments, **options):
+        result = self.cli(*arguments, check=False, **options)
+        assert result.returncode != 0, result.stdout
+        return result.stderr
+
+    def with_token(self, token):
+        other = copy.copy(self)
+        other.token = token
+        other.env = self.env | {"DROVER_TOKEN": token}
+        return other
+
+    def add_user(self, name, *flags, role=None, workspace=None):
+        """Returns the cluster as that user has it."""
+        self.cli("user", "create", name, *flags)
+        if role:
+            where = ["--workspace", workspace] if workspace else []
+            self.cli("role", "give", role, "--user", name, *where)
+        return self.with_token(self.cli("token", "create", "--user", name).stdout.strip())
+
+    def reload(self, change, expected="reloaded the settings", name="master"):
+        """Has `change` edit the settings. Returns what the master then says."""
+        file, log = self.dir / f"{name}.yaml", self.dir / f"{name}.log"
+        settings = yaml.safe_load(file.read_text())
+        change(settings)
+        file.write_text(yaml.safe_dump(settings))
+        before = len(log.read_text())
+        os.kill(self.pid(name), signal.SIGHUP)
+        wait_until(lambda: expected in log.read_text()[before:], expected)
+        return log.read_text()[before:]
 
     def background(self, *arguments):
         return subprocess.Popen(
@@ -168,6 +211,8 @@ class Cluster:
         return {a["info"]["name"]: a["state"] for a in self.json("list", "agents")}.get(name)
 
     def pid(self, name):
+        if name in self.extra_agents:
+            return self.extra_agents[name].pid
         file = "postgres/postmaster.pid" if name == "postgres" else f"{name}.pid"
         return int((self.dir / file).read_text().split()[0])
 
@@ -193,23 +238,47 @@ class Cluster:
             text=True,
         ).strip()
 
-    def add_agent(self, name, env=None, wrapper=(), **settings):
-        """Starts an agent the way an operator would, and waits until it has joined."""
-        file = self.dir / f"{name}.yaml"
-        usual = {
+    def connect_to_database(self):
+        # A socket's path must be short.
+        folder = os.open(self.dir / "postgres", os.O_RDONLY)
+        try:
+            server = socket.socket(socket.AF_UNIX)
+            server.connect(f"/proc/self/fd/{folder}/.s.PGSQL.5432")
+            return server
+        finally:
+            os.close(folder)
+
+    def agent_settings(self, name):
+        return {
             "agent_id": name,
             "agent_token_file": str(self.dir / "agent.token"),
             "master_grpc_port": self.grpc_port,
             "state_dir": str(self.dir / name),
             "slot_type": "cpu",
             "cpu_slots": 1,
-            "process": {"enabled": True},
+            "process": {"enabled": True, "allow_root": True},
+            "security": {"allow_plain_text": True},
         }
-        file.write_text(yaml.safe_dump(usual | settings))
+
+    def write_agent_file(self, name, settings):
+        file = self.dir / f"{name}.yaml"
+        file.write_text(yaml.safe_dump(self.agent_settings(name) | settings))
+        return file
+
+    def start_agent(self, name, env=None, wrapper=(), **settings):
+        file = self.write_agent_file(name, settings)
         with (self.dir / f"{name}.log").open("a") as log:
             self.extra_agents[name] = subprocess.Popen(
                 [*wrapper, BIN / "drover-agent", "--config-file", file],
                 env=clean_environment(**(env or {})),
                 stderr=log,
             )
+
+    def add_agent(self, name, **options):
+        """Starts an agent the way an operator would, and waits until it has joined."""
+        self.start_agent(name, **options)
         wait_until(lambda: self.agent_state(name) == "connected", f"{name} to join")
+
+    def await_message(self, name, text):
+        log = self.dir / f"{name}.log"
+        wait_until(lambda: text in log.read_text(), f"{name} to say {text!r}")

@@ -6,45 +6,19 @@ import json
 import os
 import signal
 import tarfile
-import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
-from drover.v1 import agent_pb2, api_pb2, api_pb2_grpc, job_pb2
+from drover.v1 import agent_pb2, api_pb2, job_pb2
 from harness import until_exists, wait_until
-
-Code = grpc.StatusCode
-
-
-def connect(cluster):
-    return grpc.insecure_channel(cluster.client["master"], [("grpc.enable_http_proxy", 0)])
-
-
-class Api:
-    def __init__(self, cluster):
-        self.channel = connect(cluster)
-        self.stub = api_pb2_grpc.DroverStub(self.channel)
-        self.metadata = [("authorization", "Bearer " + cluster.client["token"])]
-
-    def __call__(self, method, **fields):
-        request = getattr(api_pb2, method + "Request")(**fields)
-        return getattr(self.stub, method)(request, metadata=self.metadata, timeout=120)
-
-    def code(self, method, **fields):
-        with pytest.raises(grpc.RpcError) as failure:
-            self(method, **fields)
-        return failure.value.code()
+from rpc import Api, Code, connect, spec
+from web import fetch
 
 
 @pytest.fixture
 def api(cluster):
     return Api(cluster)
-
-
-def spec(script="true", **fields):
-    return {"roles": [{"container": {"command": ["sh", "-c", script]}}]} | fields
 
 
 def test_every_call_needs_a_token_of_its_own_kind(cluster):
@@ -59,6 +33,9 @@ def test_every_call_needs_a_token_of_its_own_kind(cluster):
     ]:
         other = next(token for name, token in tokens.items() if name != service.name)
         for method in service.methods:
+            # These two are how one comes by credentials.
+            if method.name in ("Login", "Certify"):
+                continue
             for token, code in [
                 (None, Code.UNAUTHENTICATED),
                 ("guess", Code.UNAUTHENTICATED),
@@ -72,20 +49,14 @@ def test_every_call_needs_a_token_of_its_own_kind(cluster):
     assert cluster.client["token"] not in cluster.sql("SELECT * FROM drover.tokens")
 
 
+def http(cluster, path, authorization=""):
+    answer = fetch(cluster.client["http"] + path, authorization=authorization)
+    return answer.status, json.loads(answer.body)
+
+
 def health(cluster):
     # An empty request, and an answer whose first field is 1 for SERVING and 2 for NOT_SERVING.
     return connect(cluster).unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=60)[1]
-
-
-def http(cluster, path, authorization=None):
-    request = urllib.request.Request(
-        cluster.client["http"] + path, headers={"Authorization": authorization or ""}
-    )
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-            return response.status, json.load(response)
-    except urllib.error.HTTPError as error:
-        return error.code, json.load(error)
 
 
 def test_reflection_lists_the_services(cluster):

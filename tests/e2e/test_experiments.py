@@ -7,21 +7,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import FINISHED, ROOT, report, until_exists, wait_until
+from harness import FINISHED, RESUME, ROOT, save, until_exists, wait_until
 
 DIGITS = ROOT / "examples" / "digits"
-
-
-def save(step, loss=None):
-    """Shell code that writes a checkpoint holding its step."""
-    folder = f'"$DROVER_CHECKPOINT_DIR"/s{step}'
-    line = {"step": f"<{step}>", "checkpoint": f"s{step}"}
-    if loss is not None:
-        line["validation"] = {"loss": loss}
-    return f"mkdir {folder}; echo {step} > {folder}/step; {report(**line)}"
-
-
-RESUME = 'step=$(cat "$DROVER_LATEST_CHECKPOINT/step" 2>/dev/null || echo 0); echo "from $step"'
 
 
 def test_a_grid_runs_every_point_within_max_concurrent_trials(cluster, tmp_path):

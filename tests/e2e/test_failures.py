@@ -1,9 +1,7 @@
 """Crashes and lost connections, with real processes."""
 
-import os
 import re
 import signal
-import socket
 import subprocess
 import threading
 import time
@@ -260,13 +258,7 @@ def start_master(cluster, *flags):
 def test_a_commit_whose_answer_is_lost_is_applied_once(new_cluster, tmp_path):
     cluster = new_cluster()
     cluster.kill("master")
-    folder = os.open(cluster.dir / "postgres", os.O_PATH)
     cuts = []
-
-    def connect():
-        server = socket.socket(socket.AF_UNIX)
-        server.connect(f"/proc/self/fd/{folder}/.s.PGSQL.5432")
-        return server
 
     def cut_some_batches(data):
         # Only batches that write a job hold these words. Every other one is a repeat, and passes.
@@ -275,7 +267,7 @@ def test_a_commit_whose_answer_is_lost_is_applied_once(new_cluster, tmp_path):
         cuts.append(len(cuts) % 2 == 0)
         return cuts[-1]
 
-    with Proxy(connect) as network:
+    with Proxy(cluster.connect_to_database) as network:
         network.cut_after = cut_some_batches
         master = start_master(cluster, "--db-host=127.0.0.1", f"--db-port={network.port}")
         try:
@@ -286,7 +278,6 @@ def test_a_commit_whose_answer_is_lost_is_applied_once(new_cluster, tmp_path):
         finally:
             master.kill()
             master.communicate()
-            os.close(folder)
     assert sum(cuts) >= 2
     assert sorted((tmp_path / "ran").read_text().split()) == ["1", "2", "3", "4"]
 

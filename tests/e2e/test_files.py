@@ -1,8 +1,11 @@
 """Settings and experiment files, which need no cluster."""
 
+import re
+import subprocess
+
 import pytest
 import yaml
-from harness import ROOT, execute
+from harness import BIN, ROOT, execute
 
 CORPUS = ROOT.parent / "shared" / "corpus" / "determined"
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus of real files is absent")
@@ -83,3 +86,32 @@ def test_real_determined_files_are_read():
     execute("drover", "validate", *experiments)
     for file in masters:
         assert yaml.safe_load(check(file).stdout)["checkpoint_storage"]["type"] == "shared_fs"
+
+
+def test_determineds_keys_and_variables_load_and_what_drover_lacks_draws_a_warning(tmp_path):
+    file = tmp_path / "master.yaml"
+    file.write_text(
+        "root: /usr/share/determined/master\n"
+        "db: {port: '5432', migrations: 'file:///usr/share/determined/master/static/migrations'}\n"
+        "scim: {enabled: true, auth: {type: basic, password: hunter2}}\n"
+        "security: {authz: {_strict_ntsc_enabled: true}}\n"
+    )
+    result = check(file, env={"DET_DB_HOST": "old", "DET_DB_NAME": "old", "DROVER_DB_NAME": "new"})
+    database = yaml.safe_load(result.stdout)["db"]
+    assert (database["host"], database["name"]) == ("old", "new") and "hunter2" not in result.stdout
+    assert sorted(re.findall(r":(\d):\d+: warning: ([\w.]+)", result.stderr)) == [
+        ("3", "scim"),
+        ("4", "security.authz._strict_ntsc_enabled"),
+    ]
+    file.write_text(
+        "master_host: m\nmaster_port: 8080\nslot_type: gpu\nhooks: {on_connection_lost: [a]}"
+    )
+    agent = execute("drover-agent", "--config-file", file, "--check", env={"DET_AGENT_ID": "a"})
+    assert yaml.safe_load(agent.stdout)["agent_id"] == "a"
+    assert re.findall(r"warning: (\w+)", agent.stderr) == ["master_port", "hooks"]
+
+
+def test_the_reference_page_is_current():
+    expected = subprocess.check_output([ROOT / "scripts/reference.sh", BIN], text=True)
+    page = (ROOT / "docs/settings.md").read_text()
+    assert page == expected, "run: scripts/reference.sh > docs/settings.md"

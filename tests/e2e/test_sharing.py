@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from fake_gpus import nvml
-from harness import DATABASE_FLAGS, execute, until_exists, wait_until
+from harness import until_exists, wait_until
 
 
 def running_by(cluster, key):
@@ -41,12 +41,7 @@ def test_idle_quota_is_lent_and_taken_back(new_cluster):
 def test_s7_a_second_user_gets_a_share(new_cluster, keys):
     cluster = new_cluster(slots=4, config={"resource_manager": {"scheduler": keys}})
     cluster.submit("sleep 999", "--preemptible", "--array", 20)
-    token = execute(
-        "drover-master", *DATABASE_FLAGS, "--create-user-token=bob", cwd=cluster.dir
-    ).stdout.strip()
-    execute(
-        "drover", "run", "-d", "--array", 2, "sleep", 999, env=cluster.env | {"DROVER_TOKEN": token}
-    )
+    cluster.add_user("bob").submit("sleep 999", "--array", 2)
     wait_until(lambda: running_by(cluster, "owner") == {cluster.client["user"]: 2, "bob": 2})
 
 

@@ -283,7 +283,11 @@ void World::Deliver(SessionId session, const v1::AgentMessage& message) {
 
 void World::InjectFault() {
   const size_t agent = dice_.Below(agents_.size());
-  const int kind = dice_.Below(10);
+  const int kind = dice_.Below(11);
+  if (kind == 10) {
+    settings_.pools[0].scheduler.policy = static_cast<scheduler::Policy>(dice_.Below(3));
+    return core_->Reconfigure(settings_);
+  }
   if (kind < 2) {
     ++tally_.master_crashes;
     core_.reset();

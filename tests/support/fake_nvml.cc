@@ -75,7 +75,18 @@ int nvmlDeviceGetName(void* handle, char* name, unsigned length) {
 
 int nvmlDeviceGetMemoryInfo(void* handle, uint64_t* total_free_used) {
   total_free_used[0] = total_free_used[1] = uint64_t{InstanceOf(handle) > 0 ? 10U : 80U} << 30;
-  total_free_used[2] = 0;
+  total_free_used[2] = uint64_t{1} << 30;
+  return 0;
+}
+
+int nvmlDeviceGetUtilizationRates(void* /*handle*/, unsigned* gpu_memory) {
+  gpu_memory[0] = 75;
+  gpu_memory[1] = 20;
+  return 0;
+}
+
+int nvmlDeviceGetTemperature(void* /*handle*/, int /*sensor*/, unsigned* celsius) {
+  *celsius = 61;
   return 0;
 }
 

@@ -138,6 +138,9 @@ std::vector<Item> ReadManifest(const Cursor& document, const Context& context) {
       metadata.value("name", metadata.contains("generateName")
                                  ? metadata["generateName"].get<std::string>() + RandomHex(3)
                                  : "");
+  if (!IsDnsLabel(manifest.workspace))
+    document["metadata"]["namespace"].Error("is required, since " + Quote(manifest.workspace) +
+                                            " will not do for one");
   if (!IsDnsName(manifest.name))
     document["metadata"]["name"].Error("is required, or a generateName that a name can begin with");
   if (document.error_count() > errors) return {};

@@ -16,7 +16,7 @@ struct Loaded {
     settings = MasterSchema().Read(
         Cursor(ParseYaml(text, "m.yaml", diagnostics).at(0), diagnostics, true));
     messages = MessageOf(diagnostics.status());
-    if (messages.empty()) config = ToMasterConfig(settings);
+    if (messages.empty()) config = ToMasterConfig(settings).value();
     for (const std::string& warning : diagnostics.warnings()) messages += "\n" + warning;
   }
 
@@ -71,10 +71,19 @@ TEST_CASE("settings that cannot work, or cannot safely be ignored, are errors") 
       {"resource_manager: {default_aux_resource_pool: defualt}", "did you mean default?"},
       {"resource_manager: {scheduler: {type: priority, default_priority: 0}}",
        "must be at least 1"},
-      {"resource_manager: {type: kubernetes}", "must be one of agent"},
-      {"resource_manager: {require_authentication: true}", "unsafe to ignore"},
-      {"security: {tls: {cert: c, key: k}}", "security.tls.cert: is not supported"},
-      {"security: {authz: {type: rbac}}", "unsafe to ignore"},
+      {"resource_manager: {require_authentication: true}", "needs client_ca"},
+      {"resource_manager: {client_ca: c}", "needs security.tls"},
+      {"security: {tls: {cert: c}}", "security.tls.key: is required"},
+      {"security: {authz: {type: rbca}}", "must be basic or rbac"},
+      {"security: {authz: {workspace_creator_assign_role: {role_id: 1}}}", "must be 2"},
+      {"security: {allow: [{host_paths: [data]}]}", "must be an absolute path"},
+      {"security: {initial_user_password: short}", "8 characters"},
+      {"oidc: {enabled: true}", "oidc.client_id: is required"},
+      {"logging: {type: elastic}", "logging.host: is required"},
+      {"webhooks: {allowed_networks: [10.0.0.0/33]}", "must be a network"},
+      {"retention_policy: {schedule: often}", "retention_policy.schedule"},
+      {"__internal: {proxied_servers: [{path_prefix: /a, destination: b}]}", "with a port"},
+      {"checkpoint_storage: {type: azure, container: c}", "give a connection_string"},
       {"resource_pools: [{pool_name: default, agent_reconnect_wait: 25}]", "a duration such as"},
       {"checkpoint_storage: {type: shared_fs}", "host_path: is required"},
       {"port: 8081", "must differ"},
@@ -85,7 +94,11 @@ TEST_CASE("settings that cannot work, or cannot safely be ignored, are errors") 
 TEST_CASE("secrets are hidden wherever they are, and quoted for libpq") {
   Loaded loaded(R"(
 db: {password: "it's hunter2"}
-webhooks: {signing_key: hunter2, base_url: shown}
+webhooks: {signing_key: hunter2, base_url: "http://shown"}
+oidc: {client_secret: hunter2}
+security: {initial_user_password: hunter22}
+checkpoint_storage: {type: s3, bucket: b, access_key: hunter2, secret_key: hunter2}
+logging: {type: elastic, host: h, security: {username: u, password: hunter2}}
 scim: {auth: {password: hunter2}}
 resource_pools: [{pool_name: default, task_container_defaults: {registry_auth: {password: hunter2}}}])");
   CHECK_THAT(loaded.config.database, Contains(R"(password='it\'s hunter2')"));

@@ -126,8 +126,8 @@ TEST_CASE("an experiment's storage adjusts the master's") {
   CHECK(locate("") == "/shared/all");
   CHECK(locate("checkpoint_storage: {storage_path: mine/}") == "/shared/mine");
   CHECK_THAT(locate("checkpoint_storage: {storage_path: ../etc}"), Contains("must be within"));
-  CHECK_THAT(locate("checkpoint_storage: {type: s3, bucket: b}"),
-             Contains("only in shared_fs or directory"));
+  CHECK_THAT(locate("checkpoint_storage: {type: s3, bucket: b, access_key: a}"),
+             Contains("go together"));
   const std::string directory = "checkpoint_storage: {type: directory, container_path: /data/c}\n";
   CHECK(locate(directory) == "/data/c");
   CHECK(locate(directory + "bind_mounts: [{host_path: /mnt/x, container_path: /data}]") ==

@@ -1,13 +1,19 @@
-#include "agent/checkpoint_storage.h"
+#include "agent/storage/checkpoints.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/storage/object_store.h"
 #include "common/status.h"
 #include "common/text.h"
 
 namespace drover::agent {
 namespace {
+
+// How long a bucket may be out of reach: for a task's sake, and when the master is waiting.
+constexpr absl::Duration kTaskPatience = absl::Minutes(10);
+constexpr absl::Duration kRequestPatience = absl::Seconds(5);
 
 absl::StatusOr<Fd> OpenInStorage(const std::string& storage, const fs::path& folder) {
   ASSIGN_OR_RETURN(const Fd root, Open(storage, O_RDONLY | O_DIRECTORY));
@@ -30,9 +36,33 @@ void RemoveIfEmpty(const std::string& storage, const fs::path& folder) {
   }
 }
 
+absl::Status Download(const v1::CheckpointLocation& checkpoint, std::optional<Owner> owner) {
+  RETURN_IF_ERROR(RemoveTree(checkpoint.host_path()));
+  RETURN_IF_ERROR(CreateFolders(checkpoint.host_path()));
+  ASSIGN_OR_RETURN(const Fd root, Open(checkpoint.host_path(), O_RDONLY | O_DIRECTORY));
+  ASSIGN_OR_RETURN(const Fd target,
+                   OpenFolderBeneath(root, fs::path(checkpoint.folder()) / checkpoint.name(),
+                                     /*create=*/true, owner));
+  if (owner) fchmod(target.get(), 0700);
+  ASSIGN_OR_RETURN(const auto object, StoredObject::Open(checkpoint, kTaskPatience));
+  return Unpack(object->Read(), target, {}, owner);
+}
+
 }  // namespace
 
+v1::Start WithLocalCopies(v1::Start start, const fs::path& attempt_folder) {
+  if (start.checkpoint_storage().has_bucket())
+    start.mutable_checkpoint_storage()->set_host_path(attempt_folder / "checkpoints");
+  if (start.resume_from().has_bucket())
+    start.mutable_resume_from()->set_host_path(attempt_folder / "resume");
+  return start;
+}
+
 absl::Status PrepareCheckpoints(const v1::Start& start, std::optional<Owner> owner) {
+  if (start.resume_from().has_bucket()) {
+    if (const absl::Status fetched = Download(start.resume_from(), owner); !fetched.ok())
+      return Invalid("cannot fetch the checkpoint to resume from: ", fetched.message());
+  }
   if (start.has_resume_from()) RETURN_IF_ERROR(OpenCheckpoint(start.resume_from()).status());
   if (!start.has_checkpoint_storage()) return absl::OkStatus();
   const fs::path folder = start.checkpoint_folder();
@@ -41,7 +71,10 @@ absl::Status PrepareCheckpoints(const v1::Start& start, std::optional<Owner> own
                    Open(start.checkpoint_storage().host_path(), O_RDONLY | O_DIRECTORY));
   // Only the last folder is the task's, so it cannot rename or replace any of them.
   ASSIGN_OR_RETURN(const Fd parent, OpenFolderBeneath(root, folder.parent_path(), /*create=*/true));
-  return OpenFolderBeneath(parent, folder.filename(), /*create=*/true, owner).status();
+  ASSIGN_OR_RETURN(const Fd own,
+                   OpenFolderBeneath(parent, folder.filename(), /*create=*/true, owner));
+  if (owner) fchmod(own.get(), 0750);
+  return absl::OkStatus();
 }
 
 void TidyCheckpoints(const v1::Start& start) {
@@ -59,12 +92,42 @@ absl::Status CheckCheckpoint(const v1::Start& start, const std::string& name) {
   return Invalid("checkpoint ", Quote(name), " is not a folder in DROVER_CHECKPOINT_DIR");
 }
 
+absl::Status UploadCheckpoint(const v1::Start& start, const std::string& name,
+                              const std::string& previous) {
+  v1::CheckpointLocation location;
+  *location.mutable_bucket() = start.checkpoint_storage().bucket();
+  location.set_host_path(start.checkpoint_storage().host_path());
+  location.set_folder(start.checkpoint_folder());
+  location.set_name(name);
+  ASSIGN_OR_RETURN(const Fd folder, OpenCheckpoint(location));
+  ASSIGN_OR_RETURN(const auto object, StoredObject::Open(location, kTaskPatience));
+  RETURN_IF_ERROR(object->Write([&](const ByteSink& sink) { return Pack(folder, {}, sink); }));
+  if (previous.empty() || previous == name) return absl::OkStatus();
+  location.clear_bucket();
+  location.set_name(previous);
+  RemoveCheckpoint(location).IgnoreError();
+  return absl::OkStatus();
+}
+
 absl::Status PackCheckpoint(const v1::CheckpointLocation& checkpoint, const ByteSink& sink) {
+  if (checkpoint.has_bucket()) {
+    ASSIGN_OR_RETURN(const auto object, StoredObject::Open(checkpoint, kRequestPatience));
+    for (const ByteSource source = object->Read();;) {
+      ASSIGN_OR_RETURN(const absl::string_view piece, source());
+      if (piece.empty()) return absl::OkStatus();
+      for (size_t at = 0; at < piece.size(); at += limits::kChunkBytes)
+        RETURN_IF_ERROR(sink(piece.substr(at, limits::kChunkBytes)));
+    }
+  }
   ASSIGN_OR_RETURN(const Fd folder, OpenCheckpoint(checkpoint));
   return Pack(folder, {}, sink);
 }
 
 absl::Status RemoveCheckpoint(const v1::CheckpointLocation& checkpoint) {
+  if (checkpoint.has_bucket()) {
+    ASSIGN_OR_RETURN(const auto object, StoredObject::Open(checkpoint, kRequestPatience));
+    return object->Remove();
+  }
   // Storage that is missing as a whole may only be unmounted here, and is worth another try.
   ASSIGN_OR_RETURN(const Fd root, Open(checkpoint.host_path(), O_RDONLY | O_DIRECTORY));
   const absl::StatusOr<Fd> folder = OpenFolderBeneath(root, checkpoint.folder());

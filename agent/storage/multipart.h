@@ -1,0 +1,19 @@
+#pragma once
+
+#include "agent/storage/object_store.h"
+
+namespace drover::agent {
+
+// S3's way to upload in parts, which Google's XML API shares.
+class MultipartObject : public StoredObject {
+ private:
+  absl::Status PutPart(int number, absl::string_view bytes) override;
+  absl::Status Complete(int parts) override;
+  void Abandon() override;
+
+  // "uploadId=...", once the upload has begun.
+  std::string upload_;
+  std::string listing_;
+};
+
+}  // namespace drover::agent

@@ -1,0 +1,127 @@
+#include "agent/storage/object_store.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
+#include <nlohmann/json.hpp>
+#include <re2/re2.h>
+
+#include "common/status.h"
+#include "common/text.h"
+
+namespace drover::agent {
+namespace {
+
+constexpr int64_t kPartBytes = 16 * limits::kMiB;
+constexpr int kMostParts = 10'000;
+
+// They grow, so that small checkpoints take little memory and 1.4 TiB still fits.
+size_t SizeOfPart(int number) {
+  return kPartBytes * (number <= 2000 ? 1 : number <= 5000 ? 4 : 16);
+}
+
+// Only the code is passed on: the rest may quote a signature.
+absl::Status RefusalOf(const HttpAnswer& answer) {
+  std::string code;
+  RE2::PartialMatch(answer.body, R"(<Code>(\w{1,80})</Code>)", &code);
+  const std::string text = absl::StrCat("the bucket's server answered ", answer.status, " ", code);
+  if (absl::IsUnavailable(answer.Check())) return absl::UnavailableError(text);
+  return answer.status == 404 ? absl::NotFoundError(text) : absl::FailedPreconditionError(text);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<StoredObject>> StoredObject::Open(
+    const v1::CheckpointLocation& location, absl::Duration patience) {
+  const v1::Bucket& bucket = location.bucket();
+  const std::string key =
+      absl::StrCat(bucket.prefix(), "/", location.folder(), "/", location.name(), ".tar");
+  std::string path;
+  for (const absl::string_view step : absl::StrSplit(key, '/', absl::SkipEmpty())) {
+    if (step == "..") return Invalid(Quote(key), " leaves its bucket");
+    if (step != ".") absl::StrAppend(&path, "/", UrlEscape(step));
+  }
+  std::unique_ptr<StoredObject> object = (bucket.kind() == "s3"    ? S3Object
+                                          : bucket.kind() == "gcs" ? GoogleObject
+                                                                   : AzureObject)(bucket, path);
+  object->patience_ = patience;
+  return object;
+}
+
+absl::StatusOr<HttpAnswer> StoredObject::Call(const char* method, const std::string& query,
+                                              absl::string_view body,
+                                              std::vector<std::string> headers) {
+  headers.emplace_back("Content-Type: application/octet-stream");
+  const auto attempt = [&]() -> absl::StatusOr<HttpAnswer> {
+    HttpCall call = {
+        .method = method, .headers = headers, .body = body, .timeout = absl::Minutes(10)};
+    RETURN_IF_ERROR(Address(call, query));
+    ASSIGN_OR_RETURN(HttpAnswer answer, Fetch(call));
+    // S3 may fail after it has begun to answer with success.
+    if (call.method == "POST" && answer.status == 200 &&
+        answer.body.find("<Error>") != std::string::npos)
+      answer.status = 500;
+    if (answer.Check().ok()) return answer;
+    return Learn(answer) ? absl::UnavailableError("the bucket is elsewhere") : RefusalOf(answer);
+  };
+  const absl::Time deadline = absl::Now() + patience_;
+  for (absl::Duration pause = absl::Milliseconds(100);;
+       pause = std::min(2 * pause, absl::Seconds(15))) {
+    absl::StatusOr<HttpAnswer> answer = attempt();
+    if (!absl::IsUnavailable(answer.status()) || absl::Now() > deadline) return answer;
+    absl::SleepFor(pause);
+  }
+}
+
+absl::Status StoredObject::Write(const std::function<absl::Status(const ByteSink&)>& produce) {
+  int parts = 0;
+  std::string part;
+  const auto flush = [&] {
+    if (++parts > kMostParts) return Invalid("it is larger than 1.4 TiB");
+    absl::Status put = PutPart(parts, part);
+    part.clear();
+    return put;
+  };
+  absl::Status status = produce([&](absl::string_view bytes) {
+    while (!bytes.empty()) {
+      if (part.size() == SizeOfPart(parts + 1)) RETURN_IF_ERROR(flush());
+      const absl::string_view taken = bytes.substr(0, SizeOfPart(parts + 1) - part.size());
+      absl::StrAppend(&part, taken);
+      bytes.remove_prefix(taken.size());
+    }
+    return absl::OkStatus();
+  });
+  if (status.ok()) status = flush();
+  if (status.ok()) status = Complete(parts);
+  patience_ = absl::ZeroDuration();
+  if (!status.ok()) Abandon();
+  return status;
+}
+
+ByteSource StoredObject::Read() {
+  return [this, offset = int64_t{0},
+          size = INT64_MAX]() mutable -> absl::StatusOr<absl::string_view> {
+    if (offset >= size) return absl::string_view();
+    ASSIGN_OR_RETURN(
+        HttpAnswer answer,
+        Call("GET", "", {}, {absl::StrCat("Range: bytes=", offset, "-", offset + kPartBytes - 1)}));
+    if (answer.body.empty() ||
+        !RE2::PartialMatch(answer.headers["content-range"], R"(/(\d+))", &size))
+      return absl::FailedPreconditionError("the bucket's server does not serve ranges");
+    piece_ = std::move(answer.body);
+    offset += std::ssize(piece_);
+    return piece_;
+  };
+}
+
+absl::Status StoredObject::Remove() {
+  const absl::Status status = Call("DELETE", "").status();
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
+std::string CredentialOf(const v1::Bucket& bucket, const char* field) {
+  const nlohmann::json all = nlohmann::json::parse(bucket.credential().data(), nullptr, false);
+  return all.contains(field) && all[field].is_string() ? all[field].get<std::string>() : "";
+}
+
+}  // namespace drover::agent

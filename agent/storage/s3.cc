@@ -1,0 +1,57 @@
+// Amazon S3, and servers like it.
+
+#include <re2/re2.h>
+
+#include "agent/storage/multipart.h"
+#include "common/digest.h"
+#include "common/process.h"
+#include "common/status.h"
+
+namespace drover::agent {
+namespace {
+
+class S3 : public MultipartObject {
+ public:
+  S3(v1::Bucket bucket, std::string path) : bucket_(std::move(bucket)), path_(std::move(path)) {
+    for (const std::string& region : {Variable("AWS_DEFAULT_REGION"), Variable("AWS_REGION")}) {
+      if (!region.empty()) region_ = region;
+    }
+  }
+
+ private:
+  absl::Status Address(HttpCall& call, const std::string& query) override {
+    const std::string endpoint = bucket_.endpoint().empty()
+                                     ? "https://s3." + region_ + ".amazonaws.com"
+                                     : bucket_.endpoint();
+    call.url = absl::StrCat(endpoint, "/", bucket_.name(), path_, query.empty() ? "" : "?", query);
+    call.aws_region = region_;
+    call.headers.push_back("x-amz-content-sha256: " + Sha256(call.body));
+    call.login = CredentialOf(bucket_, "access_key") + ":" + CredentialOf(bucket_, "secret_key");
+    if (call.login != ":") return absl::OkStatus();
+    call.login = Variable("AWS_ACCESS_KEY_ID") + ":" + Variable("AWS_SECRET_ACCESS_KEY");
+    if (call.login == ":")
+      return Invalid("give checkpoint_storage an access_key, or the agent AWS_ACCESS_KEY_ID");
+    if (const std::string token = Variable("AWS_SESSION_TOKEN"); !token.empty())
+      call.headers.push_back("x-amz-security-token: " + token);
+    return absl::OkStatus();
+  }
+
+  bool Learn(const HttpAnswer& refusal) override {
+    const auto found = refusal.headers.find("x-amz-bucket-region");
+    if (found == refusal.headers.end() || !RE2::FullMatch(found->second, "[a-z0-9-]+"))
+      return false;
+    return std::exchange(region_, found->second) != found->second;
+  }
+
+  v1::Bucket bucket_;
+  std::string path_;
+  std::string region_ = "us-east-1";
+};
+
+}  // namespace
+
+std::unique_ptr<StoredObject> S3Object(const v1::Bucket& bucket, const std::string& path) {
+  return std::make_unique<S3>(bucket, path);
+}
+
+}  // namespace drover::agent

@@ -1,0 +1,79 @@
+// drover login and logout.
+
+#include <unistd.h>
+
+#include "cli/access.h"
+#include "cli/client.h"
+#include "common/text.h"
+
+namespace drover::cli {
+
+std::string AskSecret(const std::string& prompt) {
+  std::string line;
+  if (isatty(STDIN_FILENO) != 0) {
+    const char* typed = getpass(prompt.c_str());
+    if (typed != nullptr) line = typed;
+  } else {
+    std::getline(std::cin, line);
+  }
+  if (line.ends_with('\r')) line.pop_back();
+  return ToText(line);
+}
+
+Outcome Login(const LoginOptions& options) {
+  ClientFile file = {.master = options.addresses,
+                     .tls = !options.plain_text,
+                     .allow_plain_text = options.plain_text};
+  if (!options.ca_file.empty()) {
+    ASSIGN_OR_RETURN(file.authority, ReadFile(options.ca_file));
+  } else if (!options.fingerprint.empty()) {
+    const Route route = {.addresses = SplitAddresses(file.master, Client::kUsualPort)};
+    ASSIGN_OR_RETURN(file.authority, FindAuthority(route, options.fingerprint));
+  }
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Open(file));
+  v1::LoginRequest request;
+  if (options.sso) {
+    request.set_code(AskSecret("Open /oidc/sso on the master's web port, and paste its code: "));
+  } else if (options.user.empty()) {
+    return Invalid("give --user or --sso");
+  } else {
+    request.set_user(ToText(options.user));
+    request.set_password(AskSecret("Password: "));
+  }
+  const absl::StatusOr<v1::Token> token = client->Login(request);
+  if (absl::IsUnavailable(token.status()) && file.tls && file.authority.empty())
+    std::cerr << "drover: a master with a private authority needs --fingerprint or --ca-file\n";
+  RETURN_IF_ERROR(token.status());
+  file.user = token->name();
+  file.token = token->secret();
+  RETURN_IF_ERROR(CreateFolders(fs::absolute(LoginFile()).parent_path()));
+  RETURN_IF_ERROR(WriteClientFile(LoginFile(), file));
+  std::cout << "You are logged in as " << file.user << ".\n";
+  return 0;
+}
+
+Outcome Logout(const Globals& globals) {
+  if (!Exists(LoginFile())) return absl::FailedPreconditionError("you are not logged in");
+  ASSIGN_OR_RETURN(const ClientFile file, ReadClientFile(LoginFile()));
+  if (!file.password.empty())
+    return Invalid(LoginFile().native(), " is a local cluster's, and not a login");
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  const absl::Status revoked = client->Call(&Client::Stub::Logout, {}).status();
+  if (!absl::IsUnauthenticated(revoked)) RETURN_IF_ERROR(revoked);
+  unlink(LoginFile().c_str());
+  return 0;
+}
+
+Outcome ChangePassword(const Globals& globals, const std::string& user) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  ASSIGN_OR_RETURN(const v1::Cluster cluster, client->Call(&Client::Stub::GetCluster, {}));
+  v1::SetUserRequest request;
+  request.set_name(user.empty() ? cluster.user() : ToText(user));
+  if (request.name() == cluster.user()) request.set_old_password(AskSecret("Old password: "));
+  request.set_password(AskSecret("New password: "));
+  if (isatty(STDIN_FILENO) != 0 && AskSecret("Again: ") != request.password())
+    return Invalid("the two differ");
+  return Send(globals, request);
+}
+
+}  // namespace drover::cli

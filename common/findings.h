@@ -1,0 +1,45 @@
+#pragma once
+
+#include <absl/strings/string_view.h>
+#include <absl/time/time.h>
+
+#include <ostream>
+#include <string>
+
+#include "drover/v1/operations.pb.h"
+
+namespace drover {
+
+// What a check-up finds in one place.
+class Checklist {
+ public:
+  Checklist(std::string where, v1::Findings& findings)
+      : where_(std::move(where)), findings_(findings) {}
+
+  void Fine(const char* subject, absl::string_view text) { Add(v1::VERDICT_OK, subject, text, ""); }
+  void Warn(const char* subject, absl::string_view text, absl::string_view remedy) {
+    Add(v1::VERDICT_WARNING, subject, text, remedy);
+  }
+  void Fail(const char* subject, absl::string_view text, absl::string_view remedy) {
+    Add(v1::VERDICT_PROBLEM, subject, text, remedy);
+  }
+
+  // `ahead` is against the master's.
+  void CheckClock(absl::string_view whose, absl::Duration ahead);
+  // Judges a certificate in PEM by the time that it has left.
+  void CheckCertificate(absl::string_view name, const std::string& pem, absl::string_view remedy);
+
+ private:
+  void Add(v1::Verdict verdict, const char* subject, absl::string_view text,
+           absl::string_view remedy);
+
+  std::string where_;
+  v1::Findings& findings_;
+};
+
+// The exit code: 1 if there is a problem.
+int VerdictOf(const v1::Findings& findings);
+// Returns the same.
+int PrintFindings(const v1::Findings& findings, std::ostream& out);
+
+}  // namespace drover

@@ -1,0 +1,149 @@
+#include "common/http_client.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <curl/curl.h>
+
+#include "common/owned.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace drover {
+namespace {
+
+struct Exchange {
+  static size_t TakeBody(char* data, size_t /*one*/, size_t size, void* self) {
+    auto& exchange = *static_cast<Exchange*>(self);
+    return exchange.answer.body.append(data, size).size() <= exchange.call.most_bytes ? size : 0;
+  }
+
+  static size_t TakeHeader(char* data, size_t /*one*/, size_t size, void* self) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(absl::string_view(data, size), absl::MaxSplits(':', 1));
+    if (!parts.second.empty()) {
+      static_cast<Exchange*>(self)->answer.headers[absl::AsciiStrToLower(parts.first)] =
+          std::string(absl::StripAsciiWhitespace(parts.second));
+    }
+    return size;
+  }
+
+  static curl_socket_t OpenSocket(void* self, curlsocktype /*purpose*/, curl_sockaddr* address) {
+    auto& exchange = *static_cast<Exchange*>(self);
+    if (!exchange.call.may_connect(address->addr)) {
+      exchange.refused = true;
+      return CURL_SOCKET_BAD;
+    }
+    exchange.tried = true;
+    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+  }
+
+  const HttpCall& call;
+  HttpAnswer answer;
+  bool refused = false;
+  bool tried = false;
+};
+
+void SetText(CURL* curl, CURLoption option, const std::string& text) {
+  if (!text.empty()) curl_easy_setopt(curl, option, text.c_str());
+}
+
+}  // namespace
+
+absl::Status HttpAnswer::Check() const {
+  if (status / 100 == 2) return absl::OkStatus();
+  return {status == 404                                     ? absl::StatusCode::kNotFound
+          : status == 408 || status == 429 || status >= 500 ? absl::StatusCode::kUnavailable
+                                                            : absl::StatusCode::kUnknown,
+          absl::StrCat("HTTP ", status, ": ", ToText(body.substr(0, 400)))};
+}
+
+absl::StatusOr<HttpAnswer> Fetch(const HttpCall& call) {
+  // It keeps its connections from one call to the next.
+  thread_local const auto kHandle = Own(curl_easy_init(), curl_easy_cleanup);
+  CURL* curl = kHandle.get();
+  curl_easy_reset(curl);
+  curl_slist* list = nullptr;
+  for (const std::string& header : call.headers) list = curl_slist_append(list, header.c_str());
+  const auto headers = Own(list, curl_slist_free_all);
+  const auto detour = Own(curl_slist_append(nullptr, ("::" + call.trust.connect_to + ":").c_str()),
+                          curl_slist_free_all);
+  Exchange exchange = {call};
+
+  SetText(curl, CURLOPT_URL, call.url);
+  SetText(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  SetText(curl, CURLOPT_CUSTOMREQUEST, call.method);
+  SetText(curl, CURLOPT_USERPWD, call.login);
+  if (!call.aws_region.empty())
+    SetText(curl, CURLOPT_AWS_SIGV4, "aws:amz:" + call.aws_region + ":s3");
+  SetText(curl, CURLOPT_CAINFO, call.trust.ca_file);
+  SetText(curl, CURLOPT_SSLCERT, call.trust.client_cert_file);
+  SetText(curl, CURLOPT_SSLKEY, call.trust.client_key_file);
+  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, call.trust.skip_verify ? 0L : 1L);
+  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, call.trust.skip_verify ? 0L : 2L);
+  curl_easy_setopt(curl, CURLOPT_CONNECT_TO, detour.get());
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(curl, CURLOPT_NOBODY, call.method == "HEAD" ? 1L : 0L);
+  if (!call.body.empty() || call.method == "POST" || call.method == "PUT") {
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body.size()));
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.body.empty() ? "" : call.body.data());
+  }
+  // Removing the Expect header instead would have libcurl sign a header that it does not send.
+  curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 10L);
+  curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, absl::ToInt64Milliseconds(call.timeout));
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Exchange::TakeBody);
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, Exchange::TakeHeader);
+  for (const CURLoption data : {CURLOPT_WRITEDATA, CURLOPT_HEADERDATA, CURLOPT_OPENSOCKETDATA})
+    curl_easy_setopt(curl, data, &exchange);
+  if (call.may_connect) {
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, Exchange::OpenSocket);
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, 1L);
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+  }
+
+  const CURLcode result = curl_easy_perform(curl);
+  if (exchange.refused && !exchange.tried)
+    return absl::PermissionDeniedError("its address is not allowed");
+  if (result == CURLE_WRITE_ERROR) return absl::OutOfRangeError("the answer is too large");
+  if (result != CURLE_OK) return absl::UnavailableError(curl_easy_strerror(result));
+  long status = 0;  // NOLINT(google-runtime-int): libcurl's type.
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  exchange.answer.status = static_cast<int>(status);
+  return std::move(exchange.answer);
+}
+
+absl::StatusOr<std::string> FetchBody(const HttpCall& call) {
+  ASSIGN_OR_RETURN(HttpAnswer answer, Fetch(call));
+  RETURN_IF_ERROR(answer.Check());
+  return std::move(answer.body);
+}
+
+std::string UrlEscape(absl::string_view text) {
+  if (text.empty()) return "";
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  return escaped.get();
+}
+
+std::string FormOf(const std::map<std::string, std::string>& fields) {
+  std::string form;
+  for (const auto& [name, value] : fields)
+    absl::StrAppend(&form, form.empty() ? "" : "&", UrlEscape(name), "=", UrlEscape(value));
+  return form;
+}
+
+std::map<std::string, std::string> ParseForm(absl::string_view text) {
+  std::map<std::string, std::string> fields;
+  for (const absl::string_view field : absl::StrSplit(text, '&', absl::SkipEmpty())) {
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(absl::StrReplaceAll(field, {{"+", " "}}), absl::MaxSplits('=', 1));
+    const std::unique_ptr<char, decltype(&curl_free)> value(
+        curl_easy_unescape(nullptr, parts.second.c_str(), 0, nullptr), curl_free);
+    fields[parts.first] = value.get();
+  }
+  return fields;
+}
+
+}  // namespace drover

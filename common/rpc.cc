@@ -1,0 +1,68 @@
+#include "common/rpc.h"
+
+#include <absl/time/clock.h>
+#include <grpcpp/security/tls_credentials_options.h>
+
+namespace drover {
+namespace {
+
+std::shared_ptr<grpc::ChannelCredentials> CredentialsFor(const Route& route) {
+  namespace tls = grpc::experimental;
+  if (!route.tls) return grpc::InsecureChannelCredentials();
+  const pki::KeyPair& own = route.identity;
+  if (!route.skip_verify) return grpc::SslCredentials({route.authority, own.key, own.certificate});
+  tls::TlsChannelCredentialsOptions options;
+  options.set_verify_server_certs(false);
+  options.set_check_call_host(false);
+  options.set_certificate_verifier(std::make_shared<tls::NoOpCertificateVerifier>());
+  if (!own.key.empty()) {
+    options.set_certificate_provider(std::make_shared<tls::StaticDataCertificateProvider>(
+        std::vector<tls::IdentityKeyCertPair>{{own.key, own.certificate}}));
+    options.watch_identity_key_cert_pairs();
+  }
+  return tls::TlsCredentials(options);
+}
+
+}  // namespace
+
+std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Route& route) {
+  SkipLockChecks();
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 64 * limits::kKiB);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMillis);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMillis);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // gRPC's own back-off grows to two minutes, far beyond `agent_reconnect_wait`. The "minimum"
+  // is really how long one try to connect may take.
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 3000);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
+  if (!route.server_name.empty()) arguments.SetSslTargetNameOverride(route.server_name);
+  return grpc::CreateCustomChannel(address, CredentialsFor(route), arguments);
+}
+
+Masters::Masters(const Route& route) {
+  for (const std::string& address : route.addresses) channels_.push_back(Dial(address, route));
+}
+
+std::shared_ptr<grpc::Channel> Masters::Connect(absl::Time deadline) {
+  // All of them connect at once, and each is given a turn to make progress.
+  const absl::Duration turn =
+      channels_.size() > 1 ? absl::Milliseconds(20) : absl::InfiniteDuration();
+  for (size_t next = current_; absl::Now() < deadline; ++next) {
+    const std::shared_ptr<grpc::Channel>& channel = channels_[next % channels_.size()];
+    if (channel->WaitForConnected(absl::ToChronoTime(std::min(absl::Now() + turn, deadline)))) {
+      current_ = next;
+      return channel;
+    }
+  }
+  return nullptr;
+}
+
+void Masters::MoveOn() { ++current_; }
+
+}  // namespace drover

@@ -1,0 +1,156 @@
+#include "master/auth/directory.h"
+
+#include <re2/re2.h>
+
+#include "common/limits.h"
+#include "common/text.h"
+
+namespace drover::auth {
+
+absl::Status CheckName(const std::string& kind, const std::string& name) {
+  if (kind == "user") {
+    return RE2::FullMatch(name, R"(\w[\w.@+-]{0,127})")
+               ? absl::OkStatus()
+               : Invalid("a user's name has up to 128 letters, digits and _.@+-, unlike ",
+                         Quote(name));
+  }
+  // Such a name may stand in a path or a pattern.
+  return name.size() <= 128 && RE2::FullMatch(name, R"([^\pC/*?\[\\. ][^\pC/*?\[\\]*)")
+             ? absl::OkStatus()
+             : Invalid("the name of a ", kind,
+                       " is text of up to 128 bytes, without /*?[\\ or a leading dot, unlike ",
+                       Quote(name));
+}
+
+const v1::DirectoryEntry* Roster::Find(const std::string& key) const {
+  const auto found = entries_.find(key);
+  return found == entries_.end() || found->second.deleted() ? nullptr : &found->second;
+}
+
+std::vector<const v1::DirectoryEntry*> Roster::All(const std::string& kind) const {
+  const std::string prefix = kind + "/";
+  std::vector<const v1::DirectoryEntry*> all;
+  for (auto each = entries_.lower_bound(prefix);
+       each != entries_.end() && each->first.starts_with(prefix); ++each) {
+    if (!each->second.deleted()) all.push_back(&each->second);
+  }
+  return all;
+}
+
+bool Roster::MayUsePool(const std::string& workspace, const std::string& pool) const {
+  const auto bound = workspaces_of_pool_.find(pool);
+  return bound == workspaces_of_pool_.end() || bound->second.contains(workspace);
+}
+
+absl::StatusOr<v1::DirectoryEntry*> Draft::Edit(const std::string& kind, const std::string& name) {
+  const std::string key = kind + "/" + name;
+  if (const auto found = changed_.find(key); found != changed_.end()) return &found->second;
+  if (const v1::DirectoryEntry* known = roster_.Find(key)) return &(changed_[key] = *known);
+  return absl::NotFoundError(absl::StrCat("there is no ", kind, " ", Quote(name)));
+}
+
+absl::StatusOr<v1::DirectoryEntry*> Draft::Put(const std::string& kind, const std::string& name) {
+  if (absl::StatusOr<v1::DirectoryEntry*> known = Edit(kind, name); known.ok()) return known;
+  RETURN_IF_ERROR(CheckName(kind, name));
+  if (roster_.entries_.size() + changed_.size() >= limits::kDirectoryEntries)
+    return absl::ResourceExhaustedError(absl::StrCat("the cluster is at its limit of ",
+                                                     limits::kDirectoryEntries,
+                                                     " users, groups, workspaces and agents"));
+  v1::DirectoryEntry& entry = changed_[kind + "/" + name];
+  const auto identify = [&](auto* record) {
+    record->set_id(NewId());
+    record->set_name(name);
+  };
+  if (kind == "user") identify(entry.mutable_user());
+  if (kind == "group") identify(entry.mutable_group());
+  if (kind == "workspace") identify(entry.mutable_workspace());
+  if (kind == "agent") entry.mutable_agent()->set_name(name);
+  return &entry;
+}
+
+absl::Status Directory::Refresh() {
+  const std::lock_guard changing(changing_);
+  return CatchUp();
+}
+
+absl::Status Directory::Change(absl::FunctionRef<absl::Status(Draft&)> change) {
+  const std::lock_guard changing(changing_);
+  RETURN_IF_ERROR(CatchUp());
+  Draft draft(roster_);
+  RETURN_IF_ERROR(change(draft));
+  RETURN_IF_ERROR(store::WriteDirectory(database_, draft.changed_));
+  return CatchUp();
+}
+
+absl::Status Directory::CatchUp() {
+  ASSIGN_OR_RETURN(store::DirectoryEntries news, store::ReadDirectory(database_, revision_));
+  if (std::ranges::all_of(news, [](const auto& each) { return each.second.has_agent(); })) {
+    const std::unique_lock lock(mutex_);
+    for (auto& [key, entry] : news) roster_.entries_[key] = std::move(entry);
+    return absl::OkStatus();
+  }
+  const std::unique_lock lock(mutex_);
+  for (auto& [key, entry] : news) {
+    int64_t& last = roster_.last_id_;
+    last = std::max({last, entry.user().id(), entry.group().id(), entry.workspace().id()});
+    for (const v1::Project& project : entry.workspace().projects())
+      last = std::max(last, project.id());
+    roster_.entries_[key] = std::move(entry);
+  }
+  rights_.clear();
+  roster_.workspaces_of_pool_.clear();
+  for (const v1::DirectoryEntry* entry : roster_.All("workspace")) {
+    for (const std::string& pool : entry->workspace().pools())
+      roster_.workspaces_of_pool_[pool].insert(entry->workspace().name());
+  }
+  return absl::OkStatus();
+}
+
+v1::DirectoryEntry Directory::Get(const std::string& key) const {
+  const std::shared_lock lock(mutex_);
+  const v1::DirectoryEntry* found = roster_.Find(key);
+  return found != nullptr ? *found : v1::DirectoryEntry();
+}
+
+std::shared_ptr<const Rights> Directory::RightsOf(const std::string& user) {
+  {
+    const std::shared_lock lock(mutex_);
+    if (const auto known = rights_.find(user); known != rights_.end()) return known->second;
+  }
+  const std::unique_lock lock(mutex_);
+  const v1::DirectoryEntry* found = roster_.Find("user/" + user);
+  if (found == nullptr || found->user().disabled()) return nullptr;
+  return rights_[user] = std::make_shared<const Rights>(AddUpRoles(found->user()));
+}
+
+Rights Directory::AddUpRoles(const v1::User& user) const {
+  if (user.admin()) return {.everywhere = config::kAllRights};
+  Rights rights;
+  if (!rbac_) {
+    rights = {.everywhere =
+                  config::kView | config::kEdit | config::kCreateWorkspaces | config::kCreateTokens,
+              .own_only = true};
+    for (const v1::DirectoryEntry* entry : roster_.All("workspace")) {
+      if (entry->workspace().owner() == user.name())
+        rights.by_workspace[entry->workspace().name()] = config::kManage;
+    }
+    return rights;
+  }
+  const auto add = [&](const auto& assignments) {
+    for (const v1::Assignment& each : assignments) {
+      for (const config::Role& role : config::kRoles) {
+        if (role.name == each.role())
+          (each.workspace().empty() ? rights.everywhere : rights.by_workspace[each.workspace()]) |=
+              role.rights;
+      }
+    }
+  };
+  add(user.roles());
+  for (const v1::DirectoryEntry* entry : roster_.All("group")) {
+    const auto& members = entry->group().members();
+    if (std::count(members.begin(), members.end(), user.name()) > 0) add(entry->group().roles());
+  }
+  return rights;
+}
+
+}  // namespace drover::auth

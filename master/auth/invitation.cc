@@ -1,0 +1,31 @@
+#include "master/auth/invitation.h"
+
+#include <absl/strings/str_join.h>
+
+#include "common/route.h"
+#include "common/text.h"
+
+namespace drover::auth {
+
+std::string AddressesOf(const config::MasterConfig& config) {
+  return absl::StrJoin(SplitAddresses(absl::StrJoin(config.addresses, ","), config.grpc_port), ",");
+}
+
+absl::StatusOr<v1::Token> Invite(const config::MasterConfig& config,
+                                 const Certificates& certificates, Tokens& tokens, v1::Token token,
+                                 absl::Duration lifetime) {
+  if (certificates.authority.key.empty())
+    return absl::FailedPreconditionError(
+        "to issue certificates, the master needs security.tls, and client_ca and client_ca_key in "
+        "resource_manager");
+  if (!token.pool().empty() && !config.task_defaults.contains(token.pool()))
+    return absl::NotFoundError("there is no pool " + Quote(token.pool()));
+  token.set_kind("join");
+  ASSIGN_OR_RETURN(token, tokens.Create(token, lifetime));
+  token.set_join_command(absl::StrCat(
+      "drover-agent --join ", AddressesOf(config), " --token ", token.secret(),
+      certificates.fingerprint.empty() ? "" : " --fingerprint ", certificates.fingerprint));
+  return token;
+}
+
+}  // namespace drover::auth

@@ -1,0 +1,72 @@
+#include "master/auth/passwords.h"
+
+#include <argon2.h>
+
+#include <array>
+
+#include "common/digest.h"
+#include "common/limits.h"
+#include "common/status.h"
+#include "common/time.h"
+
+namespace drover::auth {
+namespace {
+
+constexpr uint32_t kPasses = 2;
+constexpr uint32_t kMemoryKiB = 19 * 1024;
+constexpr size_t kMostDebtors = 100'000;
+
+}  // namespace
+
+absl::StatusOr<std::string> HashPassword(const std::string& password) {
+  if (password.size() < limits::kLeastPasswordBytes || password.size() > limits::kNameBytes)
+    return Invalid("a password has ", limits::kLeastPasswordBytes, " to ", limits::kNameBytes,
+                   " characters");
+  const std::string salt = RandomHex(16);
+  std::array<char, 256> encoded{};
+  const int result =
+      argon2id_hash_encoded(kPasses, kMemoryKiB, 1, password.data(), password.size(), salt.data(),
+                            salt.size(), 32, encoded.data(), encoded.size());
+  if (result != ARGON2_OK) return absl::InternalError(argon2_error_message(result));
+  return encoded.data();
+}
+
+absl::Status PasswordChecker::Charge(const std::string& user, const std::string& address,
+                                     absl::Time now, int tries) {
+  struct Account {
+    std::string key;
+    absl::Duration cost;
+    int credit;
+  };
+  // One address cannot use up the user's own credit, and so cannot lock them out.
+  const std::array<Account, 3> accounts = {{{Sha256(user) + address, absl::Minutes(1), 5},
+                                            {address, absl::Seconds(2), 100},
+                                            {Sha256(user), absl::Seconds(10), 50}}};
+  const std::lock_guard lock(mutex_);
+  if (paid_off_.size() > kMostDebtors)
+    absl::erase_if(paid_off_, [&](const auto& each) { return each.second < now; });
+  for (const auto& [key, cost, credit] : accounts) {
+    const auto debt = paid_off_.find(key);
+    if (tries > 0 && debt != paid_off_.end() && debt->second - now > cost * (credit - 1))
+      return absl::ResourceExhaustedError("too many failed logins; try again in " +
+                                          RoughDuration(debt->second - now - cost * (credit - 1)));
+  }
+  for (const Account& account : accounts)
+    paid_off_[account.key] = std::max(paid_off_[account.key], now) + account.cost * tries;
+  return absl::OkStatus();
+}
+
+absl::Status PasswordChecker::Check(const std::string& user, const std::string& address,
+                                    const std::string& password, const std::string& hash,
+                                    absl::Time now) {
+  static const std::string kNobodys = HashPassword(RandomHex(16)).value();
+  RETURN_IF_ERROR(Charge(user, address, now, 1));
+  turns_.acquire();
+  const int result =
+      argon2id_verify((hash.empty() ? kNobodys : hash).c_str(), password.data(), password.size());
+  turns_.release();
+  if (result != ARGON2_OK) return absl::UnauthenticatedError("the name or the password is wrong");
+  return Charge(user, address, now, -1);
+}
+
+}  // namespace drover::auth

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "master/auth/directory.h"
+
+namespace drover::auth {
+
+// What an identity provider says about someone. What it leaves out stays as it is.
+struct RemoteUser {
+  std::string name;
+  std::optional<std::string> display_name;
+  std::optional<bool> admin;
+  std::optional<v1::UnixUser> unix_user;
+  std::optional<std::set<std::string>> groups;
+};
+
+// Brings the directory into line. A user who has a password is never taken over.
+absl::Status Provision(Directory& directory, const RemoteUser& remote, bool may_create);
+
+// Adds a member to a group, or takes one out.
+void SetMember(v1::Group& group, const std::string& user, bool member);
+
+}  // namespace drover::auth

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/ids.h"
+#include "master/config/roles.h"
+
+namespace drover::auth {
+
+// What a user may do, as bits of config::Right.
+struct Rights {
+  bool admin() const { return May(config::kAdminister); }
+  bool May(config::Right right, const std::string& workspace = "") const {
+    const auto found = by_workspace.find(workspace);
+    return ((everywhere | (found != by_workspace.end() ? found->second : 0)) & right) != 0;
+  }
+  // The workspaces that they can see. Nothing means all.
+  std::optional<std::vector<std::string>> Scope() const {
+    if (May(config::kView)) return std::nullopt;
+    std::vector<std::string> names;
+    names.reserve(by_workspace.size());
+    for (const auto& entry : by_workspace) names.push_back(entry.first);
+    return names;
+  }
+  bool operator==(const Rights&) const = default;
+
+  uint32_t everywhere = 0;
+  std::map<std::string, uint32_t> by_workspace;
+  // They may change only what they own.
+  bool own_only = false;
+};
+
+// Who makes a call.
+struct Caller {
+  // A user's name or, for a task, its job's reference. Empty if the call needs none.
+  std::string name;
+  std::shared_ptr<const Rights> rights = std::make_shared<Rights>();
+  std::string token_id;
+  // Set for a task, which has no rights but to its own job.
+  std::optional<JobId> job;
+  std::string address;
+};
+
+}  // namespace drover::auth

@@ -1,0 +1,70 @@
+#include "master/auth/tokens.h"
+
+#include <absl/strings/escaping.h>
+
+#include "common/digest.h"
+#include "common/limits.h"
+#include "common/time.h"
+
+namespace drover::auth {
+namespace {
+
+constexpr size_t kMostRemembered = 100'000;
+
+}  // namespace
+
+absl::StatusOr<v1::Token> Tokens::Create(v1::Token token, absl::Duration lifetime) {
+  ASSIGN_OR_RETURN(std::vector<v1::Token> held, store::ListTokens(database_, token.name()));
+  std::erase_if(held, [&](const v1::Token& each) { return each.kind() != token.kind(); });
+  if (std::ssize(held) >= limits::kTokensPerUser) {
+    if (token.kind() != "session")
+      return absl::ResourceExhaustedError(
+          absl::StrCat("a user may have ", limits::kTokensPerUser, " tokens; revoke some"));
+    RETURN_IF_ERROR(Revoke({held.front().id()}));
+  }
+  const std::string secret = absl::StrCat("drover_", token.kind(), "_", RandomHex(24));
+  token.set_id(RandomHex(8));
+  *token.mutable_create_time() = ToProto(absl::Now());
+  if (lifetime != absl::InfiniteDuration())
+    *token.mutable_expire_time() = ToProto(absl::Now() + lifetime);
+  RETURN_IF_ERROR(store::WriteToken(database_, Sha256(secret), token));
+  token.set_secret(secret);
+  return token;
+}
+
+absl::StatusOr<std::shared_ptr<const v1::Token>> Tokens::Find(absl::string_view secret) {
+  const std::string digest = Sha256(secret);
+  std::unique_lock lock(mutex_);
+  const auto known = by_digest_.find(digest);
+  std::shared_ptr<const v1::Token> token = known != by_digest_.end() ? known->second : nullptr;
+  const int64_t revocations = revocations_;
+  lock.unlock();
+  if (!token) {
+    ASSIGN_OR_RETURN(const std::vector<v1::Token> stored, store::ReadToken(database_, digest));
+    if (stored.empty()) return absl::UnauthenticatedError("the token is not valid");
+    token = std::make_shared<const v1::Token>(stored.front());
+    lock.lock();
+    if (by_digest_.size() >= kMostRemembered) by_digest_.clear();
+    // It may have been revoked since it was read.
+    if (revocations == revocations_) by_digest_[digest] = token;
+  }
+  if (store::ExpiryOf(*token) <= absl::Now())
+    return absl::UnauthenticatedError("the token has expired");
+  return token;
+}
+
+absl::Status Tokens::Revoke(const std::vector<std::string>& ids) {
+  absl::Status deleted = store::DeleteTokens(database_, ids);
+  const std::lock_guard lock(mutex_);
+  ++revocations_;
+  absl::erase_if(by_digest_,
+                 [&](const auto& each) { return std::ranges::count(ids, each.second->id()) > 0; });
+  return deleted;
+}
+
+std::string TaskToken(const std::string& signing_key, AttemptId attempt) {
+  const std::string claim = absl::StrCat("drover_task_", Raw(attempt), "_");
+  return claim + absl::BytesToHexString(Hmac(signing_key, claim));
+}
+
+}  // namespace drover::auth

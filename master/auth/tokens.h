@@ -1,0 +1,33 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <mutex>
+
+#include "common/ids.h"
+#include "master/store/tokens.h"
+
+namespace drover::auth {
+
+// Thread-safe. A token that has been seen once is checked without the database.
+class Tokens {
+ public:
+  explicit Tokens(store::Database& database) : database_(database) {}
+
+  // Only its digest is kept, so this is the one chance to see its secret.
+  absl::StatusOr<v1::Token> Create(v1::Token token, absl::Duration lifetime);
+  // UNAUTHENTICATED unless it is valid.
+  absl::StatusOr<std::shared_ptr<const v1::Token>> Find(absl::string_view secret);
+  absl::Status Revoke(const std::vector<std::string>& ids);
+
+ private:
+  store::Database& database_;
+  std::mutex mutex_;
+  int64_t revocations_ = 0;
+  absl::flat_hash_map<std::string, std::shared_ptr<const v1::Token>> by_digest_;
+};
+
+// A task's token is signed, and not stored.
+std::string TaskToken(const std::string& signing_key, AttemptId attempt);
+
+}  // namespace drover::auth

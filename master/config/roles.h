@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace drover::config {
+
+// Bits, so that roles add up.
+enum Right : uint32_t {
+  kView = 1,
+  // To submit work and objects, and to change what is there.
+  kEdit = 2,
+  // To change the workspace itself, its roles and its webhooks.
+  kManage = 4,
+  kCreateWorkspaces = 8,
+  kCreateTokens = 16,
+  kAdminister = 32,
+};
+inline constexpr uint32_t kAllRights = 63;
+
+struct Role {
+  // Numbers and names are Determined's.
+  int64_t id;
+  const char* name;
+  uint32_t rights;
+  // Whether it can be given for one workspace.
+  bool in_workspace;
+};
+
+inline constexpr std::array<Role, 6> kRoles = {
+    {{1, "ClusterAdmin", kAllRights, false},
+     {2, "WorkspaceAdmin", kView | kEdit | kManage, true},
+     {3, "WorkspaceCreator", kCreateWorkspaces, false},
+     {4, "Viewer", kView, true},
+     {5, "Editor", kView | kEdit, true},
+     {10, "TokenCreator", kCreateTokens, false}}};
+
+}  // namespace drover::config

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "common/config/schema.h"
+
+// The parts of master.yaml, for master_schema.cc to put together.
+namespace drover::config {
+
+// A key that this version knows and does not act on.
+inline Schema Inert() { return Schema::Any().Warn("has no effect in this version"); }
+inline Schema Port() { return Schema::Integer().Min(0).Max(65535); }
+inline Schema Switch(bool usual, const char* help) {
+  return Schema::Boolean().Default(usual).Help(help);
+}
+inline Schema Text(const char* help) { return Schema::String().Help(help); }
+inline Schema Section(std::vector<Schema::Field> fields) {
+  return Schema::Object(std::move(fields)).Default(Json::object());
+}
+
+// security_schema.cc
+Schema SecuritySchema();
+Schema OidcSchema();
+Schema InternalSchema();
+
+// services_schema.cc
+Schema Url(const char* help);
+Schema LoggingSchema();
+Schema RetentionSchema();
+Schema TelemetrySchema();
+Schema WebhooksSchema();
+
+// resources_schema.cc
+Schema TaskDefaultsSchema(bool with_defaults);
+Schema ResourceManagerSchema();
+Schema PoolSchema();
+// Checks the pools against each other, and writes out what each inherits.
+void ResolvePools(Json& settings, const Cursor& cursor);
+
+}  // namespace drover::config

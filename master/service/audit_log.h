@@ -1,0 +1,44 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <future>
+#include <thread>
+
+#include "common/current.h"
+#include "common/mailbox.h"
+#include "master/config/master_config.h"
+#include "master/store/audit.h"
+
+namespace drover::service {
+
+// Writes entries in batches, on a thread of its own. Thread-safe.
+class AuditLog {
+ public:
+  AuditLog(const Current<config::MasterConfig>& config, store::Database& database);
+  ~AuditLog();
+
+  // An entry that cannot be queued goes to the master's own log. A refusal that repeats another of
+  // the same minute is left out. With `wait`, it returns once the entry is stored or after a
+  // second.
+  void Add(v1::AuditEntry entry, const absl::Status& outcome, bool refused, bool wait = false);
+
+ private:
+  struct Item {
+    store::AuditRecord record;
+    std::optional<std::promise<void>> stored;
+  };
+
+  bool IsRepeat(const v1::AuditEntry& entry);
+  void Run();
+
+  const Current<config::MasterConfig>& config_;
+  store::Database& database_;
+  std::mutex mutex_;
+  int64_t minute_ = 0;
+  absl::flat_hash_set<size_t> refusals_;
+  Mailbox<Item> items_;
+  std::jthread thread_;
+};
+
+}  // namespace drover::service

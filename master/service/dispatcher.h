@@ -1,0 +1,24 @@
+#pragma once
+
+#include "common/current.h"
+#include "master/auth/vault.h"
+#include "master/backends/agent_backend.h"
+#include "master/config/master_config.h"
+
+namespace drover::service {
+
+// Gives a command what neither the core nor the database may hold: secrets, the credential of the
+// master's bucket, and a task's token. Thread-safe.
+struct Dispatcher {
+  void Send(SessionId session, v1::MasterMessage message) const;
+  // Has the agent send a checkpoint to `sink`, or delete it.
+  absl::Status AskStorage(SessionId session, const v1::CheckpointLocation& checkpoint, bool remove,
+                          const ByteSink& sink) const;
+
+  const Current<config::MasterConfig>& config;
+  const auth::Vault& vault;
+  std::string signing_key;
+  backends::AgentBackend& agents;
+};
+
+}  // namespace drover::service

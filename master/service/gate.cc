@@ -1,0 +1,109 @@
+#include "master/service/gate.h"
+
+#include <absl/strings/str_join.h>
+#include <google/protobuf/text_format.h>
+
+#include "common/text.h"
+
+namespace drover::service {
+namespace {
+
+// The request's fields, without those that may be secret or large.
+std::string Summarize(const google::protobuf::Message& request) {
+  static const std::set<std::string> kUnsaid = {"password", "old_password", "code",
+                                                "content",  "spec",         "url"};
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  request.GetReflection()->ListFields(request, &fields);
+  std::vector<std::string> said;
+  for (const auto* field : fields) {
+    if (field->name() == "idempotency_key") continue;
+    const int count =
+        field->is_repeated() ? std::min(request.GetReflection()->FieldSize(request, field), 20) : 1;
+    for (int i = 0; i < count; ++i) {
+      std::string value = "...";
+      const bool shown = !kUnsaid.contains(field->name());
+      if (shown && field->message_type() == nullptr) {
+        google::protobuf::TextFormat::PrintFieldValueToString(
+            request, field, field->is_repeated() ? i : -1, &value);
+      } else if (shown) {
+        const auto& reflection = *request.GetReflection();
+        value = "{" +
+                Summarize(field->is_repeated() ? reflection.GetRepeatedMessage(request, field, i)
+                                               : reflection.GetMessage(request, field)) +
+                "}";
+      }
+      said.push_back(absl::StrCat(field->name(), "=", value.substr(0, 300)));
+    }
+  }
+  return absl::StrJoin(said, " ").substr(0, 2000);
+}
+
+std::string WhatItMade(const google::protobuf::Message* response) {
+  if (const auto* token = dynamic_cast<const v1::Token*>(response))
+    return token->id().empty() ? "" : "token " + token->id();
+  const auto* submitted = dynamic_cast<const v1::SubmitResponse*>(response);
+  if (submitted == nullptr) return "";
+  const auto& made = submitted->references();
+  return made.size() <= 50 ? absl::StrJoin(made, " ")
+                           : absl::StrCat(made[0], " to ", made[made.size() - 1]);
+}
+
+}  // namespace
+
+Call::Call(const Parts& parts, const Tracer& tracer, std::string method,
+           auth::Credentials credentials, const google::protobuf::Message& request)
+    : parts_(parts),
+      tracer_(tracer),
+      method_(std::move(method)),
+      rule_(FindRule(method_)),
+      credentials_(std::move(credentials)),
+      request_(request) {}
+
+absl::Status Call::Admit() {
+  if (rule_ == nullptr) return absl::PermissionDeniedError("no rule allows " + method_);
+  // Another master may have taken over, and what this one remembers may be out of date.
+  RETURN_IF_ERROR(parts_.engine.CheckServing());
+  caller_.address = credentials_.address;
+  if (rule_->audience != Rule::kAnyone) {
+    ASSIGN_OR_RETURN(caller_, parts_.authenticator.CheckUser(credentials_));
+  }
+  if (caller_.job && rule_->audience == Rule::kUsers)
+    return absl::PermissionDeniedError("this call is not for task tokens");
+  if (rule_->check) RETURN_IF_ERROR(rule_->check(parts_, caller_, request_));
+  admitted_ = true;
+  return absl::OkStatus();
+}
+
+bool Call::MayGoOn() {
+  if (const absl::Time now = absl::Now();
+      !outdated_ && absl::AbsDuration(now - checked_) > absl::Seconds(1)) {
+    checked_ = now;
+    const absl::StatusOr<auth::Caller> again = parts_.engine.serving()
+                                                   ? parts_.authenticator.CheckUser(credentials_)
+                                                   : absl::UnavailableError("");
+    outdated_ = !again.ok() || *again->rights != *caller_.rights;
+  }
+  return !outdated_;
+}
+
+absl::Status Call::End(const absl::Status& outcome, const google::protobuf::Message* response,
+                       bool blocking) {
+  if (outdated_)
+    return absl::UnavailableError("the caller's rights or the leader have changed; call again");
+  if (tracer_) tracer_(method_, caller_.name, began_, outcome);
+  const bool refused = absl::IsUnauthenticated(outcome) || absl::IsPermissionDenied(outcome) ||
+                       (absl::IsNotFound(outcome) && !admitted_) ||
+                       (absl::IsResourceExhausted(outcome) && caller_.name.empty());
+  if (!refused && !(admitted_ && rule_->changes)) return outcome;
+  v1::AuditEntry entry;
+  const auto* token = dynamic_cast<const v1::Token*>(response);
+  entry.set_user(caller_.name.empty() && token != nullptr ? token->name() : caller_.name);
+  entry.set_address(credentials_.address);
+  entry.set_method(method_);
+  entry.set_request(Summarize(request_));
+  entry.set_detail(WhatItMade(response));
+  parts_.audit.Add(std::move(entry), outcome, refused, /*wait=*/blocking && outcome.ok());
+  return outcome;
+}
+
+}  // namespace drover::service

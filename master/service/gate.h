@@ -1,0 +1,45 @@
+#pragma once
+
+#include "master/service/rules.h"
+
+namespace drover::service {
+
+// One call of a user's, from its arrival to its end. Every transport makes one for every call, and
+// so nothing gets past without a rule or an entry in the audit log. Not thread-safe.
+class Call {
+ public:
+  // Hears of each call that has ended.
+  using Tracer = std::function<void(const std::string& method, const std::string& user,
+                                    absl::Time began, const absl::Status&)>;
+
+  // `request` must outlive it.
+  Call(const Parts& parts, const Tracer& tracer, std::string method, auth::Credentials credentials,
+       const google::protobuf::Message& request);
+
+  // Authenticates and authorizes. End must follow, whatever this gives.
+  absl::Status Admit();
+  const auth::Caller& caller() const { return caller_; }
+
+  // For a stream: whether its caller still has the same rights, and the master still serves. If
+  // not, it should stop, and End then tells the client to call again.
+  bool MayGoOn();
+
+  // Returns the status for the caller. With `blocking`, a change is in the audit log by then.
+  absl::Status End(const absl::Status& outcome, const google::protobuf::Message* response = nullptr,
+                   bool blocking = true);
+
+ private:
+  const Parts& parts_;
+  const Tracer& tracer_;
+  const std::string method_;
+  const Rule* rule_;
+  const auth::Credentials credentials_;
+  const google::protobuf::Message& request_;
+  const absl::Time began_ = absl::Now();
+  absl::Time checked_ = began_;
+  auth::Caller caller_;
+  bool admitted_ = false;
+  bool outdated_ = false;
+};
+
+}  // namespace drover::service

@@ -1,0 +1,75 @@
+// Calls about webhooks. The courier delivers their messages.
+
+#include "master/store/webhooks.h"
+
+#include <re2/re2.h>
+
+#include "master/service/courier.h"
+#include "master/service/service.h"
+
+namespace drover::service {
+namespace {
+
+const RE2& WebhookUrl() {
+  static const RE2 kUrl(R"((https?://)(?:[^\s/@]*@)?([\w.:\[\]-]+)([/?][!-~]*)?)");
+  return kUrl;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Webhook> Service::CreateWebhook(const Caller& caller,
+                                                   const v1::CreateWebhookRequest& request) {
+  const v1::Webhook& given = request.webhook();
+  if (given.url().size() > 2000 || !RE2::FullMatch(given.url(), WebhookUrl()))
+    return Invalid("url: must begin with http:// or https://, and have 2000 characters at most");
+  if (!given.workspace().empty()) RETURN_IF_ERROR(auth::CheckName("workspace", given.workspace()));
+  ASSIGN_OR_RETURN(const std::vector<v1::Webhook> all, store::ListWebhooks(parts_.database));
+  if (std::ranges::count(all, given.workspace(), &v1::Webhook::workspace) >=
+      limits::kWebhooksPerWorkspace)
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a workspace may have ", limits::kWebhooksPerWorkspace, " webhooks"));
+  v1::Webhook webhook;
+  webhook.set_url(given.url());
+  webhook.set_slack(given.slack());
+  webhook.set_workspace(given.workspace());
+  webhook.set_owner(caller.name);
+  std::set<int> phases(given.phases().begin(), given.phases().end());
+  if (phases.empty()) phases = {v1::PHASE_COMPLETED, v1::PHASE_FAILED, v1::PHASE_CANCELED};
+  for (const int phase : phases) {
+    if (!IsFinished(static_cast<v1::Phase>(phase)))
+      return Invalid("phases: must be completed, failed or canceled");
+    webhook.add_phases(static_cast<v1::Phase>(phase));
+  }
+  ASSIGN_OR_RETURN(const int64_t id, store::WriteWebhook(parts_.database, webhook));
+  webhook.set_id(id);
+  if (parts_.config->At("/webhooks").value("signing_key", "").empty())
+    webhook.set_signing_key(WebhookKey(parts_.authenticator.signing_key(), id));
+  parts_.courier.NoteWebhook();
+  return webhook;
+}
+
+absl::StatusOr<v1::ListWebhooksResponse> Service::ListWebhooks(
+    const Caller& caller, const v1::ListWebhooksRequest& /*request*/) {
+  ASSIGN_OR_RETURN(std::vector<v1::Webhook> all, store::ListWebhooks(parts_.database));
+  v1::ListWebhooksResponse response;
+  for (v1::Webhook& webhook : all) {
+    if (!caller.rights->May(webhook.workspace().empty() ? config::kAdminister : config::kManage,
+                            webhook.workspace()))
+      continue;
+    RE2::Replace(webhook.mutable_url(), WebhookUrl(), R"(\1\2)");
+    *response.add_webhooks() = std::move(webhook);
+  }
+  return response;
+}
+
+absl::StatusOr<v1::Done> Service::DeleteWebhook(const Caller& caller,
+                                                const v1::DeleteWebhookRequest& request) {
+  ASSIGN_OR_RETURN(const v1::ListWebhooksResponse own, ListWebhooks(caller, {}));
+  if (std::none_of(own.webhooks().begin(), own.webhooks().end(),
+                   [&](const v1::Webhook& each) { return each.id() == request.id(); }))
+    return absl::NotFoundError(absl::StrCat("there is no webhook ", request.id()));
+  RETURN_IF_ERROR(store::DeleteWebhook(parts_.database, request.id()));
+  return v1::Done();
+}
+
+}  // namespace drover::service

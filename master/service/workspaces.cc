@@ -1,0 +1,216 @@
+// Workspaces, their projects, and roles.
+
+#include "common/text.h"
+#include "master/service/service.h"
+
+namespace drover::service {
+namespace {
+
+using Assignments = google::protobuf::RepeatedPtrField<v1::Assignment>;
+
+template <typename Items, typename Unwanted>
+bool EraseWhere(Items& items, Unwanted unwanted) {
+  const int before = items.size();
+  items.erase(std::remove_if(items.begin(), items.end(), unwanted), items.end());
+  return items.size() < before;
+}
+
+Assignments& RolesIn(v1::DirectoryEntry& entry) {
+  return entry.has_user() ? *entry.mutable_user()->mutable_roles()
+                          : *entry.mutable_group()->mutable_roles();
+}
+
+void SetRole(Assignments& roles, const std::string& role, const std::string& workspace, bool held) {
+  EraseWhere(roles, [&](const v1::Assignment& each) {
+    return each.role() == role && each.workspace() == workspace;
+  });
+  if (!held) return;
+  v1::Assignment& added = *roles.Add();
+  added.set_role(role);
+  added.set_workspace(workspace);
+}
+
+// The default workspace is there without being made.
+absl::StatusOr<v1::Workspace*> EditWorkspace(auth::Draft& draft, const std::string& name) {
+  ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, name == kDefaultWorkspace
+                                                   ? draft.Put("workspace", name)
+                                                   : draft.Edit("workspace", name));
+  return entry->mutable_workspace();
+}
+
+// Whether it has objects or work, or with `live_only` objects or unfinished work.
+absl::StatusOr<bool> HasContent(const Parts& parts, const std::string& workspace, bool live_only) {
+  v1::Filter filter;
+  filter.set_workspace(workspace);
+  for (int phase = v1::PHASE_QUEUED; live_only && phase <= v1::Phase_MAX; ++phase) {
+    if (!IsFinished(static_cast<v1::Phase>(phase)))
+      filter.add_phases(static_cast<v1::Phase>(phase));
+  }
+  ASSIGN_OR_RETURN(const auto jobs,
+                   store::ListJobs(parts.database, filter, std::nullopt, 0, {.limit = 1}));
+  ASSIGN_OR_RETURN(const auto experiments,
+                   store::ListExperiments(parts.database, filter, std::nullopt, {.limit = 1}));
+  if (!jobs.empty() || !experiments.empty()) return true;
+  return parts.engine.Call<bool>([infix = "/" + workspace + "/"](core::Core& core) {
+    return !core.Objects(
+                    "", "", 1,
+                    [&](const std::string& key) { return key.find(infix) != std::string::npos; })
+                .empty();
+  });
+}
+
+absl::Status CreateWorkspace(const Parts& parts, const auth::Caller& caller,
+                             const std::string& name, auth::Draft& draft) {
+  // Its creator would otherwise get to see what others have left there.
+  ASSIGN_OR_RETURN(const bool used, HasContent(parts, name, /*live_only=*/false));
+  if (used || name == kDefaultWorkspace || name == "Uncategorized" ||
+      draft.roster().EverHad("workspace/" + name))
+    RETURN_IF_ERROR(CheckAdmin(caller, "create a workspace whose name has been in use"));
+  ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, draft.Put("workspace", name));
+  entry->mutable_workspace()->set_owner(caller.name);
+  if (const Json given = parts.config->At("/security/authz/workspace_creator_assign_role");
+      given["enabled"]) {
+    SetRole(
+        RolesIn(*draft.Edit("user", caller.name).value()),
+        std::ranges::find(config::kRoles, given["role_id"].get<int64_t>(), &config::Role::id)->name,
+        name, true);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Workspace> Service::SetWorkspace(const Caller& caller,
+                                                    const v1::SetWorkspaceRequest& request) {
+  const std::string& name = request.name();
+  RETURN_IF_ERROR(auth::CheckName("workspace", name));
+  RETURN_IF_ERROR(CheckDescription(request.description()));
+  RETURN_IF_ERROR(parts_.directory.Change([&](auth::Draft& draft) -> absl::Status {
+    // Somebody may have made it since the call was admitted.
+    RETURN_IF_ERROR(draft.roster().Find("workspace/" + name) != nullptr
+                        ? CheckRightIn(caller, config::kManage, name)
+                        : CreateWorkspace(parts_, caller, name, draft));
+    ASSIGN_OR_RETURN(v1::Workspace * workspace, EditWorkspace(draft, name));
+    if (request.has_description()) workspace->set_description(request.description());
+    for (const bool bind : {true, false}) {
+      for (const std::string& pool : bind ? request.bind() : request.unbind()) {
+        const bool was_bound = EraseWhere(*workspace->mutable_pools(),
+                                          [&](const std::string& each) { return each == pool; });
+        if (!was_bound && !parts_.config->task_defaults.contains(pool))
+          return absl::NotFoundError("there is no pool " + Quote(pool));
+        if (bind) workspace->add_pools(pool);
+      }
+    }
+    return absl::OkStatus();
+  }));
+  return parts_.directory.Get("workspace/" + name).workspace();
+}
+
+absl::StatusOr<v1::Done> Service::DeleteWorkspace(const Caller& caller,
+                                                  const v1::DeleteWorkspaceRequest& request) {
+  const std::string& name = request.name();
+  if (name == kDefaultWorkspace)
+    return absl::FailedPreconditionError("the default workspace cannot be deleted");
+  ASSIGN_OR_RETURN(const bool busy, HasContent(parts_, name, /*live_only=*/true));
+  ASSIGN_OR_RETURN(const v1::ListWebhooksResponse hooks, ListWebhooks(caller, {}));
+  if (busy || std::any_of(hooks.webhooks().begin(), hooks.webhooks().end(),
+                          [&](const v1::Webhook& each) { return each.workspace() == name; }))
+    return absl::FailedPreconditionError("the workspace has unfinished work, objects or webhooks");
+  RETURN_IF_ERROR(parts_.directory.Change([&](auth::Draft& draft) -> absl::Status {
+    ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, draft.Edit("workspace", name));
+    if (!entry->workspace().pools().empty())
+      RETURN_IF_ERROR(CheckAdmin(caller, "delete a workspace that pools are bound to"));
+    entry->set_deleted(true);
+    for (const char* kind : {"user", "group"}) {
+      for (const v1::DirectoryEntry* known : draft.roster().All(kind)) {
+        v1::DirectoryEntry holder = *known;
+        if (EraseWhere(RolesIn(holder),
+                       [&](const v1::Assignment& each) { return each.workspace() == name; }))
+          *draft.Edit(kind, holder.user().name() + holder.group().name()).value() = holder;
+      }
+    }
+    return absl::OkStatus();
+  }));
+  return v1::Done();
+}
+
+absl::StatusOr<v1::ListWorkspacesResponse> Service::ListWorkspaces(
+    const Caller& caller, const v1::ListWorkspacesRequest& /*request*/) {
+  return parts_.directory.Read([&](const auth::Roster& roster) {
+    v1::ListWorkspacesResponse response;
+    if (!roster.EverHad(absl::StrCat("workspace/", kDefaultWorkspace)))
+      response.add_workspaces()->set_name(kDefaultWorkspace);
+    for (const v1::DirectoryEntry* entry : roster.All("workspace"))
+      *response.add_workspaces() = entry->workspace();
+    EraseWhere(*response.mutable_workspaces(), [&](const v1::Workspace& each) {
+      return !caller.rights->May(config::kView, each.name());
+    });
+    return response;
+  });
+}
+
+absl::StatusOr<v1::Project> Service::SetProject(const Caller& caller,
+                                                const v1::SetProjectRequest& request) {
+  RETURN_IF_ERROR(auth::CheckName("project", request.name()));
+  RETURN_IF_ERROR(CheckDescription(request.description()));
+  v1::Project result;
+  RETURN_IF_ERROR(parts_.directory.Change([&](auth::Draft& draft) -> absl::Status {
+    ASSIGN_OR_RETURN(v1::Workspace * workspace, EditWorkspace(draft, request.workspace()));
+    auto& projects = *workspace->mutable_projects();
+    const auto found = std::find_if(projects.begin(), projects.end(), [&](const v1::Project& each) {
+      return each.name() == request.name();
+    });
+    if (found == projects.end() && projects.size() >= limits::kProjects)
+      return absl::ResourceExhaustedError(
+          absl::StrCat("a workspace may have ", limits::kProjects, " projects"));
+    v1::Project& project = found != projects.end() ? *found : *projects.Add();
+    if (project.id() == 0) {
+      project.set_id(draft.NewId());
+      project.set_name(request.name());
+      project.set_owner(caller.name);
+    }
+    if (caller.rights->own_only && project.owner() != caller.name)
+      return absl::PermissionDeniedError("the project belongs to " + project.owner());
+    if (request.has_description()) project.set_description(request.description());
+    result = project;
+    return absl::OkStatus();
+  }));
+  return result;
+}
+
+absl::StatusOr<v1::Done> Service::DeleteProject(const Caller& /*caller*/,
+                                                const v1::DeleteProjectRequest& request) {
+  RETURN_IF_ERROR(parts_.directory.Change([&](auth::Draft& draft) -> absl::Status {
+    ASSIGN_OR_RETURN(v1::Workspace * workspace, EditWorkspace(draft, request.workspace()));
+    return EraseWhere(*workspace->mutable_projects(),
+                      [&](const v1::Project& each) { return each.name() == request.name(); })
+               ? absl::OkStatus()
+               : absl::NotFoundError("there is no project " + Quote(request.name()));
+  }));
+  return v1::Done();
+}
+
+absl::StatusOr<v1::Done> Service::Assign(const Caller& /*caller*/,
+                                         const v1::AssignRequest& request) {
+  const auto* role = std::ranges::find_if(
+      config::kRoles, [&](const config::Role& each) { return each.name == request.role(); });
+  if (role == config::kRoles.end()) {
+    std::string names;
+    for (const config::Role& each : config::kRoles)
+      absl::StrAppend(&names, names.empty() ? "" : ", ", each.name);
+    return Invalid("role: must be one of ", names);
+  }
+  if (!role->in_workspace && !request.workspace().empty())
+    return Invalid(role->name, " is for the whole cluster, and not for a workspace");
+  RETURN_IF_ERROR(parts_.directory.Change([&](auth::Draft& draft) -> absl::Status {
+    if (!request.workspace().empty())
+      RETURN_IF_ERROR(EditWorkspace(draft, request.workspace()).status());
+    ASSIGN_OR_RETURN(v1::DirectoryEntry * holder, draft.Edit(request.has_group() ? "group" : "user",
+                                                             request.user() + request.group()));
+    SetRole(RolesIn(*holder), role->name, request.workspace(), !request.remove());
+    return absl::OkStatus();
+  }));
+  return v1::Done();
+}
+
+}  // namespace drover::service

@@ -1,0 +1,40 @@
+#include "master/store/audit.h"
+
+#include "common/time.h"
+
+namespace drover::store {
+
+absl::Status WriteAudit(Database& database, const std::vector<const AuditRecord*>& records) {
+  Columns<4> columns;
+  for (const AuditRecord* each : records) {
+    columns.AddRow(absl::ToUnixMicros(FromProto(each->entry.time())), each->entry.user(),
+                   each->refused, each->entry);
+  }
+  Params params;
+  columns.MoveInto(params);
+  return database
+      .Query(R"(
+      INSERT INTO audit (unix_micros, name, refused, record)
+      SELECT * FROM unnest($1::bigint[], $2::text[], $3::boolean[], $4::bytea[]))",
+             params)
+      .status();
+}
+
+absl::StatusOr<std::vector<v1::AuditEntry>> ListAudit(Database& database,
+                                                      const v1::ListAuditRequest& request,
+                                                      Slice slice) {
+  ASSIGN_OR_RETURN(
+      const Rows rows,
+      database.Query(R"(
+      SELECT record, id FROM audit
+      WHERE id > $1 AND $3 IN ('', name) AND unix_micros >= $4 AND (refused OR NOT $5)
+      ORDER BY id LIMIT $2)",
+                     {absl::StrCat(slice.after), absl::StrCat(slice.limit), request.user(),
+                      absl::StrCat(absl::ToUnixMicros(FromProto(request.since()))),
+                      request.refusals_only() ? "t" : "f"}));
+  ASSIGN_OR_RETURN(std::vector<v1::AuditEntry> entries, ParseRecords<v1::AuditEntry>(rows));
+  for (size_t i = 0; i < rows.size(); ++i) entries[i].set_id(rows[i].Integer(1));
+  return entries;
+}
+
+}  // namespace drover::store

@@ -1,0 +1,148 @@
+// Logs in Elasticsearch or OpenSearch, one document for each piece.
+
+#include <absl/strings/escaping.h>
+
+#include <atomic>
+#include <map>
+
+#include "common/http_client.h"
+#include "common/text.h"
+#include "common/time.h"
+#include "master/store/logs.h"
+
+namespace drover::store {
+namespace {
+
+using nlohmann::json;
+
+constexpr char kMappings[] = R"({"mappings": {"properties": {
+  "@timestamp": {"type": "date"}, "job_id": {"type": "long"}, "attempt_id": {"type": "long"},
+  "agent": {"type": "keyword"}, "end_offset": {"type": "long"}, "unix_micros": {"type": "long"},
+  "log": {"type": "text"}, "bytes": {"type": "binary"}}}})";
+
+class ElasticLogs : public LogStore {
+ public:
+  ElasticLogs(Database& database, const json& settings, const std::string& cluster_id)
+      : database_(database) {
+    const json& security = settings["security"];
+    const json& tls = security["tls"];
+    const std::string host = settings["host"];
+    base_.url = absl::StrCat(tls["enabled"] ? "https://" : "http://",
+                             HostAndPort(tls.value("certificate_name", host), settings["port"]),
+                             "/drover-logs-", cluster_id.substr(0, 8));
+    if (security.contains("username"))
+      base_.login = security.value("username", "") + ":" + security.value("password", "");
+    base_.trust = {tls.value("certificate", ""), tls["skip_verify"],
+                   tls.contains("certificate_name") ? host : ""};
+  }
+
+  absl::StatusOr<std::vector<JobId>> Write(const AgentReports& reports) override {
+    std::vector<int64_t> ids;
+    for (const AgentReport* each : reports) ids.push_back(each->report.attempt_id());
+    ASSIGN_OR_RETURN(
+        const Rows rows,
+        database_.Query("SELECT id, agent, job_id FROM attempts WHERE id = ANY($1) AND live",
+                        {NumbersParam(ids)}));
+    std::map<std::pair<int64_t, std::string>, JobId> live;
+    for (const Row& row : rows) live[{row.Integer(0), row.Text(1)}] = JobId{row.Integer(2)};
+    std::vector<JobId> jobs;
+    std::string lines;
+    for (const AgentReport* each : reports) {
+      const auto job = live.find({each->report.attempt_id(), each->agent});
+      if (job == live.end()) continue;
+      jobs.push_back(job->second);
+      lines += BulkLines(*each, job->second);
+    }
+    if (lines.empty()) return jobs;
+    ASSIGN_OR_RETURN(const json answer, Ask("/_bulk?filter_path=errors,items.*.error", lines));
+    if (answer.value("errors", true))
+      return absl::UnavailableError("Elasticsearch: " + answer.dump().substr(0, 500));
+    return jobs;
+  }
+
+  absl::Status Drop(const std::vector<int64_t>& attempts) override {
+    RETURN_IF_ERROR(Ask("/_refresh", "").status());
+    return Ask("/_delete_by_query?conflicts=proceed",
+               json{{"query", {{"terms", {{"attempt_id", attempts}}}}}}.dump())
+        .status();
+  }
+
+ private:
+  static std::string BulkLines(const AgentReport& given, JobId job) {
+    const v1::Report& report = given.report;
+    const int64_t end = report.log_offset() + std::ssize(report.log());
+    json document = {{"@timestamp", absl::ToUnixMillis(FromProto(report.time()))},
+                     {"unix_micros", absl::ToUnixMicros(FromProto(report.time()))},
+                     {"job_id", Raw(job)},
+                     {"attempt_id", report.attempt_id()},
+                     {"agent", given.agent},
+                     {"end_offset", end},
+                     {"log", ToText(report.log())}};
+    if (document["log"] != report.log()) document["bytes"] = absl::Base64Escape(report.log());
+    // With where it begins in its name, a shorter piece never replaces a longer. With the routing,
+    // all of an attempt is in one shard, and becomes visible in order.
+    const json action = {
+        {"index",
+         {{"_id", absl::StrCat(report.attempt_id(), "-", report.log_offset(), "-", end)},
+          {"routing", absl::StrCat(report.attempt_id())}}}};
+    return absl::StrCat(action.dump(), "\n", document.dump(), "\n");
+  }
+
+  absl::StatusOr<std::vector<Piece>> ReadPieces(AttemptId attempt, int64_t offset) override {
+    RETURN_IF_ERROR(Ask("/_refresh", "").status());
+    const json filters = {
+        {{"term", {{"attempt_id", Raw(attempt)}}}},
+        {{"range", {{"end_offset", {{"gt", offset}, {"lte", offset + kWindowBytes}}}}}}};
+    const json query = {{"size", kMostPieces},
+                        {"sort", {"end_offset"}},
+                        {"query", {{"bool", {{"filter", filters}}}}}};
+    ASSIGN_OR_RETURN(
+        json answer,
+        Ask(absl::StrCat("/_search?allow_partial_search_results=false&routing=", Raw(attempt)),
+            query.dump()));
+    std::vector<Piece> pieces;
+    for (json& hit : answer["hits"]["hits"]) {
+      const json& source = hit["_source"];
+      Piece& piece = pieces.emplace_back(Piece{source.value("end_offset", int64_t{0}),
+                                               source.value("unix_micros", int64_t{0}),
+                                               source.value("log", "")});
+      if (source.contains("bytes")) absl::Base64Unescape(source.value("bytes", ""), &piece.data);
+    }
+    return pieces;
+  }
+
+  absl::StatusOr<json> Ask(const std::string& path, const std::string& body) {
+    HttpCall call = base_;
+    call.headers = {"Content-Type: application/json"};
+    if (!has_index_) {
+      call.method = "PUT";
+      call.body = kMappings;
+      const absl::Status made = FetchBody(call).status();
+      has_index_ = made.ok() ||
+                   MessageOf(made).find("resource_already_exists_exception") != std::string::npos;
+      if (!has_index_) return absl::UnavailableError("Elasticsearch: " + MessageOf(made));
+    }
+    call.method = "POST";
+    call.url += path;
+    call.body = body;
+    const absl::StatusOr<std::string> text = FetchBody(call);
+    if (absl::IsNotFound(text.status())) has_index_ = false;
+    if (!text.ok()) return absl::UnavailableError("Elasticsearch: " + MessageOf(text.status()));
+    json answer = json::parse(*text, nullptr, false);
+    if (!answer.is_object()) return absl::UnavailableError("Elasticsearch: its answer is not JSON");
+    return answer;
+  }
+
+  Database& database_;
+  HttpCall base_;
+  std::atomic<bool> has_index_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<LogStore> MakeElasticLogs(Database& database, const json& settings,
+                                          const std::string& cluster_id) {
+  return std::make_unique<ElasticLogs>(database, settings, cluster_id);
+}
+
+}  // namespace drover::store

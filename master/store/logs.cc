@@ -1,0 +1,82 @@
+#include "master/store/logs.h"
+
+#include "common/time.h"
+
+namespace drover::store {
+namespace {
+
+class PostgresLogs : public LogStore {
+ public:
+  explicit PostgresLogs(Database& database) : database_(database) {}
+
+  absl::StatusOr<std::vector<JobId>> Write(const AgentReports& reports) override {
+    Columns<5> columns;
+    for (const AgentReport* each : reports) {
+      const auto& [agent, report] = *each;
+      columns.AddRow(report.attempt_id(), agent, report.log_offset() + std::ssize(report.log()),
+                     absl::ToUnixMicros(FromProto(report.time())), Blob{report.log()});
+    }
+    Params params;
+    columns.MoveInto(params);
+    ASSIGN_OR_RETURN(const Rows rows, database_.Query(R"(
+        WITH wanted AS (
+          SELECT given.*, attempts.job_id
+          FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::bytea[])
+            given (id, agent, end_offset, unix_micros, data)
+          JOIN attempts USING (id, agent) WHERE live
+        ), put AS (
+          INSERT INTO logs SELECT id, end_offset, unix_micros, data FROM wanted ON CONFLICT DO NOTHING
+        )
+        SELECT DISTINCT job_id FROM wanted)",
+                                                      params));
+    std::vector<JobId> jobs;
+    jobs.reserve(rows.size());
+    for (const Row& row : rows) jobs.push_back(JobId{row.Integer(0)});
+    return jobs;
+  }
+
+  absl::Status Drop(const std::vector<int64_t>& attempts) override {
+    return database_.Query("DELETE FROM logs WHERE attempt_id = ANY($1)", {NumbersParam(attempts)})
+        .status();
+  }
+
+ private:
+  absl::StatusOr<std::vector<Piece>> ReadPieces(AttemptId attempt, int64_t offset) override {
+    ASSIGN_OR_RETURN(
+        const Rows rows,
+        database_.Query(R"(
+        SELECT end_offset, unix_micros, data FROM logs
+        WHERE attempt_id = $1 AND end_offset > $2 AND end_offset <= $3 ORDER BY end_offset LIMIT $4)",
+                        {absl::StrCat(Raw(attempt)), absl::StrCat(offset),
+                         absl::StrCat(offset + kWindowBytes), absl::StrCat(kMostPieces)}));
+    std::vector<Piece> pieces;
+    pieces.reserve(rows.size());
+    for (const Row& row : rows) pieces.push_back({row.Integer(0), row.Integer(1), row.Bytes(2)});
+    return pieces;
+  }
+
+  Database& database_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<v1::LogChunk>> LogStore::Read(AttemptId attempt, int64_t offset) {
+  ASSIGN_OR_RETURN(std::vector<Piece> pieces, ReadPieces(attempt, offset));
+  std::vector<v1::LogChunk> chunks;
+  for (auto& [end_offset, unix_micros, data] : pieces) {
+    data.erase(0, std::max<int64_t>(std::ssize(data) - (end_offset - offset), 0));
+    v1::LogChunk& chunk = chunks.emplace_back();
+    chunk.set_attempt_id(Raw(attempt));
+    chunk.set_offset(end_offset - std::ssize(data));
+    chunk.set_data(std::move(data));
+    *chunk.mutable_time() = ToProto(absl::FromUnixMicros(unix_micros));
+    offset = end_offset;
+  }
+  return chunks;
+}
+
+std::unique_ptr<LogStore> MakePostgresLogs(Database& database) {
+  return std::make_unique<PostgresLogs>(database);
+}
+
+}  // namespace drover::store

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <memory>
+#include <vector>
+
+#include "common/ids.h"
+#include "drover/v1/agent.pb.h"
+#include "master/store/database.h"
+
+namespace drover::store {
+
+struct AgentReport {
+  std::string agent;
+  v1::Report report;
+};
+using AgentReports = std::vector<const AgentReport*>;
+
+// Holds tasks' output, in pieces that are addressed by attempt and offset. So storing one twice
+// changes nothing. Thread-safe.
+class LogStore {
+ public:
+  virtual ~LogStore() = default;
+
+  // Stores the output of attempts that are live on the reporting agent, and drops the rest.
+  // Returns the jobs that have new output.
+  virtual absl::StatusOr<std::vector<JobId>> Write(const AgentReports& reports) = 0;
+  virtual absl::Status Drop(const std::vector<int64_t>& attempts) = 0;
+
+  // The next part of an attempt's output from `offset`, a few MiB at most, without gaps or
+  // overlaps.
+  absl::StatusOr<std::vector<v1::LogChunk>> Read(AttemptId attempt, int64_t offset);
+
+ protected:
+  struct Piece {
+    int64_t end_offset;
+    int64_t unix_micros;
+    std::string data;
+  };
+  // Pieces are far smaller than this, so an empty window means that there is no more.
+  static constexpr int64_t kWindowBytes = int64_t{4} << 20;
+  static constexpr int kMostPieces = 2000;
+
+  // The first of those that end within the window after `offset`, in order.
+  virtual absl::StatusOr<std::vector<Piece>> ReadPieces(AttemptId attempt, int64_t offset) = 0;
+};
+
+std::unique_ptr<LogStore> MakePostgresLogs(Database& database);
+// `settings` is the `logging` section.
+std::unique_ptr<LogStore> MakeElasticLogs(Database& database, const nlohmann::json& settings,
+                                          const std::string& cluster_id);
+
+}  // namespace drover::store

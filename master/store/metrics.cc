@@ -1,0 +1,64 @@
+#include "master/store/metrics.h"
+
+namespace drover::store {
+
+absl::Status WriteMetrics(Database& database, const AgentReports& reports) {
+  Columns<7> metrics;
+  for (const AgentReport* each : reports) {
+    const auto& [agent, report] = *each;
+    for (const v1::ReportEntry& entry : report.entries()) {
+      for (const std::string kind : {"training", "validation"}) {
+        for (const auto& [name, value] :
+             kind == "training" ? entry.training() : entry.validation()) {
+          metrics.AddRow(report.attempt_id(), agent, entry.offset(), kind, name, entry.step(),
+                         value);
+        }
+      }
+    }
+  }
+  Params params;
+  metrics.MoveInto(params);
+  return database
+      .Query(R"(
+      INSERT INTO metrics (job_id, attempt_id, report_offset, kind, name, step, value)
+      SELECT job_id, id, report_offset, kind, name, step, value
+      FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::bigint[],
+        $7::float8[]) given (id, agent, report_offset, kind, name, step, value)
+      JOIN attempts USING (id, agent) WHERE live ON CONFLICT DO NOTHING)",
+             params)
+      .status();
+}
+
+absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string& group, int lines,
+                                MetricPosition& position,
+                                google::protobuf::RepeatedPtrField<v1::MetricPoint>& points) {
+  ASSIGN_OR_RETURN(const Rows rows,
+                   database.Query(R"(
+      SELECT attempt_id, report_offset, kind, step, name, value
+      FROM (SELECT DISTINCT attempt_id, report_offset FROM metrics
+            WHERE job_id = $1 AND (attempt_id, report_offset) > ($2, $3) AND $4 IN ('', kind)
+            ORDER BY attempt_id, report_offset LIMIT $5) page,
+        LATERAL (SELECT kind, step, name, value FROM metrics
+                 WHERE job_id = $1 AND attempt_id = page.attempt_id
+                   AND report_offset = page.report_offset AND $4 IN ('', kind) OFFSET 0) line
+      ORDER BY attempt_id, report_offset, kind)",
+                                  {absl::StrCat(Raw(job)), absl::StrCat(position.attempt),
+                                   absl::StrCat(position.offset), group, absl::StrCat(lines)}));
+  int read = 0;
+  v1::MetricPoint* point = nullptr;
+  for (const Row& row : rows) {
+    const bool new_line = row.Integer(0) != position.attempt || row.Integer(1) != position.offset;
+    if (new_line) ++read;
+    position = {row.Integer(0), row.Integer(1)};
+    if (point == nullptr || new_line || point->group() != row.Text(2)) {
+      point = points.Add();
+      point->set_attempt_id(position.attempt);
+      point->set_group(row.Text(2));
+      point->set_step(row.Integer(3));
+    }
+    (*point->mutable_values())[row.Text(4)] = row.Real(5);
+  }
+  return read;
+}
+
+}  // namespace drover::store

@@ -1,0 +1,60 @@
+#include "master/store/retention.h"
+
+namespace drover::store {
+namespace {
+
+constexpr char kExpiredAttempts[] = R"(
+  SELECT attempts.id, NOT logs_dropped AND log_days >= 0 AND age >= log_days,
+    NOT metrics_dropped AND $3 >= 0 AND age >= $3
+  FROM (SELECT * FROM attempts WHERE id > $1 ORDER BY id LIMIT 1000) attempts
+    JOIN jobs ON jobs.id = job_id JOIN job_specs ON digest = spec_digest,
+    LATERAL (SELECT coalesce(nullif(log_retention_days, -2), $2) log_days,
+      CASE WHEN NOT jobs.live AND NOT EXISTS (SELECT FROM experiments WHERE id = experiment_id AND live)
+        THEN ($4 - end_micros) / 86400e6 END age) derived
+  ORDER BY 1)";
+
+// A checkpoint is ranked by the validation at its step.
+constexpr char kDropMetrics[] = R"(
+  WITH marked AS (UPDATE attempts SET metrics_dropped = true WHERE id = ANY($1) RETURNING id, job_id)
+  DELETE FROM metrics USING marked
+  WHERE metrics.job_id = marked.job_id AND attempt_id = marked.id AND NOT (kind = 'validation' AND
+    EXISTS (SELECT FROM checkpoints WHERE job_id = metrics.job_id AND step = metrics.step AND state = 'stored')))";
+
+}  // namespace
+
+absl::Status ApplyRetention(Database& database, LogStore& logs, RetentionDays days,
+                            absl::Time now) {
+  for (Params params = {"0", absl::StrCat(days.logs), absl::StrCat(days.metrics),
+                        absl::StrCat(absl::ToUnixMicros(now))};
+       ;) {
+    ASSIGN_OR_RETURN(const Rows rows, database.Query(kExpiredAttempts, params));
+    if (rows.empty()) break;
+    std::vector<int64_t> without_logs;
+    std::vector<int64_t> without_metrics;
+    for (const Row& row : rows) {
+      if (row.Text(1) == "t") without_logs.push_back(row.Integer(0));
+      if (row.Text(2) == "t") without_metrics.push_back(row.Integer(0));
+    }
+    if (!without_logs.empty()) {
+      RETURN_IF_ERROR(logs.Drop(without_logs));
+      RETURN_IF_ERROR(database
+                          .Query("UPDATE attempts SET logs_dropped = true WHERE id = ANY($1)",
+                                 {NumbersParam(without_logs)})
+                          .status());
+    }
+    if (!without_metrics.empty())
+      RETURN_IF_ERROR(database.Query(kDropMetrics, {NumbersParam(without_metrics)}).status());
+    params[0] = rows.back().Text(0);
+  }
+  for (Rows dropped(1); days.audit >= 0 && !dropped.empty();) {
+    ASSIGN_OR_RETURN(
+        dropped,
+        database.Query(R"(
+        DELETE FROM audit WHERE id IN (SELECT id FROM audit ORDER BY id LIMIT 5000) AND unix_micros < $1
+        RETURNING id)",
+                       {absl::StrCat(absl::ToUnixMicros(now - absl::Hours(24) * days.audit))}));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace drover::store

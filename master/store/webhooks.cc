@@ -1,0 +1,71 @@
+#include "master/store/webhooks.h"
+
+#include "common/digest.h"
+#include "common/reference.h"
+
+namespace drover::store {
+
+absl::StatusOr<int64_t> WriteWebhook(Database& database, const v1::Webhook& webhook) {
+  std::vector<std::string> phases;
+  for (const int phase : webhook.phases())
+    phases.push_back(PhaseName(static_cast<v1::Phase>(phase)));
+  ASSIGN_OR_RETURN(const Rows rows,
+                   database.Query(R"(
+      INSERT INTO webhooks (digest, workspace, phases, record) VALUES ($1, $2, $3, $4)
+      ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest RETURNING id)",
+                                  {DigestOf(webhook), webhook.workspace(), TextsParam(phases),
+                                   BytesParam(webhook.SerializeAsString())}));
+  return rows.at(0).Integer(0);
+}
+
+absl::StatusOr<std::vector<v1::Webhook>> ListWebhooks(Database& database) {
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+      SELECT record, id, last_error, (SELECT count(*) FROM outbox WHERE webhook_id = webhooks.id)
+      FROM webhooks ORDER BY id)"));
+  ASSIGN_OR_RETURN(std::vector<v1::Webhook> webhooks, ParseRecords<v1::Webhook>(rows));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    webhooks[i].set_id(rows[i].Integer(1));
+    webhooks[i].set_last_error(rows[i].Text(2));
+    webhooks[i].set_waiting(rows[i].Integer(3));
+  }
+  return webhooks;
+}
+
+absl::Status DeleteWebhook(Database& database, int64_t id) {
+  return database
+      .Query(R"(
+      WITH unsent AS (DELETE FROM outbox WHERE webhook_id = $1) DELETE FROM webhooks WHERE id = $1)",
+             {absl::StrCat(id)})
+      .status();
+}
+
+absl::StatusOr<std::vector<Letter>> ReadOutbox(Database& database) {
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+      SELECT next.id, reference, tries, greatest(extract(epoch FROM due - now()), 0), webhooks.id, record
+      FROM webhooks,
+        LATERAL (SELECT * FROM outbox WHERE webhook_id = webhooks.id ORDER BY due LIMIT 1) next
+      ORDER BY due)"));
+  std::vector<Letter> letters;
+  for (const Row& row : rows) {
+    Letter& letter = letters.emplace_back(
+        Letter{row.Text(0), row.Text(1), row.Integer(2), {}, absl::Seconds(row.Real(3))});
+    RETURN_IF_ERROR(row.ParseInto(5, letter.webhook));
+    letter.webhook.set_id(row.Integer(4));
+  }
+  return letters;
+}
+
+absl::Status SettleLetter(Database& database, const Letter& letter, const std::string& error,
+                          std::optional<absl::Duration> again) {
+  return database
+      .Query(R"(
+      WITH noted AS (UPDATE webhooks SET last_error = $3 WHERE id = $2 AND last_error <> $3),
+        postponed AS (UPDATE outbox SET tries = tries + 1, due = now() + make_interval(secs => $4)
+                      WHERE id = $1 AND $4 > 0)
+      DELETE FROM outbox WHERE id = $1 AND $4 = 0)",
+             {letter.id, absl::StrCat(letter.webhook.id()), error,
+              absl::StrCat(absl::ToDoubleSeconds(again.value_or(absl::ZeroDuration())))})
+      .status();
+}
+
+}  // namespace drover::store

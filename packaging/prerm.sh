@@ -1,0 +1,11 @@
+#!/bin/sh
+set -e
+[ "$1" = remove ] || exit 0
+part=@part@
+if [ -d /run/systemd/system ]; then
+  systemctl disable --now "drover-$part.service"
+fi
+# Without an agent, nothing would ever end them.
+if [ "$part" = agent ] && [ -d /var/lib/drover-agent/attempts ]; then
+  drover-agent --stop-tasks || echo "drover-agent: tasks may still be running" >&2
+fi

@@ -1,0 +1,38 @@
+"""drover.v1, through a client that is generated from the proto files."""
+
+import grpc
+import pytest
+from drover.v1 import api_pb2, api_pb2_grpc
+from google.protobuf import symbol_database
+
+Code = grpc.StatusCode
+METHODS = api_pb2.DESCRIPTOR.services_by_name["Drover"].methods_by_name
+
+
+def connect(cluster):
+    return grpc.insecure_channel(cluster.client["master"], [("grpc.enable_http_proxy", 0)])
+
+
+def spec(script="true", **fields):
+    return {"roles": [{"container": {"command": ["sh", "-c", script]}}]} | fields
+
+
+class Api:
+    def __init__(self, cluster, token=None):
+        self.channel = connect(cluster)
+        self.stub = api_pb2_grpc.DroverStub(self.channel)
+        token = cluster.client["token"] if token is None else token
+        self.metadata = [("authorization", f"Bearer {token}")] if token else []
+
+    def __call__(self, method, /, **fields):
+        kind = symbol_database.Default().GetSymbol(METHODS[method].input_type.full_name)
+        request = iter([kind(**fields)]) if method == "UploadContext" else kind(**fields)
+        return getattr(self.stub, method)(request, metadata=self.metadata, timeout=120)
+
+    def failure(self, method, /, **fields):
+        with pytest.raises(grpc.RpcError) as failure:
+            self(method, **fields)
+        return failure.value
+
+    def code(self, method, /, **fields):
+        return self.failure(method, **fields).code()

@@ -1,0 +1,212 @@
+"""Every call and route against every role."""
+
+import io
+import itertools
+import json
+import tarfile
+
+import grpc
+import pytest
+import yaml
+from harness import Cluster, report, wait_until
+from manifests import core
+from rpc import METHODS, Api, Code, spec
+from web import Answer, Server, fetch
+
+# All work is in the workspace "team". The outsider has every right in another.
+ROLES = {
+    "nobody": (None, None),
+    "viewer": ("Viewer", "team"),
+    "editor": ("Editor", "team"),
+    "manager": ("WorkspaceAdmin", "team"),
+    "outsider": ("WorkspaceAdmin", "other"),
+    "auditor": ("Viewer", None),
+    "creator": ("WorkspaceCreator", None),
+    "scripter": ("TokenCreator", None),
+    "operator": ("ClusterAdmin", None),
+}
+ADMINS = {"operator"}
+MANAGERS = ADMINS | {"manager"}
+EDITORS = MANAGERS | {"editor"}
+VIEWERS = EDITORS | {"viewer", "auditor"}
+USERS = set(ROLES)
+# "task" is a task of the job in question, and "other task" one of another job in its workspace.
+TASKS = {"task", "other task"}
+ANYONE = USERS | TASKS | {"stranger"}
+REFUSALS = {Code.UNAUTHENTICATED, Code.PERMISSION_DENIED, Code.NOT_FOUND}
+PASSWORD = "long enough"
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    with Server(lambda request: Answer()) as proxied:
+        config = {
+            "security": {"authz": {"type": "rbac"}},
+            "__internal": {"proxied_servers": [{"path_prefix": "/p", "destination": proxied.url}]},
+        }
+        cluster = Cluster(tmp_path_factory.mktemp("rules") / "cluster", config=config)
+        cluster.start()
+        try:
+            populate(cluster)
+            yield cluster
+        finally:
+            cluster.close()
+
+
+def populate(cluster):
+    for name in ("team", "other"):
+        cluster.cli("workspace", "set", name)
+    cluster.tokens = {"stranger": ""}
+    for name, (role, workspace) in ROLES.items():
+        cluster.tokens[name] = cluster.add_user(name, role=role, workspace=workspace).token
+    cluster.add_user("subject")
+    cluster.cli("user", "password", "subject", input=PASSWORD)
+    script = f"""mkdir $DROVER_CHECKPOINT_DIR/c; {report(step=1, checkpoint="c")}
+        echo $DROVER_TASK_TOKEN; sleep 999"""
+    for name in ("other task", "task"):
+        cluster.job = cluster.submit(script, "--workspace", "team")
+        cluster.await_log(cluster.job, "\n")
+        cluster.tokens[name] = cluster.logs(cluster.job).strip()
+    cluster.checkpoint = wait_until(lambda: cluster.json("list", "checkpoints", cluster.job))[0][
+        "location"
+    ]["id"]
+
+
+def empty_archive():
+    buffer = io.BytesIO()
+    tarfile.open(fileobj=buffer, mode="w").close()
+    return buffer.getvalue()
+
+
+def calls(world):
+    """By method: who may, and a request or a function that makes what it needs and returns it."""
+    admin = Api(world)
+    job, number = world.job, int(world.job.split("/")[1])
+    waiting = world.submit("true", "--workspace", "team", "--after", job)
+    experiment = int(world.apply("true", workspace="team").split("/")[1])
+    names = (f"new-{n}" for n in itertools.count())
+    manifest = {"content": yaml.safe_dump(core("ConfigMap", "c")).encode(), "workspace": "team"}
+    key = {"key": admin("Apply", **manifest).references[0]}
+    project = {"workspace": "team", "name": "p"}
+    webhook = {"webhook": {"url": "http://127.0.0.1:9", "workspace": "team"}}
+
+    def after(method, fields, request=None):
+        def prepare():
+            admin(method, **fields)
+            return request or fields
+
+        return prepare
+
+    def managed_workspace():
+        name = admin("SetWorkspace", name=next(names)).name
+        admin("Assign", user="manager", role="WorkspaceAdmin", workspace=name)
+        admin("Assign", user="editor", role="Editor", workspace=name)
+        return {"name": name}
+
+    readers = VIEWERS | {"task"}
+    lists = (
+        "Agents Pools Queues Experiments History Objects Users Groups Workspaces Tokens Webhooks"
+    )
+    return {f"List{kind}": (USERS, {}) for kind in lists.split()} | {
+        "Login": (ANYONE, {"user": "subject", "password": PASSWORD}),
+        "GetCluster": (USERS | TASKS, {}),
+        "GetUsage": (USERS, {}),
+        "ListJobs": (VIEWERS, {"experiment_id": experiment}),
+        "GetExperiment": (VIEWERS, {"id": experiment}),
+        "GetObject": (VIEWERS, key),
+        "GetJob": (readers, {"id": number}),
+        "Explain": (readers, {"reference": job}),
+        "ListMetrics": (readers, {"job_id": number}),
+        "ListCheckpoints": (readers, {"reference": job}),
+        "StreamLogs": (readers, {"job_id": number}),
+        "Watch": (readers, {"references": [job]}),
+        "DownloadCheckpoint": (readers, {"id": world.checkpoint}),
+        "UploadContext": (EDITORS | {"outsider"}, {"data": empty_archive()}),
+        "SubmitJob": (EDITORS, {"spec": spec(workspace="team")}),
+        "Apply": (EDITORS, manifest),
+        "Control": (EDITORS, {"reference": waiting, "action": "ACTION_PAUSE"}),
+        "Update": (EDITORS, {"reference": waiting, "weight": 2}),
+        "Move": (EDITORS, {"reference": waiting, "front": True}),
+        "DeleteObject": (EDITORS, after("Apply", manifest, key)),
+        "SetProject": (EDITORS, project),
+        "DeleteProject": (MANAGERS, after("SetProject", project)),
+        "Assign": (MANAGERS, {"user": "subject", "role": "Viewer", "workspace": "team"}),
+        "CreateWebhook": (MANAGERS, webhook),
+        "DeleteWebhook": (MANAGERS, lambda: {"id": admin("CreateWebhook", **webhook).id}),
+        "DeleteWorkspace": (MANAGERS, managed_workspace),
+        "SetWorkspace": (ADMINS | {"creator"}, lambda: {"name": next(names)}),
+        "CreateToken": (ADMINS | {"scripter"}, {}),
+        "RevokeToken": (ADMINS, lambda: {"id": admin("CreateToken", user="subject").id}),
+        "SetUser": (ADMINS, {"name": "subject", "display_name": "S"}),
+        "SetGroup": (ADMINS, {"name": "g"}),
+        "DeleteGroup": (ADMINS, after("SetGroup", {"name": "g"})),
+        "SetQueue": (ADMINS, {"name": "q"}),
+        "DeleteQueue": (ADMINS, after("SetQueue", {"name": "q"}, {"name": "q"})),
+        "SetAvailability": (ADMINS, {"agent": "agent-1", "availability": "AVAILABILITY_ENABLED"}),
+        "RevokeAgent": (ADMINS, {"name": "gone"}),
+        "ListAudit": (ADMINS, {}),
+        "Diagnose": (ADMINS, {}),
+        # Last, since it ends the tokens.
+        "Logout": (USERS, {}),
+    }
+
+
+def is_allowed(api, method, request):
+    try:
+        response = api(method, **(request() if callable(request) else request))
+        if isinstance(response, grpc.Call):
+            next(response)
+            response.cancel()
+    except grpc.RpcError as error:
+        assert error.code() in REFUSALS and "no rule" not in error.details(), method
+        return False
+    return True
+
+
+def test_every_call_against_every_role(world):
+    table = calls(world)
+    assert set(table) == set(METHODS), "a call has no line in this table"
+    tokens = world.tokens | {name: Api(world)("CreateToken", user=name).secret for name in ROLES}
+    apis = {name: Api(world, token) for name, token in tokens.items()}
+    for method, (expected, request) in table.items():
+        assert {name for name in apis if is_allowed(apis[name], method, request)} == expected, (
+            method
+        )
+
+
+def test_every_route_against_every_role(world):
+    table = {
+        "/health": ANYONE,
+        "/oidc/sso": ANYONE,
+        "/oidc/callback": ANYONE,
+        "/info": USERS | TASKS,
+        "/metrics": ADMINS | {"auditor"},
+    }
+    base = world.client["http"]
+    routes = json.loads(fetch(base + "/nothing").body)["error"].split()[3:]
+    assert set(routes) == set(table), "a route has no line in this table"
+    for route, expected in (table | {"/p/x": USERS}).items():
+        answers = {
+            name: fetch(base + route, authorization=f"Bearer {token}").status
+            for name, token in world.tokens.items()
+        }
+        assert {name for name in answers if answers[name] not in (401, 403)} == expected, route
+
+
+@pytest.mark.parametrize(
+    ("method", "fields"),
+    [
+        ("SetUser", {"name": "manager", "admin": True}),
+        ("SetUser", {"name": "manager", "unix_user": {"uid": 0}}),
+        ("SetUser", {"name": "subject", "password": "taken over"}),
+        ("Assign", {"user": "manager", "role": "ClusterAdmin"}),
+        ("Assign", {"user": "manager", "role": "Viewer", "workspace": "other"}),
+        ("SetWorkspace", {"name": "team", "bind": ["default"]}),
+        ("SetWorkspace", {"name": "other", "description": "mine"}),
+        ("CreateToken", {"user": "admin"}),
+        ("CreateToken", {"join": True}),
+        ("CreateWebhook", {"webhook": {"url": "http://127.0.0.1:9"}}),
+    ],
+)
+def test_managing_a_workspace_leads_no_further(world, method, fields):
+    assert Api(world, world.tokens["manager"]).code(method, **fields) == Code.PERMISSION_DENIED
