@@ -134,16 +134,25 @@ std::string FormOf(const std::map<std::string, std::string>& fields) {
   return form;
 }
 
-std::map<std::string, std::string> ParseForm(absl::string_view text) {
-  std::map<std::string, std::string> fields;
+std::string UrlUnescape(const std::string& text) {
+  const std::unique_ptr<char, decltype(&curl_free)> plain(
+      curl_easy_unescape(nullptr, text.c_str(), 0, nullptr), curl_free);
+  return plain.get();
+}
+
+std::multimap<std::string, std::string> ParseQuery(absl::string_view text) {
+  std::multimap<std::string, std::string> fields;
   for (const absl::string_view field : absl::StrSplit(text, '&', absl::SkipEmpty())) {
     const std::pair<std::string, std::string> parts =
         absl::StrSplit(absl::StrReplaceAll(field, {{"+", " "}}), absl::MaxSplits('=', 1));
-    const std::unique_ptr<char, decltype(&curl_free)> value(
-        curl_easy_unescape(nullptr, parts.second.c_str(), 0, nullptr), curl_free);
-    fields[parts.first] = value.get();
+    fields.emplace(parts.first, UrlUnescape(parts.second));
   }
   return fields;
+}
+
+std::map<std::string, std::string> ParseForm(absl::string_view text) {
+  const std::multimap<std::string, std::string> fields = ParseQuery(text);
+  return {fields.begin(), fields.end()};
 }
 
 }  // namespace drover

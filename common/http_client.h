@@ -60,5 +60,8 @@ std::string UrlEscape(absl::string_view text);
 // "a=1&b=2", from a query or a form, and back.
 std::string FormOf(const std::map<std::string, std::string>& fields);
 std::map<std::string, std::string> ParseForm(absl::string_view text);
+// The same where a name may come several times.
+std::multimap<std::string, std::string> ParseQuery(absl::string_view text);
+std::string UrlUnescape(const std::string& text);
 
 }  // namespace drover

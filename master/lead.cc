@@ -103,7 +103,7 @@ bool HasFinishedTrial(const core::Records& changes) {
                              : nullptr);
   const auto http = OrDie(api::HttpServer::Start(
       parts.config->bind_address, parts.config->http_port, parts.certificates->server,
-      [&](const api::HttpRequest& request) { return api::Answer(users, request); }));
+      api::MakeRoutes(users, [](const api::HttpRequest& /*request*/) { return std::nullopt; })));
   const auto grpc = OrDie(api::GrpcServer::Start(users, agents));
   const std::jthread chores = service::StartChores(parts);
   spdlog::info("drover-master {} serves HTTP on port {} and gRPC on port {} of {}", DROVER_VERSION,

@@ -28,6 +28,7 @@ TEST_PACKAGES=(
   catch2:header:catch2/catch.hpp python3-pytest:module:pytest python3-pytest-xdist:module:xdist
   python3-grpcio:module:grpc python3-protobuf:module:google.protobuf python3-yaml:module:yaml
   busybox-static:program:busybox python3-jwt:module:jwt python3-cryptography:module:cryptography
+  python3-jsonschema:module:jsonschema
 )
 
 # shellcheck disable=SC2034

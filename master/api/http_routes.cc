@@ -7,6 +7,7 @@
 #include "common/digest.h"
 #include "common/http_client.h"
 #include "common/text.h"
+#include "master/api/gateway.h"
 #include "master/auth/oidc.h"
 
 namespace drover::api {
@@ -23,8 +24,8 @@ struct Exchange {
 };
 using Handle = absl::StatusOr<HttpResponse> (*)(Exchange&);
 
-HttpResponse Refusal(int status, absl::string_view message) {
-  return {status, Json{{"error", ToText(message)}}.dump() + "\n"};
+HttpResponse RefusalWith(int status, const absl::Status& cause) {
+  return {status, ErrorLine(cause)};
 }
 
 HttpResponse PlainText(std::string text) {
@@ -35,14 +36,9 @@ absl::StatusOr<HttpResponse> ServeHealth(Exchange& /*exchange*/) {
   return HttpResponse{.body = Json{{"status", "serving"}}.dump() + "\n"};
 }
 
-absl::StatusOr<HttpResponse> ServeInfo(Exchange& exchange) {
-  ASSIGN_OR_RETURN(const v1::Cluster cluster, exchange.service.GetCluster(exchange.caller, {}));
-  return HttpResponse{.body = Json{{"id", cluster.id()},
-                                   {"name", cluster.name()},
-                                   {"version", cluster.version()},
-                                   {"user", cluster.user()}}
-                                  .dump() +
-                              "\n"};
+absl::StatusOr<HttpResponse> ServeDescription(Exchange& /*exchange*/) {
+  static const std::string kDescription = DescribeGateway();
+  return HttpResponse{.body = kDescription};
 }
 
 absl::StatusOr<HttpResponse> ServeMetrics(Exchange& exchange) {
@@ -125,7 +121,7 @@ absl::StatusOr<HttpResponse> Forward(Exchange& exchange) {
     if (!RE2::FullMatch(name, kOwnHeaders)) call.headers.push_back(absl::StrCat(name, ": ", value));
   }
   absl::StatusOr<HttpAnswer> answer = Fetch(call);
-  if (!answer.ok()) return Refusal(502, answer.status().message());
+  if (!answer.ok()) return RefusalWith(502, answer.status());
   std::erase_if(answer->headers,
                 [](const auto& header) { return RE2::FullMatch(header.first, kOwnHeaders); });
   return HttpResponse{answer->status, std::move(answer->body), std::move(answer->headers)};
@@ -133,12 +129,7 @@ absl::StatusOr<HttpResponse> Forward(Exchange& exchange) {
 
 HttpResponse RefusalFor(const absl::Status& status, const config::MasterConfig& config,
                         const HttpRequest& request) {
-  static const std::map<absl::StatusCode, int> kStatuses = {
-      {absl::StatusCode::kInvalidArgument, 400}, {absl::StatusCode::kFailedPrecondition, 400},
-      {absl::StatusCode::kUnauthenticated, 401}, {absl::StatusCode::kPermissionDenied, 403},
-      {absl::StatusCode::kNotFound, 404},        {absl::StatusCode::kResourceExhausted, 429}};
-  HttpResponse response = Refusal(
-      kStatuses.contains(status.code()) ? kStatuses.at(status.code()) : 503, status.message());
+  HttpResponse response = Refusal(status);
   if (response.status != 401) return response;
   const std::string login = config.At("/__internal/external_sessions").value("login_uri", "");
   if (!login.empty() && request.Header("accept").starts_with("text/html"))
@@ -150,26 +141,23 @@ HttpResponse RefusalFor(const absl::Status& status, const config::MasterConfig& 
 HttpResponse Dispatch(service::Service& service, const config::MasterConfig& config,
                       const HttpRequest& request) {
   static const std::map<std::string, Handle> kRoutes = {{"/health", ServeHealth},
-                                                        {"/info", ServeInfo},
+                                                        {"/openapi.json", ServeDescription},
                                                         {"/metrics", ServeMetrics},
                                                         {"/oidc/sso", BeginLogin},
                                                         {"/oidc/callback", FinishLogin}};
+  if (request.path.starts_with(kGatewayPrefix)) {
+    absl::StatusOr<HttpResponse> response = CallByJson(service, request);
+    return response.ok() ? *std::move(response) : RefusalFor(response.status(), config, request);
+  }
   const auto route = kRoutes.find(request.path);
   const bool own = route != kRoutes.end();
-  if (!own && ProxiedServer(config, request.path) == nullptr)
-    return Refusal(404, "the routes are " +
-                            absl::StrJoin(kRoutes, " ", [](std::string* out, const auto& each) {
-                              *out += each.first;
-                            }));
+  if (!own && ProxiedServer(config, request.path) == nullptr) {
+    const auto path = [](std::string* out, const auto& each) { *out += each.first; };
+    return Refusal(absl::NotFoundError("the routes are " + absl::StrJoin(kRoutes, " ", path)));
+  }
   if (own && request.method != "GET" && request.method != "HEAD")
-    return Refusal(405, "only GET is allowed");
-  auth::Credentials credentials = {request.Header("authorization"), request.address};
-  // An external session is in this cookie.
-  if (std::string token;
-      credentials.authorization.empty() &&
-      RE2::PartialMatch(request.Header("cookie"), R"(\bdet_jwt=([\w.-]+))", &token))
-    credentials.authorization = "Bearer " + token;
-  service::Call call = service.Begin(own ? "GET " + request.path : "proxy", credentials,
+    return RefusalWith(405, Invalid("use GET"));
+  service::Call call = service.Begin(own ? "GET " + request.path : "proxy", CredentialsOf(request),
                                      v1::Done::default_instance());
   const absl::Status admitted = call.Admit();
   Exchange exchange = {service, service.parts(), config, request, call.caller()};
@@ -179,13 +167,12 @@ HttpResponse Dispatch(service::Service& service, const config::MasterConfig& con
   return outcome.ok() ? *std::move(response) : RefusalFor(outcome, config, request);
 }
 
-}  // namespace
-
-HttpResponse Answer(service::Service& service, const HttpRequest& request) {
+HttpResponse Answer(service::Service& service, const Adapter& adapter, const HttpRequest& request) {
   const auto config = service.parts().config.Get();
   const bool cors = config->At("/enable_cors") && !request.Header("origin").empty();
-  HttpResponse response =
-      cors && request.method == "OPTIONS" ? HttpResponse{204} : Dispatch(service, *config, request);
+  std::optional<HttpResponse> given =
+      cors && request.method == "OPTIONS" ? HttpResponse{204} : adapter(request);
+  HttpResponse response = given ? *std::move(given) : Dispatch(service, *config, request);
   response.headers.insert({{"x-content-type-options", "nosniff"}, {"cache-control", "no-store"}});
   // A browser's own credentials are never allowed, so a page must have a token.
   if (cors) {
@@ -195,6 +182,25 @@ HttpResponse Answer(service::Service& service, const HttpRequest& request) {
          {"access-control-allow-methods", "GET, HEAD, POST, PUT, PATCH, DELETE"}});
   }
   return response;
+}
+
+// Only someone who is known may make the master hold a large body.
+int64_t BodyLimit(service::Service& service, const HttpRequest& request) {
+  const absl::StatusOr<auth::Caller> caller =
+      service.parts().authenticator.CheckUser(CredentialsOf(request));
+  if (!caller.ok() && !absl::IsUnavailable(caller.status())) return 0;
+  const bool is_json =
+      request.path.starts_with(kGatewayPrefix) && request.path != "/v1/UploadContext";
+  return is_json || !caller.ok() || caller->job ? limits::kMessageBytes : 2 * limits::kContextBytes;
+}
+
+}  // namespace
+
+HttpServer::Handlers MakeRoutes(service::Service& service, Adapter adapter) {
+  return {[&service](const HttpRequest& request) { return BodyLimit(service, request); },
+          [&service, adapter = std::move(adapter)](const HttpRequest& request) {
+            return Answer(service, adapter, request);
+          }};
 }
 
 }  // namespace drover::api

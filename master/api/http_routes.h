@@ -1,11 +1,15 @@
 #pragma once
 
-#include "master/api/http_server.h"
-#include "master/service/service.h"
+#include <optional>
+
+#include "master/api/http_answers.h"
 
 namespace drover::api {
 
+// Serves another API beside Drover's own, and gives nothing for a path that is not its.
+using Adapter = std::function<std::optional<HttpResponse>(const HttpRequest&)>;
+
 // docs/api.md lists the routes.
-HttpResponse Answer(service::Service& service, const HttpRequest& request);
+HttpServer::Handlers MakeRoutes(service::Service& service, Adapter adapter);
 
 }  // namespace drover::api

@@ -1,8 +1,10 @@
 #include "master/api/http_server.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
+#include <poll.h>
 
 // Asio 1.74 uses std::exchange without including this.
 // clang-format off
@@ -23,6 +25,8 @@
 #include <boost/beast/ssl/ssl_stream.hpp>
 
 #include "common/current.h"
+#include "common/limits.h"
+#include "common/quantity.h"
 
 namespace drover::api {
 namespace {
@@ -31,14 +35,186 @@ namespace asio = boost::asio;
 namespace http = boost::beast::http;
 using asio::ip::tcp;
 
+using asio::use_awaitable;
+using boost::system::error_code;
+
 constexpr std::chrono::seconds kIdleLimit{30};
-constexpr int kBodyLimit = 64 * 1024;
+constexpr std::chrono::seconds kLongestWait{3};
+constexpr int kHeaderBytes = 32 * limits::kKiB;
+constexpr int64_t kSmallBodyBytes = 64 * limits::kKiB;
+constexpr int64_t kMostBufferedBytes = limits::kGiB;
+
+struct Shared {
+  HttpServer::Handlers handlers;
+  asio::thread_pool workers{32};
+  // What the large bodies that are being read or answered may come to.
+  std::atomic<int64_t> buffered = 0;
+};
+
+// One connection. An error or the end of the stream throws, which closes it.
+template <typename Stream>
+class HttpSession {
+ public:
+  HttpSession(Shared& shared, Stream& stream) : shared_(shared), stream_(stream) {}
+
+  asio::awaitable<void> Serve() {
+    for (keep_alive_ = true; keep_alive_;) {
+      const absl::Cleanup release = [this] { shared_.buffered -= std::exchange(reserved_, 0); };
+      HttpRequest request;
+      HttpResponse response;
+      co_await Read(request, response);
+      const bool whole = response.status == 200;
+      if (whole) co_await Work([&] { response = shared_.handlers.answer(request); });
+      keep_alive_ = keep_alive_ && whole;
+      co_await Write(request, response);
+      if (!whole) co_await Linger();
+    }
+  }
+
+ private:
+  // Rings across threads. Its timer belongs to the connection's strand.
+  struct Bell {
+    asio::steady_timer timer;
+    bool rung = false;
+  };
+
+  boost::beast::tcp_stream& connection() { return boost::beast::get_lowest_layer(stream_); }
+  Stream& Timed() {
+    connection().expires_after(kIdleLimit);
+    return stream_;
+  }
+
+  template <typename Step>
+  asio::awaitable<void> Work(Step step) {
+    co_await asio::co_spawn(shared_.workers, Run(step), use_awaitable);
+  }
+  template <typename Step>
+  static asio::awaitable<void> Run(Step& step) {
+    step();
+    co_return;
+  }
+
+  static void Refuse(HttpResponse& response, int status, const std::string& message) {
+    response.status = status;
+    response.body = absl::StrCat(R"({"error":{"message":")", message, "\"}}\n");
+  }
+
+  // A request that it will not take leaves its refusal in `response`.
+  asio::awaitable<void> Read(HttpRequest& request, HttpResponse& response) {
+    http::request_parser<http::string_body> parser;
+    parser.header_limit(kHeaderBytes);
+    parser.body_limit(UINT64_MAX);
+    error_code error;
+    co_await http::async_read_header(Timed(), buffer_, parser,
+                                     asio::redirect_error(use_awaitable, error));
+    if (error == http::error::header_limit)
+      co_return Refuse(response, 431, "the limit for headers is " + FormatBytes(kHeaderBytes));
+    if (error) throw boost::system::system_error(error);
+    Describe(parser.get(), request);
+
+    const uint64_t size = parser.chunked() ? UINT64_MAX : parser.content_length().value_or(0);
+    int64_t limit = kSmallBodyBytes;
+    if (size > kSmallBodyBytes) {
+      co_await Work([&] { limit = std::max(limit, shared_.handlers.body_limit(request)); });
+      reserved_ = static_cast<int64_t>(std::min<uint64_t>(size, limit));
+      if ((shared_.buffered += reserved_) > kMostBufferedBytes)
+        co_return Refuse(response, 503, "too many large requests are under way; try again shortly");
+    }
+    const std::string too_large = "the limit for this body is " + FormatBytes(limit) +
+                                  (limit == kSmallBodyBytes ? " without a valid token" : "");
+    if (!parser.chunked() && size > static_cast<uint64_t>(limit))
+      co_return Refuse(response, 413, too_large);
+    parser.body_limit(limit);
+    if (request.Header("expect") == "100-continue") {
+      const std::string go_on = "HTTP/1.1 100 Continue\r\n\r\n";
+      co_await asio::async_write(Timed(), asio::buffer(go_on), use_awaitable);
+    }
+    if (size > kSmallBodyBytes) buffer_.reserve(kSmallBodyBytes);
+    while (!parser.is_done() && !error)
+      co_await http::async_read_some(Timed(), buffer_, parser,
+                                     asio::redirect_error(use_awaitable, error));
+    if (error == http::error::body_limit) co_return Refuse(response, 413, too_large);
+    if (error) throw boost::system::system_error(error);
+    request.body = std::move(parser.get().body());
+  }
+
+  void Describe(const http::request<http::string_body>& given, HttpRequest& request) {
+    const std::pair<std::string, std::string> target =
+        absl::StrSplit(std::string(given.target()), absl::MaxSplits('?', 1));
+    request = {std::string(given.method_string()), target.first, target.second};
+    request.address = connection().socket().remote_endpoint().address().to_string();
+    for (const auto& header : given)
+      request.headers[absl::AsciiStrToLower(std::string(header.name_string()))] =
+          std::string(header.value());
+    request.wake = [bell = bell_] {
+      asio::post(bell->timer.get_executor(), [bell] {
+        bell->rung = true;
+        bell->timer.cancel();
+      });
+    };
+    keep_alive_ = given.keep_alive();
+  }
+
+  asio::awaitable<void> Write(const HttpRequest& request, HttpResponse& answer) {
+    http::response<http::empty_body> head;
+    head.result(answer.status);
+    for (const auto& [name, value] : answer.headers) head.set(name, value);
+    head.keep_alive(keep_alive_);
+    answer.more ? head.chunked(true) : head.content_length(answer.body.size());
+    std::ostringstream text;
+    text << head.base();
+    co_await Send(text.str());
+    if (request.method == "HEAD") co_return;
+    if (!answer.more) co_return co_await Send(std::move(answer.body));
+
+    absl::StatusOr<bool> more = true;
+    for (std::string piece = std::move(answer.body); true; piece.clear()) {
+      bell_->rung = false;
+      co_await Work([&] { more = answer.more(piece); });
+      if (!piece.empty())
+        co_await Send(absl::StrCat(absl::Hex(piece.size()), "\r\n", piece, "\r\n"));
+      if (!more.value_or(false)) break;
+      if (piece.empty()) co_await Wait();
+    }
+    if (!more.ok()) throw boost::system::system_error(asio::error::connection_aborted);
+    co_await Send(std::string("0\r\n\r\n"));
+  }
+
+  // A reader that takes nothing for the idle limit is dropped, however large the body.
+  asio::awaitable<void> Send(std::string bytes) {
+    for (size_t sent = 0; sent < bytes.size();)
+      sent += co_await Timed().async_write_some(asio::buffer(bytes) + sent, use_awaitable);
+  }
+
+  asio::awaitable<void> Wait() {
+    error_code cancelled;
+    bell_->timer.expires_after(kLongestWait);
+    if (!bell_->rung)
+      co_await bell_->timer.async_wait(asio::redirect_error(use_awaitable, cancelled));
+    if (pollfd peer = {connection().socket().native_handle(), POLLRDHUP, 0}; poll(&peer, 1, 0) > 0)
+      throw boost::system::system_error(asio::error::connection_reset);
+  }
+
+  // Closing on a client that is still sending would cost it the refusal.
+  asio::awaitable<void> Linger() {
+    connection().expires_after(kLongestWait);
+    while (true) co_await stream_.async_read_some(buffer_.prepare(kSmallBodyBytes), use_awaitable);
+  }
+
+  Shared& shared_;
+  Stream& stream_;
+  boost::beast::flat_buffer buffer_;
+  const std::shared_ptr<Bell> bell_ =
+      std::make_shared<Bell>(Bell{asio::steady_timer(stream_.get_executor())});
+  bool keep_alive_ = true;
+  int64_t reserved_ = 0;
+};
 
 class BeastServer : public HttpServer {
  public:
   // Throws if it cannot listen.
-  BeastServer(const std::string& host, int port, const pki::KeyPair& tls, Handler handler)
-      : handler_(std::move(handler)),
+  BeastServer(const std::string& host, int port, const pki::KeyPair& tls, Handlers handlers)
+      : shared_{std::move(handlers)},
         acceptor_(threads_, *tcp::resolver(threads_).resolve(host, std::to_string(port)).begin()) {
     BeastServer::SetCertificate(tls);
     asio::co_spawn(threads_, Accept(), asio::detached);
@@ -54,7 +230,7 @@ class BeastServer : public HttpServer {
   }
 
   ~BeastServer() override {
-    for (asio::thread_pool* pool : {&threads_, &handlers_}) {
+    for (asio::thread_pool* pool : {&threads_, &shared_.workers}) {
       pool->stop();
       pool->join();
     }
@@ -71,66 +247,30 @@ class BeastServer : public HttpServer {
         co_await pause.async_wait(asio::use_awaitable);
         continue;
       }
+      socket.set_option(tcp::no_delay(true), error);
+      socket.set_option(tcp::socket::keep_alive(true), error);
       const auto strand = socket.get_executor();
       asio::co_spawn(strand, Greet(boost::beast::tcp_stream(std::move(socket))), asio::detached);
     }
   }
 
-  // An error or the end of the stream throws, which closes the connection.
   asio::awaitable<void> Greet(boost::beast::tcp_stream plain) {
     const std::shared_ptr<asio::ssl::context> context = *tls_.Get();
-    if (!context) co_return co_await Serve(plain);
+    if (!context) {
+      HttpSession session(shared_, plain);
+      co_return co_await session.Serve();
+    }
     plain.expires_after(kIdleLimit);
     boost::beast::ssl_stream<boost::beast::tcp_stream> secure(std::move(plain), *context);
     co_await secure.async_handshake(asio::ssl::stream_base::server, asio::use_awaitable);
-    co_await Serve(secure);
+    HttpSession session(shared_, secure);
+    co_await session.Serve();
     co_await secure.async_shutdown(asio::use_awaitable);
   }
 
-  template <typename Stream>
-  asio::awaitable<void> Serve(Stream& stream) {
-    boost::beast::tcp_stream& connection = boost::beast::get_lowest_layer(stream);
-    const std::string address = connection.socket().remote_endpoint().address().to_string();
-    boost::beast::flat_buffer buffer;
-    for (bool keep_alive = true; keep_alive;) {
-      http::request_parser<http::string_body> parser;
-      parser.body_limit(kBodyLimit);
-      connection.expires_after(kIdleLimit);
-      co_await http::async_read(stream, buffer, parser, asio::use_awaitable);
-      keep_alive = parser.get().keep_alive();
-      http::response<http::string_body> response;
-      co_await asio::co_spawn(handlers_, Respond(parser.get(), address, response),
-                              asio::use_awaitable);
-      connection.expires_after(kIdleLimit);
-      co_await http::async_write(stream, response, asio::use_awaitable);
-    }
-  }
-
-  asio::awaitable<void> Respond(const http::request<http::string_body>& given,
-                                const std::string& address,
-                                http::response<http::string_body>& response) {
-    const std::pair<std::string, std::string> target =
-        absl::StrSplit(std::string(given.target()), absl::MaxSplits('?', 1));
-    HttpRequest request = {
-        std::string(given.method_string()), target.first, target.second, {}, given.body(), address};
-    for (const auto& header : given)
-      request.headers[absl::AsciiStrToLower(std::string(header.name_string()))] =
-          std::string(header.value());
-    HttpResponse answer = handler_(request);
-    response.result(answer.status);
-    response.version(given.version());
-    for (const auto& [name, value] : answer.headers) response.set(name, value);
-    response.body() = std::move(answer.body);
-    response.keep_alive(given.keep_alive());
-    response.prepare_payload();
-    if (given.method() == http::verb::head) response.body().clear();
-    co_return;
-  }
-
-  Handler handler_;
+  Shared shared_;
   Current<std::shared_ptr<asio::ssl::context>> tls_{nullptr};
   asio::thread_pool threads_{2};
-  asio::thread_pool handlers_{16};
   tcp::acceptor acceptor_;
 };
 
@@ -138,9 +278,9 @@ class BeastServer : public HttpServer {
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& host, int port,
                                                               const pki::KeyPair& tls,
-                                                              Handler handler) {
+                                                              Handlers handlers) {
   try {
-    return std::make_unique<BeastServer>(host, port, tls, std::move(handler));
+    return std::make_unique<BeastServer>(host, port, tls, std::move(handlers));
   } catch (const boost::system::system_error& error) {
     return absl::UnavailableError(
         absl::StrCat("cannot listen on ", host, ":", port, " (port): ", error.code().message()));

@@ -25,24 +25,34 @@ struct HttpRequest {
   std::string body;
   // The client's.
   std::string address;
+  // Has the response's `more` called soon. It is safe on any thread, at any time.
+  std::function<void()> wake;
 };
 
 struct HttpResponse {
   int status = 200;
   std::string body;
   std::map<std::string, std::string> headers = {{"content-type", "application/json"}};
+  // If set, the body goes on: this appends what is ready, and returns whether more is to come. When
+  // nothing is ready it is called again after a wake, or a few seconds. An error breaks the
+  // connection off, so that the client knows that the body is not whole.
+  std::function<absl::StatusOr<bool>(std::string&)> more;
 };
 
-// HTTP/1.1 with limits on size and idle time. An idle connection costs no thread.
+// HTTP/1.1 with limits on size and idle time. A connection that waits costs no thread.
 class HttpServer {
  public:
-  // Called on several threads at once. It may block.
-  using Handler = std::function<HttpResponse(const HttpRequest&)>;
+  // Both are called on several threads at once, and may block.
+  struct Handlers {
+    // Asked, before it is read, how large a body may be that is not small.
+    std::function<int64_t(const HttpRequest&)> body_limit;
+    std::function<HttpResponse(const HttpRequest&)> answer;
+  };
 
   // Without a key in `tls`, it speaks plain text.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& host, int port,
                                                            const pki::KeyPair& tls,
-                                                           Handler handler);
+                                                           Handlers handlers);
   virtual ~HttpServer() = default;
 
   // For connections from now on.

@@ -7,8 +7,8 @@ constexpr size_t kMostUnreadChanges = 250'000;
 
 }  // namespace
 
-Hub::Subscription::Subscription(Hub& hub, Interest interest)
-    : hub_(hub), interest_(std::move(interest)) {
+Hub::Subscription::Subscription(Hub& hub, Interest interest, Wake wake)
+    : hub_(hub), interest_(std::move(interest)), wake_(std::move(wake)) {
   const std::lock_guard lock(hub_.mutex_);
   if (interest_.references.empty()) hub_.to_everything_.insert(this);
   for (const Reference reference : interest_.references)
@@ -22,9 +22,8 @@ Hub::Subscription::~Subscription() {
     hub_.by_reference_.erase({reference, this});
 }
 
-Hub::News Hub::Subscription::Wait(absl::Duration patience) {
-  std::unique_lock lock(hub_.mutex_);
-  arrived_.wait_for(lock, absl::ToChronoMilliseconds(patience), [&] { return !news_.empty(); });
+Hub::News Hub::Subscription::Take() {
+  const std::lock_guard lock(hub_.mutex_);
   return std::exchange(news_, {});
 }
 
@@ -41,13 +40,13 @@ void Hub::Publish(const core::Records& changes) {
   // Returns a function that gives one record, shared, to a subscriber.
   const auto sharer = []<typename Record>(const Record& record, auto News::*held) {
     return [&record, held, shared = std::shared_ptr<const Record>()](Subscription& reader) mutable {
+      if (reader.news_.empty()) reader.wake_();
       if (!shared) shared = std::make_shared<const Record>(record);
       if ((reader.news_.*held).size() < kMostUnreadChanges) {
         (reader.news_.*held)[record.id()] = shared;
       } else {
         reader.news_.overflowed = true;
       }
-      reader.arrived_.notify_one();
     };
   };
   for (const auto& [id, job] : changes.jobs) {
@@ -70,8 +69,8 @@ void Hub::PublishLogs(const std::vector<JobId>& jobs) {
   for (const JobId job : jobs) {
     ForEachSubscriber(job, [](Subscription& reader) {
       if (!reader.interest_.logs) return;
+      if (reader.news_.empty()) reader.wake_();
       reader.news_.logs = true;
-      reader.arrived_.notify_one();
     });
   }
 }

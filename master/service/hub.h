@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -9,6 +8,7 @@
 
 #include "common/reference.h"
 #include "master/core/types.h"
+#include "master/service/feed.h"
 
 namespace drover::service {
 
@@ -35,13 +35,13 @@ class Hub {
 
   class Subscription {
    public:
-    Subscription(Hub& hub, Interest interest);
+    Subscription(Hub& hub, Interest interest, Wake wake);
     Subscription(const Subscription&) = delete;
     Subscription& operator=(const Subscription&) = delete;
     ~Subscription();
 
-    // What has happened since the last call. It is empty if nothing did within `patience`.
-    News Wait(absl::Duration patience);
+    // What has happened since the last call.
+    News Take();
 
    private:
     friend class Hub;
@@ -49,7 +49,7 @@ class Hub {
     Hub& hub_;
     const Interest interest_;
     News news_;
-    std::condition_variable arrived_;
+    const Wake wake_;
   };
 
   void Publish(const core::Records& changes);

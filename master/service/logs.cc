@@ -6,20 +6,58 @@
 namespace drover::service {
 namespace {
 
-// One StreamLogs call: where it is in each attempt's output.
-class LogReader {
+// Goes through the job's attempts in rounds. When following, a live attempt gets one page in each,
+// so that a noisy one cannot hide its peers.
+class LogFeed : public Feed<v1::LogChunk> {
  public:
-  LogReader(const Parts& parts, const v1::StreamLogsRequest& request,
-            const Stream<v1::LogChunk>& stream)
-      : database_(parts.database), logs_(parts.logs), request_(request), stream_(stream) {}
+  LogFeed(const Parts& parts, const v1::StreamLogsRequest& request, const Wake& wake)
+      : parts_(parts),
+        request_(request),
+        wake_(wake),
+        subscription_(parts.hub, {.references = {JobId{request.job_id()}}, .logs = true}, wake) {}
+
+  absl::StatusOr<bool> Poll(std::vector<v1::LogChunk>& out) override {
+    if (turn_ == open_.end()) {
+      const Hub::News news = subscription_.Take();
+      if (begun_ && news.empty() && !more_) return true;
+      if (!std::exchange(begun_, true) || !news.jobs.empty()) RETURN_IF_ERROR(Refresh());
+      more_ = false;
+      turn_ = open_.begin();
+    }
+    while (turn_ != open_.end() && out.empty()) {
+      OpenLog& log = turn_->second;
+      ASSIGN_OR_RETURN(out, parts_.logs.Read(AttemptId{turn_->first}, log.offset));
+      for (v1::LogChunk& chunk : out) {
+        chunk.set_rank(log.rank);
+        chunk.set_has_peers(has_peers_);
+        log.offset = chunk.offset() + std::ssize(chunk.data());
+      }
+      if (!out.empty() && (log.ended || !request_.follow())) break;
+      more_ = more_ || !out.empty();
+      turn_ = log.ended ? open_.erase(turn_) : std::next(turn_);
+    }
+    if (more_) wake_();
+    return turn_ != open_.end() || (request_.follow() && !finished_);
+  }
+
+ private:
+  struct OpenLog {
+    int rank;
+    int64_t offset;
+    bool ended = false;
+  };
 
   // Learns of new attempts, and of those that have ended. An attempt's end is committed after
   // the last of its output, so one that has ended is complete.
-  absl::Status Refresh(const v1::Job& job) {
-    has_peers_ = job.tasks_size() > 1;
+  absl::Status Refresh() {
+    const JobId id{request_.job_id()};
+    ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, store::ReadJobs(parts_.database, {Raw(id)}));
+    if (jobs.empty()) return absl::NotFoundError("there is no " + Reference(id).ToString());
+    finished_ = IsFinished(jobs[0].phase());
+    has_peers_ = jobs[0].tasks_size() > 1;
     const int64_t first = open_.empty() ? newest_ + 1 : open_.begin()->first;
     ASSIGN_OR_RETURN(const std::vector<v1::Attempt> attempts,
-                     store::ReadAttempts(database_, JobId{job.id()}, first));
+                     store::ReadAttempts(parts_.database, id, first));
     for (const v1::Attempt& attempt : attempts) {
       if (attempt.id() > newest_ && (!request_.has_rank() || request_.rank() == attempt.rank())) {
         const auto resumed = request_.offsets().find(attempt.id());
@@ -33,78 +71,29 @@ class LogReader {
     return absl::OkStatus();
   }
 
-  // Sends what is stored. When following, a live attempt gets one page in its turn, so that a
-  // noisy one cannot hide its peers. Returns whether more may be there already.
-  absl::StatusOr<bool> Send() {
-    bool more = false;
-    for (auto entry = open_.begin(); entry != open_.end();) {
-      OpenLog& log = entry->second;
-      bool sent = false;
-      do {
-        ASSIGN_OR_RETURN(sent, SendPage(entry->first, log));
-      } while (sent && (log.ended || !request_.follow()));
-      more = more || sent;
-      entry = log.ended ? open_.erase(entry) : std::next(entry);
-    }
-    return more;
-  }
-
- private:
-  struct OpenLog {
-    int rank;
-    int64_t offset;
-    bool ended = false;
-  };
-
-  absl::StatusOr<bool> SendPage(int64_t attempt, OpenLog& log) {
-    ASSIGN_OR_RETURN(std::vector<v1::LogChunk> chunks, logs_.Read(AttemptId{attempt}, log.offset));
-    for (v1::LogChunk& chunk : chunks) {
-      chunk.set_rank(log.rank);
-      chunk.set_has_peers(has_peers_);
-      log.offset = chunk.offset() + std::ssize(chunk.data());
-      RETURN_IF_ERROR(stream_.Send(chunk));
-    }
-    return !chunks.empty();
-  }
-
-  store::Database& database_;
-  store::LogStore& logs_;
-  const v1::StreamLogsRequest& request_;
-  const Stream<v1::LogChunk>& stream_;
+  const Parts& parts_;
+  const v1::StreamLogsRequest request_;
+  const Wake wake_;
+  Hub::Subscription subscription_;
   std::map<int64_t, OpenLog> open_;
+  std::map<int64_t, OpenLog>::iterator turn_ = open_.end();
   int64_t newest_ = 0;
+  bool begun_ = false;
+  bool finished_ = false;
   bool has_peers_ = false;
+  // This round has left output behind.
+  bool more_ = false;
 };
 
 }  // namespace
 
-absl::Status Service::StreamLogs(const Caller& /*caller*/, const v1::StreamLogsRequest& request,
-                                 const Stream<v1::LogChunk>& stream) {
-  const Reference reference = JobId{request.job_id()};
+FeedOr<v1::LogChunk> Service::StreamLogs(const Caller& /*caller*/,
+                                         const v1::StreamLogsRequest& request, const Wake& wake) {
   for (const auto& [attempt, offset] : request.offsets()) {
     if (offset < 0 || offset > int64_t{1} << 60)
       return Invalid("offsets: ", offset, " is out of range");
   }
-  Hub::Subscription subscription(parts_.hub, {.references = {reference}, .logs = true});
-  LogReader reader(parts_, request, stream);
-  Hub::News news;
-  for (bool first = true, finished = false; !stream.cancelled(); first = false) {
-    if (first || !news.jobs.empty()) {
-      ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
-                       store::ReadJobs(parts_.database, {reference.id}));
-      if (jobs.empty()) return absl::NotFoundError("there is no " + reference.ToString());
-      finished = IsFinished(jobs[0].phase());
-      RETURN_IF_ERROR(reader.Refresh(jobs[0]));
-    }
-    bool more = false;
-    if (first || !news.empty()) {
-      ASSIGN_OR_RETURN(more, reader.Send());
-    }
-    if (finished || !request.follow()) return absl::OkStatus();
-    news = subscription.Wait(more ? absl::ZeroDuration() : absl::Seconds(1));
-    news.logs = news.logs || more;
-  }
-  return absl::CancelledError();
+  return std::make_unique<LogFeed>(parts_, request, wake);
 }
 
 }  // namespace drover::service

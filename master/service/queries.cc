@@ -200,21 +200,4 @@ absl::StatusOr<v1::ListCheckpointsResponse> Service::ListCheckpoints(
   return response;
 }
 
-absl::Status Service::DownloadCheckpoint(const Caller& /*caller*/,
-                                         const v1::DownloadCheckpointRequest& request,
-                                         const Stream<v1::Chunk>& stream) {
-  ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint,
-                   store::ReadCheckpoint(parts_.database, request.id()));
-  if (checkpoint.state() != v1::CHECKPOINT_STATE_STORED) {
-    return absl::FailedPreconditionError("checkpoint " + request.id() +
-                                         " was deleted under its experiment's save_* settings");
-  }
-  return AskAboutCheckpoint(parts_.engine, parts_.dispatcher, checkpoint, false,
-                            [&](absl::string_view data) {
-                              v1::Chunk chunk;
-                              chunk.set_data(data.data(), data.size());
-                              return stream.Send(chunk);
-                            });
-}
-
 }  // namespace drover::service

@@ -144,7 +144,7 @@ std::map<std::string, Rule> MakeRules() {
       {"GET /health", {Rule::kAnyone, kReads}},
       {"GET /oidc/sso", {Rule::kAnyone, kReads}},
       {"GET /oidc/callback", {Rule::kAnyone, kChanges}},
-      {"GET /info", {Rule::kUsersAndTasks, kReads}},
+      {"GET /openapi.json", {Rule::kAnyone, kReads}},
       {"GET /metrics",
        {Rule::kUsers, kReads,
         [](const Parts& /*parts*/, const Caller& caller, const auto& /*request*/) {
@@ -183,6 +183,8 @@ std::map<std::string, Rule> MakeRules() {
                   CheckNamed(parts, caller, kView, request.reference())),
       DROVER_RULE(DownloadCheckpoint, kUsersAndTasks, kReads,
                   CheckSeesCheckpoint(parts, caller, request.id())),
+      DROVER_RULE(DownloadContext, kUsersAndTasks, kReads,
+                  CheckNamed(parts, caller, kView, request.reference())),
       DROVER_RULE(Watch, kUsersAndTasks, kReads, CheckWatch(parts, caller, request)),
       {"ListExperiments", listing},
       {"ListHistory", listing},

@@ -14,18 +14,6 @@
 
 namespace drover::service {
 
-// The receiving end of a streamed response.
-template <typename Message>
-struct Stream {
-  // Waits while the reader is behind. Returns false once it has gone.
-  std::function<bool(const Message&)> write;
-  std::function<bool()> cancelled;
-
-  absl::Status Send(const Message& message) const {
-    return write(message) ? absl::OkStatus() : absl::CancelledError("the reader has gone");
-  }
-};
-
 absl::StatusOr<int> PageSize(const v1::Page& page);
 absl::Status CheckDescription(const std::string& text);
 
@@ -96,9 +84,6 @@ class Service {
                                               const v1::ListMetricsRequest& request);
   Result<v1::ListCheckpointsResponse> ListCheckpoints(const Caller& caller,
                                                       const v1::ListCheckpointsRequest& request);
-  absl::Status DownloadCheckpoint(const Caller& caller,
-                                  const v1::DownloadCheckpointRequest& request,
-                                  const Stream<v1::Chunk>& stream);
 
   Result<v1::ListAuditResponse> ListAudit(const Caller& caller,
                                           const v1::ListAuditRequest& request);
@@ -137,11 +122,16 @@ class Service {
   // doctor.cc
   Result<v1::Findings> Diagnose(const Caller& caller, const v1::DiagnoseRequest& request);
 
-  // watch.cc and logs.cc
-  absl::Status Watch(const Caller& caller, const v1::WatchRequest& request,
-                     const Stream<v1::WatchResponse>& stream);
-  absl::Status StreamLogs(const Caller& caller, const v1::StreamLogsRequest& request,
-                          const Stream<v1::LogChunk>& stream);
+  // watch.cc, logs.cc and downloads.cc
+  FeedOr<v1::WatchResponse> Watch(const Caller& caller, const v1::WatchRequest& request,
+                                  const Wake& wake);
+  FeedOr<v1::LogChunk> StreamLogs(const Caller& caller, const v1::StreamLogsRequest& request,
+                                  const Wake& wake);
+  FeedOr<v1::Chunk> DownloadCheckpoint(const Caller& caller,
+                                       const v1::DownloadCheckpointRequest& request,
+                                       const Wake& wake);
+  FeedOr<v1::Chunk> DownloadContext(const Caller& caller, const v1::DownloadContextRequest& request,
+                                    const Wake& wake);
 
   const Parts& parts() const { return parts_; }
 
@@ -160,6 +150,7 @@ class Service {
   AgentService& agents_;
   Call::Tracer tracer_;
   std::atomic<int> uploads_ = 0;
+  std::atomic<int> downloads_ = 0;
   Intake intake_;
 };
 

@@ -8,122 +8,120 @@ namespace {
 
 constexpr int kRecordsPerMessage = 500;
 
-// One Watch call. It subscribes first and reads the database second, so that no change is missed.
-// The two overlap, and revisions tell which state is the newer.
-class Watcher {
+// It subscribes first and reads the database second, so that no change is missed. The two overlap,
+// and revisions tell which state is the newer.
+class WatchFeed : public Feed<v1::WatchResponse> {
  public:
-  Watcher(const std::vector<Reference>& references, const Stream<v1::WatchResponse>& stream)
-      : stream_(stream), unfinished_(references.begin(), references.end()) {}
+  WatchFeed(const Parts& parts, const auth::Caller& caller, const Hub::Interest& interest,
+            const Wake& wake)
+      : database_(parts.database),
+        rights_(caller.rights),
+        everything_(interest.references.empty()),
+        trials_(interest.trials),
+        subscription_(parts.hub, interest, wake),
+        unread_(interest.references.begin(), interest.references.end()),
+        unfinished_(unread_) {}
 
-  absl::Status SendStored(store::Database& database, bool trials) {
-    std::vector<int64_t> jobs;
-    for (const Reference reference : std::set(unfinished_)) {
-      if (reference.is_job()) {
-        jobs.push_back(reference.id);
-        if (jobs.size() == kRecordsPerMessage)
-          RETURN_IF_ERROR(AddJobs(database, std::exchange(jobs, {})));
-      } else {
-        RETURN_IF_ERROR(AddExperiment(database, ExperimentId{reference.id}, trials));
-      }
+  absl::StatusOr<bool> Poll(std::vector<v1::WatchResponse>& out) override {
+    // An empty first message tells the reader that from now on it misses nothing.
+    if (everything_ && !std::exchange(begun_, true)) messages_.emplace_back();
+    while (messages_.empty() && !unread_.empty())
+      RETURN_IF_ERROR(unread_.begin()->is_job() ? ReadJobs() : ReadExperiment());
+    if (messages_.empty()) {
+      reading_stored_ = false;
+      const Hub::News news = subscription_.Take();
+      if (news.overflowed)
+        return absl::ResourceExhaustedError("the watch fell too far behind; start it again");
+      for (const auto& [id, job] : news.jobs) Add(*job);
+      for (const auto& [id, experiment] : news.experiments) Add(*experiment);
     }
-    if (!jobs.empty()) RETURN_IF_ERROR(AddJobs(database, jobs));
-    reading_stored_ = false;
-    return Flush();
+    out.swap(messages_);
+    return everything_ || !unfinished_.empty();
   }
-
-  absl::Status SendNews(const Hub::News& news) {
-    if (news.overflowed) {
-      return absl::ResourceExhaustedError("the watch fell too far behind; start it again");
-    }
-    for (const auto& [id, job] : news.jobs) RETURN_IF_ERROR(Add(*job));
-    for (const auto& [id, experiment] : news.experiments) RETURN_IF_ERROR(Add(*experiment));
-    return Flush();
-  }
-
-  bool all_finished() const { return unfinished_.empty(); }
 
  private:
-  absl::Status AddJobs(store::Database& database, const std::vector<int64_t>& ids) {
-    ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, store::ReadJobs(database, ids));
+  absl::Status ReadJobs() {
+    std::vector<int64_t> ids;
+    while (!unread_.empty() && unread_.begin()->is_job() && ids.size() < kRecordsPerMessage)
+      ids.push_back(unread_.extract(unread_.begin()).value().id);
+    ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, store::ReadJobs(database_, ids));
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (i == jobs.size() || jobs[i].id() != ids[i]) {
+      if (i == jobs.size() || jobs[i].id() != ids[i])
         return absl::NotFoundError("there is no " + Reference(JobId{ids[i]}).ToString());
-      }
-      RETURN_IF_ERROR(Add(jobs[i]));
+      Add(jobs[i]);
     }
     return absl::OkStatus();
   }
 
-  absl::Status AddExperiment(store::Database& database, ExperimentId id, bool trials) {
-    // Read before its trials and sent after them: if it has finished, so have they.
-    ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, store::ReadExperiment(database, id));
-    for (store::Slice slice = {.limit = kRecordsPerMessage}; trials;) {
-      ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
-                       store::ListJobs(database, {}, std::nullopt, Raw(id), slice));
-      if (jobs.empty()) break;
-      for (const v1::Job& job : jobs) RETURN_IF_ERROR(Add(job));
-      slice.after = jobs.back().id();
+  // It is read before its trials and sent after them: if it has finished, so have they.
+  absl::Status ReadExperiment() {
+    const ExperimentId id{unread_.begin()->id};
+    if (last_trial_ == 0) {
+      ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, store::ReadExperiment(database_, id));
+      experiment_ = found.experiment();
     }
-    return Add(found.experiment());
+    std::vector<v1::Job> jobs;
+    if (trials_) {
+      ASSIGN_OR_RETURN(jobs, store::ListJobs(database_, {}, std::nullopt, Raw(id),
+                                             {last_trial_, kRecordsPerMessage}));
+    }
+    for (const v1::Job& job : jobs) Add(job);
+    last_trial_ = jobs.empty() ? 0 : jobs.back().id();
+    if (!jobs.empty()) return absl::OkStatus();
+    Add(experiment_);
+    unread_.erase(unread_.begin());
+    return absl::OkStatus();
   }
 
-  absl::Status Add(const v1::Job& job) {
-    return Add(JobId{job.id()}, job, *pending_.mutable_jobs());
+  void Add(const v1::Job& job) {
+    if (IsNews(JobId{job.id()}, job)) *Room().add_jobs() = job;
   }
-  absl::Status Add(const v1::Experiment& experiment) {
-    return Add(ExperimentId{experiment.id()}, experiment, *pending_.mutable_experiments());
+  void Add(const v1::Experiment& experiment) {
+    if (IsNews(ExperimentId{experiment.id()}, experiment)) *Room().add_experiments() = experiment;
   }
 
   template <typename Record>
-  absl::Status Add(Reference reference, const Record& record,
-                   google::protobuf::RepeatedPtrField<Record>& into) {
+  bool IsNews(Reference reference, const Record& record) {
+    if (everything_) return rights_->May(config::kView, record.workspace());
     const auto stored = stored_revisions_.find(reference);
-    if (stored != stored_revisions_.end() && record.revision() <= stored->second)
-      return absl::OkStatus();
+    if (stored != stored_revisions_.end() && record.revision() <= stored->second) return false;
     if (reading_stored_) stored_revisions_[reference] = record.revision();
     if (IsFinished(record.phase())) unfinished_.erase(reference);
-    *into.Add() = record;
-    return into.size() < kRecordsPerMessage ? absl::OkStatus() : Flush();
+    return true;
   }
 
-  absl::Status Flush() {
-    if (pending_.jobs().empty() && pending_.experiments().empty()) return absl::OkStatus();
-    return stream_.Send(std::exchange(pending_, {}));
+  v1::WatchResponse& Room() {
+    if (messages_.empty() ||
+        messages_.back().jobs_size() + messages_.back().experiments_size() == kRecordsPerMessage)
+      messages_.emplace_back();
+    return messages_.back();
   }
 
-  const Stream<v1::WatchResponse>& stream_;
+  store::Database& database_;
+  const std::shared_ptr<const auth::Rights> rights_;
+  const bool everything_;
+  const bool trials_;
+  Hub::Subscription subscription_;
+  std::set<Reference> unread_;
   std::set<Reference> unfinished_;
+  bool begun_ = false;
   bool reading_stored_ = true;
+  v1::Experiment experiment_;
+  int64_t last_trial_ = 0;
   std::map<Reference, int64_t> stored_revisions_;
-  v1::WatchResponse pending_;
+  std::vector<v1::WatchResponse> messages_;
 };
 
 }  // namespace
 
-absl::Status Service::Watch(const Caller& caller, const v1::WatchRequest& request,
-                            const Stream<v1::WatchResponse>& stream) {
-  std::vector<Reference> references;
+FeedOr<v1::WatchResponse> Service::Watch(const Caller& caller, const v1::WatchRequest& request,
+                                         const Wake& wake) {
+  Hub::Interest interest = {.trials = request.include_trials()};
   for (const std::string& text : request.references()) {
     ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
-    references.push_back(reference);
+    interest.references.push_back(reference);
   }
-  Hub::Subscription subscription(parts_.hub, {references, request.include_trials()});
-  Watcher watcher(references, stream);
-  // An empty first message tells the reader that from now on it misses nothing.
-  RETURN_IF_ERROR(references.empty()
-                      ? stream.Send({})
-                      : watcher.SendStored(parts_.database, request.include_trials()));
-  while (references.empty() || !watcher.all_finished()) {
-    if (stream.cancelled()) return absl::CancelledError();
-    Hub::News news = subscription.Wait(absl::Seconds(1));
-    const auto hidden = [&](const auto& each) {
-      return references.empty() && !caller.rights->May(config::kView, each.second->workspace());
-    };
-    std::erase_if(news.jobs, hidden);
-    std::erase_if(news.experiments, hidden);
-    RETURN_IF_ERROR(watcher.SendNews(news));
-  }
-  return absl::OkStatus();
+  return std::make_unique<WatchFeed>(parts_, caller, interest, wake);
 }
 
 }  // namespace drover::service

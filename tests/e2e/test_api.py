@@ -71,8 +71,12 @@ def test_without_the_database_health_fails_and_writes_are_refused(new_cluster):
     cluster = new_cluster(config={"cluster_name": "lab"})
     api = Api(cluster)
     login = base64.b64encode("{user}:{password}".format(**cluster.client).encode()).decode()
-    assert http(cluster, "/info", f"Basic {login}")[1]["name"] == api("GetCluster").name == "lab"
-    assert (http(cluster, "/info")[0], http(cluster, "/health")[0], health(cluster)) == (
+    assert (
+        http(cluster, "/v1/GetCluster", f"Basic {login}")[1]["name"]
+        == api("GetCluster").name
+        == "lab"
+    )
+    assert (http(cluster, "/v1/GetCluster")[0], http(cluster, "/health")[0], health(cluster)) == (
         401,
         200,
         1,

@@ -58,7 +58,10 @@ def test_guessing_is_throttled_whether_or_not_the_user_exists(new_cluster):
         codes = [stranger.code("Login", user=user, password="a guess") for _ in range(7)]
         assert codes == [Code.UNAUTHENTICATED] * 5 + [Code.RESOURCE_EXHAUSTED] * 2
     basic = base64.b64encode(f"admin:{cluster.client['password']}".encode()).decode()
-    assert fetch(cluster.client["http"] + "/info", authorization=f"Basic {basic}").status == 429
+    assert (
+        fetch(cluster.client["http"] + "/v1/GetCluster", authorization=f"Basic {basic}").status
+        == 429
+    )
     assert Api(cluster)("GetCluster").user == "admin"
 
 
@@ -163,7 +166,7 @@ def test_external_sessions(new_cluster):
         claims = {"Email": "ann@example.org", "UserID": "u", "iat": now, "exp": now + 600}
         claims["OrgRoles"] = {"org": {"ClusterRoles": {"here": role}}}
         token = jwt.encode(claims | more, signer, algorithm)
-        return fetch(cluster.client["http"] + "/info", cookie=f"det_jwt={token}").status
+        return fetch(cluster.client["http"] + "/v1/GetCluster", cookie=f"det_jwt={token}").status
 
     with Server(lambda request: as_json(void)) as server:
         sessions = {"jwt_key": public.decode(), "org_id": "org", "cluster_id": "here"}
@@ -175,7 +178,7 @@ def test_external_sessions(new_cluster):
         assert cluster.json("user", "list")[1]["admin"] == (role == "admin")
     assert (info("none"), info(Email="admin")) == (403, 403)
     assert info(exp=1) == info(signer=new_key()) == info(signer=None, algorithm="none") == 401
-    page = fetch(cluster.client["http"] + "/info", accept="text/html")
+    page = fetch(cluster.client["http"] + "/v1/GetCluster", accept="text/html")
     assert (page.status, page.headers["location"]) == (302, sessions["login_uri"])
 
 
@@ -200,6 +203,6 @@ def test_a_proxied_server_learns_the_user_and_not_the_token(new_cluster):
 @pytest.mark.parametrize("enabled", [False, True])
 def test_cors_and_feature_switches(new_cluster, enabled):
     cluster = new_cluster(agents=0, config={"enable_cors": enabled, "feature_switches": ["x"]})
-    answer = fetch(cluster.client["http"] + "/info", "OPTIONS", origin="http://127.0.0.2")
+    answer = fetch(cluster.client["http"] + "/v1/GetCluster", "OPTIONS", origin="http://127.0.0.2")
     assert (answer.status == 204) == ("access-control-allow-origin" in answer.headers) == enabled
     assert Api(cluster)("GetCluster").feature_switches == ["x"]

@@ -8,7 +8,7 @@ import tarfile
 import grpc
 import pytest
 import yaml
-from harness import Cluster, report, wait_until
+from harness import ROOT, Cluster, report, wait_until
 from manifests import core
 from rpc import METHODS, Api, Code, spec
 from web import Answer, Server, fetch
@@ -64,7 +64,7 @@ def populate(cluster):
     script = f"""mkdir $DROVER_CHECKPOINT_DIR/c; {report(step=1, checkpoint="c")}
         echo $DROVER_TASK_TOKEN; sleep 999"""
     for name in ("other task", "task"):
-        cluster.job = cluster.submit(script, "--workspace", "team")
+        cluster.job = cluster.submit(script, "--workspace", "team", "--context", ROOT / "etc")
         cluster.await_log(cluster.job, "\n")
         cluster.tokens[name] = cluster.logs(cluster.job).strip()
     cluster.checkpoint = wait_until(lambda: cluster.json("list", "checkpoints", cluster.job))[0][
@@ -121,6 +121,7 @@ def calls(world):
         "StreamLogs": (readers, {"job_id": number}),
         "Watch": (readers, {"references": [job]}),
         "DownloadCheckpoint": (readers, {"id": world.checkpoint}),
+        "DownloadContext": (readers, {"reference": job}),
         "UploadContext": (EDITORS | {"outsider"}, {"data": empty_archive()}),
         "SubmitJob": (EDITORS, {"spec": spec(workspace="team")}),
         "Apply": (EDITORS, manifest),
@@ -179,13 +180,13 @@ def test_every_route_against_every_role(world):
         "/health": ANYONE,
         "/oidc/sso": ANYONE,
         "/oidc/callback": ANYONE,
-        "/info": USERS | TASKS,
+        "/openapi.json": ANYONE,
         "/metrics": ADMINS | {"auditor"},
     }
     base = world.client["http"]
-    routes = json.loads(fetch(base + "/nothing").body)["error"].split()[3:]
+    routes = json.loads(fetch(base + "/nothing").body)["error"]["message"].split()[3:]
     assert set(routes) == set(table), "a route has no line in this table"
-    for route, expected in (table | {"/p/x": USERS}).items():
+    for route, expected in (table | {"/p/x": USERS, "/v1/ListAudit": ADMINS}).items():
         answers = {
             name: fetch(base + route, authorization=f"Bearer {token}").status
             for name, token in world.tokens.items()

@@ -1,0 +1,118 @@
+#include "master/api/gateway.h"
+
+#include <absl/strings/str_replace.h>
+#include <google/protobuf/util/json_util.h>
+#include <re2/re2.h>
+
+#include "common/http_client.h"
+#include "common/text.h"
+
+namespace drover::api {
+namespace {
+
+std::string JsonLine(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  options.always_print_primitive_fields = true;
+  std::string text;
+  google::protobuf::util::MessageToJsonString(message, &text, options);
+  return text;
+}
+
+// "page.size=5" becomes {"page": {"size": "5"}}, and a name that is repeated a list.
+absl::StatusOr<std::string> QueryAsJson(const std::string& query) try {
+  Json fields = Json::object();
+  const auto given = ParseQuery(query);
+  for (const auto& [name, value] : given) {
+    static const RE2 kName(R"([a-zA-Z]\w*(\.[a-zA-Z]\w*){0,7})");
+    if (!RE2::FullMatch(name, kName)) return Invalid("there is no field ", Quote(name));
+    Json& field = fields[Json::json_pointer("/" + absl::StrReplaceAll(name, {{".", "/"}}))];
+    given.count(name) > 1 ? field.push_back(ToText(value)) : void(field = ToText(value));
+  }
+  return fields.dump();
+} catch (const Json::exception&) {
+  return Invalid("the query gives one field as a value and as a message");
+}
+
+template <typename Request>
+absl::StatusOr<Request> ReadRequest(const HttpRequest& given) {
+  std::string from_query;
+  if (given.method != "POST") {
+    ASSIGN_OR_RETURN(from_query, QueryAsJson(given.query));
+  } else if (!given.query.empty()) {
+    return Invalid("a POST has its fields in its body, and not in the query");
+  }
+  Request request;
+  const std::string& text = given.method == "POST" ? given.body : from_query;
+  if (text.empty()) return request;
+  const auto parsed = google::protobuf::util::JsonStringToMessage(text, &request);
+  if (!parsed.ok()) return Invalid(parsed.message().ToString().substr(0, 1000));
+  return request;
+}
+
+template <typename Response>
+absl::StatusOr<HttpResponse> AsAnswer(const absl::StatusOr<Response>& response) {
+  RETURN_IF_ERROR(response.status());
+  return HttpResponse{.body = JsonLine(*response) + "\n"};
+}
+
+absl::StatusOr<HttpResponse> AsAnswer(service::FeedOr<v1::Chunk> feed) {
+  return Streamed(std::move(feed), "application/octet-stream",
+                  [](const v1::Chunk& chunk, std::string& out) { out += chunk.data(); });
+}
+
+template <typename Message>
+absl::StatusOr<HttpResponse> AsAnswer(service::FeedOr<Message> feed) {
+  const auto line = [](const Message& message, std::string& out) {
+    absl::StrAppend(&out, R"({"result":)", JsonLine(message), "}\n");
+  };
+  return Streamed(std::move(feed), "application/x-ndjson", line, ErrorLine);
+}
+
+using Invoke = absl::StatusOr<HttpResponse> (*)(const service::Requester&, const HttpRequest&);
+
+template <typename Request>
+absl::StatusOr<HttpResponse> InvokeUnary(const service::Requester& requester,
+                                         const HttpRequest& given) {
+  ASSIGN_OR_RETURN(const Request request, ReadRequest<Request>(given));
+  return AsAnswer(requester.Call(request));
+}
+
+template <typename Request>
+absl::StatusOr<HttpResponse> InvokeStreaming(const service::Requester& requester,
+                                             const HttpRequest& given) {
+  ASSIGN_OR_RETURN(const Request request, ReadRequest<Request>(given));
+  return AsAnswer(requester.Open(request, given.wake));
+}
+
+absl::StatusOr<HttpResponse> InvokeUpload(const service::Requester& requester,
+                                          const HttpRequest& given) {
+  return AsAnswer(requester.Upload(given.body));
+}
+
+}  // namespace
+
+absl::StatusOr<HttpResponse> CallByJson(service::Service& service, const HttpRequest& request) {
+#define DROVER_UNARY_ENTRY(Method, Response) {#Method, InvokeUnary<v1::Method##Request>},
+#define DROVER_STREAMING_ENTRY(Method, Message) {#Method, InvokeStreaming<v1::Method##Request>},
+  static const std::map<std::string, Invoke> kMethods = {
+      {"UploadContext", InvokeUpload},
+      {"SubmitJob", InvokeUnary<v1::SubmitJobRequest>},
+      DROVER_UNARY_METHODS(DROVER_UNARY_ENTRY) DROVER_STREAMING_METHODS(DROVER_STREAMING_ENTRY)};
+  const std::string name = request.path.substr(strlen(kGatewayPrefix));
+  const auto method = kMethods.find(name);
+  if (method == kMethods.end())
+    return absl::NotFoundError("there is no call " + Quote(name) + "; /openapi.json lists them");
+  if (request.method != "POST" && (request.method != "GET" || service::FindRule(name)->changes)) {
+    HttpResponse refusal = Refusal(Invalid("use POST"));
+    refusal.status = 405;
+    return refusal;
+  }
+  // A page of another site cannot send these types, and so cannot use a browser's credentials.
+  const char* type = name == "UploadContext" ? "application/octet-stream" : "application/json";
+  if (request.method == "POST" && !request.Header("content-type").starts_with(type))
+    return Invalid("the content type must be ", type);
+  return method->second({service, CredentialsOf(request)}, request);
+}
+
+}  // namespace drover::api

@@ -1,0 +1,89 @@
+// Calls that stream an archive.
+
+#include "master/service/service.h"
+#include "master/store/checkpoints.h"
+#include "master/store/contexts.h"
+
+namespace drover::service {
+namespace {
+
+constexpr int kMostDownloads = 256;
+
+// Its source pushes, and so needs a thread, which waits for the reader and may outlive it.
+class Download : public Feed<v1::Chunk> {
+ public:
+  using Source = std::function<absl::Status(const ByteSink&)>;
+
+  static FeedOr<v1::Chunk> Begin(std::atomic<int>& count, const Wake& wake, Source source) {
+    if (++count > kMostDownloads) {
+      --count;
+      return absl::ResourceExhaustedError("too many downloads are under way; try again shortly");
+    }
+    auto feed = std::make_unique<Download>();
+    std::thread([&count, wake, source = std::move(source), pieces = feed->pieces_] {
+      const absl::Status outcome = source([&](absl::string_view data) {
+        if (!pieces->PutWhenRoom(std::string(data), 2)) return absl::CancelledError();
+        wake();
+        return absl::OkStatus();
+      });
+      pieces->Put(outcome);
+      wake();
+      --count;
+    }).detach();
+    return feed;
+  }
+
+  ~Download() override { pieces_->Close(); }
+
+  absl::StatusOr<bool> Poll(std::vector<v1::Chunk>& out) override {
+    std::optional<std::deque<Piece>> taken = pieces_->Take(absl::ZeroDuration(), 1);
+    if (taken->empty()) return true;
+    if (const auto* outcome = std::get_if<absl::Status>(&taken->front())) {
+      RETURN_IF_ERROR(*outcome);
+      return false;
+    }
+    out.emplace_back().set_data(std::get<std::string>(std::move(taken->front())));
+    return true;
+  }
+
+ private:
+  using Piece = std::variant<std::string, absl::Status>;
+
+  const std::shared_ptr<Mailbox<Piece>> pieces_ = std::make_shared<Mailbox<Piece>>();
+};
+
+}  // namespace
+
+FeedOr<v1::Chunk> Service::DownloadCheckpoint(const Caller& /*caller*/,
+                                              const v1::DownloadCheckpointRequest& request,
+                                              const Wake& wake) {
+  ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint,
+                   store::ReadCheckpoint(parts_.database, request.id()));
+  if (checkpoint.state() != v1::CHECKPOINT_STATE_STORED)
+    return absl::FailedPreconditionError("checkpoint " + request.id() +
+                                         " was deleted under its experiment's save_* settings");
+  return Download::Begin(downloads_, wake, [this, checkpoint](const ByteSink& sink) {
+    return AskAboutCheckpoint(parts_.engine, parts_.dispatcher, checkpoint, false, sink);
+  });
+}
+
+FeedOr<v1::Chunk> Service::DownloadContext(const Caller& /*caller*/,
+                                           const v1::DownloadContextRequest& request,
+                                           const Wake& wake) {
+  ASSIGN_OR_RETURN(const Reference owner, Reference::Parse(request.reference()));
+  std::string digest;
+  if (owner.is_job()) {
+    ASSIGN_OR_RETURN(const auto found, store::ReadJob(parts_.database, JobId{owner.id}));
+    digest = found.spec().context_digest();
+  } else {
+    ASSIGN_OR_RETURN(const auto found,
+                     store::ReadExperiment(parts_.database, ExperimentId{owner.id}));
+    digest = found.spec().trial().context_digest();
+  }
+  if (digest.empty()) return absl::FailedPreconditionError(owner.ToString() + " has no context");
+  return Download::Begin(downloads_, wake, [this, digest](const ByteSink& sink) {
+    return store::ReadContext(parts_.database, digest, sink);
+  });
+}
+
+}  // namespace drover::service

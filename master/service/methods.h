@@ -1,0 +1,58 @@
+#pragma once
+
+// The calls of api.proto with their responses, apart from SubmitJob and UploadContext. The request
+// of each is named after it, and so is its method of the service.
+// clang-format off
+#define DROVER_UNARY_METHODS(X) \
+  X(GetCluster, Cluster) \
+  X(Apply, SubmitResponse) \
+  X(Control, ControlResponse) \
+  X(Update, UpdateResponse) \
+  X(Move, UpdateResponse) \
+  X(SetQueue, Queue) \
+  X(DeleteQueue, DeleteQueueResponse) \
+  X(ListQueues, ListQueuesResponse) \
+  X(SetAvailability, Agent) \
+  X(GetUsage, GetUsageResponse) \
+  X(ListHistory, ListHistoryResponse) \
+  X(Explain, ExplainResponse) \
+  X(GetObject, Object) \
+  X(ListObjects, ListObjectsResponse) \
+  X(DeleteObject, DeleteObjectResponse) \
+  X(GetJob, GetJobResponse) \
+  X(GetExperiment, GetExperimentResponse) \
+  X(ListJobs, ListJobsResponse) \
+  X(ListExperiments, ListExperimentsResponse) \
+  X(ListAgents, ListAgentsResponse) \
+  X(ListPools, ListPoolsResponse) \
+  X(ListMetrics, ListMetricsResponse) \
+  X(ListCheckpoints, ListCheckpointsResponse) \
+  X(Login, Token) \
+  X(Logout, Done) \
+  X(SetUser, User) \
+  X(SetGroup, Group) \
+  X(DeleteGroup, Done) \
+  X(ListUsers, ListUsersResponse) \
+  X(ListGroups, ListGroupsResponse) \
+  X(CreateToken, Token) \
+  X(ListTokens, ListTokensResponse) \
+  X(RevokeToken, Done) \
+  X(RevokeAgent, Done) \
+  X(SetWorkspace, Workspace) \
+  X(DeleteWorkspace, Done) \
+  X(ListWorkspaces, ListWorkspacesResponse) \
+  X(SetProject, Project) \
+  X(DeleteProject, Done) \
+  X(Assign, Done) \
+  X(CreateWebhook, Webhook) \
+  X(DeleteWebhook, Done) \
+  X(ListWebhooks, ListWebhooksResponse) \
+  X(ListAudit, ListAuditResponse) \
+  X(Diagnose, Findings)
+
+#define DROVER_STREAMING_METHODS(X) \
+  X(Watch, WatchResponse) \
+  X(StreamLogs, LogChunk) \
+  X(DownloadCheckpoint, Chunk) \
+  X(DownloadContext, Chunk)
+// clang-format on
