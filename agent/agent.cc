@@ -165,6 +165,7 @@ void Agent::Receive(const v1::MasterMessage& message) {
   if (message.has_surroundings()) OnSurroundings(message.surroundings());
   if (message.has_ack()) OnAck(message.ack());
   if (message.has_check_up()) OnCheckUp(message.check_up());
+  if (message.has_append()) OnAppend(message.append());
   if (message.has_storage()) OnStorageRequest(message.storage());
   if (const AttemptId id{message.stop().attempt_id()}; attempts_.contains(id)) {
     if (message.stop().discard()) attempts_.at(id)->discarded = true;
@@ -230,6 +231,20 @@ void Agent::OnStorageRequest(const v1::StorageRequest& request) {
       return request.remove() ? RemoveCheckpoint(request.checkpoint())
                               : PackCheckpoint(request.checkpoint(), sink);
     });
+  });
+}
+
+void Agent::OnAppend(const v1::Append& append) {
+  const auto found = attempts_.find(AttemptId{append.attempt_id()});
+  const absl::Status outcome = [&] {
+    if (found == attempts_.end() || !found->second->folder)
+      return absl::FailedPreconditionError("the task has ended");
+    const AttemptFolder& folder = *found->second->folder;
+    RETURN_IF_ERROR(CheckFiles(folder.start(), append.request().expected_files()));
+    return WriteAll(folder.report().get(), append.request().line() + "\n");
+  }();
+  answerers_.Run([this, id = append.id(), outcome] {
+    link_.AnswerStorage(id, [&](const ByteSink& /*sink*/) { return outcome; });
   });
 }
 

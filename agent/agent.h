@@ -72,6 +72,7 @@ class Agent {
   void OnWelcome(const v1::Welcome& welcome);
   void OnStart(const v1::Start& start);
   void OnSurroundings(const v1::Surroundings& surroundings);
+  void OnAppend(const v1::Append& append);
   void OnCheckUp(const v1::CheckUp& request);
   void OnAck(const v1::Ack& ack);
   void OnStorageRequest(const v1::StorageRequest& request);
@@ -106,6 +107,7 @@ class Agent {
   Workers removers_{4};
   Workers storage_workers_{4};
   Workers uploaders_{4};
+  Workers answerers_{4};
 };
 
 }  // namespace drover::agent

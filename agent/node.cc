@@ -25,6 +25,8 @@ std::string ReadWord(const fs::path& path) {
   return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
 }
 
+constexpr char kRunFolder[] = "run";
+
 // Tasks of other users pass through these folders, and cannot list them.
 absl::Status CreateStateFolders(const fs::path& state) {
   RETURN_IF_ERROR(CreateFolders(state.parent_path()));
@@ -123,7 +125,13 @@ absl::Status Node::WriteClusterId(const std::string& id) const {
 
 absl::StatusOr<std::unique_ptr<AttemptFolder>> Node::CreateAttempt(const v1::Start& start) const {
   const fs::path path = config_.state_dir / "attempts" / absl::StrCat(start.attempt_id());
-  return AttemptFolder::Create(path, WithLocalCopies(start, path), info_.boot_id());
+  v1::Start local = WithLocalCopies(start, path);
+  if (const std::string& name = start.container().run_folder(); !name.empty()) {
+    v1::Mount& mount = *local.mutable_container()->add_mounts();
+    mount.set_host_path(path / kRunFolder);
+    mount.set_container_path("/run/" + name);
+  }
+  return AttemptFolder::Create(path, local, info_.boot_id());
 }
 
 absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> Node::LoadAttempts() const {
@@ -210,6 +218,14 @@ absl::Status Node::Prepare(const Task& task) {
         "the agent's process.allow_root");
   RETURN_IF_ERROR(PrepareCheckpoints(task.start(), owner));
   const Fd& folder = task.folder.fd();
+  if (const std::string& name = task.start().container().run_folder(); !name.empty()) {
+    ASSIGN_OR_RETURN(const Fd own, OpenFolderBeneath(folder, kRunFolder, /*create=*/true, owner));
+    fchmod(own.get(), 0700);
+    // The place to mount it on, in the task's own view of the host.
+    if (RuntimeOf(task) == process_.get() &&
+        (geteuid() != 0 || !CreateFolders("/run/" + name).ok()))
+      return Invalid("without an image, a folder in /run needs an agent that is root");
+  }
   const std::string& digest = task.start().context_digest();
   if (digest.empty() || Exists(task.folder.path() / AttemptFolder::kWorkFolder)) {
     ASSIGN_OR_RETURN(const Fd work,

@@ -77,6 +77,8 @@ struct ApplyOptions {
   std::string workspace;
   bool follow = false;
   bool dry_run = false;
+  bool paused = false;
+  bool determined = false;
 };
 Outcome Apply(const Globals& globals, const ApplyOptions& options);
 Outcome Validate(const std::vector<std::string>& files);

@@ -65,6 +65,8 @@ Outcome ApplyText(const Globals& globals, const ApplyOptions& options, std::stri
   request.set_content(std::move(content));
   request.set_workspace(ToText(options.workspace));
   request.set_dry_run(options.dry_run);
+  request.set_paused(options.paused);
+  request.set_determined(options.determined);
   request.set_idempotency_key(RandomHex(16));
   ASSIGN_OR_RETURN(*request.mutable_context_digest(),
                    UploadContext(*client, options.dry_run ? "" : options.context));

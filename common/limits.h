@@ -52,6 +52,7 @@ inline constexpr int kFiringsPerCron = 1000;
 
 // Users, groups, workspaces and agents' keys together.
 inline constexpr size_t kDirectoryEntries = 200'000;
+inline constexpr size_t kNoteBytes = 2 * kMiB;
 inline constexpr int kProjects = 10'000;
 inline constexpr int kTokensPerUser = 1000;
 inline constexpr int kWebhooksPerWorkspace = 100;

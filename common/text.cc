@@ -75,4 +75,9 @@ std::string HostAndPort(absl::string_view host, int port) {
   return absl::StrCat(bracket ? "[" : "", host, bracket ? "]:" : ":", port);
 }
 
+bool IsUuid(const std::string& text) {
+  static const RE2 kUuid("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}");
+  return RE2::FullMatch(text, kUuid);
+}
+
 }  // namespace drover

@@ -29,4 +29,6 @@ std::string ToText(absl::string_view bytes);
 // "host:port", with an IPv6 address in brackets.
 std::string HostAndPort(absl::string_view host, int port);
 
+bool IsUuid(const std::string& text);
+
 }  // namespace drover

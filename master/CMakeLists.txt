@@ -1,6 +1,6 @@
-foreach(folder scheduler searcher core plugins formats config store auth backends service api)
+foreach(folder scheduler searcher core plugins formats config store auth backends service api determined)
   add_subdirectory(${folder})
 endforeach()
 
 drover_program(drover-master SOURCES lead.cc main.cc set_up.cc
-  DEPENDS drover_allocator drover_api drover_http_api drover_systemd)
+  DEPENDS drover_allocator drover_api drover_determined drover_systemd)

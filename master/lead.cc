@@ -12,6 +12,7 @@
 #include "master/api/http_routes.h"
 #include "master/api/tracer.h"
 #include "master/auth/jwt.h"
+#include "master/determined/adapter.h"
 #include "master/service/chores.h"
 #include "master/set_up.h"
 
@@ -103,7 +104,9 @@ bool HasFinishedTrial(const core::Records& changes) {
                              : nullptr);
   const auto http = OrDie(api::HttpServer::Start(
       parts.config->bind_address, parts.config->http_port, parts.certificates->server,
-      api::MakeRoutes(users, [](const api::HttpRequest& /*request*/) { return std::nullopt; })));
+      api::MakeRoutes(users, [&](const api::HttpRequest& request) {
+        return determined::Answer(users, request);
+      })));
   const auto grpc = OrDie(api::GrpcServer::Start(users, agents));
   const std::jthread chores = service::StartChores(parts);
   spdlog::info("drover-master {} serves HTTP on port {} and gRPC on port {} of {}", DROVER_VERSION,
@@ -144,6 +147,8 @@ bool HasFinishedTrial(const core::Records& changes) {
 
 absl::Status Lead(config::MasterConfig first, const std::function<absl::StatusOr<Json>()>& reread) {
   PrepareDaemon();
+  const auto journal = std::make_shared<service::Journal>();
+  spdlog::default_logger()->sinks().push_back(journal);
   ASSIGN_OR_RETURN(auth::Certificates certificates, LoadKeys(first));
   RETURN_IF_ERROR(auth::Vault::Open(first.secret_key_file, "").status());
   LiveSettings settings = {reread, Current(std::move(first)), Current(std::move(certificates))};
@@ -173,7 +178,8 @@ absl::Status Lead(config::MasterConfig first, const std::function<absl::StatusOr
   service::Courier courier(config, database, writer.signing_key());
   service::Hub hub;
   backends::AgentBackend agents;
-  const service::Dispatcher dispatcher = {config, vault, writer.signing_key(), agents};
+  const service::Dispatcher dispatcher = {config, settings.certificates, vault,
+                                          writer.signing_key(), agents};
   // The collector needs the engine, and the engine wakes the collector. One wake covers
   // whatever was committed before it existed.
   std::atomic<service::CheckpointCollector*> to_wake = nullptr;
@@ -192,9 +198,10 @@ absl::Status Lead(config::MasterConfig first, const std::function<absl::StatusOr
   collector.Wake();
   service::Ingest ingest(database, *logs, engine, hub, agents);
   pulse.request_stop();
-  Serve({config, settings.certificates, cluster_id, database, *logs, directory, authenticator,
-         vault, audit, monitor, courier, engine, hub, ingest, collector, agents, dispatcher},
-        settings);
+  Serve(
+      {config, settings.certificates, cluster_id, database, *logs, directory, authenticator, vault,
+       audit, *journal, monitor, courier, engine, hub, ingest, collector, agents, dispatcher},
+      settings);
 }
 
 }  // namespace drover

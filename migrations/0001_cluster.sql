@@ -4,6 +4,8 @@
 -- One row. Every batch updates it, and is refused unless it carries this epoch and the next
 -- batch number.
 CREATE TABLE cluster (
+  -- The server and table that this row was last led on, which a restore from a dump changes.
+  home text,
   id text NOT NULL,
   -- Signs what needs no storing, such as a task's token.
   signing_key text NOT NULL DEFAULT gen_random_uuid()::text || gen_random_uuid(),
@@ -119,7 +121,9 @@ CREATE TABLE experiment_specs (
   id bigint PRIMARY KEY,
   labels jsonb NOT NULL,
   metric text NOT NULL,
-  spec bytea NOT NULL
+  spec bytea NOT NULL,
+  -- Only this and the labels ever change.
+  edits bytea NOT NULL DEFAULT ''
 );
 
 CREATE TABLE experiments (
@@ -151,6 +155,8 @@ CREATE TABLE checkpoints (
   report_offset bigint NOT NULL,
   step bigint NOT NULL,
   record bytea NOT NULL,
+  -- Its name if that is a UUID, by which it can be found too.
+  alias text NOT NULL,
   -- The remaining columns belong to clean-up.
   state text NOT NULL DEFAULT 'stored' CHECK (state IN ('stored', 'deleting', 'deleted')),
   -- Clean-up has seen it since its trial finished.
@@ -158,6 +164,7 @@ CREATE TABLE checkpoints (
   -- An experiment starts from it, so it is never cleaned up.
   pinned boolean NOT NULL DEFAULT false
 );
+CREATE INDEX checkpoints_by_alias ON checkpoints (alias, position) WHERE alias <> '';
 CREATE INDEX checkpoints_by_job ON checkpoints (job_id, position);
 CREATE INDEX checkpoints_by_experiment ON checkpoints (experiment_id, position)
   WHERE experiment_id > 0;
@@ -183,6 +190,7 @@ CREATE TABLE metrics (
   name text NOT NULL,
   step bigint NOT NULL,
   value double precision NOT NULL,
+  unix_micros bigint NOT NULL,
   PRIMARY KEY (job_id, attempt_id, report_offset, kind, name)
 );
 CREATE INDEX metrics_validations ON metrics (job_id, name, step) WHERE kind = 'validation';
@@ -233,3 +241,16 @@ CREATE TRIGGER announce AFTER INSERT OR UPDATE ON jobs FOR EACH ROW
   EXECUTE FUNCTION announce('job/');
 CREATE TRIGGER announce AFTER INSERT OR UPDATE ON experiments FOR EACH ROW
   WHEN (NOT NEW.live) EXECUTE FUNCTION announce('experiment/');
+
+CREATE TABLE notes (
+  id bigint GENERATED ALWAYS AS IDENTITY,
+  about text NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  json text NOT NULL,
+  owner text NOT NULL,
+  revision bigint NOT NULL DEFAULT 1,
+  create_micros bigint NOT NULL,
+  update_micros bigint NOT NULL,
+  PRIMARY KEY (about, key)
+);
+CREATE INDEX notes_of_workspaces ON notes (key) WHERE about LIKE 'workspace/%';

@@ -1,7 +1,7 @@
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(out ${CMAKE_CURRENT_BINARY_DIR})
-set(names container job object experiment cluster access operations api agent)
+set(names container job object experiment cluster access operations note api agent)
 list(TRANSFORM names PREPEND drover/v1/)
 list(APPEND names otlp/trace)
 list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/\\1.proto"
@@ -10,8 +10,10 @@ list(TRANSFORM names REPLACE "(.+)" "${out}/\\1.pb.cc" OUTPUT_VARIABLE messages)
 set(stubs ${out}/drover/v1/api.grpc.pb.cc ${out}/drover/v1/agent.grpc.pb.cc
           ${out}/otlp/trace.grpc.pb.cc)
 
+list(TRANSFORM names REPLACE "(.+)" "${out}/\\1.pb.h" OUTPUT_VARIABLE headers)
+
 add_custom_command(
-  OUTPUT ${messages} ${stubs}
+  OUTPUT ${messages} ${headers} ${stubs}
   COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${out} --grpc_out=${out}
           --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${inputs}
   DEPENDS ${inputs}

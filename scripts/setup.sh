@@ -18,7 +18,7 @@ BUILD_PACKAGES=(
   nlohmann-json3-dev:header:nlohmann/json.hpp libcurl4-openssl-dev:header:curl/curl.h
   libarchive-dev:header:archive.h libre2-dev:header:re2/re2.h
   libjemalloc-dev:header:jemalloc/jemalloc.h libmnl-dev:header:libmnl/libmnl.h tzdata:optional:
-  libargon2-dev:header:argon2.h libsystemd-dev:header:systemd/sd-daemon.h
+  zlib1g-dev:header:zlib.h libargon2-dev:header:argon2.h libsystemd-dev:header:systemd/sd-daemon.h
   libboost-dev:header:boost/beast.hpp postgresql-15:server:initdb
   python3-sklearn:module:sklearn
 )
@@ -28,7 +28,7 @@ TEST_PACKAGES=(
   catch2:header:catch2/catch.hpp python3-pytest:module:pytest python3-pytest-xdist:module:xdist
   python3-grpcio:module:grpc python3-protobuf:module:google.protobuf python3-yaml:module:yaml
   busybox-static:program:busybox python3-jwt:module:jwt python3-cryptography:module:cryptography
-  python3-jsonschema:module:jsonschema
+  python3-jsonschema:module:jsonschema python3-venv:module:ensurepip python3-torch:module:torch
 )
 
 # shellcheck disable=SC2034

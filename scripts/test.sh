@@ -5,6 +5,7 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/drover-test
 preset=release
 build_dir=$ROOT/build
 if [[ ${1:-} == --preset ]]; then
@@ -15,10 +16,9 @@ fi
 
 packages=("${TEST_PACKAGES[@]}")
 if [[ ${1:-} == --full ]]; then
-  packages+=(debootstrap:program:debootstrap python3-venv:module:ensurepip
-    prometheus:program:prometheus "${PACKING_PACKAGES[@]}")
+  packages+=(debootstrap:program:debootstrap prometheus:program:prometheus "${PACKING_PACKAGES[@]}")
   set -- -m '' "${@:2}"
-  servers=${XDG_CACHE_HOME:-$HOME/.cache}/drover-test/servers
+  servers=$cache/servers
   # Without these, their tests are skipped.
   if [[ ! -x $servers/bin/weed ]] && command -v micromamba >/dev/null; then
     micromamba create --quiet --yes --prefix "$servers" --channel conda-forge seaweedfs opensearch
@@ -28,6 +28,11 @@ fi
 command -v docker >/dev/null || packages+=(docker.io:optional:)
 install_packages "${BUILD_PACKAGES[@]}" "${packages[@]}"
 build "$preset" ON
+
+step "Installing Determined's package, for its tests"
+"$PYTHON" -m venv --system-site-packages "$cache/determined"
+"$cache/determined/bin/pip" install --quiet --disable-pip-version-check \
+  determined==0.38.1 tensorboard==2.19.0 'numpy<2'
 
 step "Unit tests"
 "$build_dir/bin/drover-unit-tests"

@@ -92,6 +92,20 @@ absl::Status CheckCheckpoint(const v1::Start& start, const std::string& name) {
   return Invalid("checkpoint ", Quote(name), " is not a folder in DROVER_CHECKPOINT_DIR");
 }
 
+absl::Status CheckFiles(const v1::Start& start,
+                        const google::protobuf::RepeatedPtrField<std::string>& paths) {
+  for (const std::string& text : paths) {
+    const fs::path path = text;
+    const absl::StatusOr<Fd> parent =
+        OpenInStorage(start.checkpoint_storage().host_path(),
+                      start.checkpoint_folder() / path.relative_path().parent_path());
+    if (struct stat info{}; !parent.ok() || fstatat(parent->get(), path.filename().c_str(), &info,
+                                                    AT_SYMLINK_NOFOLLOW) != 0)
+      return Invalid(Quote(path.native()), " is not in this task's DROVER_CHECKPOINT_DIR");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status UploadCheckpoint(const v1::Start& start, const std::string& name,
                               const std::string& previous) {
   v1::CheckpointLocation location;

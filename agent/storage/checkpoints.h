@@ -30,4 +30,8 @@ absl::Status PackCheckpoint(const v1::CheckpointLocation& checkpoint, const Byte
 // One that is already gone is no error.
 absl::Status RemoveCheckpoint(const v1::CheckpointLocation& checkpoint);
 
+// Whether all of these are in the attempt's own folder.
+absl::Status CheckFiles(const v1::Start& start,
+                        const google::protobuf::RepeatedPtrField<std::string>& paths);
+
 }  // namespace drover::agent

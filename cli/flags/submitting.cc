@@ -96,6 +96,8 @@ void AddSubmitting(CommandLine& line) {
   apply.add_flag("--follow", options.follow,
                  "Show progress until the end, and then the best trial");
   apply.add_option("-n,--namespace", options.workspace, "For manifests that name none");
+  apply.add_flag("--paused", options.paused, "Experiments begin paused");
+  apply.add_flag("--determined", options.determined, "Their code uses Determined's Python package");
   apply.add_flag("--dry-run", options.dry_run, "Show the resulting jobs, and change nothing");
   AddSchedulingFlags(apply, options.scheduling);
   line.Add("validate", "Check files without a cluster", [&] { return Validate(words); })

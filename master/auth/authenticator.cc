@@ -8,6 +8,7 @@
 #include "common/digest.h"
 #include "common/pki.h"
 #include "common/text.h"
+#include "common/time.h"
 #include "master/store/history.h"
 
 namespace drover::auth {
@@ -52,14 +53,18 @@ absl::StatusOr<Caller> Authenticator::Identify(const Credentials& credentials) {
   if (secret.text.starts_with("drover_task_")) return IdentifyTask(secret.text);
   if (!secret.text.starts_with("drover_")) {
     if (!secret.user) return IdentifyExternal(secret.text);
-    RETURN_IF_ERROR(CheckPassword(*secret.user, secret.text, credentials.address));
+    RETURN_IF_ERROR(CheckPassword(*secret.user, Prehash(secret.text), credentials.address));
     return Caller{*secret.user};
   }
   ASSIGN_OR_RETURN(const auto token, tokens_.Find(secret.text));
   if (secret.user.value_or(token->name()) != token->name())
     return absl::UnauthenticatedError("the token is not valid");
   if (token->kind() != "user" && token->kind() != "session") return NotFor(*token);
-  return Caller{.name = token->name(), .rights = nullptr, .token_id = token->id()};
+  return Caller{.name = token->name(),
+                .rights = nullptr,
+                .token_id = token->id(),
+                .login_time = token->kind() == "session" ? FromProto(token->create_time())
+                                                         : absl::InfinitePast()};
 }
 
 absl::StatusOr<Caller> Authenticator::IdentifyTask(const std::string& token) {
@@ -70,7 +75,7 @@ absl::StatusOr<Caller> Authenticator::IdentifyTask(const std::string& token) {
   ASSIGN_OR_RETURN(const std::optional<JobId> job,
                    store::JobOfLiveAttempt(database_, AttemptId{attempt}));
   if (!job) return absl::UnauthenticatedError("the token's task has ended");
-  return Caller{.name = Reference(*job).ToString(), .job = job};
+  return Caller{.name = Reference(*job).ToString(), .job = job, .attempt = AttemptId{attempt}};
 }
 
 absl::StatusOr<Caller> Authenticator::IdentifyExternal(const std::string& token) {

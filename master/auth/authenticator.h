@@ -29,6 +29,7 @@ class Authenticator {
 
   // A user or a task.
   absl::StatusOr<Caller> CheckUser(const Credentials& credentials);
+  // `password` has been through Prehash.
   absl::Status CheckPassword(const std::string& user, const std::string& password,
                              const std::string& address);
   // With `claimed`, also whether it may be that agent.

@@ -1,6 +1,8 @@
 #include "master/auth/passwords.h"
 
+#include <absl/strings/escaping.h>
 #include <argon2.h>
+#include <openssl/sha.h>
 
 #include <array>
 
@@ -22,6 +24,20 @@ absl::StatusOr<std::string> HashPassword(const std::string& password) {
   if (password.size() < limits::kLeastPasswordBytes || password.size() > limits::kNameBytes)
     return Invalid("a password has ", limits::kLeastPasswordBytes, " to ", limits::kNameBytes,
                    " characters");
+  return HashPrehashed(Prehash(password));
+}
+
+std::string Prehash(const std::string& password) {
+  const std::string salted = "GubPEmmotfiK9TMD6Zdw" + password;
+  std::string digest(SHA512_DIGEST_LENGTH, 0);
+  SHA512(reinterpret_cast<const unsigned char*>(salted.data()), salted.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return absl::BytesToHexString(digest);
+}
+
+absl::StatusOr<std::string> HashPrehashed(const std::string& password) {
+  if (password.size() != size_t{2} * SHA512_DIGEST_LENGTH)
+    return Invalid("a password must not be empty");
   const std::string salt = RandomHex(16);
   std::array<char, 256> encoded{};
   const int result =

@@ -13,6 +13,11 @@ namespace drover::auth {
 // With Argon2id and a new salt. A short password is an error.
 absl::StatusOr<std::string> HashPassword(const std::string& password);
 
+// What Determined's clients send instead of a password. Every password goes through it first, so
+// that one serves for both kinds of client.
+std::string Prehash(const std::string& password);
+absl::StatusOr<std::string> HashPrehashed(const std::string& password);
+
 // Checks passwords at a pace that makes guessing useless. Thread-safe.
 class PasswordChecker {
  public:

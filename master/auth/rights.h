@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include <map>
 #include <memory>
 #include <optional>
@@ -40,8 +42,10 @@ struct Caller {
   std::string name;
   std::shared_ptr<const Rights> rights = std::make_shared<Rights>();
   std::string token_id;
+  absl::Time login_time = absl::InfinitePast();
   // Set for a task, which has no rights but to its own job.
   std::optional<JobId> job;
+  AttemptId attempt{};
   std::string address;
 };
 

@@ -75,8 +75,9 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
   } else if (job.experiment != nullptr && job.experiment->spec->has_warm_start()) {
     *record.mutable_resume_from() = job.experiment->spec->warm_start();
   }
-  if (const v1::Role& role = job.RoleOf(rank); role.has_pod()) {
-    record.set_host(agent.record.info().address());
+  const v1::Role& role = job.RoleOf(rank);
+  if (role.has_pod() || job.record.tasks_size() > 1) record.set_host(agent.record.info().address());
+  if (role.has_pod()) {
     if (NeedsPort(role.pod())) record.set_port(FreePort(state, agent, record.id()));
   } else if (rank == 0 && job.record.tasks_size() > 1) {
     record.set_port(FreePort(state, agent, record.id()));
@@ -102,7 +103,7 @@ void RecordCheckpoint(State& state, LiveJob& job, const v1::Attempt& attempt,
   location.set_host_path(job.spec().checkpoint_storage().host_path());
   if (job.spec().checkpoint_storage().has_bucket())
     *location.mutable_bucket() = job.spec().checkpoint_storage().bucket();
-  location.set_folder(CheckpointFolder(state, attempt));
+  location.set_folder(CheckpointFolder(state, job, attempt));
   location.set_name(entry.checkpoint());
   location.set_step(entry.step());
   state.Touch(job);

@@ -106,7 +106,9 @@ std::vector<v1::Object> Core::Objects(const std::string& kind, const std::string
 }
 
 absl::StatusOr<v1::UpdateResponse> Core::Update(Reference target, std::optional<int> priority,
-                                                std::optional<double> weight) {
+                                                std::optional<double> weight,
+                                                std::optional<int64_t> max_slots) {
+  if (max_slots) RETURN_IF_ERROR(LimitSlots(*state_, target, *max_slots));
   return ChangeClaim(*state_, target, priority, weight);
 }
 
@@ -260,6 +262,11 @@ std::vector<v1::Queue> Core::Queues(const std::string& pool) const {
     if (pool.empty() || name == pool) DescribeQueues(each, queues);
   }
   return queues;
+}
+
+std::optional<SessionId> Core::SessionOf(const std::string& agent) const {
+  const auto found = state_->agents.find(agent);
+  return found == state_->agents.end() ? std::nullopt : found->second.session;
 }
 
 std::optional<SessionId> Core::SessionNear(const std::string& preferred) const {

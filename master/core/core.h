@@ -37,7 +37,8 @@ class Core {
   absl::Status PauseCron(const std::string& key, bool paused);
   absl::Status DeleteObject(const std::string& key, const std::string& user);
   absl::StatusOr<v1::UpdateResponse> Update(Reference target, std::optional<int> priority,
-                                            std::optional<double> weight);
+                                            std::optional<double> weight,
+                                            std::optional<int64_t> max_slots = std::nullopt);
   absl::StatusOr<v1::UpdateResponse> Move(Reference target, const v1::MoveRequest& request);
   absl::StatusOr<v1::Queue> SetQueue(const v1::SetQueueRequest& request);
   absl::Status DeleteQueue(const v1::DeleteQueueRequest& request);
@@ -73,6 +74,7 @@ class Core {
   std::vector<v1::Queue> Queues(const std::string& pool) const;
   // A connected agent to reach shared storage through: `preferred`, else one of its pool, else any.
   std::optional<SessionId> SessionNear(const std::string& preferred) const;
+  std::optional<SessionId> SessionOf(const std::string& agent) const;
 
  private:
   std::unique_ptr<State> state_;

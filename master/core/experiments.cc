@@ -82,6 +82,7 @@ LiveExperiment& CreateExperiment(State& state, v1::ExperimentSpec spec, const st
   record.set_name(spec.trial().name());
   record.set_owner(owner);
   record.set_workspace(spec.trial().workspace());
+  record.set_project(spec.project());
   record.set_pool(spec.trial().pool());
   record.set_queue(spec.trial().queue());
   record.set_position(static_cast<double>(state.counters.job) + 0.5);
@@ -96,6 +97,8 @@ LiveExperiment& CreateExperiment(State& state, v1::ExperimentSpec spec, const st
       state, std::move(record), std::make_shared<const v1::ExperimentSpec>(std::move(spec)));
   experiment.record.set_trials_planned(experiment.searcher.planned());
   state.effects.changes.experiment_specs[experiment.id()] = experiment.spec;
+  if (experiment.spec->start_paused())
+    Advance(state, experiment, Trigger::kPause, "it was submitted paused");
   state.Touch(experiment);
   return experiment;
 }

@@ -39,6 +39,7 @@ Environment IdentityOf(const LiveJob& live, const v1::Attempt& attempt, int task
   set("DROVER_AGENT", attempt.agent());
   set("DROVER_HPARAMS", job.has_trial() ? job.trial().hparams_json() : "{}");
   if (job.has_trial()) set("DROVER_EXPERIMENT_ID", job.trial().experiment_id());
+  if (attempt.has_resume_from()) set("DROVER_LATEST_STEP", attempt.resume_from().step());
   if (job.has_array_index()) set("DROVER_ARRAY_INDEX", job.array_index());
   if (job.tasks_size() > 1 && job.chief_port() != 0) {
     set("DROVER_CHIEF_ADDRESS", job.chief_address());
@@ -77,7 +78,7 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
   start.set_context_digest(job.spec().context_digest());
   if (job.spec().has_checkpoint_storage()) {
     *start.mutable_checkpoint_storage() = job.spec().checkpoint_storage();
-    start.set_checkpoint_folder(CheckpointFolder(state, attempt));
+    start.set_checkpoint_folder(CheckpointFolder(state, job, attempt));
   }
   if (attempt.has_resume_from()) *start.mutable_resume_from() = attempt.resume_from();
   return start;
@@ -110,9 +111,10 @@ void SendSurroundings(State& state, const LiveJob& job, const v1::Attempt* only)
   }
 }
 
-std::string CheckpointFolder(const State& state, const v1::Attempt& attempt) {
-  return absl::StrCat(state.cluster_id.substr(0, 8), "/job-", attempt.job_id(), "-attempt-",
-                      attempt.id());
+std::string CheckpointFolder(const State& state, const LiveJob& job, const v1::Attempt& attempt) {
+  return absl::StrCat(
+      state.cluster_id.substr(0, 8), "/job-", attempt.job_id(), "-attempt-",
+      job.spec().shared_checkpoint_folder() ? job.record.run_first_attempt() : attempt.id());
 }
 
 }  // namespace drover::core

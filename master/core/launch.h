@@ -13,6 +13,6 @@ void SendStarts(State& state, const LiveJob& job, const std::vector<const v1::At
 void SendSurroundings(State& state, const LiveJob& job, const v1::Attempt* only = nullptr);
 
 // The attempt's own folder in checkpoint storage. Clusters may share a storage.
-std::string CheckpointFolder(const State& state, const v1::Attempt& attempt);
+std::string CheckpointFolder(const State& state, const LiveJob& job, const v1::Attempt& attempt);
 
 }  // namespace drover::core

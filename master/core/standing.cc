@@ -123,6 +123,16 @@ absl::Status ChoosePlace(State& state, const v1::MoveRequest& request, Standing&
 
 }  // namespace
 
+absl::Status LimitSlots(State& state, Reference target, int64_t slots) {
+  if (target.is_job()) return Invalid("max_slots: is for experiments");
+  RETURN_IF_ERROR(StandingOf(state, target).status());
+  LiveExperiment& experiment = state.experiments.at(ExperimentId{target.id});
+  if (static_cast<double>(slots) < experiment.spec->trial().roles(0).resources().slots())
+    return Invalid("max_slots: is less than one trial needs");
+  experiment.record.set_max_slots(slots);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<v1::UpdateResponse> ChangeClaim(State& state, Reference target,
                                                std::optional<int> priority,
                                                std::optional<double> weight) {

@@ -14,4 +14,7 @@ absl::StatusOr<v1::UpdateResponse> ChangeClaim(State& state, Reference target,
 absl::StatusOr<v1::UpdateResponse> MoveWork(State& state, Reference target,
                                             const v1::MoveRequest& request);
 
+// It takes effect with the next ChangeClaim.
+absl::Status LimitSlots(State& state, Reference target, int64_t slots);
+
 }  // namespace drover::core

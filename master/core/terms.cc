@@ -50,9 +50,11 @@ scheduler::Claim ClaimOf(const LiveJob& job) {
 
 scheduler::Claim ClaimOf(const LiveExperiment& experiment) {
   scheduler::Claim claim = ClaimIn(experiment.record);
-  if (experiment.spec->has_max_slots()) {
+  if (const v1::Experiment& record = experiment.record;
+      record.has_max_slots() || experiment.spec->has_max_slots()) {
     claim.max_slot_millis =
-        std::min(experiment.spec->max_slots(), claim.max_slot_millis / scheduler::kWholeSlot) *
+        std::min(record.has_max_slots() ? record.max_slots() : experiment.spec->max_slots(),
+                 claim.max_slot_millis / scheduler::kWholeSlot) *
         scheduler::kWholeSlot;
   }
   return claim;

@@ -32,7 +32,8 @@ std::string KeyOf(const kubernetes::Item& item) {
 }  // namespace
 
 std::vector<Document> ReadDocuments(absl::string_view text, const std::string& file_name,
-                                    Diagnostics& diagnostics, const kubernetes::Context& context) {
+                                    Diagnostics& diagnostics, const kubernetes::Context& context,
+                                    bool harness) {
   const size_t errors = diagnostics.error_count();
   const std::vector<Node> nodes = ParseYaml(text, file_name, diagnostics);
   if (nodes.empty() && diagnostics.error_count() == errors) {
@@ -54,7 +55,7 @@ std::vector<Document> ReadDocuments(absl::string_view text, const std::string& f
       if (document["kind"].node().text.ends_with("TrainingRuntime") != runtime) continue;
       const std::string origin = absl::StrCat(file_name, ":", document.node().at.line);
       if (!document.lenient()) {
-        if (std::optional<ExperimentDraft> draft = ReadExperiment(document))
+        if (std::optional<ExperimentDraft> draft = ReadExperiment(document, harness))
           read[i].push_back({origin, *std::move(draft)});
         continue;
       }

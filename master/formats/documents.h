@@ -21,6 +21,6 @@ struct Document {
 // file go before those of `context`.
 std::vector<Document> ReadDocuments(absl::string_view text, const std::string& file_name,
                                     Diagnostics& diagnostics,
-                                    const kubernetes::Context& context = {});
+                                    const kubernetes::Context& context = {}, bool harness = false);
 
 }  // namespace drover::formats

@@ -1,7 +1,6 @@
 #include "master/formats/experiment.h"
 
 #include <absl/strings/str_cat.h>
-#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -10,6 +9,7 @@
 #include "common/status.h"
 #include "master/formats/container.h"
 #include "master/formats/experiment_schema.h"
+#include "master/formats/harness.h"
 #include "master/formats/hyperparameters.h"
 #include "master/formats/job_spec.h"
 
@@ -20,18 +20,9 @@ int32_t Saturated(const Json& count) {
   return static_cast<int32_t>(std::clamp<int64_t>(count, 0, std::numeric_limits<int32_t>::max()));
 }
 
-void TranslateEntrypoint(const Json& entrypoint, const Cursor& cursor, v1::Container& container) {
-  static const RE2 kTrialClass(R"([\w.]+:\w+)");
-  Json command = entrypoint;
-  if (entrypoint.is_string() && RE2::FullMatch(entrypoint.get<std::string>(), kTrialClass)) {
-    cursor.Warn(
-        "a trial class is run by Determined's harness, which needs Determined's HTTP API, and "
-        "this version does not serve that; give a command that writes to DROVER_REPORT");
-    command = {"python3", "-m", "determined.exec.harness", entrypoint};
-  } else if (entrypoint.is_string()) {
-    command = {"sh", "-c", entrypoint};
-  }
-  for (const std::string word : command) container.add_command(word);
+void TranslateEntrypoint(const Json& entrypoint, v1::Container& container) {
+  for (const std::string word : entrypoint.is_string() ? Json{"sh", "-c", entrypoint} : entrypoint)
+    container.add_command(word);
 }
 
 void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) {
@@ -57,7 +48,7 @@ void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) 
   role.set_restart_policy(v1::RESTART_POLICY_ON_FAILURE);
 
   v1::Container& container = *role.mutable_container();
-  TranslateEntrypoint(file["entrypoint"], document["entrypoint"], container);
+  TranslateEntrypoint(file["entrypoint"], container);
   TranslateEnvironment(file["environment"], container);
   TranslateBindMounts(file["bind_mounts"], container);
   TranslateDevices(resources["devices"], container);
@@ -89,11 +80,12 @@ void TranslateSearcher(const Json& given, v1::SearcherSpec& searcher) {
 
 }  // namespace
 
-std::optional<ExperimentDraft> ReadExperiment(const Cursor& document) {
+std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harness) {
+  harness = harness || ShowsHarness(document["entrypoint"].node());
   const size_t errors = document.error_count();
   ExperimentDraft draft;
   v1::ExperimentSpec& spec = draft.spec;
-  const Json file = ExperimentSchema().Read(document);
+  const Json file = ExperimentSchema(harness).Read(document);
   ReadHyperparameters(document["hyperparameters"],
                       document["searcher"]["name"].node().text == "grid", spec);
   if (document.error_count() != errors) return std::nullopt;
@@ -114,7 +106,10 @@ std::optional<ExperimentDraft> ReadExperiment(const Cursor& document) {
     }
   }
 
-  if (const absl::Status valid = NormalizeJobSpec(*spec.mutable_trial()); !valid.ok()) {
+  const Json config = PublicConfig(file, document);
+  spec.set_config_json(config.dump());
+  absl::Status valid = harness ? AddHarness(config, *spec.mutable_trial()) : absl::OkStatus();
+  if (valid.Update(NormalizeJobSpec(*spec.mutable_trial())); !valid.ok()) {
     document.Error(valid.message());
     return std::nullopt;
   }

@@ -19,6 +19,7 @@ struct ExperimentDraft {
 };
 
 // Translates a Determined experiment into the job model. Returns nothing after an error.
-std::optional<ExperimentDraft> ReadExperiment(const Cursor& document);
+// With `harness`, or if its entry point shows it, trials start as Determined's package expects.
+std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harness = false);
 
 }  // namespace drover::formats

@@ -31,8 +31,6 @@ Schema Length(double least) {
       });
 }
 
-Schema Period() { return Length(0).Default({{"batches", 0}}).Warn(kHarness).Default(nullptr); }
-
 // Files from before 0.38 give the time as `max_length`.
 void ResolveMaxTime(Json& searcher, const Cursor& cursor) {
   const Json length = searcher.value("max_length", Json());
@@ -57,7 +55,7 @@ Schema SearcherSchema() {
   const Schema length = Schema::Either(Node::Kind::kMap, Length(1), Whole(0));
   const Schema::Field unused_length = {
       "max_length",
-      length.Warn("deprecated, and has no effect: the training code decides when to end")};
+      length.Warn("deprecated, and the master ignores it: the training code decides when to end")};
   const Schema::Field max_trials = {"max_trials", Whole(1).Max(kLargestCount).Required()};
   const Schema rungs = Whole(1).Max(limits::kRungs);
   const Schema single = Schema::Object({{"metric", Schema::String().Required()},
@@ -164,7 +162,9 @@ Schema ExperimentEnvironmentSchema() {
 }
 
 // Sections that are checked as Determined checks them, and then only draw a warning.
-std::vector<Schema::Field> InertSections() {
+std::vector<Schema::Field> InertSections(bool harness) {
+  const auto for_loop = [&](const Schema& key) { return harness ? key : key.Warn(kHarness); };
+  const Schema period = for_loop(Length(0).Default({{"batches", 0}})).Default(nullptr);
   const Schema text = Schema::String();
   const Schema flag = Schema::Boolean();
   const Schema::Field host = {"host", text.Required()};
@@ -203,14 +203,14 @@ std::vector<Schema::Field> InertSections() {
                       {"tensor_fusion_cycle_time", Whole(0)},
                       {"tensor_fusion_threshold", Whole(0)}});
   return {
-      {"checkpoint_policy", Schema::Enum({"best", "all", "none"}).Default("best").Warn(kHarness)},
-      {"min_checkpoint_period", Period()},
-      {"min_validation_period", Period()},
-      {"perform_initial_validation", Flag(false).Warn(kHarness)},
-      {"records_per_epoch", Schema::Integer().Default(0).Warn(kHarness)},
-      {"scheduling_unit", Whole(1).Default(100).Warn(kHarness)},
-      {"optimizations", optimizations.Warn(kHarness)},
-      {"debug", Flag(false).Warn(kHarness)},
+      {"checkpoint_policy", for_loop(Schema::Enum({"best", "all", "none"}).Default("best"))},
+      {"min_checkpoint_period", period},
+      {"min_validation_period", period},
+      {"perform_initial_validation", for_loop(Flag(false))},
+      {"records_per_epoch", for_loop(Schema::Integer().Default(0))},
+      {"scheduling_unit", for_loop(Whole(1).Default(100))},
+      {"optimizations", for_loop(optimizations)},
+      {"debug", for_loop(Flag(false))},
       {"profiling", profiling.Warn(kAbsent)},
       {"log_policies", LogPoliciesSchema().Warn(kAbsent)},
       {"retention_policy", Schema::Object({{"log_retention_days", Whole(-1).Max(32767)}})},
@@ -243,35 +243,40 @@ std::vector<Schema::Field> InertSections() {
 
 }  // namespace
 
-const Schema& ExperimentSchema() {
-  static const Schema kSchema =
-      Schema::Object(
-          {
-              {"name", Schema::String().Default("")},
-              {"description", Schema::String().Default("")},
-              {"labels", Strings().Default(Json::array())},
-              {"workspace", Schema::String().Default("")},
-              {"project", Schema::String().Default("")},
-              {"entrypoint", Schema::Either(Node::Kind::kList, Strings(), Schema::String())
-                                 .Required()
-                                 .Check([](Json& value, const Cursor& cursor) {
-                                   if (value.empty() || value == "")
-                                     cursor.Error("must not be empty");
-                                 })},
-              {"data", AnyMap()},
-              {"hyperparameters", Schema::Custom([](const Cursor& /*cursor*/) { return Json(); })},
-              {"searcher", SearcherSchema().Required()},
-              {"resources", ResourcesSchema().Default(Json::object())},
-              {"environment", ExperimentEnvironmentSchema().Default(Json::object())},
-              {"bind_mounts", BindMountsSchema().Default(Json::array())},
-              {"checkpoint_storage", ExperimentStorageSchema()},
-              {"max_restarts", Whole(0).Default(5)},
-              {"preemption_timeout", Schema::Integer()},
-              {"reproducibility",
-               Schema::Object({{"experiment_seed", Whole(0)}}).Default(Json::object())},
-          })
-          .With(InertSections());
-  return kSchema;
+static Schema BuildExperimentSchema(bool harness) {
+  return Schema::Object(
+             {
+                 {"name", Schema::String().Default("")},
+                 {"description", Schema::String().Default("")},
+                 {"labels", Strings().Default(Json::array())},
+                 {"workspace", Schema::String().Default("")},
+                 {"project", Schema::String().Default("")},
+                 {"entrypoint", Schema::Either(Node::Kind::kList, Strings(), Schema::String())
+                                    .Required()
+                                    .Check([](Json& value, const Cursor& cursor) {
+                                      if (value.empty() || value == "")
+                                        cursor.Error("must not be empty");
+                                    })},
+                 {"data", AnyMap()},
+                 {"hyperparameters",
+                  Schema::Custom([](const Cursor& /*cursor*/) { return Json(); })},
+                 {"searcher", SearcherSchema().Required()},
+                 {"resources", ResourcesSchema().Default(Json::object())},
+                 {"environment", ExperimentEnvironmentSchema().Default(Json::object())},
+                 {"bind_mounts", BindMountsSchema().Default(Json::array())},
+                 {"checkpoint_storage", ExperimentStorageSchema()},
+                 {"max_restarts", Whole(0).Default(5)},
+                 {"preemption_timeout", Schema::Integer()},
+                 {"reproducibility",
+                  Schema::Object({{"experiment_seed", Whole(0)}}).Default(Json::object())},
+             })
+      .With(InertSections(harness));
+}
+
+const Schema& ExperimentSchema(bool harness) {
+  static const Schema kPlain = BuildExperimentSchema(false);
+  static const Schema kWithHarness = BuildExperimentSchema(true);
+  return harness ? kWithHarness : kPlain;
 }
 
 Schema LogPoliciesSchema() {

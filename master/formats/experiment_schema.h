@@ -5,7 +5,8 @@
 namespace drover::formats {
 
 // What a Determined 0.38 experiment file may hold. `hyperparameters` is declared but not read.
-const Schema& ExperimentSchema();
+// With `harness`, the keys that Determined's own training loop reads draw no warning.
+const Schema& ExperimentSchema(bool harness = false);
 
 // A list of `log_policies`, which the master's settings have too.
 Schema LogPoliciesSchema();

@@ -52,17 +52,23 @@ class PodChecker {
   }
 
   void CheckPlain(const v1::Container& container) {
+    Require(container.run_folder().empty() || IsDnsLabel(container.run_folder()),
+            "run_folder: must be a plain name");
     std::vector<const google::protobuf::FieldDescriptor*> fields;
     v1::Container::GetReflection()->ListFields(container, &fields);
     for (const auto* field : fields)
       Require(field->number() < kFirstPodField ||
-                  field->number() == v1::Container::kSecurityOptionsFieldNumber,
+                  field->number() >= v1::Container::kSecurityOptionsFieldNumber,
               field->name(), ": needs a pod");
   }
 
   void CheckPod(const v1::Role& role) {
     const v1::Pod& pod = role.pod();
     Require(!role.may_span(), "may_span: not for a pod");
+    Require(role.container().run_folder().empty() &&
+                std::all_of(pod.containers().begin(), pod.containers().end(),
+                            [](const v1::Container& each) { return each.run_folder().empty(); }),
+            "run_folder: not for a pod");
     Require(role.container().duty() == v1::DUTY_WORK, "duty: a role's own container does the work");
     Require(pod.containers_size() < limits::kContainersPerPod, "containers: the limit is ",
             limits::kContainersPerPod);

@@ -5,6 +5,7 @@ drover_library(drover_service_parts
 
 drover_library(drover_service
   SOURCES accounts.cc admission.cc agent_service.cc chores.cc clearance.cc controls.cc doctor.cc
-          documents.cc downloads.cc gate.cc logs.cc objects.cc queries.cc requester.cc rules.cc
+          documents.cc downloads.cc gate.cc logs.cc notes.cc objects.cc queries.cc requester.cc
+          results.cc rules.cc
           sharing.cc submissions.cc watch.cc webhooks.cc workspaces.cc
   DEPENDS drover_service_parts)

@@ -50,8 +50,10 @@ absl::StatusOr<v1::Token> Service::Login(const Caller& caller, const v1::LoginRe
   token.set_kind("session");
   token.set_name(request.user());
   if (request.code().empty()) {
-    RETURN_IF_ERROR(
-        parts_.authenticator.CheckPassword(request.user(), request.password(), caller.address));
+    RETURN_IF_ERROR(parts_.authenticator.CheckPassword(
+        request.user(),
+        request.prehashed() ? request.password() : auth::Prehash(request.password()),
+        caller.address));
   } else {
     ASSIGN_OR_RETURN(*token.mutable_name(), parts_.authenticator.RedeemCode(request.code()));
   }
@@ -73,14 +75,18 @@ absl::StatusOr<v1::User> Service::SetUser(const Caller& caller, const v1::SetUse
         "nobody may lock themselves out; have another admin do it");
   std::string hash;
   if (request.has_password()) {
-    if (self) {
-      const absl::Status known =
-          parts_.authenticator.CheckPassword(caller.name, request.old_password(), caller.address);
+    if (self &&
+        (!request.old_password().empty() || absl::Now() > caller.login_time + absl::Minutes(10))) {
+      if (request.old_password().empty())
+        return absl::PermissionDeniedError("give the old password, or log in again first");
+      const absl::Status known = parts_.authenticator.CheckPassword(
+          caller.name, auth::Prehash(request.old_password()), caller.address);
       RETURN_IF_ERROR(absl::IsUnauthenticated(known)
                           ? absl::PermissionDeniedError("the old password is wrong")
                           : known);
     }
-    ASSIGN_OR_RETURN(hash, auth::HashPassword(request.password()));
+    ASSIGN_OR_RETURN(
+        hash, (request.prehashed() ? auth::HashPrehashed : auth::HashPassword)(request.password()));
   }
   RETURN_IF_ERROR(parts_.directory.Change([&](auth::Draft& draft) -> absl::Status {
     if (request.create() && draft.roster().Find("user/" + request.name()) != nullptr)

@@ -39,15 +39,17 @@ absl::StatusOr<v1::ControlResponse> Service::Control(const Caller& caller,
 absl::StatusOr<v1::UpdateResponse> Service::Update(const Caller& /*caller*/,
                                                    const v1::UpdateRequest& request) {
   ASSIGN_OR_RETURN(const Reference target, Reference::Parse(request.reference()));
-  if (!request.has_priority() && !request.has_weight())
-    return Invalid("give a priority or a weight");
+  if (!request.has_priority() && !request.has_weight() && !request.has_max_slots())
+    return Invalid("give a priority, a weight or max_slots");
+  const auto max_slots =
+      request.has_max_slots() ? std::optional(request.max_slots()) : std::nullopt;
   std::optional<int> priority;
   std::optional<double> weight;
   if (request.has_priority())
     RETURN_IF_ERROR(formats::CheckPriority(priority.emplace(request.priority())));
   if (request.has_weight()) RETURN_IF_ERROR(formats::CheckWeight(weight.emplace(request.weight())));
-  return ChangeLive(target,
-                    [=](core::Core& core) { return core.Update(target, priority, weight); });
+  return ChangeLive(
+      target, [=](core::Core& core) { return core.Update(target, priority, weight, max_slots); });
 }
 
 absl::StatusOr<v1::UpdateResponse> Service::Move(const Caller& /*caller*/,

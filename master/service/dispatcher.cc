@@ -1,8 +1,11 @@
 #include "master/service/dispatcher.h"
 
+#include <absl/strings/str_join.h>
+
 #include "common/bucket.h"
 #include "common/digest.h"
 #include "common/pod.h"
+#include "common/route.h"
 #include "master/auth/tokens.h"
 
 namespace drover::service {
@@ -18,6 +21,17 @@ void LendCredential(const Current<config::MasterConfig>& current, Holder& holder
   holder.mutable_bucket()->mutable_credential()->set_data(config->bucket->credential().data());
 }
 
+std::string UrlsOf(const config::MasterConfig& config) {
+  std::vector<std::string> urls;
+  const std::string hosts =
+      IsLoopback(config.bind_address) ? config.bind_address : absl::StrJoin(config.addresses, ",");
+  for (const std::string& address : SplitAddresses(hosts, 0)) {
+    urls.push_back(absl::StrCat(config.tls.certificate.empty() ? "http://" : "https://",
+                                address.substr(0, address.rfind(':')), ":", config.http_port));
+  }
+  return absl::StrJoin(urls, " ");
+}
+
 }  // namespace
 
 void Dispatcher::Send(SessionId session, v1::MasterMessage message) const {
@@ -25,8 +39,13 @@ void Dispatcher::Send(SessionId session, v1::MasterMessage message) const {
   if (message.has_start()) {
     v1::Start& start = *message.mutable_start();
     const std::string token = auth::TaskToken(signing_key, AttemptId{start.attempt_id()});
-    for (v1::Container* container : ContainersOf(start))
-      (*container->mutable_environment())["DROVER_TASK_TOKEN"] = token;
+    for (v1::Container* container : ContainersOf(start)) {
+      auto& environment = *container->mutable_environment();
+      environment["DROVER_TASK_TOKEN"] = token;
+      environment["DROVER_MASTER_URLS"] = UrlsOf(*config.Get());
+      if (const auto own = certificates.Get(); !own->fingerprint.empty())
+        environment["DROVER_MASTER_CA"] = own->authority.certificate;
+    }
     if (start.checkpoint_storage().has_bucket())
       LendCredential(config, *start.mutable_checkpoint_storage());
     if (start.resume_from().has_bucket()) LendCredential(config, *start.mutable_resume_from());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/current.h"
+#include "master/auth/certificates.h"
 #include "master/auth/vault.h"
 #include "master/backends/agent_backend.h"
 #include "master/config/master_config.h"
@@ -16,6 +17,7 @@ struct Dispatcher {
                           const ByteSink& sink) const;
 
   const Current<config::MasterConfig>& config;
+  const Current<auth::Certificates>& certificates;
   const auth::Vault& vault;
   std::string signing_key;
   backends::AgentBackend& agents;

@@ -6,6 +6,7 @@
 #include "common/limits.h"
 #include "common/route.h"
 #include "common/time.h"
+#include "master/config/master_schema.h"
 #include "master/service/service.h"
 #include "master/store/check_up.h"
 
@@ -88,6 +89,20 @@ void CheckOwnSettings(const config::MasterConfig& config, const auth::Certificat
                           "make a new one, and join the agents again");
   if (config.checkpoint_storage.is_null())
     list.Warn("storage", "there is nowhere to keep checkpoints", "set checkpoint_storage");
+}
+
+absl::StatusOr<v1::Settings> Service::GetSettings(const Caller& /*caller*/,
+                                                  const v1::GetSettingsRequest& /*request*/) {
+  Json shown = parts_.config->settings;
+  config::MasterSchema().Redact(shown);
+  v1::Settings settings;
+  settings.set_json(shown.dump());
+  return settings;
+}
+
+absl::StatusOr<v1::Journal> Service::ListJournal(const Caller& /*caller*/,
+                                                 const v1::ListJournalRequest& request) {
+  return parts_.journal.After(request.after());
 }
 
 absl::StatusOr<v1::Findings> Service::Diagnose(const Caller& /*caller*/,

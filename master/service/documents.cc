@@ -31,6 +31,7 @@ class DocumentAdmitter {
 
   absl::Status operator()(formats::ExperimentDraft& draft) {
     AddFlags(*draft.spec.mutable_trial());
+    draft.spec.set_start_paused(request_.paused());
     ASSIGN_OR_RETURN(v1::ExperimentSpec spec,
                      admission_.Admit(std::move(draft), request_.dry_run()));
     submission_.items.emplace_back(std::move(spec));
@@ -70,6 +71,8 @@ class DocumentAdmitter {
   }
 
   absl::Status AdmitManifest(v1::JobSpec& spec) const {
+    if (request_.paused() || request_.determined())
+      return Invalid("paused and determined are for experiments");
     AddFlags(spec);
     // Queues are in the compute pool unless they say otherwise, so their jobs are too.
     if (spec.pool().empty() && !spec.queue().empty())
@@ -107,8 +110,9 @@ absl::Status AddDocuments(const Parts& parts, const auth::Caller& caller,
   Diagnostics diagnostics;
   const std::string name =
       request.file_name().empty() ? "file" : request.file_name().substr(0, 500);
-  std::vector<formats::Document> documents = formats::ReadDocuments(
-      request.content(), ToText(name), diagnostics, {workspace, find_runtime});
+  std::vector<formats::Document> documents =
+      formats::ReadDocuments(request.content(), ToText(name), diagnostics,
+                             {workspace, find_runtime}, request.determined());
   RETURN_IF_ERROR(reached);
   RETURN_IF_ERROR(diagnostics.status());
   submission.warnings = diagnostics.warnings();

@@ -60,8 +60,9 @@ FeedOr<v1::Chunk> Service::DownloadCheckpoint(const Caller& /*caller*/,
   ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint,
                    store::ReadCheckpoint(parts_.database, request.id()));
   if (checkpoint.state() != v1::CHECKPOINT_STATE_STORED)
-    return absl::FailedPreconditionError("checkpoint " + request.id() +
-                                         " was deleted under its experiment's save_* settings");
+    return absl::FailedPreconditionError(
+        "checkpoint " + request.id() +
+        " was deleted, by hand or under its experiment's save_* settings");
   return Download::Begin(downloads_, wake, [this, checkpoint](const ByteSink& sink) {
     return AskAboutCheckpoint(parts_.engine, parts_.dispatcher, checkpoint, false, sink);
   });

@@ -10,8 +10,8 @@ namespace {
 
 // The request's fields, without those that may be secret or large.
 std::string Summarize(const google::protobuf::Message& request) {
-  static const std::set<std::string> kUnsaid = {"password", "old_password", "code",
-                                                "content",  "spec",         "url"};
+  static const std::set<std::string> kUnsaid = {"password", "old_password", "code", "content",
+                                                "spec",     "url",          "json", "line"};
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   request.GetReflection()->ListFields(request, &fields);
   std::vector<std::string> said;
@@ -94,7 +94,8 @@ absl::Status Call::End(const absl::Status& outcome, const google::protobuf::Mess
   const bool refused = absl::IsUnauthenticated(outcome) || absl::IsPermissionDenied(outcome) ||
                        (absl::IsNotFound(outcome) && !admitted_) ||
                        (absl::IsResourceExhausted(outcome) && caller_.name.empty());
-  if (!refused && !(admitted_ && rule_->changes)) return outcome;
+  // What a task reports about itself would drown everything else.
+  if (!refused && !(admitted_ && rule_->changes && !caller_.job)) return outcome;
   v1::AuditEntry entry;
   const auto* token = dynamic_cast<const v1::Token*>(response);
   entry.set_user(caller_.name.empty() && token != nullptr ? token->name() : caller_.name);

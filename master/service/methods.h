@@ -48,6 +48,15 @@
   X(DeleteWebhook, Done) \
   X(ListWebhooks, ListWebhooksResponse) \
   X(ListAudit, ListAuditResponse) \
+  X(EditExperiment, Done) \
+  X(DeleteExperiment, Done) \
+  X(ControlCheckpoint, Done) \
+  X(GetCheckpoint, Checkpoint) \
+  X(Report, Done) \
+  X(SetNote, Note) \
+  X(ListNotes, ListNotesResponse) \
+  X(GetSettings, Settings) \
+  X(ListJournal, Journal) \
   X(Diagnose, Findings)
 
 #define DROVER_STREAMING_METHODS(X) \

@@ -11,6 +11,7 @@
 #include "master/service/engine.h"
 #include "master/service/hub.h"
 #include "master/service/ingest.h"
+#include "master/service/journal.h"
 #include "master/service/monitor.h"
 
 namespace drover::service {
@@ -26,6 +27,7 @@ struct Parts {
   auth::Authenticator& authenticator;
   const auth::Vault& vault;
   AuditLog& audit;
+  Journal& journal;
   Monitor& monitor;
   Courier& courier;
   Engine& engine;

@@ -13,13 +13,6 @@ namespace {
 
 absl::Status BadToken() { return Invalid("page.token: must come from an earlier response"); }
 
-absl::StatusOr<store::Slice> SliceOf(const v1::Page& page) {
-  store::Slice slice;
-  ASSIGN_OR_RETURN(slice.limit, PageSize(page));
-  if (!page.token().empty() && !absl::SimpleAtoi(page.token(), &slice.after)) return BadToken();
-  return slice;
-}
-
 // Moves records into a response, and returns the token for the next page.
 template <typename Record>
 std::string FillPage(std::vector<Record> records, const store::Slice& slice,
@@ -30,6 +23,13 @@ std::string FillPage(std::vector<Record> records, const store::Slice& slice,
 }
 
 }  // namespace
+
+absl::StatusOr<store::Slice> SliceOf(const v1::Page& page) {
+  store::Slice slice;
+  ASSIGN_OR_RETURN(slice.limit, PageSize(page));
+  if (!page.token().empty() && !absl::SimpleAtoi(page.token(), &slice.after)) return BadToken();
+  return slice;
+}
 
 absl::StatusOr<int> PageSize(const v1::Page& page) {
   if (page.size() < 0) return Invalid("page.size: must not be negative");
@@ -74,11 +74,18 @@ absl::StatusOr<v1::Cluster> Service::GetCluster(const Caller& caller,
   return cluster;
 }
 
-absl::StatusOr<v1::GetJobResponse> Service::GetJob(const Caller& /*caller*/,
+absl::StatusOr<v1::GetJobResponse> Service::GetJob(const Caller& caller,
                                                    const v1::GetJobRequest& request) {
   ASSIGN_OR_RETURN(v1::GetJobResponse response,
                    store::ReadJob(parts_.database, JobId{request.id()}));
   formats::RedactJobSpec(*response.mutable_spec());
+  if (caller.job && response.job().has_trial()) {
+    ASSIGN_OR_RETURN(const auto found,
+                     store::ReadExperiment(parts_.database,
+                                           ExperimentId{response.job().trial().experiment_id()}));
+    if (found.experiment().has_best_value())
+      response.set_experiment_best_value(found.experiment().best_value());
+  }
   if (response.spec().has_origin()) response.set_status_json(plugins::StatusOf(response).dump());
   return response;
 }
@@ -175,11 +182,15 @@ absl::StatusOr<v1::ListMetricsResponse> Service::ListMetrics(
              !absl::SimpleAtoi(token.second, &position.offset)) {
     return BadToken();
   }
+  if (request.last()) {
+    ASSIGN_OR_RETURN(position, store::BeforeLastMetrics(parts_.database, JobId{request.job_id()},
+                                                        request.group()));
+  }
   v1::ListMetricsResponse response;
   ASSIGN_OR_RETURN(const int lines,
                    store::ReadMetrics(parts_.database, JobId{request.job_id()}, request.group(),
                                       size, position, *response.mutable_points()));
-  if (lines == size)
+  if (lines == size && !request.last())
     response.set_next_page_token(absl::StrCat(position.attempt, ":", position.offset));
   return response;
 }

@@ -1,5 +1,7 @@
 #include "master/service/rules.h"
 
+#include <absl/strings/strip.h>
+
 #include "common/limits.h"
 #include "common/object_key.h"
 #include "common/text.h"
@@ -67,6 +69,26 @@ absl::Status CheckWatch(const Parts& parts, const Caller& caller, const v1::Watc
   return CheckRight(parts, caller, config::kView, references);
 }
 
+// A task may do with its own job's notes as it likes.
+absl::Status CheckNote(const Parts& parts, const Caller& caller, Right right,
+                       absl::string_view about) {
+  if (absl::ConsumePrefix(&about, "workspace/"))
+    return CheckRightIn(caller, right, std::string(about));
+  ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(about));
+  return CheckRight(parts, caller, caller.job ? config::kView : right, {reference});
+}
+
+absl::Status CheckCheckpointControl(const Parts& parts, const Caller& caller,
+                                    const v1::ControlCheckpointRequest& request) {
+  RETURN_IF_ERROR(CheckSeesCheckpoint(parts, caller, request.id()));
+  if (caller.job)
+    return request.pin() ? absl::PermissionDeniedError("a task may not pin") : absl::OkStatus();
+  if (request.pin() && caller.rights->own_only) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint,
+                   store::ReadCheckpoint(parts.database, request.id()));
+  return CheckRight(parts, caller, config::kEdit, {JobId{checkpoint.job_id()}});
+}
+
 absl::Status CheckSetUser(const Parts& /*parts*/, const Caller& caller,
                           const v1::SetUserRequest& request) {
   v1::SetUserRequest rest = request;
@@ -74,6 +96,7 @@ absl::Status CheckSetUser(const Parts& /*parts*/, const Caller& caller,
   rest.clear_display_name();
   rest.clear_password();
   rest.clear_old_password();
+  rest.clear_prehashed();
   if (request.name() == caller.name && rest.ByteSizeLong() == 0) return absl::OkStatus();
   return CheckAdmin(caller, "change users, beyond one's own password and display name");
 }
@@ -164,6 +187,23 @@ std::map<std::string, Rule> MakeRules() {
       DROVER_RULE(DeleteObject, kUsers, kChanges,
                   CheckObjectRight(parts, caller, kEdit, request.key())),
 
+      DROVER_RULE(EditExperiment, kUsers, kChanges,
+                  CheckRight(parts, caller, kEdit, {ExperimentId{request.id()}})),
+      DROVER_RULE(DeleteExperiment, kUsers, kChanges,
+                  CheckRight(parts, caller, kEdit, {ExperimentId{request.id()}})),
+      DROVER_RULE(ControlCheckpoint, kUsersAndTasks, kChanges,
+                  CheckCheckpointControl(parts, caller, request)),
+      DROVER_RULE(SetNote, kUsersAndTasks, kChanges,
+                  CheckNote(parts, caller, kEdit, request.about())),
+      DROVER_RULE(
+          Report, kUsersAndTasks, kChanges,
+          caller.job ? absl::OkStatus() : absl::PermissionDeniedError("only a task reports")),
+
+      DROVER_RULE(ListNotes, kUsersAndTasks, kReads,
+                  request.about().empty() ? absl::OkStatus()
+                                          : CheckNote(parts, caller, kView, request.about())),
+      DROVER_RULE(GetCheckpoint, kUsersAndTasks, kReads,
+                  CheckSeesCheckpoint(parts, caller, request.id())),
       DROVER_RULE(GetObject, kUsers, kReads, CheckObjectRight(parts, caller, kView, request.key())),
       DROVER_RULE(GetExperiment, kUsers, kReads,
                   CheckRight(parts, caller, kView, {ExperimentId{request.id()}})),
@@ -221,6 +261,8 @@ std::map<std::string, Rule> MakeRules() {
       {"RevokeAgent", for_admins(kChanges)},
       {"ListAudit", for_admins(kReads)},
       {"Diagnose", for_admins(kReads)},
+      {"GetSettings", for_admins(kReads)},
+      {"ListJournal", for_admins(kReads)},
   };
 }
 

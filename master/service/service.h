@@ -11,10 +11,12 @@
 #include "master/service/gate.h"
 #include "master/service/intake.h"
 #include "master/service/parts.h"
+#include "master/store/history.h"
 
 namespace drover::service {
 
 absl::StatusOr<int> PageSize(const v1::Page& page);
+absl::StatusOr<store::Slice> SliceOf(const v1::Page& page);
 absl::Status CheckDescription(const std::string& text);
 
 // Everything that users can do, with its validation. Transports are thin adapters over this.
@@ -119,7 +121,25 @@ class Service {
   Result<v1::ListWebhooksResponse> ListWebhooks(const Caller& caller,
                                                 const v1::ListWebhooksRequest& request);
 
+  // results.cc
+  Result<v1::Done> EditExperiment(const Caller& caller, const v1::EditExperimentRequest& request);
+  Result<v1::Done> DeleteExperiment(const Caller& caller,
+                                    const v1::DeleteExperimentRequest& request);
+  Result<v1::Done> ControlCheckpoint(const Caller& caller,
+                                     const v1::ControlCheckpointRequest& request);
+  Result<v1::Checkpoint> GetCheckpoint(const Caller& caller,
+                                       const v1::GetCheckpointRequest& request);
+  Result<v1::Done> Report(const Caller& caller, const v1::ReportRequest& request);
+
+  // notes.cc
+  Result<v1::Note> SetNote(const Caller& caller, const v1::SetNoteRequest& request);
+  Result<v1::ListNotesResponse> ListNotes(const Caller& caller,
+                                          const v1::ListNotesRequest& request);
+
   // doctor.cc
+  Result<v1::Settings> GetSettings(const Caller& caller, const v1::GetSettingsRequest& request);
+  Result<v1::Journal> ListJournal(const Caller& caller, const v1::ListJournalRequest& request);
+
   Result<v1::Findings> Diagnose(const Caller& caller, const v1::DiagnoseRequest& request);
 
   // watch.cc, logs.cc and downloads.cc

@@ -1,5 +1,7 @@
 #include "master/store/checkpoints.h"
 
+#include <absl/strings/substitute.h>
+
 #include "common/status.h"
 #include "common/text.h"
 
@@ -14,6 +16,13 @@ constexpr char kSelectCheckpoints[] = R"(
        AND name = (SELECT metric FROM experiment_specs WHERE id = checkpoints.experiment_id)
      ORDER BY attempt_id = checkpoints.attempt_id DESC, attempt_id DESC, report_offset DESC LIMIT 1)
   FROM checkpoints WHERE )";
+
+// A task chooses its checkpoints' names, so an alias is the first one's that had it.
+std::string IdFor(const char* param) {
+  return absl::Substitute(R"(coalesce((SELECT id FROM checkpoints WHERE id = $0),
+      (SELECT id FROM checkpoints WHERE alias <> '' AND alias = $0 ORDER BY position LIMIT 1)))",
+                          param);
+}
 
 absl::StatusOr<std::vector<v1::Checkpoint>> SelectCheckpoints(Database& database,
                                                               const std::string& condition,
@@ -36,7 +45,7 @@ absl::StatusOr<std::vector<v1::Checkpoint>> SelectCheckpoints(Database& database
   return checkpoints;
 }
 
-absl::StatusOr<v1::CheckpointLocation> Pin(Database& database, const char* which,
+absl::StatusOr<v1::CheckpointLocation> Pin(Database& database, const std::string& which,
                                            const std::string& param, const std::string& absent) {
   ASSIGN_OR_RETURN(const Rows rows,
                    database.Query(absl::StrCat("UPDATE checkpoints SET pinned = true WHERE id = ",
@@ -62,13 +71,13 @@ absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, 
 absl::StatusOr<v1::Checkpoint> ReadCheckpoint(Database& database, const std::string& id) {
   Slice slice = {.limit = 1};
   ASSIGN_OR_RETURN(std::vector<v1::Checkpoint> found,
-                   SelectCheckpoints(database, "id = $3", {id}, slice));
+                   SelectCheckpoints(database, "id = " + IdFor("$3"), {id}, slice));
   if (found.empty()) return absl::NotFoundError("there is no checkpoint " + Quote(id));
   return std::move(found.front());
 }
 
 absl::StatusOr<v1::CheckpointLocation> PinCheckpoint(Database& database, const std::string& id) {
-  return Pin(database, "$1", id, "there is no stored checkpoint " + Quote(id));
+  return Pin(database, IdFor("$1"), id, "there is no stored checkpoint " + Quote(id));
 }
 
 absl::StatusOr<v1::CheckpointLocation> PinLatestCheckpoint(Database& database, JobId job) {
@@ -103,6 +112,16 @@ absl::Status FinishReview(Database& database, const std::vector<std::string>& re
 
 absl::StatusOr<std::vector<v1::Checkpoint>> CheckpointsToDelete(Database& database, Slice& slice) {
   return SelectCheckpoints(database, "state = 'deleting'", {}, slice);
+}
+
+absl::Status DoomCheckpoint(Database& database, const std::string& id) {
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+      UPDATE checkpoints SET state = CASE state WHEN 'stored' THEN 'deleting' ELSE state END
+      WHERE id = $1 AND NOT pinned RETURNING id)",
+                                                   {id}));
+  return rows.empty()
+             ? absl::FailedPreconditionError("a model or another experiment needs the checkpoint")
+             : absl::OkStatus();
 }
 
 absl::Status MarkDeleted(Database& database, const std::string& id) {

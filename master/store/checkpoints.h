@@ -28,6 +28,8 @@ absl::Status FinishReview(Database& database, const std::vector<std::string>& re
                           const std::vector<std::string>& unwanted);
 
 absl::StatusOr<std::vector<v1::Checkpoint>> CheckpointsToDelete(Database& database, Slice& slice);
+// Has clean-up delete it, unless it is pinned.
+absl::Status DoomCheckpoint(Database& database, const std::string& id);
 absl::Status MarkDeleted(Database& database, const std::string& id);
 
 }  // namespace drover::store

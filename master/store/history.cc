@@ -15,9 +15,9 @@ namespace {
 class Listing {
  public:
   // `has_label` is a condition with "@" for the label.
-  Listing(const char* table, const char* has_label, const v1::Filter& filter, const Scope& scope,
+  Listing(const char* source, const char* has_label, const v1::Filter& filter, const Scope& scope,
           Slice slice)
-      : sql_(absl::StrCat("SELECT record FROM ", table, " WHERE id > $1")),
+      : sql_(absl::StrCat("SELECT ", source, " WHERE id > $1")),
         params_({absl::StrCat(slice.after), absl::StrCat(slice.limit)}) {
     if (scope) Where("workspace = ANY(@)", TextsParam(*scope));
     if (!filter.workspace().empty()) Where("workspace = @", filter.workspace());
@@ -50,6 +50,16 @@ class Listing {
 };
 
 // `sql` gives a record and its spec.
+// The row begins with the record and the edits.
+absl::StatusOr<v1::ExperimentEdits> ReadEdited(const Row& row, v1::Experiment& experiment) {
+  v1::ExperimentEdits edits;
+  RETURN_IF_ERROR(row.ParseInto(0, experiment));
+  RETURN_IF_ERROR(row.ParseInto(1, edits));
+  if (edits.has_name()) experiment.set_name(edits.name());
+  experiment.set_archived(edits.archived());
+  return edits;
+}
+
 absl::Status ReadWithSpec(Database& database, const char* sql, Reference reference,
                           google::protobuf::MessageLite& record,
                           google::protobuf::MessageLite& spec) {
@@ -73,11 +83,18 @@ absl::StatusOr<v1::GetJobResponse> ReadJob(Database& database, JobId id) {
 }
 
 absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, ExperimentId id) {
+  ASSIGN_OR_RETURN(const Rows rows, database.Query("SELECT record, edits, spec FROM experiments "
+                                                   "JOIN experiment_specs USING (id) WHERE id = $1",
+                                                   {absl::StrCat(Raw(id))}));
+  if (rows.empty()) return absl::NotFoundError("there is no " + Reference(id).ToString());
   v1::GetExperimentResponse response;
-  RETURN_IF_ERROR(ReadWithSpec(
-      database,
-      "SELECT record, spec FROM experiments JOIN experiment_specs USING (id) WHERE id = $1", id,
-      *response.mutable_experiment(), *response.mutable_spec()));
+  v1::ExperimentSpec& spec = *response.mutable_spec();
+  ASSIGN_OR_RETURN(const v1::ExperimentEdits edits,
+                   ReadEdited(rows[0], *response.mutable_experiment()));
+  RETURN_IF_ERROR(rows[0].ParseInto(2, spec));
+  if (edits.has_description()) spec.set_description(edits.description());
+  if (edits.has_labels()) *spec.mutable_trial()->mutable_labels() = edits.labels().all();
+  if (edits.has_retention()) *spec.mutable_retention() = edits.retention();
   return response;
 }
 
@@ -96,8 +113,9 @@ absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId 
 absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database, const v1::Filter& filter,
                                               const Scope& scope, int64_t experiment, Slice slice) {
   Listing listing(
-      "jobs", "spec_digest IN (SELECT digest FROM job_specs WHERE labels <> '[]' AND labels ? @)",
-      filter, scope, slice);
+      "record FROM jobs",
+      "spec_digest IN (SELECT digest FROM job_specs WHERE labels <> '[]' AND labels ? @)", filter,
+      scope, slice);
   if (experiment != 0) {
     listing.Where("experiment_id > 0 AND experiment_id = @", absl::StrCat(experiment));
   }
@@ -107,9 +125,12 @@ absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database, const v1::Filt
 absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(Database& database,
                                                             const v1::Filter& filter,
                                                             const Scope& scope, Slice slice) {
-  const Listing listing("experiments", "id IN (SELECT id FROM experiment_specs WHERE labels ? @)",
-                        filter, scope, slice);
-  return ParseRecords<v1::Experiment>(listing.Run(database));
+  const Listing listing("record, edits FROM experiments JOIN experiment_specs USING (id)",
+                        "labels ? @", filter, scope, slice);
+  ASSIGN_OR_RETURN(const Rows rows, listing.Run(database));
+  std::vector<v1::Experiment> experiments;
+  for (const Row& row : rows) RETURN_IF_ERROR(ReadEdited(row, experiments.emplace_back()).status());
+  return experiments;
 }
 
 absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vector<v1::Job> jobs) {

@@ -1,9 +1,11 @@
 #include "master/store/metrics.h"
 
+#include "common/time.h"
+
 namespace drover::store {
 
 absl::Status WriteMetrics(Database& database, const AgentReports& reports) {
-  Columns<7> metrics;
+  Columns<8> metrics;
   for (const AgentReport* each : reports) {
     const auto& [agent, report] = *each;
     for (const v1::ReportEntry& entry : report.entries()) {
@@ -11,7 +13,7 @@ absl::Status WriteMetrics(Database& database, const AgentReports& reports) {
         for (const auto& [name, value] :
              kind == "training" ? entry.training() : entry.validation()) {
           metrics.AddRow(report.attempt_id(), agent, entry.offset(), kind, name, entry.step(),
-                         value);
+                         value, absl::ToUnixMicros(FromProto(report.time())));
         }
       }
     }
@@ -20,13 +22,22 @@ absl::Status WriteMetrics(Database& database, const AgentReports& reports) {
   metrics.MoveInto(params);
   return database
       .Query(R"(
-      INSERT INTO metrics (job_id, attempt_id, report_offset, kind, name, step, value)
-      SELECT job_id, id, report_offset, kind, name, step, value
+      INSERT INTO metrics (job_id, attempt_id, report_offset, kind, name, step, value, unix_micros)
+      SELECT job_id, id, report_offset, kind, name, step, value, unix_micros
       FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::bigint[],
-        $7::float8[]) given (id, agent, report_offset, kind, name, step, value)
+        $7::float8[], $8::bigint[]) given (id, agent, report_offset, kind, name, step, value, unix_micros)
       JOIN attempts USING (id, agent) WHERE live ON CONFLICT DO NOTHING)",
              params)
       .status();
+}
+
+absl::StatusOr<MetricPosition> BeforeLastMetrics(Database& database, JobId job,
+                                                 const std::string& group) {
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+      SELECT attempt_id, report_offset - 1 FROM metrics WHERE job_id = $1 AND $2 IN ('', kind)
+      ORDER BY attempt_id DESC, report_offset DESC LIMIT 1)",
+                                                   {absl::StrCat(Raw(job)), group}));
+  return rows.empty() ? MetricPosition() : MetricPosition{rows[0].Integer(0), rows[0].Integer(1)};
 }
 
 absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string& group, int lines,
@@ -34,11 +45,11 @@ absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string
                                 google::protobuf::RepeatedPtrField<v1::MetricPoint>& points) {
   ASSIGN_OR_RETURN(const Rows rows,
                    database.Query(R"(
-      SELECT attempt_id, report_offset, kind, step, name, value
+      SELECT attempt_id, report_offset, kind, step, name, value, unix_micros
       FROM (SELECT DISTINCT attempt_id, report_offset FROM metrics
             WHERE job_id = $1 AND (attempt_id, report_offset) > ($2, $3) AND $4 IN ('', kind)
             ORDER BY attempt_id, report_offset LIMIT $5) page,
-        LATERAL (SELECT kind, step, name, value FROM metrics
+        LATERAL (SELECT kind, step, name, value, unix_micros FROM metrics
                  WHERE job_id = $1 AND attempt_id = page.attempt_id
                    AND report_offset = page.report_offset AND $4 IN ('', kind) OFFSET 0) line
       ORDER BY attempt_id, report_offset, kind)",
@@ -55,6 +66,7 @@ absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string
       point->set_attempt_id(position.attempt);
       point->set_group(row.Text(2));
       point->set_step(row.Integer(3));
+      *point->mutable_time() = ToProto(absl::FromUnixMicros(row.Integer(6)));
     }
     (*point->mutable_values())[row.Text(4)] = row.Real(5);
   }

@@ -22,4 +22,7 @@ absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string
                                 MetricPosition& position,
                                 google::protobuf::RepeatedPtrField<v1::MetricPoint>& points);
 
+absl::StatusOr<MetricPosition> BeforeLastMetrics(Database& database, JobId job,
+                                                 const std::string& group);
+
 }  // namespace drover::store

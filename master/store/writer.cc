@@ -6,6 +6,7 @@
 #include "common/digest.h"
 #include "common/reference.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "common/time.h"
 #include "master/store/migrate.h"
 #include "master/store/snapshot.h"
@@ -45,33 +46,33 @@ constexpr char kCommitBatch[] = R"(
     SELECT given.* FROM fence, unnest($36::text[], $37::bytea[]) given
     ON CONFLICT (name) DO UPDATE SET record = excluded.record
   ), put_checkpoints AS (
-    INSERT INTO checkpoints (id, job_id, experiment_id, attempt_id, report_offset, step, record)
+    INSERT INTO checkpoints (id, job_id, experiment_id, attempt_id, report_offset, step, record, alias)
     SELECT given.* FROM fence, unnest($38::text[], $39::bigint[], $40::bigint[], $41::bigint[],
-      $42::bigint[], $43::bigint[], $44::bytea[]) given
+      $42::bigint[], $43::bigint[], $44::bytea[], $45::text[]) given
     ORDER BY 4, 5
     ON CONFLICT (id) DO UPDATE
     SET report_offset = excluded.report_offset, step = excluded.step, record = excluded.record
   ), put_job_specs AS (
     INSERT INTO job_specs (digest, labels, log_retention_days, spec)
-    SELECT given.* FROM fence, unnest($45::text[], $46::jsonb[], $47::integer[], $48::bytea[]) given
+    SELECT given.* FROM fence, unnest($46::text[], $47::jsonb[], $48::integer[], $49::bytea[]) given
     ON CONFLICT DO NOTHING
   ), put_experiment_specs AS (
     INSERT INTO experiment_specs (id, labels, metric, spec)
-    SELECT given.* FROM fence, unnest($49::bigint[], $50::jsonb[], $51::text[], $52::bytea[]) given
+    SELECT given.* FROM fence, unnest($50::bigint[], $51::jsonb[], $52::text[], $53::bytea[]) given
   ), put_receipts AS (
     INSERT INTO receipts (owner, key, record)
-    SELECT given.* FROM fence, unnest($53::text[], $54::text[], $55::bytea[]) given
+    SELECT given.* FROM fence, unnest($54::text[], $55::text[], $56::bytea[]) given
     ON CONFLICT DO NOTHING
   ), put_queues AS (
     INSERT INTO queues (pool, name, record)
-    SELECT given.* FROM fence, unnest($56::text[], $57::text[], $58::bytea[]) given
+    SELECT given.* FROM fence, unnest($57::text[], $58::text[], $59::bytea[]) given
     ON CONFLICT (pool, name) DO UPDATE SET record = excluded.record
   ), put_past_usage AS (
     INSERT INTO past_usage (pool, owner, record)
-    SELECT given.* FROM fence, unnest($59::text[], $60::text[], $61::bytea[]) given
+    SELECT given.* FROM fence, unnest($60::text[], $61::text[], $62::bytea[]) given
     ON CONFLICT (pool, owner) DO UPDATE SET record = excluded.record
   ), given_objects AS (
-    SELECT given.* FROM fence, unnest($62::text[], $63::bytea[]) given (key, record)
+    SELECT given.* FROM fence, unnest($63::text[], $64::bytea[]) given (key, record)
   ), put_objects AS (
     INSERT INTO objects (key, record) SELECT * FROM given_objects WHERE record <> ''
     ON CONFLICT (key) DO UPDATE SET record = excluded.record
@@ -120,12 +121,13 @@ void AddTables(Params& params, const core::Records& changes) {
     return make_tuple(name, cref(record));
   };
   AddTable(params, changes.agents, by_name);
-  AddTable(params, changes.checkpoints,
-           [](const std::string& id, const v1::Checkpoint& checkpoint) {
-             return make_tuple(id, checkpoint.job_id(), checkpoint.experiment_id(),
-                               checkpoint.attempt_id(), checkpoint.report_offset(),
-                               checkpoint.location().step(), cref(checkpoint));
-           });
+  AddTable(
+      params, changes.checkpoints, [](const std::string& id, const v1::Checkpoint& checkpoint) {
+        return make_tuple(id, checkpoint.job_id(), checkpoint.experiment_id(),
+                          checkpoint.attempt_id(), checkpoint.report_offset(),
+                          checkpoint.location().step(), cref(checkpoint),
+                          IsUuid(checkpoint.location().name()) ? checkpoint.location().name() : "");
+      });
   AddTable(params, changes.job_specs, [](const std::string& digest, const auto& spec) {
     return make_tuple(digest, LabelsOf(*spec),
                       int64_t{spec->has_log_retention_days() ? spec->log_retention_days() : -2},
@@ -213,10 +215,12 @@ absl::StatusOr<core::Snapshot> Writer::Lead() {
   core::Snapshot snapshot;
   RETURN_IF_ERROR(WithLock([&](Connection& connection) -> absl::Status {
     RETURN_IF_ERROR(Migrate(connection, migrations_, /*may_upgrade=*/true));
-    ASSIGN_OR_RETURN(
-        const Rows rows,
-        connection.Query(
-            "UPDATE cluster SET epoch = epoch + 1 RETURNING epoch, batch, signing_key"));
+    // After a restore, nodes and checkpoint storage still have attempts that the dump lacks.
+    ASSIGN_OR_RETURN(const Rows rows, connection.Query(R"(
+        UPDATE cluster SET epoch = epoch + 1, home = here,
+          last_attempt = last_attempt + CASE WHEN home <> here THEN 10000000 ELSE 0 END
+        FROM (SELECT system_identifier || '/' || 'cluster'::regclass::oid here FROM pg_control_system()) server
+        RETURNING epoch, batch, signing_key)"));
     for (Rows ended(1); !ended.empty();) {
       ASSIGN_OR_RETURN(ended, connection.Query(R"(
           SELECT pg_terminate_backend(pid) FROM pg_stat_activity

@@ -11,6 +11,7 @@ from containers import build_layer, containers_of, docker
 from fake_gpus import make_amd_host, nvidia_uuid, nvml
 from harness import report, until_exists
 from proxy import Proxy
+from rpc import Api, Code
 
 
 def test_a_container_has_its_context_mounts_user_and_shared_memory(cluster, image, tmp_path):
@@ -211,3 +212,14 @@ def test_docker_is_asked_for_only_the_assigned_nvidia_gpu(new_cluster, image, tm
         }
     ]
     assert f"NVIDIA_VISIBLE_DEVICES={nvidia_uuid(1)}" in body["Env"]
+
+
+def test_a_run_folder_is_writable_by_the_tasks_user(cluster, image):
+    script = "touch /run/own/file && ls /run/own"
+    container = {"image": image, "command": ["sh", "-c", script], "user": {"uid": 1234}}
+    job = {"roles": [{"container": container | {"run_folder": "own"}}]}
+    [ref] = Api(cluster)("SubmitJob", spec=job).references
+    cluster.complete(ref)
+    assert cluster.logs(ref) == "file\n"
+    job["roles"][0]["container"]["run_folder"] = "../etc"
+    assert Api(cluster).code("SubmitJob", spec=job) == Code.INVALID_ARGUMENT

@@ -97,6 +97,11 @@ def calls(world):
 
         return prepare
 
+    def finished_experiment():
+        ref = world.apply("true", "--paused", workspace="team")
+        world.cli("kill", ref)
+        return {"id": world.finish(ref)["id"]}
+
     def managed_workspace():
         name = admin("SetWorkspace", name=next(names)).name
         admin("Assign", user="manager", role="WorkspaceAdmin", workspace=name)
@@ -114,6 +119,15 @@ def calls(world):
         "ListJobs": (VIEWERS, {"experiment_id": experiment}),
         "GetExperiment": (VIEWERS, {"id": experiment}),
         "GetObject": (VIEWERS, key),
+        "GetCheckpoint": (readers, {"id": world.checkpoint}),
+        "ListNotes": (readers, {"about": job}),
+        "SetNote": (EDITORS | {"task"}, {"about": job, "key": "k", "json": "1"}),
+        "Report": (TASKS, {"line": ""}),
+        "ControlCheckpoint": (EDITORS, {"id": world.checkpoint, "pin": True}),
+        "EditExperiment": (EDITORS, {"id": experiment, "edits": {"archived": True}}),
+        "DeleteExperiment": (EDITORS, finished_experiment),
+        "GetSettings": (ADMINS, {}),
+        "ListJournal": (ADMINS, {}),
         "GetJob": (readers, {"id": number}),
         "Explain": (readers, {"reference": job}),
         "ListMetrics": (readers, {"job_id": number}),

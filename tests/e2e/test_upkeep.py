@@ -117,7 +117,7 @@ def test_a_dump_restores_a_cluster_whose_tasks_ran_on(new_cluster, tmp_path):
     site.start_master("m0", "serves HTTP")
 
     assert [ann.json(*view) for view in views] == before and ann.logs(finished) == "hello\n"
-    assert ann.run("echo new").stdout == "new\n"
+    assert int(ann.run("echo ${DROVER_CHECKPOINT_DIR##*-}").stdout) > 10**6
     wait_until(lambda: not os.path.exists(f"/proc/{(tmp_path / 'pid').read_text().strip()}"))
     assert (ann.show(running)["phase"], len(ann.show(running)["attempts"])) == ("running", 1)
 

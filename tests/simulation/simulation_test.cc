@@ -54,7 +54,7 @@ TEST_CASE("the checker catches planted bugs") {
   CHECK_THAT(FirstViolation(20, Bug::kReplyBeforeCommit, tally),
              Catch::Contains("acknowledged is committed"));
   CHECK_THAT(FirstViolation(20, Bug::kCommandBeforeCommit, tally),
-             Catch::Contains("committed before"));
+             Catch::Contains("committed before") || Catch::Contains("a committed cause"));
   CHECK_THAT(FirstViolation(20, Bug::kRepeatedStart, tally),
              Catch::Contains("starts at most once"));
   CHECK_THAT(FirstViolation(20, Bug::kSnapshotWithoutAttempts, tally), Catch::StartsWith("seed"));

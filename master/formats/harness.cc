@@ -1,0 +1,63 @@
+#include "master/formats/harness.h"
+
+#include <re2/re2.h>
+
+#include "common/limits.h"
+#include "common/quantity.h"
+#include "common/status.h"
+
+namespace drover::formats {
+namespace {
+
+constexpr char kLauncher[] =
+#include "harness.inc"
+    ;
+
+constexpr char kLoopDefaults[] = R"({
+  "min_checkpoint_period": {"batches": 0}, "min_validation_period": {"batches": 0},
+  "hyperparameters": {}, "profiling": {"enabled": false, "begin_on_batch": 0, "sync_timings": true},
+  "optimizations": {"aggregation_frequency": 1, "auto_tune_tensor_fusion": false,
+    "average_aggregated_gradients": true, "average_training_metrics": true,
+    "gradient_compression": false, "mixed_precision": "O0", "tensor_fusion_cycle_time": 1,
+    "tensor_fusion_threshold": 64}})";
+
+}  // namespace
+
+bool ShowsHarness(const Node& entrypoint) {
+  static const RE2 kSign(R"(^[\w.]+:\w+$|\bdetermined\.(launch|exec)\.)");
+  return RE2::PartialMatch(entrypoint.text, kSign) ||
+         std::ranges::any_of(entrypoint.children, ShowsHarness);
+}
+
+Json PublicConfig(Json file, const Cursor& document) {
+  for (const char* key : {"checkpoint_storage", "tensorboard_storage", "integrations"})
+    file.erase(key);
+  file["environment"].erase("registry_auth");
+  Json config = Json::parse(kLoopDefaults);
+  for (const char* key : {"min_checkpoint_period", "min_validation_period"}) {
+    if (!file.value(key, Json()).is_null()) config.erase(key);
+  }
+  config.update(file, /*merge_objects=*/true);
+  if (document["hyperparameters"].found())
+    config["hyperparameters"] = Schema::Any().Read(document["hyperparameters"]);
+  if (config["hyperparameters"].is_null()) config["hyperparameters"] = Json::object();
+  return config;
+}
+
+absl::Status AddHarness(Json config, v1::JobSpec& job) {
+  config["checkpoint_storage"] = {{"type", "directory"},
+                                  {"container_path", "@DROVER_CHECKPOINT_DIR@"}};
+  const std::string text = config.dump();
+  if (text.size() > limits::kVariableBytes - 4 * limits::kKiB)
+    return Invalid("Determined's package gets the file in a variable, so it must be smaller than ",
+                   FormatBytes(limits::kVariableBytes));
+  v1::Container& container = *job.mutable_roles(0)->mutable_container();
+  (*container.mutable_environment())["DET_EXPERIMENT_CONFIG"] = text;
+  container.clear_command();
+  for (const char* word : {"bash", "-c", kLauncher, "determined"}) container.add_command(word);
+  container.set_run_folder("determined");
+  job.set_shared_checkpoint_folder(true);
+  return absl::OkStatus();
+}
+
+}  // namespace drover::formats

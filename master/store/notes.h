@@ -1,0 +1,19 @@
+#pragma once
+
+#include "master/store/history.h"
+
+namespace drover::store {
+
+// A page ends with the note that takes it to this size.
+inline constexpr size_t kNotePageBytes = 1'000'000;
+
+// With `own_only`, another's note is ABORTED too.
+absl::StatusOr<v1::Note> WriteNote(Database& database, const v1::SetNoteRequest& request,
+                                   const std::string& user, bool own_only, absl::Time now);
+
+// `scope` matters only without `about`.
+absl::StatusOr<std::vector<v1::Note>> ListNotes(Database& database,
+                                                const v1::ListNotesRequest& request,
+                                                const Scope& scope, Slice slice);
+
+}  // namespace drover::store

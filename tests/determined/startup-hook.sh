@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+export FROM_HOOK=hooked
