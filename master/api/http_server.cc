@@ -117,7 +117,8 @@ class HttpSession {
     if (size > kSmallBodyBytes) {
       co_await Work([&] { limit = std::max(limit, shared_.handlers.body_limit(request)); });
       reserved_ = static_cast<int64_t>(std::min<uint64_t>(size, limit));
-      if ((shared_.buffered += reserved_) > kMostBufferedBytes)
+      shared_.buffered += reserved_;
+      if (shared_.buffered > kMostBufferedBytes)
         co_return Refuse(response, 503, "too many large requests are under way; try again shortly");
     }
     const std::string too_large = "the limit for this body is " + FormatBytes(limit) +

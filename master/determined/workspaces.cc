@@ -106,7 +106,7 @@ Json CreateProject(Exchange& x) {
   x.Lacks({"key"});
   const v1::Workspace& workspace = x.WorkspaceWithId(x.Id());
   for (const v1::Project& each : workspace.projects()) {
-    if (each.name() == x.body.at("name"))
+    if (x.body.at("name") == each.name())
       Must(absl::AlreadyExistsError("there is a project " + Quote(each.name()) + " already"));
   }
   return SetProject(x, workspace, x.body.at("name"));

@@ -95,7 +95,8 @@ absl::Status Call::End(const absl::Status& outcome, const google::protobuf::Mess
                        (absl::IsNotFound(outcome) && !admitted_) ||
                        (absl::IsResourceExhausted(outcome) && caller_.name.empty());
   // What a task reports about itself would drown everything else.
-  if (!refused && !(admitted_ && rule_->changes && !caller_.job)) return outcome;
+  const bool change = admitted_ && rule_->changes && !caller_.job;
+  if (!refused && !change) return outcome;
   v1::AuditEntry entry;
   const auto* token = dynamic_cast<const v1::Token*>(response);
   entry.set_user(caller_.name.empty() && token != nullptr ? token->name() : caller_.name);

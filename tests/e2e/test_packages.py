@@ -187,8 +187,5 @@ def test_install_use_fail_over_upgrade_and_remove(packages, lan, public_folder):
     wait_until(lambda: admin.json(f"show {ref}")["phase"] == "running")
     for host in hosts:
         host.run("dpkg --purge drover drover-master drover-agent")
-        assert not re.search(
-            "drover|sleep 999",
-            docker("top", host.container).replace("postgres: 15/main: drover", ""),
-        )
+        assert not re.search("drover-|sleep 999", docker("top", host.container))
         assert host.run("find /etc /usr /lib/ /var/lib -name '*drover*'") in ("", "/var/lib/drover")

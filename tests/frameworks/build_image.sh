@@ -2,14 +2,11 @@
 # Builds an image with real frameworks from Debian's and PyPI's packages, unless it is there, and
 # prints its name. It needs root.
 set -euo pipefail
+# shellcheck source=tests/support/debian.sh
+source "$(dirname "$0")/../support/debian.sh"
 name=drover-test-frameworks:$(sha256sum <"$0" | cut -c1-12)
 if ! docker image inspect "$name" >/dev/null 2>&1; then
-  root=$(mktemp -d)
-  trap 'rm -rf --one-file-system "$root"' EXIT
-  chmod 755 "$root"
-  debootstrap --variant=minbase bookworm "$root"
-  printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d"
-  chmod +x "$root/usr/sbin/policy-rc.d"
+  bootstrap_debian
   DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get -qy --no-install-recommends install \
     python3-torch python3-mpi4py openmpi-bin openssh-server openssh-client git rsync
   chroot "$root" apt-get clean

@@ -3,15 +3,12 @@
 # there, and prints its name. It needs root.
 # Usage: build_image.sh DEB...
 set -euo pipefail
+# shellcheck source=tests/support/debian.sh
+source "$(dirname "$0")/../support/debian.sh"
 depends=$(for package in "$@"; do dpkg-deb --field "$package" Depends; done | sort | paste -sd,)
 name=drover-test-host:$(cat "$0" - <<<"$depends" | sha256sum | cut -c1-12)
 if ! docker image inspect "$name" >/dev/null 2>&1; then
-  root=$(mktemp -d)
-  trap 'rm -rf --one-file-system "$root"' EXIT
-  chmod 755 "$root"
-  debootstrap --variant=minbase bookworm "$root"
-  printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d"
-  chmod +x "$root/usr/sbin/policy-rc.d"
+  bootstrap_debian
   DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 chroot "$root" apt-get -qy --no-install-recommends \
     satisfy "systemd-sysv, dbus, postgresql, $depends"
   chroot "$root" apt-get clean
