@@ -60,6 +60,10 @@ def image():
     name = f"drover-test-{uuid.uuid4().hex[:12]}:1"
     docker("import", "--change", 'ENTRYPOINT ["false"]', "-", name, input=build_layer())
     yield name
+    # An agent that is stopped while Docker creates a container leaves that behind, never started.
+    unused = ["--filter", f"ancestor={name}", "--filter", "status=created"]
+    for container in docker("ps", "--all", "--quiet", *unused).split():
+        docker("rm", container)
     docker("rmi", name)
 
 
