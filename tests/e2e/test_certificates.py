@@ -123,3 +123,17 @@ def test_a_reload_changes_the_certificate_of_both_ports(site):
     (site.dir / "keys/master.crt").write_text("broken")
     assert "master.crt" in site.reload(lambda settings: None, "old settings stay", name="m0")
     assert [served_certificate(site, port)["subjectAltName"] for port in site.ports["m0"]] == names
+
+
+def test_an_agent_with_a_certificate_that_the_operator_issued(site, tmp_path):
+    site.join("a")
+    issued = membership(site, "a")
+    (site.dir / "a/membership.json").unlink()
+    site.reload(lambda settings: settings["resource_manager"].pop("client_ca_key"), name="m0")
+    assert "client_ca_key" in site.refusal("agent", "invite")
+    tls = {"enabled": True, "master_cert": str(site.dir / "keys/authority.crt")}
+    for key, part in (("client_cert", "certificate"), ("client_key", "key")):
+        (tmp_path / part).write_text(issued[part])
+        tls[key] = str(tmp_path / part)
+    site.add_agent("a", security={"tls": tls})
+    site.run("true")

@@ -206,3 +206,18 @@ def test_cors_and_feature_switches(new_cluster, enabled):
     answer = fetch(cluster.client["http"] + "/v1/GetCluster", "OPTIONS", origin="http://127.0.0.2")
     assert (answer.status == 204) == ("access-control-allow-origin" in answer.headers) == enabled
     assert Api(cluster)("GetCluster").feature_switches == ["x"]
+
+
+def test_what_clients_are_told_about_roles_and_logging_out(new_cluster):
+    public = new_key().public_key()
+    pem = public.public_bytes(
+        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    )
+    sessions = {"jwt_key": pem.decode(), "org_id": "org", "logout_uri": "http://127.0.0.1:9/out"}
+    config = {
+        "security": {"authz": {"rbac_ui_enabled": True}},
+        "__internal": {"external_sessions": sessions},
+    }
+    told = Api(new_cluster(agents=0, config=config))("GetCluster")
+    assert (told.authorization, told.rbac_ui_enabled) == ("basic", True)
+    assert told.logout_uri == sessions["logout_uri"]

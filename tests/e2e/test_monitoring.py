@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
@@ -246,3 +247,39 @@ def test_logs_in_opensearch(new_cluster, public_folder):
             lambda s: s.update(retention_policy={"schedule": "1s", "log_retention_days": 0})
         )
         wait_until(lambda: json.loads(fetch(url + "/drover-logs-*/_count").body)["count"] == 0)
+
+
+def test_a_log_server_is_reached_with_a_login_and_a_verified_certificate(new_cluster):
+    keys = new_cluster(Installation).dir / "keys"
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(keys / "master.crt", keys / "master.key")
+    logins = []
+
+    class Secure(Server):
+        def get_request(self):
+            plain, peer = super().get_request()
+            return context.wrap_socket(plain, server_side=True), peer
+
+        def answer(self, request):
+            logins.append(request.headers["authorization"])
+            return Answer(200, b'{"errors": false}')
+
+    def start(**tls):
+        security = {"username": "u", "password": "p", "tls": {"enabled": True} | tls}
+        logging = {"type": "elastic", "host": "127.0.0.1", "port": server.server_port}
+        cluster = new_cluster(config={"logging": logging | {"security": security}})
+        return cluster, cluster.submit("echo hello")
+
+    with Secure() as server:
+        authority = str(keys / "authority.crt")
+        start(certificate=authority, certificate_name="other.invalid")[0].await_message(
+            "master", "cannot store logs"
+        )
+        assert logins == []
+        for tls in (
+            {"certificate": authority, "certificate_name": "localhost"},
+            {"skip_verify": True},
+        ):
+            cluster, ref = start(**tls)
+            cluster.complete(ref)
+    assert set(logins) == {"Basic dTpw"}

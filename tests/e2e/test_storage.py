@@ -131,3 +131,17 @@ def test_a_large_checkpoint_passes_through_an_agent_in_pieces(new_cluster, tmp_p
         cluster.cli("checkpoint", "download", ref, tmp_path / "got")
     assert Path(tmp_path / "got/f").stat().st_size == 100 << 20
     assert max(sizes) == 16 << 20
+
+
+def test_resume_download_and_clean_up_in_a_directory(new_cluster, tmp_path):
+    saved = tmp_path / "saved"
+    cluster = new_cluster(
+        config={"checkpoint_storage": {"type": "directory", "container_path": str(saved)}}
+    )
+    script = f"{RESUME}; if [ $step = 0 ]; then {save(1, 0.9)}; exit 1; fi; {save(2, 0.1)}"
+    ref = cluster.apply(script)
+    cluster.complete(ref)
+    assert cluster.logs(ref) == "from 0\nfrom 1\n"
+    cluster.cli("checkpoint", "download", ref, tmp_path / "got")
+    assert (tmp_path / "got/step").read_text() == "2\n"
+    wait_until(lambda: [path.name for path in saved.glob("*/*/*")] == ["s2"])

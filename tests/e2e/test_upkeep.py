@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from fake_gpus import nvml
@@ -198,3 +199,15 @@ def test_migrations_come_from_a_folder_only_if_they_are_drovers(new_cluster, tmp
     (tmp_path / name).write_text(built_in + "CREATE TABLE own ();")
     site = new_cluster(Installation, config={"db": {"migrations": f"file://{tmp_path}"}})
     assert site.sql("SELECT to_regclass('drover.own')") == ("own" if "own" in name else "")
+
+
+def test_the_doctor_finds_a_clock_that_is_off(new_cluster):
+    libraries = list(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+    if not libraries:
+        pytest.skip("libfaketime is not installed")
+    cluster = new_cluster(agents=0)
+    cluster.add_agent("right")
+    skew = {"LD_PRELOAD": str(libraries[0]), "FAKETIME": "-1h", "DONT_FAKE_MONOTONIC": "1"}
+    cluster.add_agent("slow", env=skew)
+    found = findings(cluster)
+    assert found["right", "clock"] == "ok" != found["slow", "clock"]
