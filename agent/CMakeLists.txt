@@ -8,7 +8,7 @@ add_subdirectory(supervisor)
 drover_library(drover_agent
   SOURCES agent.cc agent_config.cc check_up.cc file_watcher.cc
           membership.cc node.cc
-          report_line.cc spool.cc
+          report_line.cc spool.cc tunnel.cc
   DEPENDS drover_config drover_devices drover_pods drover_storage drover_systemd)
 
 drover_program(drover-agent SOURCES grpc_link.cc main.cc DEPENDS drover_agent drover_rpc)

@@ -9,6 +9,7 @@
 #include "agent/check_up.h"
 #include "agent/storage/checkpoints.h"
 #include "agent/supervisor/protocol.h"
+#include "agent/tunnel.h"
 #include "common/status.h"
 #include "common/systemd.h"
 #include "common/time.h"
@@ -166,6 +167,7 @@ void Agent::Receive(const v1::MasterMessage& message) {
   if (message.has_ack()) OnAck(message.ack());
   if (message.has_check_up()) OnCheckUp(message.check_up());
   if (message.has_append()) OnAppend(message.append());
+  if (message.has_open_tunnel()) OnOpenTunnel(message.open_tunnel());
   if (message.has_storage()) OnStorageRequest(message.storage());
   if (const AttemptId id{message.stop().attempt_id()}; attempts_.contains(id)) {
     if (message.stop().discard()) attempts_.at(id)->discarded = true;
@@ -229,7 +231,9 @@ void Agent::OnStorageRequest(const v1::StorageRequest& request) {
   storage_workers_.Run([this, request] {
     link_.AnswerStorage(request.id(), [&](const ByteSink& sink) {
       return request.remove() ? RemoveCheckpoint(request.checkpoint())
-                              : PackCheckpoint(request.checkpoint(), sink);
+             : request.has_within()
+                 ? PackRecent(request.checkpoint(), FromProto(request.within()), sink)
+                 : PackCheckpoint(request.checkpoint(), sink);
     });
   });
 }
@@ -246,6 +250,17 @@ void Agent::OnAppend(const v1::Append& append) {
   answerers_.Run([this, id = append.id(), outcome] {
     link_.AnswerStorage(id, [&](const ByteSink& /*sink*/) { return outcome; });
   });
+}
+
+// The master limits their number.
+void Agent::OnOpenTunnel(const v1::OpenTunnel& request) {
+  const auto found = attempts_.find(AttemptId{request.attempt_id()});
+  std::shared_ptr<const AttemptFolder> folder;
+  if (found != attempts_.end() && !found->second->exit) folder = found->second->folder;
+  std::thread([this, request, folder]() mutable {
+    link_.Tunnel(request.id(),
+                 [&](Duplex& master) { ServeTunnel(std::move(folder), request.to(), master); });
+  }).detach();
 }
 
 void Agent::OnCheckUp(const v1::CheckUp& request) {

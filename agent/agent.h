@@ -35,7 +35,7 @@ class Agent {
  private:
   struct Attempt {
     // Null if it could not be recorded, in which case it has failed.
-    std::unique_ptr<AttemptFolder> folder;
+    std::shared_ptr<AttemptFolder> folder;
     std::optional<Spool> spool;
     std::optional<Task> task;
     std::atomic<bool> stopping = false;
@@ -73,6 +73,7 @@ class Agent {
   void OnStart(const v1::Start& start);
   void OnSurroundings(const v1::Surroundings& surroundings);
   void OnAppend(const v1::Append& append);
+  void OnOpenTunnel(const v1::OpenTunnel& request);
   void OnCheckUp(const v1::CheckUp& request);
   void OnAck(const v1::Ack& ack);
   void OnStorageRequest(const v1::StorageRequest& request);

@@ -123,6 +123,18 @@ class GrpcLink : public Link {
     writer->Finish();
   }
 
+  void Tunnel(const std::string& id, const std::function<void(Duplex&)>& work) override {
+    grpc::ClientContext context;
+    AddToken(context, config_.token);
+    context.AddMetadata("tunnel", id);
+    const auto stub = Reach();
+    if (!stub) return;
+    const auto stream = stub->Tunnel(&context);
+    RpcDuplex master(context, *stream);
+    work(master);
+    stream->Finish();
+  }
+
  private:
   struct Session {
     grpc::ClientContext context;

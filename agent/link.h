@@ -6,6 +6,7 @@
 
 #include "agent/agent_config.h"
 #include "common/archive.h"
+#include "common/duplex.h"
 #include "drover/v1/agent.pb.h"
 
 namespace drover::agent {
@@ -33,6 +34,8 @@ class Link {
   // Runs `work`, and sends the master what it writes and what it returns.
   virtual void AnswerStorage(const std::string& id,
                              const std::function<absl::Status(const ByteSink&)>& work) = 0;
+  // Answers an OpenTunnel, and runs `work` with the master's end.
+  virtual void Tunnel(const std::string& id, const std::function<void(Duplex&)>& work) = 0;
 };
 
 // It renews the certificate of an agent that has joined.

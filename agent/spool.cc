@@ -1,5 +1,6 @@
 #include "agent/spool.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <fcntl.h>
@@ -17,6 +18,7 @@ namespace drover::agent {
 namespace {
 
 constexpr int kMostWarnings = 100;
+constexpr int64_t kLookBack = 16 * limits::kKiB;
 constexpr int64_t kFreeEvery = limits::kMiB;
 
 // Up to `most` bytes from `offset`, of a file that is `size` long.
@@ -25,15 +27,34 @@ std::string Slice(const Fd& file, int64_t size, int64_t offset, size_t most) {
   return ReadAt(file, offset, std::min<size_t>(size - offset, most)).value_or("");
 }
 
-// The last acknowledged byte stays, because it tells whether a line has ended.
+// The last acknowledged bytes stay, because they may hold the beginning of a line.
 void Free(const Fd& file, int64_t acknowledged) {
-  fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, acknowledged - 1);
+  fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, acknowledged - kLookBack);
 }
 
 }  // namespace
 
 Spool::Spool(const AttemptFolder& folder)
-    : folder_(folder), acknowledged_(folder.ReadProgress()), read_(acknowledged_) {}
+    : folder_(folder), acknowledged_(folder.ReadProgress()), read_(acknowledged_) {
+  RE2::Options by_line(RE2::Quiet);
+  by_line.set_never_nl(true);
+  for (const v1::LogPolicy& policy : folder.start().log_policies())
+    patterns_.emplace_back("(?m)" + policy.pattern(), by_line);
+}
+
+void Spool::Match(v1::Report& report) const {
+  if (patterns_.empty() || report.log().empty()) return;
+  // A line may have begun in the part before.
+  const int64_t back = std::min(acknowledged_.log, kLookBack);
+  std::string text = Slice(folder_.log(), acknowledged_.log, acknowledged_.log - back, back);
+  text = text.substr(text.rfind('\n') + 1) + report.log();
+  // A task that prints its own settings has met none of them.
+  static const RE2 kSettings(R"(.*"log_policies":.*)", RE2::Latin1);
+  if (absl::StrContains(text, "log_policies")) RE2::GlobalReplace(&text, kSettings, "");
+  for (size_t index = 0; index < patterns_.size(); ++index) {
+    if (RE2::PartialMatch(text, patterns_[index])) report.add_matches(static_cast<int>(index));
+  }
+}
 
 bool Spool::Read(bool ended, v1::Report& report) {
   // The entries come first, because their warnings go into the log.
@@ -42,6 +63,7 @@ bool Spool::Read(bool ended, v1::Report& report) {
   report.set_log(Slice(folder_.log(), lseek(folder_.log().get(), 0, SEEK_END), acknowledged_.log,
                        limits::kChunkBytes));
   read_.log = acknowledged_.log + std::ssize(report.log());
+  Match(report);
   return all_entries && report.log().size() < limits::kChunkBytes;
 }
 

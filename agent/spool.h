@@ -1,5 +1,8 @@
 #pragma once
 
+#include <re2/re2.h>
+
+#include <deque>
 #include <functional>
 #include <future>
 
@@ -26,6 +29,8 @@ class Spool {
 
  private:
   bool ReadEntries(bool ended, v1::Report& report);
+  // Adds the log policies that its log matches.
+  void Match(v1::Report& report) const;
   // Returns false if the line must wait.
   bool TakeLine(absl::string_view line, int64_t end, v1::Report& report);
   // Whether the checkpoint of the line that ends there is stored. Nothing while that is open.
@@ -35,6 +40,7 @@ class Spool {
   void CheckReportFile(int64_t size, bool ended);
 
   const AttemptFolder& folder_;
+  std::deque<RE2> patterns_;
   AttemptFolder::Progress acknowledged_;
   AttemptFolder::Progress read_;
   // Disk space has been given back up to here.

@@ -11,12 +11,14 @@ drover_library(drover_local
   DEPENDS drover_devices drover_master_config)
 
 drover_library(drover_cli
-  SOURCES access.cc arena.cc checkpoints.cc client.cc client_file.cc control.cc export.cc list.cc
-          local/cluster.cc login.cc logs.cc objects.cc run.cc sharing.cc show.cc simulate.cc submit.cc wait.cc
+  SOURCES access.cc arena.cc attach.cc checkpoints.cc client.cc client_file.cc control.cc export.cc
+          interactive.cc list.cc local/cluster.cc login.cc logs.cc objects.cc run.cc sharing.cc show.cc
+          simulate.cc submit.cc wait.cc
   DEPENDS drover_cli_text drover_local drover_rpc drover_simulator)
 
 drover_program(drover
-  SOURCES flags/access.cc flags/arena.cc flags/controls.cc flags/manual.cc flags/operating.cc
+  SOURCES flags/access.cc flags/arena.cc flags/controls.cc flags/interactive.cc flags/manual.cc
+          flags/operating.cc 
           flags/submitting.cc flags/views.cc main.cc
   DEPENDS drover_cli CLI11::CLI11)
 add_dependencies(drover drover-master drover-agent)

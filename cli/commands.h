@@ -64,11 +64,40 @@ struct RunOptions {
   std::vector<std::string> labels;
   std::vector<std::string> variables;
   std::vector<std::string> mounts;
+  std::vector<int> ports;
   bool preemptible = false;
   bool no_requeue = false;
   bool detach = false;
 };
 Outcome Run(const Globals& globals, const RunOptions& options);
+
+struct LaunchOptions {
+  // "notebook", "tensorboard" or "shell".
+  std::string kind;
+  // Its command is for JupyterLab's or TensorBoard's arguments, or for ssh to run.
+  RunOptions job;
+  std::vector<std::string> sources;
+  std::optional<std::string> idle_timeout;
+  std::string idle_type;
+};
+Outcome Launch(const Globals& globals, const LaunchOptions& options);
+
+// For open, exec and port-forward.
+struct ReachOptions {
+  std::string reference;
+  int rank = 0;
+  std::optional<int> port;
+  std::vector<std::string> command;
+  std::string container;
+  std::optional<bool> terminal;
+  bool ssh_config = false;
+  // Each as [LOCAL:]PORT.
+  std::vector<std::string> forwards;
+  bool stdio = false;
+};
+Outcome OpenEndpoint(const Globals& globals, const ReachOptions& options);
+Outcome Exec(const Globals& globals, const ReachOptions& options);
+Outcome PortForward(const Globals& globals, const ReachOptions& options);
 
 struct ApplyOptions {
   SchedulingOptions scheduling;
@@ -141,6 +170,8 @@ struct ControlOptions {
 Outcome Control(const Globals& globals, const ControlOptions& options);
 Outcome Set(const Globals& globals, const std::string& reference, std::optional<int> priority,
             std::optional<double> weight);
+
+Outcome Continue(const Globals& globals, const std::string& reference, const std::string& file);
 
 struct MoveOptions {
   std::string reference;

@@ -1,9 +1,11 @@
-// drover why, pause, resume, kill, complete, restart, set and move.
+// drover why, pause, resume, kill, complete, restart, continue, set and move.
 
 #include <absl/strings/str_split.h>
 
 #include "cli/json_output.h"
 #include "cli/shared.h"
+#include "common/config/yaml.h"
+#include "common/limits.h"
 #include "common/text.h"
 
 namespace drover::cli {
@@ -87,6 +89,26 @@ Outcome Move(const Globals& globals, const MoveOptions& options) {
   ASSIGN_OR_RETURN(const v1::UpdateResponse response,
                    target.client->Call(&Client::Stub::Move, request));
   PrintWarnings(response.warnings());
+  return 0;
+}
+
+Outcome Continue(const Globals& globals, const std::string& reference, const std::string& file) {
+  v1::ContinueExperimentRequest request;
+  if (!file.empty()) {
+    ASSIGN_OR_RETURN(const std::string text,
+                     ReadFile(file == "-" ? "/dev/stdin" : file, limits::kFileBytes));
+    Diagnostics diagnostics;
+    ParseYaml(text, file, diagnostics);
+    RETURN_IF_ERROR(diagnostics.status());
+    request.set_changes(ToText(text));
+  }
+  ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
+  if (target.reference.is_job()) return Invalid("only an experiment can be continued");
+  request.set_id(target.reference.id);
+  ASSIGN_OR_RETURN(const v1::SubmitResponse response,
+                   target.client->Call(&Client::Stub::ContinueExperiment, request));
+  PrintWarnings(response.warnings());
+  PrintReferences(globals, response);
   return 0;
 }
 

@@ -25,6 +25,7 @@ void Declare(CommandLine& line) {
       "  drover apply -f search.yaml --context . --follow");
   AddSubmitting(line);
   AddArena(line);
+  AddInteractive(line);
   AddViews(line);
   AddControls(line);
   AddOperating(line);
@@ -55,8 +56,8 @@ int Main(std::vector<std::string> words) {
     if (app.get_subcommands().empty() && !first.starts_with('-')) return UnknownCommand(app, first);
     return app.exit(error) == 0 ? 0 : 2;
   }
-  if (!line.chosen ||
-      (!line.command.empty() && !app.got_subcommand("run") && !app.got_subcommand("submit"))) {
+  if (!line.chosen || (!line.command.empty() && !app.got_subcommand("submit") &&
+                       std::ranges::none_of(line.with_command, &CLI::App::parsed))) {
     std::cerr << app.help();
     return 2;
   }

@@ -51,46 +51,6 @@ absl::Status FillContainer(const RunOptions& options, v1::Container& container) 
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options) {
-  if (options.command.empty())
-    return Invalid("give the command after --, as in: drover run -- echo hello");
-  for (const auto* words : {&options.command, &options.labels}) {
-    for (const std::string& word : *words) {
-      if (!IsText(word)) return Invalid(Quote(word), " is not UTF-8 text");
-    }
-  }
-  v1::JobSpec spec;
-  spec.set_name(options.name.empty() ? Abridged(absl::StrJoin(options.command, " "), 60)
-                                     : ToText(options.name));
-  spec.mutable_labels()->Add(options.labels.begin(), options.labels.end());
-  spec.set_pool(ToText(options.pool));
-  spec.set_workspace(ToText(options.workspace));
-  spec.set_priority(options.priority);
-  spec.set_weight(options.weight);
-  spec.set_preemptible(options.preemptible);
-  spec.set_max_restarts(options.max_restarts);
-  if (options.grace) *spec.mutable_grace_period() = ToProto(absl::Seconds(*options.grace));
-  for (const auto& [event, action] :
-       {std::pair(v1::EVENT_TASK_FAILED, v1::ACTION_RESTART_JOB),
-        {v1::EVENT_TASK_LOST, options.no_requeue ? v1::ACTION_FAIL : v1::ACTION_RESTART_JOB}}) {
-    v1::Policy& policy = *spec.add_policies();
-    policy.set_event(event);
-    policy.set_action(action);
-  }
-
-  v1::Role& role = *spec.add_roles();
-  role.set_replicas(options.replicas);
-  role.set_may_span(options.replicas == 1);
-  role.mutable_resources()->set_slots(options.slots);
-  role.mutable_resources()->set_cpu_millis(std::llround(options.cpus * 1000));
-  ASSIGN_OR_RETURN(const int64_t memory_bytes, SizeFlag("--memory", options.memory));
-  role.mutable_resources()->set_memory_bytes(memory_bytes);
-  RETURN_IF_ERROR(FillContainer(options, *role.mutable_container()));
-  ASSIGN_OR_RETURN(const v1::ApplyRequest scheduling, ParseScheduling(options.scheduling));
-  formats::AddScheduling(scheduling, spec);
-  return spec;
-}
-
 // Runs beside the output. It says why the job waits, if it does, and cancels on an interrupt.
 void Accompany(const std::shared_ptr<Client>& client, const std::vector<Reference>& jobs) {
   if (!WaitForStopSignal(absl::Seconds(1))) {
@@ -130,7 +90,48 @@ Outcome FollowToEnd(Client& client, Reference reference) {
 
 }  // namespace
 
+absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options) {
+  for (const auto* words : {&options.command, &options.labels}) {
+    for (const std::string& word : *words) {
+      if (!IsText(word)) return Invalid(Quote(word), " is not UTF-8 text");
+    }
+  }
+  v1::JobSpec spec;
+  spec.set_name(options.name.empty() ? Abridged(absl::StrJoin(options.command, " "), 60)
+                                     : ToText(options.name));
+  spec.mutable_labels()->Add(options.labels.begin(), options.labels.end());
+  spec.set_pool(ToText(options.pool));
+  spec.set_workspace(ToText(options.workspace));
+  spec.set_priority(options.priority);
+  spec.set_weight(options.weight);
+  spec.set_preemptible(options.preemptible);
+  spec.set_max_restarts(options.max_restarts);
+  for (const int port : options.ports) spec.add_endpoints()->set_port(port);
+  if (options.grace) *spec.mutable_grace_period() = ToProto(absl::Seconds(*options.grace));
+  for (const auto& [event, action] :
+       {std::pair(v1::EVENT_TASK_FAILED, v1::ACTION_RESTART_JOB),
+        {v1::EVENT_TASK_LOST, options.no_requeue ? v1::ACTION_FAIL : v1::ACTION_RESTART_JOB}}) {
+    v1::Policy& policy = *spec.add_policies();
+    policy.set_event(event);
+    policy.set_action(action);
+  }
+
+  v1::Role& role = *spec.add_roles();
+  role.set_replicas(options.replicas);
+  role.set_may_span(options.replicas == 1);
+  role.mutable_resources()->set_slots(options.slots);
+  role.mutable_resources()->set_cpu_millis(std::llround(options.cpus * 1000));
+  ASSIGN_OR_RETURN(const int64_t memory_bytes, SizeFlag("--memory", options.memory));
+  role.mutable_resources()->set_memory_bytes(memory_bytes);
+  RETURN_IF_ERROR(FillContainer(options, *role.mutable_container()));
+  ASSIGN_OR_RETURN(const v1::ApplyRequest scheduling, ParseScheduling(options.scheduling));
+  formats::AddScheduling(scheduling, spec);
+  return spec;
+}
+
 Outcome Run(const Globals& globals, const RunOptions& options) {
+  if (options.command.empty())
+    return Invalid("give the command after --, as in: drover run -- echo hello");
   v1::SubmitJobRequest request;
   ASSIGN_OR_RETURN(*request.mutable_spec(), SpecOf(options));
   request.set_array_size(options.array);

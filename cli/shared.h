@@ -16,6 +16,9 @@ absl::StatusOr<std::string> UploadContext(Client& client, const std::string& fol
 Outcome ApplyText(const Globals& globals, const ApplyOptions& options, std::string content);
 void PrintReferences(const Globals& globals, const v1::SubmitResponse& response);
 
+// run.cc
+absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options);
+
 // logs.cc. With several tasks, each line begins with its task's rank.
 absl::Status PrintLogs(Client& client, JobId job, bool follow, std::optional<int> rank);
 
@@ -51,5 +54,7 @@ struct Target {
   std::unique_ptr<Client> client;
 };
 absl::StatusOr<Target> FindTarget(const Globals& globals, const std::string& text);
+// attach.cc. The same for a job, for which an experiment with one trial may stand.
+absl::StatusOr<Target> FindJob(const Globals& globals, const std::string& text);
 
 }  // namespace drover::cli

@@ -68,4 +68,12 @@ inline constexpr int kMessageBytes = 16 * kMiB;
 // Logs, contexts and checkpoints travel in pieces of this size.
 inline constexpr size_t kChunkBytes = 256 * kKiB;
 
+inline constexpr size_t kPieceBytes = 64 * kKiB;
+inline constexpr int kTunnels = 1500;
+inline constexpr int kTunnelsPerUser = 250;
+inline constexpr int kEndpoints = 64;
+inline constexpr int kSources = 1000;
+inline constexpr int kLogPolicies = 64;
+inline constexpr int kDraws = 100;
+
 }  // namespace drover::limits

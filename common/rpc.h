@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 
+#include "common/duplex.h"
 #include "common/limits.h"
 #include "common/route.h"
 
@@ -50,6 +51,26 @@ class Masters {
  private:
   std::vector<std::shared_ptr<grpc::Channel>> channels_;
   std::atomic<size_t> current_ = 0;
+};
+
+// Either side of a call that streams pieces both ways.
+template <typename Context, typename Stream>
+class RpcDuplex : public Duplex {
+ public:
+  RpcDuplex(Context& context, Stream& stream) : context_(context), stream_(stream) {}
+
+  bool Read(v1::Piece& piece) override { return stream_.Read(&piece); }
+  bool Write(const v1::Piece& piece) override { return stream_.Write(piece); }
+  void Cancel() override { context_.TryCancel(); }
+  // A client finds that out only by reading.
+  bool IsDeserted() const override {
+    if constexpr (requires { context_.IsCancelled(); }) return context_.IsCancelled();
+    return false;
+  }
+
+ private:
+  Context& context_;
+  Stream& stream_;
 };
 
 inline void AddToken(grpc::ClientContext& context, const std::string& token) {

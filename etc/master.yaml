@@ -14,6 +14,7 @@ db:
 bind_address: 0.0.0.0
 # port: 8443
 # grpc_port: 8081
+# proxy_port: 8082
 # Every master's name, as agents and users know it. The default is this host's. An example:
 # addresses: [master-1.example.org, master-2.example.org]
 

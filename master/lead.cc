@@ -107,12 +107,19 @@ bool HasFinishedTrial(const core::Records& changes) {
       api::MakeRoutes(users, [&](const api::HttpRequest& request) {
         return determined::Answer(users, request);
       })));
+  const auto pages =
+      OrDie(api::HttpServer::Start(parts.config->bind_address, parts.config->At("/proxy_port"),
+                                   parts.certificates->server, api::MakePageRoutes(users)));
   const auto grpc = OrDie(api::GrpcServer::Start(users, agents));
   const std::jthread chores = service::StartChores(parts);
   spdlog::info("drover-master {} serves HTTP on port {} and gRPC on port {} of {}", DROVER_VERSION,
                parts.config->http_port, parts.config->grpc_port, parts.config->bind_address);
   systemd::Announce("leading");
 
+  const auto show_certificate = [&] {
+    for (api::HttpServer* server : {http.get(), pages.get()})
+      server->SetCertificate(parts.certificates->server);
+  };
   constexpr int kTicksPerHour = 7200;
   for (int64_t tick = 1; !WaitForStopSignal(absl::Milliseconds(500)); ++tick) {
     grpc->SetServing(parts.engine.serving());
@@ -127,10 +134,10 @@ bool HasFinishedTrial(const core::Records& changes) {
           auth::LoadCertificates(*parts.config.Get());
       renewed.ok() ? settings.certificates.Set(*renewed)
                    : spdlog::error("{}", MessageOf(renewed.status()));
-      http->SetCertificate(parts.certificates->server);
+      show_certificate();
     }
     if (const std::optional<bool> for_core = settings.Reload()) {
-      http->SetCertificate(parts.certificates->server);
+      show_certificate();
       agents.DismissRevoked();
       parts.engine.Post(
           [changed = *for_core, next = parts.config->core](core::Core& core) {

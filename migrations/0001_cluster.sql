@@ -122,7 +122,7 @@ CREATE TABLE experiment_specs (
   labels jsonb NOT NULL,
   metric text NOT NULL,
   spec bytea NOT NULL,
-  -- Only this and the labels ever change.
+  -- What has been changed around the core, which holds over the spec.
   edits bytea NOT NULL DEFAULT ''
 );
 

@@ -32,7 +32,7 @@ build "$preset" ON
 step "Installing Determined's package, for its tests"
 "$PYTHON" -m venv --system-site-packages "$cache/determined"
 "$cache/determined/bin/pip" install --quiet --disable-pip-version-check \
-  determined==0.38.1 tensorboard==2.19.0 'numpy<2'
+  determined==0.38.1 tensorboard==2.19.0 'numpy<2' jupyterlab websocket-client
 
 step "Unit tests"
 "$build_dir/bin/drover-unit-tests"

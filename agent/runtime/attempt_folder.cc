@@ -3,8 +3,11 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <re2/re2.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -63,6 +66,9 @@ absl::StatusOr<std::unique_ptr<AttemptFolder>> AttemptFolder::Create(const fs::p
   folder->boot_id_ = boot_id;
   ASSIGN_OR_RETURN(folder->folder_, Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
   RETURN_IF_ERROR(folder->OpenFiles());
+  // A container can be given it only at its start.
+  if (!start.container().image().empty())
+    mkdirat(folder->folder_.get(), supervisor::kDoorFolder, 0700);
   RETURN_IF_ERROR(ReplaceFile(path / kStartFile,
                               absl::StrCat(boot_id, "\n", start.SerializeAsString()),
                               /*sync=*/false));
@@ -102,6 +108,7 @@ std::string AttemptFolder::FileOf(const char* name, int part) {
 
 absl::Status AttemptFolder::OpenToContainers() const {
   if (fchmod(folder_.get(), 0700) != 0) return ErrnoError("cannot protect ", path_.native());
+  fchmodat(folder_.get(), supervisor::kDoorFolder, 0755, 0);
   for (int part = 0; part < parts(); ++part) {
     for (const Fd* file : {&report_, &log_, &statuses_[part], &controls_[part]})
       fchmod(file->get(), 0666);
@@ -120,6 +127,9 @@ absl::Status AttemptFolder::GiveTo(Owner owner, bool all) const {
       return ErrnoError("cannot run a task as another user, which needs a root agent");
     }
   }
+  if (all &&
+      fchownat(folder_.get(), supervisor::kDoorFolder, owner.uid, -1, AT_SYMLINK_NOFOLLOW) != 0)
+    return ErrnoError("cannot prepare ", path_.native());
   return absl::OkStatus();
 }
 
@@ -131,6 +141,27 @@ void AttemptFolder::Note(absl::string_view text) const {
 
 void AttemptFolder::Order(char order) const {
   for (const Fd& control : controls_) WriteAll(control.get(), {&order, 1}).IgnoreError();
+}
+
+absl::StatusOr<Fd> AttemptFolder::Knock(int part) const {
+  const std::lock_guard lock(knocking_);
+  if (!Supervisor(part) || SupervisorsExit(part)) return Invalid("it is not running");
+  mkdirat(folder_.get(), supervisor::kDoorFolder, 0700);
+  ASSIGN_OR_RETURN(const Fd door, OpenFolderBeneath(folder_, supervisor::kDoorFolder));
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  (PathOfFd(door) + "/" + supervisor::kDoorSocket)
+      .copy(address.sun_path, sizeof address.sun_path - 1);
+  const Fd listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  // The folder decides who may connect.
+  unlink(address.sun_path);
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      fchmodat(door.get(), supervisor::kDoorSocket, 0666, AT_SYMLINK_NOFOLLOW) != 0 ||
+      listen(listener.get(), 1) != 0)
+    return ErrnoError("cannot make a socket");
+  RETURN_IF_ERROR(WriteAll(controls_[part].get(), {&supervisor::kOpenDoor, 1}));
+  if (pollfd caller = {listener.get(), POLLIN, 0}; poll(&caller, 1, 5000) != 1)
+    return Invalid("its supervisor does not answer");
+  return Fd(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
 }
 
 std::optional<pid_t> AttemptFolder::Supervisor(int part) const {

@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ class AttemptFolder {
  public:
   static constexpr char kReportFile[] = "report";
   static constexpr char kWorkFolder[] = "work";
+  static constexpr char kUsersFile[] = "passwd";
 
   // How much of the two files the master has, and how much of the report file has been checked.
   struct Progress {
@@ -61,6 +63,9 @@ class AttemptFolder {
   // Sends every supervisor an order. It waits in the pipe of one that is not there yet.
   void Order(char order) const;
 
+  // Has a part's supervisor connect, and returns that connection. See kOpenDoor.
+  absl::StatusOr<Fd> Knock(int part) const;
+
   // The supervisor's process identifier, if it ever began.
   std::optional<pid_t> Supervisor(int part = 0) const;
   // What the supervisor recorded at the end, if it got that far.
@@ -93,6 +98,7 @@ class AttemptFolder {
   // By part.
   std::vector<Fd> statuses_;
   std::vector<Fd> controls_;
+  mutable std::mutex knocking_;
 };
 
 v1::Exit MakeExit(v1::ExitReason reason, absl::string_view message, int code = 125);

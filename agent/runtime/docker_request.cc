@@ -39,6 +39,10 @@ json MountsOf(const Part& part, const fs::path& work) {
     mounts.push_back(BindMount(folder / AttemptFolder::FileOf(name, part.index),
                                fs::path(kInside) / name, false));
   }
+  mounts.push_back(BindMount(folder / supervisor::kDoorFolder,
+                             fs::path(kInside) / supervisor::kDoorFolder, true));
+  if (Exists(folder / AttemptFolder::kUsersFile))
+    mounts.push_back(BindMount(folder / AttemptFolder::kUsersFile, "/etc/passwd", true));
   const std::string& propagation = start.checkpoint_storage().propagation();
   if (start.has_checkpoint_storage())
     mounts.push_back(BindMount(host.checkpoints, inside.checkpoints, false, propagation));
@@ -126,11 +130,14 @@ std::map<std::string, std::string> VariablesOf(const Part& part) {
   return VariablesOf(part.task, part.container(), InsidePaths());
 }
 
+fs::path WorkFolderOf(const v1::Container& container) {
+  return container.work_dir().empty() ? fs::path(kInside) / "work" : fs::path(container.work_dir());
+}
+
 json ContainerRequest(const Part& part, std::map<std::string, std::string> variables) {
   const Task& task = part.task;
   const v1::Container& container = part.container();
-  const fs::path work =
-      container.work_dir().empty() ? fs::path(kInside) / "work" : fs::path(container.work_dir());
+  const fs::path work = WorkFolderOf(container);
   // CUDA images set this to "all", which NVIDIA's runtime obeys where it is Docker's default.
   const std::string uuids = UuidsOf(part.Gpus(), "cuda");
   variables["NVIDIA_VISIBLE_DEVICES"] = uuids.empty() ? "void" : uuids;

@@ -27,6 +27,8 @@ struct Part {
 inline constexpr char kSupervisorInside[] = "/run/drover/supervisor";
 
 std::map<std::string, std::string> VariablesOf(const Part& part);
+// Within the container.
+fs::path WorkFolderOf(const v1::Container& container);
 // The body for /containers/create, but for what only a pod has.
 nlohmann::json ContainerRequest(const Part& part, std::map<std::string, std::string> variables);
 

@@ -1,10 +1,28 @@
 #include "agent/runtime/docker_runtime.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "agent/runtime/docker_container.h"
 #include "common/status.h"
 
 namespace drover::agent {
 namespace {
+
+// Programs such as sshd refuse a user that the image does not know.
+absl::Status NameUser(const Task& task) {
+  const v1::Container& container = task.start().container();
+  const Owner user = task.OtherUser().value_or(Owner{geteuid(), getegid()});
+  if (container.user_name().empty() || user.uid == 0) return absl::OkStatus();
+  const fs::path file = task.folder.path() / AttemptFolder::kUsersFile;
+  RETURN_IF_ERROR(ReplaceFile(
+      file,
+      absl::StrCat("root:x:0:0::/root:/bin/sh\n", container.user_name(), ":x:", user.uid, ":",
+                   user.gid, "::", WorkFolderOf(container).native(), ":/bin/sh\n"),
+      /*sync=*/false));
+  return chmod(file.c_str(), 0644) == 0 ? absl::OkStatus()
+                                        : ErrnoError("cannot prepare ", file.native());
+}
 
 class DockerRuntime : public Runtime {
  public:
@@ -19,6 +37,7 @@ class DockerRuntime : public Runtime {
     const auto request = [&](const nlohmann::json& /*image*/) -> absl::StatusOr<nlohmann::json> {
       if (const std::optional<Owner> user = task.OtherUser())
         RETURN_IF_ERROR(task.folder.GiveTo(*user, true));
+      RETURN_IF_ERROR(NameUser(task));
       return ContainerRequest(part, VariablesOf(part));
     };
     if (std::optional<v1::Exit> failure = StartPart(docker_, part, request))

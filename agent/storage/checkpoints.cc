@@ -137,6 +137,18 @@ absl::Status PackCheckpoint(const v1::CheckpointLocation& checkpoint, const Byte
   return Pack(folder, {}, sink);
 }
 
+absl::Status PackRecent(const v1::CheckpointLocation& location, absl::Duration within,
+                        const ByteSink& sink) {
+  const absl::StatusOr<Fd> folder = OpenCheckpoint(location);
+  if (!folder.ok()) return absl::OkStatus();
+  const auto is_old = [&, since = absl::Now() - within](const std::string& path, bool is_folder) {
+    struct stat info {};
+    return !is_folder && fstatat(folder->get(), path.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+           absl::TimeFromTimespec(info.st_mtim) < since;
+  };
+  return Pack(*folder, {.skip = is_old}, sink);
+}
+
 absl::Status RemoveCheckpoint(const v1::CheckpointLocation& checkpoint) {
   if (checkpoint.has_bucket()) {
     ASSIGN_OR_RETURN(const auto object, StoredObject::Open(checkpoint, kRequestPatience));

@@ -27,6 +27,9 @@ absl::Status UploadCheckpoint(const v1::Start& start, const std::string& name,
                               const std::string& previous);
 
 absl::Status PackCheckpoint(const v1::CheckpointLocation& checkpoint, const ByteSink& sink);
+// The same for a folder's files that have changed lately. A missing folder gives nothing.
+absl::Status PackRecent(const v1::CheckpointLocation& location, absl::Duration within,
+                        const ByteSink& sink);
 // One that is already gone is no error.
 absl::Status RemoveCheckpoint(const v1::CheckpointLocation& checkpoint);
 

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <linux/sched.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -26,8 +27,9 @@ class Launcher {
  public:
   Launcher(const Command& command, int report) : command_(command), report_(report) {}
 
-  [[noreturn]] void Exec(int output, bool in_cgroup) const {
+  [[noreturn]] void Exec(Streams streams, bool in_cgroup) const {
     setsid();
+    if (isatty(streams.input) != 0) ioctl(streams.input, TIOCSCTTY, 0);
     for (const std::string& file : command_.cgroups_to_join) Join(file);
     if (!in_cgroup) Join(command_.cgroup_to_start_in + "/cgroup.procs");
     if (!command_.mounts.empty()) Mount();
@@ -35,15 +37,17 @@ class Launcher {
       Require(chdir(command_.folder.c_str()), "enter " + command_.folder);
     if (command_.user) {
       // Opening /dev/stdout anew needs the pipe's permission.
-      Require(fchown(output, command_.user->first, command_.user->second), "change user");
+      for (const int stream : {streams.output, streams.error})
+        Require(fchown(stream, command_.user->first, command_.user->second), "change user");
       Require(setgroups(0, nullptr), "change user");
       Require(setgid(command_.user->second), "change group");
       Require(setuid(command_.user->first), "change user");
       Require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "change user");
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // After the change of user, which would clear it.
-    dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
+    if (streams.input >= 0) dup2(streams.input, STDIN_FILENO);
+    dup2(streams.output, STDOUT_FILENO);
+    dup2(streams.error, STDERR_FILENO);
     for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
@@ -107,14 +111,14 @@ pid_t ParentOf(const char* pid) {
 
 }  // namespace
 
-Child StartChild(const Command& command, int output) {
+Child StartChild(const Command& command, Streams streams) {
   std::array<int, 2> report{};
   if (pipe2(report.data(), O_CLOEXEC) != 0) return {.failure = strerror(errno)};
   pid_t pid = command.cgroup_to_start_in.empty() ? -1 : ForkInto(command.cgroup_to_start_in);
   const bool in_cgroup = pid >= 0 || command.cgroup_to_start_in.empty();
   if (pid < 0) pid = fork();  // Also for kernels before 5.7.
   if (pid < 0) return {.failure = std::string("cannot fork: ") + strerror(errno)};
-  if (pid == 0) Launcher(command, report[1]).Exec(output, in_cgroup);
+  if (pid == 0) Launcher(command, report[1]).Exec(streams, in_cgroup);
 
   close(report[1]);
   std::array<char, 2048> text{};

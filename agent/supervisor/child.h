@@ -31,8 +31,15 @@ struct Child {
   std::string failure;
 };
 
-// Starts the command in a session of its own, writing to `output`.
-Child StartChild(const Command& command, int output);
+struct Streams {
+  // Negative for the supervisor's own. If it is a terminal, that controls the session.
+  int input = -1;
+  int output;
+  int error;
+};
+
+// Starts the command in a session of its own.
+Child StartChild(const Command& command, Streams streams);
 
 // Kills and reaps every descendant. They all come to this process, which is their subreaper.
 void KillDescendants();

@@ -15,6 +15,7 @@
 #include <cstdlib>
 
 #include "agent/supervisor/child.h"
+#include "agent/supervisor/door.h"
 #include "agent/supervisor/protocol.h"
 #include "agent/supervisor/spool_writer.h"
 
@@ -54,8 +55,13 @@ bool ParseOptions(char** word, char** end, Command& command) {
 
 class Supervisor {
  public:
-  Supervisor(int status, int control, int log, int64_t spool_bytes)
-      : status_(status), control_(control), spool_(log, spool_bytes) {
+  Supervisor(std::string folder, Command command, int status, int control, int log,
+             int64_t spool_bytes)
+      : folder_(std::move(folder)),
+        command_(std::move(command)),
+        status_(status),
+        control_(control),
+        spool_(log, spool_bytes) {
     sigset_t signals;
     sigemptyset(&signals);
     for (const int number : {SIGCHLD, SIGTERM, SIGINT}) sigaddset(&signals, number);
@@ -65,7 +71,7 @@ class Supervisor {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
   }
 
-  int Run(const Command& command) {
+  int Run() {
     std::array<int, 2> pipe{};
     if (lseek(status_, 0, SEEK_END) != 0 || pipe2(pipe.data(), O_CLOEXEC) != 0 ||
         dprintf(status_, "%d\n", getpid()) < 0) {
@@ -73,7 +79,7 @@ class Supervisor {
     }
     TakeOrders();
     if (stopped_) return Conclude(kNotStarted, kOwnFailure);
-    Child child = StartChild(command, pipe[1]);
+    Child child = StartChild(command_, {.output = pipe[1], .error = pipe[1]});
     if (child.pid < 0) {
       std::ranges::replace(child.failure, '\n', ' ');
       return Conclude(child.not_found ? kNotFound : kNotStarted, child.not_found ? 127 : 126,
@@ -124,6 +130,7 @@ class Supervisor {
     }
     for (char order = 0; read(control_, &order, 1) > 0;) {
       if (order == kTerminate || order == kKill) Stop(order == kKill ? SIGKILL : SIGTERM);
+      if (order == kOpenDoor) OpenDoor(folder_, command_);
     }
   }
 
@@ -142,6 +149,8 @@ class Supervisor {
     return number;
   }
 
+  std::string folder_;
+  Command command_;
   int status_;
   int control_;
   int signals_;
@@ -171,7 +180,7 @@ int Main(int argc, char** argv) {
   const int control = open_file(kControlFile, O_RDWR | O_NONBLOCK);
   const int log = open_file(kLogFile, O_WRONLY | O_APPEND);
   if (std::min({status, control, log}) < 0) return kOwnFailure;
-  return Supervisor(status, control, log, strtoll(argv[2], nullptr, 10)).Run(command);
+  return Supervisor(argv[1], command, status, control, log, strtoll(argv[2], nullptr, 10)).Run();
 }
 
 }  // namespace

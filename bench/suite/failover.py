@@ -24,7 +24,12 @@ def failover(drover: Drover) -> Iterator[tuple[str, str]]:
     def start_master(port: int, expected: str) -> int:
         log.write_text("")
         database = [f"--db-host={drover.dir}/postgres", "--db-name=postgres", "--db-user=drover"]
-        flags = [f"--port={port + 100}", f"--grpc-port={port}", *database]
+        flags = [
+            f"--port={port + 100}",
+            f"--grpc-port={port}",
+            f"--proxy-port={port + 200}",
+            *database,
+        ]
         pid = drover.daemon("drover-master", *flags, env=drover.env).pid
         wait_until(lambda: expected in log.read_text())
         return pid

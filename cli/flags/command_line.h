@@ -36,13 +36,19 @@ struct CommandLine {
   Globals globals;
   // What follows "--". It is never interpreted.
   std::vector<std::string> command;
+  // The commands that take it.
+  std::vector<const CLI::App*> with_command;
   std::function<Outcome()> chosen;
   std::deque<std::any> values;
 };
 
+// What run and the interactive commands have in common. They come last, since they begin a group.
+void AddJobFlags(CLI::App& command, RunOptions& options);
+
 // One for each file of this folder.
 void AddSubmitting(CommandLine& line);
 void AddArena(CommandLine& line);
+void AddInteractive(CommandLine& line);
 void AddViews(CommandLine& line);
 void AddControls(CommandLine& line);
 void AddOperating(CommandLine& line);

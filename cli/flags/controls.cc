@@ -25,6 +25,12 @@ void AddControls(CommandLine& line) {
     CLI::Option* role = command.add_option("--role", control.role, "Only this role's");
     command.add_option("--replica", control.replica, "Only this one of them, from 0")->needs(role);
   }
+  auto& file = line.Keep<std::string>();
+  CLI::App& again =
+      line.Add("continue", "Run a finished experiment's trials again, from their checkpoints",
+               [&] { return Continue(line.globals, word, file); });
+  again.add_option("ref", word, "Such as experiment/3")->required();
+  again.add_option("-f,--file", file, "YAML to lay over its file, such as a later max_length");
   line.Add("delete", "Delete an object, or cancel a job from a manifest and free its name",
            [&] { return Delete(line.globals, words); })
       .add_option("name", words, "Such as secret/login, cron/nightly or tfjob/mnist")

@@ -46,44 +46,55 @@ void AddRun(CommandLine& line) {
   run.add_option(
       "--slots", options.slots,
       "GPUs or CPU slots: part of one, such as 0.25, or more than an agent has (default: 1)");
-  run.add_option("--image", options.image,
-                 "A container image; without one it runs on the agent's host");
-  run.add_option("--context", options.context, "A folder to use as the working directory");
   run.add_option("--array", options.array,
                  "Submit this many jobs, each with its DROVER_ARRAY_INDEX")
       ->check(CLI::Range(1, limits::kArraySize));
   run.add_option("--replicas", options.replicas,
                  "Run this many tasks together, each with its DROVER_RANK")
       ->check(CLI::Range(1, limits::kTasksPerJob));
-  run.add_flag("-d,--detach", options.detach, "Print the new references, and do not wait");
-  run.add_option("--workspace", options.workspace, "The workspace (default: default)");
-  run.add_option("--pool", options.pool, "The resource pool");
-  run.add_option("--priority", options.priority, "From 1 (most urgent) to 99")
-      ->check(CLI::Range(1, 99));
-  run.add_option("--weight", options.weight, "Its claim in fair share")->check(CLI::PositiveNumber);
-  run.add_flag("--preemptible", options.preemptible,
-               "Let the scheduler stop it and run it again later");
-  run.add_option("--cpus", options.cpus, "CPUs to reserve, and the limit")
-      ->check(CLI::Range(0.01, 1e6));
-  run.add_option("--memory", options.memory, "Memory to reserve, and the limit, such as 8GiB");
-  run.add_option("--shm-size", options.shm_size, "The size of the container's /dev/shm");
-  run.add_option("-e,--env", options.variables, "NAME=VALUE, or NAME to pass on yours")
-      ->allow_extra_args(false);
-  run.add_option("--mount", options.mounts, "HOST_PATH:CONTAINER_PATH[:ro]")
-      ->allow_extra_args(false);
-  run.add_option("--user", options.user, "UID:GID to run as");
-  run.add_option("--name", options.name, "A name to list it by");
-  run.add_option("--label", options.labels, "A label to filter by")->allow_extra_args(false);
-  run.add_option("--max-restarts", options.max_restarts,
-                 "Run it again this often if it fails (default: 0)");
-  run.add_flag("--no-requeue", options.no_requeue,
-               "Fail if its agent is lost, instead of running again");
-  run.add_option("--grace", options.grace, "Seconds from SIGTERM to SIGKILL (default: 30)")
-      ->check(CLI::Range(0.0, 1e9));
-  AddSchedulingFlags(run, options.scheduling);
+  line.with_command.push_back(&run);
+  AddJobFlags(run, options);
 }
 
 }  // namespace
+
+void AddJobFlags(CLI::App& command, RunOptions& options) {
+  command.add_option("--image", options.image,
+                     "A container image; without one it runs on the agent's host");
+  command.add_option("--context", options.context, "A folder to use as the working directory");
+  command.add_flag("-d,--detach", options.detach, "Print the new references, and do not wait");
+  command.add_option("--workspace", options.workspace, "The workspace (default: default)");
+  command.add_option("--pool", options.pool, "The resource pool");
+  command.add_option("--priority", options.priority, "From 1 (most urgent) to 99")
+      ->check(CLI::Range(1, 99));
+  command.add_option("--weight", options.weight, "Its claim in fair share")
+      ->check(CLI::PositiveNumber);
+  command.add_flag("--preemptible", options.preemptible,
+                   "Let the scheduler stop it and run it again later");
+  command.add_option("--cpus", options.cpus, "CPUs to reserve, and the limit")
+      ->check(CLI::Range(0.01, 1e6));
+  command.add_option("--memory", options.memory, "Memory to reserve, and the limit, such as 8GiB");
+  command.add_option("--shm-size", options.shm_size, "The size of the container's /dev/shm");
+  command.add_option("-e,--env", options.variables, "NAME=VALUE, or NAME to pass on yours")
+      ->allow_extra_args(false);
+  command.add_option("--mount", options.mounts, "HOST_PATH:CONTAINER_PATH[:ro]")
+      ->allow_extra_args(false);
+  command.add_option("--user", options.user, "UID:GID to run as");
+  command.add_option("--name", options.name, "A name to list it by");
+  command.add_option("--label", options.labels, "A label to filter by")->allow_extra_args(false);
+  command.add_option("--max-restarts", options.max_restarts,
+                     "Run it again this often if it fails (default: 0)");
+  command.add_flag("--no-requeue", options.no_requeue,
+                   "Fail if its agent is lost, instead of running again");
+  command.add_option("--grace", options.grace, "Seconds from SIGTERM to SIGKILL (default: 30)")
+      ->check(CLI::Range(0.0, 1e9));
+  command
+      .add_option("--port", options.ports,
+                  "A port of its own to reach in a browser, through drover open")
+      ->check(CLI::Range(1, 65535))
+      ->allow_extra_args(false);
+  AddSchedulingFlags(command, options.scheduling);
+}
 
 void AddSubmitting(CommandLine& line) {
   AddRun(line);

@@ -7,6 +7,7 @@
 
 #include <iostream>
 #include <random>
+#include <set>
 
 #include "agent/devices/discovery.h"
 #include "cli/local/postgres.h"
@@ -27,17 +28,22 @@ absl::StatusOr<Settings> ReadStored(const Layout& layout) {
                                   Schema::Object({{"agents", number.Required()},
                                                   {"slots", number},
                                                   {"port", number.Required()},
-                                                  {"grpc_port", number.Required()}}),
+                                                  {"grpc_port", number.Required()},
+                                                  {"proxy_port", number}}),
                                   true));
-  Settings settings = {
-      .agents = stored["agents"], .http_port = stored["port"], .grpc_port = stored["grpc_port"]};
+  Settings settings = {.agents = stored["agents"],
+                       .http_port = stored["port"],
+                       .grpc_port = stored["grpc_port"],
+                       .proxy_port = stored.value("proxy_port", 0)};
   if (stored.contains("slots")) settings.slots = stored["slots"].get<int>();
   return settings;
 }
 
 absl::Status Store(const Layout& layout, const Settings& settings) {
-  Json stored = {
-      {"agents", settings.agents}, {"port", settings.http_port}, {"grpc_port", settings.grpc_port}};
+  Json stored = {{"agents", settings.agents},
+                 {"port", settings.http_port},
+                 {"grpc_port", settings.grpc_port},
+                 {"proxy_port", settings.proxy_port}};
   if (settings.slots) stored["slots"] = *settings.slots;
   return ReplaceFile(layout.settings_file(), ToYaml(stored));
 }
@@ -137,6 +143,7 @@ absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& option
     RETURN_IF_ERROR(ReplaceFile(layout.master_file(), text));
     settings.http_port = settings.master["port"];
     settings.grpc_port = settings.master["grpc_port"];
+    settings.proxy_port = settings.master["proxy_port"];
   }
   if (!Exists(layout.secret_key_file()))
     RETURN_IF_ERROR(ReplaceFile(layout.secret_key_file(), RandomHex(32)));
@@ -153,9 +160,9 @@ absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& option
 absl::StatusOr<bool> ChoosePorts(const Layout& layout, Settings& settings) {
   std::random_device random;
   bool changed = false;
-  for (int* port : {&settings.http_port, &settings.grpc_port}) {
-    for (int tries = 0; *port == 0 || !IsFree(*port) || settings.http_port == settings.grpc_port;
-         ++tries) {
+  std::set<int> taken = {0};
+  for (int* port : {&settings.http_port, &settings.grpc_port, &settings.proxy_port}) {
+    for (int tries = 0; !IsFree(*port) || !taken.insert(*port).second; ++tries) {
       if (tries == 1000) return absl::UnavailableError("there is no free port on 127.0.0.1");
       // Below the ports of outgoing connections, which could take it while the master is down.
       *port = std::uniform_int_distribution(20000, 26999)(random);
@@ -170,6 +177,7 @@ std::vector<std::string> MasterFlags(const Layout& layout, const Settings& setti
   std::vector<std::string> flags = {"--config-file",    layout.master_file(),
                                     "--port",           absl::StrCat(settings.http_port),
                                     "--grpc-port",      absl::StrCat(settings.grpc_port),
+                                    "--proxy-port",     absl::StrCat(settings.proxy_port),
                                     "--db-host",        SocketFolder(layout.postgres_dir()),
                                     "--db-port=5432",   "--db-name=postgres",
                                     "--db-user=drover", "--db-ssl-mode=disable"};

@@ -41,6 +41,7 @@ struct Settings {
   // Zero until they have been chosen.
   int http_port = 0;
   int grpc_port = 0;
+  int proxy_port = 0;
   // From master.yaml, and not stored: its effective settings, and the address to reach it at.
   Json master;
   std::string host;

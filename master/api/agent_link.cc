@@ -160,6 +160,19 @@ class AgentLink final : public v1::AgentLink::WithCallbackMethod_Connect<v1::Age
     return grpc::Status::OK;
   }
 
+  grpc::Status Tunnel(grpc::ServerContext* context,
+                      grpc::ServerReaderWriter<v1::Piece, v1::Piece>* stream) override {
+    if (const absl::Status allowed = service_.Admit("Tunnel", AgentCredentials(*context));
+        !allowed.ok())
+      return ToGrpc(allowed);
+    const auto id = context->client_metadata().find("tunnel");
+    if (id == context->client_metadata().end())
+      return ToGrpc(Invalid("the metadata has no tunnel"));
+    RpcDuplex agent(*context, *stream);
+    service_.HoldTunnel({id->second.data(), id->second.size()}, agent);
+    return grpc::Status::OK;
+  }
+
   grpc::Status Certify(grpc::ServerContext* context, const v1::CertifyRequest* request,
                        v1::CertifyResponse* response) override {
     const absl::StatusOr<v1::CertifyResponse> answer =

@@ -6,6 +6,7 @@
 
 #include "common/http_client.h"
 #include "common/text.h"
+#include "master/api/task_proxy.h"
 
 namespace drover::api {
 namespace {
@@ -90,6 +91,49 @@ absl::StatusOr<HttpResponse> InvokeUpload(const service::Requester& requester,
   return AsAnswer(requester.Upload(given.body));
 }
 
+// A socket whose lines are pieces in JSON.
+class JsonDuplex : public SocketDuplex {
+ public:
+  using SocketDuplex::SocketDuplex;
+
+  bool Read(v1::Piece& piece) override {
+    size_t end = 0;
+    while ((end = unread_.find('\n')) == std::string::npos) {
+      if (!SocketDuplex::Read(piece)) return false;
+      unread_ += piece.data();
+    }
+    piece.Clear();
+    const bool valid =
+        google::protobuf::util::JsonStringToMessage(unread_.substr(0, end), &piece).ok();
+    unread_.erase(0, end + 1);
+    if (!valid) Cancel();
+    return valid;
+  }
+
+  bool Write(const v1::Piece& piece) override {
+    if (piece.ByteSizeLong() == 0) return true;
+    v1::Piece line;
+    line.set_data(JsonLine(piece) + "\n");
+    line.set_done(piece.done());
+    return SocketDuplex::Write(line);
+  }
+
+ private:
+  std::string unread_;
+};
+
+absl::StatusOr<HttpResponse> AttachByJson(service::Service& service, const HttpRequest& given) {
+  if (given.method != "GET" || !given.WantsWebSocket())
+    return Invalid("this call needs a WebSocket");
+  ASSIGN_OR_RETURN(const v1::AttachRequest to, ReadRequest<v1::AttachRequest>(given));
+  const auto tunnel = std::make_shared<service::Tunnel>(service, CredentialsOf(given), to);
+  RETURN_IF_ERROR(tunnel->Admit());
+  return HttpResponse{.passage = PassageThrough(
+                          tunnel, Passage::Kind::kLines, [](Fd socket) -> std::unique_ptr<Duplex> {
+                            return std::make_unique<JsonDuplex>(std::move(socket));
+                          })};
+}
+
 }  // namespace
 
 absl::StatusOr<HttpResponse> CallByJson(service::Service& service, const HttpRequest& request) {
@@ -100,6 +144,7 @@ absl::StatusOr<HttpResponse> CallByJson(service::Service& service, const HttpReq
       {"SubmitJob", InvokeUnary<v1::SubmitJobRequest>},
       DROVER_UNARY_METHODS(DROVER_UNARY_ENTRY) DROVER_STREAMING_METHODS(DROVER_STREAMING_ENTRY)};
   const std::string name = request.path.substr(strlen(kGatewayPrefix));
+  if (name == "Attach") return AttachByJson(service, request);
   const auto method = kMethods.find(name);
   if (method == kMethods.end())
     return absl::NotFoundError("there is no call " + Quote(name) + "; /openapi.json lists them");

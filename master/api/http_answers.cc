@@ -9,6 +9,12 @@ namespace drover::api {
 auth::Credentials CredentialsOf(const HttpRequest& request) {
   static const RE2 kExternalSession(R"(\bdet_jwt=([\w.-]+))");
   auth::Credentials credentials = {request.Header("authorization"), request.address};
+  // A browser adds cookies and Basic logins by itself, whichever page asks it to.
+  if (const std::string origin = request.Header("origin");
+      !origin.empty() && !origin.ends_with("://" + request.Header("host"))) {
+    if (!credentials.authorization.starts_with("Bearer ")) credentials.authorization.clear();
+    return credentials;
+  }
   if (std::string token; credentials.authorization.empty() &&
                          RE2::PartialMatch(request.Header("cookie"), kExternalSession, &token))
     credentials.authorization = "Bearer " + token;

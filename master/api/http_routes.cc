@@ -8,6 +8,7 @@
 #include "common/http_client.h"
 #include "common/text.h"
 #include "master/api/gateway.h"
+#include "master/api/task_proxy.h"
 #include "master/auth/oidc.h"
 
 namespace drover::api {
@@ -149,6 +150,7 @@ HttpResponse Dispatch(service::Service& service, const config::MasterConfig& con
     absl::StatusOr<HttpResponse> response = CallByJson(service, request);
     return response.ok() ? *std::move(response) : RefusalFor(response.status(), config, request);
   }
+  if (request.path.starts_with(kProxyPrefix)) return ServeEndpoint(service, request, Origin::kApi);
   const auto route = kRoutes.find(request.path);
   const bool own = route != kRoutes.end();
   if (!own && ProxiedServer(config, request.path) == nullptr) {
@@ -185,9 +187,10 @@ HttpResponse Answer(service::Service& service, const Adapter& adapter, const Htt
 }
 
 // Only someone who is known may make the master hold a large body.
-int64_t BodyLimit(service::Service& service, const HttpRequest& request) {
-  const absl::StatusOr<auth::Caller> caller =
-      service.parts().authenticator.CheckUser(CredentialsOf(request));
+int64_t BodyLimit(service::Service& service, const HttpRequest& request, Origin origin) {
+  const absl::StatusOr<auth::Caller> caller = service.parts().authenticator.CheckUser(
+      request.path.starts_with(kProxyPrefix) ? VisitorOf(service, request, origin)
+                                             : CredentialsOf(request));
   if (!caller.ok() && !absl::IsUnavailable(caller.status())) return 0;
   const bool is_json =
       request.path.starts_with(kGatewayPrefix) && request.path != "/v1/UploadContext";
@@ -197,9 +200,19 @@ int64_t BodyLimit(service::Service& service, const HttpRequest& request) {
 }  // namespace
 
 HttpServer::Handlers MakeRoutes(service::Service& service, Adapter adapter) {
-  return {[&service](const HttpRequest& request) { return BodyLimit(service, request); },
-          [&service, adapter = std::move(adapter)](const HttpRequest& request) {
-            return Answer(service, adapter, request);
+  return {
+      [&service](const HttpRequest& request) { return BodyLimit(service, request, Origin::kApi); },
+      [&service, adapter = std::move(adapter)](const HttpRequest& request) {
+        return Answer(service, adapter, request);
+      }};
+}
+
+HttpServer::Handlers MakePageRoutes(service::Service& service) {
+  return {[&service](const HttpRequest& request) {
+            return BodyLimit(service, request, Origin::kPages);
+          },
+          [&service](const HttpRequest& request) {
+            return ServeEndpoint(service, request, Origin::kPages);
           }};
 }
 

@@ -12,4 +12,7 @@ using Adapter = std::function<std::optional<HttpResponse>(const HttpRequest&)>;
 // docs/api.md lists the routes.
 HttpServer::Handlers MakeRoutes(service::Service& service, Adapter adapter);
 
+// For `proxy_port`.
+HttpServer::Handlers MakePageRoutes(service::Service& service);
+
 }  // namespace drover::api

@@ -6,27 +6,10 @@
 #include <absl/strings/str_split.h>
 #include <poll.h>
 
-// Asio 1.74 uses std::exchange without including this.
-// clang-format off
-#include <utility>
-// clang-format on
-
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/detached.hpp>
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/redirect_error.hpp>
-#include <boost/asio/steady_timer.hpp>
-#include <boost/asio/strand.hpp>
-#include <boost/asio/thread_pool.hpp>
-#include <boost/asio/use_awaitable.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/core/tcp_stream.hpp>
-#include <boost/beast/http.hpp>
-#include <boost/beast/ssl/ssl_stream.hpp>
-
 #include "common/current.h"
 #include "common/limits.h"
 #include "common/quantity.h"
+#include "master/api/http_passage.h"
 
 namespace drover::api {
 namespace {
@@ -65,6 +48,10 @@ class HttpSession {
       co_await Read(request, response);
       const bool whole = response.status == 200;
       if (whole) co_await Work([&] { response = shared_.handlers.answer(request); });
+      if (response.passage) {
+        co_await ServePassage(stream_, request, response);
+        if (response.passage) co_return;
+      }
       keep_alive_ = keep_alive_ && whole;
       co_await Write(request, response);
       if (!whole) co_await Linger();
@@ -284,7 +271,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
     return std::make_unique<BeastServer>(host, port, tls, std::move(handlers));
   } catch (const boost::system::system_error& error) {
     return absl::UnavailableError(
-        absl::StrCat("cannot listen on ", host, ":", port, " (port): ", error.code().message()));
+        absl::StrCat("cannot listen on ", host, ":", port, ": ", error.code().message()));
   }
 }
 

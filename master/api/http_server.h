@@ -1,12 +1,15 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/strings/match.h>
 
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "common/file.h"
 #include "common/pki.h"
 
 namespace drover::api {
@@ -16,6 +19,7 @@ struct HttpRequest {
     const auto found = headers.find(name);
     return found == headers.end() ? "" : found->second;
   }
+  bool WantsWebSocket() const { return absl::EqualsIgnoreCase(Header("upgrade"), "websocket"); }
 
   std::string method;
   std::string path;
@@ -29,6 +33,8 @@ struct HttpRequest {
   std::function<void()> wake;
 };
 
+struct Passage;
+
 struct HttpResponse {
   int status = 200;
   std::string body;
@@ -37,6 +43,28 @@ struct HttpResponse {
   // nothing is ready it is called again after a wake, or a few seconds. An error breaks the
   // connection off, so that the client knows that the body is not whole.
   std::function<absl::StatusOr<bool>(std::string&)> more;
+  // If set, it takes the connection over, and nothing else here counts.
+  std::shared_ptr<Passage> passage;
+};
+
+// Joins a connection to a socket.
+struct Passage {
+  enum class Kind {
+    // The socket gets `head` and the request's body, and gives the response, which may upgrade.
+    kHttp,
+    // The connection becomes a WebSocket. Its messages are the socket's bytes, or its lines.
+    kBytes,
+    kLines
+  };
+
+  Kind kind;
+  // Both may block, on a thread of their own. If the first gives a refusal, that is the answer.
+  std::function<std::optional<HttpResponse>()> open;
+  std::function<void(Fd)> relay;
+  std::string head;
+  // Sees each of the response's headers, by its name in lower case. Returns whether it stays.
+  std::function<bool(const std::string& name, std::string& value)> revise;
+  std::map<std::string, std::string> added_headers;
 };
 
 // HTTP/1.1 with limits on size and idle time. A connection that waits costs no thread.

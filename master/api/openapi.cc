@@ -10,8 +10,12 @@ class OpenApi {
  public:
   Json Describe(const google::protobuf::ServiceDescriptor& service) {
     Json paths;
-    for (int i = 0; i < service.method_count(); ++i)
-      paths[kGatewayPrefix + service.method(i)->name()]["post"] = Operation(*service.method(i));
+    for (int i = 0; i < service.method_count(); ++i) {
+      const auto& method = *service.method(i);
+      const bool both_ways = method.client_streaming() && method.server_streaming();
+      paths[kGatewayPrefix + method.name()] =
+          both_ways ? Json{{"get", WebSocket(method)}} : Json{{"post", Operation(method)}};
+    }
     const Json fields = {{"code", {{"type", "integer"}}}, {"message", {{"type", "string"}}}};
     schemas_["Error"] = ObjectOf(fields);
     const Json token = {{"type", "http"}, {"scheme", "bearer"}};
@@ -50,6 +54,22 @@ class OpenApi {
     operation["responses"]["default"] = {{"description", "A refusal"}, {"content", refusal}};
     if (service::FindRule(method.name())->audience == service::Rule::kAnyone)
       operation["security"] = Json::array();
+    return operation;
+  }
+
+  // The query is what the first piece would say.
+  Json WebSocket(const google::protobuf::MethodDescriptor& method) {
+    const Json query = {{"name", "to"},
+                        {"in", "query"},
+                        {"style", "form"},
+                        {"explode", true},
+                        {"schema", OfMessage(*v1::AttachRequest::descriptor())}};
+    Json operation = Operation(method);
+    operation.erase("requestBody");
+    operation["parameters"] = Json::array({query});
+    operation["responses"].erase("200");
+    operation["responses"]["101"] = {{"description", "A WebSocket with these messages"},
+                                     {"content", Content(*method.output_type(), false)}};
     return operation;
   }
 

@@ -1,6 +1,7 @@
 #include "drover/v1/api.grpc.pb.h"
 #include "master/api/adapters.h"
 #include "master/service/requester.h"
+#include "master/service/tunnel.h"
 
 namespace drover::api {
 namespace {
@@ -57,6 +58,18 @@ class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover
       return absl::string_view();
     };
     return Deliver(RequesterOf(*context).Upload(source), *response);
+  }
+
+  grpc::Status Attach(grpc::ServerContext* context,
+                      grpc::ServerReaderWriter<v1::Piece, v1::Piece>* stream) override {
+    v1::Piece first;
+    if (!stream->Read(&first)) return ToGrpc(Invalid("the first piece must say where to"));
+    service::Tunnel tunnel(service_, CredentialsOf(*context), first.to());
+    if (const absl::Status admitted = tunnel.Admit(); !admitted.ok()) return ToGrpc(admitted);
+    if (const absl::Status opened = tunnel.Open(); !opened.ok()) return ToGrpc(opened);
+    RpcDuplex client(*context, *stream);
+    if (client.Write({})) tunnel.Relay(client);
+    return grpc::Status::OK;
   }
 
  private:

@@ -51,6 +51,8 @@ absl::StatusOr<Caller> Authenticator::CheckUser(const Credentials& credentials) 
 absl::StatusOr<Caller> Authenticator::Identify(const Credentials& credentials) {
   ASSIGN_OR_RETURN(const Secret secret, SecretIn(credentials.authorization));
   if (secret.text.starts_with("drover_task_")) return IdentifyTask(secret.text);
+  if (secret.text.starts_with(Pass::kPrefix))
+    return IdentifyVisitor(secret.text, credentials.place);
   if (!secret.text.starts_with("drover_")) {
     if (!secret.user) return IdentifyExternal(secret.text);
     RETURN_IF_ERROR(CheckPassword(*secret.user, Prehash(secret.text), credentials.address));
@@ -76,6 +78,21 @@ absl::StatusOr<Caller> Authenticator::IdentifyTask(const std::string& token) {
                    store::JobOfLiveAttempt(database_, AttemptId{attempt}));
   if (!job) return absl::UnauthenticatedError("the token's task has ended");
   return Caller{.name = Reference(*job).ToString(), .job = job, .attempt = AttemptId{attempt}};
+}
+
+std::string Authenticator::IssuePass(const std::string& user, const Place& place) {
+  return Pass{user, absl::Now() + Pass::kLifetime}.Sign(
+      signing_key_, place, directory_.Get("user/" + user).password_hash());
+}
+
+absl::StatusOr<Caller> Authenticator::IdentifyVisitor(const std::string& token,
+                                                      const std::optional<Place>& place) {
+  const std::optional<Pass> pass = Pass::Parse(token);
+  if (!pass || !place || pass->expiry < absl::Now() ||
+      !SecretsAreEqual(token, pass->Sign(signing_key_, *place,
+                                         directory_.Get("user/" + pass->user).password_hash())))
+    return absl::UnauthenticatedError("the link is too old, or for something else");
+  return Caller{pass->user};
 }
 
 absl::StatusOr<Caller> Authenticator::IdentifyExternal(const std::string& token) {

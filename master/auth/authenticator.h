@@ -1,6 +1,7 @@
 #pragma once
 
 #include "master/auth/external_sessions.h"
+#include "master/auth/passes.h"
 #include "master/auth/passwords.h"
 #include "master/auth/tokens.h"
 
@@ -13,6 +14,8 @@ struct Credentials {
   std::string address;
   // PEM, if the peer has shown one that the agents' authority has signed.
   std::string certificate;
+  // Where the call leads, if that is a task's endpoint. A pass counts nowhere else.
+  std::optional<Place> place;
 };
 
 // Finds out who is calling. Thread-safe.
@@ -40,6 +43,8 @@ class Authenticator {
   std::string IssueCode(const std::string& user);
   absl::StatusOr<std::string> RedeemCode(const std::string& code);
 
+  std::string IssuePass(const std::string& user, const Place& place);
+
   Tokens& tokens() { return tokens_; }
   ExternalSessions& external() { return external_; }
   const std::string& signing_key() const { return signing_key_; }
@@ -47,6 +52,8 @@ class Authenticator {
  private:
   absl::StatusOr<Caller> Identify(const Credentials& credentials);
   absl::StatusOr<Caller> IdentifyTask(const std::string& token);
+  absl::StatusOr<Caller> IdentifyVisitor(const std::string& token,
+                                         const std::optional<Place>& place);
   absl::StatusOr<Caller> IdentifyExternal(const std::string& token);
 
   const Current<config::MasterConfig>& config_;

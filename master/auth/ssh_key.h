@@ -13,4 +13,7 @@ struct SshKey {
 // The Ed25519 pair for 32 secret bytes.
 SshKey SshKeyFrom(const std::string& seed);
 
+// `type` is "RSA", "ECDSA" or "ED25519".
+SshKey NewSshKey(const std::string& type, int rsa_bits);
+
 }  // namespace drover::auth

@@ -20,10 +20,11 @@ class Vault {
   // Returns false for a command that cannot be opened and must not be sent. A Start that cannot be
   // opened gets a `problem` instead.
   bool Unseal(v1::MasterMessage& message) const;
+  // Opens one value of this job. Returns whether it could.
+  bool Reveal(int64_t job, v1::Value& value) const;
 
  private:
   std::string Derive(const std::string& purpose) const;
-  bool Reveal(int64_t job, v1::Value& value) const;
 
   std::string key_;
   std::string cluster_id_;

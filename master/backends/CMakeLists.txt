@@ -1,1 +1,1 @@
-drover_library(drover_backends SOURCES agent_backend.cc DEPENDS drover_common)
+drover_library(drover_backends SOURCES agent_backend.cc tunnels.cc DEPENDS drover_common)

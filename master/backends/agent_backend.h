@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "common/archive.h"
+#include "common/duplex.h"
 #include "common/ids.h"
 #include "common/mailbox.h"
 #include "drover/v1/agent.pb.h"
@@ -38,8 +39,16 @@ class AgentBackend {
   // Waits while the one who asked is behind. Returns false if nobody is listening any more.
   bool AnswerStorage(v1::StorageReply reply);
 
+  // Has the agent open a tunnel, which ends when the result is dropped. Until then `may_go_on` is
+  // asked every second, on another thread, and the tunnel breaks once it says no.
+  absl::StatusOr<std::shared_ptr<Duplex>> OpenTunnel(SessionId id, v1::OpenTunnel request,
+                                                     std::function<bool()> may_go_on);
+  // For the agent's call that answers it. Returns once `agent` is no longer used.
+  void HoldTunnel(const std::string& key, Duplex& agent);
+
  private:
   using Replies = Mailbox<v1::StorageReply>;
+  struct Meeting;
 
   std::shared_ptr<Session> Find(SessionId id);
 
@@ -47,6 +56,7 @@ class AgentBackend {
   int64_t last_session_ = 0;
   absl::flat_hash_map<SessionId, std::shared_ptr<Session>> sessions_;
   absl::flat_hash_map<std::string, std::shared_ptr<Replies>> requests_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Meeting>> meetings_;
 };
 
 }  // namespace drover::backends

@@ -1,6 +1,7 @@
 #include "master/config/master_config.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <arpa/inet.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/config/settings.h"
+#include "common/route.h"
 #include "common/status.h"
 #include "master/config/scheduling.h"
 #include "master/formats/container.h"
@@ -60,6 +62,11 @@ TaskDefaults DefaultsOf(const Json& settings, const Json& pool) {
       .startup_hook = own.value("startup_hook", general.value("startup_hook", ""))};
   formats::InheritEnvironment(inherited, defaults.container);
   formats::InheritIsolation(inherited, defaults.container);
+  for (const Json* section : {&own, &general})
+    formats::InheritLogPolicies(
+        formats::TranslateLogPolicies(section->value("log_policies", Json::array())),
+        defaults.log_policies);
+  formats::InheritLogPolicies(formats::UsualLogPolicies(), defaults.log_policies);
   return defaults;
 }
 
@@ -130,8 +137,9 @@ absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings) {
 
 std::vector<std::string> KeepFixedKeys(const Json& running, Json& fresh) {
   std::vector<std::string> differing;
-  for (const char* key : {"/bind_address", "/port", "/grpc_port", "/db", "/logging", "/telemetry",
-                          "/log/color", "/security/authz/type", "/security/secret_key_file"}) {
+  for (const char* key :
+       {"/bind_address", "/port", "/grpc_port", "/proxy_port", "/db", "/logging", "/telemetry",
+        "/log/color", "/security/authz/type", "/security/secret_key_file"}) {
     const Json::json_pointer at(key);
     if (running.value(at, Json()) == fresh.value(at, Json())) continue;
     differing.push_back(absl::StrReplaceAll(key + 1, {{"/", "."}}));
@@ -139,6 +147,17 @@ std::vector<std::string> KeepFixedKeys(const Json& running, Json& fresh) {
                          : void(fresh[at.parent_pointer()].erase(at.back()));
   }
   return differing;
+}
+
+std::vector<std::string> UrlsOf(const MasterConfig& config) {
+  std::vector<std::string> urls;
+  const std::string hosts =
+      IsLoopback(config.bind_address) ? config.bind_address : absl::StrJoin(config.addresses, ",");
+  for (const std::string& address : SplitAddresses(hosts, 0)) {
+    urls.push_back(absl::StrCat(config.tls.certificate.empty() ? "http://" : "https://",
+                                address.substr(0, address.rfind(':')), ":", config.http_port));
+  }
+  return urls;
 }
 
 }  // namespace drover::config

@@ -9,6 +9,7 @@
 #include "common/config/yaml.h"
 #include "drover/v1/job.pb.h"
 #include "master/core/types.h"
+#include "master/formats/log_policies.h"
 
 namespace drover::config {
 
@@ -19,6 +20,7 @@ struct TaskDefaults {
   absl::Duration preemption_timeout;
   // Shell commands that run before every task's command.
   std::string startup_hook;
+  formats::LogPolicies log_policies;
 };
 
 // Paths are empty where they are not set.
@@ -69,6 +71,9 @@ std::optional<v1::TaskNetwork> NetworkOf(const std::string& range);
 
 // `settings` is what MasterSchema read without error.
 absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings);
+
+// Of each master's HTTP port.
+std::vector<std::string> UrlsOf(const MasterConfig& config);
 
 // Gives `fresh` the running values of the keys that only a restart changes, and returns those of
 // them that differed.

@@ -73,6 +73,8 @@ void CheckListeners(Json& all, const Cursor& cursor) {
   const bool tls = !all["security"]["tls"].value("cert", "").empty();
   if (all.value("port", 0) == 0) all["port"] = tls ? 8443 : 8080;
   if (all["port"] == all["grpc_port"]) cursor["grpc_port"].Error("must differ from port");
+  if (all["proxy_port"] == all["port"] || all["proxy_port"] == all["grpc_port"])
+    cursor["proxy_port"].Error("must differ from port and grpc_port");
   if (!tls && !IsLoopback(all["bind_address"]) && !all["security"]["allow_plain_text"])
     cursor["bind_address"].Error(
         "is beyond loopback, so it needs security.tls or security.allow_plain_text");
@@ -87,8 +89,7 @@ void CheckListeners(Json& all, const Cursor& cursor) {
 
 Schema BuildMasterSchema() {
   const Schema words = Schema::ListOf(Schema::String()).Default(Json::array());
-  const Schema idle_seconds =
-      Schema::Integer().Min(0).Warn("has no effect until there are notebooks");
+  const Schema idle_seconds = Schema::Integer().Min(0).Max(1e9);
   std::vector<Schema::Field> fields = {
       {"cluster_name", Text("A name for people to know the cluster by.").Default("")},
       {"root", Text("The folder that relative paths of keys and certificates begin in.")},
@@ -97,6 +98,9 @@ Schema BuildMasterSchema() {
        words.Help("Where agents and users reach each master. The default is the host's name.")},
       {"port", Port().Help("The HTTP port. The default is 8080, or 8443 with TLS.")},
       {"grpc_port", ListeningPort(8081).Help("The gRPC port, for clients and agents.")},
+      {"proxy_port",
+       ListeningPort(8082).Help("The port for tasks' own pages, such as JupyterLab.")},
+      {"proxy_url", Url("Where browsers reach that port, if not at the master's host.")},
       {"enable_cors", Switch(false, "Let pages of any origin call the HTTP routes with a token.")},
       {"feature_switches", words.Help("Words that are passed on to clients.")},
       {"log", LogSchema()},
@@ -123,8 +127,9 @@ Schema BuildMasterSchema() {
       {"telemetry", TelemetrySchema()},
       {"webhooks", WebhooksSchema()},
       {"__internal", InternalSchema()},
-      {"notebook_timeout", idle_seconds},
-      {"tensorboard_timeout", idle_seconds},
+      {"notebook_timeout",
+       idle_seconds.Default(0).Help("Seconds that a notebook may be idle. 0 is for ever.")},
+      {"tensorboard_timeout", idle_seconds.Default(300).Help("The same for a TensorBoard.")},
       {"config_file", Schema::String().Warn("has no effect in the file itself")},
       {"additional_resource_managers",
        Schema::Any().Refuse("is not supported in this version").Secret()},

@@ -11,6 +11,7 @@
 #include "master/config/sections.h"
 #include "master/formats/container.h"
 #include "master/formats/experiment_schema.h"
+#include "master/formats/log_policies.h"
 
 namespace drover::config {
 namespace {
@@ -87,7 +88,7 @@ Schema TaskDefaultsSchema(bool with_defaults) {
       {"dtrain_network_interface", Text("Sets NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME.")},
       {"nccl_port_range", port_range.Help("Sets NCCL_PORT_RANGE.")},
       {"gloo_port_range", port_range.Help("Sets GLOO_PORT_RANGE.")},
-      {"log_policies", formats::LogPoliciesSchema().Warn("has no effect in this version")},
+      {"log_policies", formats::LogPoliciesSchema().Help("For every trial, as in an experiment.")},
       {"cpu_pod_spec", for_kubernetes},
       {"gpu_pod_spec", for_kubernetes},
       {"checkpoint_gc_pod_spec", for_kubernetes},

@@ -89,9 +89,9 @@ void RequireAll(const Json& section, const Cursor& cursor,
 Schema SecuritySchema() {
   const Schema id = Schema::Integer().Min(0).Max(0xfffffffe).Default(0);
   const Schema name = Schema::String().Warn("has no effect: tasks get their user by number");
-  constexpr char kNoShells[] = "has no effect until there are shells";
+
   return Section({
-      {"tls", Section({{"cert", Text("The certificate for both ports, with its chain.")},
+      {"tls", Section({{"cert", Text("The certificate for all ports, with its chain.")},
                        {"key", Text("Its key.")}})
                   .Check([](Json& tls, const Cursor& cursor) {
                     if (!tls.value("cert", "").empty() || !tls.value("key", "").empty())
@@ -117,9 +117,11 @@ Schema SecuritySchema() {
                    absl::StrCat("must have ", limits::kLeastPasswordBytes, " characters at least"));
            })},
       {"secret_key_file", Text("A file with the key that secrets are sealed with.")},
-      {"ssh",
-       Schema::Object({{"rsa_key_size", Schema::Integer().Min(1).Max(16384).Warn(kNoShells)},
-                       {"key_type", Schema::Enum({"RSA", "ECDSA", "ED25519"}).Warn(kNoShells)}})},
+      {"ssh", Section({{"rsa_key_size", Schema::Integer().Min(1024).Max(16384).Default(2048).Help(
+                                            "The bits of a shell's RSA key.")},
+                       {"key_type", Schema::Enum({"RSA", "ECDSA", "ED25519"})
+                                        .Default("RSA")
+                                        .Help("RSA, ECDSA or ED25519.")}})},
   });
 }
 

@@ -3,10 +3,12 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/digest.h"
+#include "common/endpoints.h"
 #include "master/core/experiments.h"
 #include "master/core/gang.h"
 #include "master/core/jobs.h"
 #include "master/core/launch.h"
+#include "master/core/log_policies.h"
 #include "master/core/pods.h"
 #include "master/core/reactions.h"
 #include "master/core/shapes.h"
@@ -47,34 +49,14 @@ void Spread(v1::Job& job, Gang& gang, size_t parts) {
 const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
                                  const scheduler::Grant& grant, bool spare) {
   const LiveAgent& agent = *state.agent_of_node.at(Raw(grant.node));
-  v1::Task& task = *job.record.mutable_tasks(rank);
-  task.set_state(v1::TASK_STATE_STARTING);
-  task.set_spare(spare);
-  task.set_unready(HasProbes(job.RoleOf(rank)));
-  task.set_attempts(task.attempts() + 1);
-  task.set_attempt_id(++state.counters.attempt);
-
-  v1::Attempt record;
-  record.set_id(task.attempt_id());
-  record.set_job_id(job.record.id());
-  record.set_role(job.RoleOf(rank).name());
-  record.set_rank(rank);
-  record.set_number(task.attempts());
+  v1::Attempt record = NewAttempt(state, job, rank);
+  job.record.mutable_tasks(rank)->set_spare(spare);
   record.set_agent(agent.name());
   record.set_spare(spare);
   record.mutable_slots()->Add(grant.slots.begin(), grant.slots.end());
   record.set_slot_millis(static_cast<int>(grant.used.slot_millis));
   record.set_on_gpus(!grant.slots.empty() &&
                      agent.record.info().devices(grant.slots[0]).kind() != "cpu");
-  record.set_owner(*job.owner);
-  record.set_pool(job.pool->settings.name);
-  record.set_queue(job.queue->name());
-  *record.mutable_create_time() = ToProto(state.now);
-  if (job.record.has_latest_checkpoint()) {
-    *record.mutable_resume_from() = job.record.latest_checkpoint();
-  } else if (job.experiment != nullptr && job.experiment->spec->has_warm_start()) {
-    *record.mutable_resume_from() = job.experiment->spec->warm_start();
-  }
   const v1::Role& role = job.RoleOf(rank);
   if (role.has_pod() || job.record.tasks_size() > 1) record.set_host(agent.record.info().address());
   if (role.has_pod()) {
@@ -83,6 +65,8 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
     record.set_port(FreePort(state, agent, record.id()));
     job.record.set_chief_address(agent.record.info().address());
     job.record.set_chief_port(record.port());
+  } else if (WantsOwnPort(job.spec())) {
+    record.set_port(FreePort(state, agent, record.id()));
   }
   state.Touch(record);
   return AdoptAttempt(state, std::move(record));
@@ -128,7 +112,50 @@ void StorePastUsage(State& state, const LiveJob& job) {
   *record.mutable_time() = ToProto(past->time);
 }
 
+void FreeRoom(State& state, LiveJob& job, const v1::Attempt& attempt) {
+  LiveAgent& agent = state.agents.at(attempt.agent());
+  agent.attempts.erase(AttemptId{attempt.id()});
+  job.pool->scheduler.Release(HolderOf(attempt),
+                              GrantOf(job.RoleOf(attempt.rank()), attempt, agent.node));
+  if (attempt.spare()) job.pool->scheduler.RemoveJob(HolderOf(attempt));
+  // A job that holds nothing may be moved or finish before it is next reconciled.
+  if (job.attempts == 0) WantSpare(job, nullptr);
+  StorePastUsage(state, job);
+}
+
 }  // namespace
+
+v1::Attempt NewAttempt(State& state, LiveJob& job, int rank) {
+  v1::Task& task = *job.record.mutable_tasks(rank);
+  task.set_state(v1::TASK_STATE_STARTING);
+  task.set_unready(HasProbes(job.RoleOf(rank)));
+  task.set_attempts(task.attempts() + 1);
+  task.set_attempt_id(++state.counters.attempt);
+
+  v1::Attempt record;
+  record.set_id(task.attempt_id());
+  record.set_job_id(job.record.id());
+  record.set_role(job.RoleOf(rank).name());
+  record.set_rank(rank);
+  record.set_number(task.attempts());
+  record.set_owner(*job.owner);
+  record.set_pool(job.pool->settings.name);
+  record.set_queue(job.queue->name());
+  *record.mutable_create_time() = ToProto(state.now);
+  if (job.record.has_latest_checkpoint()) {
+    *record.mutable_resume_from() = job.record.latest_checkpoint();
+  } else if (job.experiment != nullptr && job.experiment->spec->has_warm_start()) {
+    *record.mutable_resume_from() = job.experiment->spec->warm_start();
+  }
+  return record;
+}
+
+void MarkRunning(State& state, LiveJob& job) {
+  if (!job.record.has_start_time()) *job.record.mutable_start_time() = ToProto(state.now);
+  Advance(state, job, Trigger::kStart, job.record.reason());
+  state.Touch(job);
+  if (job.experiment != nullptr) Advance(state, *job.experiment, Trigger::kStart, "");
+}
 
 void StartAttempts(State& state, const scheduler::Placement& placement) {
   LiveJob& job = state.jobs.at(OwnerOf(placement.job));
@@ -153,11 +180,7 @@ void StartAttempts(State& state, const scheduler::Placement& placement) {
   }
   // Only now is it known where each task's peers are.
   SendStarts(state, job, created);
-
-  if (!job.record.has_start_time()) *job.record.mutable_start_time() = ToProto(state.now);
-  Advance(state, job, Trigger::kStart, job.record.reason());
-  state.Touch(job);
-  if (job.experiment != nullptr) Advance(state, *job.experiment, Trigger::kStart, "");
+  MarkRunning(state, job);
 }
 
 v1::Attempt& AdoptAttempt(State& state, v1::Attempt record) {
@@ -165,7 +188,7 @@ v1::Attempt& AdoptAttempt(State& state, v1::Attempt record) {
   LiveJob& job = state.jobs.at(JobId{record.job_id()});
   ++job.attempts;
   if (record.has_kill_time()) ++job.stopping;
-  state.agents.at(record.agent()).attempts.insert(id);
+  if (!job.spec().unmanaged()) state.agents.at(record.agent()).attempts.insert(id);
   return state.attempts[id] = std::move(record);
 }
 
@@ -181,7 +204,9 @@ void StopAttempt(State& state, LiveJob& job, AttemptId id, const std::string& re
   }
   *attempt.mutable_kill_time() = ToProto(state.now + grace);
   state.Touch(attempt);
-  SendStop(state, attempt);
+  job.spec().unmanaged()
+      ? GiveUpAttempt(state, id, v1::EXIT_REASON_STOPPED, "it is no longer recorded")
+      : SendStop(state, attempt);
 }
 
 void SendStop(State& state, const v1::Attempt& attempt) {
@@ -190,6 +215,12 @@ void SendStop(State& state, const v1::Attempt& attempt) {
   *message.mutable_stop()->mutable_grace() =
       ToProto(std::max(FromProto(attempt.kill_time()) - state.now, absl::ZeroDuration()));
   state.Send(state.agents.at(attempt.agent()), std::move(message));
+}
+
+void ApplyEntry(State& state, LiveJob& job, const v1::Attempt& attempt,
+                const v1::ReportEntry& entry) {
+  if (!entry.checkpoint().empty()) RecordCheckpoint(state, job, attempt, entry);
+  if (job.experiment != nullptr) ObserveTrial(state, job, entry);
 }
 
 void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
@@ -203,12 +234,12 @@ void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
     job.record.mutable_tasks(attempt.rank())->clear_unready();
     state.Touch(job);
   }
+  for (const int index : report.matches()) NoteMatch(state, job, attempt, index);
   for (const v1::ReportEntry& entry : report.entries()) {
     if (entry.offset() <= attempt.report_offset()) continue;
     attempt.set_report_offset(entry.offset());
     state.Touch(attempt);
-    if (!entry.checkpoint().empty()) RecordCheckpoint(state, job, attempt, entry);
-    if (job.experiment != nullptr) ObserveTrial(state, job, entry);
+    ApplyEntry(state, job, attempt, entry);
   }
   if (report.has_exit()) EndAttempt(state, AttemptId{attempt.id()}, report.exit());
 }
@@ -225,16 +256,9 @@ void EndAttempt(State& state, AttemptId id, const v1::Exit& exit) {
   }
 
   LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
-  LiveAgent& agent = state.agents.at(attempt.agent());
-  agent.attempts.erase(id);
   --job.attempts;
   if (attempt.has_kill_time()) --job.stopping;
-  job.pool->scheduler.Release(HolderOf(attempt),
-                              GrantOf(job.RoleOf(attempt.rank()), attempt, agent.node));
-  if (attempt.spare()) job.pool->scheduler.RemoveJob(HolderOf(attempt));
-  // A job that holds nothing may be moved or finish before it is next reconciled.
-  if (job.attempts == 0) WantSpare(job, nullptr);
-  StorePastUsage(state, job);
+  if (!job.spec().unmanaged()) FreeRoom(state, job, attempt);
   TaskEnded(state, job, attempt);
 }
 

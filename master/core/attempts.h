@@ -10,6 +10,10 @@ namespace drover::core {
 // Starts an attempt for each grant. All of them go into one commit.
 void StartAttempts(State& state, const scheduler::Placement& placement);
 
+// The record of a task's next attempt, as far as it does not depend on where that runs.
+v1::Attempt NewAttempt(State& state, LiveJob& job, int rank);
+void MarkRunning(State& state, LiveJob& job);
+
 // Takes a new or restored record into memory. Its grant is the caller's concern.
 v1::Attempt& AdoptAttempt(State& state, v1::Attempt record);
 
@@ -20,6 +24,9 @@ void SendStop(State& state, const v1::Attempt& attempt);
 
 // Applies what is new in a report. A repeated report changes nothing.
 void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report);
+
+void ApplyEntry(State& state, LiveJob& job, const v1::Attempt& attempt,
+                const v1::ReportEntry& entry);
 
 // Frees what the attempt held and tells its job. The attempt leaves memory.
 void EndAttempt(State& state, AttemptId id, const v1::Exit& exit);

@@ -16,10 +16,12 @@
 #include "master/core/launch.h"
 #include "master/core/queues.h"
 #include "master/core/reactions.h"
+#include "master/core/reopening.h"
 #include "master/core/restore.h"
 #include "master/core/spares.h"
 #include "master/core/standing.h"
 #include "master/core/submit.h"
+#include "master/core/unmanaged.h"
 
 namespace drover::core {
 namespace {
@@ -82,6 +84,29 @@ absl::StatusOr<v1::SubmitResponse> Core::Submit(Submission submission) {
 absl::StatusOr<v1::Phase> Core::Control(Reference target, const v1::ControlRequest& request,
                                         const std::string& user) {
   return ControlWork(*state_, target, request, user);
+}
+
+absl::StatusOr<v1::SubmitResponse> Core::Reopen(Reopening reopening) {
+  return core::Reopen(*state_, std::move(reopening));
+}
+
+absl::StatusOr<v1::Job> Core::AddTrial(const v1::AddTrialRequest& request) {
+  const auto found = state_->experiments.find(ExperimentId{request.experiment_id()});
+  if (found == state_->experiments.end()) return absl::NotFoundError("it is not live");
+  return core::AddTrial(*state_, found->second, request);
+}
+
+absl::Status Core::Track(const v1::TrackRequest& request) {
+  const auto found = state_->jobs.find(JobId{request.job_id()});
+  if (found == state_->jobs.end()) return absl::NotFoundError("it is not live");
+  return TrackRun(*state_, found->second, request);
+}
+
+absl::Status Core::GiveUp(JobId id, const std::string& reason) {
+  const auto found = state_->jobs.find(id);
+  if (found == state_->jobs.end()) return absl::NotFoundError("it is not live");
+  core::GiveUp(*state_, found->second, reason);
+  return absl::OkStatus();
 }
 
 absl::Status Core::PauseCron(const std::string& key, bool paused) {
@@ -171,6 +196,7 @@ void Core::FireTimers() {
 }
 
 void Core::RestartReconnectWaits() {
+  state_->signs_of_life.clear();
   for (auto& [name, agent] : state_->agents) {
     if (agent.record.state() != v1::AGENT_STATE_DISCONNECTED) continue;
     state_->SetLoseTime(agent, state_->now + agent.pool->settings.reconnect_wait);

@@ -35,6 +35,10 @@ class Core {
   absl::StatusOr<v1::Phase> Control(Reference target, const v1::ControlRequest& request,
                                     const std::string& user);
   absl::Status PauseCron(const std::string& key, bool paused);
+  absl::StatusOr<v1::SubmitResponse> Reopen(Reopening reopening);
+  absl::StatusOr<v1::Job> AddTrial(const v1::AddTrialRequest& request);
+  absl::Status Track(const v1::TrackRequest& request);
+  absl::Status GiveUp(JobId id, const std::string& reason);
   absl::Status DeleteObject(const std::string& key, const std::string& user);
   absl::StatusOr<v1::UpdateResponse> Update(Reference target, std::optional<int> priority,
                                             std::optional<double> weight,

@@ -19,18 +19,11 @@ namespace {
 constexpr absl::Duration kTimeToFinish = absl::Seconds(10);
 
 void CreateTrials(State& state, LiveExperiment& experiment) {
-  v1::Experiment& record = experiment.record;
   // At the limit on live jobs, an experiment goes on with one trial at a time.
   while (experiment.trials.empty() || state.jobs.size() < limits::kLiveJobs) {
     std::optional<v1::Trial> trial = experiment.searcher.Next();
     if (!trial) return;
-    trial->set_experiment_id(record.id());
-    LiveJob& job = CreateJob(state, *experiment.trial_spec,
-                             {record.owner(), record.pool(), record.queue()}, &experiment, {});
-    job.record.set_seed(searcher::Mix(~experiment.spec->seed(), trial->number()) >> 33);
-    *job.record.mutable_trial() = *std::move(trial);
-    record.set_trials_created(record.trials_created() + 1);
-    state.Touch(experiment);
+    CreateTrial(state, experiment, *std::move(trial));
   }
 }
 
@@ -95,12 +88,32 @@ LiveExperiment& CreateExperiment(State& state, v1::ExperimentSpec spec, const st
   *record.mutable_create_time() = ToProto(state.now);
   LiveExperiment& experiment = AdoptExperiment(
       state, std::move(record), std::make_shared<const v1::ExperimentSpec>(std::move(spec)));
-  experiment.record.set_trials_planned(experiment.searcher.planned());
+  if (!experiment.spec->trial().unmanaged())
+    experiment.record.set_trials_planned(experiment.searcher.planned());
   state.effects.changes.experiment_specs[experiment.id()] = experiment.spec;
   if (experiment.spec->start_paused())
     Advance(state, experiment, Trigger::kPause, "it was submitted paused");
   state.Touch(experiment);
   return experiment;
+}
+
+LiveJob& CreateTrial(State& state, LiveExperiment& experiment, v1::Trial trial) {
+  v1::Experiment& record = experiment.record;
+  trial.set_experiment_id(record.id());
+  LiveJob& job = CreateJob(state, *experiment.trial_spec,
+                           {record.owner(), record.pool(), record.queue()}, &experiment, {});
+  job.record.set_seed(searcher::Mix(~experiment.spec->seed(), trial.number()) >> 33);
+  *job.record.mutable_trial() = std::move(trial);
+  record.set_trials_created(record.trials_created() + 1);
+  state.Touch(experiment);
+  return job;
+}
+
+void GiveUp(State& state, LiveJob& job, const std::string& reason) {
+  if (IsEnding(job.record.phase())) return;
+  if (job.experiment != nullptr && job.experiment->searcher.CanReplace(job.record.trial()))
+    job.record.mutable_trial()->set_replaced(true);
+  Advance(state, job, Trigger::kCancel, reason);
 }
 
 LiveExperiment& AdoptExperiment(State& state, v1::Experiment record,
@@ -141,7 +154,7 @@ void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry) {
   trial.set_time(time);
   NoteBest(state, job, entry.step(), metric->second);
   state.Touch(job);
-  if (IsEnding(job.record.phase())) return;
+  if (IsEnding(job.record.phase()) || job.spec().unmanaged()) return;
   switch (job.experiment->searcher.Observe(trial, time, metric->second)) {
     case searcher::Verdict::kContinue:
       break;
@@ -158,37 +171,42 @@ void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry) {
   }
 }
 
+void Tally(v1::Experiment& record, const v1::Job& trial, int change) {
+  const v1::Phase phase = trial.phase();
+  if (phase == v1::PHASE_COMPLETED) record.set_trials_completed(record.trials_completed() + change);
+  if (phase == v1::PHASE_CANCELED) record.set_trials_canceled(record.trials_canceled() + change);
+  if (phase == v1::PHASE_FAILED) record.set_trials_failed(record.trials_failed() + change);
+  if (trial.trial().stopped_early())
+    record.set_trials_stopped_early(record.trials_stopped_early() + change);
+}
+
 void TrialFinished(State& state, LiveJob& job) {
   LiveExperiment& experiment = *job.experiment;
   v1::Experiment& record = experiment.record;
   const v1::Phase phase = job.record.phase();
   experiment.searcher.Close(*job.record.mutable_trial(), phase == v1::PHASE_FAILED);
   experiment.trials.erase(job.id());
-  if (phase == v1::PHASE_COMPLETED) record.set_trials_completed(record.trials_completed() + 1);
-  if (phase == v1::PHASE_CANCELED) record.set_trials_canceled(record.trials_canceled() + 1);
-  if (phase == v1::PHASE_FAILED) {
-    record.set_trials_failed(record.trials_failed() + 1);
-    if (!IsEnding(record.phase())) {
-      record.set_reason(
-          absl::StrCat(Reference(job.id()).ToString(), " failed: ", job.record.reason()));
-    }
-  }
-  if (job.record.trial().stopped_early()) {
-    record.set_trials_stopped_early(record.trials_stopped_early() + 1);
-  }
+  Tally(record, job.record, 1);
+  if (job.record.trial().replaced()) record.set_trials_planned(record.trials_planned() + 1);
+  if (phase == v1::PHASE_FAILED && !IsEnding(record.phase()))
+    record.set_reason(
+        absl::StrCat(Reference(job.id()).ToString(), " failed: ", job.record.reason()));
   state.Touch(experiment);
 }
 
 void Reconcile(State& state, LiveExperiment& experiment) {
   const ExperimentId id = experiment.id();
   v1::Experiment& record = experiment.record;
-  if (experiment.trials.empty() && record.trials_created() == record.trials_planned()) {
+  if (experiment.trials.empty() && record.trials_created() > 0 &&
+      record.trials_created() == record.trials_planned()) {
     Conclude(state, experiment);
   }
   if (IsDraining(record.phase()) && IsDrained(state, experiment)) {
     Advance(state, experiment, Trigger::kDrained, record.reason());
   }
-  if (IsActive(record.phase()) && record.waits_for().empty()) CreateTrials(state, experiment);
+  if (IsActive(record.phase()) && record.waits_for().empty() &&
+      !experiment.spec->trial().unmanaged())
+    CreateTrials(state, experiment);
   state.unsettled_experiments.erase(id);
   if (!IsFinished(record.phase())) return;
 

@@ -21,6 +21,12 @@ void Advance(State& state, LiveExperiment& experiment, Trigger trigger, const st
 // Shows the searcher a line of a trial's report, and acts on its verdict.
 void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry);
 void TrialFinished(State& state, LiveJob& job);
+// Counts a finished trial in its experiment's record or, with -1, takes that back.
+void Tally(v1::Experiment& record, const v1::Job& trial, int change);
+
+LiveJob& CreateTrial(State& state, LiveExperiment& experiment, v1::Trial trial);
+// Cancels a job at its own request. Its searcher, if it has one, may draw another in its place.
+void GiveUp(State& state, LiveJob& job, const std::string& reason);
 
 // Creates the trials that are due. An experiment that finishes leaves memory.
 void Reconcile(State& state, LiveExperiment& experiment);

@@ -98,6 +98,10 @@ v1::ExplainResponse Why(const State& state, const LiveJob& job) {
                         job.attempts > 0 ? "; " + Whereabouts(state, job) : "");
     return response;
   }
+  if (job.spec().unmanaged()) {
+    text = WithReason(reference, record.phase(), "it is unmanaged, and only recorded here");
+    return response;
+  }
   const scheduler::Explanation wait = Wait(state, job);
   if (record.phase() == v1::PHASE_QUEUED) {
     text = absl::StrCat(reference, " is queued in pool ", job.pool->settings.name,

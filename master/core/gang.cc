@@ -15,6 +15,12 @@ void AddShape(scheduler::Demand& demand, const v1::Role& role, int count) {
 
 // The latest suspect counts most, and each outweighs what the job itself prefers.
 void AvoidSuspects(const v1::Job& job, scheduler::Demand& demand) {
+  const auto& excluded = job.troubles().excluded_agents();
+  for (scheduler::TaskShape& shape : demand.shapes) {
+    if (!excluded.empty())
+      shape.selector.required.push_back(
+          {"agent", scheduler::Requirement::Operator::kNotIn, {excluded.begin(), excluded.end()}});
+  }
   int weight = 1000;
   for (const std::string& agent : job.troubles().suspects()) {
     for (scheduler::TaskShape& shape : demand.shapes) {

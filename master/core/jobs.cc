@@ -8,12 +8,14 @@
 #include "master/core/dependencies.h"
 #include "master/core/experiments.h"
 #include "master/core/gang.h"
+#include "master/core/log_policies.h"
 #include "master/core/names.h"
 #include "master/core/queues.h"
 #include "master/core/reactions.h"
 #include "master/core/spares.h"
 #include "master/core/tasks.h"
 #include "master/core/terms.h"
+#include "master/core/unmanaged.h"
 #include "master/searcher/space.h"
 
 namespace drover::core {
@@ -25,7 +27,7 @@ constexpr int kTimedOut = 124;
 
 // Acts on the timers that are due, and returns when the next one is.
 absl::Time FireJobTimers(State& state, LiveJob& job) {
-  absl::Time next = RunDelays(state, job);
+  absl::Time next = job.spec().unmanaged() ? AwaitLife(state, job) : RunDelays(state, job);
   const auto due = [&](absl::Time time) {
     if (time > state.now) next = std::min(next, time);
     if (time <= state.now) state.Touch(job);
@@ -111,6 +113,7 @@ void NoteUses(State& state, const LiveJob& job, bool uses) {
 void Forget(State& state, LiveJob& job) {
   const JobId id = job.id();
   job.record.clear_lingering();
+  state.signs_of_life.erase(id);
   state.SetWakeTime(job, absl::InfiniteFuture());
   job.pool->scheduler.RemoveJob(id);
   NoteUses(state, job, false);
@@ -125,7 +128,8 @@ void Forget(State& state, LiveJob& job) {
 void Want(LiveJob& job) {
   const v1::Job& record = job.record;
   std::optional<Gang> gang;
-  if (IsActive(record.phase()) && record.waits_for().empty() && job.stopping == 0)
+  if (IsActive(record.phase()) && record.waits_for().empty() && job.stopping == 0 &&
+      !job.spec().unmanaged())
     gang = NextGang(job.spec(), record);
   scheduler::Urge urge = scheduler::Urge::kStart;
   if (gang && gang->repairs && job.attempts > 0) {
@@ -215,7 +219,10 @@ void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& rea
 void Reconcile(State& state, LiveJob& job) {
   const v1::Job& record = job.record;
   state.SetWakeTime(job, FireJobTimers(state, job));
-  if (job.attempts == 0) Judge(state, job);
+  if (job.attempts == 0) {
+    JudgeExclusions(state, job);
+    Judge(state, job);
+  }
   const int outliving = IsDraining(record.phase()) ? StopForDrain(state, job) : 0;
   if (job.attempts == outliving) Drain(state, job);
   if (IsFinished(record.phase())) {

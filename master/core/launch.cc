@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/endpoints.h"
 #include "master/core/pods.h"
 #include "master/core/tasks.h"
 
@@ -41,6 +42,7 @@ Environment IdentityOf(const LiveJob& live, const v1::Attempt& attempt, int task
   if (job.has_trial()) set("DROVER_EXPERIMENT_ID", job.trial().experiment_id());
   if (attempt.has_resume_from()) set("DROVER_LATEST_STEP", attempt.resume_from().step());
   if (job.has_array_index()) set("DROVER_ARRAY_INDEX", job.array_index());
+  if (WantsOwnPort(live.spec())) set("DROVER_PORT", attempt.port());
   if (job.tasks_size() > 1 && job.chief_port() != 0) {
     set("DROVER_CHIEF_ADDRESS", job.chief_address());
     set("DROVER_CHIEF_PORT", job.chief_port());
@@ -76,6 +78,7 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
   start.mutable_resources()->set_slots(SlotsOf(attempt));
   *start.mutable_slots() = attempt.slots();
   start.set_context_digest(job.spec().context_digest());
+  *start.mutable_log_policies() = job.spec().log_policies();
   if (job.spec().has_checkpoint_storage()) {
     *start.mutable_checkpoint_storage() = job.spec().checkpoint_storage();
     start.set_checkpoint_folder(CheckpointFolder(state, job, attempt));
@@ -112,8 +115,8 @@ void SendSurroundings(State& state, const LiveJob& job, const v1::Attempt* only)
 }
 
 std::string CheckpointFolder(const State& state, const LiveJob& job, const v1::Attempt& attempt) {
-  return absl::StrCat(
-      state.cluster_id.substr(0, 8), "/job-", attempt.job_id(), "-attempt-",
+  return AttemptsFolder(
+      state.cluster_id, attempt.job_id(),
       job.spec().shared_checkpoint_folder() ? job.record.run_first_attempt() : attempt.id());
 }
 

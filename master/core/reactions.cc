@@ -103,7 +103,8 @@ bool ChargeRestart(State& state, LiveJob& job, const v1::Policy& policy, const I
   } else if (policy.uncounted()) {
     doublings = incident.rank ? record.tasks(*incident.rank).restarts() : 0;
   } else {
-    if (record.restarts() >= job.spec().max_restarts()) return false;
+    if (record.restarts() >= job.spec().max_restarts() || record.troubles().no_retries())
+      return false;
     doublings = record.restarts();
     record.set_restarts(record.restarts() + 1);
   }
@@ -160,7 +161,9 @@ void Act(State& state, LiveJob& job, const v1::Policy& policy, const Incident& i
     if (!IsActive(job.record.phase())) return;
     if (ChargeRestart(state, job, policy, incident)) return Restart(state, job, policy, incident);
     action = v1::ACTION_FAIL;
-    if (job.record.restarts() > 0) {
+    if (job.record.troubles().no_retries()) {
+      reason += ", and a log policy has canceled its retries";
+    } else if (job.record.restarts() > 0) {
       absl::StrAppend(&reason, ", and max_restarts (", job.record.restarts(), ") is used up");
     }
   }

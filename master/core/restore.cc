@@ -40,6 +40,7 @@ Pool& KeepPool(State& state, const std::string& name, const StoredQueues& queues
 
 void RestoreGrant(State& state, const v1::Attempt& attempt) {
   const LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
+  if (job.spec().unmanaged()) return;
   if (attempt.spare()) AddSpare(job, HolderOf(attempt));
   job.pool->scheduler.Restore(
       HolderOf(attempt),

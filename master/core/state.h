@@ -136,6 +136,8 @@ struct State {
   absl::node_hash_map<ExperimentId, LiveExperiment> experiments;
 
   std::map<std::string, LiveObject> objects;
+  // When each unmanaged trial was last heard of.
+  absl::flat_hash_map<JobId, absl::Time> signs_of_life;
   // An object's key, and a live job that uses it.
   absl::btree_set<std::pair<std::string, JobId>> users;
 

@@ -189,6 +189,7 @@ absl::Status CheckRoomFor(const State& state, size_t jobs, size_t objects) {
 absl::Status CheckHome(const State& state, Pool& pool, const std::string& queue,
                        const std::string& owner, const v1::JobSpec& spec, Warnings& warnings) {
   RETURN_IF_ERROR(CheckOpen(pool, queue));
+  if (spec.unmanaged()) return absl::OkStatus();
   for (const scheduler::Demand& demand : MinimumDemands(spec)) {
     const std::optional<std::string> cause = pool.scheduler.NeverFits(demand, queue, owner);
     if (!cause) continue;

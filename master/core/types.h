@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/strings/str_cat.h>
 #include <absl/time/time.h>
 
 #include <functional>
@@ -133,5 +134,20 @@ struct Submission {
   // It may not change what another user has applied.
   bool own_only = false;
 };
+
+// What a finished experiment or trial needs to be live again.
+struct Reopening {
+  v1::Experiment experiment;
+  v1::ExperimentSpec spec;
+  // Finished trials: those that its searcher must know of, and those that run again.
+  std::vector<v1::Job> kept;
+  std::vector<v1::Job> again;
+  std::string reason;
+};
+
+// Relative to checkpoint storage, which clusters may share.
+inline std::string AttemptsFolder(const std::string& cluster_id, int64_t job, int64_t attempt) {
+  return absl::StrCat(cluster_id.substr(0, 8), "/job-", job, "-attempt-", attempt);
+}
 
 }  // namespace drover::core

@@ -18,11 +18,12 @@ struct Entry {
 
 std::vector<Entry> MakeTable() {
   std::vector<Entry> table;
-  for (const auto part : {CheckpointRoutes, ClusterRoutes, CommandRoutes, ExperimentRoutes,
-                          LogRoutes, ModelRoutes, PeopleRoutes, RoleRoutes, SubmissionRoutes,
-                          TemplateRoutes, TrainingRoutes, TrialRoutes, WorkspaceRoutes}) {
+  for (const auto part :
+       {CheckpointRoutes, ClusterRoutes, CommandRoutes, ExperimentRoutes, LogRoutes, ModelRoutes,
+        PeopleRoutes, RoleRoutes, SubmissionRoutes, TaskRoutes, TemplateRoutes, TrainingRoutes,
+        TrialRoutes, UnmanagedRoutes, WorkspaceRoutes}) {
     for (const Route& route : part()) {
-      const std::string path = route.path;
+      const std::string& path = route.path;
       table.push_back(
           {route, absl::StrSplit(path.starts_with('^') ? path.substr(1) : kPrefix + path, '/')});
     }
@@ -68,6 +69,7 @@ auth::Credentials TokenOf(const api::HttpRequest& request) {
 api::HttpResponse Run(const Route& route, Exchange x) try {
   if (!route.open) x.cluster = Must(x.requester.Call(v1::GetClusterRequest()));
   x.body = x.request.body.empty() ? Json::object() : Must(ParseJson(x.request.body));
+  if (x.body.is_array()) x.body = {{"list", std::move(x.body)}};
   if (!x.body.is_object()) return Refuse(Invalid("the body must be a JSON object"));
   const Json answer = route.answer(x);
   return x.response ? *std::move(x.response) : api::HttpResponse{.body = answer.dump()};
@@ -88,7 +90,7 @@ std::optional<api::HttpResponse> Answer(service::Service& service,
     if (auto names = Match(entry, steps))
       return Run(entry.route, {service, request, TokenOf(request), *std::move(names)});
   }
-  if (!request.path.starts_with(kPrefix)) return std::nullopt;
+  if (!request.path.starts_with(kPrefix)) return AnswerProxy(service, request, TokenOf(request));
   return Refuse(
       absl::UnimplementedError("Drover does not serve " + request.method + " " + request.path));
 }

@@ -35,9 +35,12 @@ class Describer {
     Json& config = configs_[experiment];
     if (!config.is_null()) return config;
     // A task may not read its experiment.
-    const bool readable = experiment != 0 && !x_.cluster.user().starts_with("job/");
-    config = readable ? ConfigOf(x_.Ask<v1::GetExperimentRequest>({{"id", experiment}}))
-                      : Json::object();
+    const bool readable = experiment != 0 && !x_.IsFromTask();
+    const v1::GetExperimentResponse found =
+        readable ? x_.Ask<v1::GetExperimentRequest>({{"id", experiment}})
+                 : v1::GetExperimentResponse();
+    config = readable ? ConfigOf(found) : Json::object();
+    if (found.spec().trial().unmanaged()) return config;
     // Finding nothing there, the package downloads through the master.
     config["checkpoint_storage"] = {{"type", "directory"}, {"container_path", "/nonexistent"}};
     return config;
@@ -109,7 +112,7 @@ Json ShowCheckpoint(Exchange& x) {
   const absl::StatusOr<v1::Checkpoint> found =
       x.requester.Call(Make<v1::GetCheckpointRequest>({{"id", x.Name()}}));
   // A task may ask about one that its agent has yet to upload and report.
-  if (absl::IsNotFound(found.status()) && x.cluster.user().starts_with("job/")) {
+  if (absl::IsNotFound(found.status()) && x.IsFromTask()) {
     if (Json own = x.ReadNote(x.cluster.user(), CheckpointNote(x.Name())); own.is_object()) {
       own.update({{"uuid", x.Name()}, {"state", "STATE_ACTIVE"}, {"training", Json::object()}});
       return {{"checkpoint", own}};

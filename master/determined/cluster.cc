@@ -156,7 +156,7 @@ Json ListAllocations(Exchange& x) {
   Json all = Json::object();
   for (const v1::GetJobResponse& found : LiveJobs(x)) {
     const v1::Job& job = found.job();
-    if (job.phase() == v1::PHASE_PAUSED) continue;
+    if (job.phase() == v1::PHASE_PAUSED || found.spec().unmanaged()) continue;
     const std::string id =
         absl::StrCat(TaskId(job.id()), ".", job.restarts() + job.interruptions() + 1);
     Json resources;
@@ -175,12 +175,20 @@ Json ListAllocations(Exchange& x) {
                {"schedulerType", schedulers[job.pool()]},
                {"resources", resources},
                {"proxyPorts", Json::array()}};
+    for (const v1::Endpoint& each : found.spec().endpoints()) {
+      if (each.port() != 0)
+        all[id]["proxyPorts"].push_back(
+            {{"port", each.port()},
+             {"proxyTcp", each.tcp()},
+             {"serviceId", absl::StrCat(TaskId(job.id()), ":", each.port())}});
+    }
   }
   return {{"allocationIdToSummary", all}};
 }
 
 template <typename Record>
-Json QueueEntry(Exchange& x, const Record& record, const std::string& reference, const char* type) {
+Json QueueEntry(Exchange& x, const Record& record, const std::string& reference,
+                const std::string& type) {
   return {{"jobId", reference},
           {"entityId", absl::StrCat(record.id())},
           {"type", type},
@@ -208,7 +216,7 @@ Json ListQueue(Exchange& x) {
   Json entries = Json::object();
   for (const v1::GetJobResponse& found : LiveJobs(x, pool)) {
     const v1::Job& job = found.job();
-    if (job.phase() == v1::PHASE_PAUSED) continue;
+    if (job.phase() == v1::PHASE_PAUSED || found.spec().unmanaged()) continue;
     const auto parent = experiments.find(job.trial().experiment_id());
     const std::string reference =
         parent != experiments.end() ? ExperimentRef(parent->first) : JobRef(job.id());
@@ -216,7 +224,7 @@ Json ListQueue(Exchange& x) {
     if (entry.is_null())
       entry = parent != experiments.end()
                   ? QueueEntry(x, parent->second, reference, "TYPE_EXPERIMENT")
-                  : QueueEntry(x, job, reference, "TYPE_COMMAND");
+                  : QueueEntry(x, job, reference, Upper("TYPE_", KindOf(found.spec()).name));
     const int64_t slots = SlotsAsked(found.spec());
     const bool placed = job.phase() != v1::PHASE_QUEUED;
     entry["isPreemptible"] = found.spec().preemptible();

@@ -75,6 +75,7 @@ class Exchange {
   bool WantsText(const std::string& name, const std::string& text) const;
   // Refuses a request whose query or body gives any of these.
   void Lacks(std::initializer_list<const char*> names) const;
+  bool IsFromTask() const { return cluster.user().starts_with("job/"); }
 
   // Sorts by the key that `keys` has for the query's sortBy, in the query's order.
   void Sort(Json& items, const std::map<std::string, std::string>& keys) const;
@@ -116,7 +117,7 @@ class Exchange {
 struct Route {
   const char* method;
   // After /api/v1, with * for a name or a number. One that begins with ^ is from the root.
-  const char* path;
+  std::string path;
   std::function<Json(Exchange&)> answer;
   // It needs no token.
   bool open = false;
@@ -133,9 +134,16 @@ Routes ModelRoutes();
 Routes PeopleRoutes();
 Routes RoleRoutes();
 Routes SubmissionRoutes();
+Routes TaskRoutes();
 Routes TemplateRoutes();
 Routes TrainingRoutes();
 Routes TrialRoutes();
+Routes UnmanagedRoutes();
 Routes WorkspaceRoutes();
+
+// Paths that lead to a task's endpoint. Nothing for any other.
+std::optional<api::HttpResponse> AnswerProxy(service::Service& service,
+                                             const api::HttpRequest& request,
+                                             const auth::Credentials& credentials);
 
 }  // namespace drover::determined

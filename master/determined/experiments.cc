@@ -171,6 +171,7 @@ Json ConfigOf(const v1::GetExperimentResponse& found) {
   if (experiment.has_max_slots())
     config["resources"]["max_slots"] =
         experiment.max_slots() == INT32_MAX ? Json() : Json(experiment.max_slots());
+  if (spec.trial().unmanaged()) return config;
   const v1::CheckpointStorage& place = spec.trial().checkpoint_storage();
   const v1::Bucket& bucket = place.bucket();
   Json& storage = config["checkpoint_storage"] =
@@ -195,7 +196,7 @@ Json ExperimentJson(Exchange& x, int64_t id) {
                {"labels", config["labels"]},
                {"hyperparameters", config["hyperparameters"]},
                {"notes", ""},
-               {"unmanaged", false}});
+               {"unmanaged", found.spec().trial().unmanaged()}});
   if (experiment.trials_planned() == 1 && experiment.phase() != v1::PHASE_COMPLETED) {
     const v1::ListJobsResponse trials = x.Ask<v1::ListJobsRequest>({{"experiment_id", id}});
     for (const v1::Job& trial : trials.jobs()) {

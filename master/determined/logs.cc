@@ -124,7 +124,7 @@ class LineFeed : public service::Feed<Json> {
 Json SendLogs(Exchange& x, int64_t job) {
   x.Lacks({"agentIds", "allocationIds", "containerIds", "levels", "sources", "stdtypes"});
   const int64_t experiment = x.Ask<v1::GetJobRequest>({{"id", job}}).job().trial().experiment_id();
-  const Json warnings = experiment != 0 && !x.cluster.user().starts_with("job/")
+  const Json warnings = experiment != 0 && !x.IsFromTask()
                             ? x.ReadNote(ExperimentRef(experiment), kWarningsNote)
                             : Json();
   x.response = Must(api::Streamed<Json>(std::make_unique<LineFeed>(x, job, warnings),

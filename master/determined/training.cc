@@ -12,7 +12,9 @@ v1::GetJobResponse OwnJob(const service::Requester& requester, const std::string
   return Must(requester.Call(Make<v1::GetJobRequest>({{"id", own->id}})));
 }
 
-void AppendLine(Exchange& x, const Json& line, const Json& files = Json::array()) {
+// `job` counts only for a user, whose trial is then an unmanaged one.
+void AppendLine(Exchange& x, int64_t job, const Json& line, const Json& files = Json::array()) {
+  if (!x.IsFromTask()) return TrackLine(x, job, line);
   x.Ask<v1::ReportRequest>({{"line", line.dump()}, {"expected_files", files}});
 }
 
@@ -25,7 +27,7 @@ Json ReportMetrics(Exchange& x) {
   Json values = Json::object();
   for (const auto& [name, value] : given.at("metrics").at("avgMetrics").items())
     values[GroupPrefix(group) + name] = value;
-  AppendLine(x, {{"step", step}, {group == "validation" ? group : "training", values}});
+  AppendLine(x, x.Id(), {{"step", step}, {group == "validation" ? group : "training", values}});
   return Json::object();
 }
 
@@ -37,9 +39,12 @@ Json ReportCheckpoint(Exchange& x) {
   for (const auto& resource : x.body.at("resources").items()) {
     if (!resource.key().ends_with('/')) files.push_back(uuid + "/" + resource.key());
   }
-  x.WriteNote(x.cluster.user(), CheckpointNote(uuid),
+  const int64_t job =
+      x.IsFromTask() ? Must(Reference::Parse(x.cluster.user())).id : JobOfTask(x.body.at("taskId"));
+  x.WriteNote(JobRef(job), CheckpointNote(uuid),
               {{"metadata", x.body.at("metadata")}, {"resources", x.body["resources"]}});
-  AppendLine(x, {{"step", x.body["metadata"].at("steps_completed")}, {"checkpoint", uuid}}, files);
+  AppendLine(x, job, {{"step", x.body["metadata"].at("steps_completed")}, {"checkpoint", uuid}},
+             files);
   return Json::object();
 }
 
@@ -109,6 +114,7 @@ Routes TrainingRoutes() {
       {"POST", "/runs/start", noted},
       {"POST", "/allocations/*/acceleratorData", noted},
       {"POST", "/allocations/*/signals/ack_preemption", noted},
+      {"POST", "/allocations/*/resources/*/daemon", noted},
       {"GET", "/allocations/*/resources/*/rendezvous", Rendezvous},
       {"GET", "/allocations/*/signals/preemption", AwaitPreemption},
       {"POST", "/trials/*/metrics", ReportMetrics},

@@ -37,6 +37,8 @@ Json BriefTrial(const v1::Job& job) {
                {"endTime", TimeOf(job.end_time())},
                {"taskId", TaskId(job.id())},
                {"taskIds", Json::array({TaskId(job.id())})}};
+  if (!job.troubles().matches().empty())
+    json["logPolicyMatched"] = *job.troubles().matches().rbegin();
   if (job.trial().has_best_value()) json["searcherMetricValue"] = Real(job.trial().best_value());
   return json;
 }
@@ -169,6 +171,12 @@ Json SendMetrics(Exchange& x, const std::string& group) {
 }
 
 }  // namespace
+
+Json TrialJson(Exchange& x, int64_t id) {
+  Json trial = BriefTrial(x.Ask<v1::GetJobRequest>({{"id", id}}).job());
+  AddDetails(x, trial);
+  return trial;
+}
 
 Json ValuesOf(const v1::MetricPoint& point, const std::string& group) {
   static const RE2 kInAGroup(R"(^\[[^\]]+\] )");

@@ -106,6 +106,24 @@ Json UserJson(const v1::User& user);
 v1::Group GroupWithId(Exchange& x, int64_t id);
 std::pair<v1::Workspace, v1::Project> ProjectWithId(Exchange& x, int64_t id);
 Json ExperimentJson(Exchange& x, int64_t id);
+Json TrialJson(Exchange& x, int64_t id);
+// A command, a notebook, a shell or a TensorBoard.
+struct TaskKind {
+  std::string name;
+  std::string label;
+  const char* description;
+};
+// Any other job counts as a command.
+const TaskKind& KindOf(const v1::JobSpec& spec);
+const char* TaskStateOf(v1::Phase phase);
+// The job for such a task's config, without labels.
+v1::JobSpec SpecOfTask(const TaskKind& kind, Json config);
+// For showing it later, without secrets.
+void KeepTaskConfig(Exchange& x, int64_t job, Json config);
+// The text must be one YAML map.
+Json ParseConfig(const std::string& text);
+// Gives an unmanaged trial a line in the form of the report file's.
+void TrackLine(Exchange& x, int64_t job, Json line);
 Json ConfigOf(const v1::GetExperimentResponse& found);
 Json CheckpointJson(Exchange& x, const v1::Checkpoint& checkpoint);
 // Without what it says about training.

@@ -5,12 +5,18 @@ drover_library(drover_kubernetes_formats SOURCES ${kinds} DEPENDS drover_job_spe
 # Schemas are long and cold, and optimising them would double the time to build.
 target_compile_options(drover_kubernetes_formats PRIVATE -O0)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS harness.sh)
-file(READ harness.sh script)
-file(CONFIGURE OUTPUT harness.inc CONTENT "R\"sh(@script@)sh\"" @ONLY)
+file(GLOB launchers CONFIGURE_DEPENDS launchers/*.sh launchers/*.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${launchers})
+set(entries "")
+foreach(path IN LISTS launchers)
+  file(READ ${path} script)
+  get_filename_component(name ${path} NAME)
+  string(APPEND entries "{\"${name}\", R\"script(${script})script\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT launchers.inc CONTENT "@entries@" @ONLY)
 
 drover_library(drover_formats
   SOURCES container.cc documents.cc experiment.cc experiment_schema.cc harness.cc
-          hyperparameters.cc storage.cc
+          hyperparameters.cc launchers.cc log_policies.cc storage.cc
   DEPENDS drover_kubernetes_formats)
 target_include_directories(drover_formats PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

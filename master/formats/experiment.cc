@@ -12,6 +12,7 @@
 #include "master/formats/harness.h"
 #include "master/formats/hyperparameters.h"
 #include "master/formats/job_spec.h"
+#include "master/formats/log_policies.h"
 
 namespace drover::formats {
 namespace {
@@ -23,6 +24,16 @@ int32_t Saturated(const Json& count) {
 void TranslateEntrypoint(const Json& entrypoint, v1::Container& container) {
   for (const std::string word : entrypoint.is_string() ? Json{"sh", "-c", entrypoint} : entrypoint)
     container.add_command(word);
+}
+
+void TranslateProxyPorts(const Json& ports, v1::JobSpec& job) {
+  for (const Json& given : ports) {
+    v1::Endpoint& endpoint = *job.add_endpoints();
+    endpoint.set_port(given["proxy_port"]);
+    endpoint.set_tcp(given.value("proxy_tcp", false));
+    if (given.value("default_service_id", false))
+      job.mutable_endpoints()->SwapElements(0, job.endpoints_size() - 1);
+  }
 }
 
 void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) {
@@ -41,6 +52,9 @@ void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) 
   if (file.contains("preemption_timeout")) {
     job.mutable_grace_period()->set_seconds(Saturated(file["preemption_timeout"]));
   }
+
+  *job.mutable_log_policies() = TranslateLogPolicies(file.value("log_policies", Json::array()));
+  TranslateProxyPorts(file["environment"].value("proxy_ports", Json::array()), job);
 
   v1::Role& role = *job.add_roles();
   role.mutable_resources()->set_slots(resources["slots_per_trial"]);
@@ -114,6 +128,20 @@ std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harne
     return std::nullopt;
   }
   return draft;
+}
+
+void MakeUnmanaged(ExperimentDraft& draft) {
+  v1::JobSpec& trial = *draft.spec.mutable_trial();
+  trial.set_unmanaged(true);
+  trial.mutable_roles(0)->clear_restart_policy();
+  trial.mutable_roles(0)->clear_resources();
+  // Clients find the checkpoints by it.
+  Json config = Json::parse(draft.spec.config_json());
+  for (const char* key : {"type", "host_path", "storage_path", "container_path", "bucket",
+                          "container", "prefix", "endpoint_url"}) {
+    if (draft.storage.contains(key)) config["checkpoint_storage"][key] = draft.storage[key];
+  }
+  draft.spec.set_config_json(config.dump());
 }
 
 }  // namespace drover::formats

@@ -22,4 +22,7 @@ struct ExperimentDraft {
 // With `harness`, or if its entry point shows it, trials start as Determined's package expects.
 std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harness = false);
 
+// For an experiment whose trials run elsewhere.
+void MakeUnmanaged(ExperimentDraft& draft);
+
 }  // namespace drover::formats

@@ -5,6 +5,7 @@
 
 #include "common/limits.h"
 #include "master/formats/container.h"
+#include "master/formats/log_policies.h"
 #include "master/formats/storage.h"
 
 namespace drover::formats {
@@ -149,13 +150,15 @@ void CheckPodSpec(Json& /*value*/, const Cursor& pod) {
 }
 
 Schema ExperimentEnvironmentSchema() {
-  const Schema proxy_port = Schema::Object({{"proxy_port", Schema::Number().Required()},
-                                            {"proxy_tcp", Schema::Boolean()},
-                                            {"unauthenticated", Schema::Boolean()},
-                                            {"default_service_id", Schema::Boolean()}});
+  const Schema proxy_port = Schema::Object(
+      {{"proxy_port", Schema::Number().Min(1).Max(65535).Required()},
+       {"proxy_tcp", Schema::Boolean()},
+       {"unauthenticated",
+        Flag(false).Warn("has no effect: only users with a token or a link get through")},
+       {"default_service_id", Schema::Boolean()}});
   return EnvironmentSchema().With({
       {"ports", Schema::MapOf(Schema::Integer()).Warn(kAbsent)},
-      {"proxy_ports", Schema::ListOf(proxy_port).Warn(kAbsent)},
+      {"proxy_ports", Schema::ListOf(proxy_port)},
       {"pod_spec",
        AnyMap().Check(CheckPodSpec).Warn("has no effect on agents: it is for Kubernetes")},
   });
@@ -212,7 +215,7 @@ std::vector<Schema::Field> InertSections(bool harness) {
       {"optimizations", for_loop(optimizations)},
       {"debug", for_loop(Flag(false))},
       {"profiling", profiling.Warn(kAbsent)},
-      {"log_policies", LogPoliciesSchema().Warn(kAbsent)},
+
       {"retention_policy", Schema::Object({{"log_retention_days", Whole(-1).Max(32767)}})},
       {"integrations",
        Schema::Object({{"pachyderm", pachyderm}, {"webhooks", webhooks}}).Warn(kAbsent)},
@@ -266,6 +269,7 @@ static Schema BuildExperimentSchema(bool harness) {
                  {"bind_mounts", BindMountsSchema().Default(Json::array())},
                  {"checkpoint_storage", ExperimentStorageSchema()},
                  {"max_restarts", Whole(0).Default(5)},
+                 {"log_policies", LogPoliciesSchema()},
                  {"preemption_timeout", Schema::Integer()},
                  {"reproducibility",
                   Schema::Object({{"experiment_seed", Whole(0)}}).Default(Json::object())},
@@ -277,22 +281,6 @@ const Schema& ExperimentSchema(bool harness) {
   static const Schema kPlain = BuildExperimentSchema(false);
   static const Schema kWithHarness = BuildExperimentSchema(true);
   return harness ? kWithHarness : kPlain;
-}
-
-Schema LogPoliciesSchema() {
-  const Schema action = Schema::Enum({"cancel_retries", "exclude_node"});
-  return Schema::ListOf(
-      Schema::Object(
-          {{"name", Schema::String()},
-           {"pattern", Schema::String()},
-           {"action", Schema::Either(Node::Kind::kMap,
-                                     Schema::Object({{"type", action.Required()}}), action)}})
-          .Check([](Json& /*policy*/, const Cursor& cursor) {
-            if (!cursor["name"].found() &&
-                !(cursor["pattern"].found() && cursor["action"].found())) {
-              cursor.Error("needs a name, or both a pattern and an action");
-            }
-          }));
 }
 
 }  // namespace drover::formats

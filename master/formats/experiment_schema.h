@@ -8,7 +8,4 @@ namespace drover::formats {
 // With `harness`, the keys that Determined's own training loop reads draw no warning.
 const Schema& ExperimentSchema(bool harness = false);
 
-// A list of `log_policies`, which the master's settings have too.
-Schema LogPoliciesSchema();
-
 }  // namespace drover::formats

@@ -5,13 +5,10 @@
 #include "common/limits.h"
 #include "common/quantity.h"
 #include "common/status.h"
+#include "master/formats/launchers.h"
 
 namespace drover::formats {
 namespace {
-
-constexpr char kLauncher[] =
-#include "harness.inc"
-    ;
 
 constexpr char kLoopDefaults[] = R"({
   "min_checkpoint_period": {"batches": 0}, "min_validation_period": {"batches": 0},
@@ -54,9 +51,24 @@ absl::Status AddHarness(Json config, v1::JobSpec& job) {
   v1::Container& container = *job.mutable_roles(0)->mutable_container();
   (*container.mutable_environment())["DET_EXPERIMENT_CONFIG"] = text;
   container.clear_command();
-  for (const char* word : {"bash", "-c", kLauncher, "determined"}) container.add_command(word);
+  for (const std::string& word : std::vector<std::string>{
+           "bash", "-c", Launcher("sshd.sh") + Launcher("harness.sh"), "determined"})
+    container.add_command(word);
   container.set_run_folder("determined");
   job.set_shared_checkpoint_folder(true);
+
+  // With these launchers, the first task reaches the others through sshd, which would wait for
+  // ever.
+  static const RE2 kOverSsh(R"(^"[\w.]+:\w+"$|determined\.launch\.(horovod|deepspeed))");
+  if (job.roles(0).resources().slots() <= 1 ||
+      !RE2::PartialMatch(config["entrypoint"].dump(), kOverSsh))
+    return absl::OkStatus();
+  container.set_ssh_key(true);
+  container.set_user_name(kSshUser);
+  v1::Policy& policy = *job.add_policies();
+  policy.set_event(v1::EVENT_TASK_COMPLETED);
+  policy.set_replica(0);
+  policy.set_action(v1::ACTION_COMPLETE);
   return absl::OkStatus();
 }
 

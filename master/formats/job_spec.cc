@@ -87,6 +87,8 @@ class SpecChecker {
       CheckPath("checkpoint_storage.host_path", spec.checkpoint_storage().host_path(), true);
     }
     CheckPolicies(spec.policies(), false);
+    CheckEndpoints(spec);
+    CheckLogPolicies(spec);
 
     int64_t tasks = 0;
     absl::flat_hash_set<std::string> names;
@@ -103,6 +105,31 @@ class SpecChecker {
     for (const std::string& role : spec.completion().roles())
       Require(names.contains(role), "completion: there is no role ", Quote(role));
     for (const std::string& problem : ProblemsOfPods(spec)) Require(false, problem);
+  }
+
+  void CheckEndpoints(const v1::JobSpec& spec) {
+    Require(spec.endpoints_size() <= limits::kEndpoints, "endpoints: the limit is ",
+            limits::kEndpoints);
+    absl::flat_hash_set<int> ports;
+    for (const v1::Endpoint& each : spec.endpoints())
+      Require(each.port() >= 0 && each.port() <= 65535 && ports.insert(each.port()).second,
+              "endpoints: the port ", each.port(), " is out of range, or there twice");
+    const v1::Role& role = spec.roles(0);
+    Require(!ports.contains(0) || (spec.roles_size() == 1 && role.replicas() == 1 &&
+                                   !role.may_span() && !role.has_pod()),
+            "endpoints: the master chooses a port only for a single task that is not a pod");
+  }
+
+  void CheckLogPolicies(const v1::JobSpec& spec) {
+    Require(spec.log_policies_size() <= limits::kLogPolicies, "log_policies: the limit is ",
+            limits::kLogPolicies);
+    if (!problems_.empty()) return;
+    for (const v1::LogPolicy& policy : spec.log_policies()) {
+      CheckText("log_policies.name", policy.name(), limits::kNameBytes);
+      CheckText("log_policies.pattern", policy.pattern(), limits::kNameBytes);
+      const RE2 parsed(policy.pattern().substr(0, limits::kNameBytes), RE2::Quiet);
+      Require(parsed.ok(), "log_policies.pattern: ", parsed.error());
+    }
   }
 
   void CheckStartOrder(const v1::JobSpec& spec) {
@@ -277,6 +304,9 @@ class SpecChecker {
       CheckPath("bind_mounts.container_path", mount.container_path(), false);
     }
     if (!container.work_dir().empty()) CheckPath("work_dir", container.work_dir(), true);
+    Require(container.user_name().empty() ||
+                RE2::FullMatch(container.user_name(), R"([a-z_][\w-]{0,31})"),
+            "user_name: must be a plain name");
     Require(container.shm_bytes() >= 0, "shm_bytes: must not be negative");
     // To the kernel, -1 means "leave as it is", which would leave the task as root.
     Require(container.user().uid() != ~0U && container.user().gid() != ~0U,

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "common/limits.h"
 #include "master/searcher/space.h"
 
 namespace drover::searcher {
@@ -25,7 +26,8 @@ Searcher::Searcher(const v1::ExperimentSpec& spec) : spec_(&spec) {
 
 void Searcher::Recall(const v1::Trial& trial, bool finished) {
   LiveBracket& bracket = BracketOf(trial);
-  ++bracket.created;
+  trial.draw() == 0 ? void(++bracket.created) : NoteVacancy(trial.number(), trial.draw(), -1);
+  if (finished && trial.replaced()) NoteVacancy(trial.number(), trial.draw() + 1, 1);
   if (!finished) ++unfinished_;
   for (int rung = 0; rung < trial.rung_values_size(); ++rung) {
     Record(bracket, rung, trial.rung_values(rung));
@@ -37,11 +39,18 @@ std::optional<v1::Trial> Searcher::Next() {
   LiveBracket& bracket = *std::ranges::min_element(brackets_, {}, [](const LiveBracket& each) {
     return static_cast<double>(each.created) / static_cast<double>(each.plan.trials);
   });
-  if (unfinished_ >= concurrency_ || bracket.created == bracket.plan.trials) return std::nullopt;
+  if (unfinished_ >= concurrency_ || (vacancies_.empty() && bracket.created == bracket.plan.trials))
+    return std::nullopt;
   ++unfinished_;
   v1::Trial trial;
-  trial.set_number(bracket.first_number + bracket.created++);
-  trial.set_hparams_json(HparamsOf(*spec_, trial.number()));
+  if (vacancies_.empty()) {
+    trial.set_number(bracket.first_number + bracket.created++);
+  } else {
+    const auto [number, draw] = vacancies_.extract(vacancies_.begin()).key();
+    trial.set_number(number);
+    trial.set_draw(draw);
+  }
+  trial.set_hparams_json(HparamsOf(*spec_, trial.number(), trial.draw()));
   return trial;
 }
 
@@ -65,11 +74,21 @@ Verdict Searcher::Observe(v1::Trial& trial, double time, double value) {
 
 void Searcher::Close(v1::Trial& trial, bool failed) {
   --unfinished_;
+  if (trial.replaced()) NoteVacancy(trial.number(), trial.draw() + 1, 1);
   LiveBracket& bracket = BracketOf(trial);
   if (failed && trial.rung_values_size() < std::ssize(bracket.plan.rungs)) {
     Record(bracket, trial.rung_values_size(), NAN);
     trial.add_rung_values(NAN);
   }
+}
+
+bool Searcher::CanReplace(const v1::Trial& trial) const {
+  const std::string& name = spec_->searcher().name();
+  return name != "single" && name != "grid" && trial.draw() + 1 < limits::kDraws;
+}
+
+void Searcher::NoteVacancy(int64_t number, int draw, int change) {
+  if ((vacancies_[{number, draw}] += change) == 0) vacancies_.erase({number, draw});
 }
 
 Searcher::LiveBracket& Searcher::BracketOf(const v1::Trial& trial) {

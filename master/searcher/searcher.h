@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -39,6 +40,9 @@ class Searcher {
   // The trial has finished. One that failed counts as the worst at the rung it did not reach.
   void Close(v1::Trial& trial, bool failed);
 
+  // Whether another draw could give other hyperparameters.
+  bool CanReplace(const v1::Trial& trial) const;
+
   int64_t planned() const { return planned_; }
   bool stops_early() const { return !brackets_.front().plan.rungs.empty(); }
 
@@ -53,11 +57,14 @@ class Searcher {
   };
 
   LiveBracket& BracketOf(const v1::Trial& trial);
+  void NoteVacancy(int64_t number, int draw, int change);
   // Returns how many trials did better.
   int64_t Record(LiveBracket& bracket, int rung, double value);
 
   const v1::ExperimentSpec* spec_;
   std::vector<LiveBracket> brackets_;
+  // Numbers and draws that are due. One is -1 while only its own trial has been recalled.
+  std::map<std::pair<int64_t, int>, int> vacancies_;
   int64_t concurrency_ = 0;
   int64_t planned_ = 0;
   int64_t unfinished_ = 0;

@@ -63,7 +63,7 @@ int64_t GridSize(const v1::ExperimentSpec& spec) {
   return size;
 }
 
-std::string HparamsOf(const v1::ExperimentSpec& spec, int64_t number) {
+std::string HparamsOf(const v1::ExperimentSpec& spec, int64_t number, int draw) {
   json hparams = json::object();
   int64_t rest = number - 1;
   // Backwards, so that in a grid the last hyperparameter changes fastest.
@@ -75,7 +75,7 @@ std::string HparamsOf(const v1::ExperimentSpec& spec, int64_t number) {
       *value = GridValue(axis, rest % PointsOn(axis));
       rest /= PointsOn(axis);
     } else {
-      *value = RandomValue(axis, Mix(Mix(spec.seed(), number), i));
+      *value = RandomValue(axis, Mix(Mix(spec.seed(), number), i + (int64_t{draw} << 32)));
     }
   }
   return hparams.dump();

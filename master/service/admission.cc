@@ -14,6 +14,7 @@
 #include "common/time.h"
 #include "master/formats/container.h"
 #include "master/formats/job_spec.h"
+#include "master/formats/log_policies.h"
 #include "master/formats/storage.h"
 #include "master/service/clearance.h"
 #include "master/service/rules.h"
@@ -185,11 +186,11 @@ absl::Status Admission::Admit(v1::JobSpec& spec) {
   const bool in_bucket = spec.checkpoint_storage().has_bucket();
   if (own_storage || in_bucket) RETURN_IF_ERROR(SettleStorage(spec));
   RETURN_IF_ERROR(formats::NormalizeJobSpec(spec));
-  return spec.has_network() || in_bucket ? parts_.vault.Seal(spec) : absl::OkStatus();
+  return spec.has_network() || in_bucket || spec.has_interactive() ? parts_.vault.Seal(spec)
+                                                                   : absl::OkStatus();
 }
 
-absl::StatusOr<v1::ExperimentSpec> Admission::Admit(formats::ExperimentDraft draft, bool dry_run) {
-  v1::ExperimentSpec& spec = draft.spec;
+absl::Status Admission::AdmitTrial(v1::ExperimentSpec& spec) {
   v1::JobSpec& trial = *spec.mutable_trial();
   ASSIGN_OR_RETURN(const config::TaskDefaults* defaults, Prepare(trial));
   if (const auto projects =
@@ -201,14 +202,31 @@ absl::StatusOr<v1::ExperimentSpec> Admission::Admit(formats::ExperimentDraft dra
                                          "; make it with drover project set");
   if (!trial.has_grace_period())
     *trial.mutable_grace_period() = ToProto(defaults->preemption_timeout);
+  formats::LogPolicies& policies = *trial.mutable_log_policies();
+  if (!trial.unmanaged()) formats::InheritLogPolicies(defaults->log_policies, policies);
+  for (int index = policies.size() - 1; index >= 0; --index) {
+    const v1::LogPolicy& policy = policies[index];
+    if (!policy.pattern().empty()) continue;
+    if (policy.cancel_retries() || policy.exclude_node())
+      return Invalid("log_policies: ", Quote(policy.name()),
+                     " has no pattern, and there is no default of that name");
+    policies.DeleteSubrange(index, 1);
+  }
+  return formats::NormalizeJobSpec(trial);
+}
+
+absl::StatusOr<v1::ExperimentSpec> Admission::Admit(formats::ExperimentDraft draft, bool dry_run) {
+  v1::ExperimentSpec& spec = draft.spec;
+  v1::JobSpec& trial = *spec.mutable_trial();
+  RETURN_IF_ERROR(AdmitTrial(spec));
+  if (!draft.has_seed) spec.set_seed(std::random_device()() >> 1);
+  if (trial.unmanaged()) return std::move(spec);
   const Json storage = formats::MergeStorage(config_->checkpoint_storage, draft.storage);
   RETURN_IF_ERROR(SetStorage(storage, trial));
   RETURN_IF_ERROR(SettleStorage(trial));
   RETURN_IF_ERROR(formats::NormalizeJobSpec(trial));
   RETURN_IF_ERROR(parts_.vault.Seal(trial));
   *spec.mutable_retention() = formats::RetentionOf(storage);
-  if (!draft.has_seed) spec.set_seed(std::random_device()() >> 1);
-
   // Looking for a warm start's checkpoint pins it.
   if (draft.source_trial && !dry_run) {
     RETURN_IF_ERROR(CheckRight(parts_, caller_, config::kView, {JobId{*draft.source_trial}}));

@@ -17,6 +17,8 @@ class Admission {
 
   absl::Status Admit(v1::JobSpec& spec);
   absl::StatusOr<v1::ExperimentSpec> Admit(formats::ExperimentDraft draft, bool dry_run);
+  // The same without storage, a seed and a warm start.
+  absl::Status AdmitTrial(v1::ExperimentSpec& spec);
   // That the caller may put things there.
   absl::Status CheckWorkspace(const std::string& workspace) const;
 

@@ -32,6 +32,9 @@ class AgentService {
                                               const v1::CertifyRequest& request);
   absl::Status FetchContext(const std::string& digest, const ByteSink& sink);
   bool AnswerStorage(v1::StorageReply reply);
+  void HoldTunnel(const std::string& id, Duplex& agent) const {
+    parts_.agents.HoldTunnel(id, agent);
+  }
 
  private:
   struct Peer {

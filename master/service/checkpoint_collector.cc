@@ -7,16 +7,28 @@
 
 namespace drover::service {
 
-absl::Status AskAboutCheckpoint(Engine& engine, const Dispatcher& agents,
-                                const v1::Checkpoint& checkpoint, bool remove,
-                                const ByteSink& sink) {
-  const auto choose = [writer = checkpoint.agent()](core::Core& core) -> absl::StatusOr<SessionId> {
+absl::Status AskStorageNear(Engine& engine, const Dispatcher& agents, const std::string& writer,
+                            const v1::StorageRequest& request, const ByteSink& sink) {
+  const auto choose = [writer](core::Core& core) -> absl::StatusOr<SessionId> {
     if (const std::optional<SessionId> session = core.SessionNear(writer)) return *session;
     return absl::FailedPreconditionError(
         "no agent is connected to reach checkpoint storage through");
   };
   ASSIGN_OR_RETURN(const SessionId session, engine.Call<SessionId>(choose));
-  return agents.AskStorage(session, checkpoint.location(), remove, sink);
+  return agents.AskStorage(session, request, sink);
+}
+
+absl::Status AskAboutCheckpoint(Engine& engine, const Dispatcher& agents,
+                                const v1::Checkpoint& checkpoint, bool remove,
+                                const ByteSink& sink) {
+  if (checkpoint.agent().empty())
+    return remove ? absl::OkStatus()
+                  : absl::FailedPreconditionError(
+                        "its trial is unmanaged, so the cluster does not have its files");
+  v1::StorageRequest request;
+  *request.mutable_checkpoint() = checkpoint.location();
+  request.set_remove(remove);
+  return AskStorageNear(engine, agents, checkpoint.agent(), request, sink);
 }
 
 CheckpointCollector::CheckpointCollector(store::Database& database, Engine& engine,
@@ -43,6 +55,7 @@ absl::Status CheckpointCollector::Review() {
     store::Slice all = {.limit = std::numeric_limits<int>::max()};
     ASSIGN_OR_RETURN(std::vector<v1::Checkpoint> stored,
                      store::ListCheckpoints(database_, id, false, all));
+    if (experiment.spec().trial().unmanaged()) stored.clear();
     RETURN_IF_ERROR(store::FinishReview(
         database_, fresh, searcher::UnwantedCheckpoints(experiment.spec(), std::move(stored))));
   }

@@ -9,6 +9,9 @@
 
 namespace drover::service {
 
+// Asks the agent `writer` or, if that is away, one that is likely to reach the same storage.
+absl::Status AskStorageNear(Engine& engine, const Dispatcher& agents, const std::string& writer,
+                            const v1::StorageRequest& request, const ByteSink& sink);
 // Has an agent that can reach the checkpoint's storage send it to `sink`, or delete it.
 absl::Status AskAboutCheckpoint(Engine& engine, const Dispatcher& agents,
                                 const v1::Checkpoint& checkpoint, bool remove,

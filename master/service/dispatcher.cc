@@ -6,6 +6,8 @@
 #include "common/digest.h"
 #include "common/pod.h"
 #include "common/route.h"
+#include "master/auth/passes.h"
+#include "master/auth/ssh_key.h"
 #include "master/auth/tokens.h"
 
 namespace drover::service {
@@ -21,17 +23,6 @@ void LendCredential(const Current<config::MasterConfig>& current, Holder& holder
   holder.mutable_bucket()->mutable_credential()->set_data(config->bucket->credential().data());
 }
 
-std::string UrlsOf(const config::MasterConfig& config) {
-  std::vector<std::string> urls;
-  const std::string hosts =
-      IsLoopback(config.bind_address) ? config.bind_address : absl::StrJoin(config.addresses, ",");
-  for (const std::string& address : SplitAddresses(hosts, 0)) {
-    urls.push_back(absl::StrCat(config.tls.certificate.empty() ? "http://" : "https://",
-                                address.substr(0, address.rfind(':')), ":", config.http_port));
-  }
-  return absl::StrJoin(urls, " ");
-}
-
 }  // namespace
 
 void Dispatcher::Send(SessionId session, v1::MasterMessage message) const {
@@ -42,7 +33,14 @@ void Dispatcher::Send(SessionId session, v1::MasterMessage message) const {
     for (v1::Container* container : ContainersOf(start)) {
       auto& environment = *container->mutable_environment();
       environment["DROVER_TASK_TOKEN"] = token;
-      environment["DROVER_MASTER_URLS"] = UrlsOf(*config.Get());
+      environment["DROVER_MASTER_URLS"] = absl::StrJoin(config::UrlsOf(*config.Get()), " ");
+      if (environment.contains("DROVER_PORT")) {
+        environment["DROVER_PROXY_PATH"] = auth::PlacePath(signing_key, {start.job_id()});
+        environment["DROVER_PROXY_SECRET"] = auth::ProxySecret(signing_key, start.job_id());
+      }
+      if (container->ssh_key())
+        environment["DROVER_SSH_KEY"] =
+            auth::SshKeyFrom(Hmac(signing_key, absl::StrCat("ssh ", start.job_id()))).private_file;
       if (const auto own = certificates.Get(); !own->fingerprint.empty())
         environment["DROVER_MASTER_CA"] = own->authority.certificate;
     }
@@ -53,13 +51,12 @@ void Dispatcher::Send(SessionId session, v1::MasterMessage message) const {
   agents.Send(session, std::move(message));
 }
 
-absl::Status Dispatcher::AskStorage(SessionId session, const v1::CheckpointLocation& checkpoint,
-                                    bool remove, const ByteSink& sink) const {
+absl::Status Dispatcher::AskStorage(SessionId session, const v1::StorageRequest& request,
+                                    const ByteSink& sink) const {
   const std::string id = RandomHex(16);
   v1::MasterMessage message;
+  *message.mutable_storage() = request;
   message.mutable_storage()->set_id(id);
-  message.mutable_storage()->set_remove(remove);
-  *message.mutable_storage()->mutable_checkpoint() = checkpoint;
   if (!vault.Unseal(message))
     return absl::FailedPreconditionError(
         "its credential was sealed with another security.secret_key_file");

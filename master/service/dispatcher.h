@@ -12,8 +12,8 @@ namespace drover::service {
 // master's bucket, and a task's token. Thread-safe.
 struct Dispatcher {
   void Send(SessionId session, v1::MasterMessage message) const;
-  // Has the agent send a checkpoint to `sink`, or delete it.
-  absl::Status AskStorage(SessionId session, const v1::CheckpointLocation& checkpoint, bool remove,
+  // What the agent sends goes to `sink`.
+  absl::Status AskStorage(SessionId session, const v1::StorageRequest& request,
                           const ByteSink& sink) const;
 
   const Current<config::MasterConfig>& config;

@@ -32,6 +32,7 @@ class DocumentAdmitter {
   absl::Status operator()(formats::ExperimentDraft& draft) {
     AddFlags(*draft.spec.mutable_trial());
     draft.spec.set_start_paused(request_.paused());
+    if (request_.unmanaged()) formats::MakeUnmanaged(draft);
     ASSIGN_OR_RETURN(v1::ExperimentSpec spec,
                      admission_.Admit(std::move(draft), request_.dry_run()));
     submission_.items.emplace_back(std::move(spec));
@@ -71,8 +72,8 @@ class DocumentAdmitter {
   }
 
   absl::Status AdmitManifest(v1::JobSpec& spec) const {
-    if (request_.paused() || request_.determined())
-      return Invalid("paused and determined are for experiments");
+    if (request_.paused() || request_.determined() || request_.unmanaged())
+      return Invalid("paused, determined and unmanaged are for experiments");
     AddFlags(spec);
     // Queues are in the compute pool unless they say otherwise, so their jobs are too.
     if (spec.pool().empty() && !spec.queue().empty())

@@ -1,5 +1,8 @@
 // Calls that stream an archive.
 
+#include <absl/algorithm/container.h>
+
+#include "common/time.h"
 #include "master/service/service.h"
 #include "master/store/checkpoints.h"
 #include "master/store/contexts.h"
@@ -85,6 +88,32 @@ FeedOr<v1::Chunk> Service::DownloadContext(const Caller& /*caller*/,
   return Download::Begin(downloads_, wake, [this, digest](const ByteSink& sink) {
     return store::ReadContext(parts_.database, digest, sink);
   });
+}
+
+FeedOr<v1::Chunk> Service::DownloadEvents(const Caller& /*caller*/,
+                                          const v1::DownloadEventsRequest& request,
+                                          const Wake& wake) {
+  ASSIGN_OR_RETURN(const v1::GetJobResponse found,
+                   store::ReadJob(parts_.database, JobId{request.job_id()}));
+  const auto attempt = absl::c_find_if(
+      found.attempts(), [&](const v1::Attempt& each) { return each.id() == request.attempt_id(); });
+  if (attempt == found.attempts().end())
+    return absl::NotFoundError(absl::StrCat("the job has no attempt ", request.attempt_id()));
+  v1::StorageRequest wanted;
+  constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600;
+  wanted.mutable_within()->set_seconds(
+      request.has_within_seconds() ? std::clamp<int64_t>(request.within_seconds(), 0, kCentury)
+                                   : kCentury);
+  v1::CheckpointLocation& folder = *wanted.mutable_checkpoint();
+  folder.set_host_path(found.spec().checkpoint_storage().host_path());
+  folder.set_folder(core::AttemptsFolder(parts_.cluster_id, request.job_id(), attempt->id()));
+  folder.set_name("tensorboard");
+  return Download::Begin(
+      downloads_, wake, [this, wanted, agent = attempt->agent()](const ByteSink& sink) {
+        return wanted.checkpoint().host_path().empty()
+                   ? absl::OkStatus()
+                   : AskStorageNear(parts_.engine, parts_.dispatcher, agent, wanted, sink);
+      });
 }
 
 }  // namespace drover::service

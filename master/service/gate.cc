@@ -10,8 +10,9 @@ namespace {
 
 // The request's fields, without those that may be secret or large.
 std::string Summarize(const google::protobuf::Message& request) {
-  static const std::set<std::string> kUnsaid = {"password", "old_password", "code", "content",
-                                                "spec",     "url",          "json", "line"};
+  static const std::set<std::string> kUnsaid = {
+      "password", "old_password", "code",      "content", "spec", "url",
+      "json",     "line",         "shell_key", "changes", "log",  "hparams_json"};
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   request.GetReflection()->ListFields(request, &fields);
   std::vector<std::string> said;
@@ -78,6 +79,7 @@ bool Call::MayGoOn() {
   if (const absl::Time now = absl::Now();
       !outdated_ && absl::AbsDuration(now - checked_) > absl::Seconds(1)) {
     checked_ = now;
+    if (rule_->audience == Rule::kAnyone) return rule_->check(parts_, caller_, request_).ok();
     const absl::StatusOr<auth::Caller> again = parts_.engine.serving()
                                                    ? parts_.authenticator.CheckUser(credentials_)
                                                    : absl::UnavailableError("");
@@ -94,8 +96,8 @@ absl::Status Call::End(const absl::Status& outcome, const google::protobuf::Mess
   const bool refused = absl::IsUnauthenticated(outcome) || absl::IsPermissionDenied(outcome) ||
                        (absl::IsNotFound(outcome) && !admitted_) ||
                        (absl::IsResourceExhausted(outcome) && caller_.name.empty());
-  // What a task reports about itself would drown everything else.
-  const bool change = admitted_ && rule_->changes && !caller_.job;
+  // What a task or an unmanaged trial reports about itself would drown everything else.
+  const bool change = admitted_ && rule_->changes && !caller_.job && method_ != "Track";
   if (!refused && !change) return outcome;
   v1::AuditEntry entry;
   const auto* token = dynamic_cast<const v1::Token*>(response);

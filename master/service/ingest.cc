@@ -13,8 +13,8 @@ namespace {
 constexpr int64_t kMostQueuedBytes = 256 * limits::kMiB;
 constexpr size_t kMostReportsPerCommit = 128;
 
-// Reports come from agents and not from users, but one that PostgreSQL refused would hold up all
-// the others.
+}  // namespace
+
 bool IsStorable(const v1::Report& report) {
   const auto short_names = [](const auto& values) {
     return std::all_of(values.begin(), values.end(), [](const auto& value) {
@@ -27,8 +27,6 @@ bool IsStorable(const v1::Report& report) {
                        return short_names(entry.training()) && short_names(entry.validation());
                      });
 }
-
-}  // namespace
 
 Ingest::Ingest(store::Database& database, store::LogStore& logs, Engine& engine, Hub& hub,
                backends::AgentBackend& agents)
@@ -95,7 +93,8 @@ void Ingest::Forward(SessionId session, v1::Report report) {
                                  return entry.validation().empty() && entry.checkpoint().empty();
                                }),
                 entries.end());
-  if (report.started() || report.ready() || report.has_exit() || !entries.empty()) {
+  if (report.started() || report.ready() || report.has_exit() || !entries.empty() ||
+      !report.matches().empty()) {
     return engine_.Post(
         [session, report = std::move(report)](core::Core& core) { core.Report(session, report); });
   }

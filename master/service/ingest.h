@@ -11,6 +11,9 @@
 
 namespace drover::service {
 
+// A report that PostgreSQL refused would hold up all the others.
+bool IsStorable(const v1::Report& report);
+
 // Takes agents' reports. Logs and metrics are committed first, around the core, and only then does
 // the core hear of the rest. So a job that shows as finished has all of its output stored.
 // Thread-safe.

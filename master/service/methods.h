@@ -1,11 +1,16 @@
 #pragma once
 
-// The calls of api.proto with their responses, apart from SubmitJob and UploadContext. The request
-// of each is named after it, and so is its method of the service.
+// The calls of api.proto with their responses, apart from SubmitJob, UploadContext and Attach. The
+// request of each is named after it, and so is its method of the service.
 // clang-format off
 #define DROVER_UNARY_METHODS(X) \
   X(GetCluster, Cluster) \
   X(Apply, SubmitResponse) \
+  X(Launch, SubmitResponse) \
+  X(GetLink, Link) \
+  X(ContinueExperiment, SubmitResponse) \
+  X(AddTrial, Job) \
+  X(Track, Done) \
   X(Control, ControlResponse) \
   X(Update, UpdateResponse) \
   X(Move, UpdateResponse) \
@@ -63,5 +68,6 @@
   X(Watch, WatchResponse) \
   X(StreamLogs, LogChunk) \
   X(DownloadCheckpoint, Chunk) \
+  X(DownloadEvents, Chunk) \
   X(DownloadContext, Chunk)
 // clang-format on

@@ -102,7 +102,8 @@ absl::StatusOr<v1::ListJobsResponse> Service::ListJobs(const Caller& caller,
                                                        const v1::ListJobsRequest& request) {
   ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));
   ASSIGN_OR_RETURN(std::vector<v1::Job> jobs,
-                   store::ListJobs(parts_.database, request.filter(), caller.rights->Scope(),
+                   store::ListJobs(parts_.database, request.filter(),
+                                   caller.job ? std::nullopt : caller.rights->Scope(),
                                    request.experiment_id(), slice));
   if (jobs.empty() && request.experiment_id() != 0) {
     RETURN_IF_ERROR(

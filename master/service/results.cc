@@ -31,6 +31,7 @@ absl::StatusOr<v1::Done> Service::EditExperiment(const Caller& /*caller*/,
 absl::StatusOr<v1::Done> Service::DeleteExperiment(const Caller& /*caller*/,
                                                    const v1::DeleteExperimentRequest& request) {
   const ExperimentId id{request.id()};
+  const std::lock_guard lock(reopening_);
   ASSIGN_OR_RETURN(const store::Standing standing, store::ReadStanding(parts_.database, id));
   if (!IsFinished(standing.phase))
     return absl::FailedPreconditionError("it has not finished; kill it first");
@@ -63,26 +64,28 @@ absl::StatusOr<v1::Done> Service::ControlCheckpoint(const Caller& /*caller*/,
   return v1::Done();
 }
 
+absl::StatusOr<SessionId> SessionOfTask(Engine& engine, const std::string& agent) {
+  return engine.Call<SessionId>([agent](core::Core& core) -> absl::StatusOr<SessionId> {
+    if (const std::optional<SessionId> session = core.SessionOf(agent)) return *session;
+    return absl::UnavailableError("the task's agent is not connected");
+  });
+}
+
 // By way of the file, it is in order with the task's other lines and its exit, and as durable.
 absl::StatusOr<v1::Done> Service::Report(const Caller& caller, const v1::ReportRequest& request) {
   if (!request.give_up().empty()) {
-    v1::ControlRequest cancel;
-    cancel.set_reference(caller.name);
-    cancel.set_action(v1::ACTION_CANCEL);
-    RETURN_IF_ERROR(Control({"its task: " + Quote(request.give_up())}, cancel).status());
-    return v1::Done();
+    return parts_.engine.Call<v1::Done>([job = *caller.job, reason = Quote(request.give_up())](
+                                            core::Core& core) -> Result<v1::Done> {
+      RETURN_IF_ERROR(core.GiveUp(job, reason));
+      return v1::Done();
+    });
   }
   if (request.line().size() >= limits::kReportLineBytes ||
       request.line().find('\n') != std::string::npos)
     return Invalid("line: must be one line of less than ", limits::kReportLineBytes, " bytes");
   ASSIGN_OR_RETURN(const std::vector<v1::Attempt> attempts,
                    store::ReadAttempts(parts_.database, *caller.job, Raw(caller.attempt)));
-  const auto find = [agent =
-                         attempts.at(0).agent()](core::Core& core) -> absl::StatusOr<SessionId> {
-    if (const std::optional<SessionId> session = core.SessionOf(agent)) return *session;
-    return absl::UnavailableError("the task's agent is not connected");
-  };
-  ASSIGN_OR_RETURN(const SessionId session, parts_.engine.Call<SessionId>(find));
+  ASSIGN_OR_RETURN(const SessionId session, SessionOfTask(parts_.engine, attempts.at(0).agent()));
   const std::string id = RandomHex(16);
   v1::MasterMessage message;
   message.mutable_append()->set_id(id);

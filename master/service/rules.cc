@@ -5,6 +5,7 @@
 #include "common/limits.h"
 #include "common/object_key.h"
 #include "common/text.h"
+#include "master/service/reach.h"
 #include "master/store/checkpoints.h"
 
 namespace drover::service {
@@ -181,6 +182,29 @@ std::map<std::string, Rule> MakeRules() {
       {"UploadContext", submitting},
       {"SubmitJob", submitting},
       {"Apply", submitting},
+      {"Launch", submitting},
+      DROVER_RULE(Attach, kUsers, kChanges, CheckAttach(parts, caller, request)),
+      {"Attach by key",
+       {Rule::kAnyone, kChanges,
+        On<v1::AttachRequest>(
+            [](const Parts& parts, const Caller& /*caller*/, const v1::AttachRequest& to) {
+              return CheckShellKey(parts, to);
+            })}},
+      {"Browse",
+       {Rule::kUsers, kReads,
+        On<v1::AttachRequest>(
+            [](const Parts& parts, const Caller& caller, const v1::AttachRequest& to) {
+              return CheckEndpoint(parts, caller, JobId{to.job_id()}, to.port());
+            })}},
+      DROVER_RULE(GetLink, kUsers, kReads,
+                  CheckEndpoint(parts, caller, JobId{request.job_id()},
+                                request.has_port() ? std::optional(request.port()) : std::nullopt)),
+      DROVER_RULE(ContinueExperiment, kUsers, kChanges,
+                  CheckRight(parts, caller, kEdit, {ExperimentId{request.id()}})),
+      DROVER_RULE(AddTrial, kUsers, kChanges,
+                  CheckRight(parts, caller, kEdit, {ExperimentId{request.experiment_id()}})),
+      DROVER_RULE(Track, kUsers, kChanges,
+                  CheckRight(parts, caller, kEdit, {JobId{request.job_id()}})),
       DROVER_RULE(Control, kUsers, kChanges, CheckNamed(parts, caller, kEdit, request.reference())),
       DROVER_RULE(Update, kUsers, kChanges, CheckQueueControl(parts, caller, request.reference())),
       DROVER_RULE(Move, kUsers, kChanges, CheckMove(parts, caller, request)),
@@ -207,16 +231,17 @@ std::map<std::string, Rule> MakeRules() {
       DROVER_RULE(GetObject, kUsers, kReads, CheckObjectRight(parts, caller, kView, request.key())),
       DROVER_RULE(GetExperiment, kUsers, kReads,
                   CheckRight(parts, caller, kView, {ExperimentId{request.id()}})),
-      DROVER_RULE(ListJobs, kUsers, kReads,
-                  request.experiment_id() == 0
+      DROVER_RULE(ListJobs, kUsersAndTasks, kReads,
+                  request.experiment_id() == 0 && !caller.job
                       ? absl::OkStatus()
-                      : CheckRight(parts, caller, kView, {ExperimentId{request.experiment_id()}})),
-      DROVER_RULE(GetJob, kUsersAndTasks, kReads,
-                  CheckRight(parts, caller, kView, {JobId{request.id()}})),
+                      : CheckShown(parts, caller, ExperimentId{request.experiment_id()})),
+      DROVER_RULE(GetJob, kUsersAndTasks, kReads, CheckShown(parts, caller, JobId{request.id()})),
+      DROVER_RULE(DownloadEvents, kUsersAndTasks, kReads,
+                  CheckShown(parts, caller, JobId{request.job_id()})),
       DROVER_RULE(Explain, kUsersAndTasks, kReads,
                   CheckNamed(parts, caller, kView, request.reference())),
       DROVER_RULE(ListMetrics, kUsersAndTasks, kReads,
-                  CheckRight(parts, caller, kView, {JobId{request.job_id()}})),
+                  CheckShown(parts, caller, JobId{request.job_id()})),
       DROVER_RULE(StreamLogs, kUsersAndTasks, kReads,
                   CheckRight(parts, caller, kView, {JobId{request.job_id()}})),
       DROVER_RULE(ListCheckpoints, kUsersAndTasks, kReads,

@@ -11,6 +11,7 @@
 #include "master/service/gate.h"
 #include "master/service/intake.h"
 #include "master/service/parts.h"
+#include "master/service/tunnel_count.h"
 #include "master/store/history.h"
 
 namespace drover::service {
@@ -18,6 +19,10 @@ namespace drover::service {
 absl::StatusOr<int> PageSize(const v1::Page& page);
 absl::StatusOr<store::Slice> SliceOf(const v1::Page& page);
 absl::Status CheckDescription(const std::string& text);
+// UNAVAILABLE while the agent is not connected.
+absl::StatusOr<SessionId> SessionOfTask(Engine& engine, const std::string& agent);
+// Completes a spec with `interactive`, apart from what any job needs.
+absl::Status PrepareInteractive(const Parts& parts, const auth::Caller& caller, v1::JobSpec& spec);
 
 // Everything that users can do, with its validation. Transports are thin adapters over this.
 // api.proto describes each call. Calls block, and are thread-safe.
@@ -44,6 +49,16 @@ class Service {
   // The one call that comes by the thousand, so it does not block.
   void SubmitJob(const Caller& caller, const v1::SubmitJobRequest& request, Intake::Reply reply);
   Result<v1::SubmitResponse> Apply(const Caller& caller, const v1::ApplyRequest& request);
+  Result<v1::SubmitResponse> Launch(const Caller& caller, const v1::LaunchRequest& request);
+
+  // interactive.cc
+  Result<v1::Link> GetLink(const Caller& caller, const v1::GetLinkRequest& request);
+
+  // continuing.cc and unmanaged.cc
+  Result<v1::SubmitResponse> ContinueExperiment(const Caller& caller,
+                                                const v1::ContinueExperimentRequest& request);
+  Result<v1::Job> AddTrial(const Caller& caller, const v1::AddTrialRequest& request);
+  Result<v1::Done> Track(const Caller& caller, const v1::TrackRequest& request);
 
   // controls.cc
   Result<v1::ControlResponse> Control(const Caller& caller, const v1::ControlRequest& request);
@@ -153,7 +168,11 @@ class Service {
   FeedOr<v1::Chunk> DownloadContext(const Caller& caller, const v1::DownloadContextRequest& request,
                                     const Wake& wake);
 
+  FeedOr<v1::Chunk> DownloadEvents(const Caller& caller, const v1::DownloadEventsRequest& request,
+                                   const Wake& wake);
+
   const Parts& parts() const { return parts_; }
+  TunnelCount& tunnels() { return tunnels_; }
 
  private:
   Result<v1::ControlResponse> ControlCron(const ObjectKey& key, v1::Action action);
@@ -165,12 +184,22 @@ class Service {
   core::KeyFilter VisiblePools(const Caller& caller) const;
   absl::Status EndSessions(const Caller& caller, const std::string& user);
   absl::Status PauseCronsOf(const std::string& user);
+  // Waits for the intake's answer.
+  Result<v1::SubmitResponse> AwaitIntake(core::Submission submission, absl::Status verdict);
+  absl::Status StartRun(JobId id);
+  absl::Status AppendLog(AttemptId attempt, const std::string& log);
 
   Parts parts_;
   AgentService& agents_;
   Call::Tracer tracer_;
   std::atomic<int> uploads_ = 0;
   std::atomic<int> downloads_ = 0;
+  TunnelCount tunnels_;
+  // Held from reading finished work until it is live again, or deleted.
+  std::mutex reopening_;
+  // Unmanaged trials have no files, so the master decides where their output and entries go.
+  std::mutex appending_;
+  int64_t last_offset_ = 0;
   Intake intake_;
 };
 

@@ -23,11 +23,11 @@ absl::Status CheckKey(const core::Submission& submission) {
   return Invalid("idempotency_key: must be text of up to 256 bytes");
 }
 
-absl::Status AddJobs(const Parts& parts, const auth::Caller& caller,
-                     const v1::SubmitJobRequest& request, core::Submission& submission) {
-  core::Submission::Jobs jobs = {request.spec(), request.array_size()};
+absl::Status AddJobs(const Parts& parts, const auth::Caller& caller, core::Submission::Jobs jobs,
+                     core::Submission& submission) {
   if (jobs.spec.has_origin() || jobs.spec.has_network() || !jobs.spec.uses().empty())
     return Invalid("origin, network and uses are the master's to set");
+  if (jobs.spec.unmanaged()) return Invalid("unmanaged: is for experiments, through Apply");
   RETURN_IF_ERROR(Admission(parts, caller, submission.warnings).Admit(jobs.spec));
   int64_t tasks = 0;
   for (const v1::Role& role : jobs.spec.roles()) tasks += role.replicas();
@@ -71,7 +71,10 @@ void Service::SubmitJob(const Caller& caller, const v1::SubmitJobRequest& reques
                         Intake::Reply reply) {
   core::Submission submission = {caller.name, request.idempotency_key()};
   if (const absl::Status valid = CheckKey(submission); !valid.ok()) return reply(valid);
-  absl::Status verdict = AddJobs(parts_, caller, request, submission);
+  absl::Status verdict =
+      request.spec().has_interactive()
+          ? Invalid("interactive: is for Launch")
+          : AddJobs(parts_, caller, {request.spec(), request.array_size()}, submission);
   intake_.Submit(std::move(submission), std::move(verdict), std::move(reply));
 }
 
@@ -84,6 +87,24 @@ absl::StatusOr<v1::SubmitResponse> Service::Apply(const Caller& caller,
       .own_only = caller.rights->own_only};
   RETURN_IF_ERROR(CheckKey(submission));
   absl::Status verdict = AddDocuments(parts_, caller, request, submission);
+  return AwaitIntake(std::move(submission), std::move(verdict));
+}
+
+absl::StatusOr<v1::SubmitResponse> Service::Launch(const Caller& caller,
+                                                   const v1::LaunchRequest& request) {
+  core::Submission submission = {
+      .owner = caller.name,
+      .idempotency_key = request.dry_run() ? "" : request.idempotency_key(),
+      .dry_run = request.dry_run()};
+  RETURN_IF_ERROR(CheckKey(submission));
+  v1::JobSpec spec = request.spec();
+  absl::Status verdict = PrepareInteractive(parts_, caller, spec);
+  if (verdict.ok()) verdict = AddJobs(parts_, caller, {std::move(spec)}, submission);
+  return AwaitIntake(std::move(submission), std::move(verdict));
+}
+
+absl::StatusOr<v1::SubmitResponse> Service::AwaitIntake(core::Submission submission,
+                                                        absl::Status verdict) {
   auto answer = std::make_shared<std::promise<Result<v1::SubmitResponse>>>();
   intake_.Submit(
       std::move(submission), std::move(verdict),

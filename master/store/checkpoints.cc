@@ -97,6 +97,14 @@ absl::StatusOr<std::map<ExperimentId, std::vector<std::string>>> UnreviewedCheck
   return ids;
 }
 
+absl::Status ReviewAgain(Database& database, ExperimentId id) {
+  return database
+      .Query(
+          "UPDATE checkpoints SET reviewed = false WHERE experiment_id > 0 AND experiment_id = $1",
+          {absl::StrCat(Raw(id))})
+      .status();
+}
+
 absl::Status FinishReview(Database& database, const std::vector<std::string>& reviewed,
                           const std::vector<std::string>& unwanted) {
   RETURN_IF_ERROR(database

@@ -23,6 +23,8 @@ absl::StatusOr<v1::CheckpointLocation> PinLatestCheckpoint(Database& database, J
 // Checkpoints of finished trials that clean-up has not looked at, by experiment.
 absl::StatusOr<std::map<ExperimentId, std::vector<std::string>>> UnreviewedCheckpoints(
     Database& database);
+// Clean-up leaves an experiment's checkpoints alone until it has looked at them again.
+absl::Status ReviewAgain(Database& database, ExperimentId id);
 // Marks for deletion those of `unwanted` that are reviewed, now or earlier, and not pinned.
 absl::Status FinishReview(Database& database, const std::vector<std::string>& reviewed,
                           const std::vector<std::string>& unwanted);

@@ -1,6 +1,7 @@
 #include "master/store/edits.h"
 
 #include "common/reference.h"
+#include "master/store/checkpoints.h"
 
 namespace drover::store {
 
@@ -24,12 +25,7 @@ absl::Status EditExperiment(Database& database, ExperimentId id, const v1::Exper
                                     {number, rows[0].Text(0), BytesParam(all.SerializeAsString()),
                                      edits.has_labels() ? labels : ""}));
   }
-  if (!edits.has_retention()) return absl::OkStatus();
-  return database
-      .Query(
-          "UPDATE checkpoints SET reviewed = false WHERE experiment_id > 0 AND experiment_id = $1",
-          {number})
-      .status();
+  return edits.has_retention() ? ReviewAgain(database, id) : absl::OkStatus();
 }
 
 absl::Status DeleteExperiment(Database& database, LogStore& logs, ExperimentId id) {

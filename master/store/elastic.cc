@@ -41,8 +41,9 @@ class ElasticLogs : public LogStore {
     for (const AgentReport* each : reports) ids.push_back(each->report.attempt_id());
     ASSIGN_OR_RETURN(
         const Rows rows,
-        database_.Query("SELECT id, agent, job_id FROM attempts WHERE id = ANY($1) AND live",
-                        {NumbersParam(ids)}));
+        database_.Query(
+            "SELECT id, agent, job_id FROM attempts WHERE id = ANY($1) AND (live OR agent = '')",
+            {NumbersParam(ids)}));
     std::map<std::pair<int64_t, std::string>, JobId> live;
     for (const Row& row : rows) live[{row.Integer(0), row.Text(1)}] = JobId{row.Integer(2)};
     std::vector<JobId> jobs;
@@ -67,6 +68,14 @@ class ElasticLogs : public LogStore {
         .status();
   }
 
+  absl::StatusOr<int64_t> End(AttemptId attempt) override {
+    const json query = {{"size", 1},
+                        {"sort", {{"end_offset", "desc"}}},
+                        {"query", {{"term", {{"attempt_id", Raw(attempt)}}}}}};
+    ASSIGN_OR_RETURN(const json answer, Search(attempt, query));
+    return answer.value("/hits/hits/0/_source/end_offset"_json_pointer, int64_t{0});
+  }
+
  private:
   static std::string BulkLines(const AgentReport& given, JobId job) {
     const v1::Report& report = given.report;
@@ -89,17 +98,13 @@ class ElasticLogs : public LogStore {
   }
 
   absl::StatusOr<std::vector<Piece>> ReadPieces(AttemptId attempt, int64_t offset) override {
-    RETURN_IF_ERROR(Ask("/_refresh", "").status());
     const json filters = {
         {{"term", {{"attempt_id", Raw(attempt)}}}},
         {{"range", {{"end_offset", {{"gt", offset}, {"lte", offset + kWindowBytes}}}}}}};
     const json query = {{"size", kMostPieces},
                         {"sort", {"end_offset"}},
                         {"query", {{"bool", {{"filter", filters}}}}}};
-    ASSIGN_OR_RETURN(
-        json answer,
-        Ask(absl::StrCat("/_search?allow_partial_search_results=false&routing=", Raw(attempt)),
-            query.dump()));
+    ASSIGN_OR_RETURN(json answer, Search(attempt, query));
     std::vector<Piece> pieces;
     for (json& hit : answer["hits"]["hits"]) {
       const json& source = hit["_source"];
@@ -109,6 +114,12 @@ class ElasticLogs : public LogStore {
       if (source.contains("bytes")) absl::Base64Unescape(source.value("bytes", ""), &piece.data);
     }
     return pieces;
+  }
+
+  absl::StatusOr<json> Search(AttemptId attempt, const json& query) {
+    RETURN_IF_ERROR(Ask("/_refresh", "").status());
+    return Ask(absl::StrCat("/_search?allow_partial_search_results=false&routing=", Raw(attempt)),
+               query.dump());
   }
 
   absl::StatusOr<json> Ask(const std::string& path, const std::string& body) {

@@ -23,7 +23,7 @@ class PostgresLogs : public LogStore {
           SELECT given.*, attempts.job_id
           FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::bytea[])
             given (id, agent, end_offset, unix_micros, data)
-          JOIN attempts USING (id, agent) WHERE live
+          JOIN attempts USING (id, agent) WHERE live OR agent = ''
         ), put AS (
           INSERT INTO logs SELECT id, end_offset, unix_micros, data FROM wanted ON CONFLICT DO NOTHING
         )
@@ -38,6 +38,14 @@ class PostgresLogs : public LogStore {
   absl::Status Drop(const std::vector<int64_t>& attempts) override {
     return database_.Query("DELETE FROM logs WHERE attempt_id = ANY($1)", {NumbersParam(attempts)})
         .status();
+  }
+
+  absl::StatusOr<int64_t> End(AttemptId attempt) override {
+    ASSIGN_OR_RETURN(
+        const Rows rows,
+        database_.Query("SELECT coalesce(max(end_offset), 0) FROM logs WHERE attempt_id = $1",
+                        {absl::StrCat(Raw(attempt))}));
+    return rows.at(0).Integer(0);
   }
 
  private:

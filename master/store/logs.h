@@ -23,10 +23,13 @@ class LogStore {
  public:
   virtual ~LogStore() = default;
 
-  // Stores the output of attempts that are live on the reporting agent, and drops the rest.
+  // Stores the output of attempts that are live on the reporting agent, or have none, and drops the
+  // rest.
   // Returns the jobs that have new output.
   virtual absl::StatusOr<std::vector<JobId>> Write(const AgentReports& reports) = 0;
   virtual absl::Status Drop(const std::vector<int64_t>& attempts) = 0;
+  // Where the stored output ends.
+  virtual absl::StatusOr<int64_t> End(AttemptId attempt) = 0;
 
   // The next part of an attempt's output from `offset`, a few MiB at most, without gaps or
   // overlaps.

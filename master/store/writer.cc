@@ -59,6 +59,7 @@ constexpr char kCommitBatch[] = R"(
   ), put_experiment_specs AS (
     INSERT INTO experiment_specs (id, labels, metric, spec)
     SELECT given.* FROM fence, unnest($50::bigint[], $51::jsonb[], $52::text[], $53::bytea[]) given
+    ON CONFLICT (id) DO UPDATE SET spec = excluded.spec
   ), put_receipts AS (
     INSERT INTO receipts (owner, key, record)
     SELECT given.* FROM fence, unnest($54::text[], $55::text[], $56::bytea[]) given

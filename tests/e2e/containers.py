@@ -13,6 +13,9 @@ import uuid
 
 from proxy import Proxy
 
+# With these mounted, the image has this machine's Python and OpenSSH.
+HOST_PROGRAMS = ["/usr", "/lib", "/lib64", "/etc/alternatives"]
+
 
 def docker(*arguments, **options):
     return subprocess.check_output(["docker", *arguments], **options).decode().strip()
@@ -31,6 +34,9 @@ def build_layer():
             link = tarfile.TarInfo(f"bin/{name}")
             link.type, link.linkname = tarfile.SYMTYPE, "busybox"
             archive.addfile(link)
+        scratch = tarfile.TarInfo("tmp")
+        scratch.type, scratch.mode = tarfile.DIRTYPE, 0o1777
+        archive.addfile(scratch)
         # No name server is ever asked.
         switch = tarfile.TarInfo("etc/nsswitch.conf")
         switch.size = len(b"hosts: files\n")

@@ -47,6 +47,12 @@ def free_port():
             return port
 
 
+def own_ports():
+    """Settings that keep the ports of tasks apart from those of other tests' clusters."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    return {"reserved_ports": list(range(27000, 28500 + 20 * worker))}
+
+
 def clean_environment(**extra):
     return {k: v for k, v in os.environ.items() if not k.startswith("DROVER_")} | extra
 
@@ -99,7 +105,9 @@ class Cluster:
         self.dir.mkdir(parents=True)
         given = self.dir / "given.yaml"
         given.write_text(
-            yaml.safe_dump(self.config | {"port": free_port(), "grpc_port": free_port()})
+            yaml.safe_dump(
+                self.config | {key: free_port() for key in ("port", "grpc_port", "proxy_port")}
+            )
         )
         self.up(*self.first_flags, "--config", given)
 

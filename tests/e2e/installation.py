@@ -48,6 +48,7 @@ class Installation(Cluster):
         settings["port"], settings["grpc_port"] = self.ports[name]
         settings |= {
             "bind_address": "127.0.0.1",
+            "proxy_port": free_port(),
             "addresses": self.addresses,
             "root": str(self.dir / "keys"),
             "cache": {"cache_dir": str(self.dir / "cache")},

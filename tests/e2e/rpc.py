@@ -26,7 +26,9 @@ class Api:
 
     def __call__(self, method, /, **fields):
         kind = symbol_database.Default().GetSymbol(METHODS[method].input_type.full_name)
-        request = iter([kind(**fields)]) if method == "UploadContext" else kind(**fields)
+        request = (
+            iter([kind(**fields)]) if method in ("UploadContext", "Attach") else kind(**fields)
+        )
         return getattr(self.stub, method)(request, metadata=self.metadata, timeout=120)
 
     def failure(self, method, /, **fields):

@@ -161,13 +161,40 @@ def test_commands_agents_the_queue_and_the_master(new_cluster, tmp_path):
     assert det.json("master info")["clusterName"] == "ours"
     assert det.json("master config show")["cluster_name"] == "ours"
     wait_until(lambda: "joined" in det("master logs --tail 5"))
-    assert "does not serve GET /api/v1/notebooks" in det("notebook list", check=False)
+    assert "does not serve POST /api/v1/cleanup_logs" in det("task cleanup-logs", check=False)
+
+
+def test_generic_tasks_form_trees(new_cluster, tmp_path):
+    cluster = new_cluster(slots=4)
+    det = Det(cluster, tmp_path)
+    (tmp_path / "task.yaml").write_text("entrypoint: ['echo $FROM_HOOK; exec sleep 999']")
+    root = det("task create task.yaml --context", ROOT / "tests/determined").split()[-1]
+    child = det("task create task.yaml --inherit_context --parent", root).split()[-1]
+    det("task create task.yaml --no_pause --parent", root)
+    det("task fork", root)
+    for ref in ("job/1", "job/2", "job/4"):
+        cluster.await_log(ref, "hooked")
+    assert "sleep 999" in det("task config", child)
+
+    def await_phases(*phases):
+        wait_until(lambda: tuple(job["phase"] for job in cluster.json("list", "jobs")) == phases)
+
+    det("task pause", root)
+    await_phases("paused", "paused", "running", "running")
+    det("task unpause", root)
+    await_phases(*["running"] * 4)
+    det("task kill --root", child)
+    await_phases("canceled", "canceled", "canceled", "running")
 
 
 def test_every_route_but_three_needs_a_token_in_its_header(cluster):
     sources = "".join(file.read_text() for file in (ROOT / "master/determined").glob("*.cc"))
     routes = re.findall(r'\{"(GET|POST|PUT|PATCH|DELETE)",\s*"(\^?)(/[^"]*)"', sources)
     assert len(routes) > 100
+    for kind in ("commands", "notebooks", "shells", "tensorboards"):
+        routes += [
+            (m, "", f"/{kind}{rest}") for m, rest in re.findall(r'add\("(\w+)", "(.*?)"', sources)
+        ]
     served = set()
     for method, from_root, path in routes:
         url = cluster.client["http"] + ("" if from_root else "/api/v1") + path.replace("*", "1")

@@ -6,8 +6,9 @@ import tarfile
 import pytest
 import yaml
 from buckets import S3
-from det import CODE, VARIABLES, Det
-from harness import wait_until
+from containers import HOST_PROGRAMS
+from det import CODE, PROGRAMS, VARIABLES, Det
+from harness import own_ports, wait_until
 from installation import Installation
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="without an image, these need root")
@@ -129,8 +130,7 @@ def test_a_search_stops_weak_trials_and_drops_invalid_ones(new_cluster, tmp_path
 
 
 def test_two_agents_share_a_sharded_checkpoint_over_tls(new_cluster, tmp_path):
-    # Other tests' clusters give out the first ports too.
-    site = new_cluster(Installation, config={"reserved_ports": list(range(27000, 28500))})
+    site = new_cluster(Installation, config=own_ports())
     for name in "ab":
         site.join(name)
         site.add_agent(name)
@@ -159,3 +159,85 @@ def test_a_trial_class_trains_without_the_det_command(new_cluster):
         "loss"
     ] < 1e-6
     assert cluster.json("list", "checkpoints", "job/1")
+
+
+def test_a_random_search_draws_another_trial_for_an_invalid_one(new_cluster, tmp_path):
+    cluster = new_cluster()
+    Det(cluster, tmp_path).create(
+        "python3 count.py 1",
+        searcher={"name": "random", "max_trials": 2},
+        hyperparameters={"x": {"type": "double", "minval": -1, "maxval": 1}},
+        reproducibility={"experiment_seed": 2},
+    )
+    cluster.complete("experiment/1")
+    phases = [trial["phase"] for trial in cluster.trials("experiment/1")]
+    assert phases.count("completed") == 2 and "canceled" in phases
+
+
+def test_continuing_goes_on_from_the_checkpoint(new_cluster, tmp_path):
+    cluster = new_cluster()
+    det = Det(cluster, tmp_path)
+    det.create(
+        "python3 count.py 2", "--follow", log_policies=[{"name": "Hook", "pattern": "hooked"}]
+    )
+    det("experiment wait 1")
+    assert det.json("trial describe 1")["trial"]["logPolicyMatched"] == "Hook"
+    assert "from 2" in det("experiment continue 1 -f --config", "entrypoint=python3 count.py 5")
+    det("experiment wait 1")
+    assert det.json("trial describe 1")["trial"]["totalBatchesProcessed"] == 5
+    assert "count.py 5" in det("experiment config 1")
+
+
+def in_container(image):
+    mounts = [
+        {"host_path": path, "container_path": path, "read_only": True}
+        for path in [*HOST_PROGRAMS, str(PROGRAMS.parent), f"{CODE}/stand_ins"]
+    ]
+    variables = [*VARIABLES, f"PATH={CODE}/stand_ins:{PROGRAMS}:/usr/bin:/usr/sbin"]
+    environment = {"image": image, "environment_variables": variables}
+    return {"environment": environment, "bind_mounts": mounts}
+
+
+def latest_step(det, folder):
+    latest = "max(client.get_trial(1).list_checkpoints(), key=lambda each: each.report_time)"
+    det("checkpoint download -o got", det.sdk(f"print(json.dumps({latest}.uuid))"))
+    return (folder / "got/step").read_text()
+
+
+def test_a_trial_in_a_container(new_cluster, tmp_path, image):
+    cluster = new_cluster(config={"task_container_defaults": {"network_mode": "host"}})
+    det = Det(cluster, tmp_path)
+    det.create("python3 count.py 2", **in_container(image))
+    cluster.complete("experiment/1")
+    assert latest_step(det, tmp_path) == "2"
+
+
+def test_horovods_launcher_reaches_the_other_agent(new_cluster, tmp_path, image):
+    """Horovod itself is not here. Its stand-in logs in to each host as horovodrun does."""
+    user = {"default_task": {"uid": 4321, "gid": 4321}}
+    cluster = new_cluster(agents=2, slots=1, config=own_ports() | {"security": user})
+    Det(cluster, tmp_path).create(
+        "python3 -m determined.launch.horovod printenv DROVER_AGENT",
+        resources={"slots_per_trial": 2},
+        **in_container(image),
+    )
+    cluster.complete("experiment/1")
+    assert "[rank=1] agent-2" in cluster.logs("job/1", rank=1)
+
+
+def test_an_unmanaged_run_is_recorded_and_resumed(new_cluster, tmp_path):
+    cluster = new_cluster(agents=0)
+    det = Det(cluster, tmp_path)
+    run = [PROGRAMS / "python", CODE / "detached.py", tmp_path / "kept"]
+    assert "from 0" in det.run(*run, "3")
+    cluster.complete("experiment/1")
+    cluster.kill("master")
+    cluster.up()
+    assert "from 3" in det.run(*run, "5", "fail", check=False)
+    assert cluster.finish("job/1")["phase"] == "failed" and len(cluster.json("list", "jobs")) == 1
+    points = cluster.json("metrics", "job/1", "--group", "validation")
+    assert [point["values"] for point in points] == [{"loss": 1 / n} for n in range(1, 6)]
+    assert "from 0" in det("trial logs 1") and "from 3" in cluster.logs("job/1")
+    assert latest_step(det, tmp_path) == "5"
+    det("experiment delete 1 --yes")
+    assert "from 0" in det.run(*run, "1") and len(list(tmp_path.glob("kept/*/step"))) == 3

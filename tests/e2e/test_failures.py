@@ -246,6 +246,7 @@ def start_master(cluster, *flags):
             *DATABASE_FLAGS,
             f"--port={free_port()}",
             f"--grpc-port={cluster.grpc_port}",
+            f"--proxy-port={free_port()}",
             *flags,
         ],
         cwd=cluster.dir,

@@ -84,6 +84,8 @@ def test_every_call_is_described_and_served(gateway):
     for name in METHODS:
         kind = "application/octet-stream" if name == "UploadContext" else "application/json"
         answer = fetch(f"{gateway.url}/v1/{name}", "POST", "{}", content_type=kind)
+        if name == "Attach":
+            answer = fetch(f"{gateway.url}/v1/{name}", upgrade="websocket", connection="upgrade")
         assert (answer.status, json.loads(answer.body)["error"]["code"]) == (401, 16), name
     for name in ("GetCluster", "ListAgents", "ListPools", "ListQueues", "ListUsers", "ListAudit"):
         assert "error" not in gateway(name)[0]

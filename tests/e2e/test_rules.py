@@ -64,7 +64,8 @@ def populate(cluster):
     script = f"""mkdir $DROVER_CHECKPOINT_DIR/c; {report(step=1, checkpoint="c")}
         echo $DROVER_TASK_TOKEN; sleep 999"""
     for name in ("other task", "task"):
-        cluster.job = cluster.submit(script, "--workspace", "team", "--context", ROOT / "etc")
+        flags = ["--workspace", "team", "--context", ROOT / "etc", "--port", 9]
+        cluster.job = cluster.submit(script, *flags)
         cluster.await_log(cluster.job, "\n")
         cluster.tokens[name] = cluster.logs(cluster.job).strip()
     cluster.checkpoint = wait_until(lambda: cluster.json("list", "checkpoints", cluster.job))[0][
@@ -102,6 +103,12 @@ def calls(world):
         world.cli("kill", ref)
         return {"id": world.finish(ref)["id"]}
 
+    file = b"{entrypoint: x, searcher: {name: single, metric: m}, workspace: team}"
+    detached = int(admin("Apply", content=file, unmanaged=True).references[0].split("/")[1])
+    trial = {"experiment_id": detached}
+    attempt = world.show(job)["attempts"][0]["id"]
+    shell = {"workspace": "team", "roles": [{}], "interactive": {"kind": "notebook"}}
+
     def managed_workspace():
         name = admin("SetWorkspace", name=next(names)).name
         admin("Assign", user="manager", role="WorkspaceAdmin", workspace=name)
@@ -126,6 +133,13 @@ def calls(world):
         "ControlCheckpoint": (EDITORS, {"id": world.checkpoint, "pin": True}),
         "EditExperiment": (EDITORS, {"id": experiment, "edits": {"archived": True}}),
         "DeleteExperiment": (EDITORS, finished_experiment),
+        "ContinueExperiment": (EDITORS, finished_experiment),
+        "AddTrial": (EDITORS, trial),
+        "Track": (EDITORS, {"job_id": admin("AddTrial", **trial).id, "start": True}),
+        "Launch": (EDITORS, {"spec": shell, "dry_run": True}),
+        "Attach": (ADMINS, {"to": {"job_id": number, "command": ["true"]}}),
+        "GetLink": (ADMINS, {"job_id": number}),
+        "DownloadEvents": (readers, {"job_id": number, "attempt_id": attempt}),
         "GetSettings": (ADMINS, {}),
         "ListJournal": (ADMINS, {}),
         "GetJob": (readers, {"id": number}),
@@ -170,7 +184,7 @@ def is_allowed(api, method, request):
     try:
         response = api(method, **(request() if callable(request) else request))
         if isinstance(response, grpc.Call):
-            next(response)
+            next(response, None)
             response.cancel()
     except grpc.RpcError as error:
         assert error.code() in REFUSALS and "no rule" not in error.details(), method

@@ -94,8 +94,7 @@ TEST_CASE("what Determined's schema forbids is refused") {
 TEST_CASE("a key that has no effect draws a warning that names it, unless it is at its default") {
   for (const std::string text :
        {"debug: true", "scheduling_unit: 5", "optimizations: {aggregation_frequency: 2}",
-        "min_checkpoint_period: {epochs: 1}", "log_policies: [{name: x}]",
-        "slurm: {gpu_type: a}"}) {
+        "min_checkpoint_period: {epochs: 1}", "slurm: {gpu_type: a}"}) {
     const Reading read(text);
     CHECK(read.errors.empty());
     CHECK_THAT(read.warnings, Contains("e.yaml:1:1: warning: " + text.substr(0, text.find(':'))));

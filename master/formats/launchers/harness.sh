@@ -16,7 +16,9 @@ tar -c "${mounts[@]}" . | tar -xC $own/train/model
 if ! "$python" -c 'import importlib.util as u; exit(not u.find_spec("determined"))'; then
   [[ -z ${DET_SKIP_PIP_INSTALL:-} ]] || { echo "the package determined is missing" && exit 1; }
   export PYTHONUSERBASE=$own/pythonuserbase PATH=$own/pythonuserbase/bin:$PATH
-  "$python" -m pip install --quiet --user --find-links /opt/determined/wheels determined==0.38.1
+  # That folder is this task's own, so the system's packages are safe.
+  PIP_BREAK_SYSTEM_PACKAGES=1 "$python" -m pip install --quiet --user \
+    --find-links /opt/determined/wheels determined==0.38.1
 fi
 
 if [[ -n ${DROVER_MASTER_CA:-} && -z ${DET_MASTER_CERT_FILE:-} ]]; then
@@ -37,6 +39,9 @@ ids=
 for ((slot = 0; slot < slots; ++slot)); do ids+=${ids:+,}$slot; done
 printf -v DET_TASK_ID '%08d-0000-4000-8000-%012d' $((DROVER_JOB_ID % 100000000)) "$DROVER_JOB_ID"
 # Tasks may share their node's network, and its /tmp, where the allocation names a socket.
+# But workers that are started through SSH look for the first task's name on their own node.
+run=$DROVER_ATTEMPT-$$
+[[ -z ${DROVER_SSH_KEY:-} || -z ${DROVER_CHIEF_PORT:-} ]] || run=$DROVER_CHIEF_PORT
 if [[ -n ${DROVER_CHIEF_PORT:-} ]]; then
   ports=("$DROVER_CHIEF_PORT" $((DROVER_CHIEF_PORT - 2000)) $((DROVER_CHIEF_PORT - 4000)))
 else
@@ -44,7 +49,7 @@ else
 for each in [socket.socket() for _ in range(3)]: each.bind(("", 0)); print(each.getsockname()[1])')
 fi
 export DET_MASTER=${DET_MASTER:-${DROVER_MASTER_URLS%% *}} DET_PYTHON_EXECUTABLE \
-  DET_TASK_ID DET_ALLOCATION_ID=$DET_TASK_ID.$DROVER_ATTEMPT-$$ DET_TASK_TYPE=TRIAL \
+  DET_TASK_ID DET_ALLOCATION_ID=$DET_TASK_ID.$run  DET_TASK_TYPE=TRIAL \
   DET_CLUSTER_ID=drover DET_AGENT_ID=$DROVER_AGENT DET_SLOT_IDS="[$ids]" \
   DET_RESOURCES_ID=$DROVER_RANK DET_CONTAINER_ID=$DROVER_RANK DET_RESOURCES_TYPE=docker-container \
   DET_SESSION_TOKEN=$DROVER_TASK_TOKEN DET_USER=job/$DROVER_JOB_ID \
@@ -63,9 +68,22 @@ if [[ -n ${DROVER_LATEST_CHECKPOINT:-} ]]; then
   ln -sT "$DROVER_LATEST_CHECKPOINT" "$link" 2>/dev/null || [[ -L $link ]]
 fi
 
+# The package puts TensorBoard's files under the cluster's identifier.
+ln -sT . "$DROVER_CHECKPOINT_DIR/$DET_CLUSTER_ID" 2>/dev/null || true
+
 "$python" -m determined.exec.prep_container --resources --rendezvous
 # shellcheck source=/dev/null
 [[ ! -f startup-hook.sh ]] || source ./startup-hook.sh
+
+if [[ -n ${DROVER_SSH_KEY:-} && -n ${DROVER_CHIEF_PORT:-} ]]; then
+  export DTRAIN_SSH_PORT=$((DROVER_CHIEF_PORT - 6000))
+  mkdir -p $own/ssh/bin
+  printf '#!/bin/sh\nexec %s -i %s %s "$@"\n' "$(command -v ssh)" $own/ssh/key \
+    '-o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no -o LogLevel=ERROR' >$own/ssh/bin/ssh
+  chmod +x $own/ssh/bin/ssh
+  PATH=$own/ssh/bin:$PATH
+  prepare_sshd $own/ssh
+fi
 
 # The package hears of a stop from the master, so its process group must not get the SIGTERM.
 set +e -m

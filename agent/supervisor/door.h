@@ -1,0 +1,10 @@
+#pragma once
+
+#include "agent/supervisor/child.h"
+
+namespace drover::supervisor {
+
+// Forks a process that serves one of the agent's requests, as protocol.h describes, and then ends.
+void OpenDoor(const std::string& folder, const Command& command);
+
+}  // namespace drover::supervisor

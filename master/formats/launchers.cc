@@ -1,0 +1,84 @@
+#include "master/formats/launchers.h"
+
+#include <map>
+#include <set>
+
+#include "common/limits.h"
+#include "common/reference.h"
+#include "common/status.h"
+#include "common/time.h"
+
+namespace drover::formats {
+
+std::string Launcher(const std::string& name) {
+  static const std::map<std::string, std::string> kFiles = {
+#include "launchers.inc"
+  };
+  return kFiles.at(name);
+}
+
+void SetHookedCommand(const std::vector<std::string>& words, v1::Container& container) {
+  container.clear_command();
+  for (
+      const char* word :
+      {"sh", "-c",
+       R"([ -f startup-hook.sh ] && exec bash -c 'source ./startup-hook.sh; exec "$@"' bash "$@"; exec "$@")",
+       "sh"})
+    container.add_command(word);
+  container.mutable_command()->Add(words.begin(), words.end());
+}
+
+static absl::Status CheckInteractive(const v1::JobSpec& spec) {
+  const v1::Interactive& given = spec.interactive();
+  const std::string& kind = given.kind();
+  if (kind != "notebook" && kind != "tensorboard" && kind != "shell")
+    return Invalid("interactive.kind: must be notebook, tensorboard or shell");
+  if (spec.roles_size() != 1 || !spec.roles(0).container().command().empty())
+    return Invalid("roles: there must be one, without a command");
+  if (given.has_private_key()) return Invalid("private_key: is the master's to set");
+  const absl::Duration timeout = FromProto(given.idle_timeout());
+  if (timeout < absl::ZeroDuration()) return Invalid("idle_timeout: must not be negative");
+  if (kind == "shell" && (timeout > absl::ZeroDuration() || !given.arguments().empty()))
+    return Invalid("a shell has no idle_timeout and no arguments");
+  if (!given.idle_type().empty() &&
+      (kind != "notebook" ||
+       !std::set<std::string>{"kernels_or_terminals", "kernel_connections", "activity"}.contains(
+           given.idle_type())))
+    return Invalid(
+        "idle_type: a notebook's is kernels_or_terminals, kernel_connections or activity");
+  if (given.sources().empty() == (kind == "tensorboard") || given.sources_size() > limits::kSources)
+    return Invalid("sources: a TensorBoard, and nothing else, has 1 to ", limits::kSources);
+  return absl::OkStatus();
+}
+
+absl::Status AddLauncher(v1::JobSpec& spec) {
+  RETURN_IF_ERROR(CheckInteractive(spec));
+  v1::Interactive& given = *spec.mutable_interactive();
+  v1::Container& container = *spec.mutable_roles(0)->mutable_container();
+  auto& variables = *container.mutable_environment();
+  for (std::string& source : *given.mutable_sources()) {
+    ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(source));
+    source = reference.ToString();
+    absl::StrAppend(&variables["DROVER_SOURCES"], source, " ");
+  }
+  if (spec.name().empty()) spec.set_name(given.kind());
+  spec.add_labels("drover/" + given.kind());
+  spec.add_endpoints()->set_tcp(given.kind() == "shell");
+  spec.mutable_endpoints()->SwapElements(0, spec.endpoints_size() - 1);
+
+  if (given.kind() == "shell") {
+    container.set_ssh_key(true);
+    container.set_user_name(kSshUser);
+    SetHookedCommand({"sh", "-c", Launcher("sshd.sh") + Launcher("shell.sh")}, container);
+    return absl::OkStatus();
+  }
+  variables["DROVER_IDLE_SECONDS"] =
+      absl::StrCat(absl::ToDoubleSeconds(FromProto(given.idle_timeout())));
+  variables["DROVER_IDLE_TYPE"] = given.idle_type();
+  std::vector<std::string> words = {"python3", "-uc", Launcher("start_" + given.kind() + ".py")};
+  words.insert(words.end(), given.arguments().begin(), given.arguments().end());
+  SetHookedCommand(words, container);
+  return absl::OkStatus();
+}
+
+}  // namespace drover::formats

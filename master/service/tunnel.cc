@@ -1,0 +1,94 @@
+#include "master/service/tunnel.h"
+
+#include <absl/algorithm/container.h>
+
+#include "common/endpoints.h"
+#include "common/text.h"
+
+namespace drover::service {
+
+absl::StatusOr<Destination> FindDestination(const Parts& parts, const v1::GetJobResponse& found,
+                                            const v1::AttachRequest& to) {
+  const std::string name = Reference(JobId{to.job_id()}).ToString();
+  if (to.rank() < 0 || to.rank() >= found.job().tasks_size())
+    return Invalid("rank: ", name, " has ", Count(found.job().tasks_size(), "task"));
+  if (to.port() < 0 || to.port() > 65535 ||
+      (to.command().empty() ? to.port() == 0 && !WantsOwnPort(found.spec()) : to.port() != 0))
+    return Invalid("give either a port from 1 to 65535, or a command");
+  if (to.ByteSizeLong() > limits::kPieceBytes || !absl::c_all_of(to.command(), IsText) ||
+      !IsText(to.terminal().type()))
+    return Invalid("command: must be text of up to ", limits::kPieceBytes, " bytes");
+  const auto attempt = absl::c_find_if(found.attempts(), [&](const v1::Attempt& each) {
+    return each.rank() == to.rank() && each.has_start_time() && !each.has_exit() &&
+           !each.agent().empty();
+  });
+  if (attempt == found.attempts().end())
+    return absl::FailedPreconditionError(absl::StrCat(
+        "that task is not running on the cluster; ", name, " is ", PhaseName(found.job().phase())));
+
+  Destination destination;
+  ASSIGN_OR_RETURN(destination.session, SessionOfTask(parts.engine, attempt->agent()));
+  destination.request.set_attempt_id(attempt->id());
+  v1::AttachRequest& asked = *destination.request.mutable_to() = to;
+  asked.clear_shell_key();
+  if (to.command().empty() && to.port() == 0) asked.set_port(attempt->port());
+  return destination;
+}
+
+Tunnel::Tunnel(Service& service, const auth::Credentials& credentials, v1::AttachRequest to)
+    : service_(service),
+      to_(std::move(to)),
+      call_(service.Begin(!to_.shell_key().empty() ? "Attach by key"
+                          : credentials.place      ? "Browse"
+                                                   : "Attach",
+                          credentials, to_)) {}
+
+Tunnel::~Tunnel() {
+  task_.reset();
+  if (counted_for_) service_.tunnels().Remove(*counted_for_);
+}
+
+absl::Status Tunnel::Admit() {
+  const absl::Status admitted = call_.Admit();
+  return call_.End(admitted.ok() ? Prepare() : admitted);
+}
+
+absl::Status Tunnel::Prepare() {
+  ASSIGN_OR_RETURN(const v1::GetJobResponse found,
+                   store::ReadJob(service_.parts().database, JobId{to_.job_id()}));
+  ASSIGN_OR_RETURN(destination_, FindDestination(service_.parts(), found, to_));
+  const v1::Endpoint* endpoint = FindEndpoint(found.spec(), to_.port());
+  tcp_ = endpoint != nullptr && endpoint->tcp();
+  const std::string& holder = user().empty() ? found.job().owner() : user();
+  RETURN_IF_ERROR(service_.tunnels().Add(holder));
+  counted_for_ = holder;
+  return absl::OkStatus();
+}
+
+absl::Status Tunnel::Open() {
+  ASSIGN_OR_RETURN(task_,
+                   service_.parts().agents.OpenTunnel(destination_.session, destination_.request,
+                                                      [this] { return MayGoOn(); }));
+  return absl::OkStatus();
+}
+
+void Tunnel::Relay(Duplex& client) {
+  std::unique_lock lock(mutex_);
+  client_ = &client;
+  lock.unlock();
+  drover::Relay(client, *task_);
+  lock.lock();
+  client_ = nullptr;
+}
+
+bool Tunnel::MayGoOn() {
+  const bool allowed = call_.MayGoOn();
+  const std::lock_guard lock(mutex_);
+  // What a client sent just before it left gets a moment to arrive.
+  if (client_ != nullptr && client_->IsDeserted()) ++seconds_deserted_;
+  if (allowed && seconds_deserted_ < 2) return true;
+  if (client_ != nullptr) client_->Cancel();
+  return false;
+}
+
+}  // namespace drover::service
