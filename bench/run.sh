@@ -21,7 +21,7 @@ fi
   [[ -x $cache/nomad/bin/nomad ]] ||
     micromamba create --quiet --yes --prefix "$cache/nomad" --channel conda-forge nomad=1.11
   "$PYTHON" -m venv --system-site-packages "$cache/venv"
-  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check hyperqueue==0.27.0
+  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check hyperqueue==0.27.0 playwright
 } >&2
 
 export PATH=$cache/nomad/bin:$PATH PYTHONPATH=$ROOT:$ROOT/build/python PYTHONDONTWRITEBYTECODE=1

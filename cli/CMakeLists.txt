@@ -1,5 +1,5 @@
 drover_library(drover_cli_text
-  SOURCES arguments.cc context.cc csv.cc json_output.cc table.cc
+  SOURCES arguments.cc context.cc csv.cc json_output.cc plot.cc table.cc
   DEPENDS drover_config)
 
 drover_library(drover_simulator
@@ -12,13 +12,12 @@ drover_library(drover_local
 
 drover_library(drover_cli
   SOURCES access.cc arena.cc attach.cc checkpoints.cc client.cc client_file.cc control.cc export.cc
-          interactive.cc list.cc local/cluster.cc login.cc logs.cc objects.cc run.cc sharing.cc show.cc
-          simulate.cc submit.cc wait.cc
+          interactive.cc list.cc local/cluster.cc login.cc logs.cc metrics.cc objects.cc run.cc
+          sharing.cc show.cc simulate.cc submit.cc top.cc wait.cc
   DEPENDS drover_cli_text drover_local drover_rpc drover_simulator)
 
 drover_program(drover
   SOURCES flags/access.cc flags/arena.cc flags/controls.cc flags/interactive.cc flags/manual.cc
-          flags/operating.cc 
-          flags/submitting.cc flags/views.cc main.cc
+          flags/operating.cc flags/submitting.cc flags/views.cc main.cc
   DEPENDS drover_cli CLI11::CLI11)
 add_dependencies(drover drover-master drover-agent)

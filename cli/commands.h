@@ -149,7 +149,15 @@ struct ListOptions {
 };
 Outcome List(const Globals& globals, const ListOptions& options);
 Outcome Show(const Globals& globals, const std::string& text);
-Outcome Metrics(const Globals& globals, const std::string& reference, const std::string& group);
+struct MetricsOptions {
+  std::string reference;
+  std::string group;
+  std::string name;
+  bool table = false;
+  bool logarithmic = false;
+};
+Outcome Metrics(const Globals& globals, const MetricsOptions& options);
+Outcome Top(const Globals& globals, const std::string& pool);
 
 struct LogsOptions {
   std::string reference;

@@ -1,9 +1,7 @@
-// drover list and drover metrics.
+// drover list.
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
-
-#include <set>
 
 #include "cli/arguments.h"
 #include "cli/lister.h"
@@ -237,34 +235,6 @@ Outcome List(const Globals& globals, const ListOptions& options) {
   return lister.Finish(client->ForEachPage(&Stub::ListObjects, request, [&](const auto& page) {
     lister.Add(page.objects(), ObjectRow);
   }));
-}
-
-Outcome Metrics(const Globals& globals, const std::string& reference, const std::string& group) {
-  ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
-  if (!target.reference.is_job())
-    return Invalid("metrics belong to trials; see drover list trials ", reference);
-  v1::ListMetricsRequest request;
-  request.set_job_id(target.reference.id);
-  request.set_group(group);
-  std::vector<v1::MetricPoint> points;
-  std::set<std::string> names;
-  RETURN_IF_ERROR(target.client->ForEachPage(
-      &Stub::ListMetrics, request, [&](const v1::ListMetricsResponse& page) {
-        for (const v1::MetricPoint& point : page.points()) {
-          for (const auto& value : points.emplace_back(point).values()) names.insert(value.first);
-        }
-      }));
-  Row header = {"ATTEMPT", "GROUP", "STEP"};
-  header.insert(header.end(), names.begin(), names.end());
-  Lister lister(globals, header);
-  lister.Add(points, [&](const v1::MetricPoint& point) {
-    Row row = {absl::StrCat(point.attempt_id()), point.group(), absl::StrCat(point.step())};
-    for (const std::string& name : names) {
-      row.push_back(point.values().contains(name) ? absl::StrCat(point.values().at(name)) : "");
-    }
-    return row;
-  });
-  return lister.Finish(absl::OkStatus());
 }
 
 }  // namespace drover::cli

@@ -46,6 +46,11 @@ Outcome Login(const LoginOptions& options) {
   RETURN_IF_ERROR(token.status());
   file.user = token->name();
   file.token = token->secret();
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> known, Client::Open(file));
+  ASSIGN_OR_RETURN(const v1::Cluster cluster, known->Call(&Client::Stub::GetCluster, {}));
+  const std::string first = SplitAddresses(file.master, Client::kUsualPort).at(0);
+  file.http = absl::StrCat(file.tls ? "https://" : "http://", first.substr(0, first.rfind(':') + 1),
+                           cluster.http_port());
   RETURN_IF_ERROR(CreateFolders(fs::absolute(LoginFile()).parent_path()));
   RETURN_IF_ERROR(WriteClientFile(LoginFile(), file));
   std::cout << "You are logged in as " << file.user << ".\n";

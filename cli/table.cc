@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -59,6 +61,12 @@ std::string Abridged(absl::string_view text, size_t width) {
   size_t end = 0;
   for (size_t seen = 0; !StartsCharacter(result[end]) || seen++ < width - 3;) ++end;
   return result.substr(0, end) + "...";
+}
+
+Size ScreenSize() {
+  winsize size = {};
+  ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+  return size.ws_col > 0 ? Size{size.ws_col, size.ws_row} : Size{80, 24};
 }
 
 std::string LocalTime(const google::protobuf::Timestamp& time) {

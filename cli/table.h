@@ -27,6 +27,13 @@ std::string Printable(absl::string_view text);
 // The same, cut to `width` characters.
 std::string Abridged(absl::string_view text, size_t width);
 
+struct Size {
+  int columns;
+  int rows;
+};
+// Of the terminal on standard output, or 80 by 24.
+Size ScreenSize();
+
 std::string LocalTime(const google::protobuf::Timestamp& time);
 
 // From `start` to `end`, or to now if `end` is not set. Empty if `start` is not set.

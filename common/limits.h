@@ -76,4 +76,8 @@ inline constexpr int kSources = 1000;
 inline constexpr int kLogPolicies = 64;
 inline constexpr int kDraws = 100;
 
+inline constexpr int kWaitingShown = 100;
+inline constexpr int kCurves = 1000;
+inline constexpr int kBuckets = 200'000;
+
 }  // namespace drover::limits

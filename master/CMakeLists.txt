@@ -1,4 +1,4 @@
-foreach(folder scheduler searcher core plugins formats config store auth backends service api determined)
+foreach(folder scheduler searcher core plugins formats config store auth backends service web api determined)
   add_subdirectory(${folder})
 endforeach()
 

@@ -74,6 +74,7 @@ CREATE TABLE job_specs (
   labels jsonb NOT NULL,
   -- -2 leaves it to the master's settings.
   log_retention_days integer NOT NULL,
+  name text NOT NULL,
   spec bytea NOT NULL
 );
 CREATE INDEX job_specs_by_label ON job_specs USING gin (labels) WHERE labels <> '[]';
@@ -121,7 +122,9 @@ CREATE TABLE experiment_specs (
   id bigint PRIMARY KEY,
   labels jsonb NOT NULL,
   metric text NOT NULL,
+  name text NOT NULL,
   spec bytea NOT NULL,
+  archived boolean NOT NULL DEFAULT false,
   -- What has been changed around the core, which holds over the spec.
   edits bytea NOT NULL DEFAULT ''
 );
@@ -193,7 +196,20 @@ CREATE TABLE metrics (
   unix_micros bigint NOT NULL,
   PRIMARY KEY (job_id, attempt_id, report_offset, kind, name)
 );
-CREATE INDEX metrics_validations ON metrics (job_id, name, step) WHERE kind = 'validation';
+CREATE INDEX metrics_by_name ON metrics (job_id, kind, name, step) INCLUDE (value);
+
+-- Averages over the period that ends at `unix_seconds`. A subject is "pool/NAME" or "job/12".
+CREATE TABLE activity (
+  subject text NOT NULL,
+  unix_seconds bigint NOT NULL,
+  slots real NOT NULL,
+  slots_used real NOT NULL,
+  -- Null without GPUs.
+  utilization real,
+  memory_bytes real,
+  PRIMARY KEY (subject, unix_seconds)
+);
+CREATE INDEX activity_by_time ON activity (unix_seconds);
 
 -- A context exists once its row in `contexts` does, which is written after its chunks.
 CREATE TABLE contexts (

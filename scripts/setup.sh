@@ -20,7 +20,7 @@ BUILD_PACKAGES=(
   libjemalloc-dev:header:jemalloc/jemalloc.h libmnl-dev:header:libmnl/libmnl.h tzdata:optional:
   zlib1g-dev:header:zlib.h libargon2-dev:header:argon2.h libsystemd-dev:header:systemd/sd-daemon.h
   libboost-dev:header:boost/beast.hpp postgresql-15:server:initdb
-  python3-sklearn:module:sklearn
+  libjs-chart.js:file:/usr/share/javascript/chart.js/chart.min.js python3-sklearn:module:sklearn
 )
 
 # shellcheck disable=SC2034
@@ -30,6 +30,7 @@ TEST_PACKAGES=(
   busybox-static:program:busybox python3-jwt:module:jwt python3-cryptography:module:cryptography
   python3-jsonschema:module:jsonschema python3-venv:module:ensurepip python3-torch:module:torch
   openssh-client:program:ssh openssh-server:program:sshd libfaketime:optional:
+  chromium:program:chromium fonts-dejavu-core:optional: curl:program:curl git:program:git
 )
 
 # shellcheck disable=SC2034
@@ -53,6 +54,7 @@ is_present() {
   case $kind in
     program) command -v "$name" ;;
     header) [[ -e /usr/include/$name || -e /usr/local/include/$name ]] || compgen -G "/usr/include/*/$name" ;;
+    file) [[ -e $name || -e /usr/local${name#/usr} ]] ;;
     module) "$PYTHON" -c "import $name" ;;
     server) command -v "$name" || compgen -G "/usr/lib/postgresql/*/bin/$name" || compgen -G "/usr/pgsql-*/bin/$name" ;;
   esac >/dev/null 2>&1

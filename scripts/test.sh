@@ -29,10 +29,15 @@ command -v docker >/dev/null || packages+=(docker.io:optional:)
 install_packages "${BUILD_PACKAGES[@]}" "${packages[@]}"
 build "$preset" ON
 
-step "Installing Determined's package, for its tests"
+step "Installing the clients that the tests use"
 "$PYTHON" -m venv --system-site-packages "$cache/determined"
 "$cache/determined/bin/pip" install --quiet --disable-pip-version-check \
-  determined==0.38.1 tensorboard==2.19.0 'numpy<2' jupyterlab websocket-client
+  determined==0.38.1 tensorboard==2.19.0 'numpy<2' jupyterlab websocket-client \
+  playwright pandas pathspec wheel
+if [[ ! -x $cache/grpcurl/bin/grpcurl ]] && command -v micromamba >/dev/null; then
+  micromamba create --quiet --yes --prefix "$cache/grpcurl" --channel conda-forge grpcurl
+fi
+PATH+=:$cache/grpcurl/bin
 
 step "Unit tests"
 "$build_dir/bin/drover-unit-tests"

@@ -4,12 +4,12 @@ import platform
 import re
 from pathlib import Path
 
-from . import compare, fill, scale
+from . import compare, console, fill, scale
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run.sh")
-    parser.add_argument("sections", nargs="*", help="peers, scale or fill (default: all)")
+    parser.add_argument("sections", nargs="*", help="peers, scale, console or fill (default: all)")
     parser.add_argument("--only", help="systems or measures of scale, with commas")
     parser.add_argument("--traces", type=Path, help="a folder with the openb_*.csv files")
     options = parser.parse_args()
@@ -17,6 +17,7 @@ def main() -> None:
     sections = {
         "peers": lambda: compare.report(only),
         "scale": lambda: scale.report(only),
+        "console": lambda: console.report(),
         "fill": lambda: fill.report(options.traces),
     }
     if unknown := set(options.sections) - set(sections):

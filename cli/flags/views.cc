@@ -35,11 +35,19 @@ void AddViews(CommandLine& line) {
   logs.add_option("ref", following.reference, kReference)->required();
   logs.add_flag("-f,--follow", following.follow, "Go on until it has finished");
   logs.add_option("--rank", following.rank, "Only this task's");
-  CLI::App& metrics = line.Add("metrics", "Print the metrics that a job reported",
-                               [&] { return Metrics(line.globals, word, second); });
-  metrics.add_option("ref", word, "Such as job/12")->required();
-  metrics.add_option("--group", second, "Only one group")
+  auto& measured = line.Keep<MetricsOptions>();
+  CLI::App& metrics =
+      line.Add("metrics", "Draw the metrics of a job, or of an experiment's best trial",
+               [&] { return Metrics(line.globals, measured); });
+  metrics.add_option("ref", measured.reference, kReference)->required();
+  metrics.add_option("--group", measured.group, "Only one group")
       ->check(CLI::IsMember({"training", "validation"}));
+  metrics.add_option("--name", measured.name, "Only one metric, such as loss");
+  metrics.add_flag("--log", measured.logarithmic, "With a logarithmic scale");
+  metrics.add_flag("--table", measured.table, "Print every value instead");
+  line.Add("top", "Show slots, GPU use and the queue, live until Ctrl-C",
+           [&] { return Top(line.globals, word); })
+      .add_option("--pool", word, "Only this pool");
   line.Add("why", "Say why a job is waiting, or how it ended",
            [&] { return Why(line.globals, word); })
       .add_option("ref", word, kReference)

@@ -208,6 +208,17 @@ absl::Status StopAll(const Layout& layout) {
   return status;
 }
 
+// It logs in, unless the admin's password is no longer the one in the file.
+std::string ConsoleLink(const ClientFile& file) {
+  v1::LoginRequest request;
+  request.set_user(file.user);
+  request.set_password(file.password);
+  request.set_for_code(true);
+  const auto client = Client::Open(file);
+  const absl::StatusOr<v1::Token> code = client.ok() ? (*client)->Login(request) : client.status();
+  return file.http + (code.ok() ? "/#/?code=" + code->secret() : "/");
+}
+
 absl::Status StartAll(const Layout& layout, const UpOptions& options) {
   RETURN_IF_ERROR(CreateFolders(layout.dir().parent_path()));
   if (mkdir(layout.dir().c_str(), 0711) != 0 && errno != EEXIST)
@@ -231,6 +242,7 @@ absl::Status StartAll(const Layout& layout, const UpOptions& options) {
       (Exists(LoginFile()) && LoginFile() != layout.client_file())) {
     std::cout << "To use it: export DROVER_CONFIG=" << layout.client_file().native() << '\n';
   }
+  std::cout << "Its console: " << ConsoleLink(starter.client_file()) << '\n';
   return absl::OkStatus();
 }
 

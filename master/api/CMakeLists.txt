@@ -8,8 +8,8 @@ endforeach()
 target_compile_options(drover_http_passage PRIVATE $<$<CONFIG:Release>:-O1>)
 
 drover_library(drover_http_api
-  SOURCES gateway.cc http_answers.cc http_routes.cc openapi.cc task_proxy.cc
-  DEPENDS drover_http_server drover_service)
+  SOURCES console.cc gateway.cc http_answers.cc http_routes.cc openapi.cc task_proxy.cc
+  DEPENDS drover_http_server drover_service drover_web)
 
 drover_library(drover_api
   SOURCES agent_link.cc grpc_server.cc tracer.cc user_api.cc

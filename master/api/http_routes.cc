@@ -7,12 +7,16 @@
 #include "common/digest.h"
 #include "common/http_client.h"
 #include "common/text.h"
+#include "master/api/console.h"
 #include "master/api/gateway.h"
 #include "master/api/task_proxy.h"
 #include "master/auth/oidc.h"
 
 namespace drover::api {
 namespace {
+
+// Ends the cookie of a login that the console has begun.
+constexpr char kForConsole[] = ".console";
 
 struct Exchange {
   service::Service& service;
@@ -42,6 +46,15 @@ absl::StatusOr<HttpResponse> ServeDescription(Exchange& /*exchange*/) {
   return HttpResponse{.body = kDescription};
 }
 
+absl::StatusOr<HttpResponse> ServeLogins(Exchange& exchange) {
+  const config::MasterConfig& config = exchange.config;
+  return HttpResponse{
+      .body = Json{{"cluster", config.cluster_name},
+                   {"oidc", config.At("/oidc/enabled")},
+                   {"external", config.At("/__internal/external_sessions").value("login_uri", "")}}
+                  .dump()};
+}
+
 absl::StatusOr<HttpResponse> ServeMetrics(Exchange& exchange) {
   if (!exchange.config.At("/observability/enable_prometheus"))
     return absl::NotFoundError("observability.enable_prometheus is off");
@@ -67,8 +80,9 @@ absl::StatusOr<HttpResponse> BeginLogin(Exchange& exchange) {
       302,
       "",
       {{"location", url},
-       {"set-cookie", absl::StrCat("drover_state=", state, "; Max-Age=600; HttpOnly; SameSite=Lax",
-                                   secure ? "; Secure" : "")}}};
+       {"set-cookie",
+        absl::StrCat("drover_state=", state, exchange.request.query == "console" ? kForConsole : "",
+                     "; Max-Age=600; HttpOnly; SameSite=Lax", secure ? "; Secure" : "")}}};
 }
 
 absl::StatusOr<HttpResponse> FinishLogin(Exchange& exchange) {
@@ -88,6 +102,8 @@ absl::StatusOr<HttpResponse> FinishLogin(Exchange& exchange) {
   RETURN_IF_ERROR(
       auth::Provision(exchange.parts.directory, user, settings["auto_provision_users"]));
   exchange.session.set_name(user.name);
+  if (absl::StrContains(exchange.request.Header("cookie"), state + kForConsole))
+    return HttpResponse{302, "", {{"location", "/#/?code=" + authenticator.IssueCode(user.name)}}};
   return PlainText(absl::StrCat("You are ", user.name,
                                 ". Give this code to drover login, and to nobody else:\n\n",
                                 authenticator.IssueCode(user.name), "\n"));
@@ -131,7 +147,8 @@ absl::StatusOr<HttpResponse> Forward(Exchange& exchange) {
 HttpResponse RefusalFor(const absl::Status& status, const config::MasterConfig& config,
                         const HttpRequest& request) {
   HttpResponse response = Refusal(status);
-  if (response.status != 401) return response;
+  // A page's script asks for a login in its own way, and wants no dialog from the browser.
+  if (response.status != 401 || !request.Header("x-requested-with").empty()) return response;
   const std::string login = config.At("/__internal/external_sessions").value("login_uri", "");
   if (!login.empty() && request.Header("accept").starts_with("text/html"))
     return {302, "", {{"location", login}}};
@@ -141,16 +158,16 @@ HttpResponse RefusalFor(const absl::Status& status, const config::MasterConfig& 
 
 HttpResponse Dispatch(service::Service& service, const config::MasterConfig& config,
                       const HttpRequest& request) {
-  static const std::map<std::string, Handle> kRoutes = {{"/health", ServeHealth},
-                                                        {"/openapi.json", ServeDescription},
-                                                        {"/metrics", ServeMetrics},
-                                                        {"/oidc/sso", BeginLogin},
-                                                        {"/oidc/callback", FinishLogin}};
+  static const std::map<std::string, Handle> kRoutes = {
+      {"/health", ServeHealth},      {"/openapi.json", ServeDescription},
+      {"/logins.json", ServeLogins}, {"/metrics", ServeMetrics},
+      {"/oidc/sso", BeginLogin},     {"/oidc/callback", FinishLogin}};
   if (request.path.starts_with(kGatewayPrefix)) {
     absl::StatusOr<HttpResponse> response = CallByJson(service, request);
     return response.ok() ? *std::move(response) : RefusalFor(response.status(), config, request);
   }
   if (request.path.starts_with(kProxyPrefix)) return ServeEndpoint(service, request, Origin::kApi);
+  if (std::optional<HttpResponse> file = ServeConsole(request)) return *std::move(file);
   const auto route = kRoutes.find(request.path);
   const bool own = route != kRoutes.end();
   if (!own && ProxiedServer(config, request.path) == nullptr) {

@@ -14,6 +14,7 @@
 #include "master/core/explain.h"
 #include "master/core/jobs.h"
 #include "master/core/launch.h"
+#include "master/core/overview.h"
 #include "master/core/queues.h"
 #include "master/core/reactions.h"
 #include "master/core/reopening.h"
@@ -247,8 +248,15 @@ absl::StatusOr<v1::ExplainResponse> Core::Explain(Reference target) {
   });
 }
 
-std::vector<v1::Agent> Core::Agents(const std::string& pool, const std::string& after,
-                                    int limit) const {
+absl::StatusOr<v1::ListWaitingResponse> Core::Waiting(const v1::ListWaitingRequest& request,
+                                                      const std::vector<JobId>& queued,
+                                                      const KeyFilter& sees) {
+  ASSIGN_OR_RETURN(const Pool* pool, FindPool(*state_, request.pool()));
+  return DescribeLine(*state_, *pool, request.queue(), queued, sees);
+}
+
+std::vector<v1::Agent> Core::Agents(const std::string& pool, const std::string& after, int limit,
+                                    const KeyFilter& sees) const {
   std::vector<v1::Agent> agents;
   for (auto entry = state_->agents.upper_bound(after);
        entry != state_->agents.end() && std::ssize(agents) < limit; ++entry) {
@@ -259,8 +267,16 @@ std::vector<v1::Agent> Core::Agents(const std::string& pool, const std::string& 
     int64_t slot_millis = 0;
     for (const AttemptId id : live.attempts) slot_millis += state_->attempts.at(id).slot_millis();
     agent.set_slots_used(static_cast<double>(slot_millis) / scheduler::kWholeSlot);
+    if (sees) AddHolders(*state_, live, sees, agent);
   }
   return agents;
+}
+
+std::map<std::string, std::string> Core::PoolsOfAgents() const {
+  std::map<std::string, std::string> pools;
+  for (const auto& [name, agent] : state_->agents)
+    pools.emplace_hint(pools.end(), name, agent.record.info().pool());
+  return pools;
 }
 
 AgentCounts Core::CountAgents(const std::string& pool) const {

@@ -67,9 +67,17 @@ class Core {
 
   // Questions, which change nothing.
   absl::StatusOr<v1::ExplainResponse> Explain(Reference target);
+  // The line of the request's pool, and then those of `queued` that are not in it. `sees` takes a
+  // workspace.
+  absl::StatusOr<v1::ListWaitingResponse> Waiting(const v1::ListWaitingRequest& request,
+                                                  const std::vector<JobId>& queued,
+                                                  const KeyFilter& sees);
   // Up to `limit` agents whose names come after `after`, of one pool or, if it is empty, of all.
-  std::vector<v1::Agent> Agents(const std::string& pool, const std::string& after, int limit) const;
+  // With `sees`, they have their holders.
+  std::vector<v1::Agent> Agents(const std::string& pool, const std::string& after, int limit,
+                                const KeyFilter& sees = nullptr) const;
   AgentCounts CountAgents(const std::string& pool) const;
+  std::map<std::string, std::string> PoolsOfAgents() const;
   absl::StatusOr<v1::Object> Object(const std::string& key);
   // In the same way, of one kind or of all.
   std::vector<v1::Object> Objects(const std::string& kind, const std::string& after, int limit,

@@ -7,8 +7,7 @@ namespace drover::determined {
 // Things of one kind that are kept as notes of workspaces, and known by name across them.
 class Shelf {
  public:
-  Shelf(Exchange& x, const std::string& kind)
-      : x_(x), kind_(kind), prefix_("determined/" + kind + "/") {}
+  Shelf(Exchange& x, const std::string& kind) : x_(x), kind_(kind), prefix_(kind + "/") {}
 
   std::vector<v1::Note> All() const { return x_.Notes("", prefix_); }
   std::string NameOf(const v1::Note& note) const { return note.key().substr(prefix_.size()); }

@@ -92,6 +92,30 @@ void TranslateSearcher(const Json& given, v1::SearcherSpec& searcher) {
   if (given.contains("num_rungs")) searcher.add_bracket_rungs(given["num_rungs"]);
 }
 
+Json PublicStorage(const Json& given) {
+  Json shown;
+  for (const char* key :
+       {"type", "host_path", "storage_path", "container_path", "propagation", "bucket", "container",
+        "prefix", "endpoint_url", "save_experiment_best", "save_trial_best", "save_trial_latest"}) {
+    if (given.contains(key)) shown[key] = given[key];
+  }
+  return shown;
+}
+
+// Key by key, to keep their order.
+std::string PublicFile(const Cursor& document) {
+  std::string text;
+  for (const Cursor& entry : document.Children()) {
+    const std::string& key = entry.node().key;
+    if (key == "tensorboard_storage" || key == "integrations") continue;
+    Json value = Schema::Any().Read(entry);
+    if (key == "checkpoint_storage") value = PublicStorage(value);
+    if (key == "environment" && value.is_object()) value.erase("registry_auth");
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(ToYaml(Json{{key, value}})), "\n");
+  }
+  return text;
+}
+
 }  // namespace
 
 std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harness) {
@@ -122,6 +146,7 @@ std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harne
 
   const Json config = PublicConfig(file, document);
   spec.set_config_json(config.dump());
+  spec.set_file_yaml(PublicFile(document));
   absl::Status valid = harness ? AddHarness(config, *spec.mutable_trial()) : absl::OkStatus();
   if (valid.Update(NormalizeJobSpec(*spec.mutable_trial())); !valid.ok()) {
     document.Error(valid.message());
@@ -137,10 +162,7 @@ void MakeUnmanaged(ExperimentDraft& draft) {
   trial.mutable_roles(0)->clear_resources();
   // Clients find the checkpoints by it.
   Json config = Json::parse(draft.spec.config_json());
-  for (const char* key : {"type", "host_path", "storage_path", "container_path", "bucket",
-                          "container", "prefix", "endpoint_url"}) {
-    if (draft.storage.contains(key)) config["checkpoint_storage"][key] = draft.storage[key];
-  }
+  if (!draft.storage.is_null()) config["checkpoint_storage"] = PublicStorage(draft.storage);
   draft.spec.set_config_json(config.dump());
 }
 

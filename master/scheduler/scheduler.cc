@@ -4,6 +4,7 @@
 
 #include "master/scheduler/explain.h"
 #include "master/scheduler/holds.h"
+#include "master/scheduler/line.h"
 #include "master/scheduler/pass.h"
 
 namespace drover::scheduler {
@@ -144,6 +145,10 @@ Plan Scheduler::Schedule() {
   Plan plan;
   while (state_->changed) RunPass(*state_, plan);
   return plan;
+}
+
+std::vector<JobId> Scheduler::Line(size_t limit, absl::FunctionRef<bool(JobId)> wanted) const {
+  return LineOf(state_->shares.root(), limit, wanted);
 }
 
 Explanation Scheduler::Explain(JobId id) { return ExplainWait(*state_, state_->claims.job(id)); }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -51,6 +53,8 @@ class Scheduler {
   // The grants in the plan are held from now on. Costs nothing if nothing changed.
   Plan Schedule();
 
+  // The next job of the first claimants that wait for room, with siblings in the tree taking turns.
+  std::vector<JobId> Line(size_t limit, absl::FunctionRef<bool(JobId)> wanted) const;
   // Why a job that has a demand is still waiting.
   Explanation Explain(JobId id);
   // Why the demand could not be met even if the pool were idle, or nothing if it could.

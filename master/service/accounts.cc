@@ -54,8 +54,14 @@ absl::StatusOr<v1::Token> Service::Login(const Caller& caller, const v1::LoginRe
         request.user(),
         request.prehashed() ? request.password() : auth::Prehash(request.password()),
         caller.address));
+  } else if (request.for_code()) {
+    return Invalid("for_code: needs a password");
   } else {
     ASSIGN_OR_RETURN(*token.mutable_name(), parts_.authenticator.RedeemCode(request.code()));
+  }
+  if (request.for_code()) {
+    token.set_secret(parts_.authenticator.IssueCode(token.name()));
+    return token;
   }
   token.set_description("from " + caller.address);
   return parts_.authenticator.tokens().Create(token, kSessionLifetime);

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/schedule.h"
+#include "master/service/activity.h"
 #include "master/store/retention.h"
 
 namespace drover::service {
@@ -14,11 +15,17 @@ std::jthread StartChores(const Parts& parts) {
     };
     absl::Time polled = absl::InfinitePast();
     absl::Time swept = absl::Now();
+    absl::Time sampled = absl::Now();
+    ActivityRecorder activity(parts);
     for (; !stop.stop_requested(); absl::SleepFor(absl::Seconds(1))) {
       const absl::Time now = absl::Now();
       if (absl::AbsDuration(now - polled) >= absl::Minutes(1)) {
         polled = now;
         note("invalidation_uri", parts.authenticator.external().Poll());
+      }
+      if (absl::AbsDuration(now - sampled) >= ActivityRecorder::kPeriod && parts.engine.serving()) {
+        sampled = now;
+        note("activity", activity.Sample(now));
       }
       const Json policy = parts.config->At("/retention_policy");
       if (!policy.contains("schedule") ||

@@ -117,8 +117,7 @@ absl::StatusOr<v1::SubmitResponse> Service::ContinueExperiment(
   }
   RETURN_IF_ERROR(CheckPoolBinding(parts_, experiment.workspace(), reopening.spec.trial().pool()));
 
-  ASSIGN_OR_RETURN(std::vector<v1::Job> jobs,
-                   store::ListJobs(parts_.database, {}, std::nullopt, Raw(id), kEverything));
+  ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store::ListTrials(parts_.database, id, kEverything));
   for (v1::Job& job : jobs) {
     const bool again = !job.trial().replaced() &&
                        (experiment.trials_planned() == 1 || job.phase() != v1::PHASE_COMPLETED);

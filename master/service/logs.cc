@@ -20,7 +20,9 @@ class LogFeed : public Feed<v1::LogChunk> {
     if (turn_ == open_.end()) {
       const Hub::News news = subscription_.Take();
       if (begun_ && news.empty() && !more_) return true;
-      if (!std::exchange(begun_, true) || !news.jobs.empty()) RETURN_IF_ERROR(Refresh());
+      if (!begun_ || !news.jobs.empty())
+        RETURN_IF_ERROR(Refresh(!begun_ && request_.has_tail_bytes()));
+      begun_ = true;
       more_ = false;
       turn_ = open_.begin();
     }
@@ -47,9 +49,16 @@ class LogFeed : public Feed<v1::LogChunk> {
     bool ended = false;
   };
 
+  absl::StatusOr<int64_t> StartOf(int64_t attempt, bool tail) const {
+    if (request_.offsets().contains(attempt)) return request_.offsets().at(attempt);
+    if (!tail) return 0;
+    ASSIGN_OR_RETURN(const int64_t end, parts_.logs.End(AttemptId{attempt}));
+    return std::max<int64_t>(end - request_.tail_bytes(), 0);
+  }
+
   // Learns of new attempts, and of those that have ended. An attempt's end is committed after
   // the last of its output, so one that has ended is complete.
-  absl::Status Refresh() {
+  absl::Status Refresh(bool tail) {
     const JobId id{request_.job_id()};
     ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, store::ReadJobs(parts_.database, {Raw(id)}));
     if (jobs.empty()) return absl::NotFoundError("there is no " + Reference(id).ToString());
@@ -60,9 +69,8 @@ class LogFeed : public Feed<v1::LogChunk> {
                      store::ReadAttempts(parts_.database, id, first));
     for (const v1::Attempt& attempt : attempts) {
       if (attempt.id() > newest_ && (!request_.has_rank() || request_.rank() == attempt.rank())) {
-        const auto resumed = request_.offsets().find(attempt.id());
-        open_[attempt.id()] = {attempt.rank(),
-                               resumed == request_.offsets().end() ? 0 : resumed->second};
+        ASSIGN_OR_RETURN(const int64_t offset, StartOf(attempt.id(), tail));
+        open_[attempt.id()] = {attempt.rank(), offset};
       }
       newest_ = std::max(newest_, attempt.id());
       if (const auto log = open_.find(attempt.id()); log != open_.end())
@@ -93,6 +101,7 @@ FeedOr<v1::LogChunk> Service::StreamLogs(const Caller& /*caller*/,
     if (offset < 0 || offset > int64_t{1} << 60)
       return Invalid("offsets: ", offset, " is out of range");
   }
+  if (request.tail_bytes() < 0) return Invalid("tail_bytes: must not be negative");
   return std::make_unique<LogFeed>(parts_, request, wake);
 }
 

@@ -31,6 +31,10 @@
   X(ListAgents, ListAgentsResponse) \
   X(ListPools, ListPoolsResponse) \
   X(ListMetrics, ListMetricsResponse) \
+  X(ListMetricNames, ListMetricNamesResponse) \
+  X(SampleMetric, SampleMetricResponse) \
+  X(SampleActivity, SampleActivityResponse) \
+  X(ListWaiting, ListWaitingResponse) \
   X(ListCheckpoints, ListCheckpointsResponse) \
   X(Login, Token) \
   X(Logout, Done) \

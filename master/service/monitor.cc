@@ -138,6 +138,21 @@ void Monitor::ForgetReadings(SessionId session) {
   readings_.erase(session);
 }
 
+std::map<std::string, v1::Readings> Monitor::Readings() {
+  const std::lock_guard lock(mutex_);
+  std::map<std::string, v1::Readings> all;
+  for (const auto& [session, of_agent] : readings_) all[of_agent.first] = of_agent.second;
+  return all;
+}
+
+void Monitor::AddReadings(v1::ListAgentsResponse& response) {
+  std::map<std::string, v1::Readings> all = Readings();
+  for (v1::Agent& agent : *response.mutable_agents()) {
+    agent.mutable_readings()->Swap(all[agent.info().name()].mutable_gpus());
+    for (v1::Reading& gpu : *agent.mutable_readings()) gpu.clear_job_ids();
+  }
+}
+
 absl::StatusOr<std::string> Monitor::Render(Engine& engine, const std::string& certificate) {
   ASSIGN_OR_RETURN(Exposition out, engine.Call<Exposition>(DescribeCore));
   out.Add("scheduling_seconds", "From taking events to having decided on them.", {}, turns_);

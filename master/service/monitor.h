@@ -15,6 +15,9 @@ class Monitor {
   void NoteCommitted(const core::Records& changes);
   void NoteReadings(SessionId session, const std::string& agent, v1::Readings readings);
   void ForgetReadings(SessionId session);
+  // The latest, by agent.
+  std::map<std::string, v1::Readings> Readings();
+  void AddReadings(v1::ListAgentsResponse& response);
 
   // In Prometheus's text format. `certificate` is the server's, or empty.
   absl::StatusOr<std::string> Render(Engine& engine, const std::string& certificate);

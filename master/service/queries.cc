@@ -13,6 +13,12 @@ namespace {
 
 absl::Status BadToken() { return Invalid("page.token: must come from an earlier response"); }
 
+core::KeyFilter VisibleWorkspaces(const auth::Caller& caller) {
+  return [rights = caller.rights](const std::string& name) {
+    return rights->May(config::kView, name);
+  };
+}
+
 // Moves records into a response, and returns the token for the next page.
 template <typename Record>
 std::string FillPage(std::vector<Record> records, const store::Slice& slice,
@@ -24,10 +30,11 @@ std::string FillPage(std::vector<Record> records, const store::Slice& slice,
 
 }  // namespace
 
-absl::StatusOr<store::Slice> SliceOf(const v1::Page& page) {
-  store::Slice slice;
+absl::StatusOr<store::Slice> SliceOf(const v1::Page& page, bool descending) {
+  store::Slice slice = {.descending = descending};
   ASSIGN_OR_RETURN(slice.limit, PageSize(page));
-  if (!page.token().empty() && !absl::SimpleAtoi(page.token(), &slice.after)) return BadToken();
+  if (!page.token().empty() && (!absl::SimpleAtoi(page.token(), &slice.after) || slice.after < 0))
+    return BadToken();
   return slice;
 }
 
@@ -47,9 +54,15 @@ core::KeyFilter Service::VisiblePools(const Caller& caller) const {
   return [bound](const std::string& pool) { return !bound.contains(pool) || bound.at(pool); };
 }
 
+absl::Status Service::CheckSeesPool(const Caller& caller, const std::string& pool) const {
+  if (pool.empty()) return Invalid("pool: is needed");
+  return VisiblePools(caller)(pool) ? absl::OkStatus()
+                                    : absl::NotFoundError("there is no pool " + Quote(pool));
+}
+
 absl::StatusOr<v1::ListAuditResponse> Service::ListAudit(const Caller& /*caller*/,
                                                          const v1::ListAuditRequest& request) {
-  ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));
+  ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page(), request.descending()));
   ASSIGN_OR_RETURN(std::vector<v1::AuditEntry> entries,
                    store::ListAudit(parts_.database, request, slice));
   v1::ListAuditResponse response;
@@ -71,6 +84,7 @@ absl::StatusOr<v1::Cluster> Service::GetCluster(const Caller& caller,
   *cluster.mutable_time() = ToProto(absl::Now());
   cluster.set_version(DROVER_VERSION);
   cluster.set_user(caller.name);
+  cluster.set_http_port(config->http_port);
   return cluster;
 }
 
@@ -100,11 +114,10 @@ absl::StatusOr<v1::GetExperimentResponse> Service::GetExperiment(
 
 absl::StatusOr<v1::ListJobsResponse> Service::ListJobs(const Caller& caller,
                                                        const v1::ListJobsRequest& request) {
-  ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));
+  ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page(), request.descending()));
   ASSIGN_OR_RETURN(std::vector<v1::Job> jobs,
-                   store::ListJobs(parts_.database, request.filter(),
-                                   caller.job ? std::nullopt : caller.rights->Scope(),
-                                   request.experiment_id(), slice));
+                   store::ListJobs(parts_.database, request,
+                                   caller.job ? std::nullopt : caller.rights->Scope(), slice));
   if (jobs.empty() && request.experiment_id() != 0) {
     RETURN_IF_ERROR(
         store::ReadStanding(parts_.database, ExperimentId{request.experiment_id()}).status());
@@ -128,28 +141,51 @@ absl::StatusOr<v1::ListHistoryResponse> Service::ListHistory(
 
 absl::StatusOr<v1::ListExperimentsResponse> Service::ListExperiments(
     const Caller& caller, const v1::ListExperimentsRequest& request) {
-  ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page()));
-  ASSIGN_OR_RETURN(
-      std::vector<v1::Experiment> experiments,
-      store::ListExperiments(parts_.database, request.filter(), caller.rights->Scope(), slice));
+  ASSIGN_OR_RETURN(const store::Slice slice, SliceOf(request.page(), request.descending()));
+  ASSIGN_OR_RETURN(std::vector<v1::Experiment> experiments,
+                   store::ListExperiments(parts_.database, request, caller.rights->Scope(), slice));
   v1::ListExperimentsResponse response;
   response.set_next_page_token(
       FillPage(std::move(experiments), slice, *response.mutable_experiments()));
+  if (!request.sort_by().empty() && !response.next_page_token().empty())
+    response.set_next_page_token(absl::StrCat(slice.after + slice.limit));
   return response;
 }
 
 absl::StatusOr<v1::ListAgentsResponse> Service::ListAgents(const Caller& caller,
                                                            const v1::ListAgentsRequest& request) {
   ASSIGN_OR_RETURN(const int size, PageSize(request.page()));
-  return parts_.engine.Call<v1::ListAgentsResponse>(
-      [request, size, shown = VisiblePools(caller)](core::Core& core) {
-        v1::ListAgentsResponse response;
-        std::vector<v1::Agent> agents = core.Agents(request.pool(), request.page().token(), size);
-        if (std::ssize(agents) == size) response.set_next_page_token(agents.back().info().name());
-        for (v1::Agent& agent : agents) {
-          if (shown(agent.info().pool())) *response.add_agents() = std::move(agent);
-        }
-        return response;
+  ASSIGN_OR_RETURN(
+      std::vector<v1::Agent> agents,
+      parts_.engine.Call<std::vector<v1::Agent>>(
+          [request, size,
+           sees = request.details() ? VisibleWorkspaces(caller) : nullptr](core::Core& core) {
+            return core.Agents(request.pool(), request.page().token(), size, sees);
+          }));
+  v1::ListAgentsResponse response;
+  if (std::ssize(agents) == size) response.set_next_page_token(agents.back().info().name());
+  const core::KeyFilter shown = VisiblePools(caller);
+  for (v1::Agent& agent : agents) {
+    if (shown(agent.info().pool())) *response.add_agents() = std::move(agent);
+  }
+  if (request.details()) parts_.monitor.AddReadings(response);
+  return response;
+}
+
+absl::StatusOr<v1::ListWaitingResponse> Service::ListWaiting(
+    const Caller& caller, const v1::ListWaitingRequest& request) {
+  RETURN_IF_ERROR(CheckSeesPool(caller, request.pool()));
+  v1::ListJobsRequest listing;
+  listing.mutable_page()->set_size(1000);
+  listing.mutable_filter()->add_phases(v1::PHASE_QUEUED);
+  listing.mutable_filter()->set_pool(request.pool());
+  listing.mutable_filter()->set_queue(request.queue());
+  ASSIGN_OR_RETURN(const v1::ListJobsResponse page, ListJobs(caller, listing));
+  std::vector<JobId> queued;
+  for (const v1::Job& job : page.jobs()) queued.push_back(JobId{job.id()});
+  return parts_.engine.Call<v1::ListWaitingResponse>(
+      [request, queued, sees = VisibleWorkspaces(caller)](core::Core& core) {
+        return core.Waiting(request, queued, sees);
       });
 }
 

@@ -70,6 +70,15 @@ absl::Status CheckWatch(const Parts& parts, const Caller& caller, const v1::Watc
   return CheckRight(parts, caller, config::kView, references);
 }
 
+template <typename Request>
+absl::Status CheckCurves(const Parts& parts, const Caller& caller, const Request& request) {
+  if (request.job_ids_size() > limits::kCurves)
+    return Invalid("job_ids: the limit is ", limits::kCurves);
+  std::vector<Reference> jobs;
+  for (const int64_t id : request.job_ids()) jobs.emplace_back(JobId{id});
+  return CheckRight(parts, caller, config::kView, jobs);
+}
+
 // A task may do with its own job's notes as it likes.
 absl::Status CheckNote(const Parts& parts, const Caller& caller, Right right,
                        absl::string_view about) {
@@ -169,6 +178,7 @@ std::map<std::string, Rule> MakeRules() {
       {"GET /oidc/sso", {Rule::kAnyone, kReads}},
       {"GET /oidc/callback", {Rule::kAnyone, kChanges}},
       {"GET /openapi.json", {Rule::kAnyone, kReads}},
+      {"GET /logins.json", {Rule::kAnyone, kReads}},
       {"GET /metrics",
        {Rule::kUsers, kReads,
         [](const Parts& /*parts*/, const Caller& caller, const auto& /*request*/) {
@@ -242,6 +252,11 @@ std::map<std::string, Rule> MakeRules() {
                   CheckNamed(parts, caller, kView, request.reference())),
       DROVER_RULE(ListMetrics, kUsersAndTasks, kReads,
                   CheckShown(parts, caller, JobId{request.job_id()})),
+      DROVER_RULE(ListMetricNames, kUsersAndTasks, kReads, CheckCurves(parts, caller, request)),
+      DROVER_RULE(SampleMetric, kUsersAndTasks, kReads, CheckCurves(parts, caller, request)),
+      DROVER_RULE(SampleActivity, kUsers, kReads,
+                  request.has_job_id() ? CheckRight(parts, caller, kView, {JobId{request.job_id()}})
+                                       : absl::OkStatus()),
       DROVER_RULE(StreamLogs, kUsersAndTasks, kReads,
                   CheckRight(parts, caller, kView, {JobId{request.job_id()}})),
       DROVER_RULE(ListCheckpoints, kUsersAndTasks, kReads,
@@ -258,6 +273,7 @@ std::map<std::string, Rule> MakeRules() {
       {"ListAgents", listing},
       {"ListPools", listing},
       {"ListQueues", listing},
+      {"ListWaiting", listing},
       {"ListUsers", listing},
       {"ListGroups", listing},
       {"ListWorkspaces", listing},

@@ -17,7 +17,7 @@
 namespace drover::service {
 
 absl::StatusOr<int> PageSize(const v1::Page& page);
-absl::StatusOr<store::Slice> SliceOf(const v1::Page& page);
+absl::StatusOr<store::Slice> SliceOf(const v1::Page& page, bool descending = false);
 absl::Status CheckDescription(const std::string& text);
 // UNAVAILABLE while the agent is not connected.
 absl::StatusOr<SessionId> SessionOfTask(Engine& engine, const std::string& agent);
@@ -95,6 +95,8 @@ class Service {
                                                       const v1::ListExperimentsRequest& request);
   Result<v1::ListAgentsResponse> ListAgents(const Caller& caller,
                                             const v1::ListAgentsRequest& request);
+  Result<v1::ListWaitingResponse> ListWaiting(const Caller& caller,
+                                              const v1::ListWaitingRequest& request);
   Result<v1::ListPoolsResponse> ListPools(const Caller& caller,
                                           const v1::ListPoolsRequest& request);
   Result<v1::ListMetricsResponse> ListMetrics(const Caller& caller,
@@ -104,6 +106,14 @@ class Service {
 
   Result<v1::ListAuditResponse> ListAudit(const Caller& caller,
                                           const v1::ListAuditRequest& request);
+
+  // charts.cc
+  Result<v1::ListMetricNamesResponse> ListMetricNames(const Caller& caller,
+                                                      const v1::ListMetricNamesRequest& request);
+  Result<v1::SampleMetricResponse> SampleMetric(const Caller& caller,
+                                                const v1::SampleMetricRequest& request);
+  Result<v1::SampleActivityResponse> SampleActivity(const Caller& caller,
+                                                    const v1::SampleActivityRequest& request);
 
   // accounts.cc
   Result<v1::Token> Login(const Caller& caller, const v1::LoginRequest& request);
@@ -182,6 +192,7 @@ class Service {
 
   // A pool that is bound to workspaces is hidden from those who see none of them.
   core::KeyFilter VisiblePools(const Caller& caller) const;
+  absl::Status CheckSeesPool(const Caller& caller, const std::string& pool) const;
   absl::Status EndSessions(const Caller& caller, const std::string& user);
   absl::Status PauseCronsOf(const std::string& user);
   // Waits for the intake's answer.

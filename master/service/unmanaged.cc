@@ -53,7 +53,7 @@ absl::StatusOr<v1::Job> Service::AddTrial(const Caller& /*caller*/,
     for (store::Slice slice = {.limit = 1000}; !request.key().empty();) {
       ASSIGN_OR_RETURN(
           const std::vector<v1::Job> jobs,
-          store::ListJobs(parts_.database, {}, std::nullopt, request.experiment_id(), slice));
+          store::ListTrials(parts_.database, ExperimentId{request.experiment_id()}, slice));
       if (jobs.empty()) break;
       for (const v1::Job& job : jobs) {
         if (job.trial().key() == request.key()) return job;

@@ -62,8 +62,7 @@ class WatchFeed : public Feed<v1::WatchResponse> {
     }
     std::vector<v1::Job> jobs;
     if (trials_) {
-      ASSIGN_OR_RETURN(jobs, store::ListJobs(database_, {}, std::nullopt, Raw(id),
-                                             {last_trial_, kRecordsPerMessage}));
+      ASSIGN_OR_RETURN(jobs, store::ListTrials(database_, id, {last_trial_, kRecordsPerMessage}));
     }
     for (const v1::Job& job : jobs) Add(job);
     last_trial_ = jobs.empty() ? 0 : jobs.back().id();

@@ -46,10 +46,13 @@ absl::StatusOr<bool> HasContent(const Parts& parts, const std::string& workspace
     if (!IsFinished(static_cast<v1::Phase>(phase)))
       filter.add_phases(static_cast<v1::Phase>(phase));
   }
+  v1::ListJobsRequest of_jobs;
+  v1::ListExperimentsRequest of_experiments;
+  *of_jobs.mutable_filter() = *of_experiments.mutable_filter() = filter;
   ASSIGN_OR_RETURN(const auto jobs,
-                   store::ListJobs(parts.database, filter, std::nullopt, 0, {.limit = 1}));
-  ASSIGN_OR_RETURN(const auto experiments,
-                   store::ListExperiments(parts.database, filter, std::nullopt, {.limit = 1}));
+                   store::ListJobs(parts.database, of_jobs, std::nullopt, {.limit = 1}));
+  ASSIGN_OR_RETURN(const auto experiments, store::ListExperiments(parts.database, of_experiments,
+                                                                  std::nullopt, {.limit = 1}));
   if (!jobs.empty() || !experiments.empty()) return true;
   return parts.engine.Call<bool>([infix = "/" + workspace + "/"](core::Core& core) {
     return !core.Objects(

@@ -25,13 +25,14 @@ absl::StatusOr<std::vector<v1::AuditEntry>> ListAudit(Database& database,
                                                       Slice slice) {
   ASSIGN_OR_RETURN(
       const Rows rows,
-      database.Query(R"(
-      SELECT record, id FROM audit
-      WHERE id > $1 AND $3 IN ('', name) AND unix_micros >= $4 AND (refused OR NOT $5)
-      ORDER BY id LIMIT $2)",
-                     {absl::StrCat(slice.after), absl::StrCat(slice.limit), request.user(),
-                      absl::StrCat(absl::ToUnixMicros(FromProto(request.since()))),
-                      request.refusals_only() ? "t" : "f"}));
+      database.Query(
+          absl::StrCat(
+              "SELECT record, id FROM audit WHERE ", slice.Bound(),
+              " AND $3 IN ('', name) AND unix_micros >= $4 AND (refused OR NOT $5) ORDER BY ",
+              slice.Order(), " LIMIT $2"),
+          {absl::StrCat(slice.after), absl::StrCat(slice.limit), request.user(),
+           absl::StrCat(absl::ToUnixMicros(FromProto(request.since()))),
+           request.refusals_only() ? "t" : "f"}));
   ASSIGN_OR_RETURN(std::vector<v1::AuditEntry> entries, ParseRecords<v1::AuditEntry>(rows));
   for (size_t i = 0; i < rows.size(); ++i) entries[i].set_id(rows[i].Integer(1));
   return entries;

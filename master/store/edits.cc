@@ -20,10 +20,12 @@ absl::Status EditExperiment(Database& database, ExperimentId id, const v1::Exper
     const std::string labels = nlohmann::json(std::vector(given.begin(), given.end())).dump();
     ASSIGN_OR_RETURN(changed,
                      database.Query(R"(
-        UPDATE experiment_specs SET edits = $3, labels = coalesce(nullif($4, '')::jsonb, labels)
+        UPDATE experiment_specs SET edits = $3, labels = coalesce(nullif($4, '')::jsonb, labels),
+          archived = $5, name = CASE WHEN $6 THEN $7 ELSE name END
         WHERE id = $1 AND edits = $2 RETURNING id)",
                                     {number, rows[0].Text(0), BytesParam(all.SerializeAsString()),
-                                     edits.has_labels() ? labels : ""}));
+                                     edits.has_labels() ? labels : "", all.archived() ? "t" : "f",
+                                     all.has_name() ? "t" : "f", all.name()}));
   }
   return edits.has_retention() ? ReviewAgain(database, id) : absl::OkStatus();
 }

@@ -1,6 +1,7 @@
 #include "master/store/history.h"
 
 #include <absl/algorithm/container.h>
+#include <nlohmann/json.hpp>
 
 #include <map>
 
@@ -14,10 +15,13 @@ namespace {
 // A page of a table with only the conditions that are in use, so that each gets its own plan.
 class Listing {
  public:
-  // `has_label` is a condition with "@" for the label.
-  Listing(const char* source, const char* has_label, const v1::Filter& filter, const Scope& scope,
-          Slice slice)
-      : sql_(absl::StrCat("SELECT ", source, " WHERE id > $1")),
+  // The two conditions have "@" for the label and the text. `sort_by` is a column's name, or empty.
+  Listing(const char* source, const char* has_label, const char* has_text, const v1::Filter& filter,
+          const Scope& scope, Slice slice, const std::string& sort_by = "")
+      : sql_(absl::StrCat("SELECT ", source, " WHERE ", sort_by.empty() ? slice.Bound() : "true")),
+        order_(sort_by.empty() ? slice.Order()
+                               : absl::StrCat(sort_by, slice.descending ? " DESC, " : ", ",
+                                              slice.Order(), " OFFSET $1")),
         params_({absl::StrCat(slice.after), absl::StrCat(slice.limit)}) {
     if (scope) Where("workspace = ANY(@)", TextsParam(*scope));
     if (!filter.workspace().empty()) Where("workspace = @", filter.workspace());
@@ -25,6 +29,7 @@ class Listing {
     if (!filter.queue().empty()) Where("queue = @", filter.queue());
     if (!filter.owner().empty()) Where("owner = @", filter.owner());
     if (!filter.label().empty()) Where(has_label, filter.label());
+    if (!filter.text().empty()) Where(has_text, filter.text());
     if (filter.phases().empty()) return;
     ArrayParam phases;
     bool all_live = true;
@@ -41,25 +46,27 @@ class Listing {
   }
 
   absl::StatusOr<Rows> Run(Database& database) const {
-    return database.Query(sql_ + " ORDER BY id LIMIT $2", params_);
+    return database.Query(absl::StrCat(sql_, " ORDER BY ", order_, " LIMIT $2"), params_);
   }
 
  private:
   std::string sql_;
+  std::string order_;
   Params params_;
 };
 
-// `sql` gives a record and its spec.
-// The row begins with the record and the edits.
+// The row begins with the record, the edits and the labels.
 absl::StatusOr<v1::ExperimentEdits> ReadEdited(const Row& row, v1::Experiment& experiment) {
   v1::ExperimentEdits edits;
   RETURN_IF_ERROR(row.ParseInto(0, experiment));
   RETURN_IF_ERROR(row.ParseInto(1, edits));
   if (edits.has_name()) experiment.set_name(edits.name());
   experiment.set_archived(edits.archived());
+  for (const std::string label : nlohmann::json::parse(row.Text(2))) experiment.add_labels(label);
   return edits;
 }
 
+// `sql` gives a record and its spec.
 absl::Status ReadWithSpec(Database& database, const char* sql, Reference reference,
                           google::protobuf::MessageLite& record,
                           google::protobuf::MessageLite& spec) {
@@ -83,15 +90,16 @@ absl::StatusOr<v1::GetJobResponse> ReadJob(Database& database, JobId id) {
 }
 
 absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, ExperimentId id) {
-  ASSIGN_OR_RETURN(const Rows rows, database.Query("SELECT record, edits, spec FROM experiments "
-                                                   "JOIN experiment_specs USING (id) WHERE id = $1",
-                                                   {absl::StrCat(Raw(id))}));
+  ASSIGN_OR_RETURN(const Rows rows,
+                   database.Query("SELECT record, edits, labels, spec FROM experiments "
+                                  "JOIN experiment_specs USING (id) WHERE id = $1",
+                                  {absl::StrCat(Raw(id))}));
   if (rows.empty()) return absl::NotFoundError("there is no " + Reference(id).ToString());
   v1::GetExperimentResponse response;
   v1::ExperimentSpec& spec = *response.mutable_spec();
   ASSIGN_OR_RETURN(const v1::ExperimentEdits edits,
                    ReadEdited(rows[0], *response.mutable_experiment()));
-  RETURN_IF_ERROR(rows[0].ParseInto(2, spec));
+  RETURN_IF_ERROR(rows[0].ParseInto(3, spec));
   if (edits.has_description()) spec.set_description(edits.description());
   if (edits.has_labels()) *spec.mutable_trial()->mutable_labels() = edits.labels().all();
   if (edits.has_retention()) *spec.mutable_retention() = edits.retention();
@@ -110,23 +118,35 @@ absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId 
                      {absl::StrCat(Raw(job)), absl::StrCat(first)}));
 }
 
-absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database, const v1::Filter& filter,
-                                              const Scope& scope, int64_t experiment, Slice slice) {
+absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database,
+                                              const v1::ListJobsRequest& request,
+                                              const Scope& scope, Slice slice) {
   Listing listing(
       "record FROM jobs",
-      "spec_digest IN (SELECT digest FROM job_specs WHERE labels <> '[]' AND labels ? @)", filter,
-      scope, slice);
-  if (experiment != 0) {
-    listing.Where("experiment_id > 0 AND experiment_id = @", absl::StrCat(experiment));
-  }
+      "spec_digest IN (SELECT digest FROM job_specs WHERE labels <> '[]' AND labels ? @)",
+      "spec_digest IN (SELECT digest FROM job_specs WHERE strpos(lower(name), lower(@)) > 0)",
+      request.filter(), scope, slice);
+  if (request.experiment_id() != 0)
+    listing.Where("experiment_id > 0 AND experiment_id = @", absl::StrCat(request.experiment_id()));
+  if (request.without_trials()) listing.Where("experiment_id = @", "0");
   return ParseRecords<v1::Job>(listing.Run(database));
 }
 
-absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(Database& database,
-                                                            const v1::Filter& filter,
-                                                            const Scope& scope, Slice slice) {
-  const Listing listing("record, edits FROM experiments JOIN experiment_specs USING (id)",
-                        "labels ? @", filter, scope, slice);
+absl::StatusOr<std::vector<v1::Job>> ListTrials(Database& database, ExperimentId id, Slice slice) {
+  v1::ListJobsRequest request;
+  request.set_experiment_id(Raw(id));
+  return ListJobs(database, request, std::nullopt, slice);
+}
+
+absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
+    Database& database, const v1::ListExperimentsRequest& request, const Scope& scope,
+    Slice slice) {
+  if (!absl::c_linear_search(std::array{"", "name", "owner", "phase", "pool"}, request.sort_by()))
+    return Invalid("sort_by: must be name, owner, phase or pool");
+  Listing listing("record, edits, labels FROM experiments JOIN experiment_specs USING (id)",
+                  "labels ? @", "strpos(lower(name), lower(@)) > 0", request.filter(), scope, slice,
+                  request.sort_by());
+  if (request.has_archived()) listing.Where("archived = @", request.archived() ? "t" : "f");
   ASSIGN_OR_RETURN(const Rows rows, listing.Run(database));
   std::vector<v1::Experiment> experiments;
   for (const Row& row : rows) RETURN_IF_ERROR(ReadEdited(row, experiments.emplace_back()).status());

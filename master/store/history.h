@@ -12,10 +12,15 @@
 // Reads of committed jobs and experiments, live or finished.
 namespace drover::store {
 
-// Rows whose key is above `after`, up to `limit` of them.
+// Rows whose key comes after `after`, up to `limit` of them. Zero is the beginning.
 struct Slice {
+  // For SQL, with the key "id": where they begin, in $1, and their order.
+  std::string Bound() const { return descending && after != 0 ? "id < $1" : "id > $1"; }
+  std::string Order() const { return descending ? "id DESC" : "id"; }
+
   int64_t after = 0;
   int limit = 0;
+  bool descending = false;
 };
 
 // The workspaces to look in. Nothing means all.
@@ -31,12 +36,15 @@ absl::StatusOr<std::vector<v1::Job>> ReadJobs(Database& database, const std::vec
 // A job's attempts with identifiers from `first` on, oldest first.
 absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId job, int64_t first);
 
-// `experiment` is zero for all jobs.
-absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database, const v1::Filter& filter,
-                                              const Scope& scope, int64_t experiment, Slice slice);
-absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(Database& database,
-                                                            const v1::Filter& filter,
-                                                            const Scope& scope, Slice slice);
+// Of these two requests, `slice` replaces the page and the direction.
+absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database,
+                                              const v1::ListJobsRequest& request,
+                                              const Scope& scope, Slice slice);
+// With `sort_by`, the key is the count of rows before.
+absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
+    Database& database, const v1::ListExperimentsRequest& request, const Scope& scope, Slice slice);
+
+absl::StatusOr<std::vector<v1::Job>> ListTrials(Database& database, ExperimentId id, Slice slice);
 
 // The jobs with their attempts, and their specs without containers.
 absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vector<v1::Job> jobs);

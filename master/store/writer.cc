@@ -53,27 +53,29 @@ constexpr char kCommitBatch[] = R"(
     ON CONFLICT (id) DO UPDATE
     SET report_offset = excluded.report_offset, step = excluded.step, record = excluded.record
   ), put_job_specs AS (
-    INSERT INTO job_specs (digest, labels, log_retention_days, spec)
-    SELECT given.* FROM fence, unnest($46::text[], $47::jsonb[], $48::integer[], $49::bytea[]) given
+    INSERT INTO job_specs (digest, labels, log_retention_days, name, spec)
+    SELECT given.* FROM fence, unnest($46::text[], $47::jsonb[], $48::integer[], $49::text[],
+      $50::bytea[]) given
     ON CONFLICT DO NOTHING
   ), put_experiment_specs AS (
-    INSERT INTO experiment_specs (id, labels, metric, spec)
-    SELECT given.* FROM fence, unnest($50::bigint[], $51::jsonb[], $52::text[], $53::bytea[]) given
+    INSERT INTO experiment_specs (id, labels, metric, name, spec)
+    SELECT given.* FROM fence, unnest($51::bigint[], $52::jsonb[], $53::text[], $54::text[],
+      $55::bytea[]) given
     ON CONFLICT (id) DO UPDATE SET spec = excluded.spec
   ), put_receipts AS (
     INSERT INTO receipts (owner, key, record)
-    SELECT given.* FROM fence, unnest($54::text[], $55::text[], $56::bytea[]) given
+    SELECT given.* FROM fence, unnest($56::text[], $57::text[], $58::bytea[]) given
     ON CONFLICT DO NOTHING
   ), put_queues AS (
     INSERT INTO queues (pool, name, record)
-    SELECT given.* FROM fence, unnest($57::text[], $58::text[], $59::bytea[]) given
+    SELECT given.* FROM fence, unnest($59::text[], $60::text[], $61::bytea[]) given
     ON CONFLICT (pool, name) DO UPDATE SET record = excluded.record
   ), put_past_usage AS (
     INSERT INTO past_usage (pool, owner, record)
-    SELECT given.* FROM fence, unnest($60::text[], $61::text[], $62::bytea[]) given
+    SELECT given.* FROM fence, unnest($62::text[], $63::text[], $64::bytea[]) given
     ON CONFLICT (pool, owner) DO UPDATE SET record = excluded.record
   ), given_objects AS (
-    SELECT given.* FROM fence, unnest($63::text[], $64::bytea[]) given (key, record)
+    SELECT given.* FROM fence, unnest($65::text[], $66::bytea[]) given (key, record)
   ), put_objects AS (
     INSERT INTO objects (key, record) SELECT * FROM given_objects WHERE record <> ''
     ON CONFLICT (key) DO UPDATE SET record = excluded.record
@@ -132,10 +134,11 @@ void AddTables(Params& params, const core::Records& changes) {
   AddTable(params, changes.job_specs, [](const std::string& digest, const auto& spec) {
     return make_tuple(digest, LabelsOf(*spec),
                       int64_t{spec->has_log_retention_days() ? spec->log_retention_days() : -2},
-                      cref(*spec));
+                      spec->name(), cref(*spec));
   });
   AddTable(params, changes.experiment_specs, [](ExperimentId id, const auto& spec) {
-    return make_tuple(Raw(id), LabelsOf(spec->trial()), spec->searcher().metric(), cref(*spec));
+    return make_tuple(Raw(id), LabelsOf(spec->trial()), spec->searcher().metric(),
+                      spec->trial().name(), cref(*spec));
   });
   const auto by_two_names = [](const auto& key, const auto& record) {
     return make_tuple(key.first, key.second, cref(record));

@@ -122,7 +122,7 @@ class Cluster:
             assert "Sanitizer" not in text and "runtime error" not in text, text
 
     def up(self, *flags):
-        execute("drover", "up", "--dir", self.dir, "--detach", *flags)
+        return execute("drover", "up", "--dir", self.dir, "--detach", *flags)
 
     def down(self):
         execute("drover", "down", "--dir", self.dir)

@@ -54,7 +54,7 @@ class Installation(Cluster):
             "cache": {"cache_dir": str(self.dir / "cache")},
         }
         for key, value in self.own_config.items():
-            settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
+            settings[key] = (settings.get(key) or {}) | value if isinstance(value, dict) else value
         return settings
 
     def start_master(self, name, expected):
@@ -76,8 +76,7 @@ class Installation(Cluster):
 
     @property
     def client(self):
-        http = {"http": f"https://127.0.0.1:{self.ports['m0'][0]}"}
-        return yaml.safe_load((self.dir / "login.yaml").read_text()) | http
+        return yaml.safe_load((self.dir / "login.yaml").read_text())
 
     @property
     def tls(self):

@@ -111,9 +111,9 @@ class Provider(Server):
         token = jwt.encode(claims | self.claims, self.signer, "RS256")
         return as_json({"id_token": token, "access_token": "access"})
 
-    def browse(self, cluster, groups=(), cookie=None):
+    def browse(self, cluster, groups=(), cookie=None, query=""):
         self.groups = groups
-        begun = fetch(cluster.client["http"] + "/oidc/sso").headers
+        begun = fetch(cluster.client["http"] + "/oidc/sso" + query).headers
         self.asked = form_of(urllib.parse.urlsplit(begun["location"]).query)
         url = f"{cluster.client['http']}/oidc/callback?code=code&state={self.asked['state']}"
         return fetch(url, cookie=begun["set-cookie"].split(";")[0] if cookie is None else cookie)
@@ -140,6 +140,11 @@ def test_openid_connect(new_cluster, tmp_path):
         groups = {group["name"]: group["members"] for group in cluster.json("group", "list")}
         assert groups == {"old": [], "new": ["ann@example.org"]}
         assert "1234:1234" in cluster.cli("user", "list").stdout
+
+        assert json.loads(fetch(cluster.client["http"] + "/logins.json").body)["oidc"]
+        place, code = provider.browse(cluster, query="?console").headers["location"].split("=")
+        assert place == "/#/?code"
+        assert "ann@example.org" in login(cluster, tmp_path / "f", "--sso", input=code).stdout
 
         assert provider.browse(cluster, cookie="").status == 403
         for provider.claims in (

@@ -145,6 +145,10 @@ def calls(world):
         "GetJob": (readers, {"id": number}),
         "Explain": (readers, {"reference": job}),
         "ListMetrics": (readers, {"job_id": number}),
+        "ListMetricNames": (readers, {"job_ids": [number]}),
+        "SampleMetric": (readers, {"job_ids": [number], "name": "training/loss"}),
+        "SampleActivity": (VIEWERS, {"job_id": number}),
+        "ListWaiting": (USERS, {"pool": "default"}),
         "ListCheckpoints": (readers, {"reference": job}),
         "StreamLogs": (readers, {"job_id": number}),
         "Watch": (readers, {"references": [job]}),
@@ -209,6 +213,7 @@ def test_every_route_against_every_role(world):
         "/oidc/sso": ANYONE,
         "/oidc/callback": ANYONE,
         "/openapi.json": ANYONE,
+        "/logins.json": ANYONE,
         "/metrics": ADMINS | {"auditor"},
     }
     base = world.client["http"]
@@ -239,3 +244,18 @@ def test_every_route_against_every_role(world):
 )
 def test_managing_a_workspace_leads_no_further(world, method, fields):
     assert Api(world, world.tokens["manager"]).code(method, **fields) == Code.PERMISSION_DENIED
+
+
+def test_the_map_and_the_line_hide_other_workspaces(world):
+    waiting = world.submit("true", "--workspace", "team", "--name", "hidden")
+
+    def view(name):
+        api = Api(world, Api(world)("CreateToken", user=name).secret)
+        [agent] = api("ListAgents", details=True).agents
+        line = api("ListWaiting", pool="default").waiting
+        return agent.holders, [f"job/{each.job.id}" for each in line]
+
+    holders, line = view("viewer")
+    assert [each.owner for each in holders] == ["admin"] * 2 and waiting in line
+    holders, line = view("outsider")
+    assert [len(each.ListFields()) for each in holders] == [1, 1] and not line

@@ -18,7 +18,7 @@ if ! "$python" -c 'import importlib.util as u; exit(not u.find_spec("determined"
   export PYTHONUSERBASE=$own/pythonuserbase PATH=$own/pythonuserbase/bin:$PATH
   # That folder is this task's own, so the system's packages are safe.
   PIP_BREAK_SYSTEM_PACKAGES=1 "$python" -m pip install --quiet --user \
-    --find-links /opt/determined/wheels determined==0.38.1
+    --find-links /opt/determined/wheels determined==0.38.1 tensorboard
 fi
 
 if [[ -n ${DROVER_MASTER_CA:-} && -z ${DET_MASTER_CERT_FILE:-} ]]; then

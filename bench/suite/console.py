@@ -1,0 +1,75 @@
+"""How soon the console's pages appear when there is much to show."""
+
+import json
+import re
+import shutil
+import statistics
+from pathlib import Path
+
+from playwright.sync_api import Page, sync_playwright
+
+from .tools import BIN, output_of, scratch
+
+SEARCH = {
+    "entrypoint": r"""awk 'BEGIN { srand(ENVIRON["DROVER_SEED"]); for (i = 1; i <= 100; i++)
+        printf "{\"step\": %d, \"validation\": {\"loss\": %f}}\n", i, rand() + 9 / i }' \
+        >>$DROVER_REPORT""",
+    "hyperparameters": {name: {"type": "double", "minval": 0, "maxval": 1} for name in "abcde"},
+    "searcher": {"name": "random", "metric": "loss", "max_trials": 1000},
+}
+LONG_RUN = r"""awk 'BEGIN { for (i = 1; i <= 1000000; i++) { print "step", i
+    printf "{\"step\": %d, \"training\": {\"loss\": %f}}\n", i, rand() \
+        >>ENVIRON["DROVER_REPORT"] }}'"""
+# Each page, and what it has once it is whole.
+PAGES = {
+    "Jobs, with 100,000 in history": ("jobs", "tbody tr"),
+    "The same, by a name that only the oldest has": ("jobs?text=long", "tbody tr"),
+    "A search of 1,000 trials, with its curves": ("experiment/1", '[data-points="2000"]'),
+    "A metric of 1,000,000 points": ("job/1?tab=metrics", '[data-points="1000000"]'),
+    "The end of a log of 1,000,000 lines": ("job/1", 'text="step 1000000"'),
+    "The queue, with 100,000 waiting": ("queue", "input.short"),
+}
+
+
+def fill(folder: Path) -> str:
+    """Returns the console's link."""
+    up = (BIN / "drover", "up", "--detach", "--dir", folder, "--slots", 16)
+    output_of(*up)
+
+    def cli(*words: str | int | Path) -> str:
+        return output_of(BIN / "drover", *words, env={"DROVER_CONFIG": f"{folder}/client.yaml"})
+
+    cli("wait", cli("run", "-d", "--name", "long", "--", "sh", "-c", LONG_RUN).strip())
+    (folder / "search.json").write_text(json.dumps(SEARCH))
+    cli("wait", cli("apply", "-f", folder / "search.json").strip())
+    first, _ = (cli("run", "-d", "--slots", 16, "--", "sleep", 9999).strip() for _ in range(2))
+    cli("run", "-d", "--array", 100_000, "--after", first, "--", "true")
+    cli("kill", first)
+    cli("run", "-d", "--array", 100_000, "--", "true")
+    return str(re.findall(r"http\S+code=\w+", output_of(*up))[0])
+
+
+def milliseconds_to(page: Page, url: str, whole: str) -> float:
+    page.goto("about:blank")
+    page.goto(url, wait_until="commit")
+    page.wait_for_selector(whole, state="attached")
+    return float(page.evaluate("() => performance.now()"))
+
+
+def report() -> None:
+    flags = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with scratch() as folder, sync_playwright() as playwright:
+        try:
+            link = fill(folder / "cluster")
+            browser = playwright.chromium.launch(
+                executable_path=shutil.which("chromium"), args=flags
+            )
+            page = browser.new_page()
+            milliseconds_to(page, link, ".node")
+            print("| Page | Median of 7, ms |\n|---|---|")
+            for title, (place, whole) in PAGES.items():
+                url = f"{link.split('#')[0]}#/{place}"
+                taken = [milliseconds_to(page, url, whole) for _ in range(7)]
+                print(f"| {title} | {statistics.median(taken):,.0f} |")
+        finally:
+            output_of(BIN / "drover", "down", "--dir", folder / "cluster")

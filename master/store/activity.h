@@ -1,0 +1,21 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <map>
+
+#include "drover/v1/charts.pb.h"
+#include "master/store/database.h"
+
+namespace drover::store {
+
+// By subject: "pool/NAME" or "job/12".
+using Activities = std::map<std::string, v1::Activity>;
+
+// Also drops some of what is older than 90 days.
+absl::Status WriteActivity(Database& database, absl::Time now, const Activities& activities);
+absl::StatusOr<v1::SampleActivityResponse> ReadActivity(Database& database,
+                                                        const std::string& subject,
+                                                        absl::Time since);
+
+}  // namespace drover::store

@@ -1,0 +1,64 @@
+#include "master/store/curves.h"
+
+#include <absl/strings/str_split.h>
+
+namespace drover::store {
+
+absl::StatusOr<v1::ListMetricNamesResponse> ReadMetricNames(
+    Database& database, const v1::ListMetricNamesRequest& request) {
+  // It jumps from name to name in the index, and so never reads their values.
+  ASSIGN_OR_RETURN(
+      const Rows rows,
+      database.Query(R"(
+      WITH RECURSIVE found (job, number, kind, name) AS (
+        SELECT unnest($1::bigint[]), 0, '', ''
+        UNION ALL SELECT job, number + 1, next.* FROM found, LATERAL (
+          SELECT kind, name FROM metrics WHERE job_id = job AND (kind, name) > (found.kind, found.name)
+          ORDER BY kind, name LIMIT 1) next
+        WHERE number < 1000)
+      SELECT DISTINCT kind || '/' || name FROM found WHERE number > 0 ORDER BY 1)",
+                     {NumbersParam({request.job_ids().begin(), request.job_ids().end()})}));
+  v1::ListMetricNamesResponse response;
+  for (const Row& row : rows) response.add_names(row.Text(0));
+  return response;
+}
+
+absl::StatusOr<v1::SampleMetricResponse> ReadCurves(Database& database,
+                                                    const v1::SampleMetricRequest& request) {
+  const std::pair<std::string, std::string> name =
+      absl::StrSplit(request.name(), absl::MaxSplits('/', 1));
+  // A sum that overflows is an error in PostgreSQL, and NaN is above every number.
+  ASSIGN_OR_RETURN(
+      const Rows rows,
+      database.Query(R"(
+      SELECT job, bucket.* FROM (SELECT DISTINCT unnest($1::bigint[]) job) given,
+        LATERAL (SELECT max(step) / $4 - min(step) / $4 + 1 width FROM metrics
+          WHERE job_id = job AND kind = $2 AND name = $3 AND step BETWEEN $5 AND $6) span,
+        LATERAL (SELECT max(step) last, count(*), abs(value) < 1e290 finite,
+            sum(value) FILTER (WHERE abs(value) < 1e290), min(value), max(value)
+          FROM metrics WHERE job_id = job AND kind = $2 AND name = $3 AND step BETWEEN $5 AND $6
+          GROUP BY step / width, 3) bucket
+      ORDER BY job, last)",
+                     {NumbersParam({request.job_ids().begin(), request.job_ids().end()}),
+                      name.first, name.second, absl::StrCat(request.buckets()),
+                      absl::StrCat(request.has_first_step() ? request.first_step() : INT64_MIN),
+                      absl::StrCat(request.has_last_step() ? request.last_step() : INT64_MAX)}));
+  v1::SampleMetricResponse response;
+  v1::Curve* curve = nullptr;
+  for (const Row& row : rows) {
+    if (curve == nullptr || curve->job_id() != row.Integer(0)) curve = response.add_curves();
+    curve->set_job_id(row.Integer(0));
+    curve->set_points(curve->points() + row.Integer(2));
+    if (row.Text(3) != "t") {
+      curve->add_broken_steps(row.Integer(1));
+      continue;
+    }
+    curve->add_steps(row.Integer(1));
+    curve->add_means(row.Real(4) / row.Real(2));
+    curve->add_lows(row.Real(5));
+    curve->add_highs(row.Real(6));
+  }
+  return response;
+}
+
+}  // namespace drover::store

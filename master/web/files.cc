@@ -1,0 +1,15 @@
+#include "master/web/files.h"
+
+#include <map>
+
+namespace drover::web {
+
+std::string_view FileNamed(std::string_view name) {
+  static const std::map<std::string_view, std::string_view> kFiles = {
+#include "console.inc"
+  };
+  const auto found = kFiles.find(name);
+  return found == kFiles.end() ? "" : found->second;
+}
+
+}  // namespace drover::web

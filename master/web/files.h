@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace drover::web {
+
+// The content of one of the console's files, such as "pages/job.js". Empty if there is none.
+std::string_view FileNamed(std::string_view name);
+
+}  // namespace drover::web

@@ -1,0 +1,2 @@
+// index.html loads it.
+declare const Chart: typeof import("chart.js").Chart;
