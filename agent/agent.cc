@@ -8,9 +8,10 @@
 
 #include "agent/check_up.h"
 #include "agent/storage/checkpoints.h"
-#include "agent/supervisor/protocol.h"
 #include "agent/tunnel.h"
+#include "common/clouds.h"
 #include "common/status.h"
+#include "common/supervisor.h"
 #include "common/systemd.h"
 #include "common/time.h"
 
@@ -65,6 +66,9 @@ void Agent::Run() {
   const std::jthread pulse([this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); absl::SleepFor(kHealthPeriod)) Post(systemd::ShowLife);
   });
+  std::jthread lookout;
+  if (!node_.config().spot_cloud.empty())
+    lookout = std::jthread([this](const std::stop_token& stop) { AwaitSpotNotice(stop); });
   systemd::Announce("running");
 
   const auto hello = [this] {
@@ -113,6 +117,22 @@ void Agent::ProbeRuntimes(const std::stop_token& stop) {
   }
 }
 
+void Agent::AwaitSpotNotice(const std::stop_token& stop) {
+  const AgentConfig& config = node_.config();
+  const bool aws = config.spot_cloud == "aws";
+  for (; !stop.stop_requested(); absl::SleepFor(absl::Seconds(1))) {
+    const absl::StatusOr<std::string> answer =
+        ReadMetadata(config.spot_cloud, config.metadata_endpoint,
+                     aws ? "spot/instance-action" : "instance/preempted");
+    if (!answer.ok() || (!aws && !answer->starts_with("TRUE"))) continue;
+    spdlog::warn("the cloud is taking this machine back");
+    return Post([this] {
+      doomed_ = true;
+      SendHealth();
+    });
+  }
+}
+
 void Agent::CheckHealth(const Devices& suspects) {
   // A fault that another thread has just found must also go out before the suspects' exit.
   if (node_.health().Check(suspects) || !suspects.empty()) Post([this] { SendHealth(); });
@@ -120,8 +140,9 @@ void Agent::CheckHealth(const Devices& suspects) {
 
 void Agent::SendHealth() {
   const Faults faults = node_.health().faults();
-  if (!welcomed_ || faults.empty()) return;
+  if (!welcomed_ || (faults.empty() && !doomed_)) return;
   v1::AgentMessage message;
+  message.mutable_health()->set_doomed(doomed_);
   message.mutable_health()->mutable_faults()->insert(faults.begin(), faults.end());
   link_.Send(std::move(message));
 }
@@ -375,6 +396,7 @@ void Agent::Forget(AttemptId id) {
   if (attempt->stopping) timers_.erase({attempt->kill_time, id});
   if (!attempt->folder) return;
   attempt->folder->Forget();
+  if (node_.config().in_pod) std::_Exit(0);
   // Only the path waits for a slow disk. Descriptors held meanwhile would slow every start.
   removers_.Run([path = attempt->folder->path()] {
     if (const absl::Status removed = RemoveTree(path); !removed.ok()) {

@@ -11,7 +11,7 @@
 #include "agent/link.h"
 #include "agent/node.h"
 #include "agent/spool.h"
-#include "agent/workers.h"
+#include "common/workers.h"
 
 namespace drover::agent {
 
@@ -26,8 +26,9 @@ class Agent {
 
   // Takes over the attempts that an earlier agent left. With `to_stop`, none of them starts.
   absl::Status Recover(bool to_stop);
-  // Joins the cluster, and serves it for ever.
+  // Joins the cluster, and serves it for ever or, in a pod, until the master has heard of the end.
   [[noreturn]] void Run();
+  bool has_attempts() const { return !attempts_.empty(); }
   // Instead of Run: ends every task, and returns once all have. The master hears of it when an
   // agent next runs here.
   void StopTasks(absl::Duration grace);
@@ -86,6 +87,7 @@ class Agent {
   void Forget(AttemptId id);
   // Asks the runtimes whether they work, again and again while one does not.
   void ProbeRuntimes(const std::stop_token& stop);
+  void AwaitSpotNotice(const std::stop_token& stop);
   // May be called on any thread. See Health::Check.
   void CheckHealth(const Devices& suspects = {});
   void SendHealth();
@@ -100,6 +102,7 @@ class Agent {
   std::vector<std::string> runtimes_;
   std::string cluster_id_;
   bool welcomed_ = false;
+  bool doomed_ = false;
   int64_t last_started_ = 0;
   int64_t last_sequence_ = 0;
   FileWatcher watcher_;

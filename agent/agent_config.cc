@@ -153,6 +153,12 @@ Schema AgentSchema() {
                       .Min(4 * limits::kMiB)
                       .Default(limits::kGiB)
                       .Help("How much of a task's output may wait on disk for the master.")},
+                 {"spot_notices",
+                  Schema::Object(
+                      {{"cloud", Schema::Enum({"aws", "gcp"})
+                                     .Required()
+                                     .Help("aws or gcp. A provider sets these two.")},
+                       {"endpoint", text.Required().Help("The metadata service to ask.")}})},
                  {"host_root",
                   text.Default("/").Help("Where to look for the host's /sys and /dev.")},
                  {"log", LogSchema()},
@@ -196,7 +202,9 @@ absl::StatusOr<AgentConfig> ToAgentConfig(const Json& settings) {
       .docker_socket = settings["docker"]["enabled"] ? settings["docker"]["socket"] : "",
       .process_runtime = settings["process"]["enabled"],
       .root_processes = settings["process"]["allow_root"],
-      .spool_bytes = settings["log_spool_limit"]};
+      .spool_bytes = settings["log_spool_limit"],
+      .spot_cloud = settings.value("/spot_notices/cloud"_json_pointer, ""),
+      .metadata_endpoint = settings.value("/spot_notices/endpoint"_json_pointer, "")};
   ASSIGN_OR_RETURN(config.route, ReadRoute(settings));
   ASSIGN_OR_RETURN(const std::optional<Membership> joined, ReadMembership(config.state_dir));
   if (config.pool.empty()) config.pool = joined && !joined->pool.empty() ? joined->pool : "default";

@@ -31,6 +31,11 @@ struct AgentConfig {
   bool process_runtime = false;
   bool root_processes = false;
   int64_t spool_bytes = 0;
+  // Empty unless a provider has launched this machine as one that may be taken back.
+  std::string spot_cloud;
+  std::string metadata_endpoint;
+  // It serves one pod of Kubernetes, from within.
+  bool in_pod = false;
 };
 
 // Every key of agent.yaml.

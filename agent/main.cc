@@ -10,6 +10,7 @@
 #include "agent/membership.h"
 #include "common/config/settings.h"
 #include "common/logging.h"
+#include "common/mailbox.h"
 #include "common/quantity.h"
 #include "common/signals.h"
 #include "common/status.h"
@@ -32,6 +33,22 @@ absl::Status ListDevices(const AgentConfig& config) {
   return absl::OkStatus();
 }
 
+// Kubernetes shows the last lines of a container that fails, and the master reads those.
+absl::Status PreparePod(const AgentConfig& config) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Link> link, MakeGrpcLink(config));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Node> node, Node::Open(config, *link));
+  v1::Hello hello;
+  *hello.mutable_info() = node->info();
+  Mailbox<v1::Start> starts;
+  link->Start({[&] { return hello; },
+               [&](const v1::MasterMessage& message) {
+                 if (message.has_start()) starts.Put(message.start());
+               }});
+  const absl::Status prepared = node->PreparePod(starts.Take()->front());
+  if (!prepared.ok()) std::cerr << prepared.message() << '\n';
+  std::_Exit(prepared.ok() ? 0 : 1);
+}
+
 // Returns only if the agent cannot start.
 absl::Status Serve(AgentConfig config, bool stop_tasks) {
   if (stop_tasks) config.slots = {.type = "none"};  // A broken driver must not be in the way.
@@ -46,8 +63,9 @@ absl::Status Serve(AgentConfig config, bool stop_tasks) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Node> node, Node::Open(config, *link));
   Agent agent(*node, *link);
   RETURN_IF_ERROR(agent.Recover(/*to_stop=*/stop_tasks));
-  const std::jthread on_signal([] {
+  const std::jthread on_signal([stays = config.in_pod && agent.has_attempts()] {
     WaitForStopSignal();
+    if (stays) return;  // The task has had the signal too, and its last words are still to come.
     spdlog::info("stopping; tasks run on");
     std::_Exit(0);
   });
@@ -57,8 +75,16 @@ absl::Status Serve(AgentConfig config, bool stop_tasks) {
 }
 
 absl::StatusOr<int> Obey(const Invocation& invocation) {
-  ASSIGN_OR_RETURN(const AgentConfig config, ToAgentConfig(invocation.settings));
+  ASSIGN_OR_RETURN(AgentConfig config, ToAgentConfig(invocation.settings));
   std::map<std::string, std::string> flags = invocation.flags;
+  if (flags.contains("--pod")) {
+    config.in_pod = true;
+    config.docker_socket.clear();
+    config.slots = {.type = "none"};
+    if (flags["--pod"] != "prepare" && flags["--pod"] != "serve")
+      return Invalid("--pod: must be prepare or serve");
+    if (flags["--pod"] == "prepare") RETURN_IF_ERROR(PreparePod(config));
+  }
   if (flags.contains("--doctor")) {
     v1::Findings findings;
     Checklist list(config.name, findings);
@@ -85,6 +111,7 @@ int Main(int argc, char** argv) {
       .flags = {{"--join", "ADDRESSES", "Get a certificate from these masters, and exit."},
                 {"--token", "TOKEN", "For --join, from drover agent invite."},
                 {"--fingerprint", "SHA256", "For --join: that of the masters' private authority."},
+                {"--pod", "STEP", "For the pods that the master makes in Kubernetes."},
                 {"--doctor", "", "Check this node, and exit."},
                 {"--list-devices", "", "Print the slots that this node would offer, and exit."},
                 {"--stop-tasks", "",

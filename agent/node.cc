@@ -5,27 +5,26 @@
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 
 #include "agent/pods/pod_runtime.h"
+#include "agent/pods/sidecar_runtime.h"
 #include "agent/runtime/docker_runtime.h"
 #include "agent/runtime/process_runtime.h"
 #include "agent/storage/checkpoints.h"
 #include "common/digest.h"
+#include "common/placement.h"
 #include "common/status.h"
 
 namespace drover::agent {
 namespace {
 
-constexpr char kSupervisor[] = "drover-supervisor";
+using supervisor::kRunFolder;
 
 std::string ReadWord(const fs::path& path) {
   return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
 }
-
-constexpr char kRunFolder[] = "run";
 
 // Tasks of other users pass through these folders, and cannot list them.
 absl::Status CreateStateFolders(const fs::path& state) {
@@ -41,8 +40,8 @@ absl::Status CreateStateFolders(const fs::path& state) {
 // Tasks use a copy in the state folder. Docker must be able to see that folder anyway, and an
 // upgrade may replace the original at any moment.
 absl::Status InstallSupervisor(const fs::path& state) {
-  ASSIGN_OR_RETURN(const std::string program, ReadFile(ProgramFolder() / kSupervisor));
-  const fs::path copy = state / kSupervisor;
+  ASSIGN_OR_RETURN(const std::string program, ReadFile(ProgramFolder() / supervisor::kProgram));
+  const fs::path copy = state / supervisor::kProgram;
   if (ReadFile(copy).value_or("") != program) RETURN_IF_ERROR(ReplaceFile(copy, program));
   return chmod(copy.c_str(), 0755) == 0 ? absl::OkStatus()
                                         : ErrnoError("cannot prepare ", copy.native());
@@ -81,19 +80,15 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
   info.set_memory_bytes(config.memory_bytes);
   info.mutable_labels()->insert(config.labels.begin(), config.labels.end());
   // Manifests select by the labels that every Kubernetes node has.
-  utsname system{};
-  uname(&system);
-  const std::string machine = system.machine;
   info.mutable_labels()->insert({{"kubernetes.io/os", "linux"},
                                  {"kubernetes.io/hostname", config.name},
-                                 {"kubernetes.io/arch", machine == "x86_64"    ? "amd64"
-                                                        : machine == "aarch64" ? "arm64"
-                                                                               : machine}});
+                                 {"kubernetes.io/arch", OwnArchitecture()}});
   info.mutable_taints()->Add(config.taints.begin(), config.taints.end());
   info.mutable_resources()->insert(config.resources.begin(), config.resources.end());
   info.set_version(DROVER_VERSION);
   info.set_instance(ReadWord(state / "instance"));
   info.set_boot_id(ReadWord("/proc/sys/kernel/random/boot_id"));
+  if (config.in_pod) node->sidecar_ = MakeSidecarRuntime(config.address);
   if (!config.docker_socket.empty()) node->docker_ = MakeDockerRuntime(config.docker_socket);
   if (node->docker_ && geteuid() == 0) node->pods_ = MakePodRuntime(config.docker_socket);
   if (node->docker_ && !node->pods_)
@@ -158,7 +153,7 @@ Task Node::TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping
   Task task = {
       .folder = folder,
       .name = absl::StrCat("drover-", info_.instance().substr(0, 8), "-", start.attempt_id()),
-      .supervisor = config_.state_dir / kSupervisor,
+      .supervisor = config_.state_dir / supervisor::kProgram,
       .spool_bytes = config_.spool_bytes,
       .stopping = stopping,
       .on_started = std::move(on_started),
@@ -187,6 +182,14 @@ v1::Exit Node::Carry(const Task& task) {
   return *exit;
 }
 
+absl::Status Node::PreparePod(const v1::Start& start) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<AttemptFolder> folder, CreateAttempt(start));
+  const std::atomic<bool> stopping = false;
+  const Task task = TaskOf(*folder, stopping, nullptr, nullptr);
+  RETURN_IF_ERROR(Prepare(task));
+  return PrepareMounts(task);
+}
+
 void Node::Kill(const Task& task) const {
   if (Runtime* runtime = RuntimeOf(task)) runtime->Kill(task);
 }
@@ -198,7 +201,7 @@ void Node::Refresh(const Task& task) const {
 v1::Exit Node::Run(const Task& task) {
   Runtime* runtime = RuntimeOf(task);
   if (runtime == nullptr) return MakeExit(v1::EXIT_REASON_LOST, "its runtime has been turned off");
-  if (!task.folder.Supervisor()) {
+  if (!task.folder.Supervisor() && !sidecar_) {
     // After a reboot, a missing record of the start does not show that there was none.
     if (task.folder.boot_id() != info_.boot_id())
       return MakeExit(v1::EXIT_REASON_LOST, "its node rebooted");
@@ -227,9 +230,9 @@ absl::Status Node::Prepare(const Task& task) {
       return Invalid("without an image, a folder in /run needs an agent that is root");
   }
   const std::string& digest = task.start().context_digest();
-  if (digest.empty() || Exists(task.folder.path() / AttemptFolder::kWorkFolder)) {
+  if (digest.empty() || Exists(task.folder.path() / supervisor::kWorkFolder)) {
     ASSIGN_OR_RETURN(const Fd work,
-                     OpenFolderBeneath(folder, AttemptFolder::kWorkFolder, /*create=*/true, owner));
+                     OpenFolderBeneath(folder, supervisor::kWorkFolder, /*create=*/true, owner));
     if (owner) fchmod(work.get(), 0700);
     return absl::OkStatus();
   }
@@ -241,7 +244,7 @@ absl::Status Node::Prepare(const Task& task) {
   if (const absl::Status status = UnpackContext(task, draft); !status.ok()) {
     return Invalid("cannot unpack the context: ", status.message());
   }
-  if (renameat(folder.get(), kDraft, folder.get(), AttemptFolder::kWorkFolder) != 0) {
+  if (renameat(folder.get(), kDraft, folder.get(), supervisor::kWorkFolder) != 0) {
     return ErrnoError("cannot create the working directory");
   }
   return absl::OkStatus();
@@ -257,6 +260,7 @@ absl::Status Node::UnpackContext(const Task& task, const Fd& target) {
 }
 
 Runtime* Node::RuntimeOf(const Task& task) const {
+  if (sidecar_) return sidecar_.get();
   if (task.start().has_pod()) return pods_.get();
   return task.start().container().image().empty() ? process_.get() : docker_.get();
 }

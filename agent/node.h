@@ -40,6 +40,8 @@ class Node {
   // Starts the task unless that has happened, waits for its end, and cleans up after it. It may
   // be called again by a later agent, whatever step it had reached.
   v1::Exit Carry(const Task& task);
+  // In a pod of Kubernetes, all up to the start is done by an earlier container, with this.
+  absl::Status PreparePod(const v1::Start& start);
   void Kill(const Task& task) const;
   void Refresh(const Task& task) const;
 
@@ -59,6 +61,7 @@ class Node {
   std::unique_ptr<Runtime> docker_;
   std::unique_ptr<Runtime> pods_;
   std::unique_ptr<Runtime> process_;
+  std::unique_ptr<Runtime> sidecar_;
   ContextCache contexts_;
 };
 

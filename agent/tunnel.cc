@@ -11,9 +11,9 @@
 #include <csignal>
 #include <thread>
 
-#include "agent/supervisor/protocol.h"
 #include "common/limits.h"
 #include "common/status.h"
+#include "common/supervisor.h"
 #include "common/text.h"
 
 namespace drover::agent {

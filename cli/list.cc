@@ -1,6 +1,7 @@
 // drover list.
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include "cli/arguments.h"
@@ -70,6 +71,17 @@ Row AgentRow(const v1::Agent& agent) {
           DescribeClosures(agent)};
 }
 
+Row InstanceRow(const v1::Instance& instance) {
+  return {instance.name(),
+          instance.pool(),
+          ToJson(instance)["state"],
+          instance.type() + (instance.spot() ? " (spot)" : ""),
+          instance.provider_id(),
+          Elapsed(instance.create_time(), instance.end_time()),
+          instance.has_cost() ? absl::StrFormat("%.2f", instance.cost()) : "",
+          Abridged(instance.reason(), 80)};
+}
+
 Row PoolRow(const v1::Pool& pool) {
   Row roles;
   if (pool.default_compute()) roles.emplace_back("compute");
@@ -133,8 +145,8 @@ std::string Plural(const std::string& kind) { return kind + (kind.ends_with('s')
 
 // Returns the kind in the plural, and refuses arguments that it would ignore.
 absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
-  Row kinds = {"jobs",   "experiments", "trials", "checkpoints",
-               "agents", "pools",       "queues", "objects"};
+  Row kinds = {"jobs",      "experiments", "trials", "checkpoints", "agents",
+               "instances", "pools",       "queues", "objects"};
   for (const std::string& each : ObjectKey::Kinds()) kinds.push_back(Plural(each));
   const std::string kind =
       std::ranges::count(kinds, options.kind) > 0 ? options.kind : Plural(options.kind);
@@ -146,10 +158,10 @@ absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
   if (owned && options.reference.empty())
     return Invalid("say whose, as in: drover list ", kind, " experiment/3");
   const bool work = kind == "jobs" || kind == "experiments" || kind == "trials";
-  const bool filtered = !options.phases.empty() || !options.owner.empty() ||
-                        !options.label.empty() || !options.queue.empty() ||
-                        !options.workspace.empty() ||
-                        (!options.pool.empty() && kind != "agents" && kind != "queues");
+  const bool filtered =
+      !options.phases.empty() || !options.owner.empty() || !options.label.empty() ||
+      !options.queue.empty() || !options.workspace.empty() ||
+      (!options.pool.empty() && kind != "agents" && kind != "instances" && kind != "queues");
   if ((!owned && !options.reference.empty()) || (filtered && !work) ||
       (options.deleted && kind != "checkpoints")) {
     return Invalid("that reference or filter does not apply to ", kind);
@@ -213,6 +225,14 @@ Outcome List(const Globals& globals, const ListOptions& options) {
     Lister lister(globals, {"POOL", "SCHEDULER", "PREEMPTS", "AGENTS", "SLOTS", "WAITING",
                             "DEFAULT", "DESCRIPTION"});
     lister.Add(response.pools(), PoolRow);
+    return lister.Finish(absl::OkStatus());
+  }
+  if (kind == "instances") {
+    v1::ListInstancesRequest request;
+    request.set_pool(filter.pool());
+    ASSIGN_OR_RETURN(const auto response, client->Call(&Stub::ListInstances, request));
+    Lister lister(globals, {"INSTANCE", "POOL", "STATE", "TYPE", "ID", "AGE", "COST", "REASON"});
+    lister.Add(response.instances(), InstanceRow);
     return lister.Finish(absl::OkStatus());
   }
   if (kind == "queues") {

@@ -99,6 +99,11 @@ std::string DescribeClosures(const v1::Agent& agent) {
     if (closure == agent.closed_slots().end()) continue;
     absl::StrAppend(&text, text.empty() ? "" : "; ", "slot ", slot, " ", closure->second.reason());
   }
+  const auto& devices = agent.info().devices();
+  if (const auto taken =
+          std::count_if(devices.begin(), devices.end(), std::mem_fn(&v1::Device::taken));
+      taken > 0)
+    absl::StrAppend(&text, text.empty() ? "" : "; ", taken, " taken by other pods, or unhealthy");
   return text;
 }
 

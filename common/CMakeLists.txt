@@ -1,6 +1,6 @@
 drover_library(drover_common
   SOURCES archive.cc context_cache.cc digest.cc duplex.cc file.cc findings.cc logging.cc object_key.cc pki.cc placement.cc pod.cc
-          process.cc quantity.cc reference.cc route.cc schedule.cc signals.cc text.cc time.cc
+          process.cc quantity.cc reference.cc registries.cc route.cc schedule.cc signals.cc text.cc time.cc
   DEPENDS drover_proto LibArchive::LibArchive nlohmann_json::nlohmann_json OpenSSL::SSL
           spdlog::spdlog Threads::Threads)
 
@@ -9,7 +9,7 @@ drover_library(drover_config
   DEPENDS drover_common yaml-cpp)
 
 # These are apart, so that the drover command does not load their libraries.
-drover_library(drover_http_client SOURCES http_client.cc DEPENDS drover_common CURL::libcurl)
+drover_library(drover_http_client SOURCES clouds.cc http_client.cc DEPENDS drover_common CURL::libcurl)
 drover_library(drover_systemd SOURCES systemd.cc DEPENDS PkgConfig::systemd)
 
 drover_library(drover_rpc SOURCES rpc.cc DEPENDS drover_common drover_stubs)

@@ -15,6 +15,8 @@ namespace {
 struct Exchange {
   static size_t TakeBody(char* data, size_t /*one*/, size_t size, void* self) {
     auto& exchange = *static_cast<Exchange*>(self);
+    if (exchange.call.stream && exchange.Status() == 200)
+      return exchange.call.stream({data, size}) ? size : 0;
     return exchange.answer.body.append(data, size).size() <= exchange.call.most_bytes ? size : 0;
   }
 
@@ -38,6 +40,13 @@ struct Exchange {
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
   }
 
+  int Status() const {
+    long status = 0;  // NOLINT(google-runtime-int): libcurl's type.
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    return static_cast<int>(status);
+  }
+
+  CURL* curl;
   const HttpCall& call;
   HttpAnswer answer;
   bool refused = false;
@@ -46,6 +55,11 @@ struct Exchange {
 
 void SetText(CURL* curl, CURLoption option, const std::string& text) {
   if (!text.empty()) curl_easy_setopt(curl, option, text.c_str());
+}
+
+void SetBlob(CURL* curl, CURLoption option, std::string text) {
+  curl_blob blob = {text.data(), text.size(), CURL_BLOB_COPY};
+  if (!text.empty()) curl_easy_setopt(curl, option, &blob);
 }
 
 }  // namespace
@@ -68,17 +82,21 @@ absl::StatusOr<HttpAnswer> Fetch(const HttpCall& call) {
   const auto headers = Own(list, curl_slist_free_all);
   const auto detour = Own(curl_slist_append(nullptr, ("::" + call.trust.connect_to + ":").c_str()),
                           curl_slist_free_all);
-  Exchange exchange = {call};
+  Exchange exchange = {curl, call};
 
   SetText(curl, CURLOPT_URL, call.url);
   SetText(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   SetText(curl, CURLOPT_CUSTOMREQUEST, call.method);
   SetText(curl, CURLOPT_USERPWD, call.login);
   if (!call.aws_region.empty())
-    SetText(curl, CURLOPT_AWS_SIGV4, "aws:amz:" + call.aws_region + ":s3");
+    SetText(curl, CURLOPT_AWS_SIGV4, "aws:amz:" + call.aws_region + ":" + call.aws_service);
   SetText(curl, CURLOPT_CAINFO, call.trust.ca_file);
   SetText(curl, CURLOPT_SSLCERT, call.trust.client_cert_file);
   SetText(curl, CURLOPT_SSLKEY, call.trust.client_key_file);
+  SetBlob(curl, CURLOPT_CAINFO_BLOB, call.trust.ca);
+  SetBlob(curl, CURLOPT_SSLCERT_BLOB, call.trust.client_cert);
+  SetBlob(curl, CURLOPT_SSLKEY_BLOB, call.trust.client_key);
+  if (!call.trust.ca.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, call.trust.skip_verify ? 0L : 1L);
   curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, call.trust.skip_verify ? 0L : 2L);
   curl_easy_setopt(curl, CURLOPT_CONNECT_TO, detour.get());
@@ -108,9 +126,7 @@ absl::StatusOr<HttpAnswer> Fetch(const HttpCall& call) {
     return absl::PermissionDeniedError("its address is not allowed");
   if (result == CURLE_WRITE_ERROR) return absl::OutOfRangeError("the answer is too large");
   if (result != CURLE_OK) return absl::UnavailableError(curl_easy_strerror(result));
-  long status = 0;  // NOLINT(google-runtime-int): libcurl's type.
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  exchange.answer.status = static_cast<int>(status);
+  exchange.answer.status = exchange.Status();
   return std::move(exchange.answer);
 }
 

@@ -22,6 +22,10 @@ struct HttpTrust {
   std::string connect_to;
   std::string client_cert_file;
   std::string client_key_file;
+  // The same three as PEM, instead of files.
+  std::string ca;
+  std::string client_cert;
+  std::string client_key;
 };
 
 struct HttpCall {
@@ -30,14 +34,17 @@ struct HttpCall {
   // Each as "Name: value".
   std::vector<std::string> headers;
   absl::string_view body;
-  // "USER:PASSWORD", for Basic or, with a region, for a signature as S3 wants it.
+  // "USER:PASSWORD", for Basic or, with a region, for a signature as AWS wants it.
   std::string login;
   std::string aws_region;
+  std::string aws_service = "s3";
   HttpTrust trust;
   absl::Duration timeout = absl::Seconds(30);
   size_t most_bytes = 64 * limits::kMiB;
   // Sees each address that the host resolves to. With it, no proxy is used.
   std::function<bool(const sockaddr&)> may_connect;
+  // Gets the body of an answer with status 200 as it arrives, until it returns false.
+  std::function<bool(absl::string_view)> stream;
 };
 
 struct HttpAnswer {

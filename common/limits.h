@@ -77,6 +77,7 @@ inline constexpr int kLogPolicies = 64;
 inline constexpr int kDraws = 100;
 
 inline constexpr int kWaitingShown = 100;
+inline constexpr int kInstances = 5000;
 inline constexpr int kCurves = 1000;
 inline constexpr int kBuckets = 200'000;
 

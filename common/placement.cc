@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
+#include <sys/utsname.h>
 
 #include "common/limits.h"
 #include "common/status.h"
@@ -56,6 +57,13 @@ absl::Status CheckNamedResource(const std::string& name, int64_t amount) {
   if (amount < 0 || amount > limits::kNamedAmount)
     return Invalid(name, " must be from 0 to ", limits::kNamedAmount);
   return absl::OkStatus();
+}
+
+std::string OwnArchitecture() {
+  utsname system{};
+  uname(&system);
+  const std::string machine = system.machine;
+  return machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine;
 }
 
 }  // namespace drover

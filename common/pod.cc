@@ -3,6 +3,8 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
+#include "common/supervisor.h"
+
 namespace drover {
 
 std::string Expand(const std::string& text, const Environment& known, size_t limit) {
@@ -46,6 +48,11 @@ std::vector<v1::Source> SourcesOf(const v1::JobSpec& spec) {
     }
   }
   return sources;
+}
+
+fs::path WorkFolderOf(const v1::Container& container) {
+  return container.work_dir().empty() ? fs::path(supervisor::kInside) / supervisor::kWorkFolder
+                                      : fs::path(container.work_dir());
 }
 
 uint32_t AddressOfRank(const v1::TaskNetwork& network, int rank) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/file.h"
 #include "drover/v1/job.pb.h"
 
 // What the master and the agent agree on about pods.
@@ -16,6 +17,9 @@ using Environment = std::map<std::string, std::string>;
 std::string Expand(const std::string& text, const Environment& known, size_t limit);
 // Text that Expand gives back as it is.
 std::string Verbatim(const std::string& text);
+
+// Within the container.
+fs::path WorkFolderOf(const v1::Container& container);
 
 uint32_t AddressOfRank(const v1::TaskNetwork& network, int rank);
 std::string DottedQuad(uint32_t address);

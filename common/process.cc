@@ -1,13 +1,21 @@
 #include "common/process.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/ascii.h>
+#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
+#include "common/file.h"
+#include "common/limits.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace drover {
 namespace {
@@ -60,6 +68,31 @@ absl::StatusOr<pid_t> StartProcess(const Spawn& spawn) {
                                 PointersTo(spawn.arguments).data(), PointersTo(environment).data());
   if (error != 0) return absl::ErrnoToStatus(error, "cannot start " + spawn.arguments[0]);
   return pid;
+}
+
+absl::StatusOr<std::string> RunToEnd(const std::string& what, Spawn spawn, const std::string& input,
+                                     absl::Duration timeout) {
+  // Its streams are files, so that whatever it leaves running holds nothing up.
+  const auto scratch = [] { return Fd(memfd_create("stream", MFD_CLOEXEC)); };
+  const std::array<Fd, 3> streams = {scratch(), scratch(), scratch()};
+  RETURN_IF_ERROR(WriteAll(streams[0].get(), input));
+  lseek(streams[0].get(), 0, SEEK_SET);
+  spawn.descriptors = {{0, streams[0].get()}, {1, streams[1].get()}, {2, streams[2].get()}};
+  ASSIGN_OR_RETURN(const pid_t pid, StartProcess(spawn));
+  const absl::Time deadline = absl::Now() + timeout;
+  int status = 0;
+  for (; waitpid(pid, &status, WNOHANG) == 0; absl::SleepFor(absl::Milliseconds(20))) {
+    if (absl::Now() < deadline) continue;
+    kill(-pid, SIGKILL);
+    waitpid(pid, &status, 0);
+    return absl::UnavailableError(what + " ran out of time");
+  }
+  if (status == 0) return ReadAt(streams[1], 0, 16 * limits::kMiB);
+  ASSIGN_OR_RETURN(
+      const std::string complaint,
+      ReadAt(streams[2], std::max<off_t>(lseek(streams[2].get(), 0, SEEK_END) - 300, 0), 300));
+  return absl::FailedPreconditionError(
+      absl::StrCat(what, " failed: ", ToText(absl::StripAsciiWhitespace(complaint))));
 }
 
 std::string Variable(const char* name) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/time/time.h>
 #include <sys/types.h>
 
 #include <map>
@@ -23,6 +24,10 @@ struct Spawn {
 
 // Starts a process in a session of its own, with default signal handling. The caller reaps it.
 absl::StatusOr<pid_t> StartProcess(const Spawn& spawn);
+
+// Returns its output. UNAVAILABLE if it ran out of time and was killed. Messages call it `what`.
+absl::StatusOr<std::string> RunToEnd(const std::string& what, Spawn spawn, const std::string& input,
+                                     absl::Duration timeout);
 
 // Of this process. Empty if it is not set.
 std::string Variable(const char* name);

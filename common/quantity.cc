@@ -24,6 +24,21 @@ absl::StatusOr<int64_t> ParseBytes(absl::string_view text) {
   return static_cast<int64_t>(number);
 }
 
+std::optional<double> ParseQuantity(const std::string& text) {
+  static const RE2 kForm(
+      R"(\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i)?)");
+  double number = 0;
+  std::string unit;
+  if (RE2::FullMatch(text, kForm, &number, &unit)) {
+    if (unit.size() == 2) number *= std::pow(1024.0, 1 + absl::string_view("KMGTPE").find(unit[0]));
+    if (unit.size() == 1)
+      number *=
+          std::pow(1000.0, static_cast<int>(absl::string_view("num kMGTPE").find(unit[0])) - 3);
+    if (number <= 0x1p50) return number;
+  }
+  return std::nullopt;
+}
+
 std::string FormatBytes(int64_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto number = static_cast<double>(bytes);

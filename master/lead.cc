@@ -13,6 +13,8 @@
 #include "master/api/tracer.h"
 #include "master/auth/jwt.h"
 #include "master/determined/adapter.h"
+#include "master/kubernetes/backend.h"
+#include "master/providers/provisioners.h"
 #include "master/service/chores.h"
 #include "master/set_up.h"
 
@@ -49,15 +51,18 @@ struct LiveSettings {
     if (next.tls.certificate.empty() != before->tls.certificate.empty() ||
         next.tls.authority.empty() != before->tls.authority.empty())
       return Invalid("security.tls and client_ca are turned on and off only with a restart");
+    if (next.clusters != before->clusters || next.pod_defaults != before->pod_defaults)
+      return Invalid("the settings for Kubernetes and its pods change only with a restart");
     ASSIGN_OR_RETURN(auth::Certificates loaded, LoadKeys(next));
     SetLogLevel(fresh["log"]["level"]);
     certificates.Set(std::move(loaded));
     config.Set(std::move(next));
-    return std::ranges::any_of(
-        std::array{"resource_pools", "launch_error", "volume_root", "reserved_ports"},
-        [&](const char* key) {
-          return before->settings.value(key, Json()) != fresh.value(key, Json());
-        });
+    return std::ranges::any_of(std::array{"resource_pools", "additional_resource_managers",
+                                          "launch_error", "volume_root", "reserved_ports"},
+                               [&](const char* key) {
+                                 return before->settings.value(key, Json()) !=
+                                        fresh.value(key, Json());
+                               });
   }
 
   // Nothing unless there has been a signal, and the new settings are in force.
@@ -97,7 +102,7 @@ bool HasFinishedTrial(const core::Records& changes) {
 
 [[noreturn]] void Serve(const service::Parts& parts, LiveSettings& settings) {
   const Json telemetry = parts.config->At("/telemetry");
-  service::AgentService agents(parts);
+  service::AgentService agents(parts, kubernetes::StartBackends(parts));
   service::Service users(parts, agents,
                          telemetry["otel_enabled"]
                              ? api::MakeTracer(telemetry["otel_endpoint"], parts.cluster_id)
@@ -112,6 +117,7 @@ bool HasFinishedTrial(const core::Records& changes) {
                                    parts.certificates->server, api::MakePageRoutes(users)));
   const auto grpc = OrDie(api::GrpcServer::Start(users, agents));
   const std::jthread chores = service::StartChores(parts);
+  const std::jthread provisioners = providers::StartProvisioners(parts, agents);
   spdlog::info("drover-master {} serves HTTP on port {} and gRPC on port {} of {}", DROVER_VERSION,
                parts.config->http_port, parts.config->grpc_port, parts.config->bind_address);
   systemd::Announce("leading");
@@ -158,6 +164,7 @@ absl::Status Lead(config::MasterConfig first, const std::function<absl::StatusOr
   spdlog::default_logger()->sinks().push_back(journal);
   ASSIGN_OR_RETURN(auth::Certificates certificates, LoadKeys(first));
   RETURN_IF_ERROR(auth::Vault::Open(first.secret_key_file, "").status());
+  for (const Json& manager : first.clusters) RETURN_IF_ERROR(kubernetes::CheckAccess(manager));
   LiveSettings settings = {reread, Current(std::move(first)), Current(std::move(certificates))};
   const Current<config::MasterConfig>& config = settings.config;
   // A migration or a large snapshot may take long. Afterwards it is the core that shows life.

@@ -50,6 +50,18 @@ CREATE TABLE agents (
   record bytea NOT NULL
 );
 
+-- A row is committed before its machine is asked for.
+CREATE TABLE instances (
+  name text PRIMARY KEY,
+  pool text NOT NULL,
+  -- The end is zero while it is live.
+  start_micros bigint NOT NULL,
+  end_micros bigint NOT NULL,
+  price_per_hour double precision NOT NULL,
+  record bytea NOT NULL
+);
+CREATE INDEX instances_by_end ON instances (end_micros);
+
 CREATE TABLE queues (
   pool text NOT NULL,
   name text NOT NULL,
@@ -197,6 +209,22 @@ CREATE TABLE metrics (
   PRIMARY KEY (job_id, attempt_id, report_offset, kind, name)
 );
 CREATE INDEX metrics_by_name ON metrics (job_id, kind, name, step) INCLUDE (value);
+
+-- Training metrics again, summed over each 256 steps, so that a long curve is read from few rows.
+CREATE TABLE metric_blocks (
+  job_id bigint NOT NULL,
+  name text NOT NULL,
+  block bigint NOT NULL,
+  attempt_id bigint NOT NULL,
+  -- Below 1e290. A sum that overflows is an error, and NaN is above every number.
+  finite boolean NOT NULL,
+  last_step bigint NOT NULL,
+  points bigint NOT NULL,
+  total double precision,
+  low double precision NOT NULL,
+  high double precision NOT NULL,
+  PRIMARY KEY (job_id, name, block, attempt_id, finite)
+) WITH (fillfactor = 80);
 
 -- Averages over the period that ends at `unix_seconds`. A subject is "pool/NAME" or "job/12".
 CREATE TABLE activity (

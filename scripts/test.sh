@@ -14,18 +14,22 @@ if [[ ${1:-} == --preset ]]; then
   shift 2
 fi
 
+# from_conda FOLDER PACKAGE... Without micromamba, the tests that need them are skipped.
+from_conda() {
+  if [[ ! -d $cache/$1/bin ]] && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$cache/$1" --channel conda-forge "${@:2}"
+  fi
+}
+
 packages=("${TEST_PACKAGES[@]}")
 if [[ ${1:-} == --full ]]; then
   packages+=(debootstrap:program:debootstrap prometheus:program:prometheus "${PACKING_PACKAGES[@]}")
   set -- -m '' "${@:2}"
-  servers=$cache/servers
-  # Without these, their tests are skipped.
-  if [[ ! -x $servers/bin/weed ]] && command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --prefix "$servers" --channel conda-forge seaweedfs opensearch
-  fi
-  PATH+=:$servers/bin
+  from_conda servers seaweedfs opensearch
+  PATH+=:$cache/servers/bin
 fi
 command -v docker >/dev/null || packages+=(docker.io:optional:)
+command -v containerd >/dev/null || packages+=(containerd:optional:)
 install_packages "${BUILD_PACKAGES[@]}" "${packages[@]}"
 build "$preset" ON
 
@@ -34,9 +38,11 @@ step "Installing the clients that the tests use"
 "$cache/determined/bin/pip" install --quiet --disable-pip-version-check \
   determined==0.38.1 tensorboard==2.19.0 'numpy<2' jupyterlab websocket-client \
   playwright pandas pathspec wheel
-if [[ ! -x $cache/grpcurl/bin/grpcurl ]] && command -v micromamba >/dev/null; then
-  micromamba create --quiet --yes --prefix "$cache/grpcurl" --channel conda-forge grpcurl
-fi
+"$PYTHON" -m venv "$cache/clouds"
+"$cache/clouds/bin/pip" install --quiet --disable-pip-version-check \
+  'moto[ec2]==5.2.7' flask flask-cors google-api-python-client
+from_conda grpcurl grpcurl
+from_conda kubernetes kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
 PATH+=:$cache/grpcurl/bin
 
 step "Unit tests"
@@ -47,4 +53,4 @@ step "Fault simulation"
 "$build_dir/bin/drover-simulation"
 step "End-to-end tests"
 cd "$ROOT"
-DROVER_BUILD=$build_dir "$PYTHON" -m pytest -n 3 "$@"
+DROVER_BUILD=$build_dir "$PYTHON" -m pytest -n 3 --dist loadgroup "$@"

@@ -7,7 +7,7 @@ drover_library(drover_test_support
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cc)
 drover_program(drover-unit-tests
   SOURCES ${unit_tests}
-  DEPENDS drover_test_support drover_agent drover_cli_text drover_master_config)
+  DEPENDS drover_test_support drover_agent drover_cli_text drover_master_config drover_scaling)
 
 file(GLOB scheduler_tests CONFIGURE_DEPENDS scheduler/*.cc)
 drover_program(drover-scheduler-tests SOURCES ${scheduler_tests} DEPENDS drover_test_support)

@@ -209,6 +209,15 @@ absl::Status FindPeers(const Fd& network, const v1::Surroundings& around) {
   });
 }
 
+std::string HostsLine(std::string address, const v1::Peer& peer, const std::string& workspace) {
+  for (const std::string& name : peer.names()) {
+    for (const char* suffix : {".svc.cluster.local", ".svc", ""})
+      absl::StrAppend(&address, " ", name, ".", workspace, suffix);
+    absl::StrAppend(&address, " ", name);
+  }
+  return address + '\n';
+}
+
 std::string HostsFile(const v1::Surroundings& around, const v1::Pod& pod) {
   std::string text = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n";
   const std::map<std::string, in_addr> agents =
@@ -216,15 +225,10 @@ std::string HostsFile(const v1::Surroundings& around, const v1::Pod& pod) {
                          : std::map<std::string, in_addr>();
   for (const v1::Peer& peer : around.peers()) {
     if (pod.host_network() && !agents.contains(peer.host())) continue;
-    const std::string address = DottedQuad(ntohl(
-        (pod.host_network() ? agents.at(peer.host()) : AddressOf(around, peer.rank())).s_addr));
-    text += address;
-    for (const std::string& name : peer.names()) {
-      for (const char* suffix : {".svc.cluster.local", ".svc", ""})
-        absl::StrAppend(&text, " ", name, ".", around.workspace(), suffix);
-      absl::StrAppend(&text, " ", name);
-    }
-    text += '\n';
+    text += HostsLine(
+        DottedQuad(ntohl(
+            (pod.host_network() ? agents.at(peer.host()) : AddressOf(around, peer.rank())).s_addr)),
+        peer, around.workspace());
   }
   for (const std::string& line : pod.hosts()) absl::StrAppend(&text, line, "\n");
   return text;

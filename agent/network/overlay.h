@@ -25,5 +25,6 @@ absl::Status FindPeers(const Fd& network, const v1::Surroundings& around);
 
 // The content of /etc/hosts, for all the job's names.
 std::string HostsFile(const v1::Surroundings& around, const v1::Pod& pod);
+std::string HostsLine(std::string address, const v1::Peer& peer, const std::string& workspace);
 
 }  // namespace drover::agent

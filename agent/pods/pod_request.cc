@@ -75,16 +75,6 @@ absl::StatusOr<std::string> UserOf(const v1::Container& container, const json& i
   return user;
 }
 
-// Checkpoints are on shared storage, where a folder is open to all only if its user is unknown.
-void LetWrite(const Task& task, const std::string& user) {
-  chmod((task.folder.path() / AttemptFolder::kWorkFolder).c_str(), 0777);
-  if (user.empty() || user == "root" || !task.start().has_checkpoint_storage()) return;
-  const fs::path folder = HostPaths(task).checkpoints;
-  if (uint32_t uid = 0; !absl::SimpleAtoi(user.substr(0, user.find(':')), &uid) ||
-                        lchown(folder.c_str(), uid, -1) != 0)
-    chmod(folder.c_str(), 0777);
-}
-
 void JoinSandbox(const Part& part, json& host) {
   const v1::Pod& pod = part.task.start().pod();
   const v1::Container& container = part.container();
@@ -109,7 +99,25 @@ void JoinSandbox(const Part& part, json& host) {
 
 std::string SandboxName(const Task& task) { return task.name + ".sandbox"; }
 
-fs::path HostsPath(const Task& task) { return task.folder.path() / "hosts"; }
+fs::path HostsPath(const Task& task) { return task.folder.path() / supervisor::kHostsFile; }
+
+// Checkpoints are on shared storage, where a folder is open to all only if its user is unknown.
+void LetWrite(const Task& task, const std::string& user) {
+  chmod((task.folder.path() / supervisor::kWorkFolder).c_str(), 0777);
+  if (user.empty() || user == "root" || !task.start().has_checkpoint_storage()) return;
+  const fs::path folder = HostPaths(task).checkpoints;
+  if (uint32_t uid = 0; !absl::SimpleAtoi(user.substr(0, user.find(':')), &uid) ||
+                        lchown(folder.c_str(), uid, -1) != 0)
+    chmod(folder.c_str(), 0777);
+}
+
+absl::StatusOr<Launch> LaunchOf(const Part& part, Environment base, const json& image) {
+  Expander expand(std::move(base));
+  for (const v1::Variable& variable : part.container().variables())
+    RETURN_IF_ERROR(expand.Define(variable));
+  ASSIGN_OR_RETURN(const json command, CommandOf(part.container(), image, expand));
+  return Launch{expand.variables(), command};
+}
 
 absl::StatusOr<json> SandboxRequest(const Task& task) {
   const v1::Pod& pod = task.start().pod();
@@ -126,9 +134,9 @@ absl::StatusOr<json> SandboxRequest(const Task& task) {
       {"IpcMode", "shareable"},
       {"ShmSize", container.shm_bytes()},
       {"Sysctls", std::map<std::string, std::string>(pod.sysctls().begin(), pod.sysctls().end())},
-      {"Mounts", {BindMount(task.supervisor, kSupervisorInside, true)}}};
+      {"Mounts", {BindMount(task.supervisor, supervisor::kProgramInside, true)}}};
   json request = {{"Image", container.image()},
-                  {"Entrypoint", {kSupervisorInside, "--hold"}},
+                  {"Entrypoint", {supervisor::kProgramInside, "--hold"}},
                   {"User", "65534:65534"},
                   {"WorkingDir", "/"},
                   {"Env", {"NVIDIA_VISIBLE_DEVICES=void"}},
@@ -156,11 +164,9 @@ absl::StatusOr<json> SandboxRequest(const Task& task) {
 
 absl::StatusOr<json> PartRequest(const Part& part, const json& image) {
   const v1::Container& container = part.container();
-  Expander expand(VariablesOf(part));
-  for (const v1::Variable& variable : container.variables())
-    RETURN_IF_ERROR(expand.Define(variable));
-  json request = ContainerRequest(part, expand.variables());
-  ASSIGN_OR_RETURN(request["Cmd"], CommandOf(container, image, expand));
+  ASSIGN_OR_RETURN(const Launch launch, LaunchOf(part, VariablesOf(part), image));
+  json request = ContainerRequest(part, launch.variables);
+  request["Cmd"] = launch.command;
   ASSIGN_OR_RETURN(request["User"], UserOf(container, image));
   LetWrite(part.task, request["User"]);
   if (!container.start_dir().empty() || part.task.start().context_digest().empty())
@@ -178,7 +184,7 @@ absl::StatusOr<json> PartRequest(const Part& part, const json& image) {
   };
   std::ranges::for_each(std::exchange(host["Mounts"], json::array()), add);
   for (const v1::VolumeMount& mount : container.volume_mounts()) {
-    ASSIGN_OR_RETURN(const json made, MountOf(part.task, mount, expand.variables()));
+    ASSIGN_OR_RETURN(const json made, MountOf(part.task, mount, launch.variables));
     add(made);
   }
   for (const auto& mount : mounts) host["Mounts"].push_back(mount.second);

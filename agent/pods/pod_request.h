@@ -14,4 +14,14 @@ absl::StatusOr<nlohmann::json> PartRequest(const Part& part, const nlohmann::jso
 
 fs::path HostsPath(const Task& task);
 
+// Lets a user, given as in Docker, write in the task's working directory and checkpoint folder.
+void LetWrite(const Task& task, const std::string& user);
+
+// With all that refers to variables expanded.
+struct Launch {
+  Environment variables;
+  std::vector<std::string> command;
+};
+absl::StatusOr<Launch> LaunchOf(const Part& part, Environment base, const nlohmann::json& image);
+
 }  // namespace drover::agent

@@ -14,7 +14,7 @@ namespace {
 
 fs::path FolderOf(const Task& task, const v1::Volume& volume) {
   return volume.has_host() ? fs::path(volume.host().path())
-                           : task.folder.path() / "volumes" / volume.name();
+                           : task.folder.path() / supervisor::kVolumesFolder / volume.name();
 }
 
 void SetAccess(const Task& task, const fs::path& path, mode_t mode) {
@@ -98,6 +98,16 @@ absl::Status WriteFiles(const Task& task, const v1::Surroundings& around) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status WriteInPlace(const fs::path& path, const std::string& content) {
+  if (const absl::StatusOr<std::string> there = ReadFile(path); there.ok() && *there == content)
+    return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Fd file, Open(path, O_WRONLY | O_CREAT));
+  RETURN_IF_ERROR(WriteAll(file.get(), content));
+  return ftruncate(file.get(), std::ssize(content)) == 0 && fchmod(file.get(), 0644) == 0
+             ? absl::OkStatus()
+             : ErrnoError("cannot write ", path.native());
 }
 
 std::string MemoryVolumeName(const Task& task, const v1::Volume& volume) {

@@ -12,9 +12,9 @@
 
 #include <cstring>
 
-#include "agent/supervisor/protocol.h"
 #include "common/limits.h"
 #include "common/status.h"
+#include "common/supervisor.h"
 #include "common/text.h"
 
 namespace drover::agent {
@@ -92,18 +92,16 @@ absl::StatusOr<std::unique_ptr<AttemptFolder>> AttemptFolder::Load(const fs::pat
 
 absl::Status AttemptFolder::OpenFiles() {
   ASSIGN_OR_RETURN(log_, OpenOrRenew(folder_, supervisor::kLogFile));
-  ASSIGN_OR_RETURN(report_, OpenOrRenew(folder_, kReportFile));
+  ASSIGN_OR_RETURN(report_, OpenOrRenew(folder_, supervisor::kReportFile));
   for (int part = 0; part < parts(); ++part) {
-    ASSIGN_OR_RETURN(statuses_.emplace_back(),
-                     OpenOrRenew(folder_, FileOf(supervisor::kStatusFile, part).c_str()));
-    ASSIGN_OR_RETURN(controls_.emplace_back(),
-                     OpenOrRenew(folder_, FileOf(supervisor::kControlFile, part).c_str(), S_IFIFO));
+    ASSIGN_OR_RETURN(
+        statuses_.emplace_back(),
+        OpenOrRenew(folder_, supervisor::FileOf(supervisor::kStatusFile, part).c_str()));
+    ASSIGN_OR_RETURN(
+        controls_.emplace_back(),
+        OpenOrRenew(folder_, supervisor::FileOf(supervisor::kControlFile, part).c_str(), S_IFIFO));
   }
   return absl::OkStatus();
-}
-
-std::string AttemptFolder::FileOf(const char* name, int part) {
-  return part == 0 ? name : absl::StrCat(name, ".", part);
 }
 
 absl::Status AttemptFolder::OpenToContainers() const {
@@ -141,6 +139,14 @@ void AttemptFolder::Note(absl::string_view text) const {
 
 void AttemptFolder::Order(char order) const {
   for (const Fd& control : controls_) WriteAll(control.get(), {&order, 1}).IgnoreError();
+}
+
+absl::Status AttemptFolder::Launch(int part, const std::string& words) const {
+  ASSIGN_OR_RETURN(const Fd file,
+                   OpenOwn(folder_, supervisor::FileOf(supervisor::kLaunchFile, part).c_str(),
+                           O_WRONLY | O_TRUNC));
+  RETURN_IF_ERROR(WriteAll(file.get(), words));
+  return WriteAll(controls_[part].get(), {&supervisor::kLaunch, 1});
 }
 
 absl::StatusOr<Fd> AttemptFolder::Knock(int part) const {
@@ -201,8 +207,8 @@ std::optional<v1::Exit> AttemptFolder::SupervisorsExit(int part) const {
   return exit;
 }
 
-absl::StatusOr<Fd> AttemptFolder::ReopenStatus() const {
-  return Open(PathOfFd(statuses_.front()), O_RDONLY);
+absl::StatusOr<Fd> AttemptFolder::ReopenStatus(int part) const {
+  return Open(PathOfFd(statuses_[part]), O_RDONLY);
 }
 
 std::optional<v1::Exit> AttemptFolder::ReadExit() const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/file.h"
+#include "common/supervisor.h"
 #include "drover/v1/agent.pb.h"
 
 namespace drover::agent {
@@ -23,10 +24,6 @@ namespace drover::agent {
 // once, without following links, and used through their descriptors from then on.
 class AttemptFolder {
  public:
-  static constexpr char kReportFile[] = "report";
-  static constexpr char kWorkFolder[] = "work";
-  static constexpr char kUsersFile[] = "passwd";
-
   // How much of the two files the master has, and how much of the report file has been checked.
   struct Progress {
     int64_t log = 0;
@@ -55,13 +52,13 @@ class AttemptFolder {
   // user may write the files that are mounted from it.
   absl::Status OpenToContainers() const;
   int parts() const { return 1 + start_.pod().containers_size(); }
-  // The name of a part's status or control file.
-  static std::string FileOf(const char* name, int part);
 
   // Adds a line of Drover's own to the task's log.
   void Note(absl::string_view text) const;
   // Sends every supervisor an order. It waits in the pipe of one that is not there yet.
   void Order(char order) const;
+  // For a supervisor that awaits it. `words` is the content of the launch file.
+  absl::Status Launch(int part, const std::string& words) const;
 
   // Has a part's supervisor connect, and returns that connection. See kOpenDoor.
   absl::StatusOr<Fd> Knock(int part) const;
@@ -71,7 +68,7 @@ class AttemptFolder {
   // What the supervisor recorded at the end, if it got that far.
   std::optional<v1::Exit> SupervisorsExit(int part = 0) const;
   // The status file, opened anew so that it can be locked.
-  absl::StatusOr<Fd> ReopenStatus() const;
+  absl::StatusOr<Fd> ReopenStatus(int part = 0) const;
 
   std::optional<v1::Exit> ReadExit() const;
   absl::Status WriteExit(const v1::Exit& exit) const;

@@ -4,8 +4,8 @@
 #include <spdlog/spdlog.h>
 
 #include "agent/runtime/docker_pull.h"
-#include "agent/supervisor/protocol.h"
 #include "common/status.h"
+#include "common/supervisor.h"
 
 namespace drover::agent {
 namespace {

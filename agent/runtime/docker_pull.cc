@@ -9,6 +9,7 @@
 
 #include "common/http_client.h"
 #include "common/quantity.h"
+#include "common/registries.h"
 #include "common/status.h"
 
 namespace drover::agent {
@@ -16,54 +17,15 @@ namespace {
 
 using nlohmann::json;
 
-// The host in an image's name or a registry's address. Docker Hub has several names.
-std::string RegistryOf(const std::string& name) {
-  static const RE2 kHost(R"((?:https?://)?(localhost|[^/]*[.:][^/]*)/.*)");
-  std::string host;
-  if (!RE2::FullMatch(name, kHost, &host) || absl::EndsWith(host, ".docker.io")) return "docker.io";
-  return host;
-}
-
-// From the pod's pull secrets, which are files of `docker login`.
-std::optional<v1::RegistryAuth> LoginFor(const Part& part) {
-  for (const v1::Value& secret : part.task.start().logins()) {
-    const json file = json::parse(secret.data(), nullptr, false);
-    if (!file.is_object()) part.task.folder.Note("a pull secret is not JSON, and is not used");
-    for (const auto& entry : (file.contains("auths") ? file["auths"] : file).items()) {
-      if (RegistryOf(entry.key() + "/") != RegistryOf(part.container().image())) continue;
-      const auto text = [&](const char* key) {
-        return entry.value().contains(key) && entry.value()[key].is_string()
-                   ? entry.value().value(key, "")
-                   : "";
-      };
-      v1::RegistryAuth login;
-      login.set_serveraddress(entry.key());
-      login.set_username(text("username"));
-      login.set_password(text("password"));
-      login.set_auth(text("auth"));
-      login.set_identitytoken(text("identitytoken"));
-      return login;
-    }
-  }
-  return std::nullopt;
-}
-
-// Credentials that name a registry are sent to no other.
 std::string AuthHeader(const Part& part) {
-  const v1::Container& container = part.container();
-  const v1::RegistryAuth given = LoginFor(part).value_or(container.registry_auth());
-  if (given.ByteSizeLong() == 0) return "";
-  if (!given.serveraddress().empty() &&
-      RegistryOf(given.serveraddress() + "/") != RegistryOf(container.image())) {
-    part.task.folder.Note("registry_auth is for another registry, and is not used");
-    return "";
-  }
-  std::pair<std::string, std::string> login = {given.username(), given.password()};
-  if (std::string joined; login.first.empty() && absl::Base64Unescape(given.auth(), &joined)) {
-    login = absl::StrSplit(joined, absl::MaxSplits(':', 1));
-  }
-  const json auth = {{"username", login.first},
-                     {"password", login.second},
+  std::vector<std::string> notes;
+  const std::optional<v1::RegistryAuth> login =
+      LoginFor(part.task.start(), part.container(), notes);
+  for (const std::string& note : notes) part.task.folder.Note(note);
+  if (!login) return "";
+  const v1::RegistryAuth& given = *login;
+  const json auth = {{"username", given.username()},
+                     {"password", given.password()},
                      {"email", given.email()},
                      {"serveraddress", given.serveraddress()},
                      {"identitytoken", given.identitytoken()},

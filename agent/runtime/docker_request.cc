@@ -8,18 +8,19 @@
 #include <cmath>
 #include <set>
 
-#include "agent/supervisor/protocol.h"
+#include "common/supervisor.h"
 
 namespace drover::agent {
 namespace {
 
 using nlohmann::json;
 
-constexpr char kInside[] = "/run/drover";
+using supervisor::kInside;
 
 TaskPaths InsidePaths() {
   const fs::path root = kInside;
-  return {root / "report", root / "checkpoints", root / "resume"};
+  return {root / supervisor::kReportFile, root / supervisor::kCheckpointsFolder,
+          root / supervisor::kResumeFolder};
 }
 
 // Only paths that the agent made are mounted: single files, so that the task cannot swap them, and
@@ -30,19 +31,19 @@ json MountsOf(const Part& part, const fs::path& work) {
   const v1::Start& start = task.start();
   const fs::path& folder = task.folder.path();
   const TaskPaths host = HostPaths(task);
-  json mounts = {BindMount(task.supervisor, kSupervisorInside, true),
-                 BindMount(folder / AttemptFolder::kWorkFolder, work, false),
+  json mounts = {BindMount(task.supervisor, supervisor::kProgramInside, true),
+                 BindMount(folder / supervisor::kWorkFolder, work, false),
                  BindMount(host.report, inside.report, false)};
   mounts.push_back(
       BindMount(folder / supervisor::kLogFile, fs::path(kInside) / supervisor::kLogFile, false));
   for (const char* name : {supervisor::kStatusFile, supervisor::kControlFile}) {
-    mounts.push_back(BindMount(folder / AttemptFolder::FileOf(name, part.index),
-                               fs::path(kInside) / name, false));
+    mounts.push_back(
+        BindMount(folder / supervisor::FileOf(name, part.index), fs::path(kInside) / name, false));
   }
   mounts.push_back(BindMount(folder / supervisor::kDoorFolder,
                              fs::path(kInside) / supervisor::kDoorFolder, true));
-  if (Exists(folder / AttemptFolder::kUsersFile))
-    mounts.push_back(BindMount(folder / AttemptFolder::kUsersFile, "/etc/passwd", true));
+  if (Exists(folder / supervisor::kUsersFile))
+    mounts.push_back(BindMount(folder / supervisor::kUsersFile, "/etc/passwd", true));
   const std::string& propagation = start.checkpoint_storage().propagation();
   if (start.has_checkpoint_storage())
     mounts.push_back(BindMount(host.checkpoints, inside.checkpoints, false, propagation));
@@ -130,10 +131,6 @@ std::map<std::string, std::string> VariablesOf(const Part& part) {
   return VariablesOf(part.task, part.container(), InsidePaths());
 }
 
-fs::path WorkFolderOf(const v1::Container& container) {
-  return container.work_dir().empty() ? fs::path(kInside) / "work" : fs::path(container.work_dir());
-}
-
 json ContainerRequest(const Part& part, std::map<std::string, std::string> variables) {
   const Task& task = part.task;
   const v1::Container& container = part.container();
@@ -147,15 +144,16 @@ json ContainerRequest(const Part& part, std::map<std::string, std::string> varia
   json host = HostConfigOf(part);
   host["Mounts"] = MountsOf(part, work);
   const Owner user = task.OtherUser().value_or(Owner{geteuid(), getegid()});
-  return {{"Image", container.image()},
-          {"Entrypoint", {kSupervisorInside, kInside, absl::StrCat(task.spool_bytes), "--"}},
-          {"Cmd", ArrayOf(container.command())},
-          {"Env", environment},
-          {"WorkingDir", work},
-          {"User", absl::StrCat(user.uid, ":", user.gid)},
-          {"StopSignal", "SIGTERM"},
-          {"Labels", LabelsOf(task)},
-          {"HostConfig", host}};
+  return {
+      {"Image", container.image()},
+      {"Entrypoint", {supervisor::kProgramInside, kInside, absl::StrCat(task.spool_bytes), "--"}},
+      {"Cmd", ArrayOf(container.command())},
+      {"Env", environment},
+      {"WorkingDir", work},
+      {"User", absl::StrCat(user.uid, ":", user.gid)},
+      {"StopSignal", "SIGTERM"},
+      {"Labels", LabelsOf(task)},
+      {"HostConfig", host}};
 }
 
 json BindMount(const fs::path& from, const fs::path& to, bool read_only,

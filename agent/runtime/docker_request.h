@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "agent/runtime/runtime.h"
+#include "common/pod.h"
 
 namespace drover::agent {
 
@@ -24,11 +25,7 @@ struct Part {
   int index = 0;
 };
 
-inline constexpr char kSupervisorInside[] = "/run/drover/supervisor";
-
 std::map<std::string, std::string> VariablesOf(const Part& part);
-// Within the container.
-fs::path WorkFolderOf(const v1::Container& container);
 // The body for /containers/create, but for what only a pod has.
 nlohmann::json ContainerRequest(const Part& part, std::map<std::string, std::string> variables);
 

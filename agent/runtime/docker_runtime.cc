@@ -1,28 +1,10 @@
 #include "agent/runtime/docker_runtime.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "agent/runtime/docker_container.h"
 #include "common/status.h"
 
 namespace drover::agent {
 namespace {
-
-// Programs such as sshd refuse a user that the image does not know.
-absl::Status NameUser(const Task& task) {
-  const v1::Container& container = task.start().container();
-  const Owner user = task.OtherUser().value_or(Owner{geteuid(), getegid()});
-  if (container.user_name().empty() || user.uid == 0) return absl::OkStatus();
-  const fs::path file = task.folder.path() / AttemptFolder::kUsersFile;
-  RETURN_IF_ERROR(ReplaceFile(
-      file,
-      absl::StrCat("root:x:0:0::/root:/bin/sh\n", container.user_name(), ":x:", user.uid, ":",
-                   user.gid, "::", WorkFolderOf(container).native(), ":/bin/sh\n"),
-      /*sync=*/false));
-  return chmod(file.c_str(), 0644) == 0 ? absl::OkStatus()
-                                        : ErrnoError("cannot prepare ", file.native());
-}
 
 class DockerRuntime : public Runtime {
  public:

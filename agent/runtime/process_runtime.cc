@@ -15,9 +15,9 @@
 #include <set>
 
 #include "agent/runtime/cgroups.h"
-#include "agent/supervisor/protocol.h"
 #include "common/process.h"
 #include "common/status.h"
+#include "common/supervisor.h"
 
 namespace drover::agent {
 namespace {
@@ -35,7 +35,7 @@ void AddHostVariables(const Task& task, std::map<std::string, std::string>& vari
     std::array<char, 4096> buffer{};
     getpwuid_r(user->uid, &entry, buffer.data(), buffer.size(), &found);
     variables.emplace(
-        "HOME", found != nullptr ? entry.pw_dir : task.folder.path() / AttemptFolder::kWorkFolder);
+        "HOME", found != nullptr ? entry.pw_dir : task.folder.path() / supervisor::kWorkFolder);
     for (const char* name : {"USER", "LOGNAME"}) {
       variables.emplace(name, found != nullptr ? entry.pw_name : absl::StrCat(user->uid));
     }
@@ -82,13 +82,13 @@ std::vector<dev_t> ForbiddenDevices(const Task& task) {
 absl::Status AddMounts(const Task& task, std::vector<std::string>& arguments) {
   for (const v1::Mount& mount : task.start().container().mounts()) {
     const fs::path given = fs::path(mount.container_path()).lexically_normal();
-    const fs::path target = task.folder.path() / AttemptFolder::kWorkFolder / given;
+    const fs::path target = task.folder.path() / supervisor::kWorkFolder / given;
     // The host's files are there already.
     if (!mount.read_only() && target / "" == fs::path(mount.host_path()).lexically_normal() / "")
       continue;
     if (given.is_relative()) {
       RETURN_IF_ERROR(
-          OpenFolderBeneath(task.folder.fd(), AttemptFolder::kWorkFolder / given, true).status());
+          OpenFolderBeneath(task.folder.fd(), supervisor::kWorkFolder / given, true).status());
     }
     arguments.insert(arguments.end(),
                      {"--mount", mount.host_path(), target, mount.read_only() ? "ro" : "rw"});
@@ -150,7 +150,7 @@ class ProcessRuntime : public Runtime {
 
     Spawn spawn = {
         .arguments = {task.supervisor, task.folder.path(), absl::StrCat(task.spool_bytes),
-                      "--chdir", task.folder.path() / AttemptFolder::kWorkFolder},
+                      "--chdir", task.folder.path() / supervisor::kWorkFolder},
         .environment = VariablesOf(task, container, HostPaths(task)),
         .descriptors = {{supervisor::kLockFd, lock.get()}}};
     AddHostVariables(task, spawn.environment);

@@ -1,9 +1,12 @@
 #include "agent/runtime/runtime.h"
 
 #include <absl/strings/str_cat.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/pod.h"
 #include "common/quantity.h"
+#include "common/status.h"
 
 namespace drover::agent {
 
@@ -17,7 +20,7 @@ std::optional<Owner> Task::OtherUser() const {
 
 TaskPaths HostPaths(const Task& task) {
   const v1::Start& start = task.start();
-  return {task.folder.path() / AttemptFolder::kReportFile,
+  return {task.folder.path() / supervisor::kReportFile,
           fs::path(start.checkpoint_storage().host_path()) / start.checkpoint_folder(),
           fs::path(start.resume_from().host_path()) / start.resume_from().folder()};
 }
@@ -35,6 +38,20 @@ std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Conta
     variables["DROVER_LATEST_CHECKPOINT"] = paths.resume_parent / start.resume_from().name();
   }
   return variables;
+}
+
+absl::Status NameUser(const Task& task) {
+  const v1::Container& container = task.start().container();
+  const Owner user = task.OtherUser().value_or(Owner{geteuid(), getegid()});
+  if (container.user_name().empty() || user.uid == 0) return absl::OkStatus();
+  const fs::path file = task.folder.path() / supervisor::kUsersFile;
+  RETURN_IF_ERROR(ReplaceFile(
+      file,
+      absl::StrCat("root:x:0:0::/root:/bin/sh\n", container.user_name(), ":x:", user.uid, ":",
+                   user.gid, "::", WorkFolderOf(container).native(), ":/bin/sh\n"),
+      /*sync=*/false));
+  return chmod(file.c_str(), 0644) == 0 ? absl::OkStatus()
+                                        : ErrnoError("cannot prepare ", file.native());
 }
 
 std::string UuidsOf(const std::vector<v1::Device>& gpus, const std::string& kind) {

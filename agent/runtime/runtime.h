@@ -64,6 +64,10 @@ TaskPaths HostPaths(const Task& task);
 std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Container& container,
                                                const TaskPaths& paths);
 
+// Writes the file of users, if the container has a user_name. Programs such as sshd refuse a user
+// that the image does not know.
+absl::Status NameUser(const Task& task);
+
 // Comma-separated, for those of the GPUs that are of this kind.
 std::string UuidsOf(const std::vector<v1::Device>& gpus, const std::string& kind);
 

@@ -6,6 +6,7 @@
 
 #include "agent/storage/object_store.h"
 #include "common/status.h"
+#include "common/supervisor.h"
 #include "common/text.h"
 
 namespace drover::agent {
@@ -52,9 +53,10 @@ absl::Status Download(const v1::CheckpointLocation& checkpoint, std::optional<Ow
 
 v1::Start WithLocalCopies(v1::Start start, const fs::path& attempt_folder) {
   if (start.checkpoint_storage().has_bucket())
-    start.mutable_checkpoint_storage()->set_host_path(attempt_folder / "checkpoints");
+    start.mutable_checkpoint_storage()->set_host_path(attempt_folder /
+                                                      supervisor::kCheckpointsFolder);
   if (start.resume_from().has_bucket())
-    start.mutable_resume_from()->set_host_path(attempt_folder / "resume");
+    start.mutable_resume_from()->set_host_path(attempt_folder / supervisor::kResumeFolder);
   return start;
 }
 

@@ -15,7 +15,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "agent/supervisor/protocol.h"
+#include "common/supervisor.h"
 
 namespace drover::supervisor {
 namespace {

@@ -4,7 +4,8 @@
 
 namespace drover::supervisor {
 
-// Forks a process that serves one of the agent's requests, as protocol.h describes, and then ends.
+// Forks a process that serves one of the agent's requests, as common/supervisor.h describes, and
+// then ends.
 void OpenDoor(const std::string& folder, const Command& command);
 
 }  // namespace drover::supervisor

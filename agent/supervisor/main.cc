@@ -1,8 +1,10 @@
 // drover-supervisor runs one task's command, and holds its output and its exit status on disk, so
-// that neither depends on the agent being alive. In a container it is process 1. See protocol.h.
+// that neither depends on the agent being alive. In a container it is process 1. See
+// common/supervisor.h.
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -13,11 +15,12 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "agent/supervisor/child.h"
 #include "agent/supervisor/door.h"
-#include "agent/supervisor/protocol.h"
 #include "agent/supervisor/spool_writer.h"
+#include "common/supervisor.h"
 
 namespace drover::supervisor {
 namespace {
@@ -69,6 +72,22 @@ class Supervisor {
     signals_ = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     signal(SIGHUP, SIG_IGN);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+  }
+
+  // Gets the command, unless it is stopped first.
+  void AwaitLaunch(int file) {
+    flock(status_, LOCK_EX);
+    std::array<pollfd, 2> events = {{{control_, POLLIN, 0}, {signals_, POLLIN, 0}}};
+    for (; !launched_ && !stopped_; TakeOrders()) poll(events.data(), events.size(), -1);
+    launch_.resize(std::max<off_t>(lseek(file, 0, SEEK_END), 0));
+    if (pread(file, launch_.data(), launch_.size(), 0) != std::ssize(launch_)) launch_.clear();
+    size_t at = 0;
+    for (; at < launch_.size() && launch_[at] != 0; at += strlen(&launch_[at]) + 1)
+      putenv(&launch_[at]);
+    for (++at; at < launch_.size(); at += strlen(&launch_[at]) + 1) words_.push_back(&launch_[at]);
+    stopped_ = stopped_ || words_.empty();
+    words_.push_back(nullptr);
+    command_.argv = words_.data();
   }
 
   int Run() {
@@ -130,7 +149,8 @@ class Supervisor {
     }
     for (char order = 0; read(control_, &order, 1) > 0;) {
       if (order == kTerminate || order == kKill) Stop(order == kKill ? SIGKILL : SIGTERM);
-      if (order == kOpenDoor) OpenDoor(folder_, command_);
+      if (order == kOpenDoor && group_ != 0) OpenDoor(folder_, command_);
+      if (order == kLaunch) launched_ = true;
     }
   }
 
@@ -157,6 +177,9 @@ class Supervisor {
   SpoolWriter spool_;
   pid_t group_ = 0;
   std::optional<int> result_;
+  std::string launch_;
+  std::vector<char*> words_;
+  bool launched_ = false;
   bool stopped_ = false;
   bool killed_ = false;
 };
@@ -168,7 +191,8 @@ int Main(int argc, char** argv) {
     while (true) pause();
   }
   Command command;
-  if (argc < 5 || !ParseOptions(argv + 3, argv + argc, command)) {
+  const bool awaits = argc == 4 && std::string(argv[3]) == "--await";
+  if (!awaits && (argc < 5 || !ParseOptions(argv + 3, argv + argc, command))) {
     fputs("drover-supervisor is started by drover-agent, once for each task.\n", stderr);
     return kOwnFailure;
   }
@@ -180,7 +204,9 @@ int Main(int argc, char** argv) {
   const int control = open_file(kControlFile, O_RDWR | O_NONBLOCK);
   const int log = open_file(kLogFile, O_WRONLY | O_APPEND);
   if (std::min({status, control, log}) < 0) return kOwnFailure;
-  return Supervisor(argv[1], command, status, control, log, strtoll(argv[2], nullptr, 10)).Run();
+  Supervisor supervisor(argv[1], command, status, control, log, strtoll(argv[2], nullptr, 10));
+  if (awaits) supervisor.AwaitLaunch(open_file(kLaunchFile, O_RDONLY));
+  return supervisor.Run();
 }
 
 }  // namespace

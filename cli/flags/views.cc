@@ -13,8 +13,8 @@ void AddViews(CommandLine& line) {
   CLI::App& list = line.Add("list", "List live and finished things",
                             [&] { return List(line.globals, listing); });
   list.add_option("kind", listing.kind,
-                  "jobs, experiments, trials, checkpoints, agents, pools, queues, objects, or a "
-                  "kind such as secrets")
+                  "jobs, experiments, trials, checkpoints, agents, instances, pools, queues, "
+                  "objects, or a kind such as secrets")
       ->required();
   list.add_option("ref", listing.reference, "Whose trials or checkpoints");
   list.add_option("--phase", listing.phases, "Only these phases, such as queued,running")

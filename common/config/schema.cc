@@ -8,6 +8,7 @@
 #include <re2/re2.h>
 
 #include <cmath>
+#include <map>
 
 #include "common/quantity.h"
 #include "common/text.h"
@@ -392,6 +393,18 @@ std::vector<Schema::Entry> Schema::Entries() const {
   // The description of a section stands for all its keys.
   for (const auto& [name, schema] : fields_) {
     if (help_.empty()) add(tag_.empty() ? name : "", schema);
+  }
+  // A key that only some cases have says which.
+  if (tag_.empty() || fields_.size() < 2) return entries;
+  std::map<std::string, std::vector<std::string>> cases;
+  for (const auto& [name, schema] : fields_) {
+    for (const Field& field : schema.fields_) cases[field.name].push_back(name);
+  }
+  for (Entry& entry : entries) {
+    const auto& names = cases[entry.path.substr(0, entry.path.find_first_of(".["))];
+    if (!names.empty() && names.size() < fields_.size() &&
+        !entry.help.starts_with("For " + names.front()) && !entry.help.starts_with("With " + tag_))
+      absl::StrAppend(&entry.help, " For ", absl::StrJoin(names, " and "), ".");
   }
   return entries;
 }

@@ -117,7 +117,8 @@ class Splice {
                     : "the task did not answer in HTTP\n");
     std::string bytes = text.str();
     co_await asio::async_write(client_, asio::buffer(bytes), use_awaitable);
-    for (bytes.resize(limits::kPieceBytes); usable;) {
+    if (!usable) co_return;
+    for (bytes.resize(limits::kPieceBytes);;) {
       const size_t size = co_await inner_.async_read_some(asio::buffer(bytes), use_awaitable);
       co_await asio::async_write(client_, asio::buffer(bytes, size), use_awaitable);
     }

@@ -120,13 +120,17 @@ absl::Status Authenticator::CheckAgent(const Credentials& credentials,
     ASSIGN_OR_RETURN(const Secret secret, SecretIn(credentials.authorization));
     ASSIGN_OR_RETURN(const auto token, tokens_.Find(secret.text));
     if (token->kind() != "agent") return NotFor(*token);
-    if (claimed != nullptr && directory_.Get("agent/" + claimed->name()).has_agent())
+    if (claimed != nullptr && (Instances::IsName(claimed->name()) ||
+                               directory_.Get("agent/" + claimed->name()).has_agent()))
       return absl::PermissionDeniedError("the name " + Quote(claimed->name()) +
                                          " is revoked, or needs its certificate");
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const pki::Certificate shown, pki::Parse(credentials.certificate));
-  const v1::AgentKey known = directory_.Get("agent/" + shown.name).agent();
+  v1::AgentKey known = directory_.Get("agent/" + shown.name).agent();
+  if (Instances::IsName(shown.name)) {
+    ASSIGN_OR_RETURN(*known.mutable_pool(), instances_.Admit(shown.name, shown.key_digest));
+  }
   if (known.revoked() || (!known.key_digest().empty() && known.key_digest() != shown.key_digest))
     return absl::UnauthenticatedError("the certificate of " + Quote(shown.name) +
                                       " has been revoked");

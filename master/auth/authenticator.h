@@ -1,6 +1,7 @@
 #pragma once
 
 #include "master/auth/external_sessions.h"
+#include "master/auth/instances.h"
 #include "master/auth/passes.h"
 #include "master/auth/passwords.h"
 #include "master/auth/tokens.h"
@@ -28,6 +29,7 @@ class Authenticator {
         directory_(directory),
         signing_key_(std::move(signing_key)),
         tokens_(database),
+        instances_(database, signing_key_),
         external_(config) {}
 
   // A user or a task.
@@ -46,6 +48,7 @@ class Authenticator {
   std::string IssuePass(const std::string& user, const Place& place);
 
   Tokens& tokens() { return tokens_; }
+  Instances& instances() { return instances_; }
   ExternalSessions& external() { return external_; }
   const std::string& signing_key() const { return signing_key_; }
 
@@ -61,6 +64,7 @@ class Authenticator {
   Directory& directory_;
   const std::string signing_key_;
   Tokens tokens_;
+  Instances instances_;
   PasswordChecker passwords_;
   ExternalSessions external_;
   std::mutex mutex_;

@@ -11,6 +11,13 @@ std::string AddressesOf(const config::MasterConfig& config) {
   return absl::StrJoin(SplitAddresses(absl::StrJoin(config.addresses, ","), config.grpc_port), ",");
 }
 
+std::string JoinCommand(const std::string& addresses, const std::string& token,
+                        const Certificates& certificates) {
+  return absl::StrCat("drover-agent --join ", addresses, " --token ", token,
+                      certificates.fingerprint.empty() ? "" : " --fingerprint ",
+                      certificates.fingerprint);
+}
+
 absl::StatusOr<v1::Token> Invite(const config::MasterConfig& config,
                                  const Certificates& certificates, Tokens& tokens, v1::Token token,
                                  absl::Duration lifetime) {
@@ -22,9 +29,7 @@ absl::StatusOr<v1::Token> Invite(const config::MasterConfig& config,
     return absl::NotFoundError("there is no pool " + Quote(token.pool()));
   token.set_kind("join");
   ASSIGN_OR_RETURN(token, tokens.Create(token, lifetime));
-  token.set_join_command(absl::StrCat(
-      "drover-agent --join ", AddressesOf(config), " --token ", token.secret(),
-      certificates.fingerprint.empty() ? "" : " --fingerprint ", certificates.fingerprint));
+  token.set_join_command(JoinCommand(AddressesOf(config), token.secret(), certificates));
   return token;
 }
 

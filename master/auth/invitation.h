@@ -12,6 +12,9 @@ absl::StatusOr<v1::Token> Invite(const config::MasterConfig& config,
                                  const Certificates& certificates, Tokens& tokens, v1::Token token,
                                  absl::Duration lifetime);
 
+std::string JoinCommand(const std::string& addresses, const std::string& token,
+                        const Certificates& certificates);
+
 // All masters, as HOST:PORT with commas.
 std::string AddressesOf(const config::MasterConfig& config);
 

@@ -67,4 +67,9 @@ std::string TaskToken(const std::string& signing_key, AttemptId attempt) {
   return claim + absl::BytesToHexString(Hmac(signing_key, claim));
 }
 
+std::string PodToken(const std::string& signing_key, const std::string& pod) {
+  return absl::StrCat(kPodTokenPrefix, pod, "_",
+                      absl::BytesToHexString(Hmac(signing_key, "pod " + pod)));
+}
+
 }  // namespace drover::auth

@@ -29,5 +29,8 @@ class Tokens {
 
 // A task's token is signed, and not stored.
 std::string TaskToken(const std::string& signing_key, AttemptId attempt);
+// So is that of the agent in a pod.
+inline constexpr char kPodTokenPrefix[] = "drover_pod_";
+std::string PodToken(const std::string& signing_key, const std::string& pod);
 
 }  // namespace drover::auth

@@ -61,6 +61,11 @@ bool AgentBackend::AnswerStorage(v1::StorageReply reply) {
   return replies && replies->PutWhenRoom(std::move(reply), 8);
 }
 
+bool AgentBackend::IsAwaited(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  return requests_.contains(key);
+}
+
 std::shared_ptr<Session> AgentBackend::Find(SessionId id) {
   const std::lock_guard lock(mutex_);
   const auto found = sessions_.find(id);

@@ -38,6 +38,7 @@ class AgentBackend {
                    absl::Duration patience, const ByteSink& sink);
   // Waits while the one who asked is behind. Returns false if nobody is listening any more.
   bool AnswerStorage(v1::StorageReply reply);
+  bool IsAwaited(const std::string& key);
 
   // Has the agent open a tunnel, which ends when the result is dropped. Until then `may_go_on` is
   // asked every second, on another thread, and the tunnel breaks once it says no.

@@ -8,11 +8,14 @@
 #include <re2/re2.h>
 #include <unistd.h>
 
+#include <cmath>
+
 #include "common/config/settings.h"
 #include "common/route.h"
 #include "common/status.h"
 #include "master/config/scheduling.h"
 #include "master/formats/container.h"
+#include "master/formats/kubernetes/overrides.h"
 #include "master/formats/storage.h"
 
 namespace drover::config {
@@ -70,6 +73,39 @@ TaskDefaults DefaultsOf(const Json& settings, const Json& pool) {
   return defaults;
 }
 
+PodDefaults PodDefaultsOf(const Json& settings, const Json& manager, const Json& pool) {
+  const Json given = formats::kubernetes::LayOver(settings["task_container_defaults"],
+                                                  pool.value("task_container_defaults", Json()));
+  const double cpus = manager.value("/slot_resource_requests/cpu"_json_pointer, 0.0);
+  return {.name_space = pool["kubernetes_namespace"],
+          .slot_type = manager["slot_type"],
+          .slot_cpu_millis = manager["slot_type"] == "cpu" ? std::llround(1000 * cpus) : 0,
+          .max_slots = given.value("/kubernetes/max_slots_per_pod"_json_pointer,
+                                   manager["max_slots_per_pod"].get<int>()),
+          .with_gpus = given.value("gpu_pod_spec", Json::object()),
+          .without_gpus = given.value("cpu_pod_spec", Json::object()),
+          .for_storage =
+              given.value("checkpoint_gc_pod_spec", given.value("cpu_pod_spec", Json::object()))};
+}
+
+// `section` has a resource manager and its pools.
+absl::Status AddPools(const Json& section, MasterConfig& config) {
+  const Json& manager = section["resource_manager"];
+  if (manager["type"] == "kubernetes") config.clusters.push_back(manager);
+  for (const Json& pool : section["resource_pools"]) {
+    if (pool.contains("provider") && config.tls.authority_key.empty())
+      return Invalid(
+          "provider: its agents get certificates, so the master needs security.tls, and client_ca "
+          "and client_ca_key in resource_manager");
+    config.core.pools.push_back(PoolOf(pool));
+    config.task_defaults[pool["pool_name"]] = DefaultsOf(config.settings, pool);
+    if (manager["type"] != "kubernetes") continue;
+    (config.pod_defaults[pool["pool_name"]] = PodDefaultsOf(config.settings, manager, pool))
+        .cluster = config.clusters.size() - 1;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::optional<v1::TaskNetwork> NetworkOf(const std::string& range) {
@@ -90,8 +126,6 @@ std::optional<v1::TaskNetwork> NetworkOf(const std::string& range) {
 absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings) {
   const Json& manager = settings["resource_manager"];
   const Json& security = settings["security"];
-  if (manager["type"] != "agent")
-    return Invalid("resource_manager.type: this version has only agent");
   MasterConfig config = {.settings = settings,
                          .cluster_name = settings["cluster_name"],
                          .bind_address = settings["bind_address"],
@@ -110,10 +144,12 @@ absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings) {
   config.task_network.set_vxlan_port(
       settings["task_network"].value("vxlan_port", config.grpc_port));
   config.core.reserved_ports = settings["reserved_ports"].get<std::set<int>>();
-  config.tls = {
-      security["tls"].value("cert", ""), security["tls"].value("key", ""),
-      manager.value("client_ca", ""),    manager.value("client_ca_key", ""),
-      manager["require_authentication"], DurationOf(manager["agent_certificate_lifetime"])};
+  config.tls = {security["tls"].value("cert", ""),
+                security["tls"].value("key", ""),
+                manager.value("client_ca", ""),
+                manager.value("client_ca_key", ""),
+                manager.value("require_authentication", false),
+                DurationOf(manager.value("agent_certificate_lifetime", "0s"))};
   config.addresses = settings["addresses"].get<std::vector<std::string>>();
   if (std::array<char, 256> host{};
       config.addresses.empty() && gethostname(host.data(), host.size() - 1) == 0)
@@ -126,12 +162,9 @@ absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings) {
   if (formats::IsInBucket(config.checkpoint_storage)) {
     ASSIGN_OR_RETURN(config.bucket, formats::BucketOf(config.checkpoint_storage));
   }
-  for (const Json& pool : settings["resource_pools"]) {
-    if (!pool.value("provider", Json()).empty())
-      return Invalid("provider: is not supported in this version; start the agents yourself");
-    config.core.pools.push_back(PoolOf(pool));
-    config.task_defaults[pool["pool_name"]] = DefaultsOf(settings, pool);
-  }
+  RETURN_IF_ERROR(AddPools(settings, config));
+  for (const Json& section : settings.value("additional_resource_managers", Json::array()))
+    RETURN_IF_ERROR(AddPools(section, config));
   return config;
 }
 

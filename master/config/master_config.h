@@ -13,6 +13,27 @@
 
 namespace drover::config {
 
+// What the pods of a Kubernetes pool have in common.
+struct PodDefaults {
+  bool operator==(const PodDefaults&) const = default;
+  const Json& For(double slots) const {
+    return slots > 0 && slot_type != "cpu" ? with_gpus : without_gpus;
+  }
+
+  // An index into MasterConfig::clusters.
+  size_t cluster = 0;
+  std::string name_space;
+  std::string slot_type;
+  // Of a CPU slot. Zero for GPUs.
+  int64_t slot_cpu_millis = 0;
+  // Zero is no limit.
+  int max_slots = 0;
+  // Pods to begin from.
+  Json with_gpus;
+  Json without_gpus;
+  Json for_storage;
+};
+
 // A pool's `task_container_defaults`, merged with the master's.
 struct TaskDefaults {
   v1::Container container;
@@ -52,6 +73,9 @@ struct MasterConfig {
   std::string aux_pool;
   // By pool.
   std::map<std::string, TaskDefaults> task_defaults;
+  // Each resource manager of type kubernetes, and their pools.
+  std::vector<Json> clusters;
+  std::map<std::string, PodDefaults> pod_defaults;
   // Null if there is none.
   Json checkpoint_storage;
   // Empty if there is none.

@@ -131,8 +131,7 @@ Schema BuildMasterSchema() {
        idle_seconds.Default(0).Help("Seconds that a notebook may be idle. 0 is for ever.")},
       {"tensorboard_timeout", idle_seconds.Default(300).Help("The same for a TensorBoard.")},
       {"config_file", Schema::String().Warn("has no effect in the file itself")},
-      {"additional_resource_managers",
-       Schema::Any().Refuse("is not supported in this version").Secret()},
+      {"additional_resource_managers", FurtherManagersSchema()},
   };
   for (const char* key : {"det_cloud", "integrations", "saml", "scim", "ui_customization"})
     fields.push_back({key, Inert()});

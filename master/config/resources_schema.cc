@@ -11,39 +11,34 @@
 #include "master/config/sections.h"
 #include "master/formats/container.h"
 #include "master/formats/experiment_schema.h"
+#include "master/formats/kubernetes/overrides.h"
+#include "master/formats/kubernetes/schemas.h"
 #include "master/formats/log_policies.h"
 
 namespace drover::config {
 namespace {
 
-constexpr char kCannotServe[] = "is not supported in this version, so the master will not start";
+Schema ManagerSchema() {
+  return Schema::Object({{"cluster_name", Inert()}, {"name", Inert()}, {"metadata", Inert()}});
+}
 
-Schema KubernetesSchema(const Schema& common) {
-  const Schema text = Schema::String();
-  return common
-      .With({{"namespace", text},
-             {"max_slots_per_pod", Schema::Integer().Min(0)},
-             {"master_service_name", text},
-             {"leave_kubernetes_resources", Schema::Boolean()},
-             {"default_scheduler", Schema::Enum({"", "preemption", "coscheduler"})},
-             {"slot_type", Schema::Enum({"cuda", "gpu", "rocm", "cpu"})},
-             {"slot_resource_requests", Schema::Object({{"cpu", Schema::Number().Min(0)}})},
-             {"fluent", Schema::Any().Warn("deprecated, and has no effect")},
-             {"default_namespace", text},
-             {"kubeconfig_path", text},
-             {"determined_master_scheme", text},
-             {"determined_master_host", text},
-             {"determined_master_port", Port()},
-             {"internal_task_gateway", Inert()},
-             {"_creds_dir", text},
-             {"_master_ip", text},
-             {"_master_port", Port()}})
-      .Check([](Json& manager, const Cursor& cursor) {
-        if (manager.value("slot_type", "") == "cpu" &&
-            manager.value("/slot_resource_requests/cpu"_json_pointer, 0.0) <= 0)
-          cursor["slot_resource_requests"]["cpu"].Error("must be above 0 for slot_type cpu");
-        cursor["type"].Warn(kCannotServe);
-      });
+// Writes out what the pools of one resource manager inherit, and adds their names.
+void ResolveSection(Json& section, const Cursor& cursor, std::vector<std::string>& names) {
+  const Json& manager = section["resource_manager"];
+  const std::vector<Cursor> given = cursor["resource_pools"].Children();
+  for (size_t index = 0; Json & pool : section["resource_pools"]) {
+    const Cursor at = index < given.size() ? given[index++] : cursor;
+    if (std::ranges::find(names, pool["pool_name"].get<std::string>()) != names.end())
+      at["pool_name"].Error("is used twice");
+    names.push_back(pool["pool_name"]);
+    if (manager["type"] == "kubernetes") {
+      ResolveKubernetesPool(manager, pool, at);
+      continue;
+    }
+    pool.emplace("scheduler", manager["scheduler"]);
+    if (pool.contains("kubernetes_namespace"))
+      at["kubernetes_namespace"].Warn("has no effect on agents: it is for Kubernetes");
+  }
 }
 
 }  // namespace
@@ -61,8 +56,7 @@ Schema TaskDefaultsSchema(bool with_defaults) {
       cursor.Error("must be a range of ports such as 50000:51000");
     }
   });
-  const Schema for_kubernetes =
-      Schema::Any().Warn("has no effect on agents: it is for Kubernetes").Secret();
+  const Schema pod = formats::kubernetes::PodOverrides().Secret();
   return formats::EnvironmentSchema().With({
       {"shm_size_bytes",
        Schema::Size().Above(0).Default(usual(4 * limits::kGiB)).Help("The size of /dev/shm.")},
@@ -89,36 +83,46 @@ Schema TaskDefaultsSchema(bool with_defaults) {
       {"nccl_port_range", port_range.Help("Sets NCCL_PORT_RANGE.")},
       {"gloo_port_range", port_range.Help("Sets GLOO_PORT_RANGE.")},
       {"log_policies", formats::LogPoliciesSchema().Help("For every trial, as in an experiment.")},
-      {"cpu_pod_spec", for_kubernetes},
-      {"gpu_pod_spec", for_kubernetes},
-      {"checkpoint_gc_pod_spec", for_kubernetes},
-      {"kubernetes", for_kubernetes},
+      {"cpu_pod_spec", pod.Help("In Kubernetes: a Pod to begin from, for tasks without GPUs.")},
+      {"gpu_pod_spec", pod.Help("The same for tasks with.")},
+      {"checkpoint_gc_pod_spec", pod.Help("The same for pods that read and delete checkpoints.")},
+      {"kubernetes",
+       Schema::Object({{"max_slots_per_pod",
+                        Schema::Integer().Min(0).Help("Instead of the resource manager's.")}})},
       {"slurm", Inert()},
       {"pbs", Inert()},
   });
 }
 
 Schema ResourceManagerSchema() {
-  const Schema common =
-      Schema::Object({{"default_compute_resource_pool",
-                       Text("For jobs with slots. The default is the pool named default.")
-                           .Formerly("default_gpu_resource_pool")},
-                      {"default_aux_resource_pool",
-                       Text("The same for jobs without.").Formerly("default_cpu_resource_pool")},
-                      {"no_default_resource_pools", Switch(false, "Jobs must name their pool.")},
-                      {"cluster_name", Inert()},
-                      {"name", Inert()},
-                      {"metadata", Inert()}});
+  const Schema common = ManagerSchema().With(
+      {{"default_compute_resource_pool",
+        Text("For jobs with slots. The default is the pool named default.")
+            .Formerly("default_gpu_resource_pool")},
+       {"default_aux_resource_pool",
+        Text("The same for jobs without.").Formerly("default_cpu_resource_pool")},
+       {"no_default_resource_pools", Switch(false, "Jobs must name their pool.")},
+       {"client_ca", Text("The authority that agents' certificates come from.")},
+       {"client_ca_key", Text("Its key, with which the master issues and renews them.")}});
   const Schema agent = common.With({
       {"scheduler", SchedulerSchema().Default(Json::object())},
       {"require_authentication", Switch(false, "Agents must show a certificate, and not a token.")},
-      {"client_ca", Text("The authority that agents' certificates come from.")},
-      {"client_ca_key", Text("Its key, with which the master issues and renews them.")},
       {"agent_certificate_lifetime",
        Schema::Duration().Default("2160h").Help("How long they last. Agents renew theirs early.")},
   });
-  return Schema::Tagged("type", {{"agent", agent}, {"kubernetes", KubernetesSchema(common)}},
-                        "agent");
+  return Schema::Tagged(
+      "type",
+      {{"agent", agent}, {"kubernetes", common.With(KubernetesFields()).Check(CheckKubernetes)}},
+      "agent");
+}
+
+Schema FurtherManagersSchema() {
+  const Schema manager = ManagerSchema().With(KubernetesFields()).Check(CheckKubernetes);
+  return Schema::ListOf(
+      Schema::Object(
+          {{"resource_manager", Schema::Tagged("type", {{"kubernetes", manager}}).Required()},
+           {"resource_pools", Schema::ListOf(PoolSchema()).Required()}})
+          .Help("A Kubernetes cluster, with resource_manager and resource_pools as above."));
 }
 
 Schema PoolSchema() {
@@ -141,8 +145,8 @@ Schema PoolSchema() {
        Schema::Duration().Default("25s").Help("How long an agent may be out of contact.")},
       {"agent_reattach_enabled", Schema::Boolean().Warn("deprecated; agents always reattach")},
       {"kubernetes_namespace",
-       Schema::String().Warn("has no effect on agents: it is for Kubernetes")},
-      {"provider", Schema::Any().Warn(kCannotServe).Secret()},
+       formats::kubernetes::DnsLabel().Help("Instead of the resource manager's namespace.")},
+      {"provider", ProviderSchema()},
   });
 }
 
@@ -156,13 +160,9 @@ void ResolvePools(Json& settings, const Cursor& cursor) {
     pools = Json::array({PoolSchema().Read(Cursor(pool, unused, true))});
   }
   std::vector<std::string> names;
-  for (Json& pool : pools) {
-    if (std::ranges::find(names, pool["pool_name"].get<std::string>()) != names.end()) {
-      cursor["resource_pools"].Children().at(names.size())["pool_name"].Error("is used twice");
-    }
-    names.push_back(pool["pool_name"]);
-    if (manager.contains("scheduler")) pool.emplace("scheduler", manager["scheduler"]);
-  }
+  ResolveSection(settings, cursor, names);
+  for (size_t index = 0; const Cursor& at : cursor["additional_resource_managers"].Children())
+    ResolveSection(settings["additional_resource_managers"][index++], at, names);
   for (const char* key : {"default_compute_resource_pool", "default_aux_resource_pool"}) {
     const Cursor at = cursor["resource_manager"][key];
     const std::string given = manager.value(key, "");

@@ -169,6 +169,10 @@ core::PoolSettings PoolOf(const Json& pool) {
                                  .reconnect_wait = DurationOf(pool["agent_reconnect_wait"])};
   if (pool["scheduler"]["type"] == "priority")
     settings.default_priority = pool["scheduler"]["default_priority"];
+  if (pool.contains("provider")) {
+    settings.provider = pool["provider"]["type"];
+    settings.max_instances = pool["provider"]["max_instances"];
+  }
   for (const Json& queue : pool.value("queues", Json::array()))
     settings.queues.emplace_back(QueueOf(queue)).set_pool(settings.name);
   return settings;

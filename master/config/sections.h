@@ -28,9 +28,18 @@ Schema RetentionSchema();
 Schema TelemetrySchema();
 Schema WebhooksSchema();
 
+// provider_schema.cc
+Schema ProviderSchema();
+
+// kubernetes_schema.cc
+std::vector<Schema::Field> KubernetesFields();
+void CheckKubernetes(Json& manager, const Cursor& cursor);
+void ResolveKubernetesPool(const Json& manager, Json& pool, const Cursor& cursor);
+
 // resources_schema.cc
 Schema TaskDefaultsSchema(bool with_defaults);
 Schema ResourceManagerSchema();
+Schema FurtherManagersSchema();
 Schema PoolSchema();
 // Checks the pools against each other, and writes out what each inherits.
 void ResolvePools(Json& settings, const Cursor& cursor);

@@ -20,6 +20,7 @@ LiveAgent& FindOrAddAgent(State& state, const std::string& name) {
   if (added) {
     entry->second.node = scheduler::NodeId{static_cast<int32_t>(state.agent_of_node.size())};
     state.agent_of_node.push_back(&entry->second);
+    entry->second.free_since = state.now;
   }
   return entry->second;
 }
@@ -190,14 +191,24 @@ void TakeReport(State& state, LiveAgent& agent, const v1::Report& report) {
   state.Send(agent, std::move(message));
 }
 
-void LoseAgent(State& state, LiveAgent& agent) {
-  const std::string message = absl::StrCat("agent ", agent.name(), " was lost: out of contact for ",
-                                           RoughDuration(agent.pool->settings.reconnect_wait));
+void LoseAgent(State& state, LiveAgent& agent, const std::string& cause) {
+  const std::string message = absl::StrCat("agent ", agent.name(), " was lost: ", cause);
   while (!agent.attempts.empty()) {
     GiveUpAttempt(state, *agent.attempts.begin(), v1::EXIT_REASON_AGENT_LOST, message);
   }
   SetAgentState(state, agent, v1::AGENT_STATE_LOST);
   std::exchange(agent.pool, nullptr)->scheduler.RemoveNode(agent.node);
+}
+
+void ForgetAgent(State& state, const std::string& name, const std::string& cause) {
+  const auto found = state.agents.find(name);
+  if (found == state.agents.end()) return;
+  LiveAgent& agent = found->second;
+  if (agent.session) DisconnectAgent(state, agent);
+  if (agent.pool != nullptr) LoseAgent(state, agent, cause);
+  state.agent_of_node.at(Raw(agent.node)) = nullptr;
+  state.effects.changes.agents[name] = {};
+  state.agents.erase(found);
 }
 
 }  // namespace drover::core

@@ -15,6 +15,8 @@ void DisconnectAgent(State& state, LiveAgent& agent);
 void TakeReport(State& state, LiveAgent& agent, const v1::Report& report);
 
 // Gives up the attempts of an agent that has been away too long.
-void LoseAgent(State& state, LiveAgent& agent);
+void LoseAgent(State& state, LiveAgent& agent, const std::string& cause);
+// The same for one that will never be back, which is then no longer listed.
+void ForgetAgent(State& state, const std::string& name, const std::string& cause);
 
 }  // namespace drover::core

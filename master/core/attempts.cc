@@ -115,6 +115,7 @@ void StorePastUsage(State& state, const LiveJob& job) {
 void FreeRoom(State& state, LiveJob& job, const v1::Attempt& attempt) {
   LiveAgent& agent = state.agents.at(attempt.agent());
   agent.attempts.erase(AttemptId{attempt.id()});
+  agent.free_since = state.now;
   job.pool->scheduler.Release(HolderOf(attempt),
                               GrantOf(job.RoleOf(attempt.rank()), attempt, agent.node));
   if (attempt.spare()) job.pool->scheduler.RemoveJob(HolderOf(attempt));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/status.h"
+#include "common/text.h"
 #include "master/core/agents.h"
 #include "master/core/attempts.h"
 #include "master/core/availability.h"
@@ -22,6 +23,7 @@
 #include "master/core/spares.h"
 #include "master/core/standing.h"
 #include "master/core/submit.h"
+#include "master/core/supply.h"
 #include "master/core/unmanaged.h"
 
 namespace drover::core {
@@ -171,7 +173,27 @@ void Core::Report(SessionId session, const v1::Report& report) {
 
 void Core::Health(SessionId session, const v1::Health& health) {
   const auto agent = state_->agent_of_session.find(session);
-  if (agent != state_->agent_of_session.end()) TakeFaults(*state_, *agent->second, health);
+  if (agent == state_->agent_of_session.end()) return;
+  TakeFaults(*state_, *agent->second, health);
+  if (!health.doomed()) return;
+  v1::SetAvailabilityRequest request;
+  request.set_agent(agent->second->name());
+  request.set_availability(v1::AVAILABILITY_DISABLED);
+  request.set_reason("it is taking the machine back");
+  ChangeAvailability(*state_, request, "its cloud").IgnoreError();
+}
+
+absl::StatusOr<Need> Core::Survey(const std::string& pool, Supply supply,
+                                  const std::vector<std::string>& instances, int most) {
+  // A job that has just been submitted must get its chance on the room that there is.
+  Settle();
+  ASSIGN_OR_RETURN(Pool * found, FindPool(*state_, pool));
+  state_->supplies[pool] = std::move(supply);
+  return core::Survey(*state_, *found, instances, most);
+}
+
+void Core::ForgetAgent(const std::string& name, const std::string& cause) {
+  core::ForgetAgent(*state_, name, cause);
 }
 
 absl::Time Core::NextTimer() const {
@@ -187,7 +209,9 @@ absl::Time Core::NextTimer() const {
 void Core::FireTimers() {
   State& state = *state_;
   while (!state.agent_timers.empty() && state.agent_timers.begin()->first <= state.now) {
-    LoseAgent(state, *state.agent_of_node.at(Raw(state.agent_timers.begin()->second)));
+    LiveAgent& agent = *state.agent_of_node.at(Raw(state.agent_timers.begin()->second));
+    LoseAgent(state, agent,
+              "out of contact for " + RoughDuration(agent.pool->settings.reconnect_wait));
   }
   FireObjectTimers(state);
   for (const auto& [time, id] : state.job_timers) {
@@ -294,7 +318,11 @@ AgentCounts Core::CountAgents(const std::string& pool) const {
 std::vector<v1::Pool> Core::Pools() const {
   std::vector<v1::Pool> pools;
   pools.reserve(state_->pools.size());
-  for (const auto& [name, pool] : state_->pools) pools.push_back(Summarize(pool));
+  for (const auto& [name, pool] : state_->pools) {
+    v1::Pool& summary = pools.emplace_back(Summarize(pool));
+    summary.set_provider(pool.settings.provider);
+    summary.set_provider_status(SupplyStatus(*state_, pool));
+  }
   return pools;
 }
 

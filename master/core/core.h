@@ -55,6 +55,11 @@ class Core {
   void Report(SessionId session, const v1::Report& report);
   void Health(SessionId session, const v1::Health& health);
 
+  // Events from providers. See supply.h.
+  absl::StatusOr<Need> Survey(const std::string& pool, Supply supply,
+                              const std::vector<std::string>& instances, int most);
+  void ForgetAgent(const std::string& name, const std::string& cause);
+
   // Events from the clock.
   absl::Time NextTimer() const;
   void FireTimers();

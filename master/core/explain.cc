@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "master/core/gang.h"
 #include "master/core/lifecycle.h"
+#include "master/core/supply.h"
 #include "master/core/tasks.h"
 
 namespace drover::core {
@@ -83,7 +84,10 @@ scheduler::Explanation Wait(const State& state, const LiveJob& job) {
   if (job.stopping > 0) return {};
   if (!gang) return {Holdup(state, job)};
   if (gang->spare) return {"it is beyond the job's minimum, and takes only idle room"};
-  return job.pool->scheduler.Explain(job.id());
+  scheduler::Explanation explanation = job.pool->scheduler.Explain(job.id());
+  if (const std::string supply = SupplyStatus(state, *job.pool); !supply.empty())
+    explanation.cause += "; " + supply;
+  return explanation;
 }
 
 }  // namespace

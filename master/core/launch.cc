@@ -79,6 +79,7 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
   *start.mutable_slots() = attempt.slots();
   start.set_context_digest(job.spec().context_digest());
   *start.mutable_log_policies() = job.spec().log_policies();
+  *start.mutable_grace_period() = job.spec().grace_period();
   if (job.spec().has_checkpoint_storage()) {
     *start.mutable_checkpoint_storage() = job.spec().checkpoint_storage();
     start.set_checkpoint_folder(CheckpointFolder(state, job, attempt));

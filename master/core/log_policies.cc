@@ -5,6 +5,7 @@
 
 #include "master/core/gang.h"
 #include "master/core/jobs.h"
+#include "master/core/supply.h"
 
 namespace drover::core {
 
@@ -29,7 +30,7 @@ void JudgeExclusions(State& state, LiveJob& job) {
   const auto& excluded = job.record.troubles().excluded_agents();
   if (excluded.empty() || !IsActive(job.record.phase())) return;
   const std::optional<Gang> gang = NextGang(job.spec(), job.record);
-  if (gang && job.pool->scheduler.NeverFits(gang->demand, job.queue->name(), *job.owner))
+  if (gang && WhyNever(state, *job.pool, gang->demand, job.queue->name(), *job.owner))
     Advance(state, job, Trigger::kFail,
             "a log policy has excluded " + absl::StrJoin(excluded, ", ") +
                 ", and it fits nowhere else");

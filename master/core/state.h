@@ -90,6 +90,8 @@ struct LiveAgent {
   // nothing is placed there until they have ended.
   absl::btree_set<AttemptId> stale;
   absl::Time lose_time = absl::InfiniteFuture();
+  // When its last attempt ended, or this master first knew of it.
+  absl::Time free_since;
 };
 
 struct State {
@@ -126,6 +128,7 @@ struct State {
 
   // Hash maps are for look-up only: their order differs from run to run.
   std::map<std::string, Pool> pools;
+  std::map<std::string, Supply> supplies;
   std::map<std::string, LiveAgent> agents;
   std::vector<LiveAgent*> agent_of_node;
   absl::flat_hash_map<SessionId, LiveAgent*> agent_of_session;

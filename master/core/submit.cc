@@ -10,6 +10,7 @@
 #include "master/core/jobs.h"
 #include "master/core/names.h"
 #include "master/core/queues.h"
+#include "master/core/supply.h"
 
 namespace drover::core {
 namespace {
@@ -191,12 +192,13 @@ absl::Status CheckHome(const State& state, Pool& pool, const std::string& queue,
   RETURN_IF_ERROR(CheckOpen(pool, queue));
   if (spec.unmanaged()) return absl::OkStatus();
   for (const scheduler::Demand& demand : MinimumDemands(spec)) {
-    const std::optional<std::string> cause = pool.scheduler.NeverFits(demand, queue, owner);
+    const std::optional<std::string> cause = WhyNever(state, pool, demand, queue, owner);
     if (!cause) continue;
     const std::string problem =
         absl::StrCat("it cannot run in pool ", pool.settings.name, ": ", *cause);
     // A pool without agents gives nothing to judge by: they may just be starting.
-    if (state.launch_error && pool.scheduler.node_count() > 0) {
+    if (state.launch_error &&
+        (pool.scheduler.node_count() > 0 || pool.settings.max_instances > 0)) {
       return absl::FailedPreconditionError(
           problem + " (with launch_error: false in the master's settings, it would be queued)");
     }

@@ -23,8 +23,8 @@ scheduler::NodeSpec NodeSpecOf(const LiveAgent& agent) {
                 : agent.session && agent.stale.empty() ? Status::kOnline
                                                        : Status::kAway;
   for (int slot = 0; slot < record.info().devices_size(); ++slot) {
-    spec.slots[slot].closed =
-        closed || record.closed_slots().contains(record.info().devices(slot).uuid());
+    spec.slots[slot].closed = closed || record.info().devices(slot).taken() ||
+                              record.closed_slots().contains(record.info().devices(slot).uuid());
   }
   return spec;
 }

@@ -28,6 +28,9 @@ struct PoolSettings {
   absl::Duration reconnect_wait = absl::Seconds(25);
   // Parents come first.
   std::vector<v1::Queue> queues;
+  // The type of its provider, or empty, and how many instances that may have.
+  std::string provider;
+  int max_instances = 0;
   // It is no longer in the master's settings, and takes no new work.
   bool retired = false;
 };
@@ -48,6 +51,27 @@ struct AgentCounts {
   int64_t closed_slots = 0;
 };
 
+// What a pool's provider has found out.
+struct Supply {
+  // The agent of a new instance, once that is known.
+  std::optional<v1::AgentInfo> blank;
+  // For those who ask why a job waits.
+  std::string status;
+};
+
+// A pool as its provider must see it.
+struct Need {
+  struct Member {
+    v1::Agent agent;
+    // Nothing while it has attempts.
+    std::optional<absl::Time> idle_since;
+  };
+  // Those of its instances whose agent has ever joined.
+  std::map<std::string, Member> members;
+  // How many empty instances the waiting jobs could use.
+  int wanted = 0;
+};
+
 // The last identifiers given out.
 struct Counters {
   int64_t job = 0;
@@ -66,6 +90,7 @@ struct Records {
   std::map<JobId, v1::Job> jobs;
   std::map<AttemptId, v1::Attempt> attempts;
   std::map<ExperimentId, v1::Experiment> experiments;
+  // An empty one is deleted.
   std::map<std::string, v1::Agent> agents;
   std::map<std::string, v1::Checkpoint> checkpoints;
   // By digest.

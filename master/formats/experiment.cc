@@ -67,6 +67,8 @@ void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) 
   TranslateBindMounts(file["bind_mounts"], container);
   TranslateDevices(resources["devices"], container);
   container.set_shm_bytes(resources.value("shm_size", int64_t{0}));
+  if (const Json pod = file["environment"].value("pod_spec", Json()); !pod.empty())
+    container.set_pod_spec_json(pod.dump());
   if (!file.contains("data")) return;
   if (const std::string data = file["data"].dump(); data.size() <= limits::kVariableBytes - 16) {
     (*container.mutable_environment())["DROVER_DATA"] = data;

@@ -5,6 +5,7 @@
 
 #include "common/limits.h"
 #include "master/formats/container.h"
+#include "master/formats/kubernetes/overrides.h"
 #include "master/formats/log_policies.h"
 #include "master/formats/storage.h"
 
@@ -141,7 +142,7 @@ void CheckPodSpec(Json& /*value*/, const Cursor& pod) {
   };
   forbid(pod, {"name", "name_space"});
   for (const Cursor& container : pod["spec"]["containers"].Children()) {
-    if (container["name"].found() && container["name"].node().text != "determined-container")
+    if (container["name"].found() && container["name"].node().text != kubernetes::kOwnContainer)
       continue;
     forbid(container, {"image", "command", "args", "working_dir", "ports", "liveness_probe",
                        "readiness_probe", "startup_probe", "lifecycle", "termination_message_path",
@@ -159,8 +160,7 @@ Schema ExperimentEnvironmentSchema() {
   return EnvironmentSchema().With({
       {"ports", Schema::MapOf(Schema::Integer()).Warn(kAbsent)},
       {"proxy_ports", Schema::ListOf(proxy_port)},
-      {"pod_spec",
-       AnyMap().Check(CheckPodSpec).Warn("has no effect on agents: it is for Kubernetes")},
+      {"pod_spec", kubernetes::PodOverrides().Check(CheckPodSpec)},
   });
 }
 

@@ -100,6 +100,7 @@ class PodChecker {
 
   void CheckInPod(const v1::Container& container,
                   const std::map<std::string, const v1::Volume*>& volumes) {
+    Require(container.pod_spec_json().empty(), "pod_spec_json: not for a pod");
     Require(!container.image().empty(), "image: is required in a pod");
     for (const v1::Variable& variable : container.variables()) {
       const bool prefix = variable.has_source() && variable.source().key().empty();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "master/scheduler/explain.h"
+#include "master/scheduler/growth.h"
 #include "master/scheduler/holds.h"
 #include "master/scheduler/line.h"
 #include "master/scheduler/pass.h"
@@ -157,6 +158,14 @@ std::optional<std::string> Scheduler::NeverFits(const Demand& demand, const std:
                                                 const std::string& user) {
   return ExplainImpossible(*state_, state_->matches.Resolve(demand),
                            state_->shares.GroupOf(queue, user), state_->shares.AccountOf(user));
+}
+
+int Scheduler::NodesWanted(const Growth& growth) { return CountNodesWanted(*state_, growth); }
+
+bool Scheduler::FitsGrown(const Growth& growth, const Demand& demand, const std::string& queue,
+                          const std::string& user) {
+  return FitsAfterGrowth(*state_, growth, demand, state_->shares.GroupOf(queue, user),
+                         state_->shares.AccountOf(user));
 }
 
 std::optional<double> Scheduler::PositionOf(ClaimantId id) const {

@@ -62,6 +62,12 @@ class Scheduler {
                                        const std::string& queue = kDefaultQueue,
                                        const std::string& user = "");
 
+  // How many of these nodes the waiting jobs could use, within their selectors and quotas.
+  int NodesWanted(const Growth& growth);
+  // Whether the demand could be met on them alone.
+  bool FitsGrown(const Growth& growth, const Demand& demand, const std::string& queue,
+                 const std::string& user);
+
   // Where a claimant stands among its equals, in the units of Claim::position.
   std::optional<double> PositionOf(ClaimantId id) const;
   // Nothing unless past usage counts. SetPastUsage comes after the user's grants are restored.

@@ -110,6 +110,14 @@ struct Terms {
   bool spare = false;
 };
 
+// Nodes that a pool could have, all alike and empty.
+struct Growth {
+  NodeSpec blank;
+  int most = 0;
+  // How many of them it has already.
+  int present = 0;
+};
+
 // Indexes into a node's slots.
 using SlotList = absl::InlinedVector<int, 4>;
 

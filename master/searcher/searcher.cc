@@ -88,7 +88,8 @@ bool Searcher::CanReplace(const v1::Trial& trial) const {
 }
 
 void Searcher::NoteVacancy(int64_t number, int draw, int change) {
-  if ((vacancies_[{number, draw}] += change) == 0) vacancies_.erase({number, draw});
+  vacancies_[{number, draw}] += change;
+  if (vacancies_[{number, draw}] == 0) vacancies_.erase({number, draw});
 }
 
 Searcher::LiveBracket& Searcher::BracketOf(const v1::Trial& trial) {

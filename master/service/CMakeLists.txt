@@ -6,6 +6,6 @@ drover_library(drover_service_parts
 drover_library(drover_service
   SOURCES accounts.cc activity.cc admission.cc agent_service.cc charts.cc chores.cc clearance.cc
           continuing.cc controls.cc doctor.cc documents.cc downloads.cc gate.cc interactive.cc logs.cc notes.cc objects.cc
-          queries.cc reach.cc requester.cc results.cc rules.cc sharing.cc submissions.cc tunnel.cc
+          pod_admission.cc queries.cc reach.cc requester.cc results.cc rules.cc sharing.cc submissions.cc tunnel.cc
           unmanaged.cc watch.cc webhooks.cc workspaces.cc
   DEPENDS drover_service_parts)

@@ -17,6 +17,7 @@
 #include "master/formats/log_policies.h"
 #include "master/formats/storage.h"
 #include "master/service/clearance.h"
+#include "master/service/pod_admission.h"
 #include "master/service/rules.h"
 #include "master/store/checkpoints.h"
 
@@ -144,8 +145,19 @@ absl::StatusOr<const config::TaskDefaults*> Admission::Prepare(v1::JobSpec& spec
     return user.has_unix_user() ? user.unix_user() : config_->default_user;
   };
   const Clearance clearance(*config_, caller_, spec.workspace(), parts_.directory.Read(linked));
-  for (v1::Role& role : *spec.mutable_roles()) RETURN_IF_ERROR(clearance.Clear(role));
+  const auto pods = config_->pod_defaults.find(spec.pool());
+  for (v1::Role& role : *spec.mutable_roles()) {
+    if (pods == config_->pod_defaults.end() && !role.container().pod_spec_json().empty()) {
+      warnings_.emplace_back(
+          "warning: environment.pod_spec has no effect on agents: it is for Kubernetes");
+      role.mutable_container()->clear_pod_spec_json();
+    }
+    RETURN_IF_ERROR(clearance.Clear(role));
+  }
   RETURN_IF_ERROR(ApplyDefaults(*defaults, spec, warnings_));
+  for (v1::Role& role : *spec.mutable_roles()) {
+    if (pods != config_->pod_defaults.end()) RETURN_IF_ERROR(FitToKubernetes(pods->second, role));
+  }
   if (spec.has_log_retention_days() && !config_->At("/retention_policy").contains("schedule"))
     warnings_.emplace_back(
         "warning: log_retention_days has no effect until the master has a "

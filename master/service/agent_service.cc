@@ -1,15 +1,21 @@
 #include "master/service/agent_service.h"
 
+#include <absl/strings/strip.h>
+#include <re2/re2.h>
 #include <spdlog/spdlog.h>
 
+#include "common/digest.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "master/store/contexts.h"
 
 namespace drover::service {
 
-AgentService::AgentService(const Parts& parts)
-    : parts_(parts), contexts_([this](const std::string& digest, const ByteSink& sink) {
+AgentService::AgentService(const Parts& parts,
+                           std::vector<std::unique_ptr<backends::PodHost>> hosts)
+    : parts_(parts),
+      hosts_(std::move(hosts)),
+      contexts_([this](const std::string& digest, const ByteSink& sink) {
         return store::ReadContext(parts_.database, digest, sink);
       }) {}
 
@@ -22,10 +28,36 @@ void AgentService::Audit(const char* method, const auth::Credentials& credential
   parts_.audit.Add(std::move(entry), outcome, /*refused=*/!outcome.ok());
 }
 
+absl::StatusOr<backends::PodHost*> AgentService::Check(const auth::Credentials& credentials,
+                                                       const v1::AgentInfo* claimed) const {
+  static const RE2 kPodToken(absl::StrCat("Bearer (", auth::kPodTokenPrefix, "([a-z0-9-]+)_.*)"));
+  std::string token;
+  std::string pod;
+  if (!RE2::FullMatch(credentials.authorization, kPodToken, &token, &pod)) {
+    RETURN_IF_ERROR(parts_.authenticator.CheckAgent(credentials, claimed));
+    if (claimed != nullptr && parts_.config->pod_defaults.contains(claimed->pool()))
+      return Invalid("the pool ", Quote(claimed->pool()), " is in Kubernetes, and takes no agents");
+    return nullptr;
+  }
+  if (!SecretsAreEqual(token, auth::PodToken(parts_.authenticator.signing_key(), pod)) ||
+      (claimed != nullptr && claimed->name() != pod))
+    return absl::UnauthenticatedError("the token is not valid");
+  for (const auto& host : hosts_) {
+    if (host->Hosts(pod)) return host.get();
+  }
+  return absl::UnavailableError("the master does not know this pod, or not yet");
+}
+
+backends::PodHost* AgentService::HostOf(SessionId session) {
+  if (hosts_.empty()) return nullptr;
+  const std::lock_guard lock(mutex_);
+  return peers_.at(session).host;
+}
+
 absl::Status AgentService::Admit(const char* method, const auth::Credentials& credentials,
                                  const v1::AgentInfo* claimed) {
   RETURN_IF_ERROR(parts_.engine.CheckServing());
-  absl::Status allowed = parts_.authenticator.CheckAgent(credentials, claimed);
+  absl::Status allowed = Check(credentials, claimed).status();
   if (!allowed.ok() && !absl::IsUnavailable(allowed))
     Audit(method, credentials, claimed != nullptr ? claimed->name() : "", allowed);
   return allowed;
@@ -38,7 +70,7 @@ std::map<SessionId, AgentService::Peer> AgentService::Peers() {
 
 void AgentService::DismissRevoked() {
   for (const auto& [session, peer] : Peers()) {
-    const absl::Status allowed = parts_.authenticator.CheckAgent(peer.credentials, &peer.info);
+    const absl::Status allowed = Check(peer.credentials, &peer.info).status();
     if (allowed.ok()) continue;
     parts_.agents.Close(session, allowed);
     // One that reads nothing could keep its stream from ending.
@@ -53,6 +85,10 @@ void AgentService::DismissAll(const absl::Status& reason) {
 absl::Status AgentService::Enroll(const auth::Credentials& credentials,
                                   const v1::CertifyRequest& request,
                                   const std::string& key_digest) {
+  if (auth::Instances::IsName(request.name()))
+    return parts_.authenticator.instances().Enroll(
+        request.name(), std::string(absl::StripPrefix(credentials.authorization, "Bearer ")),
+        key_digest);
   ASSIGN_OR_RETURN(const v1::Token token, parts_.authenticator.CheckJoinToken(credentials));
   return parts_.directory.Change([&](auth::Draft& draft) -> absl::Status {
     ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, draft.Put("agent", request.name()));
@@ -77,8 +113,11 @@ absl::StatusOr<v1::CertifyResponse> AgentService::Certify(const auth::Credential
     if (certificates->authority.key.empty())
       return absl::FailedPreconditionError("this master issues no certificates");
     const bool renewal = !credentials.certificate.empty();
-    RETURN_IF_ERROR(renewal ? parts_.authenticator.CheckAgent(credentials)
-                            : parts_.authenticator.CheckJoinToken(credentials).status());
+    if (renewal) {
+      RETURN_IF_ERROR(parts_.authenticator.CheckAgent(credentials));
+    } else if (!auth::Instances::IsName(request.name())) {
+      RETURN_IF_ERROR(parts_.authenticator.CheckJoinToken(credentials).status());
+    }
     v1::CertifyResponse response;
     ASSIGN_OR_RETURN(
         *response.mutable_certificate(),
@@ -102,11 +141,18 @@ absl::StatusOr<v1::CertifyResponse> AgentService::Certify(const auth::Credential
 SessionId AgentService::Join(std::shared_ptr<backends::Session> session,
                              const auth::Credentials& credentials, v1::Hello hello) {
   const SessionId id = parts_.agents.Add(std::move(session));
+  const absl::StatusOr<backends::PodHost*> host = Check(credentials, &hello.info());
   {
     const std::lock_guard lock(mutex_);
     Peer& peer = peers_[id] = {credentials};
     peer.info.set_name(hello.info().name());
     peer.info.set_pool(hello.info().pool());
+    peer.host = host.value_or(nullptr);
+  }
+  if (!host.ok() || *host != nullptr) {
+    const std::string pod = hello.info().name();
+    host.ok() ? (*host)->Join(pod, id, std::move(hello)) : parts_.agents.Close(id, host.status());
+    return id;
   }
   const std::string name = Quote(hello.info().name());
   auto verdict = std::make_shared<absl::Status>();
@@ -125,6 +171,8 @@ SessionId AgentService::Join(std::shared_ptr<backends::Session> session,
 }
 
 void AgentService::Report(SessionId session, const std::string& agent, v1::Report report) {
+  if (backends::PodHost* host = HostOf(session))
+    return host->Report(agent, session, std::move(report));
   parts_.ingest.Take(session, agent, std::move(report));
 }
 
@@ -139,7 +187,9 @@ void AgentService::Readings(SessionId session, const std::string& agent, v1::Rea
 }
 
 void AgentService::Leave(SessionId session, const std::string& agent) {
-  spdlog::info("a connection of agent {} ended", Quote(agent));
+  backends::PodHost* host = HostOf(session);
+  host != nullptr ? host->Leave(agent, session)
+                  : spdlog::info("a connection of agent {} ended", Quote(agent));
   parts_.agents.Remove(session);
   parts_.monitor.ForgetReadings(session);
   {

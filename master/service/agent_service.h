@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/context_cache.h"
+#include "master/backends/pod_host.h"
 #include "master/service/parts.h"
 
 namespace drover::service {
@@ -8,7 +9,7 @@ namespace drover::service {
 // What the master does for agents. Thread-safe.
 class AgentService {
  public:
-  explicit AgentService(const Parts& parts);
+  AgentService(const Parts& parts, std::vector<std::unique_ptr<backends::PodHost>> hosts);
 
   // For every call but Certify. With `claimed`, also whether it may be that agent.
   absl::Status Admit(const char* method, const auth::Credentials& credentials,
@@ -41,8 +42,14 @@ class AgentService {
     auth::Credentials credentials;
     // Only its name and pool.
     v1::AgentInfo info;
+    // For an agent in a pod.
+    backends::PodHost* host = nullptr;
   };
 
+  // Returns the host of an agent in a pod, and null for any other.
+  absl::StatusOr<backends::PodHost*> Check(const auth::Credentials& credentials,
+                                           const v1::AgentInfo* claimed) const;
+  backends::PodHost* HostOf(SessionId session);
   absl::Status Enroll(const auth::Credentials& credentials, const v1::CertifyRequest& request,
                       const std::string& key_digest);
   void Audit(const char* method, const auth::Credentials& credentials, const std::string& agent,
@@ -50,6 +57,7 @@ class AgentService {
   std::map<SessionId, Peer> Peers();
 
   Parts parts_;
+  const std::vector<std::unique_ptr<backends::PodHost>> hosts_;
   ContextCache contexts_;
   std::mutex mutex_;
   std::map<SessionId, Peer> peers_;

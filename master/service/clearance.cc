@@ -8,6 +8,7 @@
 #include "common/bucket.h"
 #include "common/pod.h"
 #include "common/text.h"
+#include "master/formats/kubernetes/overrides.h"
 
 namespace drover::service {
 namespace {
@@ -136,6 +137,11 @@ absl::Status Clearance::CheckUser(v1::Container& container) const {
 
 absl::Status Clearance::Clear(v1::Role& role) const {
   RETURN_IF_ERROR(CheckPod(role.pod()));
+  ASSIGN_OR_RETURN(const Json overrides,
+                   formats::kubernetes::ReadOverrides(role.container().pod_spec_json()));
+  if (!formats::kubernetes::IsHarmless(overrides))
+    RETURN_IF_ERROR(
+        Require("privileged", "", "a pod_spec that does more than choose nodes and add labels"));
   for (v1::Container* container : ContainersOf(role)) {
     RETURN_IF_ERROR(CheckContainer(*container, role.pod()));
     RETURN_IF_ERROR(CheckUser(*container));

@@ -1,5 +1,7 @@
 #include "master/service/doctor.h"
 
+#include <absl/algorithm/container.h>
+
 #include <random>
 
 #include "common/digest.h"
@@ -27,7 +29,8 @@ struct Patient {
 void PlanTrials(const v1::TaskNetwork& network, std::vector<Patient>& patients) {
   std::vector<Patient*> able;
   for (Patient& each : patients) {
-    if (std::count(each.info.runtimes().begin(), each.info.runtimes().end(), "pods") > 0)
+    if (absl::c_linear_search(each.info.runtimes(), "pods") &&
+        !absl::c_linear_search(each.info.runtimes(), "kubernetes"))
       able.push_back(&each);
   }
   int64_t number = 0xf00000 + std::random_device()() % 0xf0000;

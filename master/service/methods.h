@@ -30,6 +30,7 @@
   X(ListExperiments, ListExperimentsResponse) \
   X(ListAgents, ListAgentsResponse) \
   X(ListPools, ListPoolsResponse) \
+  X(ListInstances, ListInstancesResponse) \
   X(ListMetrics, ListMetricsResponse) \
   X(ListMetricNames, ListMetricNamesResponse) \
   X(SampleMetric, SampleMetricResponse) \

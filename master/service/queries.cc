@@ -189,6 +189,21 @@ absl::StatusOr<v1::ListWaitingResponse> Service::ListWaiting(
       });
 }
 
+absl::StatusOr<v1::ListInstancesResponse> Service::ListInstances(
+    const Caller& caller, const v1::ListInstancesRequest& request) {
+  ASSIGN_OR_RETURN(const v1::ListInstancesResponse all,
+                   store::ListInstances(parts_.database, request.pool(), absl::Now()));
+  const core::KeyFilter shown = VisiblePools(caller);
+  v1::ListInstancesResponse response;
+  for (const v1::Instance& instance : all.instances()) {
+    if (shown(instance.pool())) *response.add_instances() = instance;
+  }
+  for (const auto& cost : all.recent_costs()) {
+    if (shown(cost.first)) response.mutable_recent_costs()->insert(cost);
+  }
+  return response;
+}
+
 absl::StatusOr<v1::ListPoolsResponse> Service::ListPools(const Caller& caller,
                                                          const v1::ListPoolsRequest& /*request*/) {
   return parts_.engine.Call<v1::ListPoolsResponse>(

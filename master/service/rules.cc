@@ -272,6 +272,7 @@ std::map<std::string, Rule> MakeRules() {
       {"GetUsage", listing},
       {"ListAgents", listing},
       {"ListPools", listing},
+      {"ListInstances", listing},
       {"ListQueues", listing},
       {"ListWaiting", listing},
       {"ListUsers", listing},

@@ -97,6 +97,8 @@ class Service {
                                             const v1::ListAgentsRequest& request);
   Result<v1::ListWaitingResponse> ListWaiting(const Caller& caller,
                                               const v1::ListWaitingRequest& request);
+  Result<v1::ListInstancesResponse> ListInstances(const Caller& caller,
+                                                  const v1::ListInstancesRequest& request);
   Result<v1::ListPoolsResponse> ListPools(const Caller& caller,
                                           const v1::ListPoolsRequest& request);
   Result<v1::ListMetricsResponse> ListMetrics(const Caller& caller,

@@ -41,10 +41,13 @@ constexpr char kCommitBatch[] = R"(
       $32::text[], $33::text[], $34::boolean[], $35::bytea[]) given
     ON CONFLICT (id) DO UPDATE SET pool = excluded.pool, queue = excluded.queue,
       phase = excluded.phase, live = excluded.live, record = excluded.record
+  ), given_agents AS (
+    SELECT given.* FROM fence, unnest($36::text[], $37::bytea[]) given (name, record)
   ), put_agents AS (
-    INSERT INTO agents (name, record)
-    SELECT given.* FROM fence, unnest($36::text[], $37::bytea[]) given
+    INSERT INTO agents (name, record) SELECT * FROM given_agents WHERE record <> ''
     ON CONFLICT (name) DO UPDATE SET record = excluded.record
+  ), drop_agents AS (
+    DELETE FROM agents WHERE name = ANY (ARRAY (SELECT name FROM given_agents WHERE record = ''))
   ), put_checkpoints AS (
     INSERT INTO checkpoints (id, job_id, experiment_id, attempt_id, report_offset, step, record, alias)
     SELECT given.* FROM fence, unnest($38::text[], $39::bigint[], $40::bigint[], $41::bigint[],

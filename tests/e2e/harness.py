@@ -91,6 +91,8 @@ def save(step, loss=None):
 
 
 RESUME = 'step=$(cat "$DROVER_LATEST_CHECKPOINT/step" 2>/dev/null || echo 0); echo "from $step"'
+SAVES_ON_STOP = f"""{RESUME}; [ $step = 0 ] || exit 0
+    finish() {{ {save(7)}; exit; }}; trap finish TERM; echo ready; sleep 999 & wait"""
 
 
 class Cluster:

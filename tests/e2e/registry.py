@@ -24,12 +24,12 @@ def describe(kind, data):
     }
 
 
-def serve(layer):
-    """Returns a running server that has the tar archive `layer` as private/image:latest."""
+def serve(layer, settings=None, address=("127.0.0.1", 0), tls=None):
+    """Returns a running server that has the tar archive `layer` as private/image:latest and :1."""
     architecture = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
     rootfs = {"type": "layers", "diff_ids": [digest(layer)]}
     config = json.dumps(
-        {"architecture": architecture, "os": "linux", "config": {}, "rootfs": rootfs}
+        {"architecture": architecture, "os": "linux", "config": settings or {}, "rootfs": rootfs}
     ).encode()
     packed = gzip.compress(layer)
     layers = [describe("image.rootfs.diff.tar.gzip", packed)]
@@ -43,7 +43,8 @@ def serve(layer):
     ).encode()
     content = {"/v2/": b"{}"}
     content |= {
-        f"/v2/private/image/manifests/{name}": manifest for name in ("latest", digest(manifest))
+        f"/v2/private/image/manifests/{name}": manifest
+        for name in ("latest", "1", digest(manifest))
     }
     content |= {f"/v2/private/image/blobs/{digest(blob)}": blob for blob in (config, packed)}
     expected = (
@@ -79,6 +80,8 @@ def serve(layer):
         def log_message(self, *_):
             pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = ThreadingHTTPServer(address, Handler)
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server

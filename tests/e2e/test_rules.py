@@ -116,9 +116,8 @@ def calls(world):
         return {"name": name}
 
     readers = VIEWERS | {"task"}
-    lists = (
-        "Agents Pools Queues Experiments History Objects Users Groups Workspaces Tokens Webhooks"
-    )
+    lists = """Agents Pools Instances Queues Experiments History Objects Users Groups Workspaces
+        Tokens Webhooks"""
     return {f"List{kind}": (USERS, {}) for kind in lists.split()} | {
         "Login": (ANYONE, {"user": "subject", "password": PASSWORD}),
         "GetCluster": (USERS | TASKS, {}),

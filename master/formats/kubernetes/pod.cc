@@ -111,6 +111,30 @@ v1::LabelTerm TermOf(const Json& given) {
   return term;
 }
 
+void TranslateSettings(const Json& given, const ContainerSetting& setting, v1::Pod& pod) {
+  pod.set_hostname(given.value("hostname", setting.names.pod));
+  pod.set_subdomain(given.value("subdomain", setting.names.subdomain));
+  pod.set_host_network(given.value("hostNetwork", false));
+  pod.set_host_ipc(given.value("hostIPC", false));
+  pod.set_host_pid(given.value("hostPID", false));
+  pod.set_share_pids(given.value("shareProcessNamespace", false));
+  for (const Json& alias : At(given, "hostAliases"))
+    pod.add_hosts(alias.value("ip", "") + " " +
+                  absl::StrJoin(alias["hostnames"].get<std::vector<std::string>>(), " "));
+  const Json& security = At(given, "securityContext");
+  if (security.contains("fsGroup")) pod.set_fs_group(security["fsGroup"]);
+  for (const Json& group : At(security, "supplementalGroups")) pod.add_groups(group);
+  for (const Json& sysctl : At(security, "sysctls"))
+    (*pod.mutable_sysctls())[sysctl["name"].get<std::string>()] = sysctl["value"];
+  for (const Json& secret : At(given, "imagePullSecrets"))
+    pod.add_pull_secrets(
+        ObjectKey::Of("secret", setting.workspace, secret["name"].get<std::string>()));
+  for (const Json& volume : At(given, "volumes"))
+    TranslateVolume(volume, setting.workspace, *pod.add_volumes());
+}
+
+}  // namespace
+
 void TranslatePlacement(const Json& given, v1::Placement& placement) {
   Json labels = At(given, "nodeSelector");
   if (given.contains("nodeName")) labels["agent"] = given["nodeName"];
@@ -135,30 +159,6 @@ void TranslatePlacement(const Json& given, v1::Placement& placement) {
                                                     : v1::TAINT_EFFECT_NO_SCHEDULE);
   }
 }
-
-void TranslateSettings(const Json& given, const ContainerSetting& setting, v1::Pod& pod) {
-  pod.set_hostname(given.value("hostname", setting.names.pod));
-  pod.set_subdomain(given.value("subdomain", setting.names.subdomain));
-  pod.set_host_network(given.value("hostNetwork", false));
-  pod.set_host_ipc(given.value("hostIPC", false));
-  pod.set_host_pid(given.value("hostPID", false));
-  pod.set_share_pids(given.value("shareProcessNamespace", false));
-  for (const Json& alias : At(given, "hostAliases"))
-    pod.add_hosts(alias.value("ip", "") + " " +
-                  absl::StrJoin(alias["hostnames"].get<std::vector<std::string>>(), " "));
-  const Json& security = At(given, "securityContext");
-  if (security.contains("fsGroup")) pod.set_fs_group(security["fsGroup"]);
-  for (const Json& group : At(security, "supplementalGroups")) pod.add_groups(group);
-  for (const Json& sysctl : At(security, "sysctls"))
-    (*pod.mutable_sysctls())[sysctl["name"].get<std::string>()] = sysctl["value"];
-  for (const Json& secret : At(given, "imagePullSecrets"))
-    pod.add_pull_secrets(
-        ObjectKey::Of("secret", setting.workspace, secret["name"].get<std::string>()));
-  for (const Json& volume : At(given, "volumes"))
-    TranslateVolume(volume, setting.workspace, *pod.add_volumes());
-}
-
-}  // namespace
 
 v1::Role& AddRole(plugins::Draft& draft, const Json& pod_template, const Cursor& at,
                   const PodNames& names, int replicas) {

@@ -20,6 +20,9 @@ struct PodNames {
 v1::Role& AddRole(plugins::Draft& draft, const Json& pod_template, const Cursor& at,
                   const PodNames& names, int replicas);
 
+// Adds the nodes that a pod's spec asks for.
+void TranslatePlacement(const Json& given, v1::Placement& placement);
+
 // The number of a named port of the template's main container.
 std::optional<int> NamedPort(const Json& container, const std::string& name);
 

@@ -145,24 +145,11 @@ Schema VolumeSchema() {
 }
 
 Schema AffinitySchema() {
-  const Schema expression = Schema::Object(
-      {{"key", Schema::String().Required()},
-       {"operator", Schema::Enum({"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"}).Required()},
-       {"values", Strings()}});
-  const Schema term = Schema::Object({{"matchExpressions", Schema::ListOf(expression)},
-                                      {"matchFields", Schema::ListOf(expression)}});
   const Schema to_pods = Schema::Object(
       {{"requiredDuringSchedulingIgnoredDuringExecution", Unsupported()},
        {"preferredDuringSchedulingIgnoredDuringExecution", Idle("affinity is to nodes only")}});
   return Schema::Object(
-      {{"nodeAffinity",
-        Schema::Object({{"requiredDuringSchedulingIgnoredDuringExecution",
-                         Schema::Object({{"nodeSelectorTerms", Schema::ListOf(term).Required()}})},
-                        {"preferredDuringSchedulingIgnoredDuringExecution",
-                         Schema::ListOf(Schema::Object({{"weight", Whole(1, 100).Required()},
-                                                        {"preference", term.Required()}}))}})},
-       {"podAffinity", to_pods},
-       {"podAntiAffinity", to_pods}});
+      {{"nodeAffinity", NodeAffinity()}, {"podAffinity", to_pods}, {"podAntiAffinity", to_pods}});
 }
 
 void CheckContainers(Json& pod, const Cursor& cursor) {
@@ -240,13 +227,31 @@ Schema VolumeMounts() {
                     "mountPath");
 }
 
-Schema PodSettings() {
+Schema NodeAffinity() {
+  const Schema expression = Schema::Object(
+      {{"key", Schema::String().Required()},
+       {"operator", Schema::Enum({"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"}).Required()},
+       {"values", Strings()}});
+  const Schema term = Schema::Object({{"matchExpressions", Schema::ListOf(expression)},
+                                      {"matchFields", Schema::ListOf(expression)}});
+  return Schema::Object({{"requiredDuringSchedulingIgnoredDuringExecution",
+                          Schema::Object({{"nodeSelectorTerms", Schema::ListOf(term).Required()}})},
+                         {"preferredDuringSchedulingIgnoredDuringExecution",
+                          Schema::ListOf(Schema::Object({{"weight", Whole(1, 100).Required()},
+                                                         {"preference", term.Required()}}))}});
+}
+
+Schema Tolerations(const Schema& seconds) {
   const Schema toleration =
       Schema::Object({{"key", Schema::String()},
                       {"operator", Schema::Enum({"", "Equal", "Exists"})},
                       {"value", Schema::String()},
                       {"effect", Schema::Enum({"", "NoSchedule", "PreferNoSchedule", "NoExecute"})},
-                      {"tolerationSeconds", Idle("taints evict nobody")}});
+                      {"tolerationSeconds", seconds}});
+  return Schema::ListOf(toleration);
+}
+
+Schema PodSettings() {
   const Schema sysctl = Schema::Object(
       {{"name", Schema::String().Required()}, {"value", Schema::String().Required()}});
   const Schema no_api = Idle("there is no Kubernetes API to call");
@@ -257,7 +262,7 @@ Schema PodSettings() {
       {"nodeSelector", StringMap()},
       {"nodeName", Schema::String()},
       {"affinity", AffinitySchema()},
-      {"tolerations", Schema::ListOf(toleration)},
+      {"tolerations", Tolerations(Idle("taints evict nobody"))},
       {"priorityClassName", DnsName()},
       // Whichever it names, Drover is the scheduler.
       {"schedulerName", Schema::String()},

@@ -8,6 +8,7 @@
 
 #include "common/limits.h"
 #include "common/object_key.h"
+#include "common/quantity.h"
 #include "common/text.h"
 
 namespace drover::formats::kubernetes {
@@ -29,17 +30,7 @@ Schema StringWhere(bool (*holds)(absl::string_view), const char* wanted) {
 }
 
 Json ReadQuantity(const Cursor& cursor) {
-  static const RE2 kForm(
-      R"(\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i)?)");
-  double number = 0;
-  std::string unit;
-  if (RE2::FullMatch(cursor.node().text, kForm, &number, &unit)) {
-    if (unit.size() == 2) number *= std::pow(1024.0, 1 + absl::string_view("KMGTPE").find(unit[0]));
-    if (unit.size() == 1)
-      number *=
-          std::pow(1000.0, static_cast<int>(absl::string_view("num kMGTPE").find(unit[0])) - 3);
-    if (number <= 0x1p50) return number;
-  }
+  if (const std::optional<double> number = ParseQuantity(cursor.node().text)) return *number;
   cursor.Error(Quote(cursor.node().text) + " is not a quantity such as 2, 500m or 4Gi, up to 1Pi");
   return nullptr;
 }

@@ -31,6 +31,8 @@ Schema VariableList();
 Schema ResourceRequirements();
 Schema ContainerSecurity();
 Schema VolumeMounts();
+Schema NodeAffinity();
+Schema Tolerations(const Schema& seconds);
 // A pod's spec without its containers.
 Schema PodSettings();
 Schema PodTemplate();

@@ -6,6 +6,7 @@ import { color, count, gibibytes, number, percent, word } from "../format.js";
 import { act, ask, poll, viewer } from "../live.js";
 import { activity } from "../parts/activity.js";
 import { button, dialog, field, search, selector } from "../parts/forms.js";
+import { instances } from "../parts/instances.js";
 import {
   badge,
   card,
@@ -79,17 +80,20 @@ const heat = (fraction) =>
  */
 function tile(agent, owners) {
   const { name, devices } = agent.info;
-  const cells = slotsOf(agent).map(({ index, holders, reading, closure }) => {
+  const cells = slotsOf(agent).map(({ index, device, holders, reading, closure }) => {
     const use = reading?.utilization;
     const fill = !holders.length
-      ? null
+      ? device.taken
+        ? "var(--muted)"
+        : null
       : param("color") !== "use"
         ? color(owners.indexOf(ownerOf(holders[0])))
         : use === undefined
           ? "var(--muted)"
           : heat(use);
     const about = [
-      holders.map((each) => `${ownerOf(each)} ${each.name}`).join(", ") || "free",
+      holders.map((each) => `${ownerOf(each)} ${each.name}`).join(", ") ||
+        (device.taken ? "not Drover's for now" : "free"),
       use !== undefined && percent(use),
       closure?.reason,
     ];
@@ -263,11 +267,12 @@ export function clusterPage() {
         shown.map((agent) => tile(agent, owners)),
       ),
       !agents.length
-        ? empty(
-            "This pool has no nodes",
-            code("drover agent invite"),
-            " prints the command that joins one.",
-          )
+        ? !pool.provider &&
+            empty(
+              "This pool has no nodes",
+              code("drover agent invite"),
+              " prints the command that joins one.",
+            )
         : !shown.length && empty("No node matches"),
       h(
         "div.legend",
@@ -275,6 +280,7 @@ export function clusterPage() {
         legend.map(([text, fill]) => h("span", { style: { "--color": fill } }, text)),
       ),
     ),
+    pool.provider && instances(pool),
     card(
       "Over time",
       selector(

@@ -1,10 +1,13 @@
 #pragma once
 
-// What the agent and the supervisor agree on. A supervisor outlives upgrades of the agent, so
-// nothing here may change its meaning.
+#include <string>
+
+// What the agent, the supervisor and the master's pods agree on. A supervisor outlives upgrades of
+// the agent, so nothing here may change its meaning.
 //
 //   drover-supervisor FOLDER SPOOL_BYTES [OPTION]... -- COMMAND...
 //   drover-supervisor --hold      only keeps a pod's namespaces alive
+//   drover-supervisor FOLDER SPOOL_BYTES --await      locks the status file, and waits for kLaunch
 //
 //   --join FILE            a cgroup v1 `tasks` file that the command joins
 //   --into FOLDER          a cgroup v2 that the command starts in
@@ -23,6 +26,10 @@ inline constexpr char kControlFile[] = "control";
 inline constexpr char kTerminate = 'T';
 inline constexpr char kKill = 'K';
 inline constexpr char kOpenDoor = 'D';
+// The launch file is complete. It holds NAME=VALUE for each variable, an empty word, and the
+// command. Each word ends with a NUL.
+inline constexpr char kLaunch = 'L';
+inline constexpr char kLaunchFile[] = "launch";
 // Its first line is the supervisor's process identifier, written before the command starts. A
 // supervisor that finds it there starts nothing. The second line comes when every process has
 // ended and all output is in the log: "KIND NUMBER STOPPED MESSAGE", where STOPPED is 1 if the
@@ -49,5 +56,26 @@ inline constexpr int kDoorRequestBytes = 128 * 1024;
 // Outside a container, the supervisor inherits this descriptor with a lock on the status file, and
 // holds it for as long as it lives.
 inline constexpr int kLockFd = 3;
+
+// The rest of an attempt's folder, which is attempts/ID in the agent's state folder.
+inline constexpr char kReportFile[] = "report";
+inline constexpr char kWorkFolder[] = "work";
+inline constexpr char kRunFolder[] = "run";
+inline constexpr char kVolumesFolder[] = "volumes";
+inline constexpr char kUsersFile[] = "passwd";
+inline constexpr char kHostsFile[] = "hosts";
+// Local copies, where checkpoints are kept in a bucket.
+inline constexpr char kCheckpointsFolder[] = "checkpoints";
+inline constexpr char kResumeFolder[] = "resume";
+// The name of a part's status, control or launch file.
+inline std::string FileOf(const char* name, int part) {
+  return part == 0 ? name : name + ("." + std::to_string(part));
+}
+
+// In the state folder.
+inline constexpr char kProgram[] = "drover-supervisor";
+// In a container: FOLDER, with each of the above that it gets, and the program.
+inline constexpr char kInside[] = "/run/drover";
+inline constexpr char kProgramInside[] = "/run/drover/supervisor";
 
 }  // namespace drover::supervisor

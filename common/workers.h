@@ -6,7 +6,7 @@
 
 #include "common/mailbox.h"
 
-namespace drover::agent {
+namespace drover {
 
 // Threads for work that may block. Destruction waits for what was queued. Thread-safe.
 class Workers {
@@ -27,4 +27,4 @@ class Workers {
   std::vector<std::jthread> threads_;
 };
 
-}  // namespace drover::agent
+}  // namespace drover

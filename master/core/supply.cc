@@ -1,0 +1,57 @@
+#include "master/core/supply.h"
+
+#include "common/text.h"
+#include "master/core/shapes.h"
+
+namespace drover::core {
+namespace {
+
+const Supply* SupplyOf(const State& state, const Pool& pool) {
+  const auto found = state.supplies.find(pool.settings.name);
+  return pool.settings.provider.empty() || found == state.supplies.end() ? nullptr : &found->second;
+}
+
+std::optional<scheduler::Growth> GrowthOf(const State& state, const Pool& pool) {
+  const Supply* supply = SupplyOf(state, pool);
+  if (supply == nullptr || !supply->blank) return std::nullopt;
+  return scheduler::Growth{OfferOf(*supply->blank, pool.settings.max_aux_per_agent),
+                           pool.settings.max_instances};
+}
+
+}  // namespace
+
+Need Survey(State& state, Pool& pool, const std::vector<std::string>& instances, int most) {
+  Need need;
+  int present = 0;
+  for (const std::string& name : instances) {
+    const auto found = state.agents.find(name);
+    if (found == state.agents.end()) continue;
+    const LiveAgent& live = found->second;
+    Need::Member& member = need.members[name] = {live.record};
+    if (live.attempts.empty()) member.idle_since = live.free_since;
+    member.idle_since&& live.pool != nullptr && !live.record.has_closure() ? ++present : --most;
+  }
+  if (std::optional<scheduler::Growth> growth = GrowthOf(state, pool)) {
+    growth->most = most;
+    growth->present = present;
+    need.wanted = pool.scheduler.NodesWanted(*growth);
+  }
+  return need;
+}
+
+std::optional<std::string> WhyNever(const State& state, Pool& pool, const scheduler::Demand& demand,
+                                    const std::string& queue, const std::string& user) {
+  std::optional<std::string> cause = pool.scheduler.NeverFits(demand, queue, user);
+  if (!cause || pool.settings.provider.empty()) return cause;
+  const std::optional<scheduler::Growth> growth = GrowthOf(state, pool);
+  if (!growth || pool.scheduler.FitsGrown(*growth, demand, queue, user)) return std::nullopt;
+  return absl::StrCat(*cause, ", and neither would ", Count(growth->most, "new instance"), " with ",
+                      Count(std::ssize(growth->blank.slots), "slot"), " each do");
+}
+
+std::string SupplyStatus(const State& state, const Pool& pool) {
+  const Supply* supply = SupplyOf(state, pool);
+  return supply != nullptr ? supply->status : "";
+}
+
+}  // namespace drover::core

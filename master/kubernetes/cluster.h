@@ -1,0 +1,44 @@
+#pragma once
+
+#include "common/mailbox.h"
+#include "common/route.h"
+#include "common/workers.h"
+#include "master/kubernetes/client.h"
+#include "master/kubernetes/pod_request.h"
+#include "master/service/parts.h"
+
+namespace drover::kubernetes {
+
+// What the parts of one cluster's back end share. They all run on one thread, which takes its work
+// from `inbox` and never blocks.
+struct Cluster {
+  // `index` is into MasterConfig::clusters.
+  Cluster(const service::Parts& parts, size_t index);
+
+  // Thread-safe.
+  void Post(std::function<void()> work) { inbox.Put(std::move(work)); }
+  // Calls the API server on another thread, and `then` on this one.
+  void Call(const char* method, std::string path, Json body,
+            std::function<void(const absl::StatusOr<Json>&)> then);
+
+  // Answers a request in an agent's place, as AnswerStorage does.
+  void Answer(const std::string& id, const absl::StatusOr<std::string>& result);
+
+  // A name that no other cluster of Drover's has.
+  std::string PodName(const std::string& suffix) const;
+  PodPlan PlanOf(const std::string& pod, const Claim& claim, const NodeView& node) const;
+  // How pods reach the master, and the same for its HTTP port.
+  Route RouteToMaster() const;
+  std::vector<std::string> UrlsOfMaster() const;
+
+  const service::Parts& parts;
+  const Json manager;
+  std::map<std::string, config::PodDefaults> pools;
+  // Empty if pods use the master's `addresses`.
+  std::string master_host;
+  Client client;
+  Mailbox<std::function<void()>> inbox;
+  Workers callers{16};
+};
+
+}  // namespace drover::kubernetes

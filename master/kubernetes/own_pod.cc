@@ -1,0 +1,165 @@
+#include "master/kubernetes/own_pod.h"
+
+#include <absl/strings/str_join.h>
+#include <spdlog/spdlog.h>
+
+#include "common/config/settings.h"
+#include "common/time.h"
+#include "master/kubernetes/mirror.h"
+
+namespace drover::kubernetes {
+namespace {
+
+constexpr absl::Duration kRetryAfter = absl::Seconds(2);
+constexpr absl::Duration kRemoveAgainAfter = absl::Seconds(20);
+// Times placement_timeout, for a kubelet to mount the volumes and pull the agent's image.
+constexpr int kStartFactor = 10;
+
+}  // namespace
+
+OwnPod::OwnPod(Cluster& cluster, Claim claim, std::string key)
+    : cluster_(cluster),
+      claim_(std::move(claim)),
+      key_(std::move(key)),
+      patience_(DurationOf(cluster.manager["placement_timeout"])) {}
+
+std::shared_ptr<OwnPod> OwnPod::Create(Cluster& cluster, const Claim& claim, Json pod,
+                                       const v1::Start& start) {
+  std::shared_ptr<OwnPod> made(new OwnPod(cluster, claim, KeyOf(pod)));
+  const std::string name = NameOf(made->key_);
+  made->pod_ = std::move(pod);
+  made->secret_ = SecretOf(name, cluster.RouteToMaster(),
+                           auth::PodToken(cluster.parts.authenticator.signing_key(), name), start);
+  made->Tend();
+  return made;
+}
+
+std::shared_ptr<OwnPod> OwnPod::Adopt(Cluster& cluster, const PodView& view) {
+  std::shared_ptr<OwnPod> made(new OwnPod(cluster, view.claim.value_or(Claim()), view.key));
+  made->heard_ = true;
+  made->See(view);
+  return made;
+}
+
+std::optional<v1::Exit> OwnPod::Failure() const {
+  if (view_.failure) return view_.failure;
+  if (gone_)
+    return ExitOf(v1::EXIT_REASON_LOST,
+                  view_.disruption.empty() ? "its pod was deleted" : view_.disruption);
+  const absl::Time now = absl::Now();
+  if (!refusal_.ok() && (!absl::IsUnavailable(refusal_) || now - since_ > patience_))
+    return ExitOf(
+        absl::IsUnavailable(refusal_) ? v1::EXIT_REASON_LOST : v1::EXIT_REASON_START_FAILED,
+        "Kubernetes did not take its pod: " + MessageOf(refusal_));
+  if (now - troubled_since_ > patience_) return view_.trouble;
+  if (now - unheard_since_ > patience_)
+    return ExitOf(v1::EXIT_REASON_LOST,
+                  "the agent in its pod cannot reach the master at " +
+                      absl::StrJoin(cluster_.RouteToMaster().addresses, ", "));
+  if (!view_.begun && now - since_ > kStartFactor * patience_)
+    return ExitOf(
+        v1::EXIT_REASON_START_FAILED,
+        absl::StrCat("its pod did not begin within ", RoughDuration(kStartFactor * patience_),
+                     "; see the events of ", key_));
+  return std::nullopt;
+}
+
+void OwnPod::See(const PodView& view) {
+  if (!view.claim) {
+    gone_ = true;
+    return;
+  }
+  if (!view.trouble || view.scheduled != view_.scheduled) troubled_since_ = absl::InfiniteFuture();
+  if (view.trouble) troubled_since_ = std::min(troubled_since_, absl::Now());
+  if (view.begun && !view_.begun && !heard_) unheard_since_ = absl::Now();
+  view_ = view;
+  pod_ = nullptr;
+}
+
+void OwnPod::Tend() {
+  if (calling_ || gone_ || absl::Now() < next_call_) return;
+  if (fate_ != Fate::kStay) return Remove();
+  if (!secret_.is_null()) Make();
+}
+
+void OwnPod::Dismiss(bool kill) {
+  const Fate fate = !kill && view_.scheduled && cluster_.manager["leave_kubernetes_resources"]
+                        ? Fate::kLeave
+                        : Fate::kDelete;
+  if (fate > fate_) next_call_ = absl::InfinitePast();
+  fate_ = std::max(fate_, fate);
+  Tend();
+}
+
+void OwnPod::Welcome(SessionId session) {
+  session_ = session;
+  heard_ = true;
+  unheard_since_ = absl::InfiniteFuture();
+  v1::MasterMessage message;
+  message.mutable_welcome()->set_cluster_id(cluster_.parts.cluster_id);
+  Send(std::move(message));
+}
+
+void OwnPod::Leave(SessionId session) {
+  if (session_ == session) session_.reset();
+}
+
+void OwnPod::Send(v1::MasterMessage message) const {
+  if (session_) cluster_.parts.agents.Send(*session_, std::move(message));
+}
+
+std::string OwnPod::PathOf(const char* kind) const {
+  return absl::StrCat("/api/v1/namespaces/", key_.substr(0, key_.find('/')), "/", kind);
+}
+
+void OwnPod::Call(const char* method, const std::string& path, Json body,
+                  std::function<void(const absl::StatusOr<Json>&)> then) {
+  calling_ = true;
+  cluster_.Call(
+      method, path, std::move(body),
+      [self = shared_from_this(), then = std::move(then)](const absl::StatusOr<Json>& answer) {
+        self->calling_ = false;
+        if (!answer.ok()) self->next_call_ = absl::Now() + kRetryAfter;
+        then(answer);
+        self->Tend();
+      });
+}
+
+// The pod comes first and owns the secret, so that Kubernetes itself removes that.
+void OwnPod::Make() {
+  const bool first = !pod_.is_null();
+  secret_["metadata"]["ownerReferences"] = {
+      {{"apiVersion", "v1"}, {"kind", "Pod"}, {"name", NameOf(key_)}, {"uid", view_.uid}}};
+  Call("POST", PathOf(first ? "pods" : "secrets") + "?fieldValidation=Strict",
+       first ? pod_ : secret_, [this, first](const absl::StatusOr<Json>& answer) {
+         // An earlier answer was lost. The watch will tell of the pod.
+         const bool exists = absl::IsAlreadyExists(answer.status());
+         refusal_ = exists ? absl::OkStatus() : answer.status();
+         if (first && answer.ok()) view_.uid = TextAt(*answer, "/metadata/uid");
+         if (answer.ok() || (exists && !first)) (first ? pod_ : secret_) = nullptr;
+       });
+}
+
+void OwnPod::Remove() {
+  // The deadline ends any container that an override has added.
+  const Json mark = {
+      {"metadata", {{"labels", {{kFinishedLabel, "true"}}}}},
+      {"spec",
+       {{"activeDeadlineSeconds",
+         std::max<int64_t>(absl::ToInt64Seconds(absl::Now() - view_.start_time), 0) + 10}}}};
+  const bool leave = fate_ == Fate::kLeave;
+  Call(leave ? "PATCH" : "DELETE", PathOf("pods/") + NameOf(key_),
+       leave ? mark : Json{{"gracePeriodSeconds", 1}},
+       [this, leave](const absl::StatusOr<Json>& answer) {
+         gone_ = gone_ || absl::IsNotFound(answer.status()) ||
+                 (!pod_.is_null() && absl::IsFailedPrecondition(answer.status()));
+         if (gone_ || absl::IsUnavailable(answer.status()) || leave != (fate_ == Fate::kLeave))
+           return;
+         next_call_ = absl::Now() + kRemoveAgainAfter;
+         if (answer.ok()) return;
+         spdlog::warn("cannot remove the pod {}: {}", key_, MessageOf(answer.status()));
+         fate_ = Fate::kDelete;
+       });
+}
+
+}  // namespace drover::kubernetes

@@ -1,0 +1,196 @@
+// Amazon EC2, through its query API.
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <boost/property_tree/ptree.hpp>
+#include <boost/property_tree/xml_parser.hpp>
+#include <re2/re2.h>
+
+#include <sstream>
+
+#include "common/clouds.h"
+#include "common/http_client.h"
+#include "common/process.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "master/providers/provider.h"
+
+namespace drover::providers {
+namespace {
+
+using Xml = boost::property_tree::ptree;
+using Fields = std::map<std::string, std::string>;
+
+Xml ChildOf(const Xml& parent, const char* path) { return parent.get_child(path, Xml()); }
+
+class Ec2 : public Provider {
+ public:
+  Ec2(Json settings, std::string cluster_id)
+      : settings_(std::move(settings)), cluster_id_(std::move(cluster_id)) {}
+
+  absl::StatusOr<Shape> Describe() override {
+    ASSIGN_OR_RETURN(const Xml answer, Call("DescribeInstanceTypes",
+                                            {{"InstanceType.1", settings_["instance_type"]}}));
+    const Xml type = ChildOf(answer, "instanceTypeSet.item");
+    if (type.empty())
+      return Invalid("EC2 has no instance type ", settings_["instance_type"].dump());
+    const Xml gpu = ChildOf(type, "gpuInfo.gpus.item");
+    return Shape{settings_["instance_type"], settings_.value("instance_slots", gpu.get("count", 0)),
+                 gpu.get("manufacturer", "") + " " + gpu.get("name", ""),
+                 type.get("vCpuInfo.defaultVCpus", 0),
+                 type.get("memoryInfo.sizeInMiB", int64_t{0}) * limits::kMiB};
+  }
+
+  absl::StatusOr<std::vector<Machine>> List() override {
+    std::vector<Machine> machines;
+    Fields query = {{"Filter.1.Name", std::string("tag:") + kClusterTag},
+                    {"Filter.1.Value.1", cluster_id_},
+                    {"MaxResults", "1000"}};
+    do {
+      ASSIGN_OR_RETURN(const Xml page, Call("DescribeInstances", query));
+      for (const auto& reservation : ChildOf(page, "reservationSet")) {
+        for (const auto& instance : ChildOf(reservation.second, "instancesSet"))
+          AddIfOwn(instance.second, machines);
+      }
+      query["NextToken"] = page.get("nextToken", "");
+    } while (!query["NextToken"].empty());
+    return machines;
+  }
+
+  absl::Status Start(const std::string& name, const std::string& script) override {
+    ASSIGN_OR_RETURN(const Xml images,
+                     Call("DescribeImages", {{"ImageId.1", settings_["image_id"]}}));
+    const Json& network = settings_["network_interface"];
+    Fields fields = {
+        {"ClientToken", name},
+        {"MinCount", "1"},
+        {"MaxCount", "1"},
+        {"ImageId", settings_["image_id"]},
+        {"InstanceType", settings_["instance_type"]},
+        {"UserData", absl::Base64Escape(script)},
+        {"KeyName", settings_.value("ssh_key_name", "")},
+        {"IamInstanceProfile.Arn", settings_.value("iam_instance_profile_arn", "")},
+        {"InstanceInitiatedShutdownBehavior", "terminate"},
+        // With one hop, tasks on Docker's bridge cannot use the instance's role.
+        {"MetadataOptions.HttpTokens", "required"},
+        {"MetadataOptions.HttpPutResponseHopLimit", "1"},
+        {"BlockDeviceMapping.1.DeviceName",
+         images.get("imagesSet.item.rootDeviceName", "/dev/sda1")},
+        {"BlockDeviceMapping.1.Ebs.VolumeSize", settings_["root_volume_size"].dump()},
+        {"BlockDeviceMapping.1.Ebs.VolumeType", "gp3"},
+        {"BlockDeviceMapping.1.Ebs.DeleteOnTermination", "true"},
+        {"NetworkInterface.1.DeviceIndex", "0"},
+        {"NetworkInterface.1.DeleteOnTermination", "true"},
+        {"NetworkInterface.1.AssociatePublicIpAddress", network["public_ip"].dump()},
+        {"NetworkInterface.1.SubnetId", network.value("subnet_id", "")},
+        {"NetworkInterface.1.SecurityGroupId.1", network.value("security_group_id", "")}};
+    if (settings_["spot"]) {
+      fields["InstanceMarketOptions.MarketType"] = "spot";
+      fields["InstanceMarketOptions.SpotOptions.SpotInstanceType"] = "one-time";
+      if (const std::string price = settings_.value("spot_max_price", ""); price != "OnDemand")
+        fields["InstanceMarketOptions.SpotOptions.MaxPrice"] = price;
+    }
+    std::erase_if(fields, [](const auto& field) { return field.second.empty(); });
+    AddTags(name, fields);
+    const absl::Status started = Call("RunInstances", fields).status();
+    // The settings have changed since a first request, which went through.
+    return absl::StartsWith(started.message(), "IdempotentParameterMismatch") ? absl::OkStatus()
+                                                                              : started;
+  }
+
+  absl::Status Stop(const Machine& machine) override {
+    return Call("TerminateInstances", {{"InstanceId.1", machine.id}}).status();
+  }
+
+  std::string spot_cloud() const override { return settings_["spot"] ? "aws" : ""; }
+
+ private:
+  void AddIfOwn(const Xml& instance, std::vector<Machine>& machines) const {
+    Fields tags;
+    for (const auto& tag : ChildOf(instance, "tagSet"))
+      tags[tag.second.get("key", "")] = tag.second.get("value", "");
+    const std::string state = instance.get("instanceState.name", "");
+    if (tags[kClusterTag] == cluster_id_ && state != "shutting-down" && state != "terminated")
+      machines.push_back(
+          {tags[kInstanceTag], instance.get("instanceId", ""), state.starts_with("stop")});
+  }
+
+  // They are part of the request, so that no machine is ever without them.
+  void AddTags(const std::string& name, Fields& fields) const {
+    Fields tags = {{"Name", settings_["instance_name"]},
+                   {settings_["tag_key"], settings_["tag_value"]}};
+    for (const Json& tag : settings_.value("custom_tags", Json::array()))
+      tags[tag["key"]] = tag["value"];
+    tags[kClusterTag] = cluster_id_;
+    tags[kInstanceTag] = name;
+    fields["TagSpecification.1.ResourceType"] = "instance";
+    int number = 0;
+    for (const auto& [key, value] : tags) {
+      const std::string prefix = absl::StrCat("TagSpecification.1.Tag.", ++number);
+      fields[prefix + ".Key"] = key;
+      fields[prefix + ".Value"] = value;
+    }
+  }
+
+  absl::StatusOr<std::string> Metadata(const std::string& path) const {
+    return ReadMetadata("aws", settings_["metadata_endpoint"], path);
+  }
+
+  // With the master's variables, or else its own instance's role.
+  absl::Status Sign(HttpCall& call) const {
+    call.aws_service = "ec2";
+    ASSIGN_OR_RETURN(call.aws_region, settings_.contains("region")
+                                          ? settings_["region"].get<std::string>()
+                                          : Metadata("placement/region"));
+    call.login = Variable("AWS_ACCESS_KEY_ID") + ":" + Variable("AWS_SECRET_ACCESS_KEY");
+    std::string token = Variable("AWS_SESSION_TOKEN");
+    if (call.login == ":") {
+      ASSIGN_OR_RETURN(const std::string role, Metadata("iam/security-credentials/"));
+      ASSIGN_OR_RETURN(const std::string text,
+                       Metadata("iam/security-credentials/" + role.substr(0, role.find('\n'))));
+      const Json keys = Json::parse(text);
+      call.login = keys.at("AccessKeyId").get<std::string>() + ":" +
+                   keys.at("SecretAccessKey").get<std::string>();
+      token = keys.at("Token");
+    }
+    if (!token.empty()) call.headers.push_back("x-amz-security-token: " + token);
+    return absl::OkStatus();
+  }
+
+  // The content of the answer's outermost element.
+  absl::StatusOr<Xml> Call(const std::string& action, Fields fields) const try {
+    fields.insert({{"Action", action}, {"Version", "2016-11-15"}});
+    const std::string body = FormOf(fields);
+    HttpCall call = {.method = "POST", .body = body};
+    if (const absl::Status signing = Sign(call); !signing.ok())
+      return Invalid(
+          "without AWS_ACCESS_KEY_ID and a region, the metadata service must give them: ",
+          signing.message());
+    call.url = settings_.value("endpoint", "https://ec2." + call.aws_region + ".amazonaws.com/");
+    ASSIGN_OR_RETURN(const HttpAnswer answer, Fetch(call));
+    std::istringstream stream(answer.body);
+    Xml document;
+    boost::property_tree::read_xml(stream, document);
+    if (answer.status == 200) return document.get_child(action + "Response");
+    const std::string code = document.get<std::string>("Response.Errors.Error.Code");
+    const std::string text =
+        ToText(code + ": " + document.get("Response.Errors.Error.Message", "").substr(0, 300));
+    // EC2 counts these as faults of its own, and yet they are plain refusals.
+    const bool refused =
+        answer.status < 500 || RE2::PartialMatch(code, "^Insufficient|^RequestLimitExceeded");
+    return refused ? absl::FailedPreconditionError(text) : absl::UnavailableError(text);
+  } catch (const std::exception&) {
+    return absl::UnavailableError("the answer to " + action + " is not one of EC2's");
+  }
+
+  const Json settings_;
+  const std::string cluster_id_;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> MakeEc2(const Json& settings, const std::string& cluster_id) {
+  return std::make_unique<Ec2>(settings, cluster_id);
+}
+
+}  // namespace drover::providers

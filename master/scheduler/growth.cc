@@ -1,0 +1,108 @@
+#include "master/scheduler/growth.h"
+
+#include "master/scheduler/fit.h"
+
+namespace drover::scheduler {
+namespace {
+
+// Bounds the work of one count. A pool with more to place than this grows in steps.
+constexpr int kMostPlanned = 20'000;
+
+// Places jobs on nodes that do not exist, by the same rules as on real ones.
+class Rehearsal {
+ public:
+  Rehearsal(State& state, const Growth& growth)
+      : shares_(state.shares), growth_(growth), options_(state.options), size_(growth.present) {
+    options_.fitting = Fitting::kBest;
+    nodes_.emplace(options_, /*ideal=*/true);
+    for (int id = 0; id < growth.most; ++id) {
+      matches_.SetNode(NodeId{id}, blank_.get());
+      nodes_->Set(NodeId{id}, blank_);
+    }
+  }
+  Rehearsal(const Rehearsal&) = delete;
+  ~Rehearsal() { Resize(growth_.present); }
+
+  int needed() const { return needed_; }
+
+  // With `alone`, what runs now does not count against quotas.
+  bool Place(const Demand& demand, Branch& group, Branch* account, bool alone) {
+    const std::vector<Grant> grants = Fit(*nodes_, matches_.Resolve(demand), options_);
+    const Resources total = Sum(grants);
+    const auto counted = [&](const Branch& scope) {
+      Resources used = planned_[&scope];
+      if (!alone) used.Add(scope.usage.staying, 1);
+      return used;
+    };
+    const auto is_allowed_with = [&](int nodes) {
+      Resize(nodes);
+      return !shares_.Exceeds(group, account, total, counted);
+    };
+    if (grants.empty() || !is_allowed_with(growth_.most)) return false;
+    for (const Grant& grant : grants) {
+      nodes_->Take(grant);
+      used_.insert(grant.node);
+    }
+    // Other queues' guarantees may need nodes beyond those that the job runs on.
+    needed_ = std::max(needed_, static_cast<int>(used_.size()));
+    while (!is_allowed_with(needed_)) ++needed_;
+    planned_[account].Add(total, 1);
+    for (const Branch* scope = &group; scope != nullptr; scope = scope->parent)
+      planned_[scope].Add(total, 1);
+    return true;
+  }
+
+ private:
+  void Resize(int nodes) {
+    Resources each = blank_->capacity;
+    each.slot_millis = std::ssize(blank_->slots) * kWholeSlot;
+    shares_.AddCapacity(each, nodes - std::exchange(size_, nodes));
+  }
+
+  Shares& shares_;
+  const Growth& growth_;
+  const std::shared_ptr<const NodeSpec> blank_ = std::make_shared<const NodeSpec>(growth_.blank);
+  Options options_;
+  Matches matches_;
+  std::optional<NodeIndex> nodes_;
+  absl::flat_hash_set<NodeId> used_;
+  std::map<const Branch*, Resources> planned_;
+  int size_;
+  int needed_ = 0;
+};
+
+// Returns whether it is worth trying the next claimant of its lane.
+bool PlanClaimant(const Claimant& claimant, Rehearsal& rehearsal, int& budget) {
+  Resources need;
+  for (const auto& [id, job] : claimant.waiting) {
+    need.Add(job->lane->request.total, 1);
+    if (!WithinMaxSlots(claimant, need)) break;
+    if (--budget < 0 || !rehearsal.Place(job->lane->key->demand, *claimant.group, claimant.account,
+                                         /*alone=*/false))
+      return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+int CountNodesWanted(State& state, const Growth& growth) {
+  if (growth.most <= 0 || state.shares.root().waiting == 0) return 0;
+  Rehearsal rehearsal(state, growth);
+  int budget = kMostPlanned;
+  state.shares.ForEachBranch([&](const Branch& branch) {
+    for (const auto& [lane_rank, lane] : branch.ready_lanes) {
+      for (const auto& [rank, claimant] : lane->heads) {
+        if (!PlanClaimant(*claimant, rehearsal, budget)) break;
+      }
+    }
+  });
+  return rehearsal.needed();
+}
+
+bool FitsAfterGrowth(State& state, const Growth& growth, const Demand& demand, Branch& group,
+                     Branch* account) {
+  return growth.most > 0 && Rehearsal(state, growth).Place(demand, group, account, /*alone=*/true);
+}
+
+}  // namespace drover::scheduler

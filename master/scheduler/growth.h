@@ -1,0 +1,12 @@
+#pragma once
+
+#include "master/scheduler/state.h"
+
+namespace drover::scheduler {
+
+// See Scheduler. Both leave the state as it was.
+int CountNodesWanted(State& state, const Growth& growth);
+bool FitsAfterGrowth(State& state, const Growth& growth, const Demand& demand, Branch& group,
+                     Branch* account);
+
+}  // namespace drover::scheduler

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include "drover/v1/api.pb.h"
+#include "master/store/database.h"
+
+namespace drover::store {
+
+absl::Status WriteInstance(Database& database, const v1::Instance& instance);
+absl::StatusOr<std::vector<v1::Instance>> ReadLiveInstances(Database& database);
+// An empty pool means all.
+absl::StatusOr<v1::ListInstancesResponse> ListInstances(Database& database, const std::string& pool,
+                                                        absl::Time now);
+
+}  // namespace drover::store
