@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import statistics
+import subprocess
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
@@ -20,13 +21,22 @@ SEARCH = {
 LONG_RUN = r"""awk 'BEGIN { for (i = 1; i <= 1000000; i++) { print "step", i
     printf "{\"step\": %d, \"training\": {\"loss\": %f}}\n", i, rand() \
         >>ENVIRON["DROVER_REPORT"] }}'"""
+# Playwright's own waiting looks only every half second.
+PAINTED = """async (whole) => {
+  const frame = () => new Promise(requestAnimationFrame);
+  const has = () => whole.startsWith("step")
+    ? document.body?.textContent.includes(whole) : document.querySelector(whole);
+  while (!has() && performance.now() < 30000) await frame();
+  await frame();
+  return performance.now();
+}"""
 # Each page, and what it has once it is whole.
 PAGES = {
     "Jobs, with 100,000 in history": ("jobs", "tbody tr"),
     "The same, by a name that only the oldest has": ("jobs?text=long", "tbody tr"),
     "A search of 1,000 trials, with its curves": ("experiment/1", '[data-points="2000"]'),
     "A metric of 1,000,000 points": ("job/1?tab=metrics", '[data-points="1000000"]'),
-    "The end of a log of 1,000,000 lines": ("job/1", 'text="step 1000000"'),
+    "The end of a log of 1,000,000 lines": ("job/1", "step 1000000"),
     "The queue, with 100,000 waiting": ("queue", "input.short"),
 }
 
@@ -46,14 +56,16 @@ def fill(folder: Path) -> str:
     cli("run", "-d", "--array", 100_000, "--after", first, "--", "true")
     cli("kill", first)
     cli("run", "-d", "--array", 100_000, "--", "true")
+    # Otherwise PostgreSQL would do this during the measurement.
+    psql = ("psql", "-h", "/proc/self/cwd", "-U", "drover", "postgres", "-c", "VACUUM ANALYZE")
+    subprocess.run(psql, cwd=folder / "postgres", check=True, capture_output=True)
     return str(re.findall(r"http\S+code=\w+", output_of(*up))[0])
 
 
 def milliseconds_to(page: Page, url: str, whole: str) -> float:
     page.goto("about:blank")
     page.goto(url, wait_until="commit")
-    page.wait_for_selector(whole, state="attached")
-    return float(page.evaluate("() => performance.now()"))
+    return float(page.evaluate(PAINTED, whole))
 
 
 def report() -> None:

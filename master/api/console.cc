@@ -1,8 +1,7 @@
 #include "master/api/console.h"
 
-#include <absl/strings/strip.h>
+#include <absl/strings/str_replace.h>
 
-#include "common/digest.h"
 #include "master/web/files.h"
 
 namespace drover::api {
@@ -12,25 +11,27 @@ std::optional<HttpResponse> ServeConsole(const HttpRequest& request) {
                                                             {".html", "text/html"},
                                                             {".js", "text/javascript"},
                                                             {".svg", "image/svg+xml"}};
-  const std::string path = request.path == "/" ? "/console/index.html" : request.path;
-  if (!path.starts_with("/console/") || (request.method != "GET" && request.method != "HEAD"))
+  // Its files are under a digest of them all, so a browser never has to ask for one again.
+  static const std::string kFolder = "/console/" + std::string(web::Digest()) + "/";
+  const bool is_page = request.path == "/";
+  if ((!is_page && !request.path.starts_with(kFolder)) ||
+      (request.method != "GET" && request.method != "HEAD"))
     return std::nullopt;
-  std::string content(web::FileNamed(path.substr(strlen("/console/"))));
+  const std::string name = is_page ? "index.html" : request.path.substr(kFolder.size());
+  std::string content(web::FileNamed(name));
   if (content.empty()) return std::nullopt;
-  const std::string tag = '"' + Sha256(content) + '"';
-  const bool known = request.Header("if-none-match") == tag;
-  return HttpResponse{known ? 304 : 200,
-                      known ? "" : std::move(content),
-                      {{"content-type", kTypes.at(fs::path(path).extension()) + "; charset=utf-8"},
-                       {"etag", tag},
-                       {"cache-control", "no-cache"},
-                       {"referrer-policy", "no-referrer"},
-                       {"cross-origin-opener-policy", "same-origin"},
-                       {"content-security-policy",
-                        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-                        "connect-src 'self'; "
-                        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-                        "require-trusted-types-for 'script'"}}};
+  return HttpResponse{
+      200,
+      is_page ? absl::StrReplaceAll(content, {{"/console/", kFolder}}) : std::move(content),
+      {{"content-type", kTypes.at(fs::path(name).extension()) + "; charset=utf-8"},
+       {"cache-control", is_page ? "no-cache" : "max-age=31536000, immutable"},
+       {"referrer-policy", "no-referrer"},
+       {"cross-origin-opener-policy", "same-origin"},
+       {"content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"}}};
 }
 
 }  // namespace drover::api

@@ -27,18 +27,27 @@ absl::StatusOr<v1::SampleMetricResponse> ReadCurves(Database& database,
                                                     const v1::SampleMetricRequest& request) {
   const std::pair<std::string, std::string> name =
       absl::StrSplit(request.name(), absl::MaxSplits('/', 1));
-  // A sum that overflows is an error in PostgreSQL, and NaN is above every number.
+  // Buckets that are wide enough are made of whole blocks, but for the two at the ends of the
+  // range.
   ASSIGN_OR_RETURN(
       const Rows rows,
       database.Query(R"(
       SELECT job, bucket.* FROM (SELECT DISTINCT unnest($1::bigint[]) job) given,
-        LATERAL (SELECT max(step) / $4 - min(step) / $4 + 1 width FROM metrics
-          WHERE job_id = job AND kind = $2 AND name = $3 AND step BETWEEN $5 AND $6) span,
-        LATERAL (SELECT max(step) last, count(*), abs(value) < 1e290 finite,
-            sum(value) FILTER (WHERE abs(value) < 1e290), min(value), max(value)
-          FROM metrics WHERE job_id = job AND kind = $2 AND name = $3 AND step BETWEEN $5 AND $6
-          GROUP BY step / width, 3) bucket
-      ORDER BY job, last)",
+        LATERAL (SELECT min(step) first, max(step) last, max(step) / $4 - min(step) / $4 + 1 width
+          FROM metrics WHERE job_id = job AND kind = $2 AND name = $3 AND step BETWEEN $5 AND $6) span,
+        LATERAL (SELECT $2 = 'training' AND width > 512 coarse) way,
+        LATERAL (SELECT max(step) last, sum(points)::bigint, finite, sum(total), min(low), max(high) FROM (
+            SELECT last_step step, points, finite, total, low, high FROM metric_blocks
+            WHERE coarse AND job_id = job AND name = $3 AND block > first / 256 AND block < last / 256
+          UNION ALL
+            SELECT step, 1, abs(value) < 1e290, CASE WHEN abs(value) < 1e290 THEN value END, value, value
+            FROM unnest(CASE WHEN coarse THEN ARRAY[first, last - 512] ELSE ARRAY[first] END,
+                        CASE WHEN coarse THEN ARRAY[first + 512, last] ELSE ARRAY[last] END) part (a, z),
+              LATERAL (SELECT step, value FROM metrics WHERE job_id = job AND kind = $2 AND name = $3
+                AND step BETWEEN a AND z AND (NOT coarse OR step / 256 IN (first / 256, last / 256))
+                OFFSET 0) single) parts
+          GROUP BY step / CASE WHEN coarse THEN (width + 255) / 256 * 256 ELSE width END, finite) bucket
+      ORDER BY job, bucket.last)",
                      {NumbersParam({request.job_ids().begin(), request.job_ids().end()}),
                       name.first, name.second, absl::StrCat(request.buckets()),
                       absl::StrCat(request.has_first_step() ? request.first_step() : INT64_MIN),

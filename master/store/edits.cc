@@ -50,6 +50,7 @@ absl::Status DeleteExperiment(Database& database, LogStore& logs, ExperimentId i
       .Query(R"(
       WITH trials AS (DELETE FROM jobs WHERE experiment_id > 0 AND experiment_id = $1 RETURNING id),
       drop_metrics AS (DELETE FROM metrics WHERE job_id IN (SELECT id FROM trials)),
+      drop_blocks AS (DELETE FROM metric_blocks WHERE job_id IN (SELECT id FROM trials)),
       drop_notes AS (DELETE FROM notes
         WHERE about IN (SELECT 'job/' || id FROM trials UNION SELECT 'experiment/' || $1)),
       doom AS (UPDATE checkpoints SET state = 'deleting', reviewed = true

@@ -22,11 +22,19 @@ absl::Status WriteMetrics(Database& database, const AgentReports& reports) {
   metrics.MoveInto(params);
   return database
       .Query(R"(
-      INSERT INTO metrics (job_id, attempt_id, report_offset, kind, name, step, value, unix_micros)
+      WITH added AS (INSERT INTO metrics (job_id, attempt_id, report_offset, kind, name, step, value, unix_micros)
       SELECT job_id, id, report_offset, kind, name, step, value, unix_micros
       FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::bigint[],
         $7::float8[], $8::bigint[]) given (id, agent, report_offset, kind, name, step, value, unix_micros)
-      JOIN attempts USING (id, agent) WHERE live ON CONFLICT DO NOTHING)",
+      JOIN attempts USING (id, agent) WHERE live ON CONFLICT DO NOTHING RETURNING *)
+      INSERT INTO metric_blocks AS old
+      SELECT job_id, name, step / 256, attempt_id, abs(value) < 1e290, max(step), count(*),
+        sum(value) FILTER (WHERE abs(value) < 1e290), min(value), max(value)
+      FROM added WHERE kind = 'training' GROUP BY 1, 2, 3, 4, 5
+      ON CONFLICT (job_id, name, block, attempt_id, finite) DO UPDATE SET
+        last_step = greatest(old.last_step, excluded.last_step), points = old.points + excluded.points,
+        total = old.total + excluded.total, low = least(old.low, excluded.low),
+        high = greatest(old.high, excluded.high))",
              params)
       .status();
 }

@@ -15,7 +15,9 @@ constexpr char kExpiredAttempts[] = R"(
 
 // A checkpoint is ranked by the validation at its step.
 constexpr char kDropMetrics[] = R"(
-  WITH marked AS (UPDATE attempts SET metrics_dropped = true WHERE id = ANY($1) RETURNING id, job_id)
+  WITH marked AS (UPDATE attempts SET metrics_dropped = true WHERE id = ANY($1) RETURNING id, job_id),
+    blocks AS (DELETE FROM metric_blocks USING marked
+      WHERE metric_blocks.job_id = marked.job_id AND attempt_id = marked.id)
   DELETE FROM metrics USING marked
   WHERE metrics.job_id = marked.job_id AND attempt_id = marked.id AND NOT (kind = 'validation' AND
     EXISTS (SELECT FROM checkpoints WHERE job_id = metrics.job_id AND step = metrics.step AND state = 'stored')))";

@@ -15,3 +15,5 @@ file(CONFIGURE OUTPUT console.inc CONTENT "@entries@" @ONLY)
 
 drover_library(drover_web SOURCES files.cc)
 target_include_directories(drover_web PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+string(MD5 digest "${entries}")
+target_compile_definitions(drover_web PRIVATE CONSOLE_DIGEST="${digest}")

@@ -12,4 +12,6 @@ std::string_view FileNamed(std::string_view name) {
   return found == kFiles.end() ? "" : found->second;
 }
 
+std::string_view Digest() { return CONSOLE_DIGEST; }
+
 }  // namespace drover::web

@@ -1,5 +1,6 @@
 """The calls behind charts and lists, and the terminal's use of them."""
 
+import itertools
 import json
 import os
 import pty
@@ -42,6 +43,26 @@ def test_sampling_keeps_spikes_and_marks_what_is_not_finite(cluster, tmp_path):
     assert top.split()[0] == "900" and len(top.split()) == 3
     assert "validation/x" in cluster.cli("metrics", ref, "--log").stdout
     assert cluster.cli("metrics", ref, "--table", "--name", "x").stdout.split()[-2:] == ["1", "2"]
+
+
+def test_a_long_curve_is_exact_in_any_range(cluster, tmp_path):
+    values = {step: float(step * 7919 % 1000) for step in range(0, 20_000, 3)}
+    lines = [{"step": step, "training": {"y": value}} for step, value in values.items()]
+    (tmp_path / "lines").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    nan = report(step=9001, training={"y": float("nan")})
+    ref = cluster.submit(f"cat {tmp_path}/lines {tmp_path}/lines >>$DROVER_REPORT; {nan}")
+    cluster.complete(ref)
+    for first, last in [(0, 20_000), (300, 17_000), (7680, 10_239)]:
+        asked = {"name": "training/y", "buckets": 4, "first_step": first, "last_step": last}
+        [curve] = Api(cluster)("SampleMetric", job_ids=[number_of(ref)], **asked).curves
+        starts = [first - 1, *curve.steps]
+        found = [
+            [v for s, v in values.items() if a < s <= z] for a, z in itertools.pairwise(starts)
+        ]
+        assert curve.points == 2 * sum(first <= step <= last for step in values) + 1
+        assert list(curve.means) == pytest.approx([sum(each) / len(each) for each in found])
+        assert list(zip(curve.lows, curve.highs, strict=True)) == [(min(v), max(v)) for v in found]
+        assert curve.broken_steps == [9001] and 3 <= len(found) <= 5
 
 
 def test_lists_filter_sort_and_page_on_the_server(new_cluster):

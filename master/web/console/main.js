@@ -16,7 +16,7 @@ import { modelsPage } from "./pages/models.js";
 import { queuePage } from "./pages/queue.js";
 import { dropUnseenCharts } from "./parts/chart.js";
 import { button } from "./parts/forms.js";
-import { empty, link, loading, muted } from "./parts/layout.js";
+import { empty, ICON, link, loading, muted } from "./parts/layout.js";
 import { param, path, setParams } from "./route.js";
 
 /**
@@ -60,7 +60,7 @@ function bar(cluster, current) {
     h(
       "a.brand",
       { href: "#/" },
-      h("img", { src: "/console/icon.svg", alt: "", width: 24 }),
+      h("img", { src: ICON, alt: "", width: 24 }),
       cluster.name || "Drover",
     ),
     h("nav", { "aria-label": "Main" }, links),

@@ -2,6 +2,7 @@ import { call, messageOf } from "../api.js";
 import { h } from "../dom.js";
 import { forget, notify, poll } from "../live.js";
 import { field, form } from "../parts/forms.js";
+import { ICON } from "../parts/layout.js";
 
 /** @param {string} [token] Without one, the session is over. */
 function setSession(token) {
@@ -35,7 +36,7 @@ export function loginPage() {
       null,
       form(
         ({ user, password }) => logIn({ user, password }),
-        h("img", { src: "/console/icon.svg", alt: "", width: 44 }),
+        h("img", { src: ICON, alt: "", width: 44 }),
         h("h1", null, `Log in to ${ways?.cluster || "Drover"}`),
         field("User", { name: "user", required: true, autofocus: true, autocomplete: "username" }),
         field("Password", {

@@ -112,3 +112,5 @@ export function tabs(views) {
     h("div.stack", { key: chosen }, /** @type {() => View} */ (views[chosen])()),
   ];
 }
+
+export const ICON = new URL("../icon.svg", import.meta.url).href;

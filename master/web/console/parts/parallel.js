@@ -52,7 +52,7 @@ export function parallel(axes, lines) {
       class: picked && "picked",
       points: axes.map(({ values }, axis) => `${x(axis)},${y(axis, values[index])}`).join(" "),
       stroke: `hsl(${Math.round(380 - 165 * Math.sqrt(rank))}, 75%, 55%)`,
-      opacity: 0.9 - rank * (lines.length > 100 ? 0.8 : 0.5),
+      "stroke-opacity": 0.9 - rank * (lines.length > 100 ? 0.8 : 0.5),
       "aria-label": label,
       onclick: toggle,
     });
