@@ -53,8 +53,9 @@ void AddInteractive(CommandLine& line) {
   CLI::App& exec =
       add("exec", "Open a terminal in a running task, or run what follows -- there", Exec);
   exec.add_option("--container", options.container, "Which container of a pod");
-  exec.add_flag_function("-t,--terminal,!--no-terminal", [&](int64_t count) { options.terminal = count > 0; },
-                "Give it a terminal (default: if this is one)");
+  exec.add_flag_function(
+      "-t,--terminal,!--no-terminal", [&](int64_t count) { options.terminal = count > 0; },
+      "Give it a terminal (default: if this is one)");
   line.with_command.insert(line.with_command.end(), {&open, &exec});
   CLI::App& forward =
       add("port-forward", "Reach ports of a running task from this machine", PortForward);

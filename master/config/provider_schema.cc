@@ -88,17 +88,17 @@ Schema::Field MetadataEndpoint() {
 std::vector<Schema::Field> AwsFields() {
   const Schema text = Schema::String();
   return {{"region", Word("The default is the master's own.")},
-          {"endpoint", Url("EC2's. The default follows from the region.")},
+          {"endpoint", Url("The cloud's API. The default is the public one.")},
           MetadataEndpoint(),
           {"image_id", Word("An AMI that has the agent, Docker and any driver.").Required()},
-          {"instance_type", Word("Its slots are its GPUs.").Default("g4dn.metal")},
+          {"instance_type", Word("For aws. Its slots are its GPUs.").Default("g4dn.metal")},
           {"instance_slots", SlotCount("Instead of the number of GPUs that EC2 gives.")},
           {"root_volume_size", Schema::Integer().Min(1).Default(200).Help("In GiB.")},
           {"instance_name", Text("The tag Name.").Default("drover-agent")},
           {"ssh_key_name", Text("A key pair.")},
           {"iam_instance_profile_arn", Text("The instances' role.")},
           {"network_interface",
-           Section({{"public_ip", Switch(true, "Gives each a public address.")},
+           Section({{"public_ip", Switch(true, "For aws, as are the next two: a public address.")},
                     {"subnet_id", Text("The default is the region's.")},
                     {"security_group_id", Text("The default is the network's.")}})},
           {"spot", Switch(false, "Asks for spot instances.")},
@@ -115,42 +115,45 @@ std::vector<Schema::Field> AwsFields() {
 
 std::vector<Schema::Field> GcpFields() {
   const Schema words = Schema::ListOf(Schema::String());
-  return {{"project", Word("The default is the master's own.")},
-          {"zone", Word("The same.")},
-          {"endpoint", Url("Compute Engine's.").Default("https://compute.googleapis.com")},
-          MetadataEndpoint(),
-          {"boot_disk_source_image",
-           Text("An image that has the agent, Docker and any driver.").Required()},
-          {"boot_disk_size", Schema::Integer().Min(1).Default(200).Help("In GB.")},
-          {"boot_disk_type", Text("Such as pd-ssd.")},
-          {"instance_type",
-           Section({{"machine_type", Word("Its name.").Default("n1-standard-32")},
-                    {"gpu_type",
-                     Text("Unless the machine type has its own.").Default("nvidia-tesla-t4")},
-                    {"gpu_num", SlotCount("The same.").Default(4)},
-                    {"preemptible", Switch(false, "Asks for preemptible instances.")}})},
-          {"name_prefix",
-           Matching("([a-z][a-z0-9-]{0,29})?", "must be up to 30 small letters, digits and hyphens",
-                    "Begins each name.")
-               .Default("drover-")},
-          {"network_interface",
-           Section({{"network", Text("Its path.").Default("global/networks/default")},
-                    {"subnetwork", Text("Its path.")},
-                    {"external_ip", Switch(false, "Gives each a public address.")}})},
-          {"network_tags", words.Help("For firewall rules.")},
-          {"service_account",
-           Schema::Object({{"email", Text("The instances' account.").Required()},
-                           {"scopes", words.Default(Json::array()).Help("Its scopes.")}})},
-          {"labels", Schema::MapOf(Schema::String()).Help("Further labels.")},
-          {"label_key", Text("One more.").Default("managed-by")},
-          {"label_value", Text("Its value.").Default("drover")},
-          {"base_config",
-           Schema::MapOf(Schema::Any())
-               .Secret()
-               .Help("Fields of an instance, as the API names them, under the keys above.")},
-          {"operation_timeout_period",
-           Schema::Duration().Default("5m").Help("How long to wait for a launch's outcome.")},
-          {"use_cloud_logging", Inert()}};
+  return {
+      {"project", Word("The default is the master's own.")},
+      {"zone", Word("The same.")},
+      {"endpoint", Url("Compute Engine's.").Default("https://compute.googleapis.com")},
+      MetadataEndpoint(),
+      {"boot_disk_source_image",
+       Text("An image that has the agent, Docker and any driver.").Required()},
+      {"boot_disk_size", Schema::Integer().Min(1).Default(200).Help("In GB.")},
+      {"boot_disk_type", Text("Such as pd-ssd.")},
+      {"instance_type",
+       Section(
+           {{"machine_type", Word("For gcp, as are the next three.").Default("n1-standard-32")},
+            {"gpu_type", Text("Unless the machine type has its own.").Default("nvidia-tesla-t4")},
+            {"gpu_num", SlotCount("The same.").Default(4)},
+            {"preemptible", Switch(false, "Asks for preemptible instances.")}})},
+      {"name_prefix",
+       Matching("([a-z][a-z0-9-]{0,29})?", "must be up to 30 small letters, digits and hyphens",
+                "Begins each name.")
+           .Default("drover-")},
+      {"network_interface",
+       Section(
+           {{"network",
+             Text("For gcp, as are the next two: its path.").Default("global/networks/default")},
+            {"subnetwork", Text("Its path.")},
+            {"external_ip", Switch(false, "Gives each a public address.")}})},
+      {"network_tags", words.Help("For firewall rules.")},
+      {"service_account",
+       Schema::Object({{"email", Text("The instances' account.").Required()},
+                       {"scopes", words.Default(Json::array()).Help("Its scopes.")}})},
+      {"labels", Schema::MapOf(Schema::String()).Help("Further labels.")},
+      {"label_key", Text("One more.").Default("managed-by")},
+      {"label_value", Text("Its value.").Default("drover")},
+      {"base_config",
+       Schema::MapOf(Schema::Any())
+           .Secret()
+           .Help("Fields of an instance, as the API names them, under the keys above.")},
+      {"operation_timeout_period",
+       Schema::Duration().Default("5m").Help("How long to wait for a launch's outcome.")},
+      {"use_cloud_logging", Inert()}};
 }
 
 std::vector<Schema::Field> CommandFields() {
@@ -164,11 +167,12 @@ std::vector<Schema::Field> CommandFields() {
           {"stop", program.Help("One that ends a machine.")},
           {"timeout", Schema::Duration().Default("5m").Help("Then each is killed.")},
           {"instance_type",
-           Schema::Object({{"name", Text("For lists.").Default("")},
-                           {"gpus", SlotCount("What a machine has.").Default(0)},
-                           {"gpu_model", Text("Their model.").Default("")},
-                           {"cpus", Schema::Integer().Min(1).Max(1e6).Required().Help("Its CPUs.")},
-                           {"memory", Schema::Size().Above(0).Required().Help("Its memory.")}})
+           Schema::Object(
+               {{"name", Text("For command, as are the next four: a name for lists.").Default("")},
+                {"gpus", SlotCount("What a machine has.").Default(0)},
+                {"gpu_model", Text("Their model.").Default("")},
+                {"cpus", Schema::Integer().Min(1).Max(1e6).Required().Help("Its CPUs.")},
+                {"memory", Schema::Size().Above(0).Required().Help("Its memory.")}})
                .Required()},
           {"spot_notices",
            Schema::Enum({"aws", "gcp"}).Help("aws or gcp, if the machines get such notices.")},

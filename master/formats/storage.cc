@@ -60,8 +60,9 @@ std::vector<Schema::Field> StorageTypes(bool complete) {
                                {"checkpoint_path", obsolete},
                                {"tensorboard_path", obsolete}})
                         .Check(CheckStoragePath)},
-      {"directory", common.With({{"container_path",
-                                  location.Help("For directory: a path within a bind mount.")}})},
+      {"directory",
+       common.With({{"container_path",
+                     location.Help("With type directory: a path within a bind mount.")}})},
       {"s3",
        common.With({{"bucket", location.Help("For s3 and gcs.")},
                     {"prefix", prefix.Help("The folder within the bucket.")},
