@@ -3,7 +3,6 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <re2/re2.h>
 
@@ -23,13 +22,12 @@ std::string AuthHeader(const Part& part) {
       LoginFor(part.task.start(), part.container(), notes);
   for (const std::string& note : notes) part.task.folder.Note(note);
   if (!login) return "";
-  const v1::RegistryAuth& given = *login;
-  const json auth = {{"username", given.username()},
-                     {"password", given.password()},
-                     {"email", given.email()},
-                     {"serveraddress", given.serveraddress()},
-                     {"identitytoken", given.identitytoken()},
-                     {"registrytoken", given.registrytoken()}};
+  const json auth = {{"username", login->username()},
+                     {"password", login->password()},
+                     {"email", login->email()},
+                     {"serveraddress", login->serveraddress()},
+                     {"identitytoken", login->identitytoken()},
+                     {"registrytoken", login->registrytoken()}};
   // The engine wants the URL-safe alphabet, with padding.
   return "X-Registry-Auth: " +
          absl::StrReplaceAll(

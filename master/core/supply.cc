@@ -29,7 +29,8 @@ Need Survey(State& state, Pool& pool, const std::vector<std::string>& instances,
     const LiveAgent& live = found->second;
     Need::Member& member = need.members[name] = {live.record};
     if (live.attempts.empty()) member.idle_since = live.free_since;
-    member.idle_since&& live.pool != nullptr && !live.record.has_closure() ? ++present : --most;
+    const bool free = live.attempts.empty() && live.pool != nullptr && !live.record.has_closure();
+    free ? ++present : --most;
   }
   if (std::optional<scheduler::Growth> growth = GrowthOf(state, pool)) {
     growth->most = most;

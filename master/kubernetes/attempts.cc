@@ -57,9 +57,9 @@ void Attempts::Start(Claim claim, const NodeView& node, v1::Start start) {
   claim.attempt = start.attempt_id();
   claim.slots = {start.slots().begin(), start.slots().end()};
   claim.has_peers = start.has_pod();
+  const std::string urls = absl::StrJoin(cluster_.UrlsOfMaster(), " ");
   for (v1::Container* container : ContainersOf(start))
-    (*container->mutable_environment())["DROVER_MASTER_URLS"] =
-        absl::StrJoin(cluster_.UrlsOfMaster(), " ");
+    (*container->mutable_environment())["DROVER_MASTER_URLS"] = urls;
   Attempt& attempt = Add(
       OwnPod::Create(cluster_, claim, TaskPod(cluster_.PlanOf(name, claim, node), start), start));
   if (start.has_pod()) attempt.around = start.surroundings();
@@ -94,6 +94,10 @@ void Attempts::Obey(const std::string& agent, const v1::MasterMessage& message) 
 void Attempts::Stop(Attempt& attempt, const v1::Stop& stop) {
   attempt.kill_time = std::min(attempt.kill_time, absl::Now() + FromProto(stop.grace()));
   attempt.discarded = attempt.discarded || stop.discard();
+  PassOnStop(attempt);
+}
+
+void Attempts::PassOnStop(Attempt& attempt) {
   v1::MasterMessage message;
   message.mutable_stop()->set_attempt_id(attempt.pod->claim().attempt);
   message.mutable_stop()->set_discard(attempt.discarded);
@@ -162,10 +166,11 @@ void Attempts::Join(const std::string& pod, SessionId session, const v1::Hello& 
     *message.mutable_start() = *attempt.start;
     attempt.pod->Send(std::move(message));
   }
-  v1::Stop stop;
-  stop.set_discard(attempt.over);
-  if (!attempt.over) *stop.mutable_grace() = ToProto(absl::Hours(1e6));
-  if (attempt.over || attempt.kill_time != absl::InfiniteFuture()) Stop(attempt, stop);
+  if (attempt.over) {
+    attempt.kill_time = std::min(attempt.kill_time, absl::Now());
+    attempt.discarded = true;
+  }
+  if (attempt.kill_time != absl::InfiniteFuture()) PassOnStop(attempt);
 }
 
 void Attempts::Report(const std::string& pod, SessionId session, v1::Report report) {

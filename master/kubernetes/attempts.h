@@ -64,6 +64,7 @@ class Attempts {
   std::string NameOf(int64_t attempt) const { return cluster_.PodName(absl::StrCat(attempt)); }
   Attempt& Add(std::shared_ptr<OwnPod> pod);
   void Stop(Attempt& attempt, const v1::Stop& stop);
+  void PassOnStop(Attempt& attempt);
   void Acknowledge(Attempt& attempt, const v1::Ack& ack);
   void Finish(Attempt& attempt);
   void Tend(Attempt& attempt);

@@ -58,11 +58,10 @@ class Backend : public backends::PodHost {
 
   void Leave(const std::string& pod, SessionId session) override {
     cluster_.Post([this, pod, session] {
-      for (OwnPod* own : {attempts_.Find(pod), helpers_.Find(pod)}) {
-        if (own == nullptr) continue;
-        own->Leave(session);
-        nodes_.Stir(own->claim().node);
-      }
+      OwnPod* own = Find(pod);
+      if (own == nullptr) return;
+      own->Leave(session);
+      nodes_.Stir(own->claim().node);
     });
   }
 
@@ -102,6 +101,11 @@ class Backend : public backends::PodHost {
     }
   }
 
+  OwnPod* Find(const std::string& pod) {
+    OwnPod* task = attempts_.Find(pod);
+    return task != nullptr ? task : helpers_.Find(pod);
+  }
+
   void See(PodView view) {
     // Another resource manager may be for the same cluster.
     if (view.claim && !cluster_.pools.contains(view.claim->pool) &&
@@ -111,8 +115,7 @@ class Backend : public backends::PodHost {
     nodes_.See(view, attempts_.See(view));
     const std::lock_guard lock(mutex_);
     const std::string name = NameOf(view.key);
-    const OwnPod* own =
-        attempts_.Find(name) != nullptr ? attempts_.Find(name) : helpers_.Find(name);
+    const OwnPod* own = Find(name);
     own != nullptr && !own->gone() ? void(hosted_.insert(name)) : void(hosted_.erase(name));
   }
 

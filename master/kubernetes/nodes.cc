@@ -111,10 +111,10 @@ void Nodes::Refresh(const std::string& name, Node& node) {
 
 void Nodes::Connect(Agent& agent, const std::string& node, const std::vector<const OwnPod*>& own) {
   const service::Parts& parts = cluster_.parts;
-  if (!agent.session) {
+  const bool joins = !agent.session;
+  if (joins) {
     agent.session = parts.agents.Add(
         std::make_shared<Link>(*this, Claim{agent.info.pool(), agent.info.name(), node}));
-    parts.engine.Post([](core::Core& /*core*/) {}, [&parts] { parts.collector.Wake(); });
   }
   v1::Hello hello;
   *hello.mutable_info() = agent.info;
@@ -122,10 +122,14 @@ void Nodes::Connect(Agent& agent, const std::string& node, const std::vector<con
   for (const OwnPod* pod : own) {
     if (pod->claim().agent == agent.info.name()) hello.add_attempt_ids(pod->claim().attempt);
   }
-  parts.engine.Post([session = *agent.session, hello = std::move(hello)](core::Core& core) {
-    if (const absl::Status taken = core.Connect(session, hello); !taken.ok())
-      spdlog::error("the node of {} was refused: {}", hello.info().name(), MessageOf(taken));
-  });
+  parts.engine.Post(
+      [session = *agent.session, hello = std::move(hello)](core::Core& core) {
+        if (const absl::Status taken = core.Connect(session, hello); !taken.ok())
+          spdlog::error("the node of {} was refused: {}", hello.info().name(), MessageOf(taken));
+      },
+      [&parts, joins] {
+        if (joins) parts.collector.Wake();
+      });
 }
 
 void Nodes::Disconnect(Agent& agent) {

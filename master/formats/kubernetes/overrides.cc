@@ -41,8 +41,10 @@ Json KeyOf(const Json& item) {
 Schema PodOverrides() { return Schema::MapOf(Schema::Any()).Check(CheckOverrides); }
 
 absl::StatusOr<Json> ReadOverrides(const std::string& text) {
-  Diagnostics diagnostics;
   Json overrides = Json::object();
+  // Every submission comes through here, and few have one.
+  if (text.empty()) return overrides;
+  Diagnostics diagnostics;
   for (const Node& root : ParseYaml(text, "pod_spec", diagnostics))
     overrides = PodOverrides().Read(Cursor(root, diagnostics, /*lenient=*/false));
   RETURN_IF_ERROR(diagnostics.status());

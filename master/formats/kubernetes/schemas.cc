@@ -1,9 +1,7 @@
 #include "master/formats/kubernetes/schemas.h"
 
 #include <absl/strings/numbers.h>
-#include <re2/re2.h>
 
-#include <cmath>
 #include <set>
 
 #include "common/limits.h"
