@@ -31,7 +31,7 @@ TEST_PACKAGES=(
   python3-jsonschema:module:jsonschema python3-venv:module:ensurepip python3-torch:module:torch
   openssh-client:program:ssh openssh-server:program:sshd libfaketime:optional:
   chromium:program:chromium fonts-dejavu-core:optional: curl:program:curl git:program:git
-  iproute2:program:ip containernetworking-plugins:optional:
+  iproute2:program:ip containernetworking-plugins:optional: openssl:program:openssl
 )
 
 # shellcheck disable=SC2034

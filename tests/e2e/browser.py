@@ -27,6 +27,9 @@ def open_page(base_url, **options):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         page = browser.new_context(base_url=base_url, **options).new_page()
         page.set_default_timeout(PATIENCE * 1000)
+        # Chromium drops its requests whenever a link comes or goes, as those of other tests'
+        # containers do, and a page that loses a script stays blank. Playwright's own are kept.
+        page.route("**/console/**", lambda route: route.fulfill(response=route.fetch()))
         faults = []
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))

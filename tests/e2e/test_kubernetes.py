@@ -17,16 +17,20 @@ import registry
 import yaml
 from buckets import S3
 from containers import HOST_PROGRAMS
-from det import PROGRAMS, Det
+from det import CODE, PROGRAMS, VARIABLES, Det
 from harness import RESUME, ROOT, SAVES_ON_STOP, report, save, until_exists, wait_until
 from kube import ADDRESS, DROVER_IMAGE, REGISTERED_IMAGE, TASK_IMAGE, Kubernetes
 from manifests import Pods, apply, core, manifest, refusal, tfjob, vcjob
 from proxy import Proxy
-from web import Answer, Server
+from web import Answer, Server, fetch
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
 pods = Pods(TASK_IMAGE)
 numbers = itertools.count()
+WITH_PYTHON = [
+    {"host_path": path, "container_path": path, "read_only": True}
+    for path in (*HOST_PROGRAMS, str(PROGRAMS.parent))
+]
 SECURITY = "pod-security.kubernetes.io/enforce"
 
 
@@ -46,6 +50,7 @@ def pool(k8s, new_cluster, tmp_path):
     """Starts a master whose pool "default" is a new namespace."""
 
     namespace = f"team-{next(numbers)}"
+    clusters = []
 
     def start(config=None, further=False, **keys):
         k8s.apply(core("Namespace", namespace))
@@ -74,10 +79,14 @@ def pool(k8s, new_cluster, tmp_path):
         cluster = new_cluster(agents=1 if further else 0, config=settings)
         cluster.pods = lambda *flags: k8s.get("pods", "-n", namespace, *flags)
         cluster.namespace = namespace
+        clusters.append(cluster)
         wait_until(lambda: len(cluster.json("list", "agents")) >= 2, "the nodes to show")
         return cluster
 
     yield start
+    # A master would replace the pods that are deleted, and they would hold other tests' slots.
+    for cluster in clusters:
+        cluster.kill("master")
     k8s.kubectl("delete", "--raw", f"/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0")
 
 
@@ -103,8 +112,7 @@ def other_pod(name, namespace, **spec):
 
 
 def test_the_quickstart_search_and_a_tfjob_finish_across_a_master_restart(k8s, pool, tmp_path):
-    mounts = [{"host_path": p, "container_path": p, "read_only": True} for p in HOST_PROGRAMS]
-    cluster = pool({"task_container_defaults": {"bind_mounts": mounts}})
+    cluster = pool({"task_container_defaults": {"bind_mounts": WITH_PYTHON}})
     # Each worker serves its name, and fetches the other's under the address in TF_CONFIG.
     script = f"""hostname >/tmp/index.html; /bin/httpd -p 2222 -h /tmp; echo serving
         {until_exists("/shared/go")}
@@ -211,15 +219,26 @@ def test_a_preempted_or_evicted_task_resumes_from_its_checkpoint(k8s, pool):
 
 
 def test_a_shell_and_a_trial_of_determineds_in_two_pods(pool, tmp_path):
-    paths = [*HOST_PROGRAMS, str(PROGRAMS.parent)]
-    mounts = [{"host_path": path, "container_path": path, "read_only": True} for path in paths]
-    cluster = pool({"task_container_defaults": {"bind_mounts": mounts}}, max_slots_per_pod=1)
+    cluster = pool({"task_container_defaults": {"bind_mounts": WITH_PYTHON}}, max_slots_per_pod=1)
     det = Det(cluster, tmp_path)
     launch = "python3 -m determined.launch.torch_distributed python3 shards.py"
     det.create(launch, resources={"slots_per_trial": 2}, max_restarts=1)
     assert cluster.cli("shell", "--user", "4321:4321", "--", "id -u", input="").stdout == "4321\n"
     cluster.complete("experiment/1")
     assert "gathered [0, 1] from default:node-" in det("trial logs 1 --rank-id 1")
+
+
+def test_a_notebook_runs_a_cell_and_a_tensorboard_shows_a_metric(pool, tmp_path):
+    variables = [*VARIABLES, "HOME=/tmp", "JUPYTERLAB_SETTINGS_DIR=settings"]
+    defaults = {"bind_mounts": WITH_PYTHON, "environment_variables": variables}
+    cluster = pool({"task_container_defaults": defaults})
+    det = Det(cluster, tmp_path)
+    cluster.complete(cluster.apply(report(step=3, validation={"loss": 0.5})))
+    board = cluster.cli("tensorboard", "-d", "experiment/1").stdout.strip()
+    _, link = re.findall(r"http://\S+", det("notebook start --no-browser"))
+    assert det.run(PROGRAMS / "python", CODE / "run_cell.py", link, "6 * 7").split()[1] == "42"
+    tags = cluster.cli("open", board).stdout.strip().replace("?", "data/plugin/scalars/tags?")
+    wait_until(lambda: b"validation/loss" in fetch(tags).body, "the metric")
 
 
 def test_pods_get_init_containers_files_probes_and_their_images_command(k8s, pool):

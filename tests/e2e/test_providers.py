@@ -1,5 +1,6 @@
 """Pools that grow on demand."""
 
+import base64
 import json
 import os
 import re
@@ -204,6 +205,18 @@ def test_ec2(grown, machines):
         check_a_notice_moves_the_job(cluster, metadata, b'{"action": "terminate"}')
         await_empty(cluster, machines)
         wait_until(lambda: ec2.running().keys() == others, "only the others' to be left")
+
+        ec2.refusal = 503, "RequestLimitExceeded"
+        cluster.reload(
+            lambda all: all["resource_pools"][0]["provider"].update(spot=False), name="m0"
+        )
+        job = cluster.submit("true", "--slots", 1)
+        await_why(cluster, job, "RequestLimitExceeded")
+        ec2.refusal = None
+        cluster.complete(job)
+        on_demand = ec2.launches[-1]
+        assert "InstanceMarketOptions.MarketType" not in on_demand
+        assert b"spot_notices" not in base64.b64decode(on_demand["UserData"])
 
 
 def test_compute_engine(grown, machines):
