@@ -23,11 +23,9 @@ constexpr absl::Duration kKillAgain = absl::Seconds(2);
 constexpr absl::Duration kHealthPeriod = absl::Seconds(2);
 
 constexpr int kRoundsPerReading = 3;
-
-// Time that no setting of the clock disturbs.
-absl::Time SteadyTime() {
-  return absl::UnixEpoch() + absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
-}
+constexpr int kRoundsPerSweep = 15;
+// Longer than a restart of Docker, and shorter than an attempt waits for it.
+constexpr absl::Duration kRuntimePatience = absl::Seconds(30);
 
 }  // namespace
 
@@ -51,9 +49,8 @@ void Agent::Run() {
   std::vector<std::string> problems;
   runtimes_ = node_.WorkingRuntimes(problems);
   for (const std::string& problem : problems) spdlog::warn("{}", problem);
-  std::jthread prober;
-  if (!problems.empty())
-    prober = std::jthread([this](const std::stop_token& stop) { ProbeRuntimes(stop); });
+  const std::jthread caretaker(
+      [this, offered = runtimes_](const std::stop_token& stop) { WatchNode(stop, offered); });
 
   const std::jthread doctor([this](const std::stop_token& stop) {
     for (int round = 0; !stop.stop_requested(); ++round, absl::SleepFor(kHealthPeriod)) {
@@ -94,27 +91,42 @@ void Agent::StopTasks(absl::Duration grace) {
 
 void Agent::Turn() {
   const absl::Duration patience =
-      timers_.empty() ? absl::InfiniteDuration() : timers_.begin()->first - SteadyTime();
+      timers_.empty() ? absl::InfiniteDuration() : timers_.begin()->first - SteadyNow();
   if (const auto work = inbox_.Take(patience)) {
     for (const std::function<void()>& each : *work) each();
   }
-  for (const absl::Time now = SteadyTime(); !timers_.empty() && timers_.begin()->first <= now;) {
+  for (const absl::Time now = SteadyNow(); !timers_.empty() && timers_.begin()->first <= now;) {
     Tend(timers_.extract(timers_.begin()).value().second);
   }
 }
 
-void Agent::ProbeRuntimes(const std::stop_token& stop) {
-  while (!stop.stop_requested()) {
-    absl::SleepFor(absl::Seconds(2));
+void Agent::WatchNode(const std::stop_token& stop, std::vector<std::string> offered) {
+  absl::Time last_whole = SteadyNow();
+  for (int round = 0; !stop.stop_requested(); ++round, absl::SleepFor(kHealthPeriod)) {
+    Post([this] { CheckTrouble(); });
     std::vector<std::string> problems;
     const std::vector<std::string> working = node_.WorkingRuntimes(problems);
-    if (!problems.empty()) continue;
-    spdlog::info("every runtime works now");
-    return Post([this, working] {
+    if (problems.empty() && round % kRoundsPerSweep == 1) node_.Sweep();
+    if (working.size() >= offered.size()) last_whole = SteadyNow();
+    if (working == offered ||
+        (working.size() < offered.size() && SteadyNow() < last_whole + kRuntimePatience))
+      continue;
+    for (const std::string& problem : problems) spdlog::warn("{}", problem);
+    if (problems.empty()) spdlog::info("every runtime works now");
+    offered = working;
+    Post([this, working] {
       runtimes_ = working;
       link_.Reconnect();
     });
   }
+}
+
+void Agent::CheckTrouble() {
+  const std::string now = node_.Trouble();
+  if (std::exchange(trouble_, now) == now) return;
+  trouble_.empty() ? spdlog::info("it takes tasks again")
+                   : spdlog::error("it takes no tasks: {}", trouble_);
+  SendHealth();
 }
 
 void Agent::AwaitSpotNotice(const std::stop_token& stop) {
@@ -139,10 +151,11 @@ void Agent::CheckHealth(const Devices& suspects) {
 }
 
 void Agent::SendHealth() {
+  if (!welcomed_) return;
   const Faults faults = node_.health().faults();
-  if (!welcomed_ || (faults.empty() && !doomed_)) return;
   v1::AgentMessage message;
   message.mutable_health()->set_doomed(doomed_);
+  message.mutable_health()->set_trouble(trouble_);
   message.mutable_health()->mutable_faults()->insert(faults.begin(), faults.end());
   link_.Send(std::move(message));
 }
@@ -168,6 +181,7 @@ v1::Hello Agent::SayHello() {
   last_started_ = 0;
   v1::Hello hello;
   *hello.mutable_info() = node_.info();
+  hello.mutable_info()->set_trouble(trouble_);
   hello.mutable_info()->mutable_runtimes()->Assign(runtimes_.begin(), runtimes_.end());
   Faults faults = node_.health().faults();
   for (v1::Device& device : *hello.mutable_info()->mutable_devices())
@@ -220,7 +234,8 @@ void Agent::OnStart(const v1::Start& start) {
   if (folder.ok()) return Adopt(*std::move(folder));
   spdlog::error("attempt {}: {}", start.attempt_id(), MessageOf(folder.status()));
   (attempts_[id] = std::make_shared<Attempt>())->exit =
-      MakeExit(v1::EXIT_REASON_START_FAILED, folder.status().message());
+      node_.FailureToStart(MakeExit(v1::EXIT_REASON_START_FAILED, folder.status().message()));
+  CheckTrouble();
   Tend(id);
 }
 
@@ -303,7 +318,7 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
   const AttemptId id{folder->start().attempt_id()};
   Attempt& attempt = *(attempts_[id] = std::make_shared<Attempt>());
   attempt.folder = std::move(folder);
-  attempt.spool.emplace(*attempt.folder);
+  attempt.spool.emplace(*attempt.folder, node_.config().daily_metrics);
   attempt.started = attempt.folder->Supervisor().has_value();
   for (const Fd* file : {&attempt.folder->log(), &attempt.folder->report()}) {
     if (const absl::Status watched = watcher_.Watch(*file, id); !watched.ok()) {
@@ -327,6 +342,7 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
     if (exit.code() != 0 && !task.gpus.empty()) CheckHealth(task.gpus);
     Post([this, id, &attempt, exit] {
       attempt.exit = exit;
+      if (exit.reason() == v1::EXIT_REASON_LOST) CheckTrouble();
       Tend(id);
     });
   });
@@ -336,7 +352,7 @@ void Agent::Stop(AttemptId id, absl::Duration grace) {
   Attempt& attempt = *attempts_.at(id);
   if (!attempt.exit && !attempt.stopping.exchange(true))
     attempt.folder->Order(supervisor::kTerminate);
-  attempt.kill_time = std::min(attempt.kill_time, SteadyTime() + grace);
+  attempt.kill_time = std::min(attempt.kill_time, SteadyNow() + grace);
   Tend(id);
 }
 
@@ -344,7 +360,7 @@ void Agent::Tend(AttemptId id) {
   const auto found = attempts_.find(id);
   if (found == attempts_.end()) return;
   Attempt& attempt = *found->second;
-  const absl::Time now = SteadyTime();
+  const absl::Time now = SteadyNow();
   if (!attempt.exit && attempt.kill_time <= now) {
     attempt.kill_time = now + kKillAgain;
     killers_.Run([this, held = found->second] {
@@ -387,7 +403,7 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
   report.set_sequence(++last_sequence_);
   *report.mutable_time() = ToProto(absl::Now());
   attempt.sent = {report.sequence(), report.started(), report.ready(), report.has_exit(), !all};
-  if (has_data) attempt.quiet_until = SteadyTime() + kGatherOutput;
+  if (has_data) attempt.quiet_until = SteadyNow() + kGatherOutput;
   link_.Send(std::move(message));
 }
 

@@ -85,8 +85,9 @@ class Agent {
   void Tend(AttemptId id);
   void Report(AttemptId id, Attempt& attempt);
   void Forget(AttemptId id);
-  // Asks the runtimes whether they work, again and again while one does not.
-  void ProbeRuntimes(const std::stop_token& stop);
+  // Keeps the master told of the node's trouble and of the runtimes that work, and sweeps up.
+  void WatchNode(const std::stop_token& stop, std::vector<std::string> offered);
+  void CheckTrouble();
   void AwaitSpotNotice(const std::stop_token& stop);
   // May be called on any thread. See Health::Check.
   void CheckHealth(const Devices& suspects = {});
@@ -103,6 +104,7 @@ class Agent {
   std::string cluster_id_;
   bool welcomed_ = false;
   bool doomed_ = false;
+  std::string trouble_;
   int64_t last_started_ = 0;
   int64_t last_sequence_ = 0;
   FileWatcher watcher_;

@@ -151,8 +151,17 @@ Schema AgentSchema() {
                  {"log_spool_limit",
                   Schema::Size()
                       .Min(4 * limits::kMiB)
-                      .Default(limits::kGiB)
+                      .Default(limits::kSpoolBytes)
                       .Help("How much of a task's output may wait on disk for the master.")},
+                 {"log_daily_limit", Schema::Size()
+                                         .Min(4 * limits::kMiB)
+                                         .Default(limits::kDailyLogBytes)
+                                         .Help("How much output a task may write in a day.")},
+                 {"metric_daily_limit", Schema::Integer()
+                                            .Min(1000)
+                                            .Default(50'000'000)
+                                            .Help("How many training values a task may report in a "
+                                                  "day, and how many validation values.")},
                  {"spot_notices",
                   Schema::Object(
                       {{"cloud", Schema::Enum({"aws", "gcp"})
@@ -203,6 +212,8 @@ absl::StatusOr<AgentConfig> ToAgentConfig(const Json& settings) {
       .process_runtime = settings["process"]["enabled"],
       .root_processes = settings["process"]["allow_root"],
       .spool_bytes = settings["log_spool_limit"],
+      .daily_log_bytes = settings["log_daily_limit"],
+      .daily_metrics = settings["metric_daily_limit"],
       .spot_cloud = settings.value("/spot_notices/cloud"_json_pointer, ""),
       .metadata_endpoint = settings.value("/spot_notices/endpoint"_json_pointer, "")};
   ASSIGN_OR_RETURN(config.route, ReadRoute(settings));

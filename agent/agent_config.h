@@ -31,6 +31,8 @@ struct AgentConfig {
   bool process_runtime = false;
   bool root_processes = false;
   int64_t spool_bytes = 0;
+  int64_t daily_log_bytes = 0;
+  int64_t daily_metrics = 0;
   // Empty unless a provider has launched this machine as one that may be taken back.
   std::string spot_cloud;
   std::string metadata_endpoint;

@@ -63,9 +63,16 @@ void CheckNode(const AgentConfig& config, Checklist& list) {
     const absl::StatusOr<Json> version =
         DockerClient(config.docker_socket)
             .Call({.method = "GET", .path = "/version", .timeout = absl::Seconds(5)});
-    version.ok() ? list.Fine("docker", "it answers")
-                 : list.Fail("docker", version.status().message(),
-                             "start Docker, or set docker.enabled to false");
+    const char* remedy = "start Docker, or set docker.enabled to false";
+    if (version.ok()) {
+      list.Fine("docker", "it answers");
+    } else if (config.process_runtime) {
+      list.Warn("docker",
+                absl::StrCat("only jobs without an image can run: ", version.status().message()),
+                remedy);
+    } else {
+      list.Fail("docker", version.status().message(), remedy);
+    }
   }
   if (const absl::StatusOr<Inventory> found = Discover(config.slots); found.ok()) {
     list.Fine("drivers", Count(std::ssize(found->gpus.devices), "GPU"));

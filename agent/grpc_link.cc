@@ -21,7 +21,7 @@ namespace {
 // Fills in the certificate for the membership's key, and stores it.
 absl::Status Certify(Masters& masters, const AgentConfig& config, const std::string& token,
                      Membership membership) {
-  const std::shared_ptr<grpc::Channel> channel = masters.Connect(absl::Now() + absl::Seconds(10));
+  const std::shared_ptr<grpc::Channel> channel = masters.Connect(absl::Seconds(10));
   if (!channel)
     return absl::UnavailableError(
         "cannot connect to the master; its certificate must name the host that is given");
@@ -30,7 +30,7 @@ absl::Status Certify(Masters& masters, const AgentConfig& config, const std::str
   ASSIGN_OR_RETURN(*request.mutable_public_key(), pki::PublicKeyOf(membership.route.identity.key));
   grpc::ClientContext context;
   AddToken(context, token);
-  context.set_deadline(absl::ToChronoTime(absl::Now() + absl::Seconds(30)));
+  context.set_deadline(RpcDeadline(absl::Seconds(30)));
   v1::CertifyResponse response;
   RETURN_IF_ERROR(FromGrpc(v1::AgentLink::NewStub(channel)->Certify(&context, request, &response)));
   membership.route.identity.certificate = response.certificate();
@@ -149,8 +149,7 @@ class GrpcLink : public Link {
 
   // Null if no master answers soon.
   std::unique_ptr<v1::AgentLink::Stub> Reach() {
-    const std::shared_ptr<grpc::Channel> channel =
-        masters()->Connect(absl::Now() + absl::Seconds(2));
+    const std::shared_ptr<grpc::Channel> channel = masters()->Connect(absl::Seconds(2));
     return channel ? v1::AgentLink::NewStub(channel) : nullptr;
   }
 

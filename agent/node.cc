@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 
@@ -14,17 +15,17 @@
 #include "agent/runtime/process_runtime.h"
 #include "agent/storage/checkpoints.h"
 #include "common/digest.h"
+#include "common/limits.h"
 #include "common/placement.h"
 #include "common/status.h"
+#include "common/time.h"
 
 namespace drover::agent {
 namespace {
 
 using supervisor::kRunFolder;
 
-std::string ReadWord(const fs::path& path) {
-  return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
-}
+std::string ReadWord(const fs::path& path) { return ReadTrimmed(path).value_or(""); }
 
 // Tasks of other users pass through these folders, and cannot list them.
 absl::Status CreateStateFolders(const fs::path& state) {
@@ -112,6 +113,34 @@ std::vector<std::string> Node::WorkingRuntimes(std::vector<std::string>& problem
   return names;
 }
 
+std::string Node::Trouble() {
+  constexpr uint64_t kLeastBytes = 32 * limits::kMiB;
+  constexpr uint64_t kLeastFiles = 100;
+  const std::lock_guard lock(mutex_);
+  if (struct statvfs disk{};
+      statvfs(config_.state_dir.c_str(), &disk) == 0 &&
+      (disk.f_bavail * disk.f_frsize < kLeastBytes ||
+       (disk.f_files > 0 && disk.f_favail < kLeastFiles) || (disk.f_flag & ST_RDONLY) != 0))
+    full_until_ = SteadyNow() + absl::Seconds(3);
+  return SteadyNow() < full_until_ ? "the disk of its state_dir is full or read-only" : "";
+}
+
+v1::Exit Node::FailureToStart(v1::Exit exit) {
+  if (!sidecar_ && !Trouble().empty()) exit.set_reason(v1::EXIT_REASON_LOST);
+  return exit;
+}
+
+void Node::Sweep() const {
+  if (!docker_) return;
+  docker_->Sweep(TaskPrefix(), [&](const std::string& attempt) {
+    return Exists(config_.state_dir / "attempts" / attempt);
+  });
+}
+
+std::string Node::TaskPrefix() const {
+  return absl::StrCat("drover-", info_.instance().substr(0, 8), "-");
+}
+
 std::string Node::ReadClusterId() const { return ReadWord(config_.state_dir / "cluster"); }
 
 absl::Status Node::WriteClusterId(const std::string& id) const {
@@ -126,7 +155,10 @@ absl::StatusOr<std::unique_ptr<AttemptFolder>> Node::CreateAttempt(const v1::Sta
     mount.set_host_path(path / kRunFolder);
     mount.set_container_path("/run/" + name);
   }
-  return AttemptFolder::Create(path, local, info_.boot_id());
+  absl::StatusOr<std::unique_ptr<AttemptFolder>> made =
+      AttemptFolder::Create(path, local, info_.boot_id());
+  if (!made.ok() && !absl::IsAlreadyExists(made.status())) RemoveTree(path).IgnoreError();
+  return made;
 }
 
 absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> Node::LoadAttempts() const {
@@ -150,14 +182,13 @@ absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> Node::LoadAttempts()
 Task Node::TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping,
                   std::function<void()> on_started, std::function<void()> on_ready) const {
   const v1::Start& start = folder.start();
-  Task task = {
-      .folder = folder,
-      .name = absl::StrCat("drover-", info_.instance().substr(0, 8), "-", start.attempt_id()),
-      .supervisor = config_.state_dir / supervisor::kProgram,
-      .spool_bytes = config_.spool_bytes,
-      .stopping = stopping,
-      .on_started = std::move(on_started),
-      .on_ready = std::move(on_ready)};
+  Task task = {.folder = folder,
+               .name = absl::StrCat(TaskPrefix(), start.attempt_id()),
+               .supervisor = config_.state_dir / supervisor::kProgram,
+               .log_limits = absl::StrCat(config_.spool_bytes, ",", config_.daily_log_bytes),
+               .stopping = stopping,
+               .on_started = std::move(on_started),
+               .on_ready = std::move(on_ready)};
   for (const v1::Device& gpu : gpus_) {
     const bool held = std::any_of(start.slots().begin(), start.slots().end(), [&](int slot) {
       return slot < info_.devices_size() && info_.devices(slot).uuid() == gpu.uuid();
@@ -171,6 +202,7 @@ v1::Exit Node::Carry(const Task& task) {
   std::optional<v1::Exit> exit = task.folder.ReadExit();
   if (!exit) {
     exit = Run(task);
+    if (exit->reason() == v1::EXIT_REASON_START_FAILED) exit = FailureToStart(*exit);
     // An ordinary exit is in the supervisor's record. The evidence for others is about to go.
     if (exit->reason() != v1::EXIT_REASON_EXITED) {
       if (exit->reason() != v1::EXIT_REASON_STOPPED) task.folder.Note(exit->message());

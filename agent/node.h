@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "agent/agent_config.h"
@@ -27,6 +28,13 @@ class Node {
   // The names of the runtimes that work now, and why each other one that is enabled does not.
   std::vector<std::string> WorkingRuntimes(std::vector<std::string>& problems) const;
 
+  // Why no task can start here now, or nothing. It lasts a few seconds beyond its cause.
+  std::string Trouble();
+  // The end of an attempt that could not start. Its job is not to blame for the node's trouble.
+  v1::Exit FailureToStart(v1::Exit exit);
+  // Removes what the runtimes still have of attempts that are gone.
+  void Sweep() const;
+
   // The cluster that the attempts here belong to.
   std::string ReadClusterId() const;
   absl::Status WriteClusterId(const std::string& id) const;
@@ -47,6 +55,8 @@ class Node {
 
  private:
   Node(AgentConfig config, Link& link);
+  // Begins the name of each of its tasks.
+  std::string TaskPrefix() const;
   absl::Status Prepare(const Task& task);
   absl::Status UnpackContext(const Task& task, const Fd& target);
   v1::Exit Run(const Task& task);
@@ -63,6 +73,8 @@ class Node {
   std::unique_ptr<Runtime> process_;
   std::unique_ptr<Runtime> sidecar_;
   ContextCache contexts_;
+  std::mutex mutex_;
+  absl::Time full_until_ = absl::InfinitePast();
 };
 
 }  // namespace drover::agent

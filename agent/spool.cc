@@ -34,8 +34,12 @@ void Free(const Fd& file, int64_t acknowledged) {
 
 }  // namespace
 
-Spool::Spool(const AttemptFolder& folder)
-    : folder_(folder), acknowledged_(folder.ReadProgress()), read_(acknowledged_) {
+Spool::Spool(const AttemptFolder& folder, int64_t daily_metrics)
+    : folder_(folder),
+      acknowledged_(folder.ReadProgress()),
+      read_(acknowledged_),
+      acknowledged_credits_{DailyCredit(daily_metrics), DailyCredit(daily_metrics)},
+      read_credits_(acknowledged_credits_) {
   RE2::Options by_line(RE2::Quiet);
   by_line.set_never_nl(true);
   for (const v1::LogPolicy& policy : folder.start().log_policies())
@@ -70,6 +74,7 @@ bool Spool::Read(bool ended, v1::Report& report) {
 void Spool::Acknowledge() {
   if (read_.log == acknowledged_.log && read_.report == acknowledged_.report) return;
   acknowledged_ = read_;
+  acknowledged_credits_ = read_credits_;
   const bool frees =
       read_.log - freed_.log >= kFreeEvery || read_.report - freed_.report >= 16 * kFreeEvery;
   // Losing this record only means sending something twice. But it must be safe before anything is
@@ -85,6 +90,7 @@ bool Spool::ReadEntries(bool ended, v1::Report& report) {
   CheckReportFile(size, ended);
   waiting_ = false;
   int64_t& offset = read_.report = acknowledged_.report;
+  read_credits_ = acknowledged_credits_;
   const std::string window = Slice(folder_.report(), size, offset, limits::kReportLineBytes + 1);
   const bool whole = window.size() <= limits::kReportLineBytes;
   // In the middle of a line that was too long.
@@ -150,10 +156,27 @@ bool Spool::TakeLine(absl::string_view line, int64_t end, v1::Report& report) {
       }
     }
     entry->set_offset(end);
+    Thin(*entry);
     *report.add_entries() = *std::move(entry);
   }
   Warn(end, problems, line);
   return true;
+}
+
+void Spool::Thin(v1::ReportEntry& entry) {
+  for (const auto& [values, credit] :
+       {std::pair(entry.mutable_training(), &read_credits_.training),
+        std::pair(entry.mutable_validation(), &read_credits_.validation)}) {
+    if (credit->Covers(std::ssize(*values))) {
+      credit->Spend(std::ssize(*values));
+      continue;
+    }
+    values->clear();
+    if (!std::exchange(noted_thinning_, true)) {
+      folder_.Note(absl::StrCat("warning: DROVER_REPORT: from step ", entry.step(),
+                                ", values beyond the agent's metric_daily_limit are dropped"));
+    }
+  }
 }
 
 void Spool::Warn(int64_t offset, const std::vector<std::string>& problems, absl::string_view line) {

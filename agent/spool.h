@@ -7,6 +7,7 @@
 #include <future>
 
 #include "agent/runtime/attempt_folder.h"
+#include "common/daily_credit.h"
 
 namespace drover::agent {
 
@@ -14,7 +15,7 @@ namespace drover::agent {
 // again, also by the next agent, and disk space is given back for what has. Not thread-safe.
 class Spool {
  public:
-  explicit Spool(const AttemptFolder& folder);
+  Spool(const AttemptFolder& folder, int64_t daily_metrics);
 
   // Fills in what follows the acknowledged part, as much as fits one report. With `ended`, a last
   // line without a newline counts. Returns whether that was everything there is.
@@ -33,6 +34,8 @@ class Spool {
   void Match(v1::Report& report) const;
   // Returns false if the line must wait.
   bool TakeLine(absl::string_view line, int64_t end, v1::Report& report);
+  // Drops the values for which there is no credit.
+  void Thin(v1::ReportEntry& entry);
   // Whether the checkpoint of the line that ends there is stored. Nothing while that is open.
   std::optional<absl::Status> Store(const std::string& name, int64_t end);
   // Each problem is noted once, however often its line is read.
@@ -45,6 +48,13 @@ class Spool {
   AttemptFolder::Progress read_;
   // Disk space has been given back up to here.
   AttemptFolder::Progress freed_;
+  struct Credits {
+    DailyCredit training;
+    DailyCredit validation;
+  };
+  Credits acknowledged_credits_;
+  Credits read_credits_;
+  bool noted_thinning_ = false;
   bool waiting_ = false;
   std::function<void()> upload_;
   // The latest upload that was asked for: where its line ends, its name, and then its outcome.

@@ -3,7 +3,7 @@
 #include "bench/measures.h"
 #include "common/status.h"
 #include "master/core/core.h"
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 
 namespace drover::bench {
 namespace {

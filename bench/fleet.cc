@@ -11,9 +11,6 @@
 namespace drover::bench {
 namespace {
 
-constexpr int kJobsPerAgent = 20;
-constexpr absl::Duration kJobLength = absl::Seconds(10);
-
 class PretendAgent;
 
 struct Tally {
@@ -23,6 +20,7 @@ struct Tally {
     int64_t attempt;
   };
 
+  absl::Duration job_length;
   std::atomic<int> welcomed = 0;
   std::atomic<int> broken = 0;
   // In order of time, since every job is equally long.
@@ -33,7 +31,8 @@ struct Tally {
 class PretendAgent : public grpc::ClientBidiReactor<v1::AgentMessage, v1::MasterMessage> {
  public:
   PretendAgent(const Access& master, int number, Tally& tally)
-      : stub_(v1::AgentLink::NewStub(Dial(master.address))), tally_(tally) {
+      : stub_(v1::AgentLink::NewStub(Dial(master.route.addresses[0], master.route))),
+        tally_(tally) {
     AddToken(context_, master.agent_token);
     context_.set_wait_for_ready(true);
     stub_->async()->Connect(&context_, this);
@@ -77,7 +76,7 @@ class PretendAgent : public grpc::ClientBidiReactor<v1::AgentMessage, v1::Master
     if (incoming_.has_welcome()) ++tally_.welcomed;
     if (incoming_.has_start()) {
       Report(incoming_.start().attempt_id(), /*ended=*/false);
-      tally_.ends.Put({absl::Now() + kJobLength, this, incoming_.start().attempt_id()});
+      tally_.ends.Put({absl::Now() + tally_.job_length, this, incoming_.start().attempt_id()});
     }
     StartRead(&incoming_);
   }
@@ -91,7 +90,7 @@ class PretendAgent : public grpc::ClientBidiReactor<v1::AgentMessage, v1::Master
 };
 
 absl::Status RunJobs(const Access& master, int jobs) {
-  cli::Client client({.addresses = {master.address}}, master.user_token);
+  cli::Client client(master.route, master.user_token);
   v1::SubmitJobRequest request;
   *request.mutable_spec() = ShellJob(":");
   request.set_array_size(jobs);
@@ -107,10 +106,11 @@ absl::Status RunJobs(const Access& master, int jobs) {
 
 }  // namespace
 
-Figures Fleet(const Access& master, int agents) {
+Figures Fleet(const Access& master, int agents, int jobs, absl::Duration job_length) {
   // The streams stay open until the process ends.
   static Tally tally;
   static std::deque<PretendAgent> fleet;
+  tally.job_length = job_length;
   absl::Time began = absl::Now();
   for (int number = 0; number < agents; ++number) fleet.emplace_back(master, number, tally);
   while (tally.welcomed + tally.broken < agents && SecondsSince(began) < 120)
@@ -128,11 +128,13 @@ Figures Fleet(const Access& master, int agents) {
     }
   });
   began = absl::Now();
-  const absl::Status ran = RunJobs(master, agents * kJobsPerAgent);
+  absl::Status ran;
+  for (int left = jobs; left > 0 && ran.ok(); left -= limits::kArraySize)
+    ran = RunJobs(master, std::min(left, limits::kArraySize));
   tally.ends.Close();
   RETURN_IF_ERROR(ran);
   return nlohmann::json{{"join_seconds", join_seconds},
-                        {"jobs", agents * kJobsPerAgent},
+                        {"jobs", jobs},
                         {"job_seconds", SecondsSince(began)},
                         {"broken_streams", tally.broken.load()}};
 }

@@ -2,27 +2,36 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include <iostream>
 
 #include "bench/measures.h"
+#include "cli/client_file.h"
 #include "common/limits.h"
+#include "common/process.h"
 #include "common/status.h"
 
 namespace drover::bench {
 namespace {
 
+constexpr char kUsage[] =
+    "usage: drover-bench placements-POLICY|events|submissions|fleet|history COUNT";
+
 Figures Measure(const std::string& name, const std::string& argument) {
-  if (name == "placements") return Placements(argument);
-  const auto variable = [](const char* key) { return getenv(key) != nullptr ? getenv(key) : ""; };
-  const Access master = {variable("DROVER_MASTER"), variable("DROVER_TOKEN"),
-                         variable("DROVER_AGENT_TOKEN")};
-  if (int count = 0; absl::SimpleAtoi(argument, &count) && count > 0) {
-    if (name == "events") return Events(count);
-    if (name == "submissions") return Submissions(master, count);
-    if (name == "fleet") return Fleet(master, count);
-  }
-  return Invalid("usage: drover-bench placements POLICY | events N | submissions N | fleet N");
+  int count = 0;
+  if (!absl::SimpleAtoi(argument, &count) || count <= 0) return Invalid(kUsage);
+  if (absl::string_view fitting = name; absl::ConsumePrefix(&fitting, "placements-"))
+    return Placements(std::string(fitting), count);
+  if (name == "events") return Events(count);
+  ASSIGN_OR_RETURN(const cli::ClientFile file, cli::ReadClientFile(Variable("DROVER_CONFIG")));
+  const Access master = {{.addresses = {file.master}, .tls = file.tls, .authority = file.authority},
+                         file.token,
+                         Variable("DROVER_AGENT_TOKEN")};
+  if (name == "submissions") return Submissions(master, count);
+  if (name == "fleet") return Fleet(master, count, 20 * count, absl::Seconds(10));
+  if (name == "history") return Fleet(master, 500, count, absl::ZeroDuration());
+  return Invalid(kUsage);
 }
 
 }  // namespace

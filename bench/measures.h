@@ -6,6 +6,7 @@
 
 #include <string>
 
+#include "common/route.h"
 #include "drover/v1/api.pb.h"
 
 // The measures that Python is too slow to drive. Each returns its figures by name.
@@ -15,19 +16,19 @@ using Figures = absl::StatusOr<nlohmann::json>;
 
 // A running master.
 struct Access {
-  std::string address;
+  Route route;
   std::string user_token;
   std::string agent_token;
 };
 
 // The scheduler alone, with a fitting policy.
-Figures Placements(const std::string& fitting);
+Figures Placements(const std::string& fitting, int nodes);
 // The core alone, with this many jobs queued.
 Figures Events(int queued);
 // Concurrent clients submit this many jobs, no two alike.
 Figures Submissions(const Access& master, int jobs);
 // This many agents join, and pretend to run jobs.
-Figures Fleet(const Access& master, int agents);
+Figures Fleet(const Access& master, int agents, int jobs, absl::Duration job_length);
 
 // For one slot.
 v1::JobSpec ShellJob(const std::string& script);

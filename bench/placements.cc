@@ -9,15 +9,15 @@
 namespace drover::bench {
 namespace {
 
-constexpr int kNodes = 10'000;
 constexpr double kLoad = 0.9;
 constexpr int kTurnovers = 200'000;
 
 // Jobs of 54 shapes, from a quarter of a GPU to a whole node.
 class Workload {
  public:
-  explicit Workload(scheduler::Fitting fitting) : scheduler_({.fitting = fitting}) {
-    for (int node = 0; node < kNodes; ++node)
+  Workload(scheduler::Fitting fitting, int nodes)
+      : nodes_(nodes), scheduler_({.fitting = fitting}) {
+    for (int node = 0; node < nodes_; ++node)
       scheduler_.SetNode(scheduler::NodeId{node}, core::OfferOf(GpuAgent(node), 100));
     for (const double slots : {0.25, 0.5, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0, 4.0, 8.0}) {
       for (const double cpus : {4, 8, 12}) {
@@ -33,7 +33,7 @@ class Workload {
   }
 
   bool full() const {
-    return static_cast<double>(asked_) >= kLoad * kNodes * 8 * scheduler::kWholeSlot;
+    return static_cast<double>(asked_) >= kLoad * nodes_ * 8 * scheduler::kWholeSlot;
   }
   int64_t placed() const { return placed_; }
 
@@ -63,6 +63,7 @@ class Workload {
   }
 
  private:
+  int nodes_;
   scheduler::Scheduler scheduler_;
   std::vector<std::optional<scheduler::Demand>> demands_;
   std::vector<scheduler::Placement> running_;
@@ -74,10 +75,10 @@ class Workload {
 
 }  // namespace
 
-Figures Placements(const std::string& fitting) {
+Figures Placements(const std::string& fitting, int nodes) {
   const auto* name = std::ranges::find(scheduler::kFittingNames, fitting);
   if (name == scheduler::kFittingNames.end()) return Invalid("there is no policy ", fitting);
-  Workload work(static_cast<scheduler::Fitting>(name - scheduler::kFittingNames.begin()));
+  Workload work(static_cast<scheduler::Fitting>(name - scheduler::kFittingNames.begin()), nodes);
 
   absl::Time began = absl::Now();
   while (!work.full()) work.Submit();

@@ -22,7 +22,8 @@ struct Submitter {
 
 Figures Submissions(const Access& master, int jobs) {
   std::vector<std::unique_ptr<v1::Drover::Stub>> stubs(kConnections);
-  for (auto& stub : stubs) stub = v1::Drover::NewStub(Dial(master.address));
+  for (auto& stub : stubs)
+    stub = v1::Drover::NewStub(Dial(master.route.addresses[0], master.route));
   // They outlive a failure, which leaves calls under way.
   static grpc::CompletionQueue queue;
   static std::array<Submitter, kClients> clients;

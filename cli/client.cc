@@ -6,6 +6,7 @@
 
 #include "cli/local/layout.h"
 #include "common/process.h"
+#include "common/time.h"
 
 namespace drover::cli {
 namespace {
@@ -55,16 +56,16 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Find(const Globals& globals) {
 
 absl::Status Client::Retry(
     bool streaming, const std::function<absl::Status(Stub&, grpc::ClientContext&)>& attempt) {
-  const absl::Time began = absl::Now();
+  const absl::Time began = SteadyNow();
   for (absl::Time noted = absl::InfinitePast();; absl::SleepFor(absl::Milliseconds(100))) {
     absl::Status status =
         absl::UnavailableError("cannot reach the master at " + address_ + "; is it running?");
-    if (const auto channel = masters_.Connect(std::min(absl::Now() + kFirstContact, deadline_))) {
+    if (const auto channel = masters_.Connect(std::min(kFirstContact, deadline_ - SteadyNow()))) {
       reached_ = true;
       grpc::ClientContext context;
       if (!token_.empty()) AddToken(context, token_);
-      context.set_deadline(absl::ToChronoTime(
-          streaming ? deadline_ : std::min(absl::Now() + kCallPatience, deadline_)));
+      context.set_deadline(RpcDeadline(
+          std::min(streaming ? absl::InfiniteDuration() : kCallPatience, deadline_ - SteadyNow())));
       status = attempt(*v1::Drover::NewStub(channel), context);
       if (absl::IsUnavailable(status)) masters_.MoveOn();
     }
@@ -78,7 +79,7 @@ absl::Status Client::Retry(
     if (deadline_ == absl::InfiniteFuture() && !(reached_ && streaming)) {
       give_up = began + (reached_ ? kCallPatience : kFirstContact);
     }
-    const absl::Time now = absl::Now();
+    const absl::Time now = SteadyNow();
     if (!absl::IsUnavailable(status) || now >= give_up) return status;
     if (now > began + kFirstContact && now > noted + absl::Minutes(1)) {
       std::cerr << "drover: " << status.message() << " (trying again)\n";

@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "common/rpc.h"
 #include "common/status.h"
+#include "common/time.h"
 #include "drover/v1/api.grpc.pb.h"
 
 namespace drover::cli {
@@ -30,7 +31,7 @@ class Client {
   static absl::StatusOr<std::unique_ptr<Client>> Find(const Globals& globals);
 
   // Nothing waits beyond this, and until then everything waits for the master.
-  void SetDeadline(absl::Time deadline) { deadline_ = deadline; }
+  void SetPatience(absl::Duration patience) { deadline_ = SteadyNow() + patience; }
 
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/local/options.h"
+
 // The commands of `drover`, apart from how their flags are spelled. Each returns its exit code.
 namespace drover::cli {
 
@@ -20,13 +22,6 @@ struct Globals {
   bool json() const { return output == "json"; }
 };
 
-struct UpOptions {
-  std::string dir;
-  std::optional<int> agents;
-  std::optional<int> slots;
-  std::string config;
-  bool detach = false;
-};
 Outcome Up(const UpOptions& options);
 Outcome Down(const std::string& dir);
 

@@ -27,9 +27,9 @@ absl::StatusOr<v1::Link> AwaitLink(Client& client, int64_t job, const ReachOptio
     ASSIGN_OR_RETURN(const v1::GetJobResponse found, client.GetJob(job));
     const std::string name = Reference(JobId{job}).ToString();
     if (IsFinished(found.job().phase()))
-      return absl::FailedPreconditionError(
-          absl::StrCat(name, " is ", PhaseName(found.job().phase()), ": ",
-                       Printable(found.job().reason()), "; see drover logs ", name));
+      return absl::FailedPreconditionError(absl::StrCat(name, " ", PhaseName(found.job().phase()),
+                                                        ": ", Printable(found.job().reason()),
+                                                        "; see drover logs ", name));
     if (round == 15)
       std::cerr << "drover: "
                 << (found.job().phase() == v1::PHASE_RUNNING

@@ -150,6 +150,9 @@ absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
   for (const std::string& each : ObjectKey::Kinds()) kinds.push_back(Plural(each));
   const std::string kind =
       std::ranges::count(kinds, options.kind) > 0 ? options.kind : Plural(options.kind);
+  for (const std::string noun : {"user", "group", "workspace", "token", "webhook"})
+    if (options.kind == noun || options.kind == Plural(noun))
+      return Invalid("use: drover ", noun, " list");
   if (std::ranges::find(kinds, kind) == kinds.end()) {
     return Invalid("cannot list ", Quote(options.kind), "; the kinds are ",
                    absl::StrJoin(kinds, ", "));

@@ -14,7 +14,7 @@
 #include "common/signals.h"
 #include "common/text.h"
 #include "common/time.h"
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 
 namespace drover::cli {
 namespace {

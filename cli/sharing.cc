@@ -4,9 +4,9 @@
 #include <absl/strings/str_format.h>
 
 #include "cli/arguments.h"
-#include "cli/csv.h"
 #include "cli/json_output.h"
 #include "cli/shared.h"
+#include "common/config/csv.h"
 #include "common/text.h"
 #include "common/time.h"
 

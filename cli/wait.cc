@@ -9,6 +9,7 @@
 
 #include "cli/shared.h"
 #include "common/text.h"
+#include "common/time.h"
 
 namespace drover::cli {
 namespace {
@@ -105,8 +106,7 @@ Outcome Await(Client& client, const WaitOptions& options) {
   }
   if (standings.empty()) return 0;
   // Even a timeout of zero leaves time for one look.
-  if (options.timeout)
-    client.SetDeadline(absl::Now() + absl::Seconds(std::max(*options.timeout, 0.5)));
+  if (options.timeout) client.SetPatience(absl::Seconds(std::max(*options.timeout, 0.5)));
 
   ProgressView view;
   const auto note = [&](Reference reference, const auto& record) {
@@ -123,7 +123,7 @@ Outcome Await(Client& client, const WaitOptions& options) {
   const bool timed_out = absl::IsDeadlineExceeded(watched);
   if (!timed_out) RETURN_IF_ERROR(watched);
 
-  client.SetDeadline(absl::InfiniteFuture());
+  client.SetPatience(absl::InfiniteDuration());
   int code = timed_out ? kTimedOut : 0;
   for (const auto& [reference, standing] : standings) {
     if (options.progress && !reference.is_job() && !timed_out)

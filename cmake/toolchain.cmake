@@ -42,6 +42,11 @@ if(DROVER_SANITIZE)
   add_link_options($<${sanitized}:-fsanitize=${DROVER_SANITIZE}>)
 endif()
 
+if(DROVER_SANITIZE STREQUAL thread)
+  # With it, protobuf's headers lay out a map differently from the library that is linked.
+  add_compile_options(-U__SANITIZE_THREAD__)
+endif()
+
 # drover_library(NAME SOURCES file... DEPENDS target...)
 function(drover_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS" ${ARGN})

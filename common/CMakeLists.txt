@@ -5,7 +5,8 @@ drover_library(drover_common
           spdlog::spdlog Threads::Threads)
 
 drover_library(drover_config
-  SOURCES config/diagnostics.cc config/manual.cc config/schema.cc config/settings.cc config/yaml.cc
+  SOURCES config/csv.cc config/diagnostics.cc config/manual.cc config/schema.cc config/settings.cc
+          config/yaml.cc
   DEPENDS drover_common yaml-cpp)
 
 # These are apart, so that the drover command does not load their libraries.
@@ -13,3 +14,5 @@ drover_library(drover_http_client SOURCES clouds.cc http_client.cc DEPENDS drove
 drover_library(drover_systemd SOURCES systemd.cc DEPENDS PkgConfig::systemd)
 
 drover_library(drover_rpc SOURCES rpc.cc DEPENDS drover_common drover_stubs)
+# See the end of rpc.cc.
+target_link_options(drover_rpc INTERFACE LINKER:--wrap=syscall)

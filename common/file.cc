@@ -1,5 +1,6 @@
 #include "common/file.h"
 
+#include <absl/strings/ascii.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -127,6 +128,12 @@ absl::StatusOr<std::string> ReadFile(const fs::path& path, size_t limit) {
   }
   return Invalid(path.native(), ": larger than the limit of ",
                  FormatBytes(static_cast<int64_t>(limit)));
+}
+
+absl::StatusOr<std::string> ReadTrimmed(const fs::path& path) {
+  ASSIGN_OR_RETURN(std::string text, ReadFile(path));
+  absl::StripAsciiWhitespace(&text);
+  return text;
 }
 
 absl::Status ReplaceFile(const fs::path& path, absl::string_view content, bool sync) {

@@ -56,6 +56,8 @@ absl::Status WriteAll(int fd, absl::string_view bytes);
 
 // Reads a file or a pipe to its end. More than `limit` bytes is an error.
 absl::StatusOr<std::string> ReadFile(const fs::path& path, size_t limit = size_t{1} << 24);
+// Without the white space around it.
+absl::StatusOr<std::string> ReadTrimmed(const fs::path& path);
 
 // Replaces a file so that a reader sees all of the old content or all of the new. Only with
 // `sync` does that also hold after a power failure.

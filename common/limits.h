@@ -69,8 +69,7 @@ inline constexpr int kMessageBytes = 16 * kMiB;
 inline constexpr size_t kChunkBytes = 256 * kKiB;
 
 inline constexpr size_t kPieceBytes = 64 * kKiB;
-inline constexpr int kTunnels = 1500;
-inline constexpr int kTunnelsPerUser = 250;
+
 inline constexpr int kEndpoints = 64;
 inline constexpr int kSources = 1000;
 inline constexpr int kLogPolicies = 64;
@@ -80,5 +79,25 @@ inline constexpr int kWaitingShown = 100;
 inline constexpr int kInstances = 5000;
 inline constexpr int kCurves = 1000;
 inline constexpr int kBuckets = 200'000;
+
+// How many there may be at once for one caller, and for all.
+struct Share {
+  int each;
+  int all;
+};
+inline constexpr Share kStrangers = {256, 1024};
+inline constexpr Share kGreetings = {256, 512};
+inline constexpr Share kCalls = {64, 2048};
+inline constexpr Share kReads = {4, kCalls.all};
+inline constexpr Share kSubmissions = {1024, 4096};
+inline constexpr Share kStreams = {500, 3000};
+inline constexpr Share kWideWatches = {16, 128};
+inline constexpr Share kUploads = {4, 8};
+inline constexpr Share kDownloads = {64, 256};
+inline constexpr Share kTunnels = {250, 1500};
+
+// The defaults for one task's output: how much may wait on its node, and be written in a day.
+inline constexpr int64_t kSpoolBytes = kGiB;
+inline constexpr int64_t kDailyLogBytes = 2 * kGiB;
 
 }  // namespace drover::limits

@@ -16,6 +16,7 @@
 #include "common/limits.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/time.h"
 
 namespace drover {
 namespace {
@@ -79,10 +80,10 @@ absl::StatusOr<std::string> RunToEnd(const std::string& what, Spawn spawn, const
   lseek(streams[0].get(), 0, SEEK_SET);
   spawn.descriptors = {{0, streams[0].get()}, {1, streams[1].get()}, {2, streams[2].get()}};
   ASSIGN_OR_RETURN(const pid_t pid, StartProcess(spawn));
-  const absl::Time deadline = absl::Now() + timeout;
+  const absl::Time deadline = SteadyNow() + timeout;
   int status = 0;
   for (; waitpid(pid, &status, WNOHANG) == 0; absl::SleepFor(absl::Milliseconds(20))) {
-    if (absl::Now() < deadline) continue;
+    if (SteadyNow() < deadline) continue;
     kill(-pid, SIGKILL);
     waitpid(pid, &status, 0);
     return absl::UnavailableError(what + " ran out of time");

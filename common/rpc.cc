@@ -1,7 +1,16 @@
 #include "common/rpc.h"
 
+#include <absl/synchronization/mutex.h>
 #include <absl/time/clock.h>
+#include <grpc/support/log.h>
 #include <grpcpp/security/tls_credentials_options.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <iostream>
+#include <mutex>
+
+#include "common/time.h"
 
 namespace drover {
 namespace {
@@ -23,10 +32,24 @@ std::shared_ptr<grpc::ChannelCredentials> CredentialsFor(const Route& route) {
   return tls::TlsCredentials(options);
 }
 
+// gRPC complains of each handshake that fails, which can be several times a second.
+void LogUnlessRepeated(gpr_log_func_args* entry) {
+  static std::mutex mutex;
+  static auto& last = *new std::string;  // Its threads outlive main().
+  const std::lock_guard lock(mutex);
+  if (std::exchange(last, entry->message) != entry->message) std::cerr << "gRPC: " + last + "\n";
+}
+
 }  // namespace
 
+void PrepareGrpc() {
+  // Debian's Abseil is built to record the order of all of gRPC's locks, under one lock of its own.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  gpr_set_log_function(LogUnlessRepeated);
+}
+
 std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Route& route) {
-  SkipLockChecks();
+  PrepareGrpc();
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -49,13 +72,14 @@ Masters::Masters(const Route& route) {
   for (const std::string& address : route.addresses) channels_.push_back(Dial(address, route));
 }
 
-std::shared_ptr<grpc::Channel> Masters::Connect(absl::Time deadline) {
+std::shared_ptr<grpc::Channel> Masters::Connect(absl::Duration patience) {
+  const absl::Time deadline = SteadyNow() + patience;
   // All of them connect at once, and each is given a turn to make progress.
   const absl::Duration turn =
       channels_.size() > 1 ? absl::Milliseconds(20) : absl::InfiniteDuration();
-  for (size_t next = current_; absl::Now() < deadline; ++next) {
+  for (size_t next = current_; SteadyNow() < deadline; ++next) {
     const std::shared_ptr<grpc::Channel>& channel = channels_[next % channels_.size()];
-    if (channel->WaitForConnected(absl::ToChronoTime(std::min(absl::Now() + turn, deadline)))) {
+    if (channel->WaitForConnected(RpcDeadline(std::min(turn, deadline - SteadyNow())))) {
       current_ = next;
       return channel;
     }
@@ -66,3 +90,26 @@ std::shared_ptr<grpc::Channel> Masters::Connect(absl::Time deadline) {
 void Masters::MoveOn() { ++current_; }
 
 }  // namespace drover
+
+// Debian 12's Abseil waits until a time of the wall clock, and so do gRPC's timers through it. A
+// clock that was set back by an hour would stop all keepalives and reconnections for an hour. The
+// linker sends Abseil's system calls here, where such a wait moves to the steady clock.
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*,google-runtime-int,readability-identifier-naming)
+extern "C" long __real_syscall(long number, ...);
+
+extern "C" long __wrap_syscall(long number, long first, long operation, long third,
+                               const timespec* deadline, long fifth, long sixth) {
+  timespec steady{};
+  if (number == SYS_futex && (operation & FUTEX_CLOCK_REALTIME) != 0 && deadline != nullptr) {
+    timespec wall{};
+    clock_gettime(CLOCK_REALTIME, &wall);
+    clock_gettime(CLOCK_MONOTONIC, &steady);
+    const absl::Duration left = absl::TimeFromTimespec(*deadline) - absl::TimeFromTimespec(wall);
+    steady =
+        absl::ToTimespec(absl::TimeFromTimespec(steady) + std::max(left, absl::ZeroDuration()));
+    deadline = &steady;
+    operation &= ~FUTEX_CLOCK_REALTIME;
+  }
+  return __real_syscall(number, first, operation, third, deadline, fifth, sixth);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl*,google-runtime-int,readability-identifier-naming)

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <absl/status/status.h>
-#include <absl/synchronization/mutex.h>
 #include <grpcpp/grpcpp.h>
 
 #include <atomic>
@@ -31,10 +30,14 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), message};
 }
 
-// Debian's Abseil is built to record the order of all of gRPC's locks, under one lock of its own.
-inline void SkipLockChecks() {
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+// On gRPC's steady clock.
+inline gpr_timespec RpcDeadline(absl::Duration patience) {
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_micros(absl::ToInt64Microseconds(patience), GPR_TIMESPAN));
 }
+
+// Comes before any channel or server.
+void PrepareGrpc();
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Route& route = {});
 
@@ -43,8 +46,8 @@ class Masters {
  public:
   explicit Masters(const Route& route);
 
-  // The one last used if it is connected, or else the first that connects. Null at the deadline.
-  std::shared_ptr<grpc::Channel> Connect(absl::Time deadline);
+  // The one last used if it is connected, or else the first that connects. Null if none does.
+  std::shared_ptr<grpc::Channel> Connect(absl::Duration patience);
   // That one has said that it cannot serve, so another is preferred.
   void MoveOn();
 

@@ -5,9 +5,9 @@
 // What the agent, the supervisor and the master's pods agree on. A supervisor outlives upgrades of
 // the agent, so nothing here may change its meaning.
 //
-//   drover-supervisor FOLDER SPOOL_BYTES [OPTION]... -- COMMAND...
+//   drover-supervisor FOLDER SPOOL,DAILY [OPTION]... -- COMMAND...
 //   drover-supervisor --hold      only keeps a pod's namespaces alive
-//   drover-supervisor FOLDER SPOOL_BYTES --await      locks the status file, and waits for kLaunch
+//   drover-supervisor FOLDER SPOOL,DAILY --await      locks the status file, and waits for kLaunch
 //
 //   --join FILE            a cgroup v1 `tasks` file that the command joins
 //   --into FOLDER          a cgroup v2 that the command starts in
@@ -19,7 +19,8 @@ namespace drover::supervisor {
 // Files in FOLDER, which the agent has made.
 //
 // The command's standard output and standard error are appended to the log. The agent punches
-// holes where the master has it, and output is dropped while the rest exceeds SPOOL_BYTES.
+// holes where the master has it, and output is dropped while the rest exceeds SPOOL bytes, or
+// beyond DAILY bytes in a day.
 inline constexpr char kLogFile[] = "log";
 // A pipe that carries one byte for each order.
 inline constexpr char kControlFile[] = "control";

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
 
@@ -68,7 +69,10 @@ std::string Quote(absl::string_view bytes) {
   return AsJsonString(absl::StrCat(bytes.substr(0, kShown), bytes.size() > kShown ? "..." : ""));
 }
 
-std::string ToText(absl::string_view bytes) { return nlohmann::json::parse(AsJsonString(bytes)); }
+std::string ToText(absl::string_view bytes) {
+  return absl::StrReplaceAll(nlohmann::json::parse(AsJsonString(bytes)).get<std::string>(),
+                             {{absl::string_view("\0", 1), "\uFFFD"}});
+}
 
 std::string HostAndPort(absl::string_view host, int port) {
   const bool bracket = absl::StrContains(host, ':');

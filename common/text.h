@@ -23,7 +23,7 @@ bool IsLabelKey(absl::string_view text);
 // A short, quoted and escaped excerpt of arbitrary bytes, for a message.
 std::string Quote(absl::string_view bytes);
 
-// The bytes with whatever is not UTF-8 replaced.
+// The bytes with NUL and whatever is not UTF-8 replaced.
 std::string ToText(absl::string_view bytes);
 
 // "host:port", with an IPv6 address in brackets.

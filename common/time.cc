@@ -1,5 +1,7 @@
 #include "common/time.h"
 
+#include <chrono>
+
 namespace drover {
 
 google::protobuf::Timestamp ToProto(absl::Time time) {
@@ -23,6 +25,12 @@ absl::Time FromProto(const google::protobuf::Timestamp& time) {
 
 absl::Duration FromProto(const google::protobuf::Duration& duration) {
   return absl::Seconds(duration.seconds()) + absl::Nanoseconds(duration.nanos());
+}
+
+absl::Time SteadyNow() {
+  // With the offset, a default absl::Time is long past even on a machine that has just booted.
+  return absl::UnixEpoch() + absl::Hours(10000) +
+         absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
 }
 
 std::string RoughDuration(absl::Duration duration) {

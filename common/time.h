@@ -12,6 +12,9 @@ google::protobuf::Duration ToProto(absl::Duration duration);
 absl::Time FromProto(const google::protobuf::Timestamp& time);
 absl::Duration FromProto(const google::protobuf::Duration& duration);
 
+// For deadlines and pauses, which no setting of the clock may disturb. It is no date.
+absl::Time SteadyNow();
+
 // Such as "250ms", "12s" or "3h20m": for people, so rounded.
 std::string RoughDuration(absl::Duration duration);
 

@@ -15,6 +15,7 @@
 # On a local disk. Docker must see it under the same path.
 # state_dir: /var/lib/drover-agent
 # log_spool_limit: 1GiB
+# log_daily_limit: 2GiB
 
 docker:
   # enabled: true

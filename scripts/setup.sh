@@ -29,7 +29,7 @@ TEST_PACKAGES=(
   python3-grpcio:module:grpc python3-protobuf:module:google.protobuf python3-yaml:module:yaml
   busybox-static:program:busybox python3-jwt:module:jwt python3-cryptography:module:cryptography
   python3-jsonschema:module:jsonschema python3-venv:module:ensurepip python3-torch:module:torch
-  openssh-client:program:ssh openssh-server:program:sshd libfaketime:optional:
+  openssh-client:program:ssh openssh-server:program:sshd nftables:program:nft
   chromium:program:chromium fonts-dejavu-core:optional: curl:program:curl git:program:git
   iproute2:program:ip containernetworking-plugins:optional: openssl:program:openssl
 )

@@ -45,6 +45,14 @@ from_conda grpcurl grpcurl
 from_conda kubernetes kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
 PATH+=:$cache/grpcurl/bin
 
+if [[ $preset == tsan ]]; then
+  reports=$(mktemp -d)
+  chmod 1777 "$reports" # Some tests run the programs as other users.
+  TSAN_OPTIONS="exitcode=0 log_path=$reports/planted" "$build_dir/bin/drover-planted-race"
+  "$PYTHON" "$ROOT/tests/races/sift.py" "$reports"/planted.* >/dev/null && exit 1
+  export TSAN_OPTIONS="exitcode=0 log_path=$reports/report"
+fi
+
 step "Unit tests"
 "$build_dir/bin/drover-unit-tests"
 step "Scheduler tests"
@@ -54,3 +62,4 @@ step "Fault simulation"
 step "End-to-end tests"
 cd "$ROOT"
 DROVER_BUILD=$build_dir "$PYTHON" -m pytest -n 3 --dist loadgroup "$@"
+[[ $preset != tsan ]] || "$PYTHON" tests/races/sift.py "$reports"/report.*

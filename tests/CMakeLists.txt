@@ -1,13 +1,26 @@
 find_package(Catch2 REQUIRED)
+if(DROVER_SANITIZE STREQUAL thread)
+  add_subdirectory(races)
+endif()
 
 drover_library(drover_test_support
   SOURCES support/catch_main.cc support/memory_store.cc support/specs.cc
   DEPENDS drover_core drover_formats Catch2::Catch2)
 
+drover_library(drover_fuzz_targets
+  SOURCES fuzz/targets.cc
+  DEPENDS drover_agent drover_master_config drover_simulator)
+target_compile_options(drover_fuzz_targets PRIVATE -O0)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs ${CMAKE_BINARY_DIR}/fuzz-inputs SYMBOLIC)
+if(DROVER_SANITIZE MATCHES fuzzer)
+  drover_program(drover-fuzz SOURCES fuzz/entry.cc DEPENDS drover_fuzz_targets)
+  target_link_options(drover-fuzz PRIVATE -fsanitize=fuzzer)
+endif()
+
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cc)
 drover_program(drover-unit-tests
   SOURCES ${unit_tests}
-  DEPENDS drover_test_support drover_agent drover_cli_text drover_master_config drover_scaling)
+  DEPENDS drover_test_support drover_cli_text drover_fuzz_targets drover_scaling)
 
 file(GLOB scheduler_tests CONFIGURE_DEPENDS scheduler/*.cc)
 drover_program(drover-scheduler-tests SOURCES ${scheduler_tests} DEPENDS drover_test_support)
@@ -28,6 +41,11 @@ add_library(drover_fake_nvml SHARED support/fake_nvml.cc)
 target_link_libraries(drover_fake_nvml PRIVATE drover_warnings)
 set_target_properties(drover_fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/fake-nvml DROVER_UNSANITIZED ON)
+
+add_library(drover_shifted_clock SHARED support/shifted_clock.cc)
+target_link_libraries(drover_shifted_clock PRIVATE drover_warnings)
+set_target_properties(drover_shifted_clock PROPERTIES OUTPUT_NAME shifted-clock
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR} DROVER_UNSANITIZED ON)
 
 # Python stubs, so that the end-to-end tests use the API as another language's client would.
 find_program(GRPC_PYTHON_PLUGIN grpc_python_plugin REQUIRED)

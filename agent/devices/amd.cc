@@ -14,7 +14,7 @@ namespace {
 
 // Empty where the card does not offer the file.
 std::string Attribute(const fs::path& device, const char* name) {
-  return ToText(absl::StripAsciiWhitespace(ReadFile(device / name).value_or("")));
+  return ToText(ReadTrimmed(device / name).value_or(""));
 }
 
 absl::StatusOr<std::vector<std::string>> NamesIn(const fs::path& path) {

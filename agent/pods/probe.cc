@@ -6,6 +6,7 @@
 #include "agent/network/netlink.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/time.h"
 
 namespace drover::agent {
 namespace {
@@ -17,7 +18,7 @@ absl::Status RunInside(const DockerClient& docker, const Part& part, const v1::P
                                                            {{"Cmd", ArrayOf(probe.command())}}}));
   const std::string path = "/exec/" + made.value("Id", "");
   RETURN_IF_ERROR(docker.Call({"POST", path + "/start", {{"Detach", true}}}).status());
-  for (const absl::Time deadline = absl::Now() + timeout; absl::Now() < deadline;
+  for (const absl::Time deadline = SteadyNow() + timeout; SteadyNow() < deadline;
        absl::SleepFor(absl::Milliseconds(50))) {
     ASSIGN_OR_RETURN(nlohmann::json state, docker.Call({"GET", path + "/json"}));
     if (state["ExitCode"] == 0 && state["Running"] == false) return absl::OkStatus();
@@ -56,7 +57,7 @@ absl::Status Knock(const std::string& host, const v1::Probe& probe, absl::Durati
 
 // Returns false if it was told to stop.
 bool Rest(absl::Duration time, const std::stop_token& stop) {
-  for (const absl::Time end = absl::Now() + time; absl::Now() < end && !stop.stop_requested();)
+  for (const absl::Time end = SteadyNow() + time; SteadyNow() < end && !stop.stop_requested();)
     absl::SleepFor(absl::Milliseconds(50));
   return !stop.stop_requested();
 }

@@ -11,6 +11,7 @@
 #include "agent/pods/pod_run.h"
 #include "agent/pods/volumes.h"
 #include "common/status.h"
+#include "common/time.h"
 
 namespace drover::agent {
 namespace {
@@ -56,8 +57,8 @@ class Neighbours : public Containers {
 
   v1::Exit Await(const Part& part) override {
     const AttemptFolder& folder = task_.folder;
-    for (const absl::Time deadline = absl::Now() + kSupervisorPatience;
-         !folder.Supervisor(part.index) && absl::Now() < deadline;)
+    for (const absl::Time deadline = SteadyNow() + kSupervisorPatience;
+         !folder.Supervisor(part.index) && SteadyNow() < deadline;)
       absl::SleepFor(kGlance);
     if (const absl::StatusOr<Fd> status = folder.ReopenStatus(part.index);
         status.ok() && folder.Supervisor(part.index)) {

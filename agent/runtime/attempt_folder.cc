@@ -199,6 +199,8 @@ std::optional<v1::Exit> AttemptFolder::SupervisorsExit(int part) const {
                               number == 127 ? ", which from a shell means command not found" : ""),
                  number);
   }
+  if ((kind == supervisor::kExited || kind == supervisor::kSignaled) && !message.empty())
+    exit.set_message(exit.message() + "; " + ToText(message));
   if (stopped == 1) {
     exit.set_reason(v1::EXIT_REASON_STOPPED);
     exit.set_message(exit.message().empty() ? "stopped before it started"

@@ -14,6 +14,7 @@
 
 #include "agent/runtime/device_filter.h"
 #include "common/status.h"
+#include "common/time.h"
 
 namespace drover::agent {
 namespace {
@@ -55,9 +56,9 @@ absl::Status LimitDevices(const fs::path& group, bool version2, const std::vecto
 }
 
 void KillAndRemove(const fs::path& group) {
-  const absl::Time deadline = absl::Now() + absl::Minutes(1);
+  const absl::Time deadline = SteadyNow() + absl::Minutes(1);
   while (rmdir(group.c_str()) != 0 && errno == EBUSY) {
-    if (absl::Now() > deadline)
+    if (SteadyNow() > deadline)
       return spdlog::error("{} has processes that will not die", group.native());
     for (const absl::string_view line :
          absl::StrSplit(ReadFile(group / "cgroup.procs").value_or(""), '\n')) {

@@ -6,6 +6,7 @@
 #include "agent/runtime/docker_pull.h"
 #include "common/status.h"
 #include "common/supervisor.h"
+#include "common/time.h"
 
 namespace drover::agent {
 namespace {
@@ -22,11 +23,11 @@ absl::Status WhileDockerIsDown(Step step, GiveUp give_up) {
 }
 
 auto After(absl::Duration patience) {
-  return [deadline = absl::Now() + patience] { return absl::Now() > deadline; };
+  return [deadline = SteadyNow() + patience] { return SteadyNow() > deadline; };
 }
 
 // The container's last state, which is empty if it has been removed. An engine that is down says
-// nothing about the task, which may well be running, so this waits for as long as it takes.
+// nothing about the task, which may well be running, so this waits until its supervisor has ended.
 json AwaitEnd(const DockerClient& docker, const Part& part) {
   while (true) {
     docker
@@ -37,6 +38,8 @@ json AwaitEnd(const DockerClient& docker, const Part& part) {
     const absl::StatusOr<json> container =
         docker.Call({"GET", "/containers/" + part.Name() + "/json"});
     if (absl::IsNotFound(container.status())) return json::object();
+    if (absl::IsUnavailable(container.status()) && part.task.folder.SupervisorsExit(part.index))
+      return json::object();
     if (container.ok() && container->contains("State") &&
         !container->at("State").value("Running", true)) {
       return container->at("State");
@@ -69,21 +72,30 @@ std::optional<v1::Exit> TryToStart(const Task& task, const std::function<absl::S
       start, [&, late = After(absl::Minutes(1))] { return task.stopping || late(); });
   if (started.ok()) return std::nullopt;
   if (task.stopping) return StoppedEarly();
-  return MakeExit(absl::IsNotFound(started)  ? v1::EXIT_REASON_IMAGE_NOT_FOUND
-                  : absl::IsAborted(started) ? v1::EXIT_REASON_LOST
-                                             : v1::EXIT_REASON_START_FAILED,
+  return MakeExit(absl::IsNotFound(started) ? v1::EXIT_REASON_IMAGE_NOT_FOUND
+                  : absl::IsAborted(started) || absl::IsUnavailable(started)
+                      ? v1::EXIT_REASON_LOST
+                      : v1::EXIT_REASON_START_FAILED,
                   started.message());
 }
 
 // Starting a container again is harmless, because its supervisor sees that the command has run.
 absl::Status CreateAndStart(const DockerClient& docker, const std::string& name,
                             const json& request) {
-  absl::Status status = docker.Call({"POST", "/containers/create?name=" + name, request}).status();
-  if (status.ok() || absl::IsAlreadyExists(status))
-    status = docker.Call({"POST", "/containers/" + name + "/start"}).status();
-  return status.ok() || absl::IsUnavailable(status)
-             ? status
-             : absl::UnknownError(absl::StrCat("Docker: ", status.message()));
+  const absl::Status created =
+      docker.Call({"POST", "/containers/create?name=" + name, request}).status();
+  const absl::Status status = created.ok() || absl::IsAlreadyExists(created)
+                                  ? docker.Call({"POST", "/containers/" + name + "/start"}).status()
+                                  : created;
+  if (status.ok() || absl::IsUnavailable(status)) return status;
+  // An earlier try, which the end of the engine or of an agent cut short, may have left it half
+  // made.
+  const bool inherited = absl::IsAlreadyExists(created);
+  if (inherited) RemoveFromDocker(docker, "/containers/" + name);
+  // While the engine stops, it refuses what it has begun, and takes no new connection.
+  const bool passing = inherited || absl::IsUnavailable(docker.Call({"GET", "/_ping"}).status());
+  return {passing ? absl::StatusCode::kUnavailable : absl::StatusCode::kUnknown,
+          absl::StrCat("Docker: ", status.message())};
 }
 
 std::optional<v1::Exit> StartPart(const DockerClient& docker, const Part& part,
@@ -121,8 +133,8 @@ void RemoveFromDocker(const DockerClient& docker, const std::string& path) {
       [&] {
         return docker.Call({"DELETE", path + "?force=true&v=true"}).status();
       },
-      After(absl::Minutes(1)));
-  // A conflict means that somebody else is removing it.
+      After(absl::Seconds(10)));
+  // A conflict means that somebody else is removing it. A sweep finds whatever is left.
   if (!removed.ok() && !absl::IsNotFound(removed) && !absl::IsAlreadyExists(removed))
     spdlog::error("cannot remove {}: {}", path, MessageOf(removed));
 }

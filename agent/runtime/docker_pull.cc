@@ -10,6 +10,7 @@
 #include "common/quantity.h"
 #include "common/registries.h"
 #include "common/status.h"
+#include "common/time.h"
 
 namespace drover::agent {
 namespace {
@@ -44,12 +45,14 @@ class PullProgress {
     const auto text = [&](const char* key) {
       return line.value(key, json()).is_string() ? line.value(key, "") : "";
     };
+    // Since API 1.48, "error" is deprecated.
     if (!text("error").empty()) error_ = text("error");
+    if (line.contains("errorDetail")) error_ = line["errorDetail"].value("message", error_);
     const std::string layer = text("id");
     std::string status = text("status");
     const bool changed = std::exchange(states_[layer], status) != status;
-    if (status.empty() || (!changed && absl::Now() < quiet_until_)) return;
-    quiet_until_ = absl::Now() + absl::Seconds(3);
+    if (status.empty() || (!changed && SteadyNow() < quiet_until_)) return;
+    quiet_until_ = SteadyNow() + absl::Seconds(3);
     if (const json detail = line.value("progressDetail", json());
         detail.contains("current") && detail.contains("total")) {
       absl::StrAppend(&status, " ", FormatBytes(detail["current"]), " of ",

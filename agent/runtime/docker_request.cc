@@ -144,16 +144,15 @@ json ContainerRequest(const Part& part, std::map<std::string, std::string> varia
   json host = HostConfigOf(part);
   host["Mounts"] = MountsOf(part, work);
   const Owner user = task.OtherUser().value_or(Owner{geteuid(), getegid()});
-  return {
-      {"Image", container.image()},
-      {"Entrypoint", {supervisor::kProgramInside, kInside, absl::StrCat(task.spool_bytes), "--"}},
-      {"Cmd", ArrayOf(container.command())},
-      {"Env", environment},
-      {"WorkingDir", work},
-      {"User", absl::StrCat(user.uid, ":", user.gid)},
-      {"StopSignal", "SIGTERM"},
-      {"Labels", LabelsOf(task)},
-      {"HostConfig", host}};
+  return {{"Image", container.image()},
+          {"Entrypoint", {supervisor::kProgramInside, kInside, task.log_limits, "--"}},
+          {"Cmd", ArrayOf(container.command())},
+          {"Env", environment},
+          {"WorkingDir", work},
+          {"User", absl::StrCat(user.uid, ":", user.gid)},
+          {"StopSignal", "SIGTERM"},
+          {"Labels", LabelsOf(task)},
+          {"HostConfig", host}};
 }
 
 json BindMount(const fs::path& from, const fs::path& to, bool read_only,

@@ -1,7 +1,11 @@
 #include "agent/runtime/docker_runtime.h"
 
+#include <re2/re2.h>
+
 #include "agent/runtime/docker_container.h"
+#include "common/http_client.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace drover::agent {
 namespace {
@@ -30,6 +34,28 @@ class DockerRuntime : public Runtime {
 
   void Kill(const Task& task) override { KillParts(docker_, task); }
   void Clean(const Task& task) override { RemoveFromDocker(docker_, "/containers/" + task.name); }
+
+  // The engine may have been down at an attempt's end, or have made a container after it. Pods have
+  // the same names.
+  void Sweep(const std::string& prefix,
+             const std::function<bool(const std::string&)>& known) override {
+    const RE2 own("/?(" + prefix + R"((\d+)(?:[.-].*)?))");
+    const auto list = [&](const std::string& path) {
+      const nlohmann::json filters = {{"name", {prefix}}};
+      return docker_.Call({"GET", path + "filters=" + UrlEscape(filters.dump())}).value_or(nullptr);
+    };
+    const auto sweep = [&](const char* kind, const std::string& given) {
+      std::string name;
+      if (std::string attempt; RE2::FullMatch(given, own, &name, &attempt) && !known(attempt))
+        RemoveFromDocker(docker_, kind + name);
+    };
+    for (const nlohmann::json& container : list("/containers/json?all=true&")) {
+      for (const nlohmann::json& name : container.value("Names", nlohmann::json()))
+        sweep("/containers/", name);
+    }
+    for (nlohmann::json found = list("/volumes?"); const nlohmann::json& volume : found["Volumes"])
+      sweep("/volumes/", volume.value("Name", ""));
+  }
 
  private:
   DockerClient docker_;

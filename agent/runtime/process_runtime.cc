@@ -148,11 +148,10 @@ class ProcessRuntime : public Runtime {
     const v1::Container& container = task.start().container();
     if (!container.drop_capabilities().empty()) return Invalid("drop_capabilities needs an image");
 
-    Spawn spawn = {
-        .arguments = {task.supervisor, task.folder.path(), absl::StrCat(task.spool_bytes),
-                      "--chdir", task.folder.path() / supervisor::kWorkFolder},
-        .environment = VariablesOf(task, container, HostPaths(task)),
-        .descriptors = {{supervisor::kLockFd, lock.get()}}};
+    Spawn spawn = {.arguments = {task.supervisor, task.folder.path(), task.log_limits, "--chdir",
+                                 task.folder.path() / supervisor::kWorkFolder},
+                   .environment = VariablesOf(task, container, HostPaths(task)),
+                   .descriptors = {{supervisor::kLockFd, lock.get()}}};
     AddHostVariables(task, spawn.environment);
     AddGpuVariables(task, cgroups_.limits_devices(), spawn.environment);
     std::vector<std::string>& arguments = spawn.arguments;

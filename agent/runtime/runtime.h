@@ -24,7 +24,8 @@ struct Task {
   std::vector<v1::Device> gpus;
   std::vector<v1::Device> other_gpus;
   fs::path supervisor;
-  int64_t spool_bytes;
+  // As the supervisor takes them.
+  std::string log_limits;
   // Set once the attempt has been asked to stop. Lengthy preparation then gives up.
   const std::atomic<bool>& stopping;
   std::function<void()> on_started;
@@ -49,6 +50,9 @@ class Runtime {
   virtual void Kill(const Task& task) = 0;
   // Removes whatever is left of the task outside its folder. Afterwards its devices are free.
   virtual void Clean(const Task& task) = 0;
+  // The same for attempts that are not `known`, and whose names begin with `prefix`.
+  virtual void Sweep(const std::string& /*prefix*/,
+                     const std::function<bool(const std::string& attempt)>& /*known*/) {}
 };
 
 // Where a task finds its files.

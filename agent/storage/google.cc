@@ -5,6 +5,7 @@
 #include "agent/storage/multipart.h"
 #include "common/clouds.h"
 #include "common/status.h"
+#include "common/time.h"
 
 namespace drover::agent {
 namespace {
@@ -18,9 +19,9 @@ class Google : public MultipartObject {
 
  private:
   absl::Status Address(HttpCall& call, const std::string& query) override {
-    if (absl::Now() > renewal_) {
+    if (SteadyNow() > renewal_) {
       ASSIGN_OR_RETURN(token_, NewGoogleToken("devstorage.read_write"));
-      renewal_ = absl::Now() + absl::Minutes(30);
+      renewal_ = SteadyNow() + absl::Minutes(30);
     }
     call.url = query.empty() ? url_ : url_ + "?" + query;
     call.headers.push_back("Authorization: Bearer " + token_);

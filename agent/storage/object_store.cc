@@ -8,6 +8,7 @@
 
 #include "common/status.h"
 #include "common/text.h"
+#include "common/time.h"
 
 namespace drover::agent {
 namespace {
@@ -25,7 +26,9 @@ absl::Status RefusalOf(const HttpAnswer& answer) {
   std::string code;
   RE2::PartialMatch(answer.body, R"(<Code>(\w{1,80})</Code>)", &code);
   const std::string text = absl::StrCat("the bucket's server answered ", answer.status, " ", code);
-  if (absl::IsUnavailable(answer.Check())) return absl::UnavailableError(text);
+  // S3 gives these two with 400 and 409, and asks for another try.
+  if (absl::IsUnavailable(answer.Check()) || code == "RequestTimeout" || code == "OperationAborted")
+    return absl::UnavailableError(text);
   return answer.status == 404 ? absl::NotFoundError(text) : absl::FailedPreconditionError(text);
 }
 
@@ -64,11 +67,11 @@ absl::StatusOr<HttpAnswer> StoredObject::Call(const char* method, const std::str
     if (answer.Check().ok()) return answer;
     return Learn(answer) ? absl::UnavailableError("the bucket is elsewhere") : RefusalOf(answer);
   };
-  const absl::Time deadline = absl::Now() + patience_;
+  const absl::Time deadline = SteadyNow() + patience_;
   for (absl::Duration pause = absl::Milliseconds(100);;
        pause = std::min(2 * pause, absl::Seconds(15))) {
     absl::StatusOr<HttpAnswer> answer = attempt();
-    if (!absl::IsUnavailable(answer.status()) || absl::Now() > deadline) return answer;
+    if (!absl::IsUnavailable(answer.status()) || SteadyNow() > deadline) return answer;
     absl::SleepFor(pause);
   }
 }

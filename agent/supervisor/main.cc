@@ -59,12 +59,12 @@ bool ParseOptions(char** word, char** end, Command& command) {
 class Supervisor {
  public:
   Supervisor(std::string folder, Command command, int status, int control, int log,
-             int64_t spool_bytes)
+             const char* log_limits)
       : folder_(std::move(folder)),
         command_(std::move(command)),
         status_(status),
         control_(control),
-        spool_(log, spool_bytes) {
+        spool_(log, log_limits) {
     sigset_t signals;
     sigemptyset(&signals);
     for (const int number : {SIGCHLD, SIGTERM, SIGINT}) sigaddset(&signals, number);
@@ -113,9 +113,9 @@ class Supervisor {
     KillDescendants();
     while (spool_.CopyFrom(pipe[0]) > 0) {
     }
-    spool_.NoteDropped();
-    if (WIFEXITED(result)) return Conclude(kExited, WEXITSTATUS(result));
-    return 128 + Conclude(kSignaled, WTERMSIG(result));
+    const std::string loss = WriteLastOutput();
+    if (WIFEXITED(result)) return Conclude(kExited, WEXITSTATUS(result), loss);
+    return 128 + Conclude(kSignaled, WTERMSIG(result), loss);
   }
 
  private:
@@ -126,14 +126,28 @@ class Supervisor {
     // A shell dies of SIGTERM at once, while the program that it started is still saving a
     // checkpoint. So after a request to stop, the whole process group has the grace period.
     while (!result_ || (stopped_ && !killed_ && kill(-group_, 0) == 0)) {
-      poll(events.data(), events.size(), result_ ? 100 : -1);
-      if (events[0].revents != 0) spool_.CopyFrom(output);
+      poll(events.data(), events.size(), result_ || spool_.unwritten() > 0 ? 100 : -1);
+      events[0].revents != 0 ? void(spool_.CopyFrom(output)) : spool_.Flush(/*last=*/false);
       if (events[1].revents == 0 && events[2].revents == 0) continue;
       Reap();
       TakeOrders();
       Reap();  // For a SIGCHLD that came between the two, and has been consumed.
     }
     return *result_;
+  }
+
+  // A full disk gets a minute to make room. Returns what is lost, if anything.
+  std::string WriteLastOutput() {
+    spool_.Flush(/*last=*/true);
+    group_ = 0;
+    for (int tries = 0; spool_.unwritten() > 0 && !killed_ && tries < 600; ++tries) {
+      usleep(100'000);
+      TakeOrders();
+      spool_.Flush(/*last=*/true);
+    }
+    if (spool_.unwritten() == 0) return "";
+    return "its last " + std::to_string(spool_.unwritten()) +
+           " bytes of output were dropped: the node's disk was full";
   }
 
   void Reap() {
@@ -204,7 +218,7 @@ int Main(int argc, char** argv) {
   const int control = open_file(kControlFile, O_RDWR | O_NONBLOCK);
   const int log = open_file(kLogFile, O_WRONLY | O_APPEND);
   if (std::min({status, control, log}) < 0) return kOwnFailure;
-  Supervisor supervisor(argv[1], command, status, control, log, strtoll(argv[2], nullptr, 10));
+  Supervisor supervisor(argv[1], command, status, control, log, argv[2]);
   if (awaits) supervisor.AwaitLaunch(open_file(kLaunchFile, O_RDONLY));
   return supervisor.Run();
 }

@@ -1,27 +1,37 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
+#include <string>
+
+#include "common/daily_credit.h"
 
 namespace drover::supervisor {
 
-// Appends output to the log. It never makes the command wait: what does not fit is dropped, and a
-// line in its place says how much.
+// Appends output to the log. It never makes the command wait. While a limit or a full disk is in
+// the way, it holds the newest output in memory and drops the older, and a line later says how
+// much.
 class SpoolWriter {
  public:
-  SpoolWriter(int log, int64_t limit) : log_(log), limit_(limit) {}
+  // `limits` is as on the command line.
+  SpoolWriter(int log, const char* limits);
 
   // Copies one read's worth. Returns what read(2) did.
   int64_t CopyFrom(int pipe);
-  // Writes the line about dropped output, if one is owed.
-  void NoteDropped();
+  // Writes what is held, if it can. The `last` output is let past the limits.
+  void Flush(bool last);
+
+  // What has been read and is not in the log, nor noted there.
+  int64_t unwritten() const { return dropped_ + static_cast<int64_t>(held_.size()); }
 
  private:
-  void Append(std::string_view bytes);
+  bool HasRoom();
 
   int log_;
-  int64_t limit_;
+  int64_t spool_bytes_;
+  DailyCredit credit_;
+  std::string held_;
   int64_t dropped_ = 0;
+  const char* obstacle_ = "";
 };
 
 }  // namespace drover::supervisor

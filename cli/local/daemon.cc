@@ -13,6 +13,7 @@
 #include <csignal>
 
 #include "common/status.h"
+#include "common/time.h"
 
 namespace drover::cli::local {
 namespace {
@@ -57,8 +58,8 @@ void Daemon::Stop(int signal) const {
   if (!pid) return;
   kill(*pid, signal);
   kill(*pid, SIGCONT);
-  for (const absl::Time deadline = absl::Now() + absl::Seconds(30); Is(*pid);) {
-    if (absl::Now() > deadline) kill(*pid, SIGKILL);
+  for (const absl::Time deadline = SteadyNow() + absl::Seconds(30); Is(*pid);) {
+    if (SteadyNow() > deadline) kill(*pid, SIGKILL);
     absl::SleepFor(absl::Milliseconds(5));
   }
   waitpid(*pid, nullptr, WNOHANG);

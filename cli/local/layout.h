@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/commands.h"
+#include "cli/local/options.h"
 #include "common/config/yaml.h"
 #include "common/file.h"
 

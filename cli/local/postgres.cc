@@ -13,6 +13,7 @@
 #include <algorithm>
 
 #include "common/status.h"
+#include "common/time.h"
 
 namespace drover::cli::local {
 namespace {
@@ -115,13 +116,13 @@ absl::Status EnsurePostgres(const fs::path& data) {
   pid_t child = 0;
   // After a kill, the old server's last processes take a moment to go, and a start fails until
   // then.
-  const absl::Time last_start = absl::Now() + absl::Seconds(10);
+  const absl::Time last_start = SteadyNow() + absl::Seconds(10);
   for (; true; absl::SleepFor(absl::Milliseconds(10))) {
     if (server.Find()) {
       if (absl::StrContains(ReadFile(server.pid_file).value_or(""), "\nready"))
         return absl::OkStatus();
     } else if (child == 0 || waitpid(child, nullptr, WNOHANG) != 0) {
-      if (child != 0 && absl::Now() > last_start) return server.Failure("did not start");
+      if (child != 0 && SteadyNow() > last_start) return server.Failure("did not start");
       if (child != 0) absl::SleepFor(absl::Milliseconds(200));
       ASSIGN_OR_RETURN(const fs::path programs, FindServerPrograms(data));
       if (!Exists(data)) RETURN_IF_ERROR(CreateData(programs, data));

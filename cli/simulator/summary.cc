@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/csv.h"
+#include "common/config/csv.h"
 
 namespace drover::simulator {
 namespace {
@@ -121,11 +121,11 @@ ordered_json Summarize(const Trace& trace, const ReplayResult& result) {
 }
 
 std::string PlacementsCsv(const Trace& trace, const std::vector<scheduler::Placement>& placements) {
-  std::string text = cli::CsvLine({"name", "node", "gpus"});
+  std::string text = CsvLine({"name", "node", "gpus"});
   for (const scheduler::Placement& placement : placements) {
     for (const scheduler::Grant& grant : placement.grants) {
-      text += cli::CsvLine({trace.jobs[Raw(placement.job)].name,
-                            trace.nodes[Raw(grant.node)].name(), absl::StrJoin(grant.slots, "|")});
+      text += CsvLine({trace.jobs[Raw(placement.job)].name, trace.nodes[Raw(grant.node)].name(),
+                       absl::StrJoin(grant.slots, "|")});
     }
   }
   return text;

@@ -5,19 +5,17 @@
 #include <absl/strings/str_split.h>
 #include <google/protobuf/util/json_util.h>
 
-#include "cli/csv.h"
+#include "common/config/csv.h"
 #include "common/limits.h"
 #include "common/placement.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "master/core/quota.h"
 #include "master/core/shapes.h"
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 
 namespace drover::simulator {
 namespace {
-
-using cli::CsvRow;
 
 constexpr int64_t kMostMillis = 1'000'000'000;
 constexpr int64_t kMostMib = limits::kGiB / 4;
@@ -128,8 +126,8 @@ std::vector<v1::AgentInfo> ReadNodes(absl::string_view text, const std::string& 
                                      Diagnostics& diagnostics) {
   std::vector<v1::AgentInfo> nodes;
   absl::flat_hash_set<std::string> names;
-  const cli::CsvLayout layout = {{"sn", "cpu_milli", "memory_mib", "gpu"},
-                                 {"model", "labels", "taints", "resources"}};
+  const CsvLayout layout = {{"sn", "cpu_milli", "memory_mib", "gpu"},
+                            {"model", "labels", "taints", "resources"}};
   ReadCsv(text, file_name, layout, diagnostics, [&](const CsvRow& row) {
     if (nodes.size() == limits::kTraceNodes)
       return row.Error("", absl::StrCat("the limit is ", limits::kTraceNodes, " nodes"));
@@ -157,10 +155,10 @@ std::vector<v1::AgentInfo> ReadNodes(absl::string_view text, const std::string& 
 
 std::vector<TraceJob> ReadJobs(absl::string_view text, const std::string& file_name, bool timed,
                                Diagnostics& diagnostics) {
-  cli::CsvLayout layout = {{"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
-                           {"gpu_spec", "qos", "pod_phase", "scheduled_time", "job", "replicas",
-                            "may_span", "user", "queue", "experiment", "priority", "weight",
-                            "preemptible", "time_limit", "stop_time", "placement", "resources"}};
+  CsvLayout layout = {{"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
+                      {"gpu_spec", "qos", "pod_phase", "scheduled_time", "job", "replicas",
+                       "may_span", "user", "queue", "experiment", "priority", "weight",
+                       "preemptible", "time_limit", "stop_time", "placement", "resources"}};
   for (const char* column : {"creation_time", "deletion_time"})
     (timed ? layout.required : layout.optional).emplace_back(column);
   std::vector<TraceJob> jobs;

@@ -274,7 +274,8 @@ std::vector<Node> ParseYaml(absl::string_view text, const std::string& source,
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::ParserException& error) {
-    diagnostics.Error(builder.At(error.mark), "", error.msg + LikelyCause(text));
+    diagnostics.Error(builder.At(error.mark), "",
+                      "not valid YAML: " + error.msg + LikelyCause(text));
     return {};
   } catch (const YAML::Exception& error) {
     diagnostics.Error(builder.At(error.mark), "", error.msg);

@@ -12,9 +12,9 @@
 namespace drover::api {
 namespace {
 
-// A user's call has a thread while it lasts. Beyond this many, calls get RESOURCE_EXHAUSTED.
-// SubmitJob and agents' sessions need none.
-constexpr int kMostThreads = 4096;
+// A user's call has a thread while it lasts. This is above the sum of the allowances, which refuse
+// first. SubmitJob and agents' sessions need none.
+constexpr int kMostThreads = 12'000;
 
 // TLS with whatever certificates are current at each handshake. Only gRPC's C interface has that.
 class CurrentTls : public grpc::ServerCredentials {
@@ -85,7 +85,7 @@ auth::Credentials CredentialsOf(const grpc::ServerContextBase& context) {
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(service::Service& users,
                                                               service::AgentService& agents) {
-  SkipLockChecks();
+  PrepareGrpc();
   auto running = std::make_unique<RunningServer>();
   running->users = MakeUserApi(users);
   running->agents = MakeAgentLink(agents);

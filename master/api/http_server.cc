@@ -29,7 +29,8 @@ constexpr int64_t kMostBufferedBytes = limits::kGiB;
 
 struct Shared {
   HttpServer::Handlers handlers;
-  asio::thread_pool workers{32};
+  // More than one caller can occupy.
+  asio::thread_pool workers{2 * size_t{limits::kCalls.each}};
   // What the large bodies that are being read or answered may come to.
   std::atomic<int64_t> buffered = 0;
 };

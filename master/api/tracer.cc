@@ -34,7 +34,7 @@ struct Exporter {
       AddAttribute(*source.mutable_resource(), "service.namespace", cluster_id);
       source.add_scopes()->mutable_spans()->Add(taken->begin(), taken->end());
       grpc::ClientContext context;
-      context.set_deadline(absl::ToChronoTime(absl::Now() + absl::Seconds(5)));
+      context.set_deadline(RpcDeadline(absl::Seconds(5)));
       otlp::Receipt receipt;
       const grpc::Status sent = stub->Export(&context, traces, &receipt);
       if (!std::exchange(failing, !sent.ok()) && failing)

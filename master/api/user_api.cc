@@ -63,7 +63,9 @@ class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover
   grpc::Status Attach(grpc::ServerContext* context,
                       grpc::ServerReaderWriter<v1::Piece, v1::Piece>* stream) override {
     v1::Piece first;
-    if (!stream->Read(&first)) return ToGrpc(Invalid("the first piece must say where to"));
+    if (const auto hold = service_.allowances().greetings.Take(CredentialsOf(*context).address);
+        !hold.ok() || !stream->Read(&first))
+      return ToGrpc(hold.ok() ? Invalid("the first piece must say where to") : hold.status());
     service::Tunnel tunnel(service_, CredentialsOf(*context), first.to());
     if (const absl::Status admitted = tunnel.Admit(); !admitted.ok()) return ToGrpc(admitted);
     if (const absl::Status opened = tunnel.Open(); !opened.ok()) return ToGrpc(opened);

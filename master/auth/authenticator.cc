@@ -108,7 +108,7 @@ absl::Status Authenticator::CheckPassword(const std::string& user, const std::st
   RETURN_IF_ERROR(directory_.Refresh());
   const v1::DirectoryEntry entry = directory_.Get("user/" + user);
   return passwords_.Check(user, address, password,
-                          entry.user().disabled() ? "" : entry.password_hash(), absl::Now());
+                          entry.user().disabled() ? "" : entry.password_hash(), SteadyNow());
 }
 
 absl::Status Authenticator::CheckAgent(const Credentials& credentials,
@@ -154,14 +154,14 @@ std::string Authenticator::IssueCode(const std::string& user) {
   std::string code = RandomHex(16);
   const std::lock_guard lock(mutex_);
   std::erase_if(codes_, [&](const auto& each) { return each.second.first == user; });
-  codes_[Sha256(code)] = {user, absl::Now() + absl::Minutes(5)};
+  codes_[Sha256(code)] = {user, SteadyNow() + absl::Minutes(5)};
   return code;
 }
 
 absl::StatusOr<std::string> Authenticator::RedeemCode(const std::string& code) {
   const std::lock_guard lock(mutex_);
   const auto found = codes_.extract(Sha256(code));
-  if (!found || found.mapped().second < absl::Now())
+  if (!found || found.mapped().second < SteadyNow())
     return absl::UnauthenticatedError("the code is wrong, used or too old");
   return found.mapped().first;
 }

@@ -15,7 +15,8 @@ absl::Status CheckName(const std::string& kind, const std::string& name) {
                          Quote(name));
   }
   // Such a name may stand in a path or a pattern.
-  return name.size() <= 128 && RE2::FullMatch(name, R"([^\pC/*?\[\\. ][^\pC/*?\[\\]*)")
+  static const RE2 kName(R"([^\pC/*?\[\\. ][^\pC/*?\[\\]*)");
+  return name.size() <= 128 && RE2::FullMatch(name, kName)
              ? absl::OkStatus()
              : Invalid("the name of a ", kind,
                        " is text of up to 128 bytes, without /*?[\\ or a leading dot, unlike ",

@@ -38,6 +38,11 @@ struct Rights {
 
 // Who makes a call.
 struct Caller {
+  // What its calls are counted under: its attempt, its name, or else its address.
+  std::string Account() const {
+    return job ? "attempt/" + std::to_string(Raw(attempt)) : name.empty() ? "@" + address : name;
+  }
+
   // A user's name or, for a task, its job's reference. Empty if the call needs none.
   std::string name;
   std::shared_ptr<const Rights> rights = std::make_shared<Rights>();

@@ -10,7 +10,7 @@
 #include "common/file.h"
 #include "common/status.h"
 #include "master/auth/ssh_key.h"
-#include "master/formats/pod_spec.h"
+#include "master/formats/specs/pod_spec.h"
 
 namespace drover::auth {
 namespace {

@@ -67,8 +67,13 @@ void CheckTree(Json& queues, const Cursor& cursor) {
   }
 }
 
+const scheduler::PolicyRules& RulesOf(const Json& given) {
+  return *std::ranges::find(scheduler::kPolicies, given["type"].get<std::string>(),
+                            &scheduler::PolicyRules::name);
+}
+
 void CheckUsers(Json& scheduler, const Cursor& cursor) {
-  if (scheduler["share_by"] == "user" && scheduler["type"] != "round_robin") return;
+  if (scheduler["share_by"] == "user" && RulesOf(scheduler).by_users_share) return;
   constexpr char kIdle[] = "has no effect unless share_by is user, and none under round_robin";
   if (scheduler.erase("usage_half_life") > 0) cursor["usage_half_life"].Warn(kIdle);
   for (const Cursor& user :
@@ -77,16 +82,14 @@ void CheckUsers(Json& scheduler, const Cursor& cursor) {
   }
 }
 
-template <typename Value, size_t kSize>
-Value ByName(const std::array<const char*, kSize>& names, const std::string& name) {
-  return static_cast<Value>(std::ranges::find(names, name) - names.begin());
-}
-
 scheduler::Options OptionsOf(const Json& given) {
   scheduler::Options options = {
-      .policy = ByName<scheduler::Policy>(scheduler::kPolicyNames, given["type"]),
-      .fitting = ByName<scheduler::Fitting>(scheduler::kFittingNames, given["fitting_policy"]),
-      .priority_preemption = given["type"] == "priority" && given["preemption"].get<bool>(),
+      .policy = static_cast<scheduler::Policy>(&RulesOf(given) - scheduler::kPolicies.data()),
+      .fitting = static_cast<scheduler::Fitting>(
+          std::ranges::find(scheduler::kFittingNames, given["fitting_policy"].get<std::string>()) -
+          scheduler::kFittingNames.begin()),
+      .priority_preemption = RulesOf(given).preempts == scheduler::Preempts::kIfAsked &&
+                             given["preemption"].get<bool>(),
       .heterogeneous_fits = given["allow_heterogeneous_fits"],
       .share_by_user = given["share_by"] == "user",
       .usage_half_life = DurationOf(given.value("usage_half_life", "0s")),
@@ -131,20 +134,20 @@ Schema SchedulerSchema() {
                          .Help("The label that a gang tries to keep one value of.")},
   });
   const Schema for_priority = Schema::Any().Warn("has no effect unless type is priority").Help("");
-  const Schema other =
-      common.With({{"preemption", for_priority}, {"default_priority", for_priority}});
-  return Schema::Tagged(
-             "type",
-             {{"fair_share", other},
-              {"priority",
-               common.With(
-                   {{"preemption", Schema::Boolean().Default(false).Help(
-                                       "With type priority: preempt less urgent jobs.")},
-                    {"default_priority", Schema::Integer().Min(1).Max(99).Default(42).Help(
-                                             "With type priority: from 1 (most urgent) to 99.")}})},
-              {"round_robin", other}},
-             "fair_share")
-      .Check(CheckUsers);
+  const Schema preemption =
+      Schema::Boolean().Default(false).Help("With type priority: preempt less urgent jobs.");
+  const Schema priority = Schema::Integer().Min(1).Max(99).Default(42).Help(
+      "With type priority: from 1 (most urgent) to 99.");
+  std::vector<Schema::Field> types;
+  types.reserve(scheduler::kPolicies.size());
+  for (const scheduler::PolicyRules& rules : scheduler::kPolicies) {
+    types.push_back(
+        {rules.name,
+         common.With({{"preemption",
+                       rules.preempts == scheduler::Preempts::kIfAsked ? preemption : for_priority},
+                      {"default_priority", rules.by_priority ? priority : for_priority}})});
+  }
+  return Schema::Tagged("type", types, scheduler::kPolicies.front().name).Check(CheckUsers);
 }
 
 Schema QueuesSchema() {

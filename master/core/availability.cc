@@ -91,6 +91,13 @@ void TakeFaults(State& state, LiveAgent& agent, const v1::Health& health) {
   if (news) Enforce(state, agent, kFaultGrace);
 }
 
+void TakeTrouble(State& state, LiveAgent& agent, const std::string& trouble) {
+  if (agent.record.info().trouble() == trouble) return;
+  agent.record.mutable_info()->set_trouble(trouble);
+  state.Touch(agent);
+  UpdateNode(agent);
+}
+
 void UpdateNode(const LiveAgent& agent) {
   agent.pool->scheduler.SetNode(agent.node, NodeSpecOf(agent));
 }

@@ -14,6 +14,9 @@ absl::StatusOr<v1::Agent> ChangeAvailability(State& state,
 // Disables each slot whose fault is not the one last heard of.
 void TakeFaults(State& state, LiveAgent& agent, const v1::Health& health);
 
+// Nothing is placed on an agent that has any.
+void TakeTrouble(State& state, LiveAgent& agent, const std::string& trouble);
+
 // Tells the agent's scheduler what it now offers.
 void UpdateNode(const LiveAgent& agent);
 

@@ -49,7 +49,7 @@ v1::Pool Summarize(const Pool& pool) {
   v1::Pool summary;
   summary.set_name(pool.settings.name);
   summary.set_description(pool.settings.description);
-  summary.set_scheduler(PolicyName(options.policy));
+  summary.set_scheduler(options.rules().name);
   summary.set_fitting_policy(scheduler::kFittingNames.at(static_cast<size_t>(options.fitting)));
   summary.set_preemption(options.preempts());
   const scheduler::QueueLoad load = pool.scheduler.LoadOf();
@@ -71,8 +71,15 @@ Core::Core(const Settings& settings, Snapshot snapshot, absl::Time now)
 Core::~Core() = default;
 
 void Core::SetTime(absl::Time now) {
-  state_->now = now;
-  for (auto& [name, pool] : state_->pools) pool.scheduler.SetTime(now);
+  State& state = *state_;
+  if (std::exchange(state.now, now) > now + absl::Seconds(1)) {
+    // What was planned by the clock before it was set back may now be too far off.
+    for (const auto& [time, id] : state.job_timers) state.unsettled_jobs.insert(id);
+    for (auto& [key, object] : state.objects) {
+      if (object.record.has_cron()) ObjectChanged(state, object);
+    }
+  }
+  for (auto& [name, pool] : state.pools) pool.scheduler.SetTime(now);
 }
 
 void Core::Reconfigure(const Settings& settings) {
@@ -175,6 +182,7 @@ void Core::Health(SessionId session, const v1::Health& health) {
   const auto agent = state_->agent_of_session.find(session);
   if (agent == state_->agent_of_session.end()) return;
   TakeFaults(*state_, *agent->second, health);
+  TakeTrouble(*state_, *agent->second, health.trouble());
   if (!health.doomed()) return;
   v1::SetAvailabilityRequest request;
   request.set_agent(agent->second->name());

@@ -69,10 +69,13 @@ void TrimHistory(State& state, v1::Object& record) {
 
 }  // namespace
 
-absl::Time PlanFiring(v1::Object& cron) {
+absl::Time PlanFiring(v1::Object& cron, absl::Time now) {
   const v1::Cron& rules = cron.cron();
   v1::CronStatus& status = *cron.mutable_cron_status();
   status.clear_next_time();
+  // A clock that is set back a little repeats no firing. One that was far off must not silence it.
+  if (FromProto(status.handled_until()) > now + absl::Hours(3))
+    *status.mutable_handled_until() = ToProto(now);
   const absl::StatusOr<Schedule> schedule = Schedule::Parse(rules.schedule(), rules.time_zone());
   // Another master's machine may lack the time zone.
   if (!schedule.ok()) status.set_skipped(MessageOf(schedule.status()));

@@ -53,7 +53,10 @@ absl::Time FireJobTimers(State& state, LiveJob& job) {
     record.clear_complete_by();
     Advance(state, job, Trigger::kComplete, "it trained for max_time");
   }
-  if (record.has_not_before() && due(FromProto(record.not_before()))) record.clear_not_before();
+  // One that is too long was set before the clock went back.
+  if (const absl::Time end = FromProto(record.not_before());
+      record.has_not_before() && due(end - state.now > kLongestBackoff ? state.now : end))
+    record.clear_not_before();
   return next;
 }
 
@@ -221,6 +224,8 @@ void Reconcile(State& state, LiveJob& job) {
   state.SetWakeTime(job, FireJobTimers(state, job));
   if (job.attempts == 0) {
     JudgeExclusions(state, job);
+    // A restart that keeps ended tasks may leave nothing to run.
+    if (record.phase() == v1::PHASE_RESTARTING) Drain(state, job);
     Judge(state, job);
   }
   const int outliving = IsDraining(record.phase()) ? StopForDrain(state, job) : 0;

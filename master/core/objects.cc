@@ -118,7 +118,7 @@ void ObjectChanged(State& state, LiveObject& object) {
 
 void ScheduleObject(State& state, LiveObject& object) {
   const v1::Object& record = object.record;
-  state.SetWakeTime(object, record.has_cron()                ? PlanFiring(object.record)
+  state.SetWakeTime(object, record.has_cron()                ? PlanFiring(object.record, state.now)
                             : record.job().has_expire_time() ? FromProto(record.job().expire_time())
                                                              : absl::InfiniteFuture());
 }

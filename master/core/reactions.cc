@@ -12,7 +12,7 @@ namespace drover::core {
 namespace {
 
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(250);
-constexpr absl::Duration kLongestBackoff = absl::Minutes(1);
+
 constexpr int kMostSuspects = 4;
 
 struct Score {

@@ -6,6 +6,8 @@
 // How a job answers what happens to it.
 namespace drover::core {
 
+inline constexpr absl::Duration kLongestBackoff = absl::Minutes(1);
+
 // Applies the job's policy for an event.
 void Raise(State& state, LiveJob& job, const Incident& incident);
 // Does what a policy or a user says.

@@ -7,7 +7,7 @@
 #include "master/core/jobs.h"
 #include "master/core/submit.h"
 #include "master/core/tasks.h"
-#include "master/searcher/space.h"
+#include "master/searcher/methods.h"
 
 namespace drover::core {
 

@@ -116,8 +116,7 @@ absl::Status ChoosePlace(State& state, const v1::MoveRequest& request, Standing&
   standing.position =
       other->pool->scheduler.PositionOf(ClaimantOf(anchor)).value_or(other->position) +
       (request.has_before() ? -kStep : kStep);
-  if (standing.pool->settings.scheduler.policy == scheduler::Policy::kPriority)
-    standing.priority = other->priority;
+  if (standing.pool->settings.scheduler.rules().by_priority) standing.priority = other->priority;
   return absl::OkStatus();
 }
 

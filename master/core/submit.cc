@@ -208,17 +208,13 @@ absl::Status CheckHome(const State& state, Pool& pool, const std::string& queue,
 }
 
 void WarnOfIdleClaims(const Pool& pool, bool has_priority, bool has_weight, Warnings& warnings) {
-  const scheduler::Policy policy = pool.settings.scheduler.policy;
+  const scheduler::PolicyRules& rules = pool.settings.scheduler.rules();
   const auto warn = [&](const char* what) {
     warnings.Add(absl::StrCat("warning: ", what, " has no effect in pool ", pool.settings.name,
-                              ", whose scheduler is ", PolicyName(policy)));
+                              ", whose scheduler is ", rules.name));
   };
-  if (has_priority && policy != scheduler::Policy::kPriority) warn("priority");
-  if (has_weight && policy != scheduler::Policy::kFairShare) warn("weight");
-}
-
-const char* PolicyName(scheduler::Policy policy) {
-  return scheduler::kPolicyNames.at(static_cast<size_t>(policy));
+  if (has_priority && !rules.by_priority) warn("priority");
+  if (has_weight && !rules.by_share) warn("weight");
 }
 
 }  // namespace drover::core

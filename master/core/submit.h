@@ -20,7 +20,4 @@ absl::Status CheckHome(const State& state, Pool& pool, const std::string& queue,
 // For a priority or a weight that the pool's scheduler does not go by.
 void WarnOfIdleClaims(const Pool& pool, bool has_priority, bool has_weight, Warnings& warnings);
 
-// The value of `scheduler.type`.
-const char* PolicyName(scheduler::Policy policy);
-
 }  // namespace drover::core

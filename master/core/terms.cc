@@ -19,9 +19,10 @@ scheduler::NodeSpec NodeSpecOf(const LiveAgent& agent) {
   const v1::Agent& record = agent.record;
   scheduler::NodeSpec spec = OfferOf(record.info(), agent.pool->settings.max_aux_per_agent);
   const bool closed = record.closure().availability() != v1::AVAILABILITY_ENABLED;
-  spec.status = closed                                 ? Status::kClosed
-                : agent.session && agent.stale.empty() ? Status::kOnline
-                                                       : Status::kAway;
+  spec.status = closed                                   ? Status::kClosed
+                : !agent.session || !agent.stale.empty() ? Status::kAway
+                : record.info().trouble().empty()        ? Status::kOnline
+                                                         : Status::kTroubled;
   for (int slot = 0; slot < record.info().devices_size(); ++slot) {
     spec.slots[slot].closed = closed || record.info().devices(slot).taken() ||
                               record.closed_slots().contains(record.info().devices(slot).uuid());

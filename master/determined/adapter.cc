@@ -76,7 +76,9 @@ api::HttpResponse Run(const Route& route, Exchange x) try {
 } catch (const Failure& failure) {
   return Refuse(failure.status);
 } catch (const Json::exception& error) {
-  return Refuse(Invalid(absl::string_view(error.what()).substr(0, 500)));
+  // Without the library's own "[json.exception...] ".
+  const absl::string_view what = error.what();
+  return Refuse(Invalid("in the request: ", what.substr(what.find(' ') + 1, 500)));
 }
 
 }  // namespace

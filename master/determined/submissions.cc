@@ -2,7 +2,7 @@
 
 #include "common/digest.h"
 #include "master/determined/words.h"
-#include "master/searcher/brackets.h"
+#include "master/searcher/methods.h"
 
 namespace drover::determined {
 namespace {

@@ -1,5 +1,6 @@
 // What the Core API calls from within a trial.
 
+#include "common/time.h"
 #include "master/determined/words.h"
 
 namespace drover::determined {
@@ -93,11 +94,11 @@ Json AwaitPreemption(Exchange& x) {
   const std::shared_ptr watch = Must(x.requester.Open(
       Make<v1::WatchRequest>({{"references", Json::array({x.cluster.user()})}}), x.request.wake));
   x.response.emplace().more = [=, wake = x.request.wake,
-                               end = absl::Now() + patience](std::string& out) {
+                               end = SteadyNow() + patience](std::string& out) {
     std::vector<v1::WatchResponse> news;
     const absl::StatusOr<bool> more = watch->Poll(news);
     if (!news.empty()) wake();
-    const bool over = !more.value_or(false) || absl::Now() >= end;
+    const bool over = !more.value_or(false) || SteadyNow() >= end;
     const bool stopping = (over || !news.empty()) && is_stopping().value_or(false);
     if (over || stopping) out = Json{{"preempt", stopping}}.dump();
     return out.empty();

@@ -11,8 +11,9 @@
 #include "master/formats/experiment_schema.h"
 #include "master/formats/harness.h"
 #include "master/formats/hyperparameters.h"
-#include "master/formats/job_spec.h"
 #include "master/formats/log_policies.h"
+#include "master/formats/specs/job_spec.h"
+#include "master/searcher/methods.h"
 
 namespace drover::formats {
 namespace {
@@ -78,22 +79,6 @@ void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) 
   }
 }
 
-void TranslateSearcher(const Json& given, v1::SearcherSpec& searcher) {
-  searcher.set_name(given["name"].get<std::string>());
-  searcher.set_metric(given["metric"].get<std::string>());
-  searcher.set_smaller_is_better(given["smaller_is_better"]);
-  searcher.set_max_trials(given.value("max_trials", int64_t{given["name"] == "single" ? 1 : 0}));
-  searcher.set_max_concurrent_trials(given.value("max_concurrent_trials", int64_t{1}));
-  searcher.set_time_metric(given.value("time_metric", ""));
-  searcher.set_max_time(given.value("max_time", int64_t{0}));
-  searcher.set_divisor(given.value("divisor", 0.0));
-  searcher.set_mode(given.value("mode", ""));
-  searcher.set_max_rungs(std::min(Saturated(given.value("max_rungs", Json(0))), limits::kRungs));
-  for (const int rungs : given.value("bracket_rungs", Json::array()))
-    searcher.add_bracket_rungs(rungs);
-  if (given.contains("num_rungs")) searcher.add_bracket_rungs(given["num_rungs"]);
-}
-
 Json PublicStorage(const Json& given) {
   Json shown;
   for (const char* key :
@@ -127,11 +112,13 @@ std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harne
   v1::ExperimentSpec& spec = draft.spec;
   const Json file = ExperimentSchema(harness).Read(document);
   ReadHyperparameters(document["hyperparameters"],
-                      document["searcher"]["name"].node().text == "grid", spec);
+                      searcher::MethodNamed(document["searcher"]["name"].node().text).space ==
+                          searcher::Method::kGrid,
+                      spec);
   if (document.error_count() != errors) return std::nullopt;
 
   TranslateTrial(file, document, *spec.mutable_trial());
-  TranslateSearcher(file["searcher"], *spec.mutable_searcher());
+  *spec.mutable_searcher() = searcher::SearcherOf(file["searcher"]);
   spec.set_description(file["description"].get<std::string>());
   spec.set_project(file["project"].get<std::string>());
   if (file["resources"].contains("max_slots")) spec.set_max_slots(file["resources"]["max_slots"]);

@@ -8,6 +8,7 @@
 #include "master/formats/kubernetes/overrides.h"
 #include "master/formats/log_policies.h"
 #include "master/formats/storage.h"
+#include "master/searcher/methods.h"
 
 namespace drover::formats {
 namespace {
@@ -15,92 +16,11 @@ namespace {
 constexpr char kHarness[] = "has no effect: only Determined's own training loop reads it";
 constexpr char kAbsent[] = "has no effect in this version";
 constexpr char kRemoved[] = "has no effect, and Determined 0.38 ignores it too";
-// Larger counts would lose precision in the searcher's arithmetic.
-constexpr double kLargestCount = 1e15;
 
 Schema Whole(double least) { return Schema::Integer().Min(least); }
 Schema Strings() { return Schema::ListOf(Schema::String()); }
 Schema Flag(bool usual) { return Schema::Boolean().Default(usual); }
 Schema AnyMap() { return Schema::MapOf(Schema::Any()); }
-
-// Such as {batches: 100}.
-Schema Length(double least) {
-  return Schema::Object(
-             {{"batches", Whole(least)}, {"records", Whole(least)}, {"epochs", Whole(least)}})
-      .Check([](Json& length, const Cursor& cursor) {
-        if (length.size() != 1)
-          cursor.Error("must have exactly one of batches, records and epochs");
-      });
-}
-
-// Files from before 0.38 give the time as `max_length`.
-void ResolveMaxTime(Json& searcher, const Cursor& cursor) {
-  const Json length = searcher.value("max_length", Json());
-  if (length.is_null() || searcher.contains("max_time")) {
-    for (const char* key : {"max_time", "time_metric"}) {
-      if (!searcher.contains(key)) cursor[key].Error("is required");
-    }
-    if (!length.is_null()) cursor["max_length"].Warn("deprecated; overridden by max_time");
-    return;
-  }
-  searcher["max_time"] = length.is_object() ? length.front() : length;
-  searcher.emplace("time_metric", length.is_object() ? length.begin().key() : "step");
-  if (searcher["max_time"] < 1 || searcher["max_time"] > kLargestCount) {
-    return cursor["max_length"].Error("must be from 1 to 1e15");
-  }
-  cursor["max_length"].Warn(
-      absl::StrCat("deprecated; read as max_time: ", searcher["max_time"].dump(),
-                   " with time_metric: ", searcher["time_metric"].get<std::string>()));
-}
-
-Schema SearcherSchema() {
-  const Schema length = Schema::Either(Node::Kind::kMap, Length(1), Whole(0));
-  const Schema::Field unused_length = {
-      "max_length",
-      length.Warn("deprecated, and the master ignores it: the training code decides when to end")};
-  const Schema::Field max_trials = {"max_trials", Whole(1).Max(kLargestCount).Required()};
-  const Schema rungs = Whole(1).Max(limits::kRungs);
-  const Schema single = Schema::Object({{"metric", Schema::String().Required()},
-                                        {"smaller_is_better", Flag(true)},
-                                        {"source_trial_id", Schema::Integer()},
-                                        {"source_checkpoint_uuid", Schema::String()}});
-  const Schema several = single.With(
-      {{"max_concurrent_trials", Whole(0).Default(16).Check([](Json& value, const Cursor& cursor) {
-          if (value > limits::kConcurrentTrials) {
-            cursor.Warn(
-                absl::StrCat("at most ", limits::kConcurrentTrials, " trials are live at once"));
-          }
-        })}});
-  const Schema halving = several
-                             .With({max_trials,
-                                    {"time_metric", Schema::String()},
-                                    {"max_time", Whole(1).Max(kLargestCount)},
-                                    {"divisor", Schema::Number().Above(1).Default(4)},
-                                    {"stop_once", Schema::Boolean().Warn(kRemoved)}})
-                             .Check(ResolveMaxTime);
-  const Schema current = Schema::Tagged(
-      "name",
-      {{"single", single.With({unused_length})},
-       {"random", several.With({max_trials, unused_length})},
-       {"grid", several.With({unused_length})},
-       {"async_halving",
-        halving.With({{"num_rungs", rungs.Required()}, {"max_length", Length(1)}})},
-       {"adaptive_asha",
-        halving.With(
-            {{"mode", Schema::Enum({"aggressive", "standard", "conservative"}).Default("standard")},
-             {"max_rungs", Whole(1).Default(5)},
-             {"bracket_rungs", Schema::ListOf(rungs)},
-             {"max_length", length}})}});
-  return Schema::Custom([current](const Cursor& cursor) {
-    const std::string& name = cursor["name"].node().text;
-    if (name == "adaptive" || name == "adaptive_simple" || name == "sync_halving" ||
-        name == "custom") {
-      cursor["name"].Error(name + " was removed from Determined; use adaptive_asha");
-      return Json();
-    }
-    return current.Read(cursor);
-  });
-}
 
 Schema ResourcesSchema() {
   return Schema::Object(
@@ -167,7 +87,8 @@ Schema ExperimentEnvironmentSchema() {
 // Sections that are checked as Determined checks them, and then only draw a warning.
 std::vector<Schema::Field> InertSections(bool harness) {
   const auto for_loop = [&](const Schema& key) { return harness ? key : key.Warn(kHarness); };
-  const Schema period = for_loop(Length(0).Default({{"batches", 0}})).Default(nullptr);
+  const Schema period =
+      for_loop(searcher::LengthSchema(0).Default({{"batches", 0}})).Default(nullptr);
   const Schema text = Schema::String();
   const Schema flag = Schema::Boolean();
   const Schema::Field host = {"host", text.Required()};
@@ -263,7 +184,7 @@ static Schema BuildExperimentSchema(bool harness) {
                  {"data", AnyMap()},
                  {"hyperparameters",
                   Schema::Custom([](const Cursor& /*cursor*/) { return Json(); })},
-                 {"searcher", SearcherSchema().Required()},
+                 {"searcher", searcher::SearcherSchema().Required()},
                  {"resources", ResourcesSchema().Default(Json::object())},
                  {"environment", ExperimentEnvironmentSchema().Default(Json::object())},
                  {"bind_mounts", BindMountsSchema().Default(Json::array())},

@@ -8,7 +8,7 @@
 #include "common/file.h"
 #include "common/status.h"
 #include "master/formats/container.h"
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 
 namespace drover::formats {
 namespace {

@@ -12,6 +12,7 @@
 #include "common/json.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "common/time.h"
 #include "master/kubernetes/fields.h"
 
 namespace drover::kubernetes {
@@ -21,18 +22,13 @@ constexpr char kAccountFolder[] = "/var/run/secrets/kubernetes.io/serviceaccount
 // The kubelet replaces a token at least two minutes before its end.
 constexpr absl::Duration kRereadAfter = absl::Minutes(1);
 
-absl::StatusOr<std::string> ReadTrimmed(const fs::path& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  return std::string(absl::StripAsciiWhitespace(text));
-}
-
 absl::StatusOr<Access> ReadOwnAccount() {
   const std::string host = Variable("KUBERNETES_SERVICE_HOST");
   int port = 0;
   if (host.empty() || !absl::SimpleAtoi(Variable("KUBERNETES_SERVICE_PORT"), &port))
     return Invalid("kubeconfig_path: is required, since the master is not in a pod");
   Access access = {.server = "https://" + HostAndPort(host, port),
-                   .expiry = absl::Now() + kRereadAfter};
+                   .expiry = SteadyNow() + kRereadAfter};
   ASSIGN_OR_RETURN(access.trust.ca, ReadFile(fs::path(kAccountFolder) / "ca.crt"));
   ASSIGN_OR_RETURN(access.token, ReadTrimmed(fs::path(kAccountFolder) / "token"));
   return access;
@@ -44,7 +40,7 @@ class Kubeconfig {
   Kubeconfig(const Cursor& root, fs::path folder) : root_(root), folder_(std::move(folder)) {}
 
   Access Read() const {
-    Access access = {.expiry = absl::Now() + kRereadAfter};
+    Access access = {.expiry = SteadyNow() + kRereadAfter};
     const Cursor context = Named("contexts", root_["current-context"])["context"];
     if (root_.error_count() > 0) return access;
     const Cursor cluster = Named("clusters", context["cluster"])["cluster"];
@@ -118,7 +114,7 @@ class Kubeconfig {
     }
     if (absl::Time end; absl::ParseTime(
             absl::RFC3339_full, TextAt(answer, "/status/expirationTimestamp"), &end, nullptr))
-      access.expiry = end - absl::Seconds(10);
+      access.expiry = SteadyNow() + (end - absl::Now()) - absl::Seconds(10);
     return absl::OkStatus();
   }
 

@@ -92,7 +92,7 @@ void Attempts::Obey(const std::string& agent, const v1::MasterMessage& message) 
 }
 
 void Attempts::Stop(Attempt& attempt, const v1::Stop& stop) {
-  attempt.kill_time = std::min(attempt.kill_time, absl::Now() + FromProto(stop.grace()));
+  attempt.kill_time = std::min(attempt.kill_time, SteadyNow() + FromProto(stop.grace()));
   attempt.discarded = attempt.discarded || stop.discard();
   PassOnStop(attempt);
 }
@@ -102,7 +102,7 @@ void Attempts::PassOnStop(Attempt& attempt) {
   message.mutable_stop()->set_attempt_id(attempt.pod->claim().attempt);
   message.mutable_stop()->set_discard(attempt.discarded);
   *message.mutable_stop()->mutable_grace() =
-      ToProto(std::max(attempt.kill_time - absl::Now(), absl::ZeroDuration()));
+      ToProto(std::max(attempt.kill_time - SteadyNow(), absl::ZeroDuration()));
   attempt.pod->Send(std::move(message));
   Tend(attempt);
 }
@@ -167,7 +167,7 @@ void Attempts::Join(const std::string& pod, SessionId session, const v1::Hello& 
     attempt.pod->Send(std::move(message));
   }
   if (attempt.over) {
-    attempt.kill_time = std::min(attempt.kill_time, absl::Now());
+    attempt.kill_time = std::min(attempt.kill_time, SteadyNow());
     attempt.discarded = true;
   }
   if (attempt.kill_time != absl::InfiniteFuture()) PassOnStop(attempt);
@@ -187,7 +187,7 @@ void Attempts::Report(const std::string& pod, SessionId session, v1::Report repo
   }
   attempt.last_sequence = report.has_exit() ? report.sequence() : 0;
   if (!report.has_exit()) return outlet_(attempt.pod->claim().agent, std::move(report));
-  attempt.last_time = absl::Now();
+  attempt.last_time = SteadyNow();
   attempt.held = std::move(report);
   Explain(attempt);
 }
@@ -205,7 +205,7 @@ void Attempts::Explain(Attempt& attempt) {
         .set_code(137);
   } else if (from_outside && (!view.disruption.empty() || view.failure)) {
     exit = view.failure.value_or(ExitOf(v1::EXIT_REASON_LOST, view.disruption));
-  } else if (from_outside && absl::Now() < attempt.last_time + kAwaitCause) {
+  } else if (from_outside && SteadyNow() < attempt.last_time + kAwaitCause) {
     return;
   }
   outlet_(attempt.pod->claim().agent, *std::exchange(attempt.held, std::nullopt));
@@ -216,7 +216,7 @@ void Attempts::Tend(Attempt& attempt) {
   pod.Tend();
   if (attempt.over) return;
   Explain(attempt);
-  const absl::Time now = absl::Now();
+  const absl::Time now = SteadyNow();
   if (!attempt.verdict && now > attempt.last_time + kAwaitAgent) {
     attempt.verdict = pod.Failure();
     if (attempt.kill_time != absl::InfiniteFuture() && !attempt.may_run)

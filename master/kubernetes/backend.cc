@@ -94,8 +94,8 @@ class Backend : public backends::PodHost {
       if (std::unique_lock lock(mutex_); !std::exchange(serving_, true)) nodes_.ForgetOthers();
       attempts_.Settle();
       // Another master may lead by now, and the pods be its own.
-      if (absl::Now() < next_sweep || !cluster_.parts.engine.serving()) continue;
-      next_sweep = absl::Now() + kSweepPeriod;
+      if (SteadyNow() < next_sweep || !cluster_.parts.engine.serving()) continue;
+      next_sweep = SteadyNow() + kSweepPeriod;
       attempts_.Sweep();
       helpers_.Sweep();
     }

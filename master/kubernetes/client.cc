@@ -5,6 +5,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "common/time.h"
 #include "master/kubernetes/fields.h"
 
 namespace drover::kubernetes {
@@ -31,7 +32,7 @@ absl::Status RefusalOf(int code, const Json& status) {
 
 absl::StatusOr<std::string> Client::Send(HttpCall call) {
   std::unique_lock lock(mutex_);
-  if (!access_ || access_->expiry < absl::Now()) {
+  if (!access_ || access_->expiry < SteadyNow()) {
     absl::StatusOr<Access> fresh = ReadAccess(kubeconfig_);
     if (!fresh.ok()) return absl::UnavailableError(fresh.status().message());
     access_ = *std::move(fresh);
@@ -40,7 +41,7 @@ absl::StatusOr<std::string> Client::Send(HttpCall call) {
   call.trust = access_->trust;
   call.headers.emplace_back("User-Agent: drover/" DROVER_VERSION);
   if (!access_->token.empty()) call.headers.push_back("Authorization: Bearer " + access_->token);
-  const absl::Duration pause = quiet_until_ - absl::Now();
+  const absl::Duration pause = quiet_until_ - SteadyNow();
   lock.unlock();
   absl::SleepFor(pause);
   ASSIGN_OR_RETURN(HttpAnswer answer, Fetch(call));
@@ -49,7 +50,7 @@ absl::StatusOr<std::string> Client::Send(HttpCall call) {
   if (answer.status == 401) access_.reset();
   if (int seconds = 0;
       absl::SimpleAtoi(answer.headers["retry-after"], &seconds) || answer.status == 429)
-    quiet_until_ = absl::Now() + absl::Seconds(std::clamp(seconds, 1, 60));
+    quiet_until_ = SteadyNow() + absl::Seconds(std::clamp(seconds, 1, 60));
   return RefusalOf(answer.status, ParseJson(answer.body).value_or(nullptr));
 }
 

@@ -1,6 +1,7 @@
 #include "master/kubernetes/helpers.h"
 
 #include "common/digest.h"
+#include "common/time.h"
 
 namespace drover::kubernetes {
 namespace {
@@ -53,9 +54,9 @@ void Helpers::Tend(Helper& helper) {
   }
   std::erase_if(helper.requests,
                 [&](const std::string& id) { return !cluster_.parts.agents.IsAwaited(id); });
-  if (!helper.requests.empty()) helper.last_use = absl::Now();
+  if (!helper.requests.empty()) helper.last_use = SteadyNow();
   const std::optional<v1::Exit> failure = helper.pod->Failure();
-  if (!failure && absl::Now() < helper.last_use + kStayIdle) return;
+  if (!failure && SteadyNow() < helper.last_use + kStayIdle) return;
   for (const std::string& id : std::exchange(helper.requests, {}))
     cluster_.Answer(id, absl::UnavailableError("there is no pod to reach storage through: " +
                                                failure.value_or(v1::Exit()).message()));

@@ -6,6 +6,7 @@
 #include <absl/time/clock.h>
 
 #include "common/status.h"
+#include "common/time.h"
 #include "master/kubernetes/fields.h"
 
 namespace drover::kubernetes {
@@ -88,10 +89,10 @@ void Mirror(Client& client, const std::string& kind, const Reflection& reflectio
   Follower follower(client, kind, reflection);
   absl::BitGen random;
   for (absl::Duration pause = kFirstPause;;) {
-    const absl::Time began = absl::Now();
+    const absl::Time began = SteadyNow();
     const absl::Status ended = follower.Step();
     if (!ended.ok() && !absl::IsOutOfRange(ended)) reflection.current(ended);
-    pause = absl::Now() - began > kLongestPause ? kFirstPause : std::min(2 * pause, kLongestPause);
+    pause = SteadyNow() - began > kLongestPause ? kFirstPause : std::min(2 * pause, kLongestPause);
     absl::SleepFor(pause * absl::Uniform(random, 0.5, 1.0));
   }
 }

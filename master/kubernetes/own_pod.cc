@@ -46,7 +46,7 @@ std::optional<v1::Exit> OwnPod::Failure() const {
   if (gone_)
     return ExitOf(v1::EXIT_REASON_LOST,
                   view_.disruption.empty() ? "its pod was deleted" : view_.disruption);
-  const absl::Time now = absl::Now();
+  const absl::Time now = SteadyNow();
   if (!refusal_.ok() && (!absl::IsUnavailable(refusal_) || now - since_ > patience_))
     return ExitOf(
         absl::IsUnavailable(refusal_) ? v1::EXIT_REASON_LOST : v1::EXIT_REASON_START_FAILED,
@@ -70,14 +70,14 @@ void OwnPod::See(const PodView& view) {
     return;
   }
   if (!view.trouble || view.scheduled != view_.scheduled) troubled_since_ = absl::InfiniteFuture();
-  if (view.trouble) troubled_since_ = std::min(troubled_since_, absl::Now());
-  if (view.begun && !view_.begun && !heard_) unheard_since_ = absl::Now();
+  if (view.trouble) troubled_since_ = std::min(troubled_since_, SteadyNow());
+  if (view.begun && !view_.begun && !heard_) unheard_since_ = SteadyNow();
   view_ = view;
   pod_ = nullptr;
 }
 
 void OwnPod::Tend() {
-  if (calling_ || gone_ || absl::Now() < next_call_) return;
+  if (calling_ || gone_ || SteadyNow() < next_call_) return;
   if (fate_ != Fate::kStay) return Remove();
   if (!secret_.is_null()) Make();
 }
@@ -119,7 +119,7 @@ void OwnPod::Call(const char* method, const std::string& path, Json body,
       method, path, std::move(body),
       [self = shared_from_this(), then = std::move(then)](const absl::StatusOr<Json>& answer) {
         self->calling_ = false;
-        if (!answer.ok()) self->next_call_ = absl::Now() + kRetryAfter;
+        if (!answer.ok()) self->next_call_ = SteadyNow() + kRetryAfter;
         then(answer);
         self->Tend();
       });
@@ -155,7 +155,7 @@ void OwnPod::Remove() {
                  (!pod_.is_null() && absl::IsFailedPrecondition(answer.status()));
          if (gone_ || absl::IsUnavailable(answer.status()) || leave != (fate_ == Fate::kLeave))
            return;
-         next_call_ = absl::Now() + kRemoveAgainAfter;
+         next_call_ = SteadyNow() + kRemoveAgainAfter;
          if (answer.ok()) return;
          spdlog::warn("cannot remove the pod {}: {}", key_, MessageOf(answer.status()));
          fate_ = Fate::kDelete;

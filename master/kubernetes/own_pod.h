@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/time.h"
 #include "master/kubernetes/cluster.h"
 
 namespace drover::kubernetes {
@@ -48,7 +49,7 @@ class OwnPod : public std::enable_shared_from_this<OwnPod> {
   const Claim claim_;
   const std::string key_;
   const absl::Duration patience_;
-  const absl::Time since_ = absl::Now();
+  const absl::Time since_ = SteadyNow();
   PodView view_;
   std::optional<SessionId> session_;
   // Each is null once it has been made.

@@ -180,18 +180,18 @@ Json ProbeOf(const v1::Probe& probe) {
 Json TaskContainer(const v1::Start& start, int part, const config::PodDefaults& pool,
                    Volumes& volumes) {
   const v1::Container& container = *ContainersOf(start).at(part);
-  Json json = {
-      {"name", start.has_pod() ? container.name() : "task"},
-      {"image", container.image()},
-      {"imagePullPolicy", container.never_pull()   ? "Never"
-                          : container.force_pull() ? "Always"
-                                                   : "IfNotPresent"},
-      {"command",
-       {supervisor::kProgramInside, supervisor::kInside, absl::StrCat(limits::kGiB), "--await"}},
-      {"args", Json::array()},
-      {"resources", ResourcesOf(start, container, part == 0, pool)},
-      {"securityContext", SecurityOf(container)},
-      {"volumeMounts", MountsOf(start, container, part, volumes)}};
+  Json json = {{"name", start.has_pod() ? container.name() : "task"},
+               {"image", container.image()},
+               {"imagePullPolicy", container.never_pull()   ? "Never"
+                                   : container.force_pull() ? "Always"
+                                                            : "IfNotPresent"},
+               {"command",
+                {supervisor::kProgramInside, supervisor::kInside,
+                 absl::StrCat(limits::kSpoolBytes, ",", limits::kDailyLogBytes), "--await"}},
+               {"args", Json::array()},
+               {"resources", ResourcesOf(start, container, part == 0, pool)},
+               {"securityContext", SecurityOf(container)},
+               {"volumeMounts", MountsOf(start, container, part, volumes)}};
   json["workingDir"] =
       start.has_pod() && (!container.start_dir().empty() || start.context_digest().empty())
           ? container.start_dir()

@@ -63,9 +63,9 @@ class ComputeEngine : public Provider {
     if (!operation.ok())
       return absl::IsAlreadyExists(operation.status()) ? absl::OkStatus() : operation.status();
     const std::string path = "operations/" + operation->at("name").get<std::string>() + "/wait";
-    const absl::Time deadline = absl::Now() + DurationOf(settings_["operation_timeout_period"]);
+    const absl::Time deadline = SteadyNow() + DurationOf(settings_["operation_timeout_period"]);
     for (; operation->at("status") != "DONE"; absl::SleepFor(absl::Milliseconds(100))) {
-      if (absl::Now() > deadline) return absl::UnavailableError("the launch is still under way");
+      if (SteadyNow() > deadline) return absl::UnavailableError("the launch is still under way");
       operation = Call("POST", path);
       if (!operation.ok()) return absl::UnavailableError(operation.status().message());
     }
@@ -99,7 +99,7 @@ class ComputeEngine : public Provider {
   // With the master's key file, or else its own instance's account.
   absl::StatusOr<Session> Open() {
     const std::lock_guard lock(mutex_);
-    if (absl::Now() < session_.renewal) return session_;
+    if (SteadyNow() < session_.renewal) return session_;
     const auto own = [&](const char* key, const char* path) {
       return settings_.contains(key) ? settings_[key].get<std::string>() : Metadata(path);
     };
@@ -113,7 +113,7 @@ class ComputeEngine : public Provider {
       ASSIGN_OR_RETURN(session_.token, NewGoogleToken("compute"));
     }
     // The metadata service hands out a token until five minutes before its end.
-    session_.renewal = absl::Now() + absl::Minutes(2);
+    session_.renewal = SteadyNow() + absl::Minutes(2);
     return session_;
   }
 

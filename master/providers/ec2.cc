@@ -99,7 +99,8 @@ class Ec2 : public Provider {
   }
 
   absl::Status Stop(const Machine& machine) override {
-    return Call("TerminateInstances", {{"InstanceId.1", machine.id}}).status();
+    const absl::Status ended = Call("TerminateInstances", {{"InstanceId.1", machine.id}}).status();
+    return absl::IsNotFound(ended) ? absl::OkStatus() : ended;
   }
 
   std::string spot_cloud() const override { return settings_["spot"] ? "aws" : ""; }
@@ -175,6 +176,7 @@ class Ec2 : public Provider {
     const std::string code = document.get<std::string>("Response.Errors.Error.Code");
     const std::string text =
         ToText(code + ": " + document.get("Response.Errors.Error.Message", "").substr(0, 300));
+    if (code == "InvalidInstanceID.NotFound") return absl::NotFoundError(text);
     // EC2 counts these as faults of its own, and yet they are plain refusals.
     const bool refused =
         answer.status < 500 || RE2::PartialMatch(code, "^Insufficient|^RequestLimitExceeded");

@@ -101,7 +101,7 @@ absl::Status Provisioner::Step() {
   std::vector<Member> members;
   for (const auto& [name, instance] : records) members.push_back(MemberOf(instance, need));
   RETURN_IF_ERROR(Carry(Scale(bounds_, std::move(members), need.wanted, absl::Now()), need));
-  return absl::Now() < next_listing_ ? absl::OkStatus() : Reconcile(need);
+  return SteadyNow() < next_listing_ ? absl::OkStatus() : Reconcile(need);
 }
 
 void Provisioner::Learn(const core::Need& need) {
@@ -131,7 +131,7 @@ absl::Status Provisioner::Carry(const Steps& steps, const core::Need& need) {
                         })
                         .status());
   }
-  return listed_ && !unsure_ && absl::Now() >= next_launch_ ? Launch(steps.launch)
+  return listed_ && !unsure_ && SteadyNow() >= next_launch_ ? Launch(steps.launch)
                                                             : absl::OkStatus();
 }
 
@@ -208,7 +208,7 @@ absl::Status Provisioner::Reconcile(const core::Need& need) {
   }
   if (recovered) failures_ = 0;
   unsure_ = false;
-  next_listing_ = absl::Now() + period_;
+  next_listing_ = SteadyNow() + period_;
   // These are read after the list, so that each machine of another pool has its record here.
   ASSIGN_OR_RETURN(const Records records, instances_.All());
   std::map<std::string, const Machine*> found;
@@ -254,7 +254,7 @@ absl::Status Provisioner::Review(const v1::Instance& instance, const Machine* ma
   // An agent that is connected is better evidence than any list, and after a restart it gets time
   // to be.
   if (connected || instance.provider_id().empty() || (machine != nullptr && !machine->halted) ||
-      absl::Now() - made_ < 3 * period_)
+      SteadyNow() - made_ < 3 * period_)
     return absl::OkStatus();
   return End(name, machine != nullptr ? "its machine has stopped" : "its machine is gone");
 }
@@ -286,7 +286,7 @@ void Provisioner::BackOff(const std::string& problem) {
   spdlog::warn("pool {}: {}", pool_, problem_ = problem);
   absl::BitGen random;
   next_launch_ =
-      absl::Now() + std::min(period_ * (1 << std::min(failures_++, 16)), kLongestBackOff) *
+      SteadyNow() + std::min(period_ * (1 << std::min(failures_++, 16)), kLongestBackOff) *
                         absl::Uniform(random, 1.0, 1.25);
 }
 
@@ -298,10 +298,10 @@ std::string Provisioner::Status(const Records& records) const {
     parts.push_back(absl::StrCat("the provider is starting ", Count(starting, "instance")));
   if (std::ssize(records) >= bounds_.most)
     parts.push_back(absl::StrCat("the pool is at its max_instances of ", bounds_.most));
-  if (failures_ > 0 && absl::Now() < next_launch_ + period_)
+  if (failures_ > 0 && SteadyNow() < next_launch_ + period_)
     parts.push_back(
         absl::StrCat("the provider waits ",
-                     RoughDuration(std::max(next_launch_ - absl::Now(), absl::ZeroDuration())),
+                     RoughDuration(std::max(next_launch_ - SteadyNow(), absl::ZeroDuration())),
                      ", since ", problem_));
   return absl::StrJoin(parts, "; ");
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/time.h"
 #include "master/providers/policy.h"
 #include "master/providers/provider.h"
 #include "master/service/agent_service.h"
@@ -45,7 +46,7 @@ class Provisioner {
   const Bounds bounds_;
   const absl::Duration period_;
   const std::unique_ptr<Provider> provider_;
-  const absl::Time made_ = absl::Now();
+  const absl::Time made_ = SteadyNow();
 
   std::optional<Shape> shape_;
   std::optional<v1::AgentInfo> blank_;

@@ -143,18 +143,17 @@ void Claims::TakeTurn(Claimant& claimant) {
   // Small enough to stay in front of the next arrival, and large enough to survive kHeadStart.
   last_turn_ =
       std::max(last_turn_ + 1e-9, std::nextafter(last_turn_ + kHeadStart, HUGE_VAL) - kHeadStart);
-  if (options_.policy != Policy::kPriority) claimant.turn = last_turn_;
+  if (options_.rules().by_turns) claimant.turn = last_turn_;
   for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent)
     branch->turn = last_turn_;
 }
 
 void Claims::Relist(Claimant& claimant) {
   const Claim& claim = claimant.claim;
-  const Rank rank = {
-      options_.policy == Policy::kPriority ? claim.priority : 0,
-      shares_.Level(claimant, Staying(claimant)),
-      claimant.turn + (options_.policy == Policy::kFairShare ? kHeadStart / claim.weight : 0),
-      Raw(claimant.id)};
+  const Rank rank = {options_.rules().by_priority ? claim.priority : 0,
+                     shares_.Level(claimant, Staying(claimant)),
+                     claimant.turn + (options_.rules().by_share ? kHeadStart / claim.weight : 0),
+                     Raw(claimant.id)};
   Lane* lane = claimant.waiting.empty() ? nullptr : claimant.waiting.begin()->second->lane;
   if (lane != nullptr && !WithinMaxSlots(claimant, lane->request.total)) lane = nullptr;
   if (lane != claimant.ready_in || rank != claimant.ready_as) {
@@ -217,7 +216,7 @@ void Claims::RelistOne(Branch& branch) {
 }
 
 void Claims::Rerank(bool claimants_too) {
-  if (claimants_too && options_.policy == Policy::kFairShare) {
+  if (claimants_too && options_.rules().by_share) {
     for (Claimant* claimant : holding_) Relist(*claimant);
   }
   shares_.ForEachBranch([&](Branch& branch) {

@@ -60,7 +60,7 @@ double Entitlement::LevelWith(const Side& side, const Resources& change, int sig
 }
 
 int Entitlement::PriorityOf(const Job& job) const {
-  return options_.policy == Policy::kPriority ? job.claimant->claim.priority : 0;
+  return options_.rules().by_priority ? job.claimant->claim.priority : 0;
 }
 
 bool Entitlement::IsLeastUrgentOfQueue(const Job& job) const {

@@ -53,7 +53,9 @@ Phrase Shortage(const NodeIndex::Node& node, const Ask& ask, const std::string& 
 std::optional<Phrase> Obstacle(const NodeIndex& index, NodeId id, const Ask& ask, Access* access) {
   switch (ask.match->at(id).mismatch) {
     case Mismatch::kRuntime:
-      return Lack("the runtime that it needs");
+      return Lack(
+          "the runtime that it needs (Docker for an image, root too for a pod, and otherwise "
+          "process.enabled)");
     case Mismatch::kModel:
       return Have("the wrong model");
     case Mismatch::kLabels:
@@ -65,8 +67,9 @@ std::optional<Phrase> Obstacle(const NodeIndex& index, NodeId id, const Ask& ask
   }
   const NodeIndex::Node& node = index.at(id);
   if (!node.online)
-    return Are(node.spec->status == NodeSpec::Status::kAway ? "out of contact"
-                                                            : "draining or disabled");
+    return Are(node.spec->status == NodeSpec::Status::kAway       ? "out of contact"
+               : node.spec->status == NodeSpec::Status::kTroubled ? "out of disk space"
+                                                                  : "draining or disabled");
   if (!node.room.Fits(ask.need, *ask.match))
     return Shortage(node, ask, access != nullptr ? "free " : "");
   if (access == nullptr || (*access)(id).Fits(ask.need, *ask.match)) return std::nullopt;

@@ -33,7 +33,7 @@ struct Taint {
 };
 
 struct NodeSpec {
-  enum class Status { kOnline, kAway, kClosed };
+  enum class Status { kOnline, kAway, kTroubled, kClosed };
 
   // Without `slot_millis`, which follows from `slots`.
   Resources capacity;

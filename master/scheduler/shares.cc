@@ -127,7 +127,7 @@ void Shares::AgeAll(absl::Time now) {
 
 double Shares::Level(const Branch& branch, const Resources& used) const {
   if (branch.kind == Branch::Kind::kUser) {
-    if (options_.policy == Policy::kRoundRobin) return 0;
+    if (!options_.rules().by_users_share) return 0;
     return (used.DominantShare(total_) + branch.account->past.share) / branch.account->quota.weight;
   }
   if (branch.deserved.empty()) return used.DominantShare(total_) / branch.quota.weight;
@@ -143,8 +143,7 @@ double Shares::Level(const Branch& branch, const Resources& used) const {
 }
 
 double Shares::Level(const Claimant& claimant, const Resources& used) const {
-  return options_.policy == Policy::kFairShare ? used.DominantShare(total_) / claimant.claim.weight
-                                               : 0;
+  return options_.rules().by_share ? used.DominantShare(total_) / claimant.claim.weight : 0;
 }
 
 absl::InlinedVector<Branch*, 4> Shares::LimitsOn(Branch& group, Branch* account) const {

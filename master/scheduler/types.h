@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "common/ids.h"
+#include "master/scheduler/policies.h"
 #include "master/scheduler/selector.h"
 
 // What goes into a scheduler, and what comes out.
@@ -22,10 +23,8 @@ enum class NodeId : int32_t {};
 // Whoever competes for a share: an experiment, or a job on its own.
 enum class ClaimantId : int64_t {};
 
-enum class Policy { kFairShare, kPriority, kRoundRobin };
 enum class Fitting { kBest, kWorst, kPacked };
 
-inline constexpr std::array kPolicyNames = {"fair_share", "priority", "round_robin"};
 inline constexpr std::array kFittingNames = {"best", "worst", "packed"};
 
 inline constexpr char kDefaultQueue[] = "default";
@@ -42,7 +41,7 @@ struct Quota {
 struct Options {
   Policy policy = Policy::kFairShare;
   Fitting fitting = Fitting::kBest;
-  // Only for kPriority. Fair share always preempts, and round robin never does.
+  // For a policy that preempts if it is asked to.
   bool priority_preemption = false;
   bool heterogeneous_fits = false;
   bool share_by_user = false;
@@ -55,8 +54,10 @@ struct Options {
   int reservations = 8;
   std::string rack_label = "rack";
 
+  const PolicyRules& rules() const { return kPolicies[static_cast<size_t>(policy)]; }
   bool preempts() const {
-    return policy == Policy::kFairShare || (policy == Policy::kPriority && priority_preemption);
+    return rules().preempts == Preempts::kAlways ||
+           (rules().preempts == Preempts::kIfAsked && priority_preemption);
   }
 };
 

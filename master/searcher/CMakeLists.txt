@@ -1,3 +1,3 @@
 drover_library(drover_searcher
-  SOURCES brackets.cc retention.cc searcher.cc space.cc
-  DEPENDS drover_common)
+  SOURCES brackets.cc methods.cc retention.cc searcher.cc space.cc
+  DEPENDS drover_config)

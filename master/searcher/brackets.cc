@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/limits.h"
-#include "master/searcher/space.h"
-
 namespace drover::searcher {
 namespace {
 
@@ -36,9 +33,10 @@ std::vector<int64_t> RungTimes(const v1::SearcherSpec& spec, int count) {
   return times;
 }
 
-// Gives every bracket about the same total training time. A trial in a bracket with r rungs
-// trains for r / divisor^(r - 1) of the full time on average.
+}  // namespace
+
 std::vector<Bracket> HalvingBrackets(const v1::SearcherSpec& spec) {
+  // A trial in a bracket with r rungs trains for r / divisor^(r - 1) of the full time on average.
   const std::vector<int> counts = RungCounts(spec);
   const auto weight = [&](int count) {
     return std::pow(spec.divisor(), count - counts.front()) / count;
@@ -57,35 +55,6 @@ std::vector<Bracket> HalvingBrackets(const v1::SearcherSpec& spec) {
     left -= trials;
   }
   return brackets;
-}
-
-// For `max_concurrent_trials: 0`: enough trials at once for one to reach the top rung.
-double NaturalConcurrency(const v1::SearcherSpec& spec, const std::vector<Bracket>& brackets) {
-  if (spec.name() == "async_halving") {
-    return std::pow(spec.divisor(), brackets.front().rungs.size() - 1);
-  }
-  return static_cast<double>(brackets.size()) *
-         std::max(static_cast<double>(brackets.back().trials), std::floor(spec.divisor()));
-}
-
-}  // namespace
-
-SearchPlan PlanSearch(const v1::ExperimentSpec& spec) {
-  const v1::SearcherSpec& searcher = spec.searcher();
-  SearchPlan plan;
-  double concurrency = limits::kConcurrentTrials;
-  if (searcher.name() == "async_halving" || searcher.name() == "adaptive_asha") {
-    plan.brackets = HalvingBrackets(searcher);
-    concurrency = NaturalConcurrency(searcher, plan.brackets);
-  } else {
-    plan.brackets = {
-        {.trials = searcher.name() == "grid" ? GridSize(spec) : searcher.max_trials()}};
-  }
-  if (searcher.max_concurrent_trials() > 0) {
-    concurrency = static_cast<double>(searcher.max_concurrent_trials());
-  }
-  plan.concurrency = static_cast<int64_t>(std::min<double>(concurrency, limits::kConcurrentTrials));
-  return plan;
 }
 
 }  // namespace drover::searcher

@@ -14,13 +14,7 @@ struct Bracket {
   std::vector<int64_t> rungs;
 };
 
-// What a search will do. Every searcher is a case of it: random search is one bracket without
-// rungs, and adaptive ASHA is several with fewer and fewer.
-struct SearchPlan {
-  std::vector<Bracket> brackets;
-  int64_t concurrency = 1;
-};
-
-SearchPlan PlanSearch(const v1::ExperimentSpec& spec);
+// Gives every bracket about the same total training time.
+std::vector<Bracket> HalvingBrackets(const v1::SearcherSpec& spec);
 
 }  // namespace drover::searcher

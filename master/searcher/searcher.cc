@@ -83,8 +83,8 @@ void Searcher::Close(v1::Trial& trial, bool failed) {
 }
 
 bool Searcher::CanReplace(const v1::Trial& trial) const {
-  const std::string& name = spec_->searcher().name();
-  return name != "single" && name != "grid" && trial.draw() + 1 < limits::kDraws;
+  return MethodNamed(spec_->searcher().name()).space == Method::kSamples &&
+         trial.draw() + 1 < limits::kDraws;
 }
 
 void Searcher::NoteVacancy(int64_t number, int draw, int change) {

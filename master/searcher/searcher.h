@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "drover/v1/experiment.pb.h"
-#include "master/searcher/brackets.h"
+#include "master/searcher/methods.h"
 
 namespace drover::searcher {
 

@@ -63,7 +63,7 @@ int64_t GridSize(const v1::ExperimentSpec& spec) {
   return size;
 }
 
-std::string HparamsOf(const v1::ExperimentSpec& spec, int64_t number, int draw) {
+std::string PointOf(const v1::ExperimentSpec& spec, bool on_grid, int64_t number, int draw) {
   json hparams = json::object();
   int64_t rest = number - 1;
   // Backwards, so that in a grid the last hyperparameter changes fastest.
@@ -71,7 +71,7 @@ std::string HparamsOf(const v1::ExperimentSpec& spec, int64_t number, int draw) 
     const v1::Hyperparameter& axis = spec.hyperparameters(i);
     json* value = &hparams;
     for (const std::string& key : axis.path()) value = &(*value)[key];
-    if (spec.searcher().name() == "grid") {
+    if (on_grid) {
       *value = GridValue(axis, rest % PointsOn(axis));
       rest /= PointsOn(axis);
     } else {

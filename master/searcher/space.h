@@ -13,7 +13,7 @@ namespace drover::searcher {
 int64_t GridSize(const v1::ExperimentSpec& spec);
 
 // The hyperparameters of trial `number` (from 1), as a JSON object.
-std::string HparamsOf(const v1::ExperimentSpec& spec, int64_t number, int draw = 0);
+std::string PointOf(const v1::ExperimentSpec& spec, bool on_grid, int64_t number, int draw);
 
 // A well-mixed function of both arguments, the same on every platform and in every release.
 uint64_t Mix(uint64_t seed, uint64_t value);

@@ -1,5 +1,5 @@
 drover_library(drover_service_parts
-  SOURCES audit_log.cc checkpoint_collector.cc courier.cc dispatcher.cc engine.cc hub.cc ingest.cc
+  SOURCES allowance.cc audit_log.cc checkpoint_collector.cc courier.cc dispatcher.cc engine.cc hub.cc ingest.cc
           intake.cc monitor.cc
   DEPENDS drover_auth drover_backends drover_core)
 

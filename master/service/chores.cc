@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/schedule.h"
+#include "common/time.h"
 #include "master/service/activity.h"
 #include "master/store/retention.h"
 
@@ -15,18 +16,19 @@ std::jthread StartChores(const Parts& parts) {
     };
     absl::Time polled = absl::InfinitePast();
     absl::Time swept = absl::Now();
-    absl::Time sampled = absl::Now();
+    absl::Time sampled = SteadyNow();
     ActivityRecorder activity(parts);
     for (; !stop.stop_requested(); absl::SleepFor(absl::Seconds(1))) {
       const absl::Time now = absl::Now();
-      if (absl::AbsDuration(now - polled) >= absl::Minutes(1)) {
-        polled = now;
+      if (SteadyNow() - polled >= absl::Minutes(1)) {
+        polled = SteadyNow();
         note("invalidation_uri", parts.authenticator.external().Poll());
       }
-      if (absl::AbsDuration(now - sampled) >= ActivityRecorder::kPeriod && parts.engine.serving()) {
-        sampled = now;
+      if (SteadyNow() - sampled >= ActivityRecorder::kPeriod && parts.engine.serving()) {
+        sampled = SteadyNow();
         note("activity", activity.Sample(now));
       }
+      swept = std::min(swept, now);  // The clock may have been set back.
       const Json policy = parts.config->At("/retention_policy");
       if (!policy.contains("schedule") ||
           Schedule::Parse(policy["schedule"], "")->Next(swept) > now)

@@ -1,6 +1,6 @@
 // Calls that go to the core for live work, and fall back on the database for finished work.
 
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 #include "master/service/service.h"
 #include "master/store/history.h"
 

@@ -10,20 +10,16 @@
 namespace drover::service {
 namespace {
 
-constexpr int kMostDownloads = 256;
-
 // Its source pushes, and so needs a thread, which waits for the reader and may outlive it.
 class Download : public Feed<v1::Chunk> {
  public:
   using Source = std::function<absl::Status(const ByteSink&)>;
 
-  static FeedOr<v1::Chunk> Begin(std::atomic<int>& count, const Wake& wake, Source source) {
-    if (++count > kMostDownloads) {
-      --count;
-      return absl::ResourceExhaustedError("too many downloads are under way; try again shortly");
-    }
+  static FeedOr<v1::Chunk> Begin(Allowances& allowances, const auth::Caller& caller,
+                                 const Wake& wake, Source source) {
+    ASSIGN_OR_RETURN(const Allowance::Hold hold, allowances.downloads.Take(caller.Account()));
     auto feed = std::make_unique<Download>();
-    std::thread([&count, wake, source = std::move(source), pieces = feed->pieces_] {
+    std::thread([hold, wake, source = std::move(source), pieces = feed->pieces_] {
       const absl::Status outcome = source([&](absl::string_view data) {
         if (!pieces->PutWhenRoom(std::string(data), 2)) return absl::CancelledError();
         wake();
@@ -31,7 +27,6 @@ class Download : public Feed<v1::Chunk> {
       });
       pieces->Put(outcome);
       wake();
-      --count;
     }).detach();
     return feed;
   }
@@ -57,7 +52,7 @@ class Download : public Feed<v1::Chunk> {
 
 }  // namespace
 
-FeedOr<v1::Chunk> Service::DownloadCheckpoint(const Caller& /*caller*/,
+FeedOr<v1::Chunk> Service::DownloadCheckpoint(const Caller& caller,
                                               const v1::DownloadCheckpointRequest& request,
                                               const Wake& wake) {
   ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint,
@@ -66,12 +61,12 @@ FeedOr<v1::Chunk> Service::DownloadCheckpoint(const Caller& /*caller*/,
     return absl::FailedPreconditionError(
         "checkpoint " + request.id() +
         " was deleted, by hand or under its experiment's save_* settings");
-  return Download::Begin(downloads_, wake, [this, checkpoint](const ByteSink& sink) {
+  return Download::Begin(allowances_, caller, wake, [this, checkpoint](const ByteSink& sink) {
     return AskAboutCheckpoint(parts_.engine, parts_.dispatcher, checkpoint, false, sink);
   });
 }
 
-FeedOr<v1::Chunk> Service::DownloadContext(const Caller& /*caller*/,
+FeedOr<v1::Chunk> Service::DownloadContext(const Caller& caller,
                                            const v1::DownloadContextRequest& request,
                                            const Wake& wake) {
   ASSIGN_OR_RETURN(const Reference owner, Reference::Parse(request.reference()));
@@ -85,12 +80,12 @@ FeedOr<v1::Chunk> Service::DownloadContext(const Caller& /*caller*/,
     digest = found.spec().trial().context_digest();
   }
   if (digest.empty()) return absl::FailedPreconditionError(owner.ToString() + " has no context");
-  return Download::Begin(downloads_, wake, [this, digest](const ByteSink& sink) {
+  return Download::Begin(allowances_, caller, wake, [this, digest](const ByteSink& sink) {
     return store::ReadContext(parts_.database, digest, sink);
   });
 }
 
-FeedOr<v1::Chunk> Service::DownloadEvents(const Caller& /*caller*/,
+FeedOr<v1::Chunk> Service::DownloadEvents(const Caller& caller,
                                           const v1::DownloadEventsRequest& request,
                                           const Wake& wake) {
   ASSIGN_OR_RETURN(const v1::GetJobResponse found,
@@ -109,7 +104,7 @@ FeedOr<v1::Chunk> Service::DownloadEvents(const Caller& /*caller*/,
   folder.set_folder(core::AttemptsFolder(parts_.cluster_id, request.job_id(), attempt->id()));
   folder.set_name("tensorboard");
   return Download::Begin(
-      downloads_, wake, [this, wanted, agent = attempt->agent()](const ByteSink& sink) {
+      allowances_, caller, wake, [this, wanted, agent = attempt->agent()](const ByteSink& sink) {
         return wanted.checkpoint().host_path().empty()
                    ? absl::OkStatus()
                    : AskStorageNear(parts_.engine, parts_.dispatcher, agent, wanted, sink);

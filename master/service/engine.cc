@@ -5,18 +5,18 @@
 
 #include <algorithm>
 
+#include "common/time.h"
+
 namespace drover::service {
 namespace {
 
 constexpr size_t kMostQueuedEvents = 50'000;
 constexpr size_t kMostEventsPerSettle = 2048;
-constexpr std::chrono::seconds kLongestStep{5};
-constexpr std::chrono::seconds kHeartbeat{1};
+constexpr absl::Duration kLongestStep = absl::Seconds(5);
+constexpr absl::Duration kHeartbeat = absl::Seconds(1);
 // With a timer pending, the core's thread wakes this often, only to notice that it was frozen.
 constexpr absl::Duration kLongestSleep = absl::Milliseconds(500);
 constexpr absl::Duration kShortestFreeze = absl::Seconds(1);
-
-auto SteadyNow() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 }  // namespace
 
@@ -37,8 +37,8 @@ void Engine::Post(std::function<void(core::Core&)> apply, std::function<void()> 
 }
 
 bool Engine::serving() const {
-  const auto began = step_began_.load();
-  return database_up_ && (began.count() == 0 || SteadyNow() - began < kLongestStep);
+  const int64_t began = step_began_;
+  return database_up_ && (began == 0 || SteadyNow() - absl::FromUnixMicros(began) < kLongestStep);
 }
 
 absl::Status Engine::CheckServing() const {
@@ -94,7 +94,7 @@ void Engine::RunCore() {
 
 void Engine::RunCommits() {
   auto last_contact = SteadyNow();
-  while (std::optional<std::deque<Batch>> batches = batches_.Take(absl::FromChrono(kHeartbeat))) {
+  while (std::optional<std::deque<Batch>> batches = batches_.Take(kHeartbeat)) {
     // A leader with nothing to commit must still show that it lives, and notice if it has been
     // replaced.
     if (SteadyNow() - last_contact >= kHeartbeat) {
@@ -106,7 +106,7 @@ void Engine::RunCommits() {
         const auto began = SteadyNow();
         if (!Persist([&] { return writer_.Commit(changes); })) return;
         last_contact = SteadyNow();
-        outlets_.commits.Observe(absl::FromChrono(last_contact - began));
+        outlets_.commits.Observe(last_contact - began);
       }
       outlets_.committed(batch.effects);
       for (const std::function<void()>& then : batch.waiting) then();
@@ -118,9 +118,9 @@ void Engine::RunCommits() {
 
 bool Engine::Persist(const std::function<absl::Status()>& step) {
   while (!batches_.closed()) {
-    step_began_ = SteadyNow();
+    step_began_ = absl::ToUnixMicros(SteadyNow());
     const absl::Status status = step();
-    step_began_ = std::chrono::steady_clock::duration();
+    step_began_ = 0;
     if (absl::IsAborted(status)) outlets_.deposed(status);
     if (database_up_.exchange(status.ok()) != status.ok()) {
       if (status.ok()) {

@@ -95,8 +95,8 @@ class Engine {
   Mailbox<Batch> batches_;
   std::atomic<bool> committing_ = false;
   std::atomic<bool> database_up_ = true;
-  // When the writer's current step began, on the steady clock. Zero between steps.
-  std::atomic<std::chrono::steady_clock::duration> step_began_{};
+  // When the writer's current step began, in microseconds of SteadyNow. Zero between steps.
+  std::atomic<int64_t> step_began_ = 0;
   std::jthread committer_;
   std::jthread core_thread_;
 };

@@ -51,33 +51,49 @@ std::string WhatItMade(const google::protobuf::Message* response) {
 
 }  // namespace
 
-Call::Call(const Parts& parts, const Tracer& tracer, std::string method,
+Call::Call(const Parts& parts, Allowances& allowances, const Tracer& tracer, std::string method,
            auth::Credentials credentials, const google::protobuf::Message& request)
     : parts_(parts),
+      allowances_(allowances),
       tracer_(tracer),
       method_(std::move(method)),
       rule_(FindRule(method_)),
       credentials_(std::move(credentials)),
       request_(request) {}
 
-absl::Status Call::Admit() {
+absl::Status Call::Admit(Allowance* kind) {
   if (rule_ == nullptr) return absl::PermissionDeniedError("no rule allows " + method_);
   // Another master may have taken over, and what this one remembers may be out of date.
   RETURN_IF_ERROR(parts_.engine.CheckServing());
   caller_.address = credentials_.address;
   if (rule_->audience != Rule::kAnyone) {
+    ASSIGN_OR_RETURN(const Allowance::Hold unknown,
+                     allowances_.strangers.Take(credentials_.address));
     ASSIGN_OR_RETURN(caller_, parts_.authenticator.CheckUser(credentials_));
   }
   if (caller_.job && rule_->audience == Rule::kUsers)
     return absl::PermissionDeniedError("this call is not for task tokens");
+  if (kind != nullptr) {
+    ASSIGN_OR_RETURN(holds_.emplace_back(), kind->Take(caller_.Account()));
+  } else {
+    ASSIGN_OR_RETURN(holds_, TakeTurn());
+  }
   if (rule_->check) RETURN_IF_ERROR(rule_->check(parts_, caller_, request_));
   admitted_ = true;
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<Allowance::Hold>> Call::TakeTurn() const {
+  std::vector<Allowance::Hold> holds;
+  ASSIGN_OR_RETURN(holds.emplace_back(), allowances_.calls.Take(caller_.Account()));
+  if (!rule_->changes) {
+    ASSIGN_OR_RETURN(holds.emplace_back(), allowances_.reads.Take(caller_.Account()));
+  }
+  return holds;
+}
+
 bool Call::MayGoOn() {
-  if (const absl::Time now = absl::Now();
-      !outdated_ && absl::AbsDuration(now - checked_) > absl::Seconds(1)) {
+  if (const absl::Time now = SteadyNow(); !outdated_ && now - checked_ > absl::Seconds(1)) {
     checked_ = now;
     if (rule_->audience == Rule::kAnyone) return rule_->check(parts_, caller_, request_).ok();
     const absl::StatusOr<auth::Caller> again = parts_.engine.serving()
@@ -90,6 +106,7 @@ bool Call::MayGoOn() {
 
 absl::Status Call::End(const absl::Status& outcome, const google::protobuf::Message* response,
                        bool blocking) {
+  holds_.clear();
   if (outdated_)
     return absl::UnavailableError("the caller's rights or the leader have changed; call again");
   if (tracer_) tracer_(method_, caller_.name, began_, outcome);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "common/time.h"
+#include "master/service/allowance.h"
 #include "master/service/rules.h"
 
 namespace drover::service {
@@ -13,16 +15,19 @@ class Call {
                                     absl::Time began, const absl::Status&)>;
 
   // `request` must outlive it.
-  Call(const Parts& parts, const Tracer& tracer, std::string method, auth::Credentials credentials,
-       const google::protobuf::Message& request);
+  Call(const Parts& parts, Allowances& allowances, const Tracer& tracer, std::string method,
+       auth::Credentials credentials, const google::protobuf::Message& request);
 
-  // Authenticates and authorizes. End must follow, whatever this gives.
-  absl::Status Admit();
+  // Authenticates and authorizes. End must follow, whatever this gives. Until then it counts
+  // against `kind`, if that is given. If not, it is a plain call, and a read waits for its turn.
+  absl::Status Admit(Allowance* kind = nullptr);
   const auth::Caller& caller() const { return caller_; }
 
   // For a stream: whether its caller still has the same rights, and the master still serves. If
   // not, it should stop, and End then tells the client to call again.
   bool MayGoOn();
+  // For a stream: counts it as a plain call while the result is held.
+  absl::StatusOr<std::vector<Allowance::Hold>> TakeTurn() const;
 
   // Returns the status for the caller. With `blocking`, a change is in the audit log by then.
   absl::Status End(const absl::Status& outcome, const google::protobuf::Message* response = nullptr,
@@ -30,14 +35,16 @@ class Call {
 
  private:
   const Parts& parts_;
+  Allowances& allowances_;
   const Tracer& tracer_;
   const std::string method_;
   const Rule* rule_;
   const auth::Credentials credentials_;
   const google::protobuf::Message& request_;
   const absl::Time began_ = absl::Now();
-  absl::Time checked_ = began_;
+  absl::Time checked_ = SteadyNow();
   auth::Caller caller_;
+  std::vector<Allowance::Hold> holds_;
   bool admitted_ = false;
   bool outdated_ = false;
 };

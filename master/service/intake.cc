@@ -2,13 +2,12 @@
 
 #include <set>
 
+#include "common/limits.h"
 #include "master/store/contexts.h"
 #include "master/store/history.h"
 
 namespace drover::service {
 namespace {
-
-constexpr int kMostTickets = 4096;
 
 // Checks that what the submission refers to exists, and notes how what it waits for has ended.
 absl::Status Resolve(store::Database& database, core::Submission& submission) {
@@ -50,8 +49,8 @@ Intake::~Intake() { arrivals_.Close(); }
 void Intake::Submit(core::Submission submission, absl::Status verdict, Reply reply) {
   absl::Status refusal = engine_.CheckServing();
   std::unique_lock lock(mutex_);
-  if (refusal.ok() && tickets_ >= kMostTickets)
-    refusal = absl::ResourceExhaustedError("too many submissions are under way; try again shortly");
+  if (refusal.ok() && tickets_ >= limits::kSubmissions.all)
+    refusal = absl::UnavailableError("too many submissions are under way; try again shortly");
   if (refusal.ok() && !submission.idempotency_key.empty() &&
       !keys_.emplace(submission.owner, submission.idempotency_key).second) {
     refusal = absl::UnavailableError("a submission with this key is under way; try again shortly");

@@ -2,7 +2,7 @@
 
 #include "common/object_key.h"
 #include "common/text.h"
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 #include "master/service/rules.h"
 #include "master/service/service.h"
 

@@ -3,7 +3,7 @@
 
 #include "common/text.h"
 #include "common/time.h"
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 #include "master/plugins/plugin.h"
 #include "master/service/service.h"
 #include "master/store/checkpoints.h"

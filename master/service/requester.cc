@@ -4,8 +4,8 @@ namespace drover::service {
 namespace {
 
 template <typename Response, typename Work>
-absl::StatusOr<Response> RunCall(Call call, Work work) {
-  const absl::Status admitted = call.Admit();
+absl::StatusOr<Response> RunCall(Call call, Work work, Allowance* kind = nullptr) {
+  const absl::Status admitted = call.Admit(kind);
   absl::StatusOr<Response> response = admitted.ok() ? work(call.caller()) : admitted;
   RETURN_IF_ERROR(call.End(response.status(), response.ok() ? &*response : nullptr));
   return response;
@@ -14,7 +14,7 @@ absl::StatusOr<Response> RunCall(Call call, Work work) {
 template <typename Request, typename Message>
 class GatedFeed : public Feed<Message> {
  public:
-  GatedFeed(const Service& service, const char* name, const auth::Credentials& credentials,
+  GatedFeed(Service& service, const char* name, const auth::Credentials& credentials,
             Request request)
       : request_(std::move(request)), call_(service.Begin(name, credentials, request_)) {}
 
@@ -24,7 +24,7 @@ class GatedFeed : public Feed<Message> {
 
   template <typename Method>
   absl::Status Begin(Service& service, Method method, const Wake& wake) {
-    const absl::Status admitted = call_.Admit();
+    const absl::Status admitted = call_.Admit(&service.allowances().streams);
     FeedOr<Message> opened =
         admitted.ok() ? (service.*method)(call_.caller(), request_, wake) : admitted;
     if (!opened.ok()) return call_.End(opened.status());
@@ -33,6 +33,9 @@ class GatedFeed : public Feed<Message> {
   }
 
   absl::StatusOr<bool> Poll(std::vector<Message>& out) override {
+    // Without a turn, its reader polls again after a pause.
+    const auto turn = call_.TakeTurn();
+    if (!turn.ok()) return true;
     const absl::StatusOr<bool> more = call_.MayGoOn() ? inner_->Poll(out) : false;
     if (more.value_or(false)) return true;
     inner_.reset();
@@ -77,7 +80,7 @@ void Requester::Submit(const v1::SubmitJobRequest& request, Intake::Reply reply)
     call->End(answer.status(), answer.ok() ? &*answer : nullptr, /*blocking=*/false).IgnoreError();
     reply(std::move(answer));
   };
-  const absl::Status admitted = call->Admit();
+  const absl::Status admitted = call->Admit(&service_.allowances().submissions);
   admitted.ok() ? service_.SubmitJob(call->caller(), request, end) : end(admitted);
 }
 
@@ -92,7 +95,8 @@ absl::StatusOr<v1::SubmitResponse> Requester::Call(const v1::SubmitJobRequest& r
 absl::StatusOr<v1::UploadContextResponse> Requester::Upload(const ByteSource& source) const {
   return RunCall<v1::UploadContextResponse>(
       service_.Begin("UploadContext", credentials_, v1::Done::default_instance()),
-      [&](const auth::Caller& caller) { return service_.UploadContext(caller, source); });
+      [&](const auth::Caller& caller) { return service_.UploadContext(caller, source); },
+      &service_.allowances().uploads);
 }
 
 absl::StatusOr<v1::UploadContextResponse> Requester::Upload(absl::string_view archive) const {

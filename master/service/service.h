@@ -11,7 +11,6 @@
 #include "master/service/gate.h"
 #include "master/service/intake.h"
 #include "master/service/parts.h"
-#include "master/service/tunnel_count.h"
 #include "master/store/history.h"
 
 namespace drover::service {
@@ -40,8 +39,8 @@ class Service {
 
   // Each method below takes the caller of a call that this has begun, and that was admitted.
   Call Begin(std::string method, auth::Credentials credentials,
-             const google::protobuf::Message& request) const {
-    return {parts_, tracer_, std::move(method), std::move(credentials), request};
+             const google::protobuf::Message& request) {
+    return {parts_, allowances_, tracer_, std::move(method), std::move(credentials), request};
   }
 
   // submissions.cc
@@ -184,7 +183,7 @@ class Service {
                                    const Wake& wake);
 
   const Parts& parts() const { return parts_; }
-  TunnelCount& tunnels() { return tunnels_; }
+  Allowances& allowances() { return allowances_; }
 
  private:
   Result<v1::ControlResponse> ControlCron(const ObjectKey& key, v1::Action action);
@@ -205,9 +204,7 @@ class Service {
   Parts parts_;
   AgentService& agents_;
   Call::Tracer tracer_;
-  std::atomic<int> uploads_ = 0;
-  std::atomic<int> downloads_ = 0;
-  TunnelCount tunnels_;
+  Allowances allowances_;
   // Held from reading finished work until it is live again, or deleted.
   std::mutex reopening_;
   // Unmanaged trials have no files, so the master decides where their output and entries go.

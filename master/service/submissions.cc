@@ -1,9 +1,9 @@
-#include <absl/cleanup/cleanup.h>
+
 
 #include "common/limits.h"
 #include "common/quantity.h"
 #include "common/text.h"
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 #include "master/service/admission.h"
 #include "master/service/documents.h"
 #include "master/service/service.h"
@@ -12,8 +12,6 @@
 namespace drover::service {
 namespace {
 
-// An upload is held in memory, to be checked before any of it is stored.
-constexpr int kMostUploads = 8;
 // A plain tar archive is larger than its content, by up to 1 KiB for each entry.
 constexpr size_t kMostUploadBytes = limits::kContextBytes + limits::kContextEntries * limits::kKiB;
 
@@ -46,10 +44,6 @@ absl::Status AddJobs(const Parts& parts, const auth::Caller& caller, core::Submi
 
 absl::StatusOr<v1::UploadContextResponse> Service::UploadContext(const Caller& /*caller*/,
                                                                  const ByteSource& source) {
-  const absl::Cleanup done = [this] { --uploads_; };
-  if (++uploads_ > kMostUploads) {
-    return absl::UnavailableError("too many contexts are being uploaded; try again shortly");
-  }
   std::string archive;
   while (true) {
     ASSIGN_OR_RETURN(const absl::string_view piece, source());

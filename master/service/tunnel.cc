@@ -43,11 +43,6 @@ Tunnel::Tunnel(Service& service, const auth::Credentials& credentials, v1::Attac
                                                    : "Attach",
                           credentials, to_)) {}
 
-Tunnel::~Tunnel() {
-  task_.reset();
-  if (counted_for_) service_.tunnels().Remove(*counted_for_);
-}
-
 absl::Status Tunnel::Admit() {
   const absl::Status admitted = call_.Admit();
   return call_.End(admitted.ok() ? Prepare() : admitted);
@@ -60,8 +55,7 @@ absl::Status Tunnel::Prepare() {
   const v1::Endpoint* endpoint = FindEndpoint(found.spec(), to_.port());
   tcp_ = endpoint != nullptr && endpoint->tcp();
   const std::string& holder = user().empty() ? found.job().owner() : user();
-  RETURN_IF_ERROR(service_.tunnels().Add(holder));
-  counted_for_ = holder;
+  ASSIGN_OR_RETURN(hold_, service_.allowances().tunnels.Take(holder));
   return absl::OkStatus();
 }
 

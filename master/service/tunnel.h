@@ -20,7 +20,6 @@ class Tunnel {
   Tunnel(Service& service, const auth::Credentials& credentials, v1::AttachRequest to);
   Tunnel(const Tunnel&) = delete;
   Tunnel& operator=(const Tunnel&) = delete;
-  ~Tunnel();
 
   // These three follow each other, as long as they succeed. Only the first is quick.
   absl::Status Admit();
@@ -41,10 +40,11 @@ class Tunnel {
   Call call_;
   Destination destination_;
   bool tcp_ = false;
-  std::optional<std::string> counted_for_;
+  Allowance::Hold hold_;
   std::mutex mutex_;
   Duplex* client_ = nullptr;
   int seconds_deserted_ = 0;
+  // Last, since it calls MayGoOn for as long as it lives.
   std::shared_ptr<Duplex> task_;
 };
 

@@ -13,8 +13,9 @@ constexpr int kRecordsPerMessage = 500;
 class WatchFeed : public Feed<v1::WatchResponse> {
  public:
   WatchFeed(const Parts& parts, const auth::Caller& caller, const Hub::Interest& interest,
-            const Wake& wake)
-      : database_(parts.database),
+            const Wake& wake, Allowance::Hold hold)
+      : hold_(std::move(hold)),
+        database_(parts.database),
         rights_(caller.rights),
         everything_(interest.references.empty()),
         trials_(interest.trials),
@@ -96,6 +97,7 @@ class WatchFeed : public Feed<v1::WatchResponse> {
     return messages_.back();
   }
 
+  const Allowance::Hold hold_;
   store::Database& database_;
   const std::shared_ptr<const auth::Rights> rights_;
   const bool everything_;
@@ -120,7 +122,11 @@ FeedOr<v1::WatchResponse> Service::Watch(const Caller& caller, const v1::WatchRe
     ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
     interest.references.push_back(reference);
   }
-  return std::make_unique<WatchFeed>(parts_, caller, interest, wake);
+  Allowance::Hold hold;
+  if (interest.references.empty()) {
+    ASSIGN_OR_RETURN(hold, allowances_.wide_watches.Take(caller.Account()));
+  }
+  return std::make_unique<WatchFeed>(parts_, caller, interest, wake, std::move(hold));
 }
 
 }  // namespace drover::service

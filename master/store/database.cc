@@ -25,10 +25,13 @@ constexpr char kClientOptions[] =
     " connect_timeout=5 client_encoding=UTF8 keepalives_idle=4 keepalives_interval=2"
     " keepalives_count=3 tcp_user_timeout=10000";
 // Every query is written for an index. Without the two planner settings, a plan made while a
-// table was small would go on scanning it.
+// table was small would go on scanning it. An operator's timeouts would make a large batch fail for
+// ever.
 constexpr char kSessionSetUp[] = R"(
   SET search_path = drover; SET client_min_messages = error; SET bytea_output = hex;
   SET extra_float_digits = 3; SET enable_seqscan = off; SET jit = off;
+  SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;
+  SET default_transaction_isolation = 'read committed';
   SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
   SELECT set_config('synchronous_commit', 'on', false)
   WHERE current_setting('synchronous_commit') = 'off')";
@@ -105,7 +108,15 @@ void ArrayParam::Add(Blob blob) {
 }
 
 struct Connection::Session {
-  explicit Session(const std::string& options) : connection(options) {}
+  explicit Session(const std::string& options) : connection(options) {
+#if PQXX_VERSION_MAJOR < 7
+// It would connect again by itself, without the session's settings and the leader's lock.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    connection.inhibit_reactivation(true);
+#pragma GCC diagnostic pop
+#endif
+  }
 
   pqxx::connection connection;
   // A copy, since libpq may close its own at any time.

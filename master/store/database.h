@@ -62,6 +62,7 @@ class ArrayParam {
   void Add(Blob blob);
 
   std::string Finish() && { return std::move(text_) + "}"; }
+  size_t bytes() const { return text_.size(); }
 
  private:
   std::string& Open() { return text_.size() > 1 ? text_ += ',' : text_; }
@@ -78,6 +79,12 @@ class Columns {
   void AddRow(const Cells&... cells) {
     size_t column = 0;
     (arrays_.at(column++).Add(cells), ...);
+  }
+
+  size_t bytes() const {
+    size_t total = 0;
+    for (const ArrayParam& array : arrays_) total += array.bytes();
+    return total;
   }
 
   void MoveInto(Params& params) {

@@ -31,7 +31,7 @@ class LogStore {
   // Where the stored output ends.
   virtual absl::StatusOr<int64_t> End(AttemptId attempt) = 0;
 
-  // The next part of an attempt's output from `offset`, a few MiB at most, without gaps or
+  // The next part of an attempt's output from `offset`, about a MiB at most, without gaps or
   // overlaps.
   absl::StatusOr<std::vector<v1::LogChunk>> Read(AttemptId attempt, int64_t offset);
 
@@ -41,8 +41,8 @@ class LogStore {
     int64_t unix_micros;
     std::string data;
   };
-  // Pieces are far smaller than this, so an empty window means that there is no more.
-  static constexpr int64_t kWindowBytes = int64_t{4} << 20;
+  // Pieces are smaller than this, so an empty window means that there is no more.
+  static constexpr int64_t kWindowBytes = int64_t{1} << 20;
   static constexpr int kMostPieces = 2000;
 
   // The first of those that end within the window after `offset`, in order.

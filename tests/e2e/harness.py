@@ -16,6 +16,7 @@ import yaml
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("DROVER_BUILD", ROOT / "build"))
 BIN = BUILD / "bin"
+SANITIZED = BUILD.name.endswith("san")
 PATIENCE = int(os.environ.get("DROVER_TEST_PATIENCE", 120))
 # For a master that is started in a cluster's folder.
 DATABASE_FLAGS = ["--db-host=/proc/self/cwd/postgres", "--db-name=postgres", "--db-user=drover"]
@@ -243,7 +244,17 @@ class Cluster:
 
     def sql(self, statement):
         return subprocess.check_output(
-            ["psql", "-XAtq", "-h", "/proc/self/cwd", "-U", "drover", "postgres", "-c", statement],
+            [
+                "psql",
+                "-XAtq",
+                "-h",
+                "/proc/self/cwd",
+                "-U",
+                "drover",
+                "postgres",
+                "-vON_ERROR_STOP=1",
+            ],
+            input=statement,
             cwd=self.dir / "postgres",
             text=True,
         ).strip()

@@ -9,7 +9,7 @@ import pytest
 import registry
 from containers import build_layer, containers_of, docker
 from fake_gpus import make_amd_host, nvidia_uuid, nvml
-from harness import report, until_exists
+from harness import report, until_exists, wait_until
 from proxy import Proxy
 from rpc import Api, Code
 
@@ -223,3 +223,17 @@ def test_a_run_folder_is_writable_by_the_tasks_user(cluster, image):
     assert cluster.logs(ref) == "file\n"
     job["roles"][0]["container"]["run_folder"] = "../etc"
     assert Api(cluster).code("SubmitJob", spec=job) == Code.INVALID_ARGUMENT
+
+
+def test_a_container_of_an_attempt_that_is_gone_is_swept_up(new_cluster, image):
+    cluster = new_cluster()
+    ref = cluster.submit("echo up; sleep 999", "--image", image)
+    cluster.await_log(ref, "up")
+    wanted = containers_of(cluster)
+    instance = (cluster.dir / "agent-1/instance").read_text()[:8]
+    for name in ("77", "77.sandbox", "10-sidecar"):
+        docker("create", "--name", f"drover-{instance}-{name}", image)
+    cluster.kill("agent-1")
+    cluster.up()
+    wait_until(lambda: containers_of(cluster) == wanted)
+    assert cluster.show(ref)["phase"] == "running"

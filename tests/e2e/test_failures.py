@@ -1,13 +1,16 @@
 """Crashes and lost connections, with real processes."""
 
+import os
 import re
 import signal
 import subprocess
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
+from clocks import Clock
 from harness import (
     BIN,
     DATABASE_FLAGS,
@@ -319,8 +322,42 @@ def test_a_full_spool_drops_output_and_says_so_without_holding_up_the_task(new_c
     cluster.kill("master")
     (tmp_path / "go").touch()
     wait_until((tmp_path / "done").exists)
-    assert (cluster.dir / "small/attempts/1/log").stat().st_size < 5 << 20
+    assert (cluster.dir / "small/attempts/1/log").stat().st_size < 7 << 20
     cluster.up()
     assert cluster.finish(ref)["phase"] in FINISHED
-    kept, note = cluster.logs(ref).removeprefix("up\n").split("\n[drover] ")
-    assert len(kept) + int(note.split()[0]) == 50 << 20
+    kept, rest = cluster.logs(ref).removeprefix("up\n").split("\n[drover] ")
+    note, last = rest.split("\n", 1)
+    assert last and len(kept) + int(note.split()[0]) + len(last) == 50 << 20
+
+
+def test_an_agent_whose_clock_is_set_back_still_notices_a_silent_master(new_cluster):
+    cluster = new_cluster(agents=0)
+    clock = Clock(cluster.dir / "clock")
+    cluster.add_agent("node", env=clock.env)
+    clock.set(-86400)
+    with cluster.frozen("master"):
+        cluster.await_message("node", "no session with the master")
+    assert cluster.run("echo fine").stdout == "fine\n"
+
+
+def test_a_node_with_a_full_disk_takes_no_work_and_loses_no_output(new_cluster, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("a disk of its own takes root")
+    cluster = new_cluster(agents=0)
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mounting = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=50m none $0 && exec "$@"']
+    cluster.add_agent("small", wrapper=[*mounting, disk], state_dir=str(disk), cpu_slots=2)
+    ballast = Path(f"/proc/{cluster.pid('small')}/root{disk}/ballast")
+    running = cluster.submit(f"echo 0; {until_exists(tmp_path / 'go')}; seq 9999; >{tmp_path}/done")
+    cluster.await_log(running, "0")
+    with pytest.raises(OSError):
+        ballast.write_bytes(bytes(50 << 20))
+    (tmp_path / "go").touch()
+    wait_until((tmp_path / "done").exists)
+    waiting = cluster.submit("echo later")
+    wait_until(lambda: "out of disk space" in cluster.cli("why", waiting).stdout)
+    assert "is full" in cluster.cli("list", "agents").stdout
+    ballast.unlink()
+    cluster.complete(running, waiting)
+    assert cluster.logs(running).split() == list(map(str, range(10000)))

@@ -22,7 +22,9 @@ class Gateway:
     def __init__(self, cluster):
         self.url = cluster.client["http"]
         self.address = self.url.removeprefix("http://")
-        self.token = {"authorization": "Bearer " + cluster.client["token"]}
+        self.token = {
+            "authorization": "Bearer " + getattr(cluster, "token", cluster.client["token"])
+        }
         self.document = json.loads(fetch(self.url + "/openapi.json").body)
 
     def check(self, value, content):
@@ -126,7 +128,7 @@ def test_limits_on_headers_and_bodies(gateway):
 def test_thousands_of_followed_logs_need_no_more_threads(new_cluster, tmp_path):
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     cluster = new_cluster()
-    gateway = Gateway(cluster)
+    gateways = [Gateway(cluster.add_user(f"user{number}")) for number in range(6)]
     ref = cluster.submit(f"printf a; {until_exists(tmp_path / 'go')}; printf b")
     cluster.await_log(ref, "a")
 
@@ -134,7 +136,8 @@ def test_thousands_of_followed_logs_need_no_more_threads(new_cluster, tmp_path):
         return len(os.listdir(f"/proc/{cluster.pid('master')}/{kind}"))
 
     threads = count("task")
-    readers = [gateway.follow(f"/v1/StreamLogs?job_id={ref[4:]}&follow=true") for _ in range(3000)]
+    target = f"/v1/StreamLogs?job_id={ref[4:]}&follow=true"
+    readers = [gateway.follow(target) for gateway in gateways for _ in range(500)]
     assert count("task") < threads + 20 and count("fd") > 3000
     for reader in readers[1000:]:
         reader.close()

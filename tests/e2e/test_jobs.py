@@ -254,3 +254,7 @@ def test_processes_are_found_even_if_their_supervisor_is_killed(cluster):
     os.kill(int(supervisor), signal.SIGKILL)
     assert cluster.finish(ref)["attempts"][0]["exit"]["reason"] == "lost"
     assert not is_alive(stray)
+
+
+def test_a_command_with_flags_of_its_own_is_told_to_follow_dashes(cluster):
+    assert "put -- before" in cluster.refusal("run", "python3", "-c", "1")

@@ -5,9 +5,9 @@ import os
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
+from clocks import Clock
 from fake_gpus import nvml
 from harness import ROOT, execute, free_port, report, save, wait_until
 from installation import Installation
@@ -171,12 +171,15 @@ def test_the_doctor_finds_what_is_wrong_with_the_database_docker_and_drivers(new
     cluster = new_cluster(agents=0)
     cluster.add_agent("a", docker={"enabled": False})
     assert set(findings(cluster).values()) == {"ok"}
-    cluster.add_agent("b", docker={"socket": str(tmp_path / "absent")})
+    absent = {"socket": str(tmp_path / "absent")}
+    cluster.add_agent("b", docker=absent, process={"enabled": False})
+    cluster.add_agent("plain", docker=absent)
     cluster.kill("a")
     cluster.sql("ALTER SYSTEM SET fsync = off")
     cluster.sql("SELECT pg_reload_conf()")
     wait_until(lambda: findings(cluster).get(("a", "agent")) == "problem")
     assert findings(cluster)["b", "docker"] == "problem"
+    assert findings(cluster)["plain", "docker"] == "warning"
     assert "fsync" in cluster.cli("doctor", check=False).stdout
     file = cluster.write_agent_file("c", {"slot_type": "cuda"})
     broken = execute(
@@ -202,12 +205,8 @@ def test_migrations_come_from_a_folder_only_if_they_are_drovers(new_cluster, tmp
 
 
 def test_the_doctor_finds_a_clock_that_is_off(new_cluster):
-    libraries = list(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-    if not libraries:
-        pytest.skip("libfaketime is not installed")
     cluster = new_cluster(agents=0)
     cluster.add_agent("right")
-    skew = {"LD_PRELOAD": str(libraries[0]), "FAKETIME": "-1h", "DONT_FAKE_MONOTONIC": "1"}
-    cluster.add_agent("slow", env=skew)
+    cluster.add_agent("slow", env=Clock(cluster.dir / "clock", -3600).env)
     found = findings(cluster)
     assert found["right", "clock"] == "ok" != found["slow", "clock"]

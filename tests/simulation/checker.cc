@@ -86,7 +86,11 @@ void Checker::CheckLosses(const core::Records& changes, absl::Duration reconnect
     if (attempt.exit().reason() != v1::EXIT_REASON_AGENT_LOST) continue;
     // If it has been heard since, the time says nothing.
     const absl::Duration silence = FromProto(attempt.end_time()) - last_heard_.at(attempt.agent());
-    Require(silence >= reconnect_wait || silence <= absl::ZeroDuration(),
+    const auto before = heard_before_jump_.find(attempt.agent());
+    const bool by_old_clock = before != heard_before_jump_.end() &&
+                              FromProto(attempt.end_time()) <= jump_time_ &&
+                              FromProto(attempt.end_time()) - before->second >= reconnect_wait;
+    Require(silence >= reconnect_wait || silence <= absl::ZeroDuration() || by_old_clock,
             "an agent gets its whole wait", Raw(id));
   }
 }

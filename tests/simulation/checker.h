@@ -35,6 +35,11 @@ class Checker {
   void AttemptForgotten(int64_t attempt, int64_t checkpoints) const;
   // When the master last had a session with the agent, or itself began to serve.
   void AgentHeard(const std::string& agent, absl::Time time) { last_heard_[agent] = time; }
+  // A loss that was decided before the jump may be committed after it.
+  void ClockGoesBack(absl::Time from) {
+    jump_time_ = from;
+    heard_before_jump_ = last_heard_;
+  }
 
   bool nothing_runs() const { return running_.empty(); }
 
@@ -59,6 +64,8 @@ class Checker {
   const core::Records& store_;
   std::map<int64_t, Run> runs_;
   std::set<int64_t> running_;
+  std::map<std::string, absl::Time> heard_before_jump_;
+  absl::Time jump_time_;
   std::map<std::string, absl::Time> last_heard_;
 };
 

@@ -10,8 +10,8 @@ namespace {
 constexpr int kSteps = 3000;
 
 // The first promise that any of these seeds breaks, or nothing.
-std::string FirstViolation(int seeds, Bug bug, Tally& tally) {
-  for (int seed = 1; seed <= seeds; ++seed) {
+std::string FirstViolation(int seeds, Bug bug, Tally& tally, int first = 1) {
+  for (int seed = first; seed < first + seeds; ++seed) {
     try {
       World(seed, bug, tally).Run(kSteps);
     } catch (const Violation& violation) {
@@ -25,19 +25,22 @@ TEST_CASE("the promises hold through crashes, delays and duplicates") {
   int seeds = 300;
   if (const char* asked = getenv("DROVER_SIMULATION_SEEDS"))
     REQUIRE(absl::SimpleAtoi(asked, &seeds));
+  int first = 1;
+  if (const char* asked = getenv("DROVER_SIMULATION_FIRST_SEED"))
+    REQUIRE(absl::SimpleAtoi(asked, &first));
   Tally tally;
-  REQUIRE_THAT(FirstViolation(seeds, Bug::kNone, tally), Catch::Equals(""));
+  REQUIRE_THAT(FirstViolation(seeds, Bug::kNone, tally, first), Catch::Equals(""));
   absl::PrintF(
       "%d seeds: %d master crashes, %d agent crashes, %d reboots, %d broken connections, %d "
-      "delays, %d duplicates;\n"
+      "delays, %d duplicates, %d clock jumps;\n"
       "%d attempts, of which %d preempted and %d lost with their agent; %d trials stopped early\n",
       seeds, tally.master_crashes, tally.agent_crashes, tally.reboots, tally.broken_connections,
-      tally.delays, tally.duplicates, tally.attempts, tally.preemptions, tally.lost_with_agent,
-      tally.stopped_early);
+      tally.delays, tally.duplicates, tally.clock_jumps, tally.attempts, tally.preemptions,
+      tally.lost_with_agent, tally.stopped_early);
   // A simulation that reached none of these would prove nothing.
   for (const int64_t count :
        {tally.master_crashes, tally.agent_crashes, tally.reboots, tally.delays, tally.duplicates,
-        tally.preemptions, tally.lost_with_agent, tally.stopped_early}) {
+        tally.clock_jumps, tally.preemptions, tally.lost_with_agent, tally.stopped_early}) {
     CHECK(count > seeds / 2);
   }
 }

@@ -175,8 +175,8 @@ void World::CheckCore() {
   if (store_.all.jobs.empty()) return;
   const JobId id = dice_.Pick(store_.all.jobs).first;
   const std::string why = core_->Explain(id).value_or(v1::ExplainResponse()).explanation();
-  Checker::Require(!absl::EndsWith(why, ": ") && !absl::StrContains(why, "about to be scheduled"),
-                   "a waiting job can say why", Raw(id));
+  if (absl::EndsWith(why, ": ") || absl::StrContains(why, "about to be scheduled"))
+    throw Violation("a waiting job can say why (" + why + ")");
 }
 
 void World::StartMaster() {
@@ -283,7 +283,18 @@ void World::Deliver(SessionId session, const v1::AgentMessage& message) {
 
 void World::InjectFault() {
   const size_t agent = dice_.Below(agents_.size());
-  const int kind = dice_.Below(11);
+  const int kind = dice_.Below(12);
+  if (kind == 11) {
+    // As the engine does when it sees its clock jump.
+    ++tally_.clock_jumps;
+    const absl::Duration jump = absl::Seconds(dice_.Below(600) - 400);
+    if (jump < absl::ZeroDuration()) checker_.ClockGoesBack(now_);
+    now_ += jump;
+    core_->SetTime(now_);
+    core_->RestartReconnectWaits();
+    for (const ModelAgent& each : agents_) checker_.AgentHeard(each.name(), now_);
+    return;
+  }
   if (kind == 10) {
     settings_.pools[0].scheduler.policy = static_cast<scheduler::Policy>(dice_.Below(3));
     return core_->Reconfigure(settings_);

@@ -7,7 +7,7 @@
 
 #include "common/status.h"
 #include "master/formats/documents.h"
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 
 namespace drover::test {
 namespace {

@@ -5,8 +5,8 @@
 #include "common/digest.h"
 #include "common/object_key.h"
 #include "common/text.h"
-#include "master/formats/job_spec.h"
 #include "master/formats/kubernetes/schemas.h"
+#include "master/formats/specs/job_spec.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::formats::kubernetes {

@@ -12,6 +12,8 @@
 namespace drover::agent {
 namespace {
 
+constexpr int64_t kDailyMetrics = 1'000'000;
+
 using Catch::Contains;
 
 TEST_CASE("a report line is read as Python writes it") {
@@ -49,7 +51,7 @@ TEST_CASE("what is wrong with a report line is named") {
 struct SpoolFixture {
   // What a new agent would send until there is no more.
   void Drain(bool ended) {
-    Spool spool(*folder);
+    Spool spool(*folder, kDailyMetrics);
     for (bool all = false; !all; spool.Acknowledge()) {
       v1::Report report;
       all = spool.Read(ended, report);
@@ -97,7 +99,7 @@ TEST_CASE_METHOD(SpoolFixture,
   scratch.Write("1/report",
                 "oops\n" + std::string(3 * limits::kReportLineBytes, 'x') + "\n" + Line(1) + "\n");
   v1::Report never_acknowledged;
-  Spool(*folder).Read(false, never_acknowledged);
+  Spool(*folder, kDailyMetrics).Read(false, never_acknowledged);
   Drain(true);
   CHECK(steps == std::vector<int64_t>{1});
   CHECK(std::ranges::count(log, '\n') == 2);

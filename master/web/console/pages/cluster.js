@@ -67,7 +67,9 @@ const healthOf = (agent) =>
   agent.state !== "AGENT_STATE_CONNECTED"
     ? word(agent.state)
     : closed(agent.closure) ||
-      (slotsOf(agent).some((slot) => closed(slot.closure)) ? "degraded" : "healthy");
+      (agent.info.trouble || slotsOf(agent).some((slot) => closed(slot.closure))
+        ? "degraded"
+        : "healthy");
 /** @param {v1.Holder} holder */
 const ownerOf = (holder) => holder.owner || "(others)";
 /** @param {number} fraction */
@@ -172,7 +174,7 @@ function details(agent) {
     info.name,
     [drainControls(info.name, [], agent.closure), h("a", { href: here({ node: "" }) }, "Close")],
     facts({
-      State: [badge(healthOf(agent)), ` ${agent.closure?.reason ?? ""}`],
+      State: [badge(healthOf(agent)), ` ${agent.closure?.reason ?? info.trouble}`],
       Address: info.address,
       CPUs: number(+info.cpu_millis / 1000),
       Memory: gibibytes(info.memory_bytes),

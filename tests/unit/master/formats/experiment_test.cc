@@ -4,7 +4,7 @@
 #include "common/status.h"
 #include "master/formats/container.h"
 #include "master/formats/documents.h"
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 #include "master/formats/storage.h"
 
 namespace drover::formats {

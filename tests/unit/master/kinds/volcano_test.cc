@@ -179,6 +179,20 @@ TEST_CASE("a live job may be scaled, and not otherwise changed") {
       cluster.TryToApply(test::Manifest("Job", "j", TwoTasks("maxRetry: 9"))).status()));
 }
 
+TEST_CASE("a job that restarts with nothing left to run completes") {
+  Cluster cluster({4});
+  const std::string job = TwoTasks("minAvailable: 2");
+  cluster.Apply("Job", job);
+  for (const int rank : {0, 2}) cluster.Ended(cluster.job().tasks(rank).attempt_id(), 0);
+  cluster.Apply("Job", absl::StrReplaceAll(job, {{"replicas: 2", "replicas: 1"}}));
+  for (const v1::Action action : {v1::ACTION_PAUSE, v1::ACTION_RESUME})
+    REQUIRE(cluster.Do(action, kFirstJob).ok());
+  REQUIRE(cluster.job().phase() == v1::PHASE_RESTARTING);
+  cluster.ObeyStops();
+  INFO(cluster.job().ShortDebugString());
+  CHECK(cluster.job().phase() == v1::PHASE_COMPLETED);
+}
+
 TEST_CASE("Volcano's framework plugins set what upstream's do") {
   const auto [plugin, name, value] = GENERATE(table<std::string, std::string, std::string>(
       {{"pytorch: [--master=b, --worker, a, --port=99]", "MASTER_ADDR", "j-b-0.j"},

@@ -54,8 +54,8 @@ class Starter {
       : layout_(layout), settings_(std::move(settings)) {}
 
   absl::Status Run() {
-    const absl::Time deadline = absl::Now() + absl::Minutes(2);
-    for (; absl::Now() < deadline; absl::SleepFor(absl::Milliseconds(10))) {
+    const absl::Time deadline = SteadyNow() + absl::Minutes(2);
+    for (; SteadyNow() < deadline; absl::SleepFor(absl::Milliseconds(10))) {
       RETURN_IF_ERROR(EnsurePostgres(layout_.postgres_dir()));
       RETURN_IF_ERROR(EnsureMaster());
       ASSIGN_OR_RETURN(const auto joined, JoinTimes());
@@ -158,7 +158,7 @@ class Starter {
   absl::StatusOr<std::optional<std::map<std::string, absl::Time>>> JoinTimes() const {
     Client client({.addresses = {client_file_.master}}, client_file_.token);
     // Short, since the master may have died and need starting.
-    client.SetDeadline(absl::Now() + absl::Milliseconds(300));
+    client.SetPatience(absl::Milliseconds(300));
     std::map<std::string, absl::Time> times;
     const absl::Status listed =
         client.ForEachPage(&Client::Stub::ListAgents, v1::ListAgentsRequest(),

@@ -1,4 +1,4 @@
-#include "master/formats/pod_spec.h"
+#include "master/formats/specs/pod_spec.h"
 
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>

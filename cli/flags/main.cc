@@ -54,6 +54,12 @@ int Main(std::vector<std::string> words) {
     app.parse(words);
   } catch (const CLI::ParseError& error) {
     if (app.get_subcommands().empty() && !first.starts_with('-')) return UnknownCommand(app, first);
+    if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && line.command.empty() &&
+        std::ranges::any_of(line.with_command, &CLI::App::parsed)) {
+      std::cerr << "drover: " << error.what()
+                << "; put -- before a command that has flags of its own\n";
+      return 2;
+    }
     return app.exit(error) == 0 ? 0 : 2;
   }
   if (!line.chosen || (!line.command.empty() && !app.got_subcommand("submit") &&

@@ -1,4 +1,4 @@
-#include "cli/csv.h"
+#include "common/config/csv.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -14,7 +14,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 
-namespace drover::cli {
+namespace drover {
 namespace {
 
 bool LooksLikeFormula(absl::string_view cell) {
@@ -155,4 +155,4 @@ void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayo
         at, "", "the file is empty; it needs a header with " + absl::StrJoin(layout.required, ","));
 }
 
-}  // namespace drover::cli
+}  // namespace drover

@@ -12,7 +12,7 @@
 #include "common/config/diagnostics.h"
 
 // CSV as in RFC 4180, with a header.
-namespace drover::cli {
+namespace drover {
 
 // One line, with its end. Text that a spreadsheet would run as a formula gets an apostrophe in
 // front, which ReadCsv takes off again.
@@ -56,4 +56,4 @@ struct CsvLayout {
 void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayout& layout,
              Diagnostics& diagnostics, absl::FunctionRef<void(const CsvRow&)> take);
 
-}  // namespace drover::cli
+}  // namespace drover

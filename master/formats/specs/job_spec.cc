@@ -1,4 +1,4 @@
-#include "master/formats/job_spec.h"
+#include "master/formats/specs/job_spec.h"
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/match.h>
@@ -19,7 +19,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "common/time.h"
-#include "master/formats/pod_spec.h"
+#include "master/formats/specs/pod_spec.h"
 
 namespace drover::formats {
 namespace {
@@ -191,7 +191,7 @@ class SpecChecker {
 
   // Returns how many entries it has.
   int CheckRequirements(const google::protobuf::RepeatedPtrField<v1::Requirement>& requirements) {
-    int entries = 1;
+    int entries = 0;
     for (const v1::Requirement& each : requirements) {
       entries += 1 + each.values_size();
       Require(IsLabelKey(each.key()), "placement: ", Quote(each.key()), " is not a label's key");
@@ -213,6 +213,7 @@ class SpecChecker {
 
   void CheckPlacement(const v1::Placement& placement) {
     int entries = placement.gpu_models_size() + placement.tolerations_size() +
+                  placement.alternatives_size() + placement.preferred_size() +
                   CheckRequirements(placement.required());
     for (const std::string& model : placement.gpu_models()) {
       CheckText("gpu_models", model, limits::kNameBytes);

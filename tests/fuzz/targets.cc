@@ -1,0 +1,153 @@
+#include "tests/fuzz/targets.h"
+
+#include <stdexcept>
+
+#include "agent/agent_config.h"
+#include "agent/report_line.h"
+#include "cli/simulator/trace.h"
+#include "common/archive.h"
+#include "common/object_key.h"
+#include "common/placement.h"
+#include "common/pod.h"
+#include "common/quantity.h"
+#include "common/reference.h"
+#include "common/route.h"
+#include "common/schedule.h"
+#include "common/text.h"
+#include "master/config/master_config.h"
+#include "master/config/master_schema.h"
+#include "master/formats/documents.h"
+#include "master/formats/specs/job_spec.h"
+#include "master/searcher/methods.h"
+
+namespace drover::test {
+namespace {
+
+void Require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+// A message with a string that is not UTF-8 could be stored, and never read back.
+template <typename Message>
+void RequireStorable(const Message& message) {
+  Require(Message().ParseFromString(message.SerializeAsString()), "a record can be read back");
+}
+
+void Use(const formats::ExperimentDraft& draft) {
+  RequireStorable(draft.spec);
+  const searcher::SearchPlan plan = searcher::PlanSearch(draft.spec);
+  Require(plan.concurrency > 0 && !plan.brackets.empty(), "a search has trials");
+  for (const searcher::Bracket& bracket : plan.brackets)
+    Require(bracket.trials > 0, "a bracket has trials");
+  Require(Json::parse(searcher::HparamsOf(draft.spec, 1)).is_object(), "a trial has its values");
+}
+
+template <typename Message>
+void Use(const Message& message) {
+  RequireStorable(message);
+}
+
+void FuzzDocuments(absl::string_view bytes) {
+  Diagnostics diagnostics;
+  const auto documents = formats::ReadDocuments(bytes, "file", diagnostics);
+  for (const std::string& warning : diagnostics.warnings())
+    Require(IsText(warning), "a warning is text");
+  if (!diagnostics.status().ok()) return;
+  for (const formats::Document& document : documents)
+    std::visit([](const auto& content) { Use(content); }, document.content);
+}
+
+void FuzzSpec(absl::string_view bytes) {
+  v1::JobSpec spec;
+  if (!spec.ParseFromString(std::string(bytes)) || !formats::NormalizeJobSpec(spec).ok()) return;
+  Require(formats::NormalizeJobSpec(spec).ok(), "a spec that was accepted is accepted again");
+  SourcesOf(spec);
+  formats::RedactJobSpec(spec);
+}
+
+std::optional<Json> ReadWith(const Schema& schema, absl::string_view bytes) {
+  Diagnostics diagnostics;
+  const std::vector<Node> nodes = ParseYaml(bytes, "file", diagnostics);
+  if (nodes.size() != 1) return std::nullopt;
+  const Json settings = schema.Read(Cursor(nodes[0], diagnostics, /*lenient=*/true));
+  if (!diagnostics.status().ok()) return std::nullopt;
+  Json shown = settings;
+  schema.Redact(shown);
+  ToYaml(shown);
+  return settings;
+}
+
+void FuzzSettings(absl::string_view bytes) {
+  static const Schema kAgents = agent::AgentSchema();
+  if (const std::optional<Json> settings = ReadWith(config::MasterSchema(), bytes))
+    config::ToMasterConfig(*settings).IgnoreError();
+  ReadWith(kAgents, bytes);
+}
+
+void FuzzQuantity(absl::string_view bytes) {
+  const std::string text(bytes);
+  if (const absl::StatusOr<int64_t> size = ParseBytes(text); size.ok())
+    Require(*size >= 0 && !FormatBytes(*size).empty(), "a size is not negative");
+  if (const std::optional<double> amount = ParseQuantity(text))
+    Require(*amount >= 0 && *amount <= 0x1p50, "a quantity is within its range");
+  if (const absl::StatusOr<Reference> reference = Reference::Parse(text); reference.ok())
+    Require(Reference::Parse(reference->ToString()).value() == *reference,
+            "a reference reads back");
+  if (const absl::StatusOr<ObjectKey> key = ObjectKey::Parse(text); key.ok())
+    Require(ObjectKey::Parse(key->ToString()).ok(), "a key reads back");
+  ParseRequirement(text).IgnoreError();
+  ParseTaint(text).IgnoreError();
+  SplitAddresses(text, 1);
+  Require(Expand(Verbatim(text), {{"A", "b"}}, SIZE_MAX / 2) == text, "verbatim text stays");
+  Require(IsText(ToText(text)) && IsText(Quote(text)), "what is shown is text");
+}
+
+void FuzzCron(absl::string_view bytes) {
+  const absl::StatusOr<Schedule> schedule = Schedule::Parse(std::string(bytes), "");
+  if (!schedule.ok()) return;
+  // The night before Europe's clocks change, in spring and in autumn.
+  for (const int64_t seconds : {1'774'738'800, 1'792'882'800}) {
+    absl::Time time = absl::FromUnixSeconds(seconds);
+    for (int round = 0; round < 4; ++round) {
+      const absl::Time next = schedule->Next(time);
+      if (next == absl::InfiniteFuture()) break;
+      Require(next > time && schedule->Last(time, next) == next, "Next and Last agree");
+      time = next;
+    }
+  }
+}
+
+void FuzzReport(absl::string_view bytes) {
+  std::vector<std::string> problems;
+  const std::optional<v1::ReportEntry> entry = agent::ParseReportLine(bytes, problems);
+  if (!entry) return;
+  RequireStorable(*entry);
+  Require(entry->step() >= 0 && entry->checkpoint().find('/') == std::string::npos,
+          "an entry is safe");
+}
+
+void FuzzTrace(absl::string_view bytes) {
+  Diagnostics of_nodes;
+  simulator::Trace trace = {simulator::ReadNodes(bytes, "file", of_nodes)};
+  if (!of_nodes.status().ok()) trace.nodes.clear();
+  for (const bool timed : {false, true}) {
+    Diagnostics of_jobs;
+    std::vector<simulator::TraceJob> jobs = simulator::ReadJobs(bytes, "file", timed, of_jobs);
+    if (of_jobs.status().ok()) trace.jobs = std::move(jobs);
+  }
+  simulator::MakeScheduler(trace, {});
+}
+
+void FuzzArchive(absl::string_view bytes) { CheckArchive(bytes, ContextLimits()).IgnoreError(); }
+
+}  // namespace
+
+const std::map<std::string, FuzzTarget>& FuzzTargets() {
+  static const std::map<std::string, FuzzTarget> kTargets = {
+      {"archive", FuzzArchive},   {"cron", FuzzCron},     {"documents", FuzzDocuments},
+      {"quantity", FuzzQuantity}, {"report", FuzzReport}, {"settings", FuzzSettings},
+      {"spec", FuzzSpec},         {"trace", FuzzTrace}};
+  return kTargets;
+}
+
+}  // namespace drover::test

@@ -1,0 +1,43 @@
+"""Prints those of ThreadSanitizer's reports that are about Drover's own code, and fails if any are.
+
+Usage: sift.py FILE...
+
+The libraries are not instrumented, so some of what orders their own accesses cannot be seen. An
+access is Drover's if the innermost frame is, apart from containers and messages.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PASSIVE = re.compile(
+    r"libtsan|libstdc\+\+|/usr/include/(c\+\+|absl|google|nlohmann)/|\.pb\.(h|cc)"
+    r"|#\d+ (std|absl|google::protobuf)::"
+)
+
+
+def is_own(stack):
+    frames = [frame for frame in re.findall(r"#\d+ .*", stack) if not PASSIVE.search(frame)]
+    place = re.search(r" (\S+):\d+ \(", frames[0]) if frames else None
+    # The compiler's cache makes paths relative to the build folder.
+    return bool(place) and (ROOT / "build" / place[1]).resolve().is_relative_to(ROOT)
+
+
+def concerns_drover(report):
+    stacks = [part for part in report.split("\n\n") if "#0 " in part]
+    if "data race" in report.partition("\n")[0]:
+        return all(map(is_own, stacks[:2]))
+    return any(map(is_own, stacks[:2]))
+
+
+def main():
+    texts = (Path(file).read_text(errors="replace") for file in sys.argv[1:])
+    reports = [report for text in texts for report in text.split("WARNING: ThreadSanitizer")[1:]]
+    own = list(filter(concerns_drover, reports))
+    print(*own, f"{len(own)} of {len(reports)} reports are about Drover's code", sep="\n")
+    return 1 if own else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
