@@ -1,0 +1,148 @@
+"""One who asks too much is held back, and the others carry on."""
+
+import contextlib
+import queue
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+import grpc
+import pytest
+from drover.v1 import api_pb2
+from harness import SANITIZED, report, until_exists, wait_until
+from rpc import Api, Code, spec
+
+
+@pytest.fixture
+def crowd(new_cluster):
+    """A cluster, and the API as the one who floods it."""
+    cluster = new_cluster()
+    return cluster, Api(cluster, cluster.add_user("eve").token)
+
+
+def others_carry_on(cluster):
+    # On a crowded machine, the command may give up on connecting.
+    wait_until(lambda: cluster.run("echo fine", check=False).stdout == "fine\n")
+    wait_until(lambda: "job/" in cluster.cli("list", "jobs", check=False).stdout)
+
+
+def megabytes_of(cluster):
+    status = Path(f"/proc/{cluster.pid('master')}/status").read_text()
+    return 0 if SANITIZED else int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
+
+
+def test_reads_that_hang_take_only_their_own_users_share_of_the_database(crowd):
+    cluster, eve = crowd
+    command = ["psql", "-XAtq", "-h", "/proc/self/cwd", "-U", "drover", "postgres"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=cluster.dir / "postgres", **pipes) as session:
+        print("BEGIN; LOCK drover.notes; SELECT 1;", file=session.stdin, flush=True)
+        session.stdout.readline()
+        request = api_pb2.ListNotesRequest()
+        calls = [eve.stub.ListNotes.future(request, metadata=eve.metadata) for _ in range(200)]
+        wait_until(lambda: sum(call.done() for call in calls) >= 200 - 64)
+        assert cluster.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") == "4"
+        others_carry_on(cluster)
+    codes = [call.code() for call in calls]
+    assert set(codes) == {Code.OK, Code.UNAVAILABLE} and codes.count(Code.OK) <= 64
+    eve("ListNotes")
+
+
+@pytest.mark.parametrize(("limit", "references"), [(500, ["job/1"]), (16, [])])
+def test_streams_are_counted_for_each_user(crowd, limit, references):
+    cluster, eve = crowd
+    cluster.submit("sleep 999")
+    streams = [eve("Watch", references=references) for _ in range(limit)]
+    for stream in streams:
+        next(stream)
+    with pytest.raises(grpc.RpcError, match=f"{limit} for one caller"):
+        next(eve("Watch", references=references))
+    others_carry_on(cluster)
+    streams.pop().cancel()
+
+    def has_room():
+        with contextlib.suppress(grpc.RpcError):
+            return next(eve("Watch", references=references)) is not None
+
+    wait_until(has_room)
+
+
+@pytest.mark.parametrize(("method", "limit"), [("UploadContext", 4), ("Attach", 256)])
+def test_calls_that_send_nothing_are_counted_too(crowd, method, limit, tmp_path):
+    cluster, eve = crowd
+    silence = queue.Queue()
+    calls = []
+    for _ in range(limit + 1):
+        call = getattr(eve.stub, method)
+        call = call if method == "Attach" else call.future
+        calls.append(call(iter(silence.get, None), metadata=eve.metadata))
+    refused = wait_until(lambda: [call for call in calls if call.done()])
+    assert len(refused) == 1 and f"{limit} for one caller" in refused[0].details()
+    (tmp_path / "context").mkdir()
+    assert cluster.run("echo fine", "--context", tmp_path / "context").stdout == "fine\n"
+    for _ in calls:
+        silence.put(None)
+
+
+def test_a_flood_of_submissions_is_refused_in_part_and_loses_none(crowd):
+    cluster, eve = crowd
+    request = api_pb2.SubmitJobRequest(spec=spec(start_paused=True))
+    calls = [eve.stub.SubmitJob.future(request, metadata=eve.metadata) for _ in range(5000)]
+    others_carry_on(cluster)
+    codes = [call.code() for call in calls]
+    assert set(codes) <= {Code.OK, Code.UNAVAILABLE}
+    wait_until(lambda: len(cluster.json("list", "jobs")) >= codes.count(Code.OK) + 1)
+
+
+def test_readers_that_take_nothing_hold_little_and_delay_nobody(crowd):
+    cluster, eve = crowd
+    ref = cluster.submit("head -c 30m /dev/urandom")
+    cluster.complete(ref)
+    before = megabytes_of(cluster)
+    streams = [eve("StreamLogs", job_id=1) for _ in range(20)]
+    for stream in streams:
+        next(stream)
+    with contextlib.ExitStack() as sockets:
+        for _ in range(20):
+            reader = socket.create_connection(cluster.client["http"][7:].split(":"))
+            head = f"GET /v1/StreamLogs?job_id=1 HTTP/1.1\r\nauthorization: {eve.metadata[0][1]}"
+            sockets.enter_context(reader).sendall(f"{head}\r\n\r\n".encode())
+            assert reader.recv(12) == b"HTTP/1.1 200"
+        others_carry_on(cluster)
+        assert megabytes_of(cluster) - before < 300
+
+
+def test_a_task_that_floods_its_log_stores_a_days_worth_and_its_end(new_cluster, tmp_path):
+    cluster = new_cluster(agents=0)
+    cluster.add_agent("small", cpu_slots=2, log_daily_limit="4MiB")
+    flood = cluster.submit(f"yes & {until_exists(tmp_path / 'go')}; kill $!; wait; echo last")
+    cluster.await_log(flood, "y\n" * 2_000_000)
+    others_carry_on(cluster)
+    (tmp_path / "go").touch()
+    cluster.complete(flood)
+    log = cluster.logs(flood)
+    assert len(log) < 7 * 2**20 and log.endswith("last\n") and "log_daily_limit" in log
+
+
+def test_a_task_that_floods_its_metrics_stores_a_days_worth_and_its_validation(new_cluster):
+    cluster = new_cluster(agents=0)
+    cluster.add_agent("small", metric_daily_limit=1000)
+    flood = f"for i in $(seq 3000); do {report(step='<$i>', training={'loss': 1})}; done"
+    result = cluster.run(f"{flood}; {report(step=3000, validation={'loss': 1})}")
+    assert "from step 1001, values beyond the agent's metric_daily_limit" in result.stdout
+    counts = cluster.sql("SELECT count(*) FROM drover.metrics GROUP BY kind ORDER BY kind").split()
+    assert 1000 <= int(counts[0]) < 1010 and counts[1] == "1"
+
+
+def test_changes_beyond_one_statement_are_committed_together(new_cluster):
+    cluster = new_cluster(agents=0)
+    searcher = {"name": "random", "max_trials": 300, "max_concurrent_trials": 0}
+    before = int(cluster.sql("SELECT batch FROM drover.cluster"))
+    ref = cluster.apply("true", hyperparameters={"a": "x" * 100_000}, searcher=searcher)
+    assert int(cluster.sql("SELECT batch FROM drover.cluster")) >= before + 3
+    assert cluster.sql("SELECT count(*), count(DISTINCT xmin::text) FROM drover.jobs") == "300|1"
+    cluster.kill("master")
+    cluster.up()
+    cluster.cli("kill", ref)
+    assert cluster.finish(ref)["trials_canceled"] == 300
