@@ -1,0 +1,64 @@
+"""What earlier releases stored opens whole, and what they offered is still there."""
+
+import json
+import os
+import signal
+import subprocess
+import tarfile
+
+import pytest
+import yaml
+from harness import ROOT
+from releases import PASSWORD, names, view
+from rpc import Api
+
+RELEASES = sorted(path.parent for path in ROOT.glob("tests/releases/*/facts.json"))
+assert RELEASES
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def within(then, now):
+    """`now`, without the fields that have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: within(then[key], now[key]) for key in then if key in now}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return [within(*pair) for pair in zip(then, now, strict=True)]
+    return now
+
+
+@each_release
+def test_its_migrations_are_unchanged(release):
+    subprocess.run(["sha256sum", "--check", release / "migrations.sha256"], cwd=ROOT, check=True)
+
+
+@each_release
+def test_its_commands_flags_keys_and_variables_remain(release):
+    assert set((release / "names.txt").read_text().splitlines()) - names() == set()
+
+
+@each_release
+def test_its_database_and_its_agents_folder_open(release, new_cluster):
+    facts = json.loads((release / "facts.json").read_text())
+    cluster = new_cluster(config={"security": {"authz": {"type": "rbac"}}})
+    cluster.kill("master", "agent-1", sig=signal.SIGTERM)
+    cluster.sql("SET client_min_messages = warning; DROP SCHEMA drover CASCADE")
+    restore = ["pg_restore", "-h", "/proc/self/cwd", "-U", "drover", "-d", "postgres", "-1"]
+    subprocess.run([*restore, release / "database.dump"], cwd=cluster.dir / "postgres", check=True)
+    with tarfile.open(release / "state.tar.gz") as archive:
+        for entry in archive:
+            entry.uid, entry.gid = os.getuid(), os.getgid()
+            archive.extract(entry, cluster.dir)
+    login = cluster.client | {"token": facts["token"]}
+    (cluster.dir / "client.yaml").write_text(yaml.safe_dump(login))
+    cluster.up()
+
+    assert cluster.finish(facts["unheard"])["exit_code"] == 4
+    assert cluster.logs(facts["unheard"]) == "heard\nunheard\n"
+    cluster.complete(facts["running"], facts["waiting"])
+    assert cluster.logs(facts["running"]).endswith("attempt 2\n")
+    assert cluster.logs(facts["waiting"]) == "from the context\n"
+    shown = view(cluster)
+    shown["jobs"] = shown["jobs"][: len(facts["shown"]["jobs"])]
+    assert within(facts["shown"], shown) == facts["shown"]
+    ann = cluster.with_token(Api(cluster)("Login", user="ann", password=PASSWORD).secret)
+    assert ann.run("echo $DROVER_JOB_ID").stdout == "8\n"
