@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Measures Drover and its peers on the same work, and prints the tables of docs/performance.md.
-# Usage: bench/run.sh [--traces FOLDER] [--only NAME,...] [SECTION]...
+# Usage: bench/run.sh [--traces FOLDER] [--only NAME,...] [--times N] [SECTION]...
 #
 # It needs root, for Slurm and for the network namespace, and micromamba, for Nomad. Clusters are
 # made under TMPDIR, which must be on a real disk for commits to cost what they do in production.

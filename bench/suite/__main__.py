@@ -12,11 +12,12 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help="peers, scale, console or fill (default: all)")
     parser.add_argument("--only", help="systems or measures of scale, with commas")
     parser.add_argument("--traces", type=Path, help="a folder with the openb_*.csv files")
+    parser.add_argument("--times", type=int, default=1, help="multiplies the sizes of scale")
     options = parser.parse_args()
     only = options.only.split(",") if options.only else None
     sections = {
         "peers": lambda: compare.report(only),
-        "scale": lambda: scale.report(only),
+        "scale": lambda: scale.report(only, options.times),
         "console": lambda: console.report(),
         "fill": lambda: fill.report(options.traces),
     }

@@ -22,6 +22,7 @@ def throughput(system: System, count: int, submit: Callable[[str], object]) -> f
     """From the first submission until the system says that all have ended."""
     tally = system.folder / "tally"
     tally.write_text("")
+    tally.chmod(0o666)
     seconds = seconds_for(lambda: submit(f"echo >>{tally}")) + seconds_for(system.finish)
     if tally.stat().st_size != count:
         raise RuntimeError(f"{system.name} ran {tally.stat().st_size} of {count} jobs")

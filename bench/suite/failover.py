@@ -1,50 +1,26 @@
-"""How long a cluster is without a master when its leader fails."""
+"""How long work waits when a leader or a node fails."""
 
-import os
 import signal
 import time
 from collections.abc import Iterator
 
-from .tools import BIN, wait_until
-from .with_drover import Drover
+from .system import SLOTS
+from .tools import wait_until
+from .with_drover import PORTS, Drover
 
-PORTS = [18081, 18082]
 
-
-def failover(drover: Drover) -> Iterator[tuple[str, str]]:
-    drover.agents = 0
+def failover(drover: Drover, _scale: int) -> Iterator[tuple[str, str]]:
     drover.start()
-    assert drover.server_pid is not None
-    os.kill(drover.server_pid, signal.SIGTERM)
-    addresses = ",".join(f"127.0.0.1:{port}" for port in PORTS)
-    drover.env["DROVER_MASTER"] = addresses
-    drover.env["PATH"] += f":{BIN}"
+    drover.log_in("ann", masters=2)
     log = drover.folder / "drover-master.log"
-
-    def start_master(port: int, expected: str) -> int:
-        log.write_text("")
-        database = [f"--db-host={drover.dir}/postgres", "--db-name=postgres", "--db-user=drover"]
-        flags = [
-            f"--port={port + 100}",
-            f"--grpc-port={port}",
-            f"--proxy-port={port + 200}",
-            *database,
-        ]
-        pid = drover.daemon("drover-master", *flags, env=drover.env).pid
-        wait_until(lambda: expected in log.read_text())
-        return pid
-
-    leader = start_master(PORTS[0], "serves")
-    flags = [f"--master-host={addresses}", f"--state-dir={drover.folder}/agent", "--slot-type=cpu"]
-    flags += ["--process-enabled=true", "--process-allow-root=true"]
-    drover.daemon("drover-agent", *flags, env=drover.env)
+    leader = drover.master
     for port, (name, fault) in zip(
         reversed(PORTS), [("killed", signal.SIGKILL), ("frozen", signal.SIGSTOP)], strict=True
     ):
-        standby = start_master(port, "another master leads")
+        standby = drover.start_master(port, "another master leads")
         drover.cli("run", "true")
         began = time.monotonic()
-        os.kill(leader, fault)
+        leader.send_signal(fault)
         wait_until(lambda: "serves" in log.read_text(), 0.01)
         served = time.monotonic() - began
         drover.cli("run", "true")
@@ -53,3 +29,30 @@ def failover(drover: Drover) -> Iterator[tuple[str, str]]:
             f"{served:.1f} and {time.monotonic() - began:.1f} s",
         )
         leader = standby
+
+
+def gang(drover: Drover, _scale: int) -> Iterator[tuple[str, str]]:
+    """A gang of four whole nodes loses one, twice. A frozen agent is as silent as a dead node."""
+    drover.agents = 6
+    drover.start()
+    starts = drover.folder / "starts"
+    starts.touch()
+    starts.chmod(0o666)
+    script = f"echo $DROVER_AGENT >>{starts}; exec sleep 999"
+    drover.cli("run", "-d", "--replicas", 4, "--slots", SLOTS, "--", "sh", "-c", script)
+
+    def await_starts(count: int) -> str:
+        wait_until(lambda: len(starts.read_text().split()) == count, 0.01)
+        return starts.read_text().split()[-1]
+
+    for lost, (name, fault) in enumerate(
+        [("closes", signal.SIGKILL), ("is silent", signal.SIGSTOP)]
+    ):
+        node = drover.nodes[await_starts(4 + 4 * lost)]
+        began = time.monotonic()
+        node.send_signal(fault)
+        await_starts(8 + 4 * lost)
+        yield (
+            f"From the death of a node whose connection {name} until its gang runs again",
+            f"{time.monotonic() - began:.1f} s",
+        )

@@ -2,12 +2,13 @@
 
 import json
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .failover import failover
+from .containers import containers
+from .failover import failover, gang
+from .history import history
 from .tools import (
     BIN,
     figure,
@@ -22,6 +23,8 @@ from .with_drover import Drover
 
 Rows = Iterator[tuple[str, str]]
 REPEATS = 3
+# The most that a cluster takes is two million.
+MOST_QUEUED = 1_900_000
 
 LOG_WRITERS = 4
 LOG_LINES_A_SECOND = 210_000
@@ -49,20 +52,22 @@ def alone(measure: str, argument: str | int) -> list[Any]:
     return [json.loads(output_of(BIN / "drover-bench", measure, argument)) for _ in range(REPEATS)]
 
 
-def placements(_: Drover) -> Rows:
+def placements(_: Drover, scale: int) -> Rows:
+    nodes = 10_000 * scale
     for policy in ["best", "packed"]:
-        runs = alone("placements", policy)
+        runs = alone(f"placements-{policy}", nodes)
         for way in ["from_backlog", "in_turnover"]:
             yield (
-                f"Placements a second, `{policy}`, {way.replace('_', ' ')}",
+                f"Placements a second, {nodes:,} nodes, `{policy}`, {way.replace('_', ' ')}",
                 figure(median_of(way, runs)),
             )
 
 
-def events(_: Drover) -> Rows:
-    few, many = (median_of("microseconds", alone("events", queued)) for queued in [10**5, 10**6])
+def events(_: Drover, scale: int) -> Rows:
+    sizes = [10**5, min(10**6 * scale, MOST_QUEUED)]
+    few, many = (median_of("microseconds", alone("events", queued)) for queued in sizes)
     yield (
-        "Cost of one event, 100,000 and 1,000,000 queued",
+        f"Cost of one event, {sizes[0]:,} and {sizes[1]:,} queued",
         f"{few:.1f} and {many:.1f} µs: {many / few:.2f} times",
     )
 
@@ -72,24 +77,26 @@ def memory_of(drover: Drover, field: str = "VmRSS") -> str:
     return f"{figure(megabytes_of(drover.server_pid, field))} MB"
 
 
-def submissions(drover: Drover) -> Rows:
+def submissions(drover: Drover, scale: int) -> Rows:
     drover.start()
     drover.hold()
-    run = drover.native("submissions", 100_000)
+    count = 100_000 * scale
+    run = drover.native("submissions", count)
     yield f"Durable submissions a second, {run['clients']} clients", figure(run["per_second"])
-    yield "Master memory, 100,000 queued that all differ", memory_of(drover)
+    yield f"Master memory, {count:,} queued that all differ", memory_of(drover)
     yield (
-        "Restart to serving, 100,000 live jobs that all differ",
+        "Restart to serving with those",
         f"{seconds_for(drover.restart):.2f} s",
     )
 
 
-def memory(drover: Drover) -> Rows:
+def memory(drover: Drover, scale: int) -> Rows:
     drover.start()
     drover.hold()
+    count = min(10**6 * scale, MOST_QUEUED)
     for array in range(100):
-        drover.as_array(f": {array}", 10_000)
-    yield "Master memory, 1,000,000 queued in 100 arrays", memory_of(drover)
+        drover.as_array(f": {array}", count // 100)
+    yield f"Master memory, {count:,} queued in 100 arrays", memory_of(drover)
     yield "Restart to serving with those", f"{seconds_for(drover.restart):.1f} s"
     yield (
         "Master memory after that, and at its peak",
@@ -97,13 +104,13 @@ def memory(drover: Drover) -> Rows:
     )
 
 
-def fleet(drover: Drover) -> Rows:
-    drover.agents = 0
+def fleet(drover: Drover, scale: int) -> Rows:
+    drover.agents, drover.certified = 0, False
     drover.start()
-    run = drover.native("fleet", 5000)
-    yield "5,000 simulated agents: time to join", f"{run['join_seconds']:.1f} s"
+    run = drover.native("fleet", 5000 * scale)
+    yield f"{5000 * scale:,} simulated agents: time to join", f"{run['join_seconds']:.1f} s"
     yield (
-        f"{run['jobs']:,} jobs of 10 s on their 40,000 slots, ideally 30 s",
+        f"{run['jobs']:,} jobs of 10 s on their {40_000 * scale:,} slots, ideally 30 s",
         f"{run['job_seconds']:.1f} s",
     )
     yield (
@@ -112,17 +119,15 @@ def fleet(drover: Drover) -> Rows:
     )
 
 
-def logs(drover: Drover) -> Rows:
+def logs(drover: Drover, scale: int) -> Rows:
     drover.start()
     writer = drover.folder / "write_lines.py"
     writer.write_text(WRITE_LINES)
     quiet = start_latency(drover.by_api, drover.folder, 100)
     drover.finish()
 
-    seconds = 25
-    drover.as_array(
-        f"{sys.executable} {writer} {LOG_LINES_A_SECOND // LOG_WRITERS} {seconds}", LOG_WRITERS
-    )
+    seconds, offered = 25, LOG_LINES_A_SECOND * scale
+    drover.as_array(f"/usr/bin/python3 {writer} {offered // LOG_WRITERS} {seconds}", LOG_WRITERS)
     writers, began = list(drover.unfinished), time.monotonic()
     time.sleep(2)
     loud = start_latency(drover.by_api, drover.folder, 100)
@@ -132,28 +137,31 @@ def logs(drover: Drover) -> Rows:
     drover.finish()
     taken = time.monotonic() - began
     lines = sum(drover.cli("logs", job).count(" ok\n") for job in writers)
-    yield f"Log lines stored a second, of {LOG_LINES_A_SECOND:,} offered", figure(lines / taken)
+    yield f"Log lines stored a second, of {offered:,} offered", figure(lines / taken)
     yield (
         "Start latency without and with them",
         f"{quiet:.1f} and {loud:.1f} ms: {loud / quiet:.2f} times",
     )
 
 
-MEASURES: list[Callable[[Drover], Rows]] = [
+MEASURES: list[Callable[[Drover, int], Rows]] = [
     submissions,
     placements,
     events,
     memory,
     fleet,
     logs,
+    history,
+    containers,
     failover,
+    gang,
 ]
 
 
-def report(only: list[str] | None) -> None:
+def report(only: list[str] | None, scale: int) -> None:
     print_row("Measure", "Drover", header=True)
     for measure in MEASURES:
         if only is None or measure.__name__ in only:
             with scratch() as folder, Drover(folder) as drover:
-                for row in measure(drover):
+                for row in measure(drover, scale):
                     print_row(*row)

@@ -47,6 +47,7 @@ def start_latency(submit: Callable[[str], object], folder: Path, samples: int) -
     taken = []
     for sample in range(samples):
         stamp.write_text("")
+        stamp.chmod(0o666)
         began = time.time_ns()
         submit(f"date +%s%N >{stamp}")
         wait_until(stamp.read_text)
