@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import json
 import os
 import random
@@ -18,6 +19,7 @@ BUILD = Path(os.environ.get("DROVER_BUILD", ROOT / "build"))
 BIN = BUILD / "bin"
 SANITIZED = BUILD.name.endswith("san")
 PATIENCE = int(os.environ.get("DROVER_TEST_PATIENCE", 120))
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 # For a master that is started in a cluster's folder.
 DATABASE_FLAGS = ["--db-host=/proc/self/cwd/postgres", "--db-name=postgres", "--db-user=drover"]
 FINISHED = {"completed", "failed", "canceled"}
@@ -39,10 +41,21 @@ def is_alive(pid):
         return False
 
 
+def ports_of_this_worker():
+    """In turn, so that none is given out again before its taker has bound it."""
+    width = 10000 // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    ports = list(range(10000 + width * WORKER, 10000 + width * (WORKER + 1)))
+    random.SystemRandom().shuffle(ports)  # For suites that run side by side.
+    return itertools.cycle(ports)
+
+
+PORTS = ports_of_this_worker()
+
+
 def free_port():
     """One that nothing else will take while a master restarts: not an ephemeral one."""
     while True:
-        port = random.SystemRandom().randrange(10000, 20000)
+        port = next(PORTS)
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
@@ -50,8 +63,7 @@ def free_port():
 
 def own_ports():
     """Settings that keep the ports of tasks apart from those of other tests' clusters."""
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
-    return {"reserved_ports": list(range(27000, 28500 + 20 * worker))}
+    return {"reserved_ports": list(range(27000, 28500 + 20 * WORKER))}
 
 
 def clean_environment(**extra):

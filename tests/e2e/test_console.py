@@ -46,6 +46,8 @@ def confirm(page, verb, **fields):
 
 
 def log_in(page, user, password):
+    # Other pages have a field of that name too.
+    expect(page.get_by_role("heading", name="Log in to")).to_be_visible()
     page.get_by_label("User").fill(user)
     page.get_by_label("Password").fill(password)
     page.keyboard.press("Enter")

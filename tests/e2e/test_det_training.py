@@ -222,7 +222,8 @@ def test_horovods_launcher_reaches_the_other_agent(new_cluster, tmp_path, image)
         **in_container(image),
     )
     cluster.complete("experiment/1")
-    assert "[rank=1] agent-2" in cluster.logs("job/1", rank=1)
+    chief, other = (attempt["agent"] for attempt in cluster.show("job/1")["attempts"])
+    assert chief != other and f"[rank=1] {other}" in cluster.logs("job/1", rank=1)
 
 
 def test_an_unmanaged_run_is_recorded_and_resumed(new_cluster, tmp_path):
