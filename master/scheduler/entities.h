@@ -75,8 +75,11 @@ struct Branch {
   Quota quota;
   // At least its guarantee, and what the queues below it deserve.
   Amounts deserved;
-  // Whether it or a queue below it has a guarantee.
-  bool guaranteed = false;
+  // How many of it and the queues below it have a guarantee of each resource.
+  Amounts guarantees;
+  // The sums of those two over its subqueues.
+  Amounts deserved_below;
+  Amounts guarantees_below;
   std::vector<Branch*> subqueues;
   std::unique_ptr<Branch> own;
   std::map<std::string, std::unique_ptr<Branch>> users;

@@ -65,7 +65,7 @@ void Scheduler::RemoveNode(NodeId id) { ReplaceNode(*state_, id, nullptr); }
 void Scheduler::SetQueue(const std::string& name, const std::string& parent, const Quota& quota) {
   DropReservations(*state_);
   state_->shares.SetQueue(name, parent, quota);
-  state_->claims.Rerank(/*claimants_too=*/false);
+  state_->resized = true;
   NoteLayoutChange(*state_);
 }
 

@@ -20,10 +20,43 @@ void Visit(Branch& branch, absl::FunctionRef<void(Branch&)> visit) {
   visit(branch);
 }
 
+void Add(Amounts& sums, const Amounts& more, int sign) {
+  for (const auto& [name, amount] : more) {
+    if ((sums[name] += sign * amount) == 0) sums.erase(name);
+  }
+}
+
+void AddUpQuotas(Branch& queue) {
+  queue.deserved = queue.deserved_below;
+  for (const Amounts* own : {&queue.quota.deserved, &queue.quota.guarantee}) {
+    for (const auto& [name, amount] : *own) {
+      if (amount > 0) queue.deserved[name] = std::max(queue.deserved[name], amount);
+    }
+  }
+  queue.guarantees = queue.guarantees_below;
+  for (const auto& [name, amount] : queue.quota.guarantee) ++queue.guarantees[name];
+}
+
+// Takes a queue and those above it out of their parents' sums, or works them out and adds them.
+void CountUpwards(Branch& from, int sign) {
+  for (Branch* queue = &from; queue != nullptr; queue = queue->parent) {
+    if (sign > 0) AddUpQuotas(*queue);
+    if (queue->parent == nullptr) return;
+    Add(queue->parent->deserved_below, queue->deserved, sign);
+    Add(queue->parent->guarantees_below, queue->guarantees, sign);
+  }
+}
+
+void Detach(Branch& queue) {
+  CountUpwards(queue, -1);
+  std::erase(queue.parent->subqueues, &queue);
+  CountUpwards(*queue.parent, 1);
+}
+
 // What guarantees keep idle in and below a queue, if `group` had `more`.
 int64_t IdleGuarantee(const Branch& queue, std::string_view resource, const Branch& group,
                       int64_t more, Shares::Counted counted) {
-  if (!queue.guaranteed) return 0;
+  if (!queue.guarantees.contains(resource)) return 0;
   int64_t below = 0;
   for (const Branch* each : queue.subqueues)
     below += IdleGuarantee(*each, resource, group, more, counted);
@@ -53,38 +86,18 @@ void Shares::SetQueue(const std::string& name, const std::string& parent, const 
     queue->own = NewBranch(Branch::Kind::kQueue, name);
     queue->own->parent = queue.get();
   } else {
-    std::erase(queue->parent->subqueues, queue.get());
+    Detach(*queue);
   }
-  queue->parent = parent.empty() ? &root_ : queues_.at(parent).get();
-  queue->parent->subqueues.push_back(queue.get());
+  Branch& above = parent.empty() ? root_ : *queues_.at(parent);
+  CountUpwards(above, -1);
+  queue->parent = &above;
+  above.subqueues.push_back(queue.get());
   queue->quota = quota;
   SetDepth(*queue);
-  guarantees_.clear();
-  AddUpQuotas(root_);
+  CountUpwards(*queue, 1);
 }
 
-void Shares::RemoveQueue(const std::string& name) {
-  const std::unique_ptr<Branch> queue = std::move(queues_.extract(name).mapped());
-  std::erase(queue->parent->subqueues, queue.get());
-  guarantees_.clear();
-  AddUpQuotas(root_);
-}
-
-void Shares::AddUpQuotas(Branch& queue) {
-  queue.deserved.clear();
-  queue.guaranteed = !queue.quota.guarantee.empty();
-  for (Branch* child : queue.subqueues) {
-    AddUpQuotas(*child);
-    for (const auto& [name, amount] : child->deserved) queue.deserved[name] += amount;
-    queue.guaranteed = queue.guaranteed || child->guaranteed;
-  }
-  for (const Amounts* own : {&queue.quota.deserved, &queue.quota.guarantee}) {
-    for (const auto& [name, amount] : *own) {
-      if (amount > 0) queue.deserved[name] = std::max(queue.deserved[name], amount);
-    }
-  }
-  guarantees_.insert(queue.quota.guarantee.begin(), queue.quota.guarantee.end());
-}
+void Shares::RemoveQueue(const std::string& name) { Detach(*queues_.extract(name).mapped()); }
 
 Branch& Shares::GroupOf(const std::string& queue, const std::string& user) {
   Branch& own = *queues_.at(queue)->own;
@@ -150,7 +163,7 @@ absl::InlinedVector<Branch*, 4> Shares::LimitsOn(Branch& group, Branch* account)
   absl::InlinedVector<Branch*, 4> scopes;
   if (account != nullptr && !account->quota.cap.empty()) scopes.push_back(account);
   for (Branch* branch = &group; branch != nullptr; branch = branch->parent) {
-    if (!branch->quota.cap.empty() || (branch == &root_ && root_.guaranteed))
+    if (!branch->quota.cap.empty() || (branch == &root_ && !root_.guarantees.empty()))
       scopes.push_back(branch);
   }
   return scopes;
@@ -160,7 +173,7 @@ std::optional<Shares::Excess> Shares::Exceeds(Branch& group, Branch* account, co
                                               Counted counted) const {
   for (const Branch* scope : LimitsOn(group, account)) {
     const Resources used = counted(*scope);
-    for (const auto& [resource, cap] : scope == &root_ ? guarantees_ : scope->quota.cap) {
+    for (const auto& [resource, cap] : scope == &root_ ? root_.guarantees : scope->quota.cap) {
       const int64_t more = need.Of(resource);
       if (more == 0) continue;
       const int64_t idle = IdleGuarantee(*scope, resource, group, more, counted);

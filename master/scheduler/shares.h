@@ -59,14 +59,11 @@ class Shares {
 
  private:
   std::unique_ptr<Branch> NewBranch(Branch::Kind kind, const std::string& name);
-  void AddUpQuotas(Branch& queue);
 
   const Options& options_;
   Branch root_;
   std::map<std::string, std::unique_ptr<Branch>> queues_;
   std::map<std::string, std::unique_ptr<Branch>> accounts_;
-  // What the root's children are guaranteed, together.
-  Amounts guarantees_;
   Resources total_;
   int64_t last_serial_ = 0;
 };

@@ -79,6 +79,7 @@ struct State {
   int64_t release_count = 0;
 
   bool changed = false;
+  // The pool's size or a quota has changed since the last pass.
   bool resized = false;
   absl::Time aged_at;
   // When time alone calls for another pass.
