@@ -71,15 +71,18 @@ Core::Core(const Settings& settings, Snapshot snapshot, absl::Time now)
 Core::~Core() = default;
 
 void Core::SetTime(absl::Time now) {
+  state_->now = now;
+  for (auto& [name, pool] : state_->pools) pool.scheduler.SetTime(now);
+}
+
+void Core::JumpClock(absl::Duration jump) {
   State& state = *state_;
-  if (std::exchange(state.now, now) > now + absl::Seconds(1)) {
-    // What was planned by the clock before it was set back may now be too far off.
-    for (const auto& [time, id] : state.job_timers) state.unsettled_jobs.insert(id);
-    for (auto& [key, object] : state.objects) {
-      if (object.record.has_cron()) ObjectChanged(state, object);
-    }
+  Settle();
+  SetTime(state.now + jump);
+  for (const auto& [time, id] : state.job_timers) ShiftTimers(state, state.jobs.at(id), jump);
+  for (auto& [key, object] : state.objects) {
+    if (object.record.has_cron()) ObjectChanged(state, object);
   }
-  for (auto& [name, pool] : state.pools) pool.scheduler.SetTime(now);
 }
 
 void Core::Reconfigure(const Settings& settings) {

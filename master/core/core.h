@@ -26,6 +26,8 @@ class Core {
   ~Core();
 
   void SetTime(absl::Time now);
+  // The clock has been set by so much. Time limits and waits keep their true length.
+  void JumpClock(absl::Duration jump);
 
   // Takes other settings. Agents keep their sessions.
   void Reconfigure(const Settings& settings);

@@ -88,6 +88,11 @@ absl::Time PlanFiring(v1::Object& cron, absl::Time now) {
   return next;
 }
 
+void PassOverFirings(v1::Object& cron, absl::Time now) {
+  google::protobuf::Timestamp& until = *cron.mutable_cron_status()->mutable_handled_until();
+  until = ToProto(std::max(FromProto(until), now));
+}
+
 void Fire(State& state, LiveObject& cron) {
   const v1::Cron& rules = cron.record.cron();
   v1::CronStatus& status = *cron.record.mutable_cron_status();
@@ -117,7 +122,7 @@ void FiringFinished(State& state, LiveObject& cron, const LiveJob& job) {
 void PauseCron(State& state, LiveObject& cron, bool paused) {
   if (cron.record.cron().suspended() == paused) return;
   cron.record.mutable_cron()->set_suspended(paused);
-  *cron.record.mutable_cron_status()->mutable_handled_until() = ToProto(state.now);
+  PassOverFirings(cron.record, state.now);
   ObjectChanged(state, cron);
 }
 

@@ -7,6 +7,8 @@ namespace drover::core {
 
 // Sets a cron's `next_time`, and returns it. Infinite if it will not fire.
 absl::Time PlanFiring(v1::Object& cron, absl::Time now);
+// What was due until now is not made up for.
+void PassOverFirings(v1::Object& cron, absl::Time now);
 // For a cron that is due. Of all the firings that were missed, it makes the last.
 void Fire(State& state, LiveObject& cron);
 void FiringFinished(State& state, LiveObject& cron, const LiveJob& job);

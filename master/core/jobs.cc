@@ -53,7 +53,7 @@ absl::Time FireJobTimers(State& state, LiveJob& job) {
     record.clear_complete_by();
     Advance(state, job, Trigger::kComplete, "it trained for max_time");
   }
-  // One that is too long was set before the clock went back.
+  // One that is too long was set by an earlier master, whose clock was ahead.
   if (const absl::Time end = FromProto(record.not_before());
       record.has_not_before() && due(end - state.now > kLongestBackoff ? state.now : end))
     record.clear_not_before();
@@ -217,6 +217,18 @@ void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& rea
   }
   // Cancelling also hurries a job that is already stopping for another reason.
   if (trigger == Trigger::kCancel) StopTasks(state, job, kCancelGrace);
+}
+
+void ShiftTimers(State& state, LiveJob& job, absl::Duration jump) {
+  const auto shift = [&](auto* time) { *time = ToProto(FromProto(*time) + jump); };
+  v1::Job& record = job.record;
+  if (record.has_start_time()) shift(record.mutable_start_time());
+  if (record.has_run_start_time()) shift(record.mutable_run_start_time());
+  if (record.has_complete_by()) shift(record.mutable_complete_by());
+  if (record.has_not_before()) shift(record.mutable_not_before());
+  for (int i = 0; i < record.troubles().delays_size(); ++i)
+    shift(record.mutable_troubles()->mutable_delays(i)->mutable_time());
+  state.Touch(job);
 }
 
 void Reconcile(State& state, LiveJob& job) {

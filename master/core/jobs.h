@@ -30,6 +30,9 @@ void Respecify(State& state, LiveJob& job, SharedSpec& spec);
 // Moves the job along the lifecycle table.
 void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& reason);
 
+// Moves the times that its timers count from or to, as the clock has been moved.
+void ShiftTimers(State& state, LiveJob& job, absl::Duration jump);
+
 // Does what the job's phase and timers call for. A finished job leaves memory with its last task.
 void Reconcile(State& state, LiveJob& job);
 

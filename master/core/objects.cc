@@ -103,7 +103,7 @@ absl::StatusOr<std::optional<v1::Object>> NextRecord(State& state, v1::Object gi
   }
   if (given.has_cron()) {
     if (known != nullptr) *given.mutable_cron_status() = known->record.cron_status();
-    *given.mutable_cron_status()->mutable_handled_until() = ToProto(state.now);
+    PassOverFirings(given, state.now);
   }
   return given;
 }

@@ -17,6 +17,7 @@ constexpr absl::Duration kHeartbeat = absl::Seconds(1);
 // With a timer pending, the core's thread wakes this often, only to notice that it was frozen.
 constexpr absl::Duration kLongestSleep = absl::Milliseconds(500);
 constexpr absl::Duration kShortestFreeze = absl::Seconds(1);
+constexpr absl::Duration kShortestJump = absl::Seconds(1);
 
 }  // namespace
 
@@ -55,10 +56,18 @@ absl::Status Engine::Offer(std::function<void(core::Core&)> apply, std::function
 void Engine::RunCore() {
   std::vector<std::function<void()>> waiting;
   absl::Time last_turn = absl::InfinitePast();
+  absl::Duration clock_lead = absl::Now() - SteadyNow();
   absl::Duration patience = absl::ZeroDuration();
   bool was_serving = false;
   while (std::optional<std::deque<Event>> events = events_.Take(patience, kMostEventsPerSettle)) {
     const absl::Time now = absl::Now();
+    if (const absl::Duration jump = now - SteadyNow() - clock_lead;
+        absl::AbsDuration(jump) > kShortestJump) {
+      spdlog::warn("the clock was set by {}",
+                   absl::FormatDuration(absl::Trunc(jump, kShortestJump)));
+      clock_lead += jump;
+      core_->JumpClock(jump);
+    }
     core_->SetTime(now);
     // Time during which agents could not have been heard must not count against them: an outage
     // of the database, a freeze of this process or a jump of its clock.

@@ -340,6 +340,19 @@ def test_an_agent_whose_clock_is_set_back_still_notices_a_silent_master(new_clus
     assert cluster.run("echo fine").stdout == "fine\n"
 
 
+def test_a_master_whose_clock_jumps_ahead_ends_no_job_early(new_cluster, tmp_path):
+    cluster = new_cluster()
+    running = cluster.submit(until_exists(tmp_path / "go"), "--time-limit", "1h")
+    cluster.await_phase(running, "running")
+    cluster.kill("master")
+    clock = Clock(cluster.dir / "clock")
+    execute("drover", "up", "--dir", cluster.dir, "--detach", env=clock.env)
+    clock.set(7200)
+    cluster.await_message("master", "the clock was set")
+    (tmp_path / "go").touch()
+    cluster.complete(running)
+
+
 def test_a_node_with_a_full_disk_takes_no_work_and_loses_no_output(new_cluster, tmp_path):
     if os.geteuid() != 0:
         pytest.skip("a disk of its own takes root")

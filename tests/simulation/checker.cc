@@ -95,7 +95,7 @@ void Checker::CheckLosses(const core::Records& changes, absl::Duration reconnect
   }
 }
 
-void Checker::CheckChanges(const core::Records& changes) const {
+void Checker::CheckChanges(const core::Records& changes) {
   for (const auto& [id, job] : changes.jobs) {
     const auto before = store_.jobs.find(id);
     Require(before == store_.jobs.end() ||
@@ -114,6 +114,20 @@ void Checker::CheckChanges(const core::Records& changes) const {
             "late reports change nothing", checkpoint.attempt_id());
   }
   CheckGangs(changes);
+  CheckFirings(changes);
+}
+
+// A cron that is deleted and applied again is another, which knows nothing of the first's firings.
+void Checker::CheckFirings(const core::Records& changes) {
+  for (const auto& [key, object] : changes.objects) {
+    for (const v1::Firing& firing : object.cron_status().firings())
+      cron_of_.try_emplace(firing.job_id(), FromProto(object.create_time()));
+  }
+  for (const auto& [id, job] : changes.jobs) {
+    if (store_.jobs.contains(id) || !cron_of_.contains(Raw(id))) continue;
+    Require(firings_.emplace(cron_of_.at(Raw(id)), job.name()).second,
+            "a cron fires once for each time", Raw(id));
+  }
 }
 
 // For jobs that only ever restart whole, what one commit starts is a whole number of gangs.
@@ -199,11 +213,8 @@ void Checker::CheckStore() const {
 void Checker::CheckEnd() const {
   Require(running_.empty(), "no task is left behind", running_.empty() ? 0 : *running_.begin());
   std::map<int64_t, std::set<int64_t>> trial_numbers;
-  std::set<std::string> firings;
   for (const auto& [id, job] : store_.jobs) {
     Require(IsFinished(job.phase()), "every job finishes", Raw(id));
-    Require(!job.name().starts_with("often-") || firings.insert(job.name()).second,
-            "a cron fires once for each time", Raw(id));
     Require(!job.has_trial() ||
                 trial_numbers[job.trial().experiment_id()].insert(job.trial().number()).second,
             "no trial is made twice", Raw(id));

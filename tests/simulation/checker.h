@@ -44,7 +44,7 @@ class Checker {
   bool nothing_runs() const { return running_.empty(); }
 
   // Before and after each commit.
-  void CheckChanges(const core::Records& changes) const;
+  void CheckChanges(const core::Records& changes);
   void CheckStore() const;
   // For a batch that is about to be committed, as it leaves the core.
   void CheckLosses(const core::Records& changes, absl::Duration reconnect_wait) const;
@@ -59,6 +59,7 @@ class Checker {
   };
 
   void CheckGangs(const core::Records& changes) const;
+  void CheckFirings(const core::Records& changes);
   void CheckFinished(const v1::Job& job) const;
 
   const core::Records& store_;
@@ -67,6 +68,9 @@ class Checker {
   std::map<std::string, absl::Time> heard_before_jump_;
   absl::Time jump_time_;
   std::map<std::string, absl::Time> last_heard_;
+  // By job. A cron is known by the time at which it was made.
+  std::map<int64_t, absl::Time> cron_of_;
+  std::set<std::pair<absl::Time, std::string>> firings_;
 };
 
 }  // namespace drover::test

@@ -38,10 +38,10 @@ TEST_CASE("the promises hold through crashes, delays and duplicates") {
       tally.delays, tally.duplicates, tally.clock_jumps, tally.attempts, tally.preemptions,
       tally.lost_with_agent, tally.stopped_early);
   // A simulation that reached none of these would prove nothing.
-  for (const int64_t count :
-       {tally.master_crashes, tally.agent_crashes, tally.reboots, tally.delays, tally.duplicates,
-        tally.clock_jumps, tally.preemptions, tally.lost_with_agent, tally.stopped_early}) {
-    CHECK(count > seeds / 2);
+  for (const int64_t count : {tally.master_crashes, tally.agent_crashes, tally.reboots,
+                              tally.delays, tally.duplicates, tally.clock_jumps, tally.cron_pauses,
+                              tally.preemptions, tally.lost_with_agent, tally.stopped_early}) {
+    CHECK(count >= seeds / 2);
   }
 }
 

@@ -13,6 +13,7 @@ namespace drover::test {
 namespace {
 
 constexpr absl::Duration kReconnectWait = absl::Seconds(25);
+constexpr char kCron[] = "cron/often";
 
 // All of it fits two agents of two slots, which every world has.
 const std::vector<core::Submission::Item>& Workload() {
@@ -50,7 +51,7 @@ const std::vector<core::Submission::Item>& Workload() {
   return kItems;
 }
 
-// Each has a few versions, which are the same job scaled or suspended.
+// Each has a few versions, which are the same thing scaled or suspended.
 const std::vector<std::vector<core::Submission::Item>>& Manifests() {
   static const auto kManifests = [] {
     std::vector<std::vector<core::Submission::Item>> all;
@@ -66,11 +67,13 @@ const std::vector<std::vector<core::Submission::Item>>& Manifests() {
           elasticPolicy: {minReplicas: 1, maxReplicas: 5}, ttlSecondsAfterFinished: 9, backoffLimit: 3,
           pytorchReplicaSpecs: {Worker: {<pytorch>}}, suspend: )",
                                                 count == "1" ? "true" : "false"))));
+      all.push_back(Items(Manifest("Cron", "often",
+                                   R"(schedule: '@every 20s',
+          concurrencyPolicy: Replace, deadline: '2027-01-15T08:04:00Z', template: {workload: {
+              apiVersion: kubeflow.org/v1, kind: TFJob, spec: {cleanPodPolicy: None,
+              tfReplicaSpecs: {PS: {<tensorflow>}, Worker: {<tensorflow>}}}}}, historyLimit: )" +
+                                       count)));
     }
-    all.push_back(Items(Manifest("Cron", "often", R"(schedule: '@every 20s', historyLimit: 1,
-        concurrencyPolicy: Replace, deadline: '2027-01-15T08:04:00Z', template: {workload: {
-            apiVersion: kubeflow.org/v1, kind: TFJob, spec: {cleanPodPolicy: None,
-            tfReplicaSpecs: {PS: {<tensorflow>}, Worker: {<tensorflow>}}}}})")));
     return all;
   }();
   return kManifests;
@@ -161,6 +164,7 @@ void World::Step(bool faults) {
   } else {
     for (size_t agent = 0; agent < agents_.size(); ++agent)
       Operate(agent, v1::AVAILABILITY_ENABLED);
+    core_->PauseCron(kCron, false).IgnoreError();
     for (const auto& [id, experiment] : store_.all.experiments)
       core_->Control(id, test::Order(v1::ACTION_RESUME), "user").IgnoreError();
     for (const auto& [id, job] : store_.all.jobs)
@@ -290,7 +294,7 @@ void World::InjectFault() {
     const absl::Duration jump = absl::Seconds(dice_.Below(600) - 400);
     if (jump < absl::ZeroDuration()) checker_.ClockGoesBack(now_);
     now_ += jump;
-    core_->SetTime(now_);
+    core_->JumpClock(jump);
     core_->RestartReconnectWaits();
     for (const ModelAgent& each : agents_) checker_.AgentHeard(each.name(), now_);
     return;
@@ -355,7 +359,9 @@ void World::Steer() {
   const Reference target =
       job.has_trial() && dice_.OneIn(2) ? Reference(ExperimentId{job.trial().experiment_id()}) : id;
   const int kind = dice_.Below(9);
-  if (kind == 0 && core_->Control(target, test::Order(v1::ACTION_CANCEL), "user").ok()) {
+  if (dice_.OneIn(6)) {
+    tally_.cron_pauses += core_->PauseCron(kCron, dice_.OneIn(3)).ok() ? 1 : 0;
+  } else if (kind == 0 && core_->Control(target, test::Order(v1::ACTION_CANCEL), "user").ok()) {
     replies_.emplace_back([this, target] { checker_.Canceled(target); });
   } else if (kind == 1) {
     core_->Update(target, 1 + dice_.Below(99), 1 + dice_.Below(3)).IgnoreError();

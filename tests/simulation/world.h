@@ -27,6 +27,7 @@ struct Tally {
   int64_t delays = 0;
   int64_t duplicates = 0;
   int64_t clock_jumps = 0;
+  int64_t cron_pauses = 0;
   // Of what was committed.
   int64_t attempts = 0;
   int64_t preemptions = 0;

@@ -37,6 +37,11 @@ class Cluster {
     core->FireTimers();
     Flush();
   }
+  void SetClockBy(absl::Duration jump) {
+    core->JumpClock(jump);
+    now_ += jump;
+    Pass(absl::ZeroDuration());
+  }
 
   absl::StatusOr<v1::SubmitResponse> Submit(const std::string& job) {
     return Flushed(core->Submit({.items = {Submission::Jobs{test::Job(job)}}}));

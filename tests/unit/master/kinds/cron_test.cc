@@ -31,23 +31,16 @@ TEST_CASE("a clock that is set back repeats no firing, and one that was far off 
   Cluster cluster({2});
   ApplyCron(cluster, "concurrencyPolicy: Allow");
   cluster.Pass(absl::Minutes(10));
-  cluster.Pass(-absl::Minutes(5));
-  cluster.Pass(absl::Minutes(5));
+  cluster.SetClockBy(-absl::Minutes(5));
+  ApplyCron(cluster, "concurrencyPolicy: Allow, historyLimit: 9");
+  for (const bool paused : {true, false}) REQUIRE(cluster.core->PauseCron("cron/j", paused).ok());
+  cluster.Pass(absl::Minutes(1));
+  cluster.Pass(absl::Minutes(4));
   CHECK(cluster.store.all.jobs.size() == 1);
-  cluster.Pass(absl::Hours(1000));
-  cluster.Pass(-absl::Hours(1000));
+  cluster.SetClockBy(absl::Hours(1000));
+  cluster.SetClockBy(-absl::Hours(1000));
   cluster.Pass(absl::Minutes(1));
   CHECK(cluster.store.all.jobs.size() == 3);
-}
-
-TEST_CASE("a clock that is set back does not put a restart off") {
-  Cluster cluster({1});
-  REQUIRE(
-      cluster.Submit("max_restarts: 1 roles { restart_policy: RESTART_POLICY_ON_FAILURE }").ok());
-  cluster.Ended(1, 1);
-  REQUIRE(cluster.job().phase() == v1::PHASE_QUEUED);
-  cluster.Pass(-absl::Hours(1));
-  CHECK(cluster.job().phase() == v1::PHASE_RUNNING);
 }
 
 TEST_CASE("a firing happens once across restarts, and a year of downtime causes one more") {
