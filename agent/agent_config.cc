@@ -159,7 +159,7 @@ Schema AgentSchema() {
                                          .Help("How much output a task may write in a day.")},
                  {"metric_daily_limit", Schema::Integer()
                                             .Min(1000)
-                                            .Default(50'000'000)
+                                            .Default(limits::kDailyMetrics)
                                             .Help("How many training values a task may report in a "
                                                   "day, and how many validation values.")},
                  {"spot_notices",

@@ -65,6 +65,7 @@ inline constexpr size_t kTraceJobs = 5'000'000;
 inline constexpr size_t kReportLineBytes = 256 * kKiB;
 inline constexpr size_t kMetricNameBytes = 256;
 inline constexpr int kMessageBytes = 16 * kMiB;
+inline constexpr int64_t kGrpcBytes = 2 * kGiB;
 // Logs, contexts and checkpoints travel in pieces of this size.
 inline constexpr size_t kChunkBytes = 256 * kKiB;
 
@@ -96,8 +97,9 @@ inline constexpr Share kUploads = {4, 8};
 inline constexpr Share kDownloads = {64, 256};
 inline constexpr Share kTunnels = {250, 1500};
 
-// The defaults for one task's output: how much may wait on its node, and be written in a day.
+// The defaults for one task: how much output may wait on its node, and what it may write in a day.
 inline constexpr int64_t kSpoolBytes = kGiB;
 inline constexpr int64_t kDailyLogBytes = 2 * kGiB;
+inline constexpr int64_t kDailyMetrics = 50'000'000;
 
 }  // namespace drover::limits

@@ -102,7 +102,10 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(service::Service& 
   builder.RegisterService(running->users.get());
   builder.RegisterService(running->agents.get());
   builder.SetMaxReceiveMessageSize(limits::kMessageBytes);
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads));
+  // gRPC reads a whole request before its token can be checked.
+  builder.SetResourceQuota(grpc::ResourceQuota()
+                               .SetMaxThreads(kMostThreads)
+                               .Resize(parts.config->At("/grpc_memory_limit")));
   // With the default of 2, a thread is made and ended for nearly every concurrent call.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
   // Two masters must not share a port unnoticed.

@@ -170,9 +170,9 @@ absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings) {
 
 std::vector<std::string> KeepFixedKeys(const Json& running, Json& fresh) {
   std::vector<std::string> differing;
-  for (const char* key :
-       {"/bind_address", "/port", "/grpc_port", "/proxy_port", "/db", "/logging", "/telemetry",
-        "/log/color", "/security/authz/type", "/security/secret_key_file"}) {
+  for (const char* key : {"/bind_address", "/port", "/grpc_port", "/grpc_memory_limit",
+                          "/proxy_port", "/db", "/logging", "/telemetry", "/log/color",
+                          "/security/authz/type", "/security/secret_key_file"}) {
     const Json::json_pointer at(key);
     if (running.value(at, Json()) == fresh.value(at, Json())) continue;
     differing.push_back(absl::StrReplaceAll(key + 1, {{"/", "."}}));

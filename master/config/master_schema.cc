@@ -2,6 +2,7 @@
 
 #include "common/config/settings.h"
 #include "common/file.h"
+#include "common/limits.h"
 #include "common/route.h"
 #include "master/config/master_config.h"
 #include "master/config/sections.h"
@@ -98,6 +99,11 @@ Schema BuildMasterSchema() {
        words.Help("Where agents and users reach each master. The default is the host's name.")},
       {"port", Port().Help("The HTTP port. The default is 8080, or 8443 with TLS.")},
       {"grpc_port", ListeningPort(8081).Help("The gRPC port, for clients and agents.")},
+      {"grpc_memory_limit",
+       Schema::Size()
+           .Min(64 * limits::kMiB)
+           .Default(limits::kGrpcBytes)
+           .Help("For the buffers of that port. Beyond it, calls are broken off.")},
       {"proxy_port",
        ListeningPort(8082).Help("The port for tasks' own pages, such as JupyterLab.")},
       {"proxy_url", Url("Where browsers reach that port, if not at the master's host.")},

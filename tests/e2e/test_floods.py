@@ -4,14 +4,17 @@ import contextlib
 import queue
 import re
 import socket
+import struct
 import subprocess
 from pathlib import Path
 
 import grpc
 import pytest
 from drover.v1 import api_pb2
-from harness import SANITIZED, report, until_exists, wait_until
+from harness import PATIENCE, SANITIZED, report, until_exists, wait_until
 from rpc import Api, Code, spec
+
+DATA, HEADERS, RESET, SETTINGS, PING, GO_AWAY, WINDOW = 0, 1, 3, 4, 6, 7, 8
 
 
 @pytest.fixture
@@ -83,6 +86,59 @@ def test_calls_that_send_nothing_are_counted_too(crowd, method, limit, tmp_path)
     assert cluster.run("echo fine", "--context", tmp_path / "context").stdout == "fine\n"
     for _ in calls:
         silence.put(None)
+
+
+def begin_a_request_and_stall(port):
+    """Sends all but the end of a request of 15 MiB, without a token, in HTTP/2's own frames."""
+
+    def frame(kind, flags, stream, payload=b""):
+        return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+
+    head = {
+        ":method": "POST",
+        ":scheme": "http",
+        ":path": "/drover.v1.Drover/Login",
+        ":authority": "master",
+        "content-type": "application/grpc",
+        "te": "trailers",
+    }
+    block = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in head.items()).encode()
+    client = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
+    client.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0))
+    client.sendall(frame(HEADERS, 4, 1, block) + frame(DATA, 0, 1, b"\0" + (15 << 20).to_bytes(4)))
+    incoming = client.makefile("rb")
+    left, windows, initial = 14 << 20, [65530, 65530], 65535
+    with contextlib.suppress(ConnectionError):
+        while left > 0:
+            if (size := min(*windows, 16384)) > 0:
+                client.sendall(frame(DATA, 0, 1, bytes(size)))
+                left, windows = left - size, [window - size for window in windows]
+                continue
+            start = incoming.read(9)
+            if len(start) < 9 or start[3] in (RESET, GO_AWAY):
+                break
+            payload = incoming.read(int.from_bytes(start[:3]))
+            if start[3] == WINDOW:
+                windows[start[8]] += int.from_bytes(payload)
+            elif start[3] in (SETTINGS, PING) and not start[4]:
+                client.sendall(frame(start[3], 1, 0, payload if start[3] == PING else b""))
+            if start[3] == SETTINGS:
+                window = dict(struct.iter_unpack(">HI", payload)).get(4, initial)
+                windows[1], initial = windows[1] + window - initial, window
+    return client
+
+
+def test_requests_of_strangers_that_never_end_take_bounded_memory(new_cluster, tmp_path):
+    cluster = new_cluster(config={"grpc_memory_limit": "64MiB"})
+    running = cluster.submit(until_exists(tmp_path / "go"))
+    before = megabytes_of(cluster)
+    with contextlib.ExitStack() as sockets:
+        for _ in range(150):
+            sockets.enter_context(begin_a_request_and_stall(cluster.grpc_port))
+        assert megabytes_of(cluster) - before < 700
+        others_carry_on(cluster)
+    (tmp_path / "go").touch()
+    assert cluster.finish(running)["interruptions"] == 0
 
 
 def test_a_flood_of_submissions_is_refused_in_part_and_loses_none(crowd):
