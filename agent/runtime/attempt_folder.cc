@@ -238,9 +238,10 @@ absl::Status AttemptFolder::WriteSurroundings(const v1::Surroundings& surroundin
 }
 
 AttemptFolder::Progress AttemptFolder::ReadProgress() const {
+  static const RE2 kNumbers(R"((\d+) (\d+) (\d+) *)");
   Progress progress;
-  RE2::FullMatch(Read(kProgressFile).value_or(""), R"((\d+) (\d+) (\d+) *)", &progress.log,
-                 &progress.report, &progress.warned);
+  RE2::FullMatch(Read(kProgressFile).value_or(""), kNumbers, &progress.log, &progress.report,
+                 &progress.warned);
   return progress;
 }
 

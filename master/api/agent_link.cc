@@ -101,6 +101,8 @@ class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::M
   }
 
   void OnDone() override {
+    // gRPC orders this after every other reaction. The lock shows that to ThreadSanitizer.
+    { const std::lock_guard lock(mutex_); }
     if (session_) service_.Leave(*session_, agent_);
     const std::shared_ptr<AgentStream> last = std::move(self_);
   }

@@ -29,8 +29,9 @@ std::optional<Visit> ParseVisit(const service::Service& service, const std::stri
 }
 
 std::string PassInQuery(const HttpRequest& request) {
+  static const RE2 kPass(R"((?:^|&)token=(drover_pass_\w+))");
   std::string pass;
-  RE2::PartialMatch(request.query, R"((?:^|&)token=(drover_pass_\w+))", &pass);
+  RE2::PartialMatch(request.query, kPass, &pass);
   return pass;
 }
 
@@ -95,11 +96,11 @@ auth::Credentials VisitorOf(const service::Service& service, const HttpRequest& 
   credentials.address = request.address;
   // Jupyter's clients say "token". Any token that is not Drover's is the page's own business.
   const std::string header = request.Header("authorization");
+  static const RE2 kToken(R"((?:Bearer|[tT]oken) (drover_\w+))");
+  static const RE2 kCookie(absl::StrCat(R"(\b)", kPassCookie, R"(=(\w+))"));
   std::string secret = PassInQuery(request);
-  if (secret.empty() && !RE2::FullMatch(header, R"((?:Bearer|[tT]oken) (drover_\w+))", &secret) &&
-      origin == Origin::kPages)
-    RE2::PartialMatch(request.Header("cookie"), absl::StrCat(R"(\b)", kPassCookie, R"(=(\w+))"),
-                      &secret);
+  if (secret.empty() && !RE2::FullMatch(header, kToken, &secret) && origin == Origin::kPages)
+    RE2::PartialMatch(request.Header("cookie"), kCookie, &secret);
   if (!secret.empty() || header.starts_with("Bearer "))
     credentials.authorization = secret.empty() ? header : "Bearer " + secret;
   return credentials;

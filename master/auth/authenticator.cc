@@ -70,8 +70,9 @@ absl::StatusOr<Caller> Authenticator::Identify(const Credentials& credentials) {
 }
 
 absl::StatusOr<Caller> Authenticator::IdentifyTask(const std::string& token) {
+  static const RE2 kAttempt(R"(_(\d+)_)");
   int64_t attempt = 0;
-  if (!RE2::PartialMatch(token, R"(_(\d+)_)", &attempt) ||
+  if (!RE2::PartialMatch(token, kAttempt, &attempt) ||
       !SecretsAreEqual(token, TaskToken(signing_key_, AttemptId{attempt})))
     return absl::UnauthenticatedError("the token is not valid");
   ASSIGN_OR_RETURN(const std::optional<JobId> job,

@@ -1,5 +1,3 @@
-
-
 #include "common/limits.h"
 #include "common/quantity.h"
 #include "common/text.h"
