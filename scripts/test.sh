@@ -22,7 +22,9 @@ from_conda() {
 }
 
 packages=("${TEST_PACKAGES[@]}")
+unit_tests=()
 if [[ ${1:-} == --full ]]; then
+  unit_tests=('*')
   packages+=(debootstrap:program:debootstrap prometheus:program:prometheus "${PACKING_PACKAGES[@]}")
   set -- -m '' "${@:2}"
   from_conda servers seaweedfs opensearch
@@ -54,7 +56,7 @@ if [[ $preset == tsan ]]; then
 fi
 
 step "Unit tests"
-"$build_dir/bin/drover-unit-tests"
+"$build_dir/bin/drover-unit-tests" "${unit_tests[@]}"
 step "Scheduler tests"
 "$build_dir/bin/drover-scheduler-tests"
 step "Fault simulation"

@@ -1,6 +1,7 @@
 """Drover alone, at sizes that the peers are not taken to."""
 
 import json
+import resource
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -107,10 +108,12 @@ def memory(drover: Drover, scale: int) -> Rows:
 def fleet(drover: Drover, scale: int) -> Rows:
     drover.agents, drover.certified = 0, False
     drover.start()
-    run = drover.native("fleet", 5000 * scale)
-    yield f"{5000 * scale:,} simulated agents: time to join", f"{run['join_seconds']:.1f} s"
+    # The master has a descriptor for each, and needs some others.
+    agents = min(5000 * scale, resource.getrlimit(resource.RLIMIT_NOFILE)[1] - 500)
+    run = drover.native("fleet", agents)
+    yield f"{agents:,} simulated agents: time to join", f"{run['join_seconds']:.1f} s"
     yield (
-        f"{run['jobs']:,} jobs of 10 s on their {40_000 * scale:,} slots, ideally 30 s",
+        f"{run['jobs']:,} jobs of 10 s on their {8 * agents:,} slots, ideally 30 s",
         f"{run['job_seconds']:.1f} s",
     )
     yield (

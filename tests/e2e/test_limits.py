@@ -21,12 +21,13 @@ from web import fetch
 pytestmark = pytest.mark.xdist_group("limits")
 KIB, MIB = 2**10, 2**20
 MEMORY, CPU_SECONDS = 1024 * MIB, 60
+COLUMNS = "name,cpu_milli,memory_mib,num_gpu,gpu_milli\n"
 HALVING = "name: async_halving, max_trials: 9, max_time: 9, time_metric: t"
 
 
-def cap():
+def cap(memory=MEMORY):
     if not SANITIZED:
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
 
 
@@ -92,7 +93,7 @@ def test_errors_beyond_the_first_200_are_only_counted():
 
 def test_a_trace_of_the_most_nodes(tmp_path):
     nodes, tasks = tmp_path / "nodes.csv", tmp_path / "tasks.csv"
-    tasks.write_text("name,cpu_milli,memory_mib,num_gpu,gpu_milli\na,1,1,1,1000\n")
+    tasks.write_text(COLUMNS + "a,1,1,1,1000\n")
     words = ["drover", "simulate", "--fill", "--nodes", nodes, "--tasks", tasks]
     for count in (100_000, 100_001):
         rows = "".join(f"n{n},1000,1000,1\n" for n in range(count))
@@ -100,6 +101,26 @@ def test_a_trace_of_the_most_nodes(tmp_path):
         result = execute(*words, check=False, preexec_fn=cap)
         assert result.returncode == count - 100_000, result.stderr
     assert "100000" in result.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("limit", "rows", "refusal"),
+    [
+        (5_000_000, lambda n: "".join(f"{i},1,1,1,1000\n" for i in range(n)), "5000000"),
+        (1024 * MIB, lambda n: "a,1,1,1,1000".ljust(n - len(COLUMNS), "\n"), "1 GiB"),
+    ],
+)
+def test_the_largest_traces(limit, rows, refusal, tmp_path):
+    nodes, tasks = tmp_path / "nodes.csv", tmp_path / "tasks.csv"
+    nodes.write_text("sn,cpu_milli,memory_mib,gpu\nn,1000,1000,1\n")
+    words = ["drover", "simulate", "--fill", "--nodes", nodes, "--tasks", tasks]
+    for count in (limit, limit + 1):
+        tasks.write_text(COLUMNS + rows(count))
+        result = execute(*words, check=False, preexec_fn=lambda: cap(8 * MEMORY))
+        tasks.unlink()
+        assert result.returncode == count - limit, result.stderr
+    assert refusal in result.stderr
 
 
 @pytest.mark.parametrize(

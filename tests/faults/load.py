@@ -29,6 +29,7 @@ class Load:
         self.explanations = []
         self.refusals = []
         self.cron = None
+        self.names = []
 
     def unfinished(self, call):
         return call("ListJobs", filter={"phases": UNFINISHED}).jobs
@@ -49,6 +50,17 @@ class Load:
                 kind(word, f"exec sh {SHARED}/task.sh {word} {steps} {code}")
                 if self.over.wait(0.15):
                     return
+            self.free_names()
+
+    def free_names(self):
+        """They stay in the master's memory until they are deleted, which would look like a leak."""
+        busy = {job.name.split("-")[0] for job in self.unfinished(self.call)}
+        while len(self.names) > 6 and self.names[0].rsplit("/", 1)[1] not in busy:
+            try:
+                self.call("DeleteObject", key=self.names.pop(0))
+            except grpc.RpcError as error:
+                if error.code() != Code.NOT_FOUND:  # An answer was lost.
+                    raise
 
     def ask(self):
         """For a thread."""
@@ -105,6 +117,7 @@ class Load:
         task = Pods(IMAGE).task(script, replicas=2, pod=VOLUME, volumeMounts=VOLUME_MOUNTS)
         self.plan["code"] = None
         self.apply(vcjob(word, task), tasks=2)
+        self.names.append(f"vcjob/{word}")
 
     def search(self, word, script, **keys):
         searcher = {"name": "async_halving", "metric": "loss", "time_metric": "step"}
@@ -129,6 +142,7 @@ class Load:
         self.cron = self.apply(
             cron(word, "@every 6s", workload, concurrencyPolicy="Forbid"), jobs=None
         )
+        self.names.append(self.cron)
 
     def pause_cron(self):
         if self.cron:

@@ -77,8 +77,8 @@ def run_trial(options):
     violations = check(facts)
     if options.soak:
         trends = vitals.trends(samples)
-        for (name, measure), (early, late) in trends.items():
-            print(f"{name} {measure}: {early:.1f}, then {late:.1f}")
+        for (name, measure), medians in trends.items():
+            print(f"{name} {measure}:", *(f"{median:.1f}" for median in medians))
         if grown := vitals.growth(trends):
             violations["all_stays_flat"] = grown
     for rule, found in violations.items():

@@ -27,12 +27,12 @@ def measure(lab):
 
 
 def trends(samples):
-    """The median of the second fifth of the time, and that of the last."""
+    """The median of each fifth of the time but the first."""
     fifth = len(samples) // 5
     return {
         key: [
             statistics.median(sample[key] for sample in part if key in sample)
-            for part in (samples[fifth : 2 * fifth], samples[-fifth:])
+            for part in (samples[n * fifth : (n + 1) * fifth] for n in range(1, 5))
         ]
         for key in samples[-1]
     }
@@ -41,6 +41,6 @@ def trends(samples):
 def growth(found):
     return [
         f"{measure} of {name} rose from {early} to {late}"
-        for (name, measure), (early, late) in found.items()
+        for (name, measure), (early, *_, late) in found.items()
         if late > 1.1 * early + SLACK[measure]
     ]
