@@ -108,7 +108,7 @@ def test_a_trace_of_the_most_nodes(tmp_path):
     ("limit", "rows", "refusal"),
     [
         (5_000_000, lambda n: "".join(f"{i},1,1,1,1000\n" for i in range(n)), "5000000"),
-        (1024 * MIB, lambda n: "a,1,1,1,1000".ljust(n - len(COLUMNS), "\n"), "1 GiB"),
+        (1024 * MIB, lambda n: "a,1,1,1,1000\n".ljust(n - len(COLUMNS), "#"), "1 GiB"),
     ],
 )
 def test_the_largest_traces(limit, rows, refusal, tmp_path):

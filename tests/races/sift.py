@@ -18,6 +18,8 @@ PASSIVE = re.compile(
 
 
 def is_own(stack):
+    if "::base_internal::StrError" in stack:  # Abseil's own table, which it makes on first use.
+        return False
     frames = [frame for frame in re.findall(r"#\d+ .*", stack) if not PASSIVE.search(frame)]
     place = re.search(r" (\S+):\d+ \(", frames[0]) if frames else None
     # The compiler's cache makes paths relative to the build folder.
