@@ -75,7 +75,8 @@ class Launcher {
   }
 
   void Mount() const {
-    Require(unshare(CLONE_NEWNS), "make bind mounts, which without an image need a root agent");
+    Require(unshare(CLONE_NEWNS),
+            "make bind mounts, which without an image need a root agent with CAP_SYS_ADMIN");
     Require(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make mounts private");
     for (const auto& [from, to, read_only] : command_.mounts) {
       std::string what = "mount " + from;
