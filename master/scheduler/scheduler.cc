@@ -73,7 +73,7 @@ void Scheduler::RemoveQueue(const std::string& name) {
   DropReservations(*state_);
   state_->claims.EndPass(/*sweep=*/true);
   state_->shares.RemoveQueue(name);
-  state_->claims.Rerank(/*claimants_too=*/false);
+  state_->resized = true;
   NoteLayoutChange(*state_);
 }
 

@@ -22,7 +22,8 @@ void Visit(Branch& branch, absl::FunctionRef<void(Branch&)> visit) {
 
 void Add(Amounts& sums, const Amounts& more, int sign) {
   for (const auto& [name, amount] : more) {
-    if ((sums[name] += sign * amount) == 0) sums.erase(name);
+    sums[name] += sign * amount;
+    if (sums[name] == 0) sums.erase(name);
   }
 }
 

@@ -15,10 +15,12 @@ PASSIVE = re.compile(
     r"libtsan|libstdc\+\+|/usr/include/(c\+\+|absl|google|nlohmann)/|\.pb\.(h|cc)"
     r"|#\d+ (std|absl|google::protobuf)::"
 )
+# What a library makes for itself on first use, behind a guard that the sanitizer cannot see.
+LIBRARY_STATE = re.compile(r"::StrError|::RandenPoolSeedSeq::generate|::AssignDescriptors")
 
 
 def is_own(stack):
-    if "::base_internal::StrError" in stack:  # Abseil's own table, which it makes on first use.
+    if LIBRARY_STATE.search(stack):
         return False
     frames = [frame for frame in re.findall(r"#\d+ .*", stack) if not PASSIVE.search(frame)]
     place = re.search(r" (\S+):\d+ \(", frames[0]) if frames else None
