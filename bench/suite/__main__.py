@@ -12,13 +12,13 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help="peers, scale, console or fill (default: all)")
     parser.add_argument("--only", help="systems or measures of scale, with commas")
     parser.add_argument("--traces", type=Path, help="a folder with the openb_*.csv files")
-    parser.add_argument("--times", type=int, default=1, help="multiplies the sizes of scale")
+    parser.add_argument("--times", type=int, default=1, help="multiplies the sizes, except of fill")
     options = parser.parse_args()
     only = options.only.split(",") if options.only else None
     sections = {
-        "peers": lambda: compare.report(only),
+        "peers": lambda: compare.report(only, options.times),
         "scale": lambda: scale.report(only, options.times),
-        "console": lambda: console.report(),
+        "console": lambda: console.report(options.times),
         "fill": lambda: fill.report(options.traces),
     }
     if unknown := set(options.sections) - set(sections):

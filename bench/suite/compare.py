@@ -34,8 +34,9 @@ def one_by_one(system: System, count: int, submit: Callable[[str], object]) -> f
         return throughput(system, count, lambda script: list(clients.map(submit, [script] * count)))
 
 
-def measure(system: System) -> dict[str, float]:
+def measure(system: System, scale: int) -> dict[str, float]:
     system.start()
+    jobs, live = system.jobs * scale, LIVE_JOBS * scale
     figures = {}
     if system.server_pid is not None:
         time.sleep(2)
@@ -46,26 +47,26 @@ def measure(system: System) -> dict[str, float]:
         figures[row] = start_latency(submit, system.folder, system.samples)
         system.finish()
     for name, submit in ways.items():
-        count = min(system.jobs, MOST_CLI_CALLS) if name == "CLI" else system.jobs
+        count = min(jobs, MOST_CLI_CALLS) if name == "CLI" else jobs
         figures[f"No-op jobs a second, {name}"] = one_by_one(system, count, submit)
     figures["No-op jobs a second, array"] = throughput(
-        system, system.jobs, lambda script: system.as_array(script, system.jobs)
+        system, jobs, lambda script: system.as_array(script, jobs)
     )
     if system.hold and system.restart:
         system.hold()
-        seconds = seconds_for(lambda: [ways["API"](f": {job}") for job in range(LIVE_JOBS)])
-        figures["Durable submissions a second, one client"] = LIVE_JOBS / seconds
-        figures[f"Restart to serving, {LIVE_JOBS:,} live jobs, s"] = seconds_for(system.restart)
+        seconds = seconds_for(lambda: [ways["API"](f": {job}") for job in range(live)])
+        figures["Durable submissions a second, one client"] = live / seconds
+        figures[f"Restart to serving, {live:,} live jobs, s"] = seconds_for(system.restart)
     return figures
 
 
-def report(only: list[str] | None) -> None:
+def report(only: list[str] | None, scale: int) -> None:
     columns = {}
     for kind in SYSTEMS:
         if only is None or kind.name.lower() in only:
             print(f"Measuring {kind.name}", file=sys.stderr)
             with scratch() as folder, kind(folder) as system:
-                columns[kind.name] = measure(system)
+                columns[kind.name] = measure(system, scale)
     print_row("Measure", *columns, header=True)
     for row in dict.fromkeys(row for column in columns.values() for row in column):
         print_row(row, *(figure(each[row]) if row in each else "" for each in columns.values()))
