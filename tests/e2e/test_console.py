@@ -226,6 +226,7 @@ def test_admin_pages_follow_the_viewers_role(new_cluster, visit):
     confirm(page, "Create", Days="1")
     cluster.with_token(page.locator(".note code").inner_text()).cli("list", "jobs")
     follow(page, "Usage")
+    expect(page.get_by_text("Slot-hours")).to_be_visible()
     expect(page.get_by_role("cell", name="admin")).to_be_visible()
     follow(page, "Audit")
     expect(page.locator("tbody tr").first).to_contain_text("CreateToken")
