@@ -133,12 +133,15 @@ class ComputeEngine : public Provider {
     Json content = Json::parse(answer.body);
     if (answer.status == 200) return content;
     using Code = absl::StatusCode;
-    return absl::Status(answer.status >= 500   ? Code::kUnavailable
-                        : answer.status == 404 ? Code::kNotFound
-                        : answer.status == 409 ? Code::kAlreadyExists
-                                               : Code::kFailedPrecondition,
-                        ToText(content.value("/error/errors/0/reason"_json_pointer, "") + ": " +
-                               content.value("/error/message"_json_pointer, "").substr(0, 300)));
+    const std::string reason = content.value("/error/errors/0/reason"_json_pointer, "");
+    const bool throttled = answer.status == 429 || reason == "rateLimitExceeded";
+    return absl::Status(
+        answer.status >= 500   ? Code::kUnavailable
+        : throttled            ? Code::kResourceExhausted
+        : answer.status == 404 ? Code::kNotFound
+        : answer.status == 409 ? Code::kAlreadyExists
+                               : Code::kFailedPrecondition,
+        ToText(reason + ": " + content.value("/error/message"_json_pointer, "").substr(0, 300)));
   }
 
   absl::StatusOr<Json> MachineType() {

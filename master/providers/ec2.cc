@@ -4,7 +4,6 @@
 #include <absl/strings/escaping.h>
 #include <boost/property_tree/ptree.hpp>
 #include <boost/property_tree/xml_parser.hpp>
-#include <re2/re2.h>
 
 #include <sstream>
 
@@ -177,9 +176,9 @@ class Ec2 : public Provider {
     const std::string text =
         ToText(code + ": " + document.get("Response.Errors.Error.Message", "").substr(0, 300));
     if (code == "InvalidInstanceID.NotFound") return absl::NotFoundError(text);
-    // EC2 counts these as faults of its own, and yet they are plain refusals.
-    const bool refused =
-        answer.status < 500 || RE2::PartialMatch(code, "^Insufficient|^RequestLimitExceeded");
+    if (code == "RequestLimitExceeded") return absl::ResourceExhaustedError(text);
+    // EC2 counts a lack of capacity as a fault of its own, and yet it is a plain refusal.
+    const bool refused = answer.status < 500 || code.starts_with("Insufficient");
     return refused ? absl::FailedPreconditionError(text) : absl::UnavailableError(text);
   } catch (const std::exception&) {
     return absl::UnavailableError("the answer to " + action + " is not one of EC2's");

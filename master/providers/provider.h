@@ -35,7 +35,8 @@ class Provider {
   virtual absl::StatusOr<Shape> Describe() = 0;
   // One that has just been started may be missing for a while.
   virtual absl::StatusOr<std::vector<Machine>> List() = 0;
-  // UNAVAILABLE if the outcome is not known. After any other error there is no machine.
+  // UNAVAILABLE if the outcome is not known. RESOURCE_EXHAUSTED if the call was throttled, which
+  // says nothing about an earlier one. After any other error there is no machine.
   virtual absl::Status Start(const std::string& name, const std::string& script) = 0;
   // It may still be listed for a while, and then gets this call again.
   virtual absl::Status Stop(const Machine& machine) = 0;

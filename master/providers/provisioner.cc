@@ -168,7 +168,9 @@ absl::Status Provisioner::Launch(int count) {
     failure.Update(started);
     unsure_ = unsure_ || absl::IsUnavailable(started);
     if (started.ok()) RETURN_IF_ERROR(Advance(name, v1::INSTANCE_STATE_STARTING));
-    if (started.ok() || absl::IsUnavailable(started)) continue;
+    const bool may_exist = absl::IsUnavailable(started) ||
+                           (absl::IsResourceExhausted(started) && records.contains(name));
+    if (started.ok() || may_exist) continue;
     RETURN_IF_ERROR(Advance(name, v1::INSTANCE_STATE_ENDED, [&](v1::Instance& instance) {
       instance.set_reason(MessageOf(started));
       instance.clear_price_per_hour();

@@ -87,6 +87,8 @@ class Ec2(contextlib.ExitStack):
         self.machines = machines
         self.refusal = None
         self.answers_to_lose = 0
+        self.refusal_after_loss = None
+        self.lists_nothing = False
         self.launches = []
         self.moto = f"http://127.0.0.1:{free_port()}"
         command = [TOOLS / "bin/moto_server", "-H", "127.0.0.1", "-p", self.moto.rsplit(":")[2]]
@@ -134,6 +136,8 @@ class Ec2(contextlib.ExitStack):
             status, code = self.refusal
             error = f"<Error><Code>{code}</Code><Message>No.</Message></Error>"
             return Answer(status, f"<Response><Errors>{error}</Errors></Response>".encode())
+        if form["Action"] == "DescribeInstances" and self.lists_nothing:
+            return Answer(200, b"<DescribeInstancesResponse/>")
         if form["Action"] == "TerminateInstances":
             tags = self.running().get(form["InstanceId.1"], {})
             self.machines.do("stop", tags.get("drover-instance", "none"))
@@ -143,6 +147,7 @@ class Ec2(contextlib.ExitStack):
             self.machines.do("start", form["ClientToken"], base64.b64decode(form["UserData"]))
             if self.answers_to_lose:
                 self.answers_to_lose -= 1
+                self.refusal = self.refusal_after_loss
                 return Answer(504, b"<html>Gateway timeout")
         return Answer(found.status, found.body)
 

@@ -219,6 +219,29 @@ def test_ec2(grown, machines):
         assert b"spot_notices" not in base64.b64decode(on_demand["UserData"])
 
 
+def test_a_throttled_repeat_does_not_give_up_a_launch_that_went_through(grown, machines):
+    keys = json.dumps({"AccessKeyId": "AKID", "SecretAccessKey": "secret", "Token": "lent"})
+    with (
+        Ec2(machines) as ec2,
+        Metadata(region="us-west-2", security_credentials="master", master=keys) as metadata,
+        machines.being("duds"),
+    ):
+        ec2.answers_to_lose, ec2.lists_nothing = 1, True
+        ec2.refusal_after_loss = 503, "RequestLimitExceeded"
+        cluster = grown(
+            type="aws",
+            endpoint=ec2.url + "/",
+            metadata_endpoint=metadata.url,
+            image_id=ec2.image,
+            instance_type="m5.large",
+        )
+        await_why(cluster, cluster.submit("true", "--slots", 1), "RequestLimitExceeded")
+        ec2.lists_nothing = False
+        [machine] = ec2.running()
+        wait_until(lambda: machine in cluster.cli("list", "instances", "-o", "json").stdout)
+        assert len(cluster.json("list", "instances")) == 1
+
+
 def test_compute_engine(grown, machines):
     token = json.dumps({"access_token": "granted"})
     with (
