@@ -50,12 +50,14 @@ absl::Status Failure(archive* handle, const absl::Status& callback) {
   return Invalid("bad tar archive: ", ToText(message == nullptr ? "it is cut short" : message));
 }
 
+// Without a sink, entries are only counted.
 class Packer {
  public:
   Packer(const PackOptions& options, const ByteSink& sink)
       : options_(options), sink_(sink), budget_(options.limits) {}
 
   absl::Status Run(const Fd& folder) {
+    if (!sink_) return AddContent(folder, "");
     archive_write_set_format_gnutar(archive_.get());
     if (options_.gzip) {
       archive_write_add_filter_gzip(archive_.get());
@@ -98,22 +100,8 @@ class Packer {
     if (options_.skip && options_.skip(path, type == S_IFDIR)) return absl::OkStatus();
     const int64_t size = type == S_IFREG ? info.st_size : 0;
     RETURN_IF_ERROR(budget_.Spend(path, size));
-
-    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
-                                                                              archive_entry_free);
-    archive_entry_set_pathname(entry.get(), path.c_str());
-    archive_entry_set_mode(entry.get(), info.st_mode & (S_IFMT | 0777));
-    archive_entry_set_size(entry.get(), size);
-    archive_entry_set_mtime(entry.get(), info.st_mtime, 0);
-    if (type == S_IFLNK) {
-      std::string target(PATH_MAX, '\0');
-      if (readlinkat(folder.get(), name.c_str(), target.data(), target.size()) < 0) {
-        return ErrnoError("cannot read ", Quote(path));
-      }
-      archive_entry_set_symlink(entry.get(), target.c_str());
-    }
-    RETURN_IF_ERROR(Check(archive_write_header(archive_.get(), entry.get())));
-    if (type == S_IFLNK) return absl::OkStatus();
+    if (sink_) RETURN_IF_ERROR(WriteHeader(folder, name, path, info));
+    if (type == S_IFLNK || (type == S_IFREG && !sink_)) return absl::OkStatus();
 
     // The flags hold even if the entry was swapped for a link or a pipe since it was examined.
     ASSIGN_OR_RETURN(const Fd file, OpenAt(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
@@ -126,6 +114,24 @@ class Packer {
       done += static_cast<int64_t>(piece.size());
     }
     return absl::OkStatus();
+  }
+
+  absl::Status WriteHeader(const Fd& folder, const std::string& name, const std::string& path,
+                           const struct stat& info) {
+    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
+                                                                              archive_entry_free);
+    archive_entry_set_pathname(entry.get(), path.c_str());
+    archive_entry_set_mode(entry.get(), info.st_mode & (S_IFMT | 0777));
+    archive_entry_set_size(entry.get(), S_ISREG(info.st_mode) ? info.st_size : 0);
+    archive_entry_set_mtime(entry.get(), info.st_mtime, 0);
+    if (S_ISLNK(info.st_mode)) {
+      std::string target(PATH_MAX, '\0');
+      if (readlinkat(folder.get(), name.c_str(), target.data(), target.size()) < 0) {
+        return ErrnoError("cannot read ", Quote(path));
+      }
+      archive_entry_set_symlink(entry.get(), target.c_str());
+    }
+    return Check(archive_write_header(archive_.get(), entry.get()));
   }
 
   const PackOptions& options_;
@@ -227,6 +233,10 @@ ArchiveLimits ContextLimits() { return {limits::kContextBytes, limits::kContextE
 
 absl::Status Pack(const Fd& folder, const PackOptions& options, const ByteSink& sink) {
   return Packer(options, sink).Run(folder);
+}
+
+absl::Status CheckFolder(const Fd& folder, const ArchiveLimits& limits) {
+  return Pack(folder, {.limits = limits}, nullptr);
 }
 
 absl::Status Unpack(const ByteSource& source, const Fd& folder, const ArchiveLimits& limits,

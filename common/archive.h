@@ -35,6 +35,9 @@ struct PackOptions {
 // Packs the content of `folder`, in sorted order. Sockets, pipes and devices are left out.
 absl::Status Pack(const Fd& folder, const PackOptions& options, const ByteSink& sink);
 
+// Reports whether Pack would find the folder beyond the limits, without reading any file.
+absl::Status CheckFolder(const Fd& folder, const ArchiveLimits& limits);
+
 // Unpacks into `folder`, giving what it makes to `owner` if there is one. An entry that would
 // land outside the folder, by its path or through a link, is an error.
 absl::Status Unpack(const ByteSource& source, const Fd& folder, const ArchiveLimits& limits,

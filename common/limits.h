@@ -20,6 +20,7 @@ inline constexpr size_t kDiagnostics = 200;
 
 inline constexpr int64_t kContextBytes = 128 * kMiB;
 inline constexpr int64_t kContextEntries = 100'000;
+inline constexpr int64_t kBucketCheckpointBytes = 1450 * kGiB;
 
 inline constexpr size_t kNameBytes = 1024;
 inline constexpr int kLabels = 256;
@@ -96,6 +97,11 @@ inline constexpr Share kWideWatches = {16, 128};
 inline constexpr Share kUploads = {4, 8};
 inline constexpr Share kDownloads = {64, 256};
 inline constexpr Share kTunnels = {250, 1500};
+
+// What may wait within the master: for the core, for one watcher, and to be stored as logs.
+inline constexpr size_t kQueuedEvents = 50'000;
+inline constexpr size_t kUnreadChanges = 250'000;
+inline constexpr int64_t kQueuedLogBytes = 256 * kMiB;
 
 // The defaults for one task: how much output may wait on its node, and what it may write in a day.
 inline constexpr int64_t kSpoolBytes = kGiB;

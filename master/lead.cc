@@ -17,6 +17,7 @@
 #include "master/providers/provisioners.h"
 #include "master/service/chores.h"
 #include "master/set_up.h"
+#include "master/store/writer.h"
 
 namespace drover {
 namespace {
@@ -205,8 +206,10 @@ absl::Status Lead(config::MasterConfig first, const std::function<absl::StatusOr
     courier.NoteCommitted(effects.changes);
     if (to_wake != nullptr && HasFinishedTrial(effects.changes)) to_wake.load()->Wake();
   };
-  service::Engine engine(config->core, std::move(snapshot), writer,
-                         {committed, Die, monitor.turns(), monitor.commits()});
+  service::Engine engine(config->core, std::move(snapshot),
+                         {std::bind_front(&store::Writer::Commit, &writer),
+                          std::bind_front(&store::Writer::Probe, &writer), committed, Die,
+                          monitor.turns(), monitor.commits()});
   service::CheckpointCollector collector(database, engine, dispatcher);
   to_wake = &collector;
   collector.Wake();

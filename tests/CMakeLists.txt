@@ -20,7 +20,8 @@ endif()
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cc)
 drover_program(drover-unit-tests
   SOURCES ${unit_tests}
-  DEPENDS drover_test_support drover_cli_text drover_fuzz_targets drover_scaling)
+  DEPENDS drover_test_support drover_cli_text drover_fuzz_targets drover_scaling
+          drover_service_parts)
 
 file(GLOB scheduler_tests CONFIGURE_DEPENDS scheduler/*.cc)
 drover_program(drover-scheduler-tests SOURCES ${scheduler_tests} DEPENDS drover_test_support)

@@ -116,6 +116,7 @@ absl::Status UploadCheckpoint(const v1::Start& start, const std::string& name,
   location.set_folder(start.checkpoint_folder());
   location.set_name(name);
   ASSIGN_OR_RETURN(const Fd folder, OpenCheckpoint(location));
+  RETURN_IF_ERROR(CheckFolder(folder, {.bytes = limits::kBucketCheckpointBytes}));
   ASSIGN_OR_RETURN(const auto object, StoredObject::Open(location, kTaskPatience));
   RETURN_IF_ERROR(object->Write([&](const ByteSink& sink) { return Pack(folder, {}, sink); }));
   if (previous.empty() || previous == name) return absl::OkStatus();

@@ -16,10 +16,19 @@ namespace {
 constexpr int64_t kPartBytes = 16 * limits::kMiB;
 constexpr int kMostParts = 10'000;
 
-// They grow, so that small checkpoints take little memory and 1.4 TiB still fits.
-size_t SizeOfPart(int number) {
+// They grow, so that small checkpoints take little memory and the largest still fits.
+constexpr size_t SizeOfPart(int number) {
   return kPartBytes * (number <= 2000 ? 1 : number <= 5000 ? 4 : 16);
 }
+
+constexpr int64_t SizeOfAllParts() {
+  int64_t bytes = 0;
+  for (int number = 1; number <= kMostParts; ++number)
+    bytes += static_cast<int64_t>(SizeOfPart(number));
+  return bytes;
+}
+// The rest is for the archive's headers.
+static_assert(SizeOfAllParts() > limits::kBucketCheckpointBytes + 16 * limits::kGiB);
 
 // Only the code is passed on: the rest may quote a signature.
 absl::Status RefusalOf(const HttpAnswer& answer) {
@@ -80,7 +89,7 @@ absl::Status StoredObject::Write(const std::function<absl::Status(const ByteSink
   int parts = 0;
   std::string part;
   const auto flush = [&] {
-    if (++parts > kMostParts) return Invalid("it is larger than 1.4 TiB");
+    if (++parts > kMostParts) return Invalid("it needs more than ", kMostParts, " parts");
     absl::Status put = PutPart(parts, part);
     part.clear();
     return put;

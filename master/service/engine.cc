@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
+#include "common/limits.h"
 #include "common/time.h"
 
 namespace drover::service {
 namespace {
 
-constexpr size_t kMostQueuedEvents = 50'000;
 constexpr size_t kMostEventsPerSettle = 2048;
 constexpr absl::Duration kLongestStep = absl::Seconds(5);
 constexpr absl::Duration kHeartbeat = absl::Seconds(1);
@@ -21,9 +21,8 @@ constexpr absl::Duration kShortestJump = absl::Seconds(1);
 
 }  // namespace
 
-Engine::Engine(const core::Settings& settings, core::Snapshot snapshot, store::Writer& writer,
-               Outlets outlets)
-    : writer_(writer), outlets_(std::move(outlets)), committer_([this] { RunCommits(); }) {
+Engine::Engine(const core::Settings& settings, core::Snapshot snapshot, Outlets outlets)
+    : outlets_(std::move(outlets)), committer_([this] { RunCommits(); }) {
   core_ = std::make_unique<core::Core>(settings, std::move(snapshot), absl::Now());
   core_thread_ = std::jthread([this] { RunCore(); });
 }
@@ -49,7 +48,8 @@ absl::Status Engine::CheckServing() const {
 
 absl::Status Engine::Offer(std::function<void(core::Core&)> apply, std::function<void()> then) {
   RETURN_IF_ERROR(CheckServing());
-  if (events_.Put({std::move(apply), std::move(then)}, kMostQueuedEvents)) return absl::OkStatus();
+  if (events_.Put({std::move(apply), std::move(then)}, limits::kQueuedEvents))
+    return absl::OkStatus();
   return absl::ResourceExhaustedError("the master is overloaded; try again shortly");
 }
 
@@ -61,8 +61,10 @@ void Engine::RunCore() {
   bool was_serving = false;
   while (std::optional<std::deque<Event>> events = events_.Take(patience, kMostEventsPerSettle)) {
     const absl::Time now = absl::Now();
-    if (const absl::Duration jump = now - SteadyNow() - clock_lead;
-        absl::AbsDuration(jump) > kShortestJump) {
+    const absl::Time turn = SteadyNow();
+    const absl::Duration jump = now - turn - clock_lead;
+    const bool jumped = absl::AbsDuration(jump) > kShortestJump;
+    if (jumped) {
       spdlog::warn("the clock was set by {}",
                    absl::FormatDuration(absl::Trunc(jump, kShortestJump)));
       clock_lead += jump;
@@ -72,10 +74,10 @@ void Engine::RunCore() {
     // Time during which agents could not have been heard must not count against them: an outage
     // of the database, a freeze of this process or a jump of its clock.
     const bool is_serving = serving();
-    const bool interrupted = now - last_turn > patience + kShortestFreeze || now < last_turn;
-    if (interrupted || is_serving != was_serving) core_->RestartReconnectWaits();
+    const bool frozen = turn - last_turn > patience + kShortestFreeze;
+    if (jumped || frozen || is_serving != was_serving) core_->RestartReconnectWaits();
     was_serving = is_serving;
-    last_turn = now;
+    last_turn = turn;
 
     for (Event& event : *events) {
       if (event.apply) event.apply(*core_);
@@ -84,7 +86,7 @@ void Engine::RunCore() {
     if (is_serving) core_->FireTimers();
     core_->Settle();
     if (std::ranges::any_of(*events, [](const Event& event) { return event.apply != nullptr; }))
-      outlets_.turns.Observe(absl::Now() - now);
+      outlets_.turns.Observe(SteadyNow() - turn);
     if (!committing_) {
       Batch batch = {core_->TakeEffects(), std::exchange(waiting, {})};
       if (!batch.effects.changes.empty() || !batch.effects.commands.empty() ||
@@ -107,13 +109,13 @@ void Engine::RunCommits() {
     // A leader with nothing to commit must still show that it lives, and notice if it has been
     // replaced.
     if (SteadyNow() - last_contact >= kHeartbeat) {
-      if (!Persist([&] { return writer_.Probe(); })) return;
+      if (!Persist(outlets_.probe)) return;
       last_contact = SteadyNow();
     }
     for (Batch& batch : *batches) {
       if (const core::Records& changes = batch.effects.changes; !changes.empty()) {
         const auto began = SteadyNow();
-        if (!Persist([&] { return writer_.Commit(changes); })) return;
+        if (!Persist([&] { return outlets_.commit(changes); })) return;
         last_contact = SteadyNow();
         outlets_.commits.Observe(last_contact - began);
       }

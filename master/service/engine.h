@@ -13,7 +13,6 @@
 #include "common/status.h"
 #include "master/core/core.h"
 #include "master/service/histogram.h"
-#include "master/store/writer.h"
 
 namespace drover::service {
 
@@ -23,6 +22,9 @@ namespace drover::service {
 class Engine {
  public:
   struct Outlets {
+    // Those of a store::Writer that has just returned the snapshot from Lead.
+    std::function<absl::Status(const core::Records&)> commit;
+    std::function<absl::Status()> probe;
     // Called on the committing thread, in order, for each batch that is durable.
     std::function<void(core::Effects&)> committed;
     // This master must not go on: see store::Writer. It must not return.
@@ -32,9 +34,7 @@ class Engine {
     Histogram& commits;
   };
 
-  // `writer` has just returned `snapshot` from Lead.
-  Engine(const core::Settings& settings, core::Snapshot snapshot, store::Writer& writer,
-         Outlets outlets);
+  Engine(const core::Settings& settings, core::Snapshot snapshot, Outlets outlets);
   ~Engine();
 
   // For events from agents, which are bounded at their source and are never refused. `then` runs
@@ -89,7 +89,6 @@ class Engine {
 
   // The leader must go on showing life while this is built, so the committer starts first.
   std::unique_ptr<core::Core> core_;
-  store::Writer& writer_;
   Outlets outlets_;
   Mailbox<Event> events_;
   Mailbox<Batch> batches_;

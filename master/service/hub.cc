@@ -1,11 +1,8 @@
 #include "master/service/hub.h"
 
+#include "common/limits.h"
+
 namespace drover::service {
-namespace {
-
-constexpr size_t kMostUnreadChanges = 250'000;
-
-}  // namespace
 
 Hub::Subscription::Subscription(Hub& hub, Interest interest, Wake wake)
     : hub_(hub), interest_(std::move(interest)), wake_(std::move(wake)) {
@@ -42,7 +39,7 @@ void Hub::Publish(const core::Records& changes) {
     return [&record, held, shared = std::shared_ptr<const Record>()](Subscription& reader) mutable {
       if (reader.news_.empty()) reader.wake_();
       if (!shared) shared = std::make_shared<const Record>(record);
-      if ((reader.news_.*held).size() < kMostUnreadChanges) {
+      if ((reader.news_.*held).size() < limits::kUnreadChanges) {
         (reader.news_.*held)[record.id()] = shared;
       } else {
         reader.news_.overflowed = true;

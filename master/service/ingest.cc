@@ -10,7 +10,6 @@
 namespace drover::service {
 namespace {
 
-constexpr int64_t kMostQueuedBytes = 256 * limits::kMiB;
 constexpr size_t kMostReportsPerCommit = 128;
 
 }  // namespace
@@ -42,7 +41,7 @@ Ingest::~Ingest() { items_.Close(); }
 void Ingest::Take(SessionId session, const std::string& agent, v1::Report report) {
   if (report.log().empty() && report.entries().empty()) return Forward(session, std::move(report));
   if (!IsStorable(report)) return agents_.Close(session, Invalid("a report exceeds the limits"));
-  if (queued_bytes_ > kMostQueuedBytes) {
+  if (queued_bytes_ > limits::kQueuedLogBytes) {
     return agents_.Close(session, absl::ResourceExhaustedError("the master is behind on logs"));
   }
   const auto bytes = static_cast<int64_t>(report.ByteSizeLong());

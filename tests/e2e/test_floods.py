@@ -11,9 +11,9 @@ from pathlib import Path
 
 import grpc
 import pytest
-from drover.v1 import api_pb2
+from drover.v1 import agent_pb2, agent_pb2_grpc, api_pb2
 from harness import PATIENCE, SANITIZED, report, until_exists, wait_until
-from rpc import Api, Code, spec
+from rpc import Api, Code, connect, spec
 
 DATA, HEADERS, RESET, SETTINGS, PING, GO_AWAY, WINDOW = 0, 1, 3, 4, 6, 7, 8
 
@@ -36,13 +36,19 @@ def megabytes_of(cluster):
     return 0 if SANITIZED else int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
 
 
-def test_reads_that_hang_take_only_their_own_users_share_of_the_database(crowd):
-    cluster, eve = crowd
+@contextlib.contextmanager
+def locked(cluster, table):
     command = ["psql", "-XAtq", "-h", "/proc/self/cwd", "-U", "drover", "postgres"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=cluster.dir / "postgres", **pipes) as session:
-        print("BEGIN; LOCK drover.notes; SELECT 1;", file=session.stdin, flush=True)
+        print(f"BEGIN; LOCK drover.{table}; SELECT 1;", file=session.stdin, flush=True)
         session.stdout.readline()
+        yield
+
+
+def test_reads_that_hang_take_only_their_own_users_share_of_the_database(crowd):
+    cluster, eve = crowd
+    with locked(cluster, "notes"):
         request = api_pb2.ListNotesRequest()
         calls = [eve.stub.ListNotes.future(request, metadata=eve.metadata) for _ in range(200)]
         wait_until(lambda: sum(call.done() for call in calls) >= 200 - 64)
@@ -168,6 +174,36 @@ def test_readers_that_take_nothing_hold_little_and_delay_nobody(crowd):
             assert reader.recv(12) == b"HTTP/1.1 200"
         others_carry_on(cluster)
         assert megabytes_of(cluster) - before < 300
+
+
+def test_an_agent_is_disconnected_when_too_many_logs_wait_for_the_database(new_cluster):
+    cluster = new_cluster()
+    outgoing = queue.Queue()
+    outgoing.put(
+        agent_pb2.AgentMessage(
+            hello={"info": {"name": "loud", "pool": "default", "instance": "loud"}}
+        )
+    )
+    token = (cluster.dir / "agent.token").read_text().strip()
+    link = agent_pb2_grpc.AgentLinkStub(connect(cluster))
+    incoming = link.Connect(
+        iter(outgoing.get, None), metadata=[("authorization", f"Bearer {token}")], timeout=PATIENCE
+    )
+    assert next(incoming).HasField("welcome")
+
+    def send(pieces):
+        """Of a quarter of a MiB each. An empty report follows, whose answer needs no database."""
+        piece = agent_pb2.AgentMessage(report={"attempt_id": 99, "log": bytes(2**18)})
+        for message in [piece] * pieces + [agent_pb2.AgentMessage(report={"sequence": 7})]:
+            outgoing.put(message)
+        return next(incoming).ack.sequence
+
+    with locked(cluster, "logs"):
+        assert send(1024) == 7
+        with pytest.raises(grpc.RpcError, match="the master is behind on logs"):
+            send(1)
+    outgoing.put(None)
+    others_carry_on(cluster)
 
 
 def test_a_task_that_floods_its_log_stores_a_days_worth_and_its_end(new_cluster, tmp_path):

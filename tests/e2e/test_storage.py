@@ -114,6 +114,18 @@ def test_a_refusal_by_the_bucket_is_in_the_log(new_cluster, tmp_path):
     assert cluster.json("list", "checkpoints", ref) == []
 
 
+def test_a_checkpoint_beyond_the_limit_is_refused_before_any_of_it_is_sent(new_cluster, tmp_path):
+    with S3(tmp_path) as bucket:
+        cluster = new_cluster(config={"checkpoint_storage": bucket.storage})
+        bucket.outages = 1
+        script = "cd $DROVER_CHECKPOINT_DIR; mkdir c; truncate -s 1450G c/a; echo >c/b"
+        ref = cluster.apply(f"{script}; {report(step=1, checkpoint='c')}")
+        cluster.finish(ref)
+        assert bucket.outages == 1
+    assert "larger than the limit of 1.4 TiB" in cluster.logs(ref)
+    assert cluster.json("list", "checkpoints", ref) == []
+
+
 def test_a_large_checkpoint_passes_through_an_agent_in_pieces(new_cluster, tmp_path):
     sizes = []
 

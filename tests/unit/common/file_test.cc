@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "common/archive.h"
+#include "common/limits.h"
 #include "common/quantity.h"
 #include "common/status.h"
 #include "tests/support/scratch.h"
@@ -60,6 +61,17 @@ TEST_CASE("an archive's limits hold from both sides") {
     CHECK_THAT(MessageOf(CheckArchive(archive, tight)), Catch::Contains("the limit of"));
     CHECK_FALSE(Packed(scratch.Folder("."), {.limits = tight}).ok());
   }
+}
+
+TEST_CASE("the largest checkpoint is measured without being read") {
+  const test::Scratch scratch;
+  const ArchiveLimits most = {.bytes = limits::kBucketCheckpointBytes};
+  scratch.Write("deep/weights", "");
+  fs::resize_file(scratch / "deep/weights", most.bytes);
+  fs::create_symlink("deep/weights", scratch / "link");
+  CHECK(CheckFolder(scratch.Folder("."), most).ok());
+  scratch.Write("step", "1");
+  CHECK_THAT(MessageOf(CheckFolder(scratch.Folder("."), most)), Catch::Contains("the limit of"));
 }
 
 TEST_CASE("removing a tree follows no link, and copes with any depth") {

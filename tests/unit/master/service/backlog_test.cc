@@ -1,0 +1,66 @@
+#include <catch2/catch.hpp>
+
+#include <latch>
+
+#include "common/limits.h"
+#include "master/service/engine.h"
+#include "master/service/hub.h"
+#include "tests/support/memory_store.h"
+
+namespace drover::service {
+namespace {
+
+TEST_CASE("with the core behind, users are refused and agents are not") {
+  Histogram times;
+  std::latch stalled(1);
+  std::latch released(1);
+  std::latch committed(limits::kQueuedEvents + 1);
+  size_t applied = 0;
+  Engine engine({{{.name = "default"}}}, test::MemoryStore().Read(),
+                {.commit = [](const core::Records&) { return absl::OkStatus(); },
+                 .probe = absl::OkStatus,
+                 .committed = [](core::Effects&) {},
+                 .turns = times,
+                 .commits = times});
+  engine.Post([&](core::Core&) {
+    stalled.count_down();
+    released.wait();
+  });
+  stalled.wait();
+
+  const auto apply = [&](core::Core&) { ++applied; };
+  const auto then = [&] { committed.count_down(); };
+  size_t taken = 0;
+  while (taken <= limits::kQueuedEvents && engine.Offer(apply, then).ok()) ++taken;
+  CHECK(absl::IsResourceExhausted(engine.Offer(apply, then)));
+  engine.Post(apply, then);
+  released.count_down();
+
+  // One place may have gone to the news that a commit has ended.
+  REQUIRE((taken == limits::kQueuedEvents || taken == limits::kQueuedEvents - 1));
+  committed.count_down(static_cast<ptrdiff_t>(limits::kQueuedEvents - taken));
+  committed.wait();
+  CHECK(applied == taken + 1);
+}
+
+TEST_CASE("a watcher that falls too far behind is told so, and the others miss nothing") {
+  Hub hub;
+  Hub::Subscription slow(hub, {}, [] {});
+  Hub::Subscription quick(hub, {}, [] {});
+  const auto publish = [&](int64_t first, int64_t last) {
+    core::Records changes;
+    for (int64_t id = first; id <= last; ++id) changes.jobs[JobId{id}].set_id(id);
+    hub.Publish(changes);
+  };
+  publish(1, limits::kUnreadChanges);
+  const Hub::News news = quick.Take();
+  CHECK(news.jobs.size() == limits::kUnreadChanges);
+  CHECK_FALSE(news.overflowed);
+
+  publish(limits::kUnreadChanges + 1, limits::kUnreadChanges + 1);
+  CHECK(slow.Take().overflowed);
+  CHECK(quick.Take().jobs.size() == 1);
+}
+
+}  // namespace
+}  // namespace drover::service
