@@ -26,13 +26,15 @@ constexpr char kClientOptions[] =
     " keepalives_count=3 tcp_user_timeout=10000";
 // Every query is written for an index. Without the two planner settings, a plan made while a
 // table was small would go on scanning it. An operator's timeouts would make a large batch fail for
-// ever.
+// ever. The default compression would be over half of the cost of storing logs.
 constexpr char kSessionSetUp[] = R"(
   SET search_path = drover; SET client_min_messages = error; SET bytea_output = hex;
   SET extra_float_digits = 3; SET enable_seqscan = off; SET jit = off;
   SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;
   SET default_transaction_isolation = 'read committed';
   SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
+  SELECT set_config(name, 'lz4', false) FROM pg_settings
+  WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals);
   SELECT set_config('synchronous_commit', 'on', false)
   WHERE current_setting('synchronous_commit') = 'off')";
 
