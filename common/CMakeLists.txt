@@ -13,6 +13,6 @@ drover_library(drover_config
 drover_library(drover_http_client SOURCES clouds.cc http_client.cc DEPENDS drover_common CURL::libcurl)
 drover_library(drover_systemd SOURCES systemd.cc DEPENDS PkgConfig::systemd)
 
-drover_library(drover_rpc SOURCES rpc.cc DEPENDS drover_common drover_stubs)
+drover_library(drover_rpc SOURCES completions.cc rpc.cc DEPENDS drover_common drover_stubs)
 # See the end of rpc.cc.
 target_link_options(drover_rpc INTERFACE LINKER:--wrap=syscall)

@@ -9,7 +9,15 @@
 namespace drover::api {
 
 std::unique_ptr<grpc::Service> MakeUserApi(service::Service& service);
-std::unique_ptr<grpc::Service> MakeAgentLink(service::AgentService& service);
+
+class AgentLink {
+ public:
+  virtual ~AgentLink() = default;
+  // Comes after the server's start. From then on it must last as long as the process.
+  virtual void Start() = 0;
+};
+std::unique_ptr<AgentLink> AddAgentLink(service::AgentService& service,
+                                        grpc::ServerBuilder& builder);
 
 // Without the peer's certificate.
 auth::Credentials CredentialsOf(const grpc::ServerContextBase& context);

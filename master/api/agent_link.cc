@@ -3,6 +3,7 @@
 #include <deque>
 #include <mutex>
 
+#include "common/completions.h"
 #include "drover/v1/agent.grpc.pb.h"
 #include "master/api/adapters.h"
 
@@ -21,40 +22,39 @@ auth::Credentials AgentCredentials(const grpc::ServerContextBase& context) {
   return credentials;
 }
 
-// One agent's stream. It owns itself until gRPC is done with it. gRPC may run a reaction on the
-// thread that starts an operation, so none is started with the mutex held.
-class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::MasterMessage>,
-                          public backends::Session {
+// One agent's stream. It owns itself until it has both stopped reading and finished.
+class AgentStream final : public backends::Session {
  public:
-  static AgentStream* Open(service::AgentService& service, const auth::Credentials& credentials) {
-    auto stream = std::make_shared<AgentStream>(service, credentials);
-    stream->self_ = stream;
-    const absl::Status admitted = service.Admit("Connect", credentials);
-    admitted.ok() ? stream->StartRead(&stream->incoming_) : stream->Close(admitted);
-    return stream.get();
+  using Stream = grpc::ServerAsyncReaderWriter<v1::MasterMessage, v1::AgentMessage>;
+
+  AgentStream(service::AgentService& service, std::shared_ptr<grpc::CompletionQueue> queue)
+      : service_(service), queue_(std::move(queue)) {}
+
+  // What gRPC fills in when a call arrives.
+  grpc::ServerContext* context() { return &context_; }
+  Stream* stream() { return &stream_; }
+  grpc::CompletionQueue* queue() { return queue_.get(); }
+
+  static void Open(const std::shared_ptr<AgentStream>& self) {
+    self->self_ = self;
+    self->credentials_ = AgentCredentials(self->context_);
+    self->ReadOn(self->service_.Admit("Connect", self->credentials_));
   }
 
-  AgentStream(service::AgentService& service, auth::Credentials credentials)
-      : service_(service), credentials_(std::move(credentials)) {}
-
   void Send(v1::MasterMessage message) override {
-    std::unique_lock lock(mutex_);
+    const std::lock_guard lock(mutex_);
     if (closing_) return;
-    const v1::MasterMessage& queued = outgoing_.emplace_back(std::move(message));
-    const size_t unsent = outgoing_.size();
-    lock.unlock();
-    if (unsent == 1) StartWrite(&queued);
-    if (unsent > kMostUnsentMessages)
-      Close(absl::ResourceExhaustedError("the agent is not reading"));
+    outgoing_.push_back(std::move(message));
+    if (outgoing_.size() == 1) WriteOn();
+    if (outgoing_.size() > kMostUnsentMessages)
+      closing_ = absl::ResourceExhaustedError("the agent is not reading");
   }
 
   void Close(const absl::Status& reason) override {
-    std::unique_lock lock(mutex_);
+    const std::lock_guard lock(mutex_);
     if (closing_) return;
     closing_ = reason;
-    if (!outgoing_.empty()) return;  // The write under way finishes the call.
-    lock.unlock();
-    Finish(ToGrpc(reason));
+    if (outgoing_.empty()) WriteOn();  // Otherwise the write under way finishes the call.
   }
 
  private:
@@ -63,13 +63,20 @@ class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::M
     return closing_.has_value();
   }
 
-  void OnReadDone(bool ok) override {
-    if (!ok || IsClosing()) return Close(absl::OkStatus());
+  void ReadOn(const absl::Status& verdict) {
+    if (!verdict.ok()) Close(verdict);
+    IsClosing() ? EndHalf() : stream_.Read(&incoming_, &on_read_);
+  }
+
+  void OnRead(bool ok) {
+    if (!ok) Close(absl::OkStatus());
+    ReadOn(IsClosing() ? absl::OkStatus() : TakeIncoming());
+  }
+
+  absl::Status TakeIncoming() {
     if (!session_ && incoming_.has_hello()) {
       v1::AgentInfo& info = *incoming_.mutable_hello()->mutable_info();
-      if (const absl::Status admitted = service_.Admit("Connect", credentials_, &info);
-          !admitted.ok())
-        return Close(admitted);
+      RETURN_IF_ERROR(service_.Admit("Connect", credentials_, &info));
       if (info.address().empty()) info.set_address(credentials_.address);
       agent_ = info.name();
       session_ = service_.Join(self_, credentials_, std::move(*incoming_.mutable_hello()));
@@ -80,37 +87,41 @@ class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::M
     } else if (session_ && incoming_.has_readings()) {
       service_.Readings(*session_, agent_, std::move(*incoming_.mutable_readings()));
     } else if (!session_ || incoming_.has_hello()) {
-      return Close(Invalid("a session is one Hello, and then reports"));
+      return Invalid("a session is one Hello, and then reports");
     }
-    StartRead(&incoming_);
+    return absl::OkStatus();
   }
 
-  void OnWriteDone(bool ok) override {
-    std::unique_lock lock(mutex_);
+  // With the mutex held, and no write under way.
+  void WriteOn() {
+    if (closing_) return stream_.Finish(ToGrpc(*closing_), &on_finished_);
+    if (!outgoing_.empty()) stream_.Write(outgoing_.front(), &on_written_);
+  }
+
+  void OnWritten(bool ok) {
+    const std::lock_guard lock(mutex_);
     outgoing_.pop_front();
     if (!ok && !closing_) closing_ = absl::UnavailableError("the stream broke");
-    if (closing_) {
-      const grpc::Status status = ToGrpc(*closing_);
-      lock.unlock();
-      Finish(status);
-    } else if (!outgoing_.empty()) {
-      const v1::MasterMessage& next = outgoing_.front();
-      lock.unlock();
-      StartWrite(&next);
-    }
+    WriteOn();
   }
 
-  void OnDone() override {
-    // gRPC orders this after every other reaction. The lock shows that to ThreadSanitizer.
-    { const std::lock_guard lock(mutex_); }
+  void EndHalf() {
+    if (--halves_ > 0) return;
     if (session_) service_.Leave(*session_, agent_);
     const std::shared_ptr<AgentStream> last = std::move(self_);
   }
 
   service::AgentService& service_;
-  const auth::Credentials credentials_;
+  const std::shared_ptr<grpc::CompletionQueue> queue_;
+  grpc::ServerContext context_;
+  Stream stream_{&context_};
+  Completion on_read_ = [this](bool ok) { OnRead(ok); };
+  Completion on_written_ = [this](bool ok) { OnWritten(ok); };
+  Completion on_finished_ = [this](bool /*ok*/) { EndHalf(); };
+  std::atomic<int> halves_ = 2;
   std::shared_ptr<AgentStream> self_;
-  // Used only by reactions to reads, which never overlap.
+  // Used only by reads, which never overlap.
+  auth::Credentials credentials_;
   v1::AgentMessage incoming_;
   std::optional<SessionId> session_;
   std::string agent_;
@@ -121,14 +132,17 @@ class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::M
   std::optional<absl::Status> closing_;
 };
 
-class AgentLink final : public v1::AgentLink::WithCallbackMethod_Connect<v1::AgentLink::Service> {
+class Link final : public AgentLink,
+                   public v1::AgentLink::WithAsyncMethod_Connect<v1::AgentLink::Service> {
  public:
-  explicit AgentLink(service::AgentService& service) : service_(service) {}
+  Link(service::AgentService& service, grpc::ServerBuilder& builder)
+      : service_(service), arrivals_(builder.AddCompletionQueue()) {
+    builder.RegisterService(this);
+  }
 
-  using WithCallbackMethod_Connect::Connect;
-  grpc::ServerBidiReactor<v1::AgentMessage, v1::MasterMessage>* Connect(
-      grpc::CallbackServerContext* context) override {
-    return AgentStream::Open(service_, AgentCredentials(*context));
+  void Start() override {
+    AwaitCall();
+    RunCompletions(arrivals_);
   }
 
   grpc::Status FetchContext(grpc::ServerContext* context, const v1::FetchContextRequest* request,
@@ -184,13 +198,27 @@ class AgentLink final : public v1::AgentLink::WithCallbackMethod_Connect<v1::Age
   }
 
  private:
+  void AwaitCall() {
+    next_ = std::make_shared<AgentStream>(service_, queues_.Take());
+    RequestConnect(next_->context(), next_->stream(), next_->queue(), arrivals_.get(), &on_call_);
+  }
+
   service::AgentService& service_;
+  const std::shared_ptr<grpc::ServerCompletionQueue> arrivals_;
+  CompletionQueues queues_;
+  std::shared_ptr<AgentStream> next_;
+  Completion on_call_ = [this](bool ok) {
+    if (!ok) return;
+    AgentStream::Open(next_);
+    AwaitCall();
+  };
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeAgentLink(service::AgentService& service) {
-  return std::make_unique<AgentLink>(service);
+std::unique_ptr<AgentLink> AddAgentLink(service::AgentService& service,
+                                        grpc::ServerBuilder& builder) {
+  return std::make_unique<Link>(service, builder);
 }
 
 }  // namespace drover::api

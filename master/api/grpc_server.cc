@@ -56,9 +56,6 @@ class CurrentTls : public grpc::ServerCredentials {
 };
 
 struct RunningServer : GrpcServer {
-  ~RunningServer() override {
-    if (server) server->Shutdown(std::chrono::system_clock::now());
-  }
   void SetServing(bool serving) override {
     server->GetHealthCheckService()->SetServingStatus(serving);
   }
@@ -66,7 +63,7 @@ struct RunningServer : GrpcServer {
   // The server calls into these, and does not own them.
   std::shared_ptr<grpc::ServerCredentials> credentials;
   std::unique_ptr<grpc::Service> users;
-  std::unique_ptr<grpc::Service> agents;
+  std::unique_ptr<AgentLink> agents;
   std::unique_ptr<grpc::Server> server;
 };
 
@@ -88,7 +85,6 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(service::Service& 
   PrepareGrpc();
   auto running = std::make_unique<RunningServer>();
   running->users = MakeUserApi(users);
-  running->agents = MakeAgentLink(agents);
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -100,7 +96,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(service::Service& 
                              : std::make_shared<CurrentTls>(parts.certificates);
   builder.AddListeningPort(address, running->credentials);
   builder.RegisterService(running->users.get());
-  builder.RegisterService(running->agents.get());
+  running->agents = AddAgentLink(agents, builder);
   builder.SetMaxReceiveMessageSize(limits::kMessageBytes);
   // gRPC reads a whole request before its token can be checked.
   builder.SetResourceQuota(grpc::ResourceQuota()
@@ -119,6 +115,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(service::Service& 
   running->server = builder.BuildAndStart();
   if (!running->server)
     return absl::UnavailableError("cannot listen on " + address + " (grpc_port)");
+  running->agents->Start();
   running->server->GetHealthCheckService()->SetServingStatus(v1::Drover::service_full_name(), true);
   return running;
 }

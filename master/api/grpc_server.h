@@ -13,7 +13,7 @@ namespace drover::api {
 // Serves drover.v1.Drover, drover.v1.AgentLink, health and reflection on one port.
 class GrpcServer {
  public:
-  // The services must outlive the server.
+  // The server and the services must last as long as the process.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(service::Service& users,
                                                            service::AgentService& agents);
   virtual ~GrpcServer() = default;

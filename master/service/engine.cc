@@ -115,7 +115,7 @@ void Engine::RunCommits() {
     for (Batch& batch : *batches) {
       if (const core::Records& changes = batch.effects.changes; !changes.empty()) {
         const auto began = SteadyNow();
-        if (!Persist([&] { return outlets_.commit(changes); })) return;
+        if (!Persist([&] { return outlets_.commit(changes, [this] { NoteProgress(); }); })) return;
         last_contact = SteadyNow();
         outlets_.commits.Observe(last_contact - began);
       }
@@ -127,9 +127,11 @@ void Engine::RunCommits() {
   }
 }
 
+void Engine::NoteProgress() { step_began_ = absl::ToUnixMicros(SteadyNow()); }
+
 bool Engine::Persist(const std::function<absl::Status()>& step) {
   while (!batches_.closed()) {
-    step_began_ = absl::ToUnixMicros(SteadyNow());
+    NoteProgress();
     const absl::Status status = step();
     step_began_ = 0;
     if (absl::IsAborted(status)) outlets_.deposed(status);

@@ -23,7 +23,7 @@ class Engine {
  public:
   struct Outlets {
     // Those of a store::Writer that has just returned the snapshot from Lead.
-    std::function<absl::Status(const core::Records&)> commit;
+    std::function<absl::Status(const core::Records&, const std::function<void()>& progress)> commit;
     std::function<absl::Status()> probe;
     // Called on the committing thread, in order, for each batch that is durable.
     std::function<void(core::Effects&)> committed;
@@ -86,6 +86,7 @@ class Engine {
   void RunCommits();
   // Repeats a step of the writer until it works. Returns false if the engine is closing.
   bool Persist(const std::function<absl::Status()>& step);
+  void NoteProgress();
 
   // The leader must go on showing life while this is built, so the committer starts first.
   std::unique_ptr<core::Core> core_;
@@ -94,7 +95,8 @@ class Engine {
   Mailbox<Batch> batches_;
   std::atomic<bool> committing_ = false;
   std::atomic<bool> database_up_ = true;
-  // When the writer's current step began, in microseconds of SteadyNow. Zero between steps.
+  // When the writer's current step began or last made progress, in microseconds of SteadyNow. Zero
+  // between steps.
   std::atomic<int64_t> step_began_ = 0;
   std::jthread committer_;
   std::jthread core_thread_;

@@ -98,8 +98,9 @@ constexpr size_t kStatementBytes = 16 * limits::kMiB;
 // Gathers tables in the statement's order, and sends them whenever there is enough for one.
 class Statements {
  public:
-  Statements(Connection& connection, int64_t epoch, int64_t last_number, core::Counters counters)
-      : connection_(connection), outcome_{.last_number = last_number} {
+  Statements(Connection& connection, int64_t epoch, int64_t last_number, core::Counters counters,
+             const std::function<void()>& progress)
+      : connection_(connection), progress_(progress), outcome_{.last_number = last_number} {
     for (const int64_t value :
          {epoch, last_number, counters.job, counters.experiment, counters.attempt})
       params_.push_back(absl::StrCat(value));
@@ -142,10 +143,12 @@ class Statements {
     params_.resize(kBatchParams, "{}");
     const absl::StatusOr<Rows> passed = connection_.Query(kCommitBatch, params_);
     status_ = passed.status();
+    progress_();
     outcome_.fenced = passed.ok() && passed->at(0).Integer(0) == 0;
   }
 
   Connection& connection_;
+  const std::function<void()>& progress_;
   BatchOutcome outcome_;
   Params params_;
   size_t bytes_ = 0;
@@ -203,8 +206,9 @@ void AddTables(Statements& batch, const core::Records& changes) {
 }  // namespace
 
 absl::StatusOr<BatchOutcome> WriteBatch(Connection& connection, int64_t epoch, int64_t last_number,
-                                        const core::Records& changes) {
-  Statements batch(connection, epoch, last_number, changes.counters);
+                                        const core::Records& changes,
+                                        const std::function<void()>& progress) {
+  Statements batch(connection, epoch, last_number, changes.counters, progress);
   AddTables(batch, changes);
   return batch.Finish();
 }

@@ -99,9 +99,10 @@ absl::StatusOr<core::Snapshot> Writer::Lead() {
   return snapshot;
 }
 
-absl::Status Writer::Commit(const core::Records& changes) {
+absl::Status Writer::Commit(const core::Records& changes, const std::function<void()>& progress) {
   return WithLock([&](Connection& connection) -> absl::Status {
-    ASSIGN_OR_RETURN(const BatchOutcome outcome, WriteBatch(connection, epoch_, batch_, changes));
+    ASSIGN_OR_RETURN(const BatchOutcome outcome,
+                     WriteBatch(connection, epoch_, batch_, changes, progress));
     // Held back at the fence while the epoch is still ours: an earlier try went through.
     if (outcome.fenced) RETURN_IF_ERROR(CheckEpoch(connection));
     batch_ = outcome.last_number;

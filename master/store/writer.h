@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -24,8 +25,9 @@ class Writer {
   absl::StatusOr<core::Snapshot> Lead();
 
   // Commits a batch atomically. After a failure the outcome may be unknown, and the next call
-  // must carry the same batch: it is then applied exactly once.
-  absl::Status Commit(const core::Records& changes);
+  // must carry the same batch: it is then applied exactly once. `progress` is called after
+  // each of its statements.
+  absl::Status Commit(const core::Records& changes, const std::function<void()>& progress);
 
   // Checks that the database is there and that this master still leads.
   absl::Status Probe();

@@ -6,6 +6,7 @@
 #include "master/service/engine.h"
 #include "master/service/hub.h"
 #include "tests/support/memory_store.h"
+#include "tests/support/specs.h"
 
 namespace drover::service {
 namespace {
@@ -17,7 +18,7 @@ TEST_CASE("with the core behind, users are refused and agents are not") {
   std::latch committed(limits::kQueuedEvents + 1);
   size_t applied = 0;
   Engine engine({{{.name = "default"}}}, test::MemoryStore().Read(),
-                {.commit = [](const core::Records&) { return absl::OkStatus(); },
+                {.commit = [](const core::Records&, const auto&) { return absl::OkStatus(); },
                  .probe = absl::OkStatus,
                  .committed = [](core::Effects&) {},
                  .turns = times,
@@ -41,6 +42,30 @@ TEST_CASE("with the core behind, users are refused and agents are not") {
   committed.count_down(static_cast<ptrdiff_t>(limits::kQueuedEvents - taken));
   committed.wait();
   CHECK(applied == taken + 1);
+}
+
+TEST_CASE("a long commit is no outage for as long as its statements return") {
+  Histogram times;
+  std::promise<Engine*> made;
+  const std::shared_future<Engine*> own = made.get_future();
+  std::promise<bool> revived;
+  std::future<bool> is_revived = revived.get_future();
+  std::once_flag once;
+  const auto commit = [&](const core::Records&, const std::function<void()>& progress) {
+    std::call_once(once, [&] {
+      while (own.get()->serving()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      progress();
+      revived.set_value(own.get()->serving());
+    });
+    return absl::OkStatus();
+  };
+  Engine engine({{{.name = "default"}}}, test::MemoryStore().Read(),
+                {commit, absl::OkStatus, [](core::Effects&) {}, nullptr, times, times});
+  made.set_value(&engine);
+  v1::Hello hello;
+  *hello.mutable_info() = test::Agent("node", 1);
+  engine.Post([hello](core::Core& core) { core.Connect(SessionId{1}, hello).IgnoreError(); });
+  CHECK(is_revived.get());
 }
 
 TEST_CASE("a watcher that falls too far behind is told so, and the others miss nothing") {
