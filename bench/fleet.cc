@@ -4,12 +4,16 @@
 
 #include "bench/measures.h"
 #include "cli/shared.h"
+#include "common/completions.h"
 #include "common/digest.h"
 #include "common/mailbox.h"
 #include "drover/v1/agent.grpc.pb.h"
 
 namespace drover::bench {
 namespace {
+
+// Their own handshakes would otherwise starve the master, which has the same cores.
+constexpr int kJoiningAtOnce = 200;
 
 class PretendAgent;
 
@@ -25,23 +29,25 @@ struct Tally {
   std::atomic<int> broken = 0;
   // In order of time, since every job is equally long.
   Mailbox<End> ends;
+  CompletionQueues queues;
 };
 
-// It speaks the real protocol on a connection of its own, and runs nothing. It never reconnects.
-class PretendAgent : public grpc::ClientBidiReactor<v1::AgentMessage, v1::MasterMessage> {
+// It speaks the real protocol, and runs nothing. It never reconnects.
+class PretendAgent {
  public:
-  PretendAgent(const Access& master, int number, Tally& tally)
-      : stub_(v1::AgentLink::NewStub(Dial(master.route.addresses[0], master.route))),
-        tally_(tally) {
+  PretendAgent(const Access& master, const std::shared_ptr<grpc::Channel>& channel, int number,
+               Tally& tally)
+      : tally_(tally), queue_(tally.queues.Take()) {
     AddToken(context_, master.agent_token);
     context_.set_wait_for_ready(true);
-    stub_->async()->Connect(&context_, this);
-    AddHold();
-    v1::AgentMessage hello;
-    *hello.mutable_hello()->mutable_info() = GpuAgent(number);
-    Send(std::move(hello));
-    StartRead(&incoming_);
-    StartCall();
+    stream_ = v1::AgentLink::NewStub(channel)->PrepareAsyncConnect(&context_, queue_.get());
+    on_started_ = [this, number](bool /*ok*/) {
+      v1::AgentMessage hello;
+      *hello.mutable_hello()->mutable_info() = GpuAgent(number);
+      Send(std::move(hello));
+      stream_->Read(&incoming_, &on_read_);
+    };
+    stream_->StartCall(&on_started_);
   }
 
   void Report(int64_t attempt, bool ended) {
@@ -55,35 +61,35 @@ class PretendAgent : public grpc::ClientBidiReactor<v1::AgentMessage, v1::Master
 
  private:
   void Send(v1::AgentMessage message) {
-    std::unique_lock lock(mutex_);
-    const v1::AgentMessage& queued = outgoing_.emplace_back(std::move(message));
-    if (outgoing_.size() > 1) return;
-    lock.unlock();
-    StartWrite(&queued);
+    const std::lock_guard lock(mutex_);
+    outgoing_.push_back(std::move(message));
+    if (outgoing_.size() == 1) stream_->Write(outgoing_.front(), &on_written_);
   }
 
-  void OnWriteDone(bool ok) override {
-    std::unique_lock lock(mutex_);
+  void OnWritten(bool ok) {
+    const std::lock_guard lock(mutex_);
+    if (!ok) return;
     outgoing_.pop_front();
-    if (!ok || outgoing_.empty()) return;
-    const v1::AgentMessage& next = outgoing_.front();
-    lock.unlock();
-    StartWrite(&next);
+    if (!outgoing_.empty()) stream_->Write(outgoing_.front(), &on_written_);
   }
 
-  void OnReadDone(bool ok) override {
+  void OnRead(bool ok) {
     if (!ok) return void(++tally_.broken);
     if (incoming_.has_welcome()) ++tally_.welcomed;
     if (incoming_.has_start()) {
       Report(incoming_.start().attempt_id(), /*ended=*/false);
       tally_.ends.Put({absl::Now() + tally_.job_length, this, incoming_.start().attempt_id()});
     }
-    StartRead(&incoming_);
+    stream_->Read(&incoming_, &on_read_);
   }
 
-  std::unique_ptr<v1::AgentLink::Stub> stub_;
   Tally& tally_;
+  const std::shared_ptr<grpc::CompletionQueue> queue_;
   grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::AgentMessage, v1::MasterMessage>> stream_;
+  Completion on_started_;
+  Completion on_read_ = [this](bool ok) { OnRead(ok); };
+  Completion on_written_ = [this](bool ok) { OnWritten(ok); };
   v1::MasterMessage incoming_;
   std::mutex mutex_;
   std::deque<v1::AgentMessage> outgoing_;
@@ -106,15 +112,24 @@ absl::Status RunJobs(const Access& master, int jobs) {
 
 }  // namespace
 
-Figures Fleet(const Access& master, int agents, int jobs, absl::Duration job_length) {
+Figures Fleet(const Access& master, int agents, int connections, int jobs,
+              absl::Duration job_length) {
   // The streams stay open until the process ends.
   static Tally tally;
   static std::deque<PretendAgent> fleet;
   tally.job_length = job_length;
   absl::Time began = absl::Now();
-  for (int number = 0; number < agents; ++number) fleet.emplace_back(master, number, tally);
-  while (tally.welcomed + tally.broken < agents && SecondsSince(began) < 120)
-    absl::SleepFor(absl::Milliseconds(10));
+  const auto await_answers = [&](int count) {
+    while (tally.welcomed + tally.broken < count && SecondsSince(began) < 300)
+      absl::SleepFor(absl::Milliseconds(1));
+  };
+  std::vector<std::shared_ptr<grpc::Channel>> channels;
+  for (int number = 0; number < agents; ++number) {
+    if (number < connections) channels.push_back(Dial(master.route.addresses[0], master.route));
+    fleet.emplace_back(master, channels[number % connections], number, tally);
+    await_answers(number - kJoiningAtOnce);
+  }
+  await_answers(agents);
   const double join_seconds = SecondsSince(began);
   if (tally.welcomed < agents)
     return absl::InternalError(absl::StrCat("only ", tally.welcomed.load(), " agents joined"));

@@ -16,7 +16,7 @@ namespace drover::bench {
 namespace {
 
 constexpr char kUsage[] =
-    "usage: drover-bench placements-POLICY|events|submissions|fleet|history COUNT";
+    "usage: drover-bench placements-POLICY|events|submissions|fleet|shared-fleet|history COUNT";
 
 Figures Measure(const std::string& name, const std::string& argument) {
   int count = 0;
@@ -29,8 +29,10 @@ Figures Measure(const std::string& name, const std::string& argument) {
                          file.token,
                          Variable("DROVER_AGENT_TOKEN")};
   if (name == "submissions") return Submissions(master, count);
-  if (name == "fleet") return Fleet(master, count, 20 * count, absl::Seconds(10));
-  if (name == "history") return Fleet(master, 500, count, absl::ZeroDuration());
+  if (name == "fleet") return Fleet(master, count, count, 20 * count, absl::Seconds(10));
+  if (name == "shared-fleet")
+    return Fleet(master, count, (count + 9) / 10, 20 * count, absl::Seconds(10));
+  if (name == "history") return Fleet(master, 500, 500, count, absl::ZeroDuration());
   return Invalid(kUsage);
 }
 

@@ -27,8 +27,9 @@ Figures Placements(const std::string& fitting, int nodes);
 Figures Events(int queued);
 // Concurrent clients submit this many jobs, no two alike.
 Figures Submissions(const Access& master, int jobs);
-// This many agents join, and pretend to run jobs.
-Figures Fleet(const Access& master, int agents, int jobs, absl::Duration job_length);
+// This many agents join over that many connections, and pretend to run jobs.
+Figures Fleet(const Access& master, int agents, int connections, int jobs,
+              absl::Duration job_length);
 
 // For one slot.
 v1::JobSpec ShellJob(const std::string& script);

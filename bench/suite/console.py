@@ -1,16 +1,22 @@
 """How soon the console's pages appear when there is much to show."""
 
+import base64
+import hashlib
 import json
-import re
 import shutil
+import ssl
 import statistics
 import subprocess
-from pathlib import Path
 
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from playwright.sync_api import Page, sync_playwright
 
-from .tools import BIN, output_of, scratch
+from .system import SLOTS
+from .tools import BIN, scratch
+from .with_drover import HTTP_PORT, Drover
 
+PASSWORD = "only for this benchmark"
 SEARCH = {
     "entrypoint": r"""awk 'BEGIN { srand(ENVIRON["DROVER_SEED"]); for (i = 1; i <= 100; i++)
         printf "{\"step\": %d, \"validation\": {\"loss\": %f}}\n", i, rand() + 9 / i }' \
@@ -48,14 +54,8 @@ def pages(scale: int) -> dict[str, tuple[str, str]]:
     }
 
 
-def fill(folder: Path, scale: int) -> str:
-    """Returns the console's link."""
-    up = (BIN / "drover", "up", "--detach", "--dir", folder, "--slots", 16)
-    output_of(*up)
-
-    def cli(*words: str | int | Path) -> str:
-        return output_of(BIN / "drover", *words, env={"DROVER_CONFIG": f"{folder}/client.yaml"})
-
+def fill(drover: Drover, scale: int) -> None:
+    cli, folder = drover.cli, drover.folder
     cli(
         "wait",
         cli("run", "-d", "--name", "long", "--", "sh", "-c", LONG_RUN, 10**6 * scale).strip(),
@@ -63,17 +63,34 @@ def fill(folder: Path, scale: int) -> str:
     searcher = {"name": "random", "metric": "loss", "max_trials": 1000 * scale}
     (folder / "search.json").write_text(json.dumps(SEARCH | {"searcher": searcher}))
     cli("wait", cli("apply", "-f", folder / "search.json").strip())
-    cli("run", "-d", "--slots", 16, "--", "sleep", 9999)
+    cli("run", "-d", "--slots", SLOTS, "--", "sleep", 9999)
     for _ in range(scale):
-        first = cli("run", "-d", "--slots", 16, "--", "true").strip()
+        first = cli("run", "-d", "--slots", SLOTS, "--", "true").strip()
         cli("run", "-d", "--array", 100_000, "--after", first, "--", "true")
         cli("kill", first)
     for _ in range(scale):
         cli("run", "-d", "--array", 100_000, "--", "true")
     # Otherwise PostgreSQL would do this during the measurement.
-    psql = ("psql", "-h", "/proc/self/cwd", "-U", "drover", "postgres", "-c", "VACUUM ANALYZE")
-    subprocess.run(psql, cwd=folder / "postgres", check=True, capture_output=True)
-    return str(re.findall(r"http\S+code=\w+", output_of(*up))[0])
+    drover.sql("VACUUM ANALYZE")
+
+
+def hash_of_masters_key() -> str:
+    """Chromium caches nothing from a server that it does not trust."""
+    certificate = ssl.get_server_certificate(("127.0.0.1", HTTP_PORT))
+    key = x509.load_pem_x509_certificate(certificate.encode()).public_key()
+    digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
+    return base64.b64encode(digest.digest()).decode()
+
+
+def log_in(drover: Drover, page: Page, url: str) -> None:
+    drover.log_in("admin")
+    command = [str(BIN / "drover"), "user", "password", "ann"]
+    subprocess.run(command, input=PASSWORD.encode(), env=drover.env, check=True)
+    page.goto(url)
+    page.get_by_label("User").fill("ann")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    page.wait_for_selector(".node")
 
 
 def milliseconds_to(page: Page, url: str, whole: str) -> float:
@@ -84,18 +101,15 @@ def milliseconds_to(page: Page, url: str, whole: str) -> float:
 
 def report(scale: int) -> None:
     flags = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with scratch() as folder, sync_playwright() as playwright:
-        try:
-            link = fill(folder / "cluster", scale)
-            browser = playwright.chromium.launch(
-                executable_path=shutil.which("chromium"), args=flags
-            )
-            page = browser.new_page()
-            milliseconds_to(page, link, ".node")
-            print("| Page | Median of 7, ms |\n|---|---|")
-            for title, (place, whole) in pages(scale).items():
-                url = f"{link.split('#')[0]}#/{place}"
-                taken = [milliseconds_to(page, url, whole) for _ in range(7)]
-                print(f"| {title} | {statistics.median(taken):,.0f} |")
-        finally:
-            output_of(BIN / "drover", "down", "--dir", folder / "cluster")
+    console = f"https://127.0.0.1:{HTTP_PORT}/"
+    with scratch() as folder, Drover(folder) as drover, sync_playwright() as playwright:
+        drover.start()
+        fill(drover, scale)
+        flags.append(f"--ignore-certificate-errors-spki-list={hash_of_masters_key()}")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page()
+        log_in(drover, page, console)
+        print("| Page | Median of 7, ms |\n|---|---|")
+        for title, (place, whole) in pages(scale).items():
+            taken = [milliseconds_to(page, f"{console}#/{place}", whole) for _ in range(7)]
+            print(f"| {title} | {statistics.median(taken):,.0f} |")

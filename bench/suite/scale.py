@@ -1,7 +1,6 @@
 """Drover alone, at sizes that the peers are not taken to."""
 
 import json
-import resource
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -108,12 +107,13 @@ def memory(drover: Drover, scale: int) -> Rows:
 def fleet(drover: Drover, scale: int) -> Rows:
     drover.agents, drover.certified = 0, False
     drover.start()
-    # The master has a descriptor for each, and needs some others.
-    agents = min(5000 * scale, resource.getrlimit(resource.RLIMIT_NOFILE)[1] - 500)
-    run = drover.native("fleet", agents)
-    yield f"{agents:,} simulated agents: time to join", f"{run['join_seconds']:.1f} s"
+    # Beyond this size, the pretend agents' own connections would take both cores.
+    agents, shared = 5000 * scale, scale > 2
+    run = drover.native("shared-fleet" if shared else "fleet", agents)
+    how = ", ten to a connection" if shared else ""
+    yield f"{agents:,} simulated agents{how}: time to join", f"{run['join_seconds']:.1f} s"
     yield (
-        f"{run['jobs']:,} jobs of 10 s on their {8 * agents:,} slots, ideally 30 s",
+        f"{run['jobs']:,} jobs of 10 s on their {8 * agents:,} slots, 100,000 at a time",
         f"{run['job_seconds']:.1f} s",
     )
     yield (
@@ -133,13 +133,14 @@ def logs(drover: Drover, scale: int) -> Rows:
     drover.as_array(f"/usr/bin/python3 {writer} {offered // LOG_WRITERS} {seconds}", LOG_WRITERS)
     writers, began = list(drover.unfinished), time.monotonic()
     time.sleep(2)
-    loud = start_latency(drover.by_api, drover.folder, 100)
+    loud = start_latency(drover.by_api, drover.folder, 100 if scale == 1 else 20)
     if time.monotonic() - began > seconds:
         raise RuntimeError("the writers ended before the starts had been timed")
     # A job ends only when its output is stored. The lines are counted as they are read back.
     drover.finish()
     taken = time.monotonic() - began
-    lines = sum(drover.cli("logs", job).count(" ok\n") for job in writers)
+    count = "drover logs $0 | grep -c ' ok$'"
+    lines = sum(int(output_of("/bin/sh", "-c", count, job, env=drover.env)) for job in writers)
     yield f"Log lines stored a second, of {offered:,} offered", figure(lines / taken)
     yield (
         "Start latency without and with them",

@@ -13,6 +13,7 @@ from .system import SLOTS, System
 from .tools import BIN, Word, output_of, wait_until
 
 PORTS = [18081, 18082]
+HTTP_PORT = PORTS[0] + 100
 
 
 class Drover(System):
