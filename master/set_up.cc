@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "common/digest.h"
+#include "common/process.h"
 #include "common/text.h"
 #include "common/time.h"
 #include "master/auth/invitation.h"
@@ -70,14 +71,20 @@ class Operator {
     const std::string given = config_.At("/security").value("initial_user_password", "");
     const std::string password = given.empty() ? RandomHex(12) : given;
     ASSIGN_OR_RETURN(const bool created, CreateFirstAdmin(directory_, password));
-    std::cout << "The cluster is set up. Start the master, as with:\n\n  sudo systemctl enable "
-                 "--now drover-master\n\n";
+    const bool in_pod = !Variable("KUBERNETES_SERVICE_HOST").empty();
+    std::cout
+        << "The cluster is set up."
+        << (in_pod ? ""
+                   : " Start the master, as with:\n\n  sudo systemctl enable --now drover-master")
+        << "\n\n";
     if (created && given.empty())
       std::cout << "The password of admin, which is not shown again, is " << password << "\n";
     std::cout << "To log in:\n\n  drover login " << auth::AddressesOf(config_) << " --user admin"
               << (certificates.fingerprint.empty() ? "" : " --fingerprint ")
               << certificates.fingerprint << "\n";
-    if (certificates.authority.key.empty()) return absl::OkStatus();
+    if (certificates.authority.key.empty() ||
+        config_.pod_defaults.size() == config_.core.pools.size())
+      return absl::OkStatus();
     v1::Token token;
     token.set_name("admin");
     ASSIGN_OR_RETURN(

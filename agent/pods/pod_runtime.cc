@@ -25,10 +25,16 @@ absl::StatusOr<Sandbox> FindSandbox(const DockerClient& docker, const Task& task
   absl::StatusOr<nlohmann::json> found =
       docker.Call({"GET", "/containers/" + SandboxName(task) + "/json"});
   if (absl::IsUnavailable(found.status())) return found.status();
-  absl::StatusOr<Fd> network =
-      Open(absl::StrCat("/proc/", found.ok() ? (*found)["State"].value("Pid", 0) : 0, "/ns/net"),
-           O_RDONLY);
-  if (!network.ok()) return absl::AbortedError("its sandbox container has ended");
+  const int pid = found.ok() ? (*found)["State"].value("Pid", 0) : 0;
+  if (pid == 0) return absl::AbortedError("its sandbox container has ended");
+  const fs::path process = absl::StrCat("/proc/", pid);
+  absl::StatusOr<Fd> network = Open(process / "ns/net", O_RDONLY);
+  // Linux also denies it for a process that has just gone.
+  if (absl::IsPermissionDenied(network.status()) && Exists(process))
+    return Invalid("pods need an agent with CAP_SYS_PTRACE: ", network.status().message());
+  if (!network.ok())
+    return absl::AbortedError(
+        "its sandbox container has ended, or the agent does not share Docker's process namespace");
   Sandbox sandbox = {*std::move(network)};
   for (const nlohmann::json& each : (*found)["NetworkSettings"]["Networks"])
     sandbox.uplink = {each.value("IPAddress", ""), each.value("IPPrefixLen", 0),

@@ -300,11 +300,11 @@ std::string Provisioner::Status(const Records& records) const {
     parts.push_back(absl::StrCat("the provider is starting ", Count(starting, "instance")));
   if (std::ssize(records) >= bounds_.most)
     parts.push_back(absl::StrCat("the pool is at its max_instances of ", bounds_.most));
-  if (failures_ > 0 && SteadyNow() < next_launch_ + period_)
-    parts.push_back(
-        absl::StrCat("the provider waits ",
-                     RoughDuration(std::max(next_launch_ - SteadyNow(), absl::ZeroDuration())),
-                     ", since ", problem_));
+  if (const absl::Duration wait = next_launch_ - SteadyNow(); failures_ > 0 && wait > -period_)
+    parts.push_back(absl::StrCat(
+        "the provider ",
+        wait > absl::ZeroDuration() ? "waits " + RoughDuration(wait) : "is trying again",
+        ", since ", problem_));
   return absl::StrJoin(parts, "; ");
 }
 

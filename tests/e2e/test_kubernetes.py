@@ -469,6 +469,7 @@ def test_the_chart_installs_a_master_that_uses_its_service_account(k8s, new_clus
         k8s.apply(*objects)
         wait_until(master, "the master's pod")
         welcome = k8s.kubectl("logs", "-n", "drover", "deployment/drover", "-c", "init")
+        assert "systemctl" not in welcome
         client = copy.copy(database)
         client.env = {"DROVER_CONFIG": str(tmp_path / "login.yaml")}
         fingerprint = re.search(r"--fingerprint (\S+)", welcome)[1]

@@ -19,6 +19,14 @@ def host_folder(path):
     return {"volumes": [{"name": "t", "hostPath": {"path": str(path)}}]}
 
 
+def test_an_agent_that_may_not_enter_a_pods_network_says_so(new_cluster, pods):
+    cluster = new_cluster(agents=0)
+    cluster.add_agent("confined", wrapper=["setpriv", "--bounding-set=-sys_ptrace"])
+    ref = apply(cluster, vcjob("entering", pods.task("true")))
+    assert cluster.finish(ref)["phase"] == "failed"
+    assert "pods need an agent with CAP_SYS_PTRACE" in cluster.logs(ref)
+
+
 def test_variables_come_from_values_fields_and_objects_and_expand_in_arguments(cluster, pods):
     def source(name, **reference):
         return {"name": name, "valueFrom": reference}
