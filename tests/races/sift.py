@@ -15,8 +15,11 @@ PASSIVE = re.compile(
     r"libtsan|libstdc\+\+|/usr/include/(c\+\+|absl|google|nlohmann)/|\.pb\.(h|cc)"
     r"|#\d+ (std|absl|google::protobuf)::"
 )
-# What a library makes for itself on first use, behind a guard that the sanitizer cannot see.
-LIBRARY_STATE = re.compile(r"::StrError|::RandenPoolSeedSeq::generate|::AssignDescriptors")
+# What a library makes for itself on first use, behind a guard that the sanitizer cannot see, and
+# the payloads of statuses, which only gRPC has.
+LIBRARY_STATE = re.compile(
+    r"::StrError|::RandenPoolSeedSeq::generate|::AssignDescriptors|status_internal::Payload"
+)
 
 
 def is_own(stack):
