@@ -13,7 +13,8 @@ from .system import SLOTS, System
 from .tools import BIN, Word, output_of, wait_until
 
 PORTS = [18081, 18082]
-HTTP_PORT = PORTS[0] + 100
+HTTP_OFFSET = 100
+HTTP_PORT = PORTS[0] + HTTP_OFFSET
 
 
 class Drover(System):
@@ -74,7 +75,11 @@ class Drover(System):
     def start_master(self, port: int, expected: str) -> subprocess.Popen[bytes]:
         log = self.folder / "drover-master.log"
         log.write_text("")
-        ports = [f"--grpc-port={port}", f"--port={port + 100}", f"--proxy-port={port + 200}"]
+        ports = [
+            f"--grpc-port={port}",
+            f"--port={port + HTTP_OFFSET}",
+            f"--proxy-port={port + 200}",
+        ]
         settings = f"--config-file={self.folder}/master.yaml"
         master = self.daemon("drover-master", settings, *ports, env={"PATH": self.env["PATH"]})
         wait_until(lambda: expected in log.read_text(), 0.005)

@@ -1,6 +1,7 @@
 """Pools that grow on demand."""
 
 import base64
+import contextlib
 import json
 import os
 import re
@@ -164,20 +165,30 @@ def check_a_notice_moves_the_job(cluster, metadata, notice):
     assert len({attempt["agent"] for attempt in cluster.show(job)["attempts"]}) == 2
 
 
-def test_ec2(grown, machines):
+@contextlib.contextmanager
+def aws(machines):
+    """EC2, its metadata service, and the settings of a provider that uses both."""
     keys = json.dumps({"AccessKeyId": "AKID", "SecretAccessKey": "secret", "Token": "lent"})
     with (
         Ec2(machines) as ec2,
         Metadata(region="us-west-2", security_credentials="master", master=keys) as metadata,
     ):
+        provider = {
+            "type": "aws",
+            "endpoint": ec2.url + "/",
+            "metadata_endpoint": metadata.url,
+            "image_id": ec2.image,
+            "instance_type": "m5.large",
+        }
+        yield ec2, metadata, provider
+
+
+def test_ec2(grown, machines):
+    with aws(machines) as (ec2, metadata, provider):
         others = {ec2.launch(Name="drover-agent"), ec2.launch(drover_cluster="another")}
         ec2.refusal = 500, "InsufficientInstanceCapacity"
         cluster = grown(
-            type="aws",
-            endpoint=ec2.url + "/",
-            metadata_endpoint=metadata.url,
-            image_id=ec2.image,
-            instance_type="m5.large",
+            **provider,
             spot=True,
             spot_max_price="0.5",
             custom_tags=[{"key": "team", "value": "a&b <c>"}],
@@ -220,21 +231,10 @@ def test_ec2(grown, machines):
 
 
 def test_a_throttled_repeat_does_not_give_up_a_launch_that_went_through(grown, machines):
-    keys = json.dumps({"AccessKeyId": "AKID", "SecretAccessKey": "secret", "Token": "lent"})
-    with (
-        Ec2(machines) as ec2,
-        Metadata(region="us-west-2", security_credentials="master", master=keys) as metadata,
-        machines.being("duds"),
-    ):
+    with aws(machines) as (ec2, _, provider), machines.being("duds"):
         ec2.answers_to_lose, ec2.lists_nothing = 1, True
         ec2.refusal_after_loss = 503, "RequestLimitExceeded"
-        cluster = grown(
-            type="aws",
-            endpoint=ec2.url + "/",
-            metadata_endpoint=metadata.url,
-            image_id=ec2.image,
-            instance_type="m5.large",
-        )
+        cluster = grown(**provider)
         await_why(cluster, cluster.submit("true", "--slots", 1), "RequestLimitExceeded")
         ec2.lists_nothing = False
         [machine] = ec2.running()
