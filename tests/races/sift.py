@@ -15,11 +15,8 @@ PASSIVE = re.compile(
     r"libtsan|libstdc\+\+|/usr/include/(c\+\+|absl|google|nlohmann)/|\.pb\.(h|cc)"
     r"|#\d+ (std|absl|google::protobuf)::"
 )
-# What a library makes for itself on first use, behind a guard that the sanitizer cannot see, and
-# the payloads of statuses, which only gRPC has.
-LIBRARY_STATE = re.compile(
-    r"::StrError|::RandenPoolSeedSeq::generate|::AssignDescriptors|status_internal::Payload"
-)
+# What a library makes for itself on first use, behind a guard that the sanitizer cannot see.
+LIBRARY_STATE = re.compile(r"::StrError|::RandenPoolSeedSeq::generate|::AssignDescriptors")
 
 
 def is_own(stack):
