@@ -40,6 +40,8 @@ struct Incident {
   // The task concerned, if there is one.
   std::optional<int> rank;
   int exit_code = 0;
+  // That task was placed only seconds ago.
+  bool after_brief_run = false;
 };
 
 struct Response {

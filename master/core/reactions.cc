@@ -12,6 +12,7 @@ namespace drover::core {
 namespace {
 
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(250);
+constexpr absl::Duration kBriefRun = absl::Seconds(10);
 
 constexpr int kMostSuspects = 4;
 
@@ -92,6 +93,15 @@ void DelayPendingTasks(State& state, LiveJob& job) {
   }
 }
 
+// No limit ends free restarts, so they slow down while they do not help. Tasks that end together
+// count once.
+int DoublingsOfFreeRestart(v1::Job& record, const Incident& incident) {
+  const int before = record.troubles().brief_runs();
+  if (!record.has_not_before() && (incident.after_brief_run || before > 0))
+    record.mutable_troubles()->set_brief_runs(incident.after_brief_run ? before + 1 : 0);
+  return std::max(record.troubles().brief_runs() - 1, 0);
+}
+
 // Counts a restart and sets its back-off. Returns false if the job has no restart left.
 bool ChargeRestart(State& state, LiveJob& job, const v1::Policy& policy, const Incident& incident) {
   v1::Job& record = job.record;
@@ -100,8 +110,10 @@ bool ChargeRestart(State& state, LiveJob& job, const v1::Policy& policy, const I
       incident.event == v1::EVENT_TASK_LOST) {
     record.set_interruptions(record.interruptions() + 1);
     if (incident.event != v1::EVENT_TASK_LOST) return true;
+    doublings = DoublingsOfFreeRestart(record, incident);
   } else if (policy.uncounted()) {
-    doublings = incident.rank ? record.tasks(*incident.rank).restarts() : 0;
+    doublings = std::max(DoublingsOfFreeRestart(record, incident),
+                         incident.rank ? record.tasks(*incident.rank).restarts() : 0);
   } else {
     if (record.restarts() >= job.spec().max_restarts() || record.troubles().no_retries())
       return false;
@@ -210,7 +222,8 @@ void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt) {
                                           : v1::EVENT_TASK_FAILED;
     if (event == v1::EVENT_TASK_FAILED && job.record.tasks_size() > 1)
       Suspect(job, attempt.agent());
-    const Incident incident = {event, Who(job, rank) + exit.message(), rank, exit.code()};
+    const Incident incident = {event, Who(job, rank) + exit.message(), rank, exit.code(),
+                               state.now - FromProto(attempt.create_time()) < kBriefRun};
     Raise(state, job, incident);
     const Score score = ScoreOf(job.record, task.role());
     if (score.perfect())

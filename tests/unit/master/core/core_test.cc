@@ -41,6 +41,39 @@ TEST_CASE("a failing task restarts after a growing back-off, until max_restarts 
   CHECK(cluster.job().exit_code() == 7);
 }
 
+TEST_CASE("free restarts slow down while the task ends at once, and only then") {
+  const auto [policy, reason] = GENERATE(table<std::string, v1::ExitReason>(
+      {{"", v1::EXIT_REASON_LOST},
+       {"policies { event: EVENT_TASK_FAILED action: ACTION_RESTART_JOB uncounted: true }",
+        v1::EXIT_REASON_EXITED}}));
+  Cluster cluster({1});
+  REQUIRE(cluster.Submit(policy + " roles {}").ok());
+  int64_t attempt = 1;
+  for (const int wait : {250, 500, 1000, 2000, 4000, 8000, 16'000, 32'000, 60'000, 60'000}) {
+    cluster.Ended(attempt++, 125, reason);
+    cluster.Pass(absl::Milliseconds(wait - 1));
+    CHECK_FALSE(cluster.starts.contains(attempt));
+    cluster.Pass(absl::Milliseconds(1));
+    REQUIRE(cluster.starts.contains(attempt));
+  }
+  cluster.Pass(absl::Seconds(10));
+  cluster.Ended(attempt++, 125, reason);
+  cluster.Pass(absl::Milliseconds(250));
+  CHECK(cluster.starts.contains(attempt));
+  CHECK(cluster.job().restarts() == 0);
+}
+
+TEST_CASE("tasks that are lost together lengthen the wait once") {
+  Cluster cluster({4});
+  REQUIRE(cluster
+              .Submit(R"(policies { event: EVENT_TASK_LOST action: ACTION_RESTART_TASK }
+      roles { replicas: 4 resources { slots: 1 } })")
+              .ok());
+  for (const int attempt : {1, 2, 3}) cluster.Ended(attempt, 125, v1::EXIT_REASON_LOST);
+  cluster.Pass(absl::Milliseconds(250));
+  CHECK(cluster.starts.size() == 7);
+}
+
 TEST_CASE("one failed task stops its peers, and the job fails when they have stopped") {
   Cluster cluster({1, 1});
   REQUIRE(cluster.Submit("roles { replicas: 2 resources { slots: 1 } }").ok());
