@@ -161,6 +161,9 @@ class ComputeEngine(Server):
         self.machines = machines
         self.instances = {}
         self.errors = []
+        # The next launch goes through without an answer, and later ones get this status and reason.
+        self.refusal_after_loss = None
+        self.lists_nothing = False
         self.faults = []
         super().__init__()
 
@@ -200,8 +203,14 @@ class ComputeEngine(Server):
         body = json.loads(request.body or "null")
         if body is not None:
             self.check(method["request"], body)
+        if verb == "insert" and self.refusal_after_loss and self.instances:
+            status, reason = self.refusal_after_loss
+            error = {"code": status, "message": "No.", "errors": [{"reason": reason}]}
+            return Answer(status, json.dumps({"error": error}).encode())
         result = getattr(self, f"on_{verb}")(path, request.query, body)
         self.check(method["response"], result)
+        if verb == "insert" and self.refusal_after_loss:
+            return Answer(503, b"{}")
         return as_json(result)
 
     def on_get(self, path, query, body):
@@ -210,7 +219,7 @@ class ComputeEngine(Server):
     def on_list(self, path, query, body):
         """It has one on each page, and ignores the filter."""
         first = int(query.get("pageToken", 0))
-        items = list(self.instances.values())
+        items = [] if self.lists_nothing else list(self.instances.values())
         more = {"nextPageToken": str(first + 1)} if first + 1 < len(items) else {}
         return {"items": items[first : first + 1]} | more
 

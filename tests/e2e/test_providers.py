@@ -242,19 +242,39 @@ def test_a_throttled_repeat_does_not_give_up_a_launch_that_went_through(grown, m
         assert len(cluster.json("list", "instances")) == 1
 
 
-def test_compute_engine(grown, machines):
+@contextlib.contextmanager
+def google(machines):
     token = json.dumps({"access_token": "granted"})
     with (
         ComputeEngine(machines) as gce,
         Metadata(project_id="lab", zone="projects/1/zones/us-west1-b", token=token) as metadata,
     ):
+        provider = {
+            "type": "gcp",
+            "endpoint": gce.url,
+            "metadata_endpoint": metadata.url,
+            "boot_disk_source_image": "projects/lab/global/images/agent",
+        }
+        yield gce, metadata, provider
+
+
+@pytest.mark.parametrize("refusal", [(403, "rateLimitExceeded"), (429, "resourceExhausted")])
+def test_a_throttled_repeat_on_compute_engine(grown, machines, refusal):
+    with google(machines) as (gce, _, provider), machines.being("duds"):
+        gce.refusal_after_loss, gce.lists_nothing = refusal, True
+        cluster = grown(**provider)
+        await_why(cluster, cluster.submit("true", "--slots", 1), refusal[1])
+        [instance] = cluster.json("list", "instances")
+        assert instance["state"] == "requested"
+        assert len(gce.instances) == 1 and gce.faults == []
+
+
+def test_compute_engine(grown, machines):
+    with google(machines) as (gce, metadata, provider):
         gce.instances = {name: {"name": name, "status": "RUNNING"} for name in ("db", "web")}
         gce.errors = ["Quota 'CPUS' exceeded."]
         cluster = grown(
-            type="gcp",
-            endpoint=gce.url,
-            metadata_endpoint=metadata.url,
-            boot_disk_source_image="projects/lab/global/images/agent",
+            **provider,
             boot_disk_type="pd-ssd",
             instance_type={"machine_type": "n1-standard-2", "gpu_num": 2, "preemptible": True},
             agent_config_file_contents=AGENT | {"slot_type": "cpu"},
