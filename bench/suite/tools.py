@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 BIN = Path(__file__).resolve().parents[2] / "build/bin"
-PATIENCE = 900
+PATIENCE = 1800
 Word = str | int | Path
 
 

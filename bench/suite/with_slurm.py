@@ -20,6 +20,8 @@ class Slurm(System):
             ClusterName=bench
             SlurmctldHost={host}({ADDRESS})
             SlurmUser=root
+            MaxArraySize=100001
+            MaxJobCount=200000
             AuthInfo=socket={folder}/munge.socket
             StateSaveLocation={folder}/state
             SlurmdSpoolDir={folder}/spool
