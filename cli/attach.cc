@@ -1,6 +1,4 @@
 // drover exec and drover port-forward.
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <re2/re2.h>
 #include <sys/ioctl.h>
@@ -12,6 +10,7 @@
 
 #include "cli/shared.h"
 #include "common/duplex.h"
+#include "common/listener.h"
 #include "common/process.h"
 #include "common/text.h"
 
@@ -90,30 +89,10 @@ absl::Status Attach(Client& client, const v1::AttachRequest& to, Duplex& own) {
   });
 }
 
-// On loopback only. It returns the port that it got.
-absl::StatusOr<std::pair<Fd, int>> Listen(int port) {
-  Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  sockaddr_in address = {
-      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  auto* general = reinterpret_cast<sockaddr*>(&address);
-  if (bind(listener.get(), general, size) != 0 || listen(listener.get(), SOMAXCONN) != 0 ||
-      getsockname(listener.get(), general, &size) != 0)
-    return ErrnoError("cannot listen on 127.0.0.1:", port);
-  return std::pair(std::move(listener), static_cast<int>(ntohs(address.sin_port)));
-}
-
-[[noreturn]] void ForwardAll(Client& client, const Fd& listener, const v1::AttachRequest& to) {
+[[noreturn]] void ForwardAll(Client& client, const Listener& listener,
+                             const v1::AttachRequest& to) {
   while (true) {
-    Fd connection(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!connection.valid()) {
-      absl::SleepFor(absl::Milliseconds(100));
-      continue;
-    }
-    std::thread([&client, &to, connection = std::move(connection)]() mutable {
+    std::thread([&client, &to, connection = listener.Accept().first]() mutable {
       SocketDuplex own(std::move(connection));
       const absl::Status status = Attach(client, to, own);
       if (!status.ok() && !absl::IsAborted(status))
@@ -164,7 +143,7 @@ Outcome PortForward(const Globals& globals, const ReachOptions& options) {
   v1::AttachRequest to;
   to.set_job_id(target.reference.id);
   to.set_rank(options.rank);
-  std::vector<std::pair<Fd, v1::AttachRequest>> listeners;
+  std::vector<std::pair<Listener, v1::AttachRequest>> listeners;
   for (const std::string& given : options.forwards) {
     const bool both = absl::StrContains(given, ':');
     uint16_t local = 0;
@@ -174,10 +153,10 @@ Outcome PortForward(const Globals& globals, const ReachOptions& options) {
       return Invalid(Quote(given), " is not [LOCAL:]PORT");
     to.set_port(remote);
     if (options.stdio) break;
-    ASSIGN_OR_RETURN(auto listener, Listen(local));
-    std::cout << "127.0.0.1:" << listener.second << " leads to port " << remote << " of "
+    ASSIGN_OR_RETURN(Listener listener, Listener::Open("127.0.0.1", local));
+    std::cout << "127.0.0.1:" << listener.port() << " leads to port " << remote << " of "
               << target.reference.ToString() << '\n';
-    listeners.emplace_back(std::move(listener.first), to);
+    listeners.emplace_back(std::move(listener), to);
   }
   std::cout.flush();
   std::vector<std::jthread> threads;

@@ -1,6 +1,7 @@
 drover_library(drover_common
-  SOURCES archive.cc context_cache.cc digest.cc duplex.cc file.cc findings.cc logging.cc object_key.cc pki.cc placement.cc pod.cc
-          process.cc quantity.cc reference.cc registries.cc route.cc schedule.cc signals.cc text.cc time.cc
+  SOURCES archive.cc context_cache.cc digest.cc duplex.cc file.cc findings.cc listener.cc
+          logging.cc object_key.cc pki.cc placement.cc pod.cc process.cc quantity.cc reference.cc
+          registries.cc route.cc schedule.cc signals.cc text.cc time.cc
   DEPENDS drover_proto LibArchive::LibArchive nlohmann_json::nlohmann_json OpenSSL::SSL
           spdlog::spdlog Threads::Threads)
 

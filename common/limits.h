@@ -89,6 +89,7 @@ struct Share {
 };
 inline constexpr Share kStrangers = {256, 1024};
 inline constexpr Share kGreetings = {256, 512};
+inline constexpr Share kHttpConnections = {5000, 20'000};
 inline constexpr Share kCalls = {64, 2048};
 inline constexpr Share kReads = {4, kCalls.all};
 inline constexpr Share kSubmissions = {1024, 4096};
@@ -97,6 +98,9 @@ inline constexpr Share kWideWatches = {16, 128};
 inline constexpr Share kUploads = {4, 8};
 inline constexpr Share kDownloads = {64, 256};
 inline constexpr Share kTunnels = {250, 1500};
+// On the gRPC port, without those of agents. The calls are more than the shares above add up to.
+inline constexpr int kGrpcConnections = 12'000;
+inline constexpr int kGrpcCalls = 12'000;
 
 // What may wait within the master: for the core, for one watcher, and to be stored as logs.
 inline constexpr size_t kQueuedEvents = 50'000;

@@ -1,8 +1,6 @@
 #include "cli/local/layout.h"
 
 #include <absl/strings/str_join.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <iostream>
@@ -14,6 +12,7 @@
 #include "common/config/settings.h"
 #include "common/digest.h"
 #include "common/limits.h"
+#include "common/listener.h"
 #include "common/status.h"
 #include "master/config/master_schema.h"
 
@@ -85,14 +84,7 @@ absl::Status WriteAgentFile(const Layout& layout, const Settings& settings, int 
   return ReplaceFile(layout.agent_file(number), ToYaml(agent));
 }
 
-bool IsFree(int port) {
-  const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  const sockaddr_in address = {
-      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
-}
+bool IsFree(int port) { return Listener::Open("127.0.0.1", port).ok(); }
 
 }  // namespace
 

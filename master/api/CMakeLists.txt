@@ -12,5 +12,5 @@ drover_library(drover_http_api
   DEPENDS drover_http_server drover_service drover_web)
 
 drover_library(drover_api
-  SOURCES agent_link.cc grpc_server.cc tracer.cc user_api.cc
+  SOURCES agent_link.cc channelz.cc connections.cc grpc_server.cc tracer.cc user_api.cc
   DEPENDS drover_rpc drover_service)

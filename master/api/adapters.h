@@ -3,12 +3,13 @@
 #include <memory>
 
 #include "common/rpc.h"
+#include "master/api/connections.h"
 #include "master/service/service.h"
 
 // The two gRPC services. They leave everything to the service layer.
 namespace drover::api {
 
-std::unique_ptr<grpc::Service> MakeUserApi(service::Service& service);
+std::unique_ptr<grpc::Service> MakeUserApi(service::Service& service, Connections& connections);
 
 class AgentLink {
  public:
@@ -16,10 +17,10 @@ class AgentLink {
   // Comes after the server's start. From then on it must last as long as the process.
   virtual void Start() = 0;
 };
-std::unique_ptr<AgentLink> AddAgentLink(service::AgentService& service,
+std::unique_ptr<AgentLink> AddAgentLink(service::AgentService& service, Connections& connections,
                                         grpc::ServerBuilder& builder);
 
 // Without the peer's certificate.
-auth::Credentials CredentialsOf(const grpc::ServerContextBase& context);
+auth::Credentials CredentialsOf(const grpc::ServerContextBase& context, const TcpEnd& peer);
 
 }  // namespace drover::api

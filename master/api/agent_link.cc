@@ -6,6 +6,7 @@
 #include "common/completions.h"
 #include "drover/v1/agent.grpc.pb.h"
 #include "master/api/adapters.h"
+#include "master/api/channelz.h"
 
 namespace drover::api {
 namespace {
@@ -15,12 +16,24 @@ namespace {
 constexpr size_t kMostUnsentMessages = 200'000;
 
 auth::Credentials AgentCredentials(const grpc::ServerContextBase& context) {
-  auth::Credentials credentials = CredentialsOf(context);
+  auth::Credentials credentials = CredentialsOf(context, ParsePeer(context.peer()));
   for (const grpc::string_ref& pem :
        context.auth_context()->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME))
     credentials.certificate.assign(pem.data(), pem.size());
   return credentials;
 }
+
+// Lets agents' calls in.
+struct Entrance {
+  absl::Status Admit(const char* method, const grpc::ServerContextBase& context) const {
+    RETURN_IF_ERROR(service.Admit(method, AgentCredentials(context)));
+    connections.Exempt(ParsePeer(context.peer()));
+    return absl::OkStatus();
+  }
+
+  service::AgentService& service;
+  Connections& connections;
+};
 
 // One agent's stream. It owns itself until it has both stopped reading and finished.
 class AgentStream final : public backends::Session {
@@ -35,10 +48,10 @@ class AgentStream final : public backends::Session {
   Stream* stream() { return &stream_; }
   grpc::CompletionQueue* queue() { return queue_.get(); }
 
-  static void Open(const std::shared_ptr<AgentStream>& self) {
+  static void Open(const std::shared_ptr<AgentStream>& self, const Entrance& entrance) {
     self->self_ = self;
     self->credentials_ = AgentCredentials(self->context_);
-    self->ReadOn(self->service_.Admit("Connect", self->credentials_));
+    self->ReadOn(entrance.Admit("Connect", self->context_));
   }
 
   void Send(v1::MasterMessage message) override {
@@ -135,8 +148,10 @@ class AgentStream final : public backends::Session {
 class Link final : public AgentLink,
                    public v1::AgentLink::WithAsyncMethod_Connect<v1::AgentLink::Service> {
  public:
-  Link(service::AgentService& service, grpc::ServerBuilder& builder)
-      : service_(service), arrivals_(builder.AddCompletionQueue()) {
+  Link(service::AgentService& service, Connections& connections, grpc::ServerBuilder& builder)
+      : service_(service),
+        entrance_{service, connections},
+        arrivals_(builder.AddCompletionQueue()) {
     builder.RegisterService(this);
   }
 
@@ -147,8 +162,7 @@ class Link final : public AgentLink,
 
   grpc::Status FetchContext(grpc::ServerContext* context, const v1::FetchContextRequest* request,
                             grpc::ServerWriter<v1::Chunk>* writer) override {
-    if (const absl::Status allowed = service_.Admit("FetchContext", AgentCredentials(*context));
-        !allowed.ok())
+    if (const absl::Status allowed = entrance_.Admit("FetchContext", *context); !allowed.ok())
       return ToGrpc(allowed);
     return ToGrpc(service_.FetchContext(request->digest(), [&](absl::string_view data) {
       v1::Chunk chunk;
@@ -160,8 +174,7 @@ class Link final : public AgentLink,
   grpc::Status AnswerStorage(grpc::ServerContext* context,
                              grpc::ServerReader<v1::StorageReply>* reader,
                              v1::AnswerStorageResponse* /*response*/) override {
-    if (const absl::Status allowed = service_.Admit("AnswerStorage", AgentCredentials(*context));
-        !allowed.ok())
+    if (const absl::Status allowed = entrance_.Admit("AnswerStorage", *context); !allowed.ok())
       return ToGrpc(allowed);
     v1::StorageReply last;
     last.set_done(true);
@@ -178,8 +191,7 @@ class Link final : public AgentLink,
 
   grpc::Status Tunnel(grpc::ServerContext* context,
                       grpc::ServerReaderWriter<v1::Piece, v1::Piece>* stream) override {
-    if (const absl::Status allowed = service_.Admit("Tunnel", AgentCredentials(*context));
-        !allowed.ok())
+    if (const absl::Status allowed = entrance_.Admit("Tunnel", *context); !allowed.ok())
       return ToGrpc(allowed);
     const auto id = context->client_metadata().find("tunnel");
     if (id == context->client_metadata().end())
@@ -204,21 +216,22 @@ class Link final : public AgentLink,
   }
 
   service::AgentService& service_;
+  const Entrance entrance_;
   const std::shared_ptr<grpc::ServerCompletionQueue> arrivals_;
   CompletionQueues queues_;
   std::shared_ptr<AgentStream> next_;
   Completion on_call_ = [this](bool ok) {
     if (!ok) return;
-    AgentStream::Open(next_);
+    AgentStream::Open(next_, entrance_);
     AwaitCall();
   };
 };
 
 }  // namespace
 
-std::unique_ptr<AgentLink> AddAgentLink(service::AgentService& service,
+std::unique_ptr<AgentLink> AddAgentLink(service::AgentService& service, Connections& connections,
                                         grpc::ServerBuilder& builder) {
-  return std::make_unique<Link>(service, builder);
+  return std::make_unique<Link>(service, connections, builder);
 }
 
 }  // namespace drover::api

@@ -3,18 +3,20 @@
 #include <grpc/grpc_security.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <re2/re2.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 
-#include "common/text.h"
+#include <thread>
+
 #include "drover/v1/api.grpc.pb.h"
 #include "master/api/adapters.h"
 
 namespace drover::api {
 namespace {
 
-// A user's call has a thread while it lasts. This is above the sum of the allowances, which refuse
-// first. SubmitJob and agents' sessions need none.
-constexpr int kMostThreads = 12'000;
+// A call has a thread while it lasts, except for SubmitJob and agents' sessions. This leaves room
+// for agents' other calls.
+constexpr int kMostThreads = limits::kGrpcCalls + 4000;
 
 // TLS with whatever certificates are current at each handshake. Only gRPC's C interface has that.
 class CurrentTls : public grpc::ServerCredentials {
@@ -56,10 +58,30 @@ class CurrentTls : public grpc::ServerCredentials {
 };
 
 struct RunningServer : GrpcServer {
+  RunningServer(Listener listener, int64_t most_bytes)
+      : listener(std::move(listener)), connections(most_bytes) {}
+
+  // gRPC would not say which socket a call came by.
+  [[noreturn]] void AcceptAll() {
+    while (true) {
+      auto [socket, peer] = listener.Accept(SOCK_NONBLOCK);
+      setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &kKeepaliveTimeoutMillis,
+                 sizeof(int));
+      connections.Add(socket.get(), peer);
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+      connection.listener_fd = listener.fd();
+      connection.fd = socket.Release();
+      acceptor->HandleNewConnection(&connection);
+    }
+  }
+
   void SetServing(bool serving) override {
     server->GetHealthCheckService()->SetServingStatus(serving);
   }
 
+  Listener listener;
+  Connections connections;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
   // The server calls into these, and does not own them.
   std::shared_ptr<grpc::ServerCredentials> credentials;
   std::unique_ptr<grpc::Service> users;
@@ -69,11 +91,8 @@ struct RunningServer : GrpcServer {
 
 }  // namespace
 
-auth::Credentials CredentialsOf(const grpc::ServerContextBase& context) {
-  // Such as "ipv4:10.0.0.7:5000" or "ipv6:%5B::1%5D:5000".
-  static const RE2 kPeer(R"(ipv[46]:(?:%5B|\[)?(.*?)(?:%5D|\])?:\d+)");
-  auth::Credentials credentials;
-  RE2::FullMatch(context.peer(), kPeer, &credentials.address);
+auth::Credentials CredentialsOf(const grpc::ServerContextBase& context, const TcpEnd& peer) {
+  auth::Credentials credentials = {.address = peer.address};
   if (const auto header = context.client_metadata().find("authorization");
       header != context.client_metadata().end())
     credentials.authorization.assign(header->second.data(), header->second.size());
@@ -83,29 +102,34 @@ auth::Credentials CredentialsOf(const grpc::ServerContextBase& context) {
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(service::Service& users,
                                                               service::AgentService& agents) {
   PrepareGrpc();
-  auto running = std::make_unique<RunningServer>();
-  running->users = MakeUserApi(users);
+  const service::Parts& parts = users.parts();
+  absl::StatusOr<Listener> listener =
+      Listener::Open(parts.config->bind_address, parts.config->grpc_port);
+  if (!listener.ok()) return absl::UnavailableError(MessageOf(listener.status()) + " (grpc_port)");
+  const int64_t memory = parts.config->At("/grpc_memory_limit");
+  // The rest is for agents, for answers, and for what arrives between two patrols.
+  auto running = std::make_unique<RunningServer>(*std::move(listener), memory / 4);
+  running->users = MakeUserApi(users, running->connections);
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  const service::Parts& parts = users.parts();
-  const std::string address = HostAndPort(parts.config->bind_address, parts.config->grpc_port);
   running->credentials = parts.certificates->server.key.empty()
                              ? grpc::InsecureServerCredentials()
                              : std::make_shared<CurrentTls>(parts.certificates);
-  builder.AddListeningPort(address, running->credentials);
+  running->acceptor = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      running->credentials);
   builder.RegisterService(running->users.get());
-  running->agents = AddAgentLink(agents, builder);
+  running->agents = AddAgentLink(agents, running->connections, builder);
   builder.SetMaxReceiveMessageSize(limits::kMessageBytes);
-  // gRPC reads a whole request before its token can be checked.
-  builder.SetResourceQuota(grpc::ResourceQuota()
-                               .SetMaxThreads(kMostThreads)
-                               .Resize(parts.config->At("/grpc_memory_limit")));
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads).Resize(memory));
+  // gRPC 1.51 unpacks a request before it checks the size, so 16 MiB could become 16 GiB.
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})
+    builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
   // With the default of 2, a thread is made and ended for nearly every concurrent call.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
-  // Two masters must not share a port unnoticed.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMillis);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMillis);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
@@ -113,10 +137,11 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(service::Service& 
                              kKeepaliveMillis / 4);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   running->server = builder.BuildAndStart();
-  if (!running->server)
-    return absl::UnavailableError("cannot listen on " + address + " (grpc_port)");
+  if (!running->server) return absl::InternalError("the gRPC server did not start");
   running->agents->Start();
   running->server->GetHealthCheckService()->SetServingStatus(v1::Drover::service_full_name(), true);
+  std::thread(&RunningServer::AcceptAll, running.get()).detach();
+  std::thread(&Connections::Patrol, &running->connections).detach();
   return running;
 }
 

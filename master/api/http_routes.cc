@@ -214,10 +214,15 @@ int64_t BodyLimit(service::Service& service, const HttpRequest& request, Origin 
   return is_json || !caller.ok() || caller->job ? limits::kMessageBytes : 2 * limits::kContextBytes;
 }
 
+auto Admission(service::Service& service) {
+  return std::bind_front(&service::Allowance::Take, &service.allowances().http_connections);
+}
+
 }  // namespace
 
 HttpServer::Handlers MakeRoutes(service::Service& service, Adapter adapter) {
   return {
+      Admission(service),
       [&service](const HttpRequest& request) { return BodyLimit(service, request, Origin::kApi); },
       [&service, adapter = std::move(adapter)](const HttpRequest& request) {
         return Answer(service, adapter, request);
@@ -225,7 +230,8 @@ HttpServer::Handlers MakeRoutes(service::Service& service, Adapter adapter) {
 }
 
 HttpServer::Handlers MakePageRoutes(service::Service& service) {
-  return {[&service](const HttpRequest& request) {
+  return {Admission(service),
+          [&service](const HttpRequest& request) {
             return BodyLimit(service, request, Origin::kPages);
           },
           [&service](const HttpRequest& request) {

@@ -5,10 +5,12 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <poll.h>
+#include <spdlog/spdlog.h>
 
 #include "common/current.h"
 #include "common/limits.h"
 #include "common/quantity.h"
+#include "common/status.h"
 #include "master/api/http_passage.h"
 
 namespace drover::api {
@@ -236,11 +238,23 @@ class BeastServer : public HttpServer {
         co_await pause.async_wait(asio::use_awaitable);
         continue;
       }
+      auto hold = Admit(socket.remote_endpoint(error).address().to_string());
+      if (!hold) continue;
       socket.set_option(tcp::no_delay(true), error);
       socket.set_option(tcp::socket::keep_alive(true), error);
       const auto strand = socket.get_executor();
-      asio::co_spawn(strand, Greet(boost::beast::tcp_stream(std::move(socket))), asio::detached);
+      asio::co_spawn(strand, Greet(boost::beast::tcp_stream(std::move(socket))),
+                     [hold](const std::exception_ptr& /*end*/) {});
     }
+  }
+
+  std::shared_ptr<const void> Admit(const std::string& address) {
+    const absl::StatusOr<std::shared_ptr<const void>> hold = shared_.handlers.admit(address);
+    if (const auto now = std::chrono::steady_clock::now(); !hold.ok() && now >= next_warning_) {
+      spdlog::warn("closing connections from {}: {}", address, MessageOf(hold.status()));
+      next_warning_ = now + std::chrono::minutes(1);
+    }
+    return hold.value_or(nullptr);
   }
 
   asio::awaitable<void> Greet(boost::beast::tcp_stream plain) {
@@ -261,6 +275,7 @@ class BeastServer : public HttpServer {
   Current<std::shared_ptr<asio::ssl::context>> tls_{nullptr};
   asio::thread_pool threads_{2};
   tcp::acceptor acceptor_;
+  std::chrono::steady_clock::time_point next_warning_;
 };
 
 }  // namespace

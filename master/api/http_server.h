@@ -70,8 +70,10 @@ struct Passage {
 // HTTP/1.1 with limits on size and idle time. A connection that waits costs no thread.
 class HttpServer {
  public:
-  // Both are called on several threads at once, and may block.
   struct Handlers {
+    // Gives what a connection from this address holds while it lasts, or why it is closed at once.
+    std::function<absl::StatusOr<std::shared_ptr<const void>>(const std::string& address)> admit;
+    // These two are called on several threads at once, and may block.
     // Asked, before it is read, how large a body may be that is not small.
     std::function<int64_t(const HttpRequest&)> body_limit;
     std::function<HttpResponse(const HttpRequest&)> answer;

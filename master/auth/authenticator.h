@@ -17,6 +17,8 @@ struct Credentials {
   std::string certificate;
   // Where the call leads, if that is a task's endpoint. A pass counts nowhere else.
   std::optional<Place> place;
+  // If set, it is called once they are known to be good, with the caller's account.
+  std::function<void(const std::string& account)> accepted;
 };
 
 // Finds out who is calling. Thread-safe.

@@ -101,9 +101,9 @@ Schema BuildMasterSchema() {
       {"grpc_port", ListeningPort(8081).Help("The gRPC port, for clients and agents.")},
       {"grpc_memory_limit",
        Schema::Size()
-           .Min(64 * limits::kMiB)
+           .Min(512 * limits::kMiB)
            .Default(limits::kGrpcBytes)
-           .Help("For the buffers of that port. Beyond it, calls are broken off.")},
+           .Help("For the buffers of that port. Incomplete requests may take a quarter.")},
       {"proxy_port",
        ListeningPort(8082).Help("The port for tasks' own pages, such as JupyterLab.")},
       {"proxy_url", Url("Where browsers reach that port, if not at the master's host.")},

@@ -45,7 +45,8 @@ class Allowance {
 };
 
 struct Allowances {
-  // These two are by address, for as long as it is unknown who calls.
+  // These three are by address, since it is unknown who calls.
+  Allowance http_connections{"HTTP connections", limits::kHttpConnections};
   Allowance strangers{"calls that are being authenticated", limits::kStrangers};
   Allowance greetings{"tunnels that have not said where to", limits::kGreetings};
 

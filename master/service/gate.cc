@@ -70,6 +70,7 @@ absl::Status Call::Admit(Allowance* kind) {
     ASSIGN_OR_RETURN(const Allowance::Hold unknown,
                      allowances_.strangers.Take(credentials_.address));
     ASSIGN_OR_RETURN(caller_, parts_.authenticator.CheckUser(credentials_));
+    if (credentials_.accepted) credentials_.accepted(caller_.Account());
   }
   if (caller_.job && rule_->audience == Rule::kUsers)
     return absl::PermissionDeniedError("this call is not for task tokens");

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -238,6 +239,11 @@ class Cluster:
             return self.extra_agents[name].pid
         file = "postgres/postmaster.pid" if name == "postgres" else f"{name}.pid"
         return int((self.dir / file).read_text().split()[0])
+
+    def peak_megabytes(self, name="master"):
+        """A sanitizer's own memory would drown it, so there it is 0."""
+        status = Path(f"/proc/{self.pid(name)}/status").read_text()
+        return 0 if SANITIZED else int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
 
     def kill(self, *names, sig=signal.SIGKILL):
         pids = [self.pid(name) for name in names]

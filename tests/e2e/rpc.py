@@ -4,13 +4,18 @@ import grpc
 import pytest
 from drover.v1 import api_pb2, api_pb2_grpc
 from google.protobuf import symbol_database
+from installation import Installation
 
 Code = grpc.StatusCode
 METHODS = api_pb2.DESCRIPTOR.services_by_name["Drover"].methods_by_name
 
 
 def connect(cluster):
-    return grpc.insecure_channel(cluster.client["master"], [("grpc.enable_http_proxy", 0)])
+    address, options = cluster.client["master"], [("grpc.enable_http_proxy", 0)]
+    if not isinstance(cluster, Installation):
+        return grpc.insecure_channel(address, options)
+    authority = (cluster.dir / "keys/authority.crt").read_bytes()
+    return grpc.secure_channel(address, grpc.ssl_channel_credentials(authority), options)
 
 
 def spec(script="true", **fields):

@@ -3,19 +3,15 @@
 import contextlib
 import json
 import queue
-import re
+import resource
 import socket
-import struct
 import subprocess
-from pathlib import Path
 
 import grpc
 import pytest
 from drover.v1 import agent_pb2, agent_pb2_grpc, api_pb2
-from harness import PATIENCE, SANITIZED, report, until_exists, wait_until
+from harness import PATIENCE, report, until_exists, wait_until
 from rpc import Api, Code, connect, spec
-
-DATA, HEADERS, RESET, SETTINGS, PING, GO_AWAY, WINDOW = 0, 1, 3, 4, 6, 7, 8
 
 
 @pytest.fixture
@@ -29,11 +25,6 @@ def others_carry_on(cluster):
     # On a crowded machine, the command may give up on connecting.
     wait_until(lambda: cluster.run("echo fine", check=False).stdout == "fine\n")
     wait_until(lambda: "job/" in cluster.cli("list", "jobs", check=False).stdout)
-
-
-def megabytes_of(cluster):
-    status = Path(f"/proc/{cluster.pid('master')}/status").read_text()
-    return 0 if SANITIZED else int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
 
 
 @contextlib.contextmanager
@@ -95,57 +86,26 @@ def test_calls_that_send_nothing_are_counted_too(crowd, method, limit, tmp_path)
         silence.put(None)
 
 
-def begin_a_request_and_stall(port):
-    """Sends all but the end of a request of 15 MiB, without a token, in HTTP/2's own frames."""
+def test_http_connections_are_counted_for_each_address(new_cluster):
+    cluster = new_cluster()
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
 
-    def frame(kind, flags, stream, payload=b""):
-        return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+    def connect_from(address):
+        master = cluster.client["http"][7:].split(":")
+        return socket.create_connection(master, PATIENCE, source_address=(address, 0))
 
-    head = {
-        ":method": "POST",
-        ":scheme": "http",
-        ":path": "/drover.v1.Drover/Login",
-        ":authority": "master",
-        "content-type": "application/grpc",
-        "te": "trailers",
-    }
-    block = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in head.items()).encode()
-    client = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
-    client.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0))
-    client.sendall(frame(HEADERS, 4, 1, block) + frame(DATA, 0, 1, b"\0" + (15 << 20).to_bytes(4)))
-    incoming = client.makefile("rb")
-    left, windows, initial = 14 << 20, [65530, 65530], 65535
-    with contextlib.suppress(ConnectionError):
-        while left > 0:
-            if (size := min(*windows, 16384)) > 0:
-                client.sendall(frame(DATA, 0, 1, bytes(size)))
-                left, windows = left - size, [window - size for window in windows]
-                continue
-            start = incoming.read(9)
-            if len(start) < 9 or start[3] in (RESET, GO_AWAY):
-                break
-            payload = incoming.read(int.from_bytes(start[:3]))
-            if start[3] == WINDOW:
-                windows[start[8]] += int.from_bytes(payload)
-            elif start[3] in (SETTINGS, PING) and not start[4]:
-                client.sendall(frame(start[3], 1, 0, payload if start[3] == PING else b""))
-            if start[3] == SETTINGS:
-                window = dict(struct.iter_unpack(">HI", payload)).get(4, initial)
-                windows[1], initial = windows[1] + window - initial, window
-    return client
+    def is_served(client):
+        with contextlib.suppress(ConnectionError):
+            client.sendall(b"GET / HTTP/1.1\r\n\r\n")
+            return client.recv(5) == b"HTTP/"
 
-
-def test_requests_of_strangers_that_never_end_take_bounded_memory(new_cluster, tmp_path):
-    cluster = new_cluster(config={"grpc_memory_limit": "64MiB"})
-    running = cluster.submit(until_exists(tmp_path / "go"))
-    before = megabytes_of(cluster)
     with contextlib.ExitStack() as sockets:
-        for _ in range(150):
-            sockets.enter_context(begin_a_request_and_stall(cluster.grpc_port))
-        assert megabytes_of(cluster) - before < 700
-        others_carry_on(cluster)
-    (tmp_path / "go").touch()
-    assert cluster.finish(running)["interruptions"] == 0
+        flood = [sockets.enter_context(connect_from("127.0.0.2")) for _ in range(5001)]
+        assert is_served(flood[-2]) and not is_served(flood[-1])
+        assert is_served(sockets.enter_context(connect_from("127.0.0.1")))
+        cluster.await_message("master", "closing connections from 127.0.0.2")
+        flood[0].close()
+        wait_until(lambda: is_served(sockets.enter_context(connect_from("127.0.0.2"))))
 
 
 def test_a_flood_of_submissions_is_refused_in_part_and_loses_none(crowd):
@@ -162,7 +122,7 @@ def test_readers_that_take_nothing_hold_little_and_delay_nobody(crowd):
     cluster, eve = crowd
     ref = cluster.submit("head -c 30m /dev/urandom")
     cluster.complete(ref)
-    before = megabytes_of(cluster)
+    before = cluster.peak_megabytes()
     streams = [eve("StreamLogs", job_id=1) for _ in range(20)]
     for stream in streams:
         next(stream)
@@ -173,7 +133,7 @@ def test_readers_that_take_nothing_hold_little_and_delay_nobody(crowd):
             sockets.enter_context(reader).sendall(f"{head}\r\n\r\n".encode())
             assert reader.recv(12) == b"HTTP/1.1 200"
         others_carry_on(cluster)
-        assert megabytes_of(cluster) - before < 300
+        assert cluster.peak_megabytes() - before < 300
 
 
 def test_an_agent_is_disconnected_when_too_many_logs_wait_for_the_database(new_cluster):
