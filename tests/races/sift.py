@@ -6,6 +6,7 @@ The libraries are not instrumented, so some of what orders their own accesses ca
 access is Drover's if the innermost frame is, apart from containers and messages.
 """
 
+import linecache
 import re
 import sys
 from pathlib import Path
@@ -15,17 +16,26 @@ PASSIVE = re.compile(
     r"libtsan|libstdc\+\+|/usr/include/(c\+\+|absl|google|nlohmann)/|\.pb\.(h|cc)"
     r"|#\d+ (std|absl|google::protobuf)::"
 )
-# What a library makes for itself on first use, behind a guard that the sanitizer cannot see.
-LIBRARY_STATE = re.compile(r"::StrError|::RandenPoolSeedSeq::generate|::AssignDescriptors")
+# What a library keeps for itself, behind a guard that the sanitizer cannot see.
+LIBRARY_STATE = re.compile(
+    r"::StrError|::RandenPoolSeedSeq::generate|::AssignDescriptors|tzset_internal"
+)
+# gRPC does its own work within this call, and its frames are missing from the stacks.
+QUEUE_WAIT = "queue->Next("
 
 
 def is_own(stack):
     if LIBRARY_STATE.search(stack):
         return False
     frames = [frame for frame in re.findall(r"#\d+ .*", stack) if not PASSIVE.search(frame)]
-    place = re.search(r" (\S+):\d+ \(", frames[0]) if frames else None
+    place = re.search(r" (\S+):(\d+) \(", frames[0]) if frames else None
+    if not place:
+        return False
     # The compiler's cache makes paths relative to the build folder.
-    return bool(place) and (ROOT / "build" / place[1]).resolve().is_relative_to(ROOT)
+    file = (ROOT / "build" / place[1]).resolve()
+    return file.is_relative_to(ROOT) and QUEUE_WAIT not in linecache.getline(
+        str(file), int(place[2])
+    )
 
 
 def concerns_drover(report):
