@@ -12,6 +12,7 @@ namespace drover::cli {
 namespace {
 
 constexpr absl::Duration kFirstContact = absl::Seconds(2);
+constexpr absl::Duration kSlowContact = absl::Seconds(10);
 constexpr absl::Duration kCallPatience = absl::Minutes(1);
 
 }  // namespace
@@ -57,6 +58,7 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Find(const Globals& globals) {
 absl::Status Client::Retry(
     bool streaming, const std::function<absl::Status(Stub&, grpc::ClientContext&)>& attempt) {
   const absl::Time began = SteadyNow();
+  absl::Duration contact = kFirstContact;
   for (absl::Time noted = absl::InfinitePast();; absl::SleepFor(absl::Milliseconds(100))) {
     absl::Status status =
         absl::UnavailableError("cannot reach the master at " + address_ + "; is it running?");
@@ -68,6 +70,8 @@ absl::Status Client::Retry(
           std::min(streaming ? absl::InfiniteDuration() : kCallPatience, deadline_ - SteadyNow())));
       status = attempt(*v1::Drover::NewStub(channel), context);
       if (absl::IsUnavailable(status)) masters_.MoveOn();
+    } else if (masters_.is_undecided()) {
+      contact = kSlowContact;
     }
     if (absl::IsUnauthenticated(status) && !logging_in_) {
       return absl::UnauthenticatedError(
@@ -77,7 +81,7 @@ absl::Status Client::Retry(
     }
     absl::Time give_up = deadline_;
     if (deadline_ == absl::InfiniteFuture() && !(reached_ && streaming)) {
-      give_up = began + (reached_ ? kCallPatience : kFirstContact);
+      give_up = began + (reached_ ? kCallPatience : contact);
     }
     const absl::Time now = SteadyNow();
     if (!absl::IsUnavailable(status) || now >= give_up) return status;

@@ -89,6 +89,12 @@ std::shared_ptr<grpc::Channel> Masters::Connect(absl::Duration patience) {
 
 void Masters::MoveOn() { ++current_; }
 
+bool Masters::is_undecided() const {
+  return std::ranges::any_of(channels_, [](const auto& channel) {
+    return channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE;
+  });
+}
+
 }  // namespace drover
 
 // Debian 12's Abseil waits until a time of the wall clock, and so do gRPC's timers through it. A

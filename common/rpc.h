@@ -50,6 +50,8 @@ class Masters {
   std::shared_ptr<grpc::Channel> Connect(absl::Duration patience);
   // That one has said that it cannot serve, so another is preferred.
   void MoveOn();
+  // Whether one of them has neither answered nor refused yet.
+  bool is_undecided() const;
 
  private:
   std::vector<std::shared_ptr<grpc::Channel>> channels_;

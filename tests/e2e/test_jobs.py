@@ -202,6 +202,15 @@ def test_an_unreachable_master_gets_a_plain_message(cluster):
     assert result.stderr == "drover: cannot reach the master at 127.0.0.1:1; is it running?\n"
 
 
+def test_a_master_that_is_slow_to_answer_is_waited_for(new_cluster):
+    cluster = new_cluster(agents=0)
+    with cluster.frozen("master"):
+        listing = cluster.background("list", "jobs")
+        assert listing.stderr.readline().endswith("(trying again)\n")
+    listing.communicate()
+    assert listing.returncode == 0
+
+
 @as_root
 def test_a_process_is_held_to_its_memory(cluster):
     result = cluster.run("head -c 300m /dev/zero | tail", "--memory", "32M", check=False)
