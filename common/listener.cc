@@ -17,20 +17,22 @@ namespace {
 struct SocketAddress {
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
 
-  TcpEnd Read() {
-    std::array<char, NI_MAXHOST> host{};
-    std::array<char, NI_MAXSERV> port{};
-    getnameinfo(get(), size, host.data(), host.size(), port.data(), port.size(),
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    const std::string address(absl::StripPrefix(host.data(), "::ffff:"));
-    return {address.substr(0, address.find('%')), std::stoi(port.data())};
-  }
+  TcpEnd Read() { return TcpEnd::From(get(), size); }
 
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
 };
 
 }  // namespace
+
+TcpEnd TcpEnd::From(const sockaddr* given, socklen_t size) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(given, size, host.data(), host.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  const std::string address(absl::StripPrefix(host.data(), "::ffff:"));
+  return {address.substr(0, address.find('%')), std::stoi(port.data())};
+}
 
 absl::StatusOr<Listener> Listener::Open(const std::string& host, int port) {
   const std::string failure = "cannot listen on " + HostAndPort(host, port);

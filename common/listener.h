@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <sys/socket.h>
 
 #include <string>
 
@@ -10,6 +11,8 @@ namespace drover {
 
 // One end of a TCP connection. An IPv4 address is written as such on a socket of either family.
 struct TcpEnd {
+  static TcpEnd From(const sockaddr* given, socklen_t size);
+
   std::string address;
   int port = 0;
 

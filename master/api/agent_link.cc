@@ -15,19 +15,23 @@ namespace {
 // its next Hello.
 constexpr size_t kMostUnsentMessages = 200'000;
 
-auth::Credentials AgentCredentials(const grpc::ServerContextBase& context) {
-  auth::Credentials credentials = CredentialsOf(context, ParsePeer(context.peer()));
-  for (const grpc::string_ref& pem :
-       context.auth_context()->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME))
-    credentials.certificate.assign(pem.data(), pem.size());
-  return credentials;
-}
+struct AgentCaller {
+  explicit AgentCaller(const grpc::ServerContextBase& context)
+      : peer(ParsePeer(context.peer())), credentials(CredentialsOf(context, peer)) {
+    for (const grpc::string_ref& pem :
+         context.auth_context()->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME))
+      credentials.certificate.assign(pem.data(), pem.size());
+  }
+
+  TcpEnd peer;
+  auth::Credentials credentials;
+};
 
 // Lets agents' calls in.
 struct Entrance {
-  absl::Status Admit(const char* method, const grpc::ServerContextBase& context) const {
-    RETURN_IF_ERROR(service.Admit(method, AgentCredentials(context)));
-    connections.Exempt(ParsePeer(context.peer()));
+  absl::Status Admit(const char* method, const AgentCaller& caller) const {
+    RETURN_IF_ERROR(service.Admit(method, caller.credentials));
+    connections.Exempt(caller.peer);
     return absl::OkStatus();
   }
 
@@ -50,8 +54,9 @@ class AgentStream final : public backends::Session {
 
   static void Open(const std::shared_ptr<AgentStream>& self, const Entrance& entrance) {
     self->self_ = self;
-    self->credentials_ = AgentCredentials(self->context_);
-    self->ReadOn(entrance.Admit("Connect", self->context_));
+    const AgentCaller caller(self->context_);
+    self->credentials_ = caller.credentials;
+    self->ReadOn(entrance.Admit("Connect", caller));
   }
 
   void Send(v1::MasterMessage message) override {
@@ -162,7 +167,8 @@ class Link final : public AgentLink,
 
   grpc::Status FetchContext(grpc::ServerContext* context, const v1::FetchContextRequest* request,
                             grpc::ServerWriter<v1::Chunk>* writer) override {
-    if (const absl::Status allowed = entrance_.Admit("FetchContext", *context); !allowed.ok())
+    if (const absl::Status allowed = entrance_.Admit("FetchContext", AgentCaller(*context));
+        !allowed.ok())
       return ToGrpc(allowed);
     return ToGrpc(service_.FetchContext(request->digest(), [&](absl::string_view data) {
       v1::Chunk chunk;
@@ -174,7 +180,8 @@ class Link final : public AgentLink,
   grpc::Status AnswerStorage(grpc::ServerContext* context,
                              grpc::ServerReader<v1::StorageReply>* reader,
                              v1::AnswerStorageResponse* /*response*/) override {
-    if (const absl::Status allowed = entrance_.Admit("AnswerStorage", *context); !allowed.ok())
+    if (const absl::Status allowed = entrance_.Admit("AnswerStorage", AgentCaller(*context));
+        !allowed.ok())
       return ToGrpc(allowed);
     v1::StorageReply last;
     last.set_done(true);
@@ -191,7 +198,8 @@ class Link final : public AgentLink,
 
   grpc::Status Tunnel(grpc::ServerContext* context,
                       grpc::ServerReaderWriter<v1::Piece, v1::Piece>* stream) override {
-    if (const absl::Status allowed = entrance_.Admit("Tunnel", *context); !allowed.ok())
+    if (const absl::Status allowed = entrance_.Admit("Tunnel", AgentCaller(*context));
+        !allowed.ok())
       return ToGrpc(allowed);
     const auto id = context->client_metadata().find("tunnel");
     if (id == context->client_metadata().end())
@@ -204,7 +212,7 @@ class Link final : public AgentLink,
   grpc::Status Certify(grpc::ServerContext* context, const v1::CertifyRequest* request,
                        v1::CertifyResponse* response) override {
     const absl::StatusOr<v1::CertifyResponse> answer =
-        service_.Certify(AgentCredentials(*context), *request);
+        service_.Certify(AgentCaller(*context).credentials, *request);
     if (answer.ok()) *response = *answer;
     return ToGrpc(answer.status());
   }

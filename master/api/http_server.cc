@@ -9,6 +9,7 @@
 
 #include "common/current.h"
 #include "common/limits.h"
+#include "common/listener.h"
 #include "common/quantity.h"
 #include "common/status.h"
 #include "master/api/http_passage.h"
@@ -41,7 +42,8 @@ struct Shared {
 template <typename Stream>
 class HttpSession {
  public:
-  HttpSession(Shared& shared, Stream& stream) : shared_(shared), stream_(stream) {}
+  HttpSession(Shared& shared, Stream& stream, std::string address)
+      : shared_(shared), stream_(stream), address_(std::move(address)) {}
 
   asio::awaitable<void> Serve() {
     for (keep_alive_ = true; keep_alive_;) {
@@ -133,7 +135,7 @@ class HttpSession {
     const std::pair<std::string, std::string> target =
         absl::StrSplit(std::string(given.target()), absl::MaxSplits('?', 1));
     request = {std::string(given.method_string()), target.first, target.second};
-    request.address = connection().socket().remote_endpoint().address().to_string();
+    request.address = address_;
     for (const auto& header : given)
       request.headers[absl::AsciiStrToLower(std::string(header.name_string()))] =
           std::string(header.value());
@@ -194,6 +196,7 @@ class HttpSession {
 
   Shared& shared_;
   Stream& stream_;
+  const std::string address_;
   boost::beast::flat_buffer buffer_;
   const std::shared_ptr<Bell> bell_ =
       std::make_shared<Bell>(Bell{asio::steady_timer(stream_.get_executor())});
@@ -232,18 +235,20 @@ class BeastServer : public HttpServer {
     while (true) {
       boost::system::error_code error;
       tcp::socket socket(asio::make_strand(threads_));
-      co_await acceptor_.async_accept(socket, asio::redirect_error(asio::use_awaitable, error));
+      tcp::endpoint peer;
+      co_await acceptor_.async_accept(socket, peer, asio::redirect_error(use_awaitable, error));
       if (error) {  // Out of descriptors, most likely.
         asio::steady_timer pause(threads_, std::chrono::milliseconds(100));
         co_await pause.async_wait(asio::use_awaitable);
         continue;
       }
-      auto hold = Admit(socket.remote_endpoint(error).address().to_string());
+      const std::string address = TcpEnd::From(peer.data(), peer.size()).address;
+      auto hold = Admit(address);
       if (!hold) continue;
       socket.set_option(tcp::no_delay(true), error);
       socket.set_option(tcp::socket::keep_alive(true), error);
       const auto strand = socket.get_executor();
-      asio::co_spawn(strand, Greet(boost::beast::tcp_stream(std::move(socket))),
+      asio::co_spawn(strand, Greet(boost::beast::tcp_stream(std::move(socket)), address),
                      [hold](const std::exception_ptr& /*end*/) {});
     }
   }
@@ -257,16 +262,16 @@ class BeastServer : public HttpServer {
     return hold.value_or(nullptr);
   }
 
-  asio::awaitable<void> Greet(boost::beast::tcp_stream plain) {
+  asio::awaitable<void> Greet(boost::beast::tcp_stream plain, std::string address) {
     const std::shared_ptr<asio::ssl::context> context = *tls_.Get();
     if (!context) {
-      HttpSession session(shared_, plain);
+      HttpSession session(shared_, plain, std::move(address));
       co_return co_await session.Serve();
     }
     plain.expires_after(kIdleLimit);
     boost::beast::ssl_stream<boost::beast::tcp_stream> secure(std::move(plain), *context);
     co_await secure.async_handshake(asio::ssl::stream_base::server, asio::use_awaitable);
-    HttpSession session(shared_, secure);
+    HttpSession session(shared_, secure, std::move(address));
     co_await session.Serve();
     co_await secure.async_shutdown(asio::use_awaitable);
   }

@@ -164,3 +164,16 @@ def test_a_connection_that_says_nothing_whole_is_closed(gateway):
         idle.sendall(b"GET /health HTTP/1.1\r\n")
         with contextlib.suppress(ConnectionResetError):
             assert idle.recv(1) == b""
+
+
+def test_an_ipv4_client_has_one_address_on_both_ports_of_an_ipv6_socket(new_cluster):
+    settings = {"bind_address": "::ffff:127.0.0.1", "security": {"allow_plain_text": True}}
+    cluster = new_cluster(agents=0, config=settings | {"addresses": ["127.0.0.1"]})
+    cluster.with_token("guess").refusal("list", "jobs")
+    assert Gateway(cluster.with_token("guess")).send("ListAgents", "{}").status == 401
+
+    def addresses():
+        return {each["method"]: each["address"] for each in cluster.json("audit", "--refusals")}
+
+    wait_until(lambda: len(addresses()) == 2)
+    assert addresses() == {"ListJobs": "127.0.0.1", "ListAgents": "127.0.0.1"}
