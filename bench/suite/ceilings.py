@@ -2,12 +2,23 @@
 
 import os
 import subprocess
+import sys
 import threading
 from typing import Any
 
 from .system import SLOTS, System
+from .tools import wait_until
 
 os.environ["TQDM_DISABLE"] = "1"
+
+LOCAL_CLUSTER = """
+import pathlib, signal, sys
+from hyperqueue.cluster import LocalCluster, WorkerConfig
+
+with LocalCluster(sys.argv[1], WorkerConfig(cores=int(sys.argv[2]))):
+    pathlib.Path(sys.argv[1], "ready").touch()
+    signal.pause()
+"""
 
 
 class HyperQueue(System):
@@ -15,10 +26,13 @@ class HyperQueue(System):
     jobs = 10_000
 
     def start(self) -> None:
-        from hyperqueue.cluster import LocalCluster, WorkerConfig
+        from hyperqueue import Client
 
-        cluster = self.enter_context(LocalCluster(str(self.folder), WorkerConfig(cores=SLOTS)))
-        self.client = cluster.client()
+        # Its worker forks for each task, which takes longer the more its process holds. So it does
+        # not share one with the client.
+        self.daemon(sys.executable, "-c", LOCAL_CLUSTER, self.folder, SLOTS)
+        wait_until((self.folder / "ready").exists)
+        self.client = Client(str(self.folder))
         self.lock = threading.Lock()
         self.unfinished: list[Any] = []
 

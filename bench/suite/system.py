@@ -45,7 +45,7 @@ class System(contextlib.ExitStack):
         raise NotImplementedError
 
     def daemon(self, *words: Word, env: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
-        with (self.folder / f"{words[0]}.log").open("a") as log:
+        with (self.folder / f"{Path(str(words[0])).name}.log").open("a") as log:
             process = subprocess.Popen(
                 [str(word) for word in words], env=env, stdout=log, stderr=log
             )
