@@ -70,7 +70,9 @@ absl::Status Client::Retry(
           std::min(streaming ? absl::InfiniteDuration() : kCallPatience, deadline_ - SteadyNow())));
       status = attempt(*v1::Drover::NewStub(channel), context);
       if (absl::IsUnavailable(status)) masters_.MoveOn();
-    } else if (masters_.is_undecided()) {
+    } else if (masters_.is_undecided() ||
+               SteadyNow() > began + absl::Milliseconds(kConnectMillis)) {
+      // If this process was held up for so long, what seems a refusal may be its own timeout.
       contact = kSlowContact;
     }
     if (absl::IsUnauthenticated(status) && !logging_in_) {

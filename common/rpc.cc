@@ -62,7 +62,7 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Route& rou
   // gRPC's own back-off grows to two minutes, far beyond `agent_reconnect_wait`. The "minimum"
   // is really how long one try to connect may take.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 3000);
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectMillis);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
   if (!route.server_name.empty()) arguments.SetSslTargetNameOverride(route.server_name);
   return grpc::CreateCustomChannel(address, CredentialsFor(route), arguments);

@@ -17,6 +17,8 @@ namespace drover {
 // A peer that is frozen or cut off is noticed within the sum of these two.
 inline constexpr int kKeepaliveMillis = 2000;
 inline constexpr int kKeepaliveTimeoutMillis = 6000;
+// How long one try to connect may take.
+inline constexpr int kConnectMillis = 3000;
 
 inline absl::Status FromGrpc(const grpc::Status& status) {
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
@@ -50,7 +52,8 @@ class Masters {
   std::shared_ptr<grpc::Channel> Connect(absl::Duration patience);
   // That one has said that it cannot serve, so another is preferred.
   void MoveOn();
-  // Whether one of them has neither answered nor refused yet.
+  // Whether one of them has neither answered nor refused yet. A try that has run out of time counts
+  // as refused, since gRPC does not tell the two apart.
   bool is_undecided() const;
 
  private:

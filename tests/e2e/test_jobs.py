@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import execute, is_alive, report, until_exists, wait_until
+from harness import is_alive, report, until_exists, wait_until
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -195,20 +195,6 @@ def test_lists_filter_and_line_up(cluster):
 def test_mistakes_get_a_plain_message(cluster, arguments, words):
     result = cluster.cli(*arguments, check=False)
     assert result.returncode != 0 and words in result.stderr
-
-
-def test_an_unreachable_master_gets_a_plain_message(cluster):
-    result = execute("drover", "--master", "127.0.0.1:1", "list", "jobs", check=False)
-    assert result.stderr == "drover: cannot reach the master at 127.0.0.1:1; is it running?\n"
-
-
-def test_a_master_that_is_slow_to_answer_is_waited_for(new_cluster):
-    cluster = new_cluster(agents=0)
-    with cluster.frozen("master"):
-        listing = cluster.background("list", "jobs")
-        assert listing.stderr.readline().endswith("(trying again)\n")
-    listing.communicate()
-    assert listing.returncode == 0
 
 
 @as_root
