@@ -1,6 +1,7 @@
 #include "cli/local/layout.h"
 
 #include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
 #include <sys/stat.h>
 
 #include <iostream>
@@ -14,6 +15,7 @@
 #include "common/limits.h"
 #include "common/listener.h"
 #include "common/status.h"
+#include "common/time.h"
 #include "master/config/master_schema.h"
 
 namespace drover::cli::local {
@@ -86,6 +88,14 @@ absl::Status WriteAgentFile(const Layout& layout, const Settings& settings, int 
 
 bool IsFree(int port) { return Listener::Open("127.0.0.1", port).ok(); }
 
+// A master that was killed seems gone while its last thread still holds its ports.
+void AwaitFree(int port) {
+  if (IsFree(port)) return;
+  std::cerr << "drover: port " << port << " is busy; waiting for it\n";
+  for (const absl::Time end = SteadyNow() + absl::Seconds(5); !IsFree(port) && SteadyNow() < end;)
+    absl::SleepFor(absl::Milliseconds(10));
+}
+
 }  // namespace
 
 Layout::Layout(const std::string& dir) : dir_(dir) {
@@ -153,13 +163,20 @@ absl::StatusOr<bool> ChoosePorts(const Layout& layout, Settings& settings) {
   std::random_device random;
   bool changed = false;
   std::set<int> taken = {0};
+  // Clients and pods know the ports of a cluster that has run.
+  const bool known = Exists(layout.client_file());
   for (int* port : {&settings.http_port, &settings.grpc_port, &settings.proxy_port}) {
+    const int wanted = *port;
+    if (known) AwaitFree(wanted);
     for (int tries = 0; !IsFree(*port) || !taken.insert(*port).second; ++tries) {
       if (tries == 1000) return absl::UnavailableError("there is no free port on 127.0.0.1");
       // Below the ports of outgoing connections, which could take it while the master is down.
       *port = std::uniform_int_distribution(20000, 26999)(random);
       changed = true;
     }
+    if (known && wanted != 0 && *port != wanted)
+      std::cerr << "warning: port " << wanted << " is still busy, so the cluster now uses " << *port
+                << '\n';
   }
   if (changed) RETURN_IF_ERROR(Store(layout, settings));
   return changed;

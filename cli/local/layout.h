@@ -51,7 +51,8 @@ struct Settings {
 // cluster is `running`, only agents may be added.
 absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& options, bool running);
 
-// Keeps the ports if they are free, and otherwise chooses others. Returns whether they changed.
+// Keeps the ports if they are free, or soon are, and otherwise chooses others. Returns whether they
+// changed.
 absl::StatusOr<bool> ChoosePorts(const Layout& layout, Settings& settings);
 
 // The flags that tie the master to this folder, whatever its master.yaml says.

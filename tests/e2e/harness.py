@@ -36,8 +36,10 @@ def wait_until(condition, what=""):
 
 
 def is_alive(pid):
+    """Until its last thread has ended, which is when its ports and locks are free."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+        status = Path(f"/proc/{pid}/status").read_text()
+        return "\nState:\tZ" not in status or "\nThreads:\t1\n" not in status
     except OSError:
         return False
 

@@ -1,13 +1,15 @@
 """drover up and drover down."""
 
+import contextlib
 import os
 import pwd
 import signal
+import socket
 import stat
 import subprocess
 
 import yaml
-from harness import BIN, clean_environment, execute, is_alive, wait_until
+from harness import BIN, clean_environment, execute, is_alive, until_exists, wait_until
 
 
 def test_up_starts_only_what_is_not_running(new_cluster):
@@ -27,6 +29,39 @@ def test_up_starts_only_what_is_not_running(new_cluster):
     assert [len(a["info"]["devices"]) for a in cluster.json("list", "agents")] == [3, 3]
     changed = execute("drover", "up", "--dir", cluster.dir, "--slots", 1, "--detach", check=False)
     assert "drover down" in changed.stderr
+
+
+def take_the_port_of_a_killed_master(cluster):
+    def take():
+        with contextlib.suppress(OSError):
+            return socket.create_server(("127.0.0.1", cluster.grpc_port))
+
+    cluster.kill("master")
+    return wait_until(take, "the port to be free")
+
+
+def test_up_waits_for_a_port_that_is_about_to_be_free(new_cluster):
+    cluster = new_cluster(agents=0)
+    before = cluster.client
+    with take_the_port_of_a_killed_master(cluster):
+        up = cluster.background("up", "--dir", cluster.dir, "--detach")
+        said = next((line for line in up.stderr if before["master"].split(":")[1] in line), "")
+    up.communicate()
+    assert "is busy; waiting" in said
+    assert (up.returncode, cluster.client) == (0, before)
+
+
+def test_up_leaves_a_port_that_stays_busy_and_says_so(new_cluster, tmp_path):
+    cluster = new_cluster()
+    before = cluster.grpc_port
+    ref = cluster.submit(f"echo up; {until_exists(tmp_path / 'go')}")
+    cluster.await_log(ref, "up")
+    with take_the_port_of_a_killed_master(cluster):
+        said = cluster.up().stderr
+    assert f"port {before} is still busy, so the cluster now uses {cluster.grpc_port}" in said
+    (tmp_path / "go").touch()
+    cluster.complete(ref)
+    assert len(cluster.show(ref)["attempts"]) == 1
 
 
 def test_down_stops_tasks_and_keeps_the_data(new_cluster):
