@@ -1,6 +1,5 @@
 """drover up and drover down."""
 
-import contextlib
 import os
 import pwd
 import signal
@@ -32,12 +31,8 @@ def test_up_starts_only_what_is_not_running(new_cluster):
 
 
 def take_the_port_of_a_killed_master(cluster):
-    def take():
-        with contextlib.suppress(OSError):
-            return socket.create_server(("127.0.0.1", cluster.grpc_port))
-
     cluster.kill("master")
-    return wait_until(take, "the port to be free")
+    return socket.create_server(("127.0.0.1", cluster.grpc_port))
 
 
 def test_up_waits_for_a_port_that_is_about_to_be_free(new_cluster):
