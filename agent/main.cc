@@ -1,9 +1,15 @@
 // drover-agent runs a node's tasks for the master.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <spdlog/spdlog.h>
 
+#include <cstdlib>
 #include <iostream>
+#include <map>
+#include <memory>
+#include <string>
+#include <thread>
 
 #include "agent/attempts/agent.h"
 #include "agent/config/membership.h"
@@ -33,7 +39,8 @@ absl::Status ListDevices(const AgentConfig& config) {
   return absl::OkStatus();
 }
 
-// Kubernetes shows the last lines of a container that fails, and the master reads those.
+// Runs in a pod's init container. A failure goes to standard error, because Kubernetes keeps the
+// last lines of a failed container and the master reads them.
 absl::Status PreparePod(const AgentConfig& config) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Link> link, MakeGrpcLink(config));
   ASSIGN_OR_RETURN(const std::unique_ptr<Node> node, Node::Open(config, *link));
@@ -51,7 +58,8 @@ absl::Status PreparePod(const AgentConfig& config) {
 
 // Returns only if the agent cannot start.
 absl::Status Serve(AgentConfig config, bool stop_tasks) {
-  if (stop_tasks) config.slots = {.type = "none"};  // A broken driver must not be in the way.
+  // A broken GPU driver must not prevent stopping the tasks.
+  if (stop_tasks) config.slots = {.type = "none"};
   ASSIGN_OR_RETURN(const Route route, RouteOf(config));
   if (config.token.empty() && route.identity.key.empty() && !stop_tasks) {
     return Invalid(
@@ -63,9 +71,11 @@ absl::Status Serve(AgentConfig config, bool stop_tasks) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Node> node, Node::Open(config, *link));
   Agent agent(*node, *link);
   RETURN_IF_ERROR(agent.Recover(/*to_stop=*/stop_tasks));
-  const std::jthread on_signal([stays = config.in_pod && agent.has_attempts()] {
+  const std::jthread signal_thread([ignore_signal = config.in_pod && agent.has_attempts()] {
     WaitForStopSignal();
-    if (stays) return;  // The task has had the signal too, and its last words are still to come.
+    // In a pod, the task has had the signal too, and its last output and exit must still be
+    // reported.
+    if (ignore_signal) return;
     spdlog::info("stopping; tasks run on");
     std::_Exit(0);
   });
@@ -74,7 +84,7 @@ absl::Status Serve(AgentConfig config, bool stop_tasks) {
   std::_Exit(0);
 }
 
-absl::StatusOr<int> Obey(const Invocation& invocation) {
+absl::StatusOr<int> RunInvocation(const Invocation& invocation) {
   ASSIGN_OR_RETURN(AgentConfig config, ToAgentConfig(invocation.settings));
   std::map<std::string, std::string> flags = invocation.flags;
   if (flags.contains("--pod")) {
@@ -87,8 +97,8 @@ absl::StatusOr<int> Obey(const Invocation& invocation) {
   }
   if (flags.contains("--doctor")) {
     v1::Findings findings;
-    Checklist list(config.name, findings);
-    CheckNode(config, list);
+    Checklist checklist(config.name, findings);
+    CheckNode(config, checklist);
     return PrintFindings(findings, std::cout);
   }
   if (flags.contains("--join")) {
@@ -119,7 +129,7 @@ int Main(int argc, char** argv) {
   const Invocation invocation = ReadSettings(program, AgentSchema(), argc, argv);
   if (invocation.exit_code) return *invocation.exit_code;
   SetUpLogging(invocation.settings["log"]["level"], invocation.settings["log"]["color"]);
-  const absl::StatusOr<int> code = Obey(invocation);
+  const absl::StatusOr<int> code = RunInvocation(invocation);
   if (!code.ok()) spdlog::critical("{}", MessageOf(code.status()));
   return code.value_or(1);
 }

@@ -1,4 +1,8 @@
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
 #include <deque>
+#include <utility>
 
 #include "bench/measures.h"
 #include "common/base/status.h"
@@ -64,17 +68,17 @@ class BusyCore {
 
 }  // namespace
 
-Figures Events(int queued) {
-  // It is left to the end of the process, which frees a million jobs faster.
+Results MeasureEvents(int queued) {
+  // Leaked on purpose: exiting frees a million jobs faster than their destructors do.
   static BusyCore& core = *new BusyCore;
   RETURN_IF_ERROR(core.Join());
   while (core.queued() < queued) RETURN_IF_ERROR(core.Submit(kJobsInArray));
-  const absl::Time began = absl::Now();
+  const absl::Time start_time = absl::Now();
   for (int round = 0; round < kRounds; ++round) {
     core.FinishOldest();
     RETURN_IF_ERROR(core.Submit(0));
   }
-  return nlohmann::json{{"microseconds", 1e6 * SecondsSince(began) / (2 * kRounds)},
+  return nlohmann::json{{"microseconds", 1e6 * SecondsSince(start_time) / (2 * kRounds)},
                         {"queued", core.queued()}};
 }
 

@@ -1,43 +1,53 @@
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include <algorithm>
+#include <atomic>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "bench/measures.h"
 #include "cli/commands/shared.h"
 #include "common/base/blocking_queue.h"
 #include "common/base/digest.h"
+#include "common/base/limits.h"
+#include "common/base/status.h"
 #include "common/net/completions.h"
 #include "drover/v1/agent.grpc.pb.h"
 
 namespace drover::bench {
 namespace {
 
-// Their own handshakes would otherwise starve the master, which has the same cores.
-constexpr int kJoiningAtOnce = 200;
+// Without this limit, the agents' handshakes would starve the master, which shares the same cores.
+constexpr int kMaxConcurrentJoins = 200;
 
-class PretendAgent;
+class FakeAgent;
 
-struct Tally {
-  struct End {
+struct FleetState {
+  struct PendingExit {
     absl::Time time;
-    PretendAgent* agent;
+    FakeAgent* agent;
     int64_t attempt;
   };
 
   absl::Duration job_length;
   std::atomic<int> welcomed = 0;
-  std::atomic<int> broken = 0;
+  std::atomic<int> broken_streams = 0;
   // In order of time, since every job is equally long.
-  BlockingQueue<End> ends;
+  BlockingQueue<PendingExit> pending_exits;
   CompletionQueues queues;
 };
 
-// It speaks the real protocol, and runs nothing. It never reconnects.
-class PretendAgent {
+// An agent that speaks the real protocol but runs nothing. It never reconnects.
+class FakeAgent {
  public:
-  PretendAgent(const Access& master, const std::shared_ptr<grpc::Channel>& channel, int number,
-               Tally& tally)
-      : tally_(tally), queue_(tally.queues.Take()) {
+  FakeAgent(const MasterEndpoint& master, const std::shared_ptr<grpc::Channel>& channel, int number,
+            FleetState& state)
+      : state_(state), queue_(state.queues.Take()) {
     AddToken(context_, master.agent_token);
     context_.set_wait_for_ready(true);
     stream_ = v1::AgentLink::NewStub(channel)->PrepareAsyncConnect(&context_, queue_.get());
@@ -74,16 +84,17 @@ class PretendAgent {
   }
 
   void OnRead(bool ok) {
-    if (!ok) return void(++tally_.broken);
-    if (incoming_.has_welcome()) ++tally_.welcomed;
+    if (!ok) return void(++state_.broken_streams);
+    if (incoming_.has_welcome()) ++state_.welcomed;
     if (incoming_.has_start()) {
       Report(incoming_.start().attempt_id(), /*ended=*/false);
-      tally_.ends.Put({absl::Now() + tally_.job_length, this, incoming_.start().attempt_id()});
+      state_.pending_exits.Put(
+          {absl::Now() + state_.job_length, this, incoming_.start().attempt_id()});
     }
     stream_->Read(&incoming_, &on_read_);
   }
 
-  Tally& tally_;
+  FleetState& state_;
   const std::shared_ptr<grpc::CompletionQueue> queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::AgentMessage, v1::MasterMessage>> stream_;
@@ -95,7 +106,7 @@ class PretendAgent {
   std::deque<v1::AgentMessage> outgoing_;
 };
 
-absl::Status RunJobs(const Access& master, int jobs) {
+absl::Status RunJobs(const MasterEndpoint& master, int jobs) {
   cli::Client client(master.route, master.user_token);
   v1::SubmitJobRequest request;
   *request.mutable_spec() = ShellJob(":");
@@ -112,46 +123,46 @@ absl::Status RunJobs(const Access& master, int jobs) {
 
 }  // namespace
 
-Figures Fleet(const Access& master, int agents, int connections, int jobs,
-              absl::Duration job_length) {
+Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, int jobs,
+                     absl::Duration job_length) {
   // The streams stay open until the process ends.
-  static Tally tally;
-  static std::deque<PretendAgent> fleet;
-  tally.job_length = job_length;
-  absl::Time began = absl::Now();
-  const auto await_answers = [&](int count) {
-    while (tally.welcomed + tally.broken < count && SecondsSince(began) < 300)
+  static FleetState state;
+  static std::deque<FakeAgent> fleet;
+  state.job_length = job_length;
+  absl::Time start_time = absl::Now();
+  const auto await_joins = [&](int count) {
+    while (state.welcomed + state.broken_streams < count && SecondsSince(start_time) < 300)
       absl::SleepFor(absl::Milliseconds(1));
   };
   std::vector<std::shared_ptr<grpc::Channel>> channels;
   for (int number = 0; number < agents; ++number) {
     if (number < connections) channels.push_back(Dial(master.route.addresses[0], master.route));
-    fleet.emplace_back(master, channels[number % connections], number, tally);
-    await_answers(number - kJoiningAtOnce);
+    fleet.emplace_back(master, channels[number % connections], number, state);
+    await_joins(number - kMaxConcurrentJoins);
   }
-  await_answers(agents);
-  const double join_seconds = SecondsSince(began);
-  if (tally.welcomed < agents)
-    return absl::InternalError(absl::StrCat("only ", tally.welcomed.load(), " agents joined"));
+  await_joins(agents);
+  const double join_seconds = SecondsSince(start_time);
+  if (state.welcomed < agents)
+    return absl::InternalError(absl::StrCat("only ", state.welcomed.load(), " agents joined"));
 
-  const std::jthread clock([] {
-    while (const auto ends = tally.ends.Take()) {
-      for (const auto& [time, agent, attempt] : *ends) {
+  const std::jthread exit_thread([] {
+    while (const auto pending_exits = state.pending_exits.Take()) {
+      for (const auto& [time, agent, attempt] : *pending_exits) {
         absl::SleepFor(time - absl::Now());
         agent->Report(attempt, /*ended=*/true);
       }
     }
   });
-  began = absl::Now();
-  absl::Status ran;
-  for (int left = jobs; left > 0 && ran.ok(); left -= limits::kArraySize)
-    ran = RunJobs(master, std::min(left, limits::kArraySize));
-  tally.ends.Close();
-  RETURN_IF_ERROR(ran);
+  start_time = absl::Now();
+  absl::Status status;
+  for (int left = jobs; left > 0 && status.ok(); left -= limits::kArraySize)
+    status = RunJobs(master, std::min(left, limits::kArraySize));
+  state.pending_exits.Close();
+  RETURN_IF_ERROR(status);
   return nlohmann::json{{"join_seconds", join_seconds},
                         {"jobs", jobs},
-                        {"job_seconds", SecondsSince(began)},
-                        {"broken_streams", tally.broken.load()}};
+                        {"job_seconds", SecondsSince(start_time)},
+                        {"broken_streams", state.broken_streams.load()}};
 }
 
 }  // namespace drover::bench

@@ -1,10 +1,12 @@
-// drover-bench MEASURE ARGUMENT prints one measure's figures as JSON. run.sh calls it.
+// drover-bench BENCHMARK COUNT prints one benchmark's results as JSON. run.sh calls it.
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 
+#include <cstdlib>
 #include <iostream>
+#include <string>
 
 #include "bench/measures.h"
 #include "cli/client/client_file.h"
@@ -18,21 +20,22 @@ namespace {
 constexpr char kUsage[] =
     "usage: drover-bench placements-POLICY|events|submissions|fleet|shared-fleet|history COUNT";
 
-Figures Measure(const std::string& name, const std::string& argument) {
+Results RunBenchmark(const std::string& name, const std::string& argument) {
   int count = 0;
   if (!absl::SimpleAtoi(argument, &count) || count <= 0) return Invalid(kUsage);
   if (absl::string_view fitting = name; absl::ConsumePrefix(&fitting, "placements-"))
-    return Placements(std::string(fitting), count);
-  if (name == "events") return Events(count);
+    return MeasurePlacements(std::string(fitting), count);
+  if (name == "events") return MeasureEvents(count);
   ASSIGN_OR_RETURN(const cli::ClientFile file, cli::ReadClientFile(Variable("DROVER_CONFIG")));
-  const Access master = {{.addresses = {file.master}, .tls = file.tls, .authority = file.authority},
-                         file.token,
-                         Variable("DROVER_AGENT_TOKEN")};
-  if (name == "submissions") return Submissions(master, count);
-  if (name == "fleet") return Fleet(master, count, count, 20 * count, absl::Seconds(10));
+  const MasterEndpoint master = {
+      {.addresses = {file.master}, .tls = file.tls, .authority = file.authority},
+      file.token,
+      Variable("DROVER_AGENT_TOKEN")};
+  if (name == "submissions") return MeasureSubmissions(master, count);
+  if (name == "fleet") return MeasureFleet(master, count, count, 20 * count, absl::Seconds(10));
   if (name == "shared-fleet")
-    return Fleet(master, count, (count + 9) / 10, 20 * count, absl::Seconds(10));
-  if (name == "history") return Fleet(master, 500, 500, count, absl::ZeroDuration());
+    return MeasureFleet(master, count, (count + 9) / 10, 20 * count, absl::Seconds(10));
+  if (name == "history") return MeasureFleet(master, 500, 500, count, absl::ZeroDuration());
   return Invalid(kUsage);
 }
 
@@ -71,11 +74,11 @@ v1::AgentInfo GpuAgent(int number) {
 }  // namespace drover::bench
 
 int main(int argc, char** argv) {
-  const drover::bench::Figures figures =
-      drover::bench::Measure(argc == 3 ? argv[1] : "", argc == 3 ? argv[2] : "");
-  if (figures.ok()) std::cout << *figures << '\n';
-  if (!figures.ok()) std::cerr << figures.status() << '\n';
+  const drover::bench::Results results =
+      drover::bench::RunBenchmark(argc == 3 ? argv[1] : "", argc == 3 ? argv[2] : "");
+  if (results.ok()) std::cout << *results << '\n';
+  if (!results.ok()) std::cerr << results.status() << '\n';
   // Thousands of open streams are not worth closing one by one.
   std::cout.flush();
-  std::_Exit(figures.ok() ? 0 : 1);
+  std::_Exit(results.ok() ? 0 : 1);
 }

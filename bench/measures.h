@@ -9,31 +9,32 @@
 #include "common/net/route.h"
 #include "drover/v1/api.pb.h"
 
-// The measures that Python is too slow to drive. Each returns its figures by name.
+// The benchmarks that Python is too slow to drive. Each returns its results by name.
 namespace drover::bench {
 
-using Figures = absl::StatusOr<nlohmann::json>;
+using Results = absl::StatusOr<nlohmann::json>;
 
-// A running master.
-struct Access {
+// How to reach a running master.
+struct MasterEndpoint {
   Route route;
   std::string user_token;
   std::string agent_token;
 };
 
-// The scheduler alone, with a fitting policy.
-Figures Placements(const std::string& fitting, int nodes);
-// The core alone, with this many jobs queued.
-Figures Events(int queued);
-// Concurrent clients submit this many jobs, no two alike.
-Figures Submissions(const Access& master, int jobs);
-// This many agents join over that many connections, and pretend to run jobs.
-Figures Fleet(const Access& master, int agents, int connections, int jobs,
-              absl::Duration job_length);
+// Measures placements per second in the scheduler alone, with this fitting policy.
+Results MeasurePlacements(const std::string& fitting, int nodes);
+// Measures the time per event in the core alone, with this many jobs queued.
+Results MeasureEvents(int queued);
+// Measures submissions per second, as concurrent clients submit this many distinct jobs.
+Results MeasureSubmissions(const MasterEndpoint& master, int jobs);
+// Measures how long `agents` fake agents take to join over `connections` connections, and to run
+// `jobs` jobs.
+Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, int jobs,
+                     absl::Duration job_length);
 
-// For one slot.
+// A job that runs `script` on one slot.
 v1::JobSpec ShellJob(const std::string& script);
-// With 8 GPUs.
+// An agent with 8 GPUs.
 v1::AgentInfo GpuAgent(int number);
 
 inline double SecondsSince(absl::Time time) { return absl::ToDoubleSeconds(absl::Now() - time); }

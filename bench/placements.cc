@@ -1,4 +1,12 @@
+#include <absl/time/clock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
 #include <random>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "bench/measures.h"
 #include "common/base/limits.h"
@@ -33,7 +41,8 @@ class Workload {
   }
 
   bool full() const {
-    return static_cast<double>(asked_) >= kLoad * nodes_ * 8 * scheduler::kWholeSlot;
+    return static_cast<double>(requested_slot_millis_) >=
+           kLoad * nodes_ * 8 * scheduler::kWholeSlot;
   }
   int64_t placed() const { return placed_; }
 
@@ -43,7 +52,7 @@ class Workload {
     scheduler_.AddJob(id, {scheduler::ClaimantId{last_job_}},
                       {.position = static_cast<double>(last_job_)});
     scheduler_.Want(id, demand);
-    asked_ += demand->shapes[0].need.slot_millis;
+    requested_slot_millis_ += demand->shapes[0].need.slot_millis;
   }
 
   void FinishOne() {
@@ -51,7 +60,7 @@ class Workload {
     const auto& [id, grants] = running_.back();
     scheduler_.Release(id, grants[0]);
     scheduler_.RemoveJob(id);
-    asked_ -= grants[0].used.slot_millis;
+    requested_slot_millis_ -= grants[0].used.slot_millis;
     running_.pop_back();
   }
 
@@ -69,30 +78,30 @@ class Workload {
   std::vector<scheduler::Placement> running_;
   std::mt19937 random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same work in every run.
   int64_t last_job_ = 0;
-  int64_t asked_ = 0;
+  int64_t requested_slot_millis_ = 0;
   int64_t placed_ = 0;
 };
 
 }  // namespace
 
-Figures Placements(const std::string& fitting, int nodes) {
+Results MeasurePlacements(const std::string& fitting, int nodes) {
   const auto* name = std::ranges::find(scheduler::kFittingNames, fitting);
   if (name == scheduler::kFittingNames.end()) return Invalid("there is no policy ", fitting);
   Workload work(static_cast<scheduler::Fitting>(name - scheduler::kFittingNames.begin()), nodes);
 
-  absl::Time began = absl::Now();
+  absl::Time start_time = absl::Now();
   while (!work.full()) work.Submit();
   work.Schedule();
   const int64_t backlog = work.placed();
-  const double from_backlog = static_cast<double>(backlog) / SecondsSince(began);
+  const double from_backlog = static_cast<double>(backlog) / SecondsSince(start_time);
 
-  began = absl::Now();
+  start_time = absl::Now();
   while (work.placed() < backlog + kTurnovers) {
     work.full() ? work.FinishOne() : work.Submit();
     work.Schedule();
   }
   return nlohmann::json{{"from_backlog", from_backlog},
-                        {"in_turnover", kTurnovers / SecondsSince(began)}};
+                        {"in_turnover", kTurnovers / SecondsSince(start_time)}};
 }
 
 }  // namespace drover::bench

@@ -1,3 +1,11 @@
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
 #include "bench/measures.h"
 #include "common/base/digest.h"
 #include "common/base/status.h"
@@ -10,7 +18,7 @@ namespace {
 constexpr int kConnections = 8;
 constexpr int kClients = 256;
 
-// It has one call under way at a time.
+// A client with one call in flight at a time.
 struct Submitter {
   v1::Drover::Stub* stub = nullptr;
   std::optional<grpc::ClientContext> context;
@@ -20,11 +28,11 @@ struct Submitter {
 
 }  // namespace
 
-Figures Submissions(const Access& master, int jobs) {
+Results MeasureSubmissions(const MasterEndpoint& master, int jobs) {
   std::vector<std::unique_ptr<v1::Drover::Stub>> stubs(kConnections);
   for (auto& stub : stubs)
     stub = v1::Drover::NewStub(Dial(master.route.addresses[0], master.route));
-  // They outlive a failure, which leaves calls under way.
+  // Static, because an early return on failure leaves calls in flight.
   static grpc::CompletionQueue queue;
   static std::array<Submitter, kClients> clients;
   int sent = 0;
@@ -38,7 +46,7 @@ Figures Submissions(const Access& master, int jobs) {
         ->Finish(&client.response, &client.status, &client);
   };
 
-  const absl::Time began = absl::Now();
+  const absl::Time start_time = absl::Now();
   for (int i = 0; i < kClients; ++i) {
     clients.at(i).stub = stubs[i % kConnections].get();
     send(clients.at(i));
@@ -51,7 +59,7 @@ Figures Submissions(const Access& master, int jobs) {
     RETURN_IF_ERROR(FromGrpc(client.status));
     send(client);
   }
-  return nlohmann::json{{"per_second", jobs / SecondsSince(began)}, {"clients", kClients}};
+  return nlohmann::json{{"per_second", jobs / SecondsSince(start_time)}, {"clients", kClients}};
 }
 
 }  // namespace drover::bench

@@ -1,10 +1,17 @@
 #include "agent/attempts/agent.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <future>
+#include <optional>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "agent/attempts/tunnel.h"
 #include "agent/health/doctor.h"
@@ -20,15 +27,16 @@
 namespace drover::agent {
 namespace {
 
-constexpr absl::Duration kGatherOutput = absl::Milliseconds(20);
-constexpr absl::Duration kKillAgain = absl::Seconds(2);
-// Time for the end of a task that has just died to be reported instead.
-constexpr absl::Duration kConfirmAfter = absl::Seconds(1);
+constexpr absl::Duration kOutputBatchDelay = absl::Milliseconds(20);
+constexpr absl::Duration kKillRetryInterval = absl::Seconds(2);
+// A confirmation waits this long, so that a task that has just died reports its exit instead.
+constexpr absl::Duration kConfirmDelay = absl::Seconds(1);
 constexpr absl::Duration kHealthPeriod = absl::Seconds(2);
 
 constexpr int kRoundsPerReading = 3;
 constexpr int kRoundsPerSweep = 15;
-// Longer than a restart of Docker, and shorter than an attempt waits for it.
+// How long a runtime may be down before it is no longer offered. This is longer than a restart of
+// Docker, and shorter than a starting attempt waits for Docker.
 constexpr absl::Duration kRuntimeTimeout = absl::Seconds(30);
 
 }  // namespace
@@ -43,7 +51,7 @@ absl::Status Agent::Recover(bool to_stop) {
   ASSIGN_OR_RETURN(std::vector<std::unique_ptr<AttemptFolder>> folders, node_.LoadAttempts());
   if (!folders.empty()) spdlog::info("taking over {} attempts", folders.size());
   for (std::unique_ptr<AttemptFolder>& folder : folders) {
-    if (to_stop) folder->Order(supervisor::kTerminate);
+    if (to_stop) folder->SendControl(supervisor::kTerminate);
     Adopt(std::move(folder));
   }
   return absl::OkStatus();
@@ -53,33 +61,35 @@ void Agent::Run() {
   std::vector<std::string> problems;
   runtimes_ = node_.WorkingRuntimes(problems);
   for (const std::string& problem : problems) spdlog::warn("{}", problem);
-  SetGpuTrouble(node_.GpuTrouble());
-  const std::jthread caretaker(
+  SetGpuProblem(node_.GpuProblem());
+  const std::jthread node_monitor_thread(
       [this, offered = runtimes_](const std::stop_token& stop) { WatchNode(stop, offered); });
 
-  const std::jthread doctor([this](const std::stop_token& stop) {
+  const std::jthread gpu_monitor_thread([this](const std::stop_token& stop) {
     for (int round = 0; !stop.stop_requested(); ++round, absl::SleepFor(kHealthPeriod)) {
       CheckHealth();
-      Post([this, trouble = node_.GpuTrouble()] { SetGpuTrouble(trouble); });
+      Post([this, problem = node_.GpuProblem()] { SetGpuProblem(problem); });
       if (round % kRoundsPerReading == 0)
         Post([this, readings = node_.ReadGpus()] { SendReadings(readings); });
     }
   });
-  // Apart from that, since a new agent would not cure a driver that hangs.
-  const std::jthread pulse([this](const std::stop_token& stop) {
+  // Separate from the GPU thread, because having systemd restart the agent would not fix a hung
+  // driver.
+  const std::jthread watchdog_thread([this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); absl::SleepFor(kHealthPeriod)) Post(systemd::PingWatchdog);
   });
-  std::jthread lookout;
+  std::jthread spot_notice_thread;
   if (!node_.config().spot_cloud.empty())
-    lookout = std::jthread([this](const std::stop_token& stop) { AwaitSpotNotice(stop); });
+    spot_notice_thread =
+        std::jthread([this](const std::stop_token& stop) { AwaitSpotNotice(stop); });
   systemd::Announce("running");
 
   const auto hello = [this] {
-    std::promise<v1::Hello> made;
-    std::future<v1::Hello> result = made.get_future();
+    std::promise<v1::Hello> hello_promise;
+    std::future<v1::Hello> result = hello_promise.get_future();
     Post([this, address = node_.Address(),
-          promise = std::make_shared<std::promise<v1::Hello>>(std::move(made))] {
-      promise->set_value(SayHello(address));
+          promise = std::make_shared<std::promise<v1::Hello>>(std::move(hello_promise))] {
+      promise->set_value(BeginSession(address));
     });
     return result.get();
   };
@@ -87,20 +97,20 @@ void Agent::Run() {
     Post([this, message = std::move(message)] { Receive(message); });
   };
   link_.Start({hello, receive});
-  while (true) Turn();
+  while (true) ProcessEvents();
 }
 
 void Agent::StopTasks(absl::Duration grace) {
   for (const auto& entry : attempts_) Stop(entry.first, grace);
   while (std::ranges::any_of(attempts_, [](const auto& entry) { return !entry.second->exit; }))
-    Turn();
+    ProcessEvents();
 }
 
-void Agent::Turn() {
+void Agent::ProcessEvents() {
   const absl::Duration timeout =
       timers_.empty() ? absl::InfiniteDuration() : timers_.begin()->first - SteadyNow();
   if (const auto work = inbox_.Take(timeout)) {
-    for (const std::function<void()>& each : *work) each();
+    for (const std::function<void()>& callback : *work) callback();
   }
   for (const absl::Time now = SteadyNow(); !timers_.empty() && timers_.begin()->first <= now;) {
     Reconcile(timers_.extract(timers_.begin()).value().second);
@@ -108,15 +118,15 @@ void Agent::Turn() {
 }
 
 void Agent::WatchNode(const std::stop_token& stop, std::vector<std::string> offered) {
-  absl::Time last_whole = SteadyNow();
+  absl::Time last_all_working_time = SteadyNow();
   for (int round = 0; !stop.stop_requested(); ++round, absl::SleepFor(kHealthPeriod)) {
-    Post([this] { CheckTrouble(); });
+    Post([this] { CheckNodeProblem(); });
     std::vector<std::string> problems;
     const std::vector<std::string> working = node_.WorkingRuntimes(problems);
     if (problems.empty() && round % kRoundsPerSweep == 1) node_.Sweep();
-    if (working.size() >= offered.size()) last_whole = SteadyNow();
+    if (working.size() >= offered.size()) last_all_working_time = SteadyNow();
     if (working == offered ||
-        (working.size() < offered.size() && SteadyNow() < last_whole + kRuntimeTimeout))
+        (working.size() < offered.size() && SteadyNow() < last_all_working_time + kRuntimeTimeout))
       continue;
     for (const std::string& problem : problems) spdlog::warn("{}", problem);
     if (problems.empty()) spdlog::info("every runtime works now");
@@ -128,18 +138,18 @@ void Agent::WatchNode(const std::stop_token& stop, std::vector<std::string> offe
   }
 }
 
-void Agent::CheckTrouble() {
-  const std::string now = node_.Trouble();
-  if (std::exchange(trouble_, now) == now) return;
-  trouble_.empty() ? spdlog::info("it takes tasks again")
-                   : spdlog::error("it takes no tasks: {}", trouble_);
+void Agent::CheckNodeProblem() {
+  const std::string problem = node_.NodeProblem();
+  if (std::exchange(node_problem_, problem) == problem) return;
+  node_problem_.empty() ? spdlog::info("it takes tasks again")
+                        : spdlog::error("it takes no tasks: {}", node_problem_);
   SendHealth();
 }
 
-void Agent::SetGpuTrouble(const std::string& trouble) {
-  if (std::exchange(gpu_trouble_, trouble) == trouble) return;
-  trouble.empty() ? spdlog::info("its GPUs can be used now")
-                  : spdlog::error("its GPUs cannot be used: {}", trouble);
+void Agent::SetGpuProblem(const std::string& problem) {
+  if (std::exchange(gpu_problem_, problem) == problem) return;
+  problem.empty() ? spdlog::info("its GPUs can be used now")
+                  : spdlog::error("its GPUs cannot be used: {}", problem);
   SendHealth();
 }
 
@@ -147,20 +157,21 @@ void Agent::AwaitSpotNotice(const std::stop_token& stop) {
   const AgentConfig& config = node_.config();
   const bool aws = config.spot_cloud == "aws";
   for (; !stop.stop_requested(); absl::SleepFor(absl::Seconds(1))) {
-    const absl::StatusOr<std::string> answer =
+    const absl::StatusOr<std::string> response =
         ReadMetadata(config.spot_cloud, config.metadata_endpoint,
                      aws ? "spot/instance-action" : "instance/preempted");
-    if (!answer.ok() || (!aws && !answer->starts_with("TRUE"))) continue;
+    if (!response.ok() || (!aws && !response->starts_with("TRUE"))) continue;
     spdlog::warn("the cloud is taking this machine back");
     return Post([this] {
-      doomed_ = true;
+      spot_notice_received_ = true;
       SendHealth();
     });
   }
 }
 
 void Agent::CheckHealth(const Devices& suspects) {
-  // A fault that another thread has just found must also go out before the suspects' exit.
+  // With suspects, health is always sent: a fault that another thread has just found must also
+  // reach the master before the exit of the task that held these GPUs.
   if (node_.health().Check(suspects) || !suspects.empty()) Post([this] { SendHealth(); });
 }
 
@@ -168,37 +179,37 @@ void Agent::SendHealth() {
   if (!welcomed_) return;
   const Faults faults = node_.health().faults();
   v1::AgentMessage message;
-  message.mutable_health()->set_doomed(doomed_);
-  message.mutable_health()->set_trouble(trouble_);
-  message.mutable_health()->set_gpu_trouble(gpu_trouble_);
+  message.mutable_health()->set_doomed(spot_notice_received_);
+  message.mutable_health()->set_trouble(node_problem_);
+  message.mutable_health()->set_gpu_trouble(gpu_problem_);
   message.mutable_health()->mutable_faults()->insert(faults.begin(), faults.end());
   link_.Send(std::move(message));
 }
 
 void Agent::SendReadings(v1::Readings readings) {
   if (!welcomed_ || readings.gpus().empty()) return;
-  std::map<std::string, std::set<int64_t>> holders;
+  std::map<std::string, std::set<int64_t>> jobs_by_gpu;
   for (const auto& [id, attempt] : attempts_) {
     if (attempt->exit) continue;
     for (const v1::Device& gpu : attempt->task->gpus)
-      holders[gpu.uuid()].insert(attempt->task->start().job_id());
+      jobs_by_gpu[gpu.uuid()].insert(attempt->task->start().job_id());
   }
   for (v1::Reading& gpu : *readings.mutable_gpus()) {
-    for (const int64_t job : holders[gpu.uuid()]) gpu.add_job_ids(job);
+    for (const int64_t job : jobs_by_gpu[gpu.uuid()]) gpu.add_job_ids(job);
   }
   v1::AgentMessage message;
   *message.mutable_readings() = std::move(readings);
   link_.Send(std::move(message));
 }
 
-v1::Hello Agent::SayHello(const std::string& address) {
+v1::Hello Agent::BeginSession(const std::string& address) {
   welcomed_ = false;
-  last_started_ = 0;
+  last_started_attempt_ = 0;
   v1::Hello hello;
   *hello.mutable_info() = node_.info();
   hello.mutable_info()->set_address(address);
-  hello.mutable_info()->set_trouble(trouble_);
-  hello.mutable_info()->set_gpu_trouble(gpu_trouble_);
+  hello.mutable_info()->set_trouble(node_problem_);
+  hello.mutable_info()->set_gpu_trouble(gpu_problem_);
   hello.mutable_info()->mutable_runtimes()->Assign(runtimes_.begin(), runtimes_.end());
   Faults faults = node_.health().faults();
   for (v1::Device& device : *hello.mutable_info()->mutable_devices())
@@ -206,8 +217,8 @@ v1::Hello Agent::SayHello(const std::string& address) {
   hello.set_cluster_id(cluster_id_);
   for (const auto& [id, attempt] : attempts_) {
     hello.add_attempt_ids(Raw(id));
-    attempt->sent.reset();
-    attempt->end_told = false;
+    attempt->pending_report.reset();
+    attempt->end_reported = false;
     attempt->waiting_changed = !attempt->waiting_for.empty();
   }
   return hello;
@@ -217,7 +228,7 @@ void Agent::Receive(const v1::MasterMessage& message) {
   if (message.has_welcome()) OnWelcome(message.welcome());
   if (!welcomed_) return;
   if (message.has_start()) OnStart(message.start());
-  if (message.has_surroundings()) OnPodEnvironment(message.surroundings());
+  if (message.has_surroundings()) OnSurroundings(message.surroundings());
   if (message.has_ack()) OnAck(message.ack());
   if (message.has_confirm()) OnConfirm(message.confirm());
   if (message.has_gather()) OnGather(message.gather());
@@ -249,41 +260,43 @@ void Agent::OnWelcome(const v1::Welcome& welcome) {
 
 void Agent::OnStart(const v1::Start& start) {
   const AttemptId id{start.attempt_id()};
-  if (start.attempt_id() <= last_started_ || attempts_.contains(id)) return;
-  last_started_ = start.attempt_id();
+  if (start.attempt_id() <= last_started_attempt_ || attempts_.contains(id)) return;
+  last_started_attempt_ = start.attempt_id();
   absl::StatusOr<std::unique_ptr<AttemptFolder>> folder = node_.CreateAttempt(start);
   if (folder.ok()) return Adopt(*std::move(folder));
   spdlog::error("attempt {}: {}", start.attempt_id(), MessageOf(folder.status()));
   (attempts_[id] = std::make_shared<Attempt>())->exit =
-      node_.FailureToStart(MakeExit(v1::EXIT_REASON_START_FAILED, folder.status().message()));
-  CheckTrouble();
+      node_.ClassifyStartFailure(MakeExit(v1::EXIT_REASON_START_FAILED, folder.status().message()));
+  CheckNodeProblem();
   Reconcile(id);
 }
 
-void Agent::OnPodEnvironment(const v1::Surroundings& surroundings) {
+void Agent::OnSurroundings(const v1::Surroundings& surroundings) {
   const auto found = attempts_.find(AttemptId{surroundings.attempt_id()});
   if (found == attempts_.end() || found->second->exit) return;
   if (const absl::Status written = found->second->folder->WriteSurroundings(surroundings);
       !written.ok())
     spdlog::error("attempt {}: {}", surroundings.attempt_id(), MessageOf(written));
-  refreshers_.Run([this, held = found->second] { node_.Refresh(*held->task); });
+  refresh_pool_.Run(
+      [this, shared_attempt = found->second] { node_.Refresh(*shared_attempt->task); });
 }
 
 void Agent::OnConfirm(const v1::Confirm& confirm) {
   const AttemptId id{confirm.attempt_id()};
   if (confirm.at_once()) {
     if (!attempts_.contains(id)) return;
-    // Its thread may not yet have told of an end that came while this process was frozen.
+    // If the task ended while this process was frozen, the attempt's thread may not have posted the
+    // end yet.
     Attempt& attempt = *attempts_.at(id);
     attempt.confirm_time =
-        SteadyNow() + (attempt.folder && attempt.folder->SupervisorsExit() ? kConfirmAfter
-                                                                           : absl::ZeroDuration());
+        SteadyNow() +
+        (attempt.folder && attempt.folder->SupervisorExit() ? kConfirmDelay : absl::ZeroDuration());
     return Reconcile(id);
   }
-  confirmers_.Run([this, id] {
+  confirm_pool_.Run([this, id] {
     CheckHealth();
     Post([this, id] {
-      if (attempts_.contains(id)) attempts_.at(id)->confirm_time = SteadyNow() + kConfirmAfter;
+      if (attempts_.contains(id)) attempts_.at(id)->confirm_time = SteadyNow() + kConfirmDelay;
       Reconcile(id);
     });
   });
@@ -291,7 +304,7 @@ void Agent::OnConfirm(const v1::Confirm& confirm) {
 
 void Agent::OnGather(const v1::Gather& gather) {
   const auto found = attempts_.find(AttemptId{gather.attempt_id()});
-  // One that has ended sends all that it has.
+  // An attempt that has ended reports all of its shards anyway.
   if (found != attempts_.end() && found->second->folder && !found->second->end_time)
     found->second->folder->ReportShard(gather.name());
 }
@@ -300,19 +313,19 @@ void Agent::OnAck(const v1::Ack& ack) {
   const auto found = attempts_.find(AttemptId{ack.attempt_id()});
   if (found == attempts_.end()) return;
   Attempt& attempt = *found->second;
-  if (!attempt.sent || attempt.sent->sequence != ack.sequence()) return;
-  const Attempt::Sent sent = *attempt.sent;
-  attempt.sent.reset();
-  if (sent.last) return Forget(found->first, ack);
-  attempt.start_reported = attempt.start_reported || sent.started;
-  attempt.ready_reported = attempt.ready_reported || sent.ready;
+  if (!attempt.pending_report || attempt.pending_report->sequence != ack.sequence()) return;
+  const Attempt::PendingReport pending_report = *attempt.pending_report;
+  attempt.pending_report.reset();
+  if (pending_report.has_exit) return Forget(found->first, ack);
+  attempt.start_reported = attempt.start_reported || pending_report.started;
+  attempt.ready_reported = attempt.ready_reported || pending_report.ready;
   if (attempt.spool) attempt.spool->Acknowledge();
-  if (sent.more) attempt.quiet_until = absl::InfinitePast();
+  if (pending_report.has_more) attempt.batch_until = absl::InfinitePast();
   Reconcile(found->first);
 }
 
 void Agent::OnStorageRequest(const v1::StorageRequest& request) {
-  storage_workers_.Run([this, request] {
+  storage_pool_.Run([this, request] {
     link_.AnswerStorage(request.id(), [&](const ByteSink& sink) {
       return AnswerStorageRequest(request, node_.config().state_dir, sink);
     });
@@ -328,12 +341,12 @@ void Agent::OnAppend(const v1::Append& append) {
     RETURN_IF_ERROR(CheckFiles(folder.start(), append.request().expected_files()));
     return WriteAll(folder.report().get(), append.request().line() + "\n");
   }();
-  answerers_.Run([this, id = append.id(), outcome] {
+  reply_pool_.Run([this, id = append.id(), outcome] {
     link_.AnswerStorage(id, [&](const ByteSink& /*sink*/) { return outcome; });
   });
 }
 
-// The master limits their number.
+// Each tunnel gets a thread. The master limits the number of tunnels.
 void Agent::OnOpenTunnel(const v1::OpenTunnel& request) {
   const auto found = attempts_.find(AttemptId{request.attempt_id()});
   std::shared_ptr<const AttemptFolder> folder;
@@ -345,17 +358,17 @@ void Agent::OnOpenTunnel(const v1::OpenTunnel& request) {
 }
 
 void Agent::OnCheckUp(const v1::CheckUp& request) {
-  storage_workers_.Run([this, request, arrived = absl::Now()] {
+  storage_pool_.Run([this, request, arrival_time = absl::Now()] {
     v1::CheckUpResult result;
-    *result.mutable_time() = ToProto(arrived);
+    *result.mutable_time() = ToProto(arrival_time);
     std::error_code error;
     result.set_has_rdma(!fs::is_empty("/sys/class/infiniband", error) && !error);
-    Checklist list(node_.info().name(), *result.mutable_findings());
-    if (request.has_trial()) TryTaskNetwork(request.trial(), list);
-    CheckNode(node_.config(), list);
+    Checklist checklist(node_.info().name(), *result.mutable_findings());
+    if (request.has_trial()) TryTaskNetwork(request.trial(), checklist);
+    CheckNode(node_.config(), checklist);
     for (const auto& [uuid, fault] : node_.health().faults())
-      list.Warn("drivers", absl::StrCat(uuid, ": ", fault),
-                "reset or replace it, then drover agent enable");
+      checklist.Warn("drivers", absl::StrCat(uuid, ": ", fault),
+                     "reset or replace it, then drover agent enable");
     link_.AnswerStorage(request.id(),
                         [&](const ByteSink& sink) { return sink(result.SerializeAsString()); });
   });
@@ -366,18 +379,18 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
   Attempt& attempt = *(attempts_[id] = std::make_shared<Attempt>());
   attempt.folder = std::move(folder);
   attempt.spool.emplace(*attempt.folder, node_.config().daily_metrics);
-  attempt.started = attempt.folder->Supervisor().has_value();
+  attempt.started = attempt.folder->SupervisorPid().has_value();
   if (attempt.started)
-    attempt.start_time = attempt.folder->SupervisorsExit() ? attempt.folder->ArrivalTime()
-                                                           : attempt.folder->StatusTime();
+    attempt.start_time = attempt.folder->SupervisorExit() ? attempt.folder->ArrivalTime()
+                                                          : attempt.folder->StatusTime();
   for (const Fd* file : {&attempt.folder->log(), &attempt.folder->report()}) {
     if (const absl::Status watched = watcher_.Watch(*file, id); !watched.ok()) {
       spdlog::error("attempt {} will report only at its end: {}", Raw(id), MessageOf(watched));
     }
   }
-  // The attempt outlives its thread: it is forgotten only after the exit that the thread posts
-  // last.
-  const auto setter = [this, id](bool& flag) {
+  // The callbacks may refer to `attempt`: it is forgotten only after its exit, which is the last
+  // thing that its thread posts.
+  const auto flag_setter = [this, id](bool& flag) {
     return [this, id, &flag] {
       Post([this, id, &flag] {
         flag = true;
@@ -398,23 +411,23 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
       Reconcile(id);
     });
   };
-  // Usually the exit follows at once, and one report tells of both.
+  // The exit usually follows the end at once, so wait briefly and send both in one report.
   const auto ended = [this, id, &attempt](absl::Time time) {
     Post([this, id, &attempt, time] {
       attempt.end_time = time;
-      attempt.quiet_until = SteadyNow() + kGatherOutput;
+      attempt.batch_until = SteadyNow() + kOutputBatchDelay;
       Reconcile(id);
     });
   };
   const Task& task = attempt.task.emplace(node_.TaskOf(
-      *attempt.folder, attempt.stopping, {waiting, started, setter(attempt.ready), ended}));
+      *attempt.folder, attempt.stopping, {waiting, started, flag_setter(attempt.ready), ended}));
   attempt.thread = std::jthread([this, id, &attempt, &task] {
     const Node::Outcome outcome = node_.RunToExit(task);
     if (outcome.exit.code() != 0 && !task.gpus.empty()) CheckHealth(task.gpus);
     Post([this, id, &attempt, outcome] {
       attempt.exit = outcome.exit;
       attempt.remains = outcome.remains;
-      if (outcome.exit.reason() == v1::EXIT_REASON_LOST) CheckTrouble();
+      if (outcome.exit.reason() == v1::EXIT_REASON_LOST) CheckNodeProblem();
       Reconcile(id);
     });
   });
@@ -423,7 +436,7 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
 void Agent::Stop(AttemptId id, absl::Duration grace) {
   Attempt& attempt = *attempts_.at(id);
   if (!attempt.exit && !attempt.stopping.exchange(true))
-    attempt.folder->Order(supervisor::kTerminate);
+    attempt.folder->SendControl(supervisor::kTerminate);
   attempt.kill_time = std::min(attempt.kill_time, SteadyNow() + grace);
   Reconcile(id);
 }
@@ -433,14 +446,14 @@ void Agent::Reconcile(AttemptId id) {
   if (found == attempts_.end()) return;
   Attempt& attempt = *found->second;
   const absl::Time now = SteadyNow();
-  const bool runs = !attempt.exit && !attempt.end_time;
-  if (runs && attempt.kill_time <= now) {
-    attempt.kill_time = now + kKillAgain;
-    killers_.Run([this, held = found->second] {
-      if (held->task) node_.Kill(*held->task);
+  const bool running = !attempt.exit && !attempt.end_time;
+  if (running && attempt.kill_time <= now) {
+    attempt.kill_time = now + kKillRetryInterval;
+    kill_pool_.Run([this, shared_attempt = found->second] {
+      if (shared_attempt->task) node_.Kill(*shared_attempt->task);
     });
   }
-  if (runs && attempt.stopping) timers_.insert({attempt.kill_time, id});
+  if (running && attempt.stopping) timers_.insert({attempt.kill_time, id});
   if (attempt.confirm_time <= now) {
     attempt.confirm_time = absl::InfiniteFuture();
     attempt.confirmed = true;
@@ -448,9 +461,9 @@ void Agent::Reconcile(AttemptId id) {
     timers_.insert({attempt.confirm_time, id});
   }
 
-  if (!welcomed_ || attempt.sent || (attempt.discarded && !attempt.exit)) return;
-  if (!attempt.exit && now < attempt.quiet_until) {
-    timers_.insert({attempt.quiet_until, id});
+  if (!welcomed_ || attempt.pending_report || (attempt.discarded && !attempt.exit)) return;
+  if (!attempt.exit && now < attempt.batch_until) {
+    timers_.insert({attempt.batch_until, id});
   } else {
     Report(id, attempt);
   }
@@ -459,11 +472,11 @@ void Agent::Reconcile(AttemptId id) {
 void Agent::Report(AttemptId id, Attempt& attempt) {
   v1::AgentMessage message;
   v1::Report& report = *message.mutable_report();
-  const bool all =
+  const bool fully_read =
       !attempt.spool || attempt.discarded || attempt.spool->Read(attempt.exit.has_value(), report);
-  const bool waiting = attempt.spool && attempt.spool->waiting();
-  if (const std::function<void()> upload = waiting ? attempt.spool->TakeUpload() : nullptr) {
-    uploaders_.Run([this, id, upload, held = attempts_.at(id)] {
+  const bool awaits_upload = attempt.spool && attempt.spool->awaits_upload();
+  if (const std::function<void()> upload = awaits_upload ? attempt.spool->TakeUpload() : nullptr) {
+    upload_pool_.Run([this, id, upload, shared_attempt = attempts_.at(id)] {
       upload();
       Post([this, id] { Reconcile(id); });
     });
@@ -471,12 +484,12 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
   const bool has_data = !report.log().empty() || !report.entries().empty();
   report.set_started(attempt.started && !attempt.start_reported);
   report.set_ready(attempt.ready && !attempt.ready_reported);
-  if (attempt.exit && all) {
+  if (attempt.exit && fully_read) {
     *report.mutable_exit() = *attempt.exit;
     *report.mutable_remains() = attempt.remains;
   }
   const absl::Time now = absl::Now();
-  if (attempt.end_time && (!std::exchange(attempt.end_told, true) || report.has_exit()))
+  if (attempt.end_time && (!std::exchange(attempt.end_reported, true) || report.has_exit()))
     *report.mutable_since_end() = ToProto(now - *attempt.end_time);
   if (report.started() || (attempt.started && report.has_since_end()))
     *report.mutable_since_start() = ToProto(now - attempt.start_time);
@@ -487,14 +500,15 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
       !report.confirmed() && !report.has_waiting_for() && !report.has_since_end()) {
     // What was read, if anything, was blank or malformed.
     if (attempt.spool) attempt.spool->Acknowledge();
-    if (!all && !waiting) Post([this, id] { Reconcile(id); });
+    if (!fully_read && !awaits_upload) Post([this, id] { Reconcile(id); });
     return;
   }
   report.set_attempt_id(Raw(id));
   report.set_sequence(++last_sequence_);
   *report.mutable_time() = ToProto(now);
-  attempt.sent = {report.sequence(), report.started(), report.ready(), report.has_exit(), !all};
-  if (has_data) attempt.quiet_until = SteadyNow() + kGatherOutput;
+  attempt.pending_report = {report.sequence(), report.started(), report.ready(), report.has_exit(),
+                            !fully_read};
+  if (has_data) attempt.batch_until = SteadyNow() + kOutputBatchDelay;
   link_.Send(std::move(message));
 }
 
@@ -502,21 +516,23 @@ void Agent::Forget(AttemptId id, const v1::Ack& ack) {
   const std::shared_ptr<Attempt> attempt = std::move(attempts_.extract(id).mapped());
   if (attempt->stopping) timers_.erase({attempt->kill_time, id});
   if (!attempt->folder) return;
-  const auto tidy = [start = attempt->folder->start(), ack] {
-    if (ack.ends_run() && start.shares_checkpoint_folder()) TidyCheckpoints(start);
-    if (ack.ends_job()) TidyOutput(start);
+  const auto remove_empty_folders = [start = attempt->folder->start(), ack] {
+    if (ack.ends_run() && start.shares_checkpoint_folder()) RemoveEmptyCheckpointFolder(start);
+    if (ack.ends_job()) RemoveEmptyOutputFolder(start);
   };
-  const std::optional<fs::path> rubbish = node_.Forget(*attempt->folder, attempt->remains);
+  const std::optional<fs::path> folder_to_remove = node_.Forget(*attempt->folder, attempt->remains);
   if (node_.config().in_pod) {
-    tidy();
+    remove_empty_folders();
     std::_Exit(0);
   }
-  // Only the path waits for a slow disk. Descriptors held meanwhile would slow every start.
-  removers_.Run([tidy, rubbish] {
-    tidy();
-    if (const absl::Status removed = rubbish ? RemoveTree(*rubbish) : absl::OkStatus();
+  // The removal keeps only the path. On a slow disk, open descriptors would pile up and slow down
+  // every start.
+  cleanup_pool_.Run([remove_empty_folders, folder_to_remove] {
+    remove_empty_folders();
+    if (const absl::Status removed =
+            folder_to_remove ? RemoveTree(*folder_to_remove) : absl::OkStatus();
         !removed.ok())
-      spdlog::warn("in {}: {}", rubbish->native(), MessageOf(removed));
+      spdlog::warn("in {}: {}", folder_to_remove->native(), MessageOf(removed));
   });
 }
 

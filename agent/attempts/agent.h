@@ -2,87 +2,100 @@
 
 #include <absl/container/btree_set.h>
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <string>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "agent/attempts/file_watcher.h"
 #include "agent/attempts/node.h"
 #include "agent/attempts/spool.h"
 #include "agent/link/link.h"
+#include "common/base/blocking_queue.h"
 #include "common/base/thread_pool.h"
 
 namespace drover::agent {
 
-// Does what the master says, and reports until the master has heard. One thread, the caller of
-// Run, owns all state here. Each attempt has a thread of its own for what blocks.
+// Carries out the master's commands, and sends each attempt's reports until they are acknowledged.
+// The thread that calls Run owns all state here. Each attempt has its own thread for blocking work.
 //
-// Tasks do not depend on the agent, and everything is on disk. So the agent ends by exiting, and
-// this object is never destroyed while attempts run.
+// Tasks do not depend on the agent, and all their state is on disk. So the agent stops by exiting
+// the process, and this object is never destroyed while attempts run.
 class Agent {
  public:
   Agent(Node& node, Link& link);
 
-  // Takes over the attempts that an earlier agent left. With `to_stop`, none of them starts.
+  // Takes over the attempts that an earlier agent left. With `to_stop`, each is told to terminate
+  // first, so that none starts its command.
   absl::Status Recover(bool to_stop);
-  // Joins the cluster, and serves it for ever or, in a pod, until the master has heard of the end.
+  // Joins the cluster and serves it forever. In a Kubernetes pod, exits once the master has
+  // acknowledged the attempt's exit.
   [[noreturn]] void Run();
   bool has_attempts() const { return !attempts_.empty(); }
-  // Instead of Run: ends every task, and returns once all have. The master hears of it when an
-  // agent next runs here.
+  // Used instead of Run: stops every task, and returns once all have ended. The exits are reported
+  // when an agent next runs on this node.
   void StopTasks(absl::Duration grace);
 
  private:
   struct Attempt {
-    // Null if it could not be recorded, in which case it has failed.
+    // Null if the folder could not be created, in which case the attempt has failed.
     std::shared_ptr<AttemptFolder> folder;
     std::optional<Spool> spool;
     std::optional<Task> task;
     std::atomic<bool> stopping = false;
     absl::Time kill_time = absl::InfiniteFuture();
-    // The master wants only its end.
+    // The master wants only the exit, and no logs or metrics.
     bool discarded = false;
 
     bool started = false;
     bool start_reported = false;
     bool ready = false;
     bool ready_reported = false;
-    // Each of these two is cleared when it is sent. A new session asks for a confirmation again.
+    // These two flags are cleared when a report carries them. After a reconnect, the master sends
+    // its Confirm again.
     bool confirmed = false;
     bool waiting_changed = false;
     std::string waiting_for;
     absl::Time confirm_time = absl::InfiniteFuture();
-    // By the node's clock. The end is known before `exit`, and is told once in each session.
+    // Both times are by the node's clock. `end_time` is known before `exit`, which waits for the
+    // task's files to be saved, and is reported once in each session.
     absl::Time start_time;
     std::optional<absl::Time> end_time;
-    bool end_told = false;
+    bool end_reported = false;
     std::optional<v1::Exit> exit;
     v1::Remains remains;
 
     // The report that awaits its Ack.
-    struct Sent {
+    struct PendingReport {
       int64_t sequence;
       bool started;
       bool ready;
-      bool last;
-      bool more;
+      // The report carries the exit.
+      bool has_exit;
+      // The spool has data that did not fit into the report.
+      bool has_more;
     };
-    std::optional<Sent> sent;
-    // Until then, output gathers instead of going out line by line.
-    absl::Time quiet_until = absl::InfinitePast();
+    std::optional<PendingReport> pending_report;
+    // Until this time, output is batched instead of being sent line by line.
+    absl::Time batch_until = absl::InfinitePast();
     std::jthread thread;
   };
 
   void Post(std::function<void()> work) { inbox_.Put(std::move(work)); }
-  // Waits for work, and does it together with the timers that are due.
-  void Turn();
+  // Waits for posted work or the next timer, and runs all that is due.
+  void ProcessEvents();
 
-  v1::Hello SayHello(const std::string& address);
+  // Resets the per-session state, and returns the first message of a new session.
+  v1::Hello BeginSession(const std::string& address);
   void Receive(const v1::MasterMessage& message);
   void OnWelcome(const v1::Welcome& welcome);
   void OnStart(const v1::Start& start);
-  void OnPodEnvironment(const v1::Surroundings& surroundings);
+  void OnSurroundings(const v1::Surroundings& surroundings);
   void OnAppend(const v1::Append& append);
   void OnOpenTunnel(const v1::OpenTunnel& request);
   void OnCheckUp(const v1::CheckUp& request);
@@ -91,16 +104,19 @@ class Agent {
   void OnAck(const v1::Ack& ack);
   void OnStorageRequest(const v1::StorageRequest& request);
 
+  // Starts tracking an attempt, and starts the thread that runs it.
   void Adopt(std::unique_ptr<AttemptFolder> folder);
   void Stop(AttemptId id, absl::Duration grace);
-  // Does whatever is due for an attempt: kills it, or sends its next report.
+  // Does whatever is due for an attempt: kills its task, or sends its next report.
   void Reconcile(AttemptId id);
   void Report(AttemptId id, Attempt& attempt);
+  // Drops an attempt whose exit has been acknowledged, and removes its folder.
   void Forget(AttemptId id, const v1::Ack& ack);
-  // Keeps the master told of the node's trouble and of the runtimes that work, and sweeps up.
+  // Periodically checks the node's disk and runtimes, tells the master of changes, and removes
+  // leftover containers.
   void WatchNode(const std::stop_token& stop, std::vector<std::string> offered);
-  void CheckTrouble();
-  void SetGpuTrouble(const std::string& trouble);
+  void CheckNodeProblem();
+  void SetGpuProblem(const std::string& problem);
   void AwaitSpotNotice(const std::stop_token& stop);
   // May be called on any thread. See Health::Check.
   void CheckHealth(const Devices& suspects = {});
@@ -110,25 +126,26 @@ class Agent {
   Node& node_;
   Link& link_;
   BlockingQueue<std::function<void()>> inbox_;
-  // Shared with the workers that kill them.
+  // An attempt is shared with the pool threads that kill it, refresh it or upload its checkpoints.
   std::map<AttemptId, std::shared_ptr<Attempt>> attempts_;
   absl::btree_set<std::pair<absl::Time, AttemptId>> timers_;
   std::vector<std::string> runtimes_;
   std::string cluster_id_;
   bool welcomed_ = false;
-  bool doomed_ = false;
-  std::string trouble_;
-  std::string gpu_trouble_;
-  int64_t last_started_ = 0;
+  // The cloud has announced that it will reclaim this spot instance.
+  bool spot_notice_received_ = false;
+  std::string node_problem_;
+  std::string gpu_problem_;
+  int64_t last_started_attempt_ = 0;
   int64_t last_sequence_ = 0;
   FileWatcher watcher_;
-  ThreadPool killers_{8};
-  ThreadPool refreshers_{2};
-  ThreadPool removers_{4};
-  ThreadPool storage_workers_{16};
-  ThreadPool uploaders_{4};
-  ThreadPool answerers_{4};
-  ThreadPool confirmers_{1};
+  ThreadPool kill_pool_{8};
+  ThreadPool refresh_pool_{2};
+  ThreadPool cleanup_pool_{4};
+  ThreadPool storage_pool_{16};
+  ThreadPool upload_pool_{4};
+  ThreadPool reply_pool_{4};
+  ThreadPool confirm_pool_{1};
 };
 
 }  // namespace drover::agent

@@ -8,6 +8,8 @@
 
 #include <array>
 #include <set>
+#include <utility>
+#include <vector>
 
 #include "agent/runtime/attempt_folder.h"
 #include "common/base/status.h"
@@ -37,20 +39,20 @@ void FileWatcher::Run() {
   while (TEMP_FAILURE_RETRY(poll(sources.data(), sources.size(), -1)) > 0 &&
          sources[1].revents == 0) {
     const ssize_t size = read(inotify_.get(), buffer.data(), buffer.size());
-    std::set<AttemptId> grown;
+    std::set<AttemptId> modified;
     std::unique_lock lock(mutex_);
-    for (ssize_t at = 0; at < size; at += sizeof(inotify_event)) {
-      const auto& event = *reinterpret_cast<const inotify_event*>(&buffer[at]);
+    for (ssize_t offset = 0; offset < size; offset += sizeof(inotify_event)) {
+      const auto& event = *reinterpret_cast<const inotify_event*>(&buffer[offset]);
       if ((event.mask & IN_Q_OVERFLOW) != 0) {
-        for (const auto& watch : watches_) grown.insert(watch.second);
+        for (const auto& watch : watches_) modified.insert(watch.second);
       } else if ((event.mask & IN_IGNORED) != 0) {
         watches_.erase(event.wd);
       } else if (const auto watch = watches_.find(event.wd); watch != watches_.end()) {
-        grown.insert(watch->second);
+        modified.insert(watch->second);
       }
     }
     lock.unlock();
-    for (const AttemptId attempt : grown) changed_(attempt);
+    for (const AttemptId attempt : modified) changed_(attempt);
     // The kernel merges repeated events in the meantime, which bounds the cost of a noisy task.
     absl::SleepFor(absl::Milliseconds(5));
   }

@@ -11,14 +11,14 @@
 
 namespace drover::agent {
 
-// Says when an attempt's files have grown. Thread-safe.
+// Calls back when an attempt's files have been written to. Thread-safe.
 class FileWatcher {
  public:
   // `changed` runs on the watcher's own thread, at most every few milliseconds for one attempt.
   explicit FileWatcher(std::function<void(AttemptId)> changed);
   ~FileWatcher();
 
-  // The watch ends when the file has been deleted and closed.
+  // Watches `file` for `attempt`, until the file has been deleted and closed.
   absl::Status Watch(const Fd& file, AttemptId attempt);
 
  private:

@@ -1,14 +1,24 @@
 #include "agent/attempts/node.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <re2/re2.h>
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "agent/attempts/spool.h"
 #include "agent/config/membership.h"
@@ -24,15 +34,16 @@
 #include "common/base/status.h"
 #include "common/base/time.h"
 #include "common/model/placement.h"
+#include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
 namespace {
 
 using supervisor::kRunFolder;
 
-std::string ReadWord(const fs::path& path) { return ReadTrimmed(path).value_or(""); }
+std::string ReadTrimmedOrEmpty(const fs::path& path) { return ReadTrimmed(path).value_or(""); }
 
-// Tasks of other users pass through these folders, and cannot list them.
+// With mode 0711, tasks of other users can traverse a folder but not list it.
 absl::Status CreateStateFolders(const fs::path& state) {
   RETURN_IF_ERROR(CreateFolders(state.parent_path()));
   for (const auto& [path, mode] : {std::pair(state, 0711),
@@ -65,18 +76,18 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
   const fs::path& state = config.state_dir;
   RETURN_IF_ERROR(CreateStateFolders(state));
   ASSIGN_OR_RETURN(node->lock_, drover::Open(state / "lock", O_RDWR | O_CREAT));
-  // An agent that was just killed may still be letting go.
+  // An agent that was just killed may still hold the lock for a moment.
   for (int tries = 0; flock(node->lock_.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
     if (tries == 200) return absl::AlreadyExistsError("another agent is using " + state.native());
     absl::SleepFor(absl::Milliseconds(10));
   }
   RETURN_IF_ERROR(InstallSupervisor(state));
-  if (ReadWord(state / "instance").empty())
+  if (ReadTrimmedOrEmpty(state / "instance").empty())
     RETURN_IF_ERROR(ReplaceFile(state / "instance", RandomHex(16)));
   ASSIGN_OR_RETURN(Inventory inventory, Discover(config.slots));
   node->gpus_ = std::move(inventory.gpus.devices);
-  node->gauge_ = std::move(inventory.gpus.gauge);
-  node->gpu_trouble_ = std::move(inventory.gpus.trouble);
+  node->read_gpus_ = std::move(inventory.gpus.read_usage);
+  node->check_gpu_services_ = std::move(inventory.gpus.check_services);
   node->health_ = std::make_unique<Health>(std::move(inventory.gpus.probe));
   node->health_->Check();
 
@@ -95,8 +106,8 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
   info.mutable_taints()->Add(config.taints.begin(), config.taints.end());
   info.mutable_resources()->insert(config.resources.begin(), config.resources.end());
   info.set_version(DROVER_VERSION);
-  info.set_instance(ReadWord(state / "instance"));
-  info.set_boot_id(ReadWord("/proc/sys/kernel/random/boot_id"));
+  info.set_instance(ReadTrimmedOrEmpty(state / "instance"));
+  info.set_boot_id(ReadTrimmedOrEmpty("/proc/sys/kernel/random/boot_id"));
   if (config.in_pod) node->sidecar_ = MakeSidecarRuntime(config.address);
   if (!config.docker_socket.empty()) node->docker_ = MakeDockerRuntime(config.docker_socket);
   if (node->docker_ && geteuid() == 0) node->pods_ = MakePodRuntime(config.docker_socket);
@@ -107,14 +118,17 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
 }
 
 std::vector<std::string> Node::WorkingRuntimes(std::vector<std::string>& problems) {
-  // With processes, the GPUs are of use without Docker. Otherwise GpuTrouble closes them.
-  const std::string toolkit = process_ ? ToolkitTrouble() : "";
+  // With the process runtime, the GPUs are usable without Docker, so a missing toolkit disables
+  // only the container runtimes. Without it, GpuProblem reports the toolkit and takes the GPUs out
+  // of use.
+  const std::string toolkit_problem = process_ ? ToolkitProblem() : "";
   std::vector<std::string> names;
   for (const auto& [name, runtime] :
        {std::pair("docker", docker_.get()), {"pods", pods_.get()}, {"process", process_.get()}}) {
     if (runtime == nullptr) continue;
     absl::Status status = runtime->Check();
-    if (status.ok() && runtime != process_.get() && !toolkit.empty()) status = Invalid(toolkit);
+    if (status.ok() && runtime != process_.get() && !toolkit_problem.empty())
+      status = Invalid(toolkit_problem);
     if (status.ok()) {
       names.emplace_back(name);
     } else {
@@ -125,15 +139,15 @@ std::vector<std::string> Node::WorkingRuntimes(std::vector<std::string>& problem
   return names;
 }
 
-std::string Node::ToolkitTrouble() {
-  if (const std::lock_guard lock(mutex_); SteadyNow() < refused_until_)
+std::string Node::ToolkitProblem() {
+  if (const std::lock_guard lock(mutex_); SteadyNow() < toolkit_missing_until_)
     return "Docker has not found the NVIDIA Container Toolkit; restart Docker";
   return CheckContainerToolkit(config_, gpus_);
 }
 
-std::string Node::GpuTrouble() {
-  const std::string trouble = gpu_trouble_ ? gpu_trouble_() : "";
-  return !trouble.empty() || process_ ? trouble : ToolkitTrouble();
+std::string Node::GpuProblem() {
+  const std::string problem = check_gpu_services_ ? check_gpu_services_() : "";
+  return !problem.empty() || process_ ? problem : ToolkitProblem();
 }
 
 std::string Node::Address() const {
@@ -141,27 +155,28 @@ std::string Node::Address() const {
   return OwnAddress(RouteOf(config_).value_or(Route()).addresses);
 }
 
-std::string Node::Trouble() {
-  constexpr uint64_t kLeastBytes = 32 * limits::kMiB;
-  constexpr uint64_t kLeastFiles = 100;
+std::string Node::NodeProblem() {
+  constexpr uint64_t kMinFreeBytes = 32 * limits::kMiB;
+  constexpr uint64_t kMinFreeInodes = 100;
   const std::lock_guard lock(mutex_);
   if (struct statvfs disk{};
       statvfs(config_.state_dir.c_str(), &disk) == 0 &&
-      (disk.f_bavail * disk.f_frsize < kLeastBytes ||
-       (disk.f_files > 0 && disk.f_favail < kLeastFiles) || (disk.f_flag & ST_RDONLY) != 0))
-    full_until_ = SteadyNow() + absl::Seconds(3);
-  return SteadyNow() < full_until_ ? "the disk of its state_dir is full or read-only" : "";
+      (disk.f_bavail * disk.f_frsize < kMinFreeBytes ||
+       (disk.f_files > 0 && disk.f_favail < kMinFreeInodes) || (disk.f_flag & ST_RDONLY) != 0))
+    disk_full_until_ = SteadyNow() + absl::Seconds(3);
+  return SteadyNow() < disk_full_until_ ? "the disk of its state_dir is full or read-only" : "";
 }
 
-v1::Exit Node::FailureToStart(v1::Exit exit) {
-  // Docker looks for the toolkit only when it starts. A job's own words cannot begin a message so.
+v1::Exit Node::ClassifyStartFailure(v1::Exit exit) {
+  // Docker looks for the toolkit only when it starts. The pattern is anchored, so text that a job
+  // controls cannot match it.
   if (static const RE2 kNoToolkit(R"(([\w-]+: )?Docker: could not select device driver .*)");
       RE2::FullMatch(exit.message(), kNoToolkit)) {
     const std::lock_guard lock(mutex_);
-    refused_until_ = SteadyNow() + absl::Minutes(2);
+    toolkit_missing_until_ = SteadyNow() + absl::Minutes(2);
     exit.set_reason(v1::EXIT_REASON_LOST);
   }
-  if (!sidecar_ && !Trouble().empty()) exit.set_reason(v1::EXIT_REASON_LOST);
+  if (!sidecar_ && !NodeProblem().empty()) exit.set_reason(v1::EXIT_REASON_LOST);
   return exit;
 }
 
@@ -176,7 +191,9 @@ std::string Node::TaskPrefix() const {
   return absl::StrCat("drover-", info_.instance().substr(0, 8), "-");
 }
 
-std::string Node::ReadClusterId() const { return ReadWord(config_.state_dir / "cluster"); }
+std::string Node::ReadClusterId() const {
+  return ReadTrimmedOrEmpty(config_.state_dir / "cluster");
+}
 
 absl::Status Node::WriteClusterId(const std::string& id) const {
   return ReplaceFile(config_.state_dir / "cluster", id);
@@ -190,24 +207,24 @@ absl::StatusOr<std::unique_ptr<AttemptFolder>> Node::CreateAttempt(const v1::Sta
     mount.set_host_path(path / kRunFolder);
     mount.set_container_path("/run/" + name);
   }
-  absl::StatusOr<std::unique_ptr<AttemptFolder>> made =
+  absl::StatusOr<std::unique_ptr<AttemptFolder>> folder =
       AttemptFolder::Create(path, local, info_.boot_id());
-  if (!made.ok() && !absl::IsAlreadyExists(made.status())) RemoveTree(path).IgnoreError();
-  return made;
+  if (!folder.ok() && !absl::IsAlreadyExists(folder.status())) RemoveTree(path).IgnoreError();
+  return folder;
 }
 
 absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> Node::LoadAttempts() const {
   const fs::path parent = config_.state_dir / "attempts";
-  ASSIGN_OR_RETURN(const Fd listing, drover::Open(parent, O_RDONLY | O_DIRECTORY));
-  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(listing));
+  ASSIGN_OR_RETURN(const Fd parent_fd, drover::Open(parent, O_RDONLY | O_DIRECTORY));
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(parent_fd));
   std::vector<std::unique_ptr<AttemptFolder>> folders;
   for (const std::string& name : names) {
     absl::StatusOr<std::unique_ptr<AttemptFolder>> folder = AttemptFolder::Load(parent / name);
     if (folder.ok()) {
       folders.push_back(*std::move(folder));
     } else if (!absl::IsNotFound(folder.status()) && !absl::IsFailedPrecondition(folder.status())) {
-      return folder.status();  // Its task may be running, so it must not be passed over.
-    } else if (const absl::Status removed = RemoveTree(listing, name); !removed.ok()) {
+      return folder.status();  // Its task may be running, so the attempt must not be skipped.
+    } else if (const absl::Status removed = RemoveTree(parent_fd, name); !removed.ok()) {
       spdlog::warn("in {}: {}", (parent / name).native(), MessageOf(removed));
     }
   }
@@ -225,10 +242,10 @@ Task Node::TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping
                .events = std::move(events),
                .pull_timeout = config_.pull_timeout};
   for (const v1::Device& gpu : gpus_) {
-    const bool held = std::any_of(start.slots().begin(), start.slots().end(), [&](int slot) {
+    const bool assigned = std::any_of(start.slots().begin(), start.slots().end(), [&](int slot) {
       return slot < info_.devices_size() && info_.devices(slot).uuid() == gpu.uuid();
     });
-    (held ? task.gpus : task.other_gpus).push_back(gpu);
+    (assigned ? task.gpus : task.other_gpus).push_back(gpu);
   }
   return task;
 }
@@ -237,17 +254,18 @@ Node::Outcome Node::RunToExit(const Task& task) {
   std::optional<v1::Exit> exit = task.folder.ReadExit();
   if (!exit) {
     exit = Run(task);
-    if (exit->reason() == v1::EXIT_REASON_START_FAILED) exit = FailureToStart(*exit);
-    // An ordinary exit is in the supervisor's record. The evidence for others is about to go.
+    if (exit->reason() == v1::EXIT_REASON_START_FAILED) exit = ClassifyStartFailure(*exit);
+    // The supervisor has recorded an ordinary exit. Any other exit is written down now, because
+    // cleaning up removes the evidence for it.
     if (exit->reason() != v1::EXIT_REASON_EXITED) {
-      if (exit->reason() != v1::EXIT_REASON_STOPPED) task.folder.Note(exit->message());
+      if (exit->reason() != v1::EXIT_REASON_STOPPED) task.folder.LogToTask(exit->message());
       task.folder.WriteExit(*exit).IgnoreError();
     }
   }
-  task.events.ended(task.folder.SupervisorsExit() ? task.folder.StatusTime() : absl::Now());
-  if (Runtime* runtime = RuntimeOf(task)) runtime->Clean(task);
+  task.events.ended(task.folder.SupervisorExit() ? task.folder.StatusTime() : absl::Now());
+  if (Runtime* runtime = RuntimeOf(task)) runtime->CleanUp(task);
   const v1::Start& start = task.start();
-  if (!start.shares_checkpoint_folder()) TidyCheckpoints(start);
+  if (!start.shares_checkpoint_folder()) RemoveEmptyCheckpointFolder(start);
   if (start.gathers_shards()) {
     for (const std::string& name : UnsentShards(start, exit->code() == 0))
       task.folder.ReportShard(name);
@@ -257,14 +275,14 @@ Node::Outcome Node::RunToExit(const Task& task) {
     if (const absl::Status kept = KeepUnreported(start, task.folder.path(),
                                                  UnacknowledgedCheckpoints(task.folder), succeeded);
         !kept.ok())
-      task.folder.Note("warning: " + MessageOf(kept));
+      task.folder.LogToTask("warning: " + MessageOf(kept));
   }
   return {*exit, SaveFiles(task)};
 }
 
-FilesOfAttempt Node::FilesOf(const Task& task) const {
+AttemptFiles Node::FilesOf(const Task& task) const {
   return {task.start(), config_.in_pod ? fs::path() : config_.state_dir, task.folder.path(),
-          task.OtherUser(), [&task](const std::string& text) { task.folder.Note(text); }};
+          task.OtherUser(), [&task](const std::string& text) { task.folder.LogToTask(text); }};
 }
 
 v1::Remains Node::SaveFiles(const Task& task) const {
@@ -279,7 +297,7 @@ std::optional<fs::path> Node::Forget(const AttemptFolder& folder,
                                      const v1::Remains& remains) const {
   const fs::path& kept = remains.files().kept_at();
   if (!kept.empty() && rename(folder.path().c_str(), kept.c_str()) != 0) {
-    // It stays an attempt, so that the next agent tries again.
+    // The attempt is not forgotten, so that the next agent tries the move again.
     spdlog::error("{}", MessageOf(ErrnoError("cannot move ", folder.path().native())));
     return std::nullopt;
   }
@@ -312,12 +330,13 @@ v1::Exit Node::Run(const Task& task) {
   if (runtime == nullptr) return MakeExit(v1::EXIT_REASON_LOST, "its runtime has been turned off");
   if (!task.start().problem().empty())
     return MakeExit(v1::EXIT_REASON_START_FAILED, task.start().problem());
-  if (!task.folder.Supervisor() && !sidecar_) {
-    // After a reboot, a missing record of the start does not show that there was none.
+  if (!task.folder.SupervisorPid() && !sidecar_) {
+    // The supervisor's record is not synced, so after a reboot its absence does not prove that the
+    // task never started.
     if (task.folder.boot_id() != info_.boot_id())
       return MakeExit(v1::EXIT_REASON_LOST, "its node rebooted");
     const absl::Status prepared = Prepare(task);
-    if (task.stopping && !prepared.ok()) return StoppedEarly();
+    if (task.stopping && !prepared.ok()) return StoppedBeforeStart();
     if (!prepared.ok()) return MakeExit(v1::EXIT_REASON_START_FAILED, prepared.message());
   }
   return runtime->Run(task);
@@ -326,16 +345,17 @@ v1::Exit Node::Run(const Task& task) {
 absl::Status Node::Prepare(const Task& task) {
   const std::optional<Owner> owner = task.OtherUser();
   if (RuntimeOf(task) == process_.get() && (owner ? owner->uid : geteuid()) == 0 &&
-      !config_.root_processes)
+      !config_.allow_root_processes)
     return Invalid(
         "a job without an image may not run as root here; link its owner to a Unix user, or set "
         "the agent's process.allow_root");
   RETURN_IF_ERROR(PrepareCheckpoints(task.start(), owner));
   const Fd& folder = task.folder.fd();
   if (const std::string& name = task.start().container().run_folder(); !name.empty()) {
-    ASSIGN_OR_RETURN(const Fd own, OpenFolderBeneath(folder, kRunFolder, /*create=*/true, owner));
-    fchmod(own.get(), 0700);
-    // The place to mount it on, in the task's own view of the host.
+    ASSIGN_OR_RETURN(const Fd run_folder,
+                     OpenFolderBeneath(folder, kRunFolder, /*create=*/true, owner));
+    fchmod(run_folder.get(), 0700);
+    // The process runtime needs a mount point for this folder in the host's /run.
     if (RuntimeOf(task) == process_.get() &&
         (geteuid() != 0 || !CreateFolders("/run/" + name).ok()))
       return Invalid("without an image, a folder in /run needs an agent that is root");
@@ -343,17 +363,18 @@ absl::Status Node::Prepare(const Task& task) {
   if (Exists(task.folder.path() / supervisor::kWorkFolder)) return absl::OkStatus();
 
   // The working directory appears only when it is complete.
-  constexpr char kDraft[] = "unpacking";
-  RETURN_IF_ERROR(RemoveTree(folder, kDraft));
-  ASSIGN_OR_RETURN(const Fd draft, OpenFolderBeneath(folder, kDraft, /*create=*/true, owner));
-  if (owner) fchmod(draft.get(), 0700);
-  if (const absl::Status status = UnpackContext(task, draft); !status.ok()) {
+  constexpr char kStagingFolder[] = "unpacking";
+  RETURN_IF_ERROR(RemoveTree(folder, kStagingFolder));
+  ASSIGN_OR_RETURN(const Fd staging,
+                   OpenFolderBeneath(folder, kStagingFolder, /*create=*/true, owner));
+  if (owner) fchmod(staging.get(), 0700);
+  if (const absl::Status status = UnpackContext(task, staging); !status.ok()) {
     return Invalid("cannot unpack the context: ", status.message());
   }
   if (!task.start().files().own().empty() && task.events.waiting)
     task.events.waiting("the files of its last attempt");
-  RETURN_IF_ERROR(FilesOf(task).Restore(draft));
-  if (renameat(folder.get(), kDraft, folder.get(), supervisor::kWorkFolder) != 0) {
+  RETURN_IF_ERROR(FilesOf(task).Restore(staging));
+  if (renameat(folder.get(), kStagingFolder, folder.get(), supervisor::kWorkFolder) != 0) {
     return ErrnoError("cannot create the working directory");
   }
   return absl::OkStatus();

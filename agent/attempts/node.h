@@ -1,7 +1,11 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "agent/config/agent_config.h"
@@ -20,24 +24,28 @@ class Node {
   // Fails if another agent is using the state folder.
   static absl::StatusOr<std::unique_ptr<Node>> Open(const AgentConfig& config, Link& link);
 
-  // Without `runtimes`, and with an address only if the settings have one.
+  // The node's description for the master. It lacks `runtimes`, and has an address only if the
+  // settings give one.
   const v1::AgentInfo& info() const { return info_; }
   const AgentConfig& config() const { return config_; }
   Health& health() { return *health_; }
-  // Asks the driver, which may block.
-  v1::Readings ReadGpus() const { return gauge_ ? gauge_() : v1::Readings(); }
-  // The names of the runtimes that work now, and why each other one that is enabled does not.
+  // Reads each GPU's utilization, memory and temperature from the driver, which may block.
+  v1::Readings ReadGpus() const { return read_gpus_ ? read_gpus_() : v1::Readings(); }
+  // Returns the names of the runtimes that work now. For each other enabled runtime, adds the
+  // reason to `problems`.
   std::vector<std::string> WorkingRuntimes(std::vector<std::string>& problems);
-  // Why no task can use the node's GPUs now, or nothing. It may block.
-  std::string GpuTrouble();
-  // Where other nodes reach this one. It may block.
+  // Returns why no task can use the node's GPUs now, or an empty string. May block.
+  std::string GpuProblem();
+  // Returns the address at which other nodes reach this one. May block.
   std::string Address() const;
 
-  // Why no task can start here now, or nothing. It lasts a few seconds beyond its cause.
-  std::string Trouble();
-  // The end of an attempt that could not start. Its job is not to blame for the node's trouble.
-  v1::Exit FailureToStart(v1::Exit exit);
-  // Removes what the runtimes still have of attempts that are gone.
+  // Returns why no task can start here now, or an empty string. A problem is still returned for a
+  // few seconds after its cause has gone.
+  std::string NodeProblem();
+  // Takes the exit of an attempt that could not start, and changes its reason to LOST if the node
+  // is at fault, so that the failure does not count against the job.
+  v1::Exit ClassifyStartFailure(v1::Exit exit);
+  // Removes the containers and volumes of attempts that no longer exist.
   void Sweep() const;
 
   // The cluster that the attempts here belong to.
@@ -45,43 +53,46 @@ class Node {
   absl::Status WriteClusterId(const std::string& id) const;
 
   absl::StatusOr<std::unique_ptr<AttemptFolder>> CreateAttempt(const v1::Start& start) const;
-  // The attempts that an earlier agent left. Remains of forgotten ones are removed.
+  // Returns the attempts that an earlier agent left, and removes the folders of forgotten attempts.
   absl::StatusOr<std::vector<std::unique_ptr<AttemptFolder>>> LoadAttempts() const;
 
   Task TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping,
               TaskEvents events) const;
-  // Starts the task unless that has happened, waits for its end, saves its files and cleans up
-  // after it. It may be called again by a later agent, whatever step it had reached.
   struct Outcome {
     v1::Exit exit;
     v1::Remains remains;
   };
+  // Starts the task unless it has been started before, waits for its end, saves its files and
+  // cleans up after it. A later agent may call this again, whatever step the earlier one had
+  // reached.
   Outcome RunToExit(const Task& task);
-  // Once the master has heard of the end. Returns what is left to remove, if anything.
+  // Marks the attempt as forgotten, once the master has acknowledged its exit. Returns the folder
+  // that the caller must remove, if any.
   std::optional<fs::path> Forget(const AttemptFolder& folder, const v1::Remains& remains) const;
-  // In a pod of Kubernetes, all up to the start is done by an earlier container, with this.
+  // In a Kubernetes pod, the init container calls this to do everything that precedes the task's
+  // start.
   absl::Status PreparePod(const v1::Start& start);
   void Kill(const Task& task) const;
   void Refresh(const Task& task) const;
 
  private:
   Node(AgentConfig config, Link& link);
-  // Begins the name of each of its tasks.
+  // The prefix of the names of this agent's containers and cgroups.
   std::string TaskPrefix() const;
   absl::Status Prepare(const Task& task);
   absl::Status UnpackContext(const Task& task, const Fd& target);
   v1::Exit Run(const Task& task);
-  FilesOfAttempt FilesOf(const Task& task) const;
+  AttemptFiles FilesOf(const Task& task) const;
   v1::Remains SaveFiles(const Task& task) const;
-  std::string ToolkitTrouble();
+  std::string ToolkitProblem();
   Runtime* RuntimeOf(const Task& task) const;
 
   AgentConfig config_;
   Fd lock_;
   v1::AgentInfo info_;
   Devices gpus_;
-  Gauge gauge_;
-  std::function<std::string()> gpu_trouble_;
+  UsageReader read_gpus_;
+  std::function<std::string()> check_gpu_services_;
   std::unique_ptr<Health> health_;
   std::unique_ptr<Runtime> docker_;
   std::unique_ptr<Runtime> pods_;
@@ -89,9 +100,10 @@ class Node {
   std::unique_ptr<Runtime> sidecar_;
   ContextCache contexts_;
   std::mutex mutex_;
-  absl::Time full_until_ = absl::InfinitePast();
-  // Docker has refused to give a container GPUs.
-  absl::Time refused_until_ = absl::InfinitePast();
+  absl::Time disk_full_until_ = absl::InfinitePast();
+  // Until this time, Docker is assumed to lack the NVIDIA Container Toolkit, because it has refused
+  // to give a container GPUs.
+  absl::Time toolkit_missing_until_ = absl::InfinitePast();
 };
 
 }  // namespace drover::agent

@@ -5,6 +5,7 @@
 #include <absl/strings/str_cat.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <climits>
 #include <cmath>
 
@@ -35,7 +36,7 @@ std::string QuoteNonFinite(absl::string_view line) {
   return quoted;
 }
 
-std::optional<double> NumberIn(const json& value) {
+std::optional<double> ParseNumber(const json& value) {
   if (value.is_number()) return value.get<double>();
   if (value == "NaN") return NAN;
   if (value == "Infinity") return INFINITY;
@@ -43,17 +44,17 @@ std::optional<double> NumberIn(const json& value) {
   return std::nullopt;
 }
 
-void ReadValues(const std::string& group, const json& given,
+void ReadValues(const std::string& group, const json& object,
                 google::protobuf::Map<std::string, double>& values,
                 std::vector<std::string>& problems) {
-  if (!given.is_object())
+  if (!object.is_object())
     return problems.push_back(group + " must be an object of names and numbers");
-  for (const auto& item : given.items()) {
+  for (const auto& item : object.items()) {
     const std::string& name = item.key();
     if (name.size() > limits::kMetricNameBytes || !IsText(name)) {
       problems.push_back(absl::StrCat("a metric's name must be text of at most ",
                                       limits::kMetricNameBytes, " bytes"));
-    } else if (const std::optional<double> number = NumberIn(item.value())) {
+    } else if (const std::optional<double> number = ParseNumber(item.value())) {
       values[name] = *number;
     } else {
       problems.push_back(absl::StrCat(group, " value ", Quote(name), " is not a number"));
@@ -76,8 +77,8 @@ std::optional<v1::ReportEntry> ParseReportLine(absl::string_view line,
     problems.emplace_back("it is not a JSON object");
     return std::nullopt;
   }
-  const auto given_step = object.find("step");
-  const double step = given_step == object.end() ? NAN : NumberIn(*given_step).value_or(NAN);
+  const auto step_field = object.find("step");
+  const double step = step_field == object.end() ? NAN : ParseNumber(*step_field).value_or(NAN);
   if (step < 0 || step > 0x1p53 || step != std::trunc(step)) {
     problems.emplace_back("it needs a \"step\" that is a whole number from 0");
     return std::nullopt;

@@ -10,8 +10,8 @@
 
 namespace drover::agent {
 
-// Reads one line of a report file. Each part that cannot be used adds a problem, and the rest is
-// still returned. A blank line gives nothing and is no problem.
+// Parses one line of a report file. Each field that is invalid adds to `problems`, and the valid
+// fields are still returned. A blank line gives nullopt without a problem.
 std::optional<v1::ReportEntry> ParseReportLine(absl::string_view line,
                                                std::vector<std::string>& problems);
 

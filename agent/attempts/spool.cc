@@ -8,6 +8,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "agent/attempts/report_line.h"
 #include "agent/storage/checkpoints.h"
 #include "common/base/limits.h"
@@ -18,19 +25,20 @@
 namespace drover::agent {
 namespace {
 
-constexpr size_t kMostNovelMetrics = 32;
-constexpr int64_t kLookBack = 16 * limits::kKiB;
-constexpr int64_t kFreeEvery = limits::kMiB;
+constexpr size_t kMaxNovelMetrics = 32;
+constexpr int64_t kLookBackBytes = 16 * limits::kKiB;
+constexpr int64_t kFreeIntervalBytes = limits::kMiB;
 
-// Up to `most` bytes from `offset`, of a file that is `size` long.
-std::string PageRange(const Fd& file, int64_t size, int64_t offset, size_t most) {
+// Reads up to `max_bytes` from `offset`, in a file of `size` bytes.
+std::string ReadRange(const Fd& file, int64_t size, int64_t offset, size_t max_bytes) {
   if (size <= offset) return "";
-  return ReadAt(file, offset, std::min<size_t>(size - offset, most)).value_or("");
+  return ReadAt(file, offset, std::min<size_t>(size - offset, max_bytes)).value_or("");
 }
 
 // The last acknowledged bytes stay, because they may hold the beginning of a line.
-void Free(const Fd& file, int64_t acknowledged) {
-  fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, acknowledged - kLookBack);
+void FreeDiskSpace(const Fd& file, int64_t acknowledged) {
+  fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+            acknowledged - kLookBackBytes);
 }
 
 }  // namespace
@@ -39,21 +47,22 @@ Spool::Spool(const AttemptFolder& folder, int64_t daily_metrics)
     : folder_(folder),
       acknowledged_(folder.ReadProgress()),
       read_(acknowledged_),
-      acknowledged_credits_{TokenBucket(daily_metrics), TokenBucket(daily_metrics)},
-      read_credits_(acknowledged_credits_) {
+      acknowledged_budgets_{TokenBucket(daily_metrics), TokenBucket(daily_metrics)},
+      read_budgets_(acknowledged_budgets_) {
   RE2::Options by_line(RE2::Quiet);
   by_line.set_never_nl(true);
   for (const v1::LogPolicy& policy : folder.start().log_policies())
     patterns_.emplace_back("(?m)" + policy.pattern(), by_line);
 }
 
-void Spool::Match(v1::Report& report) const {
+void Spool::MatchLogPolicies(v1::Report& report) const {
   if (patterns_.empty() || report.log().empty()) return;
-  // A line may have begun in the part before.
-  const int64_t back = std::min(acknowledged_.log, kLookBack);
-  std::string text = PageRange(folder_.log(), acknowledged_.log, acknowledged_.log - back, back);
+  // A line may have begun in the part that was sent before.
+  const int64_t look_back = std::min(acknowledged_.log, kLookBackBytes);
+  std::string text =
+      ReadRange(folder_.log(), acknowledged_.log, acknowledged_.log - look_back, look_back);
   text = text.substr(text.rfind('\n') + 1) + report.log();
-  // A task that prints its own settings has met none of them.
+  // A task that prints its own settings prints the patterns too, which must not count as a match.
   static const RE2 kSettings(R"(.*"log_policies":.*)", RE2::Latin1);
   if (absl::StrContains(text, "log_policies")) RE2::GlobalReplace(&text, kSettings, "");
   for (size_t index = 0; index < patterns_.size(); ++index) {
@@ -65,65 +74,66 @@ bool Spool::Read(bool ended, v1::Report& report) {
   // The entries come first, because their warnings go into the log.
   const bool all_entries = ReadEntries(ended, report);
   report.set_log_offset(acknowledged_.log);
-  report.set_log(PageRange(folder_.log(), lseek(folder_.log().get(), 0, SEEK_END),
+  report.set_log(ReadRange(folder_.log(), lseek(folder_.log().get(), 0, SEEK_END),
                            acknowledged_.log, limits::kChunkBytes));
   read_.log = acknowledged_.log + std::ssize(report.log());
-  Match(report);
+  MatchLogPolicies(report);
   return all_entries && report.log().size() < limits::kChunkBytes;
 }
 
 void Spool::Acknowledge() {
   if (read_.log == acknowledged_.log && read_.report == acknowledged_.report) return;
   acknowledged_ = read_;
-  acknowledged_credits_ = read_credits_;
-  const bool frees =
-      read_.log - freed_.log >= kFreeEvery || read_.report - freed_.report >= 16 * kFreeEvery;
-  // Losing this record only means sending something twice. But it must be safe before anything is
-  // freed, or the next agent would send the holes.
-  if (!folder_.WriteProgress(acknowledged_, /*sync=*/frees).ok() || !frees) return;
-  Free(folder_.log(), freed_.log = read_.log);
-  if (read_.report - freed_.report >= 16 * kFreeEvery)
-    Free(folder_.report(), freed_.report = read_.report);
+  acknowledged_budgets_ = read_budgets_;
+  const bool should_free = read_.log - freed_.log >= kFreeIntervalBytes ||
+                           read_.report - freed_.report >= 16 * kFreeIntervalBytes;
+  // Losing the progress record only means sending something twice. But it must be synced before
+  // anything is freed, or the next agent would send the holes.
+  if (!folder_.WriteProgress(acknowledged_, /*sync=*/should_free).ok() || !should_free) return;
+  FreeDiskSpace(folder_.log(), freed_.log = read_.log);
+  if (read_.report - freed_.report >= 16 * kFreeIntervalBytes)
+    FreeDiskSpace(folder_.report(), freed_.report = read_.report);
 }
 
 bool Spool::ReadEntries(bool ended, v1::Report& report) {
   const int64_t size = lseek(folder_.report().get(), 0, SEEK_END);
   CheckReportFile(size, ended);
-  waiting_ = false;
+  awaits_upload_ = false;
   int64_t& offset = read_.report = acknowledged_.report;
-  read_credits_ = acknowledged_credits_;
+  read_budgets_ = acknowledged_budgets_;
   const std::string window =
-      PageRange(folder_.report(), size, offset, limits::kReportLineBytes + 1);
-  const bool whole = window.size() <= limits::kReportLineBytes;
+      ReadRange(folder_.report(), size, offset, limits::kReportLineBytes + 1);
+  const bool reaches_end = window.size() <= limits::kReportLineBytes;
   // In the middle of a line that was too long.
   bool skipping =
-      offset > 0 && !window.empty() && PageRange(folder_.report(), size, offset - 1, 1) != "\n";
+      offset > 0 && !window.empty() && ReadRange(folder_.report(), size, offset - 1, 1) != "\n";
 
   for (absl::string_view rest = window; !rest.empty(); skipping = false) {
     size_t length = rest.find('\n') + 1;
-    if (length == 0 && !whole && rest.size() == window.size()) {
+    if (length == 0 && !reaches_end && rest.size() == window.size()) {
       if (!skipping) {
         Warn(offset + 1,
              {absl::StrCat("it is longer than ", FormatBytes(limits::kReportLineBytes))}, rest);
       }
       skipping = true;
-    } else if (length == 0 && !(ended && whole)) {
+    } else if (length == 0 && !(ended && reaches_end)) {
       break;
     }
     if (length == 0) length = rest.size();
     const int64_t end = offset + static_cast<int64_t>(length);
-    waiting_ = !skipping && !TakeLine(rest.substr(0, length), end, report);
-    if (waiting_) return false;
+    awaits_upload_ = !skipping && !AddLine(rest.substr(0, length), end, report);
+    if (awaits_upload_) return false;
     offset = end;
     rest.remove_prefix(length);
   }
-  return whole;
+  return reaches_end;
 }
 
-std::optional<absl::StatusOr<FolderSize>> Spool::Store(const std::string& name, int64_t end) {
+std::optional<absl::StatusOr<FolderSize>> Spool::StoreCheckpoint(const std::string& name,
+                                                                 int64_t end) {
   const v1::Start& start = folder_.start();
   if (!start.checkpoint_storage().has_bucket()) return MeasureCheckpoint(start, name);
-  // It holds the size and the stamp, or the error, for when the line is read again.
+  // This file holds the upload's size and stamp, or its error, for when the line is read again.
   const fs::path record = folder_.path() / absl::StrCat("upload-", end);
   if (const absl::StatusOr<std::string> text = ReadFile(record); text.ok()) {
     FolderSize size;
@@ -132,13 +142,13 @@ std::optional<absl::StatusOr<FolderSize>> Spool::Store(const std::string& name, 
     return Invalid(*text);
   }
   if (end == upload_end_) {
-    if (uploaded_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    if (upload_result_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
       return std::nullopt;
-    return uploaded_.get();
+    return upload_result_.get();
   }
   RETURN_IF_ERROR(MeasureCheckpoint(start, name).status());
   const auto outcome = std::make_shared<std::promise<absl::StatusOr<FolderSize>>>();
-  uploaded_ = outcome->get_future();
+  upload_result_ = outcome->get_future();
   upload_end_ = end;
   upload_ = [&start, name, previous = std::exchange(upload_name_, name), record, outcome] {
     absl::StatusOr<FolderSize> size = UploadCheckpoint(start, name, previous);
@@ -154,20 +164,20 @@ std::optional<absl::StatusOr<FolderSize>> Spool::Store(const std::string& name, 
 
 void Spool::MarkIfNovel(v1::ReportEntry& entry) {
   for (const auto& metric : entry.training()) {
-    if (first_lines_.size() < kMostNovelMetrics)
-      first_lines_.try_emplace(metric.first, entry.offset());
-    if (const auto first = first_lines_.find(metric.first);
-        first != first_lines_.end() && first->second == entry.offset())
+    if (first_offsets_.size() < kMaxNovelMetrics)
+      first_offsets_.try_emplace(metric.first, entry.offset());
+    if (const auto first = first_offsets_.find(metric.first);
+        first != first_offsets_.end() && first->second == entry.offset())
       entry.set_novel(true);
   }
 }
 
-bool Spool::TakeLine(absl::string_view line, int64_t end, v1::Report& report) {
+bool Spool::AddLine(absl::string_view line, int64_t end, v1::Report& report) {
   std::vector<std::string> problems;
   if (std::optional<v1::ReportEntry> entry = ParseReportLine(line, problems)) {
     if (const std::string name = entry->checkpoint().empty() ? entry->shard() : entry->checkpoint();
         !name.empty()) {
-      const std::optional<absl::StatusOr<FolderSize>> stored = Store(name, end);
+      const std::optional<absl::StatusOr<FolderSize>> stored = StoreCheckpoint(name, end);
       if (!stored) return false;
       if (stored->ok()) {
         entry->set_bytes((*stored)->bytes);
@@ -181,7 +191,7 @@ bool Spool::TakeLine(absl::string_view line, int64_t end, v1::Report& report) {
       }
     }
     entry->set_offset(end);
-    Thin(*entry);
+    DropExcessMetrics(*entry);
     MarkIfNovel(*entry);
     *report.add_entries() = *std::move(entry);
   }
@@ -189,36 +199,36 @@ bool Spool::TakeLine(absl::string_view line, int64_t end, v1::Report& report) {
   return true;
 }
 
-void Spool::Thin(v1::ReportEntry& entry) {
-  for (const auto& [values, credit] :
-       {std::pair(entry.mutable_training(), &read_credits_.training),
-        std::pair(entry.mutable_validation(), &read_credits_.validation)}) {
-    if (credit->Covers(std::ssize(*values))) {
-      credit->Spend(std::ssize(*values));
+void Spool::DropExcessMetrics(v1::ReportEntry& entry) {
+  for (const auto& [values, budget] :
+       {std::pair(entry.mutable_training(), &read_budgets_.training),
+        std::pair(entry.mutable_validation(), &read_budgets_.validation)}) {
+    if (budget->Covers(std::ssize(*values))) {
+      budget->Spend(std::ssize(*values));
       continue;
     }
     values->clear();
-    if (!std::exchange(noted_thinning_, true)) {
-      folder_.Note(absl::StrCat("warning: DROVER_REPORT: from step ", entry.step(),
-                                ", values beyond the agent's metric_daily_limit are dropped"));
+    if (!std::exchange(warned_of_limit_, true)) {
+      folder_.LogToTask(absl::StrCat("warning: DROVER_REPORT: from step ", entry.step(),
+                                     ", values beyond the agent's metric_daily_limit are dropped"));
     }
   }
 }
 
 void Spool::Warn(int64_t offset, const std::vector<std::string>& problems, absl::string_view line) {
   if (problems.empty() || offset <= read_.warned) return;
-  bool noted = false;
+  bool logged = false;
   for (const std::string& problem : problems) {
-    // Counted by kind, so that a flood of one hides no other.
-    size_t& earlier = warnings_[KindOfMessage(problem)];
-    if (earlier == limits::kWarningsOfAKind) continue;
-    noted = true;
-    folder_.Note(absl::StrCat("warning: DROVER_REPORT: ", problem, ", in the line ",
-                              Quote(absl::StripSuffix(line, "\n"))));
-    if (++earlier == limits::kWarningsOfAKind)
-      folder_.Note("warning: DROVER_REPORT: further problems of this kind are not shown");
+    // Counted by kind, so that a flood of one kind does not hide the others.
+    size_t& count = warning_counts_[KindOfMessage(problem)];
+    if (count == limits::kWarningsOfAKind) continue;
+    logged = true;
+    folder_.LogToTask(absl::StrCat("warning: DROVER_REPORT: ", problem, ", in the line ",
+                                   Quote(absl::StripSuffix(line, "\n"))));
+    if (++count == limits::kWarningsOfAKind)
+      folder_.LogToTask("warning: DROVER_REPORT: further problems of this kind are not shown");
   }
-  if (!noted) return;
+  if (!logged) return;
   read_.warned = acknowledged_.warned = offset;
   folder_.WriteProgress(acknowledged_, /*sync=*/false).IgnoreError();
 }
@@ -226,9 +236,9 @@ void Spool::Warn(int64_t offset, const std::vector<std::string>& problems, absl:
 void Spool::CheckReportFile(int64_t size, bool ended) {
   struct stat info {};
   const bool replaced = ended && fstat(folder_.report().get(), &info) == 0 && info.st_nlink == 0;
-  if (noted_tampering_ || (size >= acknowledged_.report && !replaced)) return;
-  noted_tampering_ = true;
-  folder_.Note(
+  if (warned_of_tampering_ || (size >= acknowledged_.report && !replaced)) return;
+  warned_of_tampering_ = true;
+  folder_.LogToTask(
       "warning: DROVER_REPORT was truncated or replaced, and reports were lost; only append to it");
 }
 
@@ -236,7 +246,7 @@ std::set<std::string> UnacknowledgedCheckpoints(const AttemptFolder& folder) {
   std::set<std::string> names;
   const int64_t size = lseek(folder.report().get(), 0, SEEK_END);
   for (int64_t offset = folder.ReadProgress().report; offset < size;) {
-    std::string window = PageRange(folder.report(), size, offset, limits::kReportLineBytes + 1);
+    std::string window = ReadRange(folder.report(), size, offset, limits::kReportLineBytes + 1);
     if (window.empty()) break;
     if (const size_t end = window.rfind('\n');
         end != std::string::npos && offset + std::ssize(window) < size)

@@ -1,15 +1,26 @@
 #include "agent/attempts/tunnel.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
 #include <csignal>
+#include <cstring>
+#include <memory>
+#include <string>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -19,20 +30,20 @@
 namespace drover::agent {
 namespace {
 
-constexpr int kAnswerMillis = 10'000;
+constexpr int kReplyTimeoutMillis = 10'000;
 
-std::string RequestOf(const v1::AttachRequest& to) {
-  const v1::Terminal& terminal = to.terminal();
+std::string EncodeRequest(const v1::AttachRequest& request) {
+  const v1::Terminal& terminal = request.terminal();
   std::vector<std::string> words = {"pipes"};
-  if (to.has_terminal())
+  if (request.has_terminal())
     words = {"terminal", terminal.type(), absl::StrCat(terminal.rows()),
              absl::StrCat(terminal.columns())};
-  if (to.command().empty()) words = {"port", absl::StrCat(to.port())};
-  words.insert(words.end(), to.command().begin(), to.command().end());
+  if (request.command().empty()) words = {"port", absl::StrCat(request.port())};
+  words.insert(words.end(), request.command().begin(), request.command().end());
   return absl::StrJoin(words, std::string(1, '\0')) + '\0';
 }
 
-absl::StatusOr<int> PartOf(const v1::Start& start, const std::string& name) {
+absl::StatusOr<int> FindContainerIndex(const v1::Start& start, const std::string& name) {
   if (name.empty() || name == start.container().name()) return 0;
   for (int index = 0; index < start.pod().containers_size(); ++index) {
     if (start.pod().containers(index).name() == name) return index + 1;
@@ -40,44 +51,48 @@ absl::StatusOr<int> PartOf(const v1::Start& start, const std::string& name) {
   return Invalid("it has no container ", Quote(name));
 }
 
-// A task can take its supervisor over, so nothing from it is trusted beyond this tunnel.
+// One tunnel's connection to a supervisor. A task can take control of its supervisor, so nothing
+// received here is trusted beyond this tunnel.
 class TaskConnection {
  public:
-  absl::Status Open(const AttemptFolder& folder, const v1::AttachRequest& to) {
-    ASSIGN_OR_RETURN(const int part, PartOf(folder.start(), to.container()));
-    ASSIGN_OR_RETURN(connection_, folder.ConnectToSupervisor(part));
-    RETURN_IF_ERROR(WriteAll(connection_.get(), RequestOf(to)));
-    if (pollfd answer = {connection_.get(), POLLIN, 0}; poll(&answer, 1, kAnswerMillis) != 1)
+  absl::Status Open(const AttemptFolder& folder, const v1::AttachRequest& request) {
+    ASSIGN_OR_RETURN(const int container_index,
+                     FindContainerIndex(folder.start(), request.container()));
+    ASSIGN_OR_RETURN(connection_, folder.ConnectToSupervisor(container_index));
+    RETURN_IF_ERROR(WriteAll(connection_.get(), EncodeRequest(request)));
+    if (pollfd readable = {connection_.get(), POLLIN, 0};
+        poll(&readable, 1, kReplyTimeoutMillis) != 1)
       return Invalid("it does not answer");
-    std::vector<Fd> given;
-    const std::string answer = Receive(given);
-    if (answer != "+" || given.empty()) return Invalid(ToText(absl::StripPrefix(answer, "-")));
-    for (const Fd& each : given) fcntl(each.get(), F_SETFL, O_NONBLOCK);
-    output_ =
-        given.size() == 3 ? std::move(given[1]) : Fd(fcntl(given[0].get(), F_DUPFD_CLOEXEC, 0));
-    if (given.size() == 3) error_ = std::move(given[2]);
-    input_ = std::move(given[0]);
-    is_command_ = !to.command().empty();
+    std::vector<Fd> descriptors;
+    const std::string reply = Receive(descriptors);
+    if (reply != "+" || descriptors.empty()) return Invalid(ToText(absl::StripPrefix(reply, "-")));
+    for (const Fd& descriptor : descriptors) fcntl(descriptor.get(), F_SETFL, O_NONBLOCK);
+    output_ = descriptors.size() == 3 ? std::move(descriptors[1])
+                                      : Fd(fcntl(descriptors[0].get(), F_DUPFD_CLOEXEC, 0));
+    if (descriptors.size() == 3) error_ = std::move(descriptors[2]);
+    input_ = std::move(descriptors[0]);
+    is_command_ = !request.command().empty();
     return absl::OkStatus();
   }
 
-  // Until the master ends the call.
+  // Copies from the master to the task, until the master ends the call.
   void CopyIn(Duplex& master) {
     for (v1::Piece piece; master.Read(piece);) {
       const winsize size = {static_cast<uint16_t>(piece.terminal().rows()),
                             static_cast<uint16_t>(piece.terminal().columns())};
       if (piece.has_terminal()) ioctl(input_.get(), TIOCSWINSZ, &size);
-      for (absl::string_view rest = piece.data(); !rest.empty() && input_.valid() && !over_;) {
+      for (absl::string_view rest = piece.data(); !rest.empty() && input_.valid() && !closed_;) {
         const ssize_t written = write(input_.get(), rest.data(), rest.size());
         if (written < 0 && errno != EAGAIN) break;
         rest.remove_prefix(std::max<ssize_t>(written, 0));
-        if (pollfd room = {input_.get(), POLLOUT, 0}; written < 0) poll(&room, 1, kTickMillis);
+        if (pollfd writable = {input_.get(), POLLOUT, 0}; written < 0)
+          poll(&writable, 1, kPollMillis);
       }
       if (!piece.end()) continue;
       shutdown(input_.get(), SHUT_WR);
       input_ = Fd();
     }
-    over_ = true;
+    closed_ = true;
   }
 
   void CopyOut(Duplex& master) {
@@ -86,14 +101,16 @@ class TaskConnection {
                                      {is_command_ ? connection_.get() : -1, POLLIN, 0}}};
     v1::Piece last;
     last.set_done(true);
-    // After the exit, only what is there already counts: a daemon may hold the pipes open.
-    for (int rounds_left = 1; rounds_left > 0 && !over_;
+    // After the command's exit, only buffered output is sent, because a daemon may hold the pipes
+    // open.
+    for (int rounds_left = 1; rounds_left > 0 && !closed_;
          rounds_left -= last.has_exit_code() ? 1 : 0) {
-      const int ready = poll(events.data(), events.size(), last.has_exit_code() ? 20 : kTickMillis);
+      const int ready = poll(events.data(), events.size(), last.has_exit_code() ? 20 : kPollMillis);
       v1::Piece piece;
-      Take(events[0], *piece.mutable_data());
-      Take(events[1], *piece.mutable_error_data());
-      // While the input is stuck, only writing shows that the master has gone.
+      ReadIfReady(events[0], *piece.mutable_data());
+      ReadIfReady(events[1], *piece.mutable_error_data());
+      // While CopyIn is blocked on the task's input, only a failed write shows that the master has
+      // gone. So empty pieces are sent too.
       if (!master.Write(piece) || (ready == 0 && last.has_exit_code())) break;
       if (events[2].revents != 0) {
         std::vector<Fd> none;
@@ -102,16 +119,16 @@ class TaskConnection {
         events[2].fd = -1;
         rounds_left = 1000;
       }
-      if (std::ranges::all_of(events, [](const pollfd& each) { return each.fd < 0; })) break;
+      if (std::ranges::all_of(events, [](const pollfd& event) { return event.fd < 0; })) break;
     }
-    over_ = true;
+    closed_ = true;
     master.Write(last);
   }
 
  private:
-  static constexpr int kTickMillis = 2000;
+  static constexpr int kPollMillis = 2000;
 
-  static void Take(pollfd& source, std::string& into) {
+  static void ReadIfReady(pollfd& source, std::string& into) {
     if (source.revents == 0) return;
     into.resize(limits::kPieceBytes);
     const ssize_t size = read(source.fd, into.data(), into.size());
@@ -144,22 +161,23 @@ class TaskConnection {
   Fd output_;
   Fd error_;
   bool is_command_ = false;
-  std::atomic<bool> over_ = false;
+  std::atomic<bool> closed_ = false;
 };
 
 }  // namespace
 
-void ServeTunnel(std::shared_ptr<const AttemptFolder> folder, const v1::AttachRequest& to,
+void ServeTunnel(std::shared_ptr<const AttemptFolder> folder, const v1::AttachRequest& request,
                  Duplex& master) {
   TaskConnection connection;
-  const absl::Status opened = folder ? connection.Open(*folder, to) : Invalid("it is not running");
+  const absl::Status opened =
+      folder ? connection.Open(*folder, request) : Invalid("it is not running");
   folder.reset();
   v1::Piece first;
   first.set_done(!opened.ok());
   first.set_problem(MessageOf(opened));
   master.Write(first);
-  std::jthread outward;
-  if (opened.ok()) outward = std::jthread([&] { connection.CopyOut(master); });
+  std::jthread output_thread;
+  if (opened.ok()) output_thread = std::jthread([&] { connection.CopyOut(master); });
   connection.CopyIn(master);
 }
 

@@ -2,13 +2,17 @@
 // runtime, and a command gets the task's user, limits, mounts and variables.
 #pragma once
 
+#include <memory>
+
 #include "agent/runtime/attempt_folder.h"
 #include "common/net/duplex.h"
 
 namespace drover::agent {
 
-// Blocks until the tunnel has ended. It lets go of the folder as soon as the tunnel is open.
-void ServeTunnel(std::shared_ptr<const AttemptFolder> folder, const v1::AttachRequest& to,
+// Relays data between `master` and the command or port in `request`, until the tunnel ends.
+// Releases `folder` as soon as the tunnel is open. A null `folder` means that the task is not
+// running.
+void ServeTunnel(std::shared_ptr<const AttemptFolder> folder, const v1::AttachRequest& request,
                  Duplex& master);
 
 }  // namespace drover::agent

@@ -1,11 +1,14 @@
 #include "agent/config/agent_config.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 
 #include "agent/config/membership.h"
 #include "common/base/limits.h"
@@ -63,7 +66,7 @@ Schema AgentSecuritySchema() {
       .Default(Json::object());
 }
 
-// Determined's agent has these.
+// Keys of Determined's agent, which are accepted with a warning.
 std::vector<Schema::Field> KeysWithoutEffect() {
   std::vector<Schema::Field> fields = {
       {"master_port", Schema::Any().Warn("has no effect: agents use master_grpc_port")},
@@ -221,15 +224,16 @@ absl::StatusOr<AgentConfig> ToAgentConfig(const Json& settings) {
       .docker_socket = settings["docker"]["enabled"] ? settings["docker"]["socket"] : "",
       .pull_timeout = DurationOf(settings["docker"]["pull_timeout"]),
       .process_runtime = settings["process"]["enabled"],
-      .root_processes = settings["process"]["allow_root"],
+      .allow_root_processes = settings["process"]["allow_root"],
       .spool_bytes = settings["log_spool_limit"],
       .daily_log_bytes = settings["log_daily_limit"],
       .daily_metrics = settings["metric_daily_limit"],
       .spot_cloud = settings.value("/spot_notices/cloud"_json_pointer, ""),
       .metadata_endpoint = settings.value("/spot_notices/endpoint"_json_pointer, "")};
   ASSIGN_OR_RETURN(config.route, ReadRoute(settings));
-  ASSIGN_OR_RETURN(const std::optional<Membership> joined, ReadMembership(config.state_dir));
-  if (config.pool.empty()) config.pool = joined && !joined->pool.empty() ? joined->pool : "default";
+  ASSIGN_OR_RETURN(const std::optional<Membership> membership, ReadMembership(config.state_dir));
+  if (config.pool.empty())
+    config.pool = membership && !membership->pool.empty() ? membership->pool : "default";
   for (const Json& taint : settings.value("taints", Json::array())) {
     ASSIGN_OR_RETURN(config.taints.emplace_back(), ParseTaint(taint));
   }

@@ -11,7 +11,7 @@
 namespace drover::agent {
 
 struct AgentConfig {
-  // As the settings give it. See RouteOf.
+  // Only what the settings give. RouteOf, in membership.h, completes it.
   Route route;
   int master_port = 0;
   bool allow_plain_text = false;
@@ -30,21 +30,22 @@ struct AgentConfig {
   std::string docker_socket;
   absl::Duration pull_timeout;
   bool process_runtime = false;
-  bool root_processes = false;
+  bool allow_root_processes = false;
   int64_t spool_bytes = 0;
   int64_t daily_log_bytes = 0;
   int64_t daily_metrics = 0;
-  // Empty unless a provider has launched this machine as one that may be taken back.
+  // "aws" or "gcp" if a provider has launched this machine as a spot instance, and otherwise empty.
   std::string spot_cloud;
   std::string metadata_endpoint;
-  // It serves one pod of Kubernetes, from within.
+  // The agent runs inside a Kubernetes pod, and serves only that pod.
   bool in_pod = false;
 };
 
 // Every key of agent.yaml.
 Schema AgentSchema();
 
-// `settings` is what AgentSchema read without error. What they leave out comes from the host.
+// Converts `settings`, which AgentSchema has validated. Values that they leave out come from the
+// host.
 absl::StatusOr<AgentConfig> ToAgentConfig(const Json& settings);
 
 }  // namespace drover::agent

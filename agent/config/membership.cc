@@ -2,6 +2,10 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <optional>
+#include <string>
+
 #include "common/base/status.h"
 
 namespace drover::agent {
@@ -40,13 +44,13 @@ absl::Status WriteMembership(const fs::path& state_dir, const Membership& member
 }
 
 absl::StatusOr<Route> RouteOf(const AgentConfig& config) {
-  ASSIGN_OR_RETURN(const std::optional<Membership> joined, ReadMembership(config.state_dir));
+  ASSIGN_OR_RETURN(const std::optional<Membership> membership, ReadMembership(config.state_dir));
   Route route = config.route;
-  if (joined) {
+  if (membership) {
     route.tls = true;
-    if (route.addresses.empty()) route.addresses = joined->route.addresses;
-    if (route.authority.empty()) route.authority = joined->route.authority;
-    if (route.identity.key.empty()) route.identity = joined->route.identity;
+    if (route.addresses.empty()) route.addresses = membership->route.addresses;
+    if (route.authority.empty()) route.authority = membership->route.authority;
+    if (route.identity.key.empty()) route.identity = membership->route.identity;
   }
   if (route.addresses.empty()) route.addresses = SplitAddresses("127.0.0.1", config.master_port);
   if (!route.tls && !config.allow_plain_text && !std::ranges::all_of(route.addresses, IsLoopback))

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "agent/config/agent_config.h"
 #include "common/net/route.h"
 
@@ -9,15 +12,16 @@ namespace drover::agent {
 
 struct Membership {
   Route route;
-  // Empty if any pool will do.
+  // The only pool that the agent may join, or empty for any.
   std::string pool;
 };
 
+// Returns nullopt if this node has not joined a cluster.
 absl::StatusOr<std::optional<Membership>> ReadMembership(const fs::path& state_dir);
-// Replaces it as a whole.
+// Replaces the stored membership atomically.
 absl::Status WriteMembership(const fs::path& state_dir, const Membership& membership);
 
-// The settings, with the membership for what they leave out.
+// Returns how to reach the masters: the settings' route, completed from the stored membership.
 absl::StatusOr<Route> RouteOf(const AgentConfig& config);
 
 }  // namespace drover::agent

@@ -1,5 +1,6 @@
 #include "agent/devices/discovery.h"
 
+#include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 #include <sched.h>
 
@@ -25,36 +26,36 @@ Devices CpuSlots(int count) {
   return slots;
 }
 
-absl::StatusOr<Devices> Visible(const Devices& gpus, const std::vector<std::string>& names) {
+absl::StatusOr<Devices> FilterVisible(const Devices& gpus, const std::vector<std::string>& names) {
   const auto is_named = [](const v1::Device& gpu, const std::string& name) {
     return name == gpu.uuid() || name == absl::StrCat(gpu.index());
   };
-  // A GPU that has failed does not tell its UUID.
+  // A GPU that has failed does not report its UUID, so a name that matches nothing may refer to it.
   const auto is_lost = [](const v1::Device& gpu) { return gpu.uuid().starts_with("lost-"); };
-  bool names_a_lost_one = false;
+  bool may_name_lost_gpu = false;
   for (const std::string& name : names) {
     if (std::ranges::any_of(gpus, [&](const v1::Device& gpu) { return is_named(gpu, name); }))
       continue;
-    names_a_lost_one = std::ranges::any_of(gpus, is_lost);
-    if (!names_a_lost_one) return Invalid("visible_gpus: there is no GPU ", Quote(name));
+    may_name_lost_gpu = std::ranges::any_of(gpus, is_lost);
+    if (!may_name_lost_gpu) return Invalid("visible_gpus: there is no GPU ", Quote(name));
   }
   Devices visible;
   std::ranges::copy_if(gpus, std::back_inserter(visible), [&](const v1::Device& gpu) {
-    return names.empty() || (names_a_lost_one && is_lost(gpu)) ||
+    return names.empty() || (may_name_lost_gpu && is_lost(gpu)) ||
            std::ranges::any_of(names, [&](const std::string& name) { return is_named(gpu, name); });
   });
   return visible;
 }
 
 absl::Status CheckForDriverlessGpus(const fs::path& root) {
-  // A vendor and a class. Any of NVIDIA's display controllers can compute, but of AMD's those that
-  // are VGA are mostly built into a CPU.
+  // Matches a PCI vendor and class. All of NVIDIA's display controllers can compute. AMD's VGA
+  // class is left out, because those are mostly built into a CPU.
   static const RE2 kGpu("0x10de 0x03.*|0x1002 0x(0380|1200).*");
   std::error_code error;
   for (const auto& entry : fs::directory_iterator(root / "sys/bus/pci/devices", error)) {
     const fs::path& device = entry.path();
     const std::string vendor = ReadTrimmed(device / "vendor").value_or("");
-    // These drivers keep it for a virtual machine.
+    // vfio-pci and pci-stub reserve a device for a virtual machine.
     const fs::path driver = fs::read_symlink(device / "driver", error).filename();
     if (RE2::FullMatch(vendor + " " + ReadTrimmed(device / "class").value_or(""), kGpu) &&
         driver != "vfio-pci" && driver != "pci-stub")
@@ -81,7 +82,7 @@ absl::StatusOr<Inventory> Discover(const SlotSettings& settings) {
   if (inventory.gpus.devices.empty() && (type == "cuda" || type == "rocm")) {
     return absl::FailedPreconditionError("slot_type is " + type + ", but there is no such GPU");
   }
-  ASSIGN_OR_RETURN(inventory.slots, Visible(inventory.gpus.devices, settings.visible_gpus));
+  ASSIGN_OR_RETURN(inventory.slots, FilterVisible(inventory.gpus.devices, settings.visible_gpus));
   if (inventory.gpus.devices.empty() && type != "none") {
     inventory.slots = CpuSlots(settings.cpu_slots > 0 ? settings.cpu_slots : CountCpus());
   }

@@ -17,23 +17,23 @@ using Devices = std::vector<v1::Device>;
 // What is wrong with each GPU, by its UUID.
 using Faults = std::map<std::string, std::string>;
 inline constexpr char kGpuGone[] = "the GPU is gone";
-// Gives the errors since the last call, and the faults that last. Not thread-safe.
+// Returns the errors since the last call, and the faults that persist. Not thread-safe.
 using FaultProbe = std::function<Faults()>;
 
-// Gives what each GPU is doing now, without its jobs.
-using Gauge = std::function<v1::Readings()>;
+// Returns each GPU's current utilization, memory use and temperature, without `job_ids`.
+using UsageReader = std::function<v1::Readings()>;
 
 // A GPU in MIG mode appears as its instances.
 struct Gpus {
   Devices devices;
   FaultProbe probe;
-  Gauge gauge;
-  // Why no program could use them for now, or nothing. It may block. Not thread-safe.
-  std::function<std::string()> trouble;
+  UsageReader read_usage;
+  // Returns why no program can use the GPUs now, or an empty string. May block. Not thread-safe.
+  std::function<std::string()> check_services;
 };
 
-// `root` is where the host's /sys and /dev are. Both give nothing on a node without the driver. A
-// driver that is there and fails is an error.
+// Each lists one vendor's GPUs. `root` is where the host's /sys and /dev are. A node without the
+// driver has no GPUs, and a driver that is installed but fails is an error.
 absl::StatusOr<Gpus> FindNvidiaGpus(const fs::path& root);
 absl::StatusOr<Gpus> FindAmdGpus(const fs::path& root);
 
@@ -45,7 +45,7 @@ struct SlotSettings {
   std::string type = "auto";
   // Indexes and UUIDs. Empty for all.
   std::vector<std::string> visible_gpus;
-  // Zero for one on each CPU.
+  // Zero means one slot for each CPU.
   int cpu_slots = 0;
   fs::path root = "/";
 };
@@ -56,7 +56,8 @@ struct Inventory {
   Gpus gpus;
 };
 
-// A GPU without a driver is an error too, so that a GPU node never passes for a CPU node.
+// Finds the node's slots. A GPU without a driver is an error, so that a GPU node is never mistaken
+// for a CPU node.
 absl::StatusOr<Inventory> Discover(const SlotSettings& settings);
 
 // The CPUs that this process may run on.

@@ -3,23 +3,25 @@
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
+#include <utility>
+
 namespace drover::agent {
 
 bool Health::Check(const Devices& suspects) {
   if (!probe_) return false;
-  const std::lock_guard probing(probing_);
+  const std::lock_guard probe_lock(probe_mutex_);
   Faults known = std::exchange(last_probe_, probe_());
   for (const v1::Device& gpu : suspects) known.erase(gpu.uuid());
-  bool news = false;
+  bool changed = false;
   for (const auto& [uuid, fault] : last_probe_) {
     if (known[uuid] == fault) continue;
-    news = true;
+    changed = true;
     spdlog::error("{}: {}", uuid, fault);
     const std::lock_guard lock(mutex_);
     faults_[uuid] =
         fault + absl::FormatTime(" at %Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
   }
-  return news;
+  return changed;
 }
 
 Faults Health::faults() const {

@@ -1,25 +1,27 @@
 #pragma once
 
 #include <mutex>
+#include <utility>
 
 #include "agent/devices/discovery.h"
 
 namespace drover::agent {
 
-// Remembers each GPU's latest fault, with its time. The master closes a slot when that text
-// changes, so an operator can enable a slot while its old fault is still on record. Thread-safe.
+// Remembers each GPU's latest fault, as text that includes its time. The master disables a slot
+// when that text changes, so an operator can enable the slot again while the old fault is still on
+// record. Thread-safe.
 class Health {
  public:
   // Without a probe, nothing ever fails.
   explicit Health(FaultProbe probe) : probe_(std::move(probe)) {}
 
-  // Asks the driver, which may block. A fault that merely lasts is not reported again, except on
-  // the `suspects`: the GPUs of a task that just failed. Returns whether anything has changed.
+  // Probes the driver, which may block. A fault that persists is not recorded again, except on the
+  // `suspects`: the GPUs of a task that has just failed. Returns whether a fault was recorded.
   bool Check(const Devices& suspects = {});
   Faults faults() const;
 
  private:
-  std::mutex probing_;
+  std::mutex probe_mutex_;
   FaultProbe probe_;
   Faults last_probe_;
   mutable std::mutex mutex_;

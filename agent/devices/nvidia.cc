@@ -1,10 +1,16 @@
 // NVIDIA GPUs and their MIG instances, with the links between them.
 
+#include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "agent/devices/nvml.h"
 #include "common/base/status.h"
@@ -29,7 +35,7 @@ absl::Status Identify(const Nvml& nvml, void* handle, v1::Device& device) {
   device.set_model(ToText(name.data()));
   // GPUs that share the host's memory have no size.
   NvmlMemory memory{};
-  nvml.Ask("nvmlDeviceGetMemoryInfo", handle, &memory);
+  nvml.TryCall("nvmlDeviceGetMemoryInfo", handle, &memory);
   device.set_memory_bytes(static_cast<int64_t>(memory.total));
   return absl::OkStatus();
 }
@@ -37,7 +43,7 @@ absl::Status Identify(const Nvml& nvml, void* handle, v1::Device& device) {
 int NumaGroup(const Nvml& nvml, void* gpu) {
   constexpr unsigned kNumaNodeScope = 0;
   uint64_t nodes = 0;
-  nvml.Ask("nvmlDeviceGetMemoryAffinity", gpu, 1U, &nodes, kNumaNodeScope);
+  nvml.TryCall("nvmlDeviceGetMemoryAffinity", gpu, 1U, &nodes, kNumaNodeScope);
   return nodes == 0 ? 0 : std::countr_zero(nodes) + 1;
 }
 
@@ -53,14 +59,14 @@ void AddCapability(const fs::path& root, const std::string& folder, v1::Device& 
 absl::Status AddMigInstances(const Nvml& nvml, const NvidiaSlot& whole, unsigned minor,
                              const fs::path& root, std::vector<NvidiaSlot>& slots) {
   const size_t before = slots.size();
-  unsigned places = 0;
-  RETURN_IF_ERROR(nvml.Call("nvmlDeviceGetMaxMigDeviceCount", whole.gpu, &places));
-  for (unsigned place = 0; place < places; ++place) {
-    constexpr char kFind[] = "nvmlDeviceGetMigDeviceHandleByIndex";
+  unsigned max_instances = 0;
+  RETURN_IF_ERROR(nvml.Call("nvmlDeviceGetMaxMigDeviceCount", whole.gpu, &max_instances));
+  for (unsigned instance_index = 0; instance_index < max_instances; ++instance_index) {
+    constexpr char kFunction[] = "nvmlDeviceGetMigDeviceHandleByIndex";
     void* handle = nullptr;
-    const int found = nvml.Ask(kFind, whole.gpu, place, &handle);
+    const int found = nvml.TryCall(kFunction, whole.gpu, instance_index, &handle);
     if (found == Nvml::kNotFound) continue;
-    RETURN_IF_ERROR(nvml.Check(kFind, found));
+    RETURN_IF_ERROR(nvml.Check(kFunction, found));
     NvidiaSlot& slot = slots.emplace_back(whole);
     unsigned compute = 0;
     RETURN_IF_ERROR(Identify(nvml, handle, slot.device));
@@ -86,29 +92,29 @@ absl::Status AddNvidiaGpu(const Nvml& nvml, unsigned index, const fs::path& root
   slot.device.set_numa_group(NumaGroup(nvml, slot.gpu));
   // Under WSL there is no device file.
   unsigned minor = 0;
-  if (const int result = nvml.Ask("nvmlDeviceGetMinorNumber", slot.gpu, &minor);
+  if (const int result = nvml.TryCall("nvmlDeviceGetMinorNumber", slot.gpu, &minor);
       result != Nvml::kNotSupported) {
     RETURN_IF_ERROR(nvml.Check("nvmlDeviceGetMinorNumber", result));
     slot.device.add_files(root / absl::StrCat("dev/nvidia", minor));
   }
   unsigned mig = 0;
   unsigned pending = 0;
-  nvml.Ask("nvmlDeviceGetMigMode", slot.gpu, &mig, &pending);
+  nvml.TryCall("nvmlDeviceGetMigMode", slot.gpu, &mig, &pending);
   if (mig != 0) return AddMigInstances(nvml, slot, minor, root, slots);
   return Identify(nvml, slot.gpu, slots.emplace_back(slot).device);
 }
 
 // A GPU joins the first group with all of whose members it has NVLink.
 void GroupByLink(const Nvml& nvml, std::vector<NvidiaSlot>& slots) {
-  constexpr int kOverNvlink = 2;
+  constexpr int kNvlinkCapability = 2;
   std::vector<std::vector<NvidiaSlot*>> groups;
   for (NvidiaSlot& slot : slots) {
     if (slot.gpu == nullptr || slot.instance != NvidiaSlot::kWholeGpu) continue;
     const auto linked = [&](const NvidiaSlot* other) {
-      int obstacle = -1;
-      return nvml.Ask("nvmlDeviceGetP2PStatus", slot.gpu, other->gpu, kOverNvlink, &obstacle) ==
-                 Nvml::kSuccess &&
-             obstacle == 0;
+      int p2p_status = -1;
+      return nvml.TryCall("nvmlDeviceGetP2PStatus", slot.gpu, other->gpu, kNvlinkCapability,
+                          &p2p_status) == Nvml::kSuccess &&
+             p2p_status == 0;
     };
     const auto group = std::ranges::find_if(
         groups, [&](const auto& members) { return std::ranges::all_of(members, linked); });
@@ -126,13 +132,14 @@ v1::Reading ReadNvidiaGpu(const Nvml& nvml, const NvidiaSlot& slot) {
   if (slot.gpu == nullptr) return reading;
   constexpr int kDieSensor = 0;
   if (unsigned celsius = 0;
-      nvml.Ask("nvmlDeviceGetTemperature", slot.gpu, kDieSensor, &celsius) == Nvml::kSuccess)
+      nvml.TryCall("nvmlDeviceGetTemperature", slot.gpu, kDieSensor, &celsius) == Nvml::kSuccess)
     reading.set_celsius(celsius);
   if (slot.instance != NvidiaSlot::kWholeGpu) return reading;
   if (std::array<unsigned, 2> percent{};
-      nvml.Ask("nvmlDeviceGetUtilizationRates", slot.gpu, percent.data()) == Nvml::kSuccess)
+      nvml.TryCall("nvmlDeviceGetUtilizationRates", slot.gpu, percent.data()) == Nvml::kSuccess)
     reading.set_utilization(percent[0] / 100.0);
-  if (NvmlMemory memory{}; nvml.Ask("nvmlDeviceGetMemoryInfo", slot.gpu, &memory) == Nvml::kSuccess)
+  if (NvmlMemory memory{};
+      nvml.TryCall("nvmlDeviceGetMemoryInfo", slot.gpu, &memory) == Nvml::kSuccess)
     reading.set_memory_bytes(static_cast<double>(memory.used));
   return reading;
 }
@@ -140,7 +147,7 @@ v1::Reading ReadNvidiaGpu(const Nvml& nvml, const NvidiaSlot& slot) {
 }  // namespace
 
 absl::StatusOr<Gpus> FindNvidiaGpus(const fs::path& root) {
-  // It stays loaded: NVML starts threads of its own.
+  // The library is never unloaded, because NVML starts threads of its own.
   void* library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
   if (library == nullptr) return Gpus();
   const auto nvml = std::make_shared<const Nvml>(library);
@@ -154,7 +161,7 @@ absl::StatusOr<Gpus> FindNvidiaGpus(const fs::path& root) {
     const size_t before = slots.size();
     const absl::Status added = AddNvidiaGpu(*nvml, index, root, slots);
     if (added.ok()) continue;
-    // It keeps its place, so that the others keep their numbers and their tasks.
+    // A failed GPU keeps its slot, so that the other GPUs keep their slot numbers and their tasks.
     slots.resize(before);
     NvidiaSlot& lost = slots.emplace_back(NvidiaSlot{.problem = MessageOf(added)});
     lost.device.set_kind("cuda");
@@ -166,13 +173,13 @@ absl::StatusOr<Gpus> FindNvidiaGpus(const fs::path& root) {
   GroupByLink(*nvml, slots);
   Gpus gpus;
   for (const NvidiaSlot& slot : slots) gpus.devices.push_back(slot.device);
-  gpus.gauge = [nvml, slots] {
+  gpus.read_usage = [nvml, slots] {
     v1::Readings readings;
     for (const NvidiaSlot& slot : slots) *readings.add_gpus() = ReadNvidiaGpu(*nvml, slot);
     return readings;
   };
-  gpus.trouble = CheckNvidiaServices(nvml, slots, root);
-  gpus.probe = WatchNvidiaGpus(nvml, std::move(slots));
+  gpus.check_services = MakeNvidiaServiceCheck(nvml, slots, root);
+  gpus.probe = MakeNvidiaFaultProbe(nvml, std::move(slots));
   return gpus;
 }
 

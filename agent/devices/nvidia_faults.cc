@@ -1,9 +1,13 @@
 // Fatal errors of NVIDIA GPUs: the driver's events, and GPUs that no longer answer.
 
+#include <absl/strings/str_cat.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <array>
+#include <memory>
+#include <utility>
+#include <vector>
 
 #include "agent/devices/nvml.h"
 
@@ -13,7 +17,8 @@ namespace {
 constexpr uint64_t kDoubleBitEcc = 0x2;
 constexpr uint64_t kXid = 0x8;
 
-// By the immediate action in NVIDIA's Xid catalogue. Any other Xid takes its GPU out.
+// Classifies an Xid by its immediate action in NVIDIA's Xid catalogue. An Xid that is not listed
+// here takes its GPU out of use.
 bool LeavesGpuUsable(uint64_t xid) {
   constexpr std::array kRestartApplication = {
       8,   11,  13,  25,  31,  32,  39,  40,  41,  60,  68,  69,  70,  71,  72,  75,
@@ -21,9 +26,9 @@ bool LeavesGpuUsable(uint64_t xid) {
       101, 102, 103, 104, 105, 126, 127, 128, 129, 130, 131, 132, 133, 134, 135, 139};
   constexpr std::array kIgnore = {14,  37,  38,  43,  44,  63,  66,  67,  92,  93, 106,
                                   107, 108, 121, 137, 141, 152, 153, 157, 160, 161};
-  // 45 follows a killed program or another Xid, and 154 only sums others up. 162 to 165 tell of
-  // power smoothing. For 109, a timeout in switching contexts, the catalogue advises a reset. But a
-  // kernel that hangs causes it, and a GPU that does need the reset says so when it is probed.
+  // 45 follows a killed program or another Xid, and 154 only summarizes other Xids. 162 to 165 are
+  // about power smoothing. For 109, a context switch timeout, the catalogue advises a reset. But a
+  // hung kernel also causes it, and a GPU that does need a reset reports so when it is probed.
   constexpr std::array kOthers = {45, 109, 154, 162, 163, 164, 165};
   const auto is_in = [&](const auto& list) {
     return std::ranges::count(list, static_cast<int>(xid)) > 0;
@@ -39,13 +44,13 @@ struct NvmlEvent {
   unsigned compute_instance;
 };
 
-class NvidiaWatch {
+class NvidiaFaultWatcher {
  public:
-  NvidiaWatch(std::shared_ptr<const Nvml> nvml, std::vector<NvidiaSlot> slots)
+  NvidiaFaultWatcher(std::shared_ptr<const Nvml> nvml, std::vector<NvidiaSlot> slots)
       : nvml_(std::move(nvml)), slots_(std::move(slots)) {}
-  NvidiaWatch(const NvidiaWatch&) = delete;
-  ~NvidiaWatch() {
-    if (events_ != nullptr) nvml_->Ask("nvmlEventSetFree", events_);
+  NvidiaFaultWatcher(const NvidiaFaultWatcher&) = delete;
+  ~NvidiaFaultWatcher() {
+    if (events_ != nullptr) nvml_->TryCall("nvmlEventSetFree", events_);
   }
 
   Faults Probe() {
@@ -57,39 +62,39 @@ class NvidiaWatch {
         continue;
       }
       int state = 0;
-      const int result = nvml_->Ask("nvmlDeviceGetPerformanceState", slot.gpu, &state);
+      const int result = nvml_->TryCall("nvmlDeviceGetPerformanceState", slot.gpu, &state);
       if (result == Nvml::kGpuIsLost) faults[slot.device.uuid()] = kGpuGone;
       if (result == Nvml::kResetRequired) faults[slot.device.uuid()] = "the GPU needs a reset";
     }
-    // A GPU in trouble may raise events without end.
-    constexpr int kMostEvents = 1000;
+    // A failing GPU may raise events without end.
+    constexpr int kMaxEvents = 1000;
     NvmlEvent event{};
-    for (int i = 0; i < kMostEvents && events_ != nullptr &&
-                    nvml_->Ask("nvmlEventSetWait_v2", events_, &event, 0U) == Nvml::kSuccess;
+    for (int i = 0; i < kMaxEvents && events_ != nullptr &&
+                    nvml_->TryCall("nvmlEventSetWait_v2", events_, &event, 0U) == Nvml::kSuccess;
          ++i) {
-      Blame(event, faults);
+      RecordFault(event, faults);
     }
     return faults;
   }
 
  private:
   void Subscribe() {
-    nvml_->Ask("nvmlEventSetCreate", &events_);
+    nvml_->TryCall("nvmlEventSetCreate", &events_);
     void* previous = nullptr;
     for (const NvidiaSlot& slot : slots_) {
       if (slot.gpu == nullptr || slot.gpu == std::exchange(previous, slot.gpu)) continue;
       uint64_t supported = 0;
-      nvml_->Ask("nvmlDeviceGetSupportedEventTypes", slot.gpu, &supported);
+      nvml_->TryCall("nvmlDeviceGetSupportedEventTypes", slot.gpu, &supported);
       if (events_ == nullptr || (supported & kXid) == 0 ||
-          nvml_->Ask("nvmlDeviceRegisterEvents", slot.gpu, supported & (kXid | kDoubleBitEcc),
-                     events_) != Nvml::kSuccess) {
+          nvml_->TryCall("nvmlDeviceRegisterEvents", slot.gpu, supported & (kXid | kDoubleBitEcc),
+                         events_) != Nvml::kSuccess) {
         spdlog::warn("GPU {} reports no errors, so only its loss will be noticed",
                      slot.device.index());
       }
     }
   }
 
-  void Blame(const NvmlEvent& event, Faults& faults) const {
+  void RecordFault(const NvmlEvent& event, Faults& faults) const {
     if (event.type == kXid && LeavesGpuUsable(event.xid)) return;
     for (const NvidiaSlot& slot : slots_) {
       const bool sibling = slot.instance != event.instance &&
@@ -109,8 +114,11 @@ class NvidiaWatch {
 
 }  // namespace
 
-FaultProbe WatchNvidiaGpus(const std::shared_ptr<const Nvml>& nvml, std::vector<NvidiaSlot> slots) {
-  return [watch = std::make_shared<NvidiaWatch>(nvml, std::move(slots))] { return watch->Probe(); };
+FaultProbe MakeNvidiaFaultProbe(const std::shared_ptr<const Nvml>& nvml,
+                                std::vector<NvidiaSlot> slots) {
+  return [watcher = std::make_shared<NvidiaFaultWatcher>(nvml, std::move(slots))] {
+    return watcher->Probe();
+  };
 }
 
 }  // namespace drover::agent

@@ -1,6 +1,12 @@
-// What CUDA needs of a host beside the driver itself. NVML lists the GPUs without any of it.
+// Checks the host services that CUDA needs besides the driver. NVML lists the GPUs even without
+// them.
 
 #include <array>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "agent/devices/nvml.h"
 #include "common/os/process.h"
@@ -20,7 +26,8 @@ struct NvmlFabricInfo {
 std::string CheckUnifiedMemory(const fs::path& root) {
   // Under WSL the driver has no files.
   if (!Exists(root / "dev/nvidiactl") && !Exists(root / "proc/driver/nvidia")) return "";
-  // The module is loaded on first use, in this way, which a task may not be allowed to do.
+  // CUDA loads the module on first use by running nvidia-modprobe, which a task may not be allowed
+  // to do.
   if (!Exists(root / "dev/nvidia-uvm"))
     RunToEnd("nvidia-modprobe", {.arguments = {root / "usr/bin/nvidia-modprobe", "-u", "-c=0"}}, "",
              absl::Seconds(30))
@@ -31,45 +38,46 @@ std::string CheckUnifiedMemory(const fs::path& root) {
 
 bool FabricManagerRuns(const fs::path& root) {
   std::error_code error;
-  for (fs::directory_iterator each(root / "proc", error), end; each != end; each.increment(error)) {
+  for (fs::directory_iterator entry(root / "proc", error), end; entry != end;
+       entry.increment(error)) {
     // The kernel keeps 15 characters of a name.
-    if (ReadTrimmed(each->path() / "comm").value_or("") == "nv-fabricmanage") return true;
+    if (ReadTrimmed(entry->path() / "comm").value_or("") == "nv-fabricmanage") return true;
   }
   return false;
 }
 
 std::string CheckFabric(const Nvml& nvml, const std::vector<NvidiaSlot>& slots,
                         const fs::path& root) {
-  // From Hopper on, a GPU says whether it has joined. One that has not beside others that have is
-  // no fault of Fabric Manager's.
-  bool told = false;
+  // From Hopper on, each GPU reports whether it has joined the fabric. If any has, Fabric Manager
+  // works, and is not the reason why others have not.
+  bool reports_fabric = false;
   for (const NvidiaSlot& slot : slots) {
     NvmlFabricInfo info{};
     if (slot.gpu == nullptr ||
-        nvml.Ask("nvmlDeviceGetGpuFabricInfo", slot.gpu, &info) != Nvml::kSuccess ||
+        nvml.TryCall("nvmlDeviceGetGpuFabricInfo", slot.gpu, &info) != Nvml::kSuccess ||
         info.state == NvmlFabricInfo::kNoFabric)
       continue;
     if (info.state == NvmlFabricInfo::kCompleted && info.status == Nvml::kSuccess) return "";
-    told = true;
+    reports_fabric = true;
   }
   std::error_code error;
   const bool has_switches =
       !fs::is_empty(root / "proc/driver/nvidia-nvswitch/devices", error) && !error;
-  if (!told && (!has_switches || FabricManagerRuns(root))) return "";
+  if (!reports_fabric && (!has_switches || FabricManagerRuns(root))) return "";
   return "Fabric Manager has not set up the NVSwitches; see systemctl status nvidia-fabricmanager";
 }
 
 }  // namespace
 
-std::function<std::string()> CheckNvidiaServices(std::shared_ptr<const Nvml> nvml,
-                                                 std::vector<NvidiaSlot> slots, fs::path root) {
+std::function<std::string()> MakeNvidiaServiceCheck(std::shared_ptr<const Nvml> nvml,
+                                                    std::vector<NvidiaSlot> slots, fs::path root) {
   return [nvml = std::move(nvml), slots = std::move(slots), root = std::move(root),
           fabric_is_up = false]() mutable {
-    std::string trouble = CheckUnifiedMemory(root);
-    if (!trouble.empty() || fabric_is_up) return trouble;
-    trouble = CheckFabric(*nvml, slots, root);
-    fabric_is_up = trouble.empty();
-    return trouble;
+    std::string problem = CheckUnifiedMemory(root);
+    if (!problem.empty() || fabric_is_up) return problem;
+    problem = CheckFabric(*nvml, slots, root);
+    fabric_is_up = problem.empty();
+    return problem;
   };
 }
 

@@ -4,7 +4,9 @@
 #include <absl/strings/str_cat.h>
 #include <dlfcn.h>
 
+#include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "agent/devices/discovery.h"
@@ -27,19 +29,20 @@ class Nvml {
 
   explicit Nvml(void* library) : library_(library) {}
   Nvml(const Nvml&) = delete;
-  ~Nvml() { Ask("nvmlShutdown"); }
+  ~Nvml() { TryCall("nvmlShutdown"); }
 
-  // For what older drivers or some GPUs cannot do.
+  // Calls an NVML function and returns its result code. For calls that older drivers or some GPUs
+  // do not support.
   template <typename... Arguments>
-  int Ask(const char* name, Arguments... arguments) const {
+  int TryCall(const char* name, Arguments... arguments) const {
     const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library_, name));
     return function != nullptr ? function(arguments...) : kFunctionNotFound;
   }
 
-  // For what must work.
+  // Calls an NVML function that must succeed.
   template <typename... Arguments>
   absl::Status Call(const char* name, Arguments... arguments) const {
-    return Check(name, Ask(name, arguments...));
+    return Check(name, TryCall(name, arguments...));
   }
 
   absl::Status Check(const char* name, int result) const {
@@ -60,16 +63,17 @@ struct NvidiaSlot {
   static constexpr unsigned kWholeGpu = 0xffffffff;
 
   v1::Device device;
-  // Null for a GPU that could not be described, for this reason.
+  // Null if the GPU could not be queried. `problem` then says why.
   void* gpu = nullptr;
   std::string problem;
   unsigned instance = kWholeGpu;
 };
 
-// nvidia_faults.cc
-FaultProbe WatchNvidiaGpus(const std::shared_ptr<const Nvml>& nvml, std::vector<NvidiaSlot> slots);
-// nvidia_services.cc. For Gpus::trouble.
-std::function<std::string()> CheckNvidiaServices(std::shared_ptr<const Nvml> nvml,
-                                                 std::vector<NvidiaSlot> slots, fs::path root);
+// Returns a probe for these slots' faults. Defined in nvidia_faults.cc.
+FaultProbe MakeNvidiaFaultProbe(const std::shared_ptr<const Nvml>& nvml,
+                                std::vector<NvidiaSlot> slots);
+// Returns a function for Gpus::check_services. Defined in nvidia_services.cc.
+std::function<std::string()> MakeNvidiaServiceCheck(std::shared_ptr<const Nvml> nvml,
+                                                    std::vector<NvidiaSlot> slots, fs::path root);
 
 }  // namespace drover::agent

@@ -1,12 +1,15 @@
 #include "agent/health/doctor.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/socket.h>
 
 #include <future>
 #include <set>
+#include <string>
 
 #include "agent/config/membership.h"
 #include "agent/health/gpu_check.h"
@@ -20,99 +23,106 @@
 namespace drover::agent {
 namespace {
 
-constexpr uint16_t kTrialPort = 9;
+constexpr uint16_t kProbePort = 9;
 
-// A network namespace that goes with these two.
+// A network namespace, which lasts as long as these two descriptors.
 struct ProbeNamespace {
   Fd network;
   Fd socket;
 };
 
-absl::StatusOr<ProbeNamespace> OpenTrialRoom() {
+absl::StatusOr<ProbeNamespace> CreateProbeNamespace() {
   if (unshare(CLONE_NEWNET) != 0) return ErrnoError("cannot make a network namespace");
-  ProbeNamespace room = {.socket =
-                             Fd(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))};
-  ASSIGN_OR_RETURN(room.network, Open("/proc/thread-self/ns/net", O_RDONLY));
-  const sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(kTrialPort)};
-  if (bind(room.socket.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0)
+  ProbeNamespace probe = {.socket =
+                              Fd(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))};
+  ASSIGN_OR_RETURN(probe.network, Open("/proc/thread-self/ns/net", O_RDONLY));
+  const sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(kProbePort)};
+  if (bind(probe.socket.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0)
     return ErrnoError("cannot listen");
-  return room;
+  return probe;
 }
 
-// Returns the ranks that were heard.
-absl::StatusOr<std::set<int>> CallPeers(const v1::Surroundings& trial, int own_rank) {
-  ASSIGN_OR_RETURN(const ProbeNamespace room, std::async(std::launch::async, OpenTrialRoom).get());
-  RETURN_IF_ERROR(JoinOverlay(room.network, trial, {}));
-  RETURN_IF_ERROR(FindPeers(room.network, trial));
-  std::set<int> heard = {own_rank};
+// Sends packets to every peer, and returns the ranks from which a packet arrived.
+absl::StatusOr<std::set<int>> PingPeers(const v1::Surroundings& surroundings, int own_rank) {
+  ASSIGN_OR_RETURN(const ProbeNamespace probe,
+                   std::async(std::launch::async, CreateProbeNamespace).get());
+  RETURN_IF_ERROR(JoinOverlay(probe.network, surroundings, {}));
+  RETURN_IF_ERROR(UpdatePeers(probe.network, surroundings));
+  std::set<int> reachable = {own_rank};
   for (int round = 0; round < 30; ++round, absl::SleepFor(absl::Milliseconds(100))) {
-    for (const v1::Peer& peer : trial.peers()) {
-      const sockaddr_in to = {.sin_family = AF_INET,
-                              .sin_port = htons(kTrialPort),
-                              .sin_addr = {htonl(AddressOfRank(trial.network(), peer.rank()))}};
-      sendto(room.socket.get(), &own_rank, sizeof own_rank, 0,
-             reinterpret_cast<const sockaddr*>(&to), sizeof to);
+    for (const v1::Peer& peer : surroundings.peers()) {
+      const sockaddr_in destination = {
+          .sin_family = AF_INET,
+          .sin_port = htons(kProbePort),
+          .sin_addr = {htonl(AddressOfRank(surroundings.network(), peer.rank()))}};
+      sendto(probe.socket.get(), &own_rank, sizeof own_rank, 0,
+             reinterpret_cast<const sockaddr*>(&destination), sizeof destination);
     }
-    for (int rank = 0; recv(room.socket.get(), &rank, sizeof rank, 0) > 0;) heard.insert(rank);
+    for (int rank = 0; recv(probe.socket.get(), &rank, sizeof rank, 0) > 0;) reachable.insert(rank);
   }
-  return heard;
+  return reachable;
 }
 
 }  // namespace
 
-void CheckNode(const AgentConfig& config, Checklist& list) {
+void CheckNode(const AgentConfig& config, Checklist& checklist) {
   if (!config.docker_socket.empty()) {
     const absl::StatusOr<Json> version =
         DockerClient(config.docker_socket)
             .Call({.method = "GET", .path = "/version", .timeout = absl::Seconds(5)});
     const char* remedy = "start Docker, or set docker.enabled to false";
     if (version.ok()) {
-      list.Fine("docker", "it answers");
+      checklist.Fine("docker", "it answers");
     } else if (config.process_runtime) {
-      list.Warn("docker",
-                absl::StrCat("only jobs without an image can run: ", version.status().message()),
-                remedy);
+      checklist.Warn(
+          "docker",
+          absl::StrCat("only jobs without an image can run: ", version.status().message()), remedy);
     } else {
-      list.Fail("docker", version.status().message(), remedy);
+      checklist.Fail("docker", version.status().message(), remedy);
     }
   }
-  if (const absl::StatusOr<Inventory> found = Discover(config.slots); found.ok()) {
-    const std::string trouble = found->gpus.trouble ? found->gpus.trouble() : "";
-    trouble.empty() ? list.Fine("drivers", Count(std::ssize(found->gpus.devices), "GPU"))
-                    : list.Fail("drivers", "its GPUs cannot be used", trouble);
-    if (const std::string missing = CheckContainerToolkit(config, found->slots); !missing.empty())
-      list.Fail("docker", "containers cannot get GPUs", missing);
+  if (const absl::StatusOr<Inventory> inventory = Discover(config.slots); inventory.ok()) {
+    const std::string problem =
+        inventory->gpus.check_services ? inventory->gpus.check_services() : "";
+    problem.empty() ? checklist.Fine("drivers", Count(std::ssize(inventory->gpus.devices), "GPU"))
+                    : checklist.Fail("drivers", "its GPUs cannot be used", problem);
+    if (const std::string missing = CheckContainerToolkit(config, inventory->slots);
+        !missing.empty())
+      checklist.Fail("docker", "containers cannot get GPUs", missing);
   } else {
-    list.Fail("drivers", found.status().message(), "repair the GPU driver, or change slot_type");
+    checklist.Fail("drivers", inventory.status().message(),
+                   "repair the GPU driver, or change slot_type");
   }
   std::error_code error;
-  const auto room = static_cast<int64_t>(fs::space(config.state_dir, error).available);
-  if (!error && room < 2 * config.spool_bytes)
-    list.Warn("disk", FormatBytes(room) + " is free for state_dir", "make room there");
+  const auto free_bytes = static_cast<int64_t>(fs::space(config.state_dir, error).available);
+  if (!error && free_bytes < 2 * config.spool_bytes)
+    checklist.Warn("disk", FormatBytes(free_bytes) + " is free for state_dir", "make room there");
   if (const absl::StatusOr<Route> route = RouteOf(config); !route.ok()) {
-    list.Fail("certificates", route.status().message(), "run the command from drover agent invite");
+    checklist.Fail("certificates", route.status().message(),
+                   "run the command from drover agent invite");
   } else if (!route->identity.key.empty()) {
-    list.CheckCertificate("its own", route->identity.certificate,
-                          "run the command from drover agent invite");
+    checklist.CheckCertificate("its own", route->identity.certificate,
+                               "run the command from drover agent invite");
   }
 }
 
-void TryTaskNetwork(const v1::Surroundings& trial, Checklist& list) {
+void TryTaskNetwork(const v1::Surroundings& surroundings, Checklist& checklist) {
   int own_rank = 0;
-  for (const v1::Peer& peer : trial.peers()) {
-    if (peer.attempt_id() == trial.attempt_id()) own_rank = peer.rank();
+  for (const v1::Peer& peer : surroundings.peers()) {
+    if (peer.attempt_id() == surroundings.attempt_id()) own_rank = peer.rank();
   }
-  const absl::StatusOr<std::set<int>> heard = CallPeers(trial, own_rank);
-  if (!heard.ok())
-    return list.Fail("task network", heard.status().message(), "load the vxlan module");
-  std::string silent;
-  for (const v1::Peer& peer : trial.peers()) {
-    if (!heard->contains(peer.rank())) absl::StrAppend(&silent, " ", peer.names(0));
+  const absl::StatusOr<std::set<int>> reachable = PingPeers(surroundings, own_rank);
+  if (!reachable.ok())
+    return checklist.Fail("task network", reachable.status().message(), "load the vxlan module");
+  std::string unreachable;
+  for (const v1::Peer& peer : surroundings.peers()) {
+    if (!reachable->contains(peer.rank())) absl::StrAppend(&unreachable, " ", peer.names(0));
   }
-  silent.empty() ? list.Fine("task network", "heard from " + Count(trial.peers_size() - 1, "peer"))
-                 : list.Fail("task network", "nothing arrives from" + silent,
-                             absl::StrCat("open UDP port ", trial.network().vxlan_port(),
-                                          " between the nodes, and check their agents' address"));
+  unreachable.empty()
+      ? checklist.Fine("task network", "heard from " + Count(surroundings.peers_size() - 1, "peer"))
+      : checklist.Fail("task network", "nothing arrives from" + unreachable,
+                       absl::StrCat("open UDP port ", surroundings.network().vxlan_port(),
+                                    " between the nodes, and check their agents' address"));
 }
 
 }  // namespace drover::agent

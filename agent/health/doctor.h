@@ -5,10 +5,12 @@
 
 namespace drover::agent {
 
-// Docker, the drivers, the disk and the agent's certificate.
-void CheckNode(const AgentConfig& config, Checklist& list);
+// Checks Docker, the GPU drivers, the disk and the agent's certificate, and adds the findings to
+// `checklist`.
+void CheckNode(const AgentConfig& config, Checklist& checklist);
 
-// Joins an empty job's network, and waits a few seconds to hear from each peer.
-void TryTaskNetwork(const v1::Surroundings& trial, Checklist& list);
+// Joins the network of a test job that has no tasks, waits a few seconds for a packet from each
+// peer, and adds the finding to `checklist`.
+void TryTaskNetwork(const v1::Surroundings& surroundings, Checklist& checklist);
 
 }  // namespace drover::agent

@@ -1,5 +1,7 @@
 #include "agent/health/gpu_check.h"
 
+#include <string>
+
 #include "agent/runtime/docker_client.h"
 
 namespace drover::agent {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <string>
+
 #include "agent/config/agent_config.h"
 
 namespace drover::agent {
 
-// Why Docker cannot give containers these GPUs, or nothing.
+// Returns why Docker cannot give containers these GPUs, or an empty string.
 std::string CheckContainerToolkit(const AgentConfig& config, const Devices& gpus);
 
 }  // namespace drover::agent

@@ -3,9 +3,16 @@
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <deque>
+#include <functional>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <random>
+#include <string>
 #include <thread>
+#include <utility>
 
 #include "agent/config/membership.h"
 #include "agent/link/link.h"
@@ -18,7 +25,7 @@
 namespace drover::agent {
 namespace {
 
-// Fills in the certificate for the membership's key, and stores it.
+// Has a master certify the membership's key, and stores the membership with that certificate.
 absl::Status Certify(Masters& masters, const AgentConfig& config, const std::string& token,
                      Membership membership) {
   const std::shared_ptr<grpc::Channel> channel = masters.Connect(absl::Seconds(10));
@@ -46,34 +53,37 @@ class GrpcLink : public Link {
         masters_(std::make_shared<Masters>(route)) {}
 
   ~GrpcLink() override {
-    thread_.request_stop();
+    session_thread_.request_stop();
     GrpcLink::Reconnect();
   }
 
   void Start(Listener listener) override {
     if (config_.route.identity.key.empty())
-      renewer_ = std::jthread([this](const std::stop_token& stop) {
-        for (absl::Status said; !stop.stop_requested(); absl::SleepFor(absl::Seconds(1))) {
+      renewal_thread_ = std::jthread([this](const std::stop_token& stop) {
+        for (absl::Status last_logged; !stop.stop_requested(); absl::SleepFor(absl::Seconds(1))) {
           const absl::Status renewed = RenewIfDue();
-          if (!renewed.ok() && renewed != said)
+          if (!renewed.ok() && renewed != last_logged)
             spdlog::warn("cannot renew the certificate: {}", MessageOf(renewed));
-          said = renewed;
+          last_logged = renewed;
         }
       });
-    thread_ = std::jthread([this, listener = std::move(listener)](const std::stop_token& stop) {
-      std::mt19937 random(std::random_device{}());
-      absl::Status said;
-      while (!stop.stop_requested()) {
-        const absl::Status ended = HoldSession(listener, said);
-        if (ended != said)
-          spdlog::warn("no session with the master at {}: {}", address_, MessageOf(ended));
-        said = ended;
-        if (absl::IsUnavailable(ended)) masters()->MoveOn();
-        // A refusal will not change soon. The jitter keeps agents from returning all at once.
-        const double most = absl::IsUnavailable(ended) || absl::IsCancelled(ended) ? 0.1 : 2;
-        absl::SleepFor(absl::Seconds(std::uniform_real_distribution(most / 4, most)(random)));
-      }
-    });
+    session_thread_ =
+        std::jthread([this, listener = std::move(listener)](const std::stop_token& stop) {
+          std::mt19937 random(std::random_device{}());
+          absl::Status last_logged;
+          while (!stop.stop_requested()) {
+            const absl::Status ended = RunSession(listener, last_logged);
+            if (ended != last_logged)
+              spdlog::warn("no session with the master at {}: {}", address_, MessageOf(ended));
+            last_logged = ended;
+            if (absl::IsUnavailable(ended)) masters()->MoveOn();
+            // A refusal will not change soon. The jitter keeps agents from returning all at once.
+            const double max_delay_seconds =
+                absl::IsUnavailable(ended) || absl::IsCancelled(ended) ? 0.1 : 2;
+            absl::SleepFor(absl::Seconds(
+                std::uniform_real_distribution(max_delay_seconds / 4, max_delay_seconds)(random)));
+          }
+        });
   }
 
   void Send(v1::AgentMessage message) override {
@@ -89,23 +99,23 @@ class GrpcLink : public Link {
   absl::Status FetchContext(const std::string& digest, const ByteSink& sink) override {
     grpc::ClientContext context;
     AddToken(context, config_.token);
-    const auto stub = Reach();
+    const auto stub = ConnectStub();
     if (!stub) return absl::UnavailableError("cannot connect");
     v1::FetchContextRequest request;
     request.set_digest(digest);
     const auto reader = stub->FetchContext(&context, request);
-    absl::Status taken;
-    for (v1::Chunk chunk; taken.ok() && reader->Read(&chunk);) taken = sink(chunk.data());
-    if (!taken.ok()) context.TryCancel();
-    taken.Update(FromGrpc(reader->Finish()));
-    return taken;
+    absl::Status status;
+    for (v1::Chunk chunk; status.ok() && reader->Read(&chunk);) status = sink(chunk.data());
+    if (!status.ok()) context.TryCancel();
+    status.Update(FromGrpc(reader->Finish()));
+    return status;
   }
 
   void AnswerStorage(const std::string& id,
                      const std::function<absl::Status(const ByteSink&)>& work) override {
     grpc::ClientContext context;
     AddToken(context, config_.token);
-    const auto stub = Reach();
+    const auto stub = ConnectStub();
     if (!stub) return;
     v1::AnswerStorageResponse response;
     const auto writer = stub->AnswerStorage(&context, &response);
@@ -127,7 +137,7 @@ class GrpcLink : public Link {
     grpc::ClientContext context;
     AddToken(context, config_.token);
     context.AddMetadata("tunnel", id);
-    const auto stub = Reach();
+    const auto stub = ConnectStub();
     if (!stub) return;
     const auto stream = stub->Tunnel(&context);
     RpcDuplex master(context, *stream);
@@ -138,7 +148,7 @@ class GrpcLink : public Link {
  private:
   struct Session {
     grpc::ClientContext context;
-    // Bounded by the attempts, each of which has one report under way at most.
+    // Bounded by the number of attempts, since each has at most one unacknowledged report.
     BlockingQueue<v1::AgentMessage> outgoing;
   };
 
@@ -147,18 +157,19 @@ class GrpcLink : public Link {
     return masters_;
   }
 
-  // Null if no master answers soon.
-  std::unique_ptr<v1::AgentLink::Stub> Reach() {
+  // Returns a stub for a master, or null if none answers within two seconds.
+  std::unique_ptr<v1::AgentLink::Stub> ConnectStub() {
     const std::shared_ptr<grpc::Channel> channel = masters()->Connect(absl::Seconds(2));
     return channel ? v1::AgentLink::NewStub(channel) : nullptr;
   }
 
   absl::Status RenewIfDue() {
-    ASSIGN_OR_RETURN(const std::optional<Membership> joined, ReadMembership(config_.state_dir));
-    if (!joined) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const pki::Certificate own, pki::Parse(joined->route.identity.certificate));
-    if (absl::Now() < own.RenewalTime()) return absl::OkStatus();
-    RETURN_IF_ERROR(Certify(*masters(), config_, "", *joined));
+    ASSIGN_OR_RETURN(const std::optional<Membership> membership, ReadMembership(config_.state_dir));
+    if (!membership) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const pki::Certificate certificate,
+                     pki::Parse(membership->route.identity.certificate));
+    if (absl::Now() < certificate.RenewalTime()) return absl::OkStatus();
+    RETURN_IF_ERROR(Certify(*masters(), config_, "", *membership));
     ASSIGN_OR_RETURN(const Route route, RouteOf(config_));
     spdlog::info("renewed the certificate");
     const std::lock_guard lock(mutex_);
@@ -171,9 +182,10 @@ class GrpcLink : public Link {
     session_ = session;
   }
 
-  // Returns why the session ended. It clears `said` if the master accepted it.
-  absl::Status HoldSession(const Listener& listener, absl::Status& said) {
-    const auto stub = Reach();
+  // Runs one session, and returns why it ended. Clears `last_logged` if the master accepted the
+  // session.
+  absl::Status RunSession(const Listener& listener, absl::Status& last_logged) {
+    const auto stub = ConnectStub();
     if (!stub) return absl::UnavailableError("cannot connect");
     Session session;
     AddToken(session.context, config_.token);
@@ -191,7 +203,7 @@ class GrpcLink : public Link {
       }
     });
     for (v1::MasterMessage message; stream->Read(&message);) {
-      if (message.has_welcome()) said = absl::OkStatus();
+      if (message.has_welcome()) last_logged = absl::OkStatus();
       listener.receive(std::exchange(message, {}));
     }
     SetSession(nullptr);
@@ -206,8 +218,8 @@ class GrpcLink : public Link {
   std::mutex mutex_;
   std::shared_ptr<Masters> masters_;
   Session* session_ = nullptr;
-  std::jthread renewer_;
-  std::jthread thread_;
+  std::jthread renewal_thread_;
+  std::jthread session_thread_;
 };
 
 }  // namespace

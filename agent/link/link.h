@@ -15,14 +15,15 @@ namespace drover::agent {
 class Link {
  public:
   struct Listener {
-    // Called before each session, after the last message of the one before.
+    // Returns the first message of a session. Called after the last message of the previous session
+    // has been delivered.
     std::function<v1::Hello()> hello;
     std::function<void(v1::MasterMessage)> receive;
   };
 
   virtual ~Link() = default;
 
-  // Holds a session from now on, making a new one whenever it ends. The listener is called on the
+  // Keeps a session open from now on, reconnecting whenever it ends. The listener is called on the
   // link's own thread.
   virtual void Start(Listener listener) = 0;
   // Never blocks. The message is dropped if the session ends first.
@@ -30,6 +31,7 @@ class Link {
   // Ends the session, so that the next one says Hello again.
   virtual void Reconnect() = 0;
 
+  // Downloads the context archive with this digest into `sink`.
   virtual absl::Status FetchContext(const std::string& digest, const ByteSink& sink) = 0;
   // Runs `work`, and sends the master what it writes and what it returns.
   virtual void AnswerStorage(const std::string& id,
@@ -38,7 +40,8 @@ class Link {
   virtual void Tunnel(const std::string& id, const std::function<void(Duplex&)>& work) = 0;
 };
 
-// It renews the certificate of an agent that has joined.
+// Returns a link over gRPC. If the agent has joined with an invitation, the link also renews its
+// certificate.
 absl::StatusOr<std::unique_ptr<Link>> MakeGrpcLink(const AgentConfig& config);
 
 // Gets a certificate for a new key, and keeps both in the state folder.

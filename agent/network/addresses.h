@@ -3,18 +3,19 @@
 #include <string>
 #include <vector>
 
-// This host's own addresses and interfaces. Nothing here sends a packet, but for a name's lookup.
+// This host's own addresses and interfaces. Nothing here sends a packet, except to resolve a name.
 namespace drover::agent {
 
-// Where other hosts reach this one: the address that it talks to a master from or, if that is
-// loopback, the first of a real interface. Loopback only if there is no other. `masters` are each
-// HOST:PORT.
+// Returns the address at which other hosts reach this one: its source address towards a master or,
+// if that is loopback, towards the default route, or else the first address of a real interface.
+// Returns loopback only if there is no other. Each of `masters` is HOST:PORT.
 std::string OwnAddress(const std::vector<std::string>& masters);
 
-// The interface that has the address from which this host talks to another. Empty if there is none.
+// Returns the interface that has this host's source address towards `host`, or an empty string.
 std::string InterfaceTowards(const std::string& host);
 
-// Those with an address that a value of NCCL_SOCKET_IFNAME selects, such as "ib,eth" or "^docker".
+// Returns the interfaces that have an address and match `filter`, a value of NCCL_SOCKET_IFNAME
+// such as "ib,eth" or "^docker".
 std::vector<std::string> SelectInterfaces(const std::string& filter);
 
 }  // namespace drover::agent

@@ -1,5 +1,6 @@
 #include "agent/network/netlink.h"
 
+#include <absl/strings/str_cat.h>
 #include <sched.h>
 #include <sys/socket.h>
 
@@ -28,8 +29,8 @@ absl::StatusOr<Netlink> Netlink::Open(int protocol) {
 void Netlink::Append(const void* data, size_t size) {
   buffer_.append(static_cast<const char*>(data), size);
   buffer_.resize(NLMSG_ALIGN(buffer_.size()));
-  const auto length = static_cast<uint32_t>(buffer_.size() - message_);
-  memcpy(&buffer_[message_], &length, sizeof length);
+  const auto length = static_cast<uint32_t>(buffer_.size() - message_offset_);
+  memcpy(&buffer_[message_offset_], &length, sizeof length);
 }
 
 void Netlink::PutBytes(int type, const void* data, size_t size) {
@@ -48,7 +49,7 @@ void Netlink::Nest(int type, absl::FunctionRef<void()> fill) {
 
 absl::Status Netlink::Send(const char* what) {
   const std::string messages = std::exchange(buffer_, {});
-  const int expected = std::exchange(acknowledgements_, 0);
+  const int expected = std::exchange(expected_acks_, 0);
   if (send(socket_.get(), messages.data(), messages.size(), 0) < 0)
     return ErrnoError("cannot ", what);
   for (int count = 0; count < expected; ++count) {
@@ -56,10 +57,10 @@ absl::Status Netlink::Send(const char* what) {
     struct {
       nlmsghdr header;
       int error;
-    } answer{};
-    if (TEMP_FAILURE_RETRY(recv(socket_.get(), &answer, sizeof answer, 0)) < 0)
+    } ack{};
+    if (TEMP_FAILURE_RETRY(recv(socket_.get(), &ack, sizeof ack, 0)) < 0)
       return ErrnoError("cannot ", what);
-    if (answer.error != 0) return absl::ErrnoToStatus(-answer.error, absl::StrCat("cannot ", what));
+    if (ack.error != 0) return absl::ErrnoToStatus(-ack.error, absl::StrCat("cannot ", what));
   }
   return absl::OkStatus();
 }

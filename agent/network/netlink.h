@@ -6,6 +6,7 @@
 
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "common/os/file.h"
 
@@ -14,16 +15,18 @@ namespace drover::agent {
 // Runs `work` on a thread that is in this network namespace.
 absl::Status InNamespace(const Fd& network, absl::FunctionRef<absl::Status()> work);
 
-// Requests to the kernel, about the network namespace that it was opened in. Not thread-safe.
+// Builds and sends netlink requests. They apply to the network namespace in which Open was called.
+// Not thread-safe.
 class Netlink {
  public:
   static absl::StatusOr<Netlink> Open(int protocol);
 
-  // Begins a message, with its fixed header. The calls below add to the latest.
+  // Begins a message with its fixed header. Put, PutText and Nest add attributes to the latest
+  // message.
   template <typename Header>
   void Begin(int type, int flags, const Header& header) {
-    message_ = buffer_.size();
-    acknowledgements_ += (flags & NLM_F_ACK) != 0 ? 1 : 0;
+    message_offset_ = buffer_.size();
+    expected_acks_ += (flags & NLM_F_ACK) != 0 ? 1 : 0;
     const nlmsghdr start = {.nlmsg_type = static_cast<uint16_t>(type),
                             .nlmsg_flags = static_cast<uint16_t>(NLM_F_REQUEST | flags)};
     Append(&start, sizeof start);
@@ -36,7 +39,7 @@ class Netlink {
   void PutText(int type, const char* text) { PutBytes(type, text, strlen(text) + 1); }
   void Nest(int type, absl::FunctionRef<void()> fill);
 
-  // Sends what was begun, and returns the first error.
+  // Sends all buffered messages, and returns the first error, worded as "cannot `what`".
   absl::Status Send(const char* what);
 
  private:
@@ -49,8 +52,8 @@ class Netlink {
   Fd socket_;
   std::string buffer_;
   // Where the latest message begins.
-  size_t message_ = 0;
-  int acknowledgements_ = 0;
+  size_t message_offset_ = 0;
+  int expected_acks_ = 0;
 };
 
 }  // namespace drover::agent

@@ -1,5 +1,6 @@
 #include "agent/network/overlay.h"
 
+#include <absl/strings/str_cat.h>
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <linux/if_link.h>
@@ -8,8 +9,13 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <netpacket/packet.h>
+#include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
+#include <cstring>
 #include <map>
+#include <utility>
 
 #include "agent/network/netlink.h"
 #include "agent/network/source_nat.h"
@@ -20,30 +26,33 @@
 namespace drover::agent {
 namespace {
 
-// Programs expect this to carry both the pod's address and its route to its peers.
-constexpr char kTunnel[] = "eth0";
-// Until Docker's link has made way.
-constexpr char kNewTunnel[] = "peers0";
+// The VXLAN link's name. Programs expect eth0 to have both the pod's address and the route to its
+// peers.
+constexpr char kVxlanLink[] = "eth0";
+// The VXLAN link's name until Docker's link has been renamed from eth0.
+constexpr char kTemporaryVxlanLink[] = "peers0";
 constexpr char kUplink[] = "uplink0";
 constexpr int kReplace = NLM_F_CREATE | NLM_F_REPLACE | NLM_F_ACK;
 constexpr int kVxlanOverhead = 50;
-constexpr int kLargestMtu = 9000;
+constexpr int kMaxMtu = 9000;
 constexpr uint32_t kLoopbackBroadcast = 0x7fffffff;
 
-// Each attempt has its own, so nothing reaches one that has been replaced.
+// Each attempt has its own VXLAN identifier, so no packet reaches an attempt that has been
+// replaced.
 uint32_t VniOf(int64_t attempt) { return 1 + attempt % 0xffffff; }
 
 std::array<uint8_t, 6> MacOf(int rank) {
   return {0x02, 0xd0, 0, 0, static_cast<uint8_t>(rank >> 8), static_cast<uint8_t>(rank)};
 }
 
-// In the calling thread's namespace, whatever its name is by now. Zero if there is none.
-int FindTunnel() {
+// Returns the index of the VXLAN link in the calling thread's namespace, or zero. The link is found
+// by its MAC address, since its name changes.
+int FindVxlanLink() {
   ifaddrs* first = nullptr;
   getifaddrs(&first);
-  const auto all = Own(first, freeifaddrs);
-  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-    const auto* link = reinterpret_cast<const sockaddr_ll*>(each->ifa_addr);
+  const auto owner = Own(first, freeifaddrs);
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto* link = reinterpret_cast<const sockaddr_ll*>(entry->ifa_addr);
     if (link != nullptr && link->sll_family == AF_PACKET &&
         memcmp(link->sll_addr, MacOf(0).data(), 4) == 0)
       return link->sll_ifindex;
@@ -51,18 +60,18 @@ int FindTunnel() {
   return 0;
 }
 
-in_addr AddressOf(const v1::Surroundings& around, int rank) {
-  return {htonl(AddressOfRank(around.network(), rank))};
+in_addr AddressOf(const v1::Surroundings& surroundings, int rank) {
+  return {htonl(AddressOfRank(surroundings.network(), rank))};
 }
 
-// By `host`, for the peers that have one.
-absl::StatusOr<std::map<std::string, in_addr>> ResolveAgents(const v1::Surroundings& around) {
+// Resolves the `host` of each peer that has one.
+absl::StatusOr<std::map<std::string, in_addr>> ResolveAgents(const v1::Surroundings& surroundings) {
   std::map<std::string, in_addr> agents;
-  for (const v1::Peer& peer : around.peers()) {
+  for (const v1::Peer& peer : surroundings.peers()) {
     if (peer.host().empty() || agents.contains(peer.host())) continue;
-    const addrinfo wanted = {.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
+    const addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
     addrinfo* found = nullptr;
-    if (getaddrinfo(peer.host().c_str(), nullptr, &wanted, &found) != 0)
+    if (getaddrinfo(peer.host().c_str(), nullptr, &hints, &found) != 0)
       return Invalid("the agent at ", peer.host(),
                      " has no IPv4 address; set `address` in its settings");
     agents[peer.host()] = reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_addr;
@@ -74,7 +83,7 @@ absl::StatusOr<std::map<std::string, in_addr>> ResolveAgents(const v1::Surroundi
 // Where packets for each agent's pods are sent, and how large they may be.
 struct Underlay {
   std::map<std::string, in_addr> destinations;
-  int mtu = kLargestMtu;
+  int mtu = kMaxMtu;
 };
 
 // Connecting a UDP socket sends nothing, and finds the route.
@@ -98,18 +107,19 @@ Underlay FindUnderlay(std::map<std::string, in_addr> agents) {
   return underlay;
 }
 
-// It is made from the agent's namespace, where its UDP socket stays, straight into the pod's.
-absl::Status CreateTunnel(const Fd& network, const v1::Surroundings& around, int rank) {
+// The link is created from the agent's namespace, where its UDP socket stays, directly into the
+// pod's namespace.
+absl::Status CreateVxlanLink(const Fd& network, const v1::Surroundings& surroundings, int rank) {
   ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
   netlink.Begin(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK, ifinfomsg{});
-  netlink.PutText(IFLA_IFNAME, kNewTunnel);
+  netlink.PutText(IFLA_IFNAME, kTemporaryVxlanLink);
   netlink.Put(IFLA_NET_NS_FD, network.get());
   netlink.Put(IFLA_ADDRESS, MacOf(rank));
   netlink.Nest(IFLA_LINKINFO, [&] {
     netlink.PutText(IFLA_INFO_KIND, "vxlan");
     netlink.Nest(IFLA_INFO_DATA, [&] {
-      netlink.Put(IFLA_VXLAN_ID, VniOf(around.attempt_id()));
-      netlink.Put(IFLA_VXLAN_PORT, htons(around.network().vxlan_port()));
+      netlink.Put(IFLA_VXLAN_ID, VniOf(surroundings.attempt_id()));
+      netlink.Put(IFLA_VXLAN_PORT, htons(surroundings.network().vxlan_port()));
       netlink.Put(IFLA_VXLAN_LEARNING, uint8_t{0});
     });
   });
@@ -136,12 +146,15 @@ void BeginRoute(Netlink& netlink, rtmsg route, in_addr destination, uint32_t lin
   netlink.Put(RTA_OIF, link);
 }
 
-// Programs announce whatever address they find on an interface, so Docker's, which other nodes
-// cannot reach, is taken off. It stays in use for traffic to the outside.
-absl::Status HideUplink(Netlink& netlink, uint32_t link, const Uplink& uplink, in_addr own) {
+// Programs announce whatever address they find on an interface, so Docker's address, which other
+// nodes cannot reach, is removed from its link. Source NAT still uses it for traffic to the
+// outside.
+absl::Status HideUplink(Netlink& netlink, uint32_t link, const Uplink& uplink,
+                        in_addr pod_address) {
   const in_addr address = {inet_addr(uplink.address.c_str())};
   BeginAddress(netlink, RTM_DELADDR, NLM_F_ACK, link, address, uplink.prefix_length);
-  netlink.Send("remove Docker's address").IgnoreError();  // It is gone if this is a repetition.
+  // The address is gone already if this step is being repeated.
+  netlink.Send("remove Docker's address").IgnoreError();
   BeginRoute(netlink,
              {.rtm_dst_len = 32,
               .rtm_table = RT_TABLE_LOCAL,
@@ -155,22 +168,22 @@ absl::Status HideUplink(Netlink& netlink, uint32_t link, const Uplink& uplink, i
               .rtm_flags = uplink.gateway.empty() ? 0U : RTNH_F_ONLINK},
              {}, link);
   if (!uplink.gateway.empty()) netlink.Put(RTA_GATEWAY, inet_addr(uplink.gateway.c_str()));
-  netlink.Put(RTA_PREFSRC, own);
+  netlink.Put(RTA_PREFSRC, pod_address);
   RETURN_IF_ERROR(netlink.Send("add the default route"));
-  return TranslateSource(link, address);
+  return AddSourceNat(link, address);
 }
 
-absl::Status SetUp(Netlink& netlink, int link, bool up, const char* what) {
+absl::Status SetLinkState(Netlink& netlink, int link, bool up, const char* what) {
   netlink.Begin(
       RTM_NEWLINK, NLM_F_ACK,
       ifinfomsg{.ifi_index = link, .ifi_flags = up ? unsigned{IFF_UP} : 0U, .ifi_change = IFF_UP});
   return netlink.Send(what);
 }
 
-// It leaves the link down, and without an IPv6 address from then on: NCCL would choose that one,
-// which no peer can reach.
-absl::Status Rename(Netlink& netlink, int link, const char* name) {
-  RETURN_IF_ERROR(SetUp(netlink, link, false, "take a link down"));
+// Leaves the link down, and turns off its IPv6 address: NCCL would choose that address, which no
+// peer can reach.
+absl::Status RenameLink(Netlink& netlink, int link, const char* name) {
+  RETURN_IF_ERROR(SetLinkState(netlink, link, false, "take a link down"));
   netlink.Begin(RTM_NEWLINK, NLM_F_ACK, ifinfomsg{.ifi_index = link});
   netlink.Nest(IFLA_AF_SPEC, [&] {
     netlink.Nest(AF_INET6,
@@ -182,18 +195,18 @@ absl::Status Rename(Netlink& netlink, int link, const char* name) {
   return netlink.Send("rename a link");
 }
 
-absl::Status Configure(const v1::Surroundings& around, int rank, const Uplink& uplink) {
+absl::Status ConfigureLinks(const v1::Surroundings& surroundings, int rank, const Uplink& uplink) {
   ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
-  const int tunnel = FindTunnel();
-  if (const int holder = static_cast<int>(if_nametoindex(kTunnel)); holder != tunnel) {
-    if (holder != 0) RETURN_IF_ERROR(Rename(netlink, holder, kUplink));
-    RETURN_IF_ERROR(Rename(netlink, tunnel, kTunnel));
+  const int vxlan_link = FindVxlanLink();
+  if (const int eth0_link = static_cast<int>(if_nametoindex(kVxlanLink)); eth0_link != vxlan_link) {
+    if (eth0_link != 0) RETURN_IF_ERROR(RenameLink(netlink, eth0_link, kUplink));
+    RETURN_IF_ERROR(RenameLink(netlink, vxlan_link, kVxlanLink));
   }
-  const in_addr own = AddressOf(around, rank);
-  const int prefix_length = around.network().prefix_length();
-  RETURN_IF_ERROR(
-      SetUp(netlink, tunnel, true, "open the VXLAN port; is task_network.vxlan_port in use?"));
-  BeginAddress(netlink, RTM_NEWADDR, kReplace, tunnel, own, prefix_length);
+  const in_addr pod_address = AddressOf(surroundings, rank);
+  const int prefix_length = surroundings.network().prefix_length();
+  RETURN_IF_ERROR(SetLinkState(netlink, vxlan_link, true,
+                               "open the VXLAN port; is task_network.vxlan_port in use?"));
+  BeginAddress(netlink, RTM_NEWADDR, kReplace, vxlan_link, pod_address, prefix_length);
   netlink.Put(IFA_FLAGS, uint32_t{IFA_F_NOPREFIXROUTE});
   RETURN_IF_ERROR(netlink.Send("give the pod its address"));
   BeginRoute(netlink,
@@ -201,45 +214,46 @@ absl::Status Configure(const v1::Surroundings& around, int rank, const Uplink& u
               .rtm_table = RT_TABLE_MAIN,
               .rtm_scope = RT_SCOPE_LINK,
               .rtm_type = RTN_UNICAST},
-             AddressOf(around, -1), tunnel);
-  netlink.Put(RTA_PREFSRC, own);
+             AddressOf(surroundings, -1), vxlan_link);
+  netlink.Put(RTA_PREFSRC, pod_address);
   RETURN_IF_ERROR(netlink.Send("add the route to the job's network"));
   if (uplink.address.empty()) return absl::OkStatus();
-  const int outside = static_cast<int>(if_nametoindex(kUplink));
-  RETURN_IF_ERROR(SetUp(netlink, outside, true, "bring Docker's link up"));
-  return HideUplink(netlink, outside, uplink, own);
+  const int docker_link = static_cast<int>(if_nametoindex(kUplink));
+  RETURN_IF_ERROR(SetLinkState(netlink, docker_link, true, "bring Docker's link up"));
+  return HideUplink(netlink, docker_link, uplink, pod_address);
 }
 
 }  // namespace
 
-absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& around, const Uplink& uplink) {
-  const auto self =
-      std::find_if(around.peers().begin(), around.peers().end(),
-                   [&](const v1::Peer& peer) { return peer.attempt_id() == around.attempt_id(); });
-  if (self == around.peers().end())
+absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& surroundings,
+                         const Uplink& uplink) {
+  const auto self = std::find_if(
+      surroundings.peers().begin(), surroundings.peers().end(),
+      [&](const v1::Peer& peer) { return peer.attempt_id() == surroundings.attempt_id(); });
+  if (self == surroundings.peers().end())
     return absl::AbortedError("it is no longer among its job's tasks");
-  const auto has_tunnel = [] {
-    return FindTunnel() != 0 ? absl::OkStatus() : absl::NotFoundError("");
+  const auto has_vxlan_link = [] {
+    return FindVxlanLink() != 0 ? absl::OkStatus() : absl::NotFoundError("");
   };
-  if (!InNamespace(network, has_tunnel).ok())
-    RETURN_IF_ERROR(CreateTunnel(network, around, self->rank()));
-  return InNamespace(network, [&] { return Configure(around, self->rank(), uplink); });
+  if (!InNamespace(network, has_vxlan_link).ok())
+    RETURN_IF_ERROR(CreateVxlanLink(network, surroundings, self->rank()));
+  return InNamespace(network, [&] { return ConfigureLinks(surroundings, self->rank(), uplink); });
 }
 
-absl::Status FindPeers(const Fd& network, const v1::Surroundings& around) {
-  ASSIGN_OR_RETURN(const auto agents, ResolveAgents(around));
+absl::Status UpdatePeers(const Fd& network, const v1::Surroundings& surroundings) {
+  ASSIGN_OR_RETURN(const auto agents, ResolveAgents(surroundings));
   const Underlay underlay = FindUnderlay(agents);
   return InNamespace(network, [&] {
     ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
-    const int tunnel = FindTunnel();
-    netlink.Begin(RTM_NEWLINK, NLM_F_ACK, ifinfomsg{.ifi_index = tunnel});
+    const int vxlan_link = FindVxlanLink();
+    netlink.Begin(RTM_NEWLINK, NLM_F_ACK, ifinfomsg{.ifi_index = vxlan_link});
     netlink.Put(IFLA_MTU, underlay.mtu - kVxlanOverhead);
     RETURN_IF_ERROR(netlink.Send("set the MTU"));
-    for (const v1::Peer& peer : around.peers()) {
-      if (peer.host().empty() || peer.attempt_id() == around.attempt_id()) continue;
+    for (const v1::Peer& peer : surroundings.peers()) {
+      if (peer.host().empty() || peer.attempt_id() == surroundings.attempt_id()) continue;
       netlink.Begin(RTM_NEWNEIGH, kReplace,
                     ndmsg{.ndm_family = AF_BRIDGE,
-                          .ndm_ifindex = tunnel,
+                          .ndm_ifindex = vxlan_link,
                           .ndm_state = NUD_PERMANENT,
                           .ndm_flags = NTF_SELF});
       netlink.Put(NDA_LLADDR, MacOf(peer.rank()));
@@ -247,9 +261,9 @@ absl::Status FindPeers(const Fd& network, const v1::Surroundings& around) {
       netlink.Put(NDA_VNI, VniOf(peer.attempt_id()));
       netlink.Begin(
           RTM_NEWNEIGH, kReplace,
-          ndmsg{.ndm_family = AF_INET, .ndm_ifindex = tunnel, .ndm_state = NUD_PERMANENT});
+          ndmsg{.ndm_family = AF_INET, .ndm_ifindex = vxlan_link, .ndm_state = NUD_PERMANENT});
       netlink.Put(NDA_LLADDR, MacOf(peer.rank()));
-      netlink.Put(NDA_DST, AddressOf(around, peer.rank()));
+      netlink.Put(NDA_DST, AddressOf(surroundings, peer.rank()));
       RETURN_IF_ERROR(netlink.Send("add a peer"));
     }
     return absl::OkStatus();
@@ -265,17 +279,17 @@ std::string HostsLine(std::string address, const v1::Peer& peer, const std::stri
   return address + '\n';
 }
 
-std::string HostsFile(const v1::Surroundings& around, const v1::Pod& pod) {
+std::string HostsFile(const v1::Surroundings& surroundings, const v1::Pod& pod) {
   std::string text = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n";
   const std::map<std::string, in_addr> agents =
-      pod.host_network() ? ResolveAgents(around).value_or(std::map<std::string, in_addr>())
+      pod.host_network() ? ResolveAgents(surroundings).value_or(std::map<std::string, in_addr>())
                          : std::map<std::string, in_addr>();
-  for (const v1::Peer& peer : around.peers()) {
+  for (const v1::Peer& peer : surroundings.peers()) {
     if (pod.host_network() && !agents.contains(peer.host())) continue;
-    text += HostsLine(
-        DottedQuad(ntohl(
-            (pod.host_network() ? agents.at(peer.host()) : AddressOf(around, peer.rank())).s_addr)),
-        peer, around.workspace());
+    text += HostsLine(DottedQuad(ntohl((pod.host_network() ? agents.at(peer.host())
+                                                           : AddressOf(surroundings, peer.rank()))
+                                           .s_addr)),
+                      peer, surroundings.workspace());
   }
   for (const std::string& line : pod.hosts()) absl::StrAppend(&text, line, "\n");
   return text;

@@ -7,8 +7,8 @@
 #include "common/os/file.h"
 #include "drover/v1/agent.pb.h"
 
-// A job's own network. docs/architecture.md describes it. All of it is inside the pod's network
-// namespace and goes with that, and every step may be repeated.
+// A job's own VXLAN network, which docs/architecture.md describes. All of it is inside the pod's
+// network namespace and disappears with that namespace. Every call is idempotent.
 namespace drover::agent {
 
 // How Docker has connected the namespace. The address is empty if it has not.
@@ -18,13 +18,17 @@ struct Uplink {
   std::string gateway;
 };
 
-// Gives the pod its address. ABORTED means that another attempt would fare better.
-absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& around, const Uplink& uplink);
-// Tells the namespace where each peer is now.
-absl::Status FindPeers(const Fd& network, const v1::Surroundings& around);
+// Creates the pod's VXLAN link, and gives the pod its address. ABORTED means that a new attempt of
+// the task may succeed.
+absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& surroundings,
+                         const Uplink& uplink);
+// Writes each peer's current location into the namespace, as static neighbour and forwarding
+// entries.
+absl::Status UpdatePeers(const Fd& network, const v1::Surroundings& surroundings);
 
 // The content of /etc/hosts, for all the job's names.
-std::string HostsFile(const v1::Surroundings& around, const v1::Pod& pod);
+std::string HostsFile(const v1::Surroundings& surroundings, const v1::Pod& pod);
+// One line of /etc/hosts, with all of the peer's names.
 std::string HostsLine(std::string address, const v1::Peer& peer, const std::string& workspace);
 
 }  // namespace drover::agent

@@ -4,13 +4,15 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 
+#include <utility>
+
 #include "agent/network/netlink.h"
 #include "common/base/status.h"
 
 namespace drover::agent {
 
 // In nft's words: chain out { type nat hook postrouting priority 100; oif LINK snat to ADDRESS }
-absl::Status TranslateSource(uint32_t link, in_addr address) {
+absl::Status AddSourceNat(uint32_t link, in_addr address) {
   ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_NETFILTER));
   const auto begin = [&](int type, int table_attribute) {
     netlink.Begin(NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_CREATE | NLM_F_ACK,

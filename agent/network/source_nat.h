@@ -5,7 +5,8 @@
 
 namespace drover::agent {
 
-// In the calling thread's network namespace, gives what leaves by this link this source address.
-absl::Status TranslateSource(uint32_t link, in_addr address);
+// In the calling thread's network namespace, sets `address` as the source of all packets that leave
+// by `link`.
+absl::Status AddSourceNat(uint32_t link, in_addr address);
 
 }  // namespace drover::agent

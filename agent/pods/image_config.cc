@@ -1,9 +1,17 @@
 #include "agent/pods/image_config.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "common/base/json.h"
+#include "common/base/status.h"
 #include "common/model/placement.h"
 #include "common/model/registries.h"
 #include "common/net/http_client.h"
@@ -22,7 +30,7 @@ class Repository {
       RETURN_IF_ERROR(LogIn(answer.headers["www-authenticate"]));
       ASSIGN_OR_RETURN(answer, Fetch(call_));
     }
-    // Blobs are often elsewhere, where the login must not go.
+    // Blobs are often redirected to another host, which must not receive the login.
     for (int hops = 0; answer.status / 100 == 3 && hops < 5; ++hops) {
       ASSIGN_OR_RETURN(answer, Fetch({.url = answer.headers["location"]}));
     }
@@ -45,9 +53,10 @@ class Repository {
     fields.erase("realm");
     ASSIGN_OR_RETURN(const std::string text,
                      FetchBody({.url = realm + "?" + FormOf(fields), .login = login_}));
-    ASSIGN_OR_RETURN(const nlohmann::json grant, ParseJson(text));
-    call_.headers.push_back("Authorization: Bearer " +
-                            grant.value("token", grant.value("access_token", "")));
+    ASSIGN_OR_RETURN(const nlohmann::json token_response, ParseJson(text));
+    call_.headers.push_back(
+        "Authorization: Bearer " +
+        token_response.value("token", token_response.value("access_token", "")));
     return absl::OkStatus();
   }
 
@@ -61,9 +70,9 @@ class Repository {
 
 }  // namespace
 
-absl::StatusOr<nlohmann::json> FetchImageConfig(const Part& part) try {
+absl::StatusOr<nlohmann::json> FetchImageConfig(const TaskContainer& container) try {
   static const RE2 kName(R"((?:(?:localhost|[^/]*[.:][^/]*)/)?([^:@]+)(?::([^@]+))?(?:@(.+))?)");
-  const std::string& image = part.container().image();
+  const std::string& image = container.spec().image();
   std::string name;
   std::string tag;
   std::string digest;
@@ -75,7 +84,7 @@ absl::StatusOr<nlohmann::json> FetchImageConfig(const Part& part) try {
   }
   std::vector<std::string> notes;
   const std::optional<v1::RegistryAuth> login =
-      LoginFor(part.task.start(), part.container(), notes);
+      LoginFor(container.task.start(), container.spec(), notes);
   Repository repository(absl::StrCat("https://", host, "/v2/", name, "/"),
                         login ? login->username() + ":" + login->password() : "");
   ASSIGN_OR_RETURN(nlohmann::json manifest,
@@ -91,9 +100,9 @@ absl::StatusOr<nlohmann::json> FetchImageConfig(const Part& part) try {
     break;
   }
   ASSIGN_OR_RETURN(
-      const nlohmann::json described,
+      const nlohmann::json config_blob,
       repository.Get("blobs/" + manifest.at("config").at("digest").get<std::string>()));
-  return described.at("config");
+  return config_blob.at("config");
 } catch (const nlohmann::json::exception&) {
   return Invalid("the answer does not describe an image for this node");
 }

@@ -4,7 +4,8 @@
 
 namespace drover::agent {
 
-// Asks the registry of the part's image for its `Config`, where no engine can be asked.
-absl::StatusOr<nlohmann::json> FetchImageConfig(const Part& part);
+// Fetches the `Config` of the container's image from its registry, for use where there is no Docker
+// engine.
+absl::StatusOr<nlohmann::json> FetchImageConfig(const TaskContainer& container);
 
 }  // namespace drover::agent

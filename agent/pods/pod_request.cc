@@ -1,26 +1,34 @@
 #include "agent/pods/pod_request.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
 
 #include "agent/pods/volumes.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
 namespace {
 
 using nlohmann::json;
 
-// Expands text for one container, within the limits on one value and on all.
+// Expands references to variables for one container, and enforces the size limits on each value and
+// on their total.
 class Expander {
  public:
   explicit Expander(Environment base) : variables_(std::move(base)) {}
 
-  absl::StatusOr<std::string> Checked(const std::string& what, std::string text) {
+  absl::StatusOr<std::string> CheckSize(const std::string& what, std::string text) {
     bytes_ += text.size();
     if (text.size() <= limits::kVariableBytes && bytes_ <= limits::kResolvedBytes && IsText(text))
       return text;
@@ -31,9 +39,9 @@ class Expander {
   }
 
   absl::Status Define(const v1::Variable& variable) {
-    ASSIGN_OR_RETURN(std::string value, Checked("the variable " + variable.name(),
-                                                variable.has_value() ? variable.value().data()
-                                                                     : (*this)(variable.text())));
+    ASSIGN_OR_RETURN(std::string value, CheckSize("the variable " + variable.name(),
+                                                  variable.has_value() ? variable.value().data()
+                                                                       : (*this)(variable.text())));
     variables_[variable.name()] = std::move(value);
     return absl::OkStatus();
   }
@@ -47,14 +55,14 @@ class Expander {
 absl::StatusOr<json> CommandOf(const v1::Container& container, const json& image,
                                Expander& expand) {
   json command = ArrayOf(container.wrapper());
-  const auto add_images = [&](const char* key) {
+  const auto append_from_image = [&](const char* key) {
     for (const json& word : image.value(key, json())) command.push_back(word);
   };
-  if (container.command().empty()) add_images("Entrypoint");
-  if (container.command().empty() && container.args().empty()) add_images("Cmd");
+  if (container.command().empty()) append_from_image("Entrypoint");
+  if (container.command().empty() && container.args().empty()) append_from_image("Cmd");
   for (const auto* words : {&container.command(), &container.args()}) {
     for (const std::string& word : *words) {
-      ASSIGN_OR_RETURN(command.emplace_back(), expand.Checked("an argument", expand(word)));
+      ASSIGN_OR_RETURN(command.emplace_back(), expand.CheckSize("an argument", expand(word)));
     }
   }
   if (std::ssize(command) == container.wrapper_size())
@@ -76,22 +84,21 @@ absl::StatusOr<std::string> DockerUserOf(const v1::Container& container, const j
   return user;
 }
 
-void JoinSandbox(const Part& part, json& host) {
-  const v1::Pod& pod = part.task.start().pod();
-  const v1::Container& container = part.container();
-  const std::string sandbox = "container:" + SandboxName(part.task);
+void JoinSandbox(const TaskContainer& container, json& host) {
+  const v1::Pod& pod = container.task.start().pod();
+  const v1::Container& spec = container.spec();
+  const std::string sandbox = "container:" + SandboxName(container.task);
   host.erase("ShmSize");
   host.update({{"NetworkMode", sandbox},
                {"IpcMode", pod.host_ipc() ? "host" : sandbox},
                {"PidMode", pod.host_pid()     ? "host"
                            : pod.share_pids() ? sandbox
                                               : ""},
-               {"Privileged", container.privileged()},
-               {"ReadonlyRootfs", container.read_only_root()},
-               {"SecurityOpt", ArrayOf(container.security_options())}});
-  if (container.cpu_request_millis() > 0)
-    host["CpuShares"] =
-        std::clamp<int64_t>(container.cpu_request_millis() * 1024 / 1000, 2, 262144);
+               {"Privileged", spec.privileged()},
+               {"ReadonlyRootfs", spec.read_only_root()},
+               {"SecurityOpt", ArrayOf(spec.security_options())}});
+  if (spec.cpu_request_millis() > 0)
+    host["CpuShares"] = std::clamp<int64_t>(spec.cpu_request_millis() * 1024 / 1000, 2, 262144);
   if (pod.has_fs_group()) host["GroupAdd"].push_back(absl::StrCat(pod.fs_group()));
   for (const uint32_t group : pod.groups()) host["GroupAdd"].push_back(absl::StrCat(group));
 }
@@ -102,31 +109,34 @@ std::string SandboxName(const Task& task) { return task.name + ".sandbox"; }
 
 fs::path HostsPath(const Task& task) { return task.folder.path() / supervisor::kHostsFile; }
 
-// Checkpoints are on shared storage, where a folder is open to all only if its user is unknown.
-void LetWrite(const Task& task, const std::string& user) {
+// Checkpoints are on shared storage, so their folder is made world-writable only if it cannot be
+// given to a numeric user.
+void GrantWriteAccess(const Task& task, const std::string& user) {
   chmod((task.folder.path() / supervisor::kWorkFolder).c_str(), 0777);
   if (user.empty() || user == "root") return;
-  const auto open_up = [&](const fs::path& folder) {
+  const auto grant = [&](const fs::path& folder) {
     if (uint32_t uid = 0; !absl::SimpleAtoi(user.substr(0, user.find(':')), &uid) ||
                           lchown(folder.c_str(), uid, -1) != 0)
       ChangeMode(Fd(AT_FDCWD), folder, 0777).IgnoreError();
   };
-  if (task.start().has_checkpoint_storage()) open_up(HostPaths(task).checkpoints);
-  if (task.start().has_files()) open_up(HostPaths(task).output);
+  if (task.start().has_checkpoint_storage()) grant(HostPaths(task).checkpoints);
+  if (task.start().has_files()) grant(HostPaths(task).output);
 }
 
-absl::StatusOr<Launch> LaunchOf(const Part& part, Environment base, const json& image) {
+absl::StatusOr<LaunchSpec> ResolveLaunchSpec(const TaskContainer& container, Environment base,
+                                             const json& image) {
   Expander expand(std::move(base));
-  for (const v1::Variable& variable : part.container().variables())
+  for (const v1::Variable& variable : container.spec().variables())
     RETURN_IF_ERROR(expand.Define(variable));
-  ASSIGN_OR_RETURN(const json command, CommandOf(part.container(), image, expand));
-  return Launch{expand.variables(), command};
+  ASSIGN_OR_RETURN(const json command, CommandOf(container.spec(), image, expand));
+  return LaunchSpec{expand.variables(), command};
 }
 
 absl::StatusOr<json> SandboxRequest(const Task& task) {
   const v1::Pod& pod = task.start().pod();
   const v1::Container& container = task.start().container();
-  // The pod has an address of its own unless it asks for the host's itself.
+  // A pod uses the host's network only if its own spec asks for that, and not because the
+  // container's `network` is "host".
   const bool own_network = !container.network().empty() && container.network() != "host";
   json host = {
       {"LogConfig", {{"Type", "none"}}},
@@ -168,26 +178,27 @@ absl::StatusOr<json> SandboxRequest(const Task& task) {
   return request;
 }
 
-absl::StatusOr<json> PartRequest(const Part& part, const json& image) {
-  const json hosts = BindMount(HostsPath(part.task), "/etc/hosts", false);
-  if (!part.task.start().has_pod()) {
-    ASSIGN_OR_RETURN(json request, PlainRequest(part, image));
-    request["HostConfig"]["NetworkMode"] = "container:" + SandboxName(part.task);
+absl::StatusOr<json> PodContainerRequest(const TaskContainer& container, const json& image) {
+  const json hosts = BindMount(HostsPath(container.task), "/etc/hosts", false);
+  if (!container.task.start().has_pod()) {
+    ASSIGN_OR_RETURN(json request, StandaloneContainerRequest(container, image));
+    request["HostConfig"]["NetworkMode"] = "container:" + SandboxName(container.task);
     request["HostConfig"]["Mounts"].push_back(hosts);
     return request;
   }
-  const v1::Container& container = part.container();
-  ASSIGN_OR_RETURN(const Launch launch, LaunchOf(part, VariablesOf(part), image));
-  json request = ContainerRequest(part, image, launch.variables);
+  const v1::Container& spec = container.spec();
+  ASSIGN_OR_RETURN(const LaunchSpec launch,
+                   ResolveLaunchSpec(container, VariablesOf(container), image));
+  json request = ContainerRequest(container, image, launch.variables);
   request["Cmd"] = launch.command;
-  ASSIGN_OR_RETURN(request["User"], DockerUserOf(container, image));
-  LetWrite(part.task, request["User"]);
-  if (!container.start_dir().empty() || part.task.start().context_digest().empty())
-    request["WorkingDir"] = container.start_dir();
+  ASSIGN_OR_RETURN(request["User"], DockerUserOf(spec, image));
+  GrantWriteAccess(container.task, request["User"]);
+  if (!spec.start_dir().empty() || container.task.start().context_digest().empty())
+    request["WorkingDir"] = spec.start_dir();
   request["Healthcheck"] = {{"Test", {"NONE"}}};
 
   json& host = request["HostConfig"];
-  JoinSandbox(part, host);
+  JoinSandbox(container, host);
   // A volume takes the place of whatever the cluster's defaults mount there.
   std::map<std::string, json> mounts = {{"/etc/hosts", hosts}};
   const auto add = [&](const json& mount) {
@@ -195,9 +206,9 @@ absl::StatusOr<json> PartRequest(const Part& part, const json& image) {
         mount;
   };
   std::ranges::for_each(std::exchange(host["Mounts"], json::array()), add);
-  for (const v1::VolumeMount& mount : container.volume_mounts()) {
-    ASSIGN_OR_RETURN(const json made, MountOf(part.task, mount, launch.variables));
-    add(made);
+  for (const v1::VolumeMount& mount : spec.volume_mounts()) {
+    ASSIGN_OR_RETURN(const json docker_mount, MountOf(container.task, mount, launch.variables));
+    add(docker_mount);
   }
   for (const auto& mount : mounts) host["Mounts"].push_back(mount.second);
   return request;

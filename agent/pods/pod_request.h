@@ -1,29 +1,36 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "agent/runtime/docker_request.h"
 
-// What Docker is asked for, to make a pod. A plain container in its job's own network is run as a
-// pod's only one.
+// Builds the Docker requests that create a pod. A plain container whose job has its own network
+// runs as a pod with one container.
 namespace drover::agent {
 
-// The container that only holds the namespaces that the others share.
+// The name of the sandbox: the container that only holds the namespaces that the pod's other
+// containers share.
 std::string SandboxName(const Task& task);
 absl::StatusOr<nlohmann::json> SandboxRequest(const Task& task);
 
-// `image` is the `Config` of the part's image.
-absl::StatusOr<nlohmann::json> PartRequest(const Part& part, const nlohmann::json& image);
+// Returns the body of /containers/create for one container of a pod. `image` is the `Config` of its
+// image.
+absl::StatusOr<nlohmann::json> PodContainerRequest(const TaskContainer& container,
+                                                   const nlohmann::json& image);
 
 fs::path HostsPath(const Task& task);
 
-// Lets a user, given as in Docker, write in the task's working directory, and its checkpoint and
-// output folders.
-void LetWrite(const Task& task, const std::string& user);
+// Lets `user`, in Docker's USER[:GROUP] form, write to the task's working directory and to its
+// checkpoint and output folders.
+void GrantWriteAccess(const Task& task, const std::string& user);
 
-// With all that refers to variables expanded.
-struct Launch {
+// A container's environment and command, with all references to variables expanded.
+struct LaunchSpec {
   Environment variables;
   std::vector<std::string> command;
 };
-absl::StatusOr<Launch> LaunchOf(const Part& part, Environment base, const nlohmann::json& image);
+absl::StatusOr<LaunchSpec> ResolveLaunchSpec(const TaskContainer& container, Environment base,
+                                             const nlohmann::json& image);
 
 }  // namespace drover::agent

@@ -1,14 +1,19 @@
 #include "agent/pods/pod_run.h"
 
+#include <deque>
+#include <optional>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "common/base/blocking_queue.h"
+#include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
 namespace {
 
-// For the containers that are left when the pod's outcome is known.
-constexpr absl::Duration kLeftoverGrace = absl::Seconds(10);
+// The grace period of the containers that still run when the pod's outcome is known.
+constexpr absl::Duration kStopGrace = absl::Seconds(10);
 
 bool Succeeded(const v1::Exit& exit) {
   return exit.reason() == v1::EXIT_REASON_EXITED && exit.code() == 0;
@@ -16,79 +21,85 @@ bool Succeeded(const v1::Exit& exit) {
 
 class PodRun {
  public:
-  PodRun(const Task& task, Containers& containers) : task_(task), containers_(containers) {}
+  PodRun(const Task& task, ContainerDriver& driver) : task_(task), driver_(driver) {}
 
   v1::Exit Run() {
-    bool begun = false;
-    for (int part = 0; part < task_.folder.parts(); ++part)
-      begun = begun || task_.folder.Supervisor(part);
-    if (!begun) failure_ = containers_.SetUp();
+    bool started = false;
+    for (int index = 0; index < task_.folder.container_count(); ++index)
+      started = started || task_.folder.SupervisorPid(index);
+    if (!started) failure_ = driver_.SetUp();
     for (const bool work : {false, true}) {
-      for (Part part = {task_}; part.index < task_.folder.parts() && !failure_; ++part.index) {
-        if ((part.container().duty() == v1::DUTY_WORK) == work) Start(part);
+      for (TaskContainer container = {task_};
+           container.index < task_.folder.container_count() && !failure_; ++container.index) {
+        if ((container.spec().duty() == v1::DUTY_WORK) == work) Start(container);
       }
     }
     std::jthread prober;
     if (!failure_) {
       task_.events.started();
-      prober = std::jthread([this](const std::stop_token& stop) { containers_.Probe(stop); });
+      prober = std::jthread([this](const std::stop_token& stop) { driver_.Probe(stop); });
     }
     AwaitAll();
-    return failure_.value_or(stopped_.value_or(main_));
+    return failure_.value_or(stopped_exit_.value_or(main_exit_));
   }
 
  private:
-  void Start(const Part& part) {
-    if (std::optional<v1::Exit> exit = containers_.Start(part)) return Fail(part, *exit);
-    if (part.container().duty() == v1::DUTY_INIT) {
-      if (const v1::Exit exit = containers_.Await(part); !Succeeded(exit)) Fail(part, exit);
+  void Start(const TaskContainer& container) {
+    if (std::optional<v1::Exit> exit = driver_.Start(container)) return Fail(container, *exit);
+    if (container.spec().duty() == v1::DUTY_INIT) {
+      if (const v1::Exit exit = driver_.Await(container); !Succeeded(exit)) Fail(container, exit);
       return;
     }
-    working_ += part.container().duty() == v1::DUTY_WORK ? 1 : 0;
-    waiters_.emplace_back([this, part] { ends_.Put({part.index, containers_.Await(part)}); });
+    running_work_containers_ += container.spec().duty() == v1::DUTY_WORK ? 1 : 0;
+    waiters_.emplace_back([this, container] {
+      exits_.Put({container.index, driver_.Await(container)});
+    });
   }
 
-  void Fail(const Part& part, v1::Exit exit) {
-    if (task_.folder.parts() > 1) exit.set_message(part.container().name() + ": " + exit.message());
+  void Fail(const TaskContainer& container, v1::Exit exit) {
+    if (task_.folder.container_count() > 1)
+      exit.set_message(container.spec().name() + ": " + exit.message());
     if (!failure_) failure_ = std::move(exit);
   }
 
-  // Once the work has ended or any container has failed, the rest are stopped.
+  // Waits for every container. Once all work containers have ended, or any container has failed,
+  // the rest are stopped.
   void AwaitAll() {
-    bool ordered = false;
+    bool stop_sent = false;
     for (size_t left = waiters_.size(); left > 0;) {
-      const bool decided = (failure_ || working_ == 0) && !task_.stopping;
-      if (decided && !std::exchange(ordered, true)) task_.folder.Order(supervisor::kTerminate);
-      const std::deque<std::pair<int, v1::Exit>> ends =
-          *ends_.Take(decided ? kLeftoverGrace : absl::InfiniteDuration());
-      if (ends.empty()) containers_.Kill();
-      for (const auto& [index, exit] : ends) {
+      const bool outcome_known = (failure_ || running_work_containers_ == 0) && !task_.stopping;
+      if (outcome_known && !std::exchange(stop_sent, true))
+        task_.folder.SendControl(supervisor::kTerminate);
+      const std::deque<std::pair<int, v1::Exit>> exits =
+          *exits_.Take(outcome_known ? kStopGrace : absl::InfiniteDuration());
+      if (exits.empty()) driver_.Kill();
+      for (const auto& [index, exit] : exits) {
         --left;
-        const Part part = {task_, index};
-        const bool work = part.container().duty() == v1::DUTY_WORK;
+        const TaskContainer container = {task_, index};
+        const bool work = container.spec().duty() == v1::DUTY_WORK;
         if (exit.reason() == v1::EXIT_REASON_STOPPED) {
-          if (work) stopped_ = exit;
-        } else if (!Succeeded(exit) && !ordered) {
-          Fail(part, exit);
+          if (work) stopped_exit_ = exit;
+        } else if (!Succeeded(exit) && !stop_sent) {
+          Fail(container, exit);
         }
-        if (index == 0) main_ = exit;
-        working_ -= work ? 1 : 0;
+        if (index == 0) main_exit_ = exit;
+        running_work_containers_ -= work ? 1 : 0;
       }
     }
   }
 
   const Task& task_;
-  Containers& containers_;
+  ContainerDriver& driver_;
   std::optional<v1::Exit> failure_;
-  std::optional<v1::Exit> stopped_;
-  v1::Exit main_;
-  int working_ = 0;
-  BlockingQueue<std::pair<int, v1::Exit>> ends_;
+  std::optional<v1::Exit> stopped_exit_;
+  v1::Exit main_exit_;
+  int running_work_containers_ = 0;
+  BlockingQueue<std::pair<int, v1::Exit>> exits_;
   std::vector<std::jthread> waiters_;
 };
 
 }  // namespace
 
-v1::Exit RunPod(const Task& task, Containers& containers) { return PodRun(task, containers).Run(); }
+v1::Exit RunPod(const Task& task, ContainerDriver& driver) { return PodRun(task, driver).Run(); }
 
 }  // namespace drover::agent

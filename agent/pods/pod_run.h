@@ -1,26 +1,29 @@
 #pragma once
 
+#include <optional>
 #include <stop_token>
 
 #include "agent/runtime/docker_request.h"
 
 namespace drover::agent {
 
-// What runs the containers of one pod. Each step may be repeated, by this agent or the next.
-class Containers {
+// Runs the containers of one pod, in Docker or in Kubernetes. Each step may be repeated, by this
+// agent or the next.
+class ContainerDriver {
  public:
-  virtual ~Containers() = default;
+  virtual ~ContainerDriver() = default;
 
-  // These two return the task's exit if they fail.
+  // SetUp and Start return the task's exit if they fail, and otherwise nullopt.
   virtual std::optional<v1::Exit> SetUp() = 0;
-  virtual std::optional<v1::Exit> Start(const Part& part) = 0;
-  // These two get threads of their own.
-  virtual v1::Exit Await(const Part& part) = 0;
+  virtual std::optional<v1::Exit> Start(const TaskContainer& container) = 0;
+  // Await and Probe block, and may be called on threads of their own.
+  virtual v1::Exit Await(const TaskContainer& container) = 0;
   virtual void Probe(const std::stop_token& /*stop*/) {}
   virtual void Kill() = 0;
 };
 
-// One pod from its start to its end, or from wherever an earlier agent left it.
-v1::Exit RunPod(const Task& task, Containers& containers);
+// Runs a pod to its end, from its start or from wherever an earlier agent left it. Returns the
+// task's exit.
+v1::Exit RunPod(const Task& task, ContainerDriver& driver);
 
 }  // namespace drover::agent

@@ -1,6 +1,12 @@
 #include "agent/pods/pod_runtime.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <fcntl.h>
+
+#include <mutex>
+#include <optional>
+#include <utility>
 
 #include "agent/network/overlay.h"
 #include "agent/pods/pod_request.h"
@@ -29,75 +35,78 @@ absl::StatusOr<Sandbox> FindSandbox(const DockerClient& docker, const Task& task
   if (pid == 0) return absl::AbortedError("its sandbox container has ended");
   const fs::path process = absl::StrCat("/proc/", pid);
   absl::StatusOr<Fd> network = Open(process / "ns/net", O_RDONLY);
-  // Linux also denies it for a process that has just gone.
+  // Linux also denies access for a process that has just exited.
   if (absl::IsPermissionDenied(network.status()) && Exists(process))
     return Invalid("pods need an agent with CAP_SYS_PTRACE: ", network.status().message());
   if (!network.ok())
     return absl::AbortedError(
         "its sandbox container has ended, or the agent does not share Docker's process namespace");
   Sandbox sandbox = {*std::move(network)};
-  for (const nlohmann::json& each : (*found)["NetworkSettings"]["Networks"])
-    sandbox.uplink = {each.value("IPAddress", ""), each.value("IPPrefixLen", 0),
-                      each.value("Gateway", "")};
+  for (const nlohmann::json& attachment : (*found)["NetworkSettings"]["Networks"])
+    sandbox.uplink = {attachment.value("IPAddress", ""), attachment.value("IPPrefixLen", 0),
+                      attachment.value("Gateway", "")};
   return sandbox;
 }
 
-// The task's `refreshing` must be held.
-absl::Status ApplyPodEnvironment(const Task& task, const Sandbox& sandbox, bool join) {
-  const v1::Surroundings around = task.folder.ReadSurroundings();
+// The caller must hold the task's `surroundings_mutex`.
+absl::Status ApplySurroundings(const Task& task, const Sandbox& sandbox, bool join) {
+  const v1::Surroundings surroundings = task.folder.ReadSurroundings();
   const v1::Pod& pod = task.start().pod();
-  RETURN_IF_ERROR(WriteFiles(task, around));
+  RETURN_IF_ERROR(WriteVolumeFiles(task, surroundings));
   if (join && !pod.host_network())
-    RETURN_IF_ERROR(JoinOverlay(sandbox.network, around, sandbox.uplink));
-  if (!pod.host_network()) RETURN_IF_ERROR(FindPeers(sandbox.network, around));
-  return WriteInPlace(HostsPath(task), HostsFile(around, pod));
+    RETURN_IF_ERROR(JoinOverlay(sandbox.network, surroundings, sandbox.uplink));
+  if (!pod.host_network()) RETURN_IF_ERROR(UpdatePeers(sandbox.network, surroundings));
+  return WriteInPlace(HostsPath(task), HostsFile(surroundings, pod));
 }
 
-class InDocker : public Containers {
+class DockerDriver : public ContainerDriver {
  public:
-  InDocker(DockerEngine& engine, const Task& task) : engine_(engine), task_(task) {}
+  DockerDriver(DockerEngine& engine, const Task& task) : engine_(engine), task_(task) {}
 
   std::optional<v1::Exit> SetUp() override {
     return TryToStart(task_, [&] { return MakeSandbox(); });
   }
 
-  std::optional<v1::Exit> Start(const Part& part) override {
-    return StartPart(engine_, part,
-                     [&](const nlohmann::json& image) -> absl::StatusOr<nlohmann::json> {
-                       RETURN_IF_ERROR(FindSandbox(docker_, task_).status());
-                       return PartRequest(part, image);
-                     });
+  std::optional<v1::Exit> Start(const TaskContainer& container) override {
+    return StartContainer(engine_, container,
+                          [&](const nlohmann::json& image) -> absl::StatusOr<nlohmann::json> {
+                            RETURN_IF_ERROR(FindSandbox(docker_, task_).status());
+                            return PodContainerRequest(container, image);
+                          });
   }
 
-  v1::Exit Await(const Part& part) override { return AwaitPart(engine_, part); }
+  v1::Exit Await(const TaskContainer& container) override {
+    return AwaitContainer(engine_, container);
+  }
 
   void Probe(const std::stop_token& stop) override {
     std::optional<Sandbox> sandbox;
-    for (Part part = {task_}; part.index < task_.folder.parts(); ++part.index) {
-      if (!part.container().has_readiness()) continue;
+    for (TaskContainer container = {task_}; container.index < task_.folder.container_count();
+         ++container.index) {
+      if (!container.spec().has_readiness()) continue;
       while (!sandbox && !stop.stop_requested()) {
         absl::StatusOr<Sandbox> found = FindSandbox(docker_, task_);
         found.ok() ? void(sandbox = *std::move(found)) : absl::SleepFor(absl::Milliseconds(500));
       }
-      if (!sandbox || !AwaitReadiness(docker_, part, sandbox->network, stop)) return;
+      if (!sandbox || !AwaitReadiness(docker_, container, sandbox->network, stop)) return;
     }
     if (sandbox) task_.events.ready();
   }
 
-  void Kill() override { KillParts(docker_, task_); }
+  void Kill() override { KillContainers(docker_, task_); }
 
  private:
   absl::Status MakeSandbox() const {
-    if (task_.start().has_pod()) RETURN_IF_ERROR(task_.folder.OpenToContainers());
+    if (task_.start().has_pod()) RETURN_IF_ERROR(task_.folder.ShareWithContainers());
     RETURN_IF_ERROR(PrepareVolumes(task_));
-    // Any copy will do for the sandbox, which runs nothing of it.
+    // Any local version of the image will do, because the sandbox runs only the supervisor.
     if (!docker_.Call({"GET", "/images/" + task_.start().container().image() + "/json"}).ok())
       RETURN_IF_ERROR(EnsureImage(docker_, {task_}).status());
     ASSIGN_OR_RETURN(const nlohmann::json request, SandboxRequest(task_));
     RETURN_IF_ERROR(CreateAndStart(docker_, SandboxName(task_), request));
     ASSIGN_OR_RETURN(const Sandbox sandbox, FindSandbox(docker_, task_));
-    const std::lock_guard lock(*task_.refreshing);
-    const absl::Status applied = ApplyPodEnvironment(task_, sandbox, /*join=*/true);
+    const std::lock_guard lock(*task_.surroundings_mutex);
+    const absl::Status applied = ApplySurroundings(task_, sandbox, /*join=*/true);
     return applied.ok() || absl::IsAborted(applied) ? applied : Invalid(applied.message());
   }
 
@@ -115,30 +124,32 @@ class PodRuntime : public Runtime {
   }
 
   v1::Exit Run(const Task& task) override {
-    InDocker containers(engine_, task);
-    return RunPod(task, containers);
+    DockerDriver driver(engine_, task);
+    return RunPod(task, driver);
   }
 
   void Refresh(const Task& task) override {
-    const std::lock_guard lock(*task.refreshing);
-    // Until the pod has been set up, it is that which reads the latest.
+    const std::lock_guard lock(*task.surroundings_mutex);
+    // Before the pod is set up there is nothing to refresh: SetUp will read the latest
+    // surroundings.
     if (!Exists(HostsPath(task))) return;
     absl::Status status;
     TryToStart(task, [&] {
       const absl::StatusOr<Sandbox> sandbox = FindSandbox(docker_, task);
-      if (sandbox.ok()) status = ApplyPodEnvironment(task, *sandbox, /*join=*/false);
+      if (sandbox.ok()) status = ApplySurroundings(task, *sandbox, /*join=*/false);
       return sandbox.status();
     });
     if (!status.ok())
-      task.folder.Note(
+      task.folder.LogToTask(
           absl::StrCat("warning: its peers or files are out of date: ", status.message()));
   }
 
-  void Kill(const Task& task) override { KillParts(docker_, task); }
+  void Kill(const Task& task) override { KillContainers(docker_, task); }
 
-  void Clean(const Task& task) override {
-    for (Part part = {task}; part.index < task.folder.parts(); ++part.index)
-      RemoveFromDocker(docker_, "/containers/" + part.Name());
+  void CleanUp(const Task& task) override {
+    for (TaskContainer container = {task}; container.index < task.folder.container_count();
+         ++container.index)
+      RemoveFromDocker(docker_, "/containers/" + container.Name());
     RemoveFromDocker(docker_, "/containers/" + SandboxName(task));
     for (const v1::Volume& volume : task.start().pod().volumes()) {
       if (volume.scratch().in_memory())

@@ -1,7 +1,13 @@
 #include "agent/pods/probe.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <curl/curl.h>
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
 
 #include "agent/network/netlink.h"
 #include "common/base/status.h"
@@ -11,12 +17,13 @@
 namespace drover::agent {
 namespace {
 
-absl::Status RunInside(const DockerClient& docker, const Part& part, const v1::Probe& probe,
-                       absl::Duration timeout) {
-  ASSIGN_OR_RETURN(const nlohmann::json made, docker.Call({"POST",
-                                                           "/containers/" + part.Name() + "/exec",
-                                                           {{"Cmd", ArrayOf(probe.command())}}}));
-  const std::string path = "/exec/" + made.value("Id", "");
+absl::Status ProbeCommand(const DockerClient& docker, const TaskContainer& container,
+                          const v1::Probe& probe, absl::Duration timeout) {
+  ASSIGN_OR_RETURN(const nlohmann::json exec,
+                   docker.Call({"POST",
+                                "/containers/" + container.Name() + "/exec",
+                                {{"Cmd", ArrayOf(probe.command())}}}));
+  const std::string path = "/exec/" + exec.value("Id", "");
   RETURN_IF_ERROR(docker.Call({"POST", path + "/start", {{"Detach", true}}}).status());
   for (const absl::Time deadline = SteadyNow() + timeout; SteadyNow() < deadline;
        absl::SleepFor(absl::Milliseconds(50))) {
@@ -48,15 +55,16 @@ absl::Status ProbePort(const std::string& host, const v1::Probe& probe, absl::Du
       +[](char* /*data*/, size_t size, size_t count, void* /*unused*/) { return size * count; });
   for (const CURLoption option : {CURLOPT_NOSIGNAL, CURLOPT_FAILONERROR})
     curl_easy_setopt(curl.get(), option, 1L);
-  // As in Kubernetes. Nothing is sent or believed but that it answers.
+  // As in Kubernetes, the certificate is not verified. The probe only checks that the server
+  // answers.
   for (const CURLoption option : {CURLOPT_SSL_VERIFYPEER, CURLOPT_SSL_VERIFYHOST})
     curl_easy_setopt(curl.get(), option, 0L);
   const CURLcode result = curl_easy_perform(curl.get());
   return result == CURLE_OK ? absl::OkStatus() : absl::UnknownError(curl_easy_strerror(result));
 }
 
-// Returns false if it was told to stop.
-bool Rest(absl::Duration time, const std::stop_token& stop) {
+// Returns false if a stop was requested.
+bool SleepUnlessStopped(absl::Duration time, const std::stop_token& stop) {
   for (const absl::Time end = SteadyNow() + time; SteadyNow() < end && !stop.stop_requested();)
     absl::SleepFor(absl::Milliseconds(50));
   return !stop.stop_requested();
@@ -64,25 +72,25 @@ bool Rest(absl::Duration time, const std::stop_token& stop) {
 
 }  // namespace
 
-bool AwaitReadiness(const DockerClient& docker, const Part& part, const Fd& network,
+bool AwaitReadiness(const DockerClient& docker, const TaskContainer& container, const Fd& network,
                     const std::stop_token& stop) {
-  const v1::Probe& probe = part.container().readiness();
+  const v1::Probe& probe = container.spec().readiness();
   const absl::Duration timeout = absl::Seconds(std::max(probe.timeout_seconds(), 1));
   const std::string& host =
-      probe.host().empty() ? part.container().environment().at("DROVER_ADDRESS") : probe.host();
-  absl::Duration pause = absl::Seconds(probe.initial_delay_seconds());
-  absl::Status said;
+      probe.host().empty() ? container.spec().environment().at("DROVER_ADDRESS") : probe.host();
+  absl::Duration delay = absl::Seconds(probe.initial_delay_seconds());
+  absl::Status last_logged;
   for (int passed = 0; passed < std::max(probe.successes(), 1);
-       pause = absl::Seconds(std::max(probe.period_seconds(), 1))) {
-    if (!Rest(pause, stop)) return false;
+       delay = absl::Seconds(std::max(probe.period_seconds(), 1))) {
+    if (!SleepUnlessStopped(delay, stop)) return false;
     const absl::Status result =
         probe.command().empty()
             ? InNamespace(network, [&] { return ProbePort(host, probe, timeout); })
-            : RunInside(docker, part, probe, timeout);
+            : ProbeCommand(docker, container, probe, timeout);
     passed = result.ok() ? passed + 1 : 0;
-    if (!result.ok() && std::exchange(said, result) != result)
-      part.task.folder.Note(
-          absl::StrCat(part.container().name(), " is not ready yet: ", result.message()));
+    if (!result.ok() && std::exchange(last_logged, result) != result)
+      container.task.folder.LogToTask(
+          absl::StrCat(container.spec().name(), " is not ready yet: ", result.message()));
   }
   return true;
 }

@@ -7,9 +7,9 @@
 
 namespace drover::agent {
 
-// Tries the part's readiness probe until it has passed, or returns false once it is told to stop.
-// `network` is the pod's namespace.
-bool AwaitReadiness(const DockerClient& docker, const Part& part, const Fd& network,
+// Repeats the container's readiness probe until it passes, and returns true. Returns false if
+// `stop` is requested first. `network` is the pod's network namespace.
+bool AwaitReadiness(const DockerClient& docker, const TaskContainer& container, const Fd& network,
                     const std::stop_token& stop);
 
 }  // namespace drover::agent

@@ -1,17 +1,19 @@
-// For an agent inside a pod of Kubernetes. The task's containers are beside it, and their
-// supervisors await its word. docs/architecture.md describes it.
+// The runtime of an agent inside a Kubernetes pod. The task's containers are in the same pod, and
+// their supervisors wait for the agent to send their commands. See docs/architecture.md.
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "agent/runtime/runtime.h"
 
 namespace drover::agent {
 
-// Makes the files and folders that those containers mount, before they are created.
+// Creates the files and folders that the task's containers mount. It must run before those
+// containers are created.
 absl::Status PrepareMounts(const Task& task);
 
-// `address` is the pod's.
+// `address` is the pod's IP address.
 std::unique_ptr<Runtime> MakeSidecarRuntime(std::string address);
 
 }  // namespace drover::agent

@@ -1,13 +1,20 @@
 #include "agent/pods/volumes.h"
 
+#include <absl/strings/str_cat.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <climits>
+#include <cstdio>
+#include <map>
 #include <set>
+#include <string>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
 namespace {
@@ -75,23 +82,24 @@ absl::Status PrepareVolumes(const Task& task) {
   return absl::OkStatus();
 }
 
-absl::Status WriteFiles(const Task& task, const v1::Surroundings& around) {
-  const fs::path draft = task.folder.path() / "file";
-  for (const v1::Volume& volume : around.volumes()) {
+absl::Status WriteVolumeFiles(const Task& task, const v1::Surroundings& surroundings) {
+  const fs::path staging = task.folder.path() / "file";
+  for (const v1::Volume& volume : surroundings.volumes()) {
     const fs::path folder = FolderOf(task, volume);
     std::set<fs::path> kept;
     for (const v1::File& file : volume.files().files()) {
       const fs::path path = *kept.insert((folder / file.path()).lexically_normal()).first;
-      if (const absl::StatusOr<std::string> there = ReadFile(path);
-          there.ok() && *there == file.value().data())
+      if (const absl::StatusOr<std::string> existing = ReadFile(path);
+          existing.ok() && *existing == file.value().data())
         continue;
       RETURN_IF_ERROR(CreateFolders(path.parent_path()));
-      RETURN_IF_ERROR(ReplaceFile(draft, file.value().data(), /*sync=*/false));
-      SetAccess(task, draft, file.mode());
-      if (rename(draft.c_str(), path.c_str()) != 0)
+      RETURN_IF_ERROR(ReplaceFile(staging, file.value().data(), /*sync=*/false));
+      SetAccess(task, staging, file.mode());
+      if (rename(staging.c_str(), path.c_str()) != 0)
         return ErrnoError("cannot write ", path.native());
     }
-    // Only files that are named by their keys come and go, and those are at the top.
+    // Only files that are named after their keys can disappear, and those are at the top of the
+    // volume.
     std::error_code error;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
       if (!kept.contains(entry.path())) unlink(entry.path().c_str());
@@ -101,7 +109,8 @@ absl::Status WriteFiles(const Task& task, const v1::Surroundings& around) {
 }
 
 absl::Status WriteInPlace(const fs::path& path, const std::string& content) {
-  if (const absl::StatusOr<std::string> there = ReadFile(path); there.ok() && *there == content)
+  if (const absl::StatusOr<std::string> existing = ReadFile(path);
+      existing.ok() && *existing == content)
     return absl::OkStatus();
   ASSIGN_OR_RETURN(const Fd file, Open(path, O_WRONLY | O_CREAT));
   RETURN_IF_ERROR(WriteAll(file.get(), content));
@@ -117,9 +126,9 @@ std::string MemoryVolumeName(const Task& task, const v1::Volume& volume) {
 absl::StatusOr<nlohmann::json> MountOf(const Task& task, const v1::VolumeMount& mount,
                                        const Environment& variables) {
   const auto& volumes = task.start().pod().volumes();
-  const v1::Volume& volume =
-      *std::find_if(volumes.begin(), volumes.end(),
-                    [&](const v1::Volume& each) { return each.name() == mount.volume(); });
+  const v1::Volume& volume = *std::find_if(
+      volumes.begin(), volumes.end(),
+      [&](const v1::Volume& candidate) { return candidate.name() == mount.volume(); });
   if (volume.scratch().in_memory()) {
     const int64_t bytes = volume.scratch().bytes();
     const nlohmann::json options = {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "agent/runtime/docker_request.h"
 #include "common/model/pod.h"
 
@@ -7,14 +9,15 @@
 namespace drover::agent {
 
 absl::Status PrepareVolumes(const Task& task);
-// Makes the volumes that hold files hold these. Each file changes at once.
-absl::Status WriteFiles(const Task& task, const v1::Surroundings& around);
-// For a file that is mounted by itself. It is never empty meanwhile.
+// Updates the volumes that hold files to match `surroundings`. Each file is replaced atomically.
+absl::Status WriteVolumeFiles(const Task& task, const v1::Surroundings& surroundings);
+// Overwrites a file without replacing its inode, as a bind-mounted file needs. The file is never
+// empty in between.
 absl::Status WriteInPlace(const fs::path& path, const std::string& content);
 
 // A volume in memory is a tmpfs that Docker keeps under this name while any container has it.
 std::string MemoryVolumeName(const Task& task, const v1::Volume& volume);
-// For `Mounts`.
+// Returns the entry for Docker's `HostConfig.Mounts`.
 absl::StatusOr<nlohmann::json> MountOf(const Task& task, const v1::VolumeMount& mount,
                                        const Environment& variables);
 

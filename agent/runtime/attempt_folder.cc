@@ -1,6 +1,7 @@
 #include "agent/runtime/attempt_folder.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <nlohmann/json.hpp>
@@ -11,8 +12,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <map>
+#include <utility>
 
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -31,8 +35,10 @@ constexpr char kProgressFile[] = "progress";
 
 int64_t SizeOf(const Fd& file) { return lseek(file.get(), 0, SEEK_END); }
 
-// Opens one of the folder's own files. A second name would mean that it is somebody else's.
-absl::StatusOr<Fd> OpenOwn(const Fd& folder, const char* name, int flags, mode_t type = S_IFREG) {
+// Opens one of the folder's own files. A file with a second hard link is refused, since it could be
+// somebody else's.
+absl::StatusOr<Fd> OpenUnsharedFile(const Fd& folder, const char* name, int flags,
+                                    mode_t type = S_IFREG) {
   ASSIGN_OR_RETURN(Fd file, OpenAt(folder, name, flags | O_NOFOLLOW | O_NONBLOCK));
   struct stat info {};
   if (fstat(file.get(), &info) != 0 || (info.st_mode & S_IFMT) != type || info.st_nlink != 1) {
@@ -42,18 +48,18 @@ absl::StatusOr<Fd> OpenOwn(const Fd& folder, const char* name, int flags, mode_t
 }
 
 // Puts a fresh file in the place of one that is missing or was replaced.
-absl::StatusOr<Fd> OpenOrRenew(const Fd& folder, const char* name, mode_t type = S_IFREG) {
+absl::StatusOr<Fd> OpenOrRecreate(const Fd& folder, const char* name, mode_t type = S_IFREG) {
   const int flags = type == S_IFREG ? O_RDWR | O_APPEND : O_RDWR;
   if (mknodat(folder.get(), name, type | 0600, 0) != 0) {
     if (errno != EEXIST) return ErrnoError("cannot create the file ", name);
-    if (absl::StatusOr<Fd> file = OpenOwn(folder, name, flags, type);
+    if (absl::StatusOr<Fd> file = OpenUnsharedFile(folder, name, flags, type);
         !absl::IsFailedPrecondition(file.status())) {
       return file;
     }
     RETURN_IF_ERROR(RemoveTree(folder, name));
     mknodat(folder.get(), name, type | 0600, 0);
   }
-  return OpenOwn(folder, name, flags, type);
+  return OpenUnsharedFile(folder, name, flags, type);
 }
 
 }  // namespace
@@ -68,7 +74,7 @@ absl::StatusOr<std::unique_ptr<AttemptFolder>> AttemptFolder::Create(const fs::p
   folder->boot_id_ = boot_id;
   ASSIGN_OR_RETURN(folder->folder_, Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
   RETURN_IF_ERROR(folder->OpenFiles());
-  // A container can be given it only at its start.
+  // Created now, because a folder can be mounted into a container only at its start.
   if (!start.container().image().empty())
     mkdirat(folder->folder_.get(), supervisor::kTunnelFolder, 0700);
   RETURN_IF_ERROR(ReplaceFile(path / kStartFile,
@@ -82,10 +88,10 @@ absl::StatusOr<std::unique_ptr<AttemptFolder>> AttemptFolder::Load(const fs::pat
   folder->path_ = path;
   ASSIGN_OR_RETURN(folder->folder_, Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
   ASSIGN_OR_RETURN(const std::string stored, folder->Read(kStartFile));
-  const std::pair<std::string, std::string> parts =
+  const std::pair<std::string, std::string> fields =
       absl::StrSplit(stored, absl::MaxSplits('\n', 1));
-  folder->boot_id_ = parts.first;
-  if (!folder->start_.ParseFromString(parts.second) || folder->start_.attempt_id() == 0) {
+  folder->boot_id_ = fields.first;
+  if (!folder->start_.ParseFromString(fields.second) || folder->start_.attempt_id() == 0) {
     return absl::NotFoundError("a power failure cut its record short");
   }
   RETURN_IF_ERROR(folder->OpenFiles());
@@ -93,47 +99,52 @@ absl::StatusOr<std::unique_ptr<AttemptFolder>> AttemptFolder::Load(const fs::pat
 }
 
 absl::Status AttemptFolder::OpenFiles() {
-  ASSIGN_OR_RETURN(log_, OpenOrRenew(folder_, supervisor::kLogFile));
-  ASSIGN_OR_RETURN(report_, OpenOrRenew(folder_, supervisor::kReportFile));
-  for (int part = 0; part < parts(); ++part) {
+  ASSIGN_OR_RETURN(log_, OpenOrRecreate(folder_, supervisor::kLogFile));
+  ASSIGN_OR_RETURN(report_, OpenOrRecreate(folder_, supervisor::kReportFile));
+  for (int container_index = 0; container_index < container_count(); ++container_index) {
     ASSIGN_OR_RETURN(
         statuses_.emplace_back(),
-        OpenOrRenew(folder_, supervisor::FileOf(supervisor::kStatusFile, part).c_str()));
+        OpenOrRecreate(folder_,
+                       supervisor::FileOf(supervisor::kStatusFile, container_index).c_str()));
     ASSIGN_OR_RETURN(
         controls_.emplace_back(),
-        OpenOrRenew(folder_, supervisor::FileOf(supervisor::kControlFile, part).c_str(), S_IFIFO));
+        OpenOrRecreate(folder_,
+                       supervisor::FileOf(supervisor::kControlFile, container_index).c_str(),
+                       S_IFIFO));
   }
   return absl::OkStatus();
 }
 
-absl::Status AttemptFolder::OpenToContainers() const {
+absl::Status AttemptFolder::ShareWithContainers() const {
   if (fchmod(folder_.get(), 0700) != 0) return ErrnoError("cannot protect ", path_.native());
   fchmodat(folder_.get(), supervisor::kTunnelFolder, 0755, 0);
-  for (int part = 0; part < parts(); ++part) {
-    for (const Fd* file : {&report_, &log_, &statuses_[part], &controls_[part]})
+  for (int container_index = 0; container_index < container_count(); ++container_index) {
+    for (const Fd* file :
+         {&report_, &log_, &statuses_[container_index], &controls_[container_index]})
       fchmod(file->get(), 0666);
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> AttemptFolder::Read(const char* name) const {
-  ASSIGN_OR_RETURN(const Fd file, OpenOwn(folder_, name, O_RDONLY));
+  ASSIGN_OR_RETURN(const Fd file, OpenUnsharedFile(folder_, name, O_RDONLY));
   return ReadAt(file, 0, std::min<int64_t>(SizeOf(file), limits::kMessageBytes));
 }
 
-absl::Status AttemptFolder::GiveTo(Owner owner, bool all) const {
+absl::Status AttemptFolder::ChangeOwner(Owner owner, bool include_supervisor_files) const {
   for (const Fd* file : {&report_, &log_, &statuses_.front(), &controls_.front()}) {
-    if ((all || file == &report_) && fchown(file->get(), owner.uid, owner.gid) != 0) {
+    if ((include_supervisor_files || file == &report_) &&
+        fchown(file->get(), owner.uid, owner.gid) != 0) {
       return ErrnoError("cannot run a task as another user, which needs a root agent");
     }
   }
-  if (all &&
+  if (include_supervisor_files &&
       fchownat(folder_.get(), supervisor::kTunnelFolder, owner.uid, -1, AT_SYMLINK_NOFOLLOW) != 0)
     return ErrnoError("cannot prepare ", path_.native());
   return absl::OkStatus();
 }
 
-void AttemptFolder::Note(absl::string_view text) const {
+void AttemptFolder::LogToTask(absl::string_view text) const {
   const int64_t size = SizeOf(log_);
   const bool mid_line = size > 0 && ReadAt(log_, size - 1, 1).value_or("") != "\n";
   WriteAll(log_.get(), absl::StrCat(mid_line ? "\n" : "", "[drover] ", text, "\n")).IgnoreError();
@@ -141,58 +152,61 @@ void AttemptFolder::Note(absl::string_view text) const {
 
 void AttemptFolder::ReportShard(const std::string& name) const {
   const nlohmann::json line = {{"step", 0}, {"shard", name}};
-  // The task's own last line may lack its end.
+  // The task's own last line may lack its newline.
   WriteAll(report_.get(), absl::StrCat("\n", line.dump(), "\n")).IgnoreError();
 }
 
-void AttemptFolder::Order(char order) const {
-  for (const Fd& control : controls_) WriteAll(control.get(), {&order, 1}).IgnoreError();
+void AttemptFolder::SendControl(char control_byte) const {
+  for (const Fd& control : controls_) WriteAll(control.get(), {&control_byte, 1}).IgnoreError();
 }
 
-absl::Status AttemptFolder::Launch(int part, const std::string& words) const {
-  ASSIGN_OR_RETURN(const Fd file,
-                   OpenOwn(folder_, supervisor::FileOf(supervisor::kLaunchFile, part).c_str(),
-                           O_WRONLY | O_TRUNC));
+absl::Status AttemptFolder::Launch(int container_index, const std::string& words) const {
+  ASSIGN_OR_RETURN(
+      const Fd file,
+      OpenUnsharedFile(folder_,
+                       supervisor::FileOf(supervisor::kLaunchFile, container_index).c_str(),
+                       O_WRONLY | O_TRUNC));
   RETURN_IF_ERROR(WriteAll(file.get(), words));
-  return WriteAll(controls_[part].get(), {&supervisor::kLaunch, 1});
+  return WriteAll(controls_[container_index].get(), {&supervisor::kLaunch, 1});
 }
 
-absl::StatusOr<Fd> AttemptFolder::ConnectToSupervisor(int part) const {
-  const std::lock_guard lock(knocking_);
-  if (!Supervisor(part) || SupervisorsExit(part)) return Invalid("it is not running");
+absl::StatusOr<Fd> AttemptFolder::ConnectToSupervisor(int container_index) const {
+  const std::lock_guard lock(connect_mutex_);
+  if (!SupervisorPid(container_index) || SupervisorExit(container_index))
+    return Invalid("it is not running");
   mkdirat(folder_.get(), supervisor::kTunnelFolder, 0700);
   ASSIGN_OR_RETURN(const Fd socket_folder, OpenFolderBeneath(folder_, supervisor::kTunnelFolder));
   sockaddr_un address = {.sun_family = AF_UNIX};
   (PathOfFd(socket_folder) + "/" + supervisor::kTunnelSocket)
       .copy(address.sun_path, sizeof address.sun_path - 1);
   const Fd listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-  // The folder decides who may connect.
+  // The folder's permissions decide who may connect.
   unlink(address.sun_path);
   if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       !ChangeMode(socket_folder, supervisor::kTunnelSocket, 0666).ok() ||
       listen(listener.get(), 1) != 0)
     return ErrnoError("cannot make a socket");
-  RETURN_IF_ERROR(WriteAll(controls_[part].get(), {&supervisor::kOpenTunnel, 1}));
-  if (pollfd caller = {listener.get(), POLLIN, 0}; poll(&caller, 1, 5000) != 1)
+  RETURN_IF_ERROR(WriteAll(controls_[container_index].get(), {&supervisor::kOpenTunnel, 1}));
+  if (pollfd incoming = {listener.get(), POLLIN, 0}; poll(&incoming, 1, 5000) != 1)
     return Invalid("its supervisor does not answer");
   return Fd(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
 }
 
-std::optional<pid_t> AttemptFolder::Supervisor(int part) const {
-  const std::string status = ReadAt(statuses_[part], 0, 16).value_or("");
+std::optional<pid_t> AttemptFolder::SupervisorPid(int container_index) const {
+  const std::string status = ReadAt(statuses_[container_index], 0, 16).value_or("");
   if (status.empty()) return std::nullopt;
   pid_t pid = 0;
   return absl::SimpleAtoi(status.substr(0, status.find('\n')), &pid) ? pid : 0;
 }
 
-std::optional<v1::Exit> AttemptFolder::SupervisorsExit(int part) const {
+std::optional<v1::Exit> AttemptFolder::SupervisorExit(int container_index) const {
   static const RE2 kStatus(R"(\d+\n(\S+) (\d{1,3}) ([01]) (.*)\n)", RE2::Latin1);
   std::string kind;
   int number = 0;
   int stopped = 0;
   std::string message;
-  if (!RE2::FullMatch(ReadAt(statuses_[part], 0, 4096).value_or(""), kStatus, &kind, &number,
-                      &stopped, &message)) {
+  if (!RE2::FullMatch(ReadAt(statuses_[container_index], 0, 4096).value_or(""), kStatus, &kind,
+                      &number, &stopped, &message)) {
     return std::nullopt;
   }
   v1::Exit exit = MakeExit(v1::EXIT_REASON_START_FAILED, message, number);
@@ -217,8 +231,8 @@ std::optional<v1::Exit> AttemptFolder::SupervisorsExit(int part) const {
   return exit;
 }
 
-absl::StatusOr<Fd> AttemptFolder::ReopenStatus(int part) const {
-  return Open(PathOfFd(statuses_[part]), O_RDONLY);
+absl::StatusOr<Fd> AttemptFolder::ReopenStatus(int container_index) const {
+  return Open(PathOfFd(statuses_[container_index]), O_RDONLY);
 }
 
 std::optional<v1::Exit> AttemptFolder::ReadExit() const {
@@ -284,7 +298,7 @@ absl::Status AttemptFolder::WriteProgress(const Progress& progress, bool sync) c
   // One short write in place: replacing a file by renaming makes ext4 flush it.
   std::string text = absl::StrCat(progress.log, " ", progress.report, " ", progress.warned);
   text.resize(64, ' ');
-  ASSIGN_OR_RETURN(const Fd file, OpenOwn(folder_, kProgressFile, O_WRONLY | O_CREAT));
+  ASSIGN_OR_RETURN(const Fd file, OpenUnsharedFile(folder_, kProgressFile, O_WRONLY | O_CREAT));
   RETURN_IF_ERROR(WriteAll(file.get(), text));
   return sync && fdatasync(file.get()) != 0 ? ErrnoError("cannot sync") : absl::OkStatus();
 }

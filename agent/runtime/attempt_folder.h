@@ -15,17 +15,18 @@
 
 namespace drover::agent {
 
-// All that a node knows about one attempt. It is on disk, so a new agent picks up where the last
-// one stopped. Thread-safe.
+// Everything that a node knows about one attempt. It is on disk, so a new agent picks up where the
+// last one stopped. Thread-safe.
 //
-// Each container of a pod is a part, with a supervisor of its own and all with one log. Part 0 is
-// the task's own container, and the pod's follow in their order.
+// Each container of a pod has its own supervisor, and all share one log. Container 0 is the task's
+// main container, and the pod's other containers follow in their order.
 //
-// A task may own some of these files, and may put anything in their place. So they are opened
-// once, without following links, and used through their descriptors from then on.
+// A task may own some of these files, and may put anything in their place. So they are opened once,
+// without following links, and used through their descriptors from then on.
 class AttemptFolder {
  public:
-  // How much of the two files the master has, and how much of the report file has been checked.
+  // Byte offsets: how much of the log and of the report file the master has acknowledged, and up to
+  // where the report file's problems have been logged.
   struct Progress {
     int64_t log = 0;
     int64_t report = 0;
@@ -35,7 +36,8 @@ class AttemptFolder {
   static absl::StatusOr<std::unique_ptr<AttemptFolder>> Create(const fs::path& path,
                                                                const v1::Start& start,
                                                                const std::string& boot_id);
-  // NOT_FOUND if the folder is the remains of an attempt that was never recorded, or is forgotten.
+  // Opens an existing folder. NOT_FOUND if its attempt was never fully recorded, or has been
+  // forgotten.
   static absl::StatusOr<std::unique_ptr<AttemptFolder>> Load(const fs::path& path);
 
   const fs::path& path() const { return path_; }
@@ -46,50 +48,56 @@ class AttemptFolder {
   const Fd& log() const { return log_; }
   const Fd& report() const { return report_; }
 
-  // Lets a task that runs as another user write its report and, with `all`, run the supervisor.
-  absl::Status GiveTo(Owner owner, bool all) const;
+  // Gives `owner` the report file and, with `include_supervisor_files`, the files that a supervisor
+  // running as that user needs.
+  absl::Status ChangeOwner(Owner owner, bool include_supervisor_files) const;
 
-  // For a pod, whose users are the images' to choose: only the agent may enter the folder, and any
-  // user may write the files that are mounted from it.
-  absl::Status OpenToContainers() const;
-  int parts() const { return 1 + start_.pod().containers_size(); }
+  // For a pod, whose images choose their users: only the agent may enter the folder, and any user
+  // may write the files that are mounted from it.
+  absl::Status ShareWithContainers() const;
+  int container_count() const { return 1 + start_.pod().containers_size(); }
 
   // Adds a line of Drover's own to the task's log.
-  void Note(absl::string_view text) const;
+  void LogToTask(absl::string_view text) const;
   // Adds a line to the report file, for a shard of the checkpoint with this name.
   void ReportShard(const std::string& name) const;
-  // Sends every supervisor an order. It waits in the pipe of one that is not there yet.
-  void Order(char order) const;
-  // For a supervisor that awaits it. `words` is the content of the launch file.
-  absl::Status Launch(int part, const std::string& words) const;
+  // Sends every supervisor a control byte, such as supervisor::kTerminate. For a supervisor that
+  // has not started yet, the byte stays in the pipe.
+  void SendControl(char control_byte) const;
+  // Gives a supervisor that was started with --await its command. `words` is the content of the
+  // launch file.
+  absl::Status Launch(int container_index, const std::string& words) const;
 
-  // Has a part's supervisor connect, and returns that connection. See kOpenTunnel.
-  absl::StatusOr<Fd> ConnectToSupervisor(int part) const;
+  // Asks a container's supervisor to connect back, and returns that connection. See
+  // supervisor::kOpenTunnel.
+  absl::StatusOr<Fd> ConnectToSupervisor(int container_index) const;
 
-  // The supervisor's process identifier, if it ever began.
-  std::optional<pid_t> Supervisor(int part = 0) const;
-  // What the supervisor recorded at the end, if it got that far.
-  std::optional<v1::Exit> SupervisorsExit(int part = 0) const;
+  // The supervisor's process identifier, or nullopt if it never started.
+  std::optional<pid_t> SupervisorPid(int container_index = 0) const;
+  // The exit that the supervisor recorded, or nullopt if it has recorded none.
+  std::optional<v1::Exit> SupervisorExit(int container_index = 0) const;
   // The status file, opened anew so that it can be locked.
-  absl::StatusOr<Fd> ReopenStatus(int part = 0) const;
+  absl::StatusOr<Fd> ReopenStatus(int container_index = 0) const;
 
   std::optional<v1::Exit> ReadExit() const;
   absl::Status WriteExit(const v1::Exit& exit) const;
-  // Only for an attempt that has left files.
+  // Remains are recorded only for an attempt that has left files.
   std::optional<v1::Remains> ReadRemains() const;
   absl::Status WriteRemains(const v1::Remains& remains) const;
 
-  // By this node's clock, when its supervisors began or, once all have, ended.
+  // When a status file was last written, by this node's clock: the supervisors' start or, once all
+  // have ended, their end.
   absl::Time StatusTime() const;
   absl::Time ArrivalTime() const;
 
-  // The latest that were written, or else those of the Start.
+  // Returns the surroundings that were last written, or else those in the Start message.
   v1::Surroundings ReadSurroundings() const;
   absl::Status WriteSurroundings(const v1::Surroundings& surroundings) const;
   Progress ReadProgress() const;
   absl::Status WriteProgress(const Progress& progress, bool sync) const;
 
-  // From now on the folder is only rubbish, however far its removal gets.
+  // Removes the start file. From then on Load fails, even if the rest of the folder is only partly
+  // removed.
   void Forget() const;
 
  private:
@@ -103,10 +111,10 @@ class AttemptFolder {
   Fd folder_;
   Fd log_;
   Fd report_;
-  // By part.
+  // By container index.
   std::vector<Fd> statuses_;
   std::vector<Fd> controls_;
-  mutable std::mutex knocking_;
+  mutable std::mutex connect_mutex_;
 };
 
 v1::Exit MakeExit(v1::ExitReason reason, absl::string_view message, int code = 125);

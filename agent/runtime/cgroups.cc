@@ -1,6 +1,7 @@
 #include "agent/runtime/cgroups.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 
 #include "agent/runtime/device_filter.h"
@@ -28,7 +30,7 @@ absl::Status Set(const fs::path& file, const absl::AlphaNum& value) {
 }
 
 // For files that exist only where the kernel accounts for swap.
-absl::Status SetIfThere(const fs::path& file, const absl::AlphaNum& value) {
+absl::Status SetIfExists(const fs::path& file, const absl::AlphaNum& value) {
   return Exists(file) ? Set(file, value) : absl::OkStatus();
 }
 
@@ -42,8 +44,8 @@ absl::Status LimitCpu(const fs::path& group, bool version2, int64_t millis) {
 absl::Status LimitMemory(const fs::path& group, bool version2, int64_t bytes) {
   RETURN_IF_ERROR(Set(group / (version2 ? "memory.max" : "memory.limit_in_bytes"), bytes));
   // Version 1 counts memory and swap together, and version 2 swap alone.
-  return version2 ? SetIfThere(group / "memory.swap.max", 0)
-                  : SetIfThere(group / "memory.memsw.limit_in_bytes", bytes);
+  return version2 ? SetIfExists(group / "memory.swap.max", 0)
+                  : SetIfExists(group / "memory.memsw.limit_in_bytes", bytes);
 }
 
 absl::Status LimitDevices(const fs::path& group, bool version2, const std::vector<dev_t>& denied) {

@@ -20,7 +20,7 @@ class Cgroups {
   // `mounts` is the text of /proc/self/mounts. Hierarchies that cannot be written are left out.
   explicit Cgroups(const std::string& mounts);
 
-  // Some of "CPU", "memory" and "device".
+  // Returns the limits that this agent cannot enforce: some of "CPU", "memory" and "device".
   std::vector<std::string> Unenforceable() const;
   bool limits_devices() const { return devices_.has_value(); }
 
@@ -42,7 +42,8 @@ class Cgroups {
   std::optional<Hierarchy> cpu_;
   std::optional<Hierarchy> memory_;
   std::optional<Hierarchy> devices_;
-  // Every task joins this one, so that its processes can be found if its supervisor is killed.
+  // Every task joins this hierarchy, so that its processes can be found if its supervisor is
+  // killed.
   std::optional<Hierarchy> tracking_;
 };
 

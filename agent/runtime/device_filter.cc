@@ -14,7 +14,8 @@
 namespace drover::agent {
 namespace {
 
-// Returns 0, which refuses the access, for each device, and 1 for everything else.
+// Builds a program that returns 0, which denies the access, for these devices, and 1 for all
+// others.
 std::vector<bpf_insn> DenyProgram(const std::vector<dev_t>& devices) {
   std::vector<bpf_insn> program;
   const auto emit = [&](int code, int target, int source, int offset, int64_t value) {
@@ -31,7 +32,7 @@ std::vector<bpf_insn> DenyProgram(const std::vector<dev_t>& devices) {
   const auto skip_unless = [&](int subject, int64_t value, int count) {
     emit(BPF_JMP | BPF_JNE | BPF_K, subject, 0, count, value);
   };
-  const auto answer = [&](int verdict) {
+  const auto emit_return = [&](int verdict) {
     emit(BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, verdict);
     emit(BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
   };
@@ -43,9 +44,9 @@ std::vector<bpf_insn> DenyProgram(const std::vector<dev_t>& devices) {
     skip_unless(BPF_REG_2, BPF_DEVCG_DEV_CHAR, 4);
     skip_unless(BPF_REG_3, major(device), 3);
     skip_unless(BPF_REG_4, minor(device), 2);
-    answer(0);
+    emit_return(0);
   }
-  answer(1);
+  emit_return(1);
   return program;
 }
 

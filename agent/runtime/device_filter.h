@@ -8,8 +8,8 @@
 
 namespace drover::agent {
 
-// Keeps the processes of a cgroup v2 from these character devices. Version 2 has no file for
-// this: it takes a BPF program, which ends with the cgroup.
+// Denies the processes of a cgroup v2 access to these character devices. Version 2 has no file for
+// this, so a BPF program is attached, which lasts as long as the cgroup.
 absl::Status DenyDevices(const fs::path& cgroup, const std::vector<dev_t>& devices);
 
 }  // namespace drover::agent

@@ -1,9 +1,13 @@
 #include "agent/runtime/docker_checks.h"
 
+#include <absl/strings/str_cat.h>
 #include <fcntl.h>
 #include <re2/re2.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <string>
+#include <vector>
 
 #include "agent/storage/job_files.h"
 #include "common/base/status.h"
@@ -14,7 +18,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 // runc before 1.3 looks a number up among the names in the container's /etc/group.
-void CheckGroups(const nlohmann::json& request, Words& options) {
+void AddGroupChecks(const nlohmann::json& request, Words& options) {
   std::string gid;
   if (!RE2::FullMatch(request["User"].get<std::string>(), R"([1-9]\d*:(\d+))", &gid)) return;
   options.insert(options.end(), {"--allow-group", gid});
@@ -22,17 +26,18 @@ void CheckGroups(const nlohmann::json& request, Words& options) {
     options.insert(options.end(), {"--allow-group", group});
 }
 
-// Where storage does not trust root, users make their own folders, and could put a link in the
-// place of one.
-absl::Status CheckFolder(const fs::path& storage, const fs::path& folder, const fs::path& inside,
-                         Words& options, std::vector<Fd>& held) {
+// Where the storage squashes root, users create their own folders, and could replace one with a
+// link.
+absl::Status AddFolderCheck(const fs::path& storage, const fs::path& folder, const fs::path& inside,
+                            Words& options, std::vector<Fd>& open_folders) {
   struct stat info {};
   const fs::path parent = storage / folder.parent_path();
   if (lstat(parent.c_str(), &info) != 0) return ErrnoError("cannot use ", parent.native());
   if (info.st_uid == geteuid() && (info.st_mode & S_IWOTH) == 0) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Fd opened, Open(parent, O_PATH | O_DIRECTORY | O_NOFOLLOW));
-  ASSIGN_OR_RETURN(held.emplace_back(), OpenAt(opened, folder.filename(), O_PATH | O_NOFOLLOW));
-  if (fstat(held.back().get(), &info) != 0)
+  ASSIGN_OR_RETURN(open_folders.emplace_back(),
+                   OpenAt(opened, folder.filename(), O_PATH | O_NOFOLLOW));
+  if (fstat(open_folders.back().get(), &info) != 0)
     return ErrnoError("cannot use ", (storage / folder).native());
   options.insert(options.end(),
                  {"--expect", inside, absl::StrCat(info.st_dev), absl::StrCat(info.st_ino)});
@@ -41,25 +46,26 @@ absl::Status CheckFolder(const fs::path& storage, const fs::path& folder, const 
 
 }  // namespace
 
-absl::StatusOr<std::vector<Fd>> AddChecks(const Part& part, nlohmann::json& request) {
-  const v1::Start& start = part.task.start();
+absl::StatusOr<std::vector<Fd>> AddSupervisorChecks(const TaskContainer& container,
+                                                    nlohmann::json& request) {
+  const v1::Start& start = container.task.start();
   Words options;
-  CheckGroups(request, options);
-  std::vector<Fd> held;
-  absl::Status found;
+  AddGroupChecks(request, options);
+  std::vector<Fd> open_folders;
+  absl::Status status;
   if (start.has_checkpoint_storage() && !start.checkpoint_storage().has_bucket())
-    found.Update(CheckFolder(start.checkpoint_storage().host_path(), start.checkpoint_folder(),
-                             InsidePaths().checkpoints, options, held));
+    status.Update(AddFolderCheck(start.checkpoint_storage().host_path(), start.checkpoint_folder(),
+                                 ContainerPaths().checkpoints, options, open_folders));
   if (HasOutputInPlace(start))
-    found.Update(CheckFolder(start.checkpoint_storage().host_path(), OutputInStorage(start),
-                             InsidePaths().output, options, held));
+    status.Update(AddFolderCheck(start.checkpoint_storage().host_path(), OutputInStorage(start),
+                                 ContainerPaths().output, options, open_folders));
   if (start.has_resume_from() && !start.resume_from().has_bucket())
-    found.Update(CheckFolder(start.resume_from().host_path(), start.resume_from().folder(),
-                             InsidePaths().resume_parent, options, held));
-  if (!found.ok()) return Invalid("checkpoint_storage: ", found.message());
+    status.Update(AddFolderCheck(start.resume_from().host_path(), start.resume_from().folder(),
+                                 ContainerPaths().resume_parent, options, open_folders));
+  if (!status.ok()) return Invalid("checkpoint_storage: ", status.message());
   nlohmann::json& words = request["Entrypoint"];
   for (const std::string& option : options) words.insert(words.end() - 1, option);
-  return held;
+  return open_folders;
 }
 
 }  // namespace drover::agent

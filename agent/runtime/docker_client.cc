@@ -1,9 +1,11 @@
 #include "agent/runtime/docker_client.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <curl/curl.h>
 
 #include <memory>
+#include <utility>
 
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -73,9 +75,9 @@ absl::StatusOr<json> DockerClient::Call(const Request& request) const {
   if (request.timeout != absl::InfiniteDuration()) {
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, absl::ToInt64Milliseconds(request.timeout));
   }
-  if (request.silence != absl::InfiniteDuration()) {
+  if (request.idle_timeout != absl::InfiniteDuration()) {
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, absl::ToInt64Seconds(request.silence));
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, absl::ToInt64Seconds(request.idle_timeout));
   }
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::Receive);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
@@ -84,18 +86,18 @@ absl::StatusOr<json> DockerClient::Call(const Request& request) const {
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   if (const CURLcode result = curl_easy_perform(curl); result != CURLE_OK) {
     if (result == CURLE_WRITE_ERROR) return absl::OutOfRangeError("Docker's answer is too large");
-    if (result == CURLE_OPERATION_TIMEDOUT && request.silence != absl::InfiniteDuration())
+    if (result == CURLE_OPERATION_TIMEDOUT && request.idle_timeout != absl::InfiniteDuration())
       return absl::DeadlineExceededError("nothing arrived for " +
-                                         absl::FormatDuration(request.silence));
+                                         absl::FormatDuration(request.idle_timeout));
     return absl::UnavailableError(
         absl::StrCat("no answer from Docker at ", socket_, ": ", curl_easy_strerror(result)));
   }
 
   if (request.bytes != nullptr && transfer.Status() < 400)
     *request.bytes = std::exchange(transfer.received, "");
-  json answer = json::parse(transfer.received, nullptr, false);
-  if (transfer.Status() < 400) return answer.is_discarded() ? json() : std::move(answer);
-  const json message = answer.is_object() ? answer.value("message", json()) : json();
+  json response = json::parse(transfer.received, nullptr, false);
+  if (transfer.Status() < 400) return response.is_discarded() ? json() : std::move(response);
+  const json message = response.is_object() ? response.value("message", json()) : json();
   return absl::Status(transfer.Status() == 404   ? absl::StatusCode::kNotFound
                       : transfer.Status() == 409 ? absl::StatusCode::kAlreadyExists
                                                  : absl::StatusCode::kUnknown,

@@ -24,8 +24,9 @@ class DockerClient {
     std::function<void(const nlohmann::json&)> on_line;
     const std::atomic<bool>* cancel = nullptr;
     // DEADLINE_EXCEEDED if nothing arrives for this long.
-    absl::Duration silence = absl::InfiniteDuration();
-    // If set, a successful response is put here as it is. Beyond 16 MiB it is OUT_OF_RANGE.
+    absl::Duration idle_timeout = absl::InfiniteDuration();
+    // If set, a successful response is stored here unparsed. A response beyond 16 MiB is
+    // OUT_OF_RANGE.
     std::string* bytes = nullptr;
   };
 

@@ -2,6 +2,8 @@
 
 #include <absl/time/clock.h>
 
+#include <string>
+
 #include "agent/runtime/docker_client.h"
 #include "agent/runtime/docker_limits.h"
 #include "agent/runtime/docker_users.h"
@@ -13,6 +15,7 @@ struct DockerEngine {
   explicit DockerEngine(const std::string& socket) : client(socket), limits(socket) {}
 
   const DockerClient client;
+  // When this agent began to watch the engine.
   const absl::Time watched_since = absl::Now();
   DockerLimits limits;
   DockerUsers users{client};

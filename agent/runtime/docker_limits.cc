@@ -5,13 +5,16 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "common/os/file.h"
 
 namespace drover::agent {
 namespace {
 
-// Zero if it cannot be seen from here.
-pid_t ProcessBehind(const std::string& path) {
+// Returns the process that listens on this socket, or zero if it is not visible from here.
+pid_t PeerProcessOf(const std::string& path) {
   const Fd connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_un address = {.sun_family = AF_UNIX};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
@@ -29,17 +32,18 @@ DockerLimits::Values DockerLimits::Get() {
   return limits_;
 }
 
-bool DockerLimits::Lower(Values& asked, absl::string_view message) const {
+bool DockerLimits::Lower(Values& requested, absl::string_view message) const {
   // runc gives the limit's number, and crun its name. What follows a slash may be a user's path.
   std::string which;
   if (!RE2::PartialMatch(std::string(message),
                          "^[^/]*rlimit(?: type | `RLIMIT_)(3|8|STACK|MEMLOCK)", &which))
     return false;
   const bool stack = which == "3" || which == "STACK";
-  uint64_t& value = asked[stack ? "stack" : "memlock"];
-  // An engine that may not raise a limit can give its own. That is likely to be the agent's too.
+  uint64_t& value = requested[stack ? "stack" : "memlock"];
+  // An engine that may not raise a limit can still pass on its own hard limit, which is likely to
+  // be the agent's too.
   uint64_t next = 0;
-  for (const pid_t pid : {ProcessBehind(socket_), 0}) {
+  for (const pid_t pid : {PeerProcessOf(socket_), 0}) {
     if (rlimit limit{}; prlimit(pid, stack ? RLIMIT_STACK : RLIMIT_MEMLOCK, nullptr, &limit) == 0 &&
                         limit.rlim_max < value)
       next = std::max<uint64_t>(next, limit.rlim_max);
@@ -47,7 +51,7 @@ bool DockerLimits::Lower(Values& asked, absl::string_view message) const {
   return std::exchange(value, next) != 0;
 }
 
-void DockerLimits::Keep(const Values& values) {
+void DockerLimits::Remember(const Values& values) {
   const std::lock_guard lock(mutex_);
   limits_ = values;
 }

@@ -6,24 +6,26 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 
 namespace drover::agent {
 
 // The highest limits on locked memory and on the stack that an engine can give a container. An
-// engine does not tell them, and refuses to start a container that asks for more. So this begins
+// engine does not report them, and refuses to start a container that asks for more. So this begins
 // with no limit, and steps down at each refusal. Thread-safe.
 class DockerLimits {
  public:
-  // By Docker's name. Zero leaves it to the engine.
+  // Limits by Docker's name for them. Zero leaves a limit at the engine's default.
   using Values = std::map<std::string, uint64_t>;
 
   explicit DockerLimits(std::string socket) : socket_(std::move(socket)) {}
 
   Values Get();
-  // Whether this failure to start was for one of the limits `asked`, which is then lower.
-  bool Lower(Values& asked, absl::string_view message) const;
-  // A container has started with these.
-  void Keep(const Values& values);
+  // If `message` says that a start failed because of one of the `requested` limits, lowers that
+  // limit and returns true.
+  bool Lower(Values& requested, absl::string_view message) const;
+  // Remembers limits with which a container has started.
+  void Remember(const Values& values);
 
  private:
   const std::string socket_;
@@ -31,7 +33,7 @@ class DockerLimits {
   Values limits_ = {{"memlock", UINT64_MAX}, {"stack", UINT64_MAX}};
 };
 
-// For HostConfig.Ulimits.
+// Returns the value of `HostConfig.Ulimits`.
 nlohmann::json UlimitsOf(const DockerLimits::Values& values);
 
 }  // namespace drover::agent

@@ -2,9 +2,17 @@
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/time/clock.h>
 #include <re2/re2.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "common/base/quantity.h"
 #include "common/base/status.h"
@@ -17,11 +25,11 @@ namespace {
 
 using nlohmann::json;
 
-std::string AuthHeader(const Part& part) {
+std::string AuthHeader(const TaskContainer& container) {
   std::vector<std::string> notes;
   const std::optional<v1::RegistryAuth> login =
-      LoginFor(part.task.start(), part.container(), notes);
-  for (const std::string& note : notes) part.task.folder.Note(note);
+      LoginFor(container.task.start(), container.spec(), notes);
+  for (const std::string& note : notes) container.task.folder.LogToTask(note);
   if (!login) return "";
   const json auth = {{"username", login->username()},
                      {"password", login->password()},
@@ -36,7 +44,7 @@ std::string AuthHeader(const Part& part) {
              {{"+", "-"}, {"/", "_"}});
 }
 
-// Logs each change of a layer's state, and how far it is every few seconds.
+// Logs each change of a layer's state, and the progress every few seconds.
 class PullProgress {
  public:
   explicit PullProgress(const AttemptFolder& folder) : folder_(folder) {}
@@ -51,14 +59,14 @@ class PullProgress {
     const std::string layer = text("id");
     std::string status = text("status");
     const bool changed = std::exchange(states_[layer], status) != status;
-    if (status.empty() || (!changed && SteadyNow() < quiet_until_)) return;
-    quiet_until_ = SteadyNow() + absl::Seconds(3);
+    if (status.empty() || (!changed && SteadyNow() < next_log_time_)) return;
+    next_log_time_ = SteadyNow() + absl::Seconds(3);
     if (const json detail = line.value("progressDetail", json());
         detail.contains("current") && detail.contains("total")) {
       absl::StrAppend(&status, " ", FormatBytes(detail["current"]), " of ",
                       FormatBytes(detail["total"]));
     }
-    folder_.Note(absl::StrCat(layer, layer.empty() ? "" : ": ", status));
+    folder_.LogToTask(absl::StrCat(layer, layer.empty() ? "" : ": ", status));
   }
 
   // A pull that fails after it began still has the HTTP status 200.
@@ -67,21 +75,22 @@ class PullProgress {
  private:
   const AttemptFolder& folder_;
   std::map<std::string, std::string> states_;
-  absl::Time quiet_until_;
+  absl::Time next_log_time_;
   std::string error_;
 };
 
-absl::Status PullOnce(const DockerClient& docker, const Part& part, const std::string& image) {
-  const Task& task = part.task;
+absl::Status PullOnce(const DockerClient& docker, const TaskContainer& container,
+                      const std::string& image) {
+  const Task& task = container.task;
   PullProgress progress(task.folder);
   absl::Status pulled = docker
                             .Call({.method = "POST",
                                    .path = "/images/create?fromImage=" + UrlEscape(image),
-                                   .header = AuthHeader(part),
+                                   .header = AuthHeader(container),
                                    .timeout = absl::InfiniteDuration(),
                                    .on_line = [&](const json& line) { progress.Show(line); },
                                    .cancel = &task.stopping,
-                                   .silence = task.pull_timeout})
+                                   .idle_timeout = task.pull_timeout})
                             .status();
   if (absl::IsUnavailable(pulled) || (pulled.ok() && progress.error().empty())) return pulled;
   const std::string cause = pulled.ok() ? progress.error() : MessageOf(pulled);
@@ -90,22 +99,23 @@ absl::Status PullOnce(const DockerClient& docker, const Part& part, const std::s
   return absl::AbortedError(absl::StrCat("cannot pull ", image, " for now: ", cause));
 }
 
-absl::Status Pull(const DockerClient& docker, const Part& part, bool check) {
-  const Task& task = part.task;
-  std::string image = part.container().image();
+absl::Status Pull(const DockerClient& docker, const TaskContainer& container, bool retry) {
+  const Task& task = container.task;
+  std::string image = container.spec().image();
   // Without a tag, the engine would pull every tag.
   if (!RE2::PartialMatch(image, ":[^/]+$")) image += ":latest";
-  task.folder.Note("pulling " + image);
+  task.folder.LogToTask("pulling " + image);
   task.events.waiting("the image " + image + ", whose progress is in its log");
   absl::Time deadline = absl::InfiniteFuture();
-  for (absl::Duration pause = absl::Seconds(1);; pause = std::min(2 * pause, absl::Seconds(30))) {
-    absl::Status pulled = PullOnce(docker, part, image);
+  for (absl::Duration delay = absl::Seconds(1);; delay = std::min(2 * delay, absl::Seconds(30))) {
+    absl::Status pulled = PullOnce(docker, container, image);
     if (pulled.ok()) task.events.waiting("");
     deadline = std::min(deadline, SteadyNow() + task.pull_timeout);
-    if (!absl::IsAborted(pulled) || !check || SteadyNow() + pause > deadline) return pulled;
+    if (!absl::IsAborted(pulled) || !retry || SteadyNow() + delay > deadline) return pulled;
     task.events.waiting("its registry: " + MessageOf(pulled));
-    task.folder.Note(absl::StrCat(pulled.message(), "; trying again in ", RoughDuration(pause)));
-    for (const absl::Time end = SteadyNow() + pause; SteadyNow() < end;
+    task.folder.LogToTask(
+        absl::StrCat(pulled.message(), "; trying again in ", RoughDuration(delay)));
+    for (const absl::Time end = SteadyNow() + delay; SteadyNow() < end;
          absl::SleepFor(absl::Milliseconds(100))) {
       if (task.stopping) return pulled;
     }
@@ -114,23 +124,21 @@ absl::Status Pull(const DockerClient& docker, const Part& part, bool check) {
 
 }  // namespace
 
-absl::StatusOr<Image> EnsureImage(const DockerClient& docker, const Part& part) {
-  const v1::Container& container = part.container();
-  const auto inspect = [&] {
-    return docker.Call({"GET", "/images/" + container.image() + "/json"});
-  };
+absl::StatusOr<Image> EnsureImage(const DockerClient& docker, const TaskContainer& container) {
+  const v1::Container& spec = container.spec();
+  const auto inspect = [&] { return docker.Call({"GET", "/images/" + spec.image() + "/json"}); };
   absl::StatusOr<json> image = inspect();
   if (absl::IsUnavailable(image.status())) return image.status();
-  if (container.never_pull() && !image.ok())
-    return absl::NotFoundError("image not found: " + container.image() +
+  if (spec.never_pull() && !image.ok())
+    return absl::NotFoundError("image not found: " + spec.image() +
                                " is not on the node, and may not be pulled");
-  if (!container.never_pull() && (container.force_pull() || !image.ok())) {
+  if (!spec.never_pull() && (spec.force_pull() || !image.ok())) {
     // Pods pull by default, and a registry's outage should not stop those whose image is here.
-    const bool has_fallback = image.ok() && part.task.start().has_pod();
-    const absl::Status pulled = Pull(docker, part, /*check=*/!has_fallback);
+    const bool has_fallback = image.ok() && container.task.start().has_pod();
+    const absl::Status pulled = Pull(docker, container, /*retry=*/!has_fallback);
     if (!has_fallback || absl::IsUnavailable(pulled)) RETURN_IF_ERROR(pulled);
     if (!pulled.ok())
-      part.task.folder.Note(
+      container.task.folder.LogToTask(
           absl::StrCat("warning: using the node's copy, after: ", pulled.message()));
     image = inspect();
   }

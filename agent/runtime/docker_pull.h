@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "agent/runtime/docker_client.h"
 #include "agent/runtime/docker_request.h"
 
@@ -11,8 +13,9 @@ struct Image {
   nlohmann::json config;
 };
 
-// Pulls the part's image if it must, with progress in the task's log. NOT_FOUND if there is no such
-// image to be had, and ABORTED if its registry is out of order for longer than the task waits.
-absl::StatusOr<Image> EnsureImage(const DockerClient& docker, const Part& part);
+// Pulls the container's image if needed, with progress in the task's log. NOT_FOUND if the image
+// cannot be had, and ABORTED if its registry keeps failing for longer than the task's
+// `pull_timeout`.
+absl::StatusOr<Image> EnsureImage(const DockerClient& docker, const TaskContainer& container);
 
 }  // namespace drover::agent

@@ -5,8 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
+#include <map>
+#include <optional>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "common/base/status.h"
 #include "common/os/supervisor_protocol.h"
@@ -20,9 +25,9 @@ using supervisor::kInside;
 
 // Only paths that the agent made are mounted: single files, so that the task cannot swap them, and
 // the folder around a checkpoint, since the checkpoint itself could have become a link.
-json MountsOf(const Part& part, const fs::path& work) {
-  const Task& task = part.task;
-  const TaskPaths inside = InsidePaths();
+json MountsOf(const TaskContainer& container, const fs::path& work) {
+  const Task& task = container.task;
+  const TaskPaths inside = ContainerPaths();
   const v1::Start& start = task.start();
   const fs::path& folder = task.folder.path();
   const TaskPaths host = HostPaths(task);
@@ -32,8 +37,8 @@ json MountsOf(const Part& part, const fs::path& work) {
   mounts.push_back(
       BindMount(folder / supervisor::kLogFile, fs::path(kInside) / supervisor::kLogFile, false));
   for (const char* name : {supervisor::kStatusFile, supervisor::kControlFile}) {
-    mounts.push_back(
-        BindMount(folder / supervisor::FileOf(name, part.index), fs::path(kInside) / name, false));
+    mounts.push_back(BindMount(folder / supervisor::FileOf(name, container.index),
+                               fs::path(kInside) / name, false));
   }
   mounts.push_back(BindMount(folder / supervisor::kTunnelFolder,
                              fs::path(kInside) / supervisor::kTunnelFolder, true));
@@ -44,15 +49,15 @@ json MountsOf(const Part& part, const fs::path& work) {
     mounts.push_back(BindMount(host.output, inside.output, false, propagation));
   if (start.has_resume_from())
     mounts.push_back(BindMount(host.resume_parent, inside.resume_parent, true, propagation));
-  for (const v1::Mount& mount : part.container().mounts()) {
+  for (const v1::Mount& mount : container.spec().mounts()) {
     mounts.push_back(BindMount(mount.host_path(), work / mount.container_path(), mount.read_only(),
                                mount.propagation()));
   }
   return mounts;
 }
 
-// The toolkit opens these to the container without Docker's knowledge. When systemd reloads, it
-// closes all that Docker has not named.
+// The toolkit grants the container these device files without Docker's knowledge. When systemd
+// reloads, it revokes every device that Docker has not listed.
 std::set<std::string> NvidiaFilesOf(const std::vector<v1::Device>& gpus) {
   std::set<std::string> names;
   for (const v1::Device& gpu : gpus) {
@@ -69,19 +74,19 @@ std::set<std::string> NvidiaFilesOf(const std::vector<v1::Device>& gpus) {
 }
 
 bool SetsVariable(const json& image, const std::string& name) {
-  const json given = image.value("Env", json());
-  return std::any_of(given.begin(), given.end(), [&](const json& each) {
-    return each.get<std::string>().starts_with(name + "=");
+  const json variables = image.value("Env", json());
+  return std::any_of(variables.begin(), variables.end(), [&](const json& variable) {
+    return variable.get<std::string>().starts_with(name + "=");
   });
 }
 
-void AddDevices(const Part& part, json& host) {
-  const std::vector<v1::Device> gpus = part.Gpus();
+void AddDevices(const TaskContainer& container, json& host) {
+  const std::vector<v1::Device> gpus = container.Gpus();
   const auto add = [&](const std::string& from, const std::string& to, const std::string& mode) {
     host["Devices"].push_back(
         {{"PathOnHost", from}, {"PathInContainer", to}, {"CgroupPermissions", mode}});
   };
-  for (const v1::DeviceMount& device : part.container().devices()) {
+  for (const v1::DeviceMount& device : container.spec().devices()) {
     add(device.host_path(), device.container_path(), device.mode().empty() ? "rwm" : device.mode());
   }
   if (const std::string uuids = UuidsOf(gpus, "cuda"); !uuids.empty()) {
@@ -91,7 +96,7 @@ void AddDevices(const Part& part, json& host) {
                                       {"Capabilities", json::array({json::array({"gpu"})})}});
     for (const std::string& file : NvidiaFilesOf(gpus)) add(file, file, "rwm");
   }
-  // An AMD GPU is its own device files, and the compute interface that all of them share.
+  // An AMD GPU needs its own device files, and /dev/kfd, the compute interface that all GPUs share.
   std::set<fs::path> files;
   for (const v1::Device& gpu : gpus) {
     if (gpu.kind() != "rocm") continue;
@@ -107,33 +112,33 @@ void AddDevices(const Part& part, json& host) {
   if (!groups.empty()) host["GroupAdd"] = groups;
 }
 
-json HostConfigOf(const Part& part) {
-  const v1::Container& container = part.container();
-  const v1::Resources& resources = part.limits();
+json HostConfigOf(const TaskContainer& container) {
+  const v1::Container& spec = container.spec();
+  const v1::Resources& resources = container.limits();
   // The supervisor keeps the output, so the engine need not.
   json host = {{"LogConfig", {{"Type", "none"}}},
                {"Init", false},
-               {"NetworkMode", container.network().empty() ? "bridge" : container.network()},
-               {"SecurityOpt", ArrayOf(container.security_options())},
-               {"CapAdd", ArrayOf(container.add_capabilities())},
-               {"CapDrop", ArrayOf(container.drop_capabilities())}};
-  if (container.shm_bytes() > 0) host["ShmSize"] = container.shm_bytes();
+               {"NetworkMode", spec.network().empty() ? "bridge" : spec.network()},
+               {"SecurityOpt", ArrayOf(spec.security_options())},
+               {"CapAdd", ArrayOf(spec.add_capabilities())},
+               {"CapDrop", ArrayOf(spec.drop_capabilities())}};
+  if (spec.shm_bytes() > 0) host["ShmSize"] = spec.shm_bytes();
   if (resources.memory_bytes() > 0) host["Memory"] = host["MemorySwap"] = resources.memory_bytes();
   if (resources.cpu_millis() > 0) {
     host["CpuPeriod"] = 100'000;
     host["CpuQuota"] = resources.cpu_millis() * 100;
   }
-  AddDevices(part, host);
+  AddDevices(container, host);
   return host;
 }
 
 }  // namespace
 
-std::vector<v1::Device> Part::Gpus() const {
+std::vector<v1::Device> TaskContainer::Gpus() const {
   if (!task.start().has_pod()) return task.gpus;
   double before = 0;
-  for (int other = 0; other < index && container().duty() != v1::DUTY_INIT; ++other) {
-    if (const Part earlier = {task, other}; earlier.container().duty() != v1::DUTY_INIT)
+  for (int other = 0; other < index && spec().duty() != v1::DUTY_INIT; ++other) {
+    if (const TaskContainer earlier = {task, other}; earlier.spec().duty() != v1::DUTY_INIT)
       before += earlier.limits().slots();
   }
   const auto at = [&](double slots) {
@@ -143,12 +148,12 @@ std::vector<v1::Device> Part::Gpus() const {
   return {at(before), at(before + limits().slots())};
 }
 
-std::string Part::Name() const {
-  return index == 0 ? task.name : absl::StrCat(task.name, "-", container().name());
+std::string TaskContainer::Name() const {
+  return index == 0 ? task.name : absl::StrCat(task.name, "-", spec().name());
 }
 
-std::map<std::string, std::string> VariablesOf(const Part& part) {
-  return VariablesOf(part.task, part.container(), InsidePaths());
+std::map<std::string, std::string> VariablesOf(const TaskContainer& container) {
+  return VariablesOf(container.task, container.spec(), ContainerPaths());
 }
 
 std::vector<std::string> CommandLineOf(const v1::Container& container, const json& image) {
@@ -160,27 +165,27 @@ std::vector<std::string> CommandLineOf(const v1::Container& container, const jso
   return words;
 }
 
-json ContainerRequest(const Part& part, const json& image,
+json ContainerRequest(const TaskContainer& container, const json& image,
                       std::map<std::string, std::string> variables) {
-  const Task& task = part.task;
-  const v1::Container& container = part.container();
-  const fs::path work = WorkFolderOf(container);
+  const Task& task = container.task;
+  const v1::Container& spec = container.spec();
+  const fs::path work = WorkFolderOf(spec);
   // CUDA images set this to "all", which NVIDIA's runtime obeys where it is Docker's default.
-  const std::string uuids = UuidsOf(part.Gpus(), "cuda");
+  const std::string uuids = UuidsOf(container.Gpus(), "cuda");
   variables["NVIDIA_VISIBLE_DEVICES"] = uuids.empty() ? "void" : uuids;
   if (!uuids.empty() && !SetsVariable(image, "NVIDIA_DRIVER_CAPABILITIES"))
     variables.emplace("NVIDIA_DRIVER_CAPABILITIES", "compute,utility");
-  if (task.start().has_pod() ? task.start().pod().host_network() : container.network() == "host")
-    AddInterfaceVariables(task, container, variables);
+  if (task.start().has_pod() ? task.start().pod().host_network() : spec.network() == "host")
+    AddInterfaceVariables(task, spec, variables);
   json environment = json::array();
   for (const auto& [name, value] : variables) environment.push_back(absl::StrCat(name, "=", value));
 
-  json host = HostConfigOf(part);
-  host["Mounts"] = MountsOf(part, work);
+  json host = HostConfigOf(container);
+  host["Mounts"] = MountsOf(container, work);
   const Owner user = task.OtherUser().value_or(Owner{geteuid(), getegid()});
-  return {{"Image", container.image()},
+  return {{"Image", spec.image()},
           {"Entrypoint", {supervisor::kProgramInside, kInside, task.log_limits, "--"}},
-          {"Cmd", CommandLineOf(container, image)},
+          {"Cmd", CommandLineOf(spec, image)},
           {"Env", environment},
           {"WorkingDir", work},
           {"User", absl::StrCat(user.uid, ":", user.gid)},
@@ -189,13 +194,13 @@ json ContainerRequest(const Part& part, const json& image,
           {"HostConfig", host}};
 }
 
-absl::StatusOr<json> PlainRequest(const Part& part, const json& image) {
-  if (const std::optional<Owner> user = part.task.OtherUser())
-    RETURN_IF_ERROR(part.task.folder.GiveTo(*user, true));
-  return ContainerRequest(part, image, VariablesOf(part));
+absl::StatusOr<json> StandaloneContainerRequest(const TaskContainer& container, const json& image) {
+  if (const std::optional<Owner> user = container.task.OtherUser())
+    RETURN_IF_ERROR(container.task.folder.ChangeOwner(*user, true));
+  return ContainerRequest(container, image, VariablesOf(container));
 }
 
-TaskPaths InsidePaths() {
+TaskPaths ContainerPaths() {
   const fs::path root = kInside;
   return {root / supervisor::kReportFile, root / supervisor::kCheckpointsFolder,
           root / supervisor::kResumeFolder, root / supervisor::kOutputFolder};

@@ -2,6 +2,10 @@
 
 #include <re2/re2.h>
 
+#include <functional>
+#include <optional>
+#include <utility>
+
 #include "agent/runtime/docker_container.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -19,29 +23,32 @@ class DockerRuntime : public Runtime {
   }
 
   v1::Exit Run(const Task& task) override {
-    const Part part = {task};
-    const auto request = [&](const nlohmann::json& image) { return PlainRequest(part, image); };
-    if (std::optional<v1::Exit> failure = StartPart(engine_, part, request))
+    const TaskContainer container = {task};
+    const auto request = [&](const nlohmann::json& image) {
+      return StandaloneContainerRequest(container, image);
+    };
+    if (std::optional<v1::Exit> failure = StartContainer(engine_, container, request))
       return *std::move(failure);
     task.events.started();
-    return AwaitPart(engine_, part);
+    return AwaitContainer(engine_, container);
   }
 
-  void Kill(const Task& task) override { KillParts(docker_, task); }
-  void Clean(const Task& task) override { RemoveFromDocker(docker_, "/containers/" + task.name); }
+  void Kill(const Task& task) override { KillContainers(docker_, task); }
+  void CleanUp(const Task& task) override { RemoveFromDocker(docker_, "/containers/" + task.name); }
 
-  // The engine may have been down at an attempt's end, or have made a container after it. Pods have
-  // the same names.
+  // The engine may have been down when an attempt ended, or may have created a container
+  // afterwards. Pods use the same prefix, so their containers and volumes are removed here too.
   void Sweep(const std::string& prefix,
              const std::function<bool(const std::string&)>& known) override {
-    const RE2 own("/?(" + prefix + R"((\d+)(?:[.-].*)?))");
+    const RE2 pattern("/?(" + prefix + R"((\d+)(?:[.-].*)?))");
     const auto list = [&](const std::string& path) {
       const nlohmann::json filters = {{"name", {prefix}}};
       return docker_.Call({"GET", path + "filters=" + UrlEscape(filters.dump())}).value_or(nullptr);
     };
-    const auto sweep = [&](const char* kind, const std::string& given) {
+    const auto sweep = [&](const char* kind, const std::string& listed_name) {
       std::string name;
-      if (std::string attempt; RE2::FullMatch(given, own, &name, &attempt) && !known(attempt))
+      if (std::string attempt;
+          RE2::FullMatch(listed_name, pattern, &name, &attempt) && !known(attempt))
         RemoveFromDocker(docker_, kind + name);
     };
     for (const nlohmann::json& container : list("/containers/json?all=true&")) {

@@ -2,6 +2,8 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
+#include <string>
 
 #include "agent/runtime/docker_client.h"
 #include "agent/runtime/docker_request.h"
@@ -9,17 +11,19 @@
 
 namespace drover::agent {
 
-// Gives a container that runs as a number an account. Thread-safe.
+// Creates a passwd and group entry for a container that runs as a numeric user. Thread-safe.
 class DockerUsers {
  public:
   explicit DockerUsers(const DockerClient& docker) : docker_(docker) {}
 
   // Adds files, variables and groups to the body for /containers/create.
-  absl::Status AddAccount(const Part& part, const std::string& image_id, nlohmann::json& request);
+  absl::Status AddAccount(const TaskContainer& container, const std::string& image_id,
+                          nlohmann::json& request);
 
  private:
-  // Nothing if one of them is not a plain file.
-  absl::StatusOr<std::optional<UserFiles>> FilesOf(const Part& part, const std::string& image_id);
+  // Returns the image's /etc/passwd and /etc/group, or nullopt if either is not a regular file.
+  absl::StatusOr<std::optional<UserFiles>> FilesOf(const TaskContainer& container,
+                                                   const std::string& image_id);
 
   const DockerClient& docker_;
   std::mutex mutex_;

@@ -1,6 +1,7 @@
 #include "agent/runtime/process_runtime.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
@@ -11,7 +12,12 @@
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
+#include <map>
+#include <optional>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "agent/runtime/cgroups.h"
 #include "agent/runtime/users.h"
@@ -22,14 +28,15 @@
 namespace drover::agent {
 namespace {
 
-// What makes the host's programs work. The rest of the agent's environment may hold secrets.
+// The variables that the host's programs need. The rest of the agent's environment may hold
+// secrets.
 constexpr std::array kInherited = {
     "PATH",       "HOME",        "USER",        "LOGNAME", "SHELL",
     "LANG",       "LC_ALL",      "TZ",          "TMPDIR",  "LD_LIBRARY_PATH",
     "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX"};
 
 absl::Status SetUser(const Task& task, Owner user, Spawn& spawn) {
-  RETURN_IF_ERROR(task.folder.GiveTo(user, /*all=*/false));
+  RETURN_IF_ERROR(task.folder.ChangeOwner(user, /*include_supervisor_files=*/false));
   RETURN_IF_ERROR(MakeHome(task, user));
   const fs::path spare_home = task.folder.path() / supervisor::kHomeFolder;
   const Account account =
@@ -59,14 +66,16 @@ void AddGpuVariables(const Task& task, bool devices_limited,
   } else if (!absl::StrContains(uuids, "PCI-")) {
     variables["ROCR_VISIBLE_DEVICES"] = uuids;
   } else if (!devices_limited) {
-    // Cards without an identifier go by number. Under a limit, ROCm numbers only those it can open.
+    // Cards without an identifier are selected by index. Under a device limit that is not needed,
+    // and ROCm numbers only the cards that it can open.
     variables["ROCR_VISIBLE_DEVICES"] = absl::StrJoin(
         task.gpus, ",",
         [](std::string* out, const v1::Device& gpu) { absl::StrAppend(out, gpu.index()); });
   }
 }
 
-// MIG instances have their GPU's file in common.
+// Returns the devices of the other GPUs, except files that the task's GPUs need too: MIG instances
+// share their GPU's file.
 std::vector<dev_t> ForbiddenDevices(const Task& task) {
   std::set<std::string> files;
   for (const v1::Device& gpu : task.other_gpus)
@@ -85,14 +94,15 @@ std::vector<dev_t> ForbiddenDevices(const Task& task) {
 
 absl::Status AddMounts(const Task& task, std::vector<std::string>& arguments) {
   for (const v1::Mount& mount : task.start().container().mounts()) {
-    const fs::path given = fs::path(mount.container_path()).lexically_normal();
-    const fs::path target = task.folder.path() / supervisor::kWorkFolder / given;
-    // The host's files are there already.
+    const fs::path container_path = fs::path(mount.container_path()).lexically_normal();
+    const fs::path target = task.folder.path() / supervisor::kWorkFolder / container_path;
+    // A writable mount of a path onto itself changes nothing.
     if (!mount.read_only() && target / "" == fs::path(mount.host_path()).lexically_normal() / "")
       continue;
-    if (given.is_relative()) {
+    if (container_path.is_relative()) {
       RETURN_IF_ERROR(
-          OpenFolderBeneath(task.folder.fd(), supervisor::kWorkFolder / given, true).status());
+          OpenFolderBeneath(task.folder.fd(), supervisor::kWorkFolder / container_path, true)
+              .status());
     }
     arguments.insert(arguments.end(),
                      {"--mount", mount.host_path(), target, mount.read_only() ? "ro" : "rw"});
@@ -122,8 +132,8 @@ class ProcessRuntime : public Runtime {
       TEMP_FAILURE_RETRY(flock(status->get(), LOCK_SH));
     }
     if (*child > 0) TEMP_FAILURE_RETRY(waitpid(*child, nullptr, 0));
-    const std::optional<v1::Exit> exit = task.folder.SupervisorsExit();
-    if (!exit && !task.folder.Supervisor()) {
+    const std::optional<v1::Exit> exit = task.folder.SupervisorExit();
+    if (!exit && !task.folder.SupervisorPid()) {
       return MakeExit(v1::EXIT_REASON_START_FAILED,
                       "its supervisor could not write to the node's disk");
     }
@@ -135,20 +145,22 @@ class ProcessRuntime : public Runtime {
   }
 
   void Kill(const Task& task) override {
-    task.folder.Order(supervisor::kKill);
-    // The task may have stopped its supervisor. While the lock is held, the identifier is its own.
+    task.folder.SendControl(supervisor::kKill);
+    // The task may have sent its supervisor SIGSTOP. While the supervisor holds the lock, its
+    // process identifier cannot have been reused.
     const absl::StatusOr<Fd> status = task.folder.ReopenStatus();
-    const pid_t pid = task.folder.Supervisor().value_or(0);
+    const pid_t pid = task.folder.SupervisorPid().value_or(0);
     if (pid > 0 && status.ok() && flock(status->get(), LOCK_SH | LOCK_NB) != 0) kill(pid, SIGCONT);
   }
 
-  void Clean(const Task& task) override { cgroups_.Destroy(task.name); }
+  void CleanUp(const Task& task) override { cgroups_.Destroy(task.name); }
 
  private:
-  // Returns the new supervisor, or zero if there is or was one already.
+  // Returns the new supervisor's process identifier, or zero if a supervisor runs or has run
+  // already.
   absl::StatusOr<pid_t> StartOnce(const Task& task) const {
     ASSIGN_OR_RETURN(const Fd lock, task.folder.ReopenStatus());
-    if (task.folder.Supervisor() || flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return 0;
+    if (task.folder.SupervisorPid() || flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return 0;
     const v1::Container& container = task.start().container();
     if (!container.drop_capabilities().empty()) return Invalid("drop_capabilities needs an image");
 
@@ -163,9 +175,9 @@ class ProcessRuntime : public Runtime {
     AddGpuVariables(task, cgroups_.limits_devices(), spawn.environment);
     std::vector<std::string>& arguments = spawn.arguments;
     RETURN_IF_ERROR(AddMounts(task, arguments));
-    ASSIGN_OR_RETURN(const std::vector<std::string> joins,
+    ASSIGN_OR_RETURN(const std::vector<std::string> cgroup_options,
                      cgroups_.Create(task.name, task.start().resources(), ForbiddenDevices(task)));
-    arguments.insert(arguments.end(), joins.begin(), joins.end());
+    arguments.insert(arguments.end(), cgroup_options.begin(), cgroup_options.end());
     arguments.emplace_back("--");
     arguments.insert(arguments.end(), container.command().begin(), container.command().end());
     return StartProcess(spawn);

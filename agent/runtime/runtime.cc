@@ -3,9 +3,12 @@
 #include <absl/strings/str_cat.h>
 #include <unistd.h>
 
+#include <optional>
+
 #include "agent/network/addresses.h"
 #include "agent/storage/job_files.h"
 #include "common/base/quantity.h"
+#include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
 
@@ -28,8 +31,8 @@ TaskPaths HostPaths(const Task& task) {
 std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Container& container,
                                                const TaskPaths& paths) {
   const v1::Start& start = task.start();
-  const auto& given = container.environment();
-  std::map<std::string, std::string> variables(given.begin(), given.end());
+  const auto& environment = container.environment();
+  std::map<std::string, std::string> variables(environment.begin(), environment.end());
   // Output goes to a pipe, where Python would otherwise hold it back.
   variables.emplace("PYTHONUNBUFFERED", "1");
   variables["DROVER_REPORT"] = paths.report;
@@ -48,14 +51,15 @@ void AddInterfaceVariables(const Task& task, const v1::Container& container,
       variables.emplace("NCCL_SOCKET_IFNAME", filter);
       variables.emplace("GLOO_SOCKET_IFNAME", names.front());
     } else if (variables["DROVER_WORLD_SIZE"] != "1") {
-      task.folder.Note("warning: dtrain_network_interface is not used: this node has no " + filter);
+      task.folder.LogToTask("warning: dtrain_network_interface is not used: this node has no " +
+                            filter);
     }
   }
   // By itself, Gloo announces what the host's name resolves to, which is often loopback.
   for (const char* name : {"DROVER_CHIEF_ADDRESS", "DROVER_AGENT_ADDRESS"}) {
     if (!variables.contains(name) || variables.contains("GLOO_SOCKET_IFNAME")) continue;
-    if (const std::string towards = InterfaceTowards(variables[name]); !towards.empty())
-      variables["GLOO_SOCKET_IFNAME"] = towards;
+    if (const std::string interface = InterfaceTowards(variables[name]); !interface.empty())
+      variables["GLOO_SOCKET_IFNAME"] = interface;
   }
 }
 
@@ -67,7 +71,9 @@ std::string UuidsOf(const std::vector<v1::Device>& gpus, const std::string& kind
   return uuids;
 }
 
-v1::Exit StoppedEarly() { return MakeExit(v1::EXIT_REASON_STOPPED, "stopped before it started"); }
+v1::Exit StoppedBeforeStart() {
+  return MakeExit(v1::EXIT_REASON_STOPPED, "stopped before it started");
+}
 
 v1::Exit OutOfMemory(int64_t limit, v1::Exit exit) {
   if (exit.code() == 0 || exit.reason() == v1::EXIT_REASON_STOPPED) return exit;

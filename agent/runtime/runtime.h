@@ -5,7 +5,9 @@
 #include <atomic>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,7 +15,7 @@
 
 namespace drover::agent {
 
-// How a runtime tells of an attempt's progress.
+// Callbacks through which a runtime reports an attempt's progress.
 struct TaskEvents {
   // What its start waits for, such as "the image ubuntu".
   std::function<void(std::string)> waiting;
@@ -37,7 +39,7 @@ struct Task {
   std::vector<v1::Device> gpus;
   std::vector<v1::Device> other_gpus;
   fs::path supervisor;
-  // As the supervisor takes them.
+  // The supervisor's SPOOL,DAILY argument.
   std::string log_limits;
   // Set once the attempt has been asked to stop. Lengthy preparation then gives up.
   const std::atomic<bool>& stopping;
@@ -45,7 +47,7 @@ struct Task {
   // How long a pull may be silent, or keep failing.
   absl::Duration pull_timeout;
   // Held while its surroundings are set up or changed.
-  std::unique_ptr<std::mutex> refreshing = std::make_unique<std::mutex>();
+  std::unique_ptr<std::mutex> surroundings_mutex = std::make_unique<std::mutex>();
 };
 
 // Runs tasks, each under a supervisor that outlives the agent. Calls block, and are thread-safe.
@@ -53,7 +55,7 @@ class Runtime {
  public:
   virtual ~Runtime() = default;
 
-  // Why it cannot run tasks now, if it cannot.
+  // Returns an error if the runtime cannot run tasks now.
   virtual absl::Status Check() = 0;
   // Starts the task unless that has ever happened, and waits for its end.
   virtual v1::Exit Run(const Task& task) = 0;
@@ -62,8 +64,8 @@ class Runtime {
   // Ends a task that is past its grace period, even one that interferes with its supervisor.
   virtual void Kill(const Task& task) = 0;
   // Removes whatever is left of the task outside its folder. Afterwards its devices are free.
-  virtual void Clean(const Task& task) = 0;
-  // The same for attempts that are not `known`, and whose names begin with `prefix`.
+  virtual void CleanUp(const Task& task) = 0;
+  // Like CleanUp, for all attempts that are not `known` and whose names begin with `prefix`.
   virtual void Sweep(const std::string& /*prefix*/,
                      const std::function<bool(const std::string& attempt)>& /*known*/) {}
 };
@@ -76,9 +78,10 @@ struct TaskPaths {
   fs::path resume_parent;
   fs::path output;
 };
+// The task's paths as seen on the host.
 TaskPaths HostPaths(const Task& task);
 
-// The job's variables with those that name the paths.
+// Returns the container's environment, with the DROVER_* variables for `paths` added.
 std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Container& container,
                                                const TaskPaths& paths);
 
@@ -86,11 +89,12 @@ std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Conta
 void AddInterfaceVariables(const Task& task, const v1::Container& container,
                            std::map<std::string, std::string>& variables);
 
-// Comma-separated, for those of the GPUs that are of this kind.
+// Returns the UUIDs of the GPUs of this kind, separated by commas.
 std::string UuidsOf(const std::vector<v1::Device>& gpus, const std::string& kind);
 
-v1::Exit StoppedEarly();
-// Turns a failure into the event that the kernel killed a process for lack of memory.
+v1::Exit StoppedBeforeStart();
+// Changes a failed exit's reason to out of memory. A successful or stopped exit is returned
+// unchanged.
 v1::Exit OutOfMemory(int64_t limit, v1::Exit exit);
 
 }  // namespace drover::agent

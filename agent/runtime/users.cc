@@ -1,45 +1,55 @@
 #include "agent/runtime/users.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <sys/stat.h>
 
+#include <map>
+#include <optional>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/model/pod.h"
+#include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
 namespace {
 
-// Both files have the name in the first field of a line, and the number in the third.
-class Table {
+// An index of /etc/passwd or /etc/group. Both have the name in the first field of a line, and the
+// number in the third.
+class AccountTable {
  public:
-  explicit Table(const std::string& text) {
+  explicit AccountTable(const std::string& text) {
     for (const absl::string_view line : absl::StrSplit(text, '\n')) {
       const std::vector<std::string> fields = absl::StrSplit(line, ':');
       if (fields.size() < 3 || fields[0].empty() || !IsText(fields[0])) continue;
       names_.insert(fields[0]);
-      name_of_number_.emplace(fields[2], fields[0]);
+      names_by_number_.emplace(fields[2], fields[0]);
     }
   }
 
   // Empty if there is none.
   std::string NameOf(uint32_t number) const {
-    const auto found = name_of_number_.find(absl::StrCat(number));
-    return found != name_of_number_.end() ? found->second : "";
+    const auto found = names_by_number_.find(absl::StrCat(number));
+    return found != names_by_number_.end() ? found->second : "";
   }
 
-  // The wish, unless it is taken or would break the line.
-  std::string Claim(const std::string& wish, const char* kind, uint32_t number) {
-    const bool usable = !wish.empty() && wish.find_first_of(":,\n") == std::string::npos &&
-                        IsText(wish) && names_.insert(wish).second;
-    return usable ? wish : absl::StrCat(kind, number);
+  // Reserves and returns `preferred`. If that is taken or is not valid in these files, returns
+  // `kind` followed by `number`.
+  std::string ReserveName(const std::string& preferred, const char* kind, uint32_t number) {
+    const bool usable = !preferred.empty() &&
+                        preferred.find_first_of(":,\n") == std::string::npos && IsText(preferred) &&
+                        names_.insert(preferred).second;
+    return usable ? preferred : absl::StrCat(kind, number);
   }
 
  private:
   std::set<std::string> names_;
-  std::map<std::string, std::string> name_of_number_;
+  std::map<std::string, std::string> names_by_number_;
 };
 
 void AddLine(std::string& text, const std::string& line) {
@@ -49,9 +59,9 @@ void AddLine(std::string& text, const std::string& line) {
 }  // namespace
 
 TaskUser DescribeUser(const v1::Container& container, uid_t uid, std::optional<gid_t> gid,
-                      bool of_node, const UserFiles& image) {
-  const Account account = (of_node ? FindAccount(uid) : std::nullopt).value_or(Account());
-  Table users(image.passwd);
+                      bool use_node_account, const UserFiles& image) {
+  const Account account = (use_node_account ? FindAccount(uid) : std::nullopt).value_or(Account());
+  AccountTable users(image.passwd);
   TaskUser user = {users.NameOf(uid), account.groups, image};
   if (image.passwd.empty()) user.files.passwd = "root:x:0:0::/root:/bin/sh\n";
   if (image.group.empty()) user.files.group = "root:x:0:\n";
@@ -60,28 +70,31 @@ TaskUser DescribeUser(const v1::Container& container, uid_t uid, std::optional<g
                         ":/bin/sh");
   };
   if (!container.user_name().empty()) {
-    // sshd looks it up by that name, and starts in its home. The first entry counts.
+    // sshd looks the user up by this name, and starts in the user's home. The entry goes first,
+    // because the first match wins.
     user.name = container.user_name();
     user.files.passwd.insert(0, entry(WorkFolderOf(container)) + "\n");
   } else if (user.name.empty()) {
-    user.name = users.Claim(account.name, "user", uid);
-    AddLine(user.files.passwd, entry(HomeInside()));
+    user.name = users.ReserveName(account.name, "user", uid);
+    AddLine(user.files.passwd, entry(ContainerHome()));
   }
-  std::set<gid_t> all(user.groups.begin(), user.groups.end());
-  if (gid) all.insert(*gid);
-  Table groups(user.files.group);
-  for (const gid_t each : all) {
-    if (!groups.NameOf(each).empty()) continue;
-    const std::string name = groups.Claim(of_node ? NameOfGroup(each) : "", "group", each);
-    AddLine(user.files.group, absl::StrCat(name, ":x:", each, ":", each == gid ? "" : user.name));
+  std::set<gid_t> group_ids(user.groups.begin(), user.groups.end());
+  if (gid) group_ids.insert(*gid);
+  AccountTable groups(user.files.group);
+  for (const gid_t group_id : group_ids) {
+    if (!groups.NameOf(group_id).empty()) continue;
+    const std::string name =
+        groups.ReserveName(use_node_account ? NameOfGroup(group_id) : "", "group", group_id);
+    AddLine(user.files.group,
+            absl::StrCat(name, ":x:", group_id, ":", group_id == gid ? "" : user.name));
   }
   return user;
 }
 
-absl::Status WriteUserFiles(const Task& task, int part, const UserFiles& files) {
+absl::Status WriteUserFiles(const Task& task, int container_index, const UserFiles& files) {
   for (const auto& [name, text] : {std::pair(supervisor::kUsersFile, &files.passwd),
                                    {supervisor::kGroupsFile, &files.group}}) {
-    const std::string file = supervisor::FileOf(name, part);
+    const std::string file = supervisor::FileOf(name, container_index);
     RETURN_IF_ERROR(ReplaceFile(task.folder.path() / file, *text, /*sync=*/false));
     RETURN_IF_ERROR(ChangeMode(task.folder.fd(), file, 0644));
   }

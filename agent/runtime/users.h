@@ -1,7 +1,13 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "agent/runtime/runtime.h"
 #include "common/os/accounts.h"
+#include "common/os/supervisor_protocol.h"
 
 // What programs expect of the user that they run as: a name, a group and a home.
 namespace drover::agent {
@@ -18,20 +24,22 @@ struct TaskUser {
   UserFiles files;
 };
 
-// Adds the user and its groups to an image's files, where they lack them. Only a user that Drover
-// has chosen is the node's, and has its name and groups from there.
+// Returns the user with the image's files, to which the user and its groups are added if missing.
+// `use_node_account` is for a user that Drover has chosen, whose name and groups come from the
+// node.
 TaskUser DescribeUser(const v1::Container& container, uid_t uid, std::optional<gid_t> gid,
-                      bool of_node, const UserFiles& image);
+                      bool use_node_account, const UserFiles& image);
 
-// Puts the files into the attempt's folder, for this part to mount.
-absl::Status WriteUserFiles(const Task& task, int part, const UserFiles& files);
+// Writes the files into the attempt's folder, for this container to mount.
+absl::Status WriteUserFiles(const Task& task, int container_index, const UserFiles& files);
 
 // Makes the attempt's home folder. Without an owner, it is for a pod's users to share.
 absl::Status MakeHome(const Task& task, std::optional<Owner> owner);
-// Sets USER and LOGNAME, and has the supervisor fall back on this home. The job's own values stand.
+// Sets USER and LOGNAME, and has the supervisor use `spare_home` if HOME is not writable. Values
+// that the job has set are kept.
 void AddUserVariables(const std::string& name, const fs::path& spare_home,
                       std::map<std::string, std::string>& variables);
 
-inline fs::path HomeInside() { return fs::path(supervisor::kInside) / supervisor::kHomeFolder; }
+inline fs::path ContainerHome() { return fs::path(supervisor::kInside) / supervisor::kHomeFolder; }
 
 }  // namespace drover::agent

@@ -3,9 +3,14 @@
 #include "common/cloud/azure.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>
+
+#include <memory>
+#include <string>
+#include <utility>
 
 #include "agent/storage/object_store.h"
 #include "common/base/digest.h"
@@ -14,7 +19,7 @@
 namespace drover::agent {
 namespace {
 
-// All of a blob's have one length.
+// Azure requires all block identifiers of a blob to have the same length.
 std::string BlockId(int number) { return absl::Base64Escape(absl::StrFormat("%06d", number)); }
 
 class Azure : public StoredObject {
@@ -24,15 +29,16 @@ class Azure : public StoredObject {
         url_(absl::StrCat(bucket_.endpoint(), "/", bucket_.name(), path)) {}
 
  private:
-  absl::Status Address(HttpCall& call, const std::string& query) override {
+  absl::Status PrepareCall(HttpCall& call, const std::string& query) override {
     const std::string date =
         absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::Now(), absl::UTCTimeZone());
-    const std::string own_headers[] = {"x-ms-date:" + date, "x-ms-version:2021-08-06"};
-    call.headers.insert(call.headers.end(), std::begin(own_headers), std::end(own_headers));
-    const std::string shared = CredentialOf(bucket_, "signature");
-    const std::string all = absl::StrCat(query, query.empty() || shared.empty() ? "" : "&", shared);
-    call.url = all.empty() ? url_ : url_ + "?" + all;
-    if (!shared.empty()) return absl::OkStatus();
+    const std::string azure_headers[] = {"x-ms-date:" + date, "x-ms-version:2021-08-06"};
+    call.headers.insert(call.headers.end(), std::begin(azure_headers), std::end(azure_headers));
+    const std::string signature = CredentialOf(bucket_, "signature");
+    const std::string full_query =
+        absl::StrCat(query, query.empty() || signature.empty() ? "" : "&", signature);
+    call.url = full_query.empty() ? url_ : url_ + "?" + full_query;
+    if (!signature.empty()) return absl::OkStatus();
     if (CredentialOf(bucket_, "key").empty()) {
       ASSIGN_OR_RETURN(const Credential token, token_.Get());
       call.headers.push_back("Authorization: Bearer " + token.secret);
@@ -46,14 +52,14 @@ class Azure : public StoredObject {
     if (!absl::ConsumePrefix(&range, "Range: ")) range = {};
     const std::string account = CredentialOf(bucket_, "account");
     // The empty lines stand for standard headers that are not sent.
-    std::string text = absl::StrCat(
+    std::string string_to_sign = absl::StrCat(
         call.method, "\n\n\n", call.body.empty() ? "" : absl::StrCat(call.body.size()),
-        "\n\napplication/octet-stream\n\n\n\n\n\n", range, "\n", own_headers[0], "\n",
-        own_headers[1], "\n/", account, url_.substr(url_.find('/', url_.find("//") + 2)));
+        "\n\napplication/octet-stream\n\n\n\n\n\n", range, "\n", azure_headers[0], "\n",
+        azure_headers[1], "\n/", account, url_.substr(url_.find('/', url_.find("//") + 2)));
     for (const auto& [name, value] : ParseForm(query))
-      absl::StrAppend(&text, "\n", name, ":", value);
+      absl::StrAppend(&string_to_sign, "\n", name, ":", value);
     call.headers.push_back(absl::StrCat("Authorization: SharedKey ", account, ":",
-                                        absl::Base64Escape(Hmac(key, text))));
+                                        absl::Base64Escape(Hmac(key, string_to_sign))));
     return absl::OkStatus();
   }
 

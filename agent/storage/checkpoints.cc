@@ -2,13 +2,19 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdio>
+#include <vector>
+
 #include "agent/storage/object_store.h"
 #include "agent/storage/shared_folders.h"
 #include "common/base/digest.h"
+#include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/model/pod.h"
@@ -27,7 +33,7 @@ absl::StatusOr<Fd> OpenCheckpoint(const v1::CheckpointLocation& checkpoint) {
       folder.status().message(), ")"));
 }
 
-// Each is an object of its own. The first rank's comes first.
+// Returns the location of each shard, which is an object of its own. The first rank's comes first.
 std::vector<v1::CheckpointLocation> ShardsOf(const v1::CheckpointLocation& checkpoint) {
   std::vector<v1::CheckpointLocation> shards = {checkpoint};
   shards.front().clear_shard_folders();
@@ -38,48 +44,49 @@ std::vector<v1::CheckpointLocation> ShardsOf(const v1::CheckpointLocation& check
   return shards;
 }
 
-// Where several shards have a path, the first one's counts.
+// If several shards have the same path, the first shard's entry is used.
 absl::Status WalkShards(const v1::CheckpointLocation& checkpoint, absl::Duration timeout,
                         TreeSink& sink) {
   absl::flat_hash_set<std::string> paths;
-  TreeFilter once(
+  TreeFilter deduplicate(
       [&](const TreeEntry& entry) {
         return paths.insert(entry.path).second ? sink.Add(entry) : false;
       },
       &sink);
   for (const v1::CheckpointLocation& shard : ShardsOf(checkpoint)) {
     ASSIGN_OR_RETURN(const auto object, StoredObject::Open(shard, timeout));
-    RETURN_IF_ERROR(object->Walk(once));
+    RETURN_IF_ERROR(object->Walk(deduplicate));
   }
   return absl::OkStatus();
 }
 
-// Its name is free before anything in it goes, in case a task is about to use that again.
+// With a `stamp`, the folder is renamed before its contents are deleted, in case a task is about to
+// use the name again.
 absl::Status RemoveUnlessChanged(const Fd& parent, const std::string& name,
                                  std::optional<int64_t> stamp) {
-  const std::string doomed = ".deleting-" + Sha256(name).substr(0, 16);
-  RETURN_IF_ERROR(RemoveTree(parent, doomed));
+  const std::string temporary_name = ".deleting-" + Sha256(name).substr(0, 16);
+  RETURN_IF_ERROR(RemoveTree(parent, temporary_name));
   const absl::StatusOr<Fd> folder = OpenFolderBeneath(parent, name);
   if (!stamp || !folder.ok()) return RemoveTree(parent, name);
   ASSIGN_OR_RETURN(const FolderSize size, MeasureFolder(*folder));
   if (size.stamp > *stamp) return absl::AbortedError("its task is writing to it again");
-  if (renameat(parent.get(), name.c_str(), parent.get(), doomed.c_str()) != 0)
+  if (renameat(parent.get(), name.c_str(), parent.get(), temporary_name.c_str()) != 0)
     return ErrnoError("cannot delete ", Quote(name));
-  return RemoveTree(parent, doomed);
+  return RemoveTree(parent, temporary_name);
 }
 
-absl::StatusOr<Fd> OpenOwnFolder(const v1::Start& start, const fs::path& within = "") {
+absl::StatusOr<Fd> OpenCheckpointRoot(const v1::Start& start, const fs::path& within = "") {
   return OpenInStorage(start.checkpoint_storage().host_path(), start.checkpoint_folder() / within);
 }
 
-// It holds the stamp of what was last uploaded under this name.
-fs::path UploadMark(const v1::Start& start, const std::string& name) {
+// The path of the file that holds the stamp of the last upload under this name.
+fs::path UploadStampFile(const v1::Start& start, const std::string& name) {
   return fs::path(start.checkpoint_storage().host_path()) / ("uploaded-" + Sha256(name));
 }
 
 std::optional<int64_t> UploadedStamp(const v1::Start& start, const std::string& name) {
   int64_t stamp = 0;
-  return absl::SimpleAtoi(ReadFile(UploadMark(start, name)).value_or(""), &stamp)
+  return absl::SimpleAtoi(ReadFile(UploadStampFile(start, name)).value_or(""), &stamp)
              ? std::optional(stamp)
              : std::nullopt;
 }
@@ -113,7 +120,7 @@ absl::Status PrepareCheckpoints(const v1::Start& start, std::optional<Owner> own
       return Invalid("cannot fetch the checkpoint to resume from: ", fetched.message());
   }
   if (start.has_resume_from()) {
-    const Visit visit(start.resume_from());
+    const ScopedStorageUser storage_user(start.resume_from());
     RETURN_IF_ERROR(OpenCheckpoint(start.resume_from()).status());
   }
   if (!start.has_checkpoint_storage()) return absl::OkStatus();
@@ -121,16 +128,16 @@ absl::Status PrepareCheckpoints(const v1::Start& start, std::optional<Owner> own
                          OwnerInStorage(start, owner));
 }
 
-void TidyCheckpoints(const v1::Start& start) {
+void RemoveEmptyCheckpointFolder(const v1::Start& start) {
   if (!start.has_checkpoint_storage()) return;
-  const Visit visit(start);
+  const ScopedStorageUser storage_user(start);
   RemoveIfEmpty(start.checkpoint_storage().host_path(), start.checkpoint_folder());
 }
 
 absl::StatusOr<FolderSize> MeasureCheckpoint(const v1::Start& start, const std::string& name) {
   if (!start.has_checkpoint_storage()) return Invalid("this job has no checkpoint storage");
-  const Visit visit(start);
-  const absl::StatusOr<Fd> folder = OpenOwnFolder(start, name);
+  const ScopedStorageUser storage_user(start);
+  const absl::StatusOr<Fd> folder = OpenCheckpointRoot(start, name);
   if (!folder.ok())
     return absl::NotFoundError(
         absl::StrCat("checkpoint ", Quote(name), " is not a folder in DROVER_CHECKPOINT_DIR"));
@@ -139,14 +146,15 @@ absl::StatusOr<FolderSize> MeasureCheckpoint(const v1::Start& start, const std::
 
 std::vector<std::string> UnsentShards(const v1::Start& start, bool succeeded) {
   std::vector<std::string> unsent;
-  const absl::StatusOr<Fd> own = OpenOwnFolder(start);
-  if (!own.ok()) return unsent;
-  for (const std::string& name : ListFolder(*own).value_or(unsent)) {
+  const absl::StatusOr<Fd> checkpoint_root = OpenCheckpointRoot(start);
+  if (!checkpoint_root.ok()) return unsent;
+  for (const std::string& name : ListFolder(*checkpoint_root).value_or(unsent)) {
     const absl::StatusOr<FolderSize> size = MeasureCheckpoint(start, name);
-    const std::optional<int64_t> sent = UploadedStamp(start, name);
-    // A task that failed may have been half way through writing over a good one.
+    const std::optional<int64_t> uploaded_stamp = UploadedStamp(start, name);
+    // An uploaded shard is sent again only after success: a failed task may have been halfway
+    // through overwriting it.
     if (size.ok() && name != "tensorboard" && IsText(name) &&
-        (!sent || (succeeded && size->stamp > *sent)))
+        (!uploaded_stamp || (succeeded && size->stamp > *uploaded_stamp)))
       unsent.push_back(name);
   }
   return unsent;
@@ -154,31 +162,34 @@ std::vector<std::string> UnsentShards(const v1::Start& start, bool succeeded) {
 
 absl::Status KeepUnreported(const v1::Start& start, const fs::path& attempt_folder,
                             const std::set<std::string>& pending, bool succeeded) {
-  const absl::StatusOr<Fd> own = OpenOwnFolder(start);
-  if (!own.ok()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(std::vector<std::string> names, ListFolder(*own));
-  const bool reports = std::erase_if(names,
-                                     [&](const std::string& name) {
-                                       return pending.contains(name) || UploadedStamp(start, name);
-                                     }) > 0 ||
-                       start.has_resume_from();
-  // In a task that reports its checkpoints and was cut short, another is one that is half written.
+  const absl::StatusOr<Fd> checkpoint_root = OpenCheckpointRoot(start);
+  if (!checkpoint_root.ok()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(std::vector<std::string> names, ListFolder(*checkpoint_root));
+  const bool reports_checkpoints =
+      std::erase_if(names,
+                    [&](const std::string& name) {
+                      return pending.contains(name) || UploadedStamp(start, name);
+                    }) > 0 ||
+      start.has_resume_from();
+  // If a task that reports its checkpoints was cut short, an unreported folder is a half-written
+  // checkpoint.
   std::erase_if(names, [&](const std::string& name) {
-    return reports && !succeeded && name != "tensorboard" && OpenFolderBeneath(*own, name).ok();
+    return reports_checkpoints && !succeeded && name != "tensorboard" &&
+           OpenFolderBeneath(*checkpoint_root, name).ok();
   });
   // A link, such as one to the latest checkpoint, would lead nowhere once it is moved.
   std::erase_if(names, [&](const std::string& name) {
     struct stat info {};
-    return fstatat(own->get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+    return fstatat(checkpoint_root->get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0 &&
            S_ISLNK(info.st_mode);
   });
   if (names.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Fd root, Open(attempt_folder, O_RDONLY | O_DIRECTORY));
-  const fs::path place =
+  const fs::path target_path =
       fs::path(supervisor::kOutputFolder) / absl::StrCat("unreported-", start.attempt_id());
-  ASSIGN_OR_RETURN(const Fd target, OpenFolderBeneath(root, place, /*create=*/true));
+  ASSIGN_OR_RETURN(const Fd target, OpenFolderBeneath(root, target_path, /*create=*/true));
   for (const std::string& name : names) {
-    if (renameat(own->get(), name.c_str(), target.get(), name.c_str()) != 0)
+    if (renameat(checkpoint_root->get(), name.c_str(), target.get(), name.c_str()) != 0)
       return ErrnoError("cannot keep ", Quote(name), " of DROVER_CHECKPOINT_DIR");
   }
   return absl::OkStatus();
@@ -187,7 +198,7 @@ absl::Status KeepUnreported(const v1::Start& start, const fs::path& attempt_fold
 absl::Status CheckFiles(const v1::Start& start,
                         const google::protobuf::RepeatedPtrField<std::string>& paths) {
   if (paths.empty() || start.gathers_shards()) return absl::OkStatus();
-  const Visit visit(start);
+  const ScopedStorageUser storage_user(start);
   for (const std::string& text : paths) {
     const fs::path path = text;
     const absl::StatusOr<Fd> parent =
@@ -206,15 +217,16 @@ absl::StatusOr<FolderSize> UploadCheckpoint(const v1::Start& start, const std::s
   *location.mutable_bucket() = start.checkpoint_storage().bucket();
   location.set_folder(start.checkpoint_folder());
   location.set_name(name);
-  ASSIGN_OR_RETURN(const Fd folder, OpenOwnFolder(start, name));
+  ASSIGN_OR_RETURN(const Fd folder, OpenCheckpointRoot(start, name));
   RETURN_IF_ERROR(CheckFolder(folder, {.bytes = limits::kBucketCheckpointBytes}));
   ASSIGN_OR_RETURN(const FolderSize size, MeasureFolder(folder));
   ASSIGN_OR_RETURN(const auto object, StoredObject::Open(location, kTaskTimeout));
   RETURN_IF_ERROR(object->Write([&](const ByteSink& sink) { return Pack(folder, {}, sink); }));
-  ReplaceFile(UploadMark(start, name), absl::StrCat(size.stamp), /*sync=*/false).IgnoreError();
+  ReplaceFile(UploadStampFile(start, name), absl::StrCat(size.stamp), /*sync=*/false).IgnoreError();
   const std::optional<int64_t> stamp = UploadedStamp(start, previous);
-  if (const absl::StatusOr<Fd> own = OpenOwnFolder(start); own.ok() && stamp && previous != name)
-    RemoveUnlessChanged(*own, previous, stamp).IgnoreError();
+  if (const absl::StatusOr<Fd> checkpoint_root = OpenCheckpointRoot(start);
+      checkpoint_root.ok() && stamp && previous != name)
+    RemoveUnlessChanged(*checkpoint_root, previous, stamp).IgnoreError();
   return size;
 }
 
@@ -222,14 +234,14 @@ absl::Status PackCheckpoint(const v1::CheckpointLocation& checkpoint, const Byte
   if (checkpoint.has_bucket())
     return WriteTar([&](TreeSink& tar) { return WalkShards(checkpoint, kRequestTimeout, tar); },
                     sink);
-  const Visit visit(checkpoint);
+  const ScopedStorageUser storage_user(checkpoint);
   ASSIGN_OR_RETURN(const Fd folder, OpenCheckpoint(checkpoint));
   return Pack(folder, {}, sink);
 }
 
 absl::Status PackRecent(const v1::CheckpointLocation& location, absl::Duration within,
                         const ByteSink& sink) {
-  const Visit visit(location);
+  const ScopedStorageUser storage_user(location);
   const absl::StatusOr<Fd> folder = OpenCheckpoint(location);
   if (!folder.ok()) return absl::OkStatus();
   const auto is_old = [since = absl::Now() - within](const TreeEntry& entry) {
@@ -247,16 +259,18 @@ absl::Status RemoveFromStorage(const v1::CheckpointLocation& checkpoint,
     }
     return absl::OkStatus();
   }
-  const Visit visit(checkpoint);
+  const ScopedStorageUser storage_user(checkpoint);
   // Storage that is missing as a whole may only be unmounted here, and is worth another try.
   ASSIGN_OR_RETURN(const Fd root, Open(checkpoint.host_path(), O_RDONLY | O_DIRECTORY));
   const absl::StatusOr<Fd> folder = OpenFolderBeneath(root, checkpoint.folder());
-  // The second is for a link in the folder's place, where there is nothing of Drover's to delete.
+  // FAILED_PRECONDITION means a link in the folder's place, where there is nothing of Drover's to
+  // delete.
   if (absl::IsNotFound(folder.status()) || absl::IsFailedPrecondition(folder.status()))
     return absl::OkStatus();
   RETURN_IF_ERROR(folder.status());
   RETURN_IF_ERROR(RemoveUnlessChanged(*folder, checkpoint.name(), stamp));
-  // A task that still runs needs its folder, and every task the cluster's.
+  // With a `stamp`, the task may still be running and needs its folder. A top-level folder is the
+  // cluster's, and all tasks need it.
   if (!stamp && fs::path(checkpoint.folder()).has_parent_path())
     RemoveIfEmpty(checkpoint.host_path(), checkpoint.folder());
   return absl::OkStatus();

@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "common/os/archive.h"
 #include "drover/v1/agent.pb.h"
@@ -10,33 +11,38 @@
 // Checkpoints on a file system that the agents share, or in a bucket.
 namespace drover::agent {
 
-// Gives each bucket a host_path within the attempt's folder, for the task to use.
+// Returns `start` with a `host_path` inside the attempt's folder for each bucket. The task reads
+// and writes these local copies.
 v1::Start WithLocalCopies(v1::Start start, const fs::path& attempt_folder);
 
-// Makes the attempt's own folder, and fetches the checkpoint to resume from or checks that it is
-// there.
+// Creates the attempt's checkpoint folder, and downloads the checkpoint to resume from or checks
+// that it exists.
 absl::Status PrepareCheckpoints(const v1::Start& start, std::optional<Owner> owner);
-// Removes the attempt's folder if it is empty.
-void TidyCheckpoints(const v1::Start& start);
+// Removes the attempt's checkpoint folder if it is empty.
+void RemoveEmptyCheckpointFolder(const v1::Start& start);
 
-// NOT_FOUND unless the attempt has written a folder of this name.
+// Returns a checkpoint's size and stamp. NOT_FOUND unless the attempt has written a folder of this
+// name.
 absl::StatusOr<FolderSize> MeasureCheckpoint(const v1::Start& start, const std::string& name);
 
-// For a bucket, once the task has ended: the folders that may be shards of a peer's checkpoint.
+// For a bucket, once the task has ended: returns the folders that have not been uploaded and may be
+// shards of a peer's checkpoint.
 std::vector<std::string> UnsentShards(const v1::Start& start, bool succeeded);
 
-// The same: moves to the output folder what the task has left in its own and will never be
-// uploaded. `pending` are the names that it has reported lately.
+// For a bucket, once the task has ended: moves whatever will never be uploaded from the checkpoint
+// folder to the output folder. `pending` holds the reported names that may still be uploaded.
 absl::Status KeepUnreported(const v1::Start& start, const fs::path& attempt_folder,
                             const std::set<std::string>& pending, bool succeeded);
 
-// For a bucket: sends the folder of this name, and then removes the local copy of `previous`
-// unless that has changed.
+// For a bucket: uploads the folder of this name, and then removes the local copy of `previous`
+// unless it has changed since its upload.
 absl::StatusOr<FolderSize> UploadCheckpoint(const v1::Start& start, const std::string& name,
                                             const std::string& previous);
 
+// Writes a checkpoint to `sink` as a tar archive.
 absl::Status PackCheckpoint(const v1::CheckpointLocation& checkpoint, const ByteSink& sink);
-// The same for a folder's files that have changed lately. A missing folder gives nothing.
+// Like PackCheckpoint, for only the files that were modified `within` this time. A missing folder
+// gives no data.
 absl::Status PackRecent(const v1::CheckpointLocation& location, absl::Duration within,
                         const ByteSink& sink);
 // Deletes a checkpoint, or any other folder or object. One that is already gone is no error. With a
@@ -44,7 +50,8 @@ absl::Status PackRecent(const v1::CheckpointLocation& location, absl::Duration w
 absl::Status RemoveFromStorage(const v1::CheckpointLocation& checkpoint,
                                std::optional<int64_t> stamp);
 
-// Whether all of these are in the attempt's own folder, unless they may be in a peer's.
+// Fails unless every path exists in the attempt's checkpoint folder. Nothing is checked if peers
+// may hold shards of the checkpoint.
 absl::Status CheckFiles(const v1::Start& start,
                         const google::protobuf::RepeatedPtrField<std::string>& paths);
 

@@ -1,6 +1,11 @@
 #include "agent/storage/file_requests.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "agent/storage/checkpoints.h"
 #include "agent/storage/file_changes.h"
@@ -27,14 +32,15 @@ class PieceSender : public TreeSink {
     const size_t slash = entry.path.find('/');
     if (slash == std::string::npos) return entry.is_folder();
     const std::string path = entry.path.substr(slash + 1);
-    bool leads_there = false;
+    bool is_ancestor = false;
     bool wanted = false;
-    for (const std::string& asked : request_.paths()) {
-      leads_there = leads_there || IsWithin(asked, path);
-      wanted = wanted || path == asked ||
-               (request_.shallow() ? fs::path(path).parent_path() == asked : IsWithin(path, asked));
+    for (const std::string& requested_path : request_.paths()) {
+      is_ancestor = is_ancestor || IsWithin(requested_path, path);
+      wanted = wanted || path == requested_path ||
+               (request_.shallow() ? fs::path(path).parent_path() == requested_path
+                                   : IsWithin(path, requested_path));
     }
-    if (!wanted) return entry.is_folder() && leads_there;
+    if (!wanted) return entry.is_folder() && is_ancestor;
     v1::FilePieces::Piece& piece = *pieces_.add_pieces();
     piece.set_path(path);
     piece.set_mode(entry.mode);
@@ -42,14 +48,14 @@ class PieceSender : public TreeSink {
     piece.set_modify_nanos(absl::ToUnixNanos(entry.modified));
     piece.set_target(entry.target);
     piece.set_output(output);
-    RETURN_IF_ERROR(Count(piece));
-    return entry.is_folder() ? leads_there || !request_.shallow() : request_.with_content();
+    RETURN_IF_ERROR(FlushIfFull(piece));
+    return entry.is_folder() ? is_ancestor || !request_.shallow() : request_.with_content();
   }
 
   absl::Status Write(absl::string_view data) override {
     v1::FilePieces::Piece& piece = *pieces_.add_pieces();
     piece.set_data(data.data(), data.size());
-    return Count(piece);
+    return FlushIfFull(piece);
   }
 
   absl::Status Flush() {
@@ -59,7 +65,7 @@ class PieceSender : public TreeSink {
   }
 
  private:
-  absl::Status Count(const v1::FilePieces::Piece& piece) {
+  absl::Status FlushIfFull(const v1::FilePieces::Piece& piece) {
     bytes_ += piece.ByteSizeLong();
     return bytes_ >= limits::kChunkBytes ? Flush() : absl::OkStatus();
   }
@@ -77,15 +83,16 @@ absl::Status WalkAttempt(const fs::path& state_dir, int64_t attempt, TreeSink& s
   RETURN_IF_ERROR(changes.status());
   int unreadable = 0;
   RETURN_IF_ERROR(changes->Walk(sink, &unreadable).status());
-  // Otherwise the folder was being removed meanwhile, and files may have been missed.
+  // If neither exists now, the folder was being removed during the walk, and files may have been
+  // missed.
   return Exists(live / supervisor::kStartFile) || Exists(KeptFolder(state_dir, attempt))
              ? absl::OkStatus()
              : absl::NotFoundError("the attempt has ended");
 }
 
-absl::Status WalkOutputFolder(const v1::CheckpointLocation& place, TreeSink& sink) {
-  const Visit visit(place);
-  const absl::StatusOr<Fd> folder = OpenInStorage(place.host_path(), PathInStorage(place));
+absl::Status WalkOutputFolder(const v1::CheckpointLocation& location, TreeSink& sink) {
+  const ScopedStorageUser storage_user(location);
+  const absl::StatusOr<Fd> folder = OpenInStorage(location.host_path(), PathInStorage(location));
   if (absl::IsNotFound(folder.status())) return absl::OkStatus();
   RETURN_IF_ERROR(folder.status());
   return WalkFolder(*folder, sink, supervisor::kOutputFolder + std::string("/"));
@@ -93,10 +100,11 @@ absl::Status WalkOutputFolder(const v1::CheckpointLocation& place, TreeSink& sin
 
 absl::Status SendFiles(const v1::StorageRequest& request, const fs::path& state_dir,
                        const ByteSink& sink) {
-  const v1::FilesRequest& asked = request.files();
-  PieceSender sender(asked, sink);
-  RETURN_IF_ERROR(asked.attempt_id() != 0 ? WalkAttempt(state_dir, asked.attempt_id(), sender)
-                  : asked.is_output_folder()
+  const v1::FilesRequest& files_request = request.files();
+  PieceSender sender(files_request, sink);
+  RETURN_IF_ERROR(files_request.attempt_id() != 0
+                      ? WalkAttempt(state_dir, files_request.attempt_id(), sender)
+                  : files_request.is_output_folder()
                       ? WalkOutputFolder(request.checkpoint(), sender)
                       : WalkSavedFiles(request.checkpoint(), kRequestTimeout, sender));
   return sender.Flush();

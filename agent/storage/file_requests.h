@@ -5,7 +5,8 @@
 
 namespace drover::agent {
 
-// Does what the master asks about checkpoints and jobs' files. The answer's data goes to `sink`.
+// Serves the master's request to send or delete a checkpoint or a job's files. The reply's data
+// goes to `sink`.
 absl::Status AnswerStorageRequest(const v1::StorageRequest& request, const fs::path& state_dir,
                                   const ByteSink& sink);
 

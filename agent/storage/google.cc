@@ -2,6 +2,11 @@
 
 #include "common/cloud/google.h"
 
+#include <absl/strings/str_cat.h>
+
+#include <memory>
+#include <string>
+
 #include "agent/storage/multipart.h"
 #include "common/base/status.h"
 #include "common/cloud/metadata.h"
@@ -17,7 +22,7 @@ class Google : public MultipartObject {
             bucket.name(), path)) {}
 
  private:
-  absl::Status Address(HttpCall& call, const std::string& query) override {
+  absl::Status PrepareCall(HttpCall& call, const std::string& query) override {
     ASSIGN_OR_RETURN(const Credential token, token_.Get());
     call.url = query.empty() ? url_ : url_ + "?" + query;
     call.headers.push_back("Authorization: Bearer " + token.secret);

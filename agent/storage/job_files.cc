@@ -1,6 +1,12 @@
 #include "agent/storage/job_files.h"
 
+#include <absl/strings/str_cat.h>
 #include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "agent/storage/checkpoints.h"
 #include "agent/storage/file_changes.h"
@@ -18,7 +24,7 @@
 namespace drover::agent {
 namespace {
 
-v1::CheckpointLocation PlaceOfFiles(const v1::Start& start, int64_t attempt) {
+v1::CheckpointLocation SavedFilesLocation(const v1::Start& start, int64_t attempt) {
   v1::CheckpointLocation location;
   location.set_host_path(start.checkpoint_storage().host_path());
   if (start.checkpoint_storage().has_bucket())
@@ -30,17 +36,17 @@ v1::CheckpointLocation PlaceOfFiles(const v1::Start& start, int64_t attempt) {
   return location;
 }
 
-// Puts the two parts of saved files in their places.
+// Writes the "output" and "work" entries of saved files to their two folders.
 class Restorer : public TreeSink {
  public:
   Restorer(const Fd& output, const Fd& work, std::optional<Owner> owner)
       : output_(output, OptionsFor(owner)), work_(work, OptionsFor(owner)) {}
 
-  absl::StatusOr<bool> Add(const TreeEntry& given) override {
-    const size_t slash = given.path.find('/');
-    if (slash == std::string::npos) return given.is_folder();
-    current_ = IsWithin(given.path, supervisor::kOutputFolder) ? &output_ : &work_;
-    TreeEntry entry = given;
+  absl::StatusOr<bool> Add(const TreeEntry& source_entry) override {
+    const size_t slash = source_entry.path.find('/');
+    if (slash == std::string::npos) return source_entry.is_folder();
+    current_ = IsWithin(source_entry.path, supervisor::kOutputFolder) ? &output_ : &work_;
+    TreeEntry entry = source_entry;
     entry.path.erase(0, slash + 1);
     return current_->Add(entry);
   }
@@ -58,26 +64,28 @@ class Restorer : public TreeSink {
   FolderWriter* current_ = nullptr;
 };
 
-// Returns whether all of them could be found from this node.
-absl::StatusOr<bool> RestoreSaved(const FilesOfAttempt& files, const v1::SavedFiles& saved,
+// Restores one attempt's saved files. Returns whether all of them could be read from this node.
+absl::StatusOr<bool> RestoreSaved(const AttemptFiles& files, const v1::SavedFiles& saved,
                                   TreeSink& sink) {
   absl::Status status;
   int unreadable = 0;
   if (saved.kept_at().empty()) {
-    status = WalkSavedFiles(PlaceOfFiles(files.start, saved.attempt_id()), kTaskTimeout, sink);
+    status =
+        WalkSavedFiles(SavedFilesLocation(files.start, saved.attempt_id()), kTaskTimeout, sink);
   } else {
     const auto kept = FileChanges::Open(KeptFolder(files.state_dir, saved.attempt_id()));
     status = kept.ok() ? kept->Walk(sink, &unreadable).status() : kept.status();
   }
   if (unreadable > 0)
-    files.note(absl::StrCat("warning: it begins without ", unreadable, " of the files in ",
-                            saved.kept_at(), ", which cannot be read"));
+    files.log_to_task(absl::StrCat("warning: it begins without ", unreadable, " of the files in ",
+                                   saved.kept_at(), ", which cannot be read"));
   if (status.ok()) return unreadable == 0;
   if (!absl::IsNotFound(status))
     return Invalid("cannot restore the files of attempt ", saved.attempt_id(), ": ",
                    status.message());
-  files.note(absl::StrCat("warning: it begins without the files of attempt ", saved.attempt_id(),
-                          ", which only the agent ", saved.agent(), " can reach"));
+  files.log_to_task(absl::StrCat("warning: it begins without the files of attempt ",
+                                 saved.attempt_id(), ", which only the agent ", saved.agent(),
+                                 " can reach"));
   return false;
 }
 
@@ -93,30 +101,30 @@ void ExcludeMounts(const v1::Container& container, BaselineRecorder& baseline) {
   }
 }
 
-absl::Status Store(const FilesOfAttempt& files, const FileChanges& changes) {
+absl::Status Store(const AttemptFiles& files, const FileChanges& changes) {
   const v1::Start& start = files.start;
   if (!start.has_checkpoint_storage())
     return absl::FailedPreconditionError("the cluster has no checkpoint_storage");
-  const v1::CheckpointLocation place = PlaceOfFiles(start, start.attempt_id());
+  const v1::CheckpointLocation location = SavedFilesLocation(start, start.attempt_id());
   const auto fill = [&](TreeSink& sink) { return changes.Walk(sink).status(); };
-  if (place.has_bucket()) {
-    ASSIGN_OR_RETURN(const auto object, StoredObject::Open(place, kTaskTimeout));
+  if (location.has_bucket()) {
+    ASSIGN_OR_RETURN(const auto object, StoredObject::Open(location, kTaskTimeout));
     return object->Write([&](const ByteSink& sink) { return WriteTar(fill, sink); });
   }
   const std::optional<Owner> owner = OwnerInStorage(start, files.user);
-  RETURN_IF_ERROR(CreateOwnFolder(place.host_path(), PathInStorage(place), owner));
+  RETURN_IF_ERROR(CreateOwnFolder(location.host_path(), PathInStorage(location), owner));
   const auto copy = [&]() -> absl::Status {
-    const Visit visit(place);
-    ASSIGN_OR_RETURN(const Fd target, OpenInStorage(place.host_path(), PathInStorage(place)));
-    // Like the working directory, they are for their owner alone.
+    const ScopedStorageUser storage_user(location);
+    ASSIGN_OR_RETURN(const Fd target, OpenInStorage(location.host_path(), PathInStorage(location)));
+    // Like the working directory, saved files are private to their owner.
     fchmod(target.get(), 0700);
-    FolderWriter writer(
-        target,
-        {.owner = visit.acting() ? std::nullopt : owner, .keeps_times = true, .syncs = true});
+    FolderWriter writer(target, {.owner = storage_user.acting() ? std::nullopt : owner,
+                                 .keeps_times = true,
+                                 .syncs = true});
     return fill(writer);
   };
   absl::Status copied = copy();
-  if (!copied.ok()) RemoveFromStorage(place, std::nullopt).IgnoreError();
+  if (!copied.ok()) RemoveFromStorage(location, std::nullopt).IgnoreError();
   return copied;
 }
 
@@ -146,12 +154,12 @@ absl::Status WalkSavedFiles(const v1::CheckpointLocation& location, absl::Durati
     ASSIGN_OR_RETURN(const auto object, StoredObject::Open(location, timeout));
     return object->Walk(sink);
   }
-  const Visit visit(location);
+  const ScopedStorageUser storage_user(location);
   ASSIGN_OR_RETURN(const Fd folder, OpenInStorage(location.host_path(), PathInStorage(location)));
   return WalkFolder(folder, sink);
 }
 
-absl::Status FilesOfAttempt::Restore(const Fd& work) const {
+absl::Status AttemptFiles::Restore(const Fd& work) const {
   if (!start.has_files()) return absl::OkStatus();
   const std::optional<Owner> owner = OwnerInStorage(start, user);
   Fd output;
@@ -159,10 +167,10 @@ absl::Status FilesOfAttempt::Restore(const Fd& work) const {
     RETURN_IF_ERROR(
         CreateOwnFolder(start.checkpoint_storage().host_path(), OutputInStorage(start), owner));
   } else {
-    ASSIGN_OR_RETURN(const Fd own, Open(folder, O_RDONLY | O_DIRECTORY));
-    RETURN_IF_ERROR(RemoveTree(own, supervisor::kOutputFolder));
-    ASSIGN_OR_RETURN(output,
-                     OpenFolderBeneath(own, supervisor::kOutputFolder, /*create=*/true, owner));
+    ASSIGN_OR_RETURN(const Fd attempt_fd, Open(folder, O_RDONLY | O_DIRECTORY));
+    RETURN_IF_ERROR(RemoveTree(attempt_fd, supervisor::kOutputFolder));
+    ASSIGN_OR_RETURN(
+        output, OpenFolderBeneath(attempt_fd, supervisor::kOutputFolder, /*create=*/true, owner));
     if (owner) fchmod(output.get(), 0700);
   }
 
@@ -173,30 +181,32 @@ absl::Status FilesOfAttempt::Restore(const Fd& work) const {
   for (const v1::SavedFiles& saved : start.files().of_peers())
     RETURN_IF_ERROR(RestoreSaved(*this, saved, restorer).status());
   if (!start.context_digest().empty() || !start.files().of_peers().empty())
-    RETURN_IF_ERROR(baseline.NoteInherited());
+    RETURN_IF_ERROR(baseline.RecordInherited());
   std::vector<int64_t> restored;
   const v1::SavedFiles* last = nullptr;
   for (const v1::SavedFiles& saved : start.files().own()) {
     ASSIGN_OR_RETURN(const bool found, RestoreSaved(*this, saved, restorer));
     if (!found) continue;
-    // An attempt that began from the earlier ones has replaced them, unless its saving failed.
-    // Others hold versions that this one has just covered, so they must stay.
+    // An attempt that was restored from earlier saved files has replaced them, unless its own
+    // saving failed. Earlier files that are still listed otherwise hold versions that `saved` has
+    // just overwritten, so they must not be replaced.
     if (last != nullptr && (saved.kept_at().empty() || !start.has_checkpoint_storage() ||
                             FromProto(saved.save_time()) < FromProto(last->save_time())))
       restored.clear();
     restored.push_back(saved.attempt_id());
     last = &saved;
   }
-  if (!start.files().own().empty()) RETURN_IF_ERROR(baseline.NoteOwn(restored));
+  if (!start.files().own().empty()) RETURN_IF_ERROR(baseline.RecordOwn(restored));
   return baseline.Write();
 }
 
-v1::Remains FilesOfAttempt::Save(bool trusted) const {
+v1::Remains AttemptFiles::Save(bool trusted) const {
   v1::Remains remains;
   if (!start.has_files()) return remains;
   if (HasOutputInPlace(start)) {
     const std::string& storage = start.checkpoint_storage().host_path();
-    const Visit visit(storage, OutputInStorage(start), UserOf(start.container()));
+    const ScopedStorageUser storage_user(storage, OutputInStorage(start),
+                                         UserOf(start.container()));
     if (const absl::StatusOr<Fd> output = OpenInStorage(storage, OutputInStorage(start));
         output.ok())
       remains.set_output_bytes(MeasureFolder(*output).value_or(FolderSize()).bytes);
@@ -219,26 +229,26 @@ v1::Remains FilesOfAttempt::Save(bool trusted) const {
     status = Invalid("they are larger than ", FormatBytes(limits::kBucketCheckpointBytes));
   if (status.ok()) status = Store(*this, *changes);
   if (!status.ok() && state_dir.empty()) {
-    note(absl::StrCat("warning: its files are lost with its pod: ", status.message()));
+    log_to_task(absl::StrCat("warning: its files are lost with its pod: ", status.message()));
     remains.clear_replaces();
     return remains;
   }
   if (!status.ok()) {
-    // Those in storage are all that another node could begin from.
+    // The earlier files in storage stay, because another node could restore nothing else.
     if (start.has_checkpoint_storage()) remains.clear_replaces();
     saved.set_kept_at(KeptFolder(state_dir, start.attempt_id()));
     saved.set_problem(ToText(status.message().substr(0, 500)));
-    note(absl::StrCat("warning: its files stay on this node, in ", saved.kept_at(), ": ",
-                      saved.problem()));
+    log_to_task(absl::StrCat("warning: its files stay on this node, in ", saved.kept_at(), ": ",
+                             saved.problem()));
   }
   *remains.mutable_files() = std::move(saved);
   return remains;
 }
 
-void TidyOutput(const v1::Start& start) {
+void RemoveEmptyOutputFolder(const v1::Start& start) {
   if (!HasOutputInPlace(start)) return;
   const std::string& storage = start.checkpoint_storage().host_path();
-  const Visit visit(storage, OutputInStorage(start), UserOf(start.container()));
+  const ScopedStorageUser storage_user(storage, OutputInStorage(start), UserOf(start.container()));
   RemoveIfEmpty(storage, OutputInStorage(start));
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "agent/storage/object_store.h"
 
 namespace drover::agent {
@@ -9,11 +11,11 @@ class MultipartObject : public StoredObject {
  private:
   absl::Status PutPart(int number, absl::string_view bytes) override;
   absl::Status Complete(int parts) override;
-  void Abandon() override;
+  void AbortUpload() override;
 
   // "uploadId=...", once the upload has begun.
-  std::string upload_;
-  std::string listing_;
+  std::string upload_query_;
+  std::string parts_xml_;
 };
 
 }  // namespace drover::agent

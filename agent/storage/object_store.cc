@@ -1,11 +1,18 @@
 #include "agent/storage/object_store.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <functional>
+#include <string>
+#include <utility>
+
+#include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
@@ -14,24 +21,25 @@ namespace drover::agent {
 namespace {
 
 constexpr int64_t kPartBytes = 16 * limits::kMiB;
-constexpr int kMostParts = 10'000;
+constexpr int kMaxParts = 10'000;
 
-// They grow, so that small checkpoints take little memory and the largest still fits.
+// Later parts are larger, so that small checkpoints take little memory and the largest still fits
+// in kMaxParts.
 constexpr size_t SizeOfPart(int number) {
   return kPartBytes * (number <= 2000 ? 1 : number <= 5000 ? 4 : 16);
 }
 
 constexpr int64_t SizeOfAllParts() {
   int64_t bytes = 0;
-  for (int number = 1; number <= kMostParts; ++number)
+  for (int number = 1; number <= kMaxParts; ++number)
     bytes += static_cast<int64_t>(SizeOfPart(number));
   return bytes;
 }
-// The rest is for the archive's headers.
+// The margin is for the archive's headers.
 static_assert(SizeOfAllParts() > limits::kBucketCheckpointBytes + 16 * limits::kGiB);
 
-// Only the code is passed on: the rest may quote a signature.
-absl::Status RefusalOf(const HttpAnswer& answer) {
+// Only the error code is passed on, because the rest of the body may quote a signature.
+absl::Status ErrorOf(const HttpAnswer& answer) {
   std::string code;
   RE2::PartialMatch(answer.body, R"(<Code>(\w{1,80})</Code>)", &code);
   const std::string text = absl::StrCat("the bucket's server answered ", answer.status, " ", code);
@@ -49,9 +57,9 @@ absl::StatusOr<std::unique_ptr<StoredObject>> StoredObject::Open(
   const std::string key =
       absl::StrCat(bucket.prefix(), "/", location.folder(), "/", location.name(), ".tar");
   std::string path;
-  for (const absl::string_view step : absl::StrSplit(key, '/', absl::SkipEmpty())) {
-    if (step == "..") return Invalid(Quote(key), " leaves its bucket");
-    if (step != ".") absl::StrAppend(&path, "/", UrlEscape(step));
+  for (const absl::string_view component : absl::StrSplit(key, '/', absl::SkipEmpty())) {
+    if (component == "..") return Invalid(Quote(key), " leaves its bucket");
+    if (component != ".") absl::StrAppend(&path, "/", UrlEscape(component));
   }
   std::unique_ptr<StoredObject> object = (bucket.kind() == "s3"    ? S3Object
                                           : bucket.kind() == "gcs" ? GoogleObject
@@ -67,21 +75,22 @@ absl::StatusOr<HttpAnswer> StoredObject::Call(const char* method, const std::str
   const auto attempt = [&]() -> absl::StatusOr<HttpAnswer> {
     HttpCall call = {
         .method = method, .headers = headers, .body = body, .timeout = absl::Minutes(10)};
-    RETURN_IF_ERROR(Address(call, query));
+    RETURN_IF_ERROR(PrepareCall(call, query));
     ASSIGN_OR_RETURN(HttpAnswer answer, Fetch(call));
     // S3 may fail after it has begun to answer with success.
     if (call.method == "POST" && answer.status == 200 &&
         answer.body.find("<Error>") != std::string::npos)
       answer.status = 500;
     if (answer.Check().ok()) return answer;
-    return Learn(answer) ? absl::UnavailableError("the bucket is elsewhere") : RefusalOf(answer);
+    return ShouldRetry(answer) ? absl::UnavailableError("the bucket is elsewhere")
+                               : ErrorOf(answer);
   };
   const absl::Time deadline = SteadyNow() + timeout_;
-  for (absl::Duration pause = absl::Milliseconds(100);;
-       pause = std::min(2 * pause, absl::Seconds(15))) {
+  for (absl::Duration delay = absl::Milliseconds(100);;
+       delay = std::min(2 * delay, absl::Seconds(15))) {
     absl::StatusOr<HttpAnswer> answer = attempt();
     if (!absl::IsUnavailable(answer.status()) || SteadyNow() > deadline) return answer;
-    absl::SleepFor(pause);
+    absl::SleepFor(delay);
   }
 }
 
@@ -89,7 +98,7 @@ absl::Status StoredObject::Write(const std::function<absl::Status(const ByteSink
   int parts = 0;
   std::string part;
   const auto flush = [&] {
-    if (++parts > kMostParts) return Invalid("it needs more than ", kMostParts, " parts");
+    if (++parts > kMaxParts) return Invalid("it needs more than ", kMaxParts, " parts");
     absl::Status put = PutPart(parts, part);
     part.clear();
     return put;
@@ -106,7 +115,7 @@ absl::Status StoredObject::Write(const std::function<absl::Status(const ByteSink
   if (status.ok()) status = flush();
   if (status.ok()) status = Complete(parts);
   timeout_ = absl::ZeroDuration();
-  if (!status.ok()) Abandon();
+  if (!status.ok()) AbortUpload();
   return status;
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "common/net/http_client.h"
@@ -10,41 +12,43 @@
 
 namespace drover::agent {
 
-// How long a bucket may be out of reach: for a task's sake, and when the master is waiting.
+// How long an unreachable bucket is retried: for a task's own transfers, and for a request that the
+// master waits for.
 inline constexpr absl::Duration kTaskTimeout = absl::Minutes(10);
 inline constexpr absl::Duration kRequestTimeout = absl::Seconds(5);
 
-// One object in a bucket, moved a part at a time. A call that may do better later is tried again
-// until `timeout` is over. Not thread-safe.
+// One object in a bucket, transferred in parts. A call that fails with a transient error is retried
+// until `timeout` has passed. Not thread-safe.
 class StoredObject {
  public:
   static absl::StatusOr<std::unique_ptr<StoredObject>> Open(const v1::CheckpointLocation& location,
                                                             absl::Duration timeout);
   virtual ~StoredObject() = default;
 
-  // It appears whole or not at all.
+  // Uploads what `produce` writes. The object appears whole or not at all.
   absl::Status Write(const std::function<absl::Status(const ByteSink&)>& produce);
-  // The source is good for as long as this object.
+  // Returns a source of the object's content, which is valid as long as this StoredObject.
   ByteSource Read();
-  // For an object that is a tar archive. Content that is not wanted is not fetched.
+  // Passes the entries of a tar archive to `sink`. Content that `sink` skips is not downloaded.
   absl::Status Walk(TreeSink& sink);
-  // One that is already gone is no error.
+  // Deletes the object. It is not an error if the object does not exist.
   absl::Status Remove();
 
  protected:
-  // `query` is sorted and escaped. An answer that is no success is an error.
+  // Sends one request. `query` must be sorted and escaped. Any response but a success is an error.
   absl::StatusOr<HttpAnswer> Call(const char* method, const std::string& query,
                                   absl::string_view body = {},
                                   std::vector<std::string> headers = {});
 
-  // Gives the call its URL and its proof of identity.
-  virtual absl::Status Address(HttpCall& call, const std::string& query) = 0;
-  // Whether a refusal has taught something that makes another try worth while.
-  virtual bool Learn(const HttpAnswer& /*refusal*/) { return false; }
+  // Sets the call's URL and credentials.
+  virtual absl::Status PrepareCall(HttpCall& call, const std::string& query) = 0;
+  // Adapts to an error response, such as one that names the bucket's region. Returns whether to
+  // retry.
+  virtual bool ShouldRetry(const HttpAnswer& /*response*/) { return false; }
   // Parts are numbered from 1.
   virtual absl::Status PutPart(int number, absl::string_view bytes) = 0;
   virtual absl::Status Complete(int parts) = 0;
-  virtual void Abandon() {}
+  virtual void AbortUpload() {}
 
  private:
   absl::Duration timeout_;
@@ -57,7 +61,7 @@ std::unique_ptr<StoredObject> S3Object(const v1::Bucket& bucket, const std::stri
 std::unique_ptr<StoredObject> GoogleObject(const v1::Bucket& bucket, const std::string& path);
 std::unique_ptr<StoredObject> AzureObject(const v1::Bucket& bucket, const std::string& path);
 
-// A field of the bucket's credential, or nothing.
+// Returns a field of the bucket's credential, or an empty string.
 std::string CredentialOf(const v1::Bucket& bucket, const char* field);
 
 }  // namespace drover::agent

@@ -1,6 +1,11 @@
 // Amazon S3, and servers like it.
 
+#include <absl/strings/str_cat.h>
 #include <re2/re2.h>
+
+#include <memory>
+#include <string>
+#include <utility>
 
 #include "agent/storage/multipart.h"
 #include "common/base/digest.h"
@@ -21,7 +26,7 @@ class S3 : public MultipartObject {
   }
 
  private:
-  absl::Status Address(HttpCall& call, const std::string& query) override {
+  absl::Status PrepareCall(HttpCall& call, const std::string& query) override {
     const std::string endpoint = bucket_.endpoint().empty()
                                      ? "https://s3." + region_ + ".amazonaws.com"
                                      : bucket_.endpoint();
@@ -33,9 +38,9 @@ class S3 : public MultipartObject {
     return identity_.Sign(call);
   }
 
-  bool Learn(const HttpAnswer& refusal) override {
-    const auto found = refusal.headers.find("x-amz-bucket-region");
-    if (found == refusal.headers.end() || !RE2::FullMatch(found->second, "[a-z0-9-]+"))
+  bool ShouldRetry(const HttpAnswer& response) override {
+    const auto found = response.headers.find("x-amz-bucket-region");
+    if (found == response.headers.end() || !RE2::FullMatch(found->second, "[a-z0-9-]+"))
       return false;
     return std::exchange(region_, found->second) != found->second;
   }

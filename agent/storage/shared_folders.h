@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "common/os/accounts.h"
 #include "common/os/file.h"
@@ -10,14 +11,15 @@
 // followed, so a task cannot point any of this at other files.
 namespace drover::agent {
 
-// Storage may not trust root, as NFS with root_squash does not. While this lives, the thread acts
-// as the owner of a folder that root may not use.
-class Visit {
+// Shared storage may deny root access, as NFS with root_squash does. If root may not use `folder`,
+// the calling thread acts as `user`, or else as the folder's owner, for this object's lifetime.
+class ScopedStorageUser {
  public:
-  Visit(const fs::path& storage, const fs::path& folder, const std::optional<v1::UnixUser>& known);
-  // To its checkpoint folder.
-  explicit Visit(const v1::Start& start);
-  explicit Visit(const v1::CheckpointLocation& location);
+  ScopedStorageUser(const fs::path& storage, const fs::path& folder,
+                    const std::optional<v1::UnixUser>& user);
+  // For the attempt's checkpoint folder.
+  explicit ScopedStorageUser(const v1::Start& start);
+  explicit ScopedStorageUser(const v1::CheckpointLocation& location);
 
   bool acting() const { return acting_.has_value(); }
 
@@ -29,8 +31,9 @@ inline fs::path PathInStorage(const v1::CheckpointLocation& location) {
   return fs::path(location.folder()) / location.name();
 }
 
-// Who a task's folders belong to. `other` is its user, if that is not the agent's.
-std::optional<Owner> OwnerInStorage(const v1::Start& start, std::optional<Owner> other);
+// Returns who owns a task's folders in storage. `other_user` is the task's user, if that is not the
+// agent's.
+std::optional<Owner> OwnerInStorage(const v1::Start& start, std::optional<Owner> other_user);
 
 absl::StatusOr<Fd> OpenInStorage(const std::string& storage, const fs::path& folder);
 absl::Status CreateOwnFolder(const fs::path& storage, const fs::path& folder,

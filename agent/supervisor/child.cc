@@ -47,17 +47,17 @@ void ChooseHome() {
   unsetenv(kSpareHome);
 }
 
-// Runs in the new process, up to the exec. A failure goes back through `report`, with a first
+// Runs in the new process, up to the exec. A failure goes back through `error_pipe`, with a first
 // byte that says whether the command was missing.
 class Launcher {
  public:
-  Launcher(const Command& command, int report) : command_(command), report_(report) {}
+  Launcher(const Command& command, int error_pipe) : command_(command), error_pipe_(error_pipe) {}
 
   [[noreturn]] void Exec(Streams streams, bool in_cgroup) const {
     setsid();
     if (isatty(streams.input) != 0) ioctl(streams.input, TIOCSCTTY, 0);
-    for (const std::string& file : command_.cgroups_to_join) Join(file);
-    if (!in_cgroup) Join(command_.cgroup_to_start_in + "/cgroup.procs");
+    for (const std::string& file : command_.cgroups_to_join) JoinCgroup(file);
+    if (!in_cgroup) JoinCgroup(command_.cgroup_to_start_in + "/cgroup.procs");
     if (!command_.mounts.empty()) Mount();
     if (!command_.folder.empty())
       Require(chdir(command_.folder.c_str()), "enter " + command_.folder);
@@ -92,7 +92,7 @@ class Launcher {
     const char* cause = strerror(errno);
     const std::string text =
         (missing ? "Mcannot " : "-cannot ") + what.substr(0, 1000) + ": " + cause;
-    _exit(write(report_, text.data(), text.size()) < 0 ? 125 : 126);
+    _exit(write(error_pipe_, text.data(), text.size()) < 0 ? 125 : 126);
   }
 
   void Require(ssize_t result, const std::string& what) const {
@@ -102,10 +102,11 @@ class Launcher {
   void CheckGroups() const {
     const std::vector<gid_t>& allowed = command_.allowed_groups;
     if (allowed.empty()) return;
-    std::vector<gid_t> held(getgroups(0, nullptr));
-    Require(getgroups(static_cast<int>(held.size()), held.data()), "list its groups");
-    held.push_back(getegid());
-    for (const gid_t group : held) {
+    std::vector<gid_t> current_groups(getgroups(0, nullptr));
+    Require(getgroups(static_cast<int>(current_groups.size()), current_groups.data()),
+            "list its groups");
+    current_groups.push_back(getegid());
+    for (const gid_t group : current_groups) {
       if (std::ranges::count(allowed, group) > 0) continue;
       errno = EPERM;
       Fail("run in the group " + std::to_string(group) + ", which its /etc/group has led to");
@@ -122,7 +123,7 @@ class Launcher {
     }
   }
 
-  void Join(const std::string& file) const {
+  void JoinCgroup(const std::string& file) const {
     const int fd = open(file.c_str(), O_WRONLY | O_CLOEXEC);
     Require(fd < 0 ? -1 : write(fd, "0", 1), "join " + file);
   }
@@ -142,10 +143,11 @@ class Launcher {
   }
 
   const Command& command_;
-  int report_;
+  int error_pipe_;
 };
 
-// Like fork. Moving into a cgroup afterwards waits for an RCU grace period, many milliseconds.
+// Like fork, but the child starts in `cgroup`. Moving it there afterwards would wait for an RCU
+// grace period, which takes many milliseconds.
 pid_t ForkInto(const std::string& cgroup) {
   const int folder = open(cgroup.c_str(), O_PATH | O_CLOEXEC);
   // From clone(2). The oldest headers that Drover is built with lack all of this.
@@ -162,27 +164,27 @@ pid_t ForkInto(const std::string& cgroup) {
 pid_t ParentOf(const char* pid) {
   std::array<char, 512> stat{};
   const int fd = open((std::string("/proc/") + pid + "/stat").c_str(), O_RDONLY | O_CLOEXEC);
-  const bool read_it = read(fd, stat.data(), stat.size() - 1) > 0;
+  const bool has_data = read(fd, stat.data(), stat.size() - 1) > 0;
   close(fd);
   // "PID (NAME) STATE PARENT ...", where the name may hold anything.
-  const char* name_end = read_it ? strrchr(stat.data(), ')') : nullptr;
+  const char* name_end = has_data ? strrchr(stat.data(), ')') : nullptr;
   return name_end == nullptr ? 0 : static_cast<pid_t>(strtol(name_end + 4, nullptr, 10));
 }
 
 }  // namespace
 
 Child StartChild(const Command& command, Streams streams) {
-  std::array<int, 2> report{};
-  if (pipe2(report.data(), O_CLOEXEC) != 0) return {.failure = strerror(errno)};
+  std::array<int, 2> error_pipe{};
+  if (pipe2(error_pipe.data(), O_CLOEXEC) != 0) return {.failure = strerror(errno)};
   pid_t pid = command.cgroup_to_start_in.empty() ? -1 : ForkInto(command.cgroup_to_start_in);
   const bool in_cgroup = pid >= 0 || command.cgroup_to_start_in.empty();
   if (pid < 0) pid = fork();  // Also for kernels before 5.7.
   if (pid < 0) return {.failure = std::string("cannot fork: ") + strerror(errno)};
-  if (pid == 0) Launcher(command, report[1]).Exec(streams, in_cgroup);
+  if (pid == 0) Launcher(command, error_pipe[1]).Exec(streams, in_cgroup);
 
-  close(report[1]);
+  close(error_pipe[1]);
   std::array<char, 2048> text{};
-  if (read(report[0], text.data(), text.size() - 1) <= 0) return {.pid = pid};
+  if (read(error_pipe[0], text.data(), text.size() - 1) <= 0) return {.pid = pid};
   return {.not_found = text[0] == 'M', .failure = &text[1]};
 }
 

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace drover::supervisor {
@@ -34,14 +35,14 @@ struct Command {
 };
 
 struct Child {
-  // Also its process group. Negative if the command did not start.
+  // Also the identifier of its process group. Negative if the command did not start.
   pid_t pid = -1;
   bool not_found = false;
   std::string failure;
 };
 
 struct Streams {
-  // Negative for the supervisor's own. If it is a terminal, that controls the session.
+  // Negative to inherit the supervisor's. A terminal becomes the session's controlling terminal.
   int input = -1;
   int output;
   int error;
@@ -50,7 +51,8 @@ struct Streams {
 // Starts the command in a session of its own.
 Child StartChild(const Command& command, Streams streams);
 
-// Kills and reaps every descendant. They all come to this process, which is their subreaper.
+// Kills and reaps every descendant. Orphans are reparented to this process, which is their
+// subreaper.
 void KillDescendants();
 
 }  // namespace drover::supervisor

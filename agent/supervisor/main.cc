@@ -16,6 +16,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "agent/supervisor/child.h"
 #include "agent/supervisor/spool_writer.h"
@@ -25,7 +29,7 @@
 namespace drover::supervisor {
 namespace {
 
-constexpr int kOwnFailure = 125;
+constexpr int kSupervisorFailure = 125;
 
 bool ParseOptions(char** word, char** end, Command& command) {
   const auto number = [](const char* text) {
@@ -82,75 +86,79 @@ class Supervisor {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
   }
 
-  // Gets the command, unless it is stopped first.
+  // Waits for kLaunch and reads the environment and command from `file`, unless a stop comes first.
   void AwaitLaunch(int file) {
     flock(status_, LOCK_EX);
     std::array<pollfd, 2> events = {{{control_, POLLIN, 0}, {signals_, POLLIN, 0}}};
-    for (; !launched_ && !stopped_; TakeOrders()) poll(events.data(), events.size(), -1);
-    launch_.resize(std::max<off_t>(lseek(file, 0, SEEK_END), 0));
-    if (pread(file, launch_.data(), launch_.size(), 0) != std::ssize(launch_)) launch_.clear();
-    size_t at = 0;
-    for (; at < launch_.size() && launch_[at] != 0; at += strlen(&launch_[at]) + 1)
-      putenv(&launch_[at]);
-    for (++at; at < launch_.size(); at += strlen(&launch_[at]) + 1) words_.push_back(&launch_[at]);
-    stopped_ = stopped_ || words_.empty();
-    words_.push_back(nullptr);
-    command_.argv = words_.data();
+    for (; !launched_ && !stopped_; HandleControl()) poll(events.data(), events.size(), -1);
+    launch_data_.resize(std::max<off_t>(lseek(file, 0, SEEK_END), 0));
+    if (pread(file, launch_data_.data(), launch_data_.size(), 0) != std::ssize(launch_data_))
+      launch_data_.clear();
+    size_t offset = 0;
+    for (; offset < launch_data_.size() && launch_data_[offset] != 0;
+         offset += strlen(&launch_data_[offset]) + 1)
+      putenv(&launch_data_[offset]);
+    for (++offset; offset < launch_data_.size(); offset += strlen(&launch_data_[offset]) + 1)
+      argv_.push_back(&launch_data_[offset]);
+    stopped_ = stopped_ || argv_.empty();
+    argv_.push_back(nullptr);
+    command_.argv = argv_.data();
   }
 
   int Run() {
     std::array<int, 2> pipe{};
     if (lseek(status_, 0, SEEK_END) != 0 || pipe2(pipe.data(), O_CLOEXEC) != 0 ||
         dprintf(status_, "%d\n", getpid()) < 0) {
-      return kOwnFailure;
+      return kSupervisorFailure;
     }
-    TakeOrders();
-    if (stopped_) return Conclude(kNotStarted, kOwnFailure);
+    HandleControl();
+    if (stopped_) return RecordExit(kNotStarted, kSupervisorFailure);
     Child child = StartChild(command_, {.output = pipe[1], .error = pipe[1]});
     if (child.pid < 0) {
       std::ranges::replace(child.failure, '\n', ' ');
-      return Conclude(child.not_found ? kNotFound : kNotStarted, child.not_found ? 127 : 126,
-                      child.failure);
+      return RecordExit(child.not_found ? kNotFound : kNotStarted, child.not_found ? 127 : 126,
+                        child.failure);
     }
-    group_ = child.pid;
-    // The writing end stays open here, so the pipe never reports an end to spin on.
+    process_group_ = child.pid;
+    // The writing end stays open here, so that poll never spins on the pipe's end of file.
     fcntl(pipe[0], F_SETFL, O_NONBLOCK);
     const int result = Watch(pipe[0]);
 
-    kill(-group_, SIGKILL);
+    kill(-process_group_, SIGKILL);
     KillDescendants();
     while (spool_.CopyFrom(pipe[0]) > 0) {
     }
     const std::string loss = WriteLastOutput();
-    if (WIFEXITED(result)) return Conclude(kExited, WEXITSTATUS(result), loss);
-    return 128 + Conclude(kSignaled, WTERMSIG(result), loss);
+    if (WIFEXITED(result)) return RecordExit(kExited, WEXITSTATUS(result), loss);
+    return 128 + RecordExit(kSignaled, WTERMSIG(result), loss);
   }
 
  private:
-  // Returns the command's wait status, once nothing more is to be waited for.
+  // Copies output and handles control bytes until the command has ended. Returns its wait status.
   int Watch(int output) {
     std::array<pollfd, 3> events = {
         {{output, POLLIN, 0}, {control_, POLLIN, 0}, {signals_, POLLIN, 0}}};
     // A shell dies of SIGTERM at once, while the program that it started is still saving a
     // checkpoint. So after a request to stop, the whole process group has the grace period.
-    while (!result_ || (stopped_ && !killed_ && kill(-group_, 0) == 0)) {
-      poll(events.data(), events.size(), result_ || spool_.unwritten() > 0 ? 100 : -1);
+    while (!wait_status_ || (stopped_ && !killed_ && kill(-process_group_, 0) == 0)) {
+      poll(events.data(), events.size(), wait_status_ || spool_.unwritten() > 0 ? 100 : -1);
       events[0].revents != 0 ? void(spool_.CopyFrom(output)) : spool_.Flush(/*last=*/false);
       if (events[1].revents == 0 && events[2].revents == 0) continue;
       Reap();
-      TakeOrders();
-      Reap();  // For a SIGCHLD that came between the two, and has been consumed.
+      HandleControl();
+      Reap();  // HandleControl may have consumed a SIGCHLD that came after the first Reap.
     }
-    return *result_;
+    return *wait_status_;
   }
 
-  // A full disk gets a minute to make room. Returns what is lost, if anything.
+  // Waits up to a minute if the disk is full. Returns a message about the output that was lost, or
+  // an empty string.
   std::string WriteLastOutput() {
     spool_.Flush(/*last=*/true);
-    group_ = 0;
+    process_group_ = 0;
     for (int tries = 0; spool_.unwritten() > 0 && !killed_ && tries < 600; ++tries) {
       usleep(100'000);
-      TakeOrders();
+      HandleControl();
       spool_.Flush(/*last=*/true);
     }
     if (spool_.unwritten() == 0) return "";
@@ -161,32 +169,34 @@ class Supervisor {
   void Reap() {
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (pid == group_) result_ = status;
+      if (pid == process_group_) wait_status_ = status;
     }
   }
 
-  void TakeOrders() {
+  void HandleControl() {
     for (signalfd_siginfo info{}; read(signals_, &info, sizeof info) > 0;) {
       if (info.ssi_signo != SIGCHLD) Stop(SIGTERM);
     }
-    for (char order = 0; read(control_, &order, 1) > 0;) {
-      if (order == kTerminate || order == kKill) Stop(order == kKill ? SIGKILL : SIGTERM);
-      if (order == kOpenTunnel && group_ != 0) ForkTunnelServer(folder_, command_);
-      if (order == kLaunch) launched_ = true;
+    for (char control_byte = 0; read(control_, &control_byte, 1) > 0;) {
+      if (control_byte == kTerminate || control_byte == kKill)
+        Stop(control_byte == kKill ? SIGKILL : SIGTERM);
+      if (control_byte == kOpenTunnel && process_group_ != 0) ForkTunnelServer(folder_, command_);
+      if (control_byte == kLaunch) launched_ = true;
     }
   }
 
-  // SIGTERM is passed on only once: programs take a second as an order to quit without saving.
+  // SIGTERM is passed on only once, because programs take a second one as a request to quit without
+  // saving.
   void Stop(int number) {
     if (number == SIGTERM && stopped_) return;
-    if (!result_) stopped_ = true;
+    if (!wait_status_) stopped_ = true;
     if (number == SIGKILL) killed_ = true;
-    if (group_ == 0) return;
-    kill(-group_, number);
-    kill(-group_, SIGCONT);
+    if (process_group_ == 0) return;
+    kill(-process_group_, number);
+    kill(-process_group_, SIGCONT);
   }
 
-  int Conclude(const char* kind, int number, const std::string& message = "") const {
+  int RecordExit(const char* kind, int number, const std::string& message = "") const {
     dprintf(status_, "%s %d %d %s\n", kind, number, stopped_ ? 1 : 0, message.c_str());
     return number;
   }
@@ -197,10 +207,10 @@ class Supervisor {
   int control_;
   int signals_;
   SpoolWriter spool_;
-  pid_t group_ = 0;
-  std::optional<int> result_;
-  std::string launch_;
-  std::vector<char*> words_;
+  pid_t process_group_ = 0;
+  std::optional<int> wait_status_;
+  std::string launch_data_;
+  std::vector<char*> argv_;
   bool launched_ = false;
   bool stopped_ = false;
   bool killed_ = false;
@@ -208,15 +218,16 @@ class Supervisor {
 
 int Main(int argc, char** argv) {
   if (argc == 2 && std::string(argv[1]) == "--hold") {
-    signal(SIGCHLD, SIG_IGN);  // In a shared process namespace, orphans come here.
+    // In a shared process namespace, orphans are reparented to this process.
+    signal(SIGCHLD, SIG_IGN);
     signal(SIGTERM, _exit);
     while (true) pause();
   }
   Command command;
-  const bool awaits = argc == 4 && std::string(argv[3]) == "--await";
-  if (!awaits && (argc < 5 || !ParseOptions(argv + 3, argv + argc, command))) {
+  const bool await_launch = argc == 4 && std::string(argv[3]) == "--await";
+  if (!await_launch && (argc < 5 || !ParseOptions(argv + 3, argv + argc, command))) {
     fputs("drover-supervisor is started by drover-agent, once for each task.\n", stderr);
-    return kOwnFailure;
+    return kSupervisorFailure;
   }
   fcntl(kLockFd, F_SETFD, FD_CLOEXEC);
   const auto open_file = [&](const char* name, int flags) {
@@ -225,9 +236,9 @@ int Main(int argc, char** argv) {
   const int status = open_file(kStatusFile, O_WRONLY | O_APPEND);
   const int control = open_file(kControlFile, O_RDWR | O_NONBLOCK);
   const int log = open_file(kLogFile, O_WRONLY | O_APPEND);
-  if (std::min({status, control, log}) < 0) return kOwnFailure;
+  if (std::min({status, control, log}) < 0) return kSupervisorFailure;
   Supervisor supervisor(argv[1], command, status, control, log, argv[2]);
-  if (awaits) supervisor.AwaitLaunch(open_file(kLaunchFile, O_RDONLY));
+  if (await_launch) supervisor.AwaitLaunch(open_file(kLaunchFile, O_RDONLY));
   return supervisor.Run();
 }
 

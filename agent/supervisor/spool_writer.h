@@ -7,31 +7,32 @@
 
 namespace drover::supervisor {
 
-// Appends output to the log. It never makes the command wait. While a limit or a full disk is in
-// the way, it holds the newest output in memory and drops the older, and a line later says how
-// much.
+// Appends output to the log, and never makes the command wait. While a limit is reached or the disk
+// is full, it buffers the newest output in memory and drops older output. A line in the log later
+// says how much was dropped.
 class SpoolWriter {
  public:
-  // `limits` is as on the command line.
+  // `limits` is the supervisor's SPOOL,DAILY argument, in bytes.
   SpoolWriter(int log, const char* limits);
 
-  // Copies one read's worth. Returns what read(2) did.
+  // Reads from `pipe` once, and writes or buffers the data. Returns the result of read(2).
   int64_t CopyFrom(int pipe);
-  // Writes what is held, if it can. The `last` output is let past the limits.
+  // Writes the buffered output, if it can. With `last`, the limits are ignored.
   void Flush(bool last);
 
-  // What has been read and is not in the log, nor noted there.
-  int64_t unwritten() const { return dropped_ + static_cast<int64_t>(held_.size()); }
+  // The number of bytes that have been read, and are neither in the log nor reported there as
+  // dropped.
+  int64_t unwritten() const { return dropped_ + static_cast<int64_t>(pending_.size()); }
 
  private:
-  bool HasRoom();
+  bool IsWithinLimits();
 
   int log_;
   int64_t spool_bytes_;
-  TokenBucket credit_;
-  std::string held_;
+  TokenBucket daily_budget_;
+  std::string pending_;
   int64_t dropped_ = 0;
-  const char* obstacle_ = "";
+  const char* drop_reason_ = "";
 };
 
 }  // namespace drover::supervisor

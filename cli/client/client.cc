@@ -2,7 +2,11 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <utility>
 
 #include "cli/local/layout.h"
 #include "common/base/time.h"
@@ -11,8 +15,8 @@
 namespace drover::cli {
 namespace {
 
-constexpr absl::Duration kFirstContact = absl::Seconds(2);
-constexpr absl::Duration kSlowContact = absl::Seconds(10);
+constexpr absl::Duration kConnectTimeout = absl::Seconds(2);
+constexpr absl::Duration kSlowConnectTimeout = absl::Seconds(10);
 constexpr absl::Duration kCallTimeout = absl::Minutes(1);
 
 }  // namespace
@@ -23,7 +27,7 @@ Client::Client(const Route& route, std::string token)
 absl::StatusOr<std::unique_ptr<Client>> Client::Open(const ClientFile& file) {
   if (absl::StrContains(file.master, "://"))
     return Invalid("the master's address is HOST:PORT of its grpc_port (8081), not a URL");
-  const Route route = {.addresses = SplitAddresses(file.master, kUsualPort),
+  const Route route = {.addresses = SplitAddresses(file.master, kDefaultPort),
                        .tls = file.tls,
                        .authority = file.authority};
   if (route.addresses.empty()) {
@@ -37,32 +41,34 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Open(const ClientFile& file) {
 }
 
 absl::StatusOr<std::unique_ptr<Client>> Client::Find(const Globals& globals) {
-  const bool named = !Variable("DROVER_CONFIG").empty();
+  const bool explicit_config = !Variable("DROVER_CONFIG").empty();
   const fs::path path =
-      named || Exists(LoginFile()) ? LoginFile() : local::Layout("").client_file();
+      explicit_config || Exists(LoginFile()) ? LoginFile() : local::Layout("").client_file();
   ClientFile file;
-  if (named || Exists(path)) {
+  if (explicit_config || Exists(path)) {
     ASSIGN_OR_RETURN(file, ReadClientFile(path));
   }
   const std::string address = globals.master.empty() ? Variable("DROVER_MASTER") : globals.master;
-  // A token that was merely found is for its own cluster only.
-  if (!address.empty() && address != file.master && !named) file = {};
+  // A client file that the user did not name is ignored for another master, so that its token goes
+  // only to its own cluster.
+  if (!address.empty() && address != file.master && !explicit_config) file = {};
   if (!address.empty()) file.master = address;
   file.tls =
       file.tls || (!file.allow_plain_text &&
-                   !std::ranges::all_of(SplitAddresses(file.master, kUsualPort), IsLoopback));
+                   !std::ranges::all_of(SplitAddresses(file.master, kDefaultPort), IsLoopback));
   if (const std::string token = Variable("DROVER_TOKEN"); !token.empty()) file.token = token;
   return Open(file);
 }
 
 absl::Status Client::Retry(
     bool streaming, const std::function<absl::Status(Stub&, grpc::ClientContext&)>& attempt) {
-  const absl::Time began = SteadyNow();
-  absl::Duration contact = kFirstContact;
-  for (absl::Time noted = absl::InfinitePast();; absl::SleepFor(absl::Milliseconds(100))) {
+  const absl::Time start_time = SteadyNow();
+  absl::Duration connect_timeout = kConnectTimeout;
+  for (absl::Time last_warning_time = absl::InfinitePast();;
+       absl::SleepFor(absl::Milliseconds(100))) {
     absl::Status status =
         absl::UnavailableError("cannot reach the master at " + address_ + "; is it running?");
-    if (const auto channel = masters_.Connect(std::min(kFirstContact, deadline_ - SteadyNow()))) {
+    if (const auto channel = masters_.Connect(std::min(kConnectTimeout, deadline_ - SteadyNow()))) {
       reached_ = true;
       grpc::ClientContext context;
       if (!token_.empty()) AddToken(context, token_);
@@ -71,9 +77,10 @@ absl::Status Client::Retry(
       status = attempt(*v1::Drover::NewStub(channel), context);
       if (absl::IsUnavailable(status)) masters_.MoveOn();
     } else if (masters_.is_undecided() ||
-               SteadyNow() > began + absl::Milliseconds(kConnectMillis)) {
-      // If this process was held up for so long, what seems a refusal may be its own timeout.
-      contact = kSlowContact;
+               SteadyNow() > start_time + absl::Milliseconds(kConnectMillis)) {
+      // If this process was stalled for that long, an apparent refusal may be its own connection
+      // timeout.
+      connect_timeout = kSlowConnectTimeout;
     }
     if (absl::IsUnauthenticated(status) && !logging_in_) {
       return absl::UnauthenticatedError(
@@ -83,13 +90,13 @@ absl::Status Client::Retry(
     }
     absl::Time give_up = deadline_;
     if (deadline_ == absl::InfiniteFuture() && !(reached_ && streaming)) {
-      give_up = began + (reached_ ? kCallTimeout : contact);
+      give_up = start_time + (reached_ ? kCallTimeout : connect_timeout);
     }
     const absl::Time now = SteadyNow();
     if (!absl::IsUnavailable(status) || now >= give_up) return status;
-    if (now > began + kFirstContact && now > noted + absl::Minutes(1)) {
+    if (now > start_time + kConnectTimeout && now > last_warning_time + absl::Minutes(1)) {
       std::cerr << "drover: " << status.message() << " (trying again)\n";
-      noted = now;
+      last_warning_time = now;
     }
   }
 }

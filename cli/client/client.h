@@ -17,20 +17,20 @@
 
 namespace drover::cli {
 
-// The master's API, with retries. A master that was never reached is reported within seconds. One
-// that was reached is presumed to be restarting: calls wait a minute for it, and streams for ever.
-// Thread-safe.
+// The master's API, with retries. If the master has never been reached, a call fails within
+// seconds. Once it has been reached, an outage is taken for a restart: unary calls wait a minute
+// for it, and streams wait forever. Thread-safe.
 class Client {
  public:
   using Stub = v1::Drover::Stub;
-  static constexpr int kUsualPort = 8081;
+  static constexpr int kDefaultPort = 8081;
 
   Client(const Route& route, std::string token);
   static absl::StatusOr<std::unique_ptr<Client>> Open(const ClientFile& file);
   // Finds the cluster as `drover --help` describes.
   static absl::StatusOr<std::unique_ptr<Client>> Find(const Globals& globals);
 
-  // Nothing waits beyond this, and until then everything waits for the master.
+  // Sets one deadline for all later calls. Until then, they keep waiting for an unreachable master.
   void SetTimeout(absl::Duration timeout) { deadline_ = SteadyNow() + timeout; }
 
   template <typename Request, typename Response>
@@ -45,33 +45,33 @@ class Client {
   }
 
   // Calls a list method until it has no more pages.
-  template <typename Request, typename Response, typename Take>
+  template <typename Request, typename Response, typename Callback>
   absl::Status ForEachPage(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                         Response*),
-                           Request request, Take take) {
+                           Request request, Callback callback) {
     request.mutable_page()->set_size(1000);
     do {
       ASSIGN_OR_RETURN(const Response response, Call(method, request));
-      take(response);
+      callback(response);
       request.mutable_page()->set_token(response.next_page_token());
     } while (!request.page().token().empty());
     return absl::OkStatus();
   }
 
-  // Reads a stream to its end, opening it again if it breaks. `take` may change `request` to say
-  // where to go on from.
-  template <typename Request, typename Message, typename Take>
+  // Reads a stream to its end, and reopens it if it breaks. `callback` may change `request` to say
+  // where to resume.
+  template <typename Request, typename Message, typename Callback>
   absl::Status Read(std::unique_ptr<grpc::ClientReader<Message>> (Stub::*method)(
                         grpc::ClientContext*, const Request&),
-                    const Request& request, Take take) {
+                    const Request& request, Callback callback) {
     return Retry(/*streaming=*/true, [&](Stub& stub, grpc::ClientContext& context) {
       const auto reader = (stub.*method)(&context, request);
-      for (Message message; reader->Read(&message);) take(message);
+      for (Message message; reader->Read(&message);) callback(message);
       return FromGrpc(reader->Finish());
     });
   }
 
-  // Runs `attempt` until it gives something other than UNAVAILABLE, or timeout runs out.
+  // Runs `attempt` until it returns something other than UNAVAILABLE, or the timeout has passed.
   absl::Status Retry(bool streaming,
                      const std::function<absl::Status(Stub&, grpc::ClientContext&)>& attempt);
 
@@ -89,7 +89,7 @@ class Client {
   bool logging_in_ = false;
 };
 
-// Prints each on standard error.
+// Prints each warning on standard error.
 template <typename Warnings>
 void PrintWarnings(const Warnings& warnings) {
   for (const std::string& warning : warnings) std::cerr << warning << '\n';

@@ -1,5 +1,10 @@
 #include "cli/client/client_file.h"
 
+#include <absl/strings/str_cat.h>
+
+#include <cstdlib>
+#include <utility>
+
 #include "common/base/status.h"
 #include "common/config/settings.h"
 
@@ -26,11 +31,11 @@ absl::Status WriteClientFile(const fs::path& path, const ClientFile& file) {
                     {"user", file.user},           {"password", file.password},
                     {"token", file.token},         {"tls", file.tls},
                     {"authority", file.authority}, {"allow_plain_text", file.allow_plain_text}};
-  Json given;
+  Json non_default;
   for (const auto& [key, value] : all.items()) {
-    if (value != "" && value != false) given[key] = value;
+    if (value != "" && value != false) non_default[key] = value;
   }
-  return ReplaceFile(path, ToYaml(given));
+  return ReplaceFile(path, ToYaml(non_default));
 }
 
 fs::path LoginFile() {

@@ -25,7 +25,7 @@ struct ClientFile {
 absl::StatusOr<ClientFile> ReadClientFile(const fs::path& path);
 absl::Status WriteClientFile(const fs::path& path, const ClientFile& file);
 
-// DROVER_CONFIG, or the usual place for a login.
+// The path of the client file: DROVER_CONFIG, or the default in the user's configuration folder.
 fs::path LoginFile();
 
 }  // namespace drover::cli

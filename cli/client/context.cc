@@ -1,6 +1,7 @@
 #include "cli/client/context.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -18,8 +19,8 @@
 namespace drover::cli {
 namespace {
 
-// What Determined leaves out too. Terraform's files hold secrets.
-constexpr char kUsuallyIgnored[] =
+// The same defaults as Determined's. Terraform's files hold secrets.
+constexpr char kDefaultIgnores[] =
     ".git/\n.idea/\n.vscode/\n.mypy_cache/\n__pycache__/\n*.py[co]\n*$py.class\n/shared_fs\n"
     "terraform\nterraform_data\nterraform.tfstate*\nterraform.tfvars*\n.terraform*\n"
     "/.detignore\n/.droverignore\n";
@@ -28,15 +29,15 @@ std::string GlobToRegex(absl::string_view glob) {
   // With a slash, a pattern starts at the top. Without, it matches at any depth.
   std::string regex = absl::StrContains(glob, '/') ? "(?s)" : "(?s)(?:.*/)?";
   absl::ConsumePrefix(&glob, "/");
-  for (bool at_part = true; !glob.empty();
-       at_part = regex.ends_with('/') || regex.ends_with("/)?")) {
+  for (bool at_component_start = true; !glob.empty();
+       at_component_start = regex.ends_with('/') || regex.ends_with("/)?")) {
     static const RE2 kClass(R"((\[[!^]?\]?(?:\[:\w+:\]|[^\]])*\]).*)");
     std::string set;
     const bool is_class =
         glob[0] == '[' && RE2::FullMatch(std::string(glob), kClass, &set) && set.size() > 2;
-    if (at_part && absl::ConsumePrefix(&glob, "**/")) {
+    if (at_component_start && absl::ConsumePrefix(&glob, "**/")) {
       regex += "(?:.*/)?";
-    } else if (at_part && glob == "**") {
+    } else if (at_component_start && glob == "**") {
       return regex + ".+";
     } else if (absl::ConsumePrefix(&glob, "*")) {
       regex += "[^/]*";
@@ -62,48 +63,49 @@ bool LeavesFolder(const fs::path& folder, const fs::path& link) {
   return !not_a_link && (target.is_absolute() || *target.begin() == "..");
 }
 
-// Decides on each entry of a context, as they come in order.
+// Decides which entries of a context are ignored. Entries must come in depth-first order.
 class ContextFilter {
  public:
   absl::Status Open(const fs::path& folder) {
-    RETURN_IF_ERROR(usual_.Add(kUsuallyIgnored, ""));
+    RETURN_IF_ERROR(default_rules_.Add(kDefaultIgnores, ""));
     for (const char* name : {".detignore", ".droverignore"}) {
       if (!Exists(folder / name)) continue;
       ASSIGN_OR_RETURN(const std::string text, ReadFile(folder / name, limits::kFileBytes));
-      RETURN_IF_ERROR(own_.Add(text, folder / name));
+      RETURN_IF_ERROR(context_rules_.Add(text, folder / name));
     }
-    // Those above it count too, up to the top of its repository.
+    // The .gitignore files of parent folders apply too, up to the top of the repository.
     std::error_code error;
-    real_ = fs::canonical(folder, error);
-    fs::path top = real_;
+    canonical_folder_ = fs::canonical(folder, error);
+    fs::path top = canonical_folder_;
     while (!Exists(top / ".git") && top != top.parent_path()) top = top.parent_path();
-    if (!Exists(top / ".git")) top = real_;
+    if (!Exists(top / ".git")) top = canonical_folder_;
     RETURN_IF_ERROR(AddGitRules(top, ".git/info/exclude"));
     RETURN_IF_ERROR(AddGitRules(top));
-    for (const fs::path& part : real_.lexically_relative(top)) {
+    for (const fs::path& part : canonical_folder_.lexically_relative(top)) {
       if (part != ".") RETURN_IF_ERROR(AddGitRules(top /= part));
     }
     return absl::OkStatus();
   }
 
   absl::StatusOr<bool> Ignores(const TreeEntry& entry) {
-    const std::string whole = real_ / entry.path;
-    while (!git_.empty() && !whole.starts_with(git_.back().folder)) git_.pop_back();
-    std::optional<bool> ignored = own_.Ignores(entry.path, entry.is_folder());
-    if (!ignored) ignored = usual_.Ignores(entry.path, entry.is_folder());
+    const std::string absolute_path = canonical_folder_ / entry.path;
+    while (!git_levels_.empty() && !absolute_path.starts_with(git_levels_.back().folder))
+      git_levels_.pop_back();
+    std::optional<bool> ignored = context_rules_.Ignores(entry.path, entry.is_folder());
+    if (!ignored) ignored = default_rules_.Ignores(entry.path, entry.is_folder());
     const bool by_git = !ignored;
-    for (auto level = git_.rbegin(); level != git_.rend() && !ignored; ++level) {
-      const std::string within = whole.substr(level->folder.size());
-      ignored = level->all && !absl::StrContains(within, '/')
+    for (auto level = git_levels_.rbegin(); level != git_levels_.rend() && !ignored; ++level) {
+      const std::string within = absolute_path.substr(level->folder.size());
+      ignored = level->ignores_all && !absl::StrContains(within, '/')
                     ? true
                     : level->rules.Ignores(within, entry.is_folder());
     }
     if (!entry.is_folder() || !ignored.value_or(false)) {
-      if (entry.is_folder()) RETURN_IF_ERROR(AddGitRules(whole));
+      if (entry.is_folder()) RETURN_IF_ERROR(AddGitRules(absolute_path));
       return ignored.value_or(false);
     }
-    if (!by_git || !own_.ReachesInto(entry.path)) return true;
-    git_.push_back({.folder = whole + "/", .all = true});
+    if (!by_git || !context_rules_.ReincludesBelow(entry.path)) return true;
+    git_levels_.push_back({.folder = absolute_path + "/", .ignores_all = true});
     return false;
   }
 
@@ -113,7 +115,7 @@ class ContextFilter {
     std::string folder;
     IgnoreRules rules;
     // Git ignores the folder. It is entered only for what the context's own patterns bring back.
-    bool all = false;
+    bool ignores_all = false;
   };
 
   absl::Status AddGitRules(const fs::path& folder, const char* name = ".gitignore") {
@@ -121,15 +123,15 @@ class ContextFilter {
     if (!Exists(file)) return absl::OkStatus();
     ASSIGN_OR_RETURN(const std::string text, ReadFile(file, limits::kFileBytes));
     // Git takes any encoding but UTF-16, and a pattern that is not valid matches nothing.
-    return git_.emplace_back(Level{folder / ""})
+    return git_levels_.emplace_back(Level{folder / ""})
         .rules.Add(absl::StrContains(text, '\0') ? text : ToText(text), file, /*lenient=*/true);
   }
 
-  fs::path real_;
-  IgnoreRules usual_;
-  IgnoreRules own_;
-  // Around the current entry, outermost first.
-  std::vector<Level> git_;
+  fs::path canonical_folder_;
+  IgnoreRules default_rules_;
+  IgnoreRules context_rules_;
+  // Git's rules in the folders above the current entry, outermost first.
+  std::vector<Level> git_levels_;
 };
 
 void WarnOfNamedFiles(const fs::path& folder, const std::string& command, PackedContext& context) {
@@ -138,9 +140,9 @@ void WarnOfNamedFiles(const fs::path& folder, const std::string& command, Packed
       absl::StrSplit(command, absl::ByAnyChar(" \t\r\n\"'=,;:()[]<>|&"), absl::SkipEmpty());
   for (const std::string& word : words) {
     const fs::path path = fs::path(word).lexically_normal();
-    fs::path above;
+    fs::path prefix;
     bool missing = left_out.contains(path);
-    for (const fs::path& part : path) missing = missing || left_out.contains((above /= part) / "");
+    for (const fs::path& part : path) missing = missing || left_out.contains((prefix /= part) / "");
     if (missing && Exists(folder / path))
       context.warnings.push_back(absl::StrCat(
           "warning: ", Quote(word), " is left out of the context; to send it, add the line ",
@@ -162,7 +164,7 @@ absl::Status IgnoreRules::Add(absl::string_view text, const std::string& source,
     }
     if (line.empty() || line[0] == '#') continue;
     Rule& rule = rules_.emplace_back();
-    rule.keeps = absl::ConsumePrefix(&line, "!");
+    rule.negated = absl::ConsumePrefix(&line, "!");
     rule.folders_only = absl::ConsumeSuffix(&line, "/");
     rule.text = std::string(absl::StripPrefix(line, "/"));
     rule.pattern = std::make_unique<RE2>(GlobToRegex(line), RE2::Quiet);
@@ -176,14 +178,15 @@ absl::Status IgnoreRules::Add(absl::string_view text, const std::string& source,
 std::optional<bool> IgnoreRules::Ignores(const std::string& path, bool is_folder) const {
   for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
     if ((is_folder || !rule->folders_only) && RE2::FullMatch(path, *rule->pattern))
-      return !rule->keeps;
+      return !rule->negated;
   }
   return std::nullopt;
 }
 
-bool IgnoreRules::ReachesInto(const std::string& folder) const {
-  return std::ranges::any_of(
-      rules_, [&](const Rule& rule) { return rule.keeps && rule.text.starts_with(folder + "/"); });
+bool IgnoreRules::ReincludesBelow(const std::string& folder) const {
+  return std::ranges::any_of(rules_, [&](const Rule& rule) {
+    return rule.negated && rule.text.starts_with(folder + "/");
+  });
 }
 
 absl::StatusOr<PackedContext> PackContext(const fs::path& folder, const std::string& command) {
@@ -221,17 +224,17 @@ absl::StatusOr<PackedContext> PackContext(const fs::path& folder, const std::str
 }
 
 std::string DescribeContext(const fs::path& folder, const PackedContext& context) {
-  constexpr size_t kNamed = 8;
+  constexpr size_t kMaxListed = 8;
   std::vector<std::string> names = context.left_out;
-  // What git ignores is more likely to be missed than what is always left out.
-  IgnoreRules usual;
-  usual.Add(kUsuallyIgnored, "").IgnoreError();
+  // The default exclusions are listed last, since the user is less likely to miss them.
+  IgnoreRules default_rules;
+  default_rules.Add(kDefaultIgnores, "").IgnoreError();
   std::ranges::stable_partition(names, [&](const std::string& name) {
-    return !usual.Ignores(std::string(absl::StripSuffix(name, "/")), name.ends_with('/'));
+    return !default_rules.Ignores(std::string(absl::StripSuffix(name, "/")), name.ends_with('/'));
   });
-  if (names.size() > kNamed) {
-    names.resize(kNamed);
-    names.back() += absl::StrCat(" and ", context.left_out.size() - kNamed, " more");
+  if (names.size() > kMaxListed) {
+    names.resize(kMaxListed);
+    names.back() += absl::StrCat(" and ", context.left_out.size() - kMaxListed, " more");
   }
   return absl::StrCat("sending ", Count(context.files, "file"), " (", FormatBytes(context.bytes),
                       ") from ", folder.native(), names.empty() ? "" : ", without ",

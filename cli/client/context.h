@@ -15,18 +15,20 @@ namespace drover::cli {
 // Patterns as in a .gitignore file: the last one that matches decides.
 class IgnoreRules {
  public:
-  // `source` names the text in errors.
+  // Adds the patterns in `text`. `source` names the text in errors. With `lenient`, invalid
+  // patterns are skipped.
   absl::Status Add(absl::string_view text, const std::string& source, bool lenient = false);
-  // Nothing if no pattern matches. `path` is relative to the patterns' folder.
+  // Returns whether `path` is ignored, or nullopt if no pattern matches. `path` is relative to the
+  // patterns' folder.
   std::optional<bool> Ignores(const std::string& path, bool is_folder) const;
 
   // Whether a pattern with "!" names something below this folder.
-  bool ReachesInto(const std::string& folder) const;
+  bool ReincludesBelow(const std::string& folder) const;
 
  private:
   struct Rule {
     std::unique_ptr<RE2> pattern;
-    bool keeps;
+    bool negated;
     bool folders_only;
     std::string text;
   };
@@ -43,8 +45,8 @@ struct PackedContext {
   std::vector<std::string> warnings;
 };
 
-// A folder without what git would ignore, and without what its .droverignore or .detignore names.
-// It warns of each path in `command` that is left out.
+// Packs a folder, without what git would ignore and without what its .droverignore or .detignore
+// names. Adds a warning for each path in `command` that is left out.
 absl::StatusOr<PackedContext> PackContext(const fs::path& folder, const std::string& command);
 
 // One line about what is sent, and what is not.

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <string>
+
 #include "cli/commands/commands.h"
 #include "drover/v1/api.pb.h"
 
-// Commands about who may do what, and about the cluster's upkeep. Most are one call each.
+// Commands for access control and cluster administration. Most make one call each.
 namespace drover::cli {
 
 struct LoginOptions {
@@ -18,8 +20,8 @@ struct LoginOptions {
 // login.cc
 Outcome Login(const LoginOptions& options);
 Outcome Logout(const Globals& globals);
-// From the terminal without an echo, or a line of standard input.
-std::string AskSecret(const std::string& prompt);
+// Reads a secret from the terminal without echo, or else a line of standard input.
+std::string PromptSecret(const std::string& prompt);
 
 // access.cc. Each makes its call, and prints the answer.
 Outcome Send(const Globals& globals, const v1::SetUserRequest& request);
@@ -46,7 +48,7 @@ Outcome Send(const Globals& globals, const v1::DiagnoseRequest& request);
 // Asks for the new password and, if it is the caller's own, for the old one.
 Outcome ChangePassword(const Globals& globals, const std::string& user);
 
-// login.cc. With `remove`, it is deleted. Otherwise its value is standard input.
+// login.cc. Sets a secret to what standard input holds or, with `remove`, deletes it.
 Outcome SetSecret(const Globals& globals, const std::string& name, bool remove);
 Outcome ListSecrets(const Globals& globals);
 

@@ -2,12 +2,22 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <iostream>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "cli/commands/arguments.h"
 #include "cli/commands/shared.h"
+#include "common/base/limits.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/config/yaml.h"
 #include "common/model/pod.h"
@@ -16,7 +26,7 @@
 namespace drover::cli {
 namespace {
 
-using TwoTexts = std::pair<std::string, std::string>;
+using StringPair = std::pair<std::string, std::string>;
 
 class ArenaJob {
  public:
@@ -31,7 +41,7 @@ class ArenaJob {
     job["apiVersion"] = "kubeflow.org/v1";
     job["metadata"] = {{"labels", Pairs("label")}, {"annotations", Annotations()}};
     job["spec"]["runPolicy"] = RunPolicy();
-    if (!Value("schedule").empty()) job = CronAround(job);
+    if (!Value("schedule").empty()) job = WrapInCron(job);
     job["metadata"]["name"] = Value("name");
     RETURN_IF_ERROR(status_);
     return documents_ + ToYaml(job);
@@ -39,15 +49,15 @@ class ArenaJob {
 
  private:
   const std::string& Value(const std::string& flag) { return options_.values[flag]; }
-  // The first of the two that is given.
-  const std::string& Either(const std::string& flag, const std::string& other) {
+  // Returns the value of `flag`, or else that of `other`.
+  const std::string& ValueOr(const std::string& flag, const std::string& other) {
     return Value(flag).empty() ? Value(other) : Value(flag);
   }
 
-  TwoTexts Split(const std::string& flag, const std::string& text, char mark) {
-    if (text.find(mark) == std::string::npos)
-      status_.Update(Invalid("--", flag, ": ", Quote(text), " has no ", std::string(1, mark)));
-    return absl::StrSplit(text, absl::MaxSplits(mark, 1));
+  StringPair Split(const std::string& flag, const std::string& text, char separator) {
+    if (text.find(separator) == std::string::npos)
+      status_.Update(Invalid("--", flag, ": ", Quote(text), " has no ", std::string(1, separator)));
+    return absl::StrSplit(text, absl::MaxSplits(separator, 1));
   }
   Json Pairs(const std::string& flag) {
     std::map<std::string, std::string> pairs;
@@ -55,7 +65,8 @@ class ArenaJob {
     return pairs;
   }
   int64_t Seconds(const std::string& flag) {
-    const absl::StatusOr<absl::Duration> span = ParseSpan(("--" + flag).c_str(), Value(flag));
+    const absl::StatusOr<absl::Duration> span =
+        ParseDurationFlag(("--" + flag).c_str(), Value(flag));
     status_.Update(span.status());
     return absl::ToInt64Seconds(absl::Ceil(span.value_or(absl::ZeroDuration()), absl::Seconds(1)));
   }
@@ -67,7 +78,7 @@ class ArenaJob {
   }
 
   void AddVolumes() {
-    // The code is first, where its init container finds it.
+    // The code's volume must be first, because its init container mounts "volume-0".
     if (!Value("sync-mode").empty())
       Mount({{"emptyDir", Json::object()}}, fs::path(Value("working-dir")) / "code");
     if (!Value("share-memory").empty())
@@ -85,24 +96,24 @@ class ArenaJob {
                     "---\n";
       Mount({{"configMap", {{"name", name}}}}, to, "file");
     }
-    before_data_ = std::ssize(mounts_);
+    first_data_mount_ = std::ssize(mounts_);
     for (const std::string& text : options_.lists["data"]) {
       const auto [claim, path] = Split("data", text, ':');
       Mount({{"persistentVolumeClaim", {{"claimName", claim}}}}, path);
     }
     for (const std::string& text : options_.lists["data-dir"]) {
-      const TwoTexts paths = absl::StrSplit(text, absl::MaxSplits(':', 1));
+      const StringPair paths = absl::StrSplit(text, absl::MaxSplits(':', 1));
       Mount({{"hostPath", {{"path", paths.first}}}},
             paths.second.empty() ? paths.first : paths.second);
     }
   }
 
   Json Variables() {
-    Json given = {{"workers", absl::StrCat(options_.counts["workers"])},
-                  {"gpus", absl::StrCat(options_.counts["gpus"])}};
-    given.update(Pairs("env"));
+    Json values = {{"workers", absl::StrCat(options_.counts["workers"])},
+                   {"gpus", absl::StrCat(options_.counts["gpus"])}};
+    values.update(Pairs("env"));
     Json variables = Json::array();
-    for (const auto& entry : given.items())
+    for (const auto& entry : values.items())
       variables.push_back({{"name", entry.key()}, {"value", Verbatim(entry.value())}});
     return variables;
   }
@@ -122,7 +133,7 @@ class ArenaJob {
     std::string project;
     RE2::PartialMatch(source, R"(([^/:]+?)(?:\.git)?/*$)", &project);
     for (const auto& [name, value] :
-         {TwoTexts("REPO", source), {"DEST", project}, {"ROOT", "/code"}, {"ONE_TIME", "true"}})
+         {StringPair("REPO", source), {"DEST", project}, {"ROOT", "/code"}, {"ONE_TIME", "true"}})
       container["env"].push_back({{"name", "GIT_SYNC_" + name}, {"value", value}});
     if (Value("sync-image").empty())
       container["command"] = {
@@ -158,13 +169,14 @@ class ArenaJob {
     for (const std::string resource : {"cpu", "memory"}) {
       const std::string flag = options_.kind == "tf" ? absl::StrCat(role, "-", resource) : resource;
       if (!Value(flag).empty()) requests[resource] = Value(flag);
-      if (!Either(flag + "-limit", flag).empty()) limits[resource] = Either(flag + "-limit", flag);
+      if (!ValueOr(flag + "-limit", flag).empty())
+        limits[resource] = ValueOr(flag + "-limit", flag);
     }
     return {{"requests", requests}, {"limits", limits}};
   }
 
   Json Role(const std::string& role, const char* container_name, int replicas, int gpus) {
-    const std::string image = Either(role + "-image", "image");
+    const std::string image = ValueOr(role + "-image", "image");
     if (image.empty()) status_.Update(Invalid("give --image"));
     Json container = {
         {"name", container_name},
@@ -217,7 +229,7 @@ class ArenaJob {
               {"successPolicy", Value("success-policy") == "AllWorkers" ? "AllWorkers" : ""}}}};
   }
 
-  // The master is one of the workers.
+  // Arena's --workers counts the master replica too.
   Json PyTorchJob() {
     const int workers = options_.counts["workers"];
     if (workers == 0) status_.Update(Invalid("--workers: must be at least 1"));
@@ -239,7 +251,7 @@ class ArenaJob {
     container.erase("resources");
     Json& mounts = container["volumeMounts"];
     if (!options_.switches["mounts-on-launcher"] && !options_.switches["tensorboard"])
-      mounts.erase(mounts.begin() + before_data_, mounts.end());
+      mounts.erase(mounts.begin() + first_data_mount_, mounts.end());
     return {{"kind", "MPIJob"},
             {"spec",
              {{"slotsPerWorker", std::max(gpus, 1)},
@@ -276,7 +288,7 @@ class ArenaJob {
     return policy;
   }
 
-  Json CronAround(const Json& job) {
+  Json WrapInCron(const Json& job) {
     Json spec = {{"schedule", Value("schedule")},
                  {"timeZone", Value("time-zone")},
                  {"concurrencyPolicy", Value("concurrency-policy")},
@@ -289,11 +301,11 @@ class ArenaJob {
 
   ArenaOptions options_;
   absl::Status status_;
-  // Those that come before the job's.
+  // The YAML documents that precede the job's own.
   std::string documents_;
   Json volumes_ = Json::array();
   Json mounts_ = Json::array();
-  int64_t before_data_ = 0;
+  int64_t first_data_mount_ = 0;
 };
 
 }  // namespace

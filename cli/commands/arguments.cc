@@ -1,9 +1,17 @@
 #include "cli/commands/arguments.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
 #include <re2/re2.h>
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "common/base/quantity.h"
 #include "common/base/status.h"
@@ -15,14 +23,14 @@ namespace drover::cli {
 namespace {
 
 template <typename Value>
-absl::StatusOr<Value> OfFlag(const char* flag, absl::StatusOr<Value> value) {
+absl::StatusOr<Value> WithFlagName(const char* flag, absl::StatusOr<Value> value) {
   return value.ok() ? value : Invalid(flag, ": ", value.status().message());
 }
 
 absl::Status AddRequirements(const char* flag, const std::string& text,
                              google::protobuf::RepeatedPtrField<v1::Requirement>& into) {
   for (const absl::string_view part : absl::StrSplit(text, ',')) {
-    ASSIGN_OR_RETURN(*into.Add(), OfFlag(flag, ParseRequirement(ToText(part))));
+    ASSIGN_OR_RETURN(*into.Add(), WithFlagName(flag, ParseRequirement(ToText(part))));
   }
   return absl::OkStatus();
 }
@@ -37,14 +45,15 @@ absl::Status AddPlacement(const SchedulingOptions& options, v1::Placement& place
         AddRequirements("--prefer", text, *placement.add_preferred()->mutable_requirements()));
   }
   for (const std::string& text : options.tolerations) {
-    ASSIGN_OR_RETURN(*placement.add_tolerations(), OfFlag("--tolerate", ParseTaint(ToText(text))));
+    ASSIGN_OR_RETURN(*placement.add_tolerations(),
+                     WithFlagName("--tolerate", ParseTaint(ToText(text))));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<absl::Duration> ParseSpan(const char* flag, const std::string& text) {
+absl::StatusOr<absl::Duration> ParseDurationFlag(const char* flag, const std::string& text) {
   int days = 0;
   std::string rest = text;
   RE2::FullMatch(text, R"((\d{1,5})d(.*))", &days, &rest);
@@ -57,7 +66,7 @@ absl::StatusOr<absl::Duration> ParseSpan(const char* flag, const std::string& te
   return span;
 }
 
-absl::StatusOr<absl::Time> ParseMoment(const char* flag, const std::string& text) {
+absl::StatusOr<absl::Time> ParseTimeFlag(const char* flag, const std::string& text) {
   for (const char* format :
        {"%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S", absl::RFC3339_full}) {
     absl::Time time;
@@ -66,7 +75,7 @@ absl::StatusOr<absl::Time> ParseMoment(const char* flag, const std::string& text
       return std::max(time, absl::UnixEpoch());
     }
   }
-  if (const absl::StatusOr<absl::Duration> span = ParseSpan(flag, text); span.ok())
+  if (const absl::StatusOr<absl::Duration> span = ParseDurationFlag(flag, text); span.ok())
     return absl::Now() - *span;
   return Invalid(flag, ": ", Quote(text),
                  " is not a date such as 2026-01-31, or a time ago such as 7d");
@@ -82,7 +91,7 @@ absl::StatusOr<v1::Amounts> ParseAmounts(const char* flag, const std::string& te
     if (amounts.of().contains(name)) return Invalid(flag, ": ", name, " is there twice");
     double& amount = (*amounts.mutable_of())[name];
     if (name == "memory") {
-      ASSIGN_OR_RETURN(const int64_t bytes, OfFlag(flag, ParseBytes(value)));
+      ASSIGN_OR_RETURN(const int64_t bytes, WithFlagName(flag, ParseBytes(value)));
       amount = static_cast<double>(bytes);
     } else if (!absl::SimpleAtod(value, &amount)) {
       return Invalid(flag, ": ", Quote(text),
@@ -119,7 +128,8 @@ absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& option
   v1::ApplyRequest request;
   request.set_queue(ToText(options.queue));
   if (options.time_limit) {
-    ASSIGN_OR_RETURN(const absl::Duration limit, ParseSpan("--time-limit", *options.time_limit));
+    ASSIGN_OR_RETURN(const absl::Duration limit,
+                     ParseDurationFlag("--time-limit", *options.time_limit));
     *request.mutable_time_limit() = ToProto(limit);
   }
   for (const std::string& reference : options.after) request.add_after(ToText(reference));

@@ -3,25 +3,27 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include <string>
+
 #include "cli/commands/commands.h"
 #include "drover/v1/api.pb.h"
 
-// The values of flags that are more than a word or a number. Errors name `flag`.
+// Parsers for flag values that are more than a word or a number. Errors name `flag`.
 namespace drover::cli {
 
-// Such as "90s", "2h30m" or "3d".
-absl::StatusOr<absl::Duration> ParseSpan(const char* flag, const std::string& text);
-// A local date, perhaps with a time, a time in RFC 3339, or a span back from now.
-absl::StatusOr<absl::Time> ParseMoment(const char* flag, const std::string& text);
+// Parses a duration such as "90s", "2h30m" or "3d".
+absl::StatusOr<absl::Duration> ParseDurationFlag(const char* flag, const std::string& text);
+// Parses a local date with an optional time, a time in RFC 3339, or a duration back from now.
+absl::StatusOr<absl::Time> ParseTimeFlag(const char* flag, const std::string& text);
 
-// Such as "8", for slots, "slots=8,memory=1TiB" or "none".
+// Parses amounts such as "8", which means slots, "slots=8,memory=1TiB" or "none".
 absl::StatusOr<v1::Amounts> ParseAmounts(const char* flag, const std::string& text);
 std::string DescribeAmounts(const v1::Amounts& amounts);
 
-// UID:GID
+// Parses UID:GID.
 absl::StatusOr<v1::UnixUser> ParseUser(const char* flag, const std::string& text);
 
-// Only the fields that these flags set.
+// Returns a request with only the fields that the scheduling flags set.
 absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& options);
 
 }  // namespace drover::cli

@@ -2,12 +2,20 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <fcntl.h>
 
 #include <cmath>
+#include <cstdio>
+#include <iostream>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "cli/commands/shared.h"
 #include "common/base/digest.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/os/archive.h"
 #include "master/searcher/retention.h"
@@ -15,17 +23,18 @@
 namespace drover::cli {
 namespace {
 
-// The first of those for which `merit` is greatest, and is anything.
-template <typename Merit>
+// Returns the first checkpoint with the highest `score`. Checkpoints whose score is nullopt are
+// skipped.
+template <typename Score>
 absl::StatusOr<std::optional<v1::Checkpoint>> FindCheckpoint(Client& client, Reference owner,
-                                                             Merit merit) {
+                                                             Score score) {
   v1::ListCheckpointsRequest request;
   request.set_reference(owner.ToString());
   std::optional<v1::Checkpoint> best;
   RETURN_IF_ERROR(client.ForEachPage(
       &Client::Stub::ListCheckpoints, request, [&](const v1::ListCheckpointsResponse& page) {
         for (const v1::Checkpoint& checkpoint : page.checkpoints()) {
-          if (merit(checkpoint) && (!best || merit(checkpoint) > merit(*best))) best = checkpoint;
+          if (score(checkpoint) && (!best || score(checkpoint) > score(*best))) best = checkpoint;
         }
       }));
   return best;
@@ -36,8 +45,8 @@ absl::StatusOr<std::string> ChooseCheckpoint(Client& client, const std::string& 
   ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(which));
   if (reference.is_job()) {
     ASSIGN_OR_RETURN(const auto latest,
-                     FindCheckpoint(client, reference, [](const v1::Checkpoint& each) {
-                       return std::optional(searcher::OrderOf(each));
+                     FindCheckpoint(client, reference, [](const v1::Checkpoint& checkpoint) {
+                       return std::optional(searcher::OrderOf(checkpoint));
                      }));
     if (latest) return latest->location().id();
     return absl::NotFoundError(which + " has no stored checkpoint");
@@ -66,11 +75,12 @@ absl::Status DownloadInto(Client::Stub& stub, grpc::ClientContext& context, cons
 absl::StatusOr<std::optional<v1::Checkpoint>> BestCheckpoint(
     Client& client, const v1::GetExperimentResponse& found) {
   const double sign = found.spec().searcher().smaller_is_better() ? -1 : 1;
-  return FindCheckpoint(
-      client, ExperimentId{found.experiment().id()}, [&](const v1::Checkpoint& each) {
-        return each.has_value() && !std::isnan(each.value()) ? std::optional(sign * each.value())
-                                                             : std::nullopt;
-      });
+  return FindCheckpoint(client, ExperimentId{found.experiment().id()},
+                        [&](const v1::Checkpoint& checkpoint) {
+                          return checkpoint.has_value() && !std::isnan(checkpoint.value())
+                                     ? std::optional(sign * checkpoint.value())
+                                     : std::nullopt;
+                        });
 }
 
 Outcome ControlCheckpoints(const Globals& globals, const std::string& verb,
@@ -95,13 +105,13 @@ Outcome DownloadCheckpoint(const Globals& globals, const std::string& which, std
   }
   // The folder appears only when it is complete.
   const fs::path target = (fs::absolute(folder) / "").lexically_normal().parent_path();
-  const fs::path draft = target.native() + ".part-" + RandomHex(4);
-  const absl::Cleanup tidy = [&] { RemoveTree(draft).IgnoreError(); };
+  const fs::path staging = target.native() + ".part-" + RandomHex(4);
+  const absl::Cleanup clean_up = [&] { RemoveTree(staging).IgnoreError(); };
   RETURN_IF_ERROR(
       client->Retry(/*streaming=*/true, [&](Client::Stub& stub, grpc::ClientContext& context) {
-        return DownloadInto(stub, context, id, draft);
+        return DownloadInto(stub, context, id, staging);
       }));
-  if (rename(draft.c_str(), target.c_str()) != 0) return ErrnoError("cannot create ", folder);
+  if (rename(staging.c_str(), target.c_str()) != 0) return ErrnoError("cannot create ", folder);
   std::cout << folder << '\n';
   return 0;
 }

@@ -64,7 +64,7 @@ Outcome Run(const Globals& globals, const RunOptions& options);
 struct LaunchOptions {
   // "notebook", "tensorboard" or "shell".
   std::string kind;
-  // Its command is for JupyterLab's or TensorBoard's arguments, or for ssh to run.
+  // `job.command` holds JupyterLab's or TensorBoard's arguments, or the command for ssh to run.
   RunOptions job;
   std::vector<std::string> sources;
   std::optional<std::string> idle_timeout;
@@ -110,9 +110,9 @@ struct ArenaOptions {
   std::map<std::string, int> counts;
   std::map<std::string, std::vector<std::string>> lists;
   std::map<std::string, bool> switches;
-  // Print the manifests instead.
+  // Print the manifests instead of submitting them.
   bool print = false;
-  // All but its file.
+  // `apply.file` is not used.
   ApplyOptions apply;
 };
 Outcome SubmitArena(const Globals& globals, const ArenaOptions& options);
@@ -161,7 +161,7 @@ struct ControlOptions {
   // "pause", "resume", "kill", "complete" or "restart".
   std::string verb;
   std::vector<std::string> references;
-  // These narrow a restart.
+  // These limit a restart to one role, or to one of its replicas.
   std::string role;
   std::optional<int> replica;
 };

@@ -2,9 +2,16 @@
 
 #include <absl/strings/str_split.h>
 
+#include <iostream>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
 #include "common/base/limits.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/config/yaml.h"
 

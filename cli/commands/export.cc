@@ -1,11 +1,25 @@
 // drover export: a pool's agents and history, as a trace for drover simulate.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
 #include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <vector>
 
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
+#include "common/base/limits.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/config/csv.h"
@@ -13,7 +27,7 @@
 namespace drover::cli {
 namespace {
 
-// One field in protobuf's JSON, or nothing if it is not set.
+// Returns one field in protobuf's JSON, or an empty string if it is not set.
 std::string JsonCell(const google::protobuf::Message& message, const char* field) {
   std::string text;
   std::ignore = google::protobuf::util::MessageToJsonString(message, &text);
@@ -56,7 +70,7 @@ class HistoryWriter {
     const absl::Time start = FromProto(entry.attempts(0).create_time());
     absl::Time end = start;
     absl::Duration held;
-    absl::Duration slowest_stop;
+    absl::Duration longest_stop;
     for (const v1::Attempt& attempt : entry.attempts()) {
       const absl::Time until =
           std::max(end, attempt.has_end_time() ? FromProto(attempt.end_time()) : now_);
@@ -64,20 +78,20 @@ class HistoryWriter {
           std::max(until - std::max(end, FromProto(attempt.create_time())), absl::ZeroDuration());
       end = until;
       if (attempt.stop_reason().starts_with("preempted")) {
-        slowest_stop = std::max(
-            slowest_stop, until - FromProto(attempt.kill_time()) + FromProto(spec.grace_period()));
+        longest_stop = std::max(
+            longest_stop, until - FromProto(attempt.kill_time()) + FromProto(spec.grace_period()));
       }
     }
     ends_[name] = end;
     ends_[experiment] = std::max(ends_[experiment], end);
 
     for (const v1::Role& role : spec.roles()) {
-      const v1::Resources& needs = role.resources();
+      const v1::Resources& resources = role.resources();
       text_ += CsvLine({absl::StrCat(name, "/", role.name()),
-                        absl::StrCat(needs.cpu_millis()),
-                        MibCell(needs.memory_bytes()),
-                        absl::StrCat(std::ceil(needs.slots())),
-                        absl::StrCat(std::llround(1000 * std::min(needs.slots(), 1.0))),
+                        absl::StrCat(resources.cpu_millis()),
+                        MibCell(resources.memory_bytes()),
+                        absl::StrCat(std::ceil(resources.slots())),
+                        absl::StrCat(std::llround(1000 * std::min(resources.slots(), 1.0))),
                         SecondsCell(arrival - absl::UnixEpoch()),
                         SecondsCell(start - absl::UnixEpoch()),
                         SecondsCell(start + held - absl::UnixEpoch()),
@@ -91,9 +105,9 @@ class HistoryWriter {
                         absl::StrCat(job.weight()),
                         spec.preemptible() ? "true" : "false",
                         spec.has_time_limit() ? SecondsCell(FromProto(spec.time_limit())) : "",
-                        SecondsCell(slowest_stop),
+                        SecondsCell(longest_stop),
                         JsonCell(role, "placement"),
-                        JsonCell(needs, "named")});
+                        JsonCell(resources, "named")});
     }
     ++written_;
   }
@@ -114,12 +128,12 @@ class HistoryWriter {
        "stop_time",      "placement",     "resources"});
 };
 
-absl::StatusOr<std::string> ExportedPool(Client& client, const std::string& given) {
+absl::StatusOr<std::string> ExportedPool(Client& client, const std::string& requested) {
   ASSIGN_OR_RETURN(const v1::ListPoolsResponse response, client.Call(&Client::Stub::ListPools, {}));
   for (const v1::Pool& pool : response.pools()) {
-    if (given.empty() ? pool.default_compute() : pool.name() == given) return pool.name();
+    if (requested.empty() ? pool.default_compute() : pool.name() == requested) return pool.name();
   }
-  return Invalid("there is no pool ", Quote(given), "; name one with --pool");
+  return Invalid("there is no pool ", Quote(requested), "; name one with --pool");
 }
 
 }  // namespace

@@ -2,26 +2,31 @@
 
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <iostream>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
 #include "common/base/quantity.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/os/archive.h"
 
 namespace drover::cli {
 namespace {
 
-constexpr int kMostLinks = 8;
+constexpr int kMaxLinks = 8;
 
 struct RemotePath {
   Target target;
   // Without a slash at either end.
   fs::path path;
-  // It ends in "/.", or is the top: what is in the folder is meant, and not the folder.
+  // The folder's contents are meant, and not the folder: the path ends in "/.", or is the top.
   bool contents;
 };
 
@@ -40,25 +45,29 @@ absl::StatusOr<RemotePath> ParseSource(const Globals& globals, const std::string
 class Copier : public TreeSink {
  public:
   Copier(const RemotePath& source, fs::path destination)
-      : source_(source), own_name_(source.path.filename()), destination_(std::move(destination)) {}
+      : source_(source),
+        source_name_(source.path.filename()),
+        destination_(std::move(destination)) {}
 
-  absl::StatusOr<bool> Add(const TreeEntry& given) override {
-    if (!IsWithin(given.path, source_.path.native()))
-      return Invalid("the master sent ", Quote(given.path));
-    if (given.path == source_.path.native() && !given.target.empty()) {
-      link_ = given.target;
+  absl::StatusOr<bool> Add(const TreeEntry& source_entry) override {
+    if (!IsWithin(source_entry.path, source_.path.native()))
+      return Invalid("the master sent ", Quote(source_entry.path));
+    if (source_entry.path == source_.path.native() && !source_entry.target.empty()) {
+      link_ = source_entry.target;
       return false;
     }
-    // Like cp, it writes through a destination that is there, be that a link, a pipe or a device.
-    if (std::error_code error; given.is_file() && given.path == source_.path.native() &&
-                               fs::exists(destination_, error) &&
-                               !fs::is_directory(destination_, error)) {
+    // Like cp, write through an existing destination, even a link, a pipe or a device.
+    if (std::error_code error;
+        source_entry.is_file() && source_entry.path == source_.path.native() &&
+        fs::exists(destination_, error) && !fs::is_directory(destination_, error)) {
       ASSIGN_OR_RETURN(file_, Open(destination_, O_WRONLY | O_TRUNC));
       return true;
     }
-    if (!writer_) RETURN_IF_ERROR(Begin(given.is_folder() || given.path != source_.path.native()));
-    TreeEntry entry = given;
-    const fs::path within = fs::path(given.path).lexically_relative(source_.path);
+    if (!writer_)
+      RETURN_IF_ERROR(
+          Begin(source_entry.is_folder() || source_entry.path != source_.path.native()));
+    TreeEntry entry = source_entry;
+    const fs::path within = fs::path(source_entry.path).lexically_relative(source_.path);
     entry.path = within == "." ? name_ : name_ / within;
     return entry.path.empty() ? true : writer_->Add(entry);
   }
@@ -67,7 +76,8 @@ class Copier : public TreeSink {
     return file_.valid() ? WriteAll(file_.get(), data) : writer_->Write(data);
   }
 
-  // What the source has turned out to be a link to. Nothing has been copied then.
+  // If the source turned out to be a link, returns its target. Nothing has been copied in that
+  // case.
   std::string TakeLink() { return std::exchange(link_, {}); }
   bool has_begun() const { return writer_ || file_.valid(); }
 
@@ -76,7 +86,7 @@ class Copier : public TreeSink {
     std::error_code error;
     fs::path folder = destination_;
     if (fs::is_directory(destination_, error)) {
-      if (!source_.contents) name_ = own_name_;
+      if (!source_.contents) name_ = source_name_;
     } else if (is_folder) {
       if (mkdir(destination_.c_str(), 0777) != 0)
         return ErrnoError("cannot create ", destination_.native());
@@ -90,11 +100,11 @@ class Copier : public TreeSink {
   }
 
   const RemotePath& source_;
-  // As the user named it, before any link was followed.
-  const fs::path own_name_;
+  // The source's name as the user gave it, before any link was followed.
+  const fs::path source_name_;
   const fs::path destination_;
   std::string link_;
-  // The source becomes this in the folder or, if it is empty, the folder itself.
+  // The source's name inside `folder_`. If empty, the source's contents go into `folder_` itself.
   fs::path name_;
   Fd folder_;
   Fd file_;
@@ -129,31 +139,31 @@ Outcome ListFiles(const Globals& globals, const std::string& source, bool recurs
   request.set_reference(remote.target.reference.ToString());
   request.set_path(remote.path);
   request.set_recursive(recursive);
-  v1::ListFilesResponse all;
+  v1::ListFilesResponse listing;
   RETURN_IF_ERROR(remote.target.client->Retry(
       /*streaming=*/true, [&](Client::Stub& stub, grpc::ClientContext& context) {
-        all.Clear();
+        listing.Clear();
         const auto reader = stub.ListFiles(&context, request);
-        for (v1::ListFilesResponse page; reader->Read(&page);) all.MergeFrom(page);
+        for (v1::ListFilesResponse page; reader->Read(&page);) listing.MergeFrom(page);
         return FromGrpc(reader->Finish());
       }));
-  std::sort(all.mutable_files()->pointer_begin(), all.mutable_files()->pointer_end(),
+  std::sort(listing.mutable_files()->pointer_begin(), listing.mutable_files()->pointer_end(),
             [](const v1::FileInfo* a, const v1::FileInfo* b) { return a->path() < b->path(); });
-  for (const std::string& warning : all.warnings())
+  for (const std::string& warning : listing.warnings())
     std::cerr << "warning: " << Printable(warning) << '\n';
   if (globals.json()) {
-    PrintJson(ToJson(all)["files"]);
+    PrintJson(ToJson(listing)["files"]);
     return 0;
   }
   Table table;
   table.Add({"SIZE", "MODIFIED", "PATH"});
-  for (const v1::FileInfo& file : all.files()) {
+  for (const v1::FileInfo& file : listing.files()) {
     table.Add({file.type() == "file" ? FormatBytes(file.size()) : "", LocalTime(file.modify_time()),
                file.path() + (file.type() == "folder" ? "/"
                               : file.type() == "link" ? " -> " + file.target()
                                                       : "")});
   }
-  if (!all.files().empty()) table.Print(std::cout);
+  if (!listing.files().empty()) table.Print(std::cout);
   return 0;
 }
 
@@ -164,7 +174,7 @@ Outcome CopyFiles(const Globals& globals, const std::string& source,
   v1::DownloadFilesRequest request;
   request.set_reference(remote.target.reference.ToString());
   Copier copier(remote, destination == "-" ? "/dev/stdout" : destination);
-  for (int links = 0; links <= kMostLinks; ++links) {
+  for (int links = 0; links <= kMaxLinks; ++links) {
     request.set_path(remote.path);
     RETURN_IF_ERROR(remote.target.client->Retry(
         /*streaming=*/true, [&](Client::Stub& stub, grpc::ClientContext& context) {
@@ -182,7 +192,7 @@ Outcome CopyFiles(const Globals& globals, const std::string& source,
                      ", which is not among the job's files");
     remote.path = next;
   }
-  return Invalid(Quote(source), " leads through more than ", kMostLinks, " links");
+  return Invalid(Quote(source), " leads through more than ", kMaxLinks, " links");
 }
 
 }  // namespace drover::cli

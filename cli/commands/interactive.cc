@@ -1,13 +1,22 @@
 // drover notebook, tensorboard, shell and open.
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <absl/time/clock.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/commands/arguments.h"
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
 #include "common/base/digest.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/os/process.h"
@@ -40,12 +49,13 @@ absl::StatusOr<v1::Link> AwaitLink(Client& client, int64_t job, const AttachOpti
   }
 }
 
-// For a shell that ssh starts, which first replaces what follows a percent sign.
-std::string ForSsh(const std::string& word) {
+// Quotes a word for ProxyCommand, where ssh expands percent signs and then runs a shell.
+std::string QuoteForSsh(const std::string& word) {
   return "'" + absl::StrReplaceAll(word, {{"'", R"('\'')"}, {"%", "%%"}}) + "'";
 }
 
-// Stores the key, and returns the entry for ssh's settings with the folder that holds both.
+// Writes the private key and an ssh_config entry. Returns the entry, and the folder that holds
+// both.
 absl::StatusOr<std::pair<std::string, fs::path>> PrepareSsh(const Globals& globals, int64_t job,
                                                             const v1::Link& link) {
   const std::string cache = Variable("XDG_CACHE_HOME");
@@ -53,27 +63,30 @@ absl::StatusOr<std::pair<std::string, fs::path>> PrepareSsh(const Globals& globa
                           "drover/shells" / Sha256(link.ssh_private_key()).substr(0, 16);
   std::string command = "env";
   if (!Variable("DROVER_CONFIG").empty())
-    command += " DROVER_CONFIG=" + ForSsh(fs::absolute(Variable("DROVER_CONFIG")));
+    command += " DROVER_CONFIG=" + QuoteForSsh(fs::absolute(Variable("DROVER_CONFIG")));
   if (const std::string master =
           globals.master.empty() ? Variable("DROVER_MASTER") : globals.master;
       !master.empty())
-    command += " DROVER_MASTER=" + ForSsh(master);
+    command += " DROVER_MASTER=" + QuoteForSsh(master);
   if (!std::ranges::all_of(link.ssh_user(), absl::ascii_isgraph))
     return Invalid("the master names an odd user");
-  // The tunnel vouches for the host, whose key is new at each start.
+  // The host key is not checked: it is new at each start, and the tunnel already authenticates the
+  // host.
   const std::string entry = absl::StrCat(
       "Host drover-", job, "\n  User ", link.ssh_user(), "\n  IdentityFile \"",
       absl::StrReplaceAll((folder / "key").native(), {{"%", "%%"}}),
       "\"\n  IdentitiesOnly yes\n  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n  "
       "LogLevel ERROR\n  ProxyCommand ",
-      command, " ", ForSsh(ProgramFolder() / "drover"), " port-forward --stdio job/", job, "\n");
+      command, " ", QuoteForSsh(ProgramFolder() / "drover"), " port-forward --stdio job/", job,
+      "\n");
   RETURN_IF_ERROR(CreateFolders(folder));
   RETURN_IF_ERROR(ReplaceFile(folder / "key", link.ssh_private_key()));
   RETURN_IF_ERROR(ReplaceFile(folder / "config", entry));
   return std::pair(entry, folder);
 }
 
-Outcome Enter(const Globals& globals, Client& client, int64_t job, const AttachOptions& options) {
+Outcome ConnectToJob(const Globals& globals, Client& client, int64_t job,
+                     const AttachOptions& options) {
   ASSIGN_OR_RETURN(const v1::Link link, AwaitLink(client, job, options));
   if (link.ssh_private_key().empty()) {
     if (options.ssh_config || !options.command.empty())
@@ -114,7 +127,7 @@ Outcome Launch(const Globals& globals, const LaunchOptions& options) {
     ASSIGN_OR_RETURN(const absl::Duration timeout,
                      *options.idle_timeout == "0"
                          ? absl::ZeroDuration()
-                         : ParseSpan("--idle-timeout", *options.idle_timeout));
+                         : ParseDurationFlag("--idle-timeout", *options.idle_timeout));
     *interactive.mutable_idle_timeout() = ToProto(timeout);
   }
   for (const std::string& word : is_shell ? job.command : options.job.command)
@@ -130,16 +143,16 @@ Outcome Launch(const Globals& globals, const LaunchOptions& options) {
     PrintReferences(globals, response);
     return 0;
   }
-  ASSIGN_OR_RETURN(const Reference made, Reference::Parse(response.references(0)));
-  std::cerr << "drover: it is " << made.ToString()
+  ASSIGN_OR_RETURN(const Reference created, Reference::Parse(response.references(0)));
+  std::cerr << "drover: it is " << created.ToString()
             << "; drover open leads back to it, and drover kill ends it\n";
-  return Enter(globals, *client, made.id,
-               {.command = is_shell ? options.job.command : job.command});
+  return ConnectToJob(globals, *client, created.id,
+                      {.command = is_shell ? options.job.command : job.command});
 }
 
 Outcome OpenEndpoint(const Globals& globals, const AttachOptions& options) {
   ASSIGN_OR_RETURN(const Target target, FindJob(globals, options.reference));
-  return Enter(globals, *target.client, target.reference.id, options);
+  return ConnectToJob(globals, *target.client, target.reference.id, options);
 }
 
 }  // namespace drover::cli

@@ -1,13 +1,20 @@
 // drover list.
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+#include <memory>
+#include <string>
+
 #include "cli/commands/arguments.h"
 #include "cli/commands/shared.h"
+#include "cli/output/json_output.h"
 #include "cli/output/lister.h"
 #include "common/base/quantity.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/model/object_key.h"
 
@@ -68,7 +75,7 @@ Row AgentRow(const v1::Agent& agent) {
           FormatBytes(info.memory_bytes()),
           absl::StrJoin(info.runtimes(), ","),
           info.devices().empty() ? "" : info.devices(0).model(),
-          DescribeClosures(agent)};
+          DescribeUnavailability(agent)};
 }
 
 Row InstanceRow(const v1::Instance& instance) {
@@ -132,8 +139,8 @@ absl::StatusOr<v1::Filter> FilterOf(const ListOptions& options) {
     v1::Phase phase = v1::PHASE_UNSPECIFIED;
     if (!v1::Phase_Parse("PHASE_" + absl::AsciiStrToUpper(name), &phase)) {
       Row names;
-      for (int each = v1::PHASE_QUEUED; each <= v1::Phase_MAX; ++each)
-        names.push_back(PhaseName(v1::Phase(each)));
+      for (int value = v1::PHASE_QUEUED; value <= v1::Phase_MAX; ++value)
+        names.push_back(PhaseName(v1::Phase(value)));
       return Invalid("--phase: ", Quote(name), " is not one of ", absl::StrJoin(names, ", "));
     }
     filter.add_phases(phase);
@@ -147,7 +154,7 @@ std::string Plural(const std::string& kind) { return kind + (kind.ends_with('s')
 absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
   Row kinds = {"jobs",      "experiments", "trials", "checkpoints", "agents",
                "instances", "pools",       "queues", "objects"};
-  for (const std::string& each : ObjectKey::Kinds()) kinds.push_back(Plural(each));
+  for (const std::string& object_kind : ObjectKey::Kinds()) kinds.push_back(Plural(object_kind));
   const std::string kind =
       std::ranges::count(kinds, options.kind) > 0 ? options.kind : Plural(options.kind);
   for (const std::string noun : {"user", "group", "workspace", "token", "webhook"})
@@ -157,15 +164,15 @@ absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
     return Invalid("cannot list ", Quote(options.kind), "; the kinds are ",
                    absl::StrJoin(kinds, ", "));
   }
-  const bool owned = kind == "trials" || kind == "checkpoints";
-  if (owned && options.reference.empty())
+  const bool needs_reference = kind == "trials" || kind == "checkpoints";
+  if (needs_reference && options.reference.empty())
     return Invalid("say whose, as in: drover list ", kind, " experiment/3");
-  const bool work = kind == "jobs" || kind == "experiments" || kind == "trials";
+  const bool takes_filters = kind == "jobs" || kind == "experiments" || kind == "trials";
   const bool filtered =
       !options.phases.empty() || !options.owner.empty() || !options.label.empty() ||
       !options.queue.empty() || !options.workspace.empty() ||
       (!options.pool.empty() && kind != "agents" && kind != "instances" && kind != "queues");
-  if ((!owned && !options.reference.empty()) || (filtered && !work) ||
+  if ((!needs_reference && !options.reference.empty()) || (filtered && !takes_filters) ||
       (options.deleted && kind != "checkpoints")) {
     return Invalid("that reference or filter does not apply to ", kind);
   }
@@ -173,20 +180,21 @@ absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
 }
 
 Outcome ListJobs(const Globals& globals, Client& client, const v1::Filter& filter,
-                 const std::string& owner) {
+                 const std::string& experiment_reference) {
   v1::ListJobsRequest request;
   *request.mutable_filter() = filter;
-  Lister lister(globals, owner.empty() ? Row{"JOB", "NAME", "PHASE", "POOL", "QUEUE", "OWNER",
-                                             "PRIORITY", "SUBMITTED", "RAN", "REASON"}
-                                       : Row{"TRIAL", "PHASE", "BEST", "TIME", "RESTARTS",
-                                             "HYPERPARAMETERS"});
-  if (!owner.empty()) {
-    ASSIGN_OR_RETURN(const Reference experiment, Reference::Parse(owner));
+  Lister lister(globals,
+                experiment_reference.empty()
+                    ? Row{"JOB", "NAME", "PHASE", "POOL", "QUEUE", "OWNER", "PRIORITY", "SUBMITTED",
+                          "RAN", "REASON"}
+                    : Row{"TRIAL", "PHASE", "BEST", "TIME", "RESTARTS", "HYPERPARAMETERS"});
+  if (!experiment_reference.empty()) {
+    ASSIGN_OR_RETURN(const Reference experiment, Reference::Parse(experiment_reference));
     if (experiment.is_job()) return Invalid("only an experiment has trials");
     request.set_experiment_id(experiment.id);
   }
   return lister.Finish(client.ForEachPage(&Stub::ListJobs, request, [&](const auto& page) {
-    lister.Add(page.jobs(), owner.empty() ? JobRow : TrialRow);
+    lister.Add(page.jobs(), experiment_reference.empty() ? JobRow : TrialRow);
   }));
 }
 
@@ -251,8 +259,8 @@ Outcome List(const Globals& globals, const ListOptions& options) {
   if (kind == "jobs" || kind == "trials")
     return ListJobs(globals, *client, filter, options.reference);
   v1::ListObjectsRequest request;
-  for (const std::string& each : ObjectKey::Kinds()) {
-    if (Plural(each) == kind) request.set_kind(each);
+  for (const std::string& object_kind : ObjectKey::Kinds()) {
+    if (Plural(object_kind) == kind) request.set_kind(object_kind);
   }
   Lister lister(globals, {"NAME", "OWNER", "CREATED", "CONTENT"});
   return lister.Finish(client->ForEachPage(&Stub::ListObjects, request, [&](const auto& page) {

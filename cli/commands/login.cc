@@ -1,19 +1,25 @@
 // drover login and logout.
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <unistd.h>
+
+#include <iostream>
+#include <memory>
+#include <string>
 
 #include "cli/client/client.h"
 #include "cli/commands/access.h"
 #include "cli/output/json_output.h"
 #include "common/base/limits.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "master/formats/specs/job_spec.h"
 
 namespace drover::cli {
 
-std::string AskSecret(const std::string& prompt) {
+std::string PromptSecret(const std::string& prompt) {
   std::string line;
   if (isatty(STDIN_FILENO) != 0) {
     const char* typed = getpass(prompt.c_str());
@@ -32,18 +38,18 @@ Outcome Login(const LoginOptions& options) {
   if (!options.ca_file.empty()) {
     ASSIGN_OR_RETURN(file.authority, ReadFile(options.ca_file));
   } else if (!options.fingerprint.empty()) {
-    const Route route = {.addresses = SplitAddresses(file.master, Client::kUsualPort)};
+    const Route route = {.addresses = SplitAddresses(file.master, Client::kDefaultPort)};
     ASSIGN_OR_RETURN(file.authority, FindAuthority(route, options.fingerprint));
   }
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Open(file));
   v1::LoginRequest request;
   if (options.sso) {
-    request.set_code(AskSecret("Open /oidc/sso on the master's web port, and paste its code: "));
+    request.set_code(PromptSecret("Open /oidc/sso on the master's web port, and paste its code: "));
   } else if (options.user.empty()) {
     return Invalid("give --user or --sso");
   } else {
     request.set_user(ToText(options.user));
-    request.set_password(AskSecret("Password: "));
+    request.set_password(PromptSecret("Password: "));
   }
   const absl::StatusOr<v1::Token> token = client->Login(request);
   if (absl::IsUnavailable(token.status()) && file.tls && file.authority.empty())
@@ -51,9 +57,9 @@ Outcome Login(const LoginOptions& options) {
   RETURN_IF_ERROR(token.status());
   file.user = token->name();
   file.token = token->secret();
-  ASSIGN_OR_RETURN(const std::unique_ptr<Client> known, Client::Open(file));
-  ASSIGN_OR_RETURN(const v1::Cluster cluster, known->Call(&Client::Stub::GetCluster, {}));
-  const std::string first = SplitAddresses(file.master, Client::kUsualPort).at(0);
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> authenticated, Client::Open(file));
+  ASSIGN_OR_RETURN(const v1::Cluster cluster, authenticated->Call(&Client::Stub::GetCluster, {}));
+  const std::string first = SplitAddresses(file.master, Client::kDefaultPort).at(0);
   file.http = absl::StrCat(file.tls ? "https://" : "http://", first.substr(0, first.rfind(':') + 1),
                            cluster.http_port());
   RETURN_IF_ERROR(CreateFolders(fs::absolute(LoginFile()).parent_path()));
@@ -79,9 +85,9 @@ Outcome ChangePassword(const Globals& globals, const std::string& user) {
   ASSIGN_OR_RETURN(const v1::Cluster cluster, client->Call(&Client::Stub::GetCluster, {}));
   v1::SetUserRequest request;
   request.set_name(user.empty() ? cluster.user() : ToText(user));
-  if (request.name() == cluster.user()) request.set_old_password(AskSecret("Old password: "));
-  request.set_password(AskSecret("New password: "));
-  if (isatty(STDIN_FILENO) != 0 && AskSecret("Again: ") != request.password())
+  if (request.name() == cluster.user()) request.set_old_password(PromptSecret("Old password: "));
+  request.set_password(PromptSecret("New password: "));
+  if (isatty(STDIN_FILENO) != 0 && PromptSecret("Again: ") != request.password())
     return Invalid("the two differ");
   return Send(globals, request);
 }
@@ -95,11 +101,11 @@ Outcome SetSecret(const Globals& globals, const std::string& name, bool remove) 
   if (remove) {
     request.set_remove(true);
   } else if (isatty(STDIN_FILENO) != 0) {
-    request.set_value(AskSecret("Value: "));
+    request.set_value(PromptSecret("Value: "));
   } else {
     std::string text(2 * limits::kSecretBytes, '\0');
     text.resize(std::cin.read(text.data(), std::ssize(text)).gcount());
-    // As from echo, or from an editor.
+    // Remove the trailing newline or byte order mark that echo or an editor adds.
     request.set_value(
         std::string(absl::StripTrailingAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"))));
   }

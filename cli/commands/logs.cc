@@ -1,8 +1,17 @@
 // drover logs.
 
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include <iostream>
 #include <map>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "cli/commands/shared.h"
+#include "common/base/limits.h"
+#include "common/base/status.h"
 
 namespace drover::cli {
 namespace {
@@ -12,12 +21,12 @@ class LinePrinter {
  public:
   void Print(const v1::LogChunk& chunk) {
     // A progress bar may never end its line.
-    constexpr size_t kLongestLine = 64 * limits::kKiB;
+    constexpr size_t kMaxLineBytes = 64 * limits::kKiB;
     std::string& line = unfinished_[chunk.attempt_id()];
     for (const char byte : chunk.data()) {
       if (line.empty()) line = absl::StrCat("[", chunk.rank(), "] ");
       if (byte != '\n') line += byte;
-      if (byte == '\n' || line.size() > kLongestLine) std::cout << std::exchange(line, {}) << '\n';
+      if (byte == '\n' || line.size() > kMaxLineBytes) std::cout << std::exchange(line, {}) << '\n';
     }
   }
 
@@ -31,7 +40,7 @@ class LinePrinter {
   std::map<int64_t, std::string> unfinished_;
 };
 
-// Trial after trial. When following, it stays with each until that has finished.
+// Prints each trial's log in turn. When following, it stays with a trial until that has finished.
 absl::Status PrintTrialLogs(Client& client, int64_t experiment, const LogsOptions& options) {
   v1::ListJobsRequest request;
   request.set_experiment_id(experiment);
@@ -42,7 +51,7 @@ absl::Status PrintTrialLogs(Client& client, int64_t experiment, const LogsOption
                      client.Call(&Client::Stub::ListJobs, request));
     if (page.jobs().empty()) {
       if (!options.follow || IsFinished(found.experiment().phase())) return absl::OkStatus();
-      absl::SleepFor(absl::Milliseconds(500));  // It is paused between trials.
+      absl::SleepFor(absl::Milliseconds(500));  // The experiment is paused between trials.
       continue;
     }
     const JobId trial{page.jobs(0).id()};

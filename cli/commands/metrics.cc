@@ -1,19 +1,26 @@
 // drover metrics.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
+#include <iostream>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/commands/shared.h"
 #include "cli/output/lister.h"
 #include "cli/output/plot.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 
 namespace drover::cli {
 namespace {
 
-Outcome Tabulate(const Globals& globals, Client& client, int64_t job,
-                 const MetricsOptions& options) {
+Outcome PrintMetricsTable(const Globals& globals, Client& client, int64_t job,
+                          const MetricsOptions& options) {
   v1::ListMetricsRequest request;
   request.set_job_id(job);
   request.set_group(options.group);
@@ -45,10 +52,10 @@ Outcome Tabulate(const Globals& globals, Client& client, int64_t job,
   return lister.Finish(absl::OkStatus());
 }
 
-Outcome Draw(Client& client, int64_t job, const MetricsOptions& options) {
-  v1::ListMetricNamesRequest naming;
-  naming.add_job_ids(job);
-  ASSIGN_OR_RETURN(const auto found, client.Call(&Client::Stub::ListMetricNames, naming));
+Outcome PlotMetrics(Client& client, int64_t job, const MetricsOptions& options) {
+  v1::ListMetricNamesRequest names_request;
+  names_request.add_job_ids(job);
+  ASSIGN_OR_RETURN(const auto found, client.Call(&Client::Stub::ListMetricNames, names_request));
   const int columns = std::clamp(ScreenSize().columns, 40, 160);
   bool any = false;
   for (const std::string& name : found.names()) {
@@ -91,8 +98,8 @@ Outcome Metrics(const Globals& globals, const MetricsOptions& options) {
           options.reference, " has no best trial yet; see drover list trials ", options.reference));
     job = found.experiment().best_job_id();
   }
-  return drawn ? Draw(*target.client, job, options)
-               : Tabulate(globals, *target.client, job, options);
+  return drawn ? PlotMetrics(*target.client, job, options)
+               : PrintMetricsTable(globals, *target.client, job, options);
 }
 
 }  // namespace drover::cli

@@ -1,11 +1,18 @@
 // drover delete, and objects in the other commands.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <iostream>
+#include <memory>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/config/yaml.h"
 #include "common/model/object_key.h"
@@ -107,7 +114,7 @@ absl::StatusOr<Target> FindTarget(const Globals& globals, const std::string& tex
 Outcome Delete(const Globals& globals, const std::vector<std::string>& names) {
   for (const std::string& name : names) RETURN_IF_ERROR(CheckReference(name));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
-  // Like rm, it goes on with the others.
+  // Like rm, go on with the other names after a failure.
   int code = 0;
   for (const std::string& name : names) {
     if (const absl::Status deleted = DeleteOne(*client, name); !deleted.ok()) {

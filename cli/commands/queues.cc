@@ -1,14 +1,22 @@
 // drover queue, agent and usage.
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include <iostream>
+#include <map>
+#include <memory>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/commands/arguments.h"
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
 #include "common/base/quantity.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/config/csv.h"
@@ -41,30 +49,31 @@ absl::StatusOr<v1::GetUsageRequest> UsageRequestOf(const UsageOptions& options) 
   v1::GetUsageRequest request;
   request.mutable_group_by()->Add(options.by.begin(), options.by.end());
   if (options.since) {
-    ASSIGN_OR_RETURN(const absl::Time since, ParseMoment("--since", *options.since));
+    ASSIGN_OR_RETURN(const absl::Time since, ParseTimeFlag("--since", *options.since));
     *request.mutable_since() = ToProto(since);
   }
   if (options.until) {
-    ASSIGN_OR_RETURN(const absl::Time until, ParseMoment("--until", *options.until));
+    ASSIGN_OR_RETURN(const absl::Time until, ParseTimeFlag("--until", *options.until));
     *request.mutable_until() = ToProto(until);
   }
   return request;
 }
 
-// A user's bytes are in their first row, so that the rows add up.
+// Returns the rows with stored bytes added. A user's bytes are only in their first row, so that the
+// rows add up.
 nlohmann::ordered_json RowsWithBytes(v1::GetUsageResponse response) {
   std::map<std::string, v1::StoredBytes> stored;
   std::set<std::string> listed;
   for (const v1::Usage& row : response.rows()) listed.insert(row.user());
-  for (const v1::StoredBytes& each : response.stored()) {
-    stored[each.user()] = each;
-    if (!listed.contains(each.user())) response.add_rows()->set_user(each.user());
+  for (const v1::StoredBytes& user_bytes : response.stored()) {
+    stored[user_bytes.user()] = user_bytes;
+    if (!listed.contains(user_bytes.user())) response.add_rows()->set_user(user_bytes.user());
   }
   nlohmann::ordered_json rows = ToJson(response)["rows"];
   for (int i = 0; i < response.rows_size() && !stored.empty(); ++i) {
-    const v1::StoredBytes own = std::exchange(stored[response.rows(i).user()], {});
+    const v1::StoredBytes bytes = std::exchange(stored[response.rows(i).user()], {});
     rows[i].update(
-        {{"database_bytes", own.database_bytes()}, {"storage_bytes", own.storage_bytes()}});
+        {{"database_bytes", bytes.database_bytes()}, {"storage_bytes", bytes.storage_bytes()}});
   }
   return rows;
 }
@@ -107,8 +116,9 @@ Outcome SetAvailability(const Globals& globals, const std::string& verb,
   if (globals.json()) {
     PrintJson(ToJson(agent));
   } else {
-    const std::string closures = DescribeClosures(agent);
-    std::cout << Printable(agent.info().name() + ": " + (closures.empty() ? "enabled" : closures))
+    const std::string unavailability = DescribeUnavailability(agent);
+    std::cout << Printable(agent.info().name() + ": " +
+                           (unavailability.empty() ? "enabled" : unavailability))
               << '\n';
   }
   return 0;
@@ -147,9 +157,9 @@ Outcome Usage(const Globals& globals, const UsageOptions& options) {
   if (csv || response.stored().empty()) return 0;
   Table stored;
   stored.Add({"USER", "BYTES_IN_DATABASE", "BYTES_IN_STORAGE"});
-  for (const v1::StoredBytes& each : response.stored())
-    stored.Add(
-        {each.user(), FormatBytes(each.database_bytes()), FormatBytes(each.storage_bytes())});
+  for (const v1::StoredBytes& user_bytes : response.stored())
+    stored.Add({user_bytes.user(), FormatBytes(user_bytes.database_bytes()),
+                FormatBytes(user_bytes.storage_bytes())});
   std::cout << '\n';
   stored.Print(std::cout);
   return 0;

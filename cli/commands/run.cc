@@ -4,14 +4,23 @@
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <cmath>
+#include <cstdlib>
+#include <iostream>
+#include <memory>
+#include <optional>
+#include <string>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "cli/commands/arguments.h"
 #include "cli/commands/shared.h"
 #include "common/base/digest.h"
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/os/signals.h"
@@ -42,12 +51,12 @@ absl::Status FillContainer(const RunOptions& options, v1::Container& container) 
     if (!IsText(value)) return Invalid("--env: ", Quote(parts[0]), " is not UTF-8 text");
     (*container.mutable_environment())[parts[0]] = value;
   }
-  for (const std::string& given : options.mounts) {
+  for (const std::string& text : options.mounts) {
     v1::Mount& mount = *container.add_mounts();
     std::string mode;
-    if (!RE2::FullMatch(given, "([^:]+):([^:]+)(?::(ro|rw))?", mount.mutable_host_path(),
+    if (!RE2::FullMatch(text, "([^:]+):([^:]+)(?::(ro|rw))?", mount.mutable_host_path(),
                         mount.mutable_container_path(), &mode)) {
-      return Invalid("--mount: ", Quote(given), " is not HOST_PATH:CONTAINER_PATH[:ro]");
+      return Invalid("--mount: ", Quote(text), " is not HOST_PATH:CONTAINER_PATH[:ro]");
     }
     mount.set_read_only(mode == "ro");
   }
@@ -69,8 +78,9 @@ absl::Status DivideSlots(const RunOptions& options, v1::Role& role) {
   return absl::OkStatus();
 }
 
-// Runs beside the output. It says why the job waits, if it does, and cancels on an interrupt.
-void MonitorWait(const std::shared_ptr<Client>& client, const std::vector<Reference>& jobs) {
+// Runs on its own thread while logs are printed. Explains why the first job is queued, if it is,
+// and cancels the jobs on an interrupt.
+void MonitorJobs(const std::shared_ptr<Client>& client, const std::vector<Reference>& jobs) {
   if (!WaitForStopSignal(absl::Seconds(1))) {
     const absl::StatusOr<v1::GetJobResponse> first = client->GetJob(jobs.front().id);
     if (first.ok() && first->job().phase() == v1::PHASE_QUEUED) {
@@ -169,7 +179,7 @@ Outcome Run(const Globals& globals, const RunOptions& options) {
     jobs.push_back(job);
   }
   HoldStopSignals();
-  std::thread(MonitorWait, client, jobs).detach();
+  std::thread(MonitorJobs, client, jobs).detach();
   int first_failure = 0;
   for (const Reference job : jobs) {
     ASSIGN_OR_RETURN(const int code, FollowToEnd(*client, job));

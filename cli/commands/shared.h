@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/client/client.h"
 #include "cli/commands/commands.h"
@@ -12,26 +14,29 @@
 // Steps that several commands have in common.
 namespace drover::cli {
 
-// submit.cc. Returns the digest, or nothing for an empty name. `command` is what will run in it.
+// submit.cc. Uploads `folder` as a context and returns its digest, or an empty string if `folder`
+// is empty. `command` is only used to warn of files that it names and that are left out.
 absl::StatusOr<std::string> UploadContext(Client& client, const std::string& folder,
                                           const std::string& command);
-// Submits `content` as if it were the file.
+// Submits `content` as if it had been read from `options.file`.
 Outcome ApplyText(const Globals& globals, const ApplyOptions& options, std::string content);
 void PrintReferences(const Globals& globals, const v1::SubmitResponse& response);
 
-// run.cc
+// run.cc. Builds the job spec that the flags describe.
 absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options);
 
-// logs.cc. With several tasks, each line begins with its task's rank.
+// logs.cc. Prints a job's log. With several tasks, each line begins with its task's rank.
 absl::Status PrintLogs(Client& client, JobId job, bool follow, std::optional<int> rank);
 
-// simulate.cc. The path may be a pipe or a device.
+// simulate.cc. Writes `content` to `path`, which may be a pipe or a device.
 absl::Status WriteOutputFile(const std::string& path, absl::string_view content);
 
-// wait.cc
+// wait.cc. Waits until all references have finished. Returns 0 if all completed, 124 on a timeout,
+// and otherwise 1.
 Outcome Await(Client& client, const WaitOptions& options);
 
-// checkpoints.cc. Of an experiment's stored ones, the one with the best value.
+// checkpoints.cc. Returns the experiment's stored checkpoint with the best value, if any has a
+// value.
 absl::StatusOr<std::optional<v1::Checkpoint>> BestCheckpoint(
     Client& client, const v1::GetExperimentResponse& found);
 
@@ -39,10 +44,10 @@ absl::StatusOr<std::optional<v1::Checkpoint>> BestCheckpoint(
 absl::Status ReceiveTar(grpc::ClientContext& context, grpc::ClientReader<v1::Chunk>& reader,
                         TreeSink& sink);
 
-// show.cc
+// show.cc. Adds rows about the experiment's best trial and checkpoint to `table`.
 absl::Status DescribeBestTrial(Client& client, const v1::GetExperimentResponse& found,
                                Table& table);
-// A job that does not exist yet.
+// Prints the spec of a job that has not been created, for a dry run.
 void PrintSpec(const v1::JobSpec& spec);
 // Such as "12 of 32 trials finished (7 stopped early, 1 failed)".
 std::string DescribeProgress(const v1::Experiment& experiment);
@@ -50,18 +55,22 @@ std::string DescribeProgress(const v1::Experiment& experiment);
 // objects.cc
 Outcome ShowObject(const Globals& globals, Client& client, const std::string& key);
 std::vector<std::string> ObjectRow(const v1::Object& object);
-// For a job's name, such as "tfjob/mnist", its reference. Any other valid text stays as it is.
+// Resolves a job's name, such as "tfjob/mnist", to its reference. Any other valid text is returned
+// unchanged.
 absl::StatusOr<std::string> ResolveName(Client& client, const std::string& text);
-// An error unless it is a reference or an object's key.
+// Fails unless `text` is a reference or an object's key.
 absl::Status CheckReference(const std::string& text);
 
-// For commands whose arguments must be valid before a master is looked for.
+// A job or an experiment, with a client for its cluster.
 struct Target {
   Reference reference;
   std::unique_ptr<Client> client;
 };
+// Checks `text` first, so that a bad argument is reported even without a master, and then resolves
+// it.
 absl::StatusOr<Target> FindTarget(const Globals& globals, const std::string& text);
-// attach.cc. The same for a job, for which an experiment with one trial may stand.
+// attach.cc. Like FindTarget, but the result is a job. An experiment with one trial stands for that
+// trial.
 absl::StatusOr<Target> FindJob(const Globals& globals, const std::string& text);
 
 }  // namespace drover::cli

@@ -1,12 +1,22 @@
 // drover show.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+#include <iostream>
+#include <map>
+#include <memory>
+#include <optional>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
 #include "common/base/quantity.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/config/yaml.h"
@@ -15,7 +25,7 @@
 namespace drover::cli {
 namespace {
 
-void DescribeSurroundings(const v1::Container& container, Table& table) {
+void DescribeVariablesAndMounts(const v1::Container& container, Table& table) {
   for (const v1::Variable& variable : container.variables()) {
     const std::string value = variable.has_source() ? "(from " + variable.source().object() + ")"
                               : variable.has_replica_plus()
@@ -59,7 +69,7 @@ void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table) {
         if (!variable.first.starts_with("DROVER_")) names.insert(variable.first);
       }
       if (!names.empty()) table.Add({"  Variables", absl::StrJoin(names, ", ")});
-      if (in_full) DescribeSurroundings(*container, table);
+      if (in_full) DescribeVariablesAndMounts(*container, table);
     }
   }
 }

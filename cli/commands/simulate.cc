@@ -2,12 +2,20 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+#include <iostream>
+#include <optional>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/commands/shared.h"
 #include "cli/local/layout.h"
 #include "cli/output/json_output.h"
 #include "cli/simulator/summary.h"
+#include "common/base/limits.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "master/config/master_config.h"
 
@@ -57,14 +65,14 @@ void WarnOfNewQueues(const simulator::Trace& trace, const core::PoolSettings& po
 }
 
 void WarnOfRefusals(const simulator::Trace& trace, const simulator::ReplayResult& result) {
-  constexpr int kMostNamed = 10;
+  constexpr int kMaxListed = 10;
   int refused = 0;
   for (size_t i = 0; i < trace.jobs.size(); ++i) {
-    const std::optional<std::string>& refusal = result.fates[i].refusal;
-    if (refusal && ++refused <= kMostNamed)
+    const std::optional<std::string>& refusal = result.job_results[i].refusal;
+    if (refusal && ++refused <= kMaxListed)
       std::cerr << Printable("warning: " + trace.jobs[i].name + " never ran: " + *refusal) << '\n';
   }
-  if (refused > kMostNamed) std::cerr << "warning: nor did " << refused - kMostNamed << " more\n";
+  if (refused > kMaxListed) std::cerr << "warning: nor did " << refused - kMaxListed << " more\n";
 }
 
 void PrintSummary(const nlohmann::ordered_json& summary) {
@@ -83,9 +91,9 @@ void PrintSummary(const nlohmann::ordered_json& summary) {
     for (const auto& column : list.value().front().items())
       header.push_back(header.empty() ? list.key() : column.key());
     table.Add(header);
-    for (const nlohmann::ordered_json& party : list.value()) {
+    for (const nlohmann::ordered_json& record : list.value()) {
       std::vector<std::string> row;
-      for (const nlohmann::ordered_json& cell : party) row.push_back(shown(cell));
+      for (const nlohmann::ordered_json& cell : record) row.push_back(shown(cell));
       table.Add(row);
     }
     std::cout << '\n';

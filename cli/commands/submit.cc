@@ -1,17 +1,28 @@
 // drover apply and drover validate.
 
+#include <algorithm>
+#include <iostream>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "cli/client/context.h"
 #include "cli/commands/arguments.h"
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
 #include "common/base/digest.h"
+#include "common/base/limits.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "master/formats/documents.h"
 
 namespace drover::cli {
 namespace {
 
-// Reads and checks a file. Its errors go to standard error as they are, and give nothing.
+// Reads and validates a file. If it has errors, prints them unchanged on standard error and returns
+// nullopt.
 std::optional<std::string> ReadValidFile(const std::string& name, bool show_warnings) {
   absl::StatusOr<std::string> text =
       ReadFile(name == "-" ? "/dev/stdin" : name, limits::kFileBytes);

@@ -1,23 +1,32 @@
 // drover top.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <iostream>
+#include <memory>
 #include <set>
 #include <sstream>
+#include <string>
+#include <vector>
 
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
 #include "cli/output/plot.h"
+#include "common/base/status.h"
 
 namespace drover::cli {
 namespace {
 
-std::string Filled(double used, int64_t all) {
-  return absl::StrFormat("%s %g/%d", Bar(all > 0 ? used / static_cast<double>(all) : 0, 10), used,
-                         all);
+std::string UsageBar(double used, int64_t total) {
+  return absl::StrFormat("%s %g/%d", Bar(total > 0 ? used / static_cast<double>(total) : 0, 10),
+                         used, total);
 }
 
 std::vector<std::string> LoadRow(const v1::Agent& agent) {
@@ -34,41 +43,42 @@ std::vector<std::string> LoadRow(const v1::Agent& agent) {
                        : absl::StrCat("job/", holder.job_id(), " (", holder.owner(), ")"));
   const bool gpus = !agent.readings().empty();
   return {agent.info().name(),
-          agent.state() != v1::AGENT_STATE_CONNECTED || DescribeClosures(agent).empty()
+          agent.state() != v1::AGENT_STATE_CONNECTED || DescribeUnavailability(agent).empty()
               ? ToJson(agent)["state"].get<std::string>()
-              : Abridged(DescribeClosures(agent), 24),
-          Filled(agent.slots_used(), agent.info().devices_size()),
+              : Abridged(DescribeUnavailability(agent), 24),
+          UsageBar(agent.slots_used(), agent.info().devices_size()),
           gpus ? absl::StrFormat("%s %.0f%%", Bar(busy, 10), 100 * busy) : "",
           gpus ? absl::StrFormat("%.1f GiB", memory / (1 << 30)) : "",
           absl::StrJoin(holders, ", ")};
 }
 
-// The pools, the agents and the waiting, as tables.
-absl::StatusOr<std::array<Table, 3>> Survey(Client& client, const std::string& only) {
+// Returns tables of the pools, the agents and the waiting jobs.
+absl::StatusOr<std::array<Table, 3>> FetchTables(Client& client, const std::string& pool_filter) {
   std::array<Table, 3> tables;
   auto& [pools, agents, waiting] = tables;
   pools.Add({"POOL", "SLOTS", "AGENTS", "WAITING"});
   agents.Add({"AGENT", "STATE", "SLOTS", "GPU USE", "GPU MEMORY", "HELD BY"});
   waiting.Add({"WAITING", "OWNER", "PRIORITY", "FOR", "WHY"});
-  ASSIGN_OR_RETURN(const auto all, client.Call(&Client::Stub::ListPools, {}));
-  if (!only.empty() && std::ranges::count(all.pools(), only, &v1::Pool::name) == 0)
-    return absl::NotFoundError("there is no pool " + only);
-  for (const v1::Pool& pool : all.pools()) {
-    if (!only.empty() && pool.name() != only) continue;
-    pools.Add({pool.name(), Filled(pool.slots_used(), pool.slots()), absl::StrCat(pool.agents()),
+  ASSIGN_OR_RETURN(const auto pool_list, client.Call(&Client::Stub::ListPools, {}));
+  if (!pool_filter.empty() &&
+      std::ranges::count(pool_list.pools(), pool_filter, &v1::Pool::name) == 0)
+    return absl::NotFoundError("there is no pool " + pool_filter);
+  for (const v1::Pool& pool : pool_list.pools()) {
+    if (!pool_filter.empty() && pool.name() != pool_filter) continue;
+    pools.Add({pool.name(), UsageBar(pool.slots_used(), pool.slots()), absl::StrCat(pool.agents()),
                absl::StrCat(pool.jobs_waiting())});
     v1::ListWaitingRequest request;
     request.set_pool(pool.name());
-    ASSIGN_OR_RETURN(const auto line, client.Call(&Client::Stub::ListWaiting, request));
-    for (const v1::Waiting& each : line.waiting()) {
-      const std::string& why = each.why().explanation();
-      waiting.Add({Reference(JobId{each.job().id()}).ToString(), each.job().owner(),
-                   absl::StrCat(each.job().priority()), Elapsed(each.job().create_time(), {}),
+    ASSIGN_OR_RETURN(const auto waiting_list, client.Call(&Client::Stub::ListWaiting, request));
+    for (const v1::Waiting& entry : waiting_list.waiting()) {
+      const std::string& why = entry.why().explanation();
+      waiting.Add({Reference(JobId{entry.job().id()}).ToString(), entry.job().owner(),
+                   absl::StrCat(entry.job().priority()), Elapsed(entry.job().create_time(), {}),
                    why.substr(why.find(": ") + 2)});
     }
   }
   v1::ListAgentsRequest request;
-  request.set_pool(only);
+  request.set_pool(pool_filter);
   request.set_details(true);
   RETURN_IF_ERROR(client.ForEachPage(&Client::Stub::ListAgents, request,
                                      [&](const v1::ListAgentsResponse& page) {
@@ -86,9 +96,9 @@ std::string FitToScreen(const std::array<Table, 3>& tables, Size size) {
     std::ostringstream text;
     tables.at(i).Print(text);
     std::vector<std::string> lines = absl::StrSplit(text.str(), '\n', absl::SkipEmpty());
-    if (const int room = std::max(left / (3 - i) - 1, 2); std::ssize(lines) > room) {
-      lines[room - 1] = absl::StrCat("and ", std::ssize(lines) - room + 1, " more");
-      lines.resize(room);
+    if (const int max_rows = std::max(left / (3 - i) - 1, 2); std::ssize(lines) > max_rows) {
+      lines[max_rows - 1] = absl::StrCat("and ", std::ssize(lines) - max_rows + 1, " more");
+      lines.resize(max_rows);
     }
     for (const std::string& line : lines)
       absl::StrAppend(&screen, &line == lines.data() ? "\033[1m" : "",
@@ -105,7 +115,7 @@ Outcome Top(const Globals& globals, const std::string& pool) {
   if (globals.json()) return Invalid("top has no JSON; use drover list");
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
   for (;; absl::SleepFor(absl::Seconds(2))) {
-    ASSIGN_OR_RETURN(const auto tables, Survey(*client, pool));
+    ASSIGN_OR_RETURN(const auto tables, FetchTables(*client, pool));
     if (isatty(STDOUT_FILENO) == 1) {
       std::cout << FitToScreen(tables, ScreenSize()) << std::flush;
       continue;

@@ -1,19 +1,28 @@
 // drover up and drover down.
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <cerrno>
 #include <csignal>
 #include <future>
+#include <iostream>
 #include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/client/client.h"
 #include "cli/local/daemon.h"
 #include "cli/local/layout.h"
 #include "cli/local/postgres.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/os/signals.h"
@@ -33,7 +42,7 @@ Daemon AgentDaemon(const Layout& layout, int number) {
   return {"drover-agent", folder, folder.native() + ".pid", folder.native() + ".log"};
 }
 
-// Also those that an earlier, larger cluster had.
+// Includes the folders of agents that an earlier, larger cluster had.
 int CountAgentFolders(const Layout& layout) {
   int count = 0;
   while (Exists(layout.agent_file(count + 1))) ++count;
@@ -48,9 +57,9 @@ absl::StatusOr<Fd> LockCluster(const Layout& layout) {
 }
 
 // Starts whatever is not running, again and again, until the master sees every agent.
-class Starter {
+class ClusterStarter {
  public:
-  Starter(const Layout& layout, Settings settings)
+  ClusterStarter(const Layout& layout, Settings settings)
       : layout_(layout), settings_(std::move(settings)) {}
 
   absl::Status Run() {
@@ -66,11 +75,11 @@ class Starter {
         const auto found = joined->find(Layout::AgentName(number));
         if (found != joined->end() && found->second >= started) continue;
         ready = false;
-        late_ = AgentDaemon(layout_, number);
+        unready_agent_ = AgentDaemon(layout_, number);
       }
       if (ready) return absl::OkStatus();
     }
-    return late_.value_or(MasterDaemon(layout_)).Failure("did not become ready");
+    return unready_agent_.value_or(MasterDaemon(layout_)).Failure("did not become ready");
   }
 
   const ClientFile& client_file() const { return client_file_; }
@@ -88,7 +97,7 @@ class Starter {
     return ReplaceFile(daemon.pid_file, absl::StrCat(pid, "\n"), /*sync=*/false);
   }
 
-  // A process that this command started, and that has ended, is an error.
+  // Returns an error if this command started the process and it has since exited.
   absl::StatusOr<bool> IsRunning(const Daemon& daemon) const {
     const auto child = children_.find(daemon.pid_file);
     if (child == children_.end()) return daemon.Find().has_value();
@@ -101,13 +110,13 @@ class Starter {
     absl::StatusOr<bool> running = IsRunning(master);
     // Another program may have taken a port since it was found free.
     if (!running.ok() && absl::StrContains(running.status().message(), "cannot listen") &&
-        ++lost_ports_ < 5) {
+        ++port_conflicts_ < 5) {
       running = false;
     }
     RETURN_IF_ERROR(running.status());
     if (!*running) {
       ASSIGN_OR_RETURN(const bool moved, ChoosePorts(layout_, settings_));
-      // Their tasks run on, and they come back with the new port.
+      // The agents are restarted with the new port. Their tasks keep running.
       for (int number = 1; moved && number <= settings_.agents; ++number) {
         AgentDaemon(layout_, number).Stop(SIGTERM);
         children_.erase(AgentDaemon(layout_, number).pid_file);
@@ -141,7 +150,8 @@ class Starter {
     return WriteClientFile(layout_.client_file(), client_file_);
   }
 
-  // Returns when the agent was started, if that was by this command.
+  // Starts the agent unless it runs. Returns its start time if this command started it, and
+  // otherwise the infinite past.
   absl::StatusOr<absl::Time> EnsureAgent(int number) {
     const Daemon agent = AgentDaemon(layout_, number);
     ASSIGN_OR_RETURN(const bool running, IsRunning(agent));
@@ -154,7 +164,7 @@ class Starter {
     return child == children_.end() ? absl::InfinitePast() : child->second.started;
   }
 
-  // When each connected agent joined, or nothing while the master does not answer.
+  // Returns when each connected agent joined, or nullopt while the master does not answer.
   absl::StatusOr<std::optional<std::map<std::string, absl::Time>>> JoinTimes() const {
     Client client({.addresses = {client_file_.master}}, client_file_.token);
     // Short, since the master may have died and need starting.
@@ -176,8 +186,8 @@ class Starter {
   Settings settings_;
   ClientFile client_file_;
   std::map<fs::path, Child> children_;
-  std::optional<Daemon> late_;
-  int lost_ports_ = 0;
+  std::optional<Daemon> unready_agent_;
+  int port_conflicts_ = 0;
 };
 
 bool IsAnyRunning(const Layout& layout) {
@@ -187,7 +197,7 @@ bool IsAnyRunning(const Layout& layout) {
   return MasterDaemon(layout).Find().has_value();
 }
 
-// The master goes first, so that it starts nothing in the place of the tasks that end.
+// The master stops first, so that it does not restart the tasks that are being stopped.
 absl::Status StopAll(const Layout& layout) {
   std::error_code ignored;
   MasterDaemon(layout).Stop(SIGTERM);
@@ -208,7 +218,8 @@ absl::Status StopAll(const Layout& layout) {
   return status;
 }
 
-// It logs in, unless the admin's password is no longer the one in the file.
+// Returns a link to the console that also logs in, unless the admin's password is no longer the one
+// in the file.
 std::string ConsoleLink(const ClientFile& file) {
   v1::LoginRequest request;
   request.set_user(file.user);
@@ -229,9 +240,9 @@ absl::Status StartAll(const Layout& layout, const UpOptions& options) {
   ASSIGN_OR_RETURN(const Settings settings, Configure(layout, options, running));
   if (!settings.master.value("/security/tls/cert"_json_pointer, "").empty())
     return Invalid("security.tls: a local cluster has none; run drover-master itself");
-  Starter starter(layout, settings);
+  ClusterStarter starter(layout, settings);
   if (absl::Status started = starter.Run(); !started.ok()) {
-    // Nothing is left half started. A cluster that may have tasks is left as it is.
+    // A new cluster is not left half started. An existing one may have tasks, and is left as it is.
     if (fresh) StopAll(layout).IgnoreError();
     return started;
   }

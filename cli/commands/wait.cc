@@ -1,13 +1,19 @@
 // drover wait, and the progress of a followed search.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <iostream>
 #include <map>
+#include <memory>
 #include <set>
+#include <string>
 
 #include "cli/commands/shared.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 
@@ -92,7 +98,7 @@ Outcome Await(Client& client, const WaitOptions& options) {
     v1::Phase phase = v1::PHASE_UNSPECIFIED;
     std::string reason;
   };
-  std::map<Reference, LastSeen> standings;
+  std::map<Reference, LastSeen> last_seen;
   v1::WatchRequest request;
   request.set_include_trials(options.progress);
   for (const std::string& text : options.references) {
@@ -101,22 +107,22 @@ Outcome Await(Client& client, const WaitOptions& options) {
     ASSIGN_OR_RETURN(const std::string resolved, ResolveName(client, text));
     const absl::StatusOr<Reference> reference = Reference::Parse(resolved);
     if (!reference.ok()) continue;
-    standings[*reference];
+    last_seen[*reference];
     request.add_references(resolved);
   }
-  if (standings.empty()) return 0;
-  // Even a timeout of zero leaves time for one look.
+  if (last_seen.empty()) return 0;
+  // Even a timeout of zero leaves time to fetch the current state once.
   if (options.timeout) client.SetTimeout(absl::Seconds(std::max(*options.timeout, 0.5)));
 
   ProgressView view;
-  const auto note = [&](Reference reference, const auto& record) {
-    if (standings.contains(reference)) standings[reference] = {record.phase(), record.reason()};
+  const auto remember = [&](Reference reference, const auto& record) {
+    if (last_seen.contains(reference)) last_seen[reference] = {record.phase(), record.reason()};
   };
   const absl::Status watched =
       client.Read(&Client::Stub::Watch, request, [&](const v1::WatchResponse& event) {
-        for (const v1::Job& job : event.jobs()) note(JobId{job.id()}, job);
+        for (const v1::Job& job : event.jobs()) remember(JobId{job.id()}, job);
         for (const v1::Experiment& experiment : event.experiments())
-          note(ExperimentId{experiment.id()}, experiment);
+          remember(ExperimentId{experiment.id()}, experiment);
         if (options.progress) view.Update(event);
       });
   if (options.progress) view.Clear();
@@ -125,7 +131,7 @@ Outcome Await(Client& client, const WaitOptions& options) {
 
   client.SetTimeout(absl::InfiniteDuration());
   int code = timed_out ? kTimedOut : 0;
-  for (const auto& [reference, seen] : standings) {
+  for (const auto& [reference, seen] : last_seen) {
     if (options.progress && !reference.is_job() && !timed_out)
       RETURN_IF_ERROR(PrintResult(client, reference.id));
     if (seen.phase == v1::PHASE_COMPLETED) continue;

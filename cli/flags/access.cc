@@ -4,6 +4,9 @@
 
 #include <absl/strings/ascii.h>
 
+#include <string>
+#include <vector>
+
 #include "cli/commands/arguments.h"
 #include "cli/flags/command_line.h"
 #include "common/base/text.h"
@@ -14,10 +17,10 @@ namespace {
 
 // A command whose flags fill in one request.
 template <typename Request>
-class Form {
+class RequestCommand {
  public:
-  Form(CommandLine& line, CLI::App& group, const char* name, const char* help)
-      : request_(line.Keep<Request>()),
+  RequestCommand(CommandLine& line, CLI::App& group, const char* name, const char* help)
+      : request_(line.NewValue<Request>()),
         command_(line.Add(group, name, help,
                           [&line, &request = request_] { return Send(line.globals, request); })) {}
 
@@ -27,7 +30,7 @@ class Form {
     return command_.add_option_function<Value>(
         name, [&request = request_, set](const Value& value) { set(request, value); }, help);
   }
-  // For the field with this name: text, or a list of it.
+  // Declares an option that sets the request's string or repeated string `field`.
   CLI::Option* Text(const char* name, const char* field, const char* help) {
     const auto* found = Request::descriptor()->FindFieldByName(field);
     if (!found->is_repeated()) {
@@ -62,13 +65,13 @@ class Form {
 };
 
 template <typename Value>
-Value Checked(const absl::StatusOr<Value>& value) {
+Value ValueOrThrow(const absl::StatusOr<Value>& value) {
   if (!value.ok()) throw CLI::ValidationError(std::string(value.status().message()));
   return *value;
 }
 
 void AddLogin(CommandLine& line) {
-  auto& options = line.Keep<LoginOptions>();
+  auto& options = line.NewValue<LoginOptions>();
   CLI::App& login = line.Add("login", "Log in to a cluster, which later commands then use",
                              [&] { return Login(options); });
   login.add_option("addresses", options.addresses, "Each master's HOST[:PORT], with commas")
@@ -86,7 +89,7 @@ void AddLogin(CommandLine& line) {
 void AddUsers(CommandLine& line) {
   CLI::App& users = line.AddGroup("user", "Create, change and list users");
   for (const bool create : {true, false}) {
-    Form<v1::SetUserRequest> set(
+    RequestCommand<v1::SetUserRequest> set(
         line, users, create ? "create" : "set",
         create ? "Create a user, who has no password yet" : "Change what is given");
     set.request().set_create(create);
@@ -98,29 +101,30 @@ void AddUsers(CommandLine& line) {
     set.Option<std::string>("--unix-user", "UID:GID that their tasks run as",
                             [](auto& request, const std::string& text) {
                               *request.mutable_unix_user() =
-                                  Checked(ParseUser("--unix-user", text));
+                                  ValueOrThrow(ParseUser("--unix-user", text));
                             });
     if (!create) set.Switch("--unlink", "unlink", "Their tasks run as security.default_task");
   }
-  auto& name = line.Keep<std::string>();
+  auto& name = line.NewValue<std::string>();
   line.Add(users, "password", "Set a password", [&] { return ChangePassword(line.globals, name); })
       .add_option("name", name, "The user (default: you)");
-  Form<v1::ListUsersRequest>(line, users, "list", "List users");
+  RequestCommand<v1::ListUsersRequest>(line, users, "list", "List users");
 
   CLI::App& groups = line.AddGroup("group", "Create, change and list groups of users");
-  Form<v1::SetGroupRequest> set(line, groups, "set", "Create a group, or change its members");
+  RequestCommand<v1::SetGroupRequest> set(line, groups, "set",
+                                          "Create a group, or change its members");
   set.Text("name", "name", "The group")->required();
   set.Text("--add", "add", "Users, with commas");
   set.Text("--remove", "remove", "Users, with commas");
-  Form<v1::DeleteGroupRequest>(line, groups, "delete", "Delete a group")
+  RequestCommand<v1::DeleteGroupRequest>(line, groups, "delete", "Delete a group")
       .Text("name", "name", "The group")
       ->required();
-  Form<v1::ListGroupsRequest>(line, groups, "list", "List groups");
+  RequestCommand<v1::ListGroupsRequest>(line, groups, "list", "List groups");
 
   CLI::App& roles = line.AddGroup("role", "Give or take a role");
   for (const bool remove : {false, true}) {
-    Form<v1::AssignRequest> assign(line, roles, remove ? "take" : "give",
-                                   remove ? "Take a role away" : "Give a role");
+    RequestCommand<v1::AssignRequest> assign(line, roles, remove ? "take" : "give",
+                                             remove ? "Take a role away" : "Give a role");
     assign.request().set_remove(remove);
     assign
         .Text("role", "role",
@@ -132,16 +136,19 @@ void AddUsers(CommandLine& line) {
 }
 
 void AddWorkspaces(CommandLine& line) {
-  CLI::App& spaces = line.AddGroup("workspace", "Create, change and list workspaces");
-  Form<v1::SetWorkspaceRequest> set(line, spaces, "set", "Create a workspace, or change it");
+  CLI::App& workspaces = line.AddGroup("workspace", "Create, change and list workspaces");
+  RequestCommand<v1::SetWorkspaceRequest> set(line, workspaces, "set",
+                                              "Create a workspace, or change it");
   set.Text("name", "name", "The workspace")->required();
   set.Text("--description", "description", "What it is for");
   set.Text("--bind", "bind", "Pools that only bound workspaces may use");
   set.Text("--unbind", "unbind", "Pools");
-  Form<v1::DeleteWorkspaceRequest>(line, spaces, "delete", "Delete one that has no live work")
+  RequestCommand<v1::DeleteWorkspaceRequest>(line, workspaces, "delete",
+                                             "Delete one that has no live work")
       .Text("name", "name", "The workspace")
       ->required();
-  Form<v1::ListWorkspacesRequest>(line, spaces, "list", "List workspaces and their projects");
+  RequestCommand<v1::ListWorkspacesRequest>(line, workspaces, "list",
+                                            "List workspaces and their projects");
 
   CLI::App& projects = line.AddGroup("project", "Create, change or delete a project");
   const auto name = [](auto form) {
@@ -149,38 +156,41 @@ void AddWorkspaces(CommandLine& line) {
     form.Text("name", "name", "The project")->required();
     return form;
   };
-  name(Form<v1::SetProjectRequest>(line, projects, "set", "Create a project, or change it"))
+  name(RequestCommand<v1::SetProjectRequest>(line, projects, "set",
+                                             "Create a project, or change it"))
       .Text("--description", "description", "What it is for");
-  name(Form<v1::DeleteProjectRequest>(line, projects, "delete", "Delete a project"));
+  name(RequestCommand<v1::DeleteProjectRequest>(line, projects, "delete", "Delete a project"));
 }
 
 void AddTokens(CommandLine& line) {
   const auto lifetime = [](v1::CreateTokenRequest& request, const std::string& text) {
-    *request.mutable_lifetime() = ToProto(Checked(ParseSpan("--lifetime", text)));
+    *request.mutable_lifetime() = ToProto(ValueOrThrow(ParseDurationFlag("--lifetime", text)));
   };
   CLI::App& tokens = line.AddGroup("token", "Create, list and revoke tokens");
-  Form<v1::CreateTokenRequest> create(line, tokens, "create", "Print a new token, for scripts");
+  RequestCommand<v1::CreateTokenRequest> create(line, tokens, "create",
+                                                "Print a new token, for scripts");
   create.Text("--user", "user", "Whose (default: yours)");
   create.Text("--description", "description", "What it is for");
   create.Option<std::string>("--lifetime", "Such as 12h or 90d", lifetime);
-  Form<v1::RevokeTokenRequest>(line, tokens, "revoke", "Revoke a token")
+  RequestCommand<v1::RevokeTokenRequest>(line, tokens, "revoke", "Revoke a token")
       .Text("id", "id", "From the list")
       ->required();
-  Form<v1::ListTokensRequest>(line, tokens, "list", "List valid tokens");
+  RequestCommand<v1::ListTokensRequest>(line, tokens, "list", "List valid tokens");
 
   CLI::App& agents = *line.app.get_subcommand("agent");
-  Form<v1::CreateTokenRequest> invite(line, agents, "invite",
-                                      "Print a command that joins nodes to the cluster");
+  RequestCommand<v1::CreateTokenRequest> invite(line, agents, "invite",
+                                                "Print a command that joins nodes to the cluster");
   invite.request().set_join(true);
   invite.Text("--pool", "pool", "The only pool that they may join");
   invite.Option<std::string>("--lifetime", "How long the command works (default: 1h)", lifetime);
-  Form<v1::RevokeAgentRequest>(line, agents, "revoke", "Disconnect it, and refuse its certificate")
+  RequestCommand<v1::RevokeAgentRequest>(line, agents, "revoke",
+                                         "Disconnect it, and refuse its certificate")
       .Text("name", "name", "The agent")
       ->required();
 }
 
 void AddSecrets(CommandLine& line) {
-  auto& name = line.Keep<std::string>();
+  auto& name = line.NewValue<std::string>();
   CLI::App& secrets =
       line.AddGroup("secret", "Store values that jobs get as variables, with --secret");
   line.Add(secrets, "set", "Store standard input under a name",
@@ -197,9 +207,9 @@ void AddSecrets(CommandLine& line) {
   line.Add(secrets, "list", "List the names of yours", [&] { return ListSecrets(line.globals); });
 }
 
-void AddUpkeep(CommandLine& line) {
+void AddAdministration(CommandLine& line) {
   CLI::App& hooks = line.AddGroup("webhook", "Tell a URL when work finishes");
-  Form<v1::CreateWebhookRequest> create(line, hooks, "create", "Create a webhook");
+  RequestCommand<v1::CreateWebhookRequest> create(line, hooks, "create", "Create a webhook");
   create
       .Option<std::string>("url", "Where to post",
                            [](auto& request, const std::string& url) {
@@ -228,21 +238,21 @@ void AddUpkeep(CommandLine& line) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::IsMember({"completed", "failed", "canceled"}));
-  Form<v1::DeleteWebhookRequest>(line, hooks, "delete", "Delete a webhook")
+  RequestCommand<v1::DeleteWebhookRequest>(line, hooks, "delete", "Delete a webhook")
       .Option<int64_t>("id", "From the list", [](auto& request, int64_t id) { request.set_id(id); })
       ->required();
-  Form<v1::ListWebhooksRequest>(line, hooks, "list",
-                                "List webhooks, and what they have yet to deliver");
+  RequestCommand<v1::ListWebhooksRequest>(line, hooks, "list",
+                                          "List webhooks, and what they have yet to deliver");
 
-  Form<v1::ListAuditRequest> audit(line, line.app, "audit",
-                                   "List who changed what, and who was refused");
+  RequestCommand<v1::ListAuditRequest> audit(line, line.app, "audit",
+                                             "List who changed what, and who was refused");
   audit.Text("--user", "user", "Only this user's");
   audit.Switch("--refusals", "refusals_only", "Only refusals");
   audit.Option<std::string>(
       "--since", "A date, or a time ago such as 7d", [](auto& request, const std::string& text) {
-        *request.mutable_since() = ToProto(Checked(ParseMoment("--since", text)));
+        *request.mutable_since() = ToProto(ValueOrThrow(ParseTimeFlag("--since", text)));
       });
-  Form<v1::DiagnoseRequest>(line, line.app, "doctor", "Check the master and every agent");
+  RequestCommand<v1::DiagnoseRequest>(line, line.app, "doctor", "Check the master and every agent");
 }
 
 }  // namespace
@@ -253,7 +263,7 @@ void AddAccess(CommandLine& line) {
   AddWorkspaces(line);
   AddTokens(line);
   AddSecrets(line);
-  AddUpkeep(line);
+  AddAdministration(line);
 }
 
 }  // namespace drover::cli

@@ -1,5 +1,7 @@
 // drover submit, with Arena's flags.
 
+#include <string>
+
 #include "cli/flags/command_line.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -8,17 +10,17 @@
 namespace drover::cli {
 namespace {
 
-// Declares flags of one kind's command, with their defaults.
+// Declares the flags of one `drover submit` subcommand, with their defaults.
 struct ArenaFlags {
   CLI::Option* Value(const std::string& name, const std::string& help,
-                     const std::string& usual = "", const std::string& letter = "") const {
-    return command.add_option(letter + "--" + name, options.values[name] = usual, help)
+                     const std::string& default_value = "", const std::string& letter = "") const {
+    return command.add_option(letter + "--" + name, options.values[name] = default_value, help)
         ->capture_default_str();
   }
-  void Count(const std::string& name, const std::string& help, int usual = 0,
-             int most = limits::kPodsPerJob) const {
-    command.add_option("--" + name, options.counts[name] = usual, help)
-        ->check(CLI::Range(0, most))
+  void Count(const std::string& name, const std::string& help, int default_value = 0,
+             int max_value = limits::kPodsPerJob) const {
+    command.add_option("--" + name, options.counts[name] = default_value, help)
+        ->check(CLI::Range(0, max_value))
         ->capture_default_str();
   }
   void List(const std::string& name, const std::string& help,
@@ -116,7 +118,7 @@ void AddArena(CommandLine& line) {
   CLI::App& group = line.AddGroup(
       "submit", "Submit a tfjob, pytorchjob or mpijob, or a cron of one, with Arena's flags");
   for (const std::string kind : {"tf", "pytorch", "mpi"}) {
-    auto& options = line.Keep<ArenaOptions>();
+    auto& options = line.NewValue<ArenaOptions>();
     options.kind = kind;
     CLI::App& command =
         line.Add(group, (kind + "job").c_str(), "Submit a job of this kind", [&]() -> Outcome {

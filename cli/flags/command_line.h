@@ -4,13 +4,17 @@
 
 #include <any>
 #include <deque>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/commands/commands.h"
 
 // How the commands' flags are spelled, and their help.
 namespace drover::cli {
 
-inline constexpr char kReference[] = "Such as job/12, experiment/3 or tfjob/mnist";
+inline constexpr char kReferenceHelp[] = "Such as job/12, experiment/3 or tfjob/mnist";
 
 struct CommandLine {
   // Declares a command, at the top or within a group.
@@ -19,16 +23,16 @@ struct CommandLine {
   }
   CLI::App& Add(CLI::App& group, const char* name, const char* help, std::function<Outcome()> run) {
     return *group.add_subcommand(name, help)->footer("")->callback([this, run = std::move(run)] {
-      chosen = run;
+      selected = run;
     });
   }
   CLI::App& AddGroup(const char* name, const char* help) {
     return *app.add_subcommand(name, help)->footer("")->require_subcommand(1);
   }
 
-  // A place for the values of flags, which lasts as long as this does.
+  // Returns new storage for flag values, which lives as long as this CommandLine.
   template <typename Value>
-  Value& Keep() {
+  Value& NewValue() {
     return std::any_cast<Value&>(values.emplace_back(Value()));
   }
 
@@ -38,16 +42,18 @@ struct CommandLine {
   std::vector<std::string> words;
   // What follows "--". It is never interpreted.
   std::vector<std::string> command;
-  // The commands that take it.
-  std::vector<const CLI::App*> with_command;
-  std::function<Outcome()> chosen;
+  // The subcommands that accept words after "--".
+  std::vector<const CLI::App*> accept_command;
+  // Runs the subcommand that was parsed.
+  std::function<Outcome()> selected;
   std::deque<std::any> values;
 };
 
-// What run and the interactive commands have in common. They come last, since they begin a group.
+// Adds the flags that run and the interactive commands share. Call it last, because it begins a
+// help group that later flags would join.
 void AddJobFlags(CLI::App& command, RunOptions& options);
 
-// One for each file of this folder.
+// Each declares the commands of one file in this folder.
 void AddSubmitting(CommandLine& line);
 void AddArena(CommandLine& line);
 void AddInteractive(CommandLine& line);

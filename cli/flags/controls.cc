@@ -1,15 +1,20 @@
 // Commands that change submitted work.
 
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "cli/flags/command_line.h"
 
 namespace drover::cli {
 
 void AddControls(CommandLine& line) {
-  auto& word = line.Keep<std::string>();
-  auto& words = line.Keep<std::vector<std::string>>();
-  auto& priority = line.Keep<std::optional<int>>();
-  auto& weight = line.Keep<std::optional<double>>();
-  auto& control = line.Keep<ControlOptions>();
+  auto& argument = line.NewValue<std::string>();
+  auto& names = line.NewValue<std::vector<std::string>>();
+  auto& priority = line.NewValue<std::optional<int>>();
+  auto& weight = line.NewValue<std::optional<double>>();
+  auto& control = line.NewValue<ControlOptions>();
   for (const auto& [verb, help] :
        {std::pair("pause", "Stop the tasks and free their slots, until resume"),
         {"resume", "Queue what was paused, to go on from its latest checkpoint"},
@@ -20,33 +25,34 @@ void AddControls(CommandLine& line) {
       control.verb = verb;
       return Control(line.globals, control);
     });
-    command.add_option("ref", control.references, kReference)->required();
+    command.add_option("ref", control.references, kReferenceHelp)->required();
     if (command.get_name() != "restart") continue;
     CLI::Option* role = command.add_option("--role", control.role, "Only this role's");
     command.add_option("--replica", control.replica, "Only this one of them, from 0")->needs(role);
   }
-  auto& file = line.Keep<std::string>();
-  CLI::App& again =
+  auto& file = line.NewValue<std::string>();
+  CLI::App& continue_command =
       line.Add("continue", "Run a finished experiment's trials again, from their checkpoints",
-               [&] { return Continue(line.globals, word, file); });
-  again.add_option("ref", word, "Such as experiment/3")->required();
-  again.add_option("-f,--file", file, "YAML to lay over its file, such as a later max_length");
+               [&] { return Continue(line.globals, argument, file); });
+  continue_command.add_option("ref", argument, "Such as experiment/3")->required();
+  continue_command.add_option("-f,--file", file,
+                              "YAML to lay over its file, such as a later max_length");
   line.Add("delete", "Delete finished work with its logs and files, or an object",
-           [&] { return Delete(line.globals, words); })
-      .add_option("name", words,
+           [&] { return Delete(line.globals, names); })
+      .add_option("name", names,
                   "Such as job/12, experiment/3 or secret/login; tfjob/mnist cancels that job and "
                   "frees its name")
       ->required();
   CLI::App& set = line.Add("set", "Change the priority or weight of a job or an experiment",
-                           [&] { return Set(line.globals, word, priority, weight); });
-  set.add_option("ref", word, kReference)->required();
+                           [&] { return Set(line.globals, argument, priority, weight); });
+  set.add_option("ref", argument, kReferenceHelp)->required();
   set.add_option("--priority", priority, "From 1 (most urgent) to 99");
   set.add_option("--weight", weight, "Its claim in fair share");
 
-  auto& options = line.Keep<MoveOptions>();
+  auto& options = line.NewValue<MoveOptions>();
   CLI::App& move = line.Add("move", "Move work within its queue, or to another queue or pool",
                             [&] { return Move(line.globals, options); });
-  move.add_option("ref", options.reference, kReference)->required();
+  move.add_option("ref", options.reference, kReferenceHelp)->required();
   move.add_option("--pool", options.pool, "To this pool");
   move.add_option("--queue", options.queue, "To this queue");
   CLI::App& place = *move.add_option_group("Place")->require_option(0, 1);

@@ -1,21 +1,23 @@
 // Commands that start interactive work, or reach into a task.
+#include <string>
+
 #include "cli/flags/command_line.h"
 
 namespace drover::cli {
 namespace {
 
 void AddLaunching(CommandLine& line, const std::string& kind, const char* help) {
-  auto& options = line.Keep<LaunchOptions>();
+  auto& options = line.NewValue<LaunchOptions>();
   options.kind = kind;
   options.job.slots = kind == "tensorboard" ? 0 : 1;
   CLI::App& command = line.Add(kind.c_str(), help, [&] {
     options.job.command = line.command;
     return Launch(line.globals, options);
   });
-  line.with_command.push_back(&command);
+  line.accept_command.push_back(&command);
   command.footer(kind == "shell" ? "What follows -- is run in it."
                                  : "What follows -- is for its own command line.");
-  if (kind == "tensorboard") command.add_option("ref", options.sources, kReference)->required();
+  if (kind == "tensorboard") command.add_option("ref", options.sources, kReferenceHelp)->required();
   command.add_option("--slots,--gpus", options.job.slots, "GPUs or CPU slots")
       ->default_str(kind == "tensorboard" ? "0" : "1");
   if (kind != "shell")
@@ -35,14 +37,14 @@ void AddInteractive(CommandLine& line) {
                "Start TensorBoard for jobs or experiments, and print its link");
   AddLaunching(line, "shell", "Start a shell, and connect to it with ssh");
 
-  auto& options = line.Keep<AttachOptions>();
+  auto& options = line.NewValue<AttachOptions>();
   const auto add = [&](const char* name, const char* help,
                        Outcome (*run)(const Globals&, const AttachOptions&)) -> CLI::App& {
     CLI::App& command = line.Add(name, help, [&, run] {
       options.command = line.command;
       return run(line.globals, options);
     });
-    command.add_option("ref", options.reference, kReference)->required();
+    command.add_option("ref", options.reference, kReferenceHelp)->required();
     command.add_option("--rank", options.rank, "Which of its tasks (default: 0)");
     return command;
   };
@@ -57,7 +59,7 @@ void AddInteractive(CommandLine& line) {
   exec.add_flag_function(
       "-t,--terminal,!--no-terminal", [&](int64_t count) { options.terminal = count > 0; },
       "Give it a terminal (default: if this is one)");
-  line.with_command.insert(line.with_command.end(), {&open, &exec});
+  line.accept_command.insert(line.accept_command.end(), {&open, &exec});
   CLI::App& forward =
       add("port-forward", "Reach ports of a running task from this machine", PortForward);
   forward.add_option("port", options.forwards, "[LOCAL:]PORT, where a LOCAL of 0 is any");

@@ -3,7 +3,11 @@
 #include <absl/strings/match.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <iostream>
+#include <string>
+#include <vector>
 
 #include "cli/flags/command_line.h"
 #include "common/base/status.h"
@@ -44,27 +48,28 @@ int UnknownCommand(const CLI::App& app, const std::string& word) {
   return 2;
 }
 
-// Refuses what the parser has taken for something else than was meant.
+// Rejects values that the parser accepted but that the user probably did not mean.
 absl::Status CheckValues(const CommandLine& line) {
   const CLI::App* command = &line.app;
   while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
   const auto find_flag = [&](const std::string& word) -> const CLI::Option* {
     if (!word.starts_with('-')) return nullptr;
-    const CLI::Option* own = command->get_option_no_throw(word);
-    return own != nullptr ? own : line.app.get_option_no_throw(word);
+    const CLI::Option* option = command->get_option_no_throw(word);
+    return option != nullptr ? option : line.app.get_option_no_throw(word);
   };
   const bool submits = command->get_option_no_throw("--context") != nullptr;
   for (size_t at = 0; at + 1 < line.words.size(); ++at) {
     const CLI::Option* flag = find_flag(line.words[at]);
     if (flag == nullptr || flag->get_items_expected_min() == 0) continue;
-    // Both are what a shell's variable that is not set leads to.
+    // An unset shell variable leads to either case: the next flag taken as the value, or an empty
+    // value.
     if (const std::string& value = line.words[++at];
         find_flag(value) != nullptr || (submits && value.empty()))
       return Invalid(flag->get_name(), ": its value is missing");
   }
   for (const CLI::Option* option : command->parse_order()) {
     for (const std::string& value : option->results()) {
-      // It would be read as octal.
+      // A number with a leading zero would be read as octal.
       if (absl::StrContains(option->get_type_name(), "INT") &&
           RE2::FullMatch(value, R"([-+]?0\w+)"))
         return Invalid(option->get_name(), ": give ", Quote(value), " without the leading zero");
@@ -89,15 +94,15 @@ int Main(std::vector<std::string> words) {
   } catch (const CLI::ParseError& error) {
     if (app.get_subcommands().empty() && !first.starts_with('-')) return UnknownCommand(app, first);
     if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && line.command.empty() &&
-        std::ranges::any_of(line.with_command, &CLI::App::parsed)) {
+        std::ranges::any_of(line.accept_command, &CLI::App::parsed)) {
       std::cerr << "drover: " << error.what()
                 << "; put -- before a command that has flags of its own\n";
       return 2;
     }
     return app.exit(error) == 0 ? 0 : 2;
   }
-  if (!line.chosen || (!line.command.empty() && !app.got_subcommand("submit") &&
-                       std::ranges::none_of(line.with_command, &CLI::App::parsed))) {
+  if (!line.selected || (!line.command.empty() && !app.got_subcommand("submit") &&
+                         std::ranges::none_of(line.accept_command, &CLI::App::parsed))) {
     std::cerr << app.help();
     return 2;
   }
@@ -105,11 +110,11 @@ int Main(std::vector<std::string> words) {
     std::cerr << "drover: only usage prints CSV\n";
     return 2;
   }
-  if (const absl::Status meant = CheckValues(line); !meant.ok()) {
-    std::cerr << "drover: " << meant.message() << '\n';
+  if (const absl::Status checked = CheckValues(line); !checked.ok()) {
+    std::cerr << "drover: " << checked.message() << '\n';
     return 2;
   }
-  const Outcome outcome = line.chosen();
+  const Outcome outcome = line.selected();
   if (!outcome.ok()) std::cerr << "drover: " << outcome.status().message() << '\n';
   return outcome.value_or(1);
 }

@@ -5,27 +5,31 @@
 #include <absl/strings/str_join.h>
 
 #include <iostream>
+#include <map>
+#include <string>
+#include <vector>
 
 #include "cli/flags/command_line.h"
 
 namespace drover::cli {
 namespace {
 
-// The command, and every one below it, each with its full name.
-void Gather(const CLI::App& command, const std::string& name,
-            std::map<std::string, const CLI::App*>& all) {
-  all[name] = &command;
-  for (const CLI::App* below : command.get_subcommands({})) {
-    if (!below->get_group().empty()) Gather(*below, name + " " + below->get_name(), all);
+// Adds the command and all its visible subcommands to `commands`, by full name.
+void CollectCommands(const CLI::App& command, const std::string& name,
+                     std::map<std::string, const CLI::App*>& commands) {
+  commands[name] = &command;
+  for (const CLI::App* subcommand : command.get_subcommands({})) {
+    if (!subcommand->get_group().empty())
+      CollectCommands(*subcommand, name + " " + subcommand->get_name(), commands);
   }
 }
 
-void PrintCompletion(const std::map<std::string, const CLI::App*>& all) {
+void PrintCompletion(const std::map<std::string, const CLI::App*>& commands) {
   std::cout << "declare -gA _drover_words=(\n";
-  for (const auto& [name, command] : all) {
+  for (const auto& [name, command] : commands) {
     std::vector<std::string> words;
-    for (const CLI::App* below : command->get_subcommands({})) {
-      if (!below->get_group().empty()) words.push_back(below->get_name());
+    for (const CLI::App* subcommand : command->get_subcommands({})) {
+      if (!subcommand->get_group().empty()) words.push_back(subcommand->get_name());
     }
     for (const CLI::Option* option : command->get_options()) {
       for (const std::string& flag : option->get_lnames()) words.push_back("--" + flag);
@@ -44,9 +48,9 @@ complete -o default -F _drover drover
 )sh";
 }
 
-void PrintManual(const std::map<std::string, const CLI::App*>& all) {
+void PrintManual(const std::map<std::string, const CLI::App*>& commands) {
   ManualPage page("drover", 1, "share a GPU cluster among a team");
-  for (const auto& [name, command] : all) {
+  for (const auto& [name, command] : commands) {
     page.Section(name);
     page.Paragraph(command->get_description());
     for (const CLI::Option* option : command->get_options()) {
@@ -62,9 +66,9 @@ void PrintManual(const std::map<std::string, const CLI::App*>& all) {
 void AddManual(CommandLine& line) {
   const auto printer = [&line](auto print) {
     return [&line, print] {
-      std::map<std::string, const CLI::App*> all;
-      Gather(line.app, "drover", all);
-      print(all);
+      std::map<std::string, const CLI::App*> commands;
+      CollectCommands(line.app, "drover", commands);
+      print(commands);
       return 0;
     };
   };

@@ -1,5 +1,8 @@
 // Commands for those who run a cluster.
 
+#include <functional>
+#include <utility>
+
 #include "cli/flags/command_line.h"
 #include "common/base/limits.h"
 
@@ -7,11 +10,11 @@ namespace drover::cli {
 namespace {
 
 void AddLocalCluster(CommandLine& line) {
-  constexpr char kDir[] = "Holds all of the cluster's state (default: ~/.local/share/drover)";
-  auto& options = line.Keep<UpOptions>();
+  constexpr char kDirHelp[] = "Holds all of the cluster's state (default: ~/.local/share/drover)";
+  auto& options = line.NewValue<UpOptions>();
   CLI::App& up = line.Add("up", "Start a cluster on this machine, or what has stopped of it",
                           [&] { return Up(options); });
-  up.add_option("--dir", options.dir, kDir);
+  up.add_option("--dir", options.dir, kDirHelp);
   up.add_option("--agents", options.agents, "How many agents (default: 1)")
       ->check(CLI::Range(0, 1000));
   up.add_option("--slots", options.slots,
@@ -22,11 +25,11 @@ void AddLocalCluster(CommandLine& line) {
   up.add_flag("-d,--detach", options.detach, "Return once the cluster is ready");
   line.Add("down", "Stop the local cluster and its tasks, and keep the data",
            [&] { return Down(options.dir); })
-      .add_option("--dir", options.dir, kDir);
+      .add_option("--dir", options.dir, kDirHelp);
 }
 
 void AddQueues(CommandLine& line) {
-  auto& options = line.Keep<QueueOptions>();
+  auto& options = line.NewValue<QueueOptions>();
   CLI::App& group = line.AddGroup("queue", "Create, change, open, close or delete a queue");
   const auto add = [&](const char* verb, const char* help,
                        std::function<Outcome()> run) -> CLI::App& {
@@ -58,7 +61,7 @@ void AddQueues(CommandLine& line) {
 }
 
 void AddAgents(CommandLine& line) {
-  auto& options = line.Keep<AvailabilityOptions>();
+  auto& options = line.NewValue<AvailabilityOptions>();
   CLI::App& group = line.AddGroup("agent", "Invite, drain, disable, enable or revoke an agent");
   for (const auto& [verb, help] :
        {std::pair("drain", "Start nothing new there, and let its tasks finish"),
@@ -77,7 +80,7 @@ void AddAgents(CommandLine& line) {
 }
 
 void AddUsage(CommandLine& line) {
-  auto& options = line.Keep<UsageOptions>();
+  auto& options = line.NewValue<UsageOptions>();
   CLI::App& usage = line.Add("usage", "Add up GPU-hours; -o csv gives CSV",
                              [&] { return Usage(line.globals, options); });
   usage.add_option("--by", options.by, "What to group by (default: all three)")
@@ -88,14 +91,14 @@ void AddUsage(CommandLine& line) {
 }
 
 void AddSimulator(CommandLine& line) {
-  auto& files = line.Keep<ExportOptions>();
+  auto& files = line.NewValue<ExportOptions>();
   CLI::App& writer = line.Add("export", "Write a pool's agents and history as a trace",
                               [&] { return Export(line.globals, files); });
   writer.add_option("--nodes", files.nodes, "The CSV file for its agents")->required();
   writer.add_option("--tasks", files.tasks, "The CSV file for its jobs")->required();
   writer.add_option("--pool", files.pool, "The pool (default: the compute pool)");
 
-  auto& options = line.Keep<SimulateOptions>();
+  auto& options = line.NewValue<SimulateOptions>();
   CLI::App& simulate = line.Add("simulate", "Run the scheduler on a trace, without a cluster",
                                 [&] { return Simulate(line.globals, options); });
   simulate.add_option("--nodes", options.nodes, "A CSV file of nodes")->required();

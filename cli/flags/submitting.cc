@@ -2,6 +2,10 @@
 
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <string>
+#include <vector>
+
 #include "cli/flags/command_line.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -46,15 +50,17 @@ void AddSchedulingFlags(CLI::App& command, SchedulingOptions& options) {
       ->allow_extra_args(false);
 }
 
-// A command needs no "--" before it as long as there is no doubt about whose each word is.
-absl::Status CheckLooseWords(const CommandLine& line, const std::vector<std::string>& words) {
+// The user's command needs no "--" before it, as long as no word could belong to one of Drover's
+// flags.
+absl::Status CheckPositionalCommand(const CommandLine& line,
+                                    const std::vector<std::string>& words) {
   if (words.empty()) return absl::OkStatus();
   if (!line.command.empty())
     return Invalid(Quote(words.front()),
                    " is before --, and belongs to no flag; repeat a flag for each value");
-  const auto [last, own] =
+  const auto [last, unmatched] =
       std::mismatch(line.words.rbegin(), line.words.rend(), words.rbegin(), words.rend());
-  if (own != words.rend())
+  if (unmatched != words.rend())
     return Invalid(
         *std::find_if(last, line.words.rend() - 1,
                       [](const std::string& word) { return word.starts_with('-'); }),
@@ -63,7 +69,7 @@ absl::Status CheckLooseWords(const CommandLine& line, const std::vector<std::str
   const auto first = std::ranges::find_if(order, &CLI::Option::get_positional);
   if (first == order.begin() || (*std::prev(first))->get_expected_max() <= 1)
     return absl::OkStatus();
-  // The values of these three look like no program.
+  // A value of these three flags can be told from a program's name.
   const std::string flag = (*std::prev(first))->get_name();
   if ((flag == "--env" || flag == "--mount" || flag == "--port") &&
       !RE2::FullMatch(words.front(), R"(.*[=:].*|[A-Z\d_]+)"))
@@ -73,10 +79,10 @@ absl::Status CheckLooseWords(const CommandLine& line, const std::vector<std::str
 }
 
 void AddRun(CommandLine& line) {
-  auto& options = line.Keep<RunOptions>();
+  auto& options = line.NewValue<RunOptions>();
   CLI::App& run =
       line.Add("run", "Run a command, show its output and exit with its code", [&]() -> Outcome {
-        RETURN_IF_ERROR(CheckLooseWords(line, options.command));
+        RETURN_IF_ERROR(CheckPositionalCommand(line, options.command));
         if (options.command.empty()) options.command = line.command;
         return Run(line.globals, options);
       });
@@ -95,7 +101,7 @@ void AddRun(CommandLine& line) {
                  "Run this many tasks together, each with its DROVER_RANK")
       ->check(CLI::Range(1, limits::kTasksPerJob))
       ->excludes(nodes);
-  line.with_command.push_back(&run);
+  line.accept_command.push_back(&run);
   AddJobFlags(run, options);
 }
 
@@ -143,8 +149,8 @@ void AddJobFlags(CLI::App& command, RunOptions& options) {
 
 void AddSubmitting(CommandLine& line) {
   AddRun(line);
-  auto& options = line.Keep<ApplyOptions>();
-  auto& words = line.Keep<std::vector<std::string>>();
+  auto& options = line.NewValue<ApplyOptions>();
+  auto& words = line.NewValue<std::vector<std::string>>();
   CLI::App& apply = line.Add("apply", "Submit the experiments and manifests in a YAML or JSON file",
                              [&] { return Apply(line.globals, options); });
   apply.add_option("-f,--file", options.file, "The file, or - for standard input")->required();

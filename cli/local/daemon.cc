@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
@@ -10,7 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "common/base/status.h"
 #include "common/base/time.h"
@@ -32,17 +35,17 @@ std::string TailOf(const Fd& file) {
 std::optional<pid_t> Daemon::Find() const {
   const std::string text = ReadFile(pid_file).value_or("");
   pid_t pid = 0;
-  if (absl::SimpleAtoi(text.substr(0, text.find('\n')), &pid) && Is(pid)) return pid;
+  if (absl::SimpleAtoi(text.substr(0, text.find('\n')), &pid) && MatchesProcess(pid)) return pid;
   return std::nullopt;
 }
 
-bool Daemon::Is(pid_t pid) const {
+bool Daemon::MatchesProcess(pid_t pid) const {
   const fs::path process = absl::StrCat("/proc/", pid);
   std::error_code error;
   if (ReadFile(process / "comm").value_or("") != program + "\n") return false;
   if (fs::equivalent(process / "cwd", folder, error)) return true;
-  // In a container, even root may not look at another user's process. One that has died and is
-  // not yet reaped has no command line.
+  // In a container, even root may not read another user's working folder. A zombie is then
+  // recognized by its empty command line.
   return error == std::errc::permission_denied &&
          !ReadFile(process / "cmdline").value_or("").empty();
 }
@@ -58,7 +61,7 @@ void Daemon::Stop(int signal) const {
   if (!pid) return;
   kill(*pid, signal);
   kill(*pid, SIGCONT);
-  for (const absl::Time deadline = SteadyNow() + absl::Seconds(30); Is(*pid);) {
+  for (const absl::Time deadline = SteadyNow() + absl::Seconds(30); MatchesProcess(*pid);) {
     if (SteadyNow() > deadline) kill(*pid, SIGKILL);
     absl::SleepFor(absl::Milliseconds(5));
   }

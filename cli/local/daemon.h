@@ -13,12 +13,13 @@ namespace drover::cli::local {
 
 // A background process of a local cluster.
 struct Daemon {
-  // Its identifier, if it is running. An identifier in a file may be anybody's by now, so this
-  // also checks the process's name and working folder.
+  // Returns the process identifier if the daemon is running. The one in `pid_file` may have been
+  // reused, so this also checks the process's name and working folder.
   std::optional<pid_t> Find() const;
-  bool Is(pid_t pid) const;
+  // Whether this process has the daemon's name and working folder.
+  bool MatchesProcess(pid_t pid) const;
 
-  // Starts it with its output appended to the log.
+  // Starts the daemon, with its output appended to `log_file`.
   absl::StatusOr<pid_t> Start(Spawn spawn) const;
   // Sends `signal`, and SIGKILL if that is not enough. Returns when the process has gone.
   void Stop(int signal) const;
@@ -32,8 +33,8 @@ struct Daemon {
   fs::path log_file;
 };
 
-// How to run one of the programs beside this one. It gets this process's environment, without the
-// DROVER_* and PG* variables, which would override the cluster's settings.
+// Returns a Spawn for a program that is installed beside this one. It gets this process's
+// environment, without the DROVER_* and PG* variables, which would override the cluster's settings.
 Spawn SpawnOf(const std::string& program, const std::vector<std::string>& flags,
               const fs::path& folder);
 

@@ -1,9 +1,12 @@
 #include "cli/local/layout.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <iostream>
 #include <random>
 #include <set>
@@ -22,7 +25,7 @@
 namespace drover::cli::local {
 namespace {
 
-absl::StatusOr<Settings> ReadStored(const Layout& layout) {
+absl::StatusOr<Settings> ReadStoredSettings(const Layout& layout) {
   if (!Exists(layout.settings_file())) return Settings();
   const Schema number = Schema::Integer().Min(0).Max(65535);
   ASSIGN_OR_RETURN(const Json stored,
@@ -41,7 +44,7 @@ absl::StatusOr<Settings> ReadStored(const Layout& layout) {
   return settings;
 }
 
-absl::Status Store(const Layout& layout, const Settings& settings) {
+absl::Status WriteSettings(const Layout& layout, const Settings& settings) {
   Json stored = {{"agents", settings.agents},
                  {"port", settings.http_port},
                  {"grpc_port", settings.grpc_port},
@@ -70,10 +73,11 @@ absl::Status AssignSlots(const Settings& settings, int number, Json& agent) {
   if (!inventory.ok())
     return Invalid(inventory.status().message(), "\nFor CPU slots here, use: drover up --slots N");
   const agent::Devices& gpus = inventory->gpus.devices;
-  std::vector<std::string> own;
-  for (size_t i = number - 1; i < gpus.size(); i += settings.agents) own.push_back(gpus[i].uuid());
-  if (!own.empty()) agent["visible_gpus"] = absl::StrJoin(own, ",");
-  if (own.empty() && !gpus.empty()) agent["slot_type"] = "none";
+  std::vector<std::string> gpu_uuids;
+  for (size_t i = number - 1; i < gpus.size(); i += settings.agents)
+    gpu_uuids.push_back(gpus[i].uuid());
+  if (!gpu_uuids.empty()) agent["visible_gpus"] = absl::StrJoin(gpu_uuids, ",");
+  if (gpu_uuids.empty() && !gpus.empty()) agent["slot_type"] = "none";
   return absl::OkStatus();
 }
 
@@ -120,7 +124,7 @@ absl::StatusOr<Json> ReadMasterFile(const fs::path& path) {
 }
 
 absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& options, bool running) {
-  ASSIGN_OR_RETURN(Settings settings, ReadStored(layout));
+  ASSIGN_OR_RETURN(Settings settings, ReadStoredSettings(layout));
   const absl::StatusOr<std::string> before = ReadFile(layout.master_file());
   std::string text =
       before.value_or("# The master's settings. Changes take effect when it next starts.\n");
@@ -139,9 +143,10 @@ absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& option
   const bool new_file = !before.ok() || text != *before;
   const int agents = options.agents.value_or(settings.agents);
   // Without --slots, the number of agents decides which GPUs each has.
-  const bool reshaped = new_file || (options.slots && options.slots != settings.slots) ||
-                        agents < settings.agents || (agents > settings.agents && !settings.slots);
-  if (reshaped && running) {
+  const bool layout_changed = new_file || (options.slots && options.slots != settings.slots) ||
+                              agents < settings.agents ||
+                              (agents > settings.agents && !settings.slots);
+  if (layout_changed && running) {
     return absl::FailedPreconditionError(
         "the cluster in " + layout.dir().native() +
         " is running with other settings; run `drover down` first");
@@ -157,10 +162,10 @@ absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& option
   settings.agents = agents;
   if (options.slots) settings.slots = options.slots;
   for (int number = 1; number <= agents; ++number) {
-    if (reshaped || !Exists(layout.agent_file(number)))
+    if (layout_changed || !Exists(layout.agent_file(number)))
       RETURN_IF_ERROR(WriteAgentFile(layout, settings, number));
   }
-  RETURN_IF_ERROR(Store(layout, settings));
+  RETURN_IF_ERROR(WriteSettings(layout, settings));
   return settings;
 }
 
@@ -169,21 +174,22 @@ absl::StatusOr<bool> ChoosePorts(const Layout& layout, Settings& settings) {
   bool changed = false;
   std::set<int> taken = {0};
   // Clients and pods know the ports of a cluster that has run.
-  const bool known = Exists(layout.client_file());
+  const bool has_run = Exists(layout.client_file());
   for (int* port : {&settings.http_port, &settings.grpc_port, &settings.proxy_port}) {
     const int wanted = *port;
-    if (known) AwaitFree(wanted);
+    if (has_run) AwaitFree(wanted);
     for (int tries = 0; !IsFree(*port) || !taken.insert(*port).second; ++tries) {
       if (tries == 1000) return absl::UnavailableError("there is no free port on 127.0.0.1");
-      // Below the ports of outgoing connections, which could take it while the master is down.
+      // Below the ephemeral range, where an outgoing connection could take the port while the
+      // master is down.
       *port = std::uniform_int_distribution(20000, 26999)(random);
       changed = true;
     }
-    if (known && wanted != 0 && *port != wanted)
+    if (has_run && wanted != 0 && *port != wanted)
       std::cerr << "warning: port " << wanted << " is still busy, so the cluster now uses " << *port
                 << '\n';
   }
-  if (changed) RETURN_IF_ERROR(Store(layout, settings));
+  if (changed) RETURN_IF_ERROR(WriteSettings(layout, settings));
   return changed;
 }
 

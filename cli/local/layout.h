@@ -47,8 +47,8 @@ struct Settings {
   std::string host;
 };
 
-// Brings the stored settings, master.yaml and each agent.yaml into line with the flags. While the
-// cluster is `running`, only agents may be added.
+// Updates the stored settings, master.yaml and each agent.yaml to match the flags. While the
+// cluster is `running`, the only change allowed is adding agents.
 absl::StatusOr<Settings> Configure(const Layout& layout, const UpOptions& options, bool running);
 
 // Keeps the ports if they are free, or soon are, and otherwise chooses others. Returns whether they
@@ -58,7 +58,8 @@ absl::StatusOr<bool> ChoosePorts(const Layout& layout, Settings& settings);
 // The flags that tie the master to this folder, whatever its master.yaml says.
 std::vector<std::string> MasterFlags(const Layout& layout, const Settings& settings);
 
-// A master.yaml, without variables or flags. Warnings go to standard error.
+// Reads a master.yaml, without applying environment variables or flags. Warnings go to standard
+// error.
 absl::StatusOr<Json> ReadMasterFile(const fs::path& path);
 
 }  // namespace drover::cli::local

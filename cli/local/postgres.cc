@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
@@ -11,6 +12,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+#include <vector>
 
 #include "common/base/status.h"
 #include "common/base/time.h"
@@ -34,8 +39,8 @@ std::optional<fs::path> FindInPath(const char* program) {
 // Debian and Red Hat keep the server off the PATH, in a folder for each major version.
 absl::StatusOr<fs::path> FindServerPrograms(const fs::path& data) {
   int stored = 0;
-  const bool fixed = absl::SimpleAtoi(ReadFile(data / "PG_VERSION").value_or(""), &stored);
-  for (int version = fixed ? stored : 40; version >= (fixed ? stored : 13); --version) {
+  const bool has_version = absl::SimpleAtoi(ReadFile(data / "PG_VERSION").value_or(""), &stored);
+  for (int version = has_version ? stored : 40; version >= (has_version ? stored : 13); --version) {
     for (const char* prefix : {"/usr/lib/postgresql/", "/usr/pgsql-"}) {
       if (const fs::path folder = absl::StrCat(prefix, version, "/bin"); Exists(folder / "initdb"))
         return folder;
@@ -68,17 +73,17 @@ absl::StatusOr<Spawn> SpawnInData(const fs::path& program, const std::vector<std
 }
 
 absl::Status CreateData(const fs::path& programs, const fs::path& data) {
-  const fs::path draft = data.native() + ".new";
-  RETURN_IF_ERROR(RemoveTree(draft));
-  if (mkdir(draft.c_str(), 0700) != 0) return ErrnoError("cannot create ", draft.native());
+  const fs::path staging = data.native() + ".new";
+  RETURN_IF_ERROR(RemoveTree(staging));
+  if (mkdir(staging.c_str(), 0700) != 0) return ErrnoError("cannot create ", staging.native());
   if (geteuid() == 0) {
     const passwd* account = getpwnam("postgres");
     if (account == nullptr) account = getpwnam("nobody");
-    if (account == nullptr || chown(draft.c_str(), account->pw_uid, account->pw_gid) != 0) {
-      return ErrnoError("cannot give ", draft.native(), " to the account postgres or nobody");
+    if (account == nullptr || chown(staging.c_str(), account->pw_uid, account->pw_gid) != 0) {
+      return ErrnoError("cannot give ", staging.native(), " to the account postgres or nobody");
     }
   }
-  ASSIGN_OR_RETURN(const Fd folder, Open(draft, O_RDONLY | O_DIRECTORY));
+  ASSIGN_OR_RETURN(const Fd folder, Open(staging, O_RDONLY | O_DIRECTORY));
   ASSIGN_OR_RETURN(
       const Spawn initdb,
       SpawnInData(programs / "initdb",
@@ -87,18 +92,19 @@ absl::Status CreateData(const fs::path& programs, const fs::path& data) {
   ASSIGN_OR_RETURN(const Fd settings,
                    OpenAt(folder, "postgresql.conf", O_WRONLY | O_APPEND | O_NOFOLLOW));
   RETURN_IF_ERROR(WriteAll(settings.get(), kPostgresSettings));
-  if (fdatasync(settings.get()) != 0 || rename(draft.c_str(), data.c_str()) != 0) {
+  if (fdatasync(settings.get()) != 0 || rename(staging.c_str(), data.c_str()) != 0) {
     return ErrnoError("cannot create ", data.native());
   }
   return absl::OkStatus();
 }
 
-// A server that was killed leaves its lock files, and believes them for as long as nobody has
-// reaped it. They can go once none of its processes is left.
+// A server that was killed leaves its lock files, and a new server respects them until the old one
+// has been reaped. They can be removed once none of its processes is left.
 void ClearStaleLocks(const Daemon& server) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc", error)) {
-    if (pid_t pid = 0; absl::SimpleAtoi(entry.path().filename().native(), &pid) && server.Is(pid))
+    if (pid_t pid = 0;
+        absl::SimpleAtoi(entry.path().filename().native(), &pid) && server.MatchesProcess(pid))
       return;
   }
   fs::remove(server.pid_file, error);
@@ -116,13 +122,13 @@ absl::Status EnsurePostgres(const fs::path& data) {
   pid_t child = 0;
   // After a kill, the old server's last processes take a moment to go, and a start fails until
   // then.
-  const absl::Time last_start = SteadyNow() + absl::Seconds(10);
+  const absl::Time retry_deadline = SteadyNow() + absl::Seconds(10);
   for (; true; absl::SleepFor(absl::Milliseconds(10))) {
     if (server.Find()) {
       if (absl::StrContains(ReadFile(server.pid_file).value_or(""), "\nready"))
         return absl::OkStatus();
     } else if (child == 0 || waitpid(child, nullptr, WNOHANG) != 0) {
-      if (child != 0 && SteadyNow() > last_start) return server.Failure("did not start");
+      if (child != 0 && SteadyNow() > retry_deadline) return server.Failure("did not start");
       if (child != 0) absl::SleepFor(absl::Milliseconds(200));
       ASSIGN_OR_RETURN(const fs::path programs, FindServerPrograms(data));
       if (!Exists(data)) RETURN_IF_ERROR(CreateData(programs, data));

@@ -6,6 +6,9 @@
 
 #include <cmath>
 #include <iostream>
+#include <map>
+#include <string>
+#include <utility>
 
 #include "common/base/time.h"
 #include "common/model/reference.h"
@@ -19,14 +22,14 @@ using google::protobuf::Message;
 using nlohmann::ordered_json;
 
 // TASK_STATE_RUNNING of TaskState becomes "running".
-std::string WordFor(const google::protobuf::EnumValueDescriptor& value) {
+std::string EnumName(const google::protobuf::EnumValueDescriptor& value) {
   std::string prefix(value.type()->name());
   RE2::GlobalReplace(&prefix, "([a-z])([A-Z])", "\\1_\\2");
   return absl::AsciiStrToLower(
       absl::StripPrefix(value.name(), absl::AsciiStrToUpper(prefix) + "_"));
 }
 
-ordered_json RealValue(double value) {
+ordered_json FloatToJson(double value) {
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
   if (std::abs(value) < 1e15 && value == std::floor(value)) return std::llround(value);
@@ -51,11 +54,11 @@ ordered_json ValueOf(const Message& message, const FieldDescriptor* field, int i
     case FieldDescriptor::CPPTYPE_BOOL:
       return DROVER_GET(Bool);
     case FieldDescriptor::CPPTYPE_FLOAT:
-      return RealValue(DROVER_GET(Float));
+      return FloatToJson(DROVER_GET(Float));
     case FieldDescriptor::CPPTYPE_DOUBLE:
-      return RealValue(DROVER_GET(Double));
+      return FloatToJson(DROVER_GET(Double));
     case FieldDescriptor::CPPTYPE_ENUM:
-      return WordFor(*DROVER_GET(Enum));
+      return EnumName(*DROVER_GET(Enum));
     case FieldDescriptor::CPPTYPE_MESSAGE:
       return ToJson(DROVER_GET(Message));
     case FieldDescriptor::CPPTYPE_STRING:

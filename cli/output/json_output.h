@@ -5,9 +5,9 @@
 
 namespace drover::cli {
 
-// A message for `-o json`, under its field names. Unlike protobuf's own JSON it suits scripts:
-// integers are numbers, an enum's value is a word such as "running", a field named *_json is
-// inlined, what is not set is null, and jobs and experiments have their `ref`.
+// Converts a message for `-o json`, with its field names as keys. Unlike protobuf's own JSON it
+// suits scripts: integers are numbers, an enum's value is a word such as "running", a field named
+// *_json is inlined, what is not set is null, and jobs and experiments have their `ref`.
 nlohmann::ordered_json ToJson(const google::protobuf::Message& message);
 
 void PrintJson(const nlohmann::ordered_json& value);

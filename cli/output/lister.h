@@ -1,6 +1,9 @@
 #pragma once
 
 #include <iostream>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/output/globals.h"
 #include "cli/output/json_output.h"
@@ -29,7 +32,8 @@ class Lister {
     }
   }
 
-  // A listing that broke off gets no closing bracket, and so cannot pass for a whole one.
+  // Prints the table or closes the array, unless `listed` is an error. So a listing that failed
+  // midway is not valid JSON, and cannot be mistaken for a complete one.
   Outcome Finish(const absl::Status& listed) const {
     RETURN_IF_ERROR(listed);
     if (json_) {

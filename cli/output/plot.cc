@@ -2,7 +2,10 @@
 
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <vector>
 
 namespace drover::cli {
 namespace {
@@ -59,13 +62,13 @@ std::string Plot(const v1::Curve& curve, int columns, int rows, bool logarithmic
   if (strokes.empty()) return "  It has no value that can be drawn.\n";
   const double low = std::ranges::min(strokes, {}, &Stroke::low).low;
   const double high = std::ranges::max(strokes, {}, &Stroke::high).high;
-  const auto within = [](double value, double from, double to) {
+  const auto normalize = [](double value, double from, double to) {
     return to > from ? std::clamp((value - from) / (to - from), 0.0, 1.0) : 0.5;
   };
   const auto x = [&](const Stroke& stroke) {
-    return within(stroke.step, strokes.front().step, strokes.back().step);
+    return normalize(stroke.step, strokes.front().step, strokes.back().step);
   };
-  const auto y = [&](double value) { return within(value, low, high); };
+  const auto y = [&](double value) { return normalize(value, low, high); };
 
   constexpr int kMargin = 12;
   Canvas canvas(columns - kMargin, rows);

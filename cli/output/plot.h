@@ -6,8 +6,8 @@
 
 namespace drover::cli {
 
-// Lines of Braille characters, with a scale on two sides. Each bucket is drawn from its lowest to
-// its highest value. A logarithmic scale leaves out what is not above zero.
+// Draws a curve in Braille characters, with labels on both axes. Each bucket is drawn from its
+// lowest to its highest value. A logarithmic scale leaves out values that are not above zero.
 std::string Plot(const v1::Curve& curve, int columns, int rows, bool logarithmic);
 
 // Such as "███░░░░░".

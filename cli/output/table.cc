@@ -1,12 +1,14 @@
 #include "cli/output/table.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "common/base/time.h"
 #include "common/model/bucket.h"
@@ -92,10 +94,10 @@ std::string DescribeTrialPhase(const v1::Job& job) {
                                                                 : PhaseName(job.phase());
 }
 
-std::string DescribeClosures(const v1::Agent& agent) {
+std::string DescribeUnavailability(const v1::Agent& agent) {
   std::string text = agent.closure().reason();
-  for (const std::string& trouble : {agent.info().trouble(), agent.info().gpu_trouble()}) {
-    if (!trouble.empty()) absl::StrAppend(&text, text.empty() ? "" : "; ", trouble);
+  for (const std::string& problem : {agent.info().trouble(), agent.info().gpu_trouble()}) {
+    if (!problem.empty()) absl::StrAppend(&text, text.empty() ? "" : "; ", problem);
   }
   for (int slot = 0; slot < agent.info().devices_size(); ++slot) {
     const auto closure = agent.closed_slots().find(agent.info().devices(slot).uuid());

@@ -5,11 +5,12 @@
 
 #include <ostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "drover/v1/cluster.pb.h"
 
-// Text for people.
+// Formats text for the terminal.
 namespace drover::cli {
 
 // Rows in aligned columns. An empty cell shows as "-".
@@ -24,14 +25,14 @@ class Table {
 
 // Users' text with control characters replaced, so that it cannot move a terminal's cursor.
 std::string Printable(absl::string_view text);
-// The same, cut to `width` characters.
+// Like Printable, and cut to `width` characters.
 std::string Abridged(absl::string_view text, size_t width);
 
 struct Size {
   int columns;
   int rows;
 };
-// Of the terminal on standard output, or 80 by 24.
+// Returns the size of the terminal on standard output, or 80 by 24.
 Size ScreenSize();
 
 std::string LocalTime(const google::protobuf::Timestamp& time);
@@ -44,8 +45,8 @@ std::string Elapsed(const google::protobuf::Timestamp& start,
 std::string DescribeHparams(const std::string& json);
 // The phase, or "stopped early".
 std::string DescribeTrialPhase(const v1::Job& job);
-// What of an agent is out of use, and why.
-std::string DescribeClosures(const v1::Agent& agent);
+// Says why the agent, or any of its slots, is out of use. Empty if all of it is usable.
+std::string DescribeUnavailability(const v1::Agent& agent);
 std::string PathOf(const v1::CheckpointLocation& checkpoint);
 
 }  // namespace drover::cli

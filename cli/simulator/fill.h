@@ -1,8 +1,10 @@
 #pragma once
 
+#include <vector>
+
 #include "cli/simulator/trace.h"
 
-// The fill experiment: how much of a cluster can be given out before it is too fragmented.
+// The fill experiment: how much of a cluster can be allocated before it is too fragmented.
 namespace drover::simulator {
 
 // Adds or removes randomly chosen jobs until they ask for `load` times the cluster's slots, and
@@ -10,7 +12,7 @@ namespace drover::simulator {
 absl::Status Resample(Trace& trace, double load, uint64_t seed);
 
 struct FillResult {
-  // A placement's job is an index into the trace's.
+  // A placement's `job` is an index into the trace's jobs.
   std::vector<scheduler::Placement> placements;
   int64_t slot_millis = 0;
 };

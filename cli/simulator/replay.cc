@@ -4,7 +4,12 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <memory>
 #include <numeric>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
 
 namespace drover::simulator {
 namespace {
@@ -16,7 +21,7 @@ class Replayer {
         default_priority_(pool.default_priority),
         scheduler_(MakeScheduler(trace, pool)),
         runs_(jobs_.size()) {
-    result_.fates.resize(jobs_.size());
+    result_.job_results.resize(jobs_.size());
   }
 
   ReplayResult Run() && {
@@ -38,7 +43,7 @@ class Replayer {
     }
     for (int64_t index = 0; index < std::ssize(runs_); ++index) {
       if (runs_[index].waiting)
-        result_.fates[index].refusal = scheduler_->Explain(JobId{index}).cause;
+        result_.job_results[index].refusal = scheduler_->Explain(JobId{index}).cause;
     }
     return std::move(result_);
   }
@@ -46,18 +51,18 @@ class Replayer {
  private:
   struct Progress {
     bool waiting = false;
-    // When it began to wait, or to run.
+    // When the job began to wait, or to run.
     absl::Time since;
     absl::Time stop;
-    // What remains after that.
-    absl::Duration rest;
+    // The running time that remains after `stop`.
+    absl::Duration remaining;
     size_t placement = 0;
   };
 
   void Arrive(int64_t index, int64_t position) {
     const TraceJob& job = jobs_[index];
-    result_.fates[index].refusal = scheduler_->NeverFits(job.demand, job.queue, job.user);
-    if (result_.fates[index].refusal) return;
+    result_.job_results[index].refusal = scheduler_->NeverFits(job.demand, job.queue, job.user);
+    if (result_.job_results[index].refusal) return;
     const int64_t claimant =
         job.experiment.empty()
             ? index
@@ -68,7 +73,7 @@ class Replayer {
                        {.priority = job.priority.value_or(default_priority_),
                         .weight = job.weight,
                         .position = static_cast<double>(position)});
-    runs_[index].rest = std::min(job.length, job.time_limit);
+    runs_[index].remaining = std::min(job.length, job.time_limit);
     Wait(index);
   }
 
@@ -81,10 +86,10 @@ class Replayer {
   void Start(scheduler::Placement placement) {
     const int64_t index = Raw(placement.job);
     Progress& run = runs_[index];
-    Fate& fate = result_.fates[index];
-    fate.waited += now_ - run.since;
-    if (fate.preemptions == 0) fate.first_wait = fate.waited;
-    run = {.since = now_, .stop = now_ + run.rest, .placement = result_.placements.size()};
+    JobResult& job_result = result_.job_results[index];
+    job_result.waited += now_ - run.since;
+    if (job_result.preemptions == 0) job_result.first_wait = job_result.waited;
+    run = {.since = now_, .stop = now_ + run.remaining, .placement = result_.placements.size()};
     stops_.emplace(run.stop, index);
     result_.placements.push_back(std::move(placement));
   }
@@ -93,9 +98,9 @@ class Replayer {
     Progress& run = runs_[index];
     const absl::Time stop = now_ + jobs_[index].grace;
     if (run.stop <= stop) return;
-    ++result_.fates[index].preemptions;
+    ++result_.job_results[index].preemptions;
     stops_.erase({run.stop, index});
-    run.rest = std::exchange(run.stop, stop) - now_;
+    run.remaining = std::exchange(run.stop, stop) - now_;
     stops_.emplace(stop, index);
   }
 
@@ -103,9 +108,9 @@ class Replayer {
     const Progress& run = runs_[index];
     for (const scheduler::Grant& grant : result_.placements[run.placement].grants)
       scheduler_->Release(JobId{index}, grant);
-    result_.fates[index].held += now_ - run.since;
-    result_.fates[index].end = now_;
-    run.rest > absl::ZeroDuration() ? Wait(index) : scheduler_->RemoveJob(JobId{index});
+    result_.job_results[index].held += now_ - run.since;
+    result_.job_results[index].end = now_;
+    run.remaining > absl::ZeroDuration() ? Wait(index) : scheduler_->RemoveJob(JobId{index});
   }
 
   const std::vector<TraceJob>& jobs_;

@@ -4,6 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "common/config/csv.h"
 
@@ -18,13 +22,13 @@ double Gpus(int64_t slot_millis) {
   return static_cast<double>(slot_millis) / scheduler::kWholeSlot;
 }
 
-// Of some jobs that ran.
+// Sums over a set of jobs that ran.
 struct Totals {
-  void Add(const TraceJob& job, const Fate& fate) {
-    waits.push_back(absl::ToDoubleSeconds(fate.first_wait));
-    preemptions += fate.preemptions;
-    gpu_hours += Gpus(job.slot_millis()) * absl::ToDoubleHours(fate.held);
-    gpu_hours_waited += Gpus(job.slot_millis()) * absl::ToDoubleHours(fate.waited);
+  void Add(const TraceJob& job, const JobResult& job_result) {
+    waits.push_back(absl::ToDoubleSeconds(job_result.first_wait));
+    preemptions += job_result.preemptions;
+    gpu_hours += Gpus(job.slot_millis()) * absl::ToDoubleHours(job_result.held);
+    gpu_hours_waited += Gpus(job.slot_millis()) * absl::ToDoubleHours(job_result.waited);
   }
 
   ordered_json Figures() {
@@ -52,12 +56,12 @@ struct Totals {
   double gpu_hours_waited = 0;
 };
 
-// Jain's index of how much of what each wanted it got.
+// Jain's fairness index over the share of its demand that each job, user or queue was served.
 class Fairness {
  public:
-  void Add(const Totals& party) {
-    if (party.gpu_hours == 0) return;
-    const double served = party.gpu_hours / (party.gpu_hours + party.gpu_hours_waited);
+  void Add(const Totals& totals) {
+    if (totals.gpu_hours == 0) return;
+    const double served = totals.gpu_hours / (totals.gpu_hours + totals.gpu_hours_waited);
     sum_ += served;
     squares_ += served * served;
     ++count_;
@@ -90,14 +94,14 @@ ordered_json Summarize(const Trace& trace, const ReplayResult& result) {
   absl::Time last = absl::InfinitePast();
   for (size_t i = 0; i < trace.jobs.size(); ++i) {
     const TraceJob& job = trace.jobs[i];
-    const Fate& fate = result.fates[i];
-    if (fate.refusal) continue;
-    Totals own;
-    for (Totals* totals : {&own, &all, &users[job.user], &queues[job.queue]})
-      totals->Add(job, fate);
-    among_jobs.Add(own);
+    const JobResult& job_result = result.job_results[i];
+    if (job_result.refusal) continue;
+    Totals job_totals;
+    for (Totals* totals : {&job_totals, &all, &users[job.user], &queues[job.queue]})
+      totals->Add(job, job_result);
+    among_jobs.Add(job_totals);
     first = std::min(first, job.arrival);
-    last = std::max(last, fate.end);
+    last = std::max(last, job_result.end);
   }
   const double hours = first < last ? absl::ToDoubleHours(last - first) : 0;
   ordered_json summary = {{"nodes", trace.nodes.size()},
@@ -107,10 +111,10 @@ ordered_json Summarize(const Trace& trace, const ReplayResult& result) {
   summary["span_hours"] = Rounded(hours);
   summary["utilisation_percent"] = Percent(all.gpu_hours, hours * Gpus(trace.slot_millis()));
   summary["fairness_among_jobs"] = among_jobs.index();
-  for (const auto& [kind, parties] : {std::pair("users", &users), {"queues", &queues}}) {
+  for (const auto& [kind, groups] : {std::pair("users", &users), {"queues", &queues}}) {
     Fairness fairness;
     ordered_json figures = ordered_json::array();
-    for (auto& [name, totals] : *parties) {
+    for (auto& [name, totals] : *groups) {
       fairness.Add(totals);
       figures.emplace_back(ordered_json{{"name", name}}).update(totals.Figures());
     }

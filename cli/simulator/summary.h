@@ -2,6 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <string>
+#include <vector>
+
 #include "cli/simulator/fill.h"
 #include "cli/simulator/replay.h"
 

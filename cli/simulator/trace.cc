@@ -2,8 +2,15 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <google/protobuf/util/json_util.h>
+
+#include <cmath>
+#include <memory>
+#include <optional>
+#include <utility>
 
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -17,10 +24,10 @@
 namespace drover::simulator {
 namespace {
 
-constexpr int64_t kMostMillis = 1'000'000'000;
-constexpr int64_t kMostMib = limits::kGiB / 4;
-constexpr double kMostSeconds = 1e11;
-// Of the published traces' classes of service, this one is best effort.
+constexpr int64_t kMaxCpuMillis = 1'000'000'000;
+constexpr int64_t kMaxMib = limits::kGiB / 4;
+constexpr double kMaxSeconds = 1e11;
+// The `qos` value that means best effort in the published traces.
 constexpr char kBestEffort[] = "BE";
 constexpr int kBestEffortPriority = 80;
 
@@ -65,9 +72,9 @@ std::optional<scheduler::TaskShape> ReadShape(const CsvRow& row, const Diagnosti
   v1::Resources& resources = *role.mutable_resources();
   resources.set_slots(gpus == 1 ? static_cast<double>(share) / scheduler::kWholeSlot
                                 : static_cast<double>(gpus));
-  resources.set_cpu_millis(row.Integer("cpu_milli", kMostMillis).value_or(0));
+  resources.set_cpu_millis(row.Integer("cpu_milli", kMaxCpuMillis).value_or(0));
   resources.set_memory_bytes(
-      std::llround(row.Number("memory_mib", kMostMib).value_or(0) * limits::kMiB));
+      std::llround(row.Number("memory_mib", kMaxMib).value_or(0) * limits::kMiB));
   MergeField(row, "resources", "named", resources);
   CheckResources(row, resources.named());
   MergeField(row, "placement", "placement", role);
@@ -82,7 +89,7 @@ std::optional<scheduler::TaskShape> ReadShape(const CsvRow& row, const Diagnosti
   return core::ShapeOf(role, static_cast<int>(replicas));
 }
 
-void ReadTerms(const CsvRow& row, TraceJob& job) {
+void ReadSchedulingFields(const CsvRow& row, TraceJob& job) {
   job.user = row.Text("user");
   job.queue = row.Text("queue").empty() ? scheduler::kDefaultQueue : row.Text("queue");
   job.experiment = row.Text("experiment");
@@ -92,15 +99,15 @@ void ReadTerms(const CsvRow& row, TraceJob& job) {
   job.weight = row.Number("weight", 1e9).value_or(1);
   if (job.weight < 1e-9) row.Error("weight", "must be above 0");
   job.preemptible = row.Boolean("preemptible").value_or(best_effort);
-  if (const auto limit = row.Number("time_limit", kMostSeconds))
+  if (const auto limit = row.Number("time_limit", kMaxSeconds))
     job.time_limit = absl::Seconds(*limit);
-  job.grace = absl::Seconds(row.Number("stop_time", kMostSeconds).value_or(0));
+  job.grace = absl::Seconds(row.Number("stop_time", kMaxSeconds).value_or(0));
 }
 
 void ReadTimes(const CsvRow& row, TraceJob& job) {
-  const std::optional<double> created = row.Number("creation_time", kMostSeconds);
-  const std::optional<double> deleted = row.Number("deletion_time", kMostSeconds);
-  const std::optional<double> scheduled = row.Number("scheduled_time", kMostSeconds);
+  const std::optional<double> created = row.Number("creation_time", kMaxSeconds);
+  const std::optional<double> deleted = row.Number("deletion_time", kMaxSeconds);
+  const std::optional<double> scheduled = row.Number("scheduled_time", kMaxSeconds);
   if (!created || !deleted) return;
   job.arrival = absl::UnixEpoch() + absl::Seconds(*created);
   job.length = absl::Seconds(*deleted - scheduled.value_or(*created));
@@ -135,9 +142,9 @@ std::vector<v1::AgentInfo> ReadNodes(absl::string_view text, const std::string& 
     node.set_name(row.Text("sn"));
     if (!names.insert(node.name()).second) row.Error("sn", Quote(node.name()) + " is there twice");
     node.add_runtimes("process");
-    node.set_cpu_millis(row.Integer("cpu_milli", kMostMillis).value_or(0));
+    node.set_cpu_millis(row.Integer("cpu_milli", kMaxCpuMillis).value_or(0));
     node.set_memory_bytes(
-        std::llround(row.Number("memory_mib", kMostMib).value_or(0) * limits::kMiB));
+        std::llround(row.Number("memory_mib", kMaxMib).value_or(0) * limits::kMiB));
     const int64_t gpus = row.Integer("gpu", limits::kSlotsPerAgent).value_or(0);
     const std::vector<std::string> models = absl::StrSplit(row.Text("model"), '|');
     if (models.size() > 1 && std::ssize(models) != gpus)
@@ -169,7 +176,7 @@ std::vector<TraceJob> ReadJobs(absl::string_view text, const std::string& file_n
     const std::optional<scheduler::TaskShape> shape = ReadShape(row, diagnostics);
     const std::string& gang = row.Text("job");
     TraceJob job = {.name = gang.empty() ? row.Text("name") : gang};
-    ReadTerms(row, job);
+    ReadSchedulingFields(row, job);
     ReadTimes(row, job);
     const size_t index =
         gang.empty() ? jobs.size() : gangs.emplace(gang, jobs.size()).first->second;
@@ -187,19 +194,19 @@ std::vector<TraceJob> ReadJobs(absl::string_view text, const std::string& file_n
 
 std::unique_ptr<scheduler::Scheduler> MakeScheduler(const Trace& trace,
                                                     const core::PoolSettings& pool) {
-  auto made = std::make_unique<scheduler::Scheduler>(pool.scheduler);
+  auto result = std::make_unique<scheduler::Scheduler>(pool.scheduler);
   for (size_t i = 0; i < trace.nodes.size(); ++i) {
-    made->SetNode(scheduler::NodeId(i), core::OfferOf(trace.nodes[i], pool.max_aux_per_agent));
+    result->SetNode(scheduler::NodeId(i), core::OfferOf(trace.nodes[i], pool.max_aux_per_agent));
   }
   absl::flat_hash_set<std::string> queues = {scheduler::kDefaultQueue};
   for (const v1::Queue& queue : pool.queues) {
-    made->SetQueue(queue.name(), queue.parent(), core::QuotaOf(queue));
+    result->SetQueue(queue.name(), queue.parent(), core::QuotaOf(queue));
     queues.insert(queue.name());
   }
   for (const TraceJob& job : trace.jobs) {
-    if (queues.insert(job.queue).second) made->SetQueue(job.queue, "", {});
+    if (queues.insert(job.queue).second) result->SetQueue(job.queue, "", {});
   }
-  return made;
+  return result;
 }
 
 }  // namespace drover::simulator

@@ -2,6 +2,8 @@
 
 #include <absl/strings/string_view.h>
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,14 +22,14 @@ struct TraceJob {
   scheduler::Demand demand;
   std::string user;
   std::string queue;
-  // Jobs with the same one are one claimant.
+  // Jobs with the same experiment are one claimant.
   std::string experiment;
   std::optional<int> priority;
   double weight = 1;
   bool preemptible = false;
   absl::Duration time_limit = absl::InfiniteDuration();
   absl::Duration grace;
-  // These two only in a timed trace.
+  // `arrival` and `length` are set only in a timed trace.
   absl::Time arrival;
   absl::Duration length;
 };
@@ -39,7 +41,7 @@ struct Trace {
   std::vector<TraceJob> jobs;
 };
 
-// The results are whole only if `diagnostics` has no error.
+// Each parses one CSV file. The result is complete only if `diagnostics` has no error.
 std::vector<v1::AgentInfo> ReadNodes(absl::string_view text, const std::string& file_name,
                                      Diagnostics& diagnostics);
 std::vector<TraceJob> ReadJobs(absl::string_view text, const std::string& file_name, bool timed,

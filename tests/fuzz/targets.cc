@@ -141,9 +141,11 @@ void FuzzTrace(absl::string_view bytes) {
 // As both of an image's files.
 void FuzzUsers(absl::string_view bytes) {
   const agent::UserFiles image = {std::string(bytes), std::string(bytes)};
-  const agent::TaskUser user = agent::DescribeUser({}, 2001, 2002, /*of_node=*/false, image);
+  const agent::TaskUser user =
+      agent::DescribeUser({}, 2001, 2002, /*use_node_account=*/false, image);
   Require(!user.name.empty() && IsText(user.name), "a user has a name");
-  const agent::TaskUser again = agent::DescribeUser({}, 2001, 2002, /*of_node=*/false, user.files);
+  const agent::TaskUser again =
+      agent::DescribeUser({}, 2001, 2002, /*use_node_account=*/false, user.files);
   Require(again.name == user.name && again.files.passwd == user.files.passwd &&
               again.files.group == user.files.group,
           "what was added is found");

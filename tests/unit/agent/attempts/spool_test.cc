@@ -1,9 +1,17 @@
 #include "agent/attempts/spool.h"
 
+#include <absl/strings/str_cat.h>
 #include <sys/stat.h>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <string>
+#include <vector>
 
 #include "agent/attempts/report_line.h"
 #include "agent/runtime/cgroups.h"
+#include "common/base/digest.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
 #include "tests/support/catch.h"
