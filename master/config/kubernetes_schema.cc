@@ -1,5 +1,7 @@
 // A resource manager of type kubernetes.
 
+#include <vector>
+
 #include "master/config/scheduling.h"
 #include "master/config/sections.h"
 #include "master/formats/kubernetes/schemas.h"

@@ -1,5 +1,6 @@
 #include "master/config/master_config.h"
 
+#include <absl/status/status.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
@@ -8,7 +9,10 @@
 #include <re2/re2.h>
 #include <unistd.h>
 
+#include <array>
 #include <cmath>
+#include <set>
+#include <utility>
 
 #include "common/base/status.h"
 #include "common/config/settings.h"
@@ -54,38 +58,39 @@ v1::Container ContainerOf(const Json& defaults) {
 }
 
 TaskDefaults DefaultsOf(const Json& settings, const Json& pool) {
-  const Json& general = settings["task_container_defaults"];
-  const Json own = pool.value("task_container_defaults", Json::object());
-  const v1::Container inherited = ContainerOf(general);
+  const Json& master_section = settings["task_container_defaults"];
+  const Json pool_section = pool.value("task_container_defaults", Json::object());
+  const v1::Container inherited = ContainerOf(master_section);
   TaskDefaults defaults = {
-      .container = ContainerOf(own),
+      .container = ContainerOf(pool_section),
       .preemption_timeout = absl::Seconds(
-          own.value("preemption_timeout", general["preemption_timeout"]).get<int64_t>()),
-      .startup_hook = own.value("startup_hook", general.value("startup_hook", "")),
-      .keep_files = own.value("keep_files", general["keep_files"]).get<bool>()};
+          pool_section.value("preemption_timeout", master_section["preemption_timeout"])
+              .get<int64_t>()),
+      .startup_hook = pool_section.value("startup_hook", master_section.value("startup_hook", "")),
+      .keep_files = pool_section.value("keep_files", master_section["keep_files"]).get<bool>()};
   formats::InheritEnvironment(inherited, defaults.container);
   formats::InheritIsolation(inherited, defaults.container);
-  for (const Json* section : {&own, &general})
+  for (const Json* section : {&pool_section, &master_section})
     formats::InheritLogPolicies(
         formats::TranslateLogPolicies(section->value("log_policies", Json::array())),
         defaults.log_policies);
-  formats::InheritLogPolicies(formats::UsualLogPolicies(), defaults.log_policies);
+  formats::InheritLogPolicies(formats::DefaultLogPolicies(), defaults.log_policies);
   return defaults;
 }
 
 PodDefaults PodDefaultsOf(const Json& settings, const Json& manager, const Json& pool) {
-  const Json given = formats::kubernetes::LayOver(settings["task_container_defaults"],
-                                                  pool.value("task_container_defaults", Json()));
+  const Json defaults = formats::kubernetes::LayOver(settings["task_container_defaults"],
+                                                     pool.value("task_container_defaults", Json()));
   const double cpus = manager.value("/slot_resource_requests/cpu"_json_pointer, 0.0);
   return {.name_space = pool["kubernetes_namespace"],
           .slot_type = manager["slot_type"],
           .slot_cpu_millis = manager["slot_type"] == "cpu" ? std::llround(1000 * cpus) : 0,
-          .max_slots = given.value("/kubernetes/max_slots_per_pod"_json_pointer,
-                                   manager["max_slots_per_pod"].get<int>()),
-          .with_gpus = given.value("gpu_pod_spec", Json::object()),
-          .without_gpus = given.value("cpu_pod_spec", Json::object()),
-          .for_storage =
-              given.value("checkpoint_gc_pod_spec", given.value("cpu_pod_spec", Json::object()))};
+          .max_slots = defaults.value("/kubernetes/max_slots_per_pod"_json_pointer,
+                                      manager["max_slots_per_pod"].get<int>()),
+          .with_gpus = defaults.value("gpu_pod_spec", Json::object()),
+          .without_gpus = defaults.value("cpu_pod_spec", Json::object()),
+          .for_storage = defaults.value("checkpoint_gc_pod_spec",
+                                        defaults.value("cpu_pod_spec", Json::object()))};
 }
 
 // `section` has a resource manager and its pools.
@@ -109,7 +114,7 @@ absl::Status AddPools(const Json& section, MasterConfig& config) {
 
 }  // namespace
 
-std::optional<v1::TaskNetwork> NetworkOf(const std::string& range) {
+std::optional<v1::TaskNetwork> ParseTaskNetwork(const std::string& range) {
   std::string address;
   int length = 0;
   in_addr first{};
@@ -141,7 +146,7 @@ absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings) {
   config.core.launch_error = settings["launch_error"];
   config.core.volume_root = settings.value("volume_root", "");
   config.secret_key_file = settings.value("/security/secret_key_file"_json_pointer, "");
-  config.task_network = NetworkOf(settings["task_network"]["range"]).value();
+  config.task_network = ParseTaskNetwork(settings["task_network"]["range"]).value();
   config.task_network.set_vxlan_port(
       settings["task_network"].value("vxlan_port", config.grpc_port));
   config.core.task_network = config.task_network;

@@ -3,8 +3,11 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "common/config/yaml.h"
 #include "drover/v1/job.pb.h"
@@ -16,6 +19,7 @@ namespace drover::config {
 // What the pods of a Kubernetes pool have in common.
 struct PodDefaults {
   bool operator==(const PodDefaults&) const = default;
+  // Returns the pod template for a task with this many slots.
   const Json& For(double slots) const {
     return slots > 0 && slot_type != "cpu" ? with_gpus : without_gpus;
   }
@@ -24,11 +28,11 @@ struct PodDefaults {
   size_t cluster = 0;
   std::string name_space;
   std::string slot_type;
-  // Of a CPU slot. Zero for GPUs.
+  // The CPUs of one slot if `slot_type` is "cpu", and otherwise zero.
   int64_t slot_cpu_millis = 0;
-  // Zero is no limit.
+  // The most slots in one pod. Zero is no limit.
   int max_slots = 0;
-  // Pods to begin from.
+  // Pod templates, over which Drover's own settings are merged.
   Json with_gpus;
   Json without_gpus;
   Json for_storage;
@@ -56,7 +60,8 @@ struct TlsSettings {
 };
 
 struct MasterConfig {
-  // A section of the effective settings, such as "/security/authz", for what is seldom read.
+  // Returns a section of the effective settings, such as "/security/authz". It is for settings that
+  // are seldom read, and so have no field here.
   const Json& At(const char* path) const { return settings.at(Json::json_pointer(path)); }
 
   Json settings;
@@ -66,16 +71,17 @@ struct MasterConfig {
   int grpc_port = 0;
   // A libpq connection string. It holds the password.
   std::string database;
-  // A folder, or empty.
+  // A folder of migrations that replace the built-in ones, or empty.
   std::string migrations;
   core::Settings core;
-  // Empty if there is none.
+  // The default pools for jobs with slots and without. Each is empty if there is none.
   std::string compute_pool;
   std::string aux_pool;
   // By pool.
   std::map<std::string, TaskDefaults> task_defaults;
-  // Each resource manager of type kubernetes, and their pools.
+  // The settings of each resource manager of type kubernetes.
   std::vector<Json> clusters;
+  // By pool, for the pools of those resource managers.
   std::map<std::string, PodDefaults> pod_defaults;
   // Null if there is none.
   Json checkpoint_storage;
@@ -83,7 +89,7 @@ struct MasterConfig {
   std::string secret_key_file;
   v1::TaskNetwork task_network;
   TlsSettings tls;
-  // Hosts, perhaps with ports.
+  // Where agents and users reach the masters: hosts, perhaps with ports.
   std::vector<std::string> addresses;
   bool rbac = false;
   std::optional<v1::UnixUser> default_user;
@@ -91,17 +97,18 @@ struct MasterConfig {
   std::optional<v1::Bucket> bucket;
 };
 
-// The network for a range such as "10.213.0.0/20", without its port. Nothing if that will not do.
-std::optional<v1::TaskNetwork> NetworkOf(const std::string& range);
+// Returns the network for a range such as "10.213.0.0/20", without its VXLAN port. Returns nothing
+// unless the range is an IPv4 network from /8 to /21.
+std::optional<v1::TaskNetwork> ParseTaskNetwork(const std::string& range);
 
 // `settings` is what MasterSchema read without error.
 absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings);
 
-// Of each master's HTTP port.
+// Returns the URL of each master's HTTP port.
 std::vector<std::string> UrlsOf(const MasterConfig& config);
 
-// Gives `fresh` the running values of the keys that only a restart changes, and returns those of
-// them that differed.
+// For a reload: resets the keys of `fresh` that only a restart can change to their `running`
+// values. Returns the names of the keys that differed.
 std::vector<std::string> KeepFixedKeys(const Json& running, Json& fresh);
 
 }  // namespace drover::config

@@ -1,5 +1,9 @@
 #include "master/config/master_schema.h"
 
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "common/base/limits.h"
 #include "common/config/settings.h"
 #include "common/net/route.h"
@@ -12,9 +16,9 @@ namespace drover::config {
 namespace {
 
 // As in Determined, port 0 stands for the default.
-Schema ListeningPort(int usual) {
-  return Port().Default(usual).Check([usual](Json& port, const Cursor& /*cursor*/) {
-    if (port == 0) port = usual;
+Schema ListeningPort(int default_value) {
+  return Port().Default(default_value).Check([default_value](Json& port, const Cursor& /*cursor*/) {
+    if (port == 0) port = default_value;
   });
 }
 
@@ -46,7 +50,7 @@ Schema TaskNetworkSchema() {
       {{"range", Schema::String()
                      .Default("10.213.0.0/20")
                      .Check([](Json& range, const Cursor& cursor) {
-                       if (!NetworkOf(range))
+                       if (!ParseTaskNetwork(range))
                          cursor.Error(
                              "must be an IPv4 network from /8 to /21, such as 10.213.0.0/20");
                      })
@@ -61,25 +65,25 @@ Schema Folder(const char* help) {
   });
 }
 
-void ResolveFiles(Json& all, const Cursor& /*cursor*/) {
+void ResolveFiles(Json& settings, const Cursor& /*cursor*/) {
   for (const char* key : {"/security/tls/cert", "/security/tls/key", "/security/secret_key_file",
                           "/resource_manager/client_ca", "/resource_manager/client_ca_key"}) {
     const Json::json_pointer at(key);
-    if (const std::string path = all.value(at, ""); !path.empty())
-      all[at] = fs::absolute(fs::path(all.value("root", "")) / path);
+    if (const std::string path = settings.value(at, ""); !path.empty())
+      settings[at] = fs::absolute(fs::path(settings.value("root", "")) / path);
   }
 }
 
-void CheckListeners(Json& all, const Cursor& cursor) {
-  const bool tls = !all["security"]["tls"].value("cert", "").empty();
-  if (all.value("port", 0) == 0) all["port"] = tls ? 8443 : 8080;
-  if (all["port"] == all["grpc_port"]) cursor["grpc_port"].Error("must differ from port");
-  if (all["proxy_port"] == all["port"] || all["proxy_port"] == all["grpc_port"])
+void CheckListeners(Json& settings, const Cursor& cursor) {
+  const bool tls = !settings["security"]["tls"].value("cert", "").empty();
+  if (settings.value("port", 0) == 0) settings["port"] = tls ? 8443 : 8080;
+  if (settings["port"] == settings["grpc_port"]) cursor["grpc_port"].Error("must differ from port");
+  if (settings["proxy_port"] == settings["port"] || settings["proxy_port"] == settings["grpc_port"])
     cursor["proxy_port"].Error("must differ from port and grpc_port");
-  if (!tls && !IsLoopback(all["bind_address"]) && !all["security"]["allow_plain_text"])
+  if (!tls && !IsLoopback(settings["bind_address"]) && !settings["security"]["allow_plain_text"])
     cursor["bind_address"].Error(
         "is beyond loopback, so it needs security.tls or security.allow_plain_text");
-  const Json& manager = all["resource_manager"];
+  const Json& manager = settings["resource_manager"];
   const bool has_authority = !manager.value("client_ca", "").empty();
   for (const char* key : {"require_authentication", "client_ca_key"}) {
     if (manager.value(key, Json(false)) != false && !has_authority)
@@ -138,7 +142,7 @@ Schema BuildMasterSchema() {
        idle_seconds.Default(0).Help("Seconds that a notebook may be idle. 0 is for ever.")},
       {"tensorboard_timeout", idle_seconds.Default(300).Help("The same for a TensorBoard.")},
       {"config_file", Schema::String().Warn("has no effect in the file itself")},
-      {"additional_resource_managers", FurtherManagersSchema()},
+      {"additional_resource_managers", AdditionalManagersSchema()},
   };
   for (const char* key : {"det_cloud", "integrations", "saml", "scim", "ui_customization"})
     fields.push_back({key, Ignored()});

@@ -38,7 +38,7 @@ bool IsPublic(const sockaddr& address) {
   const auto within = [&](const char* text) {
     return Network::Parse(text).value().Contains(address);
   };
-  // The last two carry IPv4 addresses inside.
+  // The last two ranges, Teredo and 6to4, embed IPv4 addresses.
   return (within("0.0.0.0/0") || within("2000::/3")) &&
          std::ranges::none_of(
              std::array{"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16",

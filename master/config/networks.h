@@ -12,13 +12,13 @@ namespace drover::config {
 // A range of IPv4 or IPv6 addresses.
 class Network {
  public:
-  // Such as "10.0.0.0/8", "fd00::/8" or one address.
+  // Parses "10.0.0.0/8", "fd00::/8" or a single address. Returns nothing for other text.
   static std::optional<Network> Parse(const std::string& text);
 
   bool Contains(const sockaddr& address) const;
 
  private:
-  // IPv4 is held as it is mapped into IPv6, so that neither spelling gets around the other.
+  // IPv4 is stored in its IPv4-mapped IPv6 form, so that both spellings of an address match alike.
   std::array<uint8_t, 16> first_{};
   int bits_ = 0;
 };

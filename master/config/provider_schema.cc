@@ -1,6 +1,10 @@
 // A pool's provider of machines.
 
+#include <absl/status/status.h>
 #include <re2/re2.h>
+
+#include <string>
+#include <vector>
 
 #include "common/base/limits.h"
 #include "common/model/placement.h"
@@ -9,9 +13,9 @@
 namespace drover::config {
 namespace {
 
-Schema Matching(const char* pattern, const char* complaint, const char* help) {
+Schema Matching(const char* pattern, const char* error, const char* help) {
   return Text(help).Check([=](Json& text, const Cursor& cursor) {
-    if (!RE2::FullMatch(text.get<std::string>(), pattern)) cursor.Error(complaint);
+    if (!RE2::FullMatch(text.get<std::string>(), pattern)) cursor.Error(error);
   });
 }
 
@@ -21,7 +25,8 @@ Schema SlotCount(const char* help) {
   return Schema::Integer().Min(0).Max(limits::kSlotsPerAgent).Help(help);
 }
 
-// The keys that say what jobs an instance suits are checked here, and the rest by its agent.
+// Checks the keys of agent.yaml that decide which jobs an instance can run. The instance's agent
+// checks the rest.
 void CheckAgentFile(Json& file, const Cursor& cursor) {
   const Schema taint = Schema::String().Check([](Json& text, const Cursor& at) {
     if (const absl::Status parsed = ParseTaint(text).status(); !parsed.ok())

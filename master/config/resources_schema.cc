@@ -4,6 +4,9 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "common/base/limits.h"
 #include "common/base/text.h"
@@ -23,12 +26,12 @@ Schema ManagerSchema() {
       {{"cluster_name", Ignored()}, {"name", Ignored()}, {"metadata", Ignored()}});
 }
 
-// Writes out what the pools of one resource manager inherit, and adds their names.
+// Fills in what the pools of one resource manager inherit from it, and adds their names to `names`.
 void ResolveSection(Json& section, const Cursor& cursor, std::vector<std::string>& names) {
   const Json& manager = section["resource_manager"];
-  const std::vector<Cursor> given = cursor["resource_pools"].Children();
+  const std::vector<Cursor> pool_cursors = cursor["resource_pools"].Children();
   for (size_t index = 0; Json & pool : section["resource_pools"]) {
-    const Cursor at = index < given.size() ? given[index++] : cursor;
+    const Cursor at = index < pool_cursors.size() ? pool_cursors[index++] : cursor;
     if (std::ranges::find(names, pool["pool_name"].get<std::string>()) != names.end())
       at["pool_name"].Error("is used twice");
     names.push_back(pool["pool_name"]);
@@ -52,7 +55,9 @@ Schema PortRangeOf(const std::string& library, const Schema& range) {
 
 // Only the master's own section has defaults, since a pool's section falls back on it.
 Schema TaskDefaultsSchema(bool with_defaults) {
-  const auto usual = [&](Json value) { return with_defaults ? std::move(value) : Json(); };
+  const auto default_if_wanted = [&](Json value) {
+    return with_defaults ? std::move(value) : Json();
+  };
   const Schema text = Schema::String();
   const Schema port_range = text.Check([](Json& value, const Cursor& cursor) {
     static const RE2 kRange(R"((\d{1,5}):(\d{1,5}))");
@@ -65,9 +70,11 @@ Schema TaskDefaultsSchema(bool with_defaults) {
   });
   const Schema pod = formats::kubernetes::PodOverrides().Secret();
   return formats::EnvironmentSchema().With({
-      {"shm_size_bytes",
-       Schema::Size().Above(0).Default(usual(4 * limits::kGiB)).Help("The size of /dev/shm.")},
-      {"network_mode", text.Default(usual("bridge"))
+      {"shm_size_bytes", Schema::Size()
+                             .Above(0)
+                             .Default(default_if_wanted(4 * limits::kGiB))
+                             .Help("The size of /dev/shm.")},
+      {"network_mode", text.Default(default_if_wanted("bridge"))
                            .Help("Docker's network for containers.")
                            .Check([](Json& mode, const Cursor& cursor) {
                              if (mode == "") cursor.Error("must not be empty");
@@ -75,7 +82,7 @@ Schema TaskDefaultsSchema(bool with_defaults) {
       {"preemption_timeout", Schema::Integer()
                                  .Min(0)
                                  .Max(1e9)
-                                 .Default(usual(3600))
+                                 .Default(default_if_wanted(3600))
                                  .Help("Seconds that a trial has between SIGTERM and SIGKILL.")},
       {"bind_mounts",
        formats::BindMountsSchema().Help("Mounts for every container, as in an experiment.")},
@@ -86,7 +93,7 @@ Schema TaskDefaultsSchema(bool with_defaults) {
                            cursor.Error("must be an absolute path");
                        })},
       {"keep_files", Schema::Boolean()
-                         .Default(usual(true))
+                         .Default(default_if_wanted(true))
                          .Help("Keep what tasks write in their working directory.")},
       {"startup_hook", Text("Shell commands that run before every task's own.")},
       {"dtrain_network_interface",
@@ -127,7 +134,7 @@ Schema ResourceManagerSchema() {
       "agent");
 }
 
-Schema FurtherManagersSchema() {
+Schema AdditionalManagersSchema() {
   const Schema manager = ManagerSchema().With(KubernetesFields()).Check(CheckKubernetes);
   return Schema::ListOf(
       Schema::Object(
@@ -176,14 +183,14 @@ void ResolvePools(Json& settings, const Cursor& cursor) {
     ResolveSection(settings["additional_resource_managers"][index++], at, names);
   for (const char* key : {"default_compute_resource_pool", "default_aux_resource_pool"}) {
     const Cursor at = cursor["resource_manager"][key];
-    const std::string given = manager.value(key, "");
-    const std::string name = given.empty() ? "default" : given;
+    const std::string configured = manager.value(key, "");
+    const std::string name = configured.empty() ? "default" : configured;
     manager.erase(key);
     if (manager["no_default_resource_pools"]) {
-      if (!given.empty()) at.Warn("has no effect with no_default_resource_pools");
+      if (!configured.empty()) at.Warn("has no effect with no_default_resource_pools");
     } else if (std::ranges::find(names, name) != names.end()) {
       manager[key] = name;
-    } else if (given.empty()) {
+    } else if (configured.empty()) {
       at.Warn("no pool is named default, so jobs must name their pool");
     } else {
       at.Error(absl::StrCat("there is no pool ", Quote(name), Suggestion(name, names)));

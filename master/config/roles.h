@@ -5,7 +5,7 @@
 
 namespace drover::config {
 
-// Bits, so that roles add up.
+// Each right is a bit, so that the rights of several roles can be combined.
 enum Right : uint32_t {
   kView = 1,
   // To submit work and objects, and to change what is there.
@@ -23,7 +23,7 @@ struct AccessRole {
   int64_t id;
   const char* name;
   uint32_t rights;
-  // Whether it can be given for one workspace.
+  // Whether the role can be assigned for a single workspace.
   bool in_workspace;
 };
 

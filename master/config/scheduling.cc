@@ -1,6 +1,13 @@
 #include "master/config/scheduling.h"
 
+#include <absl/status/status.h>
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -25,24 +32,24 @@ Schema AmountsSchema() {
   });
 }
 
-v1::Queue QueueOf(const Json& given) {
-  v1::Queue queue = core::NewQueue("", given.value("name", "unnamed"));
+v1::Queue QueueOf(const Json& section) {
+  v1::Queue queue = core::NewQueue("", section.value("name", "unnamed"));
   queue.set_configured(true);
-  queue.set_parent(given.value("parent", ""));
-  queue.set_weight(given.value("weight", 1.0));
-  queue.set_reclaimable(given.value("reclaimable", true));
+  queue.set_parent(section.value("parent", ""));
+  queue.set_weight(section.value("weight", 1.0));
+  queue.set_reclaimable(section.value("reclaimable", true));
   for (const auto& [key, amounts] : {std::pair("guarantee", queue.mutable_guarantee()),
                                      {"deserved", queue.mutable_deserved()},
                                      {"cap", queue.mutable_cap()}}) {
-    if (!given.contains(key)) continue;
-    for (const auto& entry : given[key].items())
+    if (!section.contains(key)) continue;
+    for (const auto& entry : section[key].items())
       (*amounts->mutable_of())[entry.key()] = entry.value();
   }
   return queue;
 }
 
-void CheckQuota(Json& given, const Cursor& cursor) {
-  const absl::Status valid = core::CheckQueue(QueueOf(given));
+void CheckQuota(Json& section, const Cursor& cursor) {
+  const absl::Status valid = core::CheckQueue(QueueOf(section));
   if (valid.ok()) return;
   const std::string message = MessageOf(valid);
   const size_t colon = message.find(": ");
@@ -67,36 +74,37 @@ void CheckTree(Json& queues, const Cursor& cursor) {
   }
 }
 
-const scheduler::PolicyRules& RulesOf(const Json& given) {
-  return *std::ranges::find(scheduler::kPolicies, given["type"].get<std::string>(),
+const scheduler::PolicyRules& RulesOf(const Json& section) {
+  return *std::ranges::find(scheduler::kPolicies, section["type"].get<std::string>(),
                             &scheduler::PolicyRules::name);
 }
 
 void CheckUsers(Json& scheduler, const Cursor& cursor) {
   if (scheduler["share_by"] == "user" && RulesOf(scheduler).by_users_share) return;
-  constexpr char kIdle[] = "has no effect unless share_by is user, and none under round_robin";
-  if (scheduler.erase("usage_half_life") > 0) cursor["usage_half_life"].Warn(kIdle);
+  constexpr char kNoEffect[] = "has no effect unless share_by is user, and none under round_robin";
+  if (scheduler.erase("usage_half_life") > 0) cursor["usage_half_life"].Warn(kNoEffect);
   for (const Cursor& user :
        cursor["users"].present() ? cursor["users"].Children() : std::vector<Cursor>()) {
-    if (user["weight"].present()) user["weight"].Warn(kIdle);
+    if (user["weight"].present()) user["weight"].Warn(kNoEffect);
   }
 }
 
-scheduler::Options OptionsOf(const Json& given) {
+scheduler::Options OptionsOf(const Json& section) {
   scheduler::Options options = {
-      .policy = static_cast<scheduler::Policy>(&RulesOf(given) - scheduler::kPolicies.data()),
+      .policy = static_cast<scheduler::Policy>(&RulesOf(section) - scheduler::kPolicies.data()),
       .fitting = static_cast<scheduler::Fitting>(
-          std::ranges::find(scheduler::kFittingNames, given["fitting_policy"].get<std::string>()) -
+          std::ranges::find(scheduler::kFittingNames,
+                            section["fitting_policy"].get<std::string>()) -
           scheduler::kFittingNames.begin()),
-      .priority_preemption = RulesOf(given).preempts == scheduler::Preempts::kIfAsked &&
-                             given["preemption"].get<bool>(),
-      .heterogeneous_fits = given["allow_heterogeneous_fits"],
-      .share_by_user = given["share_by"] == "user",
-      .usage_half_life = DurationOf(given.value("usage_half_life", "0s")),
-      .any_user = core::QuotaOf(QueueOf(given.value("per_user", Json::object()))),
-      .reservations = given["max_reservations"],
-      .rack_label = given["rack_label"]};
-  const Json users = given.value("users", Json::object());
+      .priority_preemption = RulesOf(section).preempts == scheduler::Preempts::kIfEnabled &&
+                             section["preemption"].get<bool>(),
+      .heterogeneous_fits = section["allow_heterogeneous_fits"],
+      .share_by_user = section["share_by"] == "user",
+      .usage_half_life = DurationOf(section.value("usage_half_life", "0s")),
+      .any_user = core::QuotaOf(QueueOf(section.value("per_user", Json::object()))),
+      .reservations = section["max_reservations"],
+      .rack_label = section["rack_label"]};
+  const Json users = section.value("users", Json::object());
   for (const auto& user : users.items()) {
     scheduler::Quota& quota = options.users[user.key()] = core::QuotaOf(QueueOf(user.value()));
     if (!user.value().contains("cap")) quota.cap = options.any_user.cap;
@@ -143,9 +151,10 @@ Schema SchedulerSchema() {
   for (const scheduler::PolicyRules& rules : scheduler::kPolicies) {
     types.push_back(
         {rules.name,
-         common.With({{"preemption",
-                       rules.preempts == scheduler::Preempts::kIfAsked ? preemption : for_priority},
-                      {"default_priority", rules.by_priority ? priority : for_priority}})});
+         common.With(
+             {{"preemption",
+               rules.preempts == scheduler::Preempts::kIfEnabled ? preemption : for_priority},
+              {"default_priority", rules.by_priority ? priority : for_priority}})});
   }
   return Schema::Tagged("type", types, scheduler::kPolicies.front().name).Check(CheckUsers);
 }

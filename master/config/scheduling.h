@@ -10,7 +10,7 @@ Schema SchedulerSchema();
 // The `queues` of a pool.
 Schema QueuesSchema();
 
-// `pool` is an entry of `resource_pools` with what it inherits.
+// `pool` is an entry of `resource_pools`, with what it inherits filled in.
 core::PoolSettings PoolOf(const Json& pool);
 
 }  // namespace drover::config

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <utility>
+#include <vector>
+
 #include "common/config/schema.h"
 
 // The parts of master.yaml, for master_schema.cc to put together.
@@ -8,8 +11,8 @@ namespace drover::config {
 // A key that this version knows and does not act on.
 inline Schema Ignored() { return Schema::Any().Warn("has no effect in this version"); }
 inline Schema Port() { return Schema::Integer().Min(0).Max(65535); }
-inline Schema Switch(bool usual, const char* help) {
-  return Schema::Boolean().Default(usual).Help(help);
+inline Schema Switch(bool default_value, const char* help) {
+  return Schema::Boolean().Default(default_value).Help(help);
 }
 inline Schema Text(const char* help) { return Schema::String().Help(help); }
 inline Schema Section(std::vector<Schema::Field> fields) {
@@ -40,9 +43,9 @@ void ResolveKubernetesPool(const Json& manager, Json& pool, const Cursor& cursor
 // resources_schema.cc
 Schema TaskDefaultsSchema(bool with_defaults);
 Schema ResourceManagerSchema();
-Schema FurtherManagersSchema();
+Schema AdditionalManagersSchema();
 Schema PoolSchema();
-// Checks the pools against each other, and writes out what each inherits.
+// Checks the pools against each other, and fills in what each inherits.
 void ResolvePools(Json& settings, const Cursor& cursor);
 
 }  // namespace drover::config

@@ -3,6 +3,11 @@
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+
 #include "common/base/limits.h"
 #include "master/config/roles.h"
 #include "master/config/sections.h"
@@ -172,9 +177,9 @@ Schema InternalSchema() {
                   {"org_id", Text("Chooses among a token's OrgRoles.")},
                   {"cluster_id", Text("Chooses among those of its ClusterRoles.")},
               })
-          .Check([](Json& given, const Cursor& cursor) {
-            if (std::ranges::any_of(given, [](const Json& value) { return value != ""; }))
-              RequireAll(given, cursor, {"jwt_key", "org_id"});
+          .Check([](Json& section, const Cursor& cursor) {
+            if (std::ranges::any_of(section, [](const Json& value) { return value != ""; }))
+              RequireAll(section, cursor, {"jwt_key", "org_id"});
           });
   const Schema proxied =
       Schema::Object({

@@ -1,6 +1,10 @@
 // What the master sends elsewhere, and how long it keeps things.
 
+#include <absl/status/status.h>
+#include <absl/time/time.h>
 #include <re2/re2.h>
+
+#include <string>
 
 #include "common/base/cron_schedule.h"
 #include "common/base/limits.h"
@@ -28,10 +32,10 @@ Schema LoggingSchema() {
       Section({{"username", Text("For Basic authentication.")},
                {"password", Text("That user's password.").Secret()},
                {"tls", tls}})
-          .Check([](Json& given, const Cursor& cursor) {
-            if (given.contains("username") != given.contains("password"))
+          .Check([](Json& section, const Cursor& cursor) {
+            if (section.contains("username") != section.contains("password"))
               cursor.Error("username and password go together");
-            if (given["tls"]["skip_verify"] && given["tls"].contains("certificate"))
+            if (section["tls"]["skip_verify"] && section["tls"].contains("certificate"))
               cursor["tls"]["certificate"].Error("cannot be set together with skip_verify");
           });
   const Schema elastic = Schema::Object(

@@ -5,12 +5,13 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <string>
 
 namespace drover::formats {
 namespace {
 
 // One value for all slots, or a map by kind of slot.
-Schema ByKind(const Schema& value) {
+Schema PerSlotType(const Schema& value) {
   return Schema::Either(
       Node::Kind::kMap,
       Schema::Object({{"cpu", value}, {"cuda", value.RenamedFrom("gpu")}, {"rocm", value}}), value);
@@ -48,8 +49,9 @@ Schema EnvironmentSchema() {
     if (!IsAssignment(value)) cursor.Warn("is not NAME=VALUE, and sets nothing");
   });
   return Schema::Object({
-      {"image", ByKind(text).Help("The image, or one for each of cpu, cuda and rocm.")},
-      {"environment_variables", ByKind(Schema::ListOf(assignment)).Help("A list of NAME=VALUE.")},
+      {"image", PerSlotType(text).Help("The image, or one for each of cpu, cuda and rocm.")},
+      {"environment_variables",
+       PerSlotType(Schema::ListOf(assignment)).Help("A list of NAME=VALUE.")},
       {"force_pull_image", Schema::Boolean().Help("Pull even if the node has it.")},
       {"image_entrypoint",
        Schema::Boolean().Help("Run the image's ENTRYPOINT, with the command as its arguments.")},
@@ -131,21 +133,21 @@ void TranslateEnvironment(const Json& environment, v1::Container& container) {
 }
 
 void TranslateBindMounts(const Json& mounts, v1::Container& container) {
-  for (const Json& given : mounts) {
+  for (const Json& entry : mounts) {
     v1::Mount& mount = *container.add_mounts();
-    mount.set_host_path(given["host_path"].get<std::string>());
-    mount.set_container_path(given["container_path"].get<std::string>());
-    mount.set_read_only(given["read_only"]);
-    mount.set_propagation(given["propagation"].get<std::string>());
+    mount.set_host_path(entry["host_path"].get<std::string>());
+    mount.set_container_path(entry["container_path"].get<std::string>());
+    mount.set_read_only(entry["read_only"]);
+    mount.set_propagation(entry["propagation"].get<std::string>());
   }
 }
 
 void TranslateDevices(const Json& devices, v1::Container& container) {
-  for (const Json& given : devices) {
+  for (const Json& entry : devices) {
     v1::DeviceMount& device = *container.add_devices();
-    device.set_host_path(given["host_path"].get<std::string>());
-    device.set_container_path(given["container_path"].get<std::string>());
-    device.set_mode(given["mode"].get<std::string>());
+    device.set_host_path(entry["host_path"].get<std::string>());
+    device.set_container_path(entry["container_path"].get<std::string>());
+    device.set_mode(entry["mode"].get<std::string>());
   }
 }
 

@@ -18,7 +18,8 @@ void TranslateDevices(const Json& devices, v1::Container& container);
 
 // Gives `container` the images, variables and user of `defaults`, where it has none of its own.
 void InheritEnvironment(const v1::Container& defaults, v1::Container& container);
-// The same for mounts, devices and all else that is meant for real containers.
+// The same for mounts, devices, capabilities and the other settings that apply only to a task with
+// an image.
 void InheritIsolation(const v1::Container& defaults, v1::Container& container);
 
 }  // namespace drover::formats

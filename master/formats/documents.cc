@@ -1,6 +1,14 @@
 #include "master/formats/documents.h"
 
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <optional>
 #include <set>
+#include <utility>
 
 #include "common/model/object_key.h"
 
@@ -11,7 +19,7 @@ namespace {
 std::vector<Cursor> Unwrap(const std::vector<Node>& nodes, Diagnostics& diagnostics) {
   std::vector<Cursor> documents;
   for (const Node& node : nodes) {
-    // Determined's schema refuses a quoted number, and manifests take it.
+    // Manifests are read leniently: they accept a quoted number, which Determined's schema refuses.
     const Cursor document(node, diagnostics, /*lenient=*/node.Find("kind") != nullptr ||
                                                  node.Find("apiVersion") != nullptr);
     if (document["kind"].node().text == "List") {
@@ -40,7 +48,7 @@ std::vector<Document> ReadDocuments(absl::string_view text, const std::string& f
     diagnostics.Error({std::make_shared<const std::string>(file_name)}, "", "the file is empty");
   }
   std::map<std::string, std::optional<Json>> runtimes;
-  const kubernetes::Context own = {
+  const kubernetes::Context file_context = {
       context.workspace, [&](const std::string& key) {
         if (!runtimes.contains(key))
           runtimes[key] = context.find_runtime ? context.find_runtime(key) : std::nullopt;
@@ -59,7 +67,7 @@ std::vector<Document> ReadDocuments(absl::string_view text, const std::string& f
           read[i].push_back({origin, *std::move(draft)});
         continue;
       }
-      for (kubernetes::Item& item : kubernetes::ReadManifest(document, own)) {
+      for (kubernetes::Item& item : kubernetes::ReadManifest(document, file_context)) {
         const std::string key = KeyOf(item);
         if (!key.empty() && !keys.insert(key).second)
           document["metadata"]["name"].Error(key + " is in the file twice");
@@ -69,7 +77,8 @@ std::vector<Document> ReadDocuments(absl::string_view text, const std::string& f
     }
   }
   std::vector<Document> documents;
-  for (std::vector<Document>& some : read) std::ranges::move(some, std::back_inserter(documents));
+  for (std::vector<Document>& items_of_document : read)
+    std::ranges::move(items_of_document, std::back_inserter(documents));
   return documents;
 }
 

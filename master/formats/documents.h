@@ -3,6 +3,7 @@
 #include <absl/strings/string_view.h>
 
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "master/formats/experiment.h"
@@ -17,8 +18,8 @@ struct Document {
 };
 
 // Reads every document of a user's file. The result is complete only if no error was added to
-// `diagnostics`. It needs no cluster, so `drover validate` and the master agree. Runtimes in the
-// file go before those of `context`.
+// `diagnostics`. No cluster is needed, so `drover validate` and the master agree. Training runtimes
+// in the file take precedence over those of `context`.
 std::vector<Document> ReadDocuments(absl::string_view text, const std::string& file_name,
                                     Diagnostics& diagnostics,
                                     const kubernetes::Context& context = {}, bool harness = false);

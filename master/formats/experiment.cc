@@ -1,8 +1,11 @@
 #include "master/formats/experiment.h"
 
+#include <absl/status/status.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
@@ -28,11 +31,11 @@ void TranslateEntrypoint(const Json& entrypoint, v1::Container& container) {
 }
 
 void TranslateProxyPorts(const Json& ports, v1::JobSpec& job) {
-  for (const Json& given : ports) {
+  for (const Json& port : ports) {
     v1::Endpoint& endpoint = *job.add_endpoints();
-    endpoint.set_port(given["proxy_port"]);
-    endpoint.set_tcp(given.value("proxy_tcp", false));
-    if (given.value("default_service_id", false))
+    endpoint.set_port(port["proxy_port"]);
+    endpoint.set_tcp(port.value("proxy_tcp", false));
+    if (port.value("default_service_id", false))
       job.mutable_endpoints()->SwapElements(0, job.endpoints_size() - 1);
   }
 }
@@ -79,17 +82,17 @@ void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) 
   }
 }
 
-Json PublicStorage(const Json& given) {
+Json PublicStorage(const Json& storage) {
   Json shown;
   for (const char* key :
        {"type", "host_path", "storage_path", "container_path", "propagation", "bucket", "container",
         "prefix", "endpoint_url", "save_experiment_best", "save_trial_best", "save_trial_latest"}) {
-    if (given.contains(key)) shown[key] = given[key];
+    if (storage.contains(key)) shown[key] = storage[key];
   }
   return shown;
 }
 
-// Key by key, to keep their order.
+// Returns the file as YAML without its secrets. It is written key by key, to keep their order.
 std::string PublicFile(const Cursor& document) {
   std::string text;
   for (const Cursor& entry : document.Children()) {
@@ -106,7 +109,7 @@ std::string PublicFile(const Cursor& document) {
 }  // namespace
 
 std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harness) {
-  harness = harness || ShowsHarness(document["entrypoint"].node());
+  harness = harness || UsesHarness(document["entrypoint"].node());
   const size_t errors = document.error_count();
   ExperimentDraft draft;
   v1::ExperimentSpec& spec = draft.spec;
@@ -149,7 +152,7 @@ void MakeUnmanaged(ExperimentDraft& draft) {
   trial.set_unmanaged(true);
   trial.mutable_roles(0)->clear_restart_policy();
   trial.mutable_roles(0)->clear_resources();
-  // Clients find the checkpoints by it.
+  // Clients locate the checkpoints through the config's `checkpoint_storage`.
   Json config = Json::parse(draft.spec.config_json());
   if (!draft.storage.is_null()) config["checkpoint_storage"] = PublicStorage(draft.storage);
   draft.spec.set_config_json(config.dump());

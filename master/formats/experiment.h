@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -8,7 +9,8 @@
 
 namespace drover::formats {
 
-// An experiment as far as its file decides it. The rest needs a cluster.
+// The part of an experiment that its file determines. Admission completes it from the cluster's
+// settings.
 struct ExperimentDraft {
   v1::ExperimentSpec spec;
   bool has_seed = false;
@@ -22,7 +24,7 @@ struct ExperimentDraft {
 // With `harness`, or if its entry point shows it, trials start as Determined's package expects.
 std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harness = false);
 
-// For an experiment whose trials run elsewhere.
+// Marks an experiment whose trials run outside Drover, and so need no resources or restarts.
 void MakeUnmanaged(ExperimentDraft& draft);
 
 }  // namespace drover::formats

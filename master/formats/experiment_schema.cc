@@ -3,6 +3,9 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include <initializer_list>
+#include <vector>
+
 #include "common/base/limits.h"
 #include "master/formats/container.h"
 #include "master/formats/kubernetes/overrides.h"
@@ -13,21 +16,21 @@
 namespace drover::formats {
 namespace {
 
-constexpr char kHarness[] = "has no effect: only Determined's own training loop reads it";
-constexpr char kAbsent[] = "has no effect in this version";
+constexpr char kOnlyForHarness[] = "has no effect: only Determined's own training loop reads it";
+constexpr char kNotImplemented[] = "has no effect in this version";
 constexpr char kRemoved[] = "has no effect, and Determined 0.38 ignores it too";
 
-Schema Whole(double least) { return Schema::Integer().Min(least); }
+Schema IntegerAtLeast(double min) { return Schema::Integer().Min(min); }
 Schema Strings() { return Schema::ListOf(Schema::String()); }
-Schema Flag(bool usual) { return Schema::Boolean().Default(usual); }
+Schema Flag(bool default_value) { return Schema::Boolean().Default(default_value); }
 Schema AnyMap() { return Schema::MapOf(Schema::Any()); }
 
 Schema ResourcesSchema() {
   return Schema::Object(
              {
-                 {"slots_per_trial", Whole(0).Max(limits::kSlots).Default(1)},
+                 {"slots_per_trial", IntegerAtLeast(0).Max(limits::kSlots).Default(1)},
                  {"max_slots", Schema::Integer()},
-                 {"priority", Whole(1).Max(99)},
+                 {"priority", IntegerAtLeast(1).Max(99)},
                  {"weight",
                   Schema::Number().Default(1).Check([](Json& weight, const Cursor& cursor) {
                     if (weight > 0) return;
@@ -62,7 +65,8 @@ void CheckPodSpec(Json& /*value*/, const Cursor& pod) {
   };
   forbid(pod, {"name", "name_space"});
   for (const Cursor& container : pod["spec"]["containers"].Children()) {
-    if (container["name"].found() && container["name"].node().text != kubernetes::kOwnContainer)
+    if (container["name"].found() &&
+        container["name"].node().text != kubernetes::kMainContainerAlias)
       continue;
     forbid(container, {"image", "command", "args", "working_dir", "ports", "liveness_probe",
                        "readiness_probe", "startup_probe", "lifecycle", "termination_message_path",
@@ -78,17 +82,19 @@ Schema ExperimentEnvironmentSchema() {
         Flag(false).Warn("has no effect: only users with a token or a link get through")},
        {"default_service_id", Schema::Boolean()}});
   return EnvironmentSchema().With({
-      {"ports", Schema::MapOf(Schema::Integer()).Warn(kAbsent)},
+      {"ports", Schema::MapOf(Schema::Integer()).Warn(kNotImplemented)},
       {"proxy_ports", Schema::ListOf(proxy_port)},
       {"pod_spec", kubernetes::PodOverrides().Check(CheckPodSpec)},
   });
 }
 
 // Sections that are checked as Determined checks them, and then only draw a warning.
-std::vector<Schema::Field> InertSections(bool harness) {
-  const auto for_loop = [&](const Schema& key) { return harness ? key : key.Warn(kHarness); };
+std::vector<Schema::Field> IgnoredSections(bool harness) {
+  const auto harness_only = [&](const Schema& key) {
+    return harness ? key : key.Warn(kOnlyForHarness);
+  };
   const Schema period =
-      for_loop(searcher::LengthSchema(0).Default({{"batches", 0}})).Default(nullptr);
+      harness_only(searcher::LengthSchema(0).Default({{"batches", 0}})).Default(nullptr);
   const Schema text = Schema::String();
   const Schema flag = Schema::Boolean();
   const Schema::Field host = {"host", text.Required()};
@@ -107,8 +113,8 @@ std::vector<Schema::Field> InertSections(bool harness) {
                                           {"exclude", flag}});
   const Schema profiling =
       Schema::Object({{"enabled", flag},
-                      {"begin_on_batch", Whole(0)},
-                      {"end_after_batch", Whole(0)},
+                      {"begin_on_batch", IntegerAtLeast(0)},
+                      {"end_after_batch", IntegerAtLeast(0)},
                       {"sync_timings", flag}})
           .Check([](Json& value, const Cursor& cursor) {
             if (value.contains("end_after_batch") &&
@@ -117,33 +123,34 @@ std::vector<Schema::Field> InertSections(bool harness) {
             }
           });
   const Schema optimizations =
-      Schema::Object({{"aggregation_frequency", Whole(1)},
+      Schema::Object({{"aggregation_frequency", IntegerAtLeast(1)},
                       {"auto_tune_tensor_fusion", flag},
                       {"average_aggregated_gradients", flag},
                       {"average_training_metrics", flag},
                       {"gradient_compression", flag},
                       {"grad_updates_size_file", text},
                       {"mixed_precision", Schema::Enum({"O0", "O1", "O2", "O3"})},
-                      {"tensor_fusion_cycle_time", Whole(0)},
-                      {"tensor_fusion_threshold", Whole(0)}});
+                      {"tensor_fusion_cycle_time", IntegerAtLeast(0)},
+                      {"tensor_fusion_threshold", IntegerAtLeast(0)}});
   return {
-      {"checkpoint_policy", for_loop(Schema::Enum({"best", "all", "none"}).Default("best"))},
+      {"checkpoint_policy", harness_only(Schema::Enum({"best", "all", "none"}).Default("best"))},
       {"min_checkpoint_period", period},
       {"min_validation_period", period},
-      {"perform_initial_validation", for_loop(Flag(false))},
-      {"records_per_epoch", for_loop(Schema::Integer().Default(0))},
-      {"scheduling_unit", for_loop(Whole(1).Default(100))},
-      {"optimizations", for_loop(optimizations)},
-      {"debug", for_loop(Flag(false))},
-      {"profiling", profiling.Warn(kAbsent)},
+      {"perform_initial_validation", harness_only(Flag(false))},
+      {"records_per_epoch", harness_only(Schema::Integer().Default(0))},
+      {"scheduling_unit", harness_only(IntegerAtLeast(1).Default(100))},
+      {"optimizations", harness_only(optimizations)},
+      {"debug", harness_only(Flag(false))},
+      {"profiling", profiling.Warn(kNotImplemented)},
 
-      {"retention_policy", Schema::Object({{"log_retention_days", Whole(-1).Max(32767)}})},
+      {"retention_policy", Schema::Object({{"log_retention_days", IntegerAtLeast(-1).Max(32767)}})},
       {"integrations",
-       Schema::Object({{"pachyderm", pachyderm}, {"webhooks", webhooks}}).Warn(kAbsent)},
-      {"slurm", Schema::Object(
-                    {{"slots_per_node", Whole(1)}, {"gpu_type", text}, {"sbatch_args", Strings()}})
-                    .Warn("has no effect: it is for Slurm")},
-      {"pbs", Schema::Object({{"slots_per_node", Whole(1)}, {"pbsbatch_args", Strings()}})
+       Schema::Object({{"pachyderm", pachyderm}, {"webhooks", webhooks}}).Warn(kNotImplemented)},
+      {"slurm",
+       Schema::Object(
+           {{"slots_per_node", IntegerAtLeast(1)}, {"gpu_type", text}, {"sbatch_args", Strings()}})
+           .Warn("has no effect: it is for Slurm")},
+      {"pbs", Schema::Object({{"slots_per_node", IntegerAtLeast(1)}, {"pbsbatch_args", Strings()}})
                   .Warn("has no effect: it is for PBS")},
       {"security",
        Schema::Object({{"kerberos", Schema::Object({{"config_file", text.Required()}})}})
@@ -189,13 +196,13 @@ static Schema BuildExperimentSchema(bool harness) {
                  {"environment", ExperimentEnvironmentSchema().Default(Json::object())},
                  {"bind_mounts", BindMountsSchema().Default(Json::array())},
                  {"checkpoint_storage", ExperimentStorageSchema()},
-                 {"max_restarts", Whole(0).Default(5)},
+                 {"max_restarts", IntegerAtLeast(0).Default(5)},
                  {"log_policies", LogPoliciesSchema()},
                  {"preemption_timeout", Schema::Integer()},
                  {"reproducibility",
-                  Schema::Object({{"experiment_seed", Whole(0)}}).Default(Json::object())},
+                  Schema::Object({{"experiment_seed", IntegerAtLeast(0)}}).Default(Json::object())},
              })
-      .With(InertSections(harness));
+      .With(IgnoredSections(harness));
 }
 
 const Schema& ExperimentSchema(bool harness) {

@@ -2,6 +2,10 @@
 
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <string>
+#include <vector>
+
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
 #include "common/base/status.h"
@@ -10,7 +14,7 @@
 namespace drover::formats {
 namespace {
 
-constexpr char kLoopDefaults[] = R"({
+constexpr char kHarnessDefaults[] = R"({
   "min_checkpoint_period": {"batches": 0}, "min_validation_period": {"batches": 0},
   "hyperparameters": {}, "profiling": {"enabled": false, "begin_on_batch": 0, "sync_timings": true},
   "optimizations": {"aggregation_frequency": 1, "auto_tune_tensor_fusion": false,
@@ -20,17 +24,17 @@ constexpr char kLoopDefaults[] = R"({
 
 }  // namespace
 
-bool ShowsHarness(const Node& entrypoint) {
-  static const RE2 kSign(R"(^[\w.]+:\w+$|\bdetermined\.(launch|exec)\.)");
-  return RE2::PartialMatch(entrypoint.text, kSign) ||
-         std::ranges::any_of(entrypoint.children, ShowsHarness);
+bool UsesHarness(const Node& entrypoint) {
+  static const RE2 kHarnessEntrypoint(R"(^[\w.]+:\w+$|\bdetermined\.(launch|exec)\.)");
+  return RE2::PartialMatch(entrypoint.text, kHarnessEntrypoint) ||
+         std::ranges::any_of(entrypoint.children, UsesHarness);
 }
 
 Json PublicConfig(Json file, const Cursor& document) {
   for (const char* key : {"checkpoint_storage", "tensorboard_storage", "integrations"})
     file.erase(key);
   file["environment"].erase("registry_auth");
-  Json config = Json::parse(kLoopDefaults);
+  Json config = Json::parse(kHarnessDefaults);
   for (const char* key : {"min_checkpoint_period", "min_validation_period"}) {
     if (!file.value(key, Json()).is_null()) config.erase(key);
   }
@@ -58,8 +62,8 @@ absl::Status AddHarness(Json config, v1::JobSpec& job) {
   job.set_shared_checkpoint_folder(true);
   job.set_discard_files(true);
 
-  // With these launchers, the first task reaches the others through sshd, which would wait for
-  // ever.
+  // With these launchers, the first task reaches the others through sshd. That never exits, so the
+  // job completes when the first task does.
   static const RE2 kOverSsh(R"(^"[\w.]+:\w+"$|determined\.launch\.(horovod|deepspeed))");
   if (job.roles(0).resources().slots() <= 1 ||
       !RE2::PartialMatch(config["entrypoint"].dump(), kOverSsh))

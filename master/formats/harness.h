@@ -1,18 +1,21 @@
 #pragma once
 
+#include <absl/status/status.h>
+
 #include "common/config/schema.h"
 #include "drover/v1/job.pb.h"
 
 // Trials that use Determined's Python package, which it calls the harness.
 namespace drover::formats {
 
-// Whether it is a trial class, or runs one of the package's modules.
-bool ShowsHarness(const Node& entrypoint);
+// Whether the entrypoint names a trial class, or runs one of the package's modules.
+bool UsesHarness(const Node& entrypoint);
 
-// `file` as its schema has read it, with all that the package looks for and without secrets.
+// Returns the config that the package reads: `file`, as its schema has read it, with the package's
+// defaults added and the secrets removed.
 Json PublicConfig(Json file, const Cursor& document);
 
-// Has the job's task start through harness.sh.
+// Makes the job's task start through harness.sh, which is given `config`.
 absl::Status AddHarness(Json config, v1::JobSpec& job);
 
 }  // namespace drover::formats

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <string>
+#include <vector>
 
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
@@ -75,26 +78,28 @@ class SpaceReader {
     if (!cursor["type"].found()) return ReadEntries(cursor);
 
     const size_t errors = cursor.error_count();
-    const Json given = DimensionSchema().Read(cursor);
+    const Json definition = DimensionSchema().Read(cursor);
     if (cursor.error_count() != errors) return;
-    if (given["type"] == "const") return AddChoices(Json::array({given.value("val", Json())}));
-    if (given["type"] == "categorical") return AddChoices(given["vals"]);
-    if (grid_ && !given.contains("count")) cursor["count"].Error("is required in a grid search");
+    if (definition["type"] == "const")
+      return AddChoices(Json::array({definition.value("val", Json())}));
+    if (definition["type"] == "categorical") return AddChoices(definition["vals"]);
+    if (grid_ && !definition.contains("count"))
+      cursor["count"].Error("is required in a grid search");
     bytes_ += 24;
-    if (given["type"] == "int") {
-      SetRange(*Add().mutable_int_range(), given);
+    if (definition["type"] == "int") {
+      SetRange(*Add().mutable_int_range(), definition);
     } else {
       v1::Hyperparameter::RealRange& range = *Add().mutable_real_range();
-      SetRange(range, given);
-      range.set_base(given.value("base", 0.0));
+      SetRange(range, definition);
+      range.set_base(definition.value("base", 0.0));
     }
   }
 
   template <typename Range>
-  static void SetRange(Range& range, const Json& given) {
-    range.set_min(given["minval"]);
-    range.set_max(given["maxval"]);
-    range.set_count(given.value("count", int64_t{0}));
+  static void SetRange(Range& range, const Json& definition) {
+    range.set_min(definition["minval"]);
+    range.set_max(definition["maxval"]);
+    range.set_count(definition.value("count", int64_t{0}));
   }
 
   void AddChoices(const Json& values) {

@@ -1,5 +1,8 @@
 #include "master/formats/launchers.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/time/time.h>
+
 #include <map>
 #include <set>
 
@@ -29,56 +32,58 @@ void SetHookedCommand(const std::vector<std::string>& words, v1::Container& cont
 }
 
 static absl::Status CheckInteractive(const v1::JobSpec& spec) {
-  const v1::Interactive& given = spec.interactive();
-  const std::string& kind = given.kind();
+  const v1::Interactive& interactive = spec.interactive();
+  const std::string& kind = interactive.kind();
   if (kind != "notebook" && kind != "tensorboard" && kind != "shell")
     return Invalid("interactive.kind: must be notebook, tensorboard or shell");
   if (spec.roles_size() != 1 || !spec.roles(0).container().command().empty())
     return Invalid("roles: there must be one, without a command");
-  if (given.has_private_key()) return Invalid("private_key: is the master's to set");
-  const absl::Duration timeout = FromProto(given.idle_timeout());
+  if (interactive.has_private_key()) return Invalid("private_key: is the master's to set");
+  const absl::Duration timeout = FromProto(interactive.idle_timeout());
   if (timeout < absl::ZeroDuration()) return Invalid("idle_timeout: must not be negative");
-  if (kind == "shell" && (timeout > absl::ZeroDuration() || !given.arguments().empty()))
+  if (kind == "shell" && (timeout > absl::ZeroDuration() || !interactive.arguments().empty()))
     return Invalid("a shell has no idle_timeout and no arguments");
-  if (!given.idle_type().empty() &&
+  if (!interactive.idle_type().empty() &&
       (kind != "notebook" ||
        !std::set<std::string>{"kernels_or_terminals", "kernel_connections", "activity"}.contains(
-           given.idle_type())))
+           interactive.idle_type())))
     return Invalid(
         "idle_type: a notebook's is kernels_or_terminals, kernel_connections or activity");
-  if (given.sources().empty() == (kind == "tensorboard") || given.sources_size() > limits::kSources)
+  if (interactive.sources().empty() == (kind == "tensorboard") ||
+      interactive.sources_size() > limits::kSources)
     return Invalid("sources: a TensorBoard, and nothing else, has 1 to ", limits::kSources);
   return absl::OkStatus();
 }
 
 absl::Status AddLauncher(v1::JobSpec& spec) {
   RETURN_IF_ERROR(CheckInteractive(spec));
-  v1::Interactive& given = *spec.mutable_interactive();
+  v1::Interactive& interactive = *spec.mutable_interactive();
   v1::Container& container = *spec.mutable_roles(0)->mutable_container();
   auto& variables = *container.mutable_environment();
-  for (std::string& source : *given.mutable_sources()) {
+  for (std::string& source : *interactive.mutable_sources()) {
     ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(source));
     source = reference.ToString();
     absl::StrAppend(&variables["DROVER_SOURCES"], source, " ");
   }
-  // It only holds copies of other jobs' events.
-  if (given.kind() == "tensorboard") spec.set_discard_files(true);
-  if (spec.name().empty()) spec.set_name(given.kind());
-  spec.add_labels("drover/" + given.kind());
-  spec.add_endpoints()->set_tcp(given.kind() == "shell");
+  // A TensorBoard's files are only copies of other jobs' events.
+  if (interactive.kind() == "tensorboard") spec.set_discard_files(true);
+  if (spec.name().empty()) spec.set_name(interactive.kind());
+  spec.add_labels("drover/" + interactive.kind());
+  spec.add_endpoints()->set_tcp(interactive.kind() == "shell");
   spec.mutable_endpoints()->SwapElements(0, spec.endpoints_size() - 1);
 
-  if (given.kind() == "shell") {
+  if (interactive.kind() == "shell") {
     container.set_ssh_key(true);
     container.set_user_name(kSshUser);
     SetHookedCommand({"sh", "-c", Launcher("sshd.sh") + Launcher("shell.sh")}, container);
     return absl::OkStatus();
   }
   variables["DROVER_IDLE_SECONDS"] =
-      absl::StrCat(absl::ToDoubleSeconds(FromProto(given.idle_timeout())));
-  variables["DROVER_IDLE_TYPE"] = given.idle_type();
-  std::vector<std::string> words = {"python3", "-uc", Launcher("start_" + given.kind() + ".py")};
-  words.insert(words.end(), given.arguments().begin(), given.arguments().end());
+      absl::StrCat(absl::ToDoubleSeconds(FromProto(interactive.idle_timeout())));
+  variables["DROVER_IDLE_TYPE"] = interactive.idle_type();
+  std::vector<std::string> words = {"python3", "-uc",
+                                    Launcher("start_" + interactive.kind() + ".py")};
+  words.insert(words.end(), interactive.arguments().begin(), interactive.arguments().end());
   SetHookedCommand(words, container);
   return absl::OkStatus();
 }

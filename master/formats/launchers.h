@@ -14,13 +14,16 @@ namespace drover::formats {
 // The content of a file in the folder "launchers".
 std::string Launcher(const std::string& name);
 
-// Has the command run after the working directory's startup-hook.sh, if there is one.
+// Sets the container's command to `words`, to run after the working directory's startup-hook.sh if
+// there is one.
 void SetHookedCommand(const std::vector<std::string>& words, v1::Container& container);
 
-// Makes a spec with `interactive` the job that it stands for. Its idle timeout must be set.
+// Turns a spec with `interactive` into a job that runs that notebook, TensorBoard or shell. The
+// idle timeout must be set.
 absl::Status AddLauncher(v1::JobSpec& spec);
 
-// For a container that runs sshd as somebody whom its image may not know.
+// The user name in a container that runs sshd, since its image may have no entry for the task's
+// user.
 inline constexpr char kSshUser[] = "drover";
 
 }  // namespace drover::formats

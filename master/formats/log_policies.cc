@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <string>
 
 namespace drover::formats {
 
@@ -26,13 +27,13 @@ Schema LogPoliciesSchema() {
           }));
 }
 
-LogPolicies TranslateLogPolicies(const Json& given) {
+LogPolicies TranslateLogPolicies(const Json& section) {
   LogPolicies policies;
-  for (const Json& each : given) {
+  for (const Json& entry : section) {
     v1::LogPolicy& policy = *policies.Add();
-    policy.set_name(each.value("name", ""));
-    policy.set_pattern(each.value("pattern", ""));
-    const Json action = each.value("action", Json());
+    policy.set_name(entry.value("name", ""));
+    policy.set_pattern(entry.value("pattern", ""));
+    const Json action = entry.value("action", Json());
     const Json type = action.is_object() ? action["type"] : action;
     policy.set_cancel_retries(type == "cancel_retries");
     policy.set_exclude_node(type == "exclude_node");
@@ -40,21 +41,22 @@ LogPolicies TranslateLogPolicies(const Json& given) {
   return policies;
 }
 
-LogPolicies UsualLogPolicies() {
+LogPolicies DefaultLogPolicies() {
   return TranslateLogPolicies(
       {{{"name", "CUDA OOM"}, {"pattern", "CUDA out of memory"}},
        {{"name", "ECC Error"}, {"pattern", "uncorrectable ECC error encountered"}}});
 }
 
 void InheritLogPolicies(const LogPolicies& defaults, LogPolicies& policies) {
-  for (const v1::LogPolicy& usual : defaults) {
-    const auto own = std::find_if(policies.begin(), policies.end(), [&](const v1::LogPolicy& each) {
-      return !each.name().empty() && each.name() == usual.name();
-    });
+  for (const v1::LogPolicy& inherited : defaults) {
+    const auto own =
+        std::find_if(policies.begin(), policies.end(), [&](const v1::LogPolicy& policy) {
+          return !policy.name().empty() && policy.name() == inherited.name();
+        });
     if (own == policies.end()) {
-      *policies.Add() = usual;
+      *policies.Add() = inherited;
     } else if (own->pattern().empty() && (own->cancel_retries() || own->exclude_node())) {
-      own->set_pattern(usual.pattern());
+      own->set_pattern(inherited.pattern());
     }
   }
 }

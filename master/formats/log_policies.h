@@ -10,10 +10,10 @@ namespace drover::formats {
 using LogPolicies = google::protobuf::RepeatedPtrField<v1::LogPolicy>;
 
 Schema LogPoliciesSchema();
-LogPolicies TranslateLogPolicies(const Json& given);
+LogPolicies TranslateLogPolicies(const Json& section);
 
-// Determined's. They only mark the trial.
-LogPolicies UsualLogPolicies();
+// Determined's default policies. They have no action, and only mark the trial.
+LogPolicies DefaultLogPolicies();
 
 // A policy replaces the default of the same name. With an action and no pattern it keeps the
 // default's pattern, and with neither it turns the default off.

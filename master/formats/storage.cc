@@ -1,9 +1,19 @@
 #include "master/formats/storage.h"
 
+#include <absl/status/status.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/string_view.h>
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "common/base/status.h"
 #include "common/model/pod.h"
@@ -14,8 +24,8 @@
 namespace drover::formats {
 namespace {
 
-// The way from `folder` down to `path`, if `path` is within it.
-std::optional<fs::path> Below(const fs::path& folder, const fs::path& path) {
+// Returns `path` relative to `folder`, or nothing if it is not within `folder`.
+std::optional<fs::path> RelativeWithin(const fs::path& folder, const fs::path& path) {
   fs::path relative = path.lexically_normal().lexically_relative(folder.lexically_normal());
   if (relative.empty() || *relative.begin() == "..") return std::nullopt;
   return relative;
@@ -25,7 +35,7 @@ void CheckStoragePath(Json& storage, const Cursor& cursor) {
   const fs::path path = storage.value("storage_path", "");
   if (path.is_absolute() && !storage.contains("host_path")) return;
   const fs::path host = storage.value("host_path", "/the/masters");
-  if (!Below(host, host / path)) cursor["storage_path"].Error("must be within host_path");
+  if (!RelativeWithin(host, host / path)) cursor["storage_path"].Error("must be within host_path");
 }
 
 void CheckAzure(Json& storage, const Cursor& cursor) {
@@ -45,13 +55,15 @@ std::vector<Schema::Field> StorageTypes(bool complete) {
     static const RE2 kUpward(R"((^|/)\.\.(/|$))");
     if (RE2::PartialMatch(value.get<std::string>(), kUpward)) cursor.Error("must not contain ..");
   });
-  const auto saved = [&](int usual, const char* help) {
-    return Schema::Integer().Min(0).Default(complete ? Json(usual) : Json()).Help(help);
+  const auto save_count = [&](int default_count, const char* help) {
+    return Schema::Integer().Min(0).Default(complete ? Json(default_count) : Json()).Help(help);
   };
   const Schema common = Schema::Object(
-      {{"save_experiment_best", saved(0, "How many of an experiment's best checkpoints to keep.")},
-       {"save_trial_best", saved(1, "How many of each trial's best checkpoints to keep.")},
-       {"save_trial_latest", saved(1, "How many of each trial's latest checkpoints to keep.")}});
+      {{"save_experiment_best",
+        save_count(0, "How many of an experiment's best checkpoints to keep.")},
+       {"save_trial_best", save_count(1, "How many of each trial's best checkpoints to keep.")},
+       {"save_trial_latest",
+        save_count(1, "How many of each trial's latest checkpoints to keep.")}});
   return {
       {"shared_fs", common
                         .With({{"host_path", location.Help("A folder that every agent shares.")},
@@ -103,9 +115,9 @@ absl::StatusOr<fs::path> HostPathOf(const fs::path& inside, const v1::Container&
   const v1::Mount* nearest = nullptr;
   fs::path host = inside;
   for (const v1::Mount& mount : container.mounts()) {
-    const std::optional<fs::path> relative = Below(mount.container_path(), inside);
+    const std::optional<fs::path> relative = RelativeWithin(mount.container_path(), inside);
     if (relative &&
-        (nearest == nullptr || Below(nearest->container_path(), mount.container_path()))) {
+        (nearest == nullptr || RelativeWithin(nearest->container_path(), mount.container_path()))) {
       nearest = &mount;
       host = mount.host_path() / *relative;
     }
@@ -133,8 +145,9 @@ Json ReadAzureAccount(const Json& storage, v1::Bucket& bucket) {
   if (parts["AccountName"].empty() &&
       !RE2::FullMatch(bucket.endpoint(), R"(https?://[^/]+/(\w+)/*)", &parts["AccountName"]))
     RE2::PartialMatch(bucket.endpoint(), R"(://(\w+))", &parts["AccountName"]);
-  if (const std::string given = storage.value("credential", ""); !given.empty())
-    parts[given.find("sig=") != std::string::npos ? "SharedAccessSignature" : "AccountKey"] = given;
+  if (const std::string credential = storage.value("credential", ""); !credential.empty())
+    parts[credential.find("sig=") != std::string::npos ? "SharedAccessSignature" : "AccountKey"] =
+        credential;
   if (parts.contains("AccountKey"))
     return {{"account", parts["AccountName"]}, {"key", parts["AccountKey"]}};
   if (!parts.contains("SharedAccessSignature")) return nullptr;
@@ -222,14 +235,14 @@ absl::StatusOr<v1::CheckpointStorage> LocateStorage(const Json& storage,
   }
   const bool shared = storage["type"] == "shared_fs";
   const char* key = shared ? "host_path" : "container_path";
-  const fs::path given = storage.value(key, "");
-  if (!given.is_absolute())
-    return Invalid("checkpoint_storage.", key, ": must be an absolute path");
+  const fs::path root = storage.value(key, "");
+  if (!root.is_absolute()) return Invalid("checkpoint_storage.", key, ": must be an absolute path");
 
-  fs::path host = given / storage.value("storage_path", "");
-  if (!Below(given, host)) return Invalid("checkpoint_storage.storage_path: must be within ", key);
+  fs::path host = root / storage.value("storage_path", "");
+  if (!RelativeWithin(root, host))
+    return Invalid("checkpoint_storage.storage_path: must be within ", key);
   if (!shared) {
-    ASSIGN_OR_RETURN(host, HostPathOf(given, container));
+    ASSIGN_OR_RETURN(host, HostPathOf(root, container));
   }
   result.set_host_path((host / "").lexically_normal().parent_path());
   result.set_propagation(storage.value("propagation", ""));

@@ -13,15 +13,16 @@ Schema MasterStorageSchema();
 // An experiment's section, which may leave anything to the master's.
 Schema ExperimentStorageSchema();
 
-// An experiment's section with the master's filling the gaps. Either may be null.
+// Returns an experiment's section, `own`, with the master's filling the gaps. Either may be null.
 Json MergeStorage(const Json& master, const Json& own);
 
 bool IsInBucket(const Json& storage);
-// Its credential, if it has one, is a secret that has yet to be sealed.
+// Returns the bucket of a section for which IsInBucket holds. The credential, if any, is not sealed
+// yet.
 absl::StatusOr<v1::Bucket> BucketOf(const Json& storage);
 
-// In which bucket, or where on the agents' hosts, this storage is. A `directory` is found through
-// the container's bind mounts.
+// Returns the bucket, or the path on the agents' hosts, that the section stands for. A `directory`
+// is resolved through the container's bind mounts.
 absl::StatusOr<v1::CheckpointStorage> LocateStorage(const Json& storage,
                                                     const v1::Container& container);
 

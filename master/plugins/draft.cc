@@ -2,11 +2,13 @@
 
 #include <absl/strings/str_replace.h>
 
+#include <algorithm>
+
 namespace drover::plugins {
 
 v1::Role* Draft::Find(const std::string& role) {
-  for (v1::Role& each : *spec.mutable_roles()) {
-    if (each.name() == role) return &each;
+  for (v1::Role& candidate : *spec.mutable_roles()) {
+    if (candidate.name() == role) return &candidate;
   }
   return nullptr;
 }
@@ -22,7 +24,7 @@ std::string Draft::Host(const v1::Role& role, int replica) const {
 
 std::vector<std::string> Draft::Hosts(const v1::Role& role) const {
   std::vector<std::string> hosts;
-  // Replicas have one name between them if the template fixes it.
+  // If the template fixes the host name, all replicas share it and it is listed once.
   for (int replica = 0;
        replica < role.replicas() && (replica == 0 || Host(role, replica) != hosts[0]); ++replica)
     hosts.push_back(Host(role, replica));
@@ -41,7 +43,7 @@ void SetVariableToReplica(v1::Container& container, const std::string& name, int
   variable.set_replica_plus(plus);
 }
 
-void ReserveVariables(const Draft& draft, const std::vector<std::string>& names) {
+void RejectReservedVariables(const Draft& draft, const std::vector<std::string>& names) {
   for (const Cursor& variable : draft.at["trainer"]["env"].Children()) {
     if (std::ranges::count(names, variable["name"].node().text) > 0)
       variable["name"].Error("is reserved: the runtime sets it");
@@ -57,7 +59,7 @@ v1::File TextFile(const std::string& path, const std::string& text, uint32_t mod
 }
 
 void MountFiles(v1::Role& role, const std::string& volume, const std::string& path,
-                const std::vector<v1::File>& files, bool everywhere) {
+                const std::vector<v1::File>& files, bool all_containers) {
   v1::Volume& added = *role.mutable_pod()->add_volumes();
   added.set_name(volume);
   added.mutable_files()->mutable_files()->Add(files.begin(), files.end());
@@ -65,7 +67,7 @@ void MountFiles(v1::Role& role, const std::string& volume, const std::string& pa
     v1::VolumeMount& mount = *container->add_volume_mounts();
     mount.set_volume(volume);
     mount.set_path(path);
-    if (!everywhere) break;
+    if (!all_containers) break;
   }
 }
 
@@ -74,7 +76,8 @@ std::vector<v1::File> SshKeyFiles(const std::string& path) {
   for (const char* name : {"id_rsa", "id_rsa.pub", "authorized_keys"}) {
     v1::File& file = files.emplace_back();
     file.set_path(name);
-    // The files are root's. Another user must be able to read them, and root's ssh refuses that.
+    // The files belong to root, so another user needs them world-readable. Root's own ssh refuses
+    // such a key.
     file.set_mode(path == "/root/.ssh" ? 0600 : 0644);
     file.mutable_value()->set_protection(files.size() == 1 ? v1::PROTECTION_SSH_PRIVATE_KEY
                                                            : v1::PROTECTION_SSH_PUBLIC_KEY);

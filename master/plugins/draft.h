@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -11,52 +12,54 @@
 
 namespace drover::plugins {
 
-// Whose conventions a job follows. They name the same things differently.
+// The operator whose conventions a job follows, for host names, variables and files.
 enum class Dialect { kTfV1beta2, kKubeflow, kMpiV2, kVolcano, kTrainer };
 
-// Stand for these in text that is expanded when a task starts.
+// Placeholders for the replica's index and the job's name. They are expanded when a task starts.
 inline constexpr char kReplica[] = "$(DROVER_REPLICA)";
 inline constexpr char kJobName[] = "$(DROVER_JOB_NAME)";
 
-// The port on which a TrainJob's first node is met.
+// The rendezvous port on a TrainJob's first node.
 inline constexpr int kTrainerPort = 29500;
 
-// A job between its manifest and its spec.
+// A job that is being translated from a manifest to a spec.
 struct Draft {
-  // Null if there is none.
+  // Returns the role of that name, or null.
   v1::Role* Find(const std::string& role);
   // The role that a TrainJob's `trainer` is for. Null for other kinds.
   v1::Role* Trainer() { return Find(trainer.value("role", "")); }
-  // What the job's other tasks call a replica.
+  // Returns the host name by which the job's other tasks reach a replica.
   std::string Host(const v1::Role& role, int replica) const;
   std::vector<std::string> Hosts(const v1::Role& role) const;
 
-  // The manifest's `spec`, for messages.
+  // The manifest's `spec`, through which errors and warnings are reported.
   Cursor at;
-  // For names that are made from the job's. It is kJobName under a cron, and the spec's name is
-  // then as long as a firing's.
+  // The job's name, for deriving other names. Under a cron it is the placeholder kJobName, and
+  // `spec.name()` is a stand-in as long as a real firing's name, so that length checks hold.
   std::string name;
   v1::JobSpec spec;
   Dialect dialect = Dialect::kKubeflow;
-  // The plugins that take part, beside those that always do, with their options.
+  // The chosen plugins by name, with their options. Plugins with `always` run without being listed.
   std::map<std::string, Json> plugins;
-  // By role, where the manifest says.
+  // Each role's port, where the manifest's kind defines one.
   std::map<std::string, int> ports;
-  // A TrainJob's `trainer`, with its `role`, and its `runtime`'s key and `runtime_command`.
+  // A TrainJob's `trainer` section, with these keys added: `role`, `runtime` (the runtime's object
+  // key) and `runtime_command`.
   Json trainer = Json::object();
 };
 
-// These come after the container's own variables, and so override them.
+// Add a variable after the container's own, so that it overrides them.
 void SetVariable(v1::Container& container, const std::string& name, const absl::AlphaNum& text);
 void SetVariableToReplica(v1::Container& container, const std::string& name, int plus = 0);
-// An error for each of these that a TrainJob's `trainer.env` has.
-void ReserveVariables(const Draft& draft, const std::vector<std::string>& names);
+// Reports an error for each of these names that a TrainJob's `trainer.env` sets.
+void RejectReservedVariables(const Draft& draft, const std::vector<std::string>& names);
 
 v1::File TextFile(const std::string& path, const std::string& text, uint32_t mode = 0644);
-// Adds a volume of files, and mounts it in the role's own container or in all.
+// Adds a volume of files, and mounts it in the role's main container or in all its containers.
 void MountFiles(v1::Role& role, const std::string& volume, const std::string& path,
-                const std::vector<v1::File>& files, bool everywhere);
-// The job's key pair, as a folder that is mounted at `path` must hold it.
+                const std::vector<v1::File>& files, bool all_containers);
+// Returns the files of the job's SSH key pair, with the modes that a folder mounted at `path`
+// needs.
 std::vector<v1::File> SshKeyFiles(const std::string& path);
 
 v1::Policy& AddPolicy(google::protobuf::RepeatedPtrField<v1::Policy>& policies, v1::Event event,

@@ -1,5 +1,6 @@
 // Volcano's `env`: each task's index.
 
+#include "common/model/pod.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {

@@ -1,3 +1,5 @@
+#include <vector>
+
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {

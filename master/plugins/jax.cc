@@ -1,5 +1,7 @@
 // JAX: the variables for jax.distributed.initialize.
 
+#include <absl/strings/str_cat.h>
+
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {

@@ -1,25 +1,32 @@
 // MPI: the host file, and how the launcher reaches the workers.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+#include <iterator>
+#include <string>
+#include <vector>
+
 #include "common/base/text.h"
+#include "common/model/pod.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {
 namespace {
 
 constexpr char kHostfile[] = "/etc/mpi/hostfile";
-constexpr char kRetry[] = "-o ConnectionAttempts=10";
+constexpr char kSshRetryOption[] = "-o ConnectionAttempts=10";
 
-// MPIJob v1 enters its workers through the Kubernetes API. These two do the same over SSH, on a
-// port of their own, and with the worker's environment.
-constexpr char kEnterWorker[] = R"(#!/bin/sh
+// Upstream, MPIJob v1 runs commands in its workers through the Kubernetes API. These two scripts do
+// the same over SSH, on a port of their own, and with the worker's environment.
+constexpr char kKubexecScript[] = R"(#!/bin/sh
 host=$1
 shift
 exec ssh -F /dev/null -p 22022 -i /etc/mpi/id_rsa -o BatchMode=yes -o LogLevel=error \
   -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ConnectionAttempts=30 "$host" "$*"
 )";
-constexpr char kServeLauncher[] = R"(#!/bin/sh
+constexpr char kWorkerSshdScript[] = R"(#!/bin/sh
 if [ -x /usr/sbin/sshd ]; then
   state=`mktemp -d` && mkdir -p /run/sshd 2>/dev/null
   { export -p; echo "cd '$PWD'"; echo 'eval "$SSH_ORIGINAL_COMMAND"'; } >"$state/enter"
@@ -36,10 +43,10 @@ exec "$@"
 void SetForOpenMpi(v1::Container& container, const char* name_in_4, const char* name_in_5,
                    const absl::AlphaNum& value) {
   SetVariable(container, absl::StrCat("OMPI_MCA_", name_in_4), value);
-  // A manifest's own value stands.
+  // A value that the manifest sets under the Open MPI 5 name is kept.
   const std::string name = absl::StrCat("PRTE_MCA_", name_in_5);
   if (std::none_of(container.variables().begin(), container.variables().end(),
-                   [&](const v1::Variable& each) { return each.name() == name; }))
+                   [&](const v1::Variable& variable) { return variable.name() == name; }))
     SetVariable(container, name, value);
 }
 
@@ -48,7 +55,8 @@ v1::Role* WorkerOf(Draft& draft) {
 }
 
 void ValidateMpi(Draft& draft, const Json& options) {
-  ReserveVariables(draft, {"OMPI_MCA_orte_default_hostfile", "OMPI_MCA_plm_rsh_args",
+  RejectReservedVariables(draft,
+                          {"OMPI_MCA_orte_default_hostfile", "OMPI_MCA_plm_rsh_args",
                            "OMPI_MCA_orte_keep_fqdn_hostnames", "OMPI_MCA_orte_set_default_slots"});
   if (draft.dialect == Dialect::kVolcano) {
     if (draft.Find(options["master"]) == nullptr)
@@ -108,24 +116,25 @@ bool HasCommand(const v1::Role& role) {
 }
 
 void BuildForKubexec(Draft& draft, std::vector<v1::File> files) {
-  const auto with_keys = [](const v1::Role& role, std::vector<v1::File> own) {
+  const auto with_keys = [](const v1::Role& role, std::vector<v1::File> mounted) {
     std::ranges::copy(SshKeyFiles(role.container().run_as_user() == 0 ? "/root/.ssh" : ""),
-                      std::back_inserter(own));
-    return own;
+                      std::back_inserter(mounted));
+    return mounted;
   };
   v1::Role& launcher = *draft.Find("launcher");
-  files.push_back(TextFile("kubexec.sh", kEnterWorker, 0555));
+  files.push_back(TextFile("kubexec.sh", kKubexecScript, 0555));
   MountFiles(launcher, "mpi-job-config", "/etc/mpi", with_keys(launcher, files), false);
-  v1::Container& own = *launcher.mutable_container();
-  SetForOpenMpi(own, "plm_rsh_agent", "plm_ssh_agent", "/etc/mpi/kubexec.sh");
-  SetForOpenMpi(own, "orte_default_hostfile", "prte_default_hostfile", kHostfile);
-  SetVariable(own, "I_MPI_HYDRA_BOOTSTRAP", "rsh");
-  SetVariable(own, "I_MPI_HYDRA_BOOTSTRAP_EXEC", "/etc/mpi/kubexec.sh");
+  v1::Container& launcher_container = *launcher.mutable_container();
+  SetForOpenMpi(launcher_container, "plm_rsh_agent", "plm_ssh_agent", "/etc/mpi/kubexec.sh");
+  SetForOpenMpi(launcher_container, "orte_default_hostfile", "prte_default_hostfile", kHostfile);
+  SetVariable(launcher_container, "I_MPI_HYDRA_BOOTSTRAP", "rsh");
+  SetVariable(launcher_container, "I_MPI_HYDRA_BOOTSTRAP_EXEC", "/etc/mpi/kubexec.sh");
   v1::Role* worker = WorkerOf(draft);
   if (worker == nullptr) return;
   // Open MPI's daemons start each other, with the launcher's script.
   MountFiles(*worker, "mpi-job-config", "/etc/mpi",
-             with_keys(*worker, {files.back(), TextFile("serve.sh", kServeLauncher, 0555)}), false);
+             with_keys(*worker, {files.back(), TextFile("serve.sh", kWorkerSshdScript, 0555)}),
+             false);
   v1::Container& container = *worker->mutable_container();
   container.add_wrapper("/etc/mpi/serve.sh");
   if (HasCommand(*worker)) return;
@@ -136,15 +145,15 @@ void SetLauncherVariables(const Json& options, int slots, v1::Container& launche
   if (options["mpiImplementation"] == "OpenMPI") {
     SetForOpenMpi(launcher, "orte_keep_fqdn_hostnames", "prte_keep_fqdn_hostnames", "true");
     SetForOpenMpi(launcher, "orte_default_hostfile", "prte_default_hostfile", kHostfile);
-    SetForOpenMpi(launcher, "plm_rsh_args", "plm_ssh_args", kRetry);
+    SetForOpenMpi(launcher, "plm_rsh_args", "plm_ssh_args", kSshRetryOption);
     SetForOpenMpi(launcher, "orte_set_default_slots", "prte_set_default_slots", slots);
   } else if (options["mpiImplementation"] == "Intel") {
     SetVariable(launcher, "I_MPI_HYDRA_HOST_FILE", kHostfile);
-    SetVariable(launcher, "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", kRetry);
+    SetVariable(launcher, "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", kSshRetryOption);
     SetVariable(launcher, "I_MPI_PERHOST", slots);
   } else {
     SetVariable(launcher, "HYDRA_HOST_FILE", kHostfile);
-    SetVariable(launcher, "HYDRA_LAUNCH_EXTRA_ARGS", kRetry);
+    SetVariable(launcher, "HYDRA_LAUNCH_EXTRA_ARGS", kSshRetryOption);
   }
 }
 

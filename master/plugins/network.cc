@@ -1,8 +1,14 @@
 // Checks that a job's tasks can find each other.
 
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <string>
+
 #include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/model/object_key.h"
+#include "common/model/pod.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {

@@ -1,5 +1,7 @@
 // What every TrainJob gets, with or without a framework.
 
+#include <string>
+
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {

@@ -1,51 +1,57 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "common/config/schema.h"
 #include "drover/v1/api.pb.h"
 #include "master/plugins/draft.h"
 
 // A plugin gives a job what one framework expects. To add one, write a file in this folder with a
-// function that returns it, and name that in framework.cc.
+// function that returns the Plugin, and list the function in framework.cc.
 namespace drover::plugins {
 
 struct Plugin {
-  // Reports through `draft.at`. Any of them may be null.
+  // A stage changes the draft, and reports errors through `draft.at`. Any stage may be null.
   using Stage = void (*)(Draft& draft, const Json& options);
 
-  // Its key in a runtime's `mlPolicy`, and in a Volcano job's `plugins` unless `volcano_name`
-  // differs.
+  // The plugin's key in a runtime's `mlPolicy`, and in a Volcano job's `plugins` unless
+  // `volcano_name` is set.
   std::string name;
-  // It takes part in every job.
+  // Whether the plugin runs for every job.
   bool always = false;
-  // Its options in a runtime's `mlPolicy`, if it may be named there.
+  // The schema of the plugin's options in a runtime's `mlPolicy`. Unset if it cannot be named
+  // there.
   std::optional<Schema> ml_policy;
-  // Its flags in a Volcano job with their defaults, if it may be named there.
+  // The plugin's flags in a Volcano job, with their defaults. Null if it cannot be named there.
   Json volcano_flags;
   std::string volcano_name;
-  // Other plugins that a Volcano job gets with it.
+  // Other plugins that are enabled when a Volcano job names this one.
   std::vector<std::string> volcano_needs;
 
   // The stages, in order. Every plugin finishes one before any begins the next.
   Stage validate = nullptr;
-  // How many tasks there are, and what they are told.
+  // Sets the number of tasks, and the variables and commands that the framework needs.
   Stage enforce_ml_policy = nullptr;
-  // Which of them start together.
+  // Decides which tasks start together.
   Stage enforce_gang_policy = nullptr;
-  // What they are called.
+  // Sets and checks the tasks' host names.
   Stage identify_network = nullptr;
-  // Files, keys and further roles.
+  // Adds files, keys and further roles.
   Stage build = nullptr;
-  // Adds to the spec's `uses`.
+  // Adds the objects that the job depends on to the spec's `uses`.
   Stage watch = nullptr;
   // Adds to a job's status, for every job from a manifest.
   void (*status)(const v1::GetJobResponse& job, Json& status) = nullptr;
 };
 
+// All plugins, in the order in which they run within a stage.
 const std::vector<Plugin>& Registry();
 
-// Runs the stages, as far as the first that reports an error.
+// Runs the stages in order, and stops after the first that reports an error.
 void RunPlugins(Draft& draft);
+// Returns the job's `status` as its manifest's kind would report it.
 Json StatusOf(const v1::GetJobResponse& job);
 
 }  // namespace drover::plugins

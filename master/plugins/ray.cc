@@ -1,6 +1,12 @@
 // Ray: the commands of its head and its workers.
 
+#include <absl/strings/str_cat.h>
+
+#include <string>
+#include <vector>
+
 #include "common/base/text.h"
+#include "common/model/pod.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {

@@ -1,5 +1,10 @@
 // Volcano's `ssh`: one key pair for all of a job's tasks.
 
+#include <absl/strings/str_cat.h>
+
+#include <string>
+#include <vector>
+
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {

@@ -1,6 +1,9 @@
-// A job's status, in the words of its kind.
+// Reports a job's status in the format of its manifest's kind.
 
 #include <absl/strings/ascii.h>
+#include <absl/time/time.h>
+
+#include <string>
 
 #include "common/base/time.h"
 #include "master/plugins/plugin.h"
@@ -8,14 +11,14 @@
 namespace drover::plugins {
 namespace {
 
-struct PhaseWords {
+struct PhaseNames {
   const char* kubeflow;
   const char* volcano;
   // Empty where a TrainJob has no condition.
   const char* trainer;
 };
 
-PhaseWords WordsFor(const v1::Job& job) {
+PhaseNames PhaseNamesOf(const v1::Job& job) {
   switch (job.phase()) {
     case v1::PHASE_RUNNING:
       return {"Running", "Running", ""};
@@ -49,7 +52,7 @@ struct PodCounts {
   int failed = 0;
 };
 
-// Of one role, or with -1 of all.
+// Counts the tasks of the role with this index, or of all roles for -1.
 PodCounts CountByState(const v1::Job& job, int role) {
   PodCounts counts;
   for (const v1::Task& task : job.tasks()) {
@@ -69,14 +72,14 @@ Json ConditionsOf(const std::string& type, const v1::Job& job) {
   return Json::array({{{"type", type}, {"status", "True"}, {"message", job.reason()}}});
 }
 
-void ReportStatus(const v1::GetJobResponse& found, Json& status) {
-  const v1::Job& job = found.job();
-  const std::string& kind = found.spec().origin().kind();
-  const PhaseWords words = WordsFor(job);
+void ReportStatus(const v1::GetJobResponse& response, Json& status) {
+  const v1::Job& job = response.job();
+  const std::string& kind = response.spec().origin().kind();
+  const PhaseNames phase_names = PhaseNamesOf(job);
   int minimum = 0;
-  for (int i = 0; i < found.spec().roles_size(); ++i) {
-    std::string name = found.spec().roles(i).name();
-    minimum += found.spec().roles(i).min_replicas();
+  for (int i = 0; i < response.spec().roles_size(); ++i) {
+    std::string name = response.spec().roles(i).name();
+    minimum += response.spec().roles(i).min_replicas();
     const PodCounts pods = CountByState(job, i);
     if (kind == "Job") {
       status["taskStatusCount"][name]["phase"] = {{"Pending", pods.pending},
@@ -97,7 +100,7 @@ void ReportStatus(const v1::GetJobResponse& found, Json& status) {
   }
   if (kind == "Job") {
     const PodCounts pods = CountByState(job, -1);
-    return status.update({{"state", {{"phase", words.volcano}, {"message", job.reason()}}},
+    return status.update({{"state", {{"phase", phase_names.volcano}, {"message", job.reason()}}},
                           {"minAvailable", minimum},
                           {"retryCount", job.restarts()},
                           {"pending", pods.pending},
@@ -105,7 +108,8 @@ void ReportStatus(const v1::GetJobResponse& found, Json& status) {
                           {"succeeded", pods.succeeded},
                           {"failed", pods.failed}});
   }
-  status["conditions"] = ConditionsOf(kind == "TrainJob" ? words.trainer : words.kubeflow, job);
+  status["conditions"] =
+      ConditionsOf(kind == "TrainJob" ? phase_names.trainer : phase_names.kubeflow, job);
   const auto stamp = [](const google::protobuf::Timestamp& time) {
     return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", FromProto(time), absl::UTCTimeZone());
   };

@@ -1,9 +1,14 @@
 // Volcano's `svc`: the names of each role's tasks, as files and variables.
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include <string>
+#include <vector>
+
+#include "common/model/pod.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {
@@ -38,7 +43,8 @@ void PublishHosts(Draft& draft, const Json& options) {
 }  // namespace
 
 Plugin SvcPlugin() {
-  // Names resolve whether or not their tasks are ready, which the first flag only permits.
+  // Names resolve whether or not their tasks are ready, so publish-not-ready-addresses is accepted
+  // and changes nothing.
   return {.name = "svc",
           .volcano_flags = {{"publish-not-ready-addresses", false},
                             {"disable-network-policy", false},

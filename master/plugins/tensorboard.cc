@@ -1,6 +1,11 @@
 // A TensorBoard beside a job, which stays when the job has finished.
 
+#include <string>
+#include <tuple>
+#include <vector>
+
 #include "common/base/text.h"
+#include "common/model/pod.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {
@@ -13,16 +18,18 @@ void AddTensorboard(Draft& draft, const Json& options) {
   const v1::Role first = draft.spec.roles(0);
   v1::Volume volume;
   v1::VolumeMount mount;
-  for (const v1::VolumeMount& each : first.container().volume_mounts()) {
-    for (const v1::Volume& behind : first.pod().volumes()) {
-      if (behind.name() == each.volume() && (behind.has_claim() || behind.has_host()) &&
-          (logdir + "/").starts_with(each.path() + "/"))
-        std::tie(volume, mount) = std::tie(behind, each);
+  for (const v1::VolumeMount& pod_mount : first.container().volume_mounts()) {
+    for (const v1::Volume& pod_volume : first.pod().volumes()) {
+      if (pod_volume.name() == pod_mount.volume() &&
+          (pod_volume.has_claim() || pod_volume.has_host()) &&
+          (logdir + "/").starts_with(pod_mount.path() + "/"))
+        std::tie(volume, mount) = std::tie(pod_volume, pod_mount);
     }
   }
   v1::Role& role = *draft.spec.add_roles();
   role.set_name(kTensorboard);
-  // The tasks write where it can read: to the job's own claim, unless they have a shared place.
+  // TensorBoard must be able to read what the tasks write. Unless the log folder is on a shared
+  // volume already, every role mounts a volume claim of the job's own there.
   const bool shared = !volume.name().empty();
   if (!shared) {
     volume.set_name("tensorboard-logs");
@@ -30,10 +37,10 @@ void AddTensorboard(Draft& draft, const Json& options) {
     mount.set_volume(volume.name());
     mount.set_path(logdir);
   }
-  for (v1::Role& each : *draft.spec.mutable_roles()) {
-    if (shared && &each != &role) continue;
-    *each.mutable_pod()->add_volumes() = volume;
-    *each.mutable_container()->add_volume_mounts() = mount;
+  for (v1::Role& other : *draft.spec.mutable_roles()) {
+    if (shared && &other != &role) continue;
+    *other.mutable_pod()->add_volumes() = volume;
+    *other.mutable_container()->add_volume_mounts() = mount;
   }
 
   role.set_outlives_job(true);

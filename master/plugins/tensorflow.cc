@@ -1,7 +1,11 @@
 // TensorFlow: TF_CONFIG.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
+#include <string>
+
+#include "common/model/pod.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {
@@ -9,7 +13,7 @@ namespace {
 
 constexpr int kTensorflowPort = 2222;
 
-// What TensorFlow calls a role. Empty if it is not of the cluster.
+// Returns the role's task type in TF_CONFIG. Empty if the role is not part of TensorFlow's cluster.
 std::string TaskTypeOf(Draft& draft, const Json& options, const v1::Role& role) {
   if (draft.dialect == Dialect::kTrainer) return &role == draft.Trainer() ? "worker" : "";
   if (draft.dialect != Dialect::kVolcano) return role.name();
@@ -42,7 +46,8 @@ void SetTfConfig(Draft& draft, const Json& options) {
     if (type.empty() && draft.dialect == Dialect::kTrainer) continue;
     Json config = {{"cluster", cluster},
                    {"task", {{"type", type.empty() ? role.name() : type}, {"index", kReplica}}}};
-    // A dynamic worker knows the servers and itself, and a server only itself.
+    // With dynamic workers, a worker's cluster has only itself and the parameter servers, and a
+    // parameter server's has only itself.
     if (options.value("dynamic", false)) {
       const std::string own = endpoint(role, role.pod().hostname());
       config["cluster"] = {{"worker", Json::object()},

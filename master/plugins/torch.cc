@@ -1,9 +1,16 @@
 // PyTorch: the variables of init_process_group and of torchrun.
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
 #include "common/base/text.h"
+#include "common/model/pod.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {
@@ -18,8 +25,8 @@ v1::Container* FindContainer(v1::Role* role, const std::string& name) {
 }
 
 void ValidateTorch(Draft& draft, const Json& options) {
-  ReserveVariables(draft, {"PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK", "PET_MASTER_ADDR",
-                           "PET_MASTER_PORT"});
+  RejectReservedVariables(draft, {"PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK",
+                                  "PET_MASTER_ADDR", "PET_MASTER_PORT"});
   if (draft.dialect == Dialect::kVolcano && draft.Find(options["master"]) == nullptr)
     draft.at["plugins"]["pytorch"].Error("there is no task " +
                                          Quote(options["master"].get<std::string>()) +
@@ -33,12 +40,12 @@ void ValidateTorch(Draft& draft, const Json& options) {
   }
 }
 
-void ForTrainJob(Draft& draft, const Json& options) {
+void SetTrainJobVariables(Draft& draft, const Json& options) {
   v1::Role* role = draft.Trainer();
   if (role == nullptr) return;
-  const Json given =
+  const Json requested =
       draft.trainer.value("numProcPerNode", options.value("numProcPerNode", Json("auto")));
-  std::string processes = given.is_string() ? given.get<std::string>() : given.dump();
+  std::string processes = requested.is_string() ? requested.get<std::string>() : requested.dump();
   // By itself, torchrun would count all the node's CPUs.
   if (processes == "auto" && role->container().limits().slots() == 0)
     processes =
@@ -81,14 +88,14 @@ void SetElasticVariables(Draft& draft, const Json& elastic, v1::Container& conta
 }
 
 // PyTorchJob and Volcano both have a master and workers.
-void ForRoles(Draft& draft, const Json& options) {
+void SetMasterWorkerVariables(Draft& draft, const Json& options) {
   const v1::Role* master = draft.Find(options["master"]);
   const v1::Role* worker = draft.Find(options["worker"]);
   const int nodes =
       (master != nullptr ? master->replicas() : 0) + (worker != nullptr ? worker->replicas() : 0);
   const std::string processes = options.value("nprocPerNode", "");
-  int each = 1;
-  if (!absl::SimpleAtoi(processes, &each)) each = 1;
+  int processes_per_node = 1;
+  if (!absl::SimpleAtoi(processes, &processes_per_node)) processes_per_node = 1;
   for (v1::Role& role : *draft.spec.mutable_roles()) {
     for (v1::Container* container : ContainersOf(role)) {
       if (container->duty() != v1::DUTY_WORK) continue;
@@ -103,7 +110,7 @@ void ForRoles(Draft& draft, const Json& options) {
                                  &role == worker ? 1 : 0);
           if (!kubeflow) break;
         }
-        SetVariable(*container, "WORLD_SIZE", int64_t{nodes} * each);
+        SetVariable(*container, "WORLD_SIZE", int64_t{nodes} * processes_per_node);
       }
       if (!processes.empty()) SetVariable(*container, "PET_NPROC_PER_NODE", processes);
       if (kubeflow)
@@ -113,7 +120,8 @@ void ForRoles(Draft& draft, const Json& options) {
   }
 }
 
-// Volcano's workers can wait until the master listens. Here that is its readiness.
+// With wait-master-enabled, the workers start once the master listens on its port. That is done
+// with a readiness probe on the master.
 void WaitForMaster(Draft& draft, const Json& options) {
   v1::Role* worker =
       options.value("wait-master-enabled", false) ? draft.Find(options["worker"]) : nullptr;
@@ -152,7 +160,8 @@ Plugin TorchPlugin() {
           .validate = ValidateTorch,
           .enforce_ml_policy =
               [](Draft& draft, const Json& options) {
-                (draft.dialect == Dialect::kTrainer ? ForTrainJob : ForRoles)(draft, options);
+                (draft.dialect == Dialect::kTrainer ? SetTrainJobVariables
+                                                    : SetMasterWorkerVariables)(draft, options);
               },
           .enforce_gang_policy = WaitForMaster};
 }

@@ -2,8 +2,13 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <re2/re2.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
 
 #include "common/base/text.h"
 #include "master/plugins/plugin.h"
@@ -11,13 +16,13 @@
 namespace drover::plugins {
 namespace {
 
-bool IsRuntimesSetting(const std::string& argument) {
+bool IsSetByRuntime(const std::string& argument) {
   return RE2::FullMatch(
       argument,
       R"((output_dir|tokenizer\.path|tokenizer\.merges_file|checkpointer\.checkpoint_dir)(=.*)?)");
 }
 
-// "torchtune-llama3.2-1b" is for "llama3_2/1B".
+// Returns the model that the runtime's name stands for: "llama3_2/1B" for "torchtune-llama3.2-1b".
 std::string ModelOf(const Draft& draft) {
   std::string family;
   std::string size;
@@ -57,7 +62,7 @@ void ValidateTorchtune(Draft& draft, const Json& /*options*/) {
       (model.starts_with("qwen") || (model.starts_with("llama3_2") && !OnOneDevice(draft))))
     trainer["args"].Error("QLoRA is not supported for Qwen, and for Llama 3.2 only on one GPU");
   for (const Cursor& argument : trainer["args"].Children()) {
-    if (IsRuntimesSetting(argument.node().text)) argument.Error("is the runtime's to set");
+    if (IsSetByRuntime(argument.node().text)) argument.Error("is the runtime's to set");
   }
 }
 
@@ -78,7 +83,7 @@ void ChooseRecipe(Draft& draft, const Json& /*options*/) {
                                      : role.replicas() > 1 ? "_multinode"
                                                            : ""));
   for (const std::string word : draft.trainer["runtime_command"]) {
-    if (IsRuntimesSetting(word)) container.add_command(word);
+    if (IsSetByRuntime(word)) container.add_command(word);
   }
 }
 

@@ -1,13 +1,15 @@
 // XGBoost: where its tracker is.
 
+#include <algorithm>
+
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {
 namespace {
 
 void ValidateXgboost(Draft& draft, const Json& /*options*/) {
-  ReserveVariables(draft,
-                   {"DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID", "DMLC_NUM_WORKER"});
+  RejectReservedVariables(
+      draft, {"DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID", "DMLC_NUM_WORKER"});
 }
 
 void SetTrackerVariables(Draft& draft, const Json& /*options*/) {

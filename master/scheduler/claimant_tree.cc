@@ -1,17 +1,22 @@
 #include "master/scheduler/claimant_tree.h"
 
+#include <absl/container/btree_map.h>
+
 #include <algorithm>
 #include <cmath>
+#include <memory>
+#include <utility>
 
 namespace drover::scheduler {
 namespace {
 
-// Among equal levels, twice the weight passes half this many earlier arrivals. It is bounded, so
-// that a stream of heavy jobs starves nobody.
+// Among claimants at equal levels, one of weight w queues as if it had arrived kHeadStart / w
+// positions later. So weight 2 overtakes half this many earlier arrivals of weight 1. The advantage
+// is bounded, so that a stream of heavy jobs starves nobody.
 constexpr double kHeadStart = 1000;
-constexpr size_t kSpareLanes = 1024;
+constexpr size_t kMaxUnusedLanes = 1024;
 
-// Moves an entry of an order to another rank, or in or out of it.
+// Moves `entry` within `order` from the rank `listed` to `rank`. An unset rank means not listed.
 template <typename Entry>
 void Move(absl::btree_map<Rank, Entry*>& order, Entry& entry, std::optional<Rank>& listed,
           const std::optional<Rank>& rank) {
@@ -31,27 +36,29 @@ const Resources& Staying(const Claimant& claimant) {
 bool WithinMaxSlots(const Claimant& claimant, const Resources& need) {
   const int64_t leaving = claimant.holdings ? claimant.holdings->leaving.slot_millis : 0;
   return need.slot_millis <=
-         claimant.claim.max_slot_millis - Staying(claimant).slot_millis - leaving;
+         claimant.settings.max_slot_millis - Staying(claimant).slot_millis - leaving;
 }
 
-Job& ClaimantTree::Add(JobId id, const JobProperties& terms, const ClaimantSettings& claim) {
-  Claimant& claimant = claimants_[terms.claimant];
+Job& ClaimantTree::Add(JobId id, const JobProperties& properties,
+                       const ClaimantSettings& settings) {
+  Claimant& claimant = claimants_[properties.claimant];
   if (claimant.jobs++ == 0) {
-    claimant.id = terms.claimant;
-    claimant.group = &shares_.GroupOf(terms.queue, terms.user);
-    claimant.account = shares_.AccountOf(terms.user);
-    claimant.claim = claim;
-    claimant.turn = claim.position;
-    last_turn_ = std::max(last_turn_, claim.position);
+    claimant.id = properties.claimant;
+    claimant.group = &shares_.GroupOf(properties.queue, properties.user);
+    claimant.account = shares_.AccountOf(properties.user);
+    claimant.settings = settings;
+    claimant.turn = settings.position;
+    last_turn_ = std::max(last_turn_, settings.position);
   }
-  for (Branch* branch = claimant.group; branch != nullptr && !terms.spare; branch = branch->parent)
+  for (Branch* branch = claimant.group; branch != nullptr && !properties.spare;
+       branch = branch->parent)
     ++branch->jobs;
   return jobs_[id] = {.id = id,
                       .claimant = &claimant,
-                      .time_limit = terms.time_limit,
-                      .preemptible = terms.preemptible && options_.preempts(),
-                      .spare = terms.spare,
-                      .shielded = terms.was_interrupted};
+                      .time_limit = properties.time_limit,
+                      .preemptible = properties.preemptible && options_.preempts(),
+                      .spare = properties.spare,
+                      .shielded = properties.was_interrupted};
 }
 
 void ClaimantTree::Remove(Job& job) {
@@ -72,12 +79,12 @@ Claimant* ClaimantTree::FindClaimant(ClaimantId id) {
   return found == claimants_.end() ? nullptr : &found->second;
 }
 
-void ClaimantTree::SetClaimantSettings(Claimant& claimant, const ClaimantSettings& claim) {
-  if (claim.position != claimant.claim.position) claimant.turn = claim.position;
-  last_turn_ = std::max(last_turn_, claim.position);
-  claimant.claim = claim;
-  Relist(claimant);
-  Relist(*claimant.group, false);
+void ClaimantTree::SetClaimantSettings(Claimant& claimant, const ClaimantSettings& settings) {
+  if (settings.position != claimant.settings.position) claimant.turn = settings.position;
+  last_turn_ = std::max(last_turn_, settings.position);
+  claimant.settings = settings;
+  Reindex(claimant);
+  Reindex(*claimant.group, false);
 }
 
 Lane& ClaimantTree::LaneFor(const Job& job, const Demand& demand) {
@@ -86,7 +93,7 @@ Lane& ClaimantTree::LaneFor(const Job& job, const Demand& demand) {
       {claimant.group->serial, claimant.account != nullptr ? claimant.account->serial : 0,
        job.hold && !job.nominated() ? job.id : JobId{}, job.preemptible, job.time_limit, demand});
   if (added)
-    entry->second = {&entry->first, ++last_lane_, claimant.group, matches_.Resolve(demand)};
+    entry->second = {&entry->first, ++last_lane_serial_, claimant.group, matches_.Resolve(demand)};
   return entry->second;
 }
 
@@ -103,7 +110,7 @@ void ClaimantTree::Count(Job& job, int sign) {
 
   if (!claimant.holdings) {
     claimant.holdings = std::make_unique<Claimant::Holdings>();
-    holding_.insert(&claimant);
+    active_claimants_.insert(&claimant);
   }
   const auto charge = [&](Usage& usage) {
     if (job.run) (job.leaving ? usage.leaving : usage.staying).Add(job.run->used, sign);
@@ -131,16 +138,17 @@ void ClaimantTree::Update(Job& job, absl::Time now, absl::FunctionRef<void()> ch
   change();
   if (demand) job.lane = *demand != nullptr ? &LaneFor(job, **demand) : nullptr;
   Count(job, 1);
-  Relist(claimant);
-  Relist(*claimant.group, true);
+  Reindex(claimant);
+  Reindex(*claimant.group, true);
   if (claimant.holdings && claimant.holdings->running == 0) {
     claimant.holdings.reset();
-    holding_.erase(&claimant);
+    active_claimants_.erase(&claimant);
   }
 }
 
 void ClaimantTree::TakeTurn(Claimant& claimant) {
-  // Small enough to stay in front of the next arrival, and large enough to survive kHeadStart.
+  // The step is small enough to stay in front of the next arrival, and large enough not to be
+  // rounded away when kHeadStart is added.
   last_turn_ =
       std::max(last_turn_ + 1e-9, std::nextafter(last_turn_ + kHeadStart, HUGE_VAL) - kHeadStart);
   if (options_.rules().by_turns) claimant.turn = last_turn_;
@@ -148,81 +156,82 @@ void ClaimantTree::TakeTurn(Claimant& claimant) {
     branch->turn = last_turn_;
 }
 
-void ClaimantTree::Relist(Claimant& claimant) {
-  const ClaimantSettings& claim = claimant.claim;
-  const Rank rank = {options_.rules().by_priority ? claim.priority : 0,
+void ClaimantTree::Reindex(Claimant& claimant) {
+  const ClaimantSettings& settings = claimant.settings;
+  const Rank rank = {options_.rules().by_priority ? settings.priority : 0,
                      shares_.Level(claimant, Staying(claimant)),
-                     claimant.turn + (options_.rules().by_share ? kHeadStart / claim.weight : 0),
+                     claimant.turn + (options_.rules().by_share ? kHeadStart / settings.weight : 0),
                      Raw(claimant.id)};
   Lane* lane = claimant.waiting.empty() ? nullptr : claimant.waiting.begin()->second->lane;
   if (lane != nullptr && !WithinMaxSlots(claimant, lane->request.total)) lane = nullptr;
-  if (lane != claimant.ready_in || rank != claimant.ready_as) {
-    if (claimant.ready_in != nullptr) {
-      claimant.ready_in->heads.erase(claimant.ready_as);
-      Relist(*claimant.ready_in);
+  if (lane != claimant.ready_lane || rank != claimant.ready_rank) {
+    if (claimant.ready_lane != nullptr) {
+      claimant.ready_lane->heads.erase(claimant.ready_rank);
+      Reindex(*claimant.ready_lane);
     }
-    claimant.ready_in = lane;
-    claimant.ready_as = rank;
+    claimant.ready_lane = lane;
+    claimant.ready_rank = rank;
     if (lane != nullptr) {
       lane->heads.emplace(rank, &claimant);
-      Relist(*lane);
+      Reindex(*lane);
     }
   }
   if (!claimant.holdings) return;
 
   Claimant::Holdings& holdings = *claimant.holdings;
-  std::optional<Rank> yielding;
+  std::optional<Rank> evictable_rank;
   if (!holdings.evictable.empty()) {
-    yielding = Rank{rank.priority, rank.level, 0, rank.serial};
-    // A shielded job that is all its claimant has never gives way to a sibling's share. It ranks
-    // last, so that a search for victims can stop before it.
-    if (holdings.running == 1 && holdings.evictable.begin()->second->shielded) yielding->level = 0;
+    evictable_rank = Rank{rank.priority, rank.level, 0, rank.serial};
+    // A shielded job that is its claimant's only running job is never evicted for a sibling's fair
+    // share. It is put last among victims, so that the search for them can stop before it.
+    if (holdings.running == 1 && holdings.evictable.begin()->second->shielded)
+      evictable_rank->level = 0;
   }
-  Move(claimant.group->yielding_claimants, claimant, holdings.yielding_as, yielding);
+  Move(claimant.group->evictable_claimants, claimant, holdings.evictable_rank, evictable_rank);
 }
 
-void ClaimantTree::Relist(Lane& lane) {
+void ClaimantTree::Reindex(Lane& lane) {
   Move(
-      lane.group->ready_lanes, lane, lane.ready_as,
+      lane.group->ready_lanes, lane, lane.ready_rank,
       lane.heads.empty() || lane.blocked ? std::nullopt : std::optional(lane.heads.begin()->first));
 }
 
-void ClaimantTree::Relist(Branch& group, bool new_levels) {
+void ClaimantTree::Reindex(Branch& group, bool new_levels) {
   for (Branch* branch = &group; branch->parent != nullptr; branch = branch->parent) {
     if (new_levels) branch->level = shares_.Level(*branch, branch->usage.staying);
-    RelistOne(*branch);
+    ReindexOne(*branch);
   }
 }
 
-void ClaimantTree::RelistOne(Branch& branch) {
+void ClaimantTree::ReindexOne(Branch& branch) {
   // Priorities count across a queue's users, and not across queues.
   const bool user = branch.kind == Branch::Kind::kUser;
-  // An only child needs no place of its own, which spares most updates.
+  // An only child keeps a constant rank, which saves most updates of the parent's orders.
   const Branch& parent = *branch.parent;
-  const bool alone = !user && parent.subqueues.size() + (parent.own ? 1 : 0) == 1;
-  const Rank rank = {0, alone ? 0 : branch.level, alone ? 0 : branch.turn, branch.serial};
-  std::optional<Rank> ready;
+  const bool only_child = !user && parent.subqueues.size() + (parent.own ? 1 : 0) == 1;
+  const Rank rank = {0, only_child ? 0 : branch.level, only_child ? 0 : branch.turn, branch.serial};
+  std::optional<Rank> ready_rank;
   if (!branch.ready_branches.empty() || !branch.ready_lanes.empty()) {
-    ready = rank;
-    if (user) ready->priority = branch.ready_lanes.begin()->first.priority;
+    ready_rank = rank;
+    if (user) ready_rank->priority = branch.ready_lanes.begin()->first.priority;
   }
-  std::optional<Rank> yielding;
-  if (!branch.yielding_branches.empty() || !branch.yielding_claimants.empty()) {
-    yielding = rank;
-    if (user) yielding->priority = branch.yielding_claimants.rbegin()->first.priority;
+  std::optional<Rank> evictable_rank;
+  if (!branch.evictable_branches.empty() || !branch.evictable_claimants.empty()) {
+    evictable_rank = rank;
+    if (user) evictable_rank->priority = branch.evictable_claimants.rbegin()->first.priority;
   }
-  Move(branch.parent->ready_branches, branch, branch.ready_as, ready);
-  Move(branch.parent->yielding_branches, branch, branch.yielding_as, yielding);
+  Move(branch.parent->ready_branches, branch, branch.ready_rank, ready_rank);
+  Move(branch.parent->evictable_branches, branch, branch.evictable_rank, evictable_rank);
 }
 
 void ClaimantTree::Rerank(bool claimants_too) {
   if (claimants_too && options_.rules().by_share) {
-    for (Claimant* claimant : holding_) Relist(*claimant);
+    for (Claimant* claimant : active_claimants_) Reindex(*claimant);
   }
   shares_.ForEachBranch([&](Branch& branch) {
     if (branch.parent == nullptr) return;
     branch.level = shares_.Level(branch, branch.usage.staying);
-    RelistOne(branch);
+    ReindexOne(branch);
   });
 }
 
@@ -236,20 +245,20 @@ Job* ClaimantTree::Next() const {
 void ClaimantTree::Block(Lane& lane) {
   lane.blocked = true;
   blocked_.push_back(&lane);
-  Relist(lane);
-  Relist(*lane.group, false);
+  Reindex(lane);
+  Reindex(*lane.group, false);
 }
 
 void ClaimantTree::EndPass(bool sweep) {
   for (Lane* lane : blocked_) {
     lane->blocked = false;
-    Relist(*lane);
-    Relist(*lane->group, false);
+    Reindex(*lane);
+    Reindex(*lane->group, false);
   }
   blocked_.clear();
   if (!sweep && lanes_.size() < sweep_at_) return;
   std::erase_if(lanes_, [](const auto& entry) { return entry.second.jobs == 0; });
-  sweep_at_ = 2 * lanes_.size() + kSpareLanes;
+  sweep_at_ = 2 * lanes_.size() + kMaxUnusedLanes;
 }
 
 }  // namespace drover::scheduler

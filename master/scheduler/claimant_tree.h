@@ -2,69 +2,81 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
+#include <absl/functional/function_ref.h>
+#include <absl/time/time.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
 
 #include "master/scheduler/shares.h"
 
 namespace drover::scheduler {
 
-// The order of things: who is next, and who gives way first. It knows no nodes. Every change costs
-// a few logarithmic steps for each level of the tree.
+// Orders jobs by entitlement: which waiting job is next, and which running job is evicted first. It
+// knows nothing of nodes. Every change costs a few logarithmic steps for each level of the tree.
 class ClaimantTree {
  public:
-  // All three must outlive this.
+  // The arguments must outlive this object.
   ClaimantTree(const Options& options, Shares& shares, Matches& matches)
       : options_(options), shares_(shares), matches_(matches) {}
 
-  // `claim` is used only if the claimant has no other job.
-  Job& Add(JobId id, const JobProperties& terms, const ClaimantSettings& claim);
-  // The job must hold and want nothing.
+  // Adds a job that has no demand yet. `settings` is used only if the claimant has no other job.
+  Job& Add(JobId id, const JobProperties& properties, const ClaimantSettings& settings);
+  // The job must have no grants and no demand.
   void Remove(Job& job);
   Job& job(JobId id) { return jobs_.at(id); }
   Job* FindJob(JobId id);
   Claimant* FindClaimant(ClaimantId id);
-  void SetClaimantSettings(Claimant& claimant, const ClaimantSettings& claim);
+  void SetClaimantSettings(Claimant& claimant, const ClaimantSettings& settings);
 
-  // Runs `change` on a job's `run`, `leaving`, `shielded` or nomination, and keeps all usage and
-  // every order right. The job wants `*demand` afterwards if that is given, and nothing if it is
-  // null.
+  // Calls `change`, which may modify the job's `run`, `leaving`, `shielded` or nomination, and then
+  // updates all usage and ranks. If `demand` is set, the job waits for that demand afterwards, or
+  // for nothing if the pointer is null.
   void Update(Job& job, absl::Time now, absl::FunctionRef<void()> change,
               std::optional<const Demand*> demand = std::nullopt);
-  // Sends the claimant, its user and its queues behind their equals, at their next update.
+  // Moves the claimant, its user and its queues behind their equally ranked siblings. This takes
+  // effect at the next Update.
   void TakeTurn(Claimant& claimant);
-  // For when levels have changed without any job: the pool's size, a quota or past usage.
+  // Recomputes levels and ranks after a change to the pool's size, a quota or past usage.
   void Rerank(bool claimants_too);
 
-  // The most entitled waiting job outside the lanes that are blocked.
+  // Returns the most entitled waiting job outside the blocked lanes, or null.
   Job* Next() const;
+  // Makes Next skip the lane until EndPass.
   void Block(Lane& lane);
-  // Lifts every block. With `sweep`, or if there are many, lanes without jobs are dropped.
+  // Unblocks all lanes. Drops the empty lanes if `sweep` is set, or if there are many lanes.
   void EndPass(bool sweep);
 
  private:
   Lane& LaneFor(const Job& job, const Demand& demand);
+  // Adds the job to the usage and counts of its claimant and branches, or with -1 takes it out.
   void Count(Job& job, int sign);
-  void Relist(Claimant& claimant);
-  void Relist(Lane& lane);
-  // The branch and all above it.
-  void Relist(Branch& group, bool new_levels);
-  void RelistOne(Branch& branch);
+  // These move their argument to its current rank in the ready and evictable orders.
+  void Reindex(Claimant& claimant);
+  void Reindex(Lane& lane);
+  // Covers the branch and all its ancestors.
+  void Reindex(Branch& group, bool new_levels);
+  void ReindexOne(Branch& branch);
 
   const Options& options_;
   Shares& shares_;
   Matches& matches_;
   absl::node_hash_map<JobId, Job> jobs_;
   absl::node_hash_map<ClaimantId, Claimant> claimants_;
-  absl::flat_hash_set<Claimant*> holding_;
+  // The claimants that have a running or nominated job.
+  absl::flat_hash_set<Claimant*> active_claimants_;
   std::map<Lane::Key, Lane> lanes_;
   std::vector<Lane*> blocked_;
   size_t sweep_at_ = 0;
-  int64_t last_lane_ = 0;
+  int64_t last_lane_serial_ = 0;
   double last_turn_ = 0;
 };
 
-// What it holds, and is not about to give back.
+// Returns the claimant's usage, without that of jobs that have been asked to stop.
 const Resources& Staying(const Claimant& claimant);
-// Whether its `max_slots` leaves room for the need.
+// Whether the claimant would stay within its `max_slots` with `need` added.
 bool WithinMaxSlots(const Claimant& claimant, const Resources& need);
 
 }  // namespace drover::scheduler

@@ -2,18 +2,26 @@
 
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
+#include <absl/container/inlined_vector.h>
+#include <absl/time/time.h>
 
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "master/scheduler/match.h"
 
-// What the stages of the scheduler share:
+// The records that the stages of the scheduler share. They form a tree:
 //
 //   root ─> queue ─> … ─> queue ─> its own jobs [─> user] ─> lane ─> claimant ─> job
 //
-// A pool may have millions of jobs and claimants, so what only running ones need is kept apart.
+// A pool may have millions of jobs and claimants, so the fields that only running ones need are
+// allocated separately.
 namespace drover::scheduler {
 
 struct Branch;
@@ -21,7 +29,7 @@ struct Claimant;
 struct Job;
 struct Lane;
 
-// A place among siblings. Lower goes first, and higher gives way first.
+// A sort key among siblings. The lowest is scheduled first, and the highest is evicted first.
 struct Rank {
   int priority = 0;
   double level = 0;
@@ -32,18 +40,19 @@ struct Rank {
 };
 
 struct Usage {
+  // Used by jobs that have not been asked to stop, or nominated for waiting jobs.
   Resources staying;
   // The part of `staying` that is not in use yet.
   Resources nominated;
-  // Of jobs that have been asked to stop.
+  // Used by jobs that have been asked to stop.
   Resources leaving;
 };
 
 // Room that is kept for a waiting job.
 //
-// A nomination is room that stopping jobs are about to free. Nobody else may use it, and the job
-// counts as running. A reservation is room that frees up as jobs end by themselves. It binds only
-// those who are not ahead of its job, and they may borrow it.
+// A nomination is room that stopping jobs are about to free. No other job may use it, and its job
+// counts as running. A reservation is room that frees up as jobs end by themselves. It restricts
+// only jobs that are not more entitled than its job, and preemptible ones may borrow it.
 struct Hold {
   Job* job = nullptr;
   int64_t serial = 0;
@@ -51,14 +60,14 @@ struct Hold {
   absl::btree_set<NodeId> nodes;
   Resources total;
 
-  // The rest is for reservations.
-  // Those whose caps it keeps room under.
-  std::vector<Branch*> limits;
-  // Some of them may have ended.
+  // The remaining fields are for reservations only.
+  // The queues and account under whose caps the reservation keeps room.
+  std::vector<Branch*> capped_scopes;
+  // Jobs that started in the reserved room. Some may have ended since.
   absl::btree_set<JobId> borrowers;
-  // When the room is free at the latest. Nothing if that must be worked out again.
+  // Caches the latest time at which the room will be free. Unset if it must be recomputed.
   std::optional<absl::Time> start;
-  // When to look for better nodes, and how long after that the next time.
+  // When to look for better nodes next, and the current interval between such reviews.
   absl::Time review_time;
   absl::Duration review_interval;
 };
@@ -73,14 +82,15 @@ struct Branch {
   int depth = 0;
   int64_t serial = 0;
   Quota quota;
-  // At least its guarantee, and what the queues below it deserve.
+  // The largest of the queue's own deserved amount, its guarantee, and what its subqueues deserve.
   Amounts deserved;
-  // How many of it and the queues below it have a guarantee of each resource.
+  // For each resource, how many queues in this subtree have a guarantee of it.
   Amounts guarantees;
-  // The sums of those two over its subqueues.
+  // The sums of `deserved` and `guarantees` over the subqueues.
   Amounts deserved_below;
   Amounts guarantees_below;
   std::vector<Branch*> subqueues;
+  // The branch for jobs submitted to this queue itself, which competes with the subqueues.
   std::unique_ptr<Branch> own;
   std::map<std::string, std::unique_ptr<Branch>> users;
   Branch* account = nullptr;
@@ -91,16 +101,18 @@ struct Branch {
   int64_t waiting = 0;
   double level = 0;
   double turn = 0;
-  // Reservations that keep room under its cap.
+  // Reservations that keep room under this branch's cap.
   std::vector<Hold*> cap_holds;
 
-  // Whatever below it has a job to examine, and whatever has a job that could be preempted.
+  // Children are "ready" if they have a waiting job to examine, and "evictable" if they have a
+  // running job that could be preempted.
   absl::btree_map<Rank, Branch*> ready_branches;
   absl::btree_map<Rank, Lane*> ready_lanes;
-  absl::btree_map<Rank, Branch*> yielding_branches;
-  absl::btree_map<Rank, Claimant*> yielding_claimants;
-  std::optional<Rank> ready_as;
-  std::optional<Rank> yielding_as;
+  absl::btree_map<Rank, Branch*> evictable_branches;
+  absl::btree_map<Rank, Claimant*> evictable_claimants;
+  // This branch's keys in its parent's maps, while it is in them.
+  std::optional<Rank> ready_rank;
+  std::optional<Rank> evictable_rank;
 };
 
 // Waiting jobs that fit or fail alike, so that a pass examines only the first.
@@ -108,13 +120,15 @@ struct Lane {
   struct Key {
     int64_t group;
     int64_t account;
-    // A job with a reservation is like no other.
-    JobId holder;
+    // Set only for a job with a reservation, which gets a lane of its own.
+    JobId reserved_job;
     bool preemptible;
     absl::Duration time_limit;
     Demand demand;
 
-    auto Tie() const { return std::tie(group, account, holder, preemptible, time_limit, demand); }
+    auto Tie() const {
+      return std::tie(group, account, reserved_job, preemptible, time_limit, demand);
+    }
     bool operator<(const Key& other) const { return Tie() < other.Tie(); }
   };
 
@@ -125,36 +139,40 @@ struct Lane {
   int64_t jobs = 0;
   // Claimants whose oldest waiting job is in this lane, and is within their `max_slots`.
   absl::btree_map<Rank, Claimant*> heads;
-  std::optional<Rank> ready_as;
-  // Until the end of the pass.
+  std::optional<Rank> ready_rank;
+  // The lane's first job did not fit, so the lane is skipped until the end of the pass.
   bool blocked = false;
 
-  // Failures that need not be repeated, each with the count in State at which it happened.
+  // Cached results, each with the value that a counter in State had at the time, or -1.
+  // State::freed_count when no room was found.
   int64_t no_room_at = -1;
+  // State::release_count when no nodes could be reserved.
   int64_t unreservable_at = -1;
-  int64_t judged_at = -1;
+  // State::config_version when `possible` was computed.
+  int64_t possible_at = -1;
   bool possible = false;
 };
 
 struct Claimant {
   struct Holdings : Usage {
     int running = 0;
-    // By when their work was last saved.
+    // Running jobs that could be preempted, by the time of their last checkpoint.
     absl::btree_map<std::pair<absl::Time, JobId>, Job*> evictable;
-    std::optional<Rank> yielding_as;
+    std::optional<Rank> evictable_rank;
   };
 
   ClaimantId id{};
   Branch* group = nullptr;
-  // Null where users play no part.
+  // The user's account. Null unless users have shares, or this user has a cap.
   Branch* account = nullptr;
-  ClaimantSettings claim;
+  ClaimantSettings settings;
   double turn = 0;
   int64_t jobs = 0;
   absl::btree_map<JobId, Job*> waiting;
   std::unique_ptr<Holdings> holdings;
-  Lane* ready_in = nullptr;
-  Rank ready_as;
+  // The lane whose `heads` has this claimant, if any, and its key there.
+  Lane* ready_lane = nullptr;
+  Rank ready_rank;
 };
 
 struct Job {
@@ -163,6 +181,7 @@ struct Job {
     // One for each grant.
     absl::InlinedVector<NodeId, 4> nodes;
     absl::Time start;
+    // The time of the last checkpoint, or else of the start.
     absl::Time saved;
     // The jobs whose reservations it has borrowed from.
     absl::InlinedVector<JobId, 1> lenders;
@@ -173,21 +192,23 @@ struct Job {
 
   JobId id{};
   Claimant* claimant = nullptr;
-  // Set while it wants room.
+  // Set while the job has a demand.
   Lane* lane = nullptr;
   std::unique_ptr<Run> run;
   std::unique_ptr<Hold> hold;
   absl::Duration time_limit;
-  // From then on, a lower level is not enough to pass its reservation. Infinite until it has one.
+  // From this time on the job is senior: a lower level is no longer enough for another job to
+  // overtake its reservation. Infinite until the job has a reservation.
   absl::Time senior_at = absl::InfiniteFuture();
-  // It evicts nobody before then.
-  absl::Time calm_until = absl::InfinitePast();
-  // How often in a row it was evicted soon after its start.
-  int8_t bounces = 0;
+  // The job preempts no other before this time.
+  absl::Time backoff_until = absl::InfinitePast();
+  // How many times in a row the job was evicted soon after its start.
+  int8_t short_runs = 0;
   DemandKind demand_kind = DemandKind::kStart;
   bool preemptible = false;
   bool spare = false;
-  // It has had to compete for its room. See entitlement.h.
+  // The job had to compete for its room or was evicted before, which makes it harder to evict for
+  // fair share. See entitlement.h.
   bool shielded = false;
   // Its tasks have been asked to stop.
   bool leaving = false;

@@ -1,9 +1,17 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+#include <absl/time/time.h>
+#include <absl/types/span.h>
+
+#include <optional>
+#include <utility>
+
 #include "master/scheduler/claimant_tree.h"
 
-// Two jobs are compared where their paths through the tree part: as queues, as users or as
-// claimants. Priorities count unless they part as queues.
+// Two jobs are compared where their paths from the root of the tree diverge. The queue, user or
+// claimant that a job belongs to at that point is its "side". Priorities count unless the sides are
+// queues.
 //
 // A waiting job may evict a running one
 //   - that is spare;
@@ -12,52 +20,56 @@
 //   - whose side is at a higher level than its own side will be once it runs; or
 //   - that borrowed from its reservation, and has not become more entitled since.
 //
-// The third rule alone could go round in circles, since a large victim leaves its side with less
-// than the evictor had. So a job that had to compete for its room, or was evicted before, is
-// shielded: it gives way only if its side keeps more than the other has now. Each such step raises
-// the lowest share, and so they come to an end. Different rules could still undo each other's work,
-// which preemption.cc ends by resting a job that is evicted again and again.
+// The rule that compares levels could cause endless preemption, since a large victim leaves its
+// side with less than the evictor's side had. So a job that had to compete for its room, or was
+// evicted before, is shielded: it is evicted only if its side keeps more than the other side has
+// now. Each such eviction raises the lowest share, so they terminate. Different rules could still
+// undo each other's work. preemption.cc stops that with a backoff, during which a repeatedly
+// evicted job evicts no other.
 namespace drover::scheduler {
 
-// How much it matters that a job keeps running. Lower gives way first.
+// How much it matters that a victim keeps running. The lowest tier is evicted first.
 struct Tier {
   // False for a spare job.
-  bool firm = true;
+  bool regular = true;
   bool same_queue = false;
+  // The victim's priority, negated, if it is in the evictor's queue.
   int urgency = 0;
   bool same_user = false;
-  // The opposite of its side's level, its urgency within that side, and then the opposite of the
-  // level without it.
-  double side_want = 0;
-  int side_urgency = 0;
-  double want = 0;
+  // These are all negated: the level of the victim's side if that is another queue, the victim's
+  // priority, and the level of its side without the victim.
+  double queue_deficit = 0;
+  int urgency_in_side = 0;
+  double deficit_if_evicted = 0;
 
   auto operator<=>(const Tier&) const = default;
 };
 
 class Entitlement {
  public:
-  // All three must outlive this.
+  // The arguments must outlive this object.
   Entitlement(const Options& options, const Shares& shares, const absl::Time& now)
       : options_(options), shares_(shares), now_(now) {}
 
-  // Whether one waiting job is strictly more entitled than another. Against a senior one, only
-  // priority and what a queue deserves count.
+  // Whether the waiting `job` is strictly more entitled than the waiting `other`. Once either is
+  // senior (see Job::senior_at), seniority decides in place of levels, after priority and what a
+  // queue deserves.
   bool IsAhead(const Job& job, const Job& other) const;
 
-  // The victim's tier if `job` may evict it, with `chosen` evicted as well.
+  // Returns the victim's tier if `job` may evict it in addition to `chosen`, and otherwise nothing.
   std::optional<Tier> MayEvict(const Job& job, const Job& victim,
                                absl::Span<const Job* const> chosen = {}) const;
 
-  // Visits the jobs within `scope` that it may be able to evict, other than its borrowers and
-  // spare jobs, until `visit` returns true. The least entitled come first. `visit` must change
-  // nothing.
+  // Visits the jobs within `scope` that `job` may be able to evict, least entitled first, until
+  // `visit` returns true. Returns whether it did. The job's borrowers and spare jobs are left to
+  // the caller. `visit` must not change the tree.
   bool FindVictim(const Job& job, const Branch& scope,
                   absl::FunctionRef<bool(const Job&)> visit) const;
 
  private:
   struct Side;
-  std::pair<Side, Side> Split(const Job& first, const Job& second) const;
+  // Returns the sides of the two jobs.
+  std::pair<Side, Side> SidesOf(const Job& first, const Job& second) const;
   double LevelWith(const Side& side, const Resources& change, int sign) const;
   int PriorityOf(const Job& job) const;
   bool IsLeastUrgentOfQueue(const Job& job) const;

@@ -2,8 +2,14 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/time/time.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <utility>
+#include <vector>
 
 #include "master/scheduler/fit.h"
 #include "master/scheduler/holds.h"
@@ -12,19 +18,20 @@
 namespace drover::scheduler {
 namespace {
 
-// Counting further would make a question cost what is queued.
-constexpr int64_t kFurthestPosition = 10'000;
+// Positions are counted only this far, so that an explanation's cost does not grow with the queue.
+constexpr int64_t kMaxPosition = 10'000;
 
 std::string JobName(const Job& job) { return absl::StrCat("job/", Raw(job.id)); }
 
-// What is wrong with a node, after "1" and after a larger number.
+// Why a node does not fit, in the singular and in the plural.
 using Phrase = std::pair<std::string, std::string>;
 
 Phrase Are(const std::string& what) { return {"is " + what, "are " + what}; }
 Phrase Have(const std::string& what) { return {"has " + what, "have " + what}; }
 Phrase Lack(const std::string& what) { return {"lacks " + what, "lack " + what}; }
 
-// `free` qualifies the amounts, and is empty for an idle pool.
+// Names the first resource that the node lacks. `free` is the word "free ", or empty for an idle
+// pool.
 Phrase Shortage(const NodeIndex::Node& node, const Ask& ask, const std::string& free) {
   const Resources& need = ask.need;
   const Resources& have = node.room.free();
@@ -51,8 +58,9 @@ Phrase Shortage(const NodeIndex::Node& node, const Ask& ask, const std::string& 
   return Are("at max_aux_containers_per_agent");
 }
 
-// The first filter that rules a node out. `access` is null for an idle pool.
-std::optional<Phrase> Obstacle(const NodeIndex& index, NodeId id, const Ask& ask, Access* access) {
+// Describes the first filter that rules the node out, if any. `access` is null for an idle pool.
+std::optional<Phrase> RejectionReason(const NodeIndex& index, NodeId id, const Ask& ask,
+                                      Access* access) {
   switch (ask.match->at(id).mismatch) {
     case Mismatch::kRuntime:
       return Lack(
@@ -79,12 +87,12 @@ std::optional<Phrase> Obstacle(const NodeIndex& index, NodeId id, const Ask& ask
 }
 
 // How many nodes pass every filter, and how many each filter removed.
-std::pair<size_t, std::string> PoolSnapshot(const NodeIndex& index, const Ask& ask,
-                                            Access* access) {
+std::pair<size_t, std::string> SummarizeNodes(const NodeIndex& index, const Ask& ask,
+                                              Access* access) {
   std::map<Phrase, size_t> obstacles;
   size_t fit = 0;
   for (const NodeId id : index.ids()) {
-    const std::optional<Phrase> obstacle = Obstacle(index, id, ask, access);
+    const std::optional<Phrase> obstacle = RejectionReason(index, id, ask, access);
     ++(obstacle ? obstacles[*obstacle] : fit);
   }
   std::vector<std::pair<Phrase, size_t>> sorted(obstacles.begin(), obstacles.end());
@@ -99,13 +107,14 @@ std::pair<size_t, std::string> PoolSnapshot(const NodeIndex& index, const Ask& a
                             }))};
 }
 
-// Describes the task that is hardest to place. It says whether that fits on no node at all.
+// Returns whether the task that is hardest to place fits on no node at all, and the summary of the
+// nodes for that task.
 std::pair<bool, std::string> HardestTask(const NodeIndex& index, const Layout& layout,
                                          Access* access) {
   std::optional<std::pair<size_t, std::string>> hardest;
   for (const Ask& ask : layout) {
-    std::pair<size_t, std::string> snapshot = PoolSnapshot(index, ask, access);
-    if (!hardest || snapshot.first < hardest->first) hardest = std::move(snapshot);
+    std::pair<size_t, std::string> summary = SummarizeNodes(index, ask, access);
+    if (!hardest || summary.first < hardest->first) hardest = std::move(summary);
   }
   return {hardest->first == 0, hardest->second};
 }
@@ -148,41 +157,41 @@ std::string DescribeRoom(State& state, Job& job) {
   if (const auto excess = access.Exceeds(request.total, /*soon=*/false))
     return DescribeExcess(*excess, request.total);
   const Layout layout = request.Layouts(state.options.heterogeneous_fits).back();
-  auto [nowhere, snapshot] = HardestTask(state.nodes, layout, &access);
-  if (access.obstacle() != nullptr && snapshot.find("reserved") == std::string::npos && !nowhere &&
+  auto [nowhere, summary] = HardestTask(state.nodes, layout, &access);
+  if (access.obstacle() != nullptr && summary.find("reserved") == std::string::npos && !nowhere &&
       !Fit(state.nodes, request, state.options).empty()) {
-    absl::StrAppend(&snapshot, "; some of that room is reserved for ",
+    absl::StrAppend(&summary, "; some of that room is reserved for ",
                     JobName(*access.obstacle()->job));
   }
   int tasks = 0;
   for (const Ask& ask : layout) tasks += ask.count;
-  if (tasks == 1) return nowhere ? snapshot : "earlier jobs of its experiment come first";
+  if (tasks == 1) return nowhere ? summary : "earlier jobs of its experiment come first";
   if (layout.front().divisible) {
     return absl::StrCat("its ", tasks, " slots must be free together, and ",
-                        Describe(kSlots, state.nodes.free_slot_millis()), " are; ", snapshot);
+                        Describe(kSlots, state.nodes.free_slot_millis()), " are; ", summary);
   }
   return absl::StrCat("its ", tasks, " tasks must start together",
-                      layout.front().apart ? ", each on its own agent; " : "; ", snapshot);
+                      layout.front().apart ? ", each on its own agent; " : "; ", summary);
 }
 
-// Returns its place from 1, and the words for that.
-std::pair<int64_t, std::string> PlaceInLine(const Job& job) {
+// Returns the job's position in its queue, from 1, and a description of that position.
+std::pair<int64_t, std::string> QueuePosition(const Job& job) {
   const Claimant& claimant = *job.claimant;
   const Branch& group = *claimant.group;
   int64_t place = 1;
-  for (auto each = claimant.waiting.begin(); each->first != job.id && place <= kFurthestPosition;
-       ++each)
+  for (auto waiting = claimant.waiting.begin(); waiting->first != job.id && place <= kMaxPosition;
+       ++waiting)
     ++place;
   for (const auto& [first, lane] : group.ready_lanes) {
     for (auto head = lane->heads.begin();
-         head != lane->heads.end() && head->first < claimant.ready_as && place <= kFurthestPosition;
+         head != lane->heads.end() && head->first < claimant.ready_rank && place <= kMaxPosition;
          ++head) {
       ++place;
     }
   }
   const bool by_user = group.kind == Branch::Kind::kUser;
-  std::string text = absl::StrCat(place > kFurthestPosition ? "beyond position " : "position ",
-                                  std::min(place, kFurthestPosition), " of ", group.waiting,
+  std::string text = absl::StrCat(place > kMaxPosition ? "beyond position " : "position ",
+                                  std::min(place, kMaxPosition), " of ", group.waiting,
                                   by_user ? " of " + group.name + "'s" : "", " in queue ",
                                   by_user ? group.parent->name : group.name);
   for (const Branch* branch = &group; branch->parent != nullptr; branch = branch->parent) {
@@ -208,7 +217,7 @@ std::optional<std::string> ExplainImpossible(State& state, const Request& reques
   }
   Layout layout = request.asks;
   if (request.spans()) layout.front().need.slot_millis = kWholeSlot;
-  if (const auto [nowhere, snapshot] = HardestTask(idle, layout, nullptr); nowhere) return snapshot;
+  if (const auto [nowhere, summary] = HardestTask(idle, layout, nullptr); nowhere) return summary;
   if (request.total.slot_millis > idle.free_slot_millis()) {
     return absl::StrCat("it needs ", Describe(kSlots, request.total.slot_millis),
                         " and the pool has ", idle.free_slot_millis() / kWholeSlot);
@@ -221,7 +230,7 @@ std::optional<std::string> ExplainImpossible(State& state, const Request& reques
   }
   if (request.asks.front().apart)
     return absl::StrCat("it needs ", request.asks.front().count, " different agents; ",
-                        PoolSnapshot(idle, request.asks.front(), nullptr).second);
+                        SummarizeNodes(idle, request.asks.front(), nullptr).second);
   return "the agents that suit it cannot hold all of its tasks at once";
 }
 
@@ -236,15 +245,15 @@ Explanation ExplainWait(State& state, Job& job) {
   }
   if (!WithinMaxSlots(claimant, request.total)) {
     return {absl::StrCat("its experiment holds ", Describe(kSlots, Staying(claimant).slot_millis),
-                         ", and max_slots is ", claimant.claim.max_slot_millis / kWholeSlot)};
+                         ", and max_slots is ", claimant.settings.max_slot_millis / kWholeSlot)};
   }
 
-  auto [place, position] = PlaceInLine(job);
+  auto [place, position] = QueuePosition(job);
   Explanation explanation = {DescribeRoom(state, job), std::move(position)};
-  if (job.calm_until > state.now) {
-    absl::StrAppend(&explanation.cause,
-                    "; after several short runs it preempts nobody for another ",
-                    absl::FormatDuration(absl::Ceil(job.calm_until - state.now, absl::Seconds(1))));
+  if (job.backoff_until > state.now) {
+    absl::StrAppend(
+        &explanation.cause, "; after several short runs it preempts nobody for another ",
+        absl::FormatDuration(absl::Ceil(job.backoff_until - state.now, absl::Seconds(1))));
   }
   absl::Time start = absl::InfiniteFuture();
   if (job.hold && !job.hold->nodes.empty()) {

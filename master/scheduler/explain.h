@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "master/scheduler/state.h"
 
 // Why a job waits, in words, from the same state and filters that place jobs.
@@ -7,7 +10,7 @@ namespace drover::scheduler {
 
 Explanation ExplainWait(State& state, Job& job);
 
-// Nothing if the request could be met in an idle pool.
+// Returns why the request could not be met even in an idle pool, or nothing if it could.
 std::optional<std::string> ExplainImpossible(State& state, const Request& request, Branch& group,
                                              Branch* account);
 

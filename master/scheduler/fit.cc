@@ -3,16 +3,19 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <utility>
 
 namespace drover::scheduler {
 namespace {
 
 // How many nodes that fit are passed over in search of slots that share NVLink or a NUMA node.
-constexpr int kMostScattered = 32;
+constexpr int kMaxScatteredNodes = 32;
 
 class Fitter {
  public:
-  Fitter(NodeIndex& index, Fitting fitting, View view)
+  Fitter(NodeIndex& index, Fitting fitting, RoomView view)
       : index_(index), fitting_(fitting), view_(view) {}
 
   std::vector<Grant> Place(const Layout& layout, int64_t slot_millis) {
@@ -44,13 +47,13 @@ class Fitter {
         if (grant) grants.push_back(*std::move(grant));
       }
     }
-    for (size_t i = 0; i < taken; ++i) index_.Give(grants[i]);
+    for (size_t i = 0; i < taken; ++i) index_.Release(grants[i]);
     occupied_.clear();
     if (!complete) grants.clear();
     return grants;
   }
 
-  // Whatever is free on the emptiest nodes, which makes the fewest tasks.
+  // Splits a divisible task over the emptiest nodes, which gives the fewest parts.
   std::vector<Grant> PlaceParts(const Ask& ask, const NodeIndex::Rack* rack) {
     std::vector<Grant> grants;
     int missing = ask.count;
@@ -78,25 +81,26 @@ class Fitter {
   std::optional<Grant> PlaceTask(const Ask& ask, const NodeIndex::Rack* rack) {
     for (const auto& [preference, nodes] : ask.match->preferences()) {
       std::optional<Grant> scattered;
-      int passed = 0;
-      // Returns a grant on the node if it will do, unless a better one may yet be found.
-      const auto offer = [&, preference = preference](NodeId id) -> std::optional<Grant> {
+      int scattered_nodes = 0;
+      // Returns a grant on the node if the task fits there on slots that are together. The first
+      // grant on scattered slots is kept as a fallback.
+      const auto try_node = [&, preference = preference](NodeId id) -> std::optional<Grant> {
         const Room* room = ask.match->at(id).preference == preference ? Usable(ask, id) : nullptr;
         if (room == nullptr) return std::nullopt;
         Grant grant = {id, ask.need, ask.shape,
                        room->Choose(ask.need, *ask.match, fitting_ == Fitting::kWorst)};
         if (room->AreTogether(grant.slots)) return grant;
         if (!scattered) scattered = std::move(grant);
-        ++passed;
+        ++scattered_nodes;
         return std::nullopt;
       };
       std::optional<Grant> found;
       const auto visit = [&](NodeId id) {
-        found = offer(id);
-        return found || passed >= kMostScattered;
+        found = try_node(id);
+        return found || scattered_nodes >= kMaxScatteredNodes;
       };
       if (index_.packer() != nullptr) {
-        found = Pack(ask, rack, offer);
+        found = Pack(ask, rack, try_node);
       } else if (fitting_ == Fitting::kWorst) {
         index_.EmptiestFirst(ask.need, rack, visit);
       } else {
@@ -107,13 +111,13 @@ class Fitter {
     return std::nullopt;
   }
 
-  template <typename Offer>
-  std::optional<Grant> Pack(const Ask& ask, const NodeIndex::Rack* rack, const Offer& offer) {
+  template <typename TryNode>
+  std::optional<Grant> Pack(const Ask& ask, const NodeIndex::Rack* rack, const TryNode& try_node) {
     const std::optional<Packer::Choice> choice = index_.packer()->Find(ask.need, [&](NodeId id) {
-      return (rack == nullptr || index_.at(id).rack == rack) && offer(id);
+      return (rack == nullptr || index_.at(id).rack == rack) && try_node(id);
     });
     if (!choice) return std::nullopt;
-    std::optional<Grant> grant = offer(choice->node);
+    std::optional<Grant> grant = try_node(choice->node);
     if (ask.need.slot_millis % kWholeSlot != 0 && !ask.match->at(choice->node).mixed) {
       const auto& slots = view_(choice->node).slots();
       const auto slot = std::ranges::find(slots, choice->slot_free);
@@ -124,7 +128,7 @@ class Fitter {
 
   NodeIndex& index_;
   Fitting fitting_;
-  View view_;
+  RoomView view_;
   // The nodes of the tasks placed so far, if those must be apart.
   absl::flat_hash_set<NodeId> occupied_;
 };
@@ -132,7 +136,7 @@ class Fitter {
 }  // namespace
 
 std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options,
-                       View view) {
+                       RoomView view) {
   const int64_t slot_millis = request.total.slot_millis;
   if (slot_millis > index.free_slot_millis()) return {};
   Fitter fitter(index, options.fitting, view);

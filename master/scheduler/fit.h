@@ -1,18 +1,21 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <vector>
 
 #include "master/scheduler/node_index.h"
 
 namespace drover::scheduler {
 
-// The part of a node's room that a job may use. It is asked only about nodes whose whole room
-// would do, and its result is used before it is asked again.
-using View = absl::FunctionRef<const Room&(NodeId)>;
+// Returns the part of a node's room that a job may use. It is called only for nodes whose total
+// free room would be enough. The result need stay valid only until the next call.
+using RoomView = absl::FunctionRef<const Room&(NodeId)>;
 
-// Finds room for every task of a request, in one rack if it can, or returns nothing. `index` is
-// used for working, and is left as it was.
-std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options, View view);
+// Finds room for every task of a request, in one rack if possible, or returns no grants. `index` is
+// modified during the search, and restored afterwards.
+std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options,
+                       RoomView view);
 // The same for a job that may use all the room.
 std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options);
 

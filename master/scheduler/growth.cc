@@ -1,12 +1,21 @@
 #include "master/scheduler/growth.h"
 
+#include <absl/container/flat_hash_set.h>
+#include <absl/functional/function_ref.h>
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <optional>
+#include <utility>
+
 #include "master/scheduler/fit.h"
 
 namespace drover::scheduler {
 namespace {
 
-// Bounds the work of one count. A pool with more to place than this grows in steps.
-constexpr int kMostPlanned = 20'000;
+// Bounds the work of CountNodesWanted. A pool with more waiting jobs than this grows in steps.
+constexpr int kMaxPlannedJobs = 20'000;
 
 // Places jobs on nodes that do not exist, by the same rules as on real ones.
 class GrowthSimulation {
@@ -16,8 +25,8 @@ class GrowthSimulation {
     options_.fitting = Fitting::kBest;
     nodes_.emplace(options_, /*ideal=*/true);
     for (int id = 0; id < growth.most; ++id) {
-      matches_.SetNode(NodeId{id}, blank_.get());
-      nodes_->Set(NodeId{id}, blank_);
+      matches_.SetNode(NodeId{id}, node_spec_.get());
+      nodes_->Set(NodeId{id}, node_spec_);
     }
   }
   GrowthSimulation(const GrowthSimulation&) = delete;
@@ -25,7 +34,8 @@ class GrowthSimulation {
 
   int needed() const { return needed_; }
 
-  // With `alone`, what runs now does not count against quotas.
+  // Places the demand on the new nodes, and returns whether it fits there within quotas. With
+  // `alone`, running jobs do not count against quotas.
   bool Place(const Demand& demand, Branch& group, Branch* account, bool alone) {
     const std::vector<Grant> grants = Fit(*nodes_, matches_.Resolve(demand), options_);
     const Resources total = Sum(grants);
@@ -54,14 +64,15 @@ class GrowthSimulation {
 
  private:
   void Resize(int nodes) {
-    Resources each = blank_->capacity;
-    each.slot_millis = std::ssize(blank_->slots) * kWholeSlot;
-    shares_.AddCapacity(each, nodes - std::exchange(size_, nodes));
+    Resources node_capacity = node_spec_->capacity;
+    node_capacity.slot_millis = std::ssize(node_spec_->slots) * kWholeSlot;
+    shares_.AddCapacity(node_capacity, nodes - std::exchange(size_, nodes));
   }
 
   Shares& shares_;
   const Growth& growth_;
-  const std::shared_ptr<const NodeSpec> blank_ = std::make_shared<const NodeSpec>(growth_.blank);
+  const std::shared_ptr<const NodeSpec> node_spec_ =
+      std::make_shared<const NodeSpec>(growth_.blank);
   Options options_;
   Matches matches_;
   std::optional<NodeIndex> nodes_;
@@ -71,8 +82,8 @@ class GrowthSimulation {
   int needed_ = 0;
 };
 
-// Offers each waiting job to `plan`, which says whether it would start. One that would not ends the
-// turn of its lane.
+// Calls `plan` for each waiting job. `plan` returns whether the job would start, and if it would
+// not, the rest of the job's lane is skipped.
 void PlanWaitingJobs(State& state, absl::FunctionRef<bool(const Demand&, const Job&)> plan) {
   const auto plan_claimant = [&](const Claimant& claimant) {
     Resources need;
@@ -96,16 +107,16 @@ void PlanWaitingJobs(State& state, absl::FunctionRef<bool(const Demand&, const J
 
 int CountNodesWanted(State& state, const Growth& growth) {
   if (growth.most <= 0 || state.shares.root().waiting == 0) return 0;
-  GrowthSimulation rehearsal(state, growth);
-  int budget = kMostPlanned;
+  GrowthSimulation simulation(state, growth);
+  int budget = kMaxPlannedJobs;
   PlanWaitingJobs(state, [&](const Demand& demand, const Job& job) {
     return --budget >= 0 &&
-           rehearsal.Place(demand, *job.claimant->group, job.claimant->account, /*alone=*/false);
+           simulation.Place(demand, *job.claimant->group, job.claimant->account, /*alone=*/false);
   });
-  return rehearsal.needed();
+  return simulation.needed();
 }
 
-std::vector<Demand> ListBacklog(State& state, size_t most) {
+std::vector<Demand> ListBacklog(State& state, size_t limit) {
   std::vector<Demand> demands;
   std::map<const Branch*, Resources> planned;
   PlanWaitingJobs(state, [&](const Demand& demand, const Job& job) {
@@ -114,10 +125,10 @@ std::vector<Demand> ListBacklog(State& state, size_t most) {
     const auto counted = [&](const Branch& scope) {
       return planned[&scope].Plus(scope.usage.staying);
     };
-    if (demands.size() == most) return false;
+    if (demands.size() == limit) return false;
     const std::optional<Shares::Excess> excess =
         state.shares.Exceeds(*claimant.group, claimant.account, total, counted);
-    // The root's limit is the size of the pool, which is what would change.
+    // The root's limit is the size of the pool, which is ignored because the pool could grow.
     if (excess && excess->scope != &state.shares.root()) return false;
     planned[claimant.account].Add(total);
     for (const Branch* scope = claimant.group; scope != nullptr; scope = scope->parent)

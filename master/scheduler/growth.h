@@ -1,13 +1,15 @@
 #pragma once
 
+#include <vector>
+
 #include "master/scheduler/state.h"
 
 namespace drover::scheduler {
 
-// See Scheduler. Both leave the state as it was.
+// These implement Scheduler::NodesWanted, FitsGrown and Backlog. They leave the state unchanged.
 int CountNodesWanted(State& state, const Growth& growth);
 bool FitsAfterGrowth(State& state, const Growth& growth, const Demand& demand, Branch& group,
                      Branch* account);
-std::vector<Demand> ListBacklog(State& state, size_t most);
+std::vector<Demand> ListBacklog(State& state, size_t limit);
 
 }  // namespace drover::scheduler

@@ -1,6 +1,10 @@
 #include "master/scheduler/holds.h"
 
+#include <absl/container/btree_set.h>
+#include <absl/time/time.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "master/scheduler/reservation.h"
 
@@ -44,7 +48,7 @@ void DropHold(State& state, Job& job) {
     if (job.demand_kind != DemandKind::kStart) state.repairs.insert(job.id);
   } else {
     state.reservations.erase(hold.serial);
-    for (Branch* scope : hold.limits) std::erase(scope->cap_holds, &hold);
+    for (Branch* scope : hold.capped_scopes) std::erase(scope->cap_holds, &hold);
   }
   const absl::btree_set<NodeId> nodes = hold.nodes;
   state.Update(
@@ -72,12 +76,13 @@ void Nominate(State& state, Job& job, std::unique_ptr<Hold> hold) {
 Room RoomSoon(State& state, NodeId node) {
   Room room = state.nodes.at(node).room;
   for (const NodeUse::Occupant& occupant : state.use(node).occupants) {
-    if (occupant.job->leaving) room.Give(occupant.grant);
+    if (occupant.job->leaving) room.Release(occupant.grant);
   }
   return room;
 }
 
-bool Redeem(State& state, const Hold& hold, NodeId node, Room& room, std::vector<Grant>& grants) {
+bool TakeHeldRoom(State& state, const Hold& hold, NodeId node, Room& room,
+                  std::vector<Grant>& grants) {
   for (const NodeUse::HeldTask& held_task : state.use(node).held_tasks) {
     if (held_task.hold != &hold) continue;
     if (!room.Fits(held_task.need, *held_task.match)) return false;
@@ -89,11 +94,11 @@ bool Redeem(State& state, const Hold& hold, NodeId node, Room& room, std::vector
 
 Access::Restriction Access::RestrictionBy(Hold& hold) const {
   if (hold.job == &job_) return Restriction::kNone;
-  // Nominations are met in order, so that two on one node do not wait for each other.
+  // The older nomination goes first, so that two on one node do not wait for each other.
   if (hold.nominated)
     return job_.nominated() && job_.hold->serial < hold.serial ? Restriction::kNone
-                                                               : Restriction::kFirm;
-  if (job_.spare) return Restriction::kFirm;
+                                                               : Restriction::kStrict;
+  if (job_.spare) return Restriction::kStrict;
   if (job_.demand_kind != DemandKind::kStart || hold.job->claimant == job_.claimant ||
       state_.entitlement.IsAhead(job_, *hold.job)) {
     return Restriction::kNone;
@@ -103,22 +108,24 @@ Access::Restriction Access::RestrictionBy(Hold& hold) const {
     if (start != absl::InfiniteFuture() && state_.now + job_.time_limit <= start)
       return Restriction::kEndsInTime;
   }
-  return job_.preemptible ? Restriction::kBorrowable : Restriction::kFirm;
+  return job_.preemptible ? Restriction::kBorrowable : Restriction::kStrict;
 }
 
 bool Access::Respects(Hold& hold) {
-  const Restriction bond = RestrictionBy(hold);
-  if (bond < Restriction::kBorrowable || (bond == Restriction::kBorrowable && borrowing_))
+  const Restriction restriction = RestrictionBy(hold);
+  if (restriction < Restriction::kBorrowable ||
+      (restriction == Restriction::kBorrowable && borrowing_))
     return false;
-  could_borrow_ = could_borrow_ || bond == Restriction::kBorrowable;
+  could_borrow_ = could_borrow_ || restriction == Restriction::kBorrowable;
   obstacle_ = &hold;
   return true;
 }
 
 void Access::Restrict(NodeId node, Room& room, const Hold* own) {
   const std::vector<NodeUse::HeldTask>& held_tasks = state_.use(node).held_tasks;
-  // Where it holds room itself, it need not wait for reservations that were made around that.
-  const auto yields = [&](const Hold& other) {
+  // On a node where the job has a hold itself, it ignores the reservations that were made around
+  // that hold.
+  const auto is_ignored = [&](const Hold& other) {
     return job_.hold && job_.hold->nodes.contains(node) &&
            (job_.nominated() ||
             (job_.hold->serial < other.serial && !state_.entitlement.IsAhead(*other.job, job_)));
@@ -131,7 +138,7 @@ void Access::Restrict(NodeId node, Room& room, const Hold* own) {
   }
   for (const NodeUse::HeldTask& held_task : held_tasks) {
     if (held_task.hold == own ||
-        (!held_task.hold->nominated && !yields(*held_task.hold) && Respects(*held_task.hold)))
+        (!held_task.hold->nominated && !is_ignored(*held_task.hold) && Respects(*held_task.hold)))
       room.SetAside(held_task.need, *held_task.match);
   }
 }

@@ -1,49 +1,54 @@
 #pragma once
 
+#include <memory>
+#include <optional>
+#include <vector>
+
 #include "master/scheduler/state.h"
 
 // Room that is kept for waiting jobs, and what that leaves for the others.
 namespace drover::scheduler {
 
-// Adds one task to a hold.
+// Adds one task of `ask` to the hold, on `node`.
 void AddHeldTask(State& state, Hold& hold, NodeId node, const Ask& ask);
-// What one more task of the hold would add on a node.
+// Returns the resources that one more task of the hold would take on the node.
 Resources NeedOn(const Hold& hold, NodeId node, const Ask& ask);
 void ClearHeldTasks(State& state, Hold& hold);
-// Ends the job's nomination or reservation, if it has one. It goes on waiting.
+// Ends the job's nomination or reservation, if it has one. The job keeps waiting.
 void DropHold(State& state, Job& job);
-// Makes a hold that has all its tasks the job's nomination.
+// Makes `hold`, which must have all its tasks, the job's nomination.
 void Nominate(State& state, Job& job, std::unique_ptr<Hold> hold);
 
 // The room on a node once the jobs that are stopping have left.
 Room RoomSoon(State& state, NodeId node);
 // Takes the hold's tasks on a node from `room`, and adds them to `grants`. False if they do not
 // fit.
-bool Redeem(State& state, const Hold& hold, NodeId node, Room& room, std::vector<Grant>& grants);
+bool TakeHeldRoom(State& state, const Hold& hold, NodeId node, Room& room,
+                  std::vector<Grant>& grants);
 
-// What one waiting job may use.
+// Decides which room and quota one waiting job may use, given the holds of other jobs.
 class Access {
  public:
   Access(State& state, const Job& job) : state_(state), job_(job) {}
 
-  // From now on, it may use the reservations that bind it but which it could borrow.
+  // Lets the job use the reservations that it can borrow, from now on.
   void AllowBorrowing() { borrowing_ = true; }
-  // Whether a hold that bound it was met, and whether one of those could have been borrowed.
+  // The last hold that restricted the job, or null, and whether any such hold could be borrowed.
   const Hold* obstacle() const { return obstacle_; }
   bool could_borrow() const { return could_borrow_; }
 
-  // Takes the holds that it must respect out of a node's room. `own` is among them if given.
+  // Subtracts from `room` the holds on the node that the job must respect, and `own` if it is set.
   void Restrict(NodeId node, Room& room, const Hold* own = nullptr);
-  // A View, for Fit.
+  // Returns the room that the job may use on the node. This makes Access a RoomView for Fit.
   const Room& operator()(NodeId node);
-  // The limit that the need would break. With `soon`, once stopping jobs have left.
+  // Returns the limit that `need` would exceed, if any. With `soon`, stopping jobs count as gone.
   std::optional<Shares::Excess> Exceeds(const Resources& need, bool soon);
 
-  // Notes which reservations the job borrows from by starting here. `run` is the job's.
+  // Records which reservations the job borrows from by starting on `grants`. `run` is the job's.
   void Borrow(const std::vector<Grant>& grants, Job::Run& run);
 
  private:
-  enum class Restriction { kNone, kEndsInTime, kBorrowable, kFirm };
+  enum class Restriction { kNone, kEndsInTime, kBorrowable, kStrict };
   Restriction RestrictionBy(Hold& hold) const;
   bool Respects(Hold& hold);
 

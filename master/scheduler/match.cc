@@ -5,21 +5,21 @@
 namespace drover::scheduler {
 
 void Match::SetNode(NodeId id, const NodeSpec* spec) {
-  if (Raw(id) >= std::ssize(verdicts_)) verdicts_.resize(Raw(id) + 1);
-  std::optional<Verdict>& verdict = verdicts_[Raw(id)];
-  Count(verdict, -1);
-  verdict = spec != nullptr ? std::optional(Judge(selector_, *spec)) : std::nullopt;
-  Count(verdict, 1);
+  if (Raw(id) >= std::ssize(results_)) results_.resize(Raw(id) + 1);
+  std::optional<SelectorResult>& result = results_[Raw(id)];
+  Count(result, -1);
+  result = spec != nullptr ? std::optional(ApplySelector(selector_, *spec)) : std::nullopt;
+  Count(result, 1);
 }
 
-void Match::Count(const std::optional<Verdict>& verdict, int sign) {
-  if (!verdict || verdict->mismatch != Mismatch::kNone) return;
-  const auto count = [sign](Tally& tally, int key) {
-    tally[key] += sign;
-    if (tally[key] == 0) tally.erase(key);
+void Match::Count(const std::optional<SelectorResult>& result, int sign) {
+  if (!result || result->mismatch != Mismatch::kNone) return;
+  const auto count = [sign](Counts& counts, int key) {
+    counts[key] += sign;
+    if (counts[key] == 0) counts.erase(key);
   };
-  count(sizes_, verdict->slots);
-  count(preferences_, verdict->preference);
+  count(sizes_, result->slots);
+  count(preferences_, result->preference);
 }
 
 std::vector<Layout> Request::Layouts(bool heterogeneous) const {
@@ -61,11 +61,11 @@ Request Matches::Resolve(const Demand& demand) {
 
 std::shared_ptr<const Match> Matches::Find(const Selector& selector) {
   if (const auto known = matches_.find(selector); known != matches_.end()) return known->second;
-  // Those out of use are kept for a while, since each costs a look at every node.
-  constexpr size_t kSpareMatches = 64;
+  // Unused matches are kept for a while, since building one evaluates every node.
+  constexpr size_t kMaxUnusedMatches = 64;
   if (matches_.size() >= sweep_at_) {
     std::erase_if(matches_, [](const auto& entry) { return entry.second.use_count() == 1; });
-    sweep_at_ = 2 * matches_.size() + kSpareMatches;
+    sweep_at_ = 2 * matches_.size() + kMaxUnusedMatches;
   }
   const auto match = std::make_shared<Match>(selector);
   for (size_t id = 0; id < specs_.size(); ++id) match->SetNode(NodeId(id), specs_[id]);

@@ -1,6 +1,9 @@
 #include "master/scheduler/node_index.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
+#include <limits>
 
 namespace drover::scheduler {
 
@@ -38,28 +41,28 @@ void NodeIndex::Take(const Grant& grant) {
   List(grant.node, true);
 }
 
-void NodeIndex::Give(const Grant& grant) {
+void NodeIndex::Release(const Grant& grant) {
   List(grant.node, false);
-  nodes_[Raw(grant.node)].room.Give(grant);
+  nodes_[Raw(grant.node)].room.Release(grant);
   List(grant.node, true);
 }
 
-void NodeIndex::FullestFirst(const Resources& least, const Rack* rack, Visit visit) const {
-  if (rack != nullptr) return VisitRack(least, *rack, true, visit);
+void NodeIndex::FullestFirst(const Resources& min_free, const Rack* rack, Visit visit) const {
+  if (rack != nullptr) return VisitRack(min_free, *rack, true, visit);
   constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
-  const int64_t cpu_millis = least.cpu_millis > 0 ? least.cpu_millis : kLowest;
-  // Nodes with equally many free slots are a run that is in order already, so runs are merged.
-  // One is opened only when it could hold the next node.
+  const int64_t cpu_millis = min_free.cpu_millis > 0 ? min_free.cpu_millis : kLowest;
+  // Nodes with equally many free slots form a run of `by_free_` that is already sorted, so the runs
+  // are merged through a heap. A run joins the heap only when it could contain the next node.
   using Run = absl::btree_set<Key>::const_iterator;
   const auto later = [&](const Run& a, const Run& b) {
-    return Tightness(*a, least) > Tightness(*b, least);
+    return Tightness(*a, min_free) > Tightness(*b, min_free);
   };
   absl::InlinedVector<Run, 16> runs;
-  auto unopened = by_free_.lower_bound({least.slot_millis, cpu_millis, kLowest});
+  auto unopened = by_free_.lower_bound({min_free.slot_millis, cpu_millis, kLowest});
   while (unopened != by_free_.end() || !runs.empty()) {
     if (unopened != by_free_.end() &&
-        (runs.empty() || Tightness({unopened->slot_millis, least.cpu_millis}, least).first <
-                             Tightness(*runs.front(), least).first)) {
+        (runs.empty() || Tightness({unopened->slot_millis, min_free.cpu_millis}, min_free).first <
+                             Tightness(*runs.front(), min_free).first)) {
       const bool enough = unopened->cpu_millis >= cpu_millis;
       if (enough) {
         runs.push_back(unopened);
@@ -81,22 +84,23 @@ void NodeIndex::FullestFirst(const Resources& least, const Rack* rack, Visit vis
   }
 }
 
-void NodeIndex::EmptiestFirst(const Resources& least, const Rack* rack, Visit visit) const {
-  if (rack != nullptr) return VisitRack(least, *rack, false, visit);
+void NodeIndex::EmptiestFirst(const Resources& min_free, const Rack* rack, Visit visit) const {
+  if (rack != nullptr) return VisitRack(min_free, *rack, false, visit);
   for (auto key = by_free_.rbegin();
-       key != by_free_.rend() && key->slot_millis >= least.slot_millis; ++key) {
-    if ((least.cpu_millis == 0 || key->cpu_millis >= least.cpu_millis) && visit(key->id)) return;
+       key != by_free_.rend() && key->slot_millis >= min_free.slot_millis; ++key) {
+    if ((min_free.cpu_millis == 0 || key->cpu_millis >= min_free.cpu_millis) && visit(key->id))
+      return;
   }
 }
 
-void NodeIndex::VisitRack(const Resources& least, const Rack& rack, bool fullest_first,
+void NodeIndex::VisitRack(const Resources& min_free, const Rack& rack, bool fullest_first,
                           Visit visit) const {
   std::vector<Key> keys;
   for (const NodeId id : rack.nodes) {
-    if (at(id).room.free().Covers(least)) keys.push_back(KeyOf(id));
+    if (at(id).room.free().Covers(min_free)) keys.push_back(KeyOf(id));
   }
   std::ranges::sort(keys, [&](const Key& a, const Key& b) {
-    return fullest_first ? Tightness(a, least) < Tightness(b, least) : b < a;
+    return fullest_first ? Tightness(a, min_free) < Tightness(b, min_free) : b < a;
   });
   for (const Key& key : keys) {
     if (visit(key.id)) return;
@@ -104,7 +108,7 @@ void NodeIndex::VisitRack(const Resources& least, const Rack& rack, bool fullest
 }
 
 std::pair<int64_t, NodeIndex::Key> NodeIndex::Tightness(const Key& free, const Resources& need) {
-  return {free.slot_millis * kCpusLikeSlot + (need.cpu_millis > 0 ? free.cpu_millis : 0), free};
+  return {free.slot_millis * kCpusPerSlot + (need.cpu_millis > 0 ? free.cpu_millis : 0), free};
 }
 
 NodeIndex::Key NodeIndex::KeyOf(NodeId id) const {

@@ -3,9 +3,13 @@
 #include <absl/container/btree_set.h>
 #include <absl/functional/function_ref.h>
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "master/scheduler/packer.h"
 #include "master/scheduler/room.h"
@@ -13,7 +17,7 @@
 namespace drover::scheduler {
 
 // For a task that asks for CPUs, this many free ones make a node as empty as one free slot does.
-inline constexpr int kCpusLikeSlot = 16;
+inline constexpr int kCpusPerSlot = 16;
 
 // The room on a pool's nodes, ordered by what is free.
 class NodeIndex {
@@ -32,13 +36,13 @@ class NodeIndex {
   // Returns whether the search is over.
   using Visit = absl::FunctionRef<bool(NodeId)>;
 
-  // With `ideal`, every node counts as online and every slot as open, and racks play no part.
+  // With `ideal`, every node counts as online and every slot as open, and racks are ignored.
   NodeIndex(const Options& options, bool ideal);
 
   // Adds a node or replaces it, with nothing taken. A null `spec` removes it.
   void Set(NodeId id, std::shared_ptr<const NodeSpec> spec);
   void Take(const Grant& grant);
-  void Give(const Grant& grant);
+  void Release(const Grant& grant);
 
   const Node& at(NodeId id) const { return nodes_[Raw(id)]; }
   const absl::btree_set<NodeId>& ids() const { return ids_; }
@@ -49,8 +53,8 @@ class NodeIndex {
   Packer* packer() { return packer_ ? &*packer_ : nullptr; }
 
   // Visits the online nodes that have at least these slots and CPUs free, of one rack or of all.
-  void FullestFirst(const Resources& least, const Rack* rack, Visit visit) const;
-  void EmptiestFirst(const Resources& least, const Rack* rack, Visit visit) const;
+  void FullestFirst(const Resources& min_free, const Rack* rack, Visit visit) const;
+  void EmptiestFirst(const Resources& min_free, const Rack* rack, Visit visit) const;
 
  private:
   struct Key {
@@ -61,12 +65,13 @@ class NodeIndex {
     auto operator<=>(const Key&) const = default;
   };
 
-  // Lower is fuller.
+  // Returns a sort key that is lower for a fuller node.
   static std::pair<int64_t, Key> Tightness(const Key& free, const Resources& need);
   Key KeyOf(NodeId id) const;
-  // Puts a node into the orders, or takes it out.
+  // Adds an online node to `by_free_`, the packer and the totals, or removes it from them.
   void List(NodeId id, bool listed);
-  void VisitRack(const Resources& least, const Rack& rack, bool fullest_first, Visit visit) const;
+  void VisitRack(const Resources& min_free, const Rack& rack, bool fullest_first,
+                 Visit visit) const;
 
   bool ideal_;
   std::string rack_label_;

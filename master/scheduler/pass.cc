@@ -1,6 +1,14 @@
 #include "master/scheduler/pass.h"
 
+#include <absl/container/btree_map.h>
+#include <absl/time/time.h>
+
 #include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <utility>
+#include <vector>
 
 #include "master/scheduler/fit.h"
 #include "master/scheduler/holds.h"
@@ -20,10 +28,10 @@ class Pass {
     Repair();
     ReviewReservations(state_);
     state_.changed = false;
-    while (Job* job = state_.claimants.Next()) RunCheck(*job);
+    while (Job* job = state_.claimants.Next()) Examine(*job);
     Grow();
     state_.claimants.EndPass(/*sweep=*/false);
-    SetAlarm();
+    SetWakeTime();
   }
 
  private:
@@ -35,8 +43,8 @@ class Pass {
     return state_.aged_at + std::max(half_life / kStepsPerHalfLife, absl::Seconds(1));
   }
 
-  // For what changes with time alone.
-  void SetAlarm() {
+  // Asks for another pass when past usage next decays, or when a reservation becomes senior.
+  void SetWakeTime() {
     absl::Time& wake = state_.wake_time;
     if (state_.shares.root().waiting > 0) wake = std::min(wake, AgingTime());
     for (const auto& [serial, hold] : state_.reservations) {
@@ -93,7 +101,7 @@ class Pass {
         std::vector<Grant> grants = FindRoom(job, access);
         if (!grants.empty()) {
           job.demand_kind == DemandKind::kRepair ? Start(job, std::move(grants), access)
-                                                 : Keep(job, grants);
+                                                 : NominateForFreeRoom(job, grants);
           continue;
         }
         if (Preempt(state_, job, plan_)) continue;
@@ -103,38 +111,39 @@ class Pass {
     }
   }
 
-  void RunCheck(Job& job) {
-    // It was evicted earlier in this pass, and the caller is about to stop it.
+  void Examine(Job& job) {
+    // The job was evicted earlier in this pass, and the caller is about to stop it.
     if (job.leaving) return Withdraw(job);
     Access access(state_, job);
     std::vector<Grant> grants = FindRoom(job, access);
     if (!grants.empty()) {
-      if (!ReserveForPassed()) Start(job, std::move(grants), access);
+      if (!ReserveForSkipped()) Start(job, std::move(grants), access);
     } else if (!Preempt(state_, job, plan_)) {
       state_.claimants.Block(*job.lane);
-      passed_.push_back(&job);
+      skipped_.push_back(&job);
     }
   }
 
   void Grow() {
-    for (auto id = state_.growing.begin(); id != state_.growing.end();) {
+    for (auto id = state_.waiting_spares.begin(); id != state_.waiting_spares.end();) {
       Job& job = state_.claimants.job(*id);
       Access access(state_, job);
       std::vector<Grant> grants = FindRoomOnce(job, access);
-      id = grants.empty() ? std::next(id) : state_.growing.erase(id);
+      id = grants.empty() ? std::next(id) : state_.waiting_spares.erase(id);
       if (!grants.empty()) Start(job, std::move(grants), access);
     }
   }
 
-  // Reservations are made only when a job is about to be passed, so a queue of equal jobs makes
-  // none.
-  bool ReserveForPassed() {
+  // Reserves for the jobs that did not fit, and returns whether any reservation changed. This is
+  // done only when another job is about to overtake them, so a queue of equal jobs makes no
+  // reservations.
+  bool ReserveForSkipped() {
     bool reserved = false;
-    for (Job* job : std::exchange(passed_, {})) {
+    for (Job* job : std::exchange(skipped_, {})) {
       if (job->lane == nullptr || job->nominated() || job->leaving || !Reserve(state_, *job))
         continue;
       reserved = true;
-      // It has a lane of its own now, and is known not to fit.
+      // With a reservation the job has a lane of its own, and it is known not to fit.
       if (!job->lane->blocked) state_.claimants.Block(*job->lane);
     }
     return reserved;
@@ -171,27 +180,28 @@ class Pass {
 
   // Whether the lane found no room before, and no node that has gained any since could help.
   bool StillNoRoom(Lane& lane) const {
-    const int64_t news = state_.freed_count - lane.no_room_at;
-    if (lane.no_room_at < 0 || news > std::ssize(state_.freed)) return false;
-    if (lane.request.spans()) return news == 0;
+    const int64_t newly_freed = state_.freed_count - lane.no_room_at;
+    if (lane.no_room_at < 0 || newly_freed > std::ssize(state_.freed)) return false;
+    if (lane.request.spans()) return newly_freed == 0;
     const auto helps = [&](NodeId id) {
       const NodeIndex::Node& node = state_.nodes.at(id);
       return node.online && std::ranges::any_of(lane.request.asks, [&](const Ask& ask) {
                return ask.Allows(id) && node.room.Fits(ask.need, *ask.match);
              });
     };
-    if (std::any_of(state_.freed.end() - news, state_.freed.end(), helps)) return false;
+    if (std::any_of(state_.freed.end() - newly_freed, state_.freed.end(), helps)) return false;
     lane.no_room_at = state_.freed_count;
     return true;
   }
 
-  // The job's tasks on the nodes of its hold, if all of them fit.
+  // Returns grants for the job's tasks on the nodes of its hold, or none unless all fit. With
+  // `soon`, stopping jobs count as gone.
   std::vector<Grant> HeldRoom(const Job& job, Access& access, bool soon) {
     std::vector<Grant> grants;
     for (const NodeId node : job.hold->nodes) {
       Room room = soon ? RoomSoon(state_, node) : state_.nodes.at(node).room;
       access.Restrict(node, room);
-      if (!Redeem(state_, *job.hold, node, room, grants)) return {};
+      if (!TakeHeldRoom(state_, *job.hold, node, room, grants)) return {};
     }
     return grants;
   }
@@ -214,9 +224,9 @@ class Pass {
     plan_.placements.push_back({job.id, std::move(grants)});
   }
 
-  // Nominates a job for room that is free.
-  void Keep(Job& job, const std::vector<Grant>& grants) {
-    auto hold = std::make_unique<Hold>(Hold{.job = &job, .serial = ++state_.last_hold});
+  // Nominates the job for room that is already free, without starting it.
+  void NominateForFreeRoom(Job& job, const std::vector<Grant>& grants) {
+    auto hold = std::make_unique<Hold>(Hold{.job = &job, .serial = ++state_.last_hold_serial});
     for (const Grant& grant : grants) {
       Ask ask = *std::ranges::find(job.lane->request.asks, grant.shape, &Ask::shape);
       ask.need = grant.used;
@@ -225,6 +235,7 @@ class Pass {
     Nominate(state_, job, std::move(hold));
   }
 
+  // Drops the job's hold and its demand.
   void Withdraw(Job& job) {
     DropHold(state_, job);
     state_.Update(
@@ -233,8 +244,8 @@ class Pass {
 
   State& state_;
   Plan& plan_;
-  // Jobs that did not fit, and that nobody has passed yet.
-  std::vector<Job*> passed_;
+  // Jobs that did not fit, and that no other job has overtaken yet.
+  std::vector<Job*> skipped_;
 };
 
 }  // namespace

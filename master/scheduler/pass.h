@@ -4,7 +4,7 @@
 
 namespace drover::scheduler {
 
-// Goes once through everything that waits, and adds what can be done to the plan.
+// Examines the waiting jobs once, and adds the resulting placements and evictions to the plan.
 void RunPass(State& state, Plan& plan);
 
 }  // namespace drover::scheduler

@@ -3,24 +3,25 @@
 #include <array>
 #include <cstddef>
 
-// How claimants within a queue are ordered. Everything else asks these rules, and the settings
-// offer each of their names.
+// The policies that order claimants within a queue. The rest of the scheduler reads only their
+// rules, and the master's settings accept each policy's name.
 namespace drover::scheduler {
 
 // An index into kPolicies.
 enum class Policy { kFairShare, kPriority, kRoundRobin };
 
-enum class Preempts { kNever, kIfAsked, kAlways };
+enum class Preempts { kNever, kIfEnabled, kAlways };
 
-// In the order in which they decide. Claimants that are still equal go by their position.
+// The criteria of a policy, in the order in which they apply. Claimants that are still equal are
+// ordered by their position.
 struct PolicyRules {
   const char* name;
   bool by_priority = false;
-  // With `share_by: user`, the user who holds least goes first.
+  // With `share_by: user`, the user who uses least goes first.
   bool by_users_share = false;
-  // The claimant that holds least for its weight goes first.
+  // The claimant that uses least for its weight goes first.
   bool by_share = false;
-  // One that has just been served goes to the back.
+  // A claimant whose job has just started goes to the back.
   bool by_turns = false;
   Preempts preempts = Preempts::kNever;
 };
@@ -34,7 +35,7 @@ inline constexpr std::array kPolicies = {
     PolicyRules{.name = "priority",
                 .by_priority = true,
                 .by_users_share = true,
-                .preempts = Preempts::kIfAsked},
+                .preempts = Preempts::kIfEnabled},
     PolicyRules{.name = "round_robin", .by_turns = true},
 };
 

@@ -1,6 +1,16 @@
 #include "master/scheduler/preemption.h"
 
+#include <absl/container/btree_set.h>
+#include <absl/functional/function_ref.h>
+#include <absl/time/time.h>
+#include <absl/types/span.h>
+
 #include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "master/scheduler/hold_placement.h"
 
@@ -8,28 +18,28 @@ namespace drover::scheduler {
 namespace {
 
 // Enough to try every subset of the jobs on a node of 8 GPUs.
-constexpr int kMostSteps = 512;
+constexpr int kMaxSearchSteps = 512;
 constexpr size_t kVictimsComparedUnderCap = 12;
 
-// A job that is evicted this often in a row, each time before it has run this long, evicts nobody
-// for as long. The rest doubles with each further time.
-constexpr int kMostBounces = 3;
+// A job that is evicted this many times in a row, each time within kShortRun of its start, evicts
+// nobody for kShortRun. That backoff doubles with each further such eviction.
+constexpr int kShortRunsBeforeBackoff = 3;
 constexpr absl::Duration kShortRun = absl::Minutes(10);
 
 void NoteEviction(Job& victim, absl::Time now) {
-  constexpr int kMostDoublings = 7;
+  constexpr int kMaxDoublings = 7;
   victim.shielded = true;
-  victim.bounces =
-      static_cast<int8_t>(now - victim.run->start < kShortRun
-                              ? std::min(victim.bounces + 1, kMostBounces + kMostDoublings)
-                              : 0);
-  if (victim.bounces >= kMostBounces)
-    victim.calm_until = now + kShortRun * (1 << (victim.bounces - kMostBounces));
+  victim.short_runs = static_cast<int8_t>(
+      now - victim.run->start < kShortRun
+          ? std::min(victim.short_runs + 1, kShortRunsBeforeBackoff + kMaxDoublings)
+          : 0);
+  if (victim.short_runs >= kShortRunsBeforeBackoff)
+    victim.backoff_until = now + kShortRun * (1 << (victim.short_runs - kShortRunsBeforeBackoff));
 }
 
-// What evicting some jobs costs. The fields count in this order.
-struct Price {
-  // Of the most entitled victim.
+// The cost of evicting a set of jobs. The fields are compared in this order.
+struct EvictionCost {
+  // The tier of the most entitled victim.
   std::optional<Tier> tier;
   int64_t slot_millis = 0;
   // Share of the pool, times seconds since the last checkpoint.
@@ -37,29 +47,30 @@ struct Price {
   int64_t cpu_millis = 0;
   int victims = 0;
 
-  auto operator<=>(const Price&) const = default;
+  auto operator<=>(const EvictionCost&) const = default;
 };
 
-struct Choice {
-  Price price;
+struct VictimSet {
+  EvictionCost cost;
   std::vector<const Job*> victims;
 };
 
-// One attempt to make room for one job. Victims are marked as leaving while it goes on.
+// One attempt to make room for one job, and the Planner for PlaceHold. Chosen victims are marked as
+// leaving at once, and unmarked if the attempt fails.
 class Preemption {
  public:
-  using Cost = Price;
+  using Cost = EvictionCost;
 
   Preemption(State& state, Job& job)
       : state_(state),
         job_(job),
         access_(state, job),
-        hold_(std::make_unique<Hold>(Hold{.job = &job, .serial = ++state.last_hold})) {
+        hold_(std::make_unique<Hold>(Hold{.job = &job, .serial = ++state.last_hold_serial})) {
     access_.AllowBorrowing();
   }
 
   bool Try(const Layout& layout, Plan& plan) {
-    several_ = layout.size() > 1 || layout.front().count > 1;
+    several_tasks_ = layout.size() > 1 || layout.front().count > 1;
     if (!MeetLimits(job_.lane->request.total) || !PlaceHold(state_, *hold_, layout, *this) ||
         !MeetLimits(hold_->total) ||
         !std::ranges::all_of(hold_->nodes, [&](NodeId node) { return HasRoom(node); })) {
@@ -69,7 +80,7 @@ class Preemption {
     }
     std::ranges::reverse(victims_);
     for (Job* victim : victims_) {
-      if (victims_.size() > 1 && Spare(*victim)) continue;
+      if (victims_.size() > 1 && TryKeepRunning(*victim)) continue;
       state_.Update(*victim, [&] { NoteEviction(*victim, state_.now); });
       state_.clearing.insert(victim->run->nodes.begin(), victim->run->nodes.end());
       plan.evictions.push_back({victim->id, job_.id});
@@ -81,7 +92,7 @@ class Preemption {
   void Candidates(const Ask& ask, NodeIndex::Visit visit) {
     bool done = false;
     const auto offer = [&](NodeId node) { return done = done || visit(node); };
-    if (several_ || !victims_.empty()) state_.nodes.FullestFirst(ask.need, nullptr, offer);
+    if (several_tasks_ || !victims_.empty()) state_.nodes.FullestFirst(ask.need, nullptr, offer);
     for (const Job* victim : victims_) std::ranges::for_each(victim->run->nodes, offer);
     for (auto node = state_.clearing.begin(); !done && node != state_.clearing.end();) {
       if (!HasSurplus(*node)) {
@@ -95,7 +106,7 @@ class Preemption {
                   [&](const Job& victim) { return std::ranges::any_of(victim.run->nodes, offer); });
   }
 
-  std::optional<Price> Evaluate(NodeId node, const Resources& need, const Match& match) {
+  std::optional<EvictionCost> Evaluate(NodeId node, const Resources& need, const Match& match) {
     const std::vector<NodeUse::Occupant>& occupants = state_.use(node).occupants;
     std::vector<const Job*> candidates;
     for (const NodeUse::Occupant& occupant : occupants) {
@@ -103,20 +114,20 @@ class Preemption {
         candidates.push_back(occupant.job);
     }
     const Room soon = RoomSoon(state_, node);
-    last_ = Cheapest(std::move(candidates), [&](absl::Span<const Job* const> victims) {
+    last_choice_ = Cheapest(std::move(candidates), [&](absl::Span<const Job* const> victims) {
       Room room = soon;
       for (const NodeUse::Occupant& occupant : occupants) {
-        if (std::ranges::find(victims, occupant.job) != victims.end()) room.Give(occupant.grant);
+        if (std::ranges::find(victims, occupant.job) != victims.end()) room.Release(occupant.grant);
       }
       access_.Restrict(node, room, hold_.get());
       return room.Fits(need, match);
     });
-    return last_ ? std::optional(last_->price) : std::nullopt;
+    return last_choice_ ? std::optional(last_choice_->cost) : std::nullopt;
   }
 
   std::vector<NodeId> Accept() {
     std::vector<NodeId> nodes;
-    for (const Job* chosen : last_->victims) {
+    for (const Job* chosen : last_choice_->victims) {
       Job& victim = *victims_.emplace_back(&state_.claimants.job(chosen->id));
       state_.SetLeaving(victim, true);
       if (victim.run->nodes.size() > 1)
@@ -136,7 +147,7 @@ class Preemption {
     const auto eligible = [&](const Job& victim) {
       return state_.entitlement.MayEvict(job_, victim) && visit(victim);
     };
-    if (std::ranges::any_of(state_.spares,
+    if (std::ranges::any_of(state_.running_spares,
                             [&](JobId id) { return eligible(state_.claimants.job(id)); }))
       return true;
     if (job_.hold) {
@@ -152,47 +163,48 @@ class Preemption {
     return state_.entitlement.FindVictim(job_, scope, eligible);
   }
 
-  Price With(Price price, const Job& victim, const Tier& tier) const {
+  EvictionCost AddVictim(EvictionCost cost, const Job& victim, const Tier& tier) const {
     const Job::Run& run = *victim.run;
-    price.tier = std::max(price.tier, std::optional(tier));
-    price.slot_millis += run.used.slot_millis;
-    price.work_lost += run.used.DominantShare(state_.shares.total()) *
-                       absl::ToDoubleSeconds(state_.now - run.saved);
-    price.cpu_millis += run.used.cpu_millis;
-    ++price.victims;
-    return price;
+    cost.tier = std::max(cost.tier, std::optional(tier));
+    cost.slot_millis += run.used.slot_millis;
+    cost.work_lost += run.used.DominantShare(state_.shares.total()) *
+                      absl::ToDoubleSeconds(state_.now - run.saved);
+    cost.cpu_millis += run.used.cpu_millis;
+    ++cost.victims;
+    return cost;
   }
 
-  // Branch and bound over the subsets of those candidates that may be evicted.
-  std::optional<Choice> Cheapest(std::vector<const Job*> candidates, Enough enough) const {
-    if (enough({})) return Choice();
-    std::vector<std::pair<Price, const Job*>> priced;
+  // Returns the cheapest subset of `candidates` that may be evicted and that `enough` accepts. The
+  // search is branch and bound.
+  std::optional<VictimSet> Cheapest(std::vector<const Job*> candidates, Enough enough) const {
+    if (enough({})) return VictimSet();
+    std::vector<std::pair<EvictionCost, const Job*>> by_cost;
     for (const Job* candidate : candidates) {
       if (const auto tier = state_.entitlement.MayEvict(job_, *candidate))
-        priced.emplace_back(With({}, *candidate, *tier), candidate);
+        by_cost.emplace_back(AddVictim({}, *candidate, *tier), candidate);
     }
-    std::ranges::sort(priced, {}, [](const auto& entry) {
+    std::ranges::sort(by_cost, {}, [](const auto& entry) {
       return std::pair(entry.first, -Raw(entry.second->id));
     });
     candidates.clear();
-    for (const auto& entry : priced) candidates.push_back(entry.second);
+    for (const auto& entry : by_cost) candidates.push_back(entry.second);
     if (candidates.empty() || !enough(candidates)) return std::nullopt;
 
-    std::optional<Choice> best;
+    std::optional<VictimSet> best;
     std::vector<const Job*> chosen;
-    int steps = kMostSteps + static_cast<int>(candidates.size());
-    const auto extend = [&](const auto& self, size_t first, const Price& price) -> void {
+    int steps = kMaxSearchSteps + static_cast<int>(candidates.size());
+    const auto extend = [&](const auto& self, size_t first, const EvictionCost& cost) -> void {
       for (size_t next = first; next < candidates.size() && --steps > 0; ++next) {
         const std::optional<Tier> tier =
             state_.entitlement.MayEvict(job_, *candidates[next], chosen);
         if (!tier) continue;
-        const Price more = With(price, *candidates[next], *tier);
-        if (best && more >= best->price) continue;
+        const EvictionCost extended = AddVictim(cost, *candidates[next], *tier);
+        if (best && extended >= best->cost) continue;
         chosen.push_back(candidates[next]);
         if (enough(chosen)) {
-          best = {more, chosen};
+          best = {extended, chosen};
         } else {
-          self(self, next + 1, more);
+          self(self, next + 1, extended);
         }
         chosen.pop_back();
       }
@@ -201,7 +213,7 @@ class Preemption {
     return best;
   }
 
-  // Evicts until the need is within every cap.
+  // Chooses victims until `need` is within every cap. Returns false if there are too few.
   bool MeetLimits(const Resources& need) {
     while (const std::optional<Shares::Excess> excess = access_.Exceeds(need, /*soon=*/true)) {
       const bool by_user = excess->scope->kind == Branch::Kind::kAccount;
@@ -218,12 +230,12 @@ class Preemption {
         }
         return found >= excess->amount && candidates.size() >= kVictimsComparedUnderCap;
       });
-      last_ = Cheapest(std::move(candidates), [&](absl::Span<const Job* const> victims) {
+      last_choice_ = Cheapest(std::move(candidates), [&](absl::Span<const Job* const> victims) {
         int64_t freed = 0;
         for (const Job* victim : victims) freed += victim->run->used.Of(excess->resource);
         return freed >= excess->amount;
       });
-      if (!last_) return false;
+      if (!last_choice_) return false;
       Accept();
     }
     return true;
@@ -233,9 +245,10 @@ class Preemption {
     Room room = RoomSoon(state_, node);
     access_.Restrict(node, room);
     std::vector<Grant> grants;
-    return Redeem(state_, *hold_, node, room, grants);
+    return TakeHeldRoom(state_, *hold_, node, room, grants);
   }
 
+  // Whether the jobs that are leaving the node free more than has been nominated there.
   bool HasSurplus(NodeId node) {
     const NodeUse& use = state_.use(node);
     Resources surplus;
@@ -247,34 +260,34 @@ class Preemption {
            surplus.aux > 0;
   }
 
-  // Lets a victim stay if later choices have made its room needless.
-  bool Spare(Job& victim) {
+  // Lets a victim keep running if later choices have made its room unnecessary. Returns whether so.
+  bool TryKeepRunning(Job& victim) {
     state_.SetLeaving(victim, false);
-    const bool needless =
+    const bool unnecessary =
         !access_.Exceeds(hold_->total, /*soon=*/true) &&
         std::ranges::all_of(victim.run->nodes, [&](NodeId node) { return HasRoom(node); });
-    if (!needless) state_.SetLeaving(victim, true);
-    return needless;
+    if (!unnecessary) state_.SetLeaving(victim, true);
+    return unnecessary;
   }
 
   State& state_;
   Job& job_;
   Access access_;
   std::unique_ptr<Hold> hold_;
-  bool several_ = false;
+  bool several_tasks_ = false;
   std::vector<Job*> victims_;
-  std::optional<Choice> last_;
+  std::optional<VictimSet> last_choice_;
 };
 
 }  // namespace
 
 bool Preempt(State& state, Job& job, Plan& plan) {
-  if ((state.shares.root().yielding_branches.empty() && state.spares.empty()) ||
+  if ((state.shares.root().evictable_branches.empty() && state.running_spares.empty()) ||
       !state.IsPossible(*job.lane, job.claimant->account) || !Preemption(state, job).HasVictim()) {
     return false;
   }
-  if (job.calm_until > state.now) {
-    state.wake_time = std::min(state.wake_time, job.calm_until);
+  if (job.backoff_until > state.now) {
+    state.wake_time = std::min(state.wake_time, job.backoff_until);
     return false;
   }
   return std::ranges::any_of(

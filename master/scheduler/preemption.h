@@ -4,8 +4,9 @@
 
 namespace drover::scheduler {
 
-// Nominates a waiting job for the room of the cheapest victims that will do, and adds them to the
-// plan. If no victims would let it start, it evicts nobody and returns false.
+// Finds the cheapest victims that make enough room for a waiting job, adds their evictions to the
+// plan, and nominates the job for that room. If no victims would let the job start, evicts nobody
+// and returns false.
 bool Preempt(State& state, Job& job, Plan& plan);
 
 }  // namespace drover::scheduler

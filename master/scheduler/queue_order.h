@@ -2,11 +2,13 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <vector>
+
 #include "master/scheduler/entities.h"
 
 namespace drover::scheduler {
 
-// Scheduler::Line, for what is below a branch.
+// Implements Scheduler::QueueOrder for the subtree of `root`.
 std::vector<JobId> QueueOrderOf(const Branch& root, size_t limit,
                                 absl::FunctionRef<bool(JobId)> wanted);
 

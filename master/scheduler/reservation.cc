@@ -1,6 +1,15 @@
 #include "master/scheduler/reservation.h"
 
+#include <absl/container/btree_map.h>
+#include <absl/functional/function_ref.h>
+
 #include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
 
 #include "master/scheduler/hold_placement.h"
 
@@ -8,13 +17,15 @@ namespace drover::scheduler {
 namespace {
 
 // A job without a time limit is expected to run for as long again as it has, and this much more.
-constexpr absl::Duration kUnknownRest = absl::Hours(1);
-// The nodes are chosen again after this long, then after twice as long, and so on. A month-long
-// job cannot hold one up, and yet the choice comes to stay for longer than any other job runs.
-constexpr absl::Duration kFirstTimeout = absl::Minutes(1);
+constexpr absl::Duration kAssumedExtraRunTime = absl::Hours(1);
+// A reservation's nodes are chosen again after this long, then after twice as long, and so on. So a
+// month-long job cannot block a reservation, and yet the interval eventually outlasts the jobs on
+// the chosen nodes.
+constexpr absl::Duration kFirstReviewInterval = absl::Minutes(1);
 
-// Shares go up and down, so others would pass a reservation for ever if that always sufficed.
-constexpr absl::Duration kSeniority = absl::Hours(1);
+// How long after its first reservation a job becomes senior. Levels go up and down, so other jobs
+// could overtake a reservation for ever if a lower level were always enough.
+constexpr absl::Duration kTimeToSeniority = absl::Hours(1);
 
 struct Forecast {
   absl::Duration wait;
@@ -29,7 +40,7 @@ struct Forecast {
 // How long until `enough` accepts a node's room, as its occupants end.
 std::optional<Forecast> ForecastRoom(State& state, NodeId node, const Job& job,
                                      absl::FunctionRef<bool(Room)> enough) {
-  const auto rest = [&](const NodeUse::Occupant* occupant) -> std::pair<bool, absl::Duration> {
+  const auto time_left = [&](const NodeUse::Occupant* occupant) -> std::pair<bool, absl::Duration> {
     const Job& other = *occupant->job;
     const auto& lenders = other.run->lenders;
     if (other.leaving || other.spare || std::ranges::find(lenders, job.id) != lenders.end())
@@ -37,20 +48,20 @@ std::optional<Forecast> ForecastRoom(State& state, NodeId node, const Job& job,
     if (other.time_limit != absl::InfiniteDuration()) {
       return {false, std::max(other.end() - state.now, absl::ZeroDuration())};
     }
-    return {true, state.now - other.run->start + kUnknownRest};
+    return {true, state.now - other.run->start + kAssumedExtraRunTime};
   };
   std::vector<const NodeUse::Occupant*> occupants;
   for (const NodeUse::Occupant& occupant : state.use(node).occupants) {
     if (occupant.job != &job) occupants.push_back(&occupant);
   }
-  std::ranges::stable_sort(occupants, {}, rest);
+  std::ranges::stable_sort(occupants, {}, time_left);
 
   Room room = state.nodes.at(node).room;
   Forecast forecast;
   for (auto occupant = occupants.begin(); !enough(room); ++occupant) {
     if (occupant == occupants.end()) return std::nullopt;
-    room.Give((*occupant)->grant);
-    const auto [guessed, wait] = rest(*occupant);
+    room.Release((*occupant)->grant);
+    const auto [guessed, wait] = time_left(*occupant);
     // The more jobs of unknown length there are, the longer the last of them takes.
     forecast.wait = guessed ? forecast.wait + wait : wait;
     forecast.guessed = guessed;
@@ -118,31 +129,33 @@ void DisplaceOthers(State& state, Hold& hold) {
   }
 }
 
-// The one whose nodes a job may have if there are too many reservations, which may be none.
-std::optional<Hold*> FindPlace(State& state, const Job& job) {
+// Checks the limit on reservations with nodes. Returns null if the job may add one, or else the
+// less entitled reservation that must give up its nodes first, or nothing if there is no such
+// reservation.
+std::optional<Hold*> FindReservationToReplace(State& state, const Job& job) {
   int with_nodes = 0;
-  Hold* behind = nullptr;
+  Hold* less_entitled = nullptr;
   for (const auto& [serial, hold] : state.reservations) {
     if (hold->nodes.empty()) continue;
     ++with_nodes;
-    if (state.entitlement.IsAhead(job, *hold->job)) behind = hold;
+    if (state.entitlement.IsAhead(job, *hold->job)) less_entitled = hold;
   }
   if (with_nodes < state.options.reservations) return nullptr;
-  return behind != nullptr ? std::optional(behind) : std::nullopt;
+  return less_entitled != nullptr ? std::optional(less_entitled) : std::nullopt;
 }
 
 bool ReserveNodes(State& state, Hold& hold) {
   Lane& lane = *hold.job->lane;
   if (!hold.nodes.empty() || lane.unreservable_at == state.release_count) return false;
-  const std::optional<Hold*> place = FindPlace(state, *hold.job);
-  if (!place) return false;
+  const std::optional<Hold*> replaced = FindReservationToReplace(state, *hold.job);
+  if (!replaced) return false;
   if (!ChooseNodes(state, hold)) {
     lane.unreservable_at = state.release_count;
     return false;
   }
-  if (*place != nullptr) GiveUpNodes(state, **place);
+  if (*replaced != nullptr) GiveUpNodes(state, **replaced);
   DisplaceOthers(state, hold);
-  hold.review_interval = kFirstTimeout;
+  hold.review_interval = kFirstReviewInterval;
   hold.review_time = state.now + hold.review_interval;
   return true;
 }
@@ -156,7 +169,7 @@ bool Reserve(State& state, Job& job) {
   const std::optional<Shares::Excess> excess =
       Access(state, job).Exceeds(job.lane->request.total, /*soon=*/true);
   if (job.hold) return !excess && ReserveNodes(state, *job.hold);
-  // One at a time waits under a cap, unless a more entitled one comes.
+  // Only one job at a time has a reservation while a cap blocks it. A more entitled job takes over.
   if (excess) {
     const std::vector<Hold*> rivals = excess->scope->cap_holds;
     if (!std::ranges::all_of(rivals, [&](const Hold* rival) {
@@ -167,14 +180,14 @@ bool Reserve(State& state, Job& job) {
     for (const Hold* rival : rivals) DropHold(state, *rival->job);
   }
 
-  auto hold = std::make_unique<Hold>(Hold{.job = &job, .serial = ++state.last_hold});
+  auto hold = std::make_unique<Hold>(Hold{.job = &job, .serial = ++state.last_hold_serial});
   if (!excess && !ReserveNodes(state, *hold)) return false;
   for (Branch* scope : state.shares.LimitsOn(*claimant.group, claimant.account)) {
-    hold->limits.push_back(scope);
+    hold->capped_scopes.push_back(scope);
     scope->cap_holds.push_back(hold.get());
   }
   state.reservations[hold->serial] = hold.get();
-  job.senior_at = std::min(job.senior_at, state.now + kSeniority);
+  job.senior_at = std::min(job.senior_at, state.now + kTimeToSeniority);
   state.Update(
       job, [&] { job.hold = std::move(hold); }, &job.lane->key->demand);
   return true;
@@ -183,8 +196,9 @@ bool Reserve(State& state, Job& job) {
 void ReviewReservations(State& state) {
   for (const auto& [serial, hold] : absl::btree_map<int64_t, Hold*>(state.reservations)) {
     Job& job = *hold->job;
-    if (job.claimant->ready_in != job.lane || !state.IsPossible(*job.lane, job.claimant->account) ||
-        (hold->nodes.empty() && hold->limits.empty())) {
+    if (job.claimant->ready_lane != job.lane ||
+        !state.IsPossible(*job.lane, job.claimant->account) ||
+        (hold->nodes.empty() && hold->capped_scopes.empty())) {
       DropHold(state, job);
     } else if (Access(state, job).Exceeds(job.lane->request.total, /*soon=*/true) &&
                hold->borrowers.empty()) {
@@ -207,7 +221,7 @@ absl::Time ExpectedStart(State& state, Hold& hold) {
         if (held_task.hold->job != hold.job) room.SetAside(held_task.need, *held_task.match);
       }
       std::vector<Grant> grants;
-      return Redeem(state, hold, node, room, grants);
+      return TakeHeldRoom(state, hold, node, room, grants);
     });
     start = std::max(start, forecast && !forecast->guessed ? state.now + forecast->wait
                                                            : absl::InfiniteFuture());
@@ -217,10 +231,10 @@ absl::Time ExpectedStart(State& state, Hold& hold) {
 }
 
 absl::Time ExpectedStart(State& state, Job& job) {
-  Hold trial = {.job = &job};
+  Hold tentative = {.job = &job};
   const absl::Time start =
-      ChooseNodes(state, trial) ? ExpectedStart(state, trial) : absl::InfiniteFuture();
-  ClearHeldTasks(state, trial);
+      ChooseNodes(state, tentative) ? ExpectedStart(state, tentative) : absl::InfiniteFuture();
+  ClearHeldTasks(state, tentative);
   return start;
 }
 

@@ -1,19 +1,22 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include "master/scheduler/state.h"
 
 // Keeps a large job from waiting for ever behind small ones.
 namespace drover::scheduler {
 
-// For a waiting job that a later one is about to pass. It keeps room under the job's caps and, if
-// those are not in its way, on the nodes that will be free soonest. Returns whether anything
-// changed.
+// Reserves for a waiting job that a later one is about to overtake. The reservation keeps room
+// under the job's caps and, unless a cap is what blocks the job, on the nodes that will be free
+// soonest. Returns whether anything changed.
 bool Reserve(State& state, Job& job);
 
-// Drops the reservations that no longer serve, and looks for better nodes for the old ones.
+// Drops obsolete reservations, and chooses nodes again for those that are due for review.
 void ReviewReservations(State& state);
 
-// When the time limits of the jobs in its way have all run out. Infinite if one has none.
+// Returns when the time limits of all jobs in the hold's way will have run out. Infinite if one of
+// those jobs has no limit.
 absl::Time ExpectedStart(State& state, Hold& hold);
 // The same for a job without a hold, if it were given a reservation now.
 absl::Time ExpectedStart(State& state, Job& job);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -11,11 +12,12 @@ namespace drover::scheduler {
 
 inline constexpr int64_t kWholeSlot = 1000;
 
-// The names of the built-in resources, where they stand beside named ones.
+// The names of the built-in resources, for Amounts and Resources::Of.
 inline constexpr std::string_view kSlots = "slots";
 inline constexpr std::string_view kCpus = "cpus";
 inline constexpr std::string_view kMemory = "memory";
-// Begins the name of a port, such as "host port 80/tcp". Every node has one of each, unlisted.
+// The prefix of a port's resource name, such as "host port 80/tcp". Every node implicitly has one
+// of each port.
 inline constexpr std::string_view kHostPort = "host port ";
 
 struct Resources {
@@ -31,7 +33,7 @@ struct Resources {
   int64_t Of(std::string_view name) const;
   void Add(const Resources& other, int64_t times = 1);
   Resources Plus(const Resources& other, int64_t times = 1) const;
-  // An amount that is overdrawn only matters to those who need some of it.
+  // Whether there is enough for `need`. A negative amount matters only if `need` asks for some.
   bool Covers(const Resources& need) const;
   // The largest part of `total` that any one resource makes up.
   double DominantShare(const Resources& total) const;
@@ -42,7 +44,7 @@ struct Resources {
 // Amounts of some resources, by name and in the units of Resources. The others are not limited.
 using Amounts = std::map<std::string, int64_t, std::less<>>;
 
-// Such as "0.5 slots", "4 CPUs", "8 GiB of memory" or "2 rdma".
+// Formats an amount, such as "0.5 slots", "4 CPUs", "8 GiB of memory" or "2 rdma".
 std::string Describe(std::string_view name, int64_t amount);
 
 }  // namespace drover::scheduler

@@ -1,15 +1,19 @@
 #include "master/scheduler/room.h"
 
+#include <absl/container/btree_map.h>
+
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 namespace drover::scheduler {
 namespace {
 
-// A closed slot is overdrawn by so much that nothing given back makes it usable.
+// A closed slot starts so far below zero that no release makes it usable.
 constexpr int kClosedSlot = -(1 << 30);
 
-int64_t EachSlot(const Resources& need) { return std::min(need.slot_millis, kWholeSlot); }
-int SlotsOf(const Resources& need) {
+int64_t MillisPerSlot(const Resources& need) { return std::min(need.slot_millis, kWholeSlot); }
+int SlotCount(const Resources& need) {
   return static_cast<int>((need.slot_millis + kWholeSlot - 1) / kWholeSlot);
 }
 
@@ -29,7 +33,7 @@ void Room::Adjust(const Grant& grant, int sign) {
   for (const int index : grant.slots) {
     int& slot = slots_.at(index);
     slot_millis -= std::max(slot, 0);
-    slot += sign * static_cast<int>(EachSlot(grant.used));
+    slot += sign * static_cast<int>(MillisPerSlot(grant.used));
     slot_millis += std::max(slot, 0);
   }
   free_.Add(grant.used, sign);
@@ -43,19 +47,19 @@ bool Room::IsOpen(int slot, const Match& match) const {
 
 void Room::SetAside(const Resources& need, const Match& match) {
   Grant grant = {.used = need};
-  if (CountSlots(EachSlot(need), match) >= SlotsOf(need)) {
+  if (CountSlots(MillisPerSlot(need), match) >= SlotCount(need)) {
     grant.slots = Choose(need, match);
   } else {
     for (int slot = 0; slot < std::ssize(slots_); ++slot) {
       if (IsOpen(slot, match)) grant.slots.push_back(slot);
     }
-    KeepEmptiest(grant.slots, SlotsOf(need));
+    KeepEmptiest(grant.slots, SlotCount(need));
   }
   Take(grant);
 }
 
 void Room::SetAside(const Resources& need, const Match& match, Room& soon) {
-  if (soon.CountSlots(EachSlot(need), match) < SlotsOf(need)) return SetAside(need, match);
+  if (soon.CountSlots(MillisPerSlot(need), match) < SlotCount(need)) return SetAside(need, match);
   Grant grant = {.used = need};
   if (need.slot_millis < kWholeSlot) {
     grant.slots = soon.Choose(need, match);
@@ -63,7 +67,7 @@ void Room::SetAside(const Resources& need, const Match& match, Room& soon) {
     for (int slot = 0; slot < std::ssize(slots_); ++slot) {
       if (soon.slots_[slot] >= kWholeSlot && IsOpen(slot, match)) grant.slots.push_back(slot);
     }
-    KeepEmptiest(grant.slots, SlotsOf(need));
+    KeepEmptiest(grant.slots, SlotCount(need));
   }
   Take(grant);
   soon.Take(grant);
@@ -84,20 +88,20 @@ int Room::CountSlots(int64_t millis, const Match& match) const {
 
 bool Room::Fits(const Resources& need, const Match& match) const {
   return free_.Covers(need) &&
-         (need.slot_millis == 0 || CountSlots(EachSlot(need), match) >= SlotsOf(need));
+         (need.slot_millis == 0 || CountSlots(MillisPerSlot(need), match) >= SlotCount(need));
 }
 
 SlotList Room::Choose(const Resources& need, const Match& match, bool spread) const {
   SlotList slots;
   if (need.slot_millis == 0) return slots;
   for (int slot = 0; slot < std::ssize(slots_); ++slot) {
-    if (slots_[slot] >= EachSlot(need) && IsOpen(slot, match)) slots.push_back(slot);
+    if (slots_[slot] >= MillisPerSlot(need) && IsOpen(slot, match)) slots.push_back(slot);
   }
   if (need.slot_millis < kWholeSlot) {
     return {*std::ranges::min_element(
         slots, {}, [&](int slot) { return spread ? -slots_[slot] : slots_[slot]; })};
   }
-  const int count = SlotsOf(need);
+  const int count = SlotCount(need);
   // Where no NVLink group is large enough, the groups at least come from one NUMA node.
   if (std::ranges::none_of(slots, [&](int slot) {
         const int link = spec_->slots[slot].link;

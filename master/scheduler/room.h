@@ -2,11 +2,13 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <cstdint>
+
 #include "master/scheduler/match.h"
 
 namespace drover::scheduler {
 
-// What is free on one node, slot by slot. It may be overdrawn.
+// What is free on one node, slot by slot. Amounts may be negative (overdrawn).
 class Room {
  public:
   Room() = default;
@@ -18,20 +20,21 @@ class Room {
   const absl::InlinedVector<int, 8>& slots() const { return slots_; }
 
   void Take(const Grant& grant) { Adjust(grant, -1); }
-  void Give(const Grant& grant) { Adjust(grant, 1); }
-  // Takes a need that is not yet there, from the slots that are closest to meeting it.
+  void Release(const Grant& grant) { Adjust(grant, 1); }
+  // Subtracts a need that may not fit yet, from the slots that are closest to meeting it.
   void SetAside(const Resources& need, const Match& match);
-  // The same, from slots that meet it in `soon`: this room once stopping jobs have left. It is
-  // taken from that too.
+  // The same, but prefers slots that meet the need in `soon`, which is this room once stopping jobs
+  // have left. If there are enough such slots, the need is subtracted from `soon` too.
   void SetAside(const Resources& need, const Match& match, Room& soon);
 
-  // The open slots of an accepted model that have this much free.
+  // Counts the open slots of an accepted model that have `millis` free.
   int CountSlots(int64_t millis, const Match& match) const;
-  // It looks at the slots' models, but not at the node's other filters.
+  // Whether `need` fits. This checks the slots' models, but not the selector's other filters.
   bool Fits(const Resources& need, const Match& match) const;
 
-  // Slots for a need that fits. A fraction takes the fullest slot that will do, or with `spread`
-  // the emptiest. Whole slots keep to as few NVLink groups, and then NUMA nodes, as they can.
+  // Chooses slots for a need that fits. A fraction takes the fullest slot that has enough, or with
+  // `spread` the emptiest. Whole slots keep to as few NVLink groups, and then NUMA nodes, as they
+  // can.
   SlotList Choose(const Resources& need, const Match& match, bool spread = false) const;
   // Whether the slots share NVLink or a NUMA node, or no slots of this node could.
   bool AreTogether(const SlotList& slots) const;
@@ -40,7 +43,8 @@ class Room {
   bool IsOpen(int slot, const Match& match) const;
   void Adjust(const Grant& grant, int sign);
   void KeepEmptiest(SlotList& slots, size_t count) const;
-  // Keeps `count` of the slots: from the tightest group that has enough, or else the largest.
+  // Reduces `slots` to the fewest groups that have `count` slots together: the smallest group that
+  // has enough, or else the largest groups first.
   void Narrow(SlotList& slots, int count, int Slot::*group) const;
 
   NodeId id_{};

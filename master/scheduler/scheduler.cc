@@ -1,6 +1,7 @@
 #include "master/scheduler/scheduler.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "master/scheduler/explain.h"
 #include "master/scheduler/growth.h"
@@ -11,8 +12,8 @@
 namespace drover::scheduler {
 namespace {
 
-void NoteLayoutChange(State& state) {
-  ++state.layout_count;
+void NoteConfigChange(State& state) {
+  ++state.config_version;
   ++state.release_count;
   state.changed = true;
 }
@@ -33,10 +34,10 @@ void ReplaceNode(State& state, NodeId id, const std::shared_ptr<const NodeSpec>&
   for (const NodeUse::Occupant& occupant : use.occupants) state.nodes.Take(occupant.grant);
   state.resized = state.resized || before != state.shares.total();
   state.NoteRoom(id);
-  NoteLayoutChange(state);
+  NoteConfigChange(state);
 }
 
-// For a change of who is entitled to what. They are made again in the new order.
+// Called when entitlements change. The next pass makes the reservations again, in the new order.
 void DropReservations(State& state) {
   while (!state.reservations.empty()) DropHold(state, *state.reservations.begin()->second->job);
   state.changed = true;
@@ -66,7 +67,7 @@ void Scheduler::SetQueue(const std::string& name, const std::string& parent, con
   DropReservations(*state_);
   state_->shares.SetQueue(name, parent, quota);
   state_->resized = true;
-  NoteLayoutChange(*state_);
+  NoteConfigChange(*state_);
 }
 
 void Scheduler::RemoveQueue(const std::string& name) {
@@ -74,11 +75,12 @@ void Scheduler::RemoveQueue(const std::string& name) {
   state_->claimants.EndPass(/*sweep=*/true);
   state_->shares.RemoveQueue(name);
   state_->resized = true;
-  NoteLayoutChange(*state_);
+  NoteConfigChange(*state_);
 }
 
-void Scheduler::AddJob(JobId id, const JobProperties& terms, const ClaimantSettings& claim) {
-  state_->claimants.Add(id, terms, claim);
+void Scheduler::AddJob(JobId id, const JobProperties& properties,
+                       const ClaimantSettings& settings) {
+  state_->claimants.Add(id, properties, settings);
 }
 
 void Scheduler::RemoveJob(JobId id) {
@@ -86,11 +88,11 @@ void Scheduler::RemoveJob(JobId id) {
   state_->claimants.Remove(state_->claimants.job(id));
 }
 
-void Scheduler::SetClaimantSettings(ClaimantId id, const ClaimantSettings& claim) {
+void Scheduler::SetClaimantSettings(ClaimantId id, const ClaimantSettings& settings) {
   Claimant* claimant = state_->claimants.FindClaimant(id);
   if (claimant == nullptr) return;
   DropReservations(*state_);
-  state_->claimants.SetClaimantSettings(*claimant, claim);
+  state_->claimants.SetClaimantSettings(*claimant, settings);
 }
 
 void Scheduler::Want(JobId id, const std::optional<Demand>& demand, DemandKind demand_kind) {
@@ -108,9 +110,9 @@ void Scheduler::Want(JobId id, const std::optional<Demand>& demand, DemandKind d
   state.Update(
       job, [] {}, demand ? &*demand : nullptr);
   state.repairs.erase(id);
-  state.growing.erase(id);
+  state.waiting_spares.erase(id);
   if (!demand) return;
-  if (job.spare) state.growing.insert(id);
+  if (job.spare) state.waiting_spares.insert(id);
   if (demand_kind != DemandKind::kStart) state.repairs.insert(id);
   if (Packer* packer = state.nodes.packer(); packer != nullptr && !job.lane->request.spans()) {
     for (const Ask& ask : job.lane->request.asks) packer->Observe(ask);
@@ -163,7 +165,7 @@ std::optional<std::string> Scheduler::NeverFits(const Demand& demand, const std:
 
 int Scheduler::NodesWanted(const Growth& growth) { return CountNodesWanted(*state_, growth); }
 
-std::vector<Demand> Scheduler::Backlog(size_t most) { return ListBacklog(*state_, most); }
+std::vector<Demand> Scheduler::Backlog(size_t limit) { return ListBacklog(*state_, limit); }
 
 bool Scheduler::FitsGrown(const Growth& growth, const Demand& demand, const std::string& queue,
                           const std::string& user) {

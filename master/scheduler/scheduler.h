@@ -1,10 +1,13 @@
 #pragma once
 
 #include <absl/functional/function_ref.h>
+#include <absl/time/time.h>
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "master/scheduler/types.h"
 
@@ -34,27 +37,29 @@ class Scheduler {
   void SetQueue(const std::string& name, const std::string& parent, const Quota& quota);
   void RemoveQueue(const std::string& name);
 
-  // A job is known from AddJob until RemoveJob, by when it must hold nothing.
-  void AddJob(JobId id, const JobProperties& terms, const ClaimantSettings& claim);
+  // A job is known from AddJob until RemoveJob, by when all its grants must have been released.
+  void AddJob(JobId id, const JobProperties& properties, const ClaimantSettings& settings);
   void RemoveJob(JobId id);
   // Does nothing for a claimant without jobs.
-  void SetClaimantSettings(ClaimantId id, const ClaimantSettings& claim);
+  void SetClaimantSettings(ClaimantId id, const ClaimantSettings& settings);
 
-  // Says what the job waits for. A placement meets the demand and ends the wait.
+  // Sets or clears the job's demand. A placement meets the demand and clears it.
   void Want(JobId id, const std::optional<Demand>& demand,
             DemandKind demand_kind = DemandKind::kStart);
   // Records a grant from before a restart, of a job that has run since `start`.
   void Restore(JobId id, const Grant& grant, absl::Time start);
   void Release(JobId id, const Grant& grant);
-  // All that the job holds will soon be released. A plan implies this for its victims.
+  // Notes that all of the job's grants will soon be released. A plan implies this for its victims.
   void MarkLeaving(JobId id);
-  // The job would lose no work from before this time if it were preempted.
+  // Notes that the job has just saved its work, which makes it cheaper to preempt.
   void NoteCheckpoint(JobId id);
 
-  // The grants in the plan are held from now on. Costs nothing if nothing changed.
+  // Returns what to start and evict. The plan's grants count as in use from now on. Costs nothing
+  // if nothing changed.
   Plan Schedule();
 
-  // The next job of the first claimants that wait for room, with siblings in the tree taking turns.
+  // Returns up to `limit` waiting jobs that `wanted` accepts, in queue order: the next job of each
+  // claimant, with sibling queues and users taking turns.
   std::vector<JobId> QueueOrder(size_t limit, absl::FunctionRef<bool(JobId)> wanted) const;
   // Why a job that has a demand is still waiting.
   Explanation Explain(JobId id);
@@ -63,24 +68,27 @@ class Scheduler {
                                        const std::string& queue = kDefaultQueue,
                                        const std::string& user = "");
 
-  // How many of these nodes the waiting jobs could use, within their selectors and quotas.
+  // How many of the nodes of `growth` the waiting jobs could use, within their selectors and
+  // quotas.
   int NodesWanted(const Growth& growth);
-  // Whether the demand could be met on them alone.
+  // Whether the demand could be met on the nodes of `growth` alone.
   bool FitsGrown(const Growth& growth, const Demand& demand, const std::string& queue,
                  const std::string& user);
-  // The demands of the first `most` waiting jobs that their quotas would let start in a larger
-  // pool.
-  std::vector<Demand> Backlog(size_t most);
+  // Returns the demands of the first `limit` waiting jobs that their quotas would let start in a
+  // larger pool.
+  std::vector<Demand> Backlog(size_t limit);
 
-  // Where a claimant stands among its equals, in the units of ClaimantSettings::position.
+  // Where a claimant stands among equally ranked ones, in the units of ClaimantSettings::position.
+  // Nothing for a claimant without jobs.
   std::optional<double> PositionOf(ClaimantId id) const;
-  // Nothing unless past usage counts. SetPastUsage comes after the user's grants are restored.
+  // PastUsageOf returns nothing unless past usage counts. Call SetPastUsage after the user's grants
+  // are restored.
   std::optional<PastUsage> PastUsageOf(const std::string& user) const;
   void SetPastUsage(const std::string& user, const PastUsage& past);
 
-  // For the whole pool if `queue` is empty.
+  // Returns the usage and job counts of a queue, or of the whole pool if `queue` is empty.
   QueueLoad LoadOf(const std::string& queue = "") const;
-  // What its nodes have, without closed slots.
+  // The total resources of the pool's nodes, without closed slots.
   const Resources& capacity() const;
   int64_t node_count() const;
 

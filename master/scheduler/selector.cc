@@ -55,16 +55,17 @@ bool Selector::Accepts(const Slot& slot) const {
   });
 }
 
-Verdict Judge(const Selector& selector, const NodeSpec& node) {
+SelectorResult ApplySelector(const Selector& selector, const NodeSpec& node) {
   const auto holds = [&](const Term& term) {
-    return std::ranges::all_of(term, [&](const Requirement& each) { return Meets(node, each); });
+    return std::ranges::all_of(
+        term, [&](const Requirement& requirement) { return Meets(node, requirement); });
   };
   if ((node.traits & selector.accepts) == 0) return {Mismatch::kRuntime};
-  Verdict verdict;
-  verdict.slots = static_cast<int16_t>(
+  SelectorResult result;
+  result.slots = static_cast<int16_t>(
       std::ranges::count_if(node.slots, [&](const Slot& slot) { return selector.Accepts(slot); }));
-  verdict.mixed = verdict.slots != std::ssize(node.slots);
-  if (verdict.slots == 0 && !selector.models.empty()) return {Mismatch::kModel};
+  result.mixed = result.slots != std::ssize(node.slots);
+  if (result.slots == 0 && !selector.models.empty()) return {Mismatch::kModel};
   if (!holds(selector.required) ||
       (!selector.alternatives.empty() && std::ranges::none_of(selector.alternatives, holds))) {
     return {Mismatch::kLabels};
@@ -72,12 +73,12 @@ Verdict Judge(const Selector& selector, const NodeSpec& node) {
   for (const Taint& taint : node.taints) {
     if (Tolerates(selector, taint)) continue;
     if (!taint.soft) return {Mismatch::kTaint};
-    verdict.preference -= kSoftTaintCost;
+    result.preference -= kSoftTaintCost;
   }
-  for (const Preference& each : selector.preferred) {
-    if (holds(each.term)) verdict.preference += each.weight;
+  for (const Preference& preference : selector.preferred) {
+    if (holds(preference.term)) result.preference += preference.weight;
   }
-  return verdict;
+  return result;
 }
 
 }  // namespace drover::scheduler

@@ -8,7 +8,7 @@
 
 #include "master/scheduler/resources.h"
 
-// What a node is, and which nodes a task will take, whatever is free on them.
+// Describes nodes, and selects the nodes that a task may run on regardless of what is free there.
 namespace drover::scheduler {
 
 // A task can run on a node if they have a bit in common. The caller gives the bits their meaning.
@@ -28,7 +28,7 @@ struct Slot {
 struct Taint {
   std::string key;
   std::string value;
-  // It only makes the node a last choice.
+  // A soft taint does not exclude the node, but makes it a last choice.
   bool soft = false;
 };
 
@@ -67,7 +67,7 @@ struct Preference {
 };
 
 struct Toleration {
-  // Empty for every taint.
+  // An empty key matches every key, and an unset field matches every value.
   std::string key;
   std::optional<std::string> value;
   std::optional<bool> soft;
@@ -77,7 +77,7 @@ struct Toleration {
 
 struct Selector {
   Traits accepts = kAnyTrait;
-  // Any of these, or any model if there are none.
+  // Patterns for the GPU model, of which one must match. Empty accepts every model.
   std::vector<std::string> models;
   Term required;
   // One of these must hold too, if there are any.
@@ -85,8 +85,9 @@ struct Selector {
   std::vector<Preference> preferred;
   std::vector<Toleration> tolerations;
 
-  // A pattern is some whole words of the model's name, in any letter case, so "A10" is no A100.
-  // A MIG instance matches only a pattern that names its profile.
+  // Whether the slot's model matches `models`. A pattern is some whole words of the model's name,
+  // in any letter case, so "A10" does not match an A100. A MIG instance matches only a pattern that
+  // names its profile.
   bool Accepts(const Slot& slot) const;
 
   auto operator<=>(const Selector&) const = default;
@@ -95,15 +96,16 @@ struct Selector {
 // The filters, in the order in which they apply.
 enum class Mismatch : int8_t { kNone, kRuntime, kModel, kLabels, kTaint };
 
-struct Verdict {
+// The result of applying a selector to a node.
+struct SelectorResult {
   Mismatch mismatch = Mismatch::kNone;
   // Only some of the node's slots are of an accepted model.
   bool mixed = false;
-  // The slots of an accepted model.
+  // The number of slots of an accepted model.
   int16_t slots = 0;
   // Higher is better. A soft taint outweighs every preference.
   int32_t preference = 0;
 };
-Verdict Judge(const Selector& selector, const NodeSpec& node);
+SelectorResult ApplySelector(const Selector& selector, const NodeSpec& node);
 
 }  // namespace drover::scheduler

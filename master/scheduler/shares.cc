@@ -38,7 +38,8 @@ void AddUpQuotas(Branch& queue) {
   for (const auto& [name, amount] : queue.quota.guarantee) ++queue.guarantees[name];
 }
 
-// Takes a queue and those above it out of their parents' sums, or works them out and adds them.
+// With -1, takes a queue and its ancestors out of their parents' sums. With 1, recomputes their
+// quotas and adds them back.
 void CountUpwards(Branch& from, int sign) {
   for (Branch* queue = &from; queue != nullptr; queue = queue->parent) {
     if (sign > 0) AddUpQuotas(*queue);
@@ -54,13 +55,14 @@ void Detach(Branch& queue) {
   CountUpwards(*queue.parent, 1);
 }
 
-// What guarantees keep idle in and below a queue, if `group` had `more`.
+// How much of a resource the unused guarantees in a queue's subtree keep idle, if `group` used
+// `more` than it does.
 int64_t IdleGuarantee(const Branch& queue, std::string_view resource, const Branch& group,
                       int64_t more, Shares::Counted counted) {
   if (!queue.guarantees.contains(resource)) return 0;
   int64_t below = 0;
-  for (const Branch* each : queue.subqueues)
-    below += IdleGuarantee(*each, resource, group, more, counted);
+  for (const Branch* subqueue : queue.subqueues)
+    below += IdleGuarantee(*subqueue, resource, group, more, counted);
   const auto own = queue.quota.guarantee.find(resource);
   if (own == queue.quota.guarantee.end()) return below;
   return std::max(below,
@@ -157,7 +159,7 @@ double Shares::Level(const Branch& branch, const Resources& used) const {
 }
 
 double Shares::Level(const Claimant& claimant, const Resources& used) const {
-  return options_.rules().by_share ? used.DominantShare(total_) / claimant.claim.weight : 0;
+  return options_.rules().by_share ? used.DominantShare(total_) / claimant.settings.weight : 0;
 }
 
 absl::InlinedVector<Branch*, 4> Shares::LimitsOn(Branch& group, Branch* account) const {
@@ -178,7 +180,7 @@ std::optional<Shares::Excess> Shares::Exceeds(Branch& group, Branch* account, co
       const int64_t more = need.Of(resource);
       if (more == 0) continue;
       const int64_t idle = IdleGuarantee(*scope, resource, group, more, counted);
-      // Without idle guarantees, the pool's size is a matter of fitting.
+      // Without idle guarantees, the pool's size is enforced by fitting jobs on nodes.
       if (scope == &root_ && idle == 0) continue;
       const int64_t limit = scope == &root_ ? total_.Of(resource) : cap;
       const int64_t excess = used.Of(resource) + more + idle - limit;

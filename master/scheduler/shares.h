@@ -1,16 +1,25 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
 #include <absl/functional/function_ref.h>
+#include <absl/time/time.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include "master/scheduler/entities.h"
 
 namespace drover::scheduler {
 
-// The tree of queues and users: what each holds, how that stands against its share, and its limits.
+// The tree of queues and users, with the usage, fair share and limits of each.
 //
-// Everyone has a level, and lower is more entitled. It is the dominant share divided by the
-// weight. For a queue with a deserved share it runs from -1 to 0 within that, and counts only the
-// excess beyond.
+// Every branch and claimant has a level, and lower is more entitled. The level is the dominant
+// share divided by the weight. For a queue with a deserved amount, it runs from -1 to 0 within that
+// amount, and above 0 counts only the excess.
 class Shares {
  public:
   // A limit that a need would break.
@@ -18,11 +27,12 @@ class Shares {
     const Branch* scope;
     std::string_view resource;
     int64_t amount;
-    // What the scope could have of it. Guarantees within the scope are among what is taken.
+    // The scope's cap on the resource, or for the root the size of the pool.
     int64_t limit;
+    // The part of `limit` that unused guarantees within the scope keep idle.
     int64_t kept_for_others;
   };
-  // What counts as in use by a scope.
+  // Returns the usage to count for a scope.
   using Counted = absl::FunctionRef<Resources(const Branch&)>;
 
   // `options` must outlive this.
@@ -30,16 +40,16 @@ class Shares {
 
   // The parent must exist, and is the root if empty. It may change only while the queue has no job.
   void SetQueue(const std::string& name, const std::string& parent, const Quota& quota);
-  // It must have no job and no queue below it.
+  // The queue must have no jobs and no subqueues.
   void RemoveQueue(const std::string& name);
 
   Branch& root() { return root_; }
   const Branch& queue(const std::string& name) const { return *queues_.at(name); }
-  // Where the lanes of a user's jobs in a queue are.
+  // Returns the branch that has the lanes of the user's jobs in the queue, creating it if needed.
   Branch& GroupOf(const std::string& queue, const std::string& user);
-  // Null unless users have shares, or this one has a cap.
+  // Returns the user's pool-wide account. Null unless users have shares, or this user has a cap.
   Branch* AccountOf(const std::string& user);
-  // Children come before their parent.
+  // Visits children before their parent.
   void ForEachBranch(absl::FunctionRef<void(Branch&)> visit);
 
   const Resources& total() const { return total_; }
@@ -49,11 +59,13 @@ class Shares {
   void Age(Branch& account, absl::Time now) const;
   void AgeAll(absl::Time now);
 
+  // Return the level that the branch or claimant would have if its usage were `used`.
   double Level(const Branch& branch, const Resources& used) const;
   double Level(const Claimant& claimant, const Resources& used) const;
 
   // The scopes that limit a group's jobs, the narrowest first.
   absl::InlinedVector<Branch*, 4> LimitsOn(Branch& group, Branch* account) const;
+  // Returns the narrowest limit that `need` would exceed, if any.
   std::optional<Excess> Exceeds(Branch& group, Branch* account, const Resources& need,
                                 Counted counted) const;
 

@@ -8,7 +8,7 @@ namespace drover::scheduler {
 
 void State::Occupy(Job& job, const Grant& grant) {
   if (!job.run) job.run = std::make_unique<Job::Run>(Job::Run{.start = now, .saved = now});
-  if (job.spare) spares.insert(job.id);
+  if (job.spare) running_spares.insert(job.id);
   job.run->used.Add(grant.used);
   job.run->nodes.push_back(grant.node);
   use(grant.node).occupants.push_back({&job, grant});
@@ -21,7 +21,7 @@ void State::Vacate(Job& job, const Grant& grant) {
     return occupant.job == &job && occupant.grant.slots == grant.slots &&
            occupant.grant.used == grant.used;
   }));
-  nodes.Give(grant);
+  nodes.Release(grant);
   NoteRoom(grant.node);
   Update(job, [&] {
     Job::Run& run = *job.run;
@@ -29,7 +29,7 @@ void State::Vacate(Job& job, const Grant& grant) {
     *std::ranges::find(run.nodes, grant.node) = run.nodes.back();
     run.nodes.pop_back();
     if (!run.nodes.empty()) return;
-    spares.erase(job.id);
+    running_spares.erase(job.id);
     job.run.reset();
     job.leaving = false;
   });
@@ -40,9 +40,9 @@ void State::SetLeaving(Job& job, bool leaving) {
 }
 
 void State::NoteRoom(NodeId id) {
-  constexpr size_t kRemembered = 256;
+  constexpr size_t kMaxFreedNodes = 256;
   freed.push_back(id);
-  if (freed.size() > kRemembered) freed.pop_front();
+  if (freed.size() > kMaxFreedNodes) freed.pop_front();
   ++freed_count;
   for (const NodeUse::HeldTask& held_task : use(id).held_tasks) {
     held_task.hold->start.reset();
@@ -52,8 +52,8 @@ void State::NoteRoom(NodeId id) {
 }
 
 bool State::IsPossible(Lane& lane, Branch* account) {
-  if (lane.judged_at != layout_count) {
-    lane.judged_at = layout_count;
+  if (lane.possible_at != config_version) {
+    lane.possible_at = config_version;
     lane.possible = !ExceedsAlone(*lane.group, account, lane.request.total) &&
                     !Fit(idle, lane.request, options).empty();
   }

@@ -1,14 +1,24 @@
 #pragma once
 
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+#include <absl/functional/function_ref.h>
+#include <absl/time/time.h>
+
+#include <cstdint>
 #include <deque>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "master/scheduler/entitlement.h"
 #include "master/scheduler/node_index.h"
 
-// One pool's memory, shared by the files of this folder and by nothing else.
+// The state of one pool's scheduler. It is private to the files of this folder.
 namespace drover::scheduler {
 
-// Who runs on a node, and who waits for it.
+// The tasks that run on a node, and the tasks that room is held for there.
 struct NodeUse {
   struct Occupant {
     Job* job;
@@ -27,7 +37,7 @@ struct NodeUse {
 };
 
 struct State {
-  explicit State(Options given) : options(std::move(given)) {}
+  explicit State(Options pool_options) : options(std::move(pool_options)) {}
 
   NodeUse& use(NodeId id) { return uses[Raw(id)]; }
   void Update(Job& job, absl::FunctionRef<void()> change,
@@ -35,7 +45,7 @@ struct State {
     claimants.Update(job, now, change, demand);
   }
 
-  // Gives a job room. It must be called within Update.
+  // Gives a grant to a job. It must be called within Update.
   void Occupy(Job& job, const Grant& grant);
   void Vacate(Job& job, const Grant& grant);
   void SetLeaving(Job& job, bool leaving);
@@ -44,6 +54,7 @@ struct State {
 
   // Whether the lane's jobs could run if the pool were idle.
   bool IsPossible(Lane& lane, Branch* account);
+  // Returns the limit that `need` would exceed even if nothing else ran, if any.
   std::optional<Shares::Excess> ExceedsAlone(Branch& group, Branch* account,
                                              const Resources& need) const;
 
@@ -54,6 +65,7 @@ struct State {
   ClaimantTree claimants{options, shares, matches};
   Entitlement entitlement{options, shares, now};
   NodeIndex nodes{options, /*ideal=*/false};
+  // The same nodes, all online and empty, to tell whether a job could ever run.
   NodeIndex idle{options, /*ideal=*/true};
   std::vector<NodeUse> uses;
 
@@ -61,23 +73,26 @@ struct State {
   absl::btree_map<int64_t, Hold*> reservations;
   // Jobs with a nomination, by the serial numbers of their lane and their hold.
   absl::btree_map<int64_t, absl::btree_map<int64_t, Job*>> nominations;
-  // Those of them that may be able to start where they were nominated.
+  // The nominated jobs that may be able to start now, by the serial number of their hold.
   absl::btree_map<int64_t, Job*> ready_nominations;
+  // Jobs that wait for a repair (see DemandKind) and have no nomination.
   absl::btree_set<JobId> repairs;
-  // Spare jobs are in no order of the tree. These wait, and these run.
-  absl::btree_set<JobId> growing;
-  absl::btree_set<JobId> spares;
-  int64_t last_hold = 0;
+  // Spare jobs are not ranked in the tree, so they are listed here.
+  absl::btree_set<JobId> waiting_spares;
+  absl::btree_set<JobId> running_spares;
+  int64_t last_hold_serial = 0;
   // Nodes where stopping jobs may free more than jobs are nominated for.
   absl::btree_set<NodeId> clearing;
 
-  // The latest nodes that gained room, and how many ever did.
+  // The last nodes that gained room, and how many times any node has.
   std::deque<NodeId> freed;
   int64_t freed_count = 0;
-  // How often nodes or quotas changed, and how often that happened or a hold was dropped.
-  int64_t layout_count = 0;
+  // Counts the changes to nodes and quotas.
+  int64_t config_version = 0;
+  // Counts those changes too, and the times that a hold was dropped or gave up its nodes.
   int64_t release_count = 0;
 
+  // Another pass is needed.
   bool changed = false;
   // The pool's size or a quota has changed since the last pass.
   bool resized = false;

@@ -41,13 +41,13 @@ struct Quota {
 struct Options {
   Policy policy = Policy::kFairShare;
   Fitting fitting = Fitting::kBest;
-  // For a policy that preempts if it is asked to.
+  // Turns preemption on for a policy with Preempts::kIfEnabled.
   bool priority_preemption = false;
   bool heterogeneous_fits = false;
   bool share_by_user = false;
   // Zero if past usage does not count.
   absl::Duration usage_half_life;
-  // Of these, only the weight and the cap are used.
+  // The default quota of a user, and the exceptions by name. Only the weight and the cap are used.
   Quota any_user;
   std::map<std::string, Quota> users;
   // How many jobs may have nodes reserved at a time.
@@ -57,7 +57,7 @@ struct Options {
   const PolicyRules& rules() const { return kPolicies[static_cast<size_t>(policy)]; }
   bool preempts() const {
     return rules().preempts == Preempts::kAlways ||
-           (rules().preempts == Preempts::kIfAsked && priority_preemption);
+           (rules().preempts == Preempts::kIfEnabled && priority_preemption);
   }
 };
 
@@ -84,9 +84,10 @@ struct Demand {
 // Why a job wants room.
 enum class DemandKind : int8_t {
   kStart,
-  // A running gang lacks a member. It goes before all others, and is stranded if that fails.
+  // A running gang lacks a task. The job goes before all others, and is listed in Plan::stranded if
+  // there is no room.
   kRepair,
-  // The same, but the room is only held until the job asks with kRepair.
+  // The same, but the room is only held, and not granted until the job asks with kRepair.
   kRepairLater,
 };
 
@@ -106,18 +107,20 @@ struct JobProperties {
   std::string user;
   bool preemptible = false;
   bool was_interrupted = false;
-  // The longest from a start until the room is free again.
+  // The longest time from the job's start until its room is free again.
   absl::Duration time_limit = absl::InfiniteDuration();
-  // It takes only room that nobody wants, and is evicted for any other job, before all others and
-  // under every policy. It has a claimant of its own.
+  // A spare job takes only room that no other job wants. Any other job may evict it, before all
+  // other victims and under every policy. It has a claimant of its own.
   bool spare = false;
 };
 
 // Nodes that a pool could have, all alike and empty.
 struct Growth {
+  // What each of the nodes would be like.
   NodeSpec blank;
+  // The maximum number of such nodes.
   int most = 0;
-  // How many of them it has already.
+  // How many such nodes the pool has already.
   int present = 0;
 };
 
@@ -147,13 +150,13 @@ struct Eviction {
 struct Plan {
   std::vector<Placement> placements;
   std::vector<Eviction> evictions;
-  // Gangs that cannot be repaired, and must give back all that they hold.
+  // Gangs that cannot be repaired, and must release all their grants.
   std::vector<JobId> stranded;
 };
 
 struct Explanation {
   std::string cause;
-  // Such as "2nd of 9 in queue default". Empty if it is not waiting its turn.
+  // Such as "position 2 of 9 in queue default". Empty if the job is not waiting for its turn.
   std::string position;
   // The latest time that room is expected, if that is known.
   std::optional<absl::Time> start;
@@ -166,7 +169,7 @@ struct PastUsage {
 };
 
 struct QueueLoad {
-  // Of the queue and those below it.
+  // All fields include the subqueues.
   Resources used;
   int64_t jobs = 0;
   int64_t waiting = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 namespace drover::searcher {
 namespace {
@@ -11,13 +12,13 @@ std::vector<int> RungCounts(const v1::SearcherSpec& spec) {
   std::vector<int> counts(spec.bracket_rungs().begin(), spec.bracket_rungs().end());
   if (counts.empty()) {
     // A rung is only useful if there is time and there are trials left to divide.
-    const auto scarcer = static_cast<double>(std::min(spec.max_time(), spec.max_trials()));
-    const int most = static_cast<int>(std::min<double>(
-        spec.max_rungs(), std::floor(std::log(scarcer) / std::log(spec.divisor())) + 1));
-    int least = (most - 1) / 2 + 1;
-    if (spec.mode() == "aggressive") least = most;
-    if (spec.mode() == "conservative") least = 1;
-    for (int count = least; count <= most; ++count) counts.push_back(count);
+    const auto budget = static_cast<double>(std::min(spec.max_time(), spec.max_trials()));
+    const int max_rungs = static_cast<int>(std::min<double>(
+        spec.max_rungs(), std::floor(std::log(budget) / std::log(spec.divisor())) + 1));
+    int min_rungs = (max_rungs - 1) / 2 + 1;
+    if (spec.mode() == "aggressive") min_rungs = max_rungs;
+    if (spec.mode() == "conservative") min_rungs = 1;
+    for (int count = min_rungs; count <= max_rungs; ++count) counts.push_back(count);
   }
   std::ranges::sort(counts, std::greater());
   if (std::ssize(counts) > spec.max_trials()) counts.resize(spec.max_trials());
@@ -48,9 +49,9 @@ std::vector<Bracket> HalvingBrackets(const v1::SearcherSpec& spec) {
   int64_t left = spec.max_trials();
   for (size_t i = counts.size(); i-- > 0;) {
     const double share = weight(counts[i]) / total * static_cast<double>(spec.max_trials());
-    const int64_t most = left - static_cast<int64_t>(i);
+    const int64_t max_trials = left - static_cast<int64_t>(i);
     const int64_t trials =
-        i == 0 ? left : std::clamp<int64_t>(static_cast<int64_t>(share), 1, most);
+        i == 0 ? left : std::clamp<int64_t>(static_cast<int64_t>(share), 1, max_trials);
     brackets[i] = {trials, RungTimes(spec, counts[i])};
     left -= trials;
   }

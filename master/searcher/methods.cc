@@ -12,11 +12,11 @@ namespace drover::searcher {
 namespace {
 
 // Larger counts would lose precision in the arithmetic of brackets.
-constexpr double kLargestCount = 1e15;
+constexpr double kMaxCount = 1e15;
 
-Schema Whole(double least) { return Schema::Integer().Min(least); }
+Schema IntegerAtLeast(double min) { return Schema::Integer().Min(min); }
 
-// Files from before 0.38 give the time as `max_length`.
+// Experiment files from before Determined 0.38 give the time as `max_length`.
 void ResolveMaxTime(Json& searcher, const Cursor& cursor) {
   const Json length = searcher.value("max_length", Json());
   if (length.is_null() || searcher.contains("max_time")) {
@@ -28,7 +28,7 @@ void ResolveMaxTime(Json& searcher, const Cursor& cursor) {
   }
   searcher["max_time"] = length.is_object() ? length.front() : length;
   searcher.emplace("time_metric", length.is_object() ? length.begin().key() : "step");
-  if (searcher["max_time"] < 1 || searcher["max_time"] > kLargestCount) {
+  if (searcher["max_time"] < 1 || searcher["max_time"] > kMaxCount) {
     return cursor["max_length"].Error("must be from 1 to 1e15");
   }
   cursor["max_length"].Warn(
@@ -44,46 +44,48 @@ SearchPlan PlanGrid(const v1::ExperimentSpec& spec) {
   return {{{.trials = GridSize(spec)}}, limits::kConcurrentTrials};
 }
 
-int64_t AtOnce(double trials) {
+int64_t CappedConcurrency(double trials) {
   return static_cast<int64_t>(std::min<double>(trials, limits::kConcurrentTrials));
 }
 
-// These two run enough trials at once for one to reach the top rung.
+// PlanHalving and PlanAdaptive run enough trials at once for one to reach the top rung.
 SearchPlan PlanHalving(const v1::ExperimentSpec& spec) {
   const std::vector<Bracket> brackets = HalvingBrackets(spec.searcher());
-  return {brackets, AtOnce(std::pow(spec.searcher().divisor(), brackets.front().rungs.size() - 1))};
+  return {brackets, CappedConcurrency(
+                        std::pow(spec.searcher().divisor(), brackets.front().rungs.size() - 1))};
 }
 
 SearchPlan PlanAdaptive(const v1::ExperimentSpec& spec) {
   const std::vector<Bracket> brackets = HalvingBrackets(spec.searcher());
-  return {brackets, AtOnce(static_cast<double>(brackets.size()) *
-                           std::max(static_cast<double>(brackets.back().trials),
-                                    std::floor(spec.searcher().divisor())))};
+  return {brackets, CappedConcurrency(static_cast<double>(brackets.size()) *
+                                      std::max(static_cast<double>(brackets.back().trials),
+                                               std::floor(spec.searcher().divisor())))};
 }
 
 std::vector<Method> MakeMethods() {
-  const Schema length = Schema::Either(Node::Kind::kMap, LengthSchema(1), Whole(0));
+  const Schema length = Schema::Either(Node::Kind::kMap, LengthSchema(1), IntegerAtLeast(0));
   const Schema::Field unused_length = {
       "max_length",
       length.Warn("deprecated, and the master ignores it: the training code decides when to end")};
-  const Schema::Field max_trials = {"max_trials", Whole(1).Max(kLargestCount).Required()};
-  const Schema rungs = Whole(1).Max(limits::kRungs);
+  const Schema::Field max_trials = {"max_trials", IntegerAtLeast(1).Max(kMaxCount).Required()};
+  const Schema rungs = IntegerAtLeast(1).Max(limits::kRungs);
   const Schema single = Schema::Object({{"metric", Schema::String().Required()},
                                         {"smaller_is_better", Schema::Boolean().Default(true)},
                                         {"source_trial_id", Schema::Integer()},
                                         {"source_checkpoint_uuid", Schema::String()}});
-  const Schema several = single.With(
-      {{"max_concurrent_trials", Whole(0).Default(16).Check([](Json& value, const Cursor& cursor) {
-          if (value > limits::kConcurrentTrials) {
-            cursor.Warn(
-                absl::StrCat("at most ", limits::kConcurrentTrials, " trials are live at once"));
-          }
-        })}});
+  const Schema several =
+      single.With({{"max_concurrent_trials",
+                    IntegerAtLeast(0).Default(16).Check([](Json& value, const Cursor& cursor) {
+                      if (value > limits::kConcurrentTrials) {
+                        cursor.Warn(absl::StrCat("at most ", limits::kConcurrentTrials,
+                                                 " trials are live at once"));
+                      }
+                    })}});
   const Schema halving =
       several
           .With({max_trials,
                  {"time_metric", Schema::String()},
-                 {"max_time", Whole(1).Max(kLargestCount)},
+                 {"max_time", IntegerAtLeast(1).Max(kMaxCount)},
                  {"divisor", Schema::Number().Above(1).Default(4)},
                  {"stop_once",
                   Schema::Boolean().Warn("has no effect, and Determined 0.38 ignores it too")}})
@@ -98,7 +100,7 @@ std::vector<Method> MakeMethods() {
       {"adaptive_asha",
        halving.With(
            {{"mode", Schema::Enum({"aggressive", "standard", "conservative"}).Default("standard")},
-            {"max_rungs", Whole(1).Default(5)},
+            {"max_rungs", IntegerAtLeast(1).Default(5)},
             {"bracket_rungs", Schema::ListOf(rungs)},
             {"max_length", length}}),
        Method::kSamples, PlanAdaptive}};
@@ -130,39 +132,40 @@ Schema SearcherSchema() {
   });
 }
 
-Schema LengthSchema(double least) {
-  return Schema::Object(
-             {{"batches", Whole(least)}, {"records", Whole(least)}, {"epochs", Whole(least)}})
+Schema LengthSchema(double min) {
+  return Schema::Object({{"batches", IntegerAtLeast(min)},
+                         {"records", IntegerAtLeast(min)},
+                         {"epochs", IntegerAtLeast(min)}})
       .Check([](Json& length, const Cursor& cursor) {
         if (length.size() != 1)
           cursor.Error("must have exactly one of batches, records and epochs");
       });
 }
 
-v1::SearcherSpec SearcherOf(const Json& given) {
+v1::SearcherSpec SearcherOf(const Json& section) {
   v1::SearcherSpec searcher;
-  searcher.set_name(given["name"].get<std::string>());
-  searcher.set_metric(given["metric"].get<std::string>());
-  searcher.set_smaller_is_better(given["smaller_is_better"]);
-  searcher.set_max_trials(given.value(
+  searcher.set_name(section["name"].get<std::string>());
+  searcher.set_metric(section["metric"].get<std::string>());
+  searcher.set_smaller_is_better(section["smaller_is_better"]);
+  searcher.set_max_trials(section.value(
       "max_trials", int64_t{MethodNamed(searcher.name()).space == Method::kOneSample ? 1 : 0}));
-  searcher.set_max_concurrent_trials(given.value("max_concurrent_trials", int64_t{1}));
-  searcher.set_time_metric(given.value("time_metric", ""));
-  searcher.set_max_time(given.value("max_time", int64_t{0}));
-  searcher.set_divisor(given.value("divisor", 0.0));
-  searcher.set_mode(given.value("mode", ""));
+  searcher.set_max_concurrent_trials(section.value("max_concurrent_trials", int64_t{1}));
+  searcher.set_time_metric(section.value("time_metric", ""));
+  searcher.set_max_time(section.value("max_time", int64_t{0}));
+  searcher.set_divisor(section.value("divisor", 0.0));
+  searcher.set_mode(section.value("mode", ""));
   searcher.set_max_rungs(
-      static_cast<int>(std::min<int64_t>(given.value("max_rungs", int64_t{0}), limits::kRungs)));
-  for (const int rungs : given.value("bracket_rungs", Json::array()))
+      static_cast<int>(std::min<int64_t>(section.value("max_rungs", int64_t{0}), limits::kRungs)));
+  for (const int rungs : section.value("bracket_rungs", Json::array()))
     searcher.add_bracket_rungs(rungs);
-  if (given.contains("num_rungs")) searcher.add_bracket_rungs(given["num_rungs"]);
+  if (section.contains("num_rungs")) searcher.add_bracket_rungs(section["num_rungs"]);
   return searcher;
 }
 
 SearchPlan PlanSearch(const v1::ExperimentSpec& spec) {
   SearchPlan plan = MethodNamed(spec.searcher().name()).plan(spec);
-  if (const int64_t given = spec.searcher().max_concurrent_trials(); given > 0)
-    plan.concurrency = std::min(given, limits::kConcurrentTrials);
+  if (const int64_t limit = spec.searcher().max_concurrent_trials(); limit > 0)
+    plan.concurrency = std::min(limit, limits::kConcurrentTrials);
   return plan;
 }
 

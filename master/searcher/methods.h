@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -9,36 +10,37 @@
 // The values of `searcher.name`. Each is one entry of the table in methods.cc.
 namespace drover::searcher {
 
-// What a search will do. Every method is a case of it: random search is one bracket without
-// rungs, and adaptive ASHA is several with fewer and fewer.
+// What a search will do. Every method can be written this way: random search is one bracket without
+// rungs, and adaptive ASHA is several brackets with fewer and fewer rungs.
 struct SearchPlan {
   std::vector<Bracket> brackets;
   int64_t concurrency = 1;
 };
 
 struct Method {
-  // Only a trial that is one of several samples can be replaced by another.
+  // How trials get their hyperparameters. Only with kSamples can an invalid trial be replaced.
   enum Space { kOneSample, kSamples, kGrid };
 
   std::string name;
-  // Of the file's `searcher` section.
+  // The schema of the experiment's `searcher` section.
   Schema keys;
   Space space;
-  // Its concurrency is for a file that sets no limit.
+  // The plan's concurrency is the default, for an experiment that sets no limit.
   SearchPlan (*plan)(const v1::ExperimentSpec& spec);
 };
 
-// The first, if there is none of that name.
+// Returns the method of that name, or the first method if there is none.
 const Method& MethodNamed(const std::string& name);
 
 Schema SearcherSchema();
-// Such as {batches: 100}.
-Schema LengthSchema(double least);
-// From what SearcherSchema has read.
-v1::SearcherSpec SearcherOf(const Json& given);
+// The schema of a length, such as {batches: 100}.
+Schema LengthSchema(double min);
+// Translates a section that SearcherSchema has read without error.
+v1::SearcherSpec SearcherOf(const Json& section);
 
 SearchPlan PlanSearch(const v1::ExperimentSpec& spec);
-// The hyperparameters of trial `number` (from 1), as a JSON object.
+// The hyperparameters of trial `number` (from 1), as a JSON object. `draw` counts how many times
+// the trial has been replaced for invalid hyperparameters.
 std::string HparamsOf(const v1::ExperimentSpec& spec, int64_t number, int draw = 0);
 
 }  // namespace drover::searcher

@@ -1,14 +1,16 @@
 #include "master/searcher/pairing.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 #include <span>
+#include <utility>
 
 namespace drover::searcher {
 namespace {
 
-// Lines of one kind by their steps, each in the order reported.
+// Indexes checkpoints or validations by step. Those of one step are in the order reported.
 template <typename Line>
 class ByStep {
  public:
@@ -21,14 +23,16 @@ class ByStep {
     return found == lines_.end() ? std::span<const Line* const>() : found->second;
   }
 
-  // Only those that are next to the checkpoint in its report file.
-  std::span<const Line* const> Near(const SavedModel& saved, int64_t step) const {
+  // Like At, but only the lines between the checkpoint's `after` and `before`.
+  std::span<const Line* const> Near(const SavedModel& checkpoint, int64_t step) const {
     const std::span<const Line* const> all = At(step);
     const auto place = [](const Line* line) {
       return std::pair(line->at.attempt, line->at.offset);
     };
-    return {std::ranges::upper_bound(all, std::pair(saved.at.attempt, saved.after), {}, place),
-            std::ranges::lower_bound(all, std::pair(saved.at.attempt, saved.before), {}, place)};
+    return {std::ranges::upper_bound(all, std::pair(checkpoint.at.attempt, checkpoint.after), {},
+                                     place),
+            std::ranges::lower_bound(all, std::pair(checkpoint.at.attempt, checkpoint.before), {},
+                                     place)};
   }
 
  private:
@@ -39,21 +43,23 @@ class Pairing {
  public:
   Pairing(const std::vector<SavedModel>& checkpoints, const std::vector<Validation>& validations)
       : checkpoints_(checkpoints), validations_(validations) {
-    for (const SavedModel& saved : checkpoints) {
-      if (!habit_) habit_ = ValidatesFirst(saved, saved.at.step);
+    for (const SavedModel& checkpoint : checkpoints) {
+      if (!usually_validates_first_)
+        usually_validates_first_ = ValidatesFirst(checkpoint, checkpoint.at.step);
     }
   }
 
-  // Of those next to it with this step: on its own line, or else on the side where the script's
-  // habit puts it.
-  const Validation* Beside(const SavedModel& saved, int64_t step) const {
-    const auto near = validations_.Near(saved, step);
+  // Returns the validation with this step that is next to the checkpoint, or null. One on the same
+  // line is preferred. Otherwise the order in which the script validates and saves picks the side.
+  const Validation* AdjacentValidation(const SavedModel& checkpoint, int64_t step) const {
+    const auto near = validations_.Near(checkpoint, step);
     if (near.empty()) return nullptr;
     const auto next = std::ranges::lower_bound(
-        near, saved.at.offset, {}, [](const Validation* each) { return each->at.offset; });
-    if (next != near.end() && (*next)->at.offset == saved.at.offset) return *next;
-    std::optional<bool> first = ValidatesFirst(saved, step);
-    if (!first) first = habit_;
+        near, checkpoint.at.offset, {},
+        [](const Validation* validation) { return validation->at.offset; });
+    if (next != near.end() && (*next)->at.offset == checkpoint.at.offset) return *next;
+    std::optional<bool> first = ValidatesFirst(checkpoint, step);
+    if (!first) first = usually_validates_first_;
     if (!first) return nullptr;
     if (*first) return next != near.begin() ? *std::prev(next) : nullptr;
     return next != near.end() ? *next : nullptr;
@@ -64,46 +70,51 @@ class Pairing {
     return validations_.At(step).size() == 1 ? validations_.At(step).front() : nullptr;
   }
 
-  // As when a script validates at `epoch` and saves at `epoch + 1`: the validation with its step
-  // comes after it, and may be of the next model.
-  bool IsContested(const SavedModel& saved) const {
-    const Validation* same = Beside(saved, saved.at.step);
-    const Validation* last = Beside(saved, saved.at.step - 1);
-    return same != nullptr && same->at.offset > saved.at.offset && last != nullptr &&
-           last->at.offset < saved.at.offset && saved.trained.value_or(INT64_MAX) > saved.at.offset;
+  // Whether the checkpoint could belong to either of two validations. That happens when a script
+  // validates at `epoch` and saves at `epoch + 1`: the validation with the checkpoint's step comes
+  // after it, and may be of the next model.
+  bool IsAmbiguous(const SavedModel& checkpoint) const {
+    const Validation* same = AdjacentValidation(checkpoint, checkpoint.at.step);
+    const Validation* last = AdjacentValidation(checkpoint, checkpoint.at.step - 1);
+    return same != nullptr && same->at.offset > checkpoint.at.offset && last != nullptr &&
+           last->at.offset < checkpoint.at.offset &&
+           checkpoint.trained.value_or(INT64_MAX) > checkpoint.at.offset;
   }
 
  private:
-  // Whether a validation or a checkpoint comes first among the lines around this one. That tells
-  // nothing if the same kind also comes last, as after a validation before training.
-  std::optional<bool> ValidatesFirst(const SavedModel& saved, int64_t step) const {
-    const auto near = validations_.Near(saved, step);
-    const auto models = checkpoints_.Near(saved, saved.at.step);
+  // Whether the lines around the checkpoint begin with a validation and not with a checkpoint.
+  // Returns nothing if they also end with the same kind, as after a validation before training.
+  std::optional<bool> ValidatesFirst(const SavedModel& checkpoint, int64_t step) const {
+    const auto near = validations_.Near(checkpoint, step);
+    const auto near_checkpoints = checkpoints_.Near(checkpoint, checkpoint.at.step);
     if (near.empty()) return std::nullopt;
-    const bool first = near.front()->at.offset < models.front()->at.offset;
-    const bool last = near.back()->at.offset > models.back()->at.offset;
+    const bool first = near.front()->at.offset < near_checkpoints.front()->at.offset;
+    const bool last = near.back()->at.offset > near_checkpoints.back()->at.offset;
     return first == last ? std::nullopt : std::optional(first);
   }
 
   const ByStep<SavedModel> checkpoints_;
   const ByStep<Validation> validations_;
-  // The same, from the first place that does tell.
-  std::optional<bool> habit_;
+  // The result of ValidatesFirst for the first checkpoint that has one.
+  std::optional<bool> usually_validates_first_;
 };
 
 using Pairs = std::vector<const Validation*>;
 
-// For a script whose first checkpoint is contested. It counts one ahead if it then trains that
-// step, and its last checkpoint has only the validation before. Otherwise there is no telling.
-Pairs PairContested(const Pairing& pairing, const std::vector<SavedModel>& checkpoints) {
+// Pairs the checkpoints of a script whose first checkpoint is ambiguous. Its checkpoints are
+// numbered one step ahead of their validations if the first one's step is trained as well, and the
+// last one has no validation with its own step. Otherwise only a validation on the same line
+// counts.
+Pairs PairAmbiguous(const Pairing& pairing, const std::vector<SavedModel>& checkpoints) {
   const SavedModel& last = checkpoints.back();
-  const bool ahead = checkpoints.front().trained && pairing.Beside(last, last.at.step) == nullptr;
+  const bool ahead =
+      checkpoints.front().trained && pairing.AdjacentValidation(last, last.at.step) == nullptr;
   Pairs pairs;
-  for (const SavedModel& saved : checkpoints) {
-    const Validation* same = pairing.Beside(saved, saved.at.step);
-    const bool on_its_line = same != nullptr && same->at.offset == saved.at.offset;
+  for (const SavedModel& checkpoint : checkpoints) {
+    const Validation* same = pairing.AdjacentValidation(checkpoint, checkpoint.at.step);
+    const bool on_its_line = same != nullptr && same->at.offset == checkpoint.at.offset;
     pairs.push_back(on_its_line ? same
-                    : ahead     ? pairing.Beside(saved, saved.at.step - 1)
+                    : ahead     ? pairing.AdjacentValidation(checkpoint, checkpoint.at.step - 1)
                                 : nullptr);
   }
   return pairs;
@@ -112,7 +123,8 @@ Pairs PairContested(const Pairing& pairing, const std::vector<SavedModel>& check
 Pairs PairByStep(const Pairing& pairing, const std::vector<SavedModel>& checkpoints) {
   Pairs pairs;
   pairs.reserve(checkpoints.size());
-  for (const SavedModel& saved : checkpoints) pairs.push_back(pairing.Beside(saved, saved.at.step));
+  for (const SavedModel& checkpoint : checkpoints)
+    pairs.push_back(pairing.AdjacentValidation(checkpoint, checkpoint.at.step));
   const std::set<const Validation*> taken(pairs.begin(), pairs.end());
   const auto unless_taken = [&](const Validation* found) {
     return taken.contains(found) ? nullptr : found;
@@ -120,14 +132,16 @@ Pairs PairByStep(const Pairing& pairing, const std::vector<SavedModel>& checkpoi
 
   std::map<size_t, const Validation*> shifted;
   for (size_t index = 0; index < pairs.size(); ++index) {
-    const SavedModel& saved = checkpoints[index];
-    if (pairs[index] == nullptr) pairs[index] = unless_taken(pairing.OnlyOneAt(saved.at.step));
+    const SavedModel& checkpoint = checkpoints[index];
+    if (pairs[index] == nullptr) pairs[index] = unless_taken(pairing.OnlyOneAt(checkpoint.at.step));
     for (const int shift : {-1, 1}) {
-      const Validation* found = unless_taken(pairing.Beside(saved, saved.at.step + shift));
+      const Validation* found =
+          unless_taken(pairing.AdjacentValidation(checkpoint, checkpoint.at.step + shift));
       if (pairs[index] == nullptr && found != nullptr) shifted.try_emplace(index, found);
     }
   }
-  // A script that mostly saves at the very step of a validation has one counter for both.
+  // Validations that are one step off are not used if most checkpoints match a validation's step
+  // exactly, since the script then has one counter for both.
   if (shifted.size() + std::ranges::count(pairs, nullptr) >= pairs.size()) {
     for (const auto& [index, found] : shifted) pairs[index] = found;
   }
@@ -139,8 +153,8 @@ Pairs PairByStep(const Pairing& pairing, const std::vector<SavedModel>& checkpoi
 std::vector<std::optional<double>> PairWithValidations(const std::vector<SavedModel>& checkpoints,
                                                        const std::vector<Validation>& validations) {
   const Pairing pairing(checkpoints, validations);
-  const Pairs pairs = !checkpoints.empty() && pairing.IsContested(checkpoints.front())
-                          ? PairContested(pairing, checkpoints)
+  const Pairs pairs = !checkpoints.empty() && pairing.IsAmbiguous(checkpoints.front())
+                          ? PairAmbiguous(pairing, checkpoints)
                           : PairByStep(pairing, checkpoints);
   std::vector<std::optional<double>> values;
   values.reserve(pairs.size());

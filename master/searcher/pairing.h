@@ -8,7 +8,7 @@
 // rules.
 namespace drover::searcher {
 
-// A line of a report file.
+// The position of a line in an attempt's report file, and the step that the line reports.
 struct ReportedAt {
   int64_t attempt = 0;
   int64_t offset = 0;
@@ -20,17 +20,21 @@ struct Validation {
   double value = 0;
 };
 
+// A checkpoint.
 struct SavedModel {
   ReportedAt at;
-  // The offsets of the nearest lines before and after it whose step differs by more than one. What
-  // lies beyond them is of another time, even if a counter has come round to the same number.
+  // The offsets of the nearest lines before and after the checkpoint whose step differs from its
+  // own by more than one. Lines beyond them belong to another part of training, even if the step
+  // counter has wrapped round to the same number.
   int64_t after = -1;
   int64_t before = INT64_MAX;
-  // The offset of the first line between those that has training values and its step.
+  // The offset of the first line between those two that has training metrics for the checkpoint's
+  // step.
   std::optional<int64_t> trained;
 };
 
-// Both are in the order reported. Returns a value for each checkpoint that has one.
+// Returns each checkpoint's validation value, if it has one. Both arguments must be in the order
+// reported.
 std::vector<std::optional<double>> PairWithValidations(const std::vector<SavedModel>& checkpoints,
                                                        const std::vector<Validation>& validations);
 

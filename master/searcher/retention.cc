@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <functional>
 #include <tuple>
 
 #include "master/searcher/searcher.h"
@@ -24,7 +26,7 @@ std::vector<std::string> UnwantedCheckpoints(const v1::ExperimentSpec& spec,
     if (later[checkpoint.job_id()]++ < retention.trial_latest()) {
       kept.insert(checkpoint.location().id());
     }
-    // It might be the best of all.
+    // A checkpoint without a validation might be the best, so it is kept if any best ones are.
     if (!checkpoint.has_value() &&
         std::max(retention.experiment_best(), retention.trial_best()) > 0)
       kept.insert(checkpoint.location().id());

@@ -8,7 +8,7 @@
 
 namespace drover::searcher {
 
-// Among those of one job, a later one's is greater.
+// A sort key that puts one job's checkpoints in the order reported.
 inline auto OrderOf(const v1::Checkpoint& checkpoint) {
   return std::tuple(checkpoint.sequence(), checkpoint.attempt_id(), checkpoint.report_offset());
 }

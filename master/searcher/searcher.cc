@@ -26,8 +26,8 @@ Searcher::Searcher(const v1::ExperimentSpec& spec) : spec_(&spec) {
 
 void Searcher::Recall(const v1::Trial& trial, bool finished) {
   LiveBracket& bracket = BracketOf(trial);
-  trial.draw() == 0 ? void(++bracket.created) : NoteVacancy(trial.number(), trial.draw(), -1);
-  if (finished && trial.replaced()) NoteVacancy(trial.number(), trial.draw() + 1, 1);
+  trial.draw() == 0 ? void(++bracket.created) : CountReplacement(trial.number(), trial.draw(), -1);
+  if (finished && trial.replaced()) CountReplacement(trial.number(), trial.draw() + 1, 1);
   if (!finished) ++unfinished_;
   for (int rung = 0; rung < trial.rung_values_size(); ++rung) {
     Record(bracket, rung, trial.rung_values(rung));
@@ -36,17 +36,18 @@ void Searcher::Recall(const v1::Trial& trial, bool finished) {
 
 std::optional<v1::Trial> Searcher::Next() {
   // The bracket that is least far along goes next, so that all advance together.
-  LiveBracket& bracket = *std::ranges::min_element(brackets_, {}, [](const LiveBracket& each) {
-    return static_cast<double>(each.created) / static_cast<double>(each.plan.trials);
+  LiveBracket& bracket = *std::ranges::min_element(brackets_, {}, [](const LiveBracket& candidate) {
+    return static_cast<double>(candidate.created) / static_cast<double>(candidate.plan.trials);
   });
-  if (unfinished_ >= concurrency_ || (vacancies_.empty() && bracket.created == bracket.plan.trials))
+  if (unfinished_ >= concurrency_ ||
+      (pending_replacements_.empty() && bracket.created == bracket.plan.trials))
     return std::nullopt;
   ++unfinished_;
   v1::Trial trial;
-  if (vacancies_.empty()) {
+  if (pending_replacements_.empty()) {
     trial.set_number(bracket.first_number + bracket.created++);
   } else {
-    const auto [number, draw] = vacancies_.extract(vacancies_.begin()).key();
+    const auto [number, draw] = pending_replacements_.extract(pending_replacements_.begin()).key();
     trial.set_number(number);
     trial.set_draw(draw);
   }
@@ -64,17 +65,18 @@ Verdict Searcher::Observe(v1::Trial& trial, double time, double value) {
     if (!(time >= static_cast<double>(rungs[rung]))) return Verdict::kContinue;
     trial.add_rung_values(value);
     const int64_t better = Record(bracket, rung, value);
-    const double places =
+    const double promoted =
         static_cast<double>(bracket.losses[rung].size()) / spec_->searcher().divisor();
-    const bool goes_on = better < std::max<int64_t>(static_cast<int64_t>(places), 1);
-    if (rung + 1 < std::ssize(rungs) && (!goes_on || std::isnan(value))) return Verdict::kStopEarly;
+    const bool is_promoted = better < std::max<int64_t>(static_cast<int64_t>(promoted), 1);
+    if (rung + 1 < std::ssize(rungs) && (!is_promoted || std::isnan(value)))
+      return Verdict::kStopEarly;
   }
   return Verdict::kFullTime;
 }
 
 void Searcher::Close(v1::Trial& trial, bool failed) {
   --unfinished_;
-  if (trial.replaced()) NoteVacancy(trial.number(), trial.draw() + 1, 1);
+  if (trial.replaced()) CountReplacement(trial.number(), trial.draw() + 1, 1);
   LiveBracket& bracket = BracketOf(trial);
   if (failed && trial.rung_values_size() < std::ssize(bracket.plan.rungs)) {
     Record(bracket, trial.rung_values_size(), NAN);
@@ -87,9 +89,9 @@ bool Searcher::CanReplace(const v1::Trial& trial) const {
          trial.draw() + 1 < limits::kDraws;
 }
 
-void Searcher::NoteVacancy(int64_t number, int draw, int change) {
-  vacancies_[{number, draw}] += change;
-  if (vacancies_[{number, draw}] == 0) vacancies_.erase({number, draw});
+void Searcher::CountReplacement(int64_t number, int draw, int change) {
+  pending_replacements_[{number, draw}] += change;
+  if (pending_replacements_[{number, draw}] == 0) pending_replacements_.erase({number, draw});
 }
 
 Searcher::LiveBracket& Searcher::BracketOf(const v1::Trial& trial) {

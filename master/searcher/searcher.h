@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "drover/v1/experiment.pb.h"
@@ -23,8 +24,8 @@ double Loss(const v1::SearcherSpec& spec, double value);
 
 // Chooses trials, and stops the weak ones by asynchronous successive halving.
 //
-// It has no stored state of its own. All that it learns it writes into the trials' records, and
-// recalling those after a restart gives a searcher that decides exactly as before.
+// The searcher stores no state of its own. It writes all that it learns into the trials' records,
+// and passing those to Recall after a restart gives a searcher that decides exactly as before.
 class Searcher {
  public:
   // `spec` must outlive the searcher.
@@ -33,14 +34,16 @@ class Searcher {
   // Takes account of an existing trial. The order does not matter.
   void Recall(const v1::Trial& trial, bool finished);
 
-  // A new trial, unless all have been made or too many are unfinished.
+  // Returns a new trial, unless all have been created or too many are unfinished.
   std::optional<v1::Trial> Next();
-  // Judges a validation. `value` is the searcher's metric.
+  // Records a validation at training time `time`, and returns whether the trial goes on. `value` is
+  // the searcher's metric.
   Verdict Observe(v1::Trial& trial, double time, double value);
-  // The trial has finished. One that failed counts as the worst at the rung it did not reach.
+  // Notes that the trial has finished. A failed trial counts as the worst at the first rung that it
+  // did not reach.
   void Close(v1::Trial& trial, bool failed);
 
-  // Whether another draw could give other hyperparameters.
+  // Whether a trial with invalid hyperparameters can be replaced by one with a new random draw.
   bool CanReplace(const v1::Trial& trial) const;
 
   int64_t planned() const { return planned_; }
@@ -57,14 +60,15 @@ class Searcher {
   };
 
   LiveBracket& BracketOf(const v1::Trial& trial);
-  void NoteVacancy(int64_t number, int draw, int change);
-  // Returns how many trials did better.
+  void CountReplacement(int64_t number, int draw, int change);
+  // Adds a result to a rung, and returns how many trials did better there.
   int64_t Record(LiveBracket& bracket, int rung, double value);
 
   const v1::ExperimentSpec* spec_;
   std::vector<LiveBracket> brackets_;
-  // Numbers and draws that are due. One is -1 while only its own trial has been recalled.
-  std::map<std::pair<int64_t, int>, int> vacancies_;
+  // Replacement trials that are still to be created, by number and draw. The count is 1, or -1
+  // while Recall has seen the replacement but not yet the trial that it replaced.
+  std::map<std::pair<int64_t, int>, int> pending_replacements_;
   int64_t concurrency_ = 0;
   int64_t planned_ = 0;
   int64_t unfinished_ = 0;

@@ -13,7 +13,7 @@ namespace {
 
 using nlohmann::json;
 
-// Up to 2^64, which is why it is so wide.
+// The count can be 2^64, so it needs 128 bits.
 absl::int128 IntegersIn(const v1::Hyperparameter::IntRange& range) {
   return absl::int128(range.max()) - range.min() + 1;
 }

@@ -6,9 +6,9 @@
 namespace drover::scheduler {
 namespace {
 
-int Wanted(Pool& pool, int most = 10) {
+int Wanted(Pool& pool, int max_nodes = 10) {
   pool.Settle();
-  return pool.scheduler.NodesWanted({Node(4), most});
+  return pool.scheduler.NodesWanted({Node(4), max_nodes});
 }
 
 TEST_CASE("waiting jobs are packed onto as few new nodes as will hold them") {

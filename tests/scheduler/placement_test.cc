@@ -1,3 +1,7 @@
+#include <map>
+#include <string>
+#include <vector>
+
 #include "tests/scheduler/pool.h"
 #include "tests/support/catch.h"
 
@@ -20,18 +24,18 @@ NodeSpec Labelled(int slots, const std::map<std::string, std::string>& labels,
   return node;
 }
 
-Options Fitted(Fitting fitting) { return {.fitting = fitting}; }
+Options WithFitting(Fitting fitting) { return {.fitting = fitting}; }
 const std::vector kEveryFitting = {Fitting::kBest, Fitting::kWorst, Fitting::kPacked};
 
 TEST_CASE("best fit fills a node, and worst fit spreads") {
   const Fitting fitting = GENERATE(Fitting::kBest, Fitting::kWorst);
-  Pool pool(Fitted(fitting), {4, 4});
+  Pool pool(WithFitting(fitting), {4, 4});
   CHECK((pool.Where(pool.Run()) == pool.Where(pool.Run())) == (fitting == Fitting::kBest));
 }
 
 TEST_CASE("packed leaves no GPU without the CPUs that tasks need") {
   const Fitting fitting = GENERATE(Fitting::kBest, Fitting::kPacked);
-  Pool pool(Fitted(fitting), {2});
+  Pool pool(WithFitting(fitting), {2});
   NodeSpec roomy = Node(4);
   roomy.capacity.cpu_millis = 64'000;
   pool.Add(roomy);
@@ -50,7 +54,7 @@ TEST_CASE("CPUs, memory, named resources and tasks without slots are counted") {
       {{.slot_millis = kWholeSlot, .named = {{"rdma", 2}}}, "lacks 2 rdma free"},
       {{.aux = 1}, "at max_aux_containers_per_agent"},
   }));
-  Pool pool(Fitted(GENERATE(from_range(kEveryFitting))));
+  Pool pool(WithFitting(GENERATE(from_range(kEveryFitting))));
   NodeSpec node = Node(8);
   node.capacity.named = {{"rdma", 5}};
   pool.Add(node);
@@ -97,7 +101,7 @@ TEST_CASE("labels, preferences and taints choose the node") {
       {{.required = {{"zone", kIn, {"c"}}}}, 3},
       {{.preferred = {{1, {{"spot", kExists}}}}, .tolerations = {{"team", "red"}}}, 2},
   }));
-  Pool pool(Fitted(GENERATE(from_range(kEveryFitting))));
+  Pool pool(WithFitting(GENERATE(from_range(kEveryFitting))));
   pool.Add(Labelled(2, {{"zone", "a"}, {"nvme", "1"}}));
   pool.Add(Labelled(2, {{"zone", "b"}, {"nvme", "4"}}));
   pool.Add(Labelled(2, {{"zone", "c"}, {"spot", ""}}, {{"team", "red"}}));
@@ -106,7 +110,7 @@ TEST_CASE("labels, preferences and taints choose the node") {
 }
 
 TEST_CASE("GPUs that share NVLink or a NUMA node go together") {
-  Pool pool(Fitted(GENERATE(from_range(kEveryFitting))));
+  Pool pool(WithFitting(GENERATE(from_range(kEveryFitting))));
   NodeSpec node = Node(8);
   for (int slot = 0; slot < 8; ++slot)
     node.slots[slot] = {"A100", true, 1 + slot / 2, 1 + slot / 4};
@@ -120,7 +124,7 @@ TEST_CASE("GPUs that share NVLink or a NUMA node go together") {
 }
 
 TEST_CASE("a gang stays in one rack if it can") {
-  Pool pool(Fitted(GENERATE(from_range(kEveryFitting))));
+  Pool pool(WithFitting(GENERATE(from_range(kEveryFitting))));
   for (const char* rack : {"a", "b", "c", "b", "d"}) pool.Add(Labelled(4, {{"rack", rack}}));
   CHECK(pool.Where(pool.Run({.demand = Slots(4, 2)})) == Places{{1, 4}, {3, 4}});
   CHECK(pool.Runs(pool.Run({.demand = Slots(4, 2)})));

@@ -1,5 +1,9 @@
 // Who is next, among the jobs of one queue.
 
+#include <set>
+#include <utility>
+#include <vector>
+
 #include "tests/scheduler/pool.h"
 #include "tests/support/catch.h"
 
@@ -12,11 +16,11 @@ TEST_CASE("fair share divides by weight, whoever came first") {
   Pool pool({}, {4, 4, 4});
   pool.SubmitMany(20, {.experiment = 1});
   pool.Settle();
-  CHECK(pool.Held(1) == 12);
+  CHECK(pool.SlotsOfExperiment(1) == 12);
 
   pool.SubmitMany(20, {.weight = 3, .experiment = 2});
   pool.Settle();
-  CHECK(std::pair(pool.Held(1), pool.Held(2)) == std::pair(3.0, 9.0));
+  CHECK(std::pair(pool.SlotsOfExperiment(1), pool.SlotsOfExperiment(2)) == std::pair(3.0, 9.0));
   CHECK(pool.evictions == 9);
 }
 
@@ -27,7 +31,8 @@ TEST_CASE("fair share gives what one claimant cannot use to the others") {
   pool.Submit({.experiment = 2});
   pool.SubmitMany(20, {.max_slots = 3, .experiment = 3});
   pool.Settle();
-  CHECK(std::vector{pool.Held(1), pool.Held(2), pool.Held(3)} == std::vector<double>{8, 1, 3});
+  CHECK(std::vector{pool.SlotsOfExperiment(1), pool.SlotsOfExperiment(2),
+                    pool.SlotsOfExperiment(3)} == std::vector<double>{8, 1, 3});
   CHECK_THAT(pool.Why(JobId{41}), ContainsSubstring("max_slots is 3"));
 }
 
@@ -37,7 +42,7 @@ TEST_CASE("shares go by the dominant resource") {
   pool.SubmitMany(20, {.experiment = 2});
   pool.Settle();
   // Three quarters of the CPUs weigh as much as three quarters of the slots.
-  CHECK(std::pair(pool.Held(1), pool.Held(2)) == std::pair(4.0, 12.0));
+  CHECK(std::pair(pool.SlotsOfExperiment(1), pool.SlotsOfExperiment(2)) == std::pair(4.0, 12.0));
 }
 
 TEST_CASE("more claimants than slots cause no churn, and each gets its turn") {

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <stdexcept>
 
 namespace drover::scheduler {
 namespace {
 
-void Insist(bool holds, const char* rule) {
+void Require(bool holds, const char* rule) {
   if (!holds) throw std::logic_error(std::string("broken: ") + rule);
 }
 
@@ -23,7 +24,8 @@ Demand Slots(double slots, int tasks) { return {{{{std::llround(slots * kWholeSl
 Demand Spanning(int slots) { return {Slots(slots).shapes, true}; }
 Amounts SlotQuota(int slots) { return {{"slots", slots * kWholeSlot}}; }
 
-Pool::Pool(const Options& given, const std::vector<int>& sizes) : options(given), scheduler(given) {
+Pool::Pool(const Options& pool_options, const std::vector<int>& sizes)
+    : options(pool_options), scheduler(pool_options) {
   scheduler.SetTime(now);
   for (const int size : sizes) Add(Node(size));
 }
@@ -65,18 +67,18 @@ JobId Pool::Run(const Work& work) {
 
 Plan Pool::Pass() {
   Plan plan = scheduler.Schedule();
-  for (const Placement& placement : plan.placements) Book(placement);
+  for (const Placement& placement : plan.placements) Record(placement);
   for (const Eviction& eviction : plan.evictions) {
-    Insist(Runs(eviction.victim) && jobs.at(eviction.victim).preemptible && options.preempts(),
-           "only preemptible jobs are evicted");
-    Insist(stopping.insert(eviction.victim).second, "a job is evicted once");
+    Require(Runs(eviction.victim) && jobs.at(eviction.victim).preemptible && options.preempts(),
+            "only preemptible jobs are evicted");
+    Require(stopping.insert(eviction.victim).second, "a job is evicted once");
     scheduler.Want(eviction.victim, std::nullopt);
     ++evictions;
   }
   return plan;
 }
 
-void Pool::Book(const Placement& placement) {
+void Pool::Record(const Placement& placement) {
   const Work& work = jobs.at(placement.job);
   int64_t missing = 0;
   for (const TaskShape& shape : work.demand.shapes)
@@ -86,36 +88,37 @@ void Pool::Book(const Placement& placement) {
     missing -= work.demand.may_span ? grant.used.slot_millis : 1;
     running[placement.job].push_back(grant);
   }
-  Insist(missing == 0, "a gang starts whole");
-  Insist(work.experiment == 0 || Held(work.experiment) <= static_cast<double>(work.max_slots),
-         "max_slots holds");
+  Require(missing == 0, "a gang starts whole");
+  Require(work.experiment == 0 ||
+              SlotsOfExperiment(work.experiment) <= static_cast<double>(work.max_slots),
+          "max_slots holds");
   started.push_back(placement.job);
 }
 
 void Pool::CheckGrant(const Work& work, const Grant& grant) const {
   const NodeSpec& node = nodes.at(grant.node);
   const Selector& selector = work.demand.shapes.at(grant.shape).selector;
-  Insist(
-      node.status == NodeSpec::Status::kOnline && Judge(selector, node).mismatch == Mismatch::kNone,
-      "a node passes the filters");
-  Insist(std::ssize(std::set(grant.slots.begin(), grant.slots.end())) ==
-             (grant.used.slot_millis + kWholeSlot - 1) / kWholeSlot,
-         "a task has its slots");
+  Require(node.status == NodeSpec::Status::kOnline &&
+              ApplySelector(selector, node).mismatch == Mismatch::kNone,
+          "a node passes the filters");
+  Require(std::ssize(std::set(grant.slots.begin(), grant.slots.end())) ==
+              (grant.used.slot_millis + kWholeSlot - 1) / kWholeSlot,
+          "a task has its slots");
   const auto [slots, rest] = FreeOn(grant.node);
   for (const int slot : grant.slots) {
-    Insist(!node.slots.at(slot).closed && selector.Accepts(node.slots[slot]),
-           "a slot passes the filters");
-    Insist(slots[slot] >= std::min(grant.used.slot_millis, kWholeSlot),
-           "no slot is oversubscribed");
+    Require(!node.slots.at(slot).closed && selector.Accepts(node.slots[slot]),
+            "a slot passes the filters");
+    Require(slots[slot] >= std::min(grant.used.slot_millis, kWholeSlot),
+            "no slot is oversubscribed");
   }
-  Insist(rest.Covers(grant.used), "no node is oversubscribed");
-  Insist(WithinCaps(work, grant.used), "caps hold");
+  Require(rest.Covers(grant.used), "no node is oversubscribed");
+  Require(WithinCaps(work, grant.used), "caps hold");
 }
 
 void Pool::Settle() {
   Pass();
   for (int round = 0; !stopping.empty(); ++round) {
-    Insist(round < 1000, "preemption comes to rest");
+    Require(round < 1000, "preemption comes to rest");
     Stop(*stopping.begin());
     Pass();
   }
@@ -136,15 +139,15 @@ void Pool::Finish(JobId id) {
   jobs.erase(id);
 }
 
-double Pool::Held(int experiment) const {
+double Pool::SlotsOfExperiment(int experiment) const {
   return InSlots(UsedBy([&](const Work& work) { return work.experiment == experiment; }));
 }
 
-double Pool::HeldIn(const std::string& queue) const {
+double Pool::SlotsOfQueue(const std::string& queue) const {
   return InSlots(UsedBy([&](const Work& work) { return IsWithin(work.queue, queue); }));
 }
 
-double Pool::HeldBy(const std::string& user) const {
+double Pool::SlotsOfUser(const std::string& user) const {
   return InSlots(UsedBy([&](const Work& work) { return work.user == user; }));
 }
 

@@ -1,13 +1,20 @@
 #pragma once
 
+#include <absl/time/time.h>
+
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "master/scheduler/scheduler.h"
 
 namespace drover::scheduler {
 
-// With 8 CPUs, 8 MiB and room for two tasks without slots.
+// A node with 8 CPUs, 8 MiB and room for two tasks without slots.
 NodeSpec Node(int slots, const std::string& model = "A100");
 Demand Slots(double slots, int tasks = 1);
 Demand Spanning(int slots);
@@ -26,12 +33,12 @@ struct Work {
   absl::Duration time_limit = absl::InfiniteDuration();
 };
 
-// A scheduler with its caller. It keeps its own books, and every pass checks the plan against
-// them: nothing is oversubscribed, gangs are whole, and filters and caps hold. Evicted jobs stop
-// when told to, and then queue again.
+// A scheduler together with a stand-in for its caller. The pool keeps its own record of what runs,
+// and checks every plan against that: nothing is oversubscribed, gangs are whole, and filters and
+// caps hold. An evicted job keeps running until Stop, and then queues again.
 class Pool {
  public:
-  explicit Pool(const Options& given, const std::vector<int>& sizes = {});
+  explicit Pool(const Options& pool_options, const std::vector<int>& sizes = {});
 
   NodeId Add(const NodeSpec& node);
   void Set(NodeId id, const NodeSpec& node);
@@ -40,11 +47,13 @@ class Pool {
 
   JobId Submit(const Work& work = {});
   void SubmitMany(int count, const Work& work);
-  // Submits, and settles.
+  // Calls Submit and then Settle.
   JobId Run(const Work& work = {});
 
+  // Asks the scheduler for a plan, checks it and records it.
   Plan Pass();
-  // Passes until nothing is stopping. Churn would never get there.
+  // Stops evicted jobs and schedules again until no job is stopping. Throws if preemption never
+  // ends.
   void Settle();
   void Stop(JobId id);
   // Ends a job for good, whether it runs or waits.
@@ -52,20 +61,20 @@ class Pool {
 
   bool Runs(JobId id) const { return running.contains(id); }
   std::string Why(JobId id) { return scheduler.Explain(id).cause; }
-  // Slots.
-  double Held(int experiment) const;
-  double HeldIn(const std::string& queue) const;
-  double HeldBy(const std::string& user) const;
+  // The number of slots in use by an experiment, a queue's subtree or a user.
+  double SlotsOfExperiment(int experiment) const;
+  double SlotsOfQueue(const std::string& queue) const;
+  double SlotsOfUser(const std::string& user) const;
   // Node and number of slots, for each task.
   using Places = std::multimap<int64_t, int64_t>;
   Places Where(JobId id) const;
 
-  // The books.
+  // These read the pool's own record, and not the scheduler's state.
   bool IsWithin(std::string queue, const std::string& ancestor) const;
   Resources UsedBy(const std::function<bool(const Work&)>& chosen) const;
   // Whether the job's queues and its user have room under their caps for this much more.
   bool WithinCaps(const Work& work, const Resources& more) const;
-  // What is free on each slot, and of the rest.
+  // What is free on each slot of the node, and on the node as a whole.
   std::pair<std::vector<int64_t>, Resources> FreeOn(NodeId node) const;
 
   Options options;
@@ -84,7 +93,7 @@ class Pool {
   int64_t evictions = 0;
 
  private:
-  void Book(const Placement& placement);
+  void Record(const Placement& placement);
   void CheckGrant(const Work& work, const Grant& grant) const;
 
   int64_t last_job_ = 0;

@@ -1,3 +1,8 @@
+#include <absl/time/time.h>
+
+#include <optional>
+#include <set>
+
 #include "tests/scheduler/pool.h"
 #include "tests/support/catch.h"
 
@@ -63,10 +68,10 @@ TEST_CASE("a job that is evicted again and again rests before it evicts anyone")
   Pool pool(kPreempting, {1});
   const JobId middle = pool.Run({.priority = 50});
   const JobId low = pool.Run({.priority = 90});
-  for (int bounce = 1; bounce <= 3; ++bounce) {
+  for (int eviction = 1; eviction <= 3; ++eviction) {
     REQUIRE(pool.Runs(middle));
     pool.Finish(pool.Run({.priority = 1}));
-    if (bounce < 3) pool.Settle();
+    if (eviction < 3) pool.Settle();
   }
   // The low job gets in while it is away.
   pool.scheduler.Want(middle, std::nullopt);

@@ -1,27 +1,35 @@
 // What holds in every pool. Pool itself checks each plan for oversubscription and partial gangs.
 
+#include <absl/time/time.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <vector>
+
 #include "tests/scheduler/random_pool.h"
 #include "tests/support/catch.h"
 
 namespace drover::scheduler {
 namespace {
 
-// How many tasks of a shape the free room could take, by the books.
+// How many tasks of a shape the free room could take, by the pool's own record.
 int64_t RoomFor(const Pool& pool, const TaskShape& shape) {
   int64_t tasks = 0;
   for (const auto& [id, node] : pool.nodes) {
     if (node.status != NodeSpec::Status::kOnline ||
-        Judge(shape.selector, node).mismatch != Mismatch::kNone)
+        ApplySelector(shape.selector, node).mismatch != Mismatch::kNone)
       continue;
     auto [slots, rest] = pool.FreeOn(id);
-    const int64_t each = std::clamp<int64_t>(shape.need.slot_millis, 1, kWholeSlot);
+    const int64_t per_slot = std::clamp<int64_t>(shape.need.slot_millis, 1, kWholeSlot);
     int64_t parts = 0;
     for (size_t slot = 0; slot < slots.size(); ++slot) {
       parts += !node.slots[slot].closed && shape.selector.Accepts(node.slots[slot])
-                   ? slots[slot] / each
+                   ? slots[slot] / per_slot
                    : 0;
     }
-    for (; rest.Covers(shape.need) && (parts -= shape.need.slot_millis / each) >= 0;
+    for (; rest.Covers(shape.need) && (parts -= shape.need.slot_millis / per_slot) >= 0;
          rest.Add(shape.need, -1))
       ++tasks;
   }
@@ -39,8 +47,8 @@ std::vector<JobId> JobsWithRoom(const Pool& pool) {
     const Resources total = TotalOf(work.demand);
     const double slots = static_cast<double>(total.slot_millis) / kWholeSlot;
     if (work.demand.shapes.size() == 1 && pool.WithinCaps(work, total) &&
-        (work.experiment == 0 ||
-         pool.Held(work.experiment) + slots < static_cast<double>(work.max_slots) + 1e-6) &&
+        (work.experiment == 0 || pool.SlotsOfExperiment(work.experiment) + slots <
+                                     static_cast<double>(work.max_slots) + 1e-6) &&
         RoomFor(pool, work.demand.shapes[0]) >= work.demand.shapes[0].count) {
       found.push_back(id);
     }
@@ -48,7 +56,7 @@ std::vector<JobId> JobsWithRoom(const Pool& pool) {
   return found;
 }
 
-void Disturb(test::Dice& dice, Pool& pool) {
+void ApplyRandomEvent(test::Dice& dice, Pool& pool) {
   const int kind = dice.Below(20);
   if (kind < 9 || pool.jobs.empty()) {
     pool.Submit(RandomWork(dice, pool));
@@ -77,7 +85,7 @@ TEST_CASE(
     test::Dice dice(seed);
     const auto pool = RandomPool(dice, RandomOptions(dice), /*guarantees=*/true);
     for (int step = 0; step < 150; ++step) {
-      Disturb(dice, *pool);
+      ApplyRandomEvent(dice, *pool);
       if (!pool->stopping.empty() && dice.OneIn(3)) pool->Stop(dice.Pick(pool->stopping));
       if (!dice.OneIn(4)) pool->Pass();
     }
@@ -101,7 +109,7 @@ TEST_CASE("whoever evicts, starts, and no room is idle that a job may use") {
     const auto pool = RandomPool(dice, options, /*guarantees=*/false);
     for (int step = 0; step < 100; ++step) {
       CAPTURE(seed, step);
-      Disturb(dice, *pool);
+      ApplyRandomEvent(dice, *pool);
       const auto before = std::ssize(pool->started);
       const Plan plan = pool->Pass();
       pool->Settle();
@@ -144,7 +152,7 @@ TEST_CASE("no job starves behind an endless stream of equals") {
       for (const auto& [id, grants] : std::map(pool->running)) {
         if (--minutes_left[id] == 0) pool->Finish(id);
       }
-      // They come from every queue and user, and there are always some that wait.
+      // Competing jobs come from every queue and user, and some always wait.
       while (pool->jobs.size() < pool->running.size() + 8) {
         const JobId id = pool->Submit({.demand = Slots(dice.OneIn(4) ? 0.5 : 1),
                                        .priority = wanted.priority,

@@ -1,8 +1,12 @@
 #include "tests/scheduler/random_pool.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/time/time.h>
 
 #include <array>
+#include <cstdint>
+#include <cstdlib>
+#include <string>
 
 namespace drover::scheduler {
 namespace {
@@ -26,10 +30,10 @@ TaskShape RandomShape(test::Dice& dice) {
 
 }  // namespace
 
-int Seeds(int usual) {
+int Seeds(int default_count) {
   const char* asked = getenv("DROVER_SIMULATION_SEEDS");
   int seeds = 0;
-  return asked != nullptr && absl::SimpleAtoi(asked, &seeds) ? seeds : usual;
+  return asked != nullptr && absl::SimpleAtoi(asked, &seeds) ? seeds : default_count;
 }
 
 Options RandomOptions(test::Dice& dice) {

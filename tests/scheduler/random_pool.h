@@ -7,13 +7,13 @@
 
 namespace drover::scheduler {
 
-// How many seeds a property is tried with: `usual`, or DROVER_SIMULATION_SEEDS.
-int Seeds(int usual);
+// How many seeds a property is tried with: `default_count`, or DROVER_SIMULATION_SEEDS.
+int Seeds(int default_count);
 
 Options RandomOptions(test::Dice& dice);
-// Nodes of several sizes, models and racks, and a tree of queues, with guarantees if asked.
+// Returns a pool with nodes of several sizes, models and racks, and a tree of queues.
 std::unique_ptr<Pool> RandomPool(test::Dice& dice, const Options& options, bool guarantees);
-// Fractions, gangs, spanning jobs, selectors, time limits and trials.
+// Returns a job that may have fractions, gangs, spanning, selectors, a time limit or an experiment.
 Work RandomWork(test::Dice& dice, const Pool& pool);
 
 Resources TotalOf(const Demand& demand);

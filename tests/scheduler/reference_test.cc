@@ -1,65 +1,77 @@
 // The scheduler against plain implementations that keep no index and look at everything each time.
 
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
 #include "tests/scheduler/random_pool.h"
 #include "tests/support/catch.h"
 
 namespace drover::scheduler {
 namespace {
 
-// Order, caps and best fit, for pools that neither preempt nor reserve. It reads the pool's books.
-class PlainScheduler {
+// Implements order, caps and best fit, for pools that neither preempt nor reserve. It reads the
+// Pool's own record of jobs and nodes.
+class ReferenceScheduler {
  public:
-  explicit PlainScheduler(Pool& books) : books_(books) {
-    for (const auto& [id, node] : books.nodes) total_.Add(books.FreeOn(id).second);
+  explicit ReferenceScheduler(Pool& pool) : pool_(pool) {
+    for (const auto& [id, node] : pool.nodes) total_.Add(pool.FreeOn(id).second);
   }
 
   void Arrived(JobId id) {
     const std::string claimant = ClaimantOf(id);
     if (std::ranges::count_if(
-            books_.jobs, [&](const auto& job) { return ClaimantOf(job.first) == claimant; }) > 1)
+            pool_.jobs, [&](const auto& job) { return ClaimantOf(job.first) == claimant; }) > 1)
       return;
     turns_[claimant] = {Raw(id), 0};
     last_arrival_ = Raw(id);
   }
 
-  // It leaves the books as they were.
+  // Returns the expected placements, and leaves the pool unchanged.
   std::vector<Placement> Schedule() {
-    const auto running = books_.running;
+    const auto running = pool_.running;
     std::vector<Placement> placements;
     while (const std::optional<JobId> id = Next()) {
-      books_.running[*id] = placements.emplace_back(Placement{*id, Place(*id)}).grants;
-      for (const std::string& party : PathOf(*id)) {
-        if (party != ClaimantOf(*id) || books_.options.policy != Policy::kPriority)
-          turns_[party] = {last_arrival_, std::ssize(placements) + starts_};
+      pool_.running[*id] = placements.emplace_back(Placement{*id, Place(*id)}).grants;
+      for (const std::string& entity : PathOf(*id)) {
+        if (entity != ClaimantOf(*id) || pool_.options.policy != Policy::kPriority)
+          turns_[entity] = {last_arrival_, std::ssize(placements) + starts_};
       }
     }
     starts_ += std::ssize(placements);
-    books_.running = running;
+    pool_.running = running;
     return placements;
   }
 
  private:
   std::string ClaimantOf(JobId id) const {
-    const int experiment = books_.jobs.at(id).experiment;
+    const int experiment = pool_.jobs.at(id).experiment;
     return "claimant " + std::to_string(experiment != 0 ? -experiment : Raw(id));
   }
 
-  // From the top of the tree. A queue's own jobs compete with the queues below it.
+  // The job's queues and claimant, from the top of the tree. A queue's own jobs compete with its
+  // subqueues.
   std::vector<std::string> PathOf(JobId id) const {
-    const Work& work = books_.jobs.at(id);
+    const Work& work = pool_.jobs.at(id);
     std::vector<std::string> path = {"own " + work.queue};
-    for (std::string name = work.queue; !name.empty(); name = books_.queues.at(name).parent)
+    for (std::string name = work.queue; !name.empty(); name = pool_.queues.at(name).parent)
       path.insert(path.begin(), name);
     path.push_back(ClaimantOf(id));
     return path;
   }
 
-  double LevelOf(const std::string& party, double weight) const {
+  double LevelOf(const std::string& entity, double weight) const {
     Resources used;
-    for (const auto& [id, grants] : books_.running) {
-      if (std::ranges::count(PathOf(id), party) > 0) used.Add(TotalOf(books_.jobs.at(id).demand));
+    for (const auto& [id, grants] : pool_.running) {
+      if (std::ranges::count(PathOf(id), entity) > 0) used.Add(TotalOf(pool_.jobs.at(id).demand));
     }
-    const int64_t deserved = DeservedBy(party);
+    const int64_t deserved = DeservedBy(entity);
     if (deserved == 0) return used.DominantShare(total_) / weight;
     const auto part = [](int64_t amount, int64_t whole) {
       return static_cast<double>(amount) / static_cast<double>(whole);
@@ -69,32 +81,31 @@ class PlainScheduler {
                : part(used.slot_millis - deserved, total_.slot_millis) / weight;
   }
 
-  int64_t DeservedBy(const std::string& party) const {
+  int64_t DeservedBy(const std::string& entity) const {
     int64_t below = 0;
     int64_t own = 0;
-    for (const auto& [name, queue] : books_.queues) {
-      if (queue.parent == party) below += DeservedBy(name);
-      if (name == party && !queue.quota.deserved.empty()) own = queue.quota.deserved.at("slots");
+    for (const auto& [name, queue] : pool_.queues) {
+      if (queue.parent == entity) below += DeservedBy(name);
+      if (name == entity && !queue.quota.deserved.empty()) own = queue.quota.deserved.at("slots");
     }
     return std::max(below, own);
   }
 
   std::optional<JobId> Next() {
     using Key = std::tuple<int, double, std::pair<int64_t, int64_t>, std::string>;
-    const Policy policy = books_.options.policy;
+    const Policy policy = pool_.options.policy;
     std::map<std::vector<Key>, JobId> order;
     std::set<std::string> claimants;
-    for (const auto& [id, work] : books_.jobs) {
-      if (books_.Runs(id) || !claimants.insert(ClaimantOf(id)).second || Place(id).empty())
-        continue;
+    for (const auto& [id, work] : pool_.jobs) {
+      if (pool_.Runs(id) || !claimants.insert(ClaimantOf(id)).second || Place(id).empty()) continue;
       std::vector<Key> keys;
-      for (const std::string& party : PathOf(id)) {
-        const bool last = party == ClaimantOf(id);
+      for (const std::string& entity : PathOf(id)) {
+        const bool last = entity == ClaimantOf(id);
         const double weight =
-            books_.queues.contains(party) ? books_.queues.at(party).quota.weight : 1;
+            pool_.queues.contains(entity) ? pool_.queues.at(entity).quota.weight : 1;
         keys.emplace_back(last && policy == Policy::kPriority ? work.priority : 0,
-                          last && policy != Policy::kFairShare ? 0 : LevelOf(party, weight),
-                          turns_[party], AgeOf(party));
+                          last && policy != Policy::kFairShare ? 0 : LevelOf(entity, weight),
+                          turns_[entity], AgeOf(entity));
       }
       order[keys] = id;
     }
@@ -102,37 +113,37 @@ class PlainScheduler {
   }
 
   // Of queues that never had a turn, the older goes first. RandomPool numbers them downwards.
-  static std::string AgeOf(const std::string& party) {
-    return party.starts_with("queue-") ? std::to_string('9' - party.back()) : "";
+  static std::string AgeOf(const std::string& entity) {
+    return entity.starts_with("queue-") ? std::to_string('9' - entity.back()) : "";
   }
 
   std::vector<Grant> Place(JobId id) {
-    const Work& work = books_.jobs.at(id);
+    const Work& work = pool_.jobs.at(id);
     const TaskShape& shape = work.demand.shapes[0];
-    if (!books_.WithinCaps(work, TotalOf(work.demand))) return {};
-    std::vector<Grant>& grants = books_.running[id];
+    if (!pool_.WithinCaps(work, TotalOf(work.demand))) return {};
+    std::vector<Grant>& grants = pool_.running[id];
     while (std::ssize(grants) < shape.count) {
       const std::optional<Grant> grant = BestFit(shape);
       if (!grant) break;
       grants.push_back(*grant);
     }
-    std::vector<Grant> result = std::move(books_.running.extract(id).mapped());
+    std::vector<Grant> result = std::move(pool_.running.extract(id).mapped());
     return std::ssize(result) == shape.count ? result : std::vector<Grant>();
   }
 
   std::optional<Grant> BestFit(const TaskShape& shape) const {
     std::map<std::tuple<int, int64_t, int64_t, int64_t, int64_t, NodeId>, Grant> fits;
     const size_t wanted = (shape.need.slot_millis + kWholeSlot - 1) / kWholeSlot;
-    for (const auto& [id, node] : books_.nodes) {
-      const auto free = books_.FreeOn(id);
-      const Verdict verdict = Judge(shape.selector, node);
+    for (const auto& [id, node] : pool_.nodes) {
+      const auto free = pool_.FreeOn(id);
+      const SelectorResult result = ApplySelector(shape.selector, node);
       Grant grant = {id, shape.need};
       for (int slot = 0; slot < std::ssize(node.slots); ++slot) {
         if (free.first[slot] >= std::min(shape.need.slot_millis, kWholeSlot) &&
             shape.selector.Accepts(node.slots[slot]))
           grant.slots.push_back(slot);
       }
-      if (verdict.mismatch != Mismatch::kNone || !free.second.Covers(shape.need) ||
+      if (result.mismatch != Mismatch::kNone || !free.second.Covers(shape.need) ||
           grant.slots.size() < wanted)
         continue;
       std::ranges::stable_sort(grant.slots, {}, [&](int slot) { return free.first[slot]; });
@@ -140,14 +151,15 @@ class PlainScheduler {
       const Resources& left = free.second;
       const int64_t room =
           16 * left.slot_millis + (shape.need.cpu_millis > 0 ? left.cpu_millis : 0);
-      fits[{-verdict.preference, room, left.slot_millis, left.cpu_millis, left.aux, id}] = grant;
+      fits[{-result.preference, room, left.slot_millis, left.cpu_millis, left.aux, id}] = grant;
     }
     return fits.empty() ? std::nullopt : std::optional(fits.begin()->second);
   }
 
-  Pool& books_;
+  Pool& pool_;
   Resources total_;
-  // A party's place among its equals: behind this arrival, and this start.
+  // For each queue or claimant, its place among equals: the last arrival and the number of starts
+  // at the time of its last turn.
   std::map<std::string, std::pair<int64_t, int64_t>> turns_;
   int64_t last_arrival_ = 0;
   int64_t starts_ = 0;
@@ -179,21 +191,21 @@ TEST_CASE("the same jobs start in the same order on the same slots as with a pla
       for (Slot& slot : node.slots) slot.link = 0;
       pool->Set(id, node);
     }
-    PlainScheduler plain(*pool);
+    ReferenceScheduler reference(*pool);
     for (int step = 0; step < 40; ++step) {
       for (int left = dice.Below(3); left > 0; --left) {
-        const Work given = RandomWork(dice, *pool);
-        plain.Arrived(pool->Submit({.demand = {{given.demand.shapes[0]}},
-                                    .priority = given.priority,
-                                    .preemptible = false,
-                                    .experiment = given.experiment,
-                                    .queue = given.queue,
-                                    .user = given.user}));
+        const Work work = RandomWork(dice, *pool);
+        reference.Arrived(pool->Submit({.demand = {{work.demand.shapes[0]}},
+                                        .priority = work.priority,
+                                        .preemptible = false,
+                                        .experiment = work.experiment,
+                                        .queue = work.queue,
+                                        .user = work.user}));
       }
       for (int left = dice.Below(3); left > 0 && !pool->running.empty(); --left)
         pool->Finish(dice.Pick(pool->running).first);
       CAPTURE(seed, step);
-      const auto expected = Flattened(plain.Schedule());
+      const auto expected = Flattened(reference.Schedule());
       REQUIRE(Flattened(pool->Pass().placements) == expected);
       compared += expected.size();
     }
@@ -201,14 +213,15 @@ TEST_CASE("the same jobs start in the same order on the same slots as with a pla
   CHECK(compared > 2000);
 }
 
-// The most urgent of them, then their slots, then their number. Lower is cheaper.
-std::tuple<int, int64_t, size_t> PriceOf(const Pool& pool, const std::set<JobId>& victims) {
-  std::tuple<int, int64_t, size_t> price = {-100, 0, victims.size()};
+// The cost of evicting `victims`: their most urgent priority, then their slots, then their number.
+// Lower is cheaper.
+std::tuple<int, int64_t, size_t> EvictionCostOf(const Pool& pool, const std::set<JobId>& victims) {
+  std::tuple<int, int64_t, size_t> cost = {-100, 0, victims.size()};
   for (const JobId id : victims) {
-    std::get<0>(price) = std::max(std::get<0>(price), -pool.jobs.at(id).priority);
-    std::get<1>(price) += TotalOf(pool.jobs.at(id).demand).slot_millis;
+    std::get<0>(cost) = std::max(std::get<0>(cost), -pool.jobs.at(id).priority);
+    std::get<1>(cost) += TotalOf(pool.jobs.at(id).demand).slot_millis;
   }
-  return price;
+  return cost;
 }
 
 TEST_CASE("the victims are as cheap as the best of every subset on every node") {
@@ -240,17 +253,17 @@ TEST_CASE("the victims are as cheap as the best of every subset on every node") 
         for (size_t i = 0; i < occupants.size(); ++i) {
           if ((subset >> i & 1) != 0) victims.insert(occupants[i]);
         }
-        const auto price = PriceOf(pool, victims);
-        if (pool.FreeOn(node).second.slot_millis + std::get<1>(price) >=
+        const auto cost = EvictionCostOf(pool, victims);
+        if (pool.FreeOn(node).second.slot_millis + std::get<1>(cost) >=
             TotalOf(urgent.demand).slot_millis)
-          sufficient[price] = victims;
+          sufficient[cost] = victims;
       }
     }
     pool.Submit(urgent);
     evictions += std::ssize(pool.Pass().evictions);
     CAPTURE(seed, pool.stopping);
-    REQUIRE(PriceOf(pool, pool.stopping) ==
-            (sufficient.empty() ? PriceOf(pool, {}) : sufficient.begin()->first));
+    REQUIRE(EvictionCostOf(pool, pool.stopping) ==
+            (sufficient.empty() ? EvictionCostOf(pool, {}) : sufficient.begin()->first));
   }
   CHECK(evictions > 300);
 }

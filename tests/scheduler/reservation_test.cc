@@ -1,3 +1,7 @@
+#include <absl/time/time.h>
+
+#include <cstdint>
+
 #include "tests/scheduler/pool.h"
 #include "tests/support/catch.h"
 

@@ -1,5 +1,11 @@
 #include "master/scheduler/shares.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <set>
+#include <string>
+#include <utility>
+
 #include "tests/support/catch.h"
 #include "tests/support/dice.h"
 

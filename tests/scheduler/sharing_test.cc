@@ -1,5 +1,12 @@
 // Queues and users.
 
+#include <absl/time/time.h>
+
+#include <cstdint>
+#include <functional>
+#include <utility>
+#include <vector>
+
 #include "tests/scheduler/pool.h"
 #include "tests/support/catch.h"
 
@@ -20,8 +27,8 @@ TEST_CASE("queues share by weight, and their children share what they get") {
   pool.SetQueue("speech", {}, "research");
   for (const char* queue : {"default", "vision", "speech"}) pool.SubmitMany(20, {.queue = queue});
   pool.Settle();
-  CHECK(std::vector{pool.HeldIn("default"), pool.HeldIn("vision"), pool.HeldIn("speech")} ==
-        std::vector<double>{4, 8, 4});
+  CHECK(std::vector{pool.SlotsOfQueue("default"), pool.SlotsOfQueue("vision"),
+                    pool.SlotsOfQueue("speech")} == std::vector<double>{4, 8, 4});
 }
 
 TEST_CASE("what a queue deserves is lent while idle, and taken back") {
@@ -31,10 +38,10 @@ TEST_CASE("what a queue deserves is lent while idle, and taken back") {
   pool.SetQueue("guest", {.deserved = SlotQuota(2), .reclaimable = reclaimable});
   pool.SubmitMany(10, {.priority = 1, .queue = "guest"});
   pool.Settle();
-  CHECK(pool.HeldIn("guest") == 8);
+  CHECK(pool.SlotsOfQueue("guest") == 8);
   pool.SubmitMany(10, {.queue = "owner"});
   pool.Settle();
-  CHECK(pool.HeldIn("owner") == (reclaimable ? 6 : 0));
+  CHECK(pool.SlotsOfQueue("owner") == (reclaimable ? 6 : 0));
   CHECK(pool.evictions == (reclaimable ? 6 : 0));
 }
 
@@ -43,7 +50,7 @@ TEST_CASE("a guarantee is never lent") {
   pool.SetQueue("oncall", {.guarantee = SlotQuota(2)});
   pool.SubmitMany(8, {});
   pool.Settle();
-  CHECK(pool.HeldIn("default") == 6);
+  CHECK(pool.SlotsOfQueue("default") == 6);
   CHECK(pool.Why(JobId{7}) ==
         "the pool has 8 slots, with 2 slots guaranteed to other queues, and uses 6 slots; the job "
         "needs 1 slot");
@@ -58,7 +65,7 @@ TEST_CASE("a cap covers the queues below it, and blocks nobody else") {
   pool.SubmitMany(4, {.queue = "interns"});
   pool.SubmitMany(8, {});
   pool.Settle();
-  CHECK(std::pair(pool.HeldIn("lab"), pool.HeldIn("default")) == std::pair(3.0, 5.0));
+  CHECK(std::pair(pool.SlotsOfQueue("lab"), pool.SlotsOfQueue("default")) == std::pair(3.0, 5.0));
   CHECK(pool.Why(JobId{4}) ==
         "queue lab is capped at 3 slots, and uses 3 slots; the job needs 1 slot");
   CHECK_THAT(pool.scheduler.NeverFits(Slots(4), "interns").value_or(""),
@@ -89,7 +96,7 @@ TEST_CASE("a per-user cap leaves room for the second user") {
   pool.Settle();
   pool.SubmitMany(20, {.user = "bob"});
   pool.Settle();
-  CHECK(std::pair(pool.HeldBy("ann"), pool.HeldBy("bob")) == std::pair(5.0, 2.0));
+  CHECK(std::pair(pool.SlotsOfUser("ann"), pool.SlotsOfUser("bob")) == std::pair(5.0, 2.0));
   CHECK_THAT(pool.Why(JobId{6}), ContainsSubstring("user ann is capped at 5 slots"));
 }
 
@@ -106,7 +113,7 @@ TEST_CASE("with share_by user, many jobs do not buy many shares") {
     pool.Finish(JobId{id});
     pool.Settle();
   }
-  CHECK(std::pair(pool.HeldBy("ann"), pool.HeldBy("bob")) == std::pair(4.0, 4.0));
+  CHECK(std::pair(pool.SlotsOfUser("ann"), pool.SlotsOfUser("bob")) == std::pair(4.0, 4.0));
 }
 
 TEST_CASE("past usage counts against a user, and fades") {
@@ -120,7 +127,7 @@ TEST_CASE("past usage counts against a user, and fades") {
   pool.SubmitMany(8, {.user = "bob"});
   pool.Settle();
   // One half-life at the whole pool counts as half of the pool.
-  CHECK(pool.HeldBy("ann") == (long_ago ? 4 : 2));
+  CHECK(pool.SlotsOfUser("ann") == (long_ago ? 4 : 2));
 }
 
 }  // namespace

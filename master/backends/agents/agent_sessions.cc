@@ -2,6 +2,9 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include <deque>
+#include <utility>
+
 #include "common/base/status.h"
 
 namespace drover::backends {
@@ -40,10 +43,11 @@ absl::Status AgentSessions::Ask(SessionId id, const std::string& key, v1::Master
   };
   Send(id, std::move(request));
 
-  for (int silence = 0; absl::Seconds(silence) < timeout && Find(id); ++silence) {
+  for (int silent_seconds = 0; absl::Seconds(silent_seconds) < timeout && Find(id);
+       ++silent_seconds) {
     for (const v1::StorageReply& reply :
          replies->Take(absl::Seconds(1)).value_or(std::deque<v1::StorageReply>())) {
-      silence = 0;
+      silent_seconds = 0;
       if (!reply.data().empty()) RETURN_IF_ERROR(sink(reply.data()));
       if (reply.done()) return {static_cast<absl::StatusCode>(reply.code()), reply.message()};
     }

@@ -1,14 +1,21 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "common/base/blocking_queue.h"
 #include "common/base/ids.h"
 #include "common/net/duplex.h"
 #include "common/os/archive.h"
+#include "common/os/file_tree.h"
 #include "drover/v1/agent.pb.h"
 
 namespace drover::backends {
@@ -21,8 +28,8 @@ class Session {
   virtual void Close(const absl::Status& reason) = 0;
 };
 
-// Carries the core's commands to agents, and asks them to work on checkpoint storage, which the
-// master need not be able to reach. Thread-safe.
+// The connected agents' sessions. It carries the core's commands to agents, opens tunnels, and asks
+// agents to work on checkpoint storage, which the master need not be able to reach. Thread-safe.
 class AgentSessions {
  public:
   SessionId Add(std::shared_ptr<Session> session);
@@ -32,24 +39,29 @@ class AgentSessions {
   void Send(SessionId id, v1::MasterMessage message);
   void Close(SessionId id, const absl::Status& reason);
 
-  // Sends a request whose identifier is `key`, and waits until the agent has done it or has been
-  // silent for `timeout`. What it sends goes to `sink`, at the pace of the sink.
+  // Sends a request whose identifier is `key`, and waits until the agent has finished it or has
+  // been silent for `timeout`. The agent's data goes to `sink`, and a slow sink slows the agent
+  // down.
   absl::Status Ask(SessionId id, const std::string& key, v1::MasterMessage request,
                    absl::Duration timeout, const ByteSink& sink);
-  // Waits while the one who asked is behind. Returns false if nobody is listening any more.
+  // Passes an agent's reply to the waiting Ask, and blocks while that has a backlog. Returns false
+  // if no Ask waits for it any more.
   bool AnswerStorage(v1::StorageReply reply);
+  // Whether an Ask with this key is in progress.
   bool IsAwaited(const std::string& key);
 
-  // Has the agent open a tunnel, which ends when the result is dropped. Until then `may_go_on` is
-  // asked every second, on another thread, and the tunnel breaks once it says no.
+  // Has the agent open a tunnel, which closes when the result is dropped. Until then
+  // `still_allowed` is called every second, on another thread, and the tunnel is cancelled once it
+  // returns false.
   absl::StatusOr<std::shared_ptr<Duplex>> OpenTunnel(SessionId id, v1::OpenTunnel request,
-                                                     std::function<bool()> may_go_on);
-  // For the agent's call that answers it. Returns once `agent` is no longer used.
+                                                     std::function<bool()> still_allowed);
+  // Serves the call with which an agent answers OpenTunnel, by handing its stream to the opener.
+  // Blocks until `agent` is no longer used.
   void HoldTunnel(const std::string& key, Duplex& agent);
 
  private:
   using Replies = BlockingQueue<v1::StorageReply>;
-  struct Meeting;
+  struct PendingTunnel;
 
   std::shared_ptr<Session> Find(SessionId id);
 
@@ -57,7 +69,7 @@ class AgentSessions {
   int64_t last_session_ = 0;
   absl::flat_hash_map<SessionId, std::shared_ptr<Session>> sessions_;
   absl::flat_hash_map<std::string, std::shared_ptr<Replies>> requests_;
-  absl::flat_hash_map<std::string, std::shared_ptr<Meeting>> meetings_;
+  absl::flat_hash_map<std::string, std::shared_ptr<PendingTunnel>> pending_tunnels_;
 };
 
 }  // namespace drover::backends

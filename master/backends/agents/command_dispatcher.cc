@@ -1,8 +1,14 @@
 #include "master/backends/agents/command_dispatcher.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/time/time.h>
+
+#include <optional>
+#include <utility>
 
 #include "common/base/digest.h"
+#include "common/base/status.h"
 #include "common/model/bucket.h"
 #include "common/model/pod.h"
 #include "common/net/route.h"
@@ -13,14 +19,15 @@
 namespace drover::backends {
 namespace {
 
-// The master's credential is never stored, so a new one holds for old checkpoints too.
-template <typename Holder>
-void LendCredential(const Reloadable<config::MasterConfig>& current, Holder& holder) {
+// Adds the master's credential to a location in the master's own bucket. That credential is never
+// stored, so a new one applies to old checkpoints too.
+template <typename Location>
+void AddMasterCredential(const Reloadable<config::MasterConfig>& current, Location& location) {
   const auto config = current.Get();
-  if (holder.bucket().has_credential() || !config->bucket ||
-      !IsSameBucket(*config->bucket, holder.bucket()))
+  if (location.bucket().has_credential() || !config->bucket ||
+      !IsSameBucket(*config->bucket, location.bucket()))
     return;
-  holder.mutable_bucket()->mutable_credential()->set_data(config->bucket->credential().data());
+  location.mutable_bucket()->mutable_credential()->set_data(config->bucket->credential().data());
 }
 
 void AddSecrets(const auth::Directory& directory, const auth::Vault& vault, v1::Start& start) {
@@ -74,12 +81,13 @@ void CommandDispatcher::Send(SessionId session, v1::MasterMessage message) const
       if (container->ssh_key())
         environment["DROVER_SSH_KEY"] =
             auth::SshKeyFrom(Hmac(signing_key_, absl::StrCat("ssh ", start.job_id()))).private_file;
-      if (const auto own = certificates_.Get(); !own->fingerprint.empty())
-        environment["DROVER_MASTER_CA"] = own->authority.certificate;
+      if (const auto certificates = certificates_.Get(); !certificates->fingerprint.empty())
+        environment["DROVER_MASTER_CA"] = certificates->authority.certificate;
     }
     if (start.checkpoint_storage().has_bucket())
-      LendCredential(config_, *start.mutable_checkpoint_storage());
-    if (start.resume_from().has_bucket()) LendCredential(config_, *start.mutable_resume_from());
+      AddMasterCredential(config_, *start.mutable_checkpoint_storage());
+    if (start.resume_from().has_bucket())
+      AddMasterCredential(config_, *start.mutable_resume_from());
   }
   agents_.Send(session, std::move(message));
 }
@@ -93,7 +101,7 @@ absl::Status CommandDispatcher::AskStorage(SessionId session, const v1::StorageR
   if (!vault_.Unseal(message))
     return absl::FailedPreconditionError(
         "its credential was sealed with another security.secret_key_file");
-  LendCredential(config_, *message.mutable_storage()->mutable_checkpoint());
+  AddMasterCredential(config_, *message.mutable_storage()->mutable_checkpoint());
   return agents_.Ask(session, id, std::move(message), absl::Minutes(5), sink);
 }
 

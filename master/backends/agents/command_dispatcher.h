@@ -1,6 +1,13 @@
 #pragma once
 
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include <string>
+
+#include "common/base/ids.h"
 #include "common/base/reloadable.h"
+#include "common/os/file_tree.h"
 #include "master/auth/certificates.h"
 #include "master/auth/directory.h"
 #include "master/auth/vault.h"
@@ -20,14 +27,15 @@ class CommandDispatcher {
                     auth::Directory& directory, const auth::Vault& vault, engine::Engine& engine,
                     AgentSessions& agents);
 
-  // What the agent sends goes to `sink`.
+  // Sends a storage request to an agent, and waits for its end. The agent's data goes to `sink`.
   absl::Status AskStorage(SessionId session, const v1::StorageRequest& request,
                           const ByteSink& sink) const;
-  // Asks the agent `writer` or, if that is away, one that is likely to reach the same storage.
+  // The same for the agent named `writer` or, if that is disconnected, one that is likely to reach
+  // the same storage.
   absl::Status AskStorageNear(const std::string& writer, const v1::StorageRequest& request,
                               const ByteSink& sink) const;
 
-  // UNAVAILABLE while the agent is not connected.
+  // Returns the agent's session, or UNAVAILABLE while it is not connected.
   absl::StatusOr<SessionId> SessionOf(const std::string& agent) const;
 
  private:

@@ -7,15 +7,16 @@
 
 namespace drover::backends {
 
-// A back end whose tasks each come with an agent of their own. The core never hears of those: the
-// host speaks for their nodes. Thread-safe, and never blocks.
+// A back end whose tasks each run in a pod with an agent of its own. Those agents connect to the
+// host and not to the core, which sees only the host's nodes. Thread-safe, and never blocks.
 class PodHost {
  public:
   virtual ~PodHost() = default;
 
-  // Whether it has such a pod now.
+  // Whether this back end currently has a pod of that name.
   virtual bool Hosts(const std::string& pod) = 0;
-  // The session is one of the AgentSessions's.
+  // These are called when the agent in a pod connects, sends a report and disconnects. `session` is
+  // registered with AgentSessions.
   virtual void Join(const std::string& pod, SessionId session, v1::Hello hello) = 0;
   virtual void Report(const std::string& pod, SessionId session, v1::Report report) = 0;
   virtual void Leave(const std::string& pod, SessionId session) = 0;

@@ -1,4 +1,14 @@
-// Where a request for a tunnel meets the agent's call that answers it.
+// Matches a request for a tunnel with the agent's call that answers it.
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
 #include "common/base/digest.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -6,62 +16,63 @@
 
 namespace drover::backends {
 
-struct AgentSessions::Meeting {
+struct AgentSessions::PendingTunnel {
   void Release() {
     const std::lock_guard lock(mutex);
-    may_go_on = nullptr;
-    held.Close();
+    still_allowed = nullptr;
+    in_use.Close();
   }
 
-  BlockingQueue<absl::StatusOr<Duplex*>> arrival;
-  BlockingQueue<bool> held;
+  // Gets the agent's stream, or the agent's error.
+  BlockingQueue<absl::StatusOr<Duplex*>> agent_stream;
+  // Never has an item. It is closed when the opener is done with the stream.
+  BlockingQueue<bool> in_use;
   std::mutex mutex;
-  std::function<bool()> may_go_on;
+  std::function<bool()> still_allowed;
 };
 
-absl::StatusOr<std::shared_ptr<Duplex>> AgentSessions::OpenTunnel(SessionId id,
-                                                                  v1::OpenTunnel request,
-                                                                  std::function<bool()> may_go_on) {
-  const auto meeting = std::make_shared<Meeting>();
-  meeting->may_go_on = std::move(may_go_on);
+absl::StatusOr<std::shared_ptr<Duplex>> AgentSessions::OpenTunnel(
+    SessionId id, v1::OpenTunnel request, std::function<bool()> still_allowed) {
+  const auto tunnel = std::make_shared<PendingTunnel>();
+  tunnel->still_allowed = std::move(still_allowed);
   const std::string key = RandomHex(16);
   std::unique_lock lock(mutex_);
-  meetings_[key] = meeting;
+  pending_tunnels_[key] = tunnel;
   lock.unlock();
 
   v1::MasterMessage message;
   request.set_id(key);
   *message.mutable_open_tunnel() = std::move(request);
   Send(id, std::move(message));
-  const auto arrived = meeting->arrival.Take(absl::Seconds(15));
+  const auto arrived = tunnel->agent_stream.Take(absl::Seconds(15));
   lock.lock();
-  meetings_.erase(key);
+  pending_tunnels_.erase(key);
   lock.unlock();
   const absl::StatusOr<Duplex*> agent =
       arrived->empty() ? absl::UnavailableError("the task's agent does not answer")
                        : arrived->front();
   if (agent.ok())
-    return std::shared_ptr<Duplex>(*agent, [meeting](Duplex* /*held*/) { meeting->Release(); });
-  meeting->Release();
+    return std::shared_ptr<Duplex>(*agent, [tunnel](Duplex* /*in_use*/) { tunnel->Release(); });
+  tunnel->Release();
   return agent.status();
 }
 
 void AgentSessions::HoldTunnel(const std::string& key, Duplex& agent) {
   std::unique_lock lock(mutex_);
-  const auto found = meetings_.extract(key);
+  const auto found = pending_tunnels_.extract(key);
   lock.unlock();
   v1::Piece first;
   if (!found || !agent.Read(first)) return;
-  Meeting& meeting = *found.mapped();
+  PendingTunnel& tunnel = *found.mapped();
   if (first.done()) {
-    meeting.arrival.Put(absl::FailedPreconditionError("the task cannot be reached: " +
-                                                      first.problem().substr(0, 500)));
+    tunnel.agent_stream.Put(absl::FailedPreconditionError("the task cannot be reached: " +
+                                                          first.problem().substr(0, 500)));
     return;
   }
-  meeting.arrival.Put(&agent);
-  while (meeting.held.Take(absl::Seconds(1))) {
-    const std::lock_guard asking(meeting.mutex);
-    if (meeting.may_go_on && !meeting.may_go_on()) agent.Cancel();
+  tunnel.agent_stream.Put(&agent);
+  while (tunnel.in_use.Take(absl::Seconds(1))) {
+    const std::lock_guard check_lock(tunnel.mutex);
+    if (tunnel.still_allowed && !tunnel.still_allowed()) agent.Cancel();
   }
 }
 

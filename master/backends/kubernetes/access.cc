@@ -1,13 +1,20 @@
 #include "master/backends/kubernetes/access.h"
 
+#include <absl/status/status.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>
 #include <unistd.h>
 
+#include <utility>
+#include <vector>
+
 #include "common/base/json.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/config/schema.h"
@@ -19,7 +26,7 @@ namespace drover::kubernetes {
 namespace {
 
 constexpr char kAccountFolder[] = "/var/run/secrets/kubernetes.io/serviceaccount/";
-// The kubelet replaces a token at least two minutes before its end.
+// The kubelet replaces a token at least two minutes before it expires.
 constexpr absl::Duration kRereadAfter = absl::Minutes(1);
 
 absl::StatusOr<Access> ReadOwnAccount() {
@@ -34,7 +41,7 @@ absl::StatusOr<Access> ReadOwnAccount() {
   return access;
 }
 
-// Reports through the cursors, so that each message has its line.
+// Reads a kubeconfig. Errors are reported through the cursors, so that each message has its line.
 class Kubeconfig {
  public:
   Kubeconfig(const Cursor& root, fs::path folder) : root_(root), folder_(std::move(folder)) {}
@@ -59,8 +66,8 @@ class Kubeconfig {
                     .client_key = Pem(user, "client-key")};
     access.token = user["tokenFile"].present() ? File(user["tokenFile"]) : Text(user["token"]);
     if (user["exec"].present()) {
-      if (const absl::Status asked = AskPlugin(user["exec"], access); !asked.ok())
-        user["exec"].Error(asked.message());
+      if (const absl::Status status = RunExecPlugin(user["exec"], access); !status.ok())
+        user["exec"].Error(status.message());
     }
     return access;
   }
@@ -90,7 +97,7 @@ class Kubeconfig {
     return pem;
   }
 
-  absl::Status AskPlugin(const Cursor& exec, Access& access) const {
+  absl::Status RunExecPlugin(const Cursor& exec, Access& access) const {
     const fs::path program = Text(exec["command"]);
     Spawn spawn = {.arguments = {"/usr/bin/env", "--",
                                  program.has_parent_path() ? folder_ / program : program}};
@@ -98,8 +105,8 @@ class Kubeconfig {
     for (char** entry = environ; *entry != nullptr; ++entry)
       spawn.environment.insert(
           std::pair<std::string, std::string>(absl::StrSplit(*entry, absl::MaxSplits('=', 1))));
-    for (const Cursor& each : exec["env"].Children())
-      spawn.environment[Text(each["name"])] = Text(each["value"]);
+    for (const Cursor& variable : exec["env"].Children())
+      spawn.environment[Text(variable["name"])] = Text(variable["value"]);
     const Json request = {{"apiVersion", ToText(Text(exec["apiVersion"]))},
                           {"kind", "ExecCredential"},
                           {"spec", {{"interactive", false}}}};

@@ -1,83 +1,103 @@
 #pragma once
 
+#include <absl/strings/str_cat.h>
+#include <absl/time/time.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/base/ids.h"
 #include "master/backends/kubernetes/own_pod.h"
 
 namespace drover::kubernetes {
 
-// Gives each attempt a pod, and passes messages between the core and the agent in that pod. It
-// speaks in that agent's place where there is none.
+// Gives each attempt a pod, and relays messages between the core and the agent in that pod. Where
+// the pod has no working agent, this class reports to the core instead.
 class Attempts {
  public:
-  // Sends the core a report from one of its agents.
+  // Sends the core a report on behalf of the named node agent.
   using ReportSink = std::function<void(const std::string& agent, v1::Report)>;
 
   Attempts(Cluster& cluster, ReportSink sink) : cluster_(cluster), sink_(std::move(sink)) {}
 
-  // From the core. `claim` has only the place.
+  // Commands from the core. `assignment` has only the pool, agent and node, and Start fills in the
+  // rest.
   void Start(PodAssignment assignment, const NodeView& node, v1::Start start);
   void HandleCommand(const std::string& agent, const v1::MasterMessage& message);
-  // The agent no longer exists, so nobody will ask about these.
+  // Deletes the pods of an agent that the core has forgotten, and so will send no commands for.
   void Abandon(const std::string& agent);
 
-  // From the API server. Returns whether the pod is new, so that the core must be told of it.
+  // Takes a pod's state from the API server. Returns true if the pod has just been adopted, so that
+  // the core must be told of its attempt.
   bool Observe(const PodView& view);
 
-  // From the agents in the pods.
+  // Calls from the agents in the pods.
   void Join(const std::string& pod, SessionId session, const v1::Hello& hello);
   void Report(const std::string& pod, SessionId session, v1::Report report);
 
-  // After any number of those: starts the gangs that are complete.
-  void Settle();
-  // Does what time has made due.
+  // Lets the gangs whose pods are all up start their commands. Call it after a batch of the calls
+  // above.
+  void Flush();
+  // Handles timeouts and retries, and forgets finished attempts whose pods are gone. Call it
+  // periodically.
   void Sweep();
 
-  // Null if there is none.
-  OwnPod* Find(const std::string& pod);
-  // Those whose end the core has not acknowledged.
-  std::vector<const OwnPod*> On(const std::string& node) const;
+  // Returns the pod of that name, or null.
+  ManagedPod* Find(const std::string& pod);
+  // Returns the node's pods whose exit the core has not acknowledged.
+  std::vector<const ManagedPod*> PodsOn(const std::string& node) const;
 
  private:
   struct Attempt {
-    std::shared_ptr<OwnPod> pod;
-    // Until its pod has it.
+    std::shared_ptr<ManagedPod> pod;
+    // The Start command, kept until the pod's init container has carried it out.
     std::optional<v1::Start> start;
-    // From the core, and the digest of what its pod was last told.
-    std::optional<v1::Surroundings> around;
-    std::string told;
+    // The latest surroundings from the core, and the digest of those last sent to the pod.
+    std::optional<v1::Surroundings> surroundings;
+    std::string sent_digest;
+    // The whole gang was up, so the pod is told to run its command.
     bool released = false;
-    // Its command may have started, perhaps on an earlier master's word.
+    // The command may have started, perhaps because an earlier master released the gang.
     bool may_run = false;
-    bool ready_known = false;
+    bool ready_acknowledged = false;
     absl::Time kill_time = absl::InfiniteFuture();
     bool discarded = false;
-    // Its task has ended, and its agent may still be saving files.
+    // The task has ended, and its agent may still be saving files.
     bool ended = false;
-    // A last report that waits for Kubernetes to tell the cause.
-    std::optional<v1::Report> held;
-    // Of its last report, and when that came.
-    int64_t last_sequence = 0;
-    absl::Time last_time = absl::InfinitePast();
-    // An end that its agent cannot report.
-    std::optional<v1::Exit> verdict;
+    // The agent's exit report, held back until Kubernetes tells the cause.
+    std::optional<v1::Report> held_exit_report;
+    // The sequence number of the exit report, or zero, and when that report came.
+    int64_t exit_sequence = 0;
+    absl::Time exit_report_time = absl::InfinitePast();
+    // An exit that the back end reports itself, because the pod's agent cannot.
+    std::optional<v1::Exit> synthetic_exit;
     absl::Time next_report = absl::InfinitePast();
-    bool over = false;
+    // The core has acknowledged the exit, or has forgotten the agent.
+    bool finished = false;
   };
 
-  std::string NameOf(int64_t attempt) const { return cluster_.PodName(absl::StrCat(attempt)); }
-  Attempt& Add(std::shared_ptr<OwnPod> pod);
+  std::string PodNameOf(int64_t attempt) const { return cluster_.PodName(absl::StrCat(attempt)); }
+  Attempt& Add(std::shared_ptr<ManagedPod> pod);
   void Stop(Attempt& attempt, const v1::Stop& stop);
-  void PassOnStop(Attempt& attempt);
+  void ForwardStop(Attempt& attempt);
   void Acknowledge(Attempt& attempt, const v1::Ack& ack);
   void Finish(Attempt& attempt);
   void Reconcile(Attempt& attempt);
-  void Explain(Attempt& attempt);
-  void Release(const std::set<Attempt*>& job);
+  void ForwardExitReport(Attempt& attempt);
+  void ReleaseGang(const std::set<Attempt*>& job);
 
   Cluster& cluster_;
   const ReportSink sink_;
   // By the pod's name.
   std::map<std::string, Attempt> attempts_;
-  // Those that are not over.
+  // The attempts that are not finished.
   std::map<int64_t, std::set<Attempt*>> by_job_;
   std::map<std::string, std::set<Attempt*>> by_node_;
   std::set<int64_t> dirty_jobs_;

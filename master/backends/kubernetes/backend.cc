@@ -1,7 +1,18 @@
 #include "master/backends/kubernetes/backend.h"
 
+#include <absl/time/clock.h>
+#include <absl/time/time.h>
 #include <spdlog/spdlog.h>
 
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "common/base/status.h"
 #include "common/base/time.h"
 #include "common/model/findings.h"
 #include "master/backends/kubernetes/helpers.h"
@@ -17,13 +28,13 @@ constexpr absl::Duration kSweepPeriod = absl::Milliseconds(500);
 class Backend : public backends::PodHost {
  public:
   Backend(const Dependencies& master, size_t index) : cluster_(master, index) {
-    Follow(
+    StartInformer(
         "nodes",
         [this](const Json& node) {
           cluster_.Post([this, view = NodeViewOf(node)] { nodes_.Observe(view); });
         },
         [this](const std::string& name) { cluster_.Post([this, name] { nodes_.Forget(name); }); });
-    Follow(
+    StartInformer(
         "pods",
         [this](const Json& pod) {
           cluster_.Post([this, view = ViewOf(pod, cluster_.master.cluster_id)] { Observe(view); });
@@ -39,10 +50,10 @@ class Backend : public backends::PodHost {
 
   void Join(const std::string& pod, SessionId session, v1::Hello hello) override {
     cluster_.Post([this, pod, session, hello = std::move(hello)] {
-      if (const OwnPod* task = attempts_.Find(pod)) {
+      if (const ManagedPod* task = attempts_.Find(pod)) {
         attempts_.Join(pod, session, hello);
         nodes_.MarkDirty(task->assignment().node);
-        nodes_.Settle();
+        nodes_.Flush();
       } else if (helpers_.Find(pod) != nullptr) {
         helpers_.Join(pod, session);
       } else {
@@ -59,28 +70,28 @@ class Backend : public backends::PodHost {
 
   void Leave(const std::string& pod, SessionId session) override {
     cluster_.Post([this, pod, session] {
-      OwnPod* own = Find(pod);
-      if (own == nullptr) return;
-      own->Leave(session);
-      nodes_.MarkDirty(own->assignment().node);
+      ManagedPod* managed = Find(pod);
+      if (managed == nullptr) return;
+      managed->Leave(session);
+      nodes_.MarkDirty(managed->assignment().node);
     });
   }
 
  private:
-  void Follow(const char* kind, std::function<void(const Json&)> changed,
-              std::function<void(const std::string&)> gone) {
-    const auto current = [this, kind,
-                          said = absl::UnknownError("")](const absl::Status& status) mutable {
-      if (std::exchange(said, status) == status) return;
+  void StartInformer(const char* kind, std::function<void(const Json&)> changed,
+                     std::function<void(const std::string&)> gone) {
+    const auto on_status = [this, kind, last_status = absl::UnknownError("")](
+                               const absl::Status& status) mutable {
+      if (std::exchange(last_status, status) == status) return;
       status.ok() ? spdlog::info("following the {} of Kubernetes", kind)
                   : spdlog::warn("cannot follow the {} of Kubernetes: {}", kind, MessageOf(status));
       cluster_.Post([this, kind, status] {
-        news_[kind] = status;
+        watch_status_[kind] = status;
         if (status.ok()) listed_.insert(kind);
       });
     };
     threads_.emplace_back(
-        [this, kind, handlers = InformerHandlers{std::move(changed), std::move(gone), current}] {
+        [this, kind, handlers = InformerHandlers{std::move(changed), std::move(gone), on_status}] {
           RunInformer(cluster_.client, kind, handlers);
         });
   }
@@ -91,11 +102,12 @@ class Backend : public backends::PodHost {
            cluster_.inbox.Take(kSweepPeriod).value_or(std::deque<std::function<void()>>()))
         work();
       if (listed_.size() < 2) continue;
-      nodes_.Settle();
-      if (std::unique_lock lock(mutex_); !std::exchange(serving_, true)) nodes_.ForgetOthers();
-      attempts_.Settle();
+      nodes_.Flush();
+      if (std::unique_lock lock(mutex_); !std::exchange(serving_, true))
+        nodes_.ForgetRemovedNodes();
+      attempts_.Flush();
       if (!cluster_.master.engine.serving()) cluster_.last_outage = SteadyNow();
-      // Another master may lead by now, and the pods be its own.
+      // While this master is not serving, another may be the leader and own the pods.
       if (SteadyNow() < next_sweep || !cluster_.master.engine.serving()) continue;
       next_sweep = SteadyNow() + kSweepPeriod;
       attempts_.Sweep();
@@ -104,13 +116,13 @@ class Backend : public backends::PodHost {
     }
   }
 
-  OwnPod* Find(const std::string& pod) {
-    OwnPod* task = attempts_.Find(pod);
+  ManagedPod* Find(const std::string& pod) {
+    ManagedPod* task = attempts_.Find(pod);
     return task != nullptr ? task : helpers_.Find(pod);
   }
 
   void Observe(PodView view) {
-    // Another resource manager may be for the same cluster.
+    // The pod may belong to another resource manager that uses the same Kubernetes cluster.
     if (view.assignment && !cluster_.pools.contains(view.assignment->pool) &&
         cluster_.master.config->pod_defaults.contains(view.assignment->pool))
       view.assignment.reset();
@@ -119,20 +131,21 @@ class Backend : public backends::PodHost {
     nodes_.Observe(view, attempts_.Observe(view));
     const std::lock_guard lock(mutex_);
     const std::string name = NameOf(view.key);
-    const OwnPod* own = Find(name);
-    own != nullptr && !own->gone() ? void(hosted_.insert(name)) : void(hosted_.erase(name));
+    const ManagedPod* managed = Find(name);
+    managed != nullptr && !managed->gone() ? void(hosted_.insert(name)) : void(hosted_.erase(name));
   }
 
-  void HandleCommand(const PodAssignment& place, const NodeView& node, v1::MasterMessage message) {
+  void HandleCommand(const PodAssignment& assignment, const NodeView& node,
+                     v1::MasterMessage message) {
     if (message.has_start())
-      return attempts_.Start(place, node, std::move(*message.mutable_start()));
+      return attempts_.Start(assignment, node, std::move(*message.mutable_start()));
     if (message.has_storage() && message.storage().files().attempt_id() == 0)
-      return helpers_.Ask(place, node, std::move(message));
-    if (!message.has_check_up()) return attempts_.HandleCommand(place.agent, message);
+      return helpers_.Ask(assignment, node, std::move(message));
+    if (!message.has_check_up()) return attempts_.HandleCommand(assignment.agent, message);
     v1::CheckUpResult result;
     *result.mutable_time() = ToProto(absl::Now());
-    Checklist list(place.agent, *result.mutable_findings());
-    for (const auto& [kind, status] : news_) {
+    Checklist list(assignment.agent, *result.mutable_findings());
+    for (const auto& [kind, status] : watch_status_) {
       status.ok() ? list.Fine("kubernetes", "the master follows the " + kind)
                   : list.Fail("kubernetes",
                               "the master cannot follow the " + kind + ": " + MessageOf(status),
@@ -148,8 +161,9 @@ class Backend : public backends::PodHost {
   Helpers helpers_{cluster_};
   Placeholders placeholders_{cluster_};
   Nodes nodes_{cluster_, attempts_, std::bind_front(&Backend::HandleCommand, this)};
-  // By kind.
-  std::map<std::string, absl::Status> news_;
+  // The latest status of the watch on each kind of object, and the kinds that have been listed in
+  // full.
+  std::map<std::string, absl::Status> watch_status_;
   std::set<std::string> listed_;
 
   std::mutex mutex_;

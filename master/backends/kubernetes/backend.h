@@ -1,6 +1,12 @@
 // Runs the attempts of Kubernetes pools as pods. To the core, the nodes are agents like any other.
 #pragma once
 
+#include <absl/status/status.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
 #include "common/base/reloadable.h"
 #include "master/auth/certificates.h"
 #include "master/backends/agents/pod_host.h"
@@ -19,10 +25,11 @@ struct Dependencies {
   telemetry::ReportIngester& ingester;
 };
 
-// Whether a resource manager's credentials can be read. Its server need not be up.
+// Checks that a resource manager's credentials can be read. Its API server need not be up.
 absl::Status CheckAccess(const Json& manager);
 
-// One for each cluster. They run until the process ends, and must not be destroyed.
+// Starts a back end for each Kubernetes cluster. They run until the process ends, and must not be
+// destroyed.
 std::vector<std::unique_ptr<backends::PodHost>> StartBackends(const Dependencies& master);
 
 }  // namespace drover::kubernetes

@@ -1,9 +1,16 @@
 #include "master/backends/kubernetes/client.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/string_view.h>
 #include <absl/time/clock.h>
 
+#include <algorithm>
+
 #include "common/base/json.h"
+#include "common/base/limits.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "master/backends/kubernetes/fields.h"
@@ -13,14 +20,14 @@ namespace {
 
 constexpr int kWatchSeconds = 60;
 
-absl::Status RefusalOf(int code, const Json& status) {
+absl::Status ErrorOf(int code, const Json& status) {
   std::string message = ToText(TextAt(status, "/message").substr(0, 1000));
   if (message.empty()) message = absl::StrCat("HTTP ", code);
   using Code = absl::StatusCode;
-  const bool passing = code == 401 || code == 429 || code >= 500 ||
-                       TextAt(status, "/reason") == "Conflict" ||
-                       absl::StrContains(message, "exceeded quota");
-  return {passing       ? Code::kUnavailable
+  const bool transient = code == 401 || code == 429 || code >= 500 ||
+                         TextAt(status, "/reason") == "Conflict" ||
+                         absl::StrContains(message, "exceeded quota");
+  return {transient     ? Code::kUnavailable
           : code == 404 ? Code::kNotFound
           : code == 409 ? Code::kAlreadyExists
           : code == 410 ? Code::kOutOfRange
@@ -41,7 +48,7 @@ absl::StatusOr<std::string> Client::Send(HttpCall call) {
   call.trust = access_->trust;
   call.headers.emplace_back("User-Agent: drover/" DROVER_VERSION);
   if (!access_->token.empty()) call.headers.push_back("Authorization: Bearer " + access_->token);
-  const absl::Duration pause = quiet_until_ - SteadyNow();
+  const absl::Duration pause = throttled_until_ - SteadyNow();
   lock.unlock();
   absl::SleepFor(pause);
   ASSIGN_OR_RETURN(HttpAnswer answer, Fetch(call));
@@ -50,8 +57,8 @@ absl::StatusOr<std::string> Client::Send(HttpCall call) {
   if (answer.status == 401) access_.reset();
   if (int seconds = 0;
       absl::SimpleAtoi(answer.headers["retry-after"], &seconds) || answer.status == 429)
-    quiet_until_ = SteadyNow() + absl::Seconds(std::clamp(seconds, 1, 60));
-  return RefusalOf(answer.status, ParseJson(answer.body).value_or(nullptr));
+    throttled_until_ = SteadyNow() + absl::Seconds(std::clamp(seconds, 1, 60));
+  return ErrorOf(answer.status, ParseJson(answer.body).value_or(nullptr));
 }
 
 absl::StatusOr<Json> Client::Call(const char* method, const std::string& path, const Json& body) {
@@ -67,7 +74,8 @@ absl::StatusOr<Json> Client::Call(const char* method, const std::string& path, c
                      : absl::UnavailableError("the answer is not one of Kubernetes's");
 }
 
-absl::Status Client::Watch(const std::string& path, const std::function<void(const Json&)>& take) {
+absl::Status Client::Watch(const std::string& path,
+                           const std::function<void(const Json&)>& on_event) {
   std::string pending;
   absl::Status failure;
   const auto stream = [&](absl::string_view data) {
@@ -80,9 +88,9 @@ absl::Status Client::Watch(const std::string& path, const std::function<void(con
       failure = event.status();
       if (event.ok() && TextAt(*event, "/type") == "ERROR") {
         const Json& code = Field(*event, "/object/code");
-        failure = RefusalOf(code.is_number() ? code.get<int>() : 500, Field(*event, "/object"));
+        failure = ErrorOf(code.is_number() ? code.get<int>() : 500, Field(*event, "/object"));
       }
-      if (failure.ok()) take(*event);
+      if (failure.ok()) on_event(*event);
     }
     return failure.ok() && std::ssize(pending) < 16 * limits::kMiB;
   };

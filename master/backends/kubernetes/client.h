@@ -1,17 +1,25 @@
 #pragma once
 
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <functional>
 #include <mutex>
 #include <optional>
+#include <string>
+#include <utility>
 
 #include "common/config/yaml.h"
+#include "common/net/http_client.h"
 #include "master/backends/kubernetes/access.h"
 
 namespace drover::kubernetes {
 
 // Calls an API server. Calls block, and are thread-safe.
 //
-// A refusal has the server's message, and is NOT_FOUND, ALREADY_EXISTS, OUT_OF_RANGE for a version
-// that is too old, UNAVAILABLE if it is worth another try, or else FAILED_PRECONDITION.
+// An error has the server's message. Its code is NOT_FOUND, ALREADY_EXISTS, OUT_OF_RANGE for a
+// resource version that is too old, UNAVAILABLE if a retry may work, or else FAILED_PRECONDITION.
 class Client {
  public:
   explicit Client(std::string kubeconfig) : kubeconfig_(std::move(kubeconfig)) {}
@@ -19,9 +27,9 @@ class Client {
   // A PATCH is a merge patch.
   absl::StatusOr<Json> Call(const char* method, const std::string& path,
                             const Json& body = nullptr);
-  // Gives `take` each event until the server ends the watch, which it does within a minute.
-  // `path` has a query.
-  absl::Status Watch(const std::string& path, const std::function<void(const Json&)>& take);
+  // Calls `on_event` for each event until the server ends the watch, which it does within a minute.
+  // `path` must already have a query string.
+  absl::Status Watch(const std::string& path, const std::function<void(const Json&)>& on_event);
 
  private:
   absl::StatusOr<std::string> Send(HttpCall call);
@@ -29,8 +37,8 @@ class Client {
   const std::string kubeconfig_;
   std::mutex mutex_;
   std::optional<Access> access_;
-  // After a 429, for all callers.
-  absl::Time quiet_until_ = absl::InfinitePast();
+  // After a 429 or a Retry-After header, all calls wait until this time.
+  absl::Time throttled_until_ = absl::InfinitePast();
 };
 
 }  // namespace drover::kubernetes

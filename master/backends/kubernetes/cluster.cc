@@ -1,7 +1,12 @@
 #include "master/backends/kubernetes/cluster.h"
 
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
+#include "common/net/pki.h"
 #include "master/auth/invitation.h"
 
 namespace drover::kubernetes {
@@ -16,9 +21,10 @@ Cluster::Cluster(const Dependencies& master, size_t index)
     if (pool.second.cluster == index) pools.insert(pool);
   }
   if (master_host.empty() && manager.contains("master_service_name")) {
-    const std::string own = OwnNamespace();
-    master_host = absl::StrCat(manager.value("master_service_name", ""), ".",
-                               own.empty() ? manager.value("namespace", "") : own, ".svc");
+    const std::string own_namespace = OwnNamespace();
+    master_host = absl::StrCat(
+        manager.value("master_service_name", ""), ".",
+        own_namespace.empty() ? manager.value("namespace", "") : own_namespace, ".svc");
   }
 }
 
@@ -26,9 +32,9 @@ void Cluster::Call(const char* method, std::string path, Json body,
                    std::function<void(const absl::StatusOr<Json>&)> then) {
   callers.Run(
       [this, method, path = std::move(path), body = std::move(body), then = std::move(then)] {
-        const bool real = !Field(body, "/metadata/labels").contains(kPlaceholderLabel);
-        Post([this, real, then, answer = client.Call(method, path, body)] {
-          if (real && absl::StrContains(answer.status().message(), "exceeded quota"))
+        const bool is_real_pod = !Field(body, "/metadata/labels").contains(kPlaceholderLabel);
+        Post([this, is_real_pod, then, answer = client.Call(method, path, body)] {
+          if (is_real_pod && absl::StrContains(answer.status().message(), "exceeded quota"))
             over_quota_time = SteadyNow();
           then(answer);
         });
@@ -56,14 +62,15 @@ PodPlan Cluster::PlanOf(const std::string& pod, const PodAssignment& assignment,
 
 Route Cluster::RouteToMaster() const {
   const auto config = master.config.Get();
-  const auto own = master.certificates.Get();
+  const auto certificates = master.certificates.Get();
   Route route = {
       .addresses = SplitAddresses(master_host.empty() ? auth::AddressesOf(*config) : master_host,
                                   config->grpc_port),
-      .tls = !own->server.certificate.empty()};
-  if (!own->fingerprint.empty()) route.authority = own->authority.certificate;
-  if (route.tls && pki::WasIssuedBy(own->server.certificate, own->server.certificate))
-    route.authority = own->server.certificate;
+      .tls = !certificates->server.certificate.empty()};
+  if (!certificates->fingerprint.empty()) route.authority = certificates->authority.certificate;
+  if (route.tls &&
+      pki::WasIssuedBy(certificates->server.certificate, certificates->server.certificate))
+    route.authority = certificates->server.certificate;
   return route;
 }
 

@@ -2,14 +2,16 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 #include <map>
+#include <string>
 
 #include "common/base/quantity.h"
 #include "common/config/yaml.h"
 
 namespace drover::kubernetes {
 
-// `path` is such as "/spec/nodeName". Null if there is nothing.
+// Returns the value at a path such as "/spec/nodeName", or null if it is missing.
 inline const Json& Field(const Json& object, const char* path) {
   static const Json kNothing;
   const Json::json_pointer at(path);
@@ -21,7 +23,7 @@ inline std::string TextAt(const Json& object, const char* path) {
   return found.is_string() ? found.get<std::string>() : "";
 }
 
-// The entry of `status.conditions`, or null.
+// Returns the entry of `status.conditions` with this type, or null.
 inline Json ConditionOf(const Json& object, const char* type) {
   for (const Json& condition : Field(object, "/status/conditions")) {
     if (TextAt(condition, "/type") == type) return condition;
@@ -41,7 +43,7 @@ inline Amounts AmountsOf(const Json& quantities) {
   return amounts;
 }
 
-// What a slot of this type is made of.
+// Returns the Kubernetes resource that a slot of this type consists of.
 inline std::string ResourceOfSlots(const std::string& type) {
   return type == "cuda" ? "nvidia.com/gpu" : type == "rocm" ? "amd.com/gpu" : "cpu";
 }

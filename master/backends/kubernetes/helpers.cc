@@ -1,12 +1,20 @@
 #include "master/backends/kubernetes/helpers.h"
 
+#include <absl/status/status.h>
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
 #include "common/base/digest.h"
 #include "common/base/time.h"
+#include "master/backends/kubernetes/informer.h"
 
 namespace drover::kubernetes {
 namespace {
 
-constexpr absl::Duration kStayIdle = absl::Seconds(30);
+constexpr absl::Duration kIdleTimeout = absl::Seconds(30);
 
 }  // namespace
 
@@ -22,7 +30,7 @@ void Helpers::Ask(const PodAssignment& assignment, const NodeView& node,
     const std::string name = cluster_.PodName("storage-" + RandomHex(4));
     found = helpers_
                 .emplace(name,
-                         Helper{OwnPod::Create(
+                         Helper{ManagedPod::Create(
                                     cluster_, assignment,
                                     StoragePod(cluster_.PlanOf(name, assignment, node), path), {}),
                                 purpose})
@@ -35,10 +43,10 @@ void Helpers::Ask(const PodAssignment& assignment, const NodeView& node,
 
 void Helpers::Observe(const PodView& view) {
   const std::string name = NameOf(view.key);
-  if (OwnPod* pod = Find(name)) {
+  if (ManagedPod* pod = Find(name)) {
     if (pod->key() == view.key) pod->Observe(view);
   } else if (view.assignment && view.assignment->attempt == 0) {
-    helpers_[name].pod = OwnPod::Adopt(cluster_, view);
+    helpers_[name].pod = ManagedPod::Adopt(cluster_, view);
   }
 }
 
@@ -58,12 +66,12 @@ void Helpers::Reconcile(Helper& helper) {
                 [&](const std::string& id) { return !cluster_.master.agents.IsAwaited(id); });
   if (!helper.requests.empty()) helper.last_use = SteadyNow();
   const std::optional<v1::Exit> failure = helper.pod->Failure();
-  if (!failure && SteadyNow() < helper.last_use + kStayIdle) return;
+  if (!failure && SteadyNow() < helper.last_use + kIdleTimeout) return;
   for (const std::string& id : std::exchange(helper.requests, {}))
     cluster_.Answer(id, absl::UnavailableError("there is no pod to reach storage through: " +
                                                failure.value_or(v1::Exit()).message()));
   helper.purpose.clear();
-  helper.pod->Release(/*kill=*/true);
+  helper.pod->Dispose(/*kill=*/true);
 }
 
 void Helpers::Sweep() {
@@ -71,7 +79,7 @@ void Helpers::Sweep() {
   std::erase_if(helpers_, [](const auto& entry) { return entry.second.pod->gone(); });
 }
 
-OwnPod* Helpers::Find(const std::string& pod) {
+ManagedPod* Helpers::Find(const std::string& pod) {
   const auto found = helpers_.find(pod);
   return found == helpers_.end() ? nullptr : found->second.pod.get();
 }

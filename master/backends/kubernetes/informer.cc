@@ -3,18 +3,23 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/random/random.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
+#include <absl/time/time.h>
+
+#include <algorithm>
 
 #include "common/base/status.h"
 #include "common/base/time.h"
+#include "common/net/http_client.h"
 #include "master/backends/kubernetes/fields.h"
 
 namespace drover::kubernetes {
 namespace {
 
 constexpr int kPageSize = 250;
-constexpr absl::Duration kFirstPause = absl::Milliseconds(100);
-constexpr absl::Duration kLongestPause = absl::Seconds(5);
+constexpr absl::Duration kMinBackoff = absl::Milliseconds(100);
+constexpr absl::Duration kMaxBackoff = absl::Seconds(5);
 
 class Informer {
  public:
@@ -24,12 +29,13 @@ class Informer {
   absl::Status Step() {
     if (version_.empty()) RETURN_IF_ERROR(List());
     absl::Status ended = client_.Watch(path_ + "?resourceVersion=" + UrlEscape(version_),
-                                       [this](const Json& event) { Take(event); });
-    // A server that was restored, or is behind another, does not have a later version either.
+                                       [this](const Json& event) { HandleEvent(event); });
+    // A server that was restored from a backup, or lags behind another, calls our version too
+    // large. Like a version that is too old, that needs a new list.
     if (absl::IsOutOfRange(ended) ||
         absl::StrContains(ended.message(), "Too large resource version"))
       version_.clear();
-    if (ended.ok()) handlers_.current(ended);
+    if (ended.ok()) handlers_.on_status(ended);
     return ended;
   }
 
@@ -50,15 +56,15 @@ class Informer {
     } while (!TextAt(page, "/metadata/continue").empty());
     for (const std::string& key : missing) Forget(key);
     version_ = TextAt(page, "/metadata/resourceVersion");
-    handlers_.current(absl::OkStatus());
+    handlers_.on_status(absl::OkStatus());
     return absl::OkStatus();
   }
 
-  void Take(const Json& event) {
+  void HandleEvent(const Json& event) {
     const Json& object = Field(event, "/object");
     const std::string type = TextAt(event, "/type");
     version_ = TextAt(object, "/metadata/resourceVersion");
-    handlers_.current(absl::OkStatus());
+    handlers_.on_status(absl::OkStatus());
     if (type == "BOOKMARK") return;
     known_.insert(KeyOf(object));
     handlers_.changed(object);
@@ -74,7 +80,7 @@ class Informer {
   const std::string path_;
   const InformerHandlers& handlers_;
   absl::flat_hash_set<std::string> known_;
-  // Empty if it must list again.
+  // The resource version to watch from. Empty if the objects must be listed again.
   std::string version_;
 };
 
@@ -86,14 +92,14 @@ std::string KeyOf(const Json& object) {
 }
 
 void RunInformer(Client& client, const std::string& kind, const InformerHandlers& handlers) {
-  Informer follower(client, kind, handlers);
+  Informer informer(client, kind, handlers);
   absl::BitGen random;
-  for (absl::Duration pause = kFirstPause;;) {
+  for (absl::Duration backoff = kMinBackoff;;) {
     const absl::Time began = SteadyNow();
-    const absl::Status ended = follower.Step();
-    if (!ended.ok() && !absl::IsOutOfRange(ended)) handlers.current(ended);
-    pause = SteadyNow() - began > kLongestPause ? kFirstPause : std::min(2 * pause, kLongestPause);
-    absl::SleepFor(pause * absl::Uniform(random, 0.5, 1.0));
+    const absl::Status ended = informer.Step();
+    if (!ended.ok() && !absl::IsOutOfRange(ended)) handlers.on_status(ended);
+    backoff = SteadyNow() - began > kMaxBackoff ? kMinBackoff : std::min(2 * backoff, kMaxBackoff);
+    absl::SleepFor(backoff * absl::Uniform(random, 0.5, 1.0));
   }
 }
 

@@ -1,6 +1,10 @@
 #include "master/backends/kubernetes/node_view.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+
+#include <algorithm>
+#include <cstdint>
 
 #include "common/base/limits.h"
 #include "master/formats/kubernetes/pod.h"
@@ -22,18 +26,18 @@ bool IsInPool(const NodeView& node, const config::PodDefaults& settings) {
 
 void AddLabelsAndTaints(const NodeView& node, const std::string& slot_resource,
                         v1::AgentInfo& info) {
-  for (const Json& given : node.taints) {
+  for (const Json& node_taint : node.taints) {
     // Kubernetes itself lets whatever asks for a GPU tolerate this one.
-    if (TextAt(given, "/key") == slot_resource) continue;
+    if (TextAt(node_taint, "/key") == slot_resource) continue;
     v1::Taint& taint = *info.add_taints();
-    taint.set_key(TextAt(given, "/key"));
-    taint.set_value(TextAt(given, "/value"));
-    taint.set_effect(TextAt(given, "/effect") == "PreferNoSchedule"
+    taint.set_key(TextAt(node_taint, "/key"));
+    taint.set_value(TextAt(node_taint, "/value"));
+    taint.set_effect(TextAt(node_taint, "/effect") == "PreferNoSchedule"
                          ? v1::TAINT_EFFECT_PREFER_NO_SCHEDULE
                          : v1::TAINT_EFFECT_NO_SCHEDULE);
   }
   (*info.mutable_labels())["node"] = node.name;
-  // Feature discovery can add hundreds, which are the first to be left out.
+  // Node Feature Discovery can add hundreds of labels, so those are the first to be left out.
   for (const bool features : {false, true}) {
     for (const auto& label : node.labels) {
       if (label.first.starts_with("feature.node.") == features &&
@@ -43,7 +47,7 @@ void AddLabelsAndTaints(const NodeView& node, const std::string& slot_resource,
   }
 }
 
-// One part of the node, without its name and slots.
+// Returns the agent for one of the node's `parts` equal parts, without its name and slots.
 v1::AgentInfo PartOf(const NodeView& node, const Amounts& free, int64_t parts,
                      const std::string& slot_resource) {
   v1::AgentInfo info;
@@ -66,7 +70,7 @@ v1::Device SlotOf(const NodeView& node, const std::string& type, int index) {
   v1::Device device;
   device.set_kind(type);
   device.set_index(index);
-  // Which GPU a pod gets is for the kubelet to say.
+  // The UUID is made up, since the kubelet chooses which GPU a pod gets.
   device.set_uuid(absl::StrCat(node.name, "-", type, "-", index));
   const auto model =
       node.labels.find(type == "cuda" ? "nvidia.com/gpu.product" : "amd.com/gpu.product-name");
@@ -93,9 +97,9 @@ NodeView NodeViewOf(const Json& node) {
   return view;
 }
 
-std::vector<v1::AgentInfo> OffersOf(const NodeView& node, const std::string& pool,
-                                    const config::PodDefaults& settings, const Amounts& others,
-                                    const std::map<std::string, std::set<int>>& held) {
+std::vector<v1::AgentInfo> AgentsOfNode(const NodeView& node, const std::string& pool,
+                                        const config::PodDefaults& settings, const Amounts& others,
+                                        const std::map<std::string, std::set<int>>& held) {
   if (!IsInPool(node, settings) && held.empty()) return {};
   Amounts all = node.allocatable;
   Amounts free = all;
@@ -104,18 +108,19 @@ std::vector<v1::AgentInfo> OffersOf(const NodeView& node, const std::string& poo
   const int64_t unit = std::max<int64_t>(settings.slot_cpu_millis, 1);
   int64_t slots = std::min<int64_t>(all[resource] / unit, limits::kSlotsPerAgent);
   int64_t taken = slots - free[resource] / unit;
-  // The kubelet stops counting a GPU that is unhealthy, or whose plugin restarts. Its task runs on.
-  const int64_t counted = std::min<int64_t>(
+  // The kubelet drops a GPU from `allocatable` while it is unhealthy or its device plugin restarts,
+  // but its task keeps running. So such slots are kept, and counted as taken.
+  const int64_t capacity_slots = std::min<int64_t>(
       node.capacity.contains(resource) && unit == 1 ? node.capacity.at(resource) : 0,
       limits::kSlotsPerAgent);
-  taken += std::max<int64_t>(counted - slots, 0);
-  slots = std::max(slots, counted);
+  taken += std::max<int64_t>(capacity_slots - slots, 0);
+  slots = std::max(slots, capacity_slots);
   const int64_t size = settings.max_slots > 0 ? settings.max_slots : limits::kSlotsPerAgent;
   const int64_t parts = std::max<int64_t>((slots + size - 1) / size, 1);
 
-  std::vector<v1::AgentInfo> offers(parts, PartOf(node, free, parts, resource));
+  std::vector<v1::AgentInfo> agents(parts, PartOf(node, free, parts, resource));
   for (int64_t part = parts - 1; part >= 0; --part) {
-    v1::AgentInfo& info = offers[part];
+    v1::AgentInfo& info = agents[part];
     info.set_pool(pool);
     info.set_name(absl::StrCat(pool, ":", node.name, part == 0 ? "" : absl::StrCat(":", part)));
     for (int64_t index = part * size; index < std::min(slots, (part + 1) * size); ++index)
@@ -127,7 +132,7 @@ std::vector<v1::AgentInfo> OffersOf(const NodeView& node, const std::string& poo
       --taken;
     }
   }
-  return offers;
+  return agents;
 }
 
 }  // namespace drover::kubernetes

@@ -1,7 +1,10 @@
-// A node of Kubernetes as the core sees it: an agent for each part that one pod may fill.
+// A Kubernetes node as the core sees it: one agent, or several if max_slots_per_pod divides it.
 #pragma once
 
+#include <map>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "drover/v1/cluster.pb.h"
 #include "master/backends/kubernetes/fields.h"
@@ -24,10 +27,11 @@ struct NodeView {
 
 NodeView NodeViewOf(const Json& node);
 
-// `others` is what all pods but the pool's own have asked of the node, and `held` the slots of
-// those, by agent. There is none for an unused node that the pool's pod specs rule out.
-std::vector<v1::AgentInfo> OffersOf(const NodeView& node, const std::string& pool,
-                                    const config::PodDefaults& settings, const Amounts& others,
-                                    const std::map<std::string, std::set<int>>& held);
+// Returns the agents that stand for the node in a pool. `others` is the sum of the requests of the
+// node's pods from outside the pool. `held` has the slots that the pool's own pods use, by agent. A
+// node that the pool's pod specs rule out has no agents, unless it still runs such pods.
+std::vector<v1::AgentInfo> AgentsOfNode(const NodeView& node, const std::string& pool,
+                                        const config::PodDefaults& settings, const Amounts& others,
+                                        const std::map<std::string, std::set<int>>& held);
 
 }  // namespace drover::kubernetes

@@ -1,26 +1,34 @@
 #include "master/backends/kubernetes/nodes.h"
 
+#include <absl/status/status.h>
 #include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "common/base/status.h"
 
 namespace drover::kubernetes {
 
-class Nodes::Link : public backends::Session {
+class Nodes::NodeSession : public backends::Session {
  public:
-  Link(Nodes& nodes, PodAssignment place) : nodes_(nodes), place_(std::move(place)) {}
+  NodeSession(Nodes& nodes, PodAssignment assignment)
+      : nodes_(nodes), assignment_(std::move(assignment)) {}
 
   void Send(v1::MasterMessage message) override {
-    nodes_.cluster_.Post([&nodes = nodes_, place = place_, message = std::move(message)] {
-      const auto node = nodes.nodes_.find(place.node);
+    nodes_.cluster_.Post([&nodes = nodes_, assignment = assignment_, message = std::move(message)] {
+      const auto node = nodes.nodes_.find(assignment.node);
       if (node == nodes.nodes_.end() || !node->second.view) return;
-      nodes.handle_command_(place, *node->second.view, message);
-      if (message.has_start()) nodes.MarkDirty(place.node);
+      nodes.handle_command_(assignment, *node->second.view, message);
+      if (message.has_start()) nodes.MarkDirty(assignment.node);
     });
   }
 
-  // A report was refused, and only a new session has the agents in the pods send theirs again.
+  // Called when a report was refused. The agents in the pods resend reports only in a new session,
+  // so their sessions are closed.
   void Close(const absl::Status& reason) override {
-    nodes_.cluster_.Post([&nodes = nodes_, node = place_.node, reason] {
-      for (const OwnPod* pod : nodes.attempts_.On(node)) {
+    nodes_.cluster_.Post([&nodes = nodes_, node = assignment_.node, reason] {
+      for (const ManagedPod* pod : nodes.attempts_.PodsOn(node)) {
         if (pod->session()) nodes.cluster_.master.agents.Close(*pod->session(), reason);
       }
     });
@@ -28,13 +36,13 @@ class Nodes::Link : public backends::Session {
 
  private:
   Nodes& nodes_;
-  const PodAssignment place_;
+  const PodAssignment assignment_;
 };
 
 void Nodes::Observe(NodeView view) {
   std::optional<NodeView>& known = nodes_[view.name].view;
   // GPUs vanish for a moment when a kubelet restarts, and their tasks run on.
-  if (known && known->uid == view.uid && !attempts_.On(view.name).empty()) {
+  if (known && known->uid == view.uid && !attempts_.PodsOn(view.name).empty()) {
     for (const auto& [name, amount] : known->capacity)
       view.capacity[name] = std::max(view.capacity[name], amount);
   }
@@ -59,7 +67,7 @@ void Nodes::Observe(const PodView& pod, bool adopted) {
   MarkDirty(pod.node);
 }
 
-void Nodes::Settle() {
+void Nodes::Flush() {
   for (const std::string& name : std::exchange(dirty_, {})) {
     Node& node = nodes_[name];
     Refresh(name, node);
@@ -67,8 +75,8 @@ void Nodes::Settle() {
   }
 }
 
-std::vector<v1::AgentInfo> Nodes::Offers(const Node& node,
-                                         const std::vector<const OwnPod*>& own) const {
+std::vector<v1::AgentInfo> Nodes::AgentsOf(
+    const Node& node, const std::vector<const ManagedPod*>& managed_pods) const {
   std::vector<v1::AgentInfo> all;
   if (!node.view) return all;
   for (const auto& [pool, settings] : cluster_.pools) {
@@ -78,53 +86,56 @@ std::vector<v1::AgentInfo> Nodes::Offers(const Node& node,
         others[resource] += use.first == pool ? 0 : amount;
     }
     std::map<std::string, std::set<int>> held;
-    for (const OwnPod* pod : own) {
+    for (const ManagedPod* pod : managed_pods) {
       if (const PodAssignment& assignment = pod->assignment(); assignment.pool == pool)
         held[assignment.agent].insert(assignment.slots.begin(), assignment.slots.end());
     }
-    for (v1::AgentInfo& info : OffersOf(*node.view, pool, settings, others, held))
+    for (v1::AgentInfo& info : AgentsOfNode(*node.view, pool, settings, others, held))
       all.emplace_back(std::move(info)).set_boot_id(boot_id_);
   }
   return all;
 }
 
 void Nodes::Refresh(const std::string& name, Node& node) {
-  const std::vector<const OwnPod*> own = attempts_.On(name);
-  // A task that is heard from is worth more than what a kubelet fails to say.
-  const bool present =
-      (node.view && node.view->ready) ||
-      std::ranges::any_of(own, [](const OwnPod* pod) { return pod->session().has_value(); });
+  const std::vector<const ManagedPod*> managed_pods = attempts_.PodsOn(name);
+  // A node that Kubernetes calls not ready still counts as present while an agent in one of its
+  // pods is connected.
+  const bool present = (node.view && node.view->ready) ||
+                       std::ranges::any_of(managed_pods, [](const ManagedPod* pod) {
+                         return pod->session().has_value();
+                       });
   const bool adopted = std::exchange(node.adopted, false);
   std::set<std::string> former = std::exchange(node.agents, {});
-  for (const OwnPod* pod : own) former.insert(pod->assignment().agent);
-  for (v1::AgentInfo& info : Offers(node, own)) {
+  for (const ManagedPod* pod : managed_pods) former.insert(pod->assignment().agent);
+  for (v1::AgentInfo& info : AgentsOf(node, managed_pods)) {
     former.erase(*node.agents.insert(info.name()).first);
     Agent& agent = agents_[info.name()];
     const bool changed = adopted || !agent.session || DigestOf(info) != DigestOf(agent.info);
     if (info.instance() != agent.info.instance()) Disconnect(agent);
     agent.info = std::move(info);
     if (!present) Disconnect(agent);
-    if (present && changed) Connect(agent, name, own);
+    if (present && changed) Connect(agent, name, managed_pods);
   }
   for (const std::string& agent : former) Remove(agent);
 }
 
-void Nodes::Connect(Agent& agent, const std::string& node, const std::vector<const OwnPod*>& own) {
+void Nodes::Connect(Agent& agent, const std::string& node,
+                    const std::vector<const ManagedPod*>& managed_pods) {
   const Dependencies& master = cluster_.master;
   if (!agent.session) {
-    agent.session = master.agents.Add(
-        std::make_shared<Link>(*this, PodAssignment{agent.info.pool(), agent.info.name(), node}));
+    agent.session = master.agents.Add(std::make_shared<NodeSession>(
+        *this, PodAssignment{agent.info.pool(), agent.info.name(), node}));
   }
   v1::Hello hello;
   *hello.mutable_info() = agent.info;
   hello.set_cluster_id(master.cluster_id);
-  for (const OwnPod* pod : own) {
+  for (const ManagedPod* pod : managed_pods) {
     if (pod->assignment().agent == agent.info.name())
       hello.add_attempt_ids(pod->assignment().attempt);
   }
   master.engine.Post([session = *agent.session, hello = std::move(hello)](core::Core& core) {
-    if (const absl::Status taken = core.Connect(session, hello); !taken.ok())
-      spdlog::error("the node of {} was refused: {}", hello.info().name(), MessageOf(taken));
+    if (const absl::Status connected = core.Connect(session, hello); !connected.ok())
+      spdlog::error("the node of {} was refused: {}", hello.info().name(), MessageOf(connected));
   });
 }
 
@@ -149,7 +160,7 @@ void Nodes::Remove(const std::string& agent) {
       });
 }
 
-void Nodes::ForgetOthers() {
+void Nodes::ForgetRemovedNodes() {
   std::set<std::string> known;
   for (const auto& entry : agents_) known.insert(entry.first);
   cluster_.master.engine.Post(

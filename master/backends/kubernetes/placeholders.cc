@@ -1,10 +1,21 @@
 #include "master/backends/kubernetes/placeholders.h"
 
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
 #include "common/base/digest.h"
+#include "common/base/status.h"
 #include "common/base/time.h"
 #include "common/os/supervisor_protocol.h"
 #include "master/backends/kubernetes/informer.h"
@@ -14,21 +25,23 @@ namespace {
 
 constexpr absl::Duration kPeriod = absl::Seconds(2);
 constexpr absl::Duration kQuotaPause = absl::Minutes(5);
-// For each pool. One with a longer queue grows in steps.
-constexpr size_t kMostPlaceholders = 256;
-// What a trial that may span nodes is divided into, while the pool has no node to go by.
-constexpr int kUsualNodeSlots = 8;
+// The limit for each pool. A pool with a longer queue grows in steps.
+constexpr size_t kMaxPlaceholders = 256;
+// The node size assumed for dividing a trial that may span nodes, while the pool has no node.
+constexpr int kDefaultNodeSlots = 8;
 
-// Empty if only a node that exists would do. Drover's own labels are not on the nodes.
+// Returns the term as match expressions, without Drover's own labels `agent` and `node`, which
+// nodes do not have. Returns nothing if the term names particular nodes, since no new node could
+// match.
 std::optional<Json> ExpressionsOf(const scheduler::Term& term) {
   constexpr std::array kOperators = {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"};
   Json expressions = Json::array();
-  for (const scheduler::Requirement& each : term) {
-    if (each.key != "agent" && each.key != "node") {
-      expressions.push_back({{"key", each.key},
-                             {"operator", kOperators.at(static_cast<size_t>(each.op))},
-                             {"values", each.values}});
-    } else if (each.op == scheduler::Requirement::Operator::kIn) {
+  for (const scheduler::Requirement& requirement : term) {
+    if (requirement.key != "agent" && requirement.key != "node") {
+      expressions.push_back({{"key", requirement.key},
+                             {"operator", kOperators.at(static_cast<size_t>(requirement.op))},
+                             {"values", requirement.values}});
+    } else if (requirement.op == scheduler::Requirement::Operator::kIn) {
       return std::nullopt;
     }
   }
@@ -63,10 +76,10 @@ Json ResourcesFor(const scheduler::Resources& need, const config::PodDefaults& p
 
 Json PortsFor(const scheduler::Resources& need) {
   Json ports = Json::array();
-  for (const auto& each : need.named) {
+  for (const auto& resource : need.named) {
     int port = 0;
-    if (std::string protocol; each.first.starts_with(scheduler::kHostPort) &&
-                              RE2::PartialMatch(each.first, R"((\d+)/(\w+))", &port, &protocol))
+    if (std::string protocol; resource.first.starts_with(scheduler::kHostPort) &&
+                              RE2::PartialMatch(resource.first, R"((\d+)/(\w+))", &port, &protocol))
       ports.push_back({{"containerPort", port},
                        {"hostPort", port},
                        {"protocol", absl::AsciiStrToUpper(protocol)}});
@@ -74,7 +87,7 @@ Json PortsFor(const scheduler::Resources& need) {
   return ports;
 }
 
-// No two pods of a group share a node.
+// Adds an anti-affinity, so that no two pods of the group share a node.
 void KeepApart(Json& pod, const std::string& group) {
   constexpr char kLabel[] = "drover/apart";
   pod["metadata"]["labels"][kLabel] = group;
@@ -90,10 +103,10 @@ Json SpecFor(const scheduler::TaskShape& shape, const Cluster& cluster,
   const Json terms = NodeTermsOf(shape.selector);
   if (terms.empty()) return nullptr;
   Json tolerations = Json::array();
-  for (const scheduler::Toleration& each : shape.selector.tolerations) {
-    tolerations.push_back({{"key", each.key},
-                           {"operator", each.value ? "Equal" : "Exists"},
-                           {"value", each.value.value_or("")}});
+  for (const scheduler::Toleration& toleration : shape.selector.tolerations) {
+    tolerations.push_back({{"key", toleration.key},
+                           {"operator", toleration.value ? "Equal" : "Exists"},
+                           {"value", toleration.value.value_or("")}});
   }
   if (pool.slot_type != "cpu" && shape.need.slot_millis > 0)
     tolerations.push_back({{"key", ResourceOfSlots(pool.slot_type)}, {"operator", "Exists"}});
@@ -120,14 +133,15 @@ Json SpecFor(const scheduler::TaskShape& shape, const Cluster& cluster,
       {"containers", Json::array({container})}};
 }
 
-// Equal tasks have pods of the same names from one sweep to the next, whichever jobs they are of.
+// Adds the placeholders for `demands` to `pods`. Names depend on what a task needs and not on its
+// job, so they stay the same from one sweep to the next.
 void AddPods(const Cluster& cluster, const std::string& pool_name,
              const std::vector<scheduler::Demand>& demands, int node_slots,
              std::map<std::string, Json>& pods) {
   const config::PodDefaults& pool = cluster.pools.at(pool_name);
   const int64_t largest = scheduler::kWholeSlot * (pool.max_slots > 0 ? pool.max_slots
                                                    : node_slots > 0   ? node_slots
-                                                                      : kUsualNodeSlots);
+                                                                      : kDefaultNodeSlots);
   std::map<std::string, int> counts;
   size_t total = 0;
   for (const scheduler::Demand& demand : demands) {
@@ -150,7 +164,7 @@ void AddPods(const Cluster& cluster, const std::string& pool_name,
         absl::StrAppend(&digest, "-", counts[digest + " apart"]++);
         KeepApart(pod, digest);
       }
-      for (int task = 0; task < shape.count && total++ < kMostPlaceholders; ++task) {
+      for (int task = 0; task < shape.count && total++ < kMaxPlaceholders; ++task) {
         pod["metadata"]["name"] =
             cluster.PodName(absl::StrCat("waiting-", digest, "-", counts[digest]++));
         pods[KeyOf(pod)] = pod;
@@ -163,60 +177,61 @@ void AddPods(const Cluster& cluster, const std::string& pool_name,
 
 void Placeholders::Observe(const PodView& view) {
   const std::string& pool = view.placeholder_pool;
-  // Another resource manager may be for the same cluster.
+  // The pod may belong to another resource manager that uses the same Kubernetes cluster.
   if (pool.empty() ||
       (!cluster_.pools.contains(pool) && cluster_.master.config->pod_defaults.contains(pool))) {
     present_.erase(view.key);
   } else {
-    present_[view.key] = view.over;
+    present_[view.key] = view.finished;
   }
 }
 
 void Placeholders::Sweep() {
-  if (awaited_ > 0 || SteadyNow() < next_sweep_) return;
+  if (pending_calls_ > 0 || SteadyNow() < next_sweep_) return;
   next_sweep_ = SteadyNow() + kPeriod;
-  // A quota counts placeholders, and does not preempt them.
+  // Placeholders count against a ResourceQuota, and are not preempted for it. So they are all
+  // removed for a while after a real pod was refused for a quota.
   if (!cluster_.manager.contains("placeholder_priority_class") ||
       SteadyNow() < cluster_.over_quota_time + kQuotaPause)
-    return Match({});
-  ++awaited_;
+    return Reconcile({});
+  ++pending_calls_;
   cluster_.master.engine.Post([this](core::Core& core) {
     std::map<std::string, std::pair<std::vector<scheduler::Demand>, int>> backlogs;
     for (const auto& pool : cluster_.pools) {
-      backlogs[pool.first] = {core.Backlog(pool.first, kMostPlaceholders),
+      backlogs[pool.first] = {core.Backlog(pool.first, kMaxPlaceholders),
                               core.LargestAgent(pool.first)};
     }
     cluster_.Post([this, backlogs = std::move(backlogs)] {
-      --awaited_;
+      --pending_calls_;
       Pods wanted;
       for (const auto& [pool, backlog] : backlogs)
         AddPods(cluster_, pool, backlog.first, backlog.second, wanted);
-      Match(wanted);
+      Reconcile(wanted);
     });
   });
 }
 
-void Placeholders::Match(const Pods& wanted) {
+void Placeholders::Reconcile(const Pods& wanted) {
   for (const auto& [key, ended] : present_) {
     if (ended || !wanted.contains(key)) Call("DELETE", key, Json::object());
   }
-  // In steps, since tasks' pods wait for the same connections.
-  constexpr int kMostCalls = 32;
+  // Only so many are created at a time, since calls for tasks' pods share the same connections.
+  constexpr int kMaxPendingCalls = 32;
   for (const auto& [key, pod] : wanted) {
-    if (!present_.contains(key) && awaited_ < kMostCalls) Call("POST", key, pod);
+    if (!present_.contains(key) && pending_calls_ < kMaxPendingCalls) Call("POST", key, pod);
   }
 }
 
 void Placeholders::Call(const char* method, const std::string& key, Json body) {
   std::string path = absl::StrCat("/api/v1/namespaces/", key.substr(0, key.find('/')), "/pods");
   if (body.empty()) path += "/" + NameOf(key);
-  ++awaited_;
+  ++pending_calls_;
   cluster_.Call(method, path, std::move(body), [this](const absl::StatusOr<Json>& answer) {
-    --awaited_;
+    --pending_calls_;
     const absl::Status& status = answer.status();
     if (!absl::IsFailedPrecondition(status)) return;
     next_sweep_ = SteadyNow() + 15 * kPeriod;
-    if (awaited_ == 0)
+    if (pending_calls_ == 0)
       spdlog::warn("an autoscaler cannot see all that waits, since a placeholder was refused: {}",
                    MessageOf(status));
   });

@@ -1,8 +1,17 @@
 #include "master/backends/kubernetes/pod_request.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/string_view.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
 
 #include "common/base/digest.h"
 #include "common/model/pod.h"
@@ -48,14 +57,15 @@ Json AgentContainer(const PodPlan& plan, const char* name, const std::set<std::s
       {"volumeMounts", mounts}};
 }
 
-// Drover has chosen the node, and has checked the task against its taints.
-Json Pinned(const PodPlan& plan, const Json& overrides, Json spec, const Volumes& volumes) {
-  Json usual = {{"spec",
-                 {{"automountServiceAccountToken", false},
-                  {"enableServiceLinks", false},
-                  {"securityContext", {{"seccompProfile", {{"type", "RuntimeDefault"}}}}}}}};
+// Builds the pod from `spec` and the overrides, and pins it to the planned node. The pod tolerates
+// the node's taints, since Drover has checked the task against them.
+Json PinnedPod(const PodPlan& plan, const Json& overrides, Json spec, const Volumes& volumes) {
+  Json defaults = {{"spec",
+                    {{"automountServiceAccountToken", false},
+                     {"enableServiceLinks", false},
+                     {"securityContext", {{"seccompProfile", {{"type", "RuntimeDefault"}}}}}}}};
   Json pod = LayOver(
-      usual, {{"metadata", Field(overrides, "/metadata")}, {"spec", Field(overrides, "/spec")}});
+      defaults, {{"metadata", Field(overrides, "/metadata")}, {"spec", Field(overrides, "/spec")}});
   spec["restartPolicy"] = "Never";
   spec["volumes"] = volumes.all();
   spec["volumes"].push_back({{"name", kStateVolume}, {"emptyDir", Json::object()}});
@@ -69,7 +79,7 @@ Json Pinned(const PodPlan& plan, const Json& overrides, Json spec, const Volumes
                        {"drover/job", absl::StrCat(plan.assignment.job)},
                        {"app.kubernetes.io/managed-by", "drover"}};
   // An autoscaler must not take the node away from under a long run.
-  const Json annotations = {{kClaimAnnotation, Json(plan.assignment).dump()},
+  const Json annotations = {{kAssignmentAnnotation, Json(plan.assignment).dump()},
                             {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"}};
   pod = LayOver(pod, {{"apiVersion", "v1"},
                       {"kind", "Pod"},
@@ -82,10 +92,12 @@ Json Pinned(const PodPlan& plan, const Json& overrides, Json spec, const Volumes
   for (const char* label : {kFinishedLabel, kPlaceholderLabel})
     pod["metadata"]["labels"].erase(label);
   pod["spec"].erase("nodeName");
-  // Then a slow one of an override is not taken for a pod that cannot begin.
-  Json& first = pod["spec"]["initContainers"];
-  std::stable_partition(first.begin(), first.end(),
-                        [](const Json& each) { return Field(each, "/name") == kPrepareContainer; });
+  // Drover's init container goes first, so that a slow init container of an override is not taken
+  // for a pod that cannot start.
+  Json& init_containers = pod["spec"]["initContainers"];
+  std::stable_partition(init_containers.begin(), init_containers.end(), [](const Json& container) {
+    return Field(container, "/name") == kPrepareContainer;
+  });
   const Json term = {{"matchFields",
                       {{{"key", "metadata.name"},
                         {"operator", "In"},
@@ -95,14 +107,14 @@ Json Pinned(const PodPlan& plan, const Json& overrides, Json spec, const Volumes
   return pod;
 }
 
-// The pool's and the job's, with the task's container under the name that it will have.
+// Merges the pool's and the job's pod overrides, and gives the main container its real name.
 Json OverridesOf(const PodPlan& plan, const v1::Start& start, const Json& main) {
   const Json own =
       formats::kubernetes::ReadOverrides(start.container().pod_spec_json()).value_or(Json());
   Json overrides = LayOver(plan.pool.For(start.resources().slots()), own);
   for (Json& container : overrides["spec"]["containers"]) {
-    if (container.value("name", Json(formats::kubernetes::kOwnContainer)) ==
-        formats::kubernetes::kOwnContainer)
+    if (container.value("name", Json(formats::kubernetes::kMainContainerAlias)) ==
+        formats::kubernetes::kMainContainerAlias)
       container["name"] = main["name"];
   }
   if (plan.manager["default_scheduler"] != "coscheduler") return overrides;
@@ -113,7 +125,7 @@ Json OverridesOf(const PodPlan& plan, const v1::Start& start, const Json& main) 
                  overrides);
 }
 
-Json SettingsOf(const v1::Start& start) {
+Json PodSpecOf(const v1::Start& start) {
   const v1::Pod& pod = start.pod();
   Json spec = {{"terminationGracePeriodSeconds", start.grace_period().seconds() + 5}};
   if (start.has_pod())
@@ -133,29 +145,29 @@ Json SettingsOf(const v1::Start& start) {
 
 }  // namespace
 
-std::string Volumes::Named(const std::string& name, Json source) {
+std::string Volumes::AddNamed(const std::string& name, Json source) {
   source["name"] = name;
   if (std::find(all_.begin(), all_.end(), source) == all_.end()) all_.push_back(std::move(source));
   return name;
 }
 
 std::string Volumes::Add(const Json& source) {
-  return Named("drover-" + Sha256(source.dump()).substr(0, 12), source);
+  return AddNamed("drover-" + Sha256(source.dump()).substr(0, 12), source);
 }
 
-std::string Volumes::AddOwn(const v1::Volume& volume) {
+std::string Volumes::AddPodVolume(const v1::Volume& volume) {
   if (volume.has_host())
     return AddHost(volume.host().path(),
                    volume.host().type() == "Claim" ? "DirectoryOrCreate" : volume.host().type());
   Json scratch = Json::object();
   if (volume.scratch().in_memory()) scratch["medium"] = "Memory";
   if (volume.scratch().bytes() > 0) scratch["sizeLimit"] = volume.scratch().bytes();
-  return Named(volume.name(), {{"emptyDir", scratch}});
+  return AddNamed(volume.name(), {{"emptyDir", scratch}});
 }
 
 Json TaskPod(const PodPlan& plan, const v1::Start& start) {
   Volumes volumes;
-  Json spec = SettingsOf(start);
+  Json spec = PodSpecOf(start);
   for (int part = 0; part <= start.pod().containers_size(); ++part)
     spec["containers"].push_back(TaskContainer(start, part, plan.pool, volumes));
   std::set<std::string> paths = {start.checkpoint_storage().host_path(),
@@ -166,7 +178,7 @@ Json TaskPod(const PodPlan& plan, const v1::Start& start) {
   }
   spec["initContainers"].push_back(AgentContainer(plan, kPrepareContainer, paths, volumes));
   spec["imagePullSecrets"].push_back({{"name", plan.name}});
-  return Pinned(plan, OverridesOf(plan, start, spec["containers"][0]), spec, volumes);
+  return PinnedPod(plan, OverridesOf(plan, start, spec["containers"][0]), spec, volumes);
 }
 
 Json StoragePod(const PodPlan& plan, const std::string& host_path) {
@@ -174,12 +186,12 @@ Json StoragePod(const PodPlan& plan, const std::string& host_path) {
   Json overrides = plan.pool.for_storage;
   Json agent = AgentContainer(plan, kAgentContainer, {host_path}, volumes);
   for (const Json& container : Field(overrides, "/spec/containers")) {
-    if (Field(container, "/name") == formats::kubernetes::kOwnContainer ||
+    if (Field(container, "/name") == formats::kubernetes::kMainContainerAlias ||
         Field(container, "/name") == kAgentContainer)
       agent = LayOver(container, agent);
   }
   for (const char* key : {"containers", "initContainers"}) overrides["spec"][key] = nullptr;
-  return Pinned(plan, overrides, {{"containers", Json::array({agent})}}, volumes);
+  return PinnedPod(plan, overrides, {{"containers", Json::array({agent})}}, volumes);
 }
 
 Json SecretOf(const std::string& pod, const Route& master, const std::string& token,
@@ -210,18 +222,18 @@ Json SecretOf(const std::string& pod, const Route& master, const std::string& to
             {".dockerconfigjson", Json{{"auths", logins}}.dump()}}}};
 }
 
-v1::Start Localized(v1::Start start) {
-  const auto move = [](auto& storage) {
+v1::Start ForAgentInPod(v1::Start start) {
+  const auto prefix_host_root = [](auto& storage) {
     if (!storage.has_bucket()) storage.mutable_host_path()->insert(0, kHostRoot);
   };
-  if (start.has_checkpoint_storage()) move(*start.mutable_checkpoint_storage());
-  if (start.has_resume_from()) move(*start.mutable_resume_from());
+  if (start.has_checkpoint_storage()) prefix_host_root(*start.mutable_checkpoint_storage());
+  if (start.has_resume_from()) prefix_host_root(*start.mutable_resume_from());
   if (!start.has_pod()) return start;
-  // The kubelet sees to the others.
+  // The agent prepares only volumes of files and volume claims. The kubelet handles the others.
   auto& volumes = *start.mutable_pod()->mutable_volumes();
   volumes.erase(std::remove_if(volumes.begin(), volumes.end(),
-                               [](const v1::Volume& each) {
-                                 return !each.has_files() && each.host().type() != "Claim";
+                               [](const v1::Volume& volume) {
+                                 return !volume.has_files() && volume.host().type() != "Claim";
                                }),
                 volumes.end());
   for (v1::Volume& volume : volumes) {

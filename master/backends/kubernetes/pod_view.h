@@ -2,7 +2,10 @@
 
 #include <absl/time/time.h>
 
+#include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "drover/v1/job.pb.h"
 #include "master/backends/kubernetes/fields.h"
@@ -10,17 +13,17 @@
 namespace drover::kubernetes {
 
 inline constexpr char kClusterLabel[] = "drover/cluster";
-// On a pod that is kept only for people to look at.
+// Marks a finished pod that is kept only for debugging.
 inline constexpr char kFinishedLabel[] = "drover/finished";
-// On a pod that stands for a waiting task, with the cluster's identifier. Its pool is an
-// annotation.
+// Marks a placeholder for a waiting task. The value is the cluster's identifier, and the pool is in
+// kPoolAnnotation.
 inline constexpr char kPlaceholderLabel[] = "drover/placeholder";
 inline constexpr char kPoolAnnotation[] = "drover/pool";
-inline constexpr char kClaimAnnotation[] = "drover/claim";
+inline constexpr char kAssignmentAnnotation[] = "drover/claim";
 inline constexpr char kPrepareContainer[] = "drover-prepare";
 inline constexpr char kAgentContainer[] = "drover-agent";
 
-// What a master must know to take a pod over. It is written on the pod.
+// What a master must know to adopt a pod. It is stored as JSON in kAssignmentAnnotation.
 struct PodAssignment {
   std::string pool;
   std::string agent;
@@ -33,12 +36,12 @@ struct PodAssignment {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PodAssignment, pool, agent, node, job, attempt, slots, has_peers)
 
-// All that matters about a pod.
+// The parts of a pod's state that the back end uses.
 struct PodView {
   std::string key;
-  // Where it is or, for one of Drover's, is to go.
+  // The node that the pod runs on or, for one of Drover's, is assigned to.
   std::string node;
-  // Empty once it is over.
+  // Empty once the pod has finished.
   Amounts requests;
   // Set for a placeholder, whose requests do not count.
   std::string placeholder_pool;
@@ -49,19 +52,22 @@ struct PodView {
   absl::Time start_time;
   std::string address;
   bool scheduled = false;
-  // Its first agent has started, has succeeded; then all have started, and passed any probes.
-  bool begun = false;
+  // Drover's init container has started.
+  bool init_started = false;
+  // That init container has succeeded.
   bool prepared = false;
+  // All containers have started, and the pod has an address.
   bool up = false;
+  // The pod is up, and its containers have passed any readiness probes.
   bool ready = false;
   // No container runs, or ever will.
-  bool over = false;
+  bool finished = false;
   bool out_of_memory = false;
-  // Why something other than Drover ends it.
+  // Why something other than Drover is ending the pod. Empty if nothing is.
   std::string disruption;
-  // Why it makes no progress, which may pass.
-  std::optional<v1::Exit> trouble;
-  // Why its agent will never tell how it ended.
+  // Why the pod makes no progress, for a reason that may be temporary.
+  std::optional<v1::Exit> stall;
+  // Why the pod has failed, if its agent will never report an exit.
   std::optional<v1::Exit> failure;
 };
 

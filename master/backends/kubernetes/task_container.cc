@@ -1,8 +1,17 @@
 // One of a task's containers, in which a supervisor awaits its command.
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
 
 #include "common/base/limits.h"
 #include "common/model/pod.h"
@@ -17,12 +26,12 @@ class MountList {
  public:
   MountList(const v1::Start& start, Volumes& volumes) : start_(start), volumes_(volumes) {}
 
-  // A later one takes the place of an earlier.
-  void Add(const std::string& volume, const std::string& within, const fs::path& target,
+  // A later mount replaces an earlier one at the same path.
+  void Add(const std::string& volume, const std::string& sub_path, const fs::path& target,
            bool read_only, const std::string& propagation = "") {
     const std::string path = (target / "").lexically_normal().parent_path();
     by_path_[path] = {{"name", volume},
-                      {"subPath", within},
+                      {"subPath", sub_path},
                       {"mountPath", path},
                       {"readOnly", read_only},
                       {"mountPropagation", propagation.ends_with("shared")  ? "Bidirectional"
@@ -30,8 +39,9 @@ class MountList {
                                                                             : "None"}};
   }
 
-  // From the attempt's folder. The rest of that, with the master's credentials, stays out of reach.
-  void AddOwn(const fs::path& name, const fs::path& target, bool read_only = false) {
+  // Mounts one file or folder from the attempt's folder. The rest of that folder, which has the
+  // credentials for the master, stays out of the task's reach.
+  void AddFromAttempt(const fs::path& name, const fs::path& target, bool read_only = false) {
     Add(kStateVolume,
         (fs::path("attempts") / absl::StrCat(start_.attempt_id()) / name).lexically_normal(),
         target, read_only);
@@ -41,7 +51,7 @@ class MountList {
   void AddStorage(const Storage& storage, const std::string& folder, const char* name,
                   bool read_only) {
     const fs::path target = fs::path(supervisor::kInside) / name;
-    storage.has_bucket() ? AddOwn(fs::path(name) / folder, target, read_only)
+    storage.has_bucket() ? AddFromAttempt(fs::path(name) / folder, target, read_only)
                          : Add(volumes_.AddHost(storage.host_path(), "DirectoryOrCreate"), folder,
                                target, read_only);
   }
@@ -60,23 +70,24 @@ class MountList {
 
 void AddPodVolumes(const v1::Start& start, const v1::Container& container, Volumes& volumes,
                    MountList& mounts) {
-  Environment known(container.environment().begin(), container.environment().end());
+  Environment variables(container.environment().begin(), container.environment().end());
   for (const v1::Variable& variable : container.variables())
-    known[variable.name()] =
-        variable.has_value() ? variable.value().data() : Expand(variable.text(), known, PATH_MAX);
+    variables[variable.name()] = variable.has_value()
+                                     ? variable.value().data()
+                                     : Expand(variable.text(), variables, PATH_MAX);
   for (const v1::VolumeMount& mount : container.volume_mounts()) {
-    const std::string within = Expand(mount.sub_path(), known, PATH_MAX);
+    const std::string sub_path = Expand(mount.sub_path(), variables, PATH_MAX);
     for (const v1::Volume& volume : start.pod().volumes()) {
       if (volume.name() != mount.volume()) continue;
       if (!volume.has_files()) {
-        mounts.Add(volumes.AddOwn(volume), within, mount.path(), mount.read_only(),
+        mounts.Add(volumes.AddPodVolume(volume), sub_path, mount.path(), mount.read_only(),
                    mount.propagation());
         continue;
       }
-      // With a root in front, ".." leads no higher.
-      mounts.AddOwn(fs::path(supervisor::kVolumesFolder) / volume.name() /
-                        fs::path("/" + within).lexically_normal().relative_path(),
-                    mount.path(), true);
+      // Normalizing the path as an absolute one keeps ".." from leaving the volume.
+      mounts.AddFromAttempt(fs::path(supervisor::kVolumesFolder) / volume.name() /
+                                fs::path("/" + sub_path).lexically_normal().relative_path(),
+                            mount.path(), true);
     }
   }
 }
@@ -86,19 +97,20 @@ Json MountsOf(const v1::Start& start, const v1::Container& container, int part, 
   const fs::path inside = kInside;
   MountList mounts(start, volumes);
   mounts.Add(kStateVolume, kProgram, kProgramInside, true);
-  mounts.AddOwn(kWorkFolder, WorkFolderOf(container));
-  for (const char* name : {kReportFile, kLogFile}) mounts.AddOwn(name, inside / name);
+  mounts.AddFromAttempt(kWorkFolder, WorkFolderOf(container));
+  for (const char* name : {kReportFile, kLogFile}) mounts.AddFromAttempt(name, inside / name);
   for (const char* name : {kStatusFile, kControlFile, kLaunchFile})
-    mounts.AddOwn(FileOf(name, part), inside / name);
-  mounts.AddOwn(kTunnelFolder, inside / kTunnelFolder, true);
-  if (start.has_surroundings()) mounts.AddOwn(kHostsFile, "/etc/hosts");
+    mounts.AddFromAttempt(FileOf(name, part), inside / name);
+  mounts.AddFromAttempt(kTunnelFolder, inside / kTunnelFolder, true);
+  if (start.has_surroundings()) mounts.AddFromAttempt(kHostsFile, "/etc/hosts");
   if (container.user().uid() != 0 &&
       (!container.has_run_as_user() || container.run_as_user() == container.user().uid())) {
-    mounts.AddOwn(FileOf(kUsersFile, part), "/etc/passwd", true);
-    mounts.AddOwn(FileOf(kGroupsFile, part), "/etc/group", true);
+    mounts.AddFromAttempt(FileOf(kUsersFile, part), "/etc/passwd", true);
+    mounts.AddFromAttempt(FileOf(kGroupsFile, part), "/etc/group", true);
   }
-  mounts.AddOwn(kHomeFolder, inside / kHomeFolder);
-  if (!container.run_folder().empty()) mounts.AddOwn(kRunFolder, "/run/" + container.run_folder());
+  mounts.AddFromAttempt(kHomeFolder, inside / kHomeFolder);
+  if (!container.run_folder().empty())
+    mounts.AddFromAttempt(kRunFolder, "/run/" + container.run_folder());
   if (start.has_checkpoint_storage())
     mounts.AddStorage(start.checkpoint_storage(), start.checkpoint_folder(), kCheckpointsFolder,
                       false);
@@ -108,7 +120,7 @@ Json MountsOf(const v1::Start& start, const v1::Container& container, int part, 
         fs::path(start.checkpoint_folder()).replace_filename(OutputName(start.job_id())),
         kOutputFolder, false);
   } else {
-    mounts.AddOwn(kOutputFolder, inside / kOutputFolder);
+    mounts.AddFromAttempt(kOutputFolder, inside / kOutputFolder);
   }
   if (start.has_resume_from())
     mounts.AddStorage(start.resume_from(), start.resume_from().folder(), kResumeFolder, true);
@@ -123,10 +135,11 @@ Json MountsOf(const v1::Start& start, const v1::Container& container, int part, 
   return mounts.List();
 }
 
-// The task's own container asks for all that Drover has reserved, and each gets its own limits.
+// The main container requests all that Drover has granted to the task. Every container has its own
+// limits.
 Json ResourcesOf(const v1::Start& start, const v1::Container& container, bool main,
                  const config::PodDefaults& pool) {
-  const v1::Resources& given = start.has_pod() ? container.limits() : start.resources();
+  const v1::Resources& container_limits = start.has_pod() ? container.limits() : start.resources();
   const v1::Resources& reserved = main ? start.resources() : v1::Resources::default_instance();
   Json requests = Json::object();
   Json limits = Json::object();
@@ -138,11 +151,11 @@ Json ResourcesOf(const v1::Start& start, const v1::Container& container, bool ma
   set("cpu",
       std::max<int64_t>(reserved.cpu_millis(),
                         std::llround(reserved.slots() * static_cast<double>(pool.slot_cpu_millis))),
-      given.cpu_millis(), "m");
-  set("memory", reserved.memory_bytes(), given.memory_bytes(), "");
+      container_limits.cpu_millis(), "m");
+  set("memory", reserved.memory_bytes(), container_limits.memory_bytes(), "");
   for (const auto& [name, amount] : reserved.named()) limits[name] = amount;
-  if (pool.slot_type != "cpu" && given.slots() > 0 && container.duty() != v1::DUTY_INIT)
-    limits[ResourceOfSlots(pool.slot_type)] = std::llround(given.slots());
+  if (pool.slot_type != "cpu" && container_limits.slots() > 0 && container.duty() != v1::DUTY_INIT)
+    limits[ResourceOfSlots(pool.slot_type)] = std::llround(container_limits.slots());
   return {{"requests", requests}, {"limits", limits}};
 }
 

@@ -4,12 +4,15 @@
 #include <absl/strings/str_replace.h>
 #include <re2/re2.h>
 
+#include <cstdint>
+#include <map>
+
 #include "common/model/placement.h"
 
 namespace drover::providers {
 namespace {
 
-std::string ShellWord(const std::string& text) {
+std::string ShellQuote(const std::string& text) {
   return "'" + absl::StrReplaceAll(text, {{"'", "'\\''"}}) + "'";
 }
 
@@ -20,7 +23,7 @@ const char* KindOfGpu(const std::string& model) {
 
 }  // namespace
 
-Json AgentFile(const Json& settings, const Shape& shape, const std::string& spot_cloud) {
+Json AgentFile(const Json& settings, const MachineSpec& shape, const std::string& spot_cloud) {
   Json file = settings.value("agent_config_file_contents", Json::object());
   file.emplace("slot_type", shape.gpus > 0 ? KindOfGpu(shape.gpu_model)
                             : settings["cpu_slots_allowed"] || file.contains("cpu_slots") ? "cpu"
@@ -33,7 +36,7 @@ Json AgentFile(const Json& settings, const Shape& shape, const std::string& spot
   return file;
 }
 
-v1::AgentInfo ExpectedAgent(const Json& file, const Shape& shape) {
+v1::AgentInfo ExpectedAgent(const Json& file, const MachineSpec& shape) {
   v1::AgentInfo info;
   const std::string type = file["slot_type"];
   const bool gpus = type != "cpu" && shape.gpus > 0;
@@ -68,11 +71,12 @@ v1::AgentInfo ExpectedAgent(const Json& file, const Shape& shape) {
 }
 
 std::string BootScript(const Json& settings, const Json& file, const std::string& join_command) {
-  // Compute Engine runs it at every boot, and by then the token has been used.
+  // Compute Engine runs the script at every boot. On a later boot the token has been used, so a
+  // failure to join must not end the script.
   return absl::StrCat("#!/bin/bash\nset -e\n", "bash -c ",
-                      ShellWord(settings.value("startup_script", "")), " </dev/null\n",
+                      ShellQuote(settings.value("startup_script", "")), " </dev/null\n",
                       "file=${AGENT_FILE:-/etc/drover/agent.yaml}\n", "printf '%s\\n' ",
-                      ShellWord(file.dump(1)), " >\"$file\"\n", "for _ in {1..60}; do\n  ",
+                      ShellQuote(file.dump(1)), " >\"$file\"\n", "for _ in {1..60}; do\n  ",
                       join_command, " --config-file \"$file\" && break\n  sleep 5\ndone\n",
                       "systemctl enable drover-agent\nsystemctl restart drover-agent\n");
 }

@@ -1,6 +1,14 @@
 // Machines that the operator's own programs start, list and stop.
 
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/string_view.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "common/base/status.h"
 #include "common/config/settings.h"
@@ -16,10 +24,10 @@ class Commands : public Provider {
   Commands(Json settings, std::string cluster_id)
       : settings_(std::move(settings)), cluster_id_(std::move(cluster_id)) {}
 
-  absl::StatusOr<Shape> Describe() override {
+  absl::StatusOr<MachineSpec> Describe() override {
     const Json& type = settings_["instance_type"];
-    return Shape{type["name"], type["gpus"],   type["gpu_model"],
-                 type["cpus"], type["memory"], type["architecture"]};
+    return MachineSpec{type["name"], type["gpus"],   type["gpu_model"],
+                       type["cpus"], type["memory"], type["architecture"]};
   }
 
   // A name is the only tag that these machines have.
@@ -40,7 +48,7 @@ class Commands : public Provider {
   absl::Status Stop(const Machine& machine) override {
     return Run("stop", machine.name, "").status();
   }
-  bool is_repeatable() const override { return false; }
+  bool start_is_idempotent() const override { return false; }
   std::string spot_cloud() const override { return settings_.value("spot_notices", ""); }
 
  private:

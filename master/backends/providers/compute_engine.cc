@@ -1,14 +1,26 @@
 // Google Compute Engine, through its REST API.
 
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/time/clock.h>
+#include <absl/time/time.h>
 
+#include <cstdint>
+#include <map>
+#include <memory>
 #include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
+#include "common/cloud/credential.h"
 #include "common/cloud/google.h"
 #include "common/cloud/metadata.h"
 #include "common/config/settings.h"
@@ -18,25 +30,25 @@
 namespace drover::providers {
 namespace {
 
-std::string LastStep(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+std::string LastSegment(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 class ComputeEngine : public Provider {
  public:
   ComputeEngine(Json settings, std::string cluster_id)
       : settings_(std::move(settings)), cluster_id_(std::move(cluster_id)) {}
 
-  absl::StatusOr<Shape> Describe() override {
+  absl::StatusOr<MachineSpec> Describe() override {
     const Json& wanted = settings_["instance_type"];
     ASSIGN_OR_RETURN(const Json type, MachineType());
-    const Json own = type.value("/accelerators/0"_json_pointer, Json::object());
+    const Json built_in_gpus = type.value("/accelerators/0"_json_pointer, Json::object());
     const std::string model =
-        own.value("guestAcceleratorType", wanted["gpu_type"].get<std::string>());
-    return Shape{wanted["machine_type"],
-                 own.value("guestAcceleratorCount", wanted["gpu_num"].get<int>()),
-                 absl::AsciiStrToUpper(absl::StrReplaceAll(model, {{"-", " "}})),
-                 type.at("guestCpus"),
-                 type.at("memoryMb").get<int64_t>() * limits::kMiB,
-                 type.value("architecture", "") == "ARM64" ? "arm64" : "amd64"};
+        built_in_gpus.value("guestAcceleratorType", wanted["gpu_type"].get<std::string>());
+    return MachineSpec{wanted["machine_type"],
+                       built_in_gpus.value("guestAcceleratorCount", wanted["gpu_num"].get<int>()),
+                       absl::AsciiStrToUpper(absl::StrReplaceAll(model, {{"-", " "}})),
+                       type.at("guestCpus"),
+                       type.at("memoryMb").get<int64_t>() * limits::kMiB,
+                       type.value("architecture", "") == "ARM64" ? "arm64" : "amd64"};
   }
 
   absl::StatusOr<std::vector<Machine>> List() override {
@@ -58,7 +70,8 @@ class ComputeEngine : public Provider {
     return machines;
   }
 
-  // A name can exist only once. A lack of quota or capacity shows in the operation's outcome.
+  // Instance names are unique, so a repeated call is harmless. A lack of quota or capacity shows
+  // only in the operation's outcome.
   absl::Status Start(const std::string& name, const std::string& script) override {
     ASSIGN_OR_RETURN(const Json instance, InstanceOf(name, script));
     absl::StatusOr<Json> operation = Call("POST", "instances", instance.dump());
@@ -98,20 +111,21 @@ class ComputeEngine : public Provider {
     return ReadMetadata("gcp", settings_["metadata_endpoint"], path);
   }
 
-  // With the master's key file, or else its own instance's account.
-  absl::StatusOr<Session> Open() {
+  // Returns the project, zone and a token, from the master's key file or else its own instance's
+  // account.
+  absl::StatusOr<Session> CurrentSession() {
     const std::lock_guard lock(mutex_);
     if (SteadyNow() < session_.renewal) return session_;
-    const auto own = [&](const char* key, const char* path) {
+    const auto setting_or_metadata = [&](const char* key, const char* path) {
       return settings_.contains(key) ? settings_[key].get<std::string>() : Metadata(path);
     };
-    ASSIGN_OR_RETURN(session_.project, own("project", "project/project-id"));
-    ASSIGN_OR_RETURN(const std::string zone, own("zone", "instance/zone"));
-    session_.zone = LastStep(zone);
+    ASSIGN_OR_RETURN(session_.project, setting_or_metadata("project", "project/project-id"));
+    ASSIGN_OR_RETURN(const std::string zone, setting_or_metadata("zone", "instance/zone"));
+    session_.zone = LastSegment(zone);
     ASSIGN_OR_RETURN(const Credential token,
                      NewGoogleToken("compute", settings_["metadata_endpoint"]));
     session_.token = token.secret;
-    // The metadata service hands out a token until five minutes before its end.
+    // The metadata service hands out a cached token until five minutes before it expires.
     session_.renewal = SteadyNow() + absl::Minutes(2);
     return session_;
   }
@@ -119,7 +133,7 @@ class ComputeEngine : public Provider {
   // `path` is within the zone.
   absl::StatusOr<Json> Call(const char* method, const std::string& path,
                             const std::string& body = "") {
-    ASSIGN_OR_RETURN(const Session session, Open());
+    ASSIGN_OR_RETURN(const Session session, CurrentSession());
     ASSIGN_OR_RETURN(const HttpAnswer answer,
                      Fetch({.method = method,
                             .url = absl::StrCat(settings_["endpoint"].get<std::string>(),
@@ -149,10 +163,10 @@ class ComputeEngine : public Provider {
   }
 
   absl::StatusOr<Json> InstanceOf(const std::string& name, const std::string& script) {
-    ASSIGN_OR_RETURN(const Session session, Open());
+    ASSIGN_OR_RETURN(const Session session, CurrentSession());
     ASSIGN_OR_RETURN(const Json machine, MachineType());
     const auto in_zone = [&](const char* kind, const Json& item) {
-      return absl::StrCat("zones/", session.zone, "/", kind, "/", LastStep(item));
+      return absl::StrCat("zones/", session.zone, "/", kind, "/", LastSegment(item));
     };
     const Json& type = settings_["instance_type"];
     Json instance = settings_.value("base_config", Json::object());

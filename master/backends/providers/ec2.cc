@@ -1,13 +1,24 @@
 // Amazon EC2, through its query API.
 
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <boost/property_tree/ptree.hpp>
 #include <boost/property_tree/xml_parser.hpp>
 
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <memory>
 #include <sstream>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/cloud/aws.h"
@@ -31,7 +42,7 @@ class Ec2 : public Provider {
   Ec2(Json settings, std::string cluster_id)
       : settings_(std::move(settings)), cluster_id_(std::move(cluster_id)) {}
 
-  absl::StatusOr<Shape> Describe() override {
+  absl::StatusOr<MachineSpec> Describe() override {
     ASSIGN_OR_RETURN(const Xml answer, Call("DescribeInstanceTypes",
                                             {{"InstanceType.1", settings_["instance_type"]}}));
     const Xml type = ChildOf(answer, "instanceTypeSet.item");
@@ -39,14 +50,15 @@ class Ec2 : public Provider {
       return Invalid("EC2 has no instance type ", settings_["instance_type"].dump());
     const Xml gpu = ChildOf(type, "gpuInfo.gpus.item");
     const Xml architectures = ChildOf(type, "processorInfo.supportedArchitectures");
-    const bool arm = std::any_of(architectures.begin(), architectures.end(),
-                                 [](const auto& each) { return each.second.data() == "arm64"; });
-    return Shape{settings_["instance_type"],
-                 settings_.value("instance_slots", gpu.get("count", 0)),
-                 gpu.get("manufacturer", "") + " " + gpu.get("name", ""),
-                 type.get("vCpuInfo.defaultVCpus", 0),
-                 type.get("memoryInfo.sizeInMiB", int64_t{0}) * limits::kMiB,
-                 arm ? "arm64" : "amd64"};
+    const bool arm =
+        std::any_of(architectures.begin(), architectures.end(),
+                    [](const auto& architecture) { return architecture.second.data() == "arm64"; });
+    return MachineSpec{settings_["instance_type"],
+                       settings_.value("instance_slots", gpu.get("count", 0)),
+                       gpu.get("manufacturer", "") + " " + gpu.get("name", ""),
+                       type.get("vCpuInfo.defaultVCpus", 0),
+                       type.get("memoryInfo.sizeInMiB", int64_t{0}) * limits::kMiB,
+                       arm ? "arm64" : "amd64"};
   }
 
   absl::StatusOr<std::vector<Machine>> List() override {
@@ -101,7 +113,7 @@ class Ec2 : public Provider {
     std::erase_if(fields, [](const auto& field) { return field.second.empty(); });
     AddTags(name, fields);
     const absl::Status started = Call("RunInstances", fields).status();
-    // The settings have changed since a first request, which went through.
+    // This error means that an earlier request with this name succeeded, under other settings.
     return absl::StartsWith(started.message(), "IdempotentParameterMismatch") ? absl::OkStatus()
                                                                               : started;
   }
@@ -124,7 +136,7 @@ class Ec2 : public Provider {
           {tags[kInstanceTag], instance.get("instanceId", ""), state.starts_with("stop")});
   }
 
-  // They are part of the request, so that no machine is ever without them.
+  // The tags are part of the launch request, so that no machine is ever without them.
   void AddTags(const std::string& name, Fields& fields) const {
     Fields tags = {{"Name", settings_["instance_name"]},
                    {settings_["tag_key"], settings_["tag_value"]}};
@@ -153,7 +165,7 @@ class Ec2 : public Provider {
     return identity_.Sign(call);
   }
 
-  // The content of the answer's outermost element.
+  // Calls EC2, and returns the content of the answer's outermost element.
   absl::StatusOr<Xml> Call(const std::string& action, Fields fields) try {
     fields.insert({{"Action", action}, {"Version", "2016-11-15"}});
     const std::string body = FormOf(fields);
@@ -173,7 +185,7 @@ class Ec2 : public Provider {
         ToText(code + ": " + document.get("Response.Errors.Error.Message", "").substr(0, 300));
     if (code == "InvalidInstanceID.NotFound") return absl::NotFoundError(text);
     if (code == "RequestLimitExceeded") return absl::ResourceExhaustedError(text);
-    // EC2 counts a lack of capacity as a fault of its own, and yet it is a plain refusal.
+    // EC2 reports a lack of capacity as a server error, although it is a definite refusal.
     const bool refused = answer.status < 500 || code.starts_with("Insufficient");
     return refused ? absl::FailedPreconditionError(text) : absl::UnavailableError(text);
   } catch (const std::exception&) {

@@ -5,33 +5,36 @@
 
 namespace drover::providers {
 
-Steps Scale(const Bounds& bounds, std::vector<Member> members, int wanted, absl::Time now) {
+ScalingActions Scale(const Bounds& bounds, std::vector<Member> members, int wanted,
+                     absl::Time now) {
   using State = Member::State;
-  Steps steps;
-  const int room = bounds.most - static_cast<int>(members.size());
-  std::erase_if(members, [&](const Member& each) {
+  ScalingActions actions;
+  const int headroom = bounds.max_instances - static_cast<int>(members.size());
+  std::erase_if(members, [&](const Member& member) {
     const bool overdue =
-        each.state == State::kStarting && now - each.since >= bounds.starting_period;
-    if (overdue) steps.overdue.push_back(each.name);
-    if (each.state == State::kSpent) steps.end.push_back(each.name);
-    return overdue || each.state > State::kBusy;
+        member.state == State::kStarting && now - member.since >= bounds.starting_period;
+    if (overdue) actions.overdue.push_back(member.name);
+    if (member.state == State::kUnusable) actions.end.push_back(member.name);
+    return overdue || member.state > State::kBusy;
   });
   const auto serving = static_cast<int>(members.size());
   const auto busy = static_cast<int>(std::ranges::count(members, State::kBusy, &Member::state));
-  const int target = std::clamp(busy + wanted, bounds.least, bounds.most);
-  steps.launch = std::max(std::min(target - serving, room), 0);
+  const int target = std::clamp(busy + wanted, bounds.min_instances, bounds.max_instances);
+  actions.launch = std::max(std::min(target - serving, headroom), 0);
 
-  // Those that are the least loss go first.
-  std::ranges::sort(members, {},
-                    [](const Member& each) { return std::tie(each.state, each.since, each.name); });
+  // Scaling down takes starting instances first, then idle ones, then busy ones, and the oldest of
+  // each.
+  std::ranges::sort(members, {}, [](const Member& member) {
+    return std::tie(member.state, member.since, member.name);
+  });
   int left = serving;
-  for (const Member& each : members) {
-    const bool stale = each.state == State::kIdle && now - each.since >= bounds.idle_period;
-    if (left <= (stale ? target : bounds.most)) continue;
-    (each.state == State::kStarting ? steps.end : steps.drain).push_back(each.name);
+  for (const Member& member : members) {
+    const bool stale = member.state == State::kIdle && now - member.since >= bounds.idle_period;
+    if (left <= (stale ? target : bounds.max_instances)) continue;
+    (member.state == State::kStarting ? actions.end : actions.drain).push_back(member.name);
     --left;
   }
-  return steps;
+  return actions;
 }
 
 }  // namespace drover::providers

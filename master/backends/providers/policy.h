@@ -10,40 +10,43 @@
 namespace drover::providers {
 
 struct Bounds {
-  int least = 0;
-  int most = 0;
+  int min_instances = 0;
+  int max_instances = 0;
   absl::Duration idle_period;
   absl::Duration starting_period;
 };
 
+// One instance of the pool.
 struct Member {
   enum class State {
     kStarting,
     kIdle,
     kBusy,
-    // It takes no new task, and still has some.
-    kLeaving,
-    // It has none, and is of no use: drained, disabled, faulty or lost.
-    kSpent,
+    // Takes no new task, and still has some.
+    kDraining,
+    // Has no tasks and can take none: drained, disabled, faulty or lost.
+    kUnusable,
     kEnding
   };
 
   std::string name;
   State state;
-  // When it was requested, or became idle.
+  // When the instance was requested, or became idle.
   absl::Time since;
 };
 
-struct Steps {
+struct ScalingActions {
   int launch = 0;
-  // They end at a later step, once it is certain that no task has slipped in.
+  // Instances to drain. They are ended in a later round, once it is certain that no task has
+  // started there.
   std::vector<std::string> drain;
   std::vector<std::string> end;
-  // These end too: they have not joined in time.
+  // Instances to end because they have not joined in time.
   std::vector<std::string> overdue;
 };
 
-// `wanted` is how many empty instances the waiting jobs could use.
-Steps Scale(const Bounds& bounds, std::vector<Member> members, int wanted, absl::Time now);
+// Decides what to launch, drain and end. `wanted` is how many empty instances the waiting jobs
+// could use.
+ScalingActions Scale(const Bounds& bounds, std::vector<Member> members, int wanted, absl::Time now);
 
 }  // namespace drover::providers

@@ -1,12 +1,19 @@
 #include "master/backends/providers/provisioner.h"
 
 #include <absl/random/random.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
 #include <re2/re2.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <future>
+#include <utility>
+#include <vector>
 
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/config/settings.h"
@@ -17,8 +24,8 @@
 namespace drover::providers {
 namespace {
 
-constexpr int kLaunchesAtOnce = 16;
-constexpr absl::Duration kLongestBackOff = absl::Minutes(5);
+constexpr int kMaxConcurrentLaunches = 16;
+constexpr absl::Duration kMaxBackoff = absl::Minutes(5);
 
 std::unique_ptr<Provider> MakeProvider(const Json& settings, const std::string& cluster_id) {
   static const std::map<std::string, decltype(&MakeEc2)> kMakers = {
@@ -36,24 +43,24 @@ auto CatchingExceptions(Call call) -> decltype(call()) try {
 
 bool IsLost(const v1::Agent& agent) { return agent.state() == v1::AGENT_STATE_LOST; }
 
-Member MemberOf(const v1::Instance& instance, const core::PoolDemand& need) {
+Member MemberOf(const v1::Instance& instance, const core::PoolDemand& demand) {
   using State = Member::State;
   const std::string& name = instance.name();
   if (instance.state() == v1::INSTANCE_STATE_ENDING) return {name, State::kEnding};
-  const auto joined = need.members.find(name);
-  if (joined == need.members.end())
+  const auto joined = demand.members.find(name);
+  if (joined == demand.members.end())
     return {name, State::kStarting, FromProto(instance.create_time())};
   const auto& [agent, idle_since] = joined->second;
-  if (!idle_since) return {name, agent.has_closure() ? State::kLeaving : State::kBusy};
+  if (!idle_since) return {name, agent.has_closure() ? State::kDraining : State::kBusy};
   return {name,
-          agent.has_closure() || IsLost(agent) || !agent.closed_slots().empty() ? State::kSpent
+          agent.has_closure() || IsLost(agent) || !agent.closed_slots().empty() ? State::kUnusable
                                                                                 : State::kIdle,
           *idle_since};
 }
 
-std::string WhySpent(const core::PoolDemand& need, const std::string& name) {
-  if (!need.members.contains(name)) return "there were more than max_instances";
-  const v1::Agent& agent = need.members.at(name).agent;
+std::string ReasonToEnd(const core::PoolDemand& demand, const std::string& name) {
+  if (!demand.members.contains(name)) return "there were more than max_instances";
+  const v1::Agent& agent = demand.members.at(name).agent;
   return agent.has_closure() ? agent.closure().reason()
          : IsLost(agent)     ? "its agent was lost"
                              : "a slot was " + agent.closed_slots().begin()->second.reason();
@@ -71,53 +78,57 @@ Provisioner::Provisioner(const Dependencies& master, std::string pool, Json sett
       period_(DurationOf(settings_["poll_period"])),
       provider_(MakeProvider(settings_, master.cluster_id)) {}
 
-absl::StatusOr<Provisioner::Records> Provisioner::Own() {
+absl::StatusOr<Provisioner::Records> Provisioner::LoadRecords() {
   ASSIGN_OR_RETURN(Records records, master_.instances.All());
   std::erase_if(records, [&](const auto& entry) { return entry.second.pool() != pool_; });
   return records;
 }
 
 absl::Status Provisioner::Step() {
-  ASSIGN_OR_RETURN(const Records records, Own());
-  std::vector<std::string> staying;
+  ASSIGN_OR_RETURN(const Records records, LoadRecords());
+  std::vector<std::string> live;
   for (const auto& [name, instance] : records) {
-    if (instance.state() != v1::INSTANCE_STATE_ENDING) staying.push_back(name);
+    if (instance.state() != v1::INSTANCE_STATE_ENDING) live.push_back(name);
   }
-  const int most = bounds_.most - static_cast<int>(records.size() - staying.size());
+  const int max_instances = bounds_.max_instances - static_cast<int>(records.size() - live.size());
   ASSIGN_OR_RETURN(
-      const core::PoolDemand need,
+      const core::PoolDemand demand,
       master_.engine.Call<core::PoolDemand>(
-          [pool = pool_, supply = core::ProviderState{blank_, Status(records)}, staying,
-           most](core::Core& core) { return core.MeasureDemand(pool, supply, staying, most); }));
-  Learn(need);
-  for (const auto& [name, member] : need.members) {
+          [pool = pool_, provider_state = core::ProviderState{expected_agent_, Status(records)},
+           live, max_instances](core::Core& core) {
+            return core.MeasureDemand(pool, provider_state, live, max_instances);
+          }));
+  LearnFromIdleInstances(demand);
+  for (const auto& [name, member] : demand.members) {
     if (records.at(name).state() == v1::INSTANCE_STATE_RUNNING) continue;
     RETURN_IF_ERROR(Advance(name, v1::INSTANCE_STATE_RUNNING));
     failures_ = 0;
   }
   std::vector<Member> members;
-  for (const auto& [name, instance] : records) members.push_back(MemberOf(instance, need));
-  RETURN_IF_ERROR(ApplySteps(Scale(bounds_, std::move(members), need.wanted, absl::Now()), need));
-  return SteadyNow() < next_listing_ ? absl::OkStatus() : Reconcile(need);
+  for (const auto& [name, instance] : records) members.push_back(MemberOf(instance, demand));
+  RETURN_IF_ERROR(
+      ApplyActions(Scale(bounds_, std::move(members), demand.wanted, absl::Now()), demand));
+  return SteadyNow() < next_listing_ ? absl::OkStatus() : Reconcile(demand);
 }
 
-void Provisioner::Learn(const core::PoolDemand& need) {
-  for (const auto& [name, member] : need.members) {
+void Provisioner::LearnFromIdleInstances(const core::PoolDemand& demand) {
+  for (const auto& [name, member] : demand.members) {
     if (member.agent.state() != v1::AGENT_STATE_CONNECTED || !member.idle_since) continue;
-    blank_ = member.agent.info();
-    blank_->clear_name();
-    blank_->mutable_labels()->erase("kubernetes.io/hostname");
+    expected_agent_ = member.agent.info();
+    expected_agent_->clear_name();
+    expected_agent_->mutable_labels()->erase("kubernetes.io/hostname");
   }
 }
 
-absl::Status Provisioner::ApplySteps(const Steps& steps, const core::PoolDemand& need) {
-  for (const std::string& name : steps.overdue) {
+absl::Status Provisioner::ApplyActions(const ScalingActions& actions,
+                                       const core::PoolDemand& demand) {
+  for (const std::string& name : actions.overdue) {
     const std::string reason = "it did not join within " + RoughDuration(bounds_.starting_period);
     RETURN_IF_ERROR(End(name, reason));
     BackOff(absl::StrCat(name, " was ended, since ", reason));
   }
-  for (const std::string& name : steps.end) RETURN_IF_ERROR(End(name, WhySpent(need, name)));
-  for (const std::string& name : steps.drain) {
+  for (const std::string& name : actions.end) RETURN_IF_ERROR(End(name, ReasonToEnd(demand, name)));
+  for (const std::string& name : actions.drain) {
     v1::SetAvailabilityRequest request;
     request.set_agent(name);
     request.set_availability(v1::AVAILABILITY_DRAINING);
@@ -128,24 +139,24 @@ absl::Status Provisioner::ApplySteps(const Steps& steps, const core::PoolDemand&
                         })
                         .status());
   }
-  return listed_ && !unsure_ && SteadyNow() >= next_launch_ ? Launch(steps.launch)
-                                                            : absl::OkStatus();
+  return listed_ && !launch_outcome_unknown_ && SteadyNow() >= next_launch_ ? Launch(actions.launch)
+                                                                            : absl::OkStatus();
 }
 
 absl::Status Provisioner::Launch(int count) {
   std::vector<std::string> names;
-  ASSIGN_OR_RETURN(const Records records, Own());
+  ASSIGN_OR_RETURN(const Records records, LoadRecords());
   for (const auto& [name, instance] : records) {
-    if (instance.state() == v1::INSTANCE_STATE_REQUESTED && provider_->is_repeatable())
+    if (instance.state() == v1::INSTANCE_STATE_REQUESTED && provider_->start_is_idempotent())
       names.push_back(name);
   }
-  // After a failure, one shows whether there will be another.
-  for (; count > 0 && std::ssize(names) < (failures_ > 0 ? 1 : kLaunchesAtOnce); --count) {
+  // After a failure, only one instance is launched, to see whether launches work again.
+  for (; count > 0 && std::ssize(names) < (failures_ > 0 ? 1 : kMaxConcurrentLaunches); --count) {
     const std::string& name = names.emplace_back(auth::Instances::NewName(master_.cluster_id));
     RETURN_IF_ERROR(Advance(name, v1::INSTANCE_STATE_REQUESTED, [&](v1::Instance& instance) {
       instance.set_name(name);
       instance.set_pool(pool_);
-      instance.set_type(shape_.value_or(Shape()).name);
+      instance.set_type(shape_.value_or(MachineSpec()).name);
       instance.set_spot(!provider_->spot_cloud().empty());
       *instance.mutable_create_time() = ToProto(absl::Now());
       if (settings_.contains("price_per_hour"))
@@ -163,7 +174,7 @@ absl::Status Provisioner::Launch(int count) {
   for (auto& [name, launch] : launches) {
     const absl::Status started = launch.get();
     failure.Update(started);
-    unsure_ = unsure_ || absl::IsUnavailable(started);
+    launch_outcome_unknown_ = launch_outcome_unknown_ || absl::IsUnavailable(started);
     if (started.ok()) RETURN_IF_ERROR(Advance(name, v1::INSTANCE_STATE_STARTING));
     const bool may_exist = absl::IsUnavailable(started) ||
                            (absl::IsResourceExhausted(started) && records.contains(name));
@@ -183,19 +194,19 @@ std::string Provisioner::ScriptFor(const std::string& name) const {
   if (std::string host;
       RE2::FullMatch(settings_.value("master_url", ""), R"(\w+://(.+?)(?::\d+)?/?)", &host))
     addresses = absl::StrCat(host, ":", config->grpc_port);
-  Json file = AgentFile(settings_, shape_.value_or(Shape()), provider_->spot_cloud());
+  Json file = AgentFile(settings_, shape_.value_or(MachineSpec()), provider_->spot_cloud());
   file.update({{"agent_id", name}, {"resource_pool", pool_}});
   return BootScript(
       settings_, file,
       auth::JoinCommand(addresses, master_.instances.TokenOf(name), *master_.certificates.Get()));
 }
 
-absl::Status Provisioner::Reconcile(const core::PoolDemand& need) {
+absl::Status Provisioner::Reconcile(const core::PoolDemand& demand) {
   const absl::StatusOr<std::vector<Machine>> machines =
       CatchingExceptions([&]() -> absl::StatusOr<std::vector<Machine>> {
         if (!shape_) {
-          ASSIGN_OR_RETURN(const Shape shape, provider_->Describe());
-          blank_ = ExpectedAgent(AgentFile(settings_, shape_.emplace(shape), ""), shape);
+          ASSIGN_OR_RETURN(const MachineSpec shape, provider_->Describe());
+          expected_agent_ = ExpectedAgent(AgentFile(settings_, shape_.emplace(shape), ""), shape);
         }
         return provider_->List();
       });
@@ -206,54 +217,57 @@ absl::Status Provisioner::Reconcile(const core::PoolDemand& need) {
     return absl::OkStatus();
   }
   if (recovered) failures_ = 0;
-  unsure_ = false;
+  launch_outcome_unknown_ = false;
   next_listing_ = SteadyNow() + period_;
-  // These are read after the list, so that each machine of another pool has its record here.
+  // The records are read after the list, so that every listed machine of another pool has its
+  // record.
   ASSIGN_OR_RETURN(const Records records, master_.instances.All());
   std::map<std::string, const Machine*> found;
-  std::string refusal;
+  std::string stop_error;
   for (const Machine& machine : *machines) {
     const auto record = records.find(machine.name);
     if (record != records.end()) {
       const v1::Instance& instance = record->second;
       if (instance.pool() != pool_) continue;
-      const bool is_it = (instance.provider_id().empty() || instance.provider_id() == machine.id) &&
-                         found.emplace(machine.name, &machine).second;
-      if (is_it && instance.state() != v1::INSTANCE_STATE_ENDING) continue;
+      const bool matches_record =
+          (instance.provider_id().empty() || instance.provider_id() == machine.id) &&
+          found.emplace(machine.name, &machine).second;
+      if (matches_record && instance.state() != v1::INSTANCE_STATE_ENDING) continue;
     }
     spdlog::info("pool {}: ending {}", pool_, machine.id);
     if (const absl::Status stopped = CatchingExceptions([&] { return provider_->Stop(machine); });
         !stopped.ok()) {
-      refusal = absl::StrCat("it could not end ", machine.id, ": ", MessageOf(stopped));
+      stop_error = absl::StrCat("it could not end ", machine.id, ": ", MessageOf(stopped));
     }
   }
-  if (!refusal.empty()) {
-    BackOff(refusal);
+  if (!stop_error.empty()) {
+    BackOff(stop_error);
     next_listing_ = next_launch_;
   }
   for (const auto& [name, instance] : records) {
-    const bool connected = need.members.contains(name) &&
-                           need.members.at(name).agent.state() == v1::AGENT_STATE_CONNECTED;
-    if (instance.pool() == pool_) RETURN_IF_ERROR(Review(instance, found[name], connected));
+    const bool connected = demand.members.contains(name) &&
+                           demand.members.at(name).agent.state() == v1::AGENT_STATE_CONNECTED;
+    if (instance.pool() == pool_)
+      RETURN_IF_ERROR(ReconcileInstance(instance, found[name], connected));
   }
   return absl::OkStatus();
 }
 
-absl::Status Provisioner::Review(const v1::Instance& instance, const Machine* machine,
-                                 bool connected) {
+absl::Status Provisioner::ReconcileInstance(const v1::Instance& instance, const Machine* machine,
+                                            bool connected) {
   const std::string& name = instance.name();
   if (instance.state() == v1::INSTANCE_STATE_ENDING) {
-    // This is done again, in case the master stopped in between.
+    // End is repeated, in case the master stopped halfway through it.
     RETURN_IF_ERROR(End(name, ""));
     return machine != nullptr ? absl::OkStatus() : Advance(name, v1::INSTANCE_STATE_ENDED);
   }
   if (machine != nullptr && instance.provider_id().empty())
     return Advance(name, v1::INSTANCE_STATE_STARTING,
                    [&](v1::Instance& record) { record.set_provider_id(machine->id); });
-  // An agent that is connected is better evidence than any list, and after a restart it gets time
-  // to be.
+  // A connected agent proves that its machine runs, whatever the list says. After a restart, agents
+  // get three periods to reconnect.
   if (connected || instance.provider_id().empty() || (machine != nullptr && !machine->halted) ||
-      SteadyNow() - made_ < 3 * period_)
+      SteadyNow() - create_time_ < 3 * period_)
     return absl::OkStatus();
   return End(name, machine != nullptr ? "its machine has stopped" : "its machine is gone");
 }
@@ -284,9 +298,8 @@ absl::Status Provisioner::End(const std::string& name, const std::string& reason
 void Provisioner::BackOff(const std::string& problem) {
   spdlog::warn("pool {}: {}", pool_, problem_ = problem);
   absl::BitGen random;
-  next_launch_ =
-      SteadyNow() + std::min(period_ * (1 << std::min(failures_++, 16)), kLongestBackOff) *
-                        absl::Uniform(random, 1.0, 1.25);
+  next_launch_ = SteadyNow() + std::min(period_ * (1 << std::min(failures_++, 16)), kMaxBackoff) *
+                                   absl::Uniform(random, 1.0, 1.25);
 }
 
 std::string Provisioner::Status(const Records& records) const {
@@ -295,8 +308,8 @@ std::string Provisioner::Status(const Records& records) const {
       records, [](const auto& entry) { return entry.second.state() < v1::INSTANCE_STATE_RUNNING; });
   if (starting > 0)
     parts.push_back(absl::StrCat("the provider is starting ", Count(starting, "instance")));
-  if (std::ssize(records) >= bounds_.most)
-    parts.push_back(absl::StrCat("the pool is at its max_instances of ", bounds_.most));
+  if (std::ssize(records) >= bounds_.max_instances)
+    parts.push_back(absl::StrCat("the pool is at its max_instances of ", bounds_.max_instances));
   if (const absl::Duration wait = next_launch_ - SteadyNow(); failures_ > 0 && wait > -period_)
     parts.push_back(absl::StrCat(
         "the provider ",

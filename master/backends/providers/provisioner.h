@@ -1,5 +1,15 @@
 #pragma once
 
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
 #include "common/base/time.h"
 #include "master/backends/providers/policy.h"
 #include "master/backends/providers/provider.h"
@@ -7,8 +17,9 @@
 
 namespace drover::providers {
 
-// Keeps one pool's machines in step with its need. An instance is recorded before it is asked for,
-// and a machine without a record is ended, so a crash at any point leaks none. Not thread-safe.
+// Keeps one pool's machines in step with its demand. An instance is recorded before it is launched,
+// and a machine without a record is ended, so a crash at any point leaks no machine. Not
+// thread-safe.
 class Provisioner {
  public:
   // `settings` is the pool's `provider`.
@@ -20,20 +31,23 @@ class Provisioner {
  private:
   using Records = std::map<std::string, v1::Instance>;
 
-  absl::StatusOr<Records> Own();
+  absl::StatusOr<Records> LoadRecords();
   // Compares the provider's list with the records.
-  absl::Status Reconcile(const core::PoolDemand& need);
-  absl::Status Review(const v1::Instance& instance, const Machine* machine, bool connected);
-  absl::Status ApplySteps(const Steps& steps, const core::PoolDemand& need);
+  absl::Status Reconcile(const core::PoolDemand& demand);
+  absl::Status ReconcileInstance(const v1::Instance& instance, const Machine* machine,
+                                 bool connected);
+  absl::Status ApplyActions(const ScalingActions& actions, const core::PoolDemand& demand);
   absl::Status Launch(int count);
   std::string ScriptFor(const std::string& name) const;
-  // Never goes back to an earlier state.
+  // Moves an instance's record to `state`, unless it is in a later state already, and applies
+  // `change`.
   absl::Status Advance(const std::string& name, v1::InstanceState state,
                        const std::function<void(v1::Instance&)>& change = nullptr);
   absl::Status End(const std::string& name, const std::string& reason);
-  // An idle instance shows what waiting jobs cannot use, whatever the provider's figures promised.
-  void Learn(const core::PoolDemand& need);
-  // Nothing is launched for a while, which doubles with each failure in a row.
+  // Takes an idle instance's agent as the model for new ones, in place of the provider's figures.
+  // So no more instances are launched for waiting jobs that the idle one cannot run.
+  void LearnFromIdleInstances(const core::PoolDemand& demand);
+  // Pauses launches, for a time that doubles with each failure in a row.
   void BackOff(const std::string& problem);
   std::string Status(const Records& records) const;
 
@@ -43,15 +57,16 @@ class Provisioner {
   const Bounds bounds_;
   const absl::Duration period_;
   const std::unique_ptr<Provider> provider_;
-  const absl::Time made_ = SteadyNow();
+  const absl::Time create_time_ = SteadyNow();
 
-  std::optional<Shape> shape_;
-  std::optional<v1::AgentInfo> blank_;
+  std::optional<MachineSpec> shape_;
+  // What the agent of a new, empty instance is expected to report.
+  std::optional<v1::AgentInfo> expected_agent_;
   absl::Time next_listing_ = absl::InfinitePast();
   // Nothing is launched unless the latest listing worked, and came after any launch whose outcome
   // is not known.
   bool listed_ = false;
-  bool unsure_ = false;
+  bool launch_outcome_unknown_ = false;
   absl::Time next_launch_ = absl::InfinitePast();
   int failures_ = 0;
   std::string problem_;

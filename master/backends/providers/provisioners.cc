@@ -1,7 +1,15 @@
 #include "master/backends/providers/provisioners.h"
 
+#include <absl/status/status.h>
+#include <absl/time/clock.h>
+#include <absl/time/time.h>
 #include <spdlog/spdlog.h>
 
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "common/base/status.h"
 #include "master/backends/providers/provisioner.h"
 
 namespace drover::providers {
@@ -9,7 +17,7 @@ namespace {
 
 constexpr absl::Duration kTick = absl::Milliseconds(500);
 
-// Null if the pool has none.
+// Returns the pool's `provider` section, or null if it has none.
 Json SettingsOf(const config::MasterConfig& config, const std::string& name) {
   for (const Json& pool : config.At("/resource_pools")) {
     if (pool["pool_name"] == name) return pool.value("provider", Json());
@@ -17,7 +25,8 @@ Json SettingsOf(const config::MasterConfig& config, const std::string& name) {
   return nullptr;
 }
 
-void Provide(const std::stop_token& stop, const Dependencies& master, const std::string& pool) {
+void RunProvisioner(const std::stop_token& stop, const Dependencies& master,
+                    const std::string& pool) {
   std::optional<Provisioner> provisioner;
   for (Json known; !stop.stop_requested(); absl::SleepFor(kTick)) {
     if (const Json settings = SettingsOf(*master.config.Get(), pool); settings != known) {
@@ -31,8 +40,8 @@ void Provide(const std::stop_token& stop, const Dependencies& master, const std:
   }
 }
 
-// Nothing would ever end these.
-void WarnOfStrays(const Dependencies& master) {
+// Logs the instances whose pool has lost its provider, since nothing would ever end them.
+void WarnOfOrphanedInstances(const Dependencies& master) {
   const auto config = master.config.Get();
   for (const auto& [name, instance] :
        master.instances.All().value_or(std::map<std::string, v1::Instance>())) {
@@ -48,16 +57,16 @@ void WarnOfStrays(const Dependencies& master) {
 
 std::jthread StartProvisioners(const Dependencies& master) {
   return std::jthread([master](const std::stop_token& stop) {
-    // Each has a thread, so that a slow cloud holds up only its own pool.
+    // Each pool has a thread, so that a slow cloud holds up only its own pool.
     std::map<std::string, std::jthread> threads;
     for (std::shared_ptr<const config::MasterConfig> known; !stop.stop_requested();
          absl::SleepFor(kTick)) {
       if (known == master.config.Get()) continue;
       known = master.config.Get();
-      WarnOfStrays(master);
+      WarnOfOrphanedInstances(master);
       for (const core::PoolSettings& pool : known->core.pools) {
         if (!pool.provider.empty())
-          threads.try_emplace(pool.name, Provide, std::cref(master), pool.name);
+          threads.try_emplace(pool.name, RunProvisioner, std::cref(master), pool.name);
       }
     }
   });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <string>
 #include <thread>
 
 #include "common/base/reloadable.h"
@@ -20,7 +22,7 @@ struct Dependencies {
   std::function<void()> disconnect_revoked;
 };
 
-// Runs a provisioner for each pool that has a provider, as the settings are at each moment.
+// Runs a provisioner for each pool that has a provider, and follows reloads of the settings.
 std::jthread StartProvisioners(const Dependencies& master);
 
 }  // namespace drover::providers

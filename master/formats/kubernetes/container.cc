@@ -1,19 +1,27 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/model/object_key.h"
+#include "common/model/pod.h"
 #include "master/formats/kubernetes/pod.h"
 #include "master/formats/kubernetes/schemas.h"
 
 namespace drover::formats::kubernetes {
 namespace {
 
-// A request that is left out is the limit.
+// A request that is left out defaults to the limit.
 Json RequestsOf(const Json& container) {
   Json requests = At(At(container, "resources"), "limits");
   requests.update(At(At(container, "resources"), "requests"));
@@ -22,10 +30,10 @@ Json RequestsOf(const Json& container) {
 
 int64_t RoundedUp(double amount) { return static_cast<int64_t>(std::ceil(amount - 1e-6)); }
 
-v1::Resources TranslateResources(const Json& given, v1::Container& container,
+v1::Resources TranslateResources(const Json& container_spec, v1::Container& container,
                                  v1::Placement& placement) {
   v1::Resources need;
-  const Json requests = RequestsOf(given);
+  const Json requests = RequestsOf(container_spec);
   for (const auto& entry : requests.items()) {
     const double amount = entry.value();
     if (entry.key() == "cpu") {
@@ -40,7 +48,7 @@ v1::Resources TranslateResources(const Json& given, v1::Container& container,
       (*need.mutable_named())[entry.key()] = RoundedUp(amount);
     }
   }
-  const Json& limits = At(At(given, "resources"), "limits");
+  const Json& limits = At(At(container_spec, "resources"), "limits");
   container.set_cpu_request_millis(need.cpu_millis());
   container.mutable_limits()->set_slots(need.slots());
   container.mutable_limits()->set_cpu_millis(RoundedUp(1000 * limits.value("cpu", 0.0)));
@@ -48,10 +56,10 @@ v1::Resources TranslateResources(const Json& given, v1::Container& container,
   return need;
 }
 
-std::string FieldText(const std::string& path, const Cursor& at, const ContainerSetting& setting) {
+std::string FieldText(const std::string& path, const Cursor& at, const PodContext& context) {
   const std::map<std::string, std::string> fields = {
-      {"metadata.name", setting.names.pod},
-      {"metadata.namespace", setting.workspace},
+      {"metadata.name", context.names.pod},
+      {"metadata.namespace", context.workspace},
       {"metadata.uid", "$(DROVER_JOB_ID)-$(DROVER_RANK)-$(DROVER_ATTEMPT)"},
       {"spec.nodeName", "$(DROVER_AGENT)"},
       {"spec.serviceAccountName", "default"},
@@ -64,10 +72,10 @@ std::string FieldText(const std::string& path, const Cursor& at, const Container
   std::string key;
   if (!RE2::FullMatch(path, R"(metadata\.(labels|annotations)\['(.+)'\])", &section, &key)) {
     at.Error(Quote(path) + " is not a field that a variable can have");
-  } else if (const auto added = setting.names.fields.find(key);
-             added != setting.names.fields.end()) {
+  } else if (const auto added = context.names.fields.find(key);
+             added != context.names.fields.end()) {
     return added->second;
-  } else if (const Json& own = At(At(setting.pod_template, "metadata"), section);
+  } else if (const Json& own = At(At(context.pod_template, "metadata"), section);
              own.contains(key)) {
     return Verbatim(own[key]);
   } else {
@@ -77,9 +85,9 @@ std::string FieldText(const std::string& path, const Cursor& at, const Container
 }
 
 std::string ResourceText(const Json& reference, const Json& own, const Cursor& at,
-                         const ContainerSetting& setting) {
+                         const PodContext& context) {
   const Json* container = &own;
-  for (const Json& other : setting.pod_template["spec"]["containers"]) {
+  for (const Json& other : context.pod_template["spec"]["containers"]) {
     if (other["name"] == reference.value("containerName", "")) container = &other;
   }
   const std::string resource = reference["resource"];
@@ -91,47 +99,47 @@ std::string ResourceText(const Json& reference, const Json& own, const Cursor& a
   return absl::StrCat(RoundedUp(amount / reference.value("divisor", 1.0)));
 }
 
-v1::Source SourceOf(const char* kind, const Json& reference, const ContainerSetting& setting) {
+v1::Source SourceOf(const char* kind, const Json& reference, const PodContext& context) {
   v1::Source source;
-  source.set_object(ObjectKey::Of(kind, setting.workspace, reference["name"].get<std::string>()));
+  source.set_object(ObjectKey::Of(kind, context.workspace, reference["name"].get<std::string>()));
   source.set_key(reference.value("key", ""));
   source.set_optional(reference.value("optional", false));
   return source;
 }
 
-void TranslateVariables(const Json& given, const Cursor& at, const ContainerSetting& setting,
+void TranslateVariables(const Json& container_spec, const Cursor& at, const PodContext& context,
                         v1::Container& container) {
-  for (const Json& all : At(given, "envFrom")) {
+  for (const Json& env_from : At(container_spec, "envFrom")) {
     v1::Variable& variable = *container.add_variables();
-    variable.set_name(all.value("prefix", ""));
-    *variable.mutable_source() = all.contains("secretRef")
-                                     ? SourceOf("secret", all["secretRef"], setting)
-                                     : SourceOf("configmap", all["configMapRef"], setting);
+    variable.set_name(env_from.value("prefix", ""));
+    *variable.mutable_source() = env_from.contains("secretRef")
+                                     ? SourceOf("secret", env_from["secretRef"], context)
+                                     : SourceOf("configmap", env_from["configMapRef"], context);
   }
-  const std::vector<Cursor> places = at["env"].Children();
+  const std::vector<Cursor> env_cursors = at["env"].Children();
   size_t index = 0;
-  for (const Json& entry : At(given, "env")) {
-    const Cursor place = index < places.size() ? places[index++]["valueFrom"] : at;
+  for (const Json& entry : At(container_spec, "env")) {
+    const Cursor value_at = index < env_cursors.size() ? env_cursors[index++]["valueFrom"] : at;
     v1::Variable& variable = *container.add_variables();
     variable.set_name(entry["name"].get<std::string>());
     const Json& from = At(entry, "valueFrom");
     variable.set_text(entry.value("value", ""));
     if (from.contains("fieldRef"))
-      variable.set_text(FieldText(from["fieldRef"]["fieldPath"], place, setting));
+      variable.set_text(FieldText(from["fieldRef"]["fieldPath"], value_at, context));
     if (from.contains("resourceFieldRef"))
-      variable.set_text(ResourceText(from["resourceFieldRef"], given, place, setting));
+      variable.set_text(ResourceText(from["resourceFieldRef"], container_spec, value_at, context));
     if (from.contains("configMapKeyRef"))
-      *variable.mutable_source() = SourceOf("configmap", from["configMapKeyRef"], setting);
+      *variable.mutable_source() = SourceOf("configmap", from["configMapKeyRef"], context);
     if (from.contains("secretKeyRef"))
-      *variable.mutable_source() = SourceOf("secret", from["secretKeyRef"], setting);
+      *variable.mutable_source() = SourceOf("secret", from["secretKeyRef"], context);
   }
 }
 
-void TranslateMounts(const Json& given, const Cursor& at, const Json& volumes,
+void TranslateMounts(const Json& container_spec, const Cursor& at, const Json& volumes,
                      v1::Container& container) {
-  for (const Json& entry : At(given, "volumeMounts")) {
-    const auto volume = std::find_if(volumes.begin(), volumes.end(), [&](const Json& each) {
-      return each["name"] == entry["name"];
+  for (const Json& entry : At(container_spec, "volumeMounts")) {
+    const auto volume = std::find_if(volumes.begin(), volumes.end(), [&](const Json& candidate) {
+      return candidate["name"] == entry["name"];
     });
     if (volume == volumes.end())
       return at["volumeMounts"].Error("the pod has no volume " +
@@ -150,9 +158,9 @@ void TranslateMounts(const Json& given, const Cursor& at, const Json& volumes,
   }
 }
 
-void TranslateSecurity(const Json& given, const Json& pod, v1::Container& container) {
+void TranslateSecurity(const Json& container_spec, const Json& pod, v1::Container& container) {
   Json security = At(pod, "securityContext");
-  security.update(At(given, "securityContext"));
+  security.update(At(container_spec, "securityContext"));
   if (security.contains("runAsUser")) container.set_run_as_user(security["runAsUser"]);
   if (security.contains("runAsGroup")) container.set_run_as_group(security["runAsGroup"]);
   container.set_refuse_root(security.value("runAsNonRoot", false));
@@ -170,8 +178,8 @@ void TranslateSecurity(const Json& given, const Json& pod, v1::Container& contai
     container.add_security_options("apparmor=unconfined");
 }
 
-void TranslateProbe(const Json& given, const Cursor& at, v1::Probe& probe) {
-  const Json& readiness = given["readinessProbe"];
+void TranslateProbe(const Json& container_spec, const Cursor& at, v1::Probe& probe) {
+  const Json& readiness = container_spec["readinessProbe"];
   probe.set_initial_delay_seconds(readiness["initialDelaySeconds"]);
   probe.set_period_seconds(readiness["periodSeconds"]);
   probe.set_timeout_seconds(readiness["timeoutSeconds"]);
@@ -180,7 +188,7 @@ void TranslateProbe(const Json& given, const Cursor& at, v1::Probe& probe) {
   if (readiness.contains("exec")) return;
   const Json& target =
       readiness.contains("httpGet") ? readiness["httpGet"] : readiness["tcpSocket"];
-  int port = NamedPort(given, target["port"]).value_or(0);
+  int port = NamedPort(container_spec, target["port"]).value_or(0);
   if (port == 0 &&
       (!absl::SimpleAtoi(target["port"].get<std::string>(), &port) || port < 1 || port > 65535))
     at["readinessProbe"].Error("its port is neither a number nor among the container's ports");
@@ -206,26 +214,28 @@ std::optional<int> NamedPort(const Json& container, const std::string& name) {
   return std::nullopt;
 }
 
-v1::Resources TranslateContainer(const Json& given, const Cursor& at,
-                                 const ContainerSetting& setting, v1::Container& container,
+v1::Resources TranslateContainer(const Json& container_spec, const Cursor& at,
+                                 const PodContext& context, v1::Container& container,
                                  v1::Placement& placement) {
-  const Json& pod = setting.pod_template["spec"];
-  container.set_name(given["name"].get<std::string>());
-  container.set_image(given.value("image", ""));
+  const Json& pod = context.pod_template["spec"];
+  container.set_name(container_spec["name"].get<std::string>());
+  container.set_image(container_spec.value("image", ""));
   if (container.image().empty()) at["image"].Error("is required");
   const bool moving_tag =
       !RE2::PartialMatch(container.image(), ":[^/]+$") || container.image().ends_with(":latest");
-  const std::string policy = given.value("imagePullPolicy", moving_tag ? "Always" : "IfNotPresent");
+  const std::string policy =
+      container_spec.value("imagePullPolicy", moving_tag ? "Always" : "IfNotPresent");
   container.set_force_pull(policy == "Always");
   container.set_never_pull(policy == "Never");
-  for (const std::string word : At(given, "command")) container.add_command(word);
-  for (const std::string word : At(given, "args")) container.add_args(word);
-  container.set_start_dir(given.value("workingDir", ""));
-  TranslateVariables(given, at, setting, container);
-  TranslateMounts(given, at, At(pod, "volumes"), container);
-  TranslateSecurity(given, pod, container);
-  if (given.contains("readinessProbe")) TranslateProbe(given, at, *container.mutable_readiness());
-  return TranslateResources(given, container, placement);
+  for (const std::string word : At(container_spec, "command")) container.add_command(word);
+  for (const std::string word : At(container_spec, "args")) container.add_args(word);
+  container.set_start_dir(container_spec.value("workingDir", ""));
+  TranslateVariables(container_spec, at, context, container);
+  TranslateMounts(container_spec, at, At(pod, "volumes"), container);
+  TranslateSecurity(container_spec, pod, container);
+  if (container_spec.contains("readinessProbe"))
+    TranslateProbe(container_spec, at, *container.mutable_readiness());
+  return TranslateResources(container_spec, container, placement);
 }
 
 }  // namespace drover::formats::kubernetes

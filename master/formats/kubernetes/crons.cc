@@ -1,5 +1,15 @@
 // KubeDL's Cron, and Volcano's CronJob.
 
+#include <absl/status/status.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/time.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "common/base/cron_schedule.h"
 #include "common/base/limits.h"
 #include "common/base/text.h"
@@ -9,13 +19,13 @@
 namespace drover::formats::kubernetes {
 namespace {
 
-Schema CronSpec(const std::vector<Schema::Field>& own) {
+Schema CronSpec(const std::vector<Schema::Field>& kind_fields) {
   return Schema::Object(
              {{"schedule", Schema::String().Required()},
               {"timeZone", Schema::String().Default("")},
               {"concurrencyPolicy", Schema::Enum({"Allow", "Forbid", "Replace"}).Default("Allow")},
               {"suspend", Schema::Boolean().Default(false)}})
-      .With(own)
+      .With(kind_fields)
       .Check([](Json& spec, const Cursor& cursor) {
         if (const absl::Status valid = Schedule::Parse(spec["schedule"], spec["timeZone"]).status();
             !valid.ok())
@@ -24,7 +34,7 @@ Schema CronSpec(const std::vector<Schema::Field>& own) {
       .Required();
 }
 
-Schema HistoryLimit() { return Whole(0, limits::kFiringsPerCron); }
+Schema HistoryLimit() { return BoundedInteger(0, limits::kFiringsPerCron); }
 
 Schema Timestamp() {
   return Schema::String().Check([](Json& value, const Cursor& cursor) {
@@ -49,10 +59,10 @@ std::vector<Item> TranslateCron(const Manifest& manifest, const Json& workload, 
     if (at["metadata"][key].present())
       at["metadata"][key].Warn("has no effect: a cron names its jobs, in its own namespace");
   }
-  const std::string longest =
+  const std::string longest_name =
       absl::StrCat(manifest.name, "-", int64_t{4'000'000'000} / cron.name_unit_seconds());
   std::optional<v1::JobSpec> job =
-      TranslateWorkload({workload, at, longest, manifest.workspace, manifest.context});
+      TranslateWorkload({workload, at, longest_name, manifest.workspace, manifest.context});
   if (!job) return {};
   job->set_name(manifest.name);
   *cron.mutable_job() = *std::move(job);
@@ -89,7 +99,7 @@ std::vector<Item> TranslateVolcanoCron(const Manifest& manifest) {
 }  // namespace
 
 Kind CronKind() {
-  // The workload says its own kind and version.
+  // The wrapper's `apiVersion` and `kind` are unused, since the workload has its own.
   const Schema wrapper = Schema::Object({{"apiVersion", Schema::String()},
                                          {"kind", Schema::String()},
                                          {"workload", WorkloadSchema().Required()}});
@@ -105,7 +115,7 @@ Kind VolcanoCronJobKind() {
   const Schema job = Schema::Object(VolcanoJobKind().fields).With({{"metadata", Metadata()}});
   return {.name = "CronJob",
           .api_versions = {"batch.volcano.sh/v1alpha1"},
-          .fields = {{"spec", CronSpec({{"startingDeadlineSeconds", Whole(1)},
+          .fields = {{"spec", CronSpec({{"startingDeadlineSeconds", BoundedInteger(1)},
                                         {"successfulJobsHistoryLimit", HistoryLimit().Default(3)},
                                         {"failedJobsHistoryLimit", HistoryLimit().Default(1)},
                                         {"jobTemplate", job.Required()}})}},

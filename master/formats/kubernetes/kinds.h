@@ -1,7 +1,12 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+#include <string>
 #include <variant>
+#include <vector>
 
+#include "common/config/schema.h"
 #include "drover/v1/api.pb.h"
 #include "master/plugins/draft.h"
 
@@ -13,12 +18,12 @@ using Item = std::variant<v1::JobSpec, v1::Object, v1::SetQueueRequest>;
 struct Context {
   // For manifests that name no namespace.
   std::string workspace;
-  // A training runtime's `spec` by its key, or null if there is none. Without a cluster it gives
-  // nothing, and a TrainJob is only checked.
+  // Returns a training runtime's `spec` by its key, or JSON null if there is no such runtime.
+  // Without a cluster it returns nullopt, and a TrainJob is then only checked against its schema.
   std::function<std::optional<Json>(const std::string& key)> find_runtime;
 };
 
-// One that its schema has read without error.
+// A manifest that its kind's schema has read without error.
 struct Manifest {
   Json json;
   Cursor at;
@@ -33,16 +38,17 @@ struct Manifest {
 struct Kind {
   std::string name;
   std::vector<std::string> api_versions;
-  // Its keys beside `apiVersion`, `kind` and `metadata`.
+  // The kind's top-level keys other than `apiVersion`, `kind` and `metadata`.
   std::vector<Schema::Field> fields;
-  // For a kind of job. It takes out of `identity`, a copy of the manifest, what a live job may
-  // change. Returns false if the job cannot be translated without a cluster.
+  // Set for a kind of job, whose draft it fills in. `identity` is a copy of the manifest, from
+  // which it erases the keys that may change while the job is live. Returns false if the job cannot
+  // be translated without a cluster.
   bool (*draft)(const Manifest& manifest, plugins::Draft& draft, Json& identity) = nullptr;
-  // For the other kinds.
+  // Set for every other kind.
   std::vector<Item> (*translate)(const Manifest& manifest) = nullptr;
 };
 
-// Nothing after an error.
+// Translates one manifest. Returns no items if it has an error.
 std::vector<Item> ReadManifest(const Cursor& document, const Context& context);
 
 // For crons: the schema of a job of any kind, and its translation with kJobName for its name.

@@ -2,8 +2,15 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/string_view.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
 
 #include "common/base/text.h"
 #include "common/model/object_key.h"
@@ -21,9 +28,9 @@ using plugins::Draft;
 // How the three kinds differ.
 struct Flavor {
   const char* roles_key;
-  // In the order of their ranks.
+  // The replica types, in the order of their ranks.
   std::vector<std::string> types;
-  // Empty if it is simply the first.
+  // The name of the main container. Empty if that is the first container.
   std::string container;
   const char* port_name;
   int port;
@@ -47,18 +54,18 @@ const Flavor& MpiFlavor() {
   return kFlavor;
 }
 
-Schema KubeflowSpec(const Flavor& flavor, const std::vector<Schema::Field>& own) {
+Schema KubeflowSpec(const Flavor& flavor, const std::vector<Schema::Field>& kind_fields) {
   const Schema scheduling =
       Schema::Object({{"minAvailable", Replicas()},
                       {"queue", Schema::String()},
                       {"priorityClass", DnsName()},
                       {"minResources", Idle("a gang waits for its pods' own requests")},
                       {"scheduleTimeoutSeconds", Idle("a gang holds nothing while it waits")}});
-  const std::vector<Schema::Field> run = {
+  const std::vector<Schema::Field> run_policy = {
       {"cleanPodPolicy", Schema::Enum({"All", "Running", "None"})},
-      {"ttlSecondsAfterFinished", Whole()},
-      {"activeDeadlineSeconds", Whole(1)},
-      {"backoffLimit", Whole()},
+      {"ttlSecondsAfterFinished", BoundedInteger()},
+      {"activeDeadlineSeconds", BoundedInteger(1)},
+      {"backoffLimit", BoundedInteger()},
       {"suspend", Schema::Boolean()},
       {"schedulingPolicy", scheduling},
       {"managedBy", Idle()}};
@@ -66,28 +73,29 @@ Schema KubeflowSpec(const Flavor& flavor, const std::vector<Schema::Field>& own)
       Schema::Object({{"replicas", Replicas()},
                       {"restartPolicy", Schema::Enum({"Always", "OnFailure", "Never", "ExitCode"})},
                       {"template", PodTemplate().Required()}});
-  const Schema roles = Schema::MapOf(role).Check([&flavor](Json& given, const Cursor& cursor) {
-    Json by_role = Json::object();
-    for (const Cursor& entry : cursor.Children()) {
-      const std::string& key = entry.node().key;
-      if (std::ranges::none_of(flavor.types, [&](const std::string& type) {
-            return absl::EqualsIgnoreCase(type, key);
-          }))
-        entry.Error("must be one of " + absl::StrJoin(flavor.types, ", ") +
-                    Suggestion(key, flavor.types));
-      if (!by_role.emplace(absl::AsciiStrToLower(key), given[key]).second)
-        entry.Error("is there twice");
-    }
-    if (by_role.empty()) cursor.Error("must have a role");
-    given = by_role;
-  });
+  const Schema roles =
+      Schema::MapOf(role).Check([&flavor](Json& replica_specs, const Cursor& cursor) {
+        Json by_role = Json::object();
+        for (const Cursor& entry : cursor.Children()) {
+          const std::string& key = entry.node().key;
+          if (std::ranges::none_of(flavor.types, [&](const std::string& type) {
+                return absl::EqualsIgnoreCase(type, key);
+              }))
+            entry.Error("must be one of " + absl::StrJoin(flavor.types, ", ") +
+                        Suggestion(key, flavor.types));
+          if (!by_role.emplace(absl::AsciiStrToLower(key), replica_specs[key]).second)
+            entry.Error("is there twice");
+        }
+        if (by_role.empty()) cursor.Error("must have a role");
+        replica_specs = by_role;
+      });
   // Older versions have the run policy's keys in the spec itself.
-  return Schema::Object(run)
-      .With(own)
-      .With({{"runPolicy", Schema::Object(run).Default(Json::object())},
+  return Schema::Object(run_policy)
+      .With(kind_fields)
+      .With({{"runPolicy", Schema::Object(run_policy).Default(Json::object())},
              {flavor.roles_key, roles.Required()}})
-      .Check([run](Json& spec, const Cursor& cursor) {
-        for (const Schema::Field& field : run) {
+      .Check([run_policy](Json& spec, const Cursor& cursor) {
+        for (const Schema::Field& field : run_policy) {
           if (!spec.contains(field.name)) continue;
           if (*spec["runPolicy"].emplace(field.name, spec[field.name]).first != spec[field.name])
             cursor[field.name].Error("differs from the same key under runPolicy");
@@ -128,50 +136,51 @@ class KubeflowJob {
     }
   }
 
-  struct FailureDefaults {
+  struct RoleDefaults {
     const char* restart_policy;
-    // Whether a task that fails, and one that is lost, takes the others with it.
+    // Whether the whole job restarts when one task fails, and when one is lost.
     bool fails_together = false;
     bool lost_together = false;
     int replicas = 1;
   };
 
-  // Null if the manifest has no such role.
-  v1::Role* Add(const std::string& name, const FailureDefaults& habits, PodNames names = {}) {
+  // Adds the role of that name to the draft. Returns null if the manifest has no such role.
+  v1::Role* Add(const std::string& name, const RoleDefaults& defaults, PodNames names = {}) {
     if (!spec_[flavor_.roles_key].contains(name)) return nullptr;
-    const Json& given = spec_[flavor_.roles_key][name];
-    const Cursor at = PlaceOf(name);
+    const Json& replica_spec = spec_[flavor_.roles_key][name];
+    const Cursor at = CursorOf(name);
     names.role = name;
     if (names.pod.empty()) names.pod = absl::StrCat(draft_.name, "-", name, "-", plugins::kReplica);
     if (names.main_container.empty()) names.main_container = flavor_.container;
     names.fields = {{"training.kubeflow.org/job-name", draft_.name},
                     {"training.kubeflow.org/replica-type", name},
                     {"training.kubeflow.org/replica-index", plugins::kReplica}};
-    v1::Role& role = AddRole(draft_, given["template"], at["template"], names,
-                             given.value("replicas", habits.replicas));
+    v1::Role& role = AddRole(draft_, replica_spec["template"], at["template"], names,
+                             replica_spec.value("replicas", defaults.replicas));
     if (!names.main_container.empty() && role.container().name() != names.main_container)
       at["template"]["spec"]["containers"].Error("there is no container named " +
                                                  names.main_container);
-    // Other tasks know it by its service, whatever it calls itself.
+    // Other tasks reach a pod by its service's name, whatever host name its template sets.
     if (role.pod().hostname() != names.pod)
       at["template"]["spec"]["hostname"].Warn("has no effect in this kind");
     role.mutable_pod()->set_hostname(names.pod);
-    for (const Json& container : given["template"]["spec"]["containers"]) {
+    for (const Json& container : replica_spec["template"]["spec"]["containers"]) {
       if (container["name"] == role.container().name())
         draft_.ports[name] = NamedPort(container, flavor_.port_name).value_or(flavor_.port);
     }
-    const std::string policy = given.value("restartPolicy", habits.restart_policy);
-    if (given["template"]["spec"].value("restartPolicy", policy) != policy)
+    const std::string policy = replica_spec.value("restartPolicy", defaults.restart_policy);
+    if (replica_spec["template"]["spec"].value("restartPolicy", policy) != policy)
       at["template"]["spec"]["restartPolicy"].Warn("has no effect: the role's restartPolicy is " +
                                                    policy);
-    SetRestarts(policy, habits, role);
+    SetRestarts(policy, defaults, role);
     role.set_outlives_job(run_.value("cleanPodPolicy", "") == "None");
     if ((name == "chief" || name == "master" || name == "launcher") && role.replicas() > 1)
       at["replicas"].Error("must be 1");
     return &role;
   }
 
-  // The job completes on this event of the role's, unless that is always restarted.
+  // Makes the job complete on this event of the role, and returns that policy. Returns null if
+  // there is no role, or it is always restarted.
   static v1::Policy* CompleteOn(v1::Role* role, v1::Event event) {
     if (role == nullptr || role->restart_policy() == v1::RESTART_POLICY_ALWAYS) return nullptr;
     return &AddPolicy(*role->mutable_policies(), event, v1::ACTION_COMPLETE);
@@ -182,8 +191,8 @@ class KubeflowJob {
     identity_["spec"][flavor_.roles_key]["worker"].erase("replicas");
   }
 
-  // Arena's order of roles: each starts once the one before it is ready.
-  void FollowSequence(const Cursor& at) {
+  // Applies Arena's annotation job-role-sequence: each role starts once the one before it is ready.
+  void ApplyRoleSequence(const Cursor& at) {
     std::string before;
     for (const absl::string_view word :
          absl::StrSplit(annotations_.value("job-role-sequence", ""), ',', absl::SkipEmpty())) {
@@ -200,24 +209,24 @@ class KubeflowJob {
   }
 
  private:
-  Cursor PlaceOf(const std::string& role) const {
+  Cursor CursorOf(const std::string& role) const {
     for (const Cursor& entry : draft_.at[flavor_.roles_key].Children()) {
       if (absl::EqualsIgnoreCase(entry.node().key, role)) return entry;
     }
     return draft_.at;
   }
 
-  void SetRestarts(const std::string& policy, const FailureDefaults& habits, v1::Role& role) const {
+  void SetRestarts(const std::string& policy, const RoleDefaults& defaults, v1::Role& role) const {
     const auto action = [&](bool together) {
       return annotations_.value("drover/restart", together ? "job" : "task") == "job"
                  ? v1::ACTION_RESTART_JOB
                  : v1::ACTION_RESTART_TASK;
     };
-    AddPolicy(*role.mutable_policies(), v1::EVENT_TASK_LOST, action(habits.lost_together));
+    AddPolicy(*role.mutable_policies(), v1::EVENT_TASK_LOST, action(defaults.lost_together));
     if (policy == "Never") return;
     if (policy == "Always") role.set_restart_policy(v1::RESTART_POLICY_ALWAYS);
     v1::Policy& on_failure =
-        AddPolicy(*role.mutable_policies(), v1::EVENT_TASK_FAILED, action(habits.fails_together));
+        AddPolicy(*role.mutable_policies(), v1::EVENT_TASK_FAILED, action(defaults.fails_together));
     for (int code = 128; policy == "ExitCode" && code < 256; ++code) {
       if (draft_.dialect != Dialect::kTfV1beta2 || code == 130 || code == 137 || code == 138 ||
           code == 143)
@@ -252,7 +261,7 @@ bool DraftTfJob(const Manifest& manifest, Draft& draft, Json& identity) {
     AddPolicy(*worker->mutable_policies(), v1::EVENT_TASK_FAILED, v1::ACTION_IGNORE);
     job.LetWorkersScale();
   }
-  job.FollowSequence(manifest.at);
+  job.ApplyRoleSequence(manifest.at);
   return true;
 }
 
@@ -337,13 +346,13 @@ Kind PyTorchJobKind() {
        {"maxReplicas", Replicas().Min(1)},
        {"rdzvBackend", Schema::Enum({"c10d", "etcd", "etcd-v2"})},
        {"rdzvHost", Schema::String()},
-       {"rdzvPort", Whole(1, 65535)},
+       {"rdzvPort", BoundedInteger(1, 65535)},
        {"rdzvId", Schema::String()},
        {"rdzvConf",
         Schema::ListOf(Schema::Object({{"key", Schema::String()}, {"value", Schema::String()}}))},
        {"standalone", Schema::Boolean()},
-       {"nProcPerNode", Whole(1)},
-       {"maxRestarts", Whole()},
+       {"nProcPerNode", BoundedInteger(1)},
+       {"maxRestarts", BoundedInteger()},
        {"metrics", Idle("the job grows whenever there is idle room")}});
   return {.name = "PyTorchJob",
           .api_versions = {"kubeflow.org/v1"},
@@ -359,7 +368,7 @@ Kind MpiJobKind() {
       .fields = {{"spec",
                   KubeflowSpec(
                       MpiFlavor(),
-                      {{"slotsPerWorker", Whole(0, 1e6).Default(1)},
+                      {{"slotsPerWorker", BoundedInteger(0, 1e6).Default(1)},
                        {"mainContainer", Schema::String()},
                        {"sshAuthMountPath", AbsolutePath().Default("/root/.ssh")},
                        {"runLauncherAsWorker", Schema::Boolean().Default(false)},

@@ -6,6 +6,10 @@
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
 #include "master/formats/kubernetes/kinds.h"
@@ -15,7 +19,7 @@
 namespace drover::formats::kubernetes {
 namespace {
 
-// No message shows a value, since it may be a secret.
+// Translates a ConfigMap or a Secret. No error message shows a value, since it may be a secret.
 std::vector<Item> TranslateEntries(const Manifest& manifest) {
   const bool secret = manifest.json["kind"] == "Secret";
   v1::Object object = manifest.NewObject();
@@ -50,9 +54,9 @@ Schema EntriesSchema() {
   });
 }
 
-v1::Amounts AmountsOf(const Json& given, const Cursor& at) {
+v1::Amounts AmountsOf(const Json& quantities, const Cursor& at) {
   v1::Amounts amounts;
-  for (const auto& entry : given.items()) {
+  for (const auto& entry : quantities.items()) {
     if (entry.key() == "pods" || entry.key() == "ephemeral-storage") {
       at[entry.key()].Warn("has no effect: it is not counted");
     } else {
@@ -65,8 +69,8 @@ v1::Amounts AmountsOf(const Json& given, const Cursor& at) {
   return amounts;
 }
 
-// The older way to nest queues: "root/eng/prod" with the weights "1/2/8" puts this one under
-// "root-eng".
+// Volcano's older way to nest queues: the hierarchy "root/eng/prod" with the weights "1/2/8" puts
+// the queue under a parent named "root-eng".
 void AddHierarchy(const Cursor& annotations, v1::SetQueueRequest& queue, std::vector<Item>& items) {
   const Cursor at = annotations["volcano.sh/hierarchy-weights"];
   const std::vector<std::string> path =
@@ -79,15 +83,15 @@ void AddHierarchy(const Cursor& annotations, v1::SetQueueRequest& queue, std::ve
     double weight = 0;
     if (!absl::SimpleAtod(weights[step], &weight) || weight <= 0)
       return at.Error("weights must be above 0");
-    v1::SetQueueRequest& each =
+    v1::SetQueueRequest& ancestor_or_self =
         step + 1 == path.size()
             ? queue
             : std::get<v1::SetQueueRequest>(items.emplace_back(v1::SetQueueRequest()));
-    each.set_pool(queue.pool());
-    each.set_parent(step == 1 ? "" : name);
-    each.set_weight(weight);
+    ancestor_or_self.set_pool(queue.pool());
+    ancestor_or_self.set_parent(step == 1 ? "" : name);
+    ancestor_or_self.set_weight(weight);
     name += "-" + path[step];
-    if (&each != &queue) each.set_name(name);
+    if (&ancestor_or_self != &queue) ancestor_or_self.set_name(name);
   }
 }
 
@@ -128,7 +132,7 @@ Kind ConfigMapKind() {
 }
 
 Kind SecretKind() {
-  // What a secret is for follows from its keys, so its type says nothing more.
+  // A secret's purpose follows from its keys, so `type` is accepted and not used.
   return {.name = "Secret",
           .api_versions = {"v1"},
           .fields = {{"data", EntriesSchema()},
@@ -153,7 +157,7 @@ Kind PriorityClassKind() {
   return {
       .name = "PriorityClass",
       .api_versions = {"scheduling.k8s.io/v1", "scheduling.k8s.io/v1beta1"},
-      .fields = {{"value", Whole(-2147483648.0, 1e9).Required()},
+      .fields = {{"value", BoundedInteger(-2147483648.0, 1e9).Required()},
                  {"globalDefault", Schema::Boolean().Default(false)},
                  {"description", Schema::String()},
                  {"preemptionPolicy", Idle("the pool's policy decides", "PreemptLowerPriority")}},
@@ -165,7 +169,7 @@ Kind PriorityClassKind() {
       }};
 }
 
-// A workspace exists once it is named.
+// A namespace is a workspace, which needs no creating, so the manifest yields nothing.
 Kind NamespaceKind() {
   return {.name = "Namespace",
           .api_versions = {"v1"},
@@ -175,7 +179,7 @@ Kind NamespaceKind() {
 
 Kind QueueKind() {
   const Schema amounts = Schema::MapOf(Quantity());
-  const Schema spec = Schema::Object({{"weight", Whole(1, 65535).Default(1)},
+  const Schema spec = Schema::Object({{"weight", BoundedInteger(1, 65535).Default(1)},
                                       {"capability", amounts},
                                       {"deserved", amounts},
                                       {"guarantee", Schema::Object({{"resource", amounts}})},

@@ -2,6 +2,9 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "common/base/status.h"
 #include "master/formats/kubernetes/schemas.h"
 
@@ -9,7 +12,7 @@ namespace drover::formats::kubernetes {
 namespace {
 
 void CheckOverrides(Json& pod, const Cursor& cursor) {
-  // Reading a part puts it in its usual form, and a null is as good as nothing.
+  // Normalizes one key through its schema, or erases it if it is null. Returns whether it is set.
   const auto read = [](Json& parent, const Cursor& at, const char* key, const Schema& schema) {
     if (at[key].present()) parent[key] = schema.Read(at[key]);
     if (!at[key].present() && parent.is_object()) parent.erase(key);
@@ -25,7 +28,7 @@ void CheckOverrides(Json& pod, const Cursor& cursor) {
   const Cursor at = cursor["spec"];
   read(spec, at, "nodeSelector", StringMap());
   read(spec, at, "nodeName", Schema::String());
-  read(spec, at, "tolerations", Tolerations(Whole()));
+  read(spec, at, "tolerations", Tolerations(BoundedInteger()));
   for (const char* key : {"containers", "initContainers", "volumes"})
     read(spec, at, key, Schema::ListOf(map));
   if (read(spec, at, "affinity", map))
@@ -42,7 +45,7 @@ Schema PodOverrides() { return Schema::MapOf(Schema::Any()).Check(CheckOverrides
 
 absl::StatusOr<Json> ReadOverrides(const std::string& text) {
   Json overrides = Json::object();
-  // Every submission comes through here, and few have one.
+  // Every submission calls this, and few have overrides, so the parser is skipped.
   if (text.empty()) return overrides;
   Diagnostics diagnostics;
   for (const Node& root : ParseYaml(text, "pod_spec", diagnostics))
@@ -59,7 +62,7 @@ Json LayOver(Json base, const Json& top) {
     for (const Json& item : top) {
       const auto same = std::find_if(
           base.begin(), base.end(),
-          [key = KeyOf(item)](const Json& each) { return !key.is_null() && KeyOf(each) == key; });
+          [key = KeyOf(item)](const Json& other) { return !key.is_null() && KeyOf(other) == key; });
       same == base.end() ? base.push_back(item) : void(*same = LayOver(*same, item));
     }
   } else if (!top.is_null()) {

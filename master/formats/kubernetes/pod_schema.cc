@@ -1,9 +1,14 @@
 // Every key of a pod template.
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "common/base/limits.h"
 #include "master/formats/kubernetes/schemas.h"
@@ -14,9 +19,9 @@ namespace {
 // For an object that has exactly one of these keys, or with `optional` at most one.
 Schema::Rule OneOf(const std::vector<std::string>& keys, bool optional = false) {
   return [=](Json& object, const Cursor& cursor) {
-    const auto given =
+    const auto present =
         std::ranges::count_if(keys, [&](const std::string& key) { return object.contains(key); });
-    if (given > 1 || (given == 0 && !optional))
+    if (present > 1 || (present == 0 && !optional))
       cursor.Error("must have one of " + absl::StrJoin(keys, ", "));
   };
 }
@@ -27,11 +32,11 @@ Schema FileMode() {
     int mode = 0;
     return RE2::FullMatch(cursor.node().text, "0o?([0-7]{1,3})", RE2::Octal(&mode))
                ? Json(mode)
-               : Whole(0, 0777).Read(cursor);
+               : BoundedInteger(0, 0777).Read(cursor);
   });
 }
 
-Schema UserId() { return Whole(); }
+Schema UserId() { return BoundedInteger(); }
 
 Schema SeccompProfile() {
   return Schema::Object({{"type", Schema::Enum({"RuntimeDefault", "Unconfined"}).Required()}});
@@ -61,10 +66,10 @@ Schema ProbeSchema() {
                                {"scheme", Schema::Enum({"HTTP", "HTTPS"}).Default("HTTP")},
                                {"httpHeaders", Schema::ListOf(header)}})},
               {"grpc", Unsupported()},
-              {"initialDelaySeconds", Whole().Default(0)},
-              {"periodSeconds", Whole().Default(10)},
-              {"timeoutSeconds", Whole().Default(1)},
-              {"successThreshold", Whole().Default(1)},
+              {"initialDelaySeconds", BoundedInteger().Default(0)},
+              {"periodSeconds", BoundedInteger().Default(10)},
+              {"timeoutSeconds", BoundedInteger().Default(1)},
+              {"successThreshold", BoundedInteger().Default(1)},
               {"failureThreshold", Idle("a task that has been ready stays so", 3)},
               {"terminationGracePeriodSeconds", Idle()}})
       .Check(OneOf({"exec", "tcpSocket", "httpGet"}));
@@ -74,8 +79,8 @@ Schema ContainerSchema(bool init) {
   const Schema whole_source = NameReference().With({{"optional", Schema::Boolean()}});
   const Schema port =
       Schema::Object({{"name", Schema::String()},
-                      {"containerPort", Whole(1, 65535).Required()},
-                      {"hostPort", Whole(0, 65535)},
+                      {"containerPort", BoundedInteger(1, 65535).Required()},
+                      {"hostPort", BoundedInteger(0, 65535)},
                       {"hostIP", Schema::String()},
                       {"protocol", Schema::Enum({"TCP", "UDP", "SCTP"}).Default("TCP")}});
   return Schema::Object({
@@ -234,11 +239,12 @@ Schema NodeAffinity() {
        {"values", Strings()}});
   const Schema term = Schema::Object({{"matchExpressions", Schema::ListOf(expression)},
                                       {"matchFields", Schema::ListOf(expression)}});
-  return Schema::Object({{"requiredDuringSchedulingIgnoredDuringExecution",
-                          Schema::Object({{"nodeSelectorTerms", Schema::ListOf(term).Required()}})},
-                         {"preferredDuringSchedulingIgnoredDuringExecution",
-                          Schema::ListOf(Schema::Object({{"weight", Whole(1, 100).Required()},
-                                                         {"preference", term.Required()}}))}});
+  return Schema::Object(
+      {{"requiredDuringSchedulingIgnoredDuringExecution",
+        Schema::Object({{"nodeSelectorTerms", Schema::ListOf(term).Required()}})},
+       {"preferredDuringSchedulingIgnoredDuringExecution",
+        Schema::ListOf(Schema::Object(
+            {{"weight", BoundedInteger(1, 100).Required()}, {"preference", term.Required()}}))}});
 }
 
 Schema Tolerations(const Schema& seconds) {
@@ -258,13 +264,13 @@ Schema PodSettings() {
   return Schema::Object({
       {"volumes", UniqueList(VolumeSchema())},
       {"restartPolicy", Schema::Enum({"Always", "OnFailure", "Never"})},
-      {"terminationGracePeriodSeconds", Whole()},
+      {"terminationGracePeriodSeconds", BoundedInteger()},
       {"nodeSelector", StringMap()},
       {"nodeName", Schema::String()},
       {"affinity", AffinitySchema()},
       {"tolerations", Tolerations(Idle("taints evict nobody"))},
       {"priorityClassName", DnsName()},
-      // Whichever it names, Drover is the scheduler.
+      // The value is not used, since Drover is the scheduler.
       {"schedulerName", Schema::String()},
       {"hostNetwork", Schema::Boolean()},
       {"hostPID", Schema::Boolean()},
@@ -313,7 +319,7 @@ Schema PodTemplate() {
                            {"initContainers", UniqueList(ContainerSchema(true))}})
                     .Check(CheckContainers)
                     .Required()}});
-  // Behind a reader, so that the schemas that have it do not each hold a copy.
+  // Schema::Custom refers to the one template, so that the schemas that use it do not each copy it.
   return Schema::Custom([](const Cursor& cursor) { return kTemplate.Read(cursor); });
 }
 

@@ -1,5 +1,12 @@
 // TrainingRuntime and ClusterTrainingRuntime. They are stored as they were read, for trainjob.cc.
 
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "common/base/limits.h"
 #include "common/base/text.h"
 #include "master/formats/kubernetes/kinds.h"
@@ -28,7 +35,7 @@ Schema ReplicatedJobs() {
   const Schema batch_job = Schema::Object({{"template", PodTemplate().Required()},
                                            {"parallelism", Replicas()},
                                            {"completions", Replicas()},
-                                           {"backoffLimit", Whole(0, 1e9)},
+                                           {"backoffLimit", BoundedInteger(0, 1e9)},
                                            {"completionMode", Unsupported("Indexed")},
                                            {"activeDeadlineSeconds", Unsupported()},
                                            {"podFailurePolicy", Unsupported()},
@@ -45,7 +52,7 @@ Schema ReplicatedJobs() {
   const Schema dependency =
       NameReference().With({{"status", Schema::Enum({"Ready", "Complete"}).Required()}});
   return UniqueList(Schema::Object({{"name", DnsLabel().Required()},
-                                    {"replicas", Whole(1, limits::kRoles).Default(1)},
+                                    {"replicas", BoundedInteger(1, limits::kRoles).Default(1)},
                                     {"groupName", Idle("", "default")},
                                     {"dependsOn", Schema::ListOf(dependency)},
                                     {"template", Schema::Object({{"metadata", Metadata()},
@@ -72,13 +79,14 @@ Schema JobSetSpec() {
        {"spec", ClaimSpec()}});
   return Schema::Object({
       {"replicatedJobs", ReplicatedJobs().Required()},
-      // Names resolve whether or not their pods are ready, which the second key only permits.
+      // Names resolve whether or not their pods are ready, so publishNotReadyAddresses changes
+      // nothing.
       {"network", Schema::Object({{"subdomain", DnsLabel()},
                                   {"publishNotReadyAddresses", Schema::Boolean()},
                                   {"enableDNSHostnames", Idle("pods always have names", true)}})},
       {"successPolicy", Schema::Object({{"operator", Schema::Enum({"All", "Any"}).Required()},
                                         {"targetReplicatedJobs", Strings()}})},
-      {"failurePolicy", Schema::Object({{"maxRestarts", Whole(0, 1e9)},
+      {"failurePolicy", Schema::Object({{"maxRestarts", BoundedInteger(0, 1e9)},
                                         {"restartStrategy", Idle("the failed step restarts")},
                                         {"rules", Unsupported()}})},
       {"startupPolicy",
@@ -87,7 +95,7 @@ Schema JobSetSpec() {
        Schema::ListOf(Schema::Object({{"templates", Schema::ListOf(claim)},
                                       {"retentionPolicy", Idle("a claim's folder is never deleted",
                                                                {{"whenDeleted", "Retain"}})}}))},
-      {"ttlSecondsAfterFinished", Whole()},
+      {"ttlSecondsAfterFinished", BoundedInteger()},
       {"suspend", Idle("use the TrainJob's", false)},
       {"coordinator", Idle()},
       {"managedBy", Idle()},
@@ -97,7 +105,7 @@ Schema JobSetSpec() {
 }  // namespace
 
 Kind RuntimeKind(const std::string& name) {
-  // Every job is a gang, which is all that these ask for.
+  // These policies only ask for gang scheduling, which every job gets anyway.
   const Schema gang = Schema::Object(
       {{"coscheduling", Schema::Object({{"scheduleTimeoutSeconds",
                                          Idle("a gang holds nothing while it waits", 60)}})},

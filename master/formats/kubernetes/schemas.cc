@@ -1,8 +1,15 @@
 #include "master/formats/kubernetes/schemas.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/string_view.h>
+#include <absl/time/time.h>
 
+#include <cstdint>
+#include <optional>
 #include <set>
+#include <utility>
+#include <vector>
 
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
@@ -12,18 +19,18 @@
 namespace drover::formats::kubernetes {
 namespace {
 
-Schema Unless(const Json& usual, bool refuse, const std::string& message) {
+Schema ReportUnlessDefault(const Json& default_value, bool refuse, const std::string& message) {
   return Schema::Any().Check([=](Json& value, const Cursor& cursor) {
-    if (value != usual && !value.empty() && value != "")
+    if (value != default_value && !value.empty() && value != "")
       refuse ? cursor.Error(message) : cursor.Warn(message);
     value = nullptr;
   });
 }
 
-Schema StringWhere(bool (*holds)(absl::string_view), const char* wanted) {
+Schema StringWhere(bool (*is_valid)(absl::string_view), const char* expected) {
   return Schema::String().Check([=](Json& value, const Cursor& cursor) {
-    if (!holds(value.get<std::string>()))
-      cursor.Error(absl::StrCat(Quote(cursor.node().text), " must be ", wanted));
+    if (!is_valid(value.get<std::string>()))
+      cursor.Error(absl::StrCat(Quote(cursor.node().text), " must be ", expected));
   });
 }
 
@@ -35,16 +42,18 @@ Json ReadQuantity(const Cursor& cursor) {
 
 }  // namespace
 
-Schema Idle(const std::string& why, const Json& usual) {
-  return Unless(usual, false, why.empty() ? "has no effect" : "has no effect: " + why);
+Schema Idle(const std::string& why, const Json& default_value) {
+  return ReportUnlessDefault(default_value, false,
+                             why.empty() ? "has no effect" : "has no effect: " + why);
 }
-Schema Unsupported(const Json& usual) {
-  return Unless(usual, true,
-                "is not supported, and ignoring it would change the result or weaken security");
+Schema Unsupported(const Json& default_value) {
+  return ReportUnlessDefault(
+      default_value, true,
+      "is not supported, and ignoring it would change the result or weaken security");
 }
 
-Schema Whole(double least, double most) { return Schema::Integer().Min(least).Max(most); }
-Schema Replicas() { return Whole(0, limits::kPodsPerJob); }
+Schema BoundedInteger(double min, double max) { return Schema::Integer().Min(min).Max(max); }
+Schema Replicas() { return BoundedInteger(0, limits::kPodsPerJob); }
 Schema Strings() { return Schema::ListOf(Schema::String()); }
 Schema StringMap() {
   // To Kubernetes, a value that is left out is the empty string.

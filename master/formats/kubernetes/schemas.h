@@ -1,21 +1,24 @@
 #pragma once
 
+#include <string>
+
 #include "common/base/time.h"
 #include "common/config/schema.h"
 
 // Parts that the schemas of several kinds have.
 namespace drover::formats::kubernetes {
 
-// A key that is read and has no effect, which draws a warning unless it is `usual`.
-Schema Idle(const std::string& why = "", const Json& usual = nullptr);
-// One that cannot be ignored without changing the result or weakening security.
-Schema Unsupported(const Json& usual = nullptr);
+// A key that is ignored. It draws a warning unless its value is empty or `default_value`.
+Schema Idle(const std::string& why = "", const Json& default_value = nullptr);
+// A key that cannot be ignored without changing the result or weakening security. It is an error
+// unless its value is empty or `default_value`.
+Schema Unsupported(const Json& default_value = nullptr);
 
-Schema Whole(double least = 0, double most = 2147483647);
+Schema BoundedInteger(double min = 0, double max = 2147483647);
 Schema Replicas();
 Schema Strings();
 Schema StringMap();
-// Such as "100m", "4Gi" or 1e3. It becomes a number.
+// A Kubernetes quantity, such as "100m", "4Gi" or 1e3. It is read as a number.
 Schema Quantity();
 Schema DnsLabel();
 Schema DnsName();
@@ -37,7 +40,7 @@ Schema Tolerations(const Schema& seconds);
 Schema PodSettings();
 Schema PodTemplate();
 
-// The list or the map under a key, or an empty one.
+// Returns the list or the map under a key, or an empty map if the key is missing.
 const Json& At(const Json& object, const std::string& key);
 google::protobuf::Duration SecondsOf(const Json& seconds);
 

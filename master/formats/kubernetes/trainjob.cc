@@ -1,8 +1,16 @@
 // TrainJob: its runtime's pods, with the job's own settings put in.
 
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/model/object_key.h"
+#include "common/model/pod.h"
 #include "master/formats/kubernetes/kinds.h"
 #include "master/formats/kubernetes/pod.h"
 #include "master/formats/kubernetes/schemas.h"
@@ -48,9 +56,9 @@ void MergePatch(const Json& patch, const std::string& key, Json& target) {
 
 void ApplyPatches(const Json& patches, const Cursor& at, Json& job_set) {
   for (const Json& patch : patches) {
-    const Json& given = At(At(patch, "trainingRuntimeSpec"), "template");
-    MergePatch(At(given, "metadata"), "", job_set["metadata"]);
-    for (Json change : At(At(given, "spec"), "replicatedJobs")) {
+    const Json& patch_template = At(At(patch, "trainingRuntimeSpec"), "template");
+    MergePatch(At(patch_template, "metadata"), "", job_set["metadata"]);
+    for (Json change : At(At(patch_template, "spec"), "replicatedJobs")) {
       Json* replicated = FindNamed(job_set["spec"]["replicatedJobs"], change["name"]);
       if (replicated == nullptr)
         return at.Error("the runtime has no replicated job " + change["name"].dump());
@@ -74,20 +82,20 @@ void ConfigureInitializers(const Json& initializer, const Cursor& at, Json& jobs
   for (const auto& entry : initializer.items()) {
     const std::string step = entry.key() + "-initializer";
     const auto replicated = std::find_if(jobs.begin(), jobs.end(),
-                                         [&](const Json& each) { return StepOf(each) == step; });
+                                         [&](const Json& job) { return StepOf(job) == step; });
     Json* container = replicated != jobs.end()
                           ? FindNamed(PodOf(*replicated)["spec"]["containers"], step)
                           : nullptr;
     if (container == nullptr)
       return at[entry.key()].Error("the runtime has no step and container named " + step);
-    const Json& given = entry.value();
-    Json variables = given.value("env", Json::array());
-    if (given.contains("storageUri"))
+    const Json& settings = entry.value();
+    Json variables = settings.value("env", Json::array());
+    if (settings.contains("storageUri"))
       variables.insert(variables.begin(),
-                       Json{{"name", "STORAGE_URI"}, {"value", given["storageUri"]}});
+                       Json{{"name", "STORAGE_URI"}, {"value", settings["storageUri"]}});
     MergePatch(variables, "env", (*container)["env"]);
-    if (given.contains("secretRef"))
-      (*container)["envFrom"].push_back({{"secretRef", given["secretRef"]}});
+    if (settings.contains("secretRef"))
+      (*container)["envFrom"].push_back({{"secretRef", settings["secretRef"]}});
   }
 }
 
@@ -226,8 +234,9 @@ bool DraftTrainJob(const Manifest& manifest, plugins::Draft& draft, Json& identi
 
   for (const auto& label : At(job_set["metadata"], "labels").items())
     draft.spec.add_labels(label.key() + "=" + label.value().get<std::string>());
-  for (const auto& note : At(job_set["metadata"], "annotations").items())
-    draft.spec.mutable_origin()->mutable_annotations()->insert({note.key(), note.value()});
+  for (const auto& annotation : At(job_set["metadata"], "annotations").items())
+    draft.spec.mutable_origin()->mutable_annotations()->insert(
+        {annotation.key(), annotation.value()});
   if (draft.spec.queue().empty())
     draft.spec.set_queue(
         At(job_set["metadata"], "annotations").value("scheduling.volcano.sh/queue-name", ""));
@@ -243,7 +252,7 @@ bool DraftTrainJob(const Manifest& manifest, plugins::Draft& draft, Json& identi
 }
 
 Schema PatchSchema() {
-  const auto around = [](const Schema& spec) {
+  const auto with_metadata = [](const Schema& spec) {
     return Schema::Object({{"metadata", Metadata()}, {"spec", spec.Default(Json::object())}})
         .Default(Json::object());
   };
@@ -251,17 +260,17 @@ Schema PatchSchema() {
       UniqueList(NameReference().With({{"env", VariableList()},
                                        {"volumeMounts", VolumeMounts()},
                                        {"securityContext", ContainerSecurity()}}));
-  const Schema pod =
-      around(PodSettings().With({{"containers", containers}, {"initContainers", containers}}));
+  const Schema pod = with_metadata(
+      PodSettings().With({{"containers", containers}, {"initContainers", containers}}));
   const Schema replicated =
-      NameReference().With({{"template", around(Schema::Object({{"template", pod}}))}});
-  // Who made a patch, and when, does not change what it does.
+      NameReference().With({{"template", with_metadata(Schema::Object({{"template", pod}}))}});
+  // `manager` and `time` are accepted, and do not change what a patch does.
   return Schema::Object(
       {{"manager", Schema::String().Required()},
        {"time", Schema::String()},
        {"trainingRuntimeSpec",
-        Schema::Object({{"template",
-                         around(Schema::Object({{"replicatedJobs", UniqueList(replicated)}}))}})}});
+        Schema::Object({{"template", with_metadata(Schema::Object(
+                                         {{"replicatedJobs", UniqueList(replicated)}}))}})}});
 }
 
 }  // namespace
@@ -285,12 +294,12 @@ Kind TrainJobKind() {
                                    {"numProcPerNode", Schema::Custom([](const Cursor& cursor) {
                                       return cursor.node().text == "auto"
                                                  ? Json()
-                                                 : Whole(1, 1e6).Read(cursor);
+                                                 : BoundedInteger(1, 1e6).Read(cursor);
                                     })}})},
        {"initializer", Schema::Object({{"dataset", initializer}, {"model", initializer}})},
        {"runtimePatches", UniqueList(PatchSchema(), "manager")},
        {"suspend", Schema::Boolean().Default(false)},
-       {"activeDeadlineSeconds", Whole(1)},
+       {"activeDeadlineSeconds", BoundedInteger(1)},
        {"managedBy", Idle("", "trainer.kubeflow.org/trainjob-controller")}});
   return {.name = "TrainJob",
           .api_versions = {"trainer.kubeflow.org/v1alpha1"},

@@ -1,13 +1,21 @@
 // Volcano's Job.
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/time.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <map>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "common/base/limits.h"
 #include "common/base/text.h"
+#include "common/base/time.h"
 #include "common/model/object_key.h"
+#include "common/model/pod.h"
 #include "master/formats/kubernetes/kinds.h"
 #include "master/formats/kubernetes/pod.h"
 #include "master/formats/kubernetes/schemas.h"
@@ -18,7 +26,7 @@ namespace {
 
 using Policies = google::protobuf::RepeatedPtrField<v1::Policy>;
 
-// A pod is Drover's task, and a task its role.
+// Volcano's pod is Drover's task, and Volcano's task is Drover's role.
 const std::multimap<std::string, v1::Event>& VolcanoEvents() {
   static const std::multimap<std::string, v1::Event> kEvents = {
       {"PodFailed", v1::EVENT_TASK_FAILED},
@@ -32,7 +40,7 @@ const std::multimap<std::string, v1::Event>& VolcanoEvents() {
   return kEvents;
 }
 
-// A job whose pods cause events is not aborted, so resuming it does nothing.
+// ResumeJob is ignored, because only a running job has events, and it needs no resuming.
 const std::map<std::string, v1::Action>& VolcanoActions() {
   static const std::map<std::string, v1::Action> kActions = {
       {"AbortJob", v1::ACTION_PAUSE},
@@ -80,37 +88,37 @@ Schema PolicyList() {
              Schema::Object({{"action", Schema::Enum(KeysOf(VolcanoActions())).Required()},
                              {"event", event},
                              {"events", Schema::ListOf(event)},
-                             {"exitCode", Whole(1, 255)},
+                             {"exitCode", BoundedInteger(1, 255)},
                              {"timeout", Schema::Duration()}}))
       .Check(CheckPolicies);
 }
 
 // `role` is null for the events of the whole job.
-void AddVolcanoPolicies(const Json& given, const v1::Role* role, int partition_size,
+void AddVolcanoPolicies(const Json& volcano_policies, const v1::Role* role, int partition_size,
                         Policies& policies) {
-  for (const Json& each : given) {
-    const Json& names = each["events"];
+  for (const Json& entry : volcano_policies) {
+    const Json& names = entry["events"];
     for (const auto& [name, event] : VolcanoEvents()) {
       const bool named = std::count(names.begin(), names.end(), name) +
                              std::count(names.begin(), names.end(), "*") >
                          0;
       const bool of_job =
           event == v1::EVENT_EVICTED || event == v1::EVENT_STRANDED || event == v1::EVENT_RESCALED;
-      if ((!named && !(each.contains("exitCode") && name == "PodFailed")) ||
+      if ((!named && !(entry.contains("exitCode") && name == "PodFailed")) ||
           of_job != (role == nullptr))
         continue;
-      v1::Action action = VolcanoActions().at(each["action"]);
-      // These two take all of the job's room away, so something must happen at once and to all of
-      // it.
+      v1::Action action = VolcanoActions().at(entry["action"]);
+      // An evicted or stranded job loses all its room, so the action must apply at once and to the
+      // whole job.
       const bool evicts = event == v1::EVENT_EVICTED || event == v1::EVENT_STRANDED;
       const bool narrow = action == v1::ACTION_RESTART_ROLE || action == v1::ACTION_RESTART_TASK;
       if (action == v1::ACTION_IGNORE || (of_job && narrow) ||
-          (each.contains("timeout") ? evicts : event == v1::EVENT_TASK_PENDING))
+          (entry.contains("timeout") ? evicts : event == v1::EVENT_TASK_PENDING))
         continue;
       v1::Policy& policy = plugins::AddPolicy(policies, event, action);
-      if (each.contains("exitCode")) policy.add_exit_codes(each["exitCode"]);
-      if (each["action"] == "RestartPartition") policy.set_partition_size(partition_size);
-      if (absl::Duration timeout; absl::ParseDuration(each.value("timeout", ""), &timeout))
+      if (entry.contains("exitCode")) policy.add_exit_codes(entry["exitCode"]);
+      if (entry["action"] == "RestartPartition") policy.set_partition_size(partition_size);
+      if (absl::Duration timeout; absl::ParseDuration(entry.value("timeout", ""), &timeout))
         *policy.mutable_timeout() = ToProto(timeout);
     }
   }
@@ -118,7 +126,8 @@ void AddVolcanoPolicies(const Json& given, const v1::Role* role, int partition_s
 
 void SetVolcanoLifecycle(const Json& job, const Json& task, v1::Role& role) {
   Policies& policies = *role.mutable_policies();
-  // A container that restarts in its pod is no failed pod, and uses up no retry of the job's.
+  // In Volcano, a container that restarts within its pod does not fail the pod, and uses up none of
+  // the job's retries.
   const std::string restart = task["template"]["spec"].value("restartPolicy", "Always");
   if (restart != "Never")
     plugins::AddPolicy(policies, v1::EVENT_TASK_FAILED, v1::ACTION_RESTART_TASK)
@@ -129,14 +138,15 @@ void SetVolcanoLifecycle(const Json& job, const Json& task, v1::Role& role) {
   role.set_failure_limit(restart == "Never" || task["maxRetry"] == -1 ? 0
                          : task["maxRetry"] == 0                      ? 3
                                                  : task["maxRetry"].get<int>());
-  for (const Json* holder : {&task, &job})
-    AddVolcanoPolicies(At(*holder, "policies"), &role,
+  for (const Json* section : {&task, &job})
+    AddVolcanoPolicies(At(*section, "policies"), &role,
                        At(task, "partitionPolicy").value("partitionSize", 0), policies);
   plugins::AddPolicy(policies, v1::EVENT_TASK_FAILED, v1::ACTION_IGNORE);
   plugins::AddPolicy(policies, v1::EVENT_TASK_LOST, v1::ACTION_RESTART_TASK);
 }
 
-// As Go reads flags. Each has the type of its default.
+// Parses `arguments` as Go's flag package does. `flags` has the defaults, which also give each
+// flag's type.
 Json ReadFlags(const Cursor& arguments, Json flags) {
   static const RE2 kFlag("(?s)--?([^=]+)(=(.*))?");
   const std::vector<Cursor> words = arguments.Children();
@@ -226,12 +236,12 @@ bool DraftVolcanoJob(const Manifest& manifest, plugins::Draft& draft, Json& iden
         ObjectKey::Of("priorityclass", "", job["priorityClassName"].get<std::string>()));
   if (job.contains("ttlSecondsAfterFinished"))
     *spec.mutable_origin()->mutable_name_ttl() = SecondsOf(job["ttlSecondsAfterFinished"]);
-  // It fails when its count of retries reaches the limit, without making that one.
+  // Volcano fails a job when its count of retries reaches maxRetry, without making that last retry.
   spec.set_max_restarts((job["maxRetry"] == 0 ? 3 : job["maxRetry"].get<int>()) - 1);
   spec.set_retain_ended_tasks(true);
   spec.mutable_origin()->set_scalable(true);
 
-  int minimums = 0;
+  int sum_of_minimums = 0;
   for (const Cursor& at : draft.at["tasks"].Children()) {
     const int index = spec.roles_size();
     const Json& task = job["tasks"][index];
@@ -248,15 +258,17 @@ bool DraftVolcanoJob(const Manifest& manifest, plugins::Draft& draft, Json& iden
     v1::Role& role = AddRole(draft, WithJobVolumes(task["template"], At(job, "volumes")),
                              at["template"], names, task["replicas"]);
     const Json& partitions = At(task, "partitionPolicy");
-    const int least = partitions.value("minPartitions", 0) * partitions.value("partitionSize", 0);
-    role.set_min_replicas(task.value("minAvailable", least > 0 ? least : role.replicas()));
+    const int partition_minimum =
+        partitions.value("minPartitions", 0) * partitions.value("partitionSize", 0);
+    role.set_min_replicas(
+        task.value("minAvailable", partition_minimum > 0 ? partition_minimum : role.replicas()));
     if (role.min_replicas() > role.replicas())
       at["minAvailable"].Error("must not be greater than replicas");
     if (!partitions.empty() &&
         partitions["totalPartitions"].get<int>() * partitions["partitionSize"].get<int>() !=
             role.replicas())
       at["replicas"].Error("must be totalPartitions times partitionSize");
-    minimums += role.min_replicas();
+    sum_of_minimums += role.min_replicas();
     SetVolcanoLifecycle(job, task, role);
     AddVolcanoPolicies(At(task, "policies"), nullptr, 0, *spec.mutable_policies());
     for (const char* key : {"replicas", "minAvailable"})
@@ -265,12 +277,12 @@ bool DraftVolcanoJob(const Manifest& manifest, plugins::Draft& draft, Json& iden
   AddVolcanoPolicies(At(job, "policies"), nullptr, 0, *spec.mutable_policies());
   AddDependencies(job["tasks"], draft);
 
-  const int minimum = job["minAvailable"] == 0 ? minimums : job["minAvailable"].get<int>();
+  const int minimum = job["minAvailable"] == 0 ? sum_of_minimums : job["minAvailable"].get<int>();
   draft.plugins["gang"] = {{"minAvailable", minimum}};
   spec.mutable_completion()->set_successes_enough(job.value("minSuccess", 0));
   spec.mutable_completion()->set_successes_needed(std::max(minimum, job.value("minSuccess", 0)));
   for (v1::Role& role : *spec.mutable_roles())
-    role.set_successes_needed(minimum >= minimums ? role.min_replicas() : 0);
+    role.set_successes_needed(minimum >= sum_of_minimums ? role.min_replicas() : 0);
   for (const char* key : {"minAvailable", "priorityClassName"}) identity["spec"].erase(key);
   return true;
 }
@@ -285,7 +297,7 @@ Kind VolcanoJobKind() {
        {"minAvailable", Replicas()},
        {"template", PodTemplate().Required()},
        {"policies", PolicyList()},
-       {"maxRetry", Whole(-1).Default(0)},
+       {"maxRetry", BoundedInteger(-1).Default(0)},
        {"topologyPolicy", Idle("GPUs that share a NUMA node go together anyway", "none")},
        {"dependsOn",
         Schema::Object({{"name", Strings()}, {"iteration", Schema::Enum({"any", "all"})}})},
@@ -293,12 +305,12 @@ Kind VolcanoJobKind() {
                                            {"partitionSize", Replicas().Min(1).Required()},
                                            {"minPartitions", Replicas()},
                                            {"networkTopology", topology}})}});
-  const Schema tasks = Schema::ListOf(task).Check([](Json& given, const Cursor& cursor) {
-    if (given.empty() || given.size() > limits::kRoles)
+  const Schema tasks = Schema::ListOf(task).Check([](Json& value, const Cursor& cursor) {
+    if (value.empty() || value.size() > limits::kRoles)
       return cursor.Error(absl::StrCat("there must be 1 to ", limits::kRoles, " tasks"));
     std::set<std::string> names;
-    for (size_t i = 0; i < given.size(); ++i) {
-      const std::string name = given[i].value("name", absl::StrCat("default", i));
+    for (size_t i = 0; i < value.size(); ++i) {
+      const std::string name = value[i].value("name", absl::StrCat("default", i));
       if (!names.insert(name).second)
         cursor.Children()[i]["name"].Error("duplicated task name " + name);
     }
@@ -307,8 +319,8 @@ Kind VolcanoJobKind() {
       Schema::Object({{"mountPath", AbsolutePath().Required()},
                       {"volumeClaimName", DnsName()},
                       {"volumeClaim", ClaimSpec()}})
-          .Check([](Json& given, const Cursor& cursor) {
-            if (given.contains("volumeClaimName") == given.contains("volumeClaim"))
+          .Check([](Json& value, const Cursor& cursor) {
+            if (value.contains("volumeClaimName") == value.contains("volumeClaim"))
               cursor.Error("must have either volumeClaim or volumeClaimName");
           });
   const Schema flags = Schema::Custom([](const Cursor& cursor) {
@@ -317,11 +329,11 @@ Kind VolcanoJobKind() {
   const Schema spec =
       Schema::Object({{"schedulerName", Schema::String()},
                       {"minAvailable", Replicas().Default(0)},
-                      {"minSuccess", Whole(1)},
-                      {"maxRetry", Whole().Default(0)},
+                      {"minSuccess", BoundedInteger(1)},
+                      {"maxRetry", BoundedInteger().Default(0)},
                       {"queue", Schema::String()},
                       {"priorityClassName", DnsName()},
-                      {"ttlSecondsAfterFinished", Whole()},
+                      {"ttlSecondsAfterFinished", BoundedInteger()},
                       {"tasks", tasks.Required()},
                       {"policies", PolicyList()},
                       {"plugins", Schema::MapOf(flags)},

@@ -2,6 +2,8 @@
 
 #include <absl/status/status.h>
 
+#include <string>
+
 #include "drover/v1/api.pb.h"
 
 namespace drover::formats {

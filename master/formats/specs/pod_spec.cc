@@ -1,9 +1,14 @@
 #include "master/formats/specs/pod_spec.h"
 
+#include <absl/status/statusor.h>
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <cstdint>
+#include <map>
 #include <set>
+#include <utility>
 
 #include "common/base/limits.h"
 #include "common/base/text.h"
@@ -14,7 +19,7 @@
 namespace drover::formats {
 namespace {
 
-// The fields of Container from this one on are for pods.
+// The fields of Container from this number up to `security_options`, exclusive, are only for pods.
 constexpr int kFirstPodField = v1::Container::kNameFieldNumber;
 
 bool StaysWithin(const std::string& relative) {
@@ -29,7 +34,7 @@ class PodChecker {
     for (const v1::Role& role : spec.roles()) {
       Require(role.has_pod() == spec.roles(0).has_pod(),
               "pod: all of a job's roles have one, or none has");
-      role.has_pod() ? CheckPod(role) : CheckPlain(role.container());
+      role.has_pod() ? CheckPod(role) : CheckContainerWithoutPod(role.container());
       pods += role.has_pod() ? role.replicas() : 0;
     }
     Require(pods <= limits::kPodsPerJob, "replicas: a job may have ", limits::kPodsPerJob,
@@ -51,7 +56,7 @@ class PodChecker {
       problems_.push_back(absl::StrCat(problem...));
   }
 
-  void CheckPlain(const v1::Container& container) {
+  void CheckContainerWithoutPod(const v1::Container& container) {
     Require(container.run_folder().empty() || IsDnsLabel(container.run_folder()),
             "run_folder: must be a plain name");
     std::vector<const google::protobuf::FieldDescriptor*> fields;
@@ -66,8 +71,9 @@ class PodChecker {
     const v1::Pod& pod = role.pod();
     Require(!role.may_span(), "may_span: not for a pod");
     Require(role.container().run_folder().empty() &&
-                std::all_of(pod.containers().begin(), pod.containers().end(),
-                            [](const v1::Container& each) { return each.run_folder().empty(); }),
+                std::all_of(
+                    pod.containers().begin(), pod.containers().end(),
+                    [](const v1::Container& container) { return container.run_folder().empty(); }),
             "run_folder: not for a pod");
     Require(role.container().duty() == v1::DUTY_WORK, "duty: a role's own container does the work");
     Require(pod.containers_size() < limits::kContainersPerPod, "containers: the limit is ",
@@ -94,12 +100,12 @@ class PodChecker {
     for (const v1::Container* container : ContainersOf(role)) {
       Require(IsDnsLabel(container->name()) && names.insert(container->name()).second,
               "containers: ", Quote(container->name()), " is not a name, or is there twice");
-      CheckInPod(*container, volumes);
+      CheckPodContainer(*container, volumes);
     }
   }
 
-  void CheckInPod(const v1::Container& container,
-                  const std::map<std::string, const v1::Volume*>& volumes) {
+  void CheckPodContainer(const v1::Container& container,
+                         const std::map<std::string, const v1::Volume*>& volumes) {
     Require(container.pod_spec_json().empty(), "pod_spec_json: not for a pod");
     Require(!container.image().empty(), "image: is required in a pod");
     for (const v1::Variable& variable : container.variables()) {

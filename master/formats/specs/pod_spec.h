@@ -9,7 +9,8 @@
 
 namespace drover::formats {
 
-// What is wrong with a spec's pods, or with the fields of a container that only a pod has.
+// Returns a message for each problem with the spec's pods, and for each pod-only field of a
+// container that is in no pod.
 std::vector<std::string> ProblemsOfPods(const v1::JobSpec& spec);
 
 // Visits every Value in a message, however deep.

@@ -1,5 +1,12 @@
 #include "master/config/master_config.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/time/time.h>
+
+#include <string>
+#include <tuple>
+#include <utility>
+
 #include "common/base/status.h"
 #include "master/config/master_schema.h"
 #include "tests/support/catch.h"

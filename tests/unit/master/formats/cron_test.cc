@@ -1,3 +1,8 @@
+#include <absl/time/time.h>
+
+#include <string>
+#include <vector>
+
 #include "tests/unit/master/core/cluster.h"
 
 namespace drover::core {

@@ -1,5 +1,8 @@
 #include <google/protobuf/text_format.h>
 
+#include <string>
+#include <vector>
+
 #include "common/base/status.h"
 #include "master/formats/container.h"
 #include "master/formats/documents.h"
@@ -10,9 +13,9 @@
 namespace drover::formats {
 namespace {
 
-struct Reading {
+struct ParsedFile {
   // The file gets an entrypoint and a searcher unless it has its own.
-  explicit Reading(const std::string& text) {
+  explicit ParsedFile(const std::string& text) {
     Diagnostics diagnostics;
     for (Document& document :
          ReadDocuments(text + "\n<<: {entrypoint: train, searcher: {name: single, metric: m}}",
@@ -30,7 +33,7 @@ struct Reading {
 };
 
 TEST_CASE("an experiment becomes a job spec", "[master/formats]") {
-  const Reading read(R"(
+  const ParsedFile parsed(R"(
 name: n
 labels: [a, b]
 entrypoint: python train.py
@@ -40,9 +43,9 @@ data: {path: /d}
 resources: {slots_per_trial: 4, priority: 5, weight: 2, resource_pool: p, shm_size: 1 gb, devices: ["/dev/a:/dev/b"]}
 environment: {image: {gpu: g, cpu: c}, environment_variables: [A=1=2], force_pull_image: true}
 bind_mounts: [{host_path: /h, container_path: data, read_only: yes}])");
-  REQUIRE(read.errors.empty());
+  REQUIRE(parsed.errors.empty());
   CHECK_THAT(
-      read.trial().ShortDebugString(),
+      parsed.trial().ShortDebugString(),
       ContainsSubstring(
           R"(name: "n" labels: "a" labels: "b" pool: "p" priority: 5 weight: 2 preemptible: true)") &&
           ContainsSubstring(R"(command: "sh" command: "-c" command: "python train.py")") &&
@@ -51,9 +54,9 @@ bind_mounts: [{host_path: /h, container_path: data, read_only: yes}])");
               R"(container_path: "/dev/b" mode: "mrw" } shm_bytes: 1073741824 force_pull: true)") &&
           ContainsSubstring("slots: 4") &&
           ContainsSubstring("max_restarts: 2 grace_period { seconds: 7 }"));
-  CHECK(read.container().variants().at("cuda").image() == "g");
-  CHECK(read.container().environment().at("A") == "1=2");
-  CHECK(read.container().environment().at("DROVER_DATA") == R"({"path":"/d"})");
+  CHECK(parsed.container().variants().at("cuda").image() == "g");
+  CHECK(parsed.container().environment().at("A") == "1=2");
+  CHECK(parsed.container().environment().at("DROVER_DATA") == R"({"path":"/d"})");
 }
 
 TEST_CASE("what Determined's schema forbids is refused", "[master/formats]") {
@@ -87,7 +90,7 @@ TEST_CASE("what Determined's schema forbids is refused", "[master/formats]") {
       {"environment: {pod_spec: {name: mine}}", "is not configurable"},
       {"kind: TFJob", "apiVersion: for a TFJob"},
   }));
-  CHECK_THAT(Reading(text).errors, ContainsSubstring(error) && ContainsSubstring("e.yaml:"));
+  CHECK_THAT(ParsedFile(text).errors, ContainsSubstring(error) && ContainsSubstring("e.yaml:"));
 }
 
 TEST_CASE("a key that has no effect draws a warning that names it, unless it is at its default",
@@ -95,21 +98,21 @@ TEST_CASE("a key that has no effect draws a warning that names it, unless it is 
   for (const std::string text :
        {"debug: true", "scheduling_unit: 5", "optimizations: {aggregation_frequency: 2}",
         "min_checkpoint_period: {epochs: 1}", "slurm: {gpu_type: a}"}) {
-    const Reading read(text);
-    CHECK(read.errors.empty());
-    CHECK_THAT(read.warnings,
+    const ParsedFile parsed(text);
+    CHECK(parsed.errors.empty());
+    CHECK_THAT(parsed.warnings,
                ContainsSubstring("e.yaml:1:1: warning: " + text.substr(0, text.find(':'))));
   }
-  CHECK(
-      Reading("debug: false\nmin_validation_period: {batches: 0}\nprofiling: {}").warnings.empty());
+  CHECK(ParsedFile("debug: false\nmin_validation_period: {batches: 0}\nprofiling: {}")
+            .warnings.empty());
 }
 
 TEST_CASE("an older search's max_length is its max_time", "[master/formats]") {
-  const Reading read(
+  const ParsedFile parsed(
       "searcher: {name: adaptive_asha, metric: m, max_trials: 4, max_length: {epochs: 32}}");
-  CHECK(read.drafts.at(0).spec.searcher().max_time() == 32);
-  CHECK(read.drafts.at(0).spec.searcher().time_metric() == "epochs");
-  CHECK_THAT(read.warnings, ContainsSubstring("searcher.max_length: deprecated"));
+  CHECK(parsed.drafts.at(0).spec.searcher().max_time() == 32);
+  CHECK(parsed.drafts.at(0).spec.searcher().time_metric() == "epochs");
+  CHECK_THAT(parsed.warnings, ContainsSubstring("searcher.max_length: deprecated"));
 }
 
 TEST_CASE("an experiment's storage adjusts the master's", "[master/formats]") {
@@ -118,9 +121,9 @@ TEST_CASE("an experiment's storage adjusts the master's", "[master/formats]") {
                        {"storage_path", "all"},
                        {"save_trial_best", 3}};
   const auto locate = [&](const std::string& text) {
-    const Reading read(text);
+    const ParsedFile parsed(text);
     const auto found =
-        LocateStorage(MergeStorage(master, read.drafts.at(0).storage), read.container());
+        LocateStorage(MergeStorage(master, parsed.drafts.at(0).storage), parsed.container());
     return found.ok() ? found->host_path() : MessageOf(found.status());
   };
   CHECK(locate("") == "/shared/all");
@@ -140,10 +143,10 @@ TEST_CASE("an experiment's storage adjusts the master's", "[master/formats]") {
 
 TEST_CASE("a job's own settings win over inherited ones, for every kind of slot",
           "[master/formats]") {
-  const Reading defaults(
+  const ParsedFile defaults(
       "environment: {image: {cuda: theirs}, environment_variables: {cuda: [A=theirs, B=theirs]}}");
   v1::Container own =
-      Reading("environment: {image: mine, environment_variables: [A=mine]}").container();
+      ParsedFile("environment: {image: mine, environment_variables: [A=mine]}").container();
   InheritEnvironment(defaults.container(), own);
   const auto& variant = own.variants().at("cuda");
   CHECK(variant.image().empty());

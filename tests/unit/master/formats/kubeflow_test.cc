@@ -1,4 +1,10 @@
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
 
 #include "tests/unit/master/core/cluster.h"
 

@@ -1,4 +1,12 @@
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "master/plugins/plugin.h"
 #include "tests/unit/master/core/cluster.h"
@@ -36,8 +44,8 @@ TEST_CASE("every action in every phase of a Volcano job", "[master/formats]") {
   const std::array actions = {
       v1::ACTION_RESTART_TASK, v1::ACTION_RESTART_ROLE, v1::ACTION_RESTART_JOB, v1::ACTION_PAUSE,
       v1::ACTION_RESUME,       v1::ACTION_COMPLETE,     v1::ACTION_CANCEL};
-  // The phase at once, and after a slash where it leads once the pods have stopped. A digit is how
-  // many pods have been started by then.
+  // Each cell has the phase right after the action and, after the slash, the phase once the pods
+  // have stopped. The digit is how many pods have been started by then.
   // clang-format off
   const auto row = GENERATE(values<std::vector<std::string>>({
     //              RestartPod               RestartTask              RestartJob               AbortJob                 ResumeJob                CompleteJob              TerminateJob
@@ -124,7 +132,7 @@ TEST_CASE("a policy's timeout survives a restart, and is dropped if the pod runs
   cluster.RestartMaster();
   REQUIRE(cluster.Join(1, {1, 2, 3}).ok());
   CHECK(VolcanoPhase(cluster) == "Running");
-  // The agent first has a moment to say what happened meanwhile.
+  // After a restart, timeouts wait briefly for agents to report what happened meanwhile.
   cluster.Pass(absl::Seconds(2));
   CHECK(VolcanoPhase(cluster) == (all_start ? "Running" : "Aborting"));
 }

@@ -1,7 +1,15 @@
 #include "master/searcher/pairing.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "tests/support/catch.h"
 
@@ -59,7 +67,7 @@ TEST_CASE("a checkpoint one step after each validation is not given the next one
   CHECK(Paired("T0 V0=9 C1 T1 V1=1 C2 T2 V2=5 C3") == "9 1 5");
   CHECK(Paired("V0=9 T1 C1 V1=1 T2 C2 V2=5") == "1 5");
   CHECK(Paired("V0=9 V1=1 C1 V2=5 C2") == "1 5");
-  // Each could also have begun with a validation, and have saved before the others.
+  // These scripts could also have begun with a validation, and then saved before each later one.
   CHECK(Paired("V0=9 C1 V1=1 C2 V2=5 C3") == "? ? ?");
   CHECK(Paired("T0 V0=9 C1 T1 V1=1 C2 T2 V2=5") == "? ?");
 }

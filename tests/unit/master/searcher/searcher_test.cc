@@ -2,7 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
+#include <cstdint>
+#include <optional>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "master/searcher/retention.h"
 #include "master/searcher/space.h"

@@ -1,3 +1,7 @@
+#include <string>
+#include <tuple>
+#include <vector>
+
 #include "master/backends/kubernetes/node_view.h"
 #include "master/backends/kubernetes/pod_view.h"
 #include "tests/support/catch.h"
@@ -7,12 +11,12 @@ namespace {
 
 Json Requesting(const char* cpu) { return {{"resources", {{"requests", {{"cpu", cpu}}}}}}; }
 
-Json OwnPodWith(const Json& status) {
+Json ManagedPodWith(const Json& status) {
   const Json assignment = PodAssignment{.pool = "p", .node = "n", .job = 1, .attempt = 2};
   return {{"metadata",
            {{"name", "pod"},
             {"labels", {{kClusterLabel, "ours"}}},
-            {"annotations", {{kClaimAnnotation, assignment.dump()}}}}},
+            {"annotations", {{kAssignmentAnnotation, assignment.dump()}}}}},
           {"spec", {{"nodeName", "n"}}},
           {"status", status}};
 }
@@ -34,7 +38,7 @@ TEST_CASE("a pod's requests count as Kubernetes's scheduler counts them",
 }
 
 TEST_CASE("only this cluster's unfinished pods are taken over", "[master/backends/kubernetes]") {
-  Json pod = OwnPodWith(Json::object());
+  Json pod = ManagedPodWith(Json::object());
   CHECK(ViewOf(pod, "ours").assignment.value().attempt == 2);
   CHECK_FALSE(ViewOf(pod, "theirs").assignment.has_value());
   pod["metadata"]["labels"][kFinishedLabel] = "true";
@@ -43,19 +47,20 @@ TEST_CASE("only this cluster's unfinished pods are taken over", "[master/backend
 
 TEST_CASE("an evicted pod is lost, and one with a bad image name fails",
           "[master/backends/kubernetes]") {
-  const PodView evicted = ViewOf(OwnPodWith({{"phase", "Failed"}, {"reason", "Evicted"}}), "ours");
+  const PodView evicted =
+      ViewOf(ManagedPodWith({{"phase", "Failed"}, {"reason", "Evicted"}}), "ours");
   CHECK(evicted.failure.value().reason() == v1::EXIT_REASON_LOST);
 
   const auto waiting = [](const char* reason, const char* message) {
     const Json container = {{"name", "c"},
                             {"state", {{"waiting", {{"reason", reason}, {"message", message}}}}}};
-    return ViewOf(OwnPodWith({{"containerStatuses", Json::array({container})}}), "ours");
+    return ViewOf(ManagedPodWith({{"containerStatuses", Json::array({container})}}), "ours");
   };
   CHECK(waiting("InvalidImageName", "invalid reference format").failure.value().reason() ==
         v1::EXIT_REASON_IMAGE_NOT_FOUND);
   const PodView throttled = waiting("ErrImagePull", "429 Too Many Requests");
   CHECK_FALSE(throttled.failure.has_value());
-  CHECK(throttled.trouble.value().reason() == v1::EXIT_REASON_LOST);
+  CHECK(throttled.stall.value().reason() == v1::EXIT_REASON_LOST);
 }
 
 TEST_CASE("a node is an agent for each part that a pod may fill, without others' GPUs",
@@ -64,7 +69,7 @@ TEST_CASE("a node is an agent for each part that a pod may fill, without others'
   const NodeView node = {.name = "n", .capacity = amounts, .allocatable = amounts};
   config::PodDefaults pool = {.slot_type = "cuda", .max_slots = 4};
   const std::vector<v1::AgentInfo> agents =
-      OffersOf(node, "p", pool, {{"cpu", 2000}, {"nvidia.com/gpu", 1}}, {{"p:n:1", {3}}});
+      AgentsOfNode(node, "p", pool, {{"cpu", 2000}, {"nvidia.com/gpu", 1}}, {{"p:n:1", {3}}});
 
   REQUIRE(agents.size() == 2);
   CHECK(std::tuple(agents[0].name(), agents[0].devices_size(), agents[0].cpu_millis()) ==
@@ -78,7 +83,7 @@ TEST_CASE("a node is an agent for each part that a pod may fill, without others'
   CHECK(taken == std::vector<std::string>{"n-cuda-6"});
 
   pool.with_gpus = {{"spec", {{"nodeSelector", {{"team", "vision"}}}}}};
-  CHECK(OffersOf(node, "p", pool, {}, {}).empty());
+  CHECK(AgentsOfNode(node, "p", pool, {}, {}).empty());
 }
 
 }  // namespace
