@@ -51,7 +51,7 @@ class Workload {
     const JobId id{++last_job_};
     scheduler_.AddJob(id, {scheduler::ClaimantId{last_job_}},
                       {.position = static_cast<double>(last_job_)});
-    scheduler_.Want(id, demand);
+    scheduler_.SetDemand(id, demand);
     requested_slot_millis_ += demand->shapes[0].need.slot_millis;
   }
 

@@ -25,7 +25,7 @@ drover_library(drover_test_master
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cc)
 drover_program(drover-unit-tests
   SOURCES ${unit_tests}
-  DEPENDS drover_cli drover_fuzz_targets drover_providers drover_test_master drover_test_support)
+  DEPENDS drover_cli drover_fuzz_targets drover_grpc_api drover_providers drover_test_master drover_test_support)
 set_target_properties(drover-unit-tests PROPERTIES UNITY_BUILD_BATCH_SIZE 15)
 
 

@@ -82,7 +82,7 @@ void Agent::Run() {
   if (!node_.config().spot_cloud.empty())
     spot_notice_thread =
         std::jthread([this](const std::stop_token& stop) { AwaitSpotNotice(stop); });
-  systemd::Announce("running");
+  systemd::NotifyReady("running");
 
   const auto hello = [this] {
     std::promise<v1::Hello> hello_promise;

@@ -96,12 +96,21 @@ std::optional<v1::ReportEntry> ParseReportLine(absl::string_view line,
       entry.set_checkpoint(item.value().get<std::string>());
     } else if (key == "shard" && item.value().is_string() && IsFolderName(item.value())) {
       entry.set_shard(item.value().get<std::string>());
+    } else if (key == "tasks") {
+      const double tasks = ParseNumber(item.value()).value_or(NAN);
+      if (tasks >= 1 && tasks <= INT32_MAX && tasks == std::trunc(tasks) &&
+          object.contains("checkpoint")) {
+        entry.set_tasks(static_cast<int>(tasks));
+      } else {
+        problems.emplace_back("tasks must be a whole number from 1, on a line with a checkpoint");
+      }
     } else if (key == "checkpoint") {
       problems.emplace_back(
           "checkpoint must be the name of a folder directly in DROVER_CHECKPOINT_DIR");
     } else if (key != "step") {
-      problems.push_back(absl::StrCat("unknown key ", Quote(key),
-                                      Suggestion(key, {"training", "validation", "checkpoint"})));
+      problems.push_back(
+          absl::StrCat("unknown key ", Quote(key),
+                       Suggestion(key, {"training", "validation", "checkpoint", "tasks"})));
     }
   }
   if (object.size() == 1) problems.emplace_back("it has no training, validation or checkpoint");

@@ -221,11 +221,11 @@ void Spool::Warn(int64_t offset, const std::vector<std::string>& problems, absl:
   for (const std::string& problem : problems) {
     // Counted by kind, so that a flood of one kind does not hide the others.
     size_t& count = warning_counts_[KindOfMessage(problem)];
-    if (count == limits::kWarningsOfAKind) continue;
+    if (count == limits::kWarningsPerKind) continue;
     logged = true;
     folder_.LogToTask(absl::StrCat("warning: DROVER_REPORT: ", problem, ", in the line ",
                                    Quote(absl::StripSuffix(line, "\n"))));
-    if (++count == limits::kWarningsOfAKind)
+    if (++count == limits::kWarningsPerKind)
       folder_.LogToTask("warning: DROVER_REPORT: further problems of this kind are not shown");
   }
   if (!logged) return;

@@ -72,7 +72,7 @@ void CheckNode(const AgentConfig& config, Checklist& checklist) {
             .Call({.method = "GET", .path = "/version", .timeout = absl::Seconds(5)});
     const char* remedy = "start Docker, or set docker.enabled to false";
     if (version.ok()) {
-      checklist.Fine("docker", "it answers");
+      checklist.Pass("docker", "it answers");
     } else if (config.process_runtime) {
       checklist.Warn(
           "docker",
@@ -84,7 +84,7 @@ void CheckNode(const AgentConfig& config, Checklist& checklist) {
   if (const absl::StatusOr<Inventory> inventory = Discover(config.slots); inventory.ok()) {
     const std::string problem =
         inventory->gpus.check_services ? inventory->gpus.check_services() : "";
-    problem.empty() ? checklist.Fine("drivers", Count(std::ssize(inventory->gpus.devices), "GPU"))
+    problem.empty() ? checklist.Pass("drivers", Count(std::ssize(inventory->gpus.devices), "GPU"))
                     : checklist.Fail("drivers", "its GPUs cannot be used", problem);
     if (const std::string missing = CheckContainerToolkit(config, inventory->slots);
         !missing.empty())
@@ -119,7 +119,7 @@ void TryTaskNetwork(const v1::Surroundings& surroundings, Checklist& checklist) 
     if (!reachable->contains(peer.rank())) absl::StrAppend(&unreachable, " ", peer.names(0));
   }
   unreachable.empty()
-      ? checklist.Fine("task network", "heard from " + Count(surroundings.peers_size() - 1, "peer"))
+      ? checklist.Pass("task network", "heard from " + Count(surroundings.peers_size() - 1, "peer"))
       : checklist.Fail("task network", "nothing arrives from" + unreachable,
                        absl::StrCat("open UDP port ", surroundings.network().vxlan_port(),
                                     " between the nodes, and check their agents' address"));

@@ -76,7 +76,7 @@ class GrpcLink : public Link {
             if (ended != last_logged)
               spdlog::warn("no session with the master at {}: {}", address_, MessageOf(ended));
             last_logged = ended;
-            if (absl::IsUnavailable(ended)) masters()->MoveOn();
+            if (absl::IsUnavailable(ended)) masters()->TryNext();
             // A refusal will not change soon. The jitter keeps agents from returning all at once.
             const double max_delay_seconds =
                 absl::IsUnavailable(ended) || absl::IsCancelled(ended) ? 0.1 : 2;

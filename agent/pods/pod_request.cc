@@ -148,9 +148,9 @@ absl::StatusOr<json> SandboxRequest(const Task& task) {
       {"IpcMode", "shareable"},
       {"ShmSize", container.shm_bytes()},
       {"Sysctls", std::map<std::string, std::string>(pod.sysctls().begin(), pod.sysctls().end())},
-      {"Mounts", {BindMount(task.supervisor, supervisor::kProgramInside, true)}}};
+      {"Mounts", {BindMount(task.supervisor, supervisor::kContainerProgram, true)}}};
   json request = {{"Image", container.image()},
-                  {"Entrypoint", {supervisor::kProgramInside, "--hold"}},
+                  {"Entrypoint", {supervisor::kContainerProgram, "--hold"}},
                   {"User", "65534:65534"},
                   {"WorkingDir", "/"},
                   {"Env", {"NVIDIA_VISIBLE_DEVICES=void"}},

@@ -21,7 +21,7 @@ namespace {
 
 using nlohmann::json;
 
-using supervisor::kInside;
+using supervisor::kContainerFolder;
 
 // Only paths that the agent made are mounted: single files, so that the task cannot swap them, and
 // the folder around a checkpoint, since the checkpoint itself could have become a link.
@@ -31,17 +31,17 @@ json MountsOf(const TaskContainer& container, const fs::path& work) {
   const v1::Start& start = task.start();
   const fs::path& folder = task.folder.path();
   const TaskPaths host = HostPaths(task);
-  json mounts = {BindMount(task.supervisor, supervisor::kProgramInside, true),
+  json mounts = {BindMount(task.supervisor, supervisor::kContainerProgram, true),
                  BindMount(folder / supervisor::kWorkFolder, work, false),
                  BindMount(host.report, inside.report, false)};
-  mounts.push_back(
-      BindMount(folder / supervisor::kLogFile, fs::path(kInside) / supervisor::kLogFile, false));
+  mounts.push_back(BindMount(folder / supervisor::kLogFile,
+                             fs::path(kContainerFolder) / supervisor::kLogFile, false));
   for (const char* name : {supervisor::kStatusFile, supervisor::kControlFile}) {
     mounts.push_back(BindMount(folder / supervisor::FileOf(name, container.index),
-                               fs::path(kInside) / name, false));
+                               fs::path(kContainerFolder) / name, false));
   }
   mounts.push_back(BindMount(folder / supervisor::kTunnelFolder,
-                             fs::path(kInside) / supervisor::kTunnelFolder, true));
+                             fs::path(kContainerFolder) / supervisor::kTunnelFolder, true));
   const std::string& propagation = start.checkpoint_storage().propagation();
   if (start.has_checkpoint_storage())
     mounts.push_back(BindMount(host.checkpoints, inside.checkpoints, false, propagation));
@@ -184,7 +184,7 @@ json ContainerRequest(const TaskContainer& container, const json& image,
   host["Mounts"] = MountsOf(container, work);
   const Owner user = task.OtherUser().value_or(Owner{geteuid(), getegid()});
   return {{"Image", spec.image()},
-          {"Entrypoint", {supervisor::kProgramInside, kInside, task.log_limits, "--"}},
+          {"Entrypoint", {supervisor::kContainerProgram, kContainerFolder, task.log_limits, "--"}},
           {"Cmd", CommandLineOf(spec, image)},
           {"Env", environment},
           {"WorkingDir", work},
@@ -201,7 +201,7 @@ absl::StatusOr<json> StandaloneContainerRequest(const TaskContainer& container, 
 }
 
 TaskPaths ContainerPaths() {
-  const fs::path root = kInside;
+  const fs::path root = kContainerFolder;
   return {root / supervisor::kReportFile, root / supervisor::kCheckpointsFolder,
           root / supervisor::kResumeFolder, root / supervisor::kOutputFolder};
 }

@@ -111,7 +111,7 @@ absl::Status MakeHome(const Task& task, std::optional<Owner> owner) {
 void AddUserVariables(const std::string& name, const fs::path& spare_home,
                       std::map<std::string, std::string>& variables) {
   for (const char* variable : {"USER", "LOGNAME"}) variables.emplace(variable, name);
-  if (!variables.contains("HOME")) variables[supervisor::kSpareHome] = spare_home;
+  if (!variables.contains("HOME")) variables[supervisor::kFallbackHomeVariable] = spare_home;
 }
 
 }  // namespace drover::agent

@@ -40,6 +40,8 @@ absl::Status MakeHome(const Task& task, std::optional<Owner> owner);
 void AddUserVariables(const std::string& name, const fs::path& spare_home,
                       std::map<std::string, std::string>& variables);
 
-inline fs::path ContainerHome() { return fs::path(supervisor::kInside) / supervisor::kHomeFolder; }
+inline fs::path ContainerHome() {
+  return fs::path(supervisor::kContainerFolder) / supervisor::kHomeFolder;
+}
 
 }  // namespace drover::agent

@@ -43,7 +43,7 @@ absl::StatusOr<Fd> MakeParent(const fs::path& storage, const fs::path& folder) {
 // Each user makes their own folder, so the parent is open to all as /tmp is. The storage's own
 // permissions decide who gets that far.
 absl::Status CreateAsUser(const fs::path& storage, const fs::path& folder, Owner user) {
-  const ActingAs acting(user);
+  const ScopedUser acting(user);
   ASSIGN_OR_RETURN(const Fd parent, MakeParent(storage, folder));
   fchmod(parent.get(), kSharedFolderMode);
   ASSIGN_OR_RETURN(const Fd task_folder,

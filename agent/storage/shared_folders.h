@@ -24,7 +24,7 @@ class ScopedStorageUser {
   bool acting() const { return acting_.has_value(); }
 
  private:
-  std::optional<ActingAs> acting_;
+  std::optional<ScopedUser> acting_;
 };
 
 inline fs::path PathInStorage(const v1::CheckpointLocation& location) {

@@ -41,10 +41,10 @@ void RaiseLimits() {
 }
 
 void ChooseHome() {
-  const char* spare = getenv(kSpareHome);
+  const char* spare = getenv(kFallbackHomeVariable);
   const char* home = getenv("HOME");
   if (spare != nullptr && (home == nullptr || access(home, W_OK) != 0)) setenv("HOME", spare, 1);
-  unsetenv(kSpareHome);
+  unsetenv(kFallbackHomeVariable);
 }
 
 // Runs in the new process, up to the exec. A failure goes back through `error_pipe`, with a first

@@ -73,7 +73,7 @@ class StandardStreams : public Duplex {
            WriteAll(STDERR_FILENO, piece.error_data()).ok();
   }
   void Cancel() override { closed_ = true; }
-  bool IsDeserted() const override { return false; }
+  bool IsPeerGone() const override { return false; }
 
   int exit_code() const { return exit_code_; }
 

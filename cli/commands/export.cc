@@ -23,6 +23,7 @@
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/config/csv.h"
+#include "common/model/dependency.h"
 
 namespace drover::cli {
 namespace {
@@ -66,7 +67,8 @@ class HistoryWriter {
         job.has_trial() ? Reference(ExperimentId{job.trial().experiment_id()}).ToString() : "";
     // The simulator knows no dependencies, so a job arrives once they have ended.
     absl::Time arrival = FromProto(job.create_time());
-    for (const std::string& other : spec.after()) arrival = std::max(arrival, ends_[other]);
+    for (const std::string& other : spec.after())
+      arrival = std::max(arrival, ends_[Dependency::Parse(other)->target.ToString()]);
     const absl::Time start = FromProto(entry.attempts(0).create_time());
     absl::Time end = start;
     absl::Duration held;

@@ -22,6 +22,8 @@ namespace {
 
 constexpr int kMaxLinks = 8;
 
+constexpr char kStandardOutput[] = "/dev/stdout";
+
 struct RemotePath {
   Target target;
   // Without a slash at either end.
@@ -60,7 +62,14 @@ class Copier : public TreeSink {
     if (std::error_code error;
         source_entry.is_file() && source_entry.path == source_.path.native() &&
         fs::exists(destination_, error) && !fs::is_directory(destination_, error)) {
-      ASSIGN_OR_RETURN(file_, Open(destination_, O_WRONLY | O_TRUNC));
+      const bool is_stdout = destination_ == kStandardOutput;
+      // A download that is retried starts again, and a stream cannot be rewound.
+      if (file_.valid() && (is_stdout || !fs::is_regular_file(destination_, error)))
+        return absl::DataLossError("the download broke off, and " + destination_.native() +
+                                   " has only its beginning");
+      // Opening standard output anew would truncate a file that it appends to.
+      ASSIGN_OR_RETURN(file_, is_stdout ? Fd(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0))
+                                        : Open(destination_, O_WRONLY | O_TRUNC));
       return true;
     }
     if (!writer_)
@@ -173,7 +182,7 @@ Outcome CopyFiles(const Globals& globals, const std::string& source,
   ASSIGN_OR_RETURN(RemotePath remote, ParseSource(globals, source));
   v1::DownloadFilesRequest request;
   request.set_reference(remote.target.reference.ToString());
-  Copier copier(remote, destination == "-" ? "/dev/stdout" : destination);
+  Copier copier(remote, destination == "-" ? kStandardOutput : destination);
   for (int links = 0; links <= kMaxLinks; ++links) {
     request.set_path(remote.path);
     RETURN_IF_ERROR(remote.target.client->Retry(

@@ -27,7 +27,9 @@ void AddSchedulingFlags(CLI::App& command, SchedulingOptions& options) {
   command.add_option("--time-limit", options.time_limit,
                      "Fail after running this long, such as 2h; it may then start sooner");
   command
-      .add_option("--after", options.after, "Start once these jobs or experiments have completed")
+      .add_option("--after", options.after,
+                  "Start once this has completed. With any:REF it may end in any way, and with "
+                  "failed:REF it must fail.")
       ->delimiter(',')
       ->allow_extra_args(false);
   command

@@ -43,7 +43,7 @@ FillResult Fill(const Trace& trace, const core::PoolSettings& pool) {
   for (int64_t index = 0; index < std::ssize(trace.jobs); ++index) {
     const TraceJob& job = trace.jobs[index];
     scheduler->AddJob(JobId{index}, {scheduler::ClaimantId{index}, job.queue, job.user}, {});
-    scheduler->Want(JobId{index}, job.demand);
+    scheduler->SetDemand(JobId{index}, job.demand);
     scheduler::Plan plan = scheduler->Schedule();
     if (plan.placements.empty()) {
       scheduler->RemoveJob(JobId{index});

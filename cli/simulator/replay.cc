@@ -80,7 +80,7 @@ class Replayer {
   void Wait(int64_t index) {
     runs_[index].waiting = true;
     runs_[index].since = now_;
-    scheduler_->Want(JobId{index}, jobs_[index].demand);
+    scheduler_->SetDemand(JobId{index}, jobs_[index].demand);
   }
 
   void Start(scheduler::Placement placement) {

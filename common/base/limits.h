@@ -17,7 +17,7 @@ inline constexpr size_t kValues = 500'000;
 inline constexpr size_t kExpandedBytes = 16 * kMiB;
 inline constexpr size_t kDocuments = 1000;
 inline constexpr size_t kDiagnostics = 200;
-inline constexpr size_t kWarningsOfAKind = 50;
+inline constexpr size_t kWarningsPerKind = 50;
 
 inline constexpr int64_t kContextBytes = 128 * kMiB;
 inline constexpr int64_t kContextEntries = 100'000;

@@ -33,9 +33,9 @@ void Diagnostics::Warn(const Position& at, absl::string_view key, absl::string_v
                                                  warning_counts_.contains(kind)
                                              ? kind
                                              : ""]++;
-  if (earlier < limits::kWarningsOfAKind) {
+  if (earlier < limits::kWarningsPerKind) {
     warnings_.push_back(Describe(at, "warning: ", key, message));
-  } else if (earlier == limits::kWarningsOfAKind) {
+  } else if (earlier == limits::kWarningsPerKind) {
     warnings_.push_back(
         Describe(at, "warning: ", "", "further warnings of this kind are left out"));
   }

@@ -24,7 +24,7 @@ void Checklist::Add(v1::Verdict verdict, const char* subject, absl::string_view 
 
 void Checklist::CheckClock(absl::string_view whose, absl::Duration ahead) {
   if (absl::AbsDuration(ahead) < absl::Seconds(3))
-    return Fine("clock", absl::StrCat(whose, " agrees"));
+    return Pass("clock", absl::StrCat(whose, " agrees"));
   Fail("clock",
        absl::StrCat(whose, " is ", RoughDuration(absl::AbsDuration(ahead)),
                     ahead > absl::ZeroDuration() ? " ahead of" : " behind", " the master's"),
@@ -43,7 +43,7 @@ void Checklist::CheckCertificate(absl::string_view name, const std::string& pem,
     return Fail(kSubject, absl::StrCat(name, " has expired"), remedy);
   left < std::min(absl::Hours(24 * 14), (read->end - read->start) / 4)
       ? Warn(kSubject, text, remedy)
-      : Fine(kSubject, text);
+      : Pass(kSubject, text);
 }
 
 int VerdictOf(const v1::Findings& findings) {

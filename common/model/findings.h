@@ -16,7 +16,7 @@ class Checklist {
   Checklist(std::string where, v1::Findings& findings)
       : where_(std::move(where)), findings_(findings) {}
 
-  void Fine(const char* subject, absl::string_view text) { Add(v1::VERDICT_OK, subject, text, ""); }
+  void Pass(const char* subject, absl::string_view text) { Add(v1::VERDICT_OK, subject, text, ""); }
   void Warn(const char* subject, absl::string_view text, absl::string_view remedy) {
     Add(v1::VERDICT_WARNING, subject, text, remedy);
   }

@@ -67,8 +67,9 @@ bool HasImage(const v1::Container& container) {
 }
 
 fs::path WorkFolderOf(const v1::Container& container) {
-  return container.work_dir().empty() ? fs::path(supervisor::kInside) / supervisor::kWorkFolder
-                                      : fs::path(container.work_dir());
+  return container.work_dir().empty()
+             ? fs::path(supervisor::kContainerFolder) / supervisor::kWorkFolder
+             : fs::path(container.work_dir());
 }
 
 std::set<std::string> HostPortsOf(const v1::Role& role) {

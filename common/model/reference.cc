@@ -4,6 +4,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include "absl/strings/strip.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 
@@ -22,6 +23,16 @@ absl::StatusOr<Reference> Reference::Parse(absl::string_view text) {
 
 std::string Reference::ToString() const {
   return absl::StrCat(is_job() ? "job/" : "experiment/", id);
+}
+
+std::string ArrayReference(JobId first) { return absl::StrCat("array/", Raw(first)); }
+
+absl::StatusOr<JobId> ParseArrayReference(absl::string_view text) {
+  absl::string_view number = text;
+  if (int64_t id = 0;
+      absl::ConsumePrefix(&number, "array/") && absl::SimpleAtoi(number, &id) && id > 0)
+    return JobId{id};
+  return Invalid(Quote(text), " is not an array's reference, such as array/12");
 }
 
 bool IsFinished(v1::Phase phase) {

@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/string_view.h>
 
+#include <optional>
 #include <string>
 
 #include "common/base/ids.h"
@@ -27,6 +28,19 @@ struct Reference {
   Kind kind;
   int64_t id;
 };
+
+// The jobs of an array have consecutive identifiers, and the array is named after the first, as
+// "array/12".
+std::string ArrayReference(JobId first);
+absl::StatusOr<JobId> ParseArrayReference(absl::string_view text);
+// The identifier of the first job of this job's array, or zero if it is not in one.
+inline int64_t ArrayOf(const v1::Job& job) {
+  return job.has_array_index() ? job.id() - job.array_index() : 0;
+}
+
+inline std::optional<int64_t> ExitCodeOf(const v1::Job& job) {
+  return job.has_exit_code() ? std::optional<int64_t>(job.exit_code()) : std::nullopt;
+}
 
 // Whether nothing can follow this phase.
 bool IsFinished(v1::Phase phase);

@@ -31,7 +31,7 @@ bool SocketDuplex::Write(const v1::Piece& piece) {
 
 void SocketDuplex::Cancel() { shutdown(socket_.get(), SHUT_RDWR); }
 
-bool SocketDuplex::IsDeserted() const {
+bool SocketDuplex::IsPeerGone() const {
   pollfd state = {socket_.get(), 0, 0};
   return poll(&state, 1, 0) > 0;
 }

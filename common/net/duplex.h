@@ -18,7 +18,7 @@ class Duplex {
   // Breaks it, and so ends the calls that wait. Thread-safe.
   virtual void Cancel() = 0;
   // Whether the other side has left altogether. Thread-safe.
-  virtual bool IsDeserted() const = 0;
+  virtual bool IsPeerGone() const = 0;
 };
 
 // A stream socket whose bytes are the pieces' data.
@@ -29,7 +29,7 @@ class SocketDuplex : public Duplex {
   bool Read(v1::Piece& piece) override;
   bool Write(const v1::Piece& piece) override;
   void Cancel() override;
-  bool IsDeserted() const override;
+  bool IsPeerGone() const override;
 
  protected:
   const Fd socket_;

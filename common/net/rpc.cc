@@ -120,7 +120,7 @@ std::shared_ptr<grpc::Channel> Masters::Connect(absl::Duration timeout) {
   return nullptr;
 }
 
-void Masters::MoveOn() { ++current_; }
+void Masters::TryNext() { ++current_; }
 
 bool Masters::is_undecided() const {
   return std::ranges::any_of(channels_, [](const auto& channel) {

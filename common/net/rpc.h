@@ -51,7 +51,7 @@ class Masters {
   // The one last used if it is connected, or else the first that connects. Null if none does.
   std::shared_ptr<grpc::Channel> Connect(absl::Duration timeout);
   // That one has said that it cannot serve, so another is preferred.
-  void MoveOn();
+  void TryNext();
   // Whether one of them has neither answered nor refused yet. A try that has run out of time counts
   // as refused, since gRPC does not tell the two apart.
   bool is_undecided() const;
@@ -71,7 +71,7 @@ class RpcDuplex : public Duplex {
   bool Write(const v1::Piece& piece) override { return stream_.Write(piece); }
   void Cancel() override { context_.TryCancel(); }
   // A client finds that out only by reading.
-  bool IsDeserted() const override {
+  bool IsPeerGone() const override {
     if constexpr (requires { context_.IsCancelled(); }) return context_.IsCancelled();
     return false;
   }

@@ -50,14 +50,14 @@ std::string NameOfGroup(gid_t gid) {
   return LookUp(getgrgid_r, gid, entry, buffer) ? entry.gr_name : "";
 }
 
-ActingAs::ActingAs(Owner user) : own_groups_(getgroups(0, nullptr)) {
+ScopedUser::ScopedUser(Owner user) : own_groups_(getgroups(0, nullptr)) {
   own_groups_.resize(getgroups(static_cast<int>(own_groups_.size()), own_groups_.data()));
   SetThreadsGroups(FindAccount(user.uid).value_or(Account()).groups);
   setfsgid(user.gid);
   setfsuid(user.uid);
 }
 
-ActingAs::~ActingAs() {
+ScopedUser::~ScopedUser() {
   setfsuid(geteuid());
   setfsgid(getegid());
   SetThreadsGroups(own_groups_);

@@ -22,11 +22,11 @@ std::string NameOfGroup(gid_t gid);
 
 // While it lives, the calling thread reaches files as this user, with that user's groups. It needs
 // root.
-class ActingAs {
+class ScopedUser {
  public:
-  explicit ActingAs(Owner user);
-  ActingAs(const ActingAs&) = delete;
-  ~ActingAs();
+  explicit ScopedUser(Owner user);
+  ScopedUser(const ScopedUser&) = delete;
+  ~ScopedUser();
 
  private:
   std::vector<gid_t> own_groups_;

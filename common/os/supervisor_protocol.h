@@ -60,7 +60,7 @@ inline constexpr char kTunnelSocket[] = "socket";
 inline constexpr int kTunnelRequestBytes = 128 * 1024;
 
 // A variable for the supervisor: the command's HOME, unless it may write to the one that it has.
-inline constexpr char kSpareHome[] = "DROVER_SPARE_HOME";
+inline constexpr char kFallbackHomeVariable[] = "DROVER_SPARE_HOME";
 
 // Outside a container, the supervisor inherits this descriptor with a lock on the status file, and
 // holds it for as long as it lives.
@@ -92,7 +92,7 @@ inline std::string FileOf(const char* name, int part) {
 // In the state folder.
 inline constexpr char kProgram[] = "drover-supervisor";
 // In a container: FOLDER, with each of the above that it gets, and the program.
-inline constexpr char kInside[] = "/run/drover";
-inline constexpr char kProgramInside[] = "/run/drover/supervisor";
+inline constexpr char kContainerFolder[] = "/run/drover";
+inline constexpr char kContainerProgram[] = "/run/drover/supervisor";
 
 }  // namespace drover::supervisor

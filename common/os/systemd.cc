@@ -25,7 +25,7 @@ void Notify(const std::string& state) {
 
 }  // namespace
 
-void Announce(const std::string& status) { Notify("READY=1\nSTATUS=" + status); }
+void NotifyReady(const std::string& status) { Notify("READY=1\nSTATUS=" + status); }
 
 void PingWatchdog() { Notify("WATCHDOG=1"); }
 

@@ -6,7 +6,7 @@
 namespace drover::systemd {
 
 // The program has started, and this is what it does now.
-void Announce(const std::string& status);
+void NotifyReady(const std::string& status);
 // Feeds the watchdog.
 void PingWatchdog();
 

@@ -9,6 +9,7 @@
 #include "common/base/time.h"
 #include "common/config/schema.h"
 #include "common/model/bucket.h"
+#include "common/model/dependency.h"
 #include "common/model/object_key.h"
 #include "common/model/pod.h"
 #include "master/admission/host_access_policy.h"
@@ -77,7 +78,7 @@ absl::Status Pipeline::AuthorizeReferences(Request& request) const {
       return absl::PermissionDeniedError(source.object() + " is not in the job's workspace");
   }
   std::vector<Reference> earlier;
-  for (const std::string& text : spec.after()) earlier.push_back(Reference::Parse(text).value());
+  for (const std::string& text : spec.after()) earlier.push_back(Dependency::Parse(text)->target);
   return authorizer_.CheckRight(request.caller, config::kView, earlier);
 }
 

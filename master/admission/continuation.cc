@@ -10,7 +10,7 @@ namespace drover::admission {
 namespace {
 
 // Maps are merged, and anything else is replaced. Each part keeps its position, for messages.
-void LayOver(Node change, Node& base) {
+void MergeOverrides(Node change, Node& base) {
   if (change.kind != Node::Kind::kMap || base.kind != Node::Kind::kMap) {
     base = std::move(change);
     return;
@@ -18,7 +18,7 @@ void LayOver(Node change, Node& base) {
   for (Node& entry : change.children) {
     const auto known = std::ranges::find(base.children, entry.key, &Node::key);
     known == base.children.end() ? base.children.push_back(std::move(entry))
-                                 : LayOver(std::move(entry), *known);
+                                 : MergeOverrides(std::move(entry), *known);
   }
 }
 
@@ -42,7 +42,7 @@ absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
   Diagnostics diagnostics;
   std::vector<Node> nodes = ParseYaml(ToYaml(file), "config", diagnostics);
   RETURN_IF_ERROR(diagnostics.status());
-  LayOver(std::move(changes), nodes.at(0));
+  MergeOverrides(std::move(changes), nodes.at(0));
   const v1::Container& container = before.trial().roles(0).container();
   std::optional<formats::ExperimentDraft> draft =
       formats::ReadExperiment(Cursor(nodes[0], diagnostics, false),

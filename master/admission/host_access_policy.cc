@@ -154,7 +154,7 @@ absl::Status HostAccessPolicy::Enforce(v1::Role& role) const {
   RETURN_IF_ERROR(CheckPod(role.pod()));
   ASSIGN_OR_RETURN(const Json overrides,
                    formats::kubernetes::ReadOverrides(role.container().pod_spec_json()));
-  if (!formats::kubernetes::IsHarmless(overrides))
+  if (!formats::kubernetes::OnlySelectsNodesOrLabels(overrides))
     RETURN_IF_ERROR(
         Require("privileged", "", "a pod_spec that does more than choose nodes and add labels"));
   for (v1::Container* container : ContainersOf(role)) {

@@ -53,7 +53,7 @@ absl::Status FitToKubernetes(const config::PodDefaults& pool, v1::Role& role) {
                    formats::kubernetes::ReadOverrides(role.container().pod_spec_json()));
   v1::Placement& placement = *role.mutable_placement();
   formats::kubernetes::TranslatePlacement(
-      formats::kubernetes::LayOver(pool.For(role.resources().slots()), own)
+      formats::kubernetes::MergeOverrides(pool.For(role.resources().slots()), own)
           .value("spec", Json::object()),
       placement);
   NameNodes(*placement.mutable_required());

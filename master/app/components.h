@@ -82,10 +82,10 @@ struct Components : Foundation {
   engine::SubmissionQueue submissions{database, engine, pins};
   telemetry::ReportIngester ingester{database, logs, engine, broadcaster, agents};
   telemetry::ActivityRecorder activity{database, engine, metrics};
-  authz::StorageQuota quota{config, database, directory};
+  authz::StorageQuota quota{config, database, directory, engine};
   authz::Authorizer authorizer{config, authenticator.signing_key(), database, directory, engine};
-  authz::Interceptor interceptor{database,   authenticator, engine,           audit,
-                                 authorizer, call_limits,   std::move(tracer)};
+  authz::Interceptor interceptor{authenticator, engine,      audit,
+                                 authorizer,    call_limits, std::move(tracer)};
   admission::Pipeline pipeline{config, database, directory, vault, authorizer};
   background::GarbageCollector garbage{database, pins, engine};
   background::JobDeleter deleter{config, cluster_id, database,          logs,

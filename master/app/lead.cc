@@ -55,7 +55,7 @@ struct LiveSettings {
   absl::StatusOr<bool> Replace(const absl::StatusOr<Json>& read) {
     ASSIGN_OR_RETURN(Json fresh, read);
     const auto before = config.Get();
-    for (const std::string& key : config::KeepFixedKeys(before->settings, fresh))
+    for (const std::string& key : config::KeepRestartOnlyKeys(before->settings, fresh))
       spdlog::warn("{}: changes only with a restart", key);
     ASSIGN_OR_RETURN(config::MasterConfig next, config::ToMasterConfig(fresh));
     if (next.tls.certificate.empty() != before->tls.certificate.empty() ||
@@ -96,7 +96,7 @@ core::Snapshot BecomeLeader(store::Writer& writer, LiveSettings& settings) {
     if (!absl::IsUnavailable(snapshot.status())) return OrDie(std::move(snapshot));
     if (said != snapshot.status()) {
       spdlog::warn("waiting: {}", MessageOf(snapshot.status()));
-      systemd::Announce("standing by");
+      systemd::NotifyReady("standing by");
     }
     said = snapshot.status();
     if (WaitForStopSignal(absl::Milliseconds(200))) std::_Exit(0);
@@ -122,7 +122,7 @@ core::Snapshot BecomeLeader(store::Writer& writer, LiveSettings& settings) {
        master.engine, [&] { master.agent_service.DisconnectRevoked(); }});
   spdlog::info("drover-master {} serves HTTP on port {} and gRPC on port {} of {}", DROVER_VERSION,
                first->http_port, first->grpc_port, first->bind_address);
-  systemd::Announce("leading");
+  systemd::NotifyReady("leading");
 
   const auto show_certificate = [&] {
     for (api::HttpServer* server : {http.get(), pages.get()})
@@ -193,6 +193,7 @@ absl::Status Lead(config::MasterConfig first, const std::function<absl::StatusOr
   engine::Engine engine(config->core, std::move(snapshot),
                         {.commit = std::bind_front(&store::Writer::Commit, &writer),
                          .probe = std::bind_front(&store::Writer::Probe, &writer),
+                         .last_commit = std::bind_front(&store::Writer::last_commit, &writer),
                          .deposed = Die,
                          .refused = StartAgain});
   const Json tracing = config->At("/telemetry");

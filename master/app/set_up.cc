@@ -97,24 +97,26 @@ class Operator {
 
   absl::Status ResetPassword(const std::string& name) {
     const std::string password = RandomHex(12);
-    RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-      ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Edit("user", name));
-      entry->mutable_user()->set_remote(false);
-      ASSIGN_OR_RETURN(*entry->mutable_password_hash(), auth::HashPassword(password));
-      return absl::OkStatus();
-    }));
+    RETURN_IF_ERROR(directory_.Change(
+        /*audit=*/nullptr, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+          ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Edit("user", name));
+          entry->mutable_user()->set_remote(false);
+          ASSIGN_OR_RETURN(*entry->mutable_password_hash(), auth::HashPassword(password));
+          return absl::OkStatus();
+        }));
     std::cout << password << '\n';
     return absl::OkStatus();
   }
 
   absl::Status PrintToken(bool for_user, const std::string& name) {
     RETURN_IF_ERROR(auth::CheckName("user", name));
-    RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-      if (!for_user) return absl::OkStatus();
-      ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("user", name));
-      if (transaction.view().All("user").empty()) entry->mutable_user()->set_admin(true);
-      return absl::OkStatus();
-    }));
+    RETURN_IF_ERROR(directory_.Change(
+        /*audit=*/nullptr, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+          if (!for_user) return absl::OkStatus();
+          ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("user", name));
+          if (transaction.view().All("user").empty()) entry->mutable_user()->set_admin(true);
+          return absl::OkStatus();
+        }));
     v1::Token token;
     token.set_kind(for_user ? "user" : "agent");
     token.set_name(name);
@@ -156,14 +158,15 @@ std::optional<absl::StatusOr<int>> RunSetUp(const config::MasterConfig& config,
 
 absl::StatusOr<bool> CreateFirstAdmin(auth::Directory& directory, const std::string& password) {
   bool first = false;
-  RETURN_IF_ERROR(directory.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    first = transaction.view().All("user").empty();
-    if (!first) return absl::OkStatus();
-    ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("user", "admin"));
-    entry->mutable_user()->set_admin(true);
-    ASSIGN_OR_RETURN(*entry->mutable_password_hash(), auth::HashPassword(password));
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(directory.Change(
+      /*audit=*/nullptr, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        first = transaction.view().All("user").empty();
+        if (!first) return absl::OkStatus();
+        ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("user", "admin"));
+        entry->mutable_user()->set_admin(true);
+        ASSIGN_OR_RETURN(*entry->mutable_password_hash(), auth::HashPassword(password));
+        return absl::OkStatus();
+      }));
   return first;
 }
 

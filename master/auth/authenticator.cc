@@ -106,8 +106,10 @@ absl::StatusOr<Caller> Authenticator::IdentifyByEndpointToken(
 absl::StatusOr<Caller> Authenticator::IdentifyExternal(const std::string& token) {
   ASSIGN_OR_RETURN(const RemoteUser remote, external_.Check(token));
   const v1::User known = directory_.Get("user/" + remote.name).user();
-  if (!known.remote() || known.admin() != remote.admin)
-    RETURN_IF_ERROR(Provision(directory_, remote, /*may_create=*/true));
+  if (!known.remote() || known.admin() != remote.admin) {
+    RETURN_IF_ERROR(
+        Provision(directory_, remote, /*may_create=*/true, store::NewAudit("ProvisionUser")));
+  }
   return Caller{remote.name};
 }
 

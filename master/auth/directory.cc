@@ -76,12 +76,15 @@ absl::Status Directory::Refresh() {
   return CatchUp();
 }
 
-absl::Status Directory::Change(absl::FunctionRef<absl::Status(DirectoryTransaction&)> change) {
+absl::Status Directory::Change(const store::AuditHandle& audit,
+                               absl::FunctionRef<absl::Status(DirectoryTransaction&)> change) {
   const std::lock_guard changing(changing_);
   RETURN_IF_ERROR(CatchUp());
   DirectoryTransaction transaction(view_);
   RETURN_IF_ERROR(change(transaction));
-  RETURN_IF_ERROR(store::WriteDirectory(database_, transaction.changed_));
+  RETURN_IF_ERROR(store::CommitAudited(database_, audit, [&](store::Database& database) {
+    return store::WriteDirectory(database, transaction.changed_);
+  }));
   return CatchUp();
 }
 

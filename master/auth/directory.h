@@ -61,7 +61,9 @@ class Directory {
 
   // Reads what has changed, also by another program.
   absl::Status Refresh();
-  absl::Status Change(absl::FunctionRef<absl::Status(DirectoryTransaction&)> change);
+  // Commits what `change` has edited, with the audit entry, unless it fails.
+  absl::Status Change(const store::AuditHandle& audit,
+                      absl::FunctionRef<absl::Status(DirectoryTransaction&)> change);
 
   template <typename Use>
   auto Read(Use use) const {

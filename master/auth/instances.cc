@@ -28,16 +28,19 @@ std::string Instances::TokenOf(const std::string& name) const {
 }
 
 absl::Status Instances::Enroll(const std::string& name, const std::string& token,
-                               const std::string& key_digest) {
+                               const std::string& key_digest, const store::AuditHandle& audit) {
   if (!SecretsAreEqual(token, TokenOf(name)))
     return absl::UnauthenticatedError("this name is for an instance, with its own token");
-  return Change(name, [&](v1::Instance& instance) {
-    if (!IsWanted(instance) ||
-        (!instance.key_digest().empty() && instance.key_digest() != key_digest))
-      return absl::UnauthenticatedError("the token has been used, or its instance has ended");
-    instance.set_key_digest(key_digest);
-    return absl::OkStatus();
-  });
+  return Change(
+      name,
+      [&](v1::Instance& instance) {
+        if (!IsWanted(instance) ||
+            (!instance.key_digest().empty() && instance.key_digest() != key_digest))
+          return absl::UnauthenticatedError("the token has been used, or its instance has ended");
+        instance.set_key_digest(key_digest);
+        return absl::OkStatus();
+      },
+      audit);
 }
 
 absl::StatusOr<std::string> Instances::Admit(const std::string& name,
@@ -57,13 +60,16 @@ absl::StatusOr<std::map<std::string, v1::Instance>> Instances::All() {
 }
 
 absl::Status Instances::Change(const std::string& name,
-                               absl::FunctionRef<absl::Status(v1::Instance&)> change) {
+                               absl::FunctionRef<absl::Status(v1::Instance&)> change,
+                               const store::AuditHandle& audit) {
   const std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(Load());
   v1::Instance instance = live_.contains(name) ? live_[name] : v1::Instance();
   RETURN_IF_ERROR(change(instance));
   current_ = false;
-  RETURN_IF_ERROR(store::WriteInstance(database_, instance));
+  RETURN_IF_ERROR(store::CommitAudited(database_, audit, [&](store::Database& transaction) {
+    return store::WriteInstance(transaction, instance);
+  }));
   current_ = true;
   live_.erase(name);
   if (!instance.has_end_time()) live_[name] = std::move(instance);

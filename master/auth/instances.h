@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "master/store/audit.h"
 #include "master/store/instances.h"
 
 namespace drover::auth {
@@ -26,14 +27,15 @@ class Instances {
   std::string TokenOf(const std::string& name) const;
   // Uses the token up, for this key.
   absl::Status Enroll(const std::string& name, const std::string& token,
-                      const std::string& key_digest);
+                      const std::string& key_digest, const store::AuditHandle& audit);
   // The pool of the instance, if it may connect with this key.
   absl::StatusOr<std::string> Admit(const std::string& name, const std::string& key_digest);
 
   absl::StatusOr<std::map<std::string, v1::Instance>> All();
   // `change` gets an empty record if there is none, and it is stored if that returns OK.
   absl::Status Change(const std::string& name,
-                      absl::FunctionRef<absl::Status(v1::Instance&)> change);
+                      absl::FunctionRef<absl::Status(v1::Instance&)> change,
+                      const store::AuditHandle& audit = nullptr);
 
  private:
   absl::Status Load();

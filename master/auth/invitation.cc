@@ -20,7 +20,7 @@ std::string JoinCommand(const std::string& addresses, const std::string& token,
 
 absl::StatusOr<v1::Token> Invite(const config::MasterConfig& config,
                                  const Certificates& certificates, Tokens& tokens, v1::Token token,
-                                 absl::Duration lifetime) {
+                                 absl::Duration lifetime, const store::AuditHandle& audit) {
   if (certificates.authority.key.empty())
     return absl::FailedPreconditionError(
         "to issue certificates, the master needs security.tls, and client_ca and client_ca_key in "
@@ -28,7 +28,7 @@ absl::StatusOr<v1::Token> Invite(const config::MasterConfig& config,
   if (!token.pool().empty() && !config.task_defaults.contains(token.pool()))
     return absl::NotFoundError("there is no pool " + Quote(token.pool()));
   token.set_kind("join");
-  ASSIGN_OR_RETURN(token, tokens.Create(token, lifetime));
+  ASSIGN_OR_RETURN(token, tokens.Create(token, lifetime, audit));
   token.set_join_command(JoinCommand(AddressesOf(config), token.secret(), certificates));
   return token;
 }

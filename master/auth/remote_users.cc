@@ -29,8 +29,10 @@ void SetMember(v1::Group& group, const std::string& user, bool member) {
   if (member) group.add_members(user);
 }
 
-absl::Status Provision(Directory& directory, const RemoteUser& remote, bool may_create) {
-  return directory.Change([&](DirectoryTransaction& transaction) -> absl::Status {
+absl::Status Provision(Directory& directory, const RemoteUser& remote, bool may_create,
+                       const store::AuditHandle& audit) {
+  audit->entry.set_user(remote.name);
+  return directory.Change(audit, [&](DirectoryTransaction& transaction) -> absl::Status {
     const v1::DirectoryEntry* known = transaction.view().Find("user/" + remote.name);
     if (known != nullptr ? !known->user().remote() || known->user().disabled() : !may_create)
       return absl::PermissionDeniedError("there is no active remote user " + Quote(remote.name) +

@@ -14,7 +14,8 @@ struct RemoteUser {
 };
 
 // Brings the directory into line. A user who has a password is never taken over.
-absl::Status Provision(Directory& directory, const RemoteUser& remote, bool may_create);
+absl::Status Provision(Directory& directory, const RemoteUser& remote, bool may_create,
+                       const store::AuditHandle& audit);
 
 // Adds a member to a group, or takes one out.
 void SetMember(v1::Group& group, const std::string& user, bool member);

@@ -11,6 +11,7 @@
 #include "common/base/ids.h"
 #include "drover/v1/access.pb.h"
 #include "master/config/roles.h"
+#include "master/store/audit.h"
 
 namespace drover::auth {
 
@@ -53,8 +54,8 @@ struct Caller {
   std::optional<JobId> job;
   AttemptId attempt{};
   std::string address;
-  // For a submission: the entry that is to be committed with it.
-  std::optional<v1::AuditEntry> audit;
+  // Set if the call is audited. Pass it to whatever makes the change.
+  store::AuditHandle audit;
 };
 
 }  // namespace drover::auth

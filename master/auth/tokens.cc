@@ -13,7 +13,8 @@ constexpr size_t kMostRemembered = 100'000;
 
 }  // namespace
 
-absl::StatusOr<v1::Token> Tokens::Create(v1::Token token, absl::Duration lifetime) {
+absl::StatusOr<v1::Token> Tokens::Create(v1::Token token, absl::Duration lifetime,
+                                         const store::AuditHandle& audit) {
   ASSIGN_OR_RETURN(std::vector<v1::Token> held, store::ListTokens(database_, token.name()));
   std::erase_if(held, [&](const v1::Token& each) { return each.kind() != token.kind(); });
   if (std::ssize(held) >= limits::kTokensPerUser) {
@@ -27,7 +28,14 @@ absl::StatusOr<v1::Token> Tokens::Create(v1::Token token, absl::Duration lifetim
   *token.mutable_create_time() = ToProto(absl::Now());
   if (lifetime != absl::InfiniteDuration())
     *token.mutable_expire_time() = ToProto(absl::Now() + lifetime);
-  RETURN_IF_ERROR(store::WriteToken(database_, Sha256(secret), token));
+  if (audit) {
+    audit->entry.set_detail("token " + token.id());
+    // A login has no caller until now.
+    if (audit->entry.user().empty()) audit->entry.set_user(token.name());
+  }
+  RETURN_IF_ERROR(store::CommitAudited(database_, audit, [&](store::Database& transaction) {
+    return store::WriteToken(transaction, Sha256(secret), token);
+  }));
   token.set_secret(secret);
   return token;
 }
@@ -60,8 +68,10 @@ std::shared_ptr<const v1::Token> Tokens::FindCached(absl::string_view secret) {
   return known != by_digest_.end() ? known->second : nullptr;
 }
 
-absl::Status Tokens::Revoke(const std::vector<std::string>& ids) {
-  absl::Status deleted = store::DeleteTokens(database_, ids);
+absl::Status Tokens::Revoke(const std::vector<std::string>& ids, const store::AuditHandle& audit) {
+  absl::Status deleted = store::CommitAudited(database_, audit, [&](store::Database& transaction) {
+    return store::DeleteTokens(transaction, ids);
+  });
   const std::lock_guard lock(mutex_);
   ++revocations_;
   absl::erase_if(by_digest_,

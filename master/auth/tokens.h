@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "common/base/ids.h"
+#include "master/store/audit.h"
 #include "master/store/tokens.h"
 
 namespace drover::auth {
@@ -15,12 +16,14 @@ class Tokens {
   explicit Tokens(store::Database& database) : database_(database) {}
 
   // Only its digest is kept, so this is the one chance to see its secret.
-  absl::StatusOr<v1::Token> Create(v1::Token token, absl::Duration lifetime);
+  absl::StatusOr<v1::Token> Create(v1::Token token, absl::Duration lifetime,
+                                   const store::AuditHandle& audit = nullptr);
   // UNAUTHENTICATED unless it is valid.
   absl::StatusOr<std::shared_ptr<const v1::Token>> Find(absl::string_view secret);
   // Null unless Find has seen it. It may have expired.
   std::shared_ptr<const v1::Token> FindCached(absl::string_view secret);
-  absl::Status Revoke(const std::vector<std::string>& ids);
+  absl::Status Revoke(const std::vector<std::string>& ids,
+                      const store::AuditHandle& audit = nullptr);
 
  private:
   store::Database& database_;

@@ -25,7 +25,9 @@ std::string OneLine(const v1::AuditEntry& entry) {
 AuditLog::AuditLog(const Reloadable<config::MasterConfig>& config, store::Database& database,
                    engine::Engine& engine)
     : config_(config), database_(database), thread_([this] { Run(); }) {
-  engine.Subscribe([this](const core::Effects& effects) { Echo(effects.changes.audit); });
+  engine.Subscribe([this](const core::Effects& effects) {
+    for (const v1::AuditEntry& entry : effects.changes.audit) Echo(entry);
+  });
 }
 
 AuditLog::~AuditLog() { items_.Close(); }
@@ -55,9 +57,8 @@ bool AuditLog::Add(v1::AuditEntry entry, const absl::Status& outcome, bool refus
          stored.get();
 }
 
-void AuditLog::Echo(const std::vector<v1::AuditEntry>& entries) const {
-  if (entries.empty() || !config_->At("/__internal/audit_logging_enabled")) return;
-  for (const v1::AuditEntry& entry : entries) spdlog::info("audit: {}", OneLine(entry));
+void AuditLog::Echo(const v1::AuditEntry& entry) const {
+  if (config_->At("/__internal/audit_logging_enabled")) spdlog::info("audit: {}", OneLine(entry));
 }
 
 bool AuditLog::Write(const std::vector<const store::AuditRecord*>& records) {
@@ -73,11 +74,10 @@ bool AuditLog::Write(const std::vector<const store::AuditRecord*>& records) {
 void AuditLog::Run() {
   while (std::optional<std::deque<Item>> items =
              items_.Take(absl::InfiniteDuration(), kMostEntriesPerCommit)) {
-    const bool echo = config_->At("/__internal/audit_logging_enabled");
     std::vector<const store::AuditRecord*> records;
     for (const Item& item : *items) {
       records.push_back(&item.record);
-      if (echo) spdlog::info("audit: {}", OneLine(item.record.entry));
+      Echo(item.record.entry);
     }
     const bool written = Write(records);
     for (Item& item : *items) {

@@ -22,8 +22,11 @@ class AuditLog {
 
   // An entry that cannot be queued goes to the master's own log. A refusal that repeats another of
   // the same minute is left out. With `wait`, it returns whether the entry was stored within a
-  // few seconds. One with an identifier replaces the pending one that has it.
+  // few seconds.
   bool Add(v1::AuditEntry entry, const absl::Status& outcome, bool refused, bool wait = false);
+
+  // Writes an entry to the master's own log, if the settings ask for that.
+  void Echo(const v1::AuditEntry& entry) const;
 
  private:
   struct Item {
@@ -32,8 +35,7 @@ class AuditLog {
   };
 
   bool IsRepeat(const v1::AuditEntry& entry);
-  // For those that the core has committed.
-  void Echo(const std::vector<v1::AuditEntry>& entries) const;
+
   void Run();
   bool Write(const std::vector<const store::AuditRecord*>& records);
 

@@ -39,16 +39,6 @@ std::string Summarize(const google::protobuf::Message& request) {
   return absl::StrJoin(shown_fields, " ").substr(0, 2000);
 }
 
-std::string DescribeCreated(const google::protobuf::Message* response) {
-  if (const auto* token = dynamic_cast<const v1::Token*>(response))
-    return token->id().empty() ? "" : "token " + token->id();
-  const auto* submitted = dynamic_cast<const v1::SubmitResponse*>(response);
-  if (submitted == nullptr) return "";
-  const auto& made = submitted->references();
-  return made.size() <= 50 ? absl::StrJoin(made, " ")
-                           : absl::StrCat(made[0], " to ", made[made.size() - 1]);
-}
-
 }  // namespace
 
 Call::Call(const Interceptor& interceptor, std::string method, auth::Credentials credentials,
@@ -79,14 +69,10 @@ absl::Status Call::Start(ConcurrencyLimiter* limiter) {
   }
   if (rule_->check) RETURN_IF_ERROR(rule_->check(interceptor_.authorizer_, caller_, request_));
   admitted_ = true;
-  if (!IsAudited() || rule_->audience == Rule::kAnyone) return absl::OkStatus();
-  v1::AuditEntry entry = Describe();
-  entry.set_outcome(rule_->submits ? "OK" : "PENDING");
-  if (rule_->submits) {
-    caller_.audit = std::move(entry);
-    return absl::OkStatus();
+  if (IsAudited()) {
+    caller_.audit = std::make_shared<store::PendingAudit>(store::PendingAudit{Describe()});
+    caller_.audit->entry.set_outcome("OK");
   }
-  ASSIGN_OR_RETURN(audit_id_, store::BeginAudit(interceptor_.database_, entry));
   return absl::OkStatus();
 }
 
@@ -97,7 +83,7 @@ bool Call::IsAudited() const {
 
 v1::AuditEntry Call::Describe() const {
   v1::AuditEntry entry;
-  entry.set_id(audit_id_);
+
   *entry.mutable_time() = ToProto(began_);
   entry.set_user(caller_.name);
   entry.set_address(credentials_.address);
@@ -138,17 +124,22 @@ absl::Status Call::End(const absl::Status& outcome, const google::protobuf::Mess
   const bool refused = absl::IsUnauthenticated(outcome) || absl::IsPermissionDenied(outcome) ||
                        (absl::IsNotFound(outcome) && !admitted_) ||
                        (absl::IsResourceExhausted(outcome) && caller_.name.empty());
-  if (!refused && (!IsAudited() || (rule_->submits && outcome.ok()))) return outcome;
+  if (!refused && !IsAudited()) return outcome;
+  if (caller_.audit) {
+    using State = store::PendingAudit::State;
+    const State state = caller_.audit->state;
+    if (state == State::kCommittedByStore) interceptor_.audit_.Echo(caller_.audit->entry);
+    if (outcome.ok() && (rule_->submits || state != State::kUncommitted)) return outcome;
+  }
 
   v1::AuditEntry entry = Describe();
   const auto* token = dynamic_cast<const v1::Token*>(response);
   if (token != nullptr && caller_.name.empty()) entry.set_user(token->name());
-  entry.set_detail(DescribeCreated(response));
+
   const bool stored =
       interceptor_.audit_.Add(std::move(entry), outcome, refused, /*wait=*/outcome.ok());
-  return stored || !outcome.ok() || audit_id_ != 0
-             ? outcome
-             : absl::UnavailableError("the audit log cannot be written");
+  return stored || !outcome.ok() ? outcome
+                                 : absl::UnavailableError("the audit log cannot be written");
 }
 
 }  // namespace drover::authz

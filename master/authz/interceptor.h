@@ -20,10 +20,9 @@ using Tracer = std::function<void(const std::string& method, const std::string& 
 class Interceptor {
  public:
   // `tracer` may be null.
-  Interceptor(store::Database& database, auth::Authenticator& authenticator, engine::Engine& engine,
-              AuditLog& audit, const Authorizer& authorizer, CallLimits& call_limits, Tracer tracer)
-      : database_(database),
-        authenticator_(authenticator),
+  Interceptor(auth::Authenticator& authenticator, engine::Engine& engine, AuditLog& audit,
+              const Authorizer& authorizer, CallLimits& call_limits, Tracer tracer)
+      : authenticator_(authenticator),
         engine_(engine),
         audit_(audit),
         authorizer_(authorizer),
@@ -35,7 +34,6 @@ class Interceptor {
  private:
   friend class Call;
 
-  store::Database& database_;
   auth::Authenticator& authenticator_;
   engine::Engine& engine_;
   AuditLog& audit_;
@@ -67,9 +65,9 @@ class Call {
 
   // Returns the status for the caller. It does not block for a submission.
   //
-  // No change is without its entry in the audit log. A submission's is committed with it. Any
-  // other's is stored as pending before it begins or, if it only hands out access, before that is
-  // handed out.
+  // A change has committed its own audit entry. This writes the entry of a call that has failed, or
+  // that has changed nothing. If such a call hands out access, that waits until the entry is
+  // stored.
   absl::Status End(const absl::Status& outcome,
                    const google::protobuf::Message* response = nullptr);
 
@@ -88,8 +86,6 @@ class Call {
   std::vector<ConcurrencyLimiter::Permit> permits_;
   bool admitted_ = false;
   bool outdated_ = false;
-  // Of the entry that was stored before the change began.
-  int64_t audit_id_ = 0;
 };
 
 }  // namespace drover::authz

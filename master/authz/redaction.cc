@@ -56,6 +56,7 @@ void HideInside(v1::JobSpec& spec) {
   v1::Origin& origin = *spec.mutable_origin();
   origin.clear_revision();
   origin.clear_identity();
+  origin.clear_manifest_json();
   origin.mutable_annotations()->erase("kubectl.kubernetes.io/last-applied-configuration");
 }
 
@@ -144,6 +145,7 @@ void Walk(const auth::Caller& caller, Message& message, bool own) {
   if (auto* object = As<v1::Object>(message)) {
     own = SeesInside(caller, object->owner());
     if (!own) object->clear_revision();
+    if (!own) object->clear_manifest_json();
     if (!own && object->has_job()) object->mutable_job()->clear_identity();
     if (object->key().starts_with("secret/") && object->has_entries()) {
       for (auto& entry : *object->mutable_entries()->mutable_values()) entry.second.clear_data();

@@ -15,6 +15,7 @@ absl::Status StorageQuota::Recount(int factor, absl::Duration least) {
   ASSIGN_OR_RETURN(store::StoredByUser totals, store::CountStoredBytes(database_));
   counted_ = SteadyNow();
   took_ = counted_ - began;
+  PublishLimits(totals);
   const std::lock_guard lock(mutex_);
   totals_ = std::move(totals);
   return absl::OkStatus();
@@ -38,19 +39,42 @@ store::StoredByUser StorageQuota::All() {
   return totals_;
 }
 
-absl::Status StorageQuota::TryReserve(const std::string& user, int64_t bytes, int slack) {
+bool StorageQuota::IsExempt(const std::string& user) const {
   const auto rights = directory_.RightsOf(user);
-  if (rights && rights->admin()) return absl::OkStatus();
+  return rights && rights->admin();
+}
+
+void StorageQuota::PublishLimits(const store::StoredByUser& totals) {
+  const auto max_jobs = config_->At("/user_limits/unfinished_jobs").get<size_t>();
+  core::UserLimits limits;
+  for (const auto& [user, stored] : totals) {
+    if (!IsExempt(user)) limits[user] = {max_jobs, MessageOf(CheckWithinLimits(stored, 0, 1))};
+  }
+  if (limits == published_) return;
+  published_ = limits;
+  engine_.Post([limits](core::Core& core) { core.SetUserLimits(limits); });
+}
+
+absl::Status StorageQuota::CheckWithinLimits(const v1::StoredBytes& stored, int64_t more_bytes,
+                                             int slack) const {
   const auto config = config_.Get();
-  const v1::StoredBytes stored = Of(user);
-  for (const auto& [key, used] : {std::pair("database_bytes", stored.database_bytes() + bytes),
+  for (const auto& [key, used] : {std::pair("database_bytes", stored.database_bytes() + more_bytes),
                                   {"storage_bytes", stored.storage_bytes()}}) {
     const int64_t limit = config->At("/user_limits")[key];
     if (used / slack > limit)
-      return absl::FailedPreconditionError(absl::StrCat(
-          user, " would have ", FormatBytes(used), " stored, and the limit is ", FormatBytes(limit),
-          "; make room with drover delete, or have an admin raise user_limits.", key));
+      return absl::FailedPreconditionError(
+          absl::StrCat(stored.user(), " would have ", FormatBytes(used),
+                       " stored, and the limit is ", FormatBytes(limit),
+                       "; make room with drover delete, or have an admin raise user_limits.", key));
   }
+  return absl::OkStatus();
+}
+
+absl::Status StorageQuota::TryReserve(const std::string& user, int64_t bytes, int slack) {
+  if (IsExempt(user)) return absl::OkStatus();
+  v1::StoredBytes stored = Of(user);
+  stored.set_user(user);
+  RETURN_IF_ERROR(CheckWithinLimits(stored, bytes, slack));
   Add(user, bytes);
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 #include "common/base/reloadable.h"
 #include "master/auth/directory.h"
 #include "master/config/master_config.h"
+#include "master/engine/engine.h"
 #include "master/store/database.h"
 #include "master/store/usage.h"
 
@@ -17,8 +18,8 @@ namespace drover::authz {
 class StorageQuota {
  public:
   StorageQuota(const Reloadable<config::MasterConfig>& config, store::Database& database,
-               auth::Directory& directory)
-      : config_(config), database_(database), directory_(directory) {}
+               auth::Directory& directory, engine::Engine& engine)
+      : config_(config), database_(database), directory_(directory), engine_(engine) {}
 
   // Counts so many more bytes in the database as the user's, unless either limit would be exceeded.
   // It goes by the last count, and does not block. The limits are multiplied by `slack`.
@@ -33,16 +34,23 @@ class StorageQuota {
   store::StoredByUser All();
 
  private:
+  bool IsExempt(const std::string& user) const;
+  absl::Status CheckWithinLimits(const v1::StoredBytes& stored, int64_t more_bytes,
+                                 int slack) const;
+  void PublishLimits(const store::StoredByUser& totals);
   void Add(const std::string& user, int64_t database_bytes);
   v1::StoredBytes Of(const std::string& user);
 
   const Reloadable<config::MasterConfig>& config_;
   store::Database& database_;
   auth::Directory& directory_;
+  engine::Engine& engine_;
 
   std::mutex counting_;
   absl::Time counted_ = absl::InfinitePast();
   absl::Duration took_;
+  // What the core was last told, for crons.
+  core::UserLimits published_;
   std::mutex mutex_;
   store::StoredByUser totals_;
 };

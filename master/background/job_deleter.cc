@@ -35,7 +35,7 @@ void AddTrash(const std::string& cluster_id, const v1::GetJobResponse& found, bo
 
 }  // namespace
 
-absl::Status JobDeleter::DeleteJob(JobId id) {
+absl::Status JobDeleter::DeleteJob(JobId id, const store::AuditHandle& audit) {
   auto lock = engine_.LockFinishedWork();
   const std::string name = Reference(id).ToString();
   ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, store::ReadJobs(database_, {Raw(id)}));
@@ -47,13 +47,13 @@ absl::Status JobDeleter::DeleteJob(JobId id) {
   if (!IsFinished(jobs[0].phase()) || jobs[0].lingering())
     return absl::FailedPreconditionError(name + " has not finished; kill it first");
   RETURN_IF_ERROR(store::CheckNotHeld(database_, {Raw(id)}));
-  RETURN_IF_ERROR(DeleteFinished({Raw(id)}));
+  RETURN_IF_ERROR(DeleteFinished({Raw(id)}, audit));
   lock.unlock();
   CleanUp();
   return absl::OkStatus();
 }
 
-absl::Status JobDeleter::DeleteExperiment(ExperimentId id) {
+absl::Status JobDeleter::DeleteExperiment(ExperimentId id, const store::AuditHandle& audit) {
   auto lock = engine_.LockFinishedWork();
   ASSIGN_OR_RETURN(const store::PhaseAndReason standing, store::ReadPhase(database_, id));
   if (!IsFinished(standing.phase))
@@ -66,8 +66,10 @@ absl::Status JobDeleter::DeleteExperiment(ExperimentId id) {
     for (const v1::Job& trial : trials) pages.back().push_back(trial.id());
     RETURN_IF_ERROR(store::CheckNotHeld(database_, pages.back()));
   }
-  for (const std::vector<int64_t>& page : pages) RETURN_IF_ERROR(DeleteFinished(page));
-  RETURN_IF_ERROR(store::DeleteExperiment(database_, id));
+  for (const std::vector<int64_t>& page : pages) RETURN_IF_ERROR(DeleteFinished(page, audit));
+  RETURN_IF_ERROR(store::CommitAudited(database_, audit, [&](store::Database& transaction) {
+    return store::DeleteExperiment(transaction, id);
+  }));
   lock.unlock();
   CleanUp();
   return absl::OkStatus();
@@ -97,20 +99,24 @@ absl::StatusOr<v1::ListHistoryResponse> JobDeleter::ReadInFull(const std::vector
 }
 
 // Engine::LockFinishedWork must be held.
-absl::Status JobDeleter::DeleteFinished(const std::vector<int64_t>& ids) {
+absl::Status JobDeleter::DeleteFinished(const std::vector<int64_t>& ids,
+                                        const store::AuditHandle& audit) {
   ASSIGN_OR_RETURN(const v1::ListHistoryResponse found, ReadInFull(ids));
   std::vector<core::Trash> trash;
   for (const v1::GetJobResponse& each : found.jobs()) {
     AddTrash(cluster_id_, each, /*all=*/true, trash);
     if (!each.spec().has_origin()) continue;
     RETURN_IF_ERROR(engine_
-                        .Call<bool>([each](core::Core& core) {
-                          core.FreeName(each.spec(), JobId{each.job().id()});
-                          return true;
-                        })
+                        .Change<bool>(audit,
+                                      [each](core::Core& core) {
+                                        core.FreeName(each.spec(), JobId{each.job().id()});
+                                        return true;
+                                      })
                         .status());
   }
-  return store::DeleteJobs(database_, logs_, ids, trash);
+  return store::CommitAudited(database_, audit, [&](store::Database& transaction) {
+    return store::DeleteJobs(transaction, logs_, ids, trash);
+  });
 }
 
 absl::Status JobDeleter::ExpireFiles(const std::vector<int64_t>& ids) {
@@ -127,7 +133,7 @@ absl::Status JobDeleter::ExpireFiles(const std::vector<int64_t>& ids) {
 
 absl::Status JobDeleter::ExpireWhole(std::vector<int64_t> ids) {
   std::erase_if(ids, [&](int64_t id) { return !store::CheckNotHeld(database_, {id}).ok(); });
-  return DeleteFinished(ids);
+  return DeleteFinished(ids, /*audit=*/nullptr);
 }
 
 void JobDeleter::CleanUp() {

@@ -29,8 +29,8 @@ class JobDeleter {
         garbage_(garbage) {}
 
   // Both refuse work that has not finished, or whose checkpoints something else holds.
-  absl::Status DeleteJob(JobId id);
-  absl::Status DeleteExperiment(ExperimentId id);
+  absl::Status DeleteJob(JobId id, const store::AuditHandle& audit);
+  absl::Status DeleteExperiment(ExperimentId id, const store::AuditHandle& audit);
 
   // Deletes the jobs, and the jobs' files, that are older than the master's `retention_policy`
   // allows.
@@ -38,7 +38,7 @@ class JobDeleter {
 
  private:
   absl::StatusOr<v1::ListHistoryResponse> ReadInFull(const std::vector<int64_t>& ids);
-  absl::Status DeleteFinished(const std::vector<int64_t>& ids);
+  absl::Status DeleteFinished(const std::vector<int64_t>& ids, const store::AuditHandle& audit);
   absl::Status ExpireFiles(const std::vector<int64_t>& ids);
   absl::Status ExpireWhole(std::vector<int64_t> ids);
   void CleanUp();

@@ -79,8 +79,8 @@ TaskDefaults DefaultsOf(const Json& settings, const Json& pool) {
 }
 
 PodDefaults PodDefaultsOf(const Json& settings, const Json& manager, const Json& pool) {
-  const Json defaults = formats::kubernetes::LayOver(settings["task_container_defaults"],
-                                                     pool.value("task_container_defaults", Json()));
+  const Json defaults = formats::kubernetes::MergeOverrides(
+      settings["task_container_defaults"], pool.value("task_container_defaults", Json()));
   const double cpus = manager.value("/slot_resource_requests/cpu"_json_pointer, 0.0);
   return {.name_space = pool["kubernetes_namespace"],
           .slot_type = manager["slot_type"],
@@ -175,7 +175,7 @@ absl::StatusOr<MasterConfig> ToMasterConfig(const Json& settings) {
   return config;
 }
 
-std::vector<std::string> KeepFixedKeys(const Json& running, Json& fresh) {
+std::vector<std::string> KeepRestartOnlyKeys(const Json& running, Json& fresh) {
   std::vector<std::string> differing;
   for (const char* key : {"/bind_address", "/port", "/grpc_port", "/grpc_memory_limit",
                           "/proxy_port", "/db", "/logging", "/telemetry", "/log/color",

@@ -109,6 +109,6 @@ std::vector<std::string> UrlsOf(const MasterConfig& config);
 
 // For a reload: resets the keys of `fresh` that only a restart can change to their `running`
 // values. Returns the names of the keys that differed.
-std::vector<std::string> KeepFixedKeys(const Json& running, Json& fresh);
+std::vector<std::string> KeepRestartOnlyKeys(const Json& running, Json& fresh);
 
 }  // namespace drover::config

@@ -35,7 +35,7 @@ Schema AuthzSchema() {
                       {{"enabled", Switch(true, "Whoever creates a workspace gets a role in it.")},
                        {"role_id", role.Help("2 (WorkspaceAdmin), 4 (Viewer) or 5 (Editor).")}})},
                  {"strict_job_queue_control",
-                  Switch(false, "Only admins may move jobs or change their claims.")},
+                  Switch(false, "Only admins may move jobs or change their priority or weight.")},
              })
       .Check([](Json& authz, const Cursor& cursor) {
         if (authz["type"] == "basic" || authz["type"] == "rbac") return;
@@ -158,7 +158,8 @@ Schema OidcSchema() {
                  {"agent_group_name_attribute_name", by_number},
                  {"scim_authentication_attribute", Ignored()},
                  {"always_redirect",
-                  Schema::Boolean().Warn("has no effect until there is a console")},
+                  Schema::Boolean().Warn(
+                      "has no effect: the console always shows its own login page")},
              })
       .Check([](Json& oidc, const Cursor& cursor) {
         if (oidc["enabled"])

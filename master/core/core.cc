@@ -181,6 +181,12 @@ absl::StatusOr<v1::Agent> Core::SetAvailability(const v1::SetAvailabilityRequest
   return ChangeAvailability(*state_, request, user);
 }
 
+void Core::Audit(v1::AuditEntry entry) {
+  state_->effects.changes.audit.push_back(std::move(entry));
+}
+
+void Core::SetUserLimits(UserLimits limits) { state_->user_limits = std::move(limits); }
+
 absl::Status Core::Connect(SessionId session, const v1::Hello& hello) {
   return ConnectAgent(*state_, session, hello);
 }

@@ -56,6 +56,11 @@ class Core {
   absl::StatusOr<v1::Agent> SetAvailability(const v1::SetAvailabilityRequest& request,
                                             const std::string& user);
 
+  // Has the entry committed together with the events so far.
+  void Audit(v1::AuditEntry entry);
+  // By user. A cron fires only within its owner's limits, and a user who is missing here has none.
+  void SetUserLimits(UserLimits limits);
+
   // Events from agents. A newer session of an agent replaces the older, whose events are ignored.
   absl::Status Connect(SessionId session, const v1::Hello& hello);
   void Disconnect(SessionId session);

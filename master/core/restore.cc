@@ -76,7 +76,7 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
     LiveExperiment* experiment = nullptr;
     if (job.has_trial()) {
       experiment = &state.experiments.at(ExperimentId{job.trial().experiment_id()});
-      experiment->searcher.Recall(job.trial(), IsFinished(job.phase()));
+      experiment->searcher.Restore(job.trial(), IsFinished(job.phase()));
     }
     if (IsFinished(job.phase()) && !job.lingering()) continue;
     KeepQueue(keep_pool(job.pool()), job.queue());

@@ -40,6 +40,7 @@ struct State {
   std::string cluster_id;
   // Its pools are as they were given. Those in use are in `pools`.
   Settings settings;
+  UserLimits user_limits;
   // Since when this master has been able to hear agents.
   absl::Time listening_since;
 

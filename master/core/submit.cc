@@ -39,14 +39,15 @@ class Acceptance {
       }
     }
     RETURN_IF_ERROR(CheckRoomFor(state_, new_jobs_, new_names_));
-    if (const size_t most = submission_.most_jobs;
-        most > 0 && new_jobs_ > 0 && state_.jobs.CountOwnedBy(submission_.owner) + new_jobs_ > most)
-      return absl::FailedPreconditionError(absl::StrCat(
-          submission_.owner, " would have more than ", most,
-          " unfinished jobs; wait for some, or have an admin raise user_limits.unfinished_jobs"));
+    if (submission_.max_unfinished_jobs > 0 && new_jobs_ > 0)
+      RETURN_IF_ERROR(
+          CheckJobLimit(state_, submission_.owner, new_jobs_, submission_.max_unfinished_jobs));
     if (submission_.dry_run) {
       for (Submission::Item& item : items) {
-        if (const v1::JobSpec* spec = Submission::SpecOf(item)) *response_.add_jobs() = *spec;
+        v1::JobSpec* spec = Submission::SpecOf(item);
+        if (spec == nullptr) continue;
+        if (spec->has_origin()) spec->mutable_origin()->clear_manifest_json();
+        *response_.add_jobs() = *spec;
       }
       return response_;
     }
@@ -144,6 +145,7 @@ class Acceptance {
           CreateJob(state_, spec, {submission_.owner, jobs.spec.pool(), jobs.spec.queue()}, nullptr,
                     step.waits_for);
       if (jobs.array_size > 0) job.record.set_array_index(index);
+      if (jobs.array_size > 0 && index == 0) response_.set_array(ArrayReference(job.id()));
       if (jobs.spec.has_origin()) TakeName(state_, job);
       response_.add_references(Reference(job.id()).ToString());
     }
@@ -201,6 +203,14 @@ absl::Status CheckRoomFor(const State& state, size_t jobs, size_t objects) {
   if (state.objects.size() + objects > limits::kObjects)
     return full(limits::kObjects, " objects and names of jobs");
   return absl::OkStatus();
+}
+
+absl::Status CheckJobLimit(const State& state, const std::string& owner, size_t new_jobs,
+                           size_t limit) {
+  if (state.jobs.CountOwnedBy(owner) + new_jobs <= limit) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      owner, " would have more than ", limit,
+      " unfinished jobs; wait for some, or have an admin raise user_limits.unfinished_jobs"));
 }
 
 absl::Status CheckCanRun(const State& state, Pool& pool, const std::string& queue,

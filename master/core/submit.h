@@ -22,4 +22,8 @@ absl::Status CheckCanRun(const State& state, Pool& pool, const std::string& queu
 void WarnOfIgnoredSettings(const Pool& pool, bool has_priority, bool has_weight,
                            Warnings& warnings);
 
+// Fails if the owner would have more than `limit` unfinished jobs.
+absl::Status CheckJobLimit(const State& state, const std::string& owner, size_t new_jobs,
+                           size_t limit);
+
 }  // namespace drover::core

@@ -49,6 +49,15 @@ struct Settings {
   v1::TaskNetwork task_network;
 };
 
+struct UserLimit {
+  bool operator==(const UserLimit&) const = default;
+
+  size_t max_unfinished_jobs = 0;
+  // Why the user may store nothing more, or empty.
+  std::string storage_problem;
+};
+using UserLimits = std::map<std::string, UserLimit>;
+
 struct AgentCounts {
   int64_t connected = 0;
   int64_t disconnected = 0;
@@ -59,7 +68,7 @@ struct AgentCounts {
 // What a pool's provider has found out.
 struct ProviderState {
   // The agent of a new instance, once that is known.
-  std::optional<v1::AgentInfo> blank;
+  std::optional<v1::AgentInfo> node_spec;
   // For those who ask why a job waits.
   std::string status;
 };
@@ -199,7 +208,7 @@ struct Submission {
   // Its contexts need not be ones that its owner has uploaded.
   bool any_context = false;
   // How many unfinished jobs its owner may have. Zero is any number.
-  size_t most_jobs = 0;
+  size_t max_unfinished_jobs = 0;
   // It is committed with the submission, with what that made as its detail.
   std::optional<v1::AuditEntry> audit;
 };

@@ -13,6 +13,7 @@
 #include "common/base/histogram.h"
 #include "common/base/status.h"
 #include "master/core/core.h"
+#include "master/store/audit.h"
 
 namespace drover::engine {
 
@@ -25,6 +26,7 @@ class Engine {
     // Those of a store::Writer that has just returned the snapshot from Lead.
     std::function<absl::Status(const core::Records&, const std::function<void()>& progress)> commit;
     std::function<absl::Status()> probe;
+    std::function<int64_t()> last_commit = [] { return 0; };
 
     // This master must not go on: see store::Writer. It must not return.
     std::function<void(const absl::Status&)> deposed;
@@ -82,6 +84,25 @@ class Engine {
     if (result.wait_for(kLongestCall) != std::future_status::ready) return TooSlow();
     return result.get();
   }
+
+  // As Call, for an event that changes something. If it succeeds, its audit entry is in its commit.
+  template <typename T>
+  absl::StatusOr<T> Change(const store::AuditHandle& audit,
+                           std::function<absl::StatusOr<T>(core::Core&)> apply) {
+    using State = store::PendingAudit::State;
+    if (!audit || audit->state != State::kUncommitted) return Call<T>(std::move(apply));
+    absl::StatusOr<T> result =
+        Call<T>([entry = audit->entry, apply = std::move(apply)](core::Core& core) {
+          absl::StatusOr<T> applied = apply(core);
+          if (applied.ok()) core.Audit(entry);
+          return applied;
+        });
+    if (result.ok()) audit->state = State::kCommittedByCore;
+    return result;
+  }
+
+  // The number of the last commit. Only for subscribers, or before Start.
+  int64_t last_commit() const { return callbacks_.last_commit(); }
 
   // Whether commits are going through.
   bool serving() const;

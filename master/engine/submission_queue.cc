@@ -5,6 +5,7 @@
 #include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
+#include "common/model/dependency.h"
 #include "master/store/contexts.h"
 #include "master/store/history.h"
 
@@ -24,7 +25,8 @@ class Prerequisites {
         pinned.push_back(pins.Pin(digest));
         digests_.insert(digest);
       }
-      for (const std::string& text : spec->after()) references_.insert(*Reference::Parse(text));
+      for (const std::string& text : spec->after())
+        references_.insert(Dependency::Parse(text)->target);
     }
     return pinned;
   }
@@ -48,7 +50,7 @@ class Prerequisites {
       if (!spec->context_digest().empty())
         RETURN_IF_ERROR(CheckContext(submission, spec->context_digest()));
       for (const std::string& text : spec->after()) {
-        const Reference reference = *Reference::Parse(text);
+        const Reference reference = Dependency::Parse(text)->target;
         const auto found = phases_.find(reference);
         if (found == phases_.end())
           return absl::NotFoundError("there is no " + reference.ToString());

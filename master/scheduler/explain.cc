@@ -36,8 +36,8 @@ Phrase Shortage(const NodeIndex::Node& node, const Ask& ask, const std::string& 
   const Resources& need = ask.need;
   const Resources& have = node.room.free();
   if (!node.room.Fits({need.slot_millis}, *ask.match)) {
-    if (!free.empty() && !node.spec->slot_trouble.empty())
-      return Have("GPUs that cannot be used (" + node.spec->slot_trouble + ")");
+    if (!free.empty() && !node.spec->slots_closed_reason.empty())
+      return Have("GPUs that cannot be used (" + node.spec->slots_closed_reason + ")");
     const bool gpu = !node.spec->slots.empty() && node.spec->slots[0].gpu;
     const std::string slot = free + (gpu ? "GPU" : "slot");
     const double count = static_cast<double>(need.slot_millis) / kWholeSlot;
@@ -77,9 +77,9 @@ std::optional<Phrase> RejectionReason(const NodeIndex& index, NodeId id, const A
   }
   const NodeIndex::Node& node = index.at(id);
   if (!node.online)
-    return Are(node.spec->status == NodeSpec::Status::kAway       ? "out of contact"
-               : node.spec->status == NodeSpec::Status::kTroubled ? "out of disk space"
-                                                                  : "draining or disabled");
+    return Are(node.spec->status == NodeSpec::Status::kDisconnected ? "out of contact"
+               : node.spec->status == NodeSpec::Status::kOutOfDisk  ? "out of disk space"
+                                                                    : "draining or disabled");
   if (!node.room.Fits(ask.need, *ask.match))
     return Shortage(node, ask, access != nullptr ? "free " : "");
   if (access == nullptr || (*access)(id).Fits(ask.need, *ask.match)) return std::nullopt;

@@ -72,7 +72,7 @@ class GrowthSimulation {
   Shares& shares_;
   const Growth& growth_;
   const std::shared_ptr<const NodeSpec> node_spec_ =
-      std::make_shared<const NodeSpec>(growth_.blank);
+      std::make_shared<const NodeSpec>(growth_.node_spec);
   Options options_;
   Matches matches_;
   std::optional<NodeIndex> nodes_;

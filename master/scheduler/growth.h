@@ -6,7 +6,8 @@
 
 namespace drover::scheduler {
 
-// These implement Scheduler::NodesWanted, FitsGrown and Backlog. They leave the state unchanged.
+// These implement Scheduler::NodesWanted, FitsOnNewNodes and Backlog. They leave the state
+// unchanged.
 int CountNodesWanted(State& state, const Growth& growth);
 bool FitsAfterGrowth(State& state, const Growth& growth, const Demand& demand, Branch& group,
                      Branch* account);

@@ -84,7 +84,7 @@ void Scheduler::AddJob(JobId id, const JobProperties& properties,
 }
 
 void Scheduler::RemoveJob(JobId id) {
-  Want(id, std::nullopt);
+  SetDemand(id, std::nullopt);
   state_->claimants.Remove(state_->claimants.job(id));
 }
 
@@ -95,7 +95,7 @@ void Scheduler::SetClaimantSettings(ClaimantId id, const ClaimantSettings& setti
   state_->claimants.SetClaimantSettings(*claimant, settings);
 }
 
-void Scheduler::Want(JobId id, const std::optional<Demand>& demand, DemandKind demand_kind) {
+void Scheduler::SetDemand(JobId id, const std::optional<Demand>& demand, DemandKind demand_kind) {
   State& state = *state_;
   Job& job = state.claimants.job(id);
   const bool same = job.lane != nullptr ? job.lane->key->demand == demand : !demand;
@@ -167,8 +167,8 @@ int Scheduler::NodesWanted(const Growth& growth) { return CountNodesWanted(*stat
 
 std::vector<Demand> Scheduler::Backlog(size_t limit) { return ListBacklog(*state_, limit); }
 
-bool Scheduler::FitsGrown(const Growth& growth, const Demand& demand, const std::string& queue,
-                          const std::string& user) {
+bool Scheduler::FitsOnNewNodes(const Growth& growth, const Demand& demand, const std::string& queue,
+                               const std::string& user) {
   return FitsAfterGrowth(*state_, growth, demand, state_->shares.GroupOf(queue, user),
                          state_->shares.AccountOf(user));
 }

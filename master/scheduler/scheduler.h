@@ -44,8 +44,8 @@ class Scheduler {
   void SetClaimantSettings(ClaimantId id, const ClaimantSettings& settings);
 
   // Sets or clears the job's demand. A placement meets the demand and clears it.
-  void Want(JobId id, const std::optional<Demand>& demand,
-            DemandKind demand_kind = DemandKind::kStart);
+  void SetDemand(JobId id, const std::optional<Demand>& demand,
+                 DemandKind demand_kind = DemandKind::kStart);
   // Records a grant from before a restart, of a job that has run since `start`.
   void Restore(JobId id, const Grant& grant, absl::Time start);
   void Release(JobId id, const Grant& grant);
@@ -72,8 +72,8 @@ class Scheduler {
   // quotas.
   int NodesWanted(const Growth& growth);
   // Whether the demand could be met on the nodes of `growth` alone.
-  bool FitsGrown(const Growth& growth, const Demand& demand, const std::string& queue,
-                 const std::string& user);
+  bool FitsOnNewNodes(const Growth& growth, const Demand& demand, const std::string& queue,
+                      const std::string& user);
   // Returns the demands of the first `limit` waiting jobs that their quotas would let start in a
   // larger pool.
   std::vector<Demand> Backlog(size_t limit);

@@ -33,7 +33,7 @@ struct Taint {
 };
 
 struct NodeSpec {
-  enum class Status { kOnline, kAway, kTroubled, kClosed };
+  enum class Status { kOnline, kDisconnected, kOutOfDisk, kClosed };
 
   // Without `slot_millis`, which follows from `slots`.
   Resources capacity;
@@ -43,7 +43,7 @@ struct NodeSpec {
   std::vector<Taint> taints;
   Status status = Status::kOnline;
   // Why all of its slots are closed, if the node itself has closed them.
-  std::string slot_trouble;
+  std::string slots_closed_reason;
 };
 
 // A test of one label, with Kubernetes' meaning.

@@ -117,7 +117,7 @@ struct JobProperties {
 // Nodes that a pool could have, all alike and empty.
 struct Growth {
   // What each of the nodes would be like.
-  NodeSpec blank;
+  NodeSpec node_spec;
   // The maximum number of such nodes.
   int most = 0;
   // How many such nodes the pool has already.

@@ -24,7 +24,7 @@ class ByStep {
   }
 
   // Like At, but only the lines between the checkpoint's `after` and `before`.
-  std::span<const Line* const> Near(const SavedModel& checkpoint, int64_t step) const {
+  std::span<const Line* const> Near(const ReportedCheckpoint& checkpoint, int64_t step) const {
     const std::span<const Line* const> all = At(step);
     const auto place = [](const Line* line) {
       return std::pair(line->at.attempt, line->at.offset);
@@ -41,9 +41,10 @@ class ByStep {
 
 class Pairing {
  public:
-  Pairing(const std::vector<SavedModel>& checkpoints, const std::vector<Validation>& validations)
+  Pairing(const std::vector<ReportedCheckpoint>& checkpoints,
+          const std::vector<Validation>& validations)
       : checkpoints_(checkpoints), validations_(validations) {
-    for (const SavedModel& checkpoint : checkpoints) {
+    for (const ReportedCheckpoint& checkpoint : checkpoints) {
       if (!usually_validates_first_)
         usually_validates_first_ = ValidatesFirst(checkpoint, checkpoint.at.step);
     }
@@ -51,7 +52,7 @@ class Pairing {
 
   // Returns the validation with this step that is next to the checkpoint, or null. One on the same
   // line is preferred. Otherwise the order in which the script validates and saves picks the side.
-  const Validation* AdjacentValidation(const SavedModel& checkpoint, int64_t step) const {
+  const Validation* AdjacentValidation(const ReportedCheckpoint& checkpoint, int64_t step) const {
     const auto near = validations_.Near(checkpoint, step);
     if (near.empty()) return nullptr;
     const auto next = std::ranges::lower_bound(
@@ -73,7 +74,7 @@ class Pairing {
   // Whether the checkpoint could belong to either of two validations. That happens when a script
   // validates at `epoch` and saves at `epoch + 1`: the validation with the checkpoint's step comes
   // after it, and may be of the next model.
-  bool IsAmbiguous(const SavedModel& checkpoint) const {
+  bool IsAmbiguous(const ReportedCheckpoint& checkpoint) const {
     const Validation* same = AdjacentValidation(checkpoint, checkpoint.at.step);
     const Validation* last = AdjacentValidation(checkpoint, checkpoint.at.step - 1);
     return same != nullptr && same->at.offset > checkpoint.at.offset && last != nullptr &&
@@ -84,7 +85,7 @@ class Pairing {
  private:
   // Whether the lines around the checkpoint begin with a validation and not with a checkpoint.
   // Returns nothing if they also end with the same kind, as after a validation before training.
-  std::optional<bool> ValidatesFirst(const SavedModel& checkpoint, int64_t step) const {
+  std::optional<bool> ValidatesFirst(const ReportedCheckpoint& checkpoint, int64_t step) const {
     const auto near = validations_.Near(checkpoint, step);
     const auto near_checkpoints = checkpoints_.Near(checkpoint, checkpoint.at.step);
     if (near.empty()) return std::nullopt;
@@ -93,7 +94,7 @@ class Pairing {
     return first == last ? std::nullopt : std::optional(first);
   }
 
-  const ByStep<SavedModel> checkpoints_;
+  const ByStep<ReportedCheckpoint> checkpoints_;
   const ByStep<Validation> validations_;
   // The result of ValidatesFirst for the first checkpoint that has one.
   std::optional<bool> usually_validates_first_;
@@ -105,12 +106,12 @@ using Pairs = std::vector<const Validation*>;
 // numbered one step ahead of their validations if the first one's step is trained as well, and the
 // last one has no validation with its own step. Otherwise only a validation on the same line
 // counts.
-Pairs PairAmbiguous(const Pairing& pairing, const std::vector<SavedModel>& checkpoints) {
-  const SavedModel& last = checkpoints.back();
+Pairs PairAmbiguous(const Pairing& pairing, const std::vector<ReportedCheckpoint>& checkpoints) {
+  const ReportedCheckpoint& last = checkpoints.back();
   const bool ahead =
       checkpoints.front().trained && pairing.AdjacentValidation(last, last.at.step) == nullptr;
   Pairs pairs;
-  for (const SavedModel& checkpoint : checkpoints) {
+  for (const ReportedCheckpoint& checkpoint : checkpoints) {
     const Validation* same = pairing.AdjacentValidation(checkpoint, checkpoint.at.step);
     const bool on_its_line = same != nullptr && same->at.offset == checkpoint.at.offset;
     pairs.push_back(on_its_line ? same
@@ -120,10 +121,10 @@ Pairs PairAmbiguous(const Pairing& pairing, const std::vector<SavedModel>& check
   return pairs;
 }
 
-Pairs PairByStep(const Pairing& pairing, const std::vector<SavedModel>& checkpoints) {
+Pairs PairByStep(const Pairing& pairing, const std::vector<ReportedCheckpoint>& checkpoints) {
   Pairs pairs;
   pairs.reserve(checkpoints.size());
-  for (const SavedModel& checkpoint : checkpoints)
+  for (const ReportedCheckpoint& checkpoint : checkpoints)
     pairs.push_back(pairing.AdjacentValidation(checkpoint, checkpoint.at.step));
   const std::set<const Validation*> taken(pairs.begin(), pairs.end());
   const auto unless_taken = [&](const Validation* found) {
@@ -132,7 +133,7 @@ Pairs PairByStep(const Pairing& pairing, const std::vector<SavedModel>& checkpoi
 
   std::map<size_t, const Validation*> shifted;
   for (size_t index = 0; index < pairs.size(); ++index) {
-    const SavedModel& checkpoint = checkpoints[index];
+    const ReportedCheckpoint& checkpoint = checkpoints[index];
     if (pairs[index] == nullptr) pairs[index] = unless_taken(pairing.OnlyOneAt(checkpoint.at.step));
     for (const int shift : {-1, 1}) {
       const Validation* found =
@@ -150,8 +151,9 @@ Pairs PairByStep(const Pairing& pairing, const std::vector<SavedModel>& checkpoi
 
 }  // namespace
 
-std::vector<std::optional<double>> PairWithValidations(const std::vector<SavedModel>& checkpoints,
-                                                       const std::vector<Validation>& validations) {
+std::vector<std::optional<double>> PairWithValidations(
+    const std::vector<ReportedCheckpoint>& checkpoints,
+    const std::vector<Validation>& validations) {
   const Pairing pairing(checkpoints, validations);
   const Pairs pairs = !checkpoints.empty() && pairing.IsAmbiguous(checkpoints.front())
                           ? PairAmbiguous(pairing, checkpoints)

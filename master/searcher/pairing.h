@@ -21,7 +21,7 @@ struct Validation {
 };
 
 // A checkpoint.
-struct SavedModel {
+struct ReportedCheckpoint {
   ReportedAt at;
   // The offsets of the nearest lines before and after the checkpoint whose step differs from its
   // own by more than one. Lines beyond them belong to another part of training, even if the step
@@ -35,7 +35,7 @@ struct SavedModel {
 
 // Returns each checkpoint's validation value, if it has one. Both arguments must be in the order
 // reported.
-std::vector<std::optional<double>> PairWithValidations(const std::vector<SavedModel>& checkpoints,
-                                                       const std::vector<Validation>& validations);
+std::vector<std::optional<double>> PairWithValidations(
+    const std::vector<ReportedCheckpoint>& checkpoints, const std::vector<Validation>& validations);
 
 }  // namespace drover::searcher

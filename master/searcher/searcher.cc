@@ -24,7 +24,7 @@ Searcher::Searcher(const v1::ExperimentSpec& spec) : spec_(&spec) {
   }
 }
 
-void Searcher::Recall(const v1::Trial& trial, bool finished) {
+void Searcher::Restore(const v1::Trial& trial, bool finished) {
   LiveBracket& bracket = BracketOf(trial);
   trial.draw() == 0 ? void(++bracket.created) : CountReplacement(trial.number(), trial.draw(), -1);
   if (finished && trial.replaced()) CountReplacement(trial.number(), trial.draw() + 1, 1);

@@ -25,14 +25,14 @@ double Loss(const v1::SearcherSpec& spec, double value);
 // Chooses trials, and stops the weak ones by asynchronous successive halving.
 //
 // The searcher stores no state of its own. It writes all that it learns into the trials' records,
-// and passing those to Recall after a restart gives a searcher that decides exactly as before.
+// and passing those to Restore after a restart gives a searcher that decides exactly as before.
 class Searcher {
  public:
   // `spec` must outlive the searcher.
   explicit Searcher(const v1::ExperimentSpec& spec);
 
   // Takes account of an existing trial. The order does not matter.
-  void Recall(const v1::Trial& trial, bool finished);
+  void Restore(const v1::Trial& trial, bool finished);
 
   // Returns a new trial, unless all have been created or too many are unfinished.
   std::optional<v1::Trial> Next();
@@ -67,7 +67,7 @@ class Searcher {
   const v1::ExperimentSpec* spec_;
   std::vector<LiveBracket> brackets_;
   // Replacement trials that are still to be created, by number and draw. The count is 1, or -1
-  // while Recall has seen the replacement but not yet the trial that it replaced.
+  // while Restore has seen the replacement but not yet the trial that it replaced.
   std::map<std::pair<int64_t, int>, int> pending_replacements_;
   int64_t concurrency_ = 0;
   int64_t planned_ = 0;

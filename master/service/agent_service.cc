@@ -11,6 +11,18 @@
 
 namespace drover::service {
 
+namespace {
+
+store::AuditHandle NewAgentAudit(const char* method, const auth::Credentials& credentials,
+                                 const std::string& agent) {
+  store::AuditHandle audit = store::NewAudit(method);
+  audit->entry.set_address(credentials.address);
+  if (!agent.empty()) audit->entry.set_request("agent=" + Quote(agent));
+  return audit;
+}
+
+}  // namespace
+
 AgentService::AgentService(const Reloadable<config::MasterConfig>& config,
                            const Reloadable<auth::Certificates>& certificates,
                            store::Database& database, auth::Directory& directory,
@@ -35,11 +47,7 @@ AgentService::AgentService(const Reloadable<config::MasterConfig>& config,
 
 void AgentService::Audit(const char* method, const auth::Credentials& credentials,
                          const std::string& agent, const absl::Status& outcome) {
-  v1::AuditEntry entry;
-  entry.set_address(credentials.address);
-  entry.set_method(method);
-  if (!agent.empty()) entry.set_request("agent=" + Quote(agent));
-  audit_.Add(std::move(entry), outcome, /*refused=*/!outcome.ok());
+  audit_.Add(NewAgentAudit(method, credentials, agent)->entry, outcome, /*refused=*/!outcome.ok());
 }
 
 absl::StatusOr<backends::PodHost*> AgentService::Check(const auth::Credentials& credentials,
@@ -57,7 +65,7 @@ absl::StatusOr<backends::PodHost*> AgentService::Check(const auth::Credentials& 
       (claimed != nullptr && claimed->name() != pod))
     return absl::UnauthenticatedError("the token is not valid");
   for (const auto& host : hosts_) {
-    if (host->Hosts(pod)) return host.get();
+    if (host->HasPod(pod)) return host.get();
   }
   return absl::UnavailableError("the master does not know this pod, or not yet");
 }
@@ -97,14 +105,14 @@ void AgentService::DisconnectAll(const absl::Status& reason) {
 }
 
 absl::Status AgentService::Enroll(const auth::Credentials& credentials,
-                                  const v1::CertifyRequest& request,
-                                  const std::string& key_digest) {
+                                  const v1::CertifyRequest& request, const std::string& key_digest,
+                                  const store::AuditHandle& audit) {
   if (auth::Instances::IsName(request.name()))
     return authenticator_.instances().Enroll(
         request.name(), std::string(absl::StripPrefix(credentials.authorization, "Bearer ")),
-        key_digest);
+        key_digest, audit);
   ASSIGN_OR_RETURN(const v1::Token token, authenticator_.CheckJoinToken(credentials));
-  return directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
+  return directory_.Change(audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
     ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("agent", request.name()));
     v1::AgentKey& known = *entry->mutable_agent();
     if (known.revoked() && known.key_digest() == key_digest)
@@ -122,6 +130,7 @@ absl::Status AgentService::Enroll(const auth::Credentials& credentials,
 
 absl::StatusOr<v1::CertifyResponse> AgentService::Certify(const auth::Credentials& credentials,
                                                           const v1::CertifyRequest& request) {
+  const store::AuditHandle audit = NewAgentAudit("Certify", credentials, request.name());
   const auto certify = [&]() -> absl::StatusOr<v1::CertifyResponse> {
     const auto certificates = certificates_.Get();
     if (certificates->authority.key.empty())
@@ -139,7 +148,7 @@ absl::StatusOr<v1::CertifyResponse> AgentService::Certify(const auth::Credential
                    {request.name(), request.public_key(), {}, config_->tls.agent_lifetime}));
     const pki::Certificate issued = pki::Parse(response.certificate()).value();
     if (!renewal) {
-      RETURN_IF_ERROR(Enroll(credentials, request, issued.key_digest));
+      RETURN_IF_ERROR(Enroll(credentials, request, issued.key_digest, audit));
     } else if (const pki::Certificate shown = pki::Parse(credentials.certificate).value();
                shown.name != issued.name || shown.key_digest != issued.key_digest) {
       return absl::PermissionDeniedError("a certificate is renewed only for the same name and key");
@@ -148,7 +157,9 @@ absl::StatusOr<v1::CertifyResponse> AgentService::Certify(const auth::Credential
     return response;
   };
   absl::StatusOr<v1::CertifyResponse> response = certify();
-  Audit("Certify", credentials, request.name(), response.status());
+  audit->state == store::PendingAudit::State::kUncommitted
+      ? Audit("Certify", credentials, request.name(), response.status())
+      : audit_.Echo(audit->entry);
   return response;
 }
 

@@ -64,7 +64,7 @@ class AgentService {
                                            const v1::AgentInfo* claimed) const;
   backends::PodHost* HostOf(SessionId session);
   absl::Status Enroll(const auth::Credentials& credentials, const v1::CertifyRequest& request,
-                      const std::string& key_digest);
+                      const std::string& key_digest, const store::AuditHandle& audit);
   void Audit(const char* method, const auth::Credentials& credentials, const std::string& agent,
              const absl::Status& outcome);
   std::map<SessionId, Peer> Peers();

@@ -50,7 +50,10 @@ absl::StatusOr<v1::Done> CheckpointService::ControlCheckpoint(
   ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint, store::ReadCheckpoint(database_, request.id()));
   const std::string& id = checkpoint.location().id();
   if (request.has_pin()) {
-    RETURN_IF_ERROR(store::SetPinned(database_, id, request.pin()));
+    RETURN_IF_ERROR(
+        store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
+          return store::SetPinned(transaction, id, request.pin());
+        }));
     storage_collector_.Wake();
     return v1::Done();
   }
@@ -58,7 +61,9 @@ absl::StatusOr<v1::Done> CheckpointService::ControlCheckpoint(
                    store::ReadJobs(database_, {checkpoint.job_id()}));
   if (!jobs.empty() && !IsFinished(jobs[0].phase()) && jobs[0].latest_checkpoint().id() == id)
     return absl::FailedPreconditionError("its job has not finished, and would resume from it");
-  RETURN_IF_ERROR(store::DoomCheckpoint(database_, id));
+  RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
+    return store::MarkForDeletion(transaction, id);
+  }));
   storage_collector_.Wake();
   if (!caller.job) quota_.Recount(/*factor=*/5).IgnoreError();
   return v1::Done();

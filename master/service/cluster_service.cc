@@ -136,15 +136,17 @@ absl::StatusOr<v1::ListWaitingResponse> ClusterService::ListWaiting(
       });
 }
 
-absl::StatusOr<v1::Queue> ClusterService::SetQueue(const Caller& /*caller*/,
+absl::StatusOr<v1::Queue> ClusterService::SetQueue(const Caller& caller,
                                                    const v1::SetQueueRequest& request) {
-  return engine_.Call<v1::Queue>(
+  return engine_.Change<v1::Queue>(
+      caller.audit,
       [full = WithPool(request, *config_.Get())](core::Core& core) { return core.SetQueue(full); });
 }
 
 absl::StatusOr<v1::DeleteQueueResponse> ClusterService::DeleteQueue(
-    const Caller& /*caller*/, const v1::DeleteQueueRequest& request) {
-  return engine_.Call<v1::DeleteQueueResponse>(
+    const Caller& caller, const v1::DeleteQueueRequest& request) {
+  return engine_.Change<v1::DeleteQueueResponse>(
+      caller.audit,
       [full = WithPool(request, *config_.Get())](
           core::Core& core) -> absl::StatusOr<v1::DeleteQueueResponse> {
         RETURN_IF_ERROR(core.DeleteQueue(full));
@@ -171,7 +173,7 @@ absl::StatusOr<v1::Agent> ClusterService::SetAvailability(
   if (request.reason().size() > limits::kNameBytes || !IsText(request.reason())) {
     return Invalid("reason: must be text of at most ", limits::kNameBytes, " bytes");
   }
-  return engine_.Call<v1::Agent>([request, user = caller.name](core::Core& core) {
+  return engine_.Change<v1::Agent>(caller.audit, [request, user = caller.name](core::Core& core) {
     return core.SetAvailability(request, user);
   });
 }

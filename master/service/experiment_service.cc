@@ -67,7 +67,7 @@ absl::StatusOr<v1::ListExperimentsResponse> ExperimentService::ListExperiments(
 }
 
 absl::StatusOr<v1::Done> ExperimentService::EditExperiment(
-    const Caller& /*caller*/, const v1::EditExperimentRequest& request) {
+    const Caller& caller, const v1::EditExperimentRequest& request) {
   const v1::ExperimentEdits& edits = request.edits();
   const v1::Retention& kept = edits.retention();
   if (edits.labels().all_size() > limits::kLabels)
@@ -80,14 +80,16 @@ absl::StatusOr<v1::Done> ExperimentService::EditExperiment(
   if (edits.description().size() > limits::kNoteBytes) return Invalid("description: is too long");
   if (std::min({kept.experiment_best(), kept.trial_best(), kept.trial_latest()}) < 0)
     return Invalid("retention: must not be negative");
-  RETURN_IF_ERROR(store::EditExperiment(database_, ExperimentId{request.id()}, edits));
+  RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
+    return store::EditExperiment(transaction, ExperimentId{request.id()}, edits);
+  }));
   if (edits.has_retention()) storage_collector_.Wake();
   return v1::Done();
 }
 
 absl::StatusOr<v1::Done> ExperimentService::DeleteExperiment(
-    const Caller& /*caller*/, const v1::DeleteExperimentRequest& request) {
-  RETURN_IF_ERROR(deleter_.DeleteExperiment(ExperimentId{request.id()}));
+    const Caller& caller, const v1::DeleteExperimentRequest& request) {
+  RETURN_IF_ERROR(deleter_.DeleteExperiment(ExperimentId{request.id()}, caller.audit));
   return v1::Done();
 }
 
@@ -131,9 +133,10 @@ absl::StatusOr<v1::SubmitResponse> ExperimentService::ContinueExperiment(
   }
   if (reopening.again.empty() && experiment.phase() == v1::PHASE_COMPLETED)
     return absl::FailedPreconditionError("all of its trials have completed");
+  caller.audit->entry.set_detail(Reference(id).ToString());
   ASSIGN_OR_RETURN(v1::SubmitResponse response,
-                   engine_.Call<v1::SubmitResponse>(
-                       [reopening = std::move(reopening)](core::Core& core) mutable {
+                   engine_.Change<v1::SubmitResponse>(
+                       caller.audit, [reopening = std::move(reopening)](core::Core& core) mutable {
                          return core.Reopen(std::move(reopening));
                        }));
   response.mutable_warnings()->Add(warnings.begin(), warnings.end());

@@ -91,12 +91,12 @@ absl::StatusOr<v1::Token> IdentityService::Login(const Caller& caller,
     return token;
   }
   token.set_description("from " + caller.address);
-  return authenticator_.tokens().Create(token, kSessionLifetime);
+  return authenticator_.tokens().Create(token, kSessionLifetime, caller.audit);
 }
 
 absl::StatusOr<v1::Done> IdentityService::Logout(const Caller& caller,
                                                  const v1::LogoutRequest& /*request*/) {
-  RETURN_IF_ERROR(authenticator_.tokens().Revoke({caller.token_id}));
+  RETURN_IF_ERROR(authenticator_.tokens().Revoke({caller.token_id}, caller.audit));
   return v1::Done();
 }
 
@@ -122,14 +122,15 @@ absl::StatusOr<v1::User> IdentityService::SetUser(const Caller& caller,
     ASSIGN_OR_RETURN(
         hash, (request.prehashed() ? auth::HashPrehashed : auth::HashPassword)(request.password()));
   }
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    if (request.create() && transaction.view().Find("user/" + request.name()) != nullptr)
-      return absl::AlreadyExistsError("there is a user " + request.name() + " already");
-    ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, request.create()
-                                                     ? transaction.Put("user", request.name())
-                                                     : transaction.Edit("user", request.name()));
-    return ChangeUser(request, hash, *entry);
-  }));
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        if (request.create() && transaction.view().Find("user/" + request.name()) != nullptr)
+          return absl::AlreadyExistsError("there is a user " + request.name() + " already");
+        ASSIGN_OR_RETURN(v1::DirectoryEntry * entry,
+                         request.create() ? transaction.Put("user", request.name())
+                                          : transaction.Edit("user", request.name()));
+        return ChangeUser(request, hash, *entry);
+      }));
   if (request.has_password() || request.disabled())
     RETURN_IF_ERROR(EndSessions(caller, request.name()));
   if (request.disabled()) RETURN_IF_ERROR(PauseCronsOf(request.name()));
@@ -145,29 +146,31 @@ absl::Status IdentityService::EndSessions(const Caller& caller, const std::strin
   return authenticator_.tokens().Revoke(ids);
 }
 
-absl::StatusOr<v1::Group> IdentityService::SetGroup(const Caller& /*caller*/,
+absl::StatusOr<v1::Group> IdentityService::SetGroup(const Caller& caller,
                                                     const v1::SetGroupRequest& request) {
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("group", request.name()));
-    for (const bool member : {true, false}) {
-      for (const std::string& user : member ? request.add() : request.remove()) {
-        if (transaction.view().Find("user/" + user) == nullptr)
-          return absl::NotFoundError("there is no user " + Quote(user));
-        auth::SetMember(*entry->mutable_group(), user, member);
-      }
-    }
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("group", request.name()));
+        for (const bool member : {true, false}) {
+          for (const std::string& user : member ? request.add() : request.remove()) {
+            if (transaction.view().Find("user/" + user) == nullptr)
+              return absl::NotFoundError("there is no user " + Quote(user));
+            auth::SetMember(*entry->mutable_group(), user, member);
+          }
+        }
+        return absl::OkStatus();
+      }));
   return directory_.Get("group/" + request.name()).group();
 }
 
-absl::StatusOr<v1::Done> IdentityService::DeleteGroup(const Caller& /*caller*/,
+absl::StatusOr<v1::Done> IdentityService::DeleteGroup(const Caller& caller,
                                                       const v1::DeleteGroupRequest& request) {
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Edit("group", request.name()));
-    entry->set_deleted(true);
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Edit("group", request.name()));
+        entry->set_deleted(true);
+        return absl::OkStatus();
+      }));
   return v1::Done();
 }
 
@@ -210,10 +213,11 @@ absl::StatusOr<v1::Token> IdentityService::CreateToken(const Caller& caller,
   if (!directory_.RightsOf(token.name()))
     return absl::NotFoundError("there is no active user " + Quote(token.name()));
   if (request.join())
-    return auth::Invite(*config, *certificates_.Get(), authenticator_.tokens(), token, lifetime);
+    return auth::Invite(*config, *certificates_.Get(), authenticator_.tokens(), token, lifetime,
+                        caller.audit);
   if (!request.pool().empty()) return Invalid("pool: only for a join token");
   token.set_kind("user");
-  return authenticator_.tokens().Create(token, lifetime);
+  return authenticator_.tokens().Create(token, lifetime, caller.audit);
 }
 
 absl::StatusOr<v1::ListTokensResponse> IdentityService::ListTokens(
@@ -234,18 +238,19 @@ absl::StatusOr<v1::Done> IdentityService::RevokeToken(const Caller& caller,
   if (std::none_of(own.tokens().begin(), own.tokens().end(),
                    [&](const v1::Token& each) { return each.id() == request.id(); }))
     return absl::NotFoundError("there is no token " + Quote(request.id()));
-  RETURN_IF_ERROR(authenticator_.tokens().Revoke({request.id()}));
+  RETURN_IF_ERROR(authenticator_.tokens().Revoke({request.id()}, caller.audit));
   agent_service_.DisconnectRevoked();
   return v1::Done();
 }
 
-absl::StatusOr<v1::Done> IdentityService::RevokeAgent(const Caller& /*caller*/,
+absl::StatusOr<v1::Done> IdentityService::RevokeAgent(const Caller& caller,
                                                       const v1::RevokeAgentRequest& request) {
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("agent", request.name()));
-    entry->mutable_agent()->set_revoked(true);
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("agent", request.name()));
+        entry->mutable_agent()->set_revoked(true);
+        return absl::OkStatus();
+      }));
   agent_service_.DisconnectRevoked();
   return v1::Done();
 }
@@ -262,18 +267,19 @@ absl::StatusOr<v1::Done> IdentityService::SetSecret(const Caller& caller,
     value.set_protection(v1::PROTECTION_SECRET);
     RETURN_IF_ERROR(vault_.Seal(value));
   }
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Edit("user", caller.name));
-    auto& secrets = *entry->mutable_secrets();
-    if (request.remove())
-      return secrets.erase(request.name()) > 0
-                 ? absl::OkStatus()
-                 : absl::NotFoundError("you have no secret " + request.name());
-    secrets[request.name()] = value;
-    return secrets.size() <= limits::kSecretsPerUser
-               ? absl::OkStatus()
-               : Invalid("a user may have up to ", limits::kSecretsPerUser, " secrets");
-  }));
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Edit("user", caller.name));
+        auto& secrets = *entry->mutable_secrets();
+        if (request.remove())
+          return secrets.erase(request.name()) > 0
+                     ? absl::OkStatus()
+                     : absl::NotFoundError("you have no secret " + request.name());
+        secrets[request.name()] = value;
+        return secrets.size() <= limits::kSecretsPerUser
+                   ? absl::OkStatus()
+                   : Invalid("a user may have up to ", limits::kSecretsPerUser, " secrets");
+      }));
   return v1::Done();
 }
 

@@ -83,12 +83,13 @@ absl::StatusOr<v1::ControlResponse> JobService::Control(const Caller& caller,
                                                         const v1::ControlRequest& request) {
   const v1::Action action = request.action();
   if (const absl::StatusOr<ObjectKey> key = ObjectKey::Parse(request.reference()); key.ok())
-    return ControlCron(*key, action);
+    return ControlCron(caller, *key, action);
   ASSIGN_OR_RETURN(const Reference target, Reference::Parse(request.reference()));
   if (!v1::Action_IsValid(action) || action == v1::ACTION_UNSPECIFIED ||
       action == v1::ACTION_FAIL || action == v1::ACTION_IGNORE)
     return Invalid("action: must be to pause, resume, cancel, restart or complete");
-  absl::StatusOr<v1::Phase> phase = engine_.Call<v1::Phase>(
+  absl::StatusOr<v1::Phase> phase = engine_.Change<v1::Phase>(
+      caller.audit,
       [=, user = caller.name](core::Core& core) { return core.Control(target, request, user); });
   if (absl::IsNotFound(phase.status())) {
     ASSIGN_OR_RETURN(const store::PhaseAndReason stored, store::ReadPhase(database_, target));
@@ -101,7 +102,7 @@ absl::StatusOr<v1::ControlResponse> JobService::Control(const Caller& caller,
   return response;
 }
 
-absl::StatusOr<v1::UpdateResponse> JobService::Update(const Caller& /*caller*/,
+absl::StatusOr<v1::UpdateResponse> JobService::Update(const Caller& caller,
                                                       const v1::UpdateRequest& request) {
   ASSIGN_OR_RETURN(const Reference target, Reference::Parse(request.reference()));
   if (!request.has_priority() && !request.has_weight() && !request.has_max_slots())
@@ -113,23 +114,25 @@ absl::StatusOr<v1::UpdateResponse> JobService::Update(const Caller& /*caller*/,
   if (request.has_priority())
     RETURN_IF_ERROR(formats::CheckPriority(priority.emplace(request.priority())));
   if (request.has_weight()) RETURN_IF_ERROR(formats::CheckWeight(weight.emplace(request.weight())));
-  return ChangeLive(
-      target, [=](core::Core& core) { return core.Update(target, priority, weight, max_slots); });
+  return ChangeLive(caller, target, [=](core::Core& core) {
+    return core.Update(target, priority, weight, max_slots);
+  });
 }
 
-absl::StatusOr<v1::UpdateResponse> JobService::Move(const Caller& /*caller*/,
+absl::StatusOr<v1::UpdateResponse> JobService::Move(const Caller& caller,
                                                     const v1::MoveRequest& request) {
   ASSIGN_OR_RETURN(const Reference target, Reference::Parse(request.reference()));
   if (request.pool().empty() && request.queue().empty() && !request.has_before() &&
       !request.has_after() && !request.front() && !request.back()) {
     return Invalid("give a pool, a queue or a place to move it to");
   }
-  return ChangeLive(target, [=](core::Core& core) { return core.Move(target, request); });
+  return ChangeLive(caller, target, [=](core::Core& core) { return core.Move(target, request); });
 }
 
 absl::StatusOr<v1::UpdateResponse> JobService::ChangeLive(
-    Reference target, std::function<absl::StatusOr<v1::UpdateResponse>(core::Core&)> change) {
-  absl::StatusOr<v1::UpdateResponse> response = engine_.Call(std::move(change));
+    const Caller& caller, Reference target,
+    std::function<absl::StatusOr<v1::UpdateResponse>(core::Core&)> change) {
+  absl::StatusOr<v1::UpdateResponse> response = engine_.Change(caller.audit, std::move(change));
   if (!absl::IsNotFound(response.status())) return response;
   ASSIGN_OR_RETURN(const store::PhaseAndReason stored, store::ReadPhase(database_, target));
   return IsFinished(stored.phase) ? AlreadyFinished(target, stored.phase) : response;
@@ -149,12 +152,13 @@ absl::StatusOr<v1::ExplainResponse> JobService::Explain(const Caller& /*caller*/
   return response;
 }
 
-absl::StatusOr<v1::ControlResponse> JobService::ControlCron(const ObjectKey& key,
+absl::StatusOr<v1::ControlResponse> JobService::ControlCron(const Caller& caller,
+                                                            const ObjectKey& key,
                                                             v1::Action action) {
   if (action != v1::ACTION_PAUSE && action != v1::ACTION_RESUME)
     return Invalid("a cron can be paused, resumed or deleted");
-  return engine_.Call<v1::ControlResponse>(
-      [=](core::Core& core) -> absl::StatusOr<v1::ControlResponse> {
+  return engine_.Change<v1::ControlResponse>(
+      caller.audit, [=](core::Core& core) -> absl::StatusOr<v1::ControlResponse> {
         RETURN_IF_ERROR(core.PauseCron(key.ToString(), action == v1::ACTION_PAUSE));
         v1::ControlResponse response;
         response.set_phase(action == v1::ACTION_PAUSE ? v1::PHASE_PAUSED : v1::PHASE_RUNNING);
@@ -162,9 +166,9 @@ absl::StatusOr<v1::ControlResponse> JobService::ControlCron(const ObjectKey& key
       });
 }
 
-absl::StatusOr<v1::Done> JobService::DeleteJob(const Caller& /*caller*/,
+absl::StatusOr<v1::Done> JobService::DeleteJob(const Caller& caller,
                                                const v1::DeleteJobRequest& request) {
-  RETURN_IF_ERROR(deleter_.DeleteJob(JobId{request.id()}));
+  RETURN_IF_ERROR(deleter_.DeleteJob(JobId{request.id()}, caller.audit));
   return v1::Done();
 }
 

@@ -33,8 +33,10 @@ class JobService {
 
  private:
   absl::StatusOr<v1::UpdateResponse> ChangeLive(
-      Reference target, std::function<absl::StatusOr<v1::UpdateResponse>(core::Core&)> change);
-  absl::StatusOr<v1::ControlResponse> ControlCron(const ObjectKey& key, v1::Action action);
+      const Caller& caller, Reference target,
+      std::function<absl::StatusOr<v1::UpdateResponse>(core::Core&)> change);
+  absl::StatusOr<v1::ControlResponse> ControlCron(const Caller& caller, const ObjectKey& key,
+                                                  v1::Action action);
 
   store::Database& database_;
   engine::Engine& engine_;

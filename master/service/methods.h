@@ -1,12 +1,15 @@
 #pragma once
 
-// The calls of api.proto with their responses, apart from SubmitJob, UploadContext and Attach. The
+// The calls of api.proto with their responses, apart from UploadContext and Attach. The
 // request of each is named after it, and so is the method that handles it.
 // clang-format off
+#define DROVER_SUBMITTING_METHODS(X) \
+  X(SubmitJob, SubmitResponse) \
+  X(Apply, SubmitResponse) \
+  X(Launch, SubmitResponse)
+
 #define DROVER_UNARY_METHODS(X) \
   X(GetCluster, Cluster) \
-  X(Apply, SubmitResponse) \
-  X(Launch, SubmitResponse) \
   X(GetLink, Link) \
   X(ContinueExperiment, SubmitResponse) \
   X(AddTrial, Job) \

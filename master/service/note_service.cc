@@ -41,46 +41,47 @@ absl::StatusOr<v1::Note> NoteService::SetNote(const Caller& caller,
     note.set_about(reference.ToString());
   }
   if (!request.json().empty()) RETURN_IF_ERROR(ReserveForNote(caller, std::ssize(request.json())));
-  const bool is_model = of_workspace && request.key().starts_with("model/");
-  ASSIGN_OR_RETURN(const std::vector<std::string> checkpoints,
-                   is_model ? CheckpointsOfModel(caller, note) : std::vector<std::string>());
-  ASSIGN_OR_RETURN(v1::Note written,
-                   store::WriteNote(database_, note, checkpoints, caller.name,
-                                    of_workspace && caller.rights->own_only, absl::Now()));
-  if (is_model) storage_collector_.Wake();
+  const std::optional<std::string> model = store::ModelNameOf(note);
+  store::HeldCheckpoints held;
+  if (model && !note.json().empty()) {
+    ASSIGN_OR_RETURN(held, CheckpointsOfModel(caller, std::string(name), *model, note.json()));
+  }
+  v1::Note written;
+  RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
+    ASSIGN_OR_RETURN(written,
+                     store::WriteNote(transaction, note, held, caller.name,
+                                      of_workspace && caller.rights->own_only, absl::Now()));
+    return absl::OkStatus();
+  }));
+  if (model) storage_collector_.Wake();
   return written;
 }
 
 absl::StatusOr<v1::ListNotesResponse> NoteService::ListNotes(const Caller& caller,
                                                              const v1::ListNotesRequest& request) {
   ASSIGN_OR_RETURN(const store::PageRange slice, PageRangeOf(request.page()));
-  ASSIGN_OR_RETURN(std::vector<v1::Note> notes,
+  ASSIGN_OR_RETURN(store::NotePage page,
                    store::ListNotes(database_, request, caller.rights->Scope(), slice));
   v1::ListNotesResponse response;
-  for (v1::Note& note : notes) *response.add_notes() = std::move(note);
-  if (std::ssize(notes) == slice.limit || response.ByteSizeLong() >= store::kNotePageBytes)
-    response.set_next_page_token(absl::StrCat(response.notes().rbegin()->id()));
+  for (v1::Note& note : page.notes) *response.add_notes() = std::move(note);
+  if (page.next_after != 0) response.set_next_page_token(absl::StrCat(page.next_after));
   return response;
 }
 
-// Those that a model's versions name. The caller must be entitled to hold each that is new.
-absl::StatusOr<std::vector<std::string>> NoteService::CheckpointsOfModel(
-    const auth::Caller& caller, const v1::SetNoteRequest& note) {
-  std::vector<std::string> ids;
-  const Json model = Json::parse(note.json(), nullptr, false);
-  if (!model.contains("versions")) return ids;
+// The caller must be entitled to hold each checkpoint that the model does not hold yet.
+absl::StatusOr<store::HeldCheckpoints> NoteService::CheckpointsOfModel(const auth::Caller& caller,
+                                                                       const std::string& workspace,
+                                                                       const std::string& model,
+                                                                       const std::string& json) {
   ASSIGN_OR_RETURN(const std::set<std::string> held,
-                   store::ReadHeldCheckpoints(database_, note.about(), note.key()));
-  for (const Json& version : model["versions"]) {
-    if (!version.contains("checkpoint") || !version["checkpoint"].is_string()) continue;
-    const std::string name = version["checkpoint"];
-    if (held.contains(name)) {
-      ids.push_back(name);
-      continue;
-    }
+                   store::ReadHeldCheckpoints(database_, workspace, model));
+  store::HeldCheckpoints ids;
+  for (const std::string& name : store::CheckpointsNamedIn(Json::parse(json))) {
+    ids[name] = name;
+    if (held.contains(name)) continue;
     ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint, store::ReadCheckpoint(database_, name));
-    ids.push_back(checkpoint.location().id());
-    if (held.contains(ids.back())) continue;
+    ids[name] = checkpoint.location().id();
+    if (held.contains(ids[name])) continue;
     RETURN_IF_ERROR(authorizer_.CheckSeesCheckpoint(caller, name));
     RETURN_IF_ERROR(authorizer_.CheckRight(caller, config::kEdit, {JobId{checkpoint.job_id()}}));
     if (checkpoint.state() != v1::CHECKPOINT_STATE_STORED)

@@ -5,10 +5,11 @@
 #include "master/background/storage_collector.h"
 #include "master/service/router.h"
 #include "master/store/database.h"
+#include "master/store/notes.h"
 
 namespace drover::service {
 
-// Keeps clients' own JSON about jobs, experiments and workspaces, such as Determined's models.
+// Keeps clients' own JSON about jobs, experiments and workspaces, models and templates included.
 class NoteService {
  public:
   NoteService(Router& router, store::Database& database, const authz::Authorizer& authorizer,
@@ -19,8 +20,10 @@ class NoteService {
                                                   const v1::ListNotesRequest& request);
 
  private:
-  absl::StatusOr<std::vector<std::string>> CheckpointsOfModel(const auth::Caller& caller,
-                                                              const v1::SetNoteRequest& note);
+  absl::StatusOr<store::HeldCheckpoints> CheckpointsOfModel(const auth::Caller& caller,
+                                                            const std::string& workspace,
+                                                            const std::string& model,
+                                                            const std::string& json);
   absl::Status ReserveForNote(const auth::Caller& caller, int64_t bytes);
 
   store::Database& database_;

@@ -43,7 +43,8 @@ absl::StatusOr<v1::ListObjectsResponse> ObjectService::ListObjects(
 absl::StatusOr<v1::DeleteObjectResponse> ObjectService::DeleteObject(
     const Caller& caller, const v1::DeleteObjectRequest& request) {
   ASSIGN_OR_RETURN(const ObjectKey key, ObjectKey::Parse(request.key()));
-  return engine_.Call<v1::DeleteObjectResponse>(
+  return engine_.Change<v1::DeleteObjectResponse>(
+      caller.audit,
       [key, user = caller.name](core::Core& core) -> absl::StatusOr<v1::DeleteObjectResponse> {
         RETURN_IF_ERROR(core.DeleteObject(key.ToString(), user));
         return v1::DeleteObjectResponse();

@@ -7,6 +7,10 @@
 namespace drover::service {
 namespace {
 
+std::string MethodOf(const google::protobuf::Message& request) {
+  return std::string(absl::StripSuffix(request.GetDescriptor()->name(), "Request"));
+}
+
 template <typename Handle>
 absl::Status RunCall(authz::Call call, google::protobuf::Message& response, Handle handle,
                      authz::ConcurrencyLimiter* limiter = nullptr) {
@@ -61,9 +65,17 @@ class InterceptedFeed : public telemetry::Feed<Message> {
 
 absl::Status Requester::Invoke(const google::protobuf::Message& request,
                                google::protobuf::Message& response) const {
+  if (router_.submitting_.contains(request.GetDescriptor())) {
+    const auto answer = std::make_shared<std::promise<absl::StatusOr<v1::SubmitResponse>>>();
+    Submit(request, [answer](absl::StatusOr<v1::SubmitResponse> reply) {
+      answer->set_value(std::move(reply));
+    });
+    ASSIGN_OR_RETURN(static_cast<v1::SubmitResponse&>(response), answer->get_future().get());
+    return absl::OkStatus();
+  }
   const Router::Unary& method = router_.unary_.at(request.GetDescriptor());
-  std::string name(absl::StripSuffix(request.GetDescriptor()->name(), "Request"));
-  return RunCall({router_.interceptor_, std::move(name), credentials_, request}, response,
+
+  return RunCall({router_.interceptor_, MethodOf(request), credentials_, request}, response,
                  [&](const Caller& caller) { return method(caller, request, response); });
 }
 
@@ -84,22 +96,27 @@ DROVER_STREAMING_METHODS(DROVER_DEFINE)
 #undef DROVER_DEFINE
 // NOLINTEND(bugprone-macro-parentheses)
 
-void Requester::Submit(const v1::SubmitJobRequest& request,
+void Requester::Submit(const google::protobuf::Message& request,
                        engine::SubmissionQueue::Reply reply) const {
   const auto call =
-      std::make_shared<authz::Call>(router_.interceptor_, "SubmitJob", credentials_, request);
+      std::make_shared<authz::Call>(router_.interceptor_, MethodOf(request), credentials_, request);
   const auto end = [call, reply = std::move(reply)](absl::StatusOr<v1::SubmitResponse> answer) {
     call->End(answer.status(), answer.ok() ? &*answer : nullptr).IgnoreError();
     if (answer.ok()) authz::Redact(call->caller(), *answer);
     reply(std::move(answer));
   };
   const auto start = [call, end, &request, &router = router_] {
-    if (const absl::Status started = call->Start(&router.call_limits().submissions); !started.ok())
+    const auto* job = dynamic_cast<const v1::SubmitJobRequest*>(&request);
+    // Files cost more than a job does, so they count as plain calls.
+    if (const absl::Status started =
+            call->Start(job != nullptr ? &router.call_limits().submissions : nullptr);
+        !started.ok())
       return end(started);
-    // Admission looks up the owners of what a job waits for.
-    if (request.spec().after().empty()) return router.submit_(call->caller(), request, end);
-    router.admitting_.Run(
-        [call, end, &request, &router] { router.submit_(call->caller(), request, end); });
+    const auto& method = router.submitting_.at(request.GetDescriptor());
+    // Only a plain job that waits for nothing is admitted without a query.
+    if (job != nullptr && job->spec().after().empty()) return method(call->caller(), request, end);
+    router.admitting_.Run(call->caller().Account(),
+                          [call, end, &request, &method] { method(call->caller(), request, end); });
   };
   if (call->IsCallerCached()) return start();
   auto permit = router_.call_limits().unauthenticated.Acquire(credentials_.address);
@@ -108,14 +125,6 @@ void Requester::Submit(const v1::SubmitJobRequest& request,
     queued.reset();  // Start takes one of its own.
     start();
   });
-}
-
-absl::StatusOr<v1::SubmitResponse> Requester::Call(const v1::SubmitJobRequest& request) const {
-  const auto answer = std::make_shared<std::promise<absl::StatusOr<v1::SubmitResponse>>>();
-  Submit(request, [answer](absl::StatusOr<v1::SubmitResponse> given) {
-    answer->set_value(std::move(given));
-  });
-  return answer->get_future().get();
 }
 
 absl::StatusOr<v1::UploadContextResponse> Requester::Upload(const ByteSource& source) const {

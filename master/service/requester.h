@@ -15,6 +15,7 @@ struct ResponseOf;
     using Type = v1::Response;             \
   };
 DROVER_UNARY_METHODS(DROVER_DECLARE)
+DROVER_SUBMITTING_METHODS(DROVER_DECLARE)
 #undef DROVER_DECLARE
 
 // Makes calls with someone's credentials. Each passes through the interceptor, goes to its service,
@@ -34,7 +35,6 @@ class Requester {
     RETURN_IF_ERROR(Invoke(request, response));
     return response;
   }
-  absl::StatusOr<v1::SubmitResponse> Call(const v1::SubmitJobRequest& request) const;
 
   // The feed ends with UNAVAILABLE when it is polled after the caller's rights have changed.
 #define DROVER_DECLARE(Method, Message)                                   \
@@ -44,8 +44,9 @@ class Requester {
 #undef DROVER_DECLARE
   // NOLINTEND(bugprone-macro-parentheses)
 
-  // Does not block. `request`, and what the credentials refer to, must last until the reply.
-  void Submit(const v1::SubmitJobRequest& request, engine::SubmissionQueue::Reply reply) const;
+  // For a request of DROVER_SUBMITTING_METHODS. It does not block. `request`, and what the
+  // credentials refer to, must last until the reply.
+  void Submit(const google::protobuf::Message& request, engine::SubmissionQueue::Reply reply) const;
   absl::StatusOr<v1::UploadContextResponse> Upload(const ByteSource& source) const;
   absl::StatusOr<v1::UploadContextResponse> Upload(absl::string_view archive) const;
 

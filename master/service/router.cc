@@ -7,7 +7,7 @@ absl::Status Router::CheckComplete() const {
   for (int i = 0; i < api.method_count(); ++i) {
     const google::protobuf::MethodDescriptor& method = *api.method(i);
     const std::string name(method.name());
-    const bool handled = name == "Attach" || (name == "SubmitJob" && submit_) ||
+    const bool handled = name == "Attach" || submitting_.contains(method.input_type()) ||
                          (name == "UploadContext" && upload_) ||
                          unary_.contains(method.input_type()) ||
                          streaming_.contains(method.input_type());

@@ -4,6 +4,7 @@
 
 #include <any>
 
+#include "common/base/fair_thread_pool.h"
 #include "common/base/thread_pool.h"
 #include "common/os/file.h"
 #include "drover/v1/api.pb.h"
@@ -41,11 +42,15 @@ class Router {
         Streaming<Request, Message>(std::bind_front(method, &service));
   }
 
-  // For SubmitJob. It comes by the thousand, so it replies later instead of blocking.
-  template <typename Service>
-  void Add(Service& service, void (Service::*method)(const Caller&, const v1::SubmitJobRequest&,
-                                                     engine::SubmissionQueue::Reply)) {
-    submit_ = std::bind_front(method, &service);
+  // For a submission. They come by the thousand, so each replies later instead of blocking.
+  template <typename Service, typename Request>
+  void Add(Service& service,
+           void (Service::*method)(const Caller&, const Request&, engine::SubmissionQueue::Reply)) {
+    submitting_[Request::descriptor()] = [&service, method](const Caller& caller,
+                                                            const Proto& request,
+                                                            engine::SubmissionQueue::Reply reply) {
+      (service.*method)(caller, static_cast<const Request&>(request), std::move(reply));
+    };
   }
 
   // For UploadContext, whose request is a stream.
@@ -71,17 +76,19 @@ class Router {
                                                              const telemetry::Wake&)>;
 
   const authz::Interceptor& interceptor_;
-  // Both are by the request's type.
+  // These three are by the request's type.
   absl::flat_hash_map<const google::protobuf::Descriptor*, Unary> unary_;
   absl::flat_hash_map<const google::protobuf::Descriptor*, std::any> streaming_;
-  std::function<void(const Caller&, const v1::SubmitJobRequest&, engine::SubmissionQueue::Reply)>
-      submit_;
+  absl::flat_hash_map<
+      const google::protobuf::Descriptor*,
+      std::function<void(const Caller&, const Proto&, engine::SubmissionQueue::Reply)>>
+      submitting_;
   std::function<absl::StatusOr<v1::UploadContextResponse>(const Caller&, const ByteSource&)>
       upload_;
   // For submissions that must wait for SQL or a password hash. They are two, so that unknown
   // callers cannot hold up known ones.
   ThreadPool authenticating_{4};
-  ThreadPool admitting_{4};
+  FairThreadPool admitting_{/*threads=*/16, /*threads_per_account=*/4};
 };
 
 }  // namespace drover::service

@@ -59,72 +59,64 @@ absl::StatusOr<v1::UploadContextResponse> SubmissionService::UploadContext(
                    store::ReadUploaders(database_, {response.digest()}));
   if (!uploaders[response.digest()].contains(caller.name))
     RETURN_IF_ERROR(quota_.Reserve(caller.name, std::ssize(archive)));
-  RETURN_IF_ERROR(store::WriteContext(database_, response.digest(), archive, caller.name));
+  RETURN_IF_ERROR(
+      store::WriteContext(database_, response.digest(), archive, caller.name, caller.audit));
   return response;
 }
 
 void SubmissionService::SubmitJob(const Caller& caller, const v1::SubmitJobRequest& request,
                                   engine::SubmissionQueue::Reply reply) {
-  absl::StatusOr<core::Submission> submission =
-      NewSubmission(caller, request.idempotency_key(), /*dry_run=*/false);
-  if (!submission.ok()) return reply(submission.status());
-  absl::Status admitted =
-      request.spec().has_interactive()
-          ? Invalid("interactive: is for Launch")
-          : AddJobs(caller, {request.spec(), request.array_size()}, *submission);
-  if (admitted.ok())
-    admitted = quota_.TryReserve(caller.name, static_cast<int64_t>(request.ByteSizeLong()));
-  submissions_.Submit(*std::move(submission), std::move(admitted), std::move(reply));
+  const auto admit = [&](core::Submission& submission) -> absl::Status {
+    if (request.spec().has_interactive()) return Invalid("interactive: is for Launch");
+    RETURN_IF_ERROR(AddJobs(caller, {request.spec(), request.array_size()}, submission));
+    return quota_.TryReserve(caller.name, static_cast<int64_t>(request.ByteSizeLong()));
+  };
+  Submit(caller, request.idempotency_key(), /*dry_run=*/false, admit, std::move(reply));
 }
 
-absl::StatusOr<v1::SubmitResponse> SubmissionService::Apply(const Caller& caller,
-                                                            const v1::ApplyRequest& request) {
-  ASSIGN_OR_RETURN(core::Submission submission,
-                   NewSubmission(caller, request.idempotency_key(), request.dry_run()));
-  absl::Status admitted =
-      admission::AddDocuments(pipeline_, *config_.Get(), engine_, caller, request, submission);
-  if (admitted.ok() && !request.dry_run())
-    admitted = quota_.Reserve(caller.name, std::ssize(request.content()));
-  return SubmitAndWait(std::move(submission), std::move(admitted));
+void SubmissionService::Apply(const Caller& caller, const v1::ApplyRequest& request,
+                              engine::SubmissionQueue::Reply reply) {
+  const auto admit = [&](core::Submission& submission) -> absl::Status {
+    RETURN_IF_ERROR(
+        admission::AddDocuments(pipeline_, *config_.Get(), engine_, caller, request, submission));
+    return request.dry_run() ? absl::OkStatus()
+                             : quota_.Reserve(caller.name, std::ssize(request.content()));
+  };
+  Submit(caller, request.idempotency_key(), request.dry_run(), admit, std::move(reply));
 }
 
-absl::StatusOr<v1::SubmitResponse> SubmissionService::Launch(const Caller& caller,
-                                                             const v1::LaunchRequest& request) {
-  ASSIGN_OR_RETURN(core::Submission submission,
-                   NewSubmission(caller, request.idempotency_key(), request.dry_run()));
-  v1::JobSpec spec = request.spec();
-  absl::Status admitted =
-      admission::TranslateInteractive(*config_.Get(), authorizer_, database_, caller, spec);
-  if (admitted.ok()) admitted = AddJobs(caller, {std::move(spec)}, submission);
-  if (admitted.ok() && !request.dry_run())
-    admitted = quota_.Reserve(caller.name, static_cast<int64_t>(request.ByteSizeLong()));
-  return SubmitAndWait(std::move(submission), std::move(admitted));
+void SubmissionService::Launch(const Caller& caller, const v1::LaunchRequest& request,
+                               engine::SubmissionQueue::Reply reply) {
+  const auto admit = [&](core::Submission& submission) -> absl::Status {
+    v1::JobSpec spec = request.spec();
+    RETURN_IF_ERROR(
+        admission::TranslateInteractive(*config_.Get(), authorizer_, database_, caller, spec));
+    RETURN_IF_ERROR(AddJobs(caller, {std::move(spec)}, submission));
+    return request.dry_run()
+               ? absl::OkStatus()
+               : quota_.Reserve(caller.name, static_cast<int64_t>(request.ByteSizeLong()));
+  };
+  Submit(caller, request.idempotency_key(), request.dry_run(), admit, std::move(reply));
 }
 
-absl::StatusOr<v1::SubmitResponse> SubmissionService::SubmitAndWait(core::Submission submission,
-                                                                    absl::Status admitted) {
-  auto answer = std::make_shared<std::promise<absl::StatusOr<v1::SubmitResponse>>>();
-  submissions_.Submit(
-      std::move(submission), std::move(admitted),
-      [answer](absl::StatusOr<v1::SubmitResponse> given) { answer->set_value(std::move(given)); });
-  return answer->get_future().get();
-}
-
-// Still without its items.
-absl::StatusOr<core::Submission> SubmissionService::NewSubmission(const auth::Caller& caller,
-                                                                  const std::string& key,
-                                                                  bool dry_run) {
-  if (!dry_run && (key.size() > 256 || !IsText(key)))
-    return Invalid("idempotency_key: must be text of up to 256 bytes");
+void SubmissionService::Submit(const Caller& caller, const std::string& idempotency_key,
+                               bool dry_run,
+                               absl::FunctionRef<absl::Status(core::Submission&)> admit,
+                               engine::SubmissionQueue::Reply reply) {
+  if (!dry_run && (idempotency_key.size() > 256 || !IsText(idempotency_key)))
+    return reply(Invalid("idempotency_key: must be text of up to 256 bytes"));
   const bool admin = caller.rights->admin();
-  return core::Submission{
+  core::Submission submission = {
       .owner = caller.name,
-      .idempotency_key = dry_run ? "" : key,
+      .idempotency_key = dry_run ? "" : idempotency_key,
       .dry_run = dry_run,
       .own_only = caller.rights->own_only,
       .any_context = admin,
-      .most_jobs = admin ? 0 : config_->At("/user_limits/unfinished_jobs").get<size_t>(),
-      .audit = caller.audit};
+      .max_unfinished_jobs = admin ? 0 : config_->At("/user_limits/unfinished_jobs").get<size_t>(),
+      .audit = caller.audit->entry};
+  // A refused submission is queued too, since its key may have been answered before.
+  absl::Status admitted = admit(submission);
+  submissions_.Submit(std::move(submission), std::move(admitted), std::move(reply));
 }
 
 absl::Status SubmissionService::AddJobs(const auth::Caller& caller, core::Submission::Jobs jobs,

@@ -21,18 +21,21 @@ class SubmissionService {
                     engine::SubmissionQueue& submissions, const authz::Authorizer& authorizer,
                     authz::StorageQuota& quota, const admission::Pipeline& pipeline);
 
-  absl::StatusOr<v1::SubmitResponse> Apply(const Caller& caller, const v1::ApplyRequest& request);
-  absl::StatusOr<v1::SubmitResponse> Launch(const Caller& caller, const v1::LaunchRequest& request);
+  void Apply(const Caller& caller, const v1::ApplyRequest& request,
+             engine::SubmissionQueue::Reply reply);
+  void Launch(const Caller& caller, const v1::LaunchRequest& request,
+              engine::SubmissionQueue::Reply reply);
   absl::StatusOr<v1::UploadContextResponse> UploadContext(const Caller& caller,
                                                           const ByteSource& source);
   void SubmitJob(const Caller& caller, const v1::SubmitJobRequest& request,
                  engine::SubmissionQueue::Reply reply);
 
  private:
-  absl::StatusOr<v1::SubmitResponse> SubmitAndWait(core::Submission submission,
-                                                   absl::Status admitted);
-  absl::StatusOr<core::Submission> NewSubmission(const auth::Caller& caller, const std::string& key,
-                                                 bool dry_run);
+  // `admit` fills the submission.
+  void Submit(const Caller& caller, const std::string& idempotency_key, bool dry_run,
+              absl::FunctionRef<absl::Status(core::Submission&)> admit,
+              engine::SubmissionQueue::Reply reply);
+
   absl::Status AddJobs(const auth::Caller& caller, core::Submission::Jobs jobs,
                        core::Submission& submission);
 

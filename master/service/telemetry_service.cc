@@ -103,11 +103,17 @@ telemetry::FeedOr<v1::WatchResponse> TelemetryService::Watch(const Caller& calle
     ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
     filter.references.push_back(reference);
   }
-  authz::ConcurrencyLimiter::Permit permit;
   if (filter.references.empty()) {
-    ASSIGN_OR_RETURN(permit, call_limits_.wide_watches.Acquire(caller.Account()));
+    ASSIGN_OR_RETURN(authz::ConcurrencyLimiter::Permit permit,
+                     call_limits_.wide_watches.Acquire(caller.Account()));
+    return telemetry::OpenClusterWatchFeed(database_, broadcaster_, caller, request.resume_token(),
+                                           wake, std::move(permit));
   }
-  return telemetry::OpenWatchFeed(database_, broadcaster_, caller, filter, wake, std::move(permit));
+  if (!request.resume_token().empty())
+    return Invalid(
+        "resume_token: a watch with references needs none, since it begins with their current "
+        "state");
+  return telemetry::OpenWatchFeed(database_, broadcaster_, filter, wake);
 }
 
 }  // namespace drover::service

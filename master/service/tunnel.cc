@@ -85,8 +85,8 @@ bool Tunnel::MayContinue() {
   const bool allowed = call_.MayContinue();
   const std::lock_guard lock(mutex_);
   // What a client sent just before it left gets a moment to arrive.
-  if (client_ != nullptr && client_->IsDeserted()) ++seconds_deserted_;
-  if (allowed && seconds_deserted_ < 2) return true;
+  if (client_ != nullptr && client_->IsPeerGone()) ++seconds_without_client_;
+  if (allowed && seconds_without_client_ < 2) return true;
   if (client_ != nullptr) client_->Cancel();
   return false;
 }

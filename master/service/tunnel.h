@@ -51,7 +51,7 @@ class Tunnel {
   authz::ConcurrencyLimiter::Permit permit_;
   std::mutex mutex_;
   Duplex* client_ = nullptr;
-  int seconds_deserted_ = 0;
+  int seconds_without_client_ = 0;
   // Last, since it calls MayContinue for as long as it lives.
   std::shared_ptr<Duplex> task_;
 };

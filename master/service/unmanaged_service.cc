@@ -70,7 +70,7 @@ absl::StatusOr<v1::Job> UnmanagedService::AddTrial(const Caller& caller,
       }
       slice.after = jobs.back().id();
     }
-    return engine_.Call<v1::Job>([=](core::Core& core) -> absl::StatusOr<v1::Job> {
+    return engine_.Change<v1::Job>(caller.audit, [=](core::Core& core) -> absl::StatusOr<v1::Job> {
       RETURN_IF_ERROR(core.Reopen(reopening).status());
       return core.AddTrial(request);
     });
@@ -116,6 +116,14 @@ absl::StatusOr<v1::Done> UnmanagedService::Track(const Caller& /*caller*/,
   ASSIGN_OR_RETURN(v1::GetJobResponse found, store::ReadJob(database_, id));
   if (!found.spec().unmanaged())
     return absl::FailedPreconditionError("the job is not an unmanaged trial");
+  // A run that is under way gets twice its owner's limits, since a refusal may end it.
+  if (request.start() || request.has_log() || request.has_entry()) {
+    const auto values =
+        static_cast<int64_t>(request.entry().training_size() + request.entry().validation_size());
+    RETURN_IF_ERROR(quota_.Reserve(found.job().owner(),
+                                   std::ssize(request.log()) + values * store::kBytesPerMetricValue,
+                                   /*slack=*/request.start() ? 1 : 2));
+  }
   if (request.start() || (FailedBySilence(found) && !request.has_log())) {
     RETURN_IF_ERROR(StartRun(id));
     ASSIGN_OR_RETURN(found, store::ReadJob(database_, id));

@@ -50,7 +50,11 @@ absl::StatusOr<v1::Webhook> WebhookService::CreateWebhook(const Caller& caller,
       return Invalid("phases: must be completed, failed or canceled");
     webhook.add_phases(static_cast<v1::Phase>(phase));
   }
-  ASSIGN_OR_RETURN(const int64_t id, store::WriteWebhook(database_, webhook));
+  int64_t id = 0;
+  RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
+    ASSIGN_OR_RETURN(id, store::WriteWebhook(transaction, webhook));
+    return absl::OkStatus();
+  }));
   webhook.set_id(id);
   if (config_->At("/webhooks").value("signing_key", "").empty())
     webhook.set_signing_key(background::WebhookKey(signing_key_, id));
@@ -78,7 +82,9 @@ absl::StatusOr<v1::Done> WebhookService::DeleteWebhook(const Caller& caller,
   if (std::none_of(own.webhooks().begin(), own.webhooks().end(),
                    [&](const v1::Webhook& each) { return each.id() == request.id(); }))
     return absl::NotFoundError(absl::StrCat("there is no webhook ", request.id()));
-  RETURN_IF_ERROR(store::DeleteWebhook(database_, request.id()));
+  RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
+    return store::DeleteWebhook(transaction, request.id());
+  }));
   return v1::Done();
 }
 

@@ -61,24 +61,25 @@ absl::StatusOr<v1::Workspace> WorkspaceService::SetWorkspace(
   const std::string& name = request.name();
   RETURN_IF_ERROR(auth::CheckName("workspace", name));
   RETURN_IF_ERROR(CheckDescription(request.description()));
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    // Somebody may have made it since the call was admitted.
-    RETURN_IF_ERROR(transaction.view().Find("workspace/" + name) != nullptr
-                        ? authz::CheckRightIn(caller, config::kManage, name)
-                        : CreateWorkspace(caller, name, transaction));
-    ASSIGN_OR_RETURN(v1::Workspace * workspace, EditWorkspace(transaction, name));
-    if (request.has_description()) workspace->set_description(request.description());
-    for (const bool bind : {true, false}) {
-      for (const std::string& pool : bind ? request.bind() : request.unbind()) {
-        const bool was_bound = EraseWhere(*workspace->mutable_pools(),
-                                          [&](const std::string& each) { return each == pool; });
-        if (!was_bound && !config_->task_defaults.contains(pool))
-          return absl::NotFoundError("there is no pool " + Quote(pool));
-        if (bind) workspace->add_pools(pool);
-      }
-    }
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        // Somebody may have made it since the call was admitted.
+        RETURN_IF_ERROR(transaction.view().Find("workspace/" + name) != nullptr
+                            ? authz::CheckRightIn(caller, config::kManage, name)
+                            : CreateWorkspace(caller, name, transaction));
+        ASSIGN_OR_RETURN(v1::Workspace * workspace, EditWorkspace(transaction, name));
+        if (request.has_description()) workspace->set_description(request.description());
+        for (const bool bind : {true, false}) {
+          for (const std::string& pool : bind ? request.bind() : request.unbind()) {
+            const bool was_bound = EraseWhere(
+                *workspace->mutable_pools(), [&](const std::string& each) { return each == pool; });
+            if (!was_bound && !config_->task_defaults.contains(pool))
+              return absl::NotFoundError("there is no pool " + Quote(pool));
+            if (bind) workspace->add_pools(pool);
+          }
+        }
+        return absl::OkStatus();
+      }));
   return directory_.Get("workspace/" + name).workspace();
 }
 
@@ -95,25 +96,27 @@ absl::StatusOr<v1::Done> WorkspaceService::DeleteWorkspace(
   v1::ListNotesRequest models;
   models.set_about("workspace/" + name);
   models.set_key_prefix("model/");
-  ASSIGN_OR_RETURN(const std::vector<v1::Note> registered,
+  ASSIGN_OR_RETURN(const store::NotePage registered,
                    store::ListNotes(database_, models, std::nullopt, {.limit = 1}));
-  if (!registered.empty()) return absl::FailedPreconditionError("the workspace has models");
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Edit("workspace", name));
-    if (!entry->workspace().pools().empty())
-      RETURN_IF_ERROR(authz::CheckAdmin(caller, "delete a workspace that pools are bound to"));
-    entry->set_deleted(true);
-    for (const char* kind : {"user", "group"}) {
-      for (const v1::DirectoryEntry* known : transaction.view().All(kind)) {
-        v1::DirectoryEntry holder = *known;
-        if (EraseWhere(RolesIn(holder),
-                       [&](const v1::Assignment& each) { return each.workspace() == name; }))
-          *transaction.Edit(kind, holder.user().name() + holder.group().name()).value() = holder;
-      }
-    }
-    return absl::OkStatus();
-  }));
-  RETURN_IF_ERROR(store::DeleteNotes(database_, models.about()));
+  if (!registered.notes.empty()) return absl::FailedPreconditionError("the workspace has models");
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Edit("workspace", name));
+        if (!entry->workspace().pools().empty())
+          RETURN_IF_ERROR(authz::CheckAdmin(caller, "delete a workspace that pools are bound to"));
+        entry->set_deleted(true);
+        for (const char* kind : {"user", "group"}) {
+          for (const v1::DirectoryEntry* known : transaction.view().All(kind)) {
+            v1::DirectoryEntry holder = *known;
+            if (EraseWhere(RolesIn(holder),
+                           [&](const v1::Assignment& each) { return each.workspace() == name; }))
+              *transaction.Edit(kind, holder.user().name() + holder.group().name()).value() =
+                  holder;
+          }
+        }
+        return absl::OkStatus();
+      }));
+  RETURN_IF_ERROR(store::DeleteWorkspaceNotes(database_, name));
   return v1::Done();
 }
 
@@ -137,43 +140,47 @@ absl::StatusOr<v1::Project> WorkspaceService::SetProject(const Caller& caller,
   RETURN_IF_ERROR(auth::CheckName("project", request.name()));
   RETURN_IF_ERROR(CheckDescription(request.description()));
   v1::Project result;
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    ASSIGN_OR_RETURN(v1::Workspace * workspace, EditWorkspace(transaction, request.workspace()));
-    auto& projects = *workspace->mutable_projects();
-    const auto found = std::find_if(projects.begin(), projects.end(), [&](const v1::Project& each) {
-      return each.name() == request.name();
-    });
-    if (found == projects.end() && projects.size() >= limits::kProjects)
-      return absl::ResourceExhaustedError(
-          absl::StrCat("a workspace may have ", limits::kProjects, " projects"));
-    v1::Project& project = found != projects.end() ? *found : *projects.Add();
-    if (project.id() == 0) {
-      project.set_id(transaction.NewId());
-      project.set_name(request.name());
-      project.set_owner(caller.name);
-    }
-    if (caller.rights->own_only && project.owner() != caller.name)
-      return absl::PermissionDeniedError("the project belongs to " + project.owner());
-    if (request.has_description()) project.set_description(request.description());
-    result = project;
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        ASSIGN_OR_RETURN(v1::Workspace * workspace,
+                         EditWorkspace(transaction, request.workspace()));
+        auto& projects = *workspace->mutable_projects();
+        const auto found =
+            std::find_if(projects.begin(), projects.end(),
+                         [&](const v1::Project& each) { return each.name() == request.name(); });
+        if (found == projects.end() && projects.size() >= limits::kProjects)
+          return absl::ResourceExhaustedError(
+              absl::StrCat("a workspace may have ", limits::kProjects, " projects"));
+        v1::Project& project = found != projects.end() ? *found : *projects.Add();
+        if (project.id() == 0) {
+          project.set_id(transaction.NewId());
+          project.set_name(request.name());
+          project.set_owner(caller.name);
+        }
+        if (caller.rights->own_only && project.owner() != caller.name)
+          return absl::PermissionDeniedError("the project belongs to " + project.owner());
+        if (request.has_description()) project.set_description(request.description());
+        result = project;
+        return absl::OkStatus();
+      }));
   return result;
 }
 
-absl::StatusOr<v1::Done> WorkspaceService::DeleteProject(const Caller& /*caller*/,
+absl::StatusOr<v1::Done> WorkspaceService::DeleteProject(const Caller& caller,
                                                          const v1::DeleteProjectRequest& request) {
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    ASSIGN_OR_RETURN(v1::Workspace * workspace, EditWorkspace(transaction, request.workspace()));
-    return EraseWhere(*workspace->mutable_projects(),
-                      [&](const v1::Project& each) { return each.name() == request.name(); })
-               ? absl::OkStatus()
-               : absl::NotFoundError("there is no project " + Quote(request.name()));
-  }));
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        ASSIGN_OR_RETURN(v1::Workspace * workspace,
+                         EditWorkspace(transaction, request.workspace()));
+        return EraseWhere(*workspace->mutable_projects(),
+                          [&](const v1::Project& each) { return each.name() == request.name(); })
+                   ? absl::OkStatus()
+                   : absl::NotFoundError("there is no project " + Quote(request.name()));
+      }));
   return v1::Done();
 }
 
-absl::StatusOr<v1::Done> WorkspaceService::Assign(const Caller& /*caller*/,
+absl::StatusOr<v1::Done> WorkspaceService::Assign(const Caller& caller,
                                                   const v1::AssignRequest& request) {
   const auto* role = std::ranges::find_if(
       config::kRoles, [&](const config::AccessRole& each) { return each.name == request.role(); });
@@ -185,15 +192,16 @@ absl::StatusOr<v1::Done> WorkspaceService::Assign(const Caller& /*caller*/,
   }
   if (!role->in_workspace && !request.workspace().empty())
     return Invalid(role->name, " is for the whole cluster, and not for a workspace");
-  RETURN_IF_ERROR(directory_.Change([&](auth::DirectoryTransaction& transaction) -> absl::Status {
-    if (!request.workspace().empty())
-      RETURN_IF_ERROR(EditWorkspace(transaction, request.workspace()).status());
-    ASSIGN_OR_RETURN(
-        v1::DirectoryEntry * holder,
-        transaction.Edit(request.has_group() ? "group" : "user", request.user() + request.group()));
-    SetRole(RolesIn(*holder), role->name, request.workspace(), !request.remove());
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(
+      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        if (!request.workspace().empty())
+          RETURN_IF_ERROR(EditWorkspace(transaction, request.workspace()).status());
+        ASSIGN_OR_RETURN(v1::DirectoryEntry * holder,
+                         transaction.Edit(request.has_group() ? "group" : "user",
+                                          request.user() + request.group()));
+        SetRole(RolesIn(*holder), role->name, request.workspace(), !request.remove());
+        return absl::OkStatus();
+      }));
   return v1::Done();
 }
 

@@ -9,7 +9,7 @@ absl::Status WriteActivity(Database& database, absl::Time now, const Activities&
   for (const auto& [subject, each] : activities)
     columns.AddRow(subject, each.slots(), each.slots_used(), each.has_utilization(),
                    each.utilization(), each.memory_bytes());
-  Params params = {absl::StrCat(absl::ToUnixSeconds(now))};
+  Params params = {absl::ToUnixSeconds(now)};
   columns.MoveInto(params);
   return database
       .Query(R"(
@@ -27,20 +27,19 @@ absl::Status WriteActivity(Database& database, absl::Time now, const Activities&
 absl::StatusOr<v1::SampleActivityResponse> ReadActivity(Database& database,
                                                         const std::string& subject,
                                                         absl::Time since) {
-  ASSIGN_OR_RETURN(const Rows rows,
-                   database.Query(R"(
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       WITH kept AS (SELECT * FROM activity WHERE subject = $1 AND unix_seconds >= $2)
       SELECT max(unix_seconds), avg(slots), avg(slots_used), avg(utilization), avg(memory_bytes)
       FROM kept, (SELECT (max(unix_seconds) - min(unix_seconds)) / 300 + 1 width FROM kept) span
       GROUP BY unix_seconds / width ORDER BY 1)",
-                                  {subject, absl::StrCat(absl::ToUnixSeconds(since))}));
+                                                   {subject, absl::ToUnixSeconds(since)}));
   v1::SampleActivityResponse response;
   for (const Row& row : rows) {
     v1::Activity& sample = *response.add_samples();
     *sample.mutable_time() = ToProto(absl::FromUnixSeconds(row.Integer(0)));
     sample.set_slots(row.Real(1));
     sample.set_slots_used(row.Real(2));
-    if (row.Text(3).empty()) continue;
+    if (row.IsNull(3)) continue;
     sample.set_utilization(row.Real(3));
     sample.set_memory_bytes(row.Real(4));
   }

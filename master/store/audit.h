@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "drover/v1/api.pb.h"
@@ -12,9 +13,24 @@ struct AuditRecord {
   bool refused = false;
 };
 
-// Returns the new entry's identifier.
-absl::StatusOr<int64_t> BeginAudit(Database& database, const v1::AuditEntry& entry);
-// An entry with an identifier replaces the one that has it.
+// The entry of a call that is under way. Whatever makes the call's change commits the entry with
+// it.
+struct PendingAudit {
+  enum class State { kUncommitted, kCommittedByStore, kCommittedByCore };
+
+  v1::AuditEntry entry;
+  State state = State::kUncommitted;
+};
+// Null for a change that is not audited.
+using AuditHandle = std::shared_ptr<PendingAudit>;
+
+// An entry for this method, with the present time and the outcome OK.
+AuditHandle NewAudit(const std::string& method);
+
+// Runs `change` in one transaction with the entry. Of a call's several changes, the first has it.
+absl::Status CommitAudited(Database& database, const AuditHandle& audit,
+                           absl::FunctionRef<absl::Status(Database&)> change);
+
 absl::Status WriteAudit(Database& database, const std::vector<const AuditRecord*>& records);
 absl::StatusOr<std::vector<v1::AuditEntry>> ListAudit(Database& database,
                                                       const v1::ListAuditRequest& request,

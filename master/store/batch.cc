@@ -86,7 +86,7 @@ class BatchWriter {
     params.reserve(kFenceParams + arrays_.size());
     for (const int64_t value :
          {epoch_, ++outcome_.last_number, counters_.job, counters_.experiment, counters_.attempt})
-      params.emplace_back(absl::StrCat(value));
+      params.emplace_back(value);
     for (ArrayParam& array : arrays_) params.push_back(std::exchange(array, {}).Finish());
     earlier_bytes_ = 0;
     if (!status_.ok() || outcome_.fenced) return;

@@ -48,7 +48,7 @@ std::string IdFor(const char* param) {
 absl::StatusOr<std::vector<v1::Checkpoint>> SelectCheckpoints(Database& database,
                                                               const std::string& condition,
                                                               Params params, PageRange& slice) {
-  params.insert(params.begin(), {absl::StrCat(slice.after), absl::StrCat(slice.limit)});
+  params.insert(params.begin(), {slice.after, slice.limit});
   ASSIGN_OR_RETURN(const Rows rows,
                    database.Query(absl::StrCat(kSelectCheckpoints, condition,
                                                " AND position > $1 ORDER BY position LIMIT $2"),
@@ -60,7 +60,7 @@ absl::StatusOr<std::vector<v1::Checkpoint>> SelectCheckpoints(Database& database
     checkpoint.set_state(row.Text(2) == "stored"     ? v1::CHECKPOINT_STATE_STORED
                          : row.Text(2) == "deleting" ? v1::CHECKPOINT_STATE_DELETING
                                                      : v1::CHECKPOINT_STATE_DELETED);
-    if (row.Text(2) == "stored" && row.Text(3) == "f")
+    if (row.Text(2) == "stored" && !row.Boolean(3))
       checkpoint.set_state(v1::CHECKPOINT_STATE_INCOMPLETE);
     slice.after = row.Integer(0);
   }
@@ -77,7 +77,7 @@ absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, 
           database,
           absl::StrCat(owner.is_job() ? "job_id = $3" : "experiment_id > 0 AND experiment_id = $3",
                        all ? "" : " AND state = 'stored' AND complete"),
-          {absl::StrCat(owner.id)}, slice));
+          {owner.id}, slice));
   RETURN_IF_ERROR(AddValues(database, checkpoints));
   return checkpoints;
 }
@@ -85,7 +85,7 @@ absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, 
 absl::Status AddValues(Database& database, std::vector<v1::Checkpoint>& checkpoints) {
   struct Reports {
     std::vector<std::string> ids;
-    std::vector<searcher::SavedModel> models;
+    std::vector<searcher::ReportedCheckpoint> models;
     std::vector<searcher::Validation> validations;
   };
   std::map<int64_t, Reports> by_job;
@@ -100,7 +100,7 @@ absl::Status AddValues(Database& database, std::vector<v1::Checkpoint>& checkpoi
     Reports& reports = by_job[row.Integer(0)];
     reports.ids.push_back(row.Text(4));
     reports.models.push_back({PlaceOf(row), row.Integer(5), row.Integer(6)});
-    if (!row.Text(7).empty()) reports.models.back().trained = row.Integer(7);
+    if (!row.IsNull(7)) reports.models.back().trained = row.Integer(7);
   }
   ASSIGN_OR_RETURN(const Rows validations, database.Query(kValidations, {NumbersParam(jobs)}));
   for (const Row& row : validations)
@@ -129,11 +129,10 @@ absl::StatusOr<v1::Checkpoint> ReadCheckpoint(Database& database, const std::str
 
 absl::StatusOr<v1::Checkpoint> ReadLatestCheckpoint(Database& database, JobId job) {
   PageRange slice = {.limit = 1};
-  ASSIGN_OR_RETURN(std::vector<v1::Checkpoint> found,
-                   SelectCheckpoints(database, R"(id = (
+  ASSIGN_OR_RETURN(std::vector<v1::Checkpoint> found, SelectCheckpoints(database, R"(id = (
       SELECT id FROM checkpoints WHERE job_id = $3 AND state = 'stored' AND complete
       ORDER BY sequence DESC, attempt_id DESC, report_offset DESC LIMIT 1))",
-                                     {absl::StrCat(Raw(job))}, slice));
+                                                                        {Raw(job)}, slice));
   if (found.empty())
     return absl::NotFoundError(Reference(job).ToString() + " has no stored checkpoint");
   return std::move(found.front());
@@ -144,7 +143,7 @@ absl::Status SetPinned(Database& database, const std::string& id, bool pinned) {
       const Rows rows,
       database.Query(
           "UPDATE checkpoints SET pinned = $2 WHERE id = $1 AND state = 'stored' RETURNING id",
-          {id, pinned ? "t" : "f"}));
+          {id, pinned}));
   return rows.empty() ? absl::NotFoundError("there is no stored checkpoint " + Quote(id))
                       : absl::OkStatus();
 }
@@ -167,7 +166,7 @@ absl::Status ReviewAgain(Database& database, ExperimentId id) {
   return database
       .Query(
           "UPDATE checkpoints SET reviewed = false WHERE experiment_id > 0 AND experiment_id = $1",
-          {absl::StrCat(Raw(id))})
+          {Raw(id)})
       .status();
 }
 
@@ -185,23 +184,22 @@ absl::Status FinishReview(Database& database, const std::vector<std::string>& re
       .status();
 }
 
-absl::StatusOr<std::vector<DoomedCheckpoint>> CheckpointsToDelete(Database& database,
-                                                                  PageRange& slice) {
-  ASSIGN_OR_RETURN(const Rows rows,
-                   database.Query(R"(
+absl::StatusOr<std::vector<CheckpointToDelete>> CheckpointsToDelete(Database& database,
+                                                                    PageRange& slice) {
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       SELECT position, record, EXISTS (SELECT FROM attempts WHERE id = attempt_id AND live)
       FROM checkpoints WHERE state = 'deleting' AND position > $1 ORDER BY position LIMIT $2)",
-                                  {absl::StrCat(slice.after), absl::StrCat(slice.limit)}));
-  std::vector<DoomedCheckpoint> doomed(rows.size());
+                                                   {slice.after, slice.limit}));
+  std::vector<CheckpointToDelete> doomed(rows.size());
   for (size_t index = 0; const Row& row : rows) {
-    doomed[index].has_writer = row.Text(2) == "t";
+    doomed[index].has_writer = row.Boolean(2);
     RETURN_IF_ERROR(row.ParseInto(1, doomed[index++].checkpoint));
     slice.after = row.Integer(0);
   }
   return doomed;
 }
 
-absl::Status DoomCheckpoint(Database& database, const std::string& id) {
+absl::Status MarkForDeletion(Database& database, const std::string& id) {
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       UPDATE checkpoints SET state = CASE
         WHEN state = 'stored' AND NOT pinned AND holder_of(id, false) IS NULL THEN 'deleting' ELSE state END
@@ -218,7 +216,7 @@ absl::Status MarkDeleted(Database& database, const v1::Checkpoint& checkpoint) {
       .Query(
           "UPDATE checkpoints SET state = 'deleted' WHERE id = $1 AND sequence = $2 AND state = "
           "'deleting'",
-          {checkpoint.location().id(), absl::StrCat(checkpoint.sequence())})
+          {checkpoint.location().id(), checkpoint.sequence()})
       .status();
 }
 

@@ -33,15 +33,15 @@ absl::Status ReviewAgain(Database& database, ExperimentId id);
 absl::Status FinishReview(Database& database, const std::vector<std::string>& reviewed,
                           const std::vector<std::string>& unwanted);
 
-struct DoomedCheckpoint {
+struct CheckpointToDelete {
   v1::Checkpoint checkpoint;
   // The attempt that wrote it still runs, and may use its name again.
   bool has_writer = false;
 };
-absl::StatusOr<std::vector<DoomedCheckpoint>> CheckpointsToDelete(Database& database,
-                                                                  PageRange& slice);
+absl::StatusOr<std::vector<CheckpointToDelete>> CheckpointsToDelete(Database& database,
+                                                                    PageRange& slice);
 // Has clean-up delete it, unless something holds it.
-absl::Status DoomCheckpoint(Database& database, const std::string& id);
+absl::Status MarkForDeletion(Database& database, const std::string& id);
 // Unless its name has been used again since.
 absl::Status MarkDeleted(Database& database, const v1::Checkpoint& checkpoint);
 

@@ -7,7 +7,7 @@ namespace {
 
 constexpr char kClockLead[] = "$1::bigint - (extract(epoch FROM now()) * 1e6)::bigint";
 
-Params OwnTime() { return {absl::StrCat(absl::ToUnixMicros(absl::Now()))}; }
+Params OwnTime() { return {absl::ToUnixMicros(absl::Now())}; }
 
 }  // namespace
 

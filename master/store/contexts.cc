@@ -20,27 +20,33 @@ absl::StatusOr<int64_t> CountChunks(Database& database, const std::string& diges
 }  // namespace
 
 absl::Status WriteContext(Database& database, const std::string& digest, absl::string_view archive,
-                          const std::string& owner) {
+                          const std::string& owner, const AuditHandle& audit) {
   constexpr size_t kStoredChunkBytes = limits::kMiB;
-  RETURN_IF_ERROR(database
-                      .Query(R"(INSERT INTO uploads (digest, owner, bytes) VALUES ($1, $2, $3)
-                                ON CONFLICT (digest, owner) DO UPDATE SET keep_until = DEFAULT)",
-                             {digest, owner, absl::StrCat(archive.size())})
-                      .status());
-  if (CountChunks(database, digest).ok()) return absl::OkStatus();
+  const auto record_upload = [&](Database& where) {
+    return where
+        .Query(R"(INSERT INTO uploads (digest, owner, bytes) VALUES ($1, $2, $3)
+        ON CONFLICT (digest, owner) DO UPDATE SET keep_until = DEFAULT)",
+               {digest, owner, archive.size()})
+        .status();
+  };
+  if (CountChunks(database, digest).ok()) return CommitAudited(database, audit, record_upload);
+  // The chunks of an upload that breaks off are collected by this row. Nothing can use them until
+  // the row in `contexts` is committed.
+  RETURN_IF_ERROR(record_upload(database));
   size_t chunks = 0;
   for (; chunks * kStoredChunkBytes < archive.size(); ++chunks) {
     const absl::string_view chunk = archive.substr(chunks * kStoredChunkBytes, kStoredChunkBytes);
     RETURN_IF_ERROR(
         database
             .Query("INSERT INTO context_chunks VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-                   {digest, absl::StrCat(chunks), BytesParam(chunk)})
+                   {digest, chunks, BytesParam(chunk)})
             .status());
   }
-  return database
-      .Query("INSERT INTO contexts VALUES ($1, $2) ON CONFLICT DO NOTHING",
-             {digest, absl::StrCat(chunks)})
-      .status();
+  return CommitAudited(database, audit, [&](Database& transaction) {
+    return transaction
+        .Query("INSERT INTO contexts VALUES ($1, $2) ON CONFLICT DO NOTHING", {digest, chunks})
+        .status();
+  });
 }
 
 absl::Status ReadContext(Database& database, const std::string& digest, const ByteSink& sink) {
@@ -49,9 +55,9 @@ absl::Status ReadContext(Database& database, const std::string& digest, const By
     ASSIGN_OR_RETURN(
         const Rows rows,
         database.Query("SELECT data FROM context_chunks WHERE digest = $1 AND position = $2",
-                       {digest, absl::StrCat(position)}));
+                       {digest, position}));
     if (rows.empty()) return absl::DataLossError("part of context " + digest + " is missing");
-    RETURN_IF_ERROR(sink(rows[0].Bytes(0)));
+    RETURN_IF_ERROR(sink(rows[0].Text(0)));
   }
   return absl::OkStatus();
 }

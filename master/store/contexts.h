@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/os/archive.h"
+#include "master/store/audit.h"
 #include "master/store/database.h"
 
 // Context archives, stored once each under their SHA-256.
@@ -12,7 +13,7 @@ namespace drover::store {
 
 // `digest` is the archive's. It stays for a day, and then for as long as any work has it.
 absl::Status WriteContext(Database& database, const std::string& digest, absl::string_view archive,
-                          const std::string& owner);
+                          const std::string& owner, const AuditHandle& audit = nullptr);
 
 // For those of these contexts that are stored: who has uploaded each.
 using Uploaders = std::map<std::string, std::set<std::string>>;

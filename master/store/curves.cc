@@ -49,7 +49,7 @@ absl::StatusOr<v1::SampleMetricResponse> ReadCurves(Database& database,
           GROUP BY step / CASE WHEN coarse THEN (width + 255) / 256 * 256 ELSE width END, finite) bucket
       ORDER BY job, bucket.last)",
                      {NumbersParam({request.job_ids().begin(), request.job_ids().end()}),
-                      name.first, name.second, absl::StrCat(request.buckets()),
+                      name.first, name.second, request.buckets(),
                       absl::StrCat(request.has_first_step() ? request.first_step() : INT64_MIN),
                       absl::StrCat(request.has_last_step() ? request.last_step() : INT64_MAX)}));
   v1::SampleMetricResponse response;
@@ -58,7 +58,7 @@ absl::StatusOr<v1::SampleMetricResponse> ReadCurves(Database& database,
     if (curve == nullptr || curve->job_id() != row.Integer(0)) curve = response.add_curves();
     curve->set_job_id(row.Integer(0));
     curve->set_points(curve->points() + row.Integer(2));
-    if (row.Text(3) != "t") {
+    if (!row.Boolean(3)) {
       curve->add_broken_steps(row.Integer(1));
       continue;
     }

@@ -32,8 +32,8 @@ constexpr char kClientOptions[] =
 // table was small would go on scanning it. An operator's timeouts would make a large batch fail for
 // ever. The default compression would be over half of the cost of storing logs.
 constexpr char kSessionSetUp[] = R"(
-  SET search_path = drover; SET client_min_messages = error; SET bytea_output = hex;
-  SET extra_float_digits = 3; SET enable_seqscan = off; SET jit = off;
+  SET search_path = drover; SET client_min_messages = error;
+  SET enable_seqscan = off; SET jit = off;
   SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;
   SET default_transaction_isolation = 'read committed';
   SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
@@ -45,9 +45,14 @@ constexpr char kSessionSetUp[] = R"(
 // From the catalogue pg_type. They never change.
 constexpr uint32_t kBooleanOid = 16;
 constexpr uint32_t kByteaOid = 17;
+constexpr uint32_t kNameOid = 19;
 constexpr uint32_t kBigintOid = 20;
+constexpr uint32_t kSmallintOid = 21;
+constexpr uint32_t kIntegerOid = 23;
 constexpr uint32_t kTextOid = 25;
+constexpr uint32_t kFloat4Oid = 700;
 constexpr uint32_t kFloat8Oid = 701;
+constexpr uint32_t kVoidOid = 2278;
 
 std::string BigEndian32(uint32_t value) {
   const uint32_t swapped = htobe32(value);
@@ -59,50 +64,102 @@ std::string BigEndian64(uint64_t value) {
   return {reinterpret_cast<const char*>(&swapped), sizeof swapped};
 }
 
+absl::Status Interrupted() { return absl::UnavailableError("database: it is silent"); }
+
 std::string LastError(const PGconn* connection) {
   return absl::StrCat("database: ", absl::StripAsciiWhitespace(PQerrorMessage(connection)));
 }
 
-// Takes over a result, which is null if libpq itself has failed.
-absl::StatusOr<Rows> RowsOf(const PGconn* connection, PGresult* given) {
-  const auto result = Own(given, PQclear);
-  if (const ExecStatusType status = PQresultStatus(given);
+// Reads a big-endian value of as many bytes as `Bits` has.
+template <typename Bits>
+Bits BitsOf(absl::string_view bytes) {
+  uint64_t bits = 0;
+  for (const unsigned char byte : bytes) bits = bits << 8 | byte;
+  return static_cast<Bits>(bits);
+}
+
+absl::StatusOr<Row::Cell> Decode(uint32_t type, absl::string_view bytes) {
+  switch (type) {
+    case kBooleanOid:
+      return Row::Cell(bytes[0] != 0);
+    case kSmallintOid:
+      return Row::Cell(int64_t{BitsOf<int16_t>(bytes)});
+    case kIntegerOid:
+      return Row::Cell(int64_t{BitsOf<int32_t>(bytes)});
+    case kBigintOid:
+      return Row::Cell(BitsOf<int64_t>(bytes));
+    case kFloat4Oid:
+      return Row::Cell(double{std::bit_cast<float>(BitsOf<uint32_t>(bytes))});
+    case kFloat8Oid:
+      return Row::Cell(std::bit_cast<double>(BitsOf<uint64_t>(bytes)));
+    case kByteaOid:
+    case kNameOid:
+    case kTextOid:
+    case kVoidOid:
+      return Row::Cell(std::string(bytes));
+    default:
+      return absl::InternalError(absl::StrCat("database: cannot read a column of type ", type,
+                                              "; cast it to bigint, float8 or text"));
+  }
+}
+
+// The result is null if libpq itself has failed.
+absl::Status CheckResult(const PGconn* connection, const PGresult* result) {
+  if (const ExecStatusType status = PQresultStatus(result);
       status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
     // The classes for a lost connection, a read-only server, a rollback, a full disk, a shutdown
     // and an I/O error. Without a state, the error came from libpq.
-    const char* state = PQresultErrorField(given, PG_DIAG_SQLSTATE);
-    bool passing = state == nullptr || PQstatus(connection) != CONNECTION_OK;
+    const char* state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    bool transient = state == nullptr || PQstatus(connection) != CONNECTION_OK;
     for (const char* group : {"08", "25", "40", "53", "57", "58"})
-      passing = passing || std::string_view(state).starts_with(group);
-    return absl::Status(passing ? absl::StatusCode::kUnavailable : absl::StatusCode::kInternal,
+      transient = transient || std::string_view(state).starts_with(group);
+    return absl::Status(transient ? absl::StatusCode::kUnavailable : absl::StatusCode::kInternal,
                         LastError(connection));
   }
-  Rows rows(PQntuples(given));
-  for (int row = 0; row < std::ssize(rows); ++row) {
-    for (int column = 0; column < PQnfields(given); ++column)
-      rows[row].cells.emplace_back(PQgetvalue(given, row, column), PQgetlength(given, row, column));
+  return absl::OkStatus();
+}
+
+// Takes ownership of a result in the binary format.
+absl::StatusOr<Rows> RowsOf(const PGconn* connection, PGresult* result) {
+  const auto owned = Own(result, PQclear);
+  RETURN_IF_ERROR(CheckResult(connection, result));
+  Rows rows;
+  rows.reserve(PQntuples(result));
+  for (int row = 0; row < PQntuples(result); ++row) {
+    std::vector<Row::Cell> cells(PQnfields(result));
+    for (int column = 0; column < PQnfields(result); ++column) {
+      if (PQgetisnull(result, row, column) != 0) continue;
+      ASSIGN_OR_RETURN(
+          cells[column],
+          Decode(PQftype(result, column), {PQgetvalue(result, row, column),
+                                           static_cast<size_t>(PQgetlength(result, row, column))}));
+    }
+    rows.emplace_back(std::move(cells));
   }
   return rows;
 }
 
 }  // namespace
 
+bool Row::Boolean(size_t column) const { return !IsNull(column) && std::get<bool>(cells_[column]); }
+
 int64_t Row::Integer(size_t column) const {
-  int64_t value = 0;
-  return absl::SimpleAtoi(Text(column), &value) ? value : 0;
+  return IsNull(column) ? 0 : std::get<int64_t>(cells_[column]);
 }
 
 double Row::Real(size_t column) const {
-  double value = 0;
-  return absl::SimpleAtod(Text(column), &value) ? value : NAN;
+  if (IsNull(column)) return NAN;
+  const auto* integer = std::get_if<int64_t>(&cells_[column]);
+  return integer != nullptr ? static_cast<double>(*integer) : std::get<double>(cells_[column]);
 }
 
-std::string Row::Bytes(size_t column) const {
-  return FromHex(absl::StripPrefix(Text(column), "\\x"));
+const std::string& Row::Text(size_t column) const {
+  static const std::string kEmpty;
+  return IsNull(column) ? kEmpty : std::get<std::string>(cells_[column]);
 }
 
 absl::Status Row::ParseInto(size_t column, google::protobuf::MessageLite& message) const {
-  if (message.ParseFromString(Bytes(column))) return absl::OkStatus();
+  if (message.ParseFromString(Text(column))) return absl::OkStatus();
   return absl::DataLossError(
       absl::StrCat("database: a stored ", message.GetTypeName(), " is damaged"));
 }
@@ -140,16 +197,26 @@ void ArrayParam::Add(const std::string& text) {
 
 void ArrayParam::Add(Blob blob) { Append(kByteaOid, blob.bytes); }
 
-void ArrayParam::Append(uint32_t type, absl::string_view element) {
+void ArrayParam::AddNullable(std::optional<int64_t> value) {
+  value ? Add(*value) : Append(kBigintOid, std::nullopt);
+}
+
+void ArrayParam::AddNullable(const std::optional<std::string>& text) {
+  text ? Add(*text) : Append(kTextOid, std::nullopt);
+}
+
+void ArrayParam::Append(uint32_t type, std::optional<absl::string_view> element) {
   type_ = type;
   ++count_;
-  absl::StrAppend(&elements_, BigEndian32(element.size()), element);
+  // A length of -1 stands for NULL.
+  absl::StrAppend(&elements_, BigEndian32(element ? element->size() : UINT32_MAX),
+                  element.value_or(""));
 }
 
 Param ArrayParam::Finish() && {
   // An empty array has no element to take its type from, and the text format needs none.
   if (count_ == 0) return "{}";
-  // One dimension, no NULL, the type, the length and the first index.
+  // The header: one dimension, flags, the type, the length and the first index.
   Param param = absl::StrCat(BigEndian32(1), BigEndian32(0), BigEndian32(type_),
                              BigEndian32(count_), BigEndian32(1), elements_);
   param.binary = true;
@@ -195,18 +262,18 @@ absl::StatusOr<Rows> Connection::Query(const std::string& sql, const Params& par
   std::vector<int> lengths;
   std::vector<int> formats;
   for (const Param& param : params) {
-    values.push_back(param.data.c_str());
+    values.push_back(param.null ? nullptr : param.data.c_str());
     lengths.push_back(static_cast<int>(param.data.size()));
     formats.push_back(param.binary ? 1 : 0);
   }
   return RowsOf(connection,
                 PQexecPrepared(connection, found->second.c_str(), static_cast<int>(values.size()),
-                               values.data(), lengths.data(), formats.data(), 0));
+                               values.data(), lengths.data(), formats.data(), /*resultFormat=*/1));
 }
 
 absl::Status Connection::Run(const std::string& script) {
   PGconn* connection = session_->connection.get();
-  return RowsOf(connection, PQexec(connection, script.c_str())).status();
+  return CheckResult(connection, Own(PQexec(connection, script.c_str()), PQclear).get());
 }
 
 void Connection::Interrupt() const { shutdown(session_->socket.get(), SHUT_RDWR); }
@@ -223,22 +290,50 @@ absl::StatusOr<Rows> Database::QueryOn(Connection& connection, const std::string
   lock.unlock();
   absl::StatusOr<Rows> rows = connection.Query(sql, params);
   lock.lock();
-  return busy_.erase(&connection) > 0 ? std::move(rows) : absl::CancelledError();
+  return busy_.erase(&connection) > 0 ? std::move(rows) : Interrupted();
 }
 
-absl::StatusOr<Rows> Database::Query(const std::string& sql, const Params& params) {
-  ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Borrow());
+absl::StatusOr<Rows> Database::QueryOrReconnect(std::unique_ptr<Connection>& connection,
+                                                const std::string& sql, const Params& params) {
   absl::StatusOr<Rows> rows = absl::UnavailableError("");
   if (connection) rows = QueryOn(*connection, sql, params);
-  if (absl::IsUnavailable(rows.status())) {
+  if (absl::IsUnavailable(rows.status()) && rows.status() != Interrupted()) {
     absl::StatusOr<std::unique_ptr<Connection>> fresh = Connect();
     rows = fresh.ok() ? QueryOn(**fresh, sql, params) : fresh.status();
     connection = std::move(fresh).value_or(nullptr);
   }
   if (!rows.ok()) connection.reset();
-  Return(std::move(connection));
-  if (absl::IsCancelled(rows.status())) return absl::UnavailableError("database: it is silent");
   return rows;
+}
+
+absl::StatusOr<Rows> Database::Query(const std::string& sql, const Params& params) {
+  if (transaction_ != nullptr) {
+    RETURN_IF_ERROR(first_error_);
+    absl::StatusOr<Rows> rows = pool_ != nullptr ? pool_->QueryOn(*transaction_, sql, params)
+                                                 : transaction_->Query(sql, params);
+    first_error_ = rows.status();
+    return rows;
+  }
+  ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Borrow());
+  absl::StatusOr<Rows> rows = QueryOrReconnect(connection, sql, params);
+  Return(std::move(connection));
+  return rows;
+}
+
+absl::Status Database::Transact(absl::FunctionRef<absl::Status(Database&)> body) {
+  if (transaction_ != nullptr) return body(*this);
+  ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Borrow());
+  absl::Status status = QueryOrReconnect(connection, "BEGIN", {}).status();
+  if (status.ok()) {
+    Database transaction(*connection);
+    transaction.pool_ = this;
+    status = body(transaction);
+    const absl::Status ended = transaction.Query(status.ok() ? "COMMIT" : "ROLLBACK").status();
+    if (!ended.ok()) connection.reset();
+    status.Update(ended);
+  }
+  Return(std::move(connection));
+  return status;
 }
 
 // A new leader raises the epoch and then ends these sessions, so none gets past both.

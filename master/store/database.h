@@ -5,37 +5,60 @@
 #include <google/protobuf/message_lite.h>
 
 #include <array>
+#include <concepts>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
+#include <variant>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "common/base/status.h"
 
 // All of Drover's use of libpq. Values always travel as parameters, never inside the SQL.
 namespace drover::store {
 
-// Cells in PostgreSQL's text form. NULL is the empty string.
-struct Row {
-  const std::string& Text(size_t column) const { return cells.at(column); }
+// One row of a result. A cell must be read as the type that its column has: Integer for integers,
+// Real for integers and floats, and Text for text and bytea. NULL reads as zero, false,
+// NaN or the empty string.
+class Row {
+ public:
+  using Cell = std::variant<std::monostate, bool, int64_t, double, std::string>;
+
+  explicit Row(std::vector<Cell> cells = {}) : cells_(std::move(cells)) {}
+
+  bool IsNull(size_t column) const {
+    return std::holds_alternative<std::monostate>(cells_.at(column));
+  }
+  bool Boolean(size_t column) const;
   int64_t Integer(size_t column) const;
   double Real(size_t column) const;
-  std::string Bytes(size_t column) const;
+  const std::string& Text(size_t column) const;
   absl::Status ParseInto(size_t column, google::protobuf::MessageLite& message) const;
 
-  std::vector<std::string> cells;
+  size_t size() const { return cells_.size(); }
+  bool operator==(const Row&) const = default;
+
+ private:
+  std::vector<Cell> cells_;
 };
 using Rows = std::vector<Row>;
 
-// A statement's parameter. A string converts to one in PostgreSQL's text format.
+// A statement's parameter. Strings, integers and booleans convert to one, and the server reads them
+// as the type that the statement needs.
 struct Param {
   Param(std::string text) : data(std::move(text)) {}
   Param(const char* text) : data(text) {}
+  template <std::integral Integer>
+  Param(Integer value) : data(std::to_string(+value)) {}
+  Param(std::nullopt_t /*null*/) : null(true) {}
 
   std::string data;
   bool binary = false;
+  bool null = false;
 };
 using Params = std::vector<Param>;
 
@@ -70,12 +93,15 @@ class ArrayParam {
   void Add(const std::string& text);
   void Add(const google::protobuf::MessageLite& message) { Add(Blob{message.SerializeAsString()}); }
   void Add(Blob blob);
+  // These two add NULL for an empty optional.
+  void AddNullable(std::optional<int64_t> value);
+  void AddNullable(const std::optional<std::string>& text);
 
   Param Finish() &&;
   size_t bytes() const { return elements_.size(); }
 
  private:
-  void Append(uint32_t type, absl::string_view element);
+  void Append(uint32_t type, std::optional<absl::string_view> element);
 
   uint32_t type_ = 0;
   uint32_t count_ = 0;
@@ -140,24 +166,40 @@ class Database {
   explicit Database(std::string options, int64_t epoch = 0)
       : options_(std::move(options)), epoch_(epoch) {}
 
+  // Runs every query on this connection, which is in a transaction. Not thread-safe.
+  explicit Database(Connection& transaction) : transaction_(&transaction) {}
+
   // The statement must be safe to run twice: it is repeated if a kept connection turns out dead.
   absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {});
+  // Runs `body` in one transaction, which is committed if it succeeds. Within it, only the database
+  // that it is given belongs to the transaction, and only this thread may use that.
+  absl::Status Transact(absl::FunctionRef<absl::Status(Database&)> body);
+
   // Ends the queries that are under way with UNAVAILABLE, for when the server has gone silent.
   void Interrupt();
 
  private:
   static constexpr int kConnections = 8;
 
+  // Runs the statement on a kept connection, or on a new one if that is missing or dead.
+  absl::StatusOr<Rows> QueryOrReconnect(std::unique_ptr<Connection>& connection,
+                                        const std::string& sql, const Params& params);
+
   absl::StatusOr<std::unique_ptr<Connection>> Connect() const;
   // Waits for a turn, and returns a kept connection if there is one.
   absl::StatusOr<std::unique_ptr<Connection>> Borrow();
   void Return(std::unique_ptr<Connection> connection);
-  // CANCELLED if it was interrupted.
+  // Fails if Interrupt is called meanwhile.
   absl::StatusOr<Rows> QueryOn(Connection& connection, const std::string& sql,
                                const Params& params);
 
+  // These three are only for a transaction. `pool_` is null unless it is on a borrowed connection.
+  Database* pool_ = nullptr;
+  Connection* transaction_ = nullptr;
+  absl::Status first_error_;
+
   std::string options_;
-  int64_t epoch_;
+  int64_t epoch_ = 0;
   std::mutex mutex_;
   std::condition_variable returned_;
   int borrowed_ = 0;

@@ -73,7 +73,7 @@ absl::Status DeleteJobs(Database& database, LogStore& logs, const std::vector<in
   ASSIGN_OR_RETURN(const std::vector<int64_t> attempts,
                    NumbersIn(database.Query("SELECT id FROM attempts WHERE job_id = ANY($1)",
                                             {NumbersParam(jobs)})));
-  RETURN_IF_ERROR(logs.Drop(attempts));
+  RETURN_IF_ERROR(logs.Drop(database, attempts));
   Params params = ParamsOf(trash);
   params.emplace_back(NumbersParam(jobs));
   return database.Query(absl::StrCat(kPutTrash, kDeleteJobs), params).status();
@@ -85,14 +85,14 @@ absl::Status DeleteExperiment(Database& database, ExperimentId id) {
       WITH drop_notes AS (DELETE FROM notes WHERE about = 'experiment/' || $1::bigint),
         drop_spec AS (DELETE FROM experiment_specs WHERE id = $1)
       DELETE FROM experiments WHERE id = $1)",
-             {absl::StrCat(Raw(id))})
+             {Raw(id)})
       .status();
 }
 
 absl::Status DropFiles(Database& database, const v1::Job& job,
                        const std::vector<core::Trash>& trash) {
   Params params = ParamsOf(trash);
-  params.insert(params.end(), {absl::StrCat(job.id()), BytesParam(job.SerializeAsString())});
+  params.insert(params.end(), {job.id(), BytesParam(job.SerializeAsString())});
   return database
       .Query(
           absl::StrCat(
@@ -110,7 +110,7 @@ absl::StatusOr<std::vector<int64_t>> ExpiredJobs(Database& database, absl::Time 
                                "= experiment_id AND live)"
                              : "experiment_id = 0",
                    " ORDER BY id LIMIT 200"),
-      {absl::StrCat(after), absl::StrCat(absl::ToUnixMicros(time))}));
+      {after, absl::ToUnixMicros(time)}));
 }
 
 }  // namespace drover::store

@@ -7,7 +7,7 @@ absl::StatusOr<DirectoryEntries> ReadDirectory(Database& database, int64_t& revi
       const Rows rows,
       database.Query(
           "SELECT key, record, revision FROM directory WHERE revision > $1 ORDER BY revision",
-          {absl::StrCat(revision)}));
+          {revision}));
   DirectoryEntries entries;
   for (const Row& row : rows) RETURN_IF_ERROR(row.ParseInto(1, entries[row.Text(0)]));
   if (!rows.empty()) revision = rows.back().Integer(2);

@@ -6,7 +6,7 @@
 namespace drover::store {
 
 absl::Status EditExperiment(Database& database, ExperimentId id, const v1::ExperimentEdits& edits) {
-  const std::string number = absl::StrCat(Raw(id));
+  const int64_t number = Raw(id);
   for (Rows changed; changed.empty();) {
     ASSIGN_OR_RETURN(const Rows rows,
                      database.Query("SELECT edits FROM experiment_specs WHERE id = $1", {number}));
@@ -18,14 +18,14 @@ absl::Status EditExperiment(Database& database, ExperimentId id, const v1::Exper
     all.MergeFrom(edits);
     const auto& given = edits.labels().all();
     const std::string labels = nlohmann::json(std::vector(given.begin(), given.end())).dump();
-    ASSIGN_OR_RETURN(changed,
-                     database.Query(R"(
+    ASSIGN_OR_RETURN(changed, database.Query(R"(
         UPDATE experiment_specs SET edits = $3, labels = coalesce(nullif($4, '')::jsonb, labels),
           archived = $5, name = CASE WHEN $6 THEN $7 ELSE name END
         WHERE id = $1 AND edits = $2 RETURNING id)",
-                                    {number, rows[0].Text(0), BytesParam(all.SerializeAsString()),
-                                     edits.has_labels() ? labels : "", all.archived() ? "t" : "f",
-                                     all.has_name() ? "t" : "f", all.name()}));
+                                             {number, BytesParam(rows[0].Text(0)),
+                                              BytesParam(all.SerializeAsString()),
+                                              edits.has_labels() ? labels : "", all.archived(),
+                                              all.has_name(), all.name()}));
   }
   return edits.has_retention() ? ReviewAgain(database, id) : absl::OkStatus();
 }

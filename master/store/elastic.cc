@@ -59,7 +59,7 @@ class ElasticLogs : public LogStore {
     return jobs;
   }
 
-  absl::Status Drop(const std::vector<int64_t>& attempts) override {
+  absl::Status Drop(Database& /*database*/, const std::vector<int64_t>& attempts) override {
     RETURN_IF_ERROR(Ask("/_refresh", "").status());
     return Ask("/_delete_by_query?conflicts=proceed",
                json{{"query", {{"terms", {{"attempt_id", attempts}}}}}}.dump())

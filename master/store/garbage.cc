@@ -59,15 +59,14 @@ absl::Status DropOrphans(Database& database) {
 }
 
 absl::StatusOr<std::vector<TrashRow>> ReadTrash(Database& database, PageRange& slice) {
-  ASSIGN_OR_RETURN(const Rows rows,
-                   database.Query(R"(
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       SELECT id, agent, record,
         EXISTS (SELECT FROM attempts WHERE job_id = trash.job_id AND id <= last_reader AND live)
       FROM trash WHERE id > $1 ORDER BY id LIMIT $2)",
-                                  {absl::StrCat(slice.after), absl::StrCat(slice.limit)}));
+                                                   {slice.after, slice.limit}));
   std::vector<TrashRow> found;
   for (const Row& row : rows) {
-    found.push_back({slice.after = row.Integer(0), {.agent = row.Text(1)}, row.Text(3) == "t"});
+    found.push_back({slice.after = row.Integer(0), {.agent = row.Text(1)}, row.Boolean(3)});
     RETURN_IF_ERROR(row.ParseInto(2, found.back().trash.request));
   }
   return found;

@@ -24,7 +24,7 @@ class Listing {
         order_(sort_by.empty() ? slice.Order()
                                : absl::StrCat(sort_by, slice.descending ? " DESC, " : ", ",
                                               slice.Order(), " OFFSET $1")),
-        params_({absl::StrCat(slice.after), absl::StrCat(slice.limit)}) {
+        params_({slice.after, slice.limit}) {
     if (scope) Where("workspace = ANY(@)", TextsParam(*scope));
     if (!filter.workspace().empty()) Where("workspace = @", filter.workspace());
     if (!filter.pool().empty()) Where("pool = @", filter.pool());
@@ -71,8 +71,9 @@ absl::StatusOr<std::map<Reference, Row>> ReadWork(Database& database, const char
                                              {NumbersParam(jobs), NumbersParam(experiments)}));
   std::map<Reference, Row> found;
   for (Row& row : rows) {
-    const int64_t id = row.Integer(row.cells.size() - 2);
-    const Reference reference = row.cells.back() == "t" ? Reference(JobId{id}) : ExperimentId{id};
+    const int64_t id = row.Integer(row.size() - 2);
+    const Reference reference =
+        row.Boolean(row.size() - 1) ? Reference(JobId{id}) : ExperimentId{id};
     found[reference] = std::move(row);
   }
   return found;
@@ -93,7 +94,7 @@ absl::StatusOr<v1::ExperimentEdits> ReadEdited(const Row& row, v1::Experiment& e
 absl::Status ReadWithSpec(Database& database, const char* sql, Reference reference,
                           google::protobuf::MessageLite& record,
                           google::protobuf::MessageLite& spec) {
-  ASSIGN_OR_RETURN(const Rows rows, database.Query(sql, {absl::StrCat(reference.id)}));
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(sql, {reference.id}));
   if (rows.empty()) return absl::NotFoundError("there is no " + reference.ToString());
   RETURN_IF_ERROR(rows[0].ParseInto(0, record));
   return rows[0].ParseInto(1, spec);
@@ -114,9 +115,9 @@ absl::StatusOr<v1::GetJobResponse> ReadJob(Database& database, JobId id) {
 
 absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, ExperimentId id) {
   ASSIGN_OR_RETURN(const Rows rows,
-                   database.Query("SELECT record, edits, labels, spec FROM experiments "
+                   database.Query("SELECT record, edits, labels::text, spec FROM experiments "
                                   "JOIN experiment_specs USING (id) WHERE id = $1",
-                                  {absl::StrCat(Raw(id))}));
+                                  {Raw(id)}));
   if (rows.empty()) return absl::NotFoundError("there is no " + Reference(id).ToString());
   v1::GetExperimentResponse response;
   v1::ExperimentSpec& spec = *response.mutable_spec();
@@ -136,9 +137,8 @@ absl::StatusOr<std::vector<v1::Job>> ReadJobs(Database& database, const std::vec
 
 absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId job,
                                                       int64_t first) {
-  return ParseRecords<v1::Attempt>(
-      database.Query("SELECT record FROM attempts WHERE job_id = $1 AND id >= $2 ORDER BY id",
-                     {absl::StrCat(Raw(job)), absl::StrCat(first)}));
+  return ParseRecords<v1::Attempt>(database.Query(
+      "SELECT record FROM attempts WHERE job_id = $1 AND id >= $2 ORDER BY id", {Raw(job), first}));
 }
 
 absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database,
@@ -150,7 +150,11 @@ absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database,
       "spec_digest IN (SELECT digest FROM job_specs WHERE strpos(lower(name), lower(@)) > 0)",
       request.filter(), scope, slice);
   if (request.experiment_id() != 0)
-    listing.Where("experiment_id > 0 AND experiment_id = @", absl::StrCat(request.experiment_id()));
+    listing.Where("experiment_id > 0 AND experiment_id = @", request.experiment_id());
+  if (!request.array().empty()) {
+    ASSIGN_OR_RETURN(const JobId first, ParseArrayReference(request.array()));
+    listing.Where("array_id > 0 AND array_id = @", Raw(first));
+  }
   if (request.without_trials()) listing.Where("experiment_id = @", "0");
   return ParseRecords<v1::Job>(listing.Run(database));
 }
@@ -167,10 +171,10 @@ absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
     PageRange slice) {
   if (!absl::c_linear_search(std::array{"", "name", "owner", "phase", "pool"}, request.sort_by()))
     return Invalid("sort_by: must be name, owner, phase or pool");
-  Listing listing("record, edits, labels FROM experiments JOIN experiment_specs USING (id)",
+  Listing listing("record, edits, labels::text FROM experiments JOIN experiment_specs USING (id)",
                   "labels ? @", "strpos(lower(name), lower(@)) > 0", request.filter(), scope, slice,
                   request.sort_by());
-  if (request.has_archived()) listing.Where("archived = @", request.archived() ? "t" : "f");
+  if (request.has_archived()) listing.Where("archived = @", request.archived());
   ASSIGN_OR_RETURN(const Rows rows, listing.Run(database));
   std::vector<v1::Experiment> experiments;
   for (const Row& row : rows) RETURN_IF_ERROR(ReadEdited(row, experiments.emplace_back()).status());
@@ -190,6 +194,8 @@ absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vect
   for (const Row& row : rows) {
     RETURN_IF_ERROR(row.ParseInto(1, specs[row.Text(0)]));
     if (with_containers) continue;
+    if (v1::JobSpec& spec = specs[row.Text(0)]; spec.has_origin())
+      spec.mutable_origin()->clear_manifest_json();
     for (v1::Role& role : *specs[row.Text(0)].mutable_roles()) {
       role.clear_container();
       role.clear_pod();
@@ -218,7 +224,7 @@ absl::StatusOr<std::optional<core::StoredAttempt>> ReadStoredAttempt(Database& d
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       SELECT attempts.record, jobs.record, spec FROM attempts JOIN jobs ON jobs.id = job_id
       JOIN job_specs ON digest = spec_digest WHERE attempts.id = $1)",
-                                                   {absl::StrCat(Raw(id))}));
+                                                   {Raw(id)}));
   if (rows.empty()) return std::nullopt;
   core::StoredAttempt past;
   RETURN_IF_ERROR(rows[0].ParseInto(0, past.attempt));
@@ -259,9 +265,9 @@ absl::StatusOr<std::map<Reference, Ownership>> ReadOwnership(
 }
 
 absl::StatusOr<std::optional<JobId>> JobOfLiveAttempt(Database& database, AttemptId attempt) {
-  ASSIGN_OR_RETURN(const Rows rows,
-                   database.Query("SELECT job_id FROM attempts WHERE id = $1 AND live",
-                                  {absl::StrCat(Raw(attempt))}));
+  ASSIGN_OR_RETURN(
+      const Rows rows,
+      database.Query("SELECT job_id FROM attempts WHERE id = $1 AND live", {Raw(attempt)}));
   return rows.empty() ? std::nullopt : std::optional(JobId{rows[0].Integer(0)});
 }
 

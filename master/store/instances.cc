@@ -6,13 +6,13 @@ namespace drover::store {
 
 absl::Status WriteInstance(Database& database, const v1::Instance& instance) {
   return database
-      .Query(R"(
+      .Query(
+          R"(
       INSERT INTO instances VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO UPDATE
       SET end_micros = $4, price_per_hour = $5, record = $6)",
-             {instance.name(), instance.pool(),
-              absl::StrCat(absl::ToUnixMicros(FromProto(instance.create_time()))),
-              absl::StrCat(absl::ToUnixMicros(FromProto(instance.end_time()))),
-              absl::StrCat(instance.price_per_hour()), BytesParam(instance.SerializeAsString())})
+          {instance.name(), instance.pool(), absl::ToUnixMicros(FromProto(instance.create_time())),
+           absl::ToUnixMicros(FromProto(instance.end_time())),
+           absl::StrCat(instance.price_per_hour()), BytesParam(instance.SerializeAsString())})
       .status();
 }
 
@@ -37,14 +37,13 @@ absl::StatusOr<v1::ListInstancesResponse> ListInstances(Database& database, cons
     each.clear_key_digest();
     *response.add_instances() = std::move(each);
   }
-  ASSIGN_OR_RETURN(
-      const Rows rows,
-      database.Query(R"(
+  ASSIGN_OR_RETURN(const Rows rows,
+                   database.Query(R"(
       SELECT pool, sum(price_per_hour * (coalesce(nullif(end_micros, 0), $3) - greatest(start_micros, $2)) / 3.6e9)
       FROM instances WHERE (end_micros = 0 OR end_micros > $2) AND $1 IN ('', pool) AND price_per_hour > 0
       GROUP BY pool)",
-                     {pool, absl::StrCat(absl::ToUnixMicros(now - absl::Hours(24 * 30))),
-                      absl::StrCat(absl::ToUnixMicros(now))}));
+                                  {pool, absl::ToUnixMicros(now - absl::Hours(24 * 30)),
+                                   absl::ToUnixMicros(now)}));
   for (const Row& row : rows) (*response.mutable_recent_costs())[row.Text(0)] = row.Real(1);
   return response;
 }

@@ -35,8 +35,8 @@ class PostgresLogs : public LogStore {
     return jobs;
   }
 
-  absl::Status Drop(const std::vector<int64_t>& attempts) override {
-    return database_.Query("DELETE FROM logs WHERE attempt_id = ANY($1)", {NumbersParam(attempts)})
+  absl::Status Drop(Database& database, const std::vector<int64_t>& attempts) override {
+    return database.Query("DELETE FROM logs WHERE attempt_id = ANY($1)", {NumbersParam(attempts)})
         .status();
   }
 
@@ -44,7 +44,7 @@ class PostgresLogs : public LogStore {
     ASSIGN_OR_RETURN(
         const Rows rows,
         database_.Query("SELECT coalesce(max(end_offset), 0) FROM logs WHERE attempt_id = $1",
-                        {absl::StrCat(Raw(attempt))}));
+                        {Raw(attempt)}));
     return rows.at(0).Integer(0);
   }
 
@@ -55,11 +55,10 @@ class PostgresLogs : public LogStore {
         database_.Query(R"(
         SELECT end_offset, unix_micros, data FROM logs
         WHERE attempt_id = $1 AND end_offset > $2 AND end_offset <= $3 ORDER BY end_offset LIMIT $4)",
-                        {absl::StrCat(Raw(attempt)), absl::StrCat(offset),
-                         absl::StrCat(offset + kWindowBytes), absl::StrCat(kMostPieces)}));
+                        {Raw(attempt), offset, absl::StrCat(offset + kWindowBytes), kMostPieces}));
     std::vector<Piece> pieces;
     pieces.reserve(rows.size());
-    for (const Row& row : rows) pieces.push_back({row.Integer(0), row.Integer(1), row.Bytes(2)});
+    for (const Row& row : rows) pieces.push_back({row.Integer(0), row.Integer(1), row.Text(2)});
     return pieces;
   }
 

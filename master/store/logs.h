@@ -26,7 +26,8 @@ class LogStore {
   // Stores the output of attempts that are or were on the reporting agent, and drops the rest.
   // Returns the jobs that have new output.
   virtual absl::StatusOr<std::vector<JobId>> Write(const AgentReports& reports) = 0;
-  virtual absl::Status Drop(const std::vector<int64_t>& attempts) = 0;
+  // If the logs are in PostgreSQL, they go through `database`, which may be a transaction.
+  virtual absl::Status Drop(Database& database, const std::vector<int64_t>& attempts) = 0;
   // Where the stored output ends.
   virtual absl::StatusOr<int64_t> End(AttemptId attempt) = 0;
 

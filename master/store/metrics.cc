@@ -44,7 +44,7 @@ absl::StatusOr<MetricPosition> BeforeLastMetrics(Database& database, JobId job,
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       SELECT attempt_id, report_offset - 1 FROM metrics WHERE job_id = $1 AND $2 IN ('', kind)
       ORDER BY attempt_id DESC, report_offset DESC LIMIT 1)",
-                                                   {absl::StrCat(Raw(job)), group}));
+                                                   {Raw(job), group}));
   return rows.empty() ? MetricPosition() : MetricPosition{rows[0].Integer(0), rows[0].Integer(1)};
 }
 
@@ -61,8 +61,7 @@ absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string
                  WHERE job_id = $1 AND attempt_id = page.attempt_id
                    AND report_offset = page.report_offset AND $4 IN ('', kind) OFFSET 0) line
       ORDER BY attempt_id, report_offset, kind)",
-                                  {absl::StrCat(Raw(job)), absl::StrCat(position.attempt),
-                                   absl::StrCat(position.offset), group, absl::StrCat(lines)}));
+                                  {Raw(job), position.attempt, position.offset, group, lines}));
   int read = 0;
   v1::MetricPoint* point = nullptr;
   for (const Row& row : rows) {

@@ -12,6 +12,7 @@ namespace drover::store {
 namespace {
 
 constexpr std::array kMigrations = {
+#include "master/store/backfill.h"
 #include "migrations.inc"
 };
 
@@ -67,9 +68,10 @@ absl::Status Migrate(Connection& connection, const std::string& folder, bool may
     spdlog::info("applying migration {}", next);
     ASSIGN_OR_RETURN(const std::string script, ReadMigration(folder, next));
     RETURN_IF_ERROR(connection.Run(script));
-    RETURN_IF_ERROR(
-        connection.Query("INSERT INTO migrations VALUES ($1)", {absl::StrCat(next)}).status());
+    RETURN_IF_ERROR(connection.Query("INSERT INTO migrations VALUES ($1)", {next}).status());
   }
+  Database transaction(connection);
+  RETURN_IF_ERROR(Backfill(transaction, version));
   return connection.Run("COMMIT");
 }
 

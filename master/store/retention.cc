@@ -26,19 +26,17 @@ constexpr char kDropMetrics[] = R"(
 
 absl::Status ApplyRetention(Database& database, LogStore& logs, RetentionDays days,
                             absl::Time now) {
-  for (Params params = {"0", absl::StrCat(days.logs), absl::StrCat(days.metrics),
-                        absl::StrCat(absl::ToUnixMicros(now))};
-       ;) {
+  for (Params params = {"0", days.logs, days.metrics, absl::ToUnixMicros(now)};;) {
     ASSIGN_OR_RETURN(const Rows rows, database.Query(kExpiredAttempts, params));
     if (rows.empty()) break;
     std::vector<int64_t> without_logs;
     std::vector<int64_t> without_metrics;
     for (const Row& row : rows) {
-      if (row.Text(1) == "t") without_logs.push_back(row.Integer(0));
-      if (row.Text(2) == "t") without_metrics.push_back(row.Integer(0));
+      if (row.Boolean(1)) without_logs.push_back(row.Integer(0));
+      if (row.Boolean(2)) without_metrics.push_back(row.Integer(0));
     }
     if (!without_logs.empty()) {
-      RETURN_IF_ERROR(logs.Drop(without_logs));
+      RETURN_IF_ERROR(logs.Drop(database, without_logs));
       RETURN_IF_ERROR(database
                           .Query("UPDATE attempts SET logs_dropped = true WHERE id = ANY($1)",
                                  {NumbersParam(without_logs)})
@@ -46,15 +44,14 @@ absl::Status ApplyRetention(Database& database, LogStore& logs, RetentionDays da
     }
     if (!without_metrics.empty())
       RETURN_IF_ERROR(database.Query(kDropMetrics, {NumbersParam(without_metrics)}).status());
-    params[0] = rows.back().Text(0);
+    params[0] = rows.back().Integer(0);
   }
   for (Rows dropped(1); days.audit >= 0 && !dropped.empty();) {
-    ASSIGN_OR_RETURN(
-        dropped,
-        database.Query(R"(
+    ASSIGN_OR_RETURN(dropped,
+                     database.Query(R"(
         DELETE FROM audit WHERE id IN (SELECT id FROM audit ORDER BY id LIMIT 5000) AND unix_micros < $1
         RETURNING id)",
-                       {absl::StrCat(absl::ToUnixMicros(now - absl::Hours(24) * days.audit))}));
+                                    {absl::ToUnixMicros(now - absl::Hours(24) * days.audit)}));
   }
   return absl::OkStatus();
 }

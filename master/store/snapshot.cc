@@ -59,7 +59,7 @@ absl::StatusOr<core::Snapshot> ReadSnapshot(Connection& connection) {
     after = last;
     RETURN_IF_ERROR(Load(
         connection, "SELECT id, record FROM jobs WHERE live AND id > $1 ORDER BY id LIMIT 20000",
-        records.jobs, {absl::StrCat(after)}));
+        records.jobs, {after}));
     if (!records.jobs.empty()) last = Raw(records.jobs.rbegin()->first);
   }
   RETURN_IF_ERROR(Load(connection, R"(

@@ -18,6 +18,10 @@ std::string TableSchema::Clauses(size_t first_param) const {
 
   std::string sql = absl::StrCat(",\n", given, " AS (SELECT given.* FROM fence, unnest(",
                                  list(arrays), ") given (", list(names), "))");
+  for (const auto& [column, expression] : computed) {
+    names.push_back(column);
+    values.push_back(expression);
+  }
   absl::StrAppend(&sql, ",\nput_", name, " AS (INSERT INTO ", name, " AS stored (", list(names),
                   ") SELECT ", list(values), " FROM ", given);
   if (!delete_if_empty.empty()) absl::StrAppend(&sql, " WHERE ", delete_if_empty, " <> ''");

@@ -9,6 +9,9 @@
 
 namespace drover::store {
 
+// In SQL, the number of the commit that is being written.
+inline constexpr char kCommitNumber[] = "$2::bigint";
+
 // The SQL with which a commit writes one table. It is derived from the table's columns.
 struct TableSchema {
   struct Column {
@@ -25,6 +28,8 @@ struct TableSchema {
   std::string name;
   std::vector<Column> columns;
   std::vector<std::string> key;
+  // Columns that the statement fills itself, each with its SQL expression.
+  std::vector<std::pair<std::string, std::string>> computed;
   // What is set when a row with the same key exists, which is `stored`. The new one is `excluded`.
   std::vector<std::string> updates;
   std::string order_by;
@@ -57,6 +62,8 @@ class Table {
     appenders_.emplace_back([get](const Row& row, ArrayParam& array) {
       if constexpr (std::is_integral_v<Value> && !std::is_same_v<Value, bool>) {
         array.Add(int64_t{ValueOf(get, row)});
+      } else if constexpr (std::is_same_v<Value, std::optional<int64_t>>) {
+        array.AddNullable(ValueOf(get, row));
       } else {
         array.Add(ValueOf(get, row));
       }
@@ -68,6 +75,13 @@ class Table {
   Table& Mutable(const char* name, Get get) {
     schema_.updates.push_back(absl::StrCat(name, " = excluded.", name));
     return Immutable(name, get);
+  }
+
+  // A mutable column from an SQL expression, which may use the other columns and kCommitNumber.
+  Table& Computed(const char* name, std::string expression) {
+    schema_.updates.push_back(absl::StrCat(name, " = excluded.", name));
+    schema_.computed.emplace_back(name, std::move(expression));
+    return *this;
   }
 
   // These three set the fields of TableSchema.
@@ -111,7 +125,9 @@ class Table {
   template <typename Value>
   static constexpr const char* SqlType() {
     if constexpr (std::is_same_v<Value, bool>) return "boolean";
-    if constexpr (std::is_integral_v<Value>) return "bigint";
+    if constexpr (std::is_convertible_v<Value, std::optional<int64_t>> &&
+                  !std::is_same_v<Value, double>)
+      return "bigint";
     if constexpr (std::is_same_v<Value, double>) return "float8";
     return std::is_same_v<Value, std::string> ? "text" : "bytea";
   }

@@ -51,7 +51,13 @@ AnyTable JobsTable() {
       .Mutable("live", [](const Job& job) { return !IsFinished(job.phase()) || job.lingering(); })
       .Mutable("spec_digest", &Job::spec_digest)
       .Mutable("record", kWhole)
+      .Immutable("array_id", ArrayOf)
+      .Immutable("create_micros", [](const Job& job) { return Micros(job.create_time()); })
+      .Mutable("start_micros", [](const Job& job) { return Micros(job.start_time()); })
       .Mutable("end_micros", [](const Job& job) { return Micros(job.end_time()); })
+      .Mutable("exit_code", ExitCodeOf)
+      .Computed("last_commit", kCommitNumber)
+      .Computed("final_commit", absl::StrCat("CASE WHEN NOT live THEN ", kCommitNumber, " END"))
       .Mutable("file_bytes", FileBytesOf)
       .AlsoUpdate("files_dropped = false");
 }
@@ -84,6 +90,7 @@ AnyTable ExperimentsTable() {
       .Mutable("queue", &Experiment::queue)
       .Mutable("phase", kPhase)
       .Mutable("live", [](const Experiment& each) { return !IsFinished(each.phase()); })
+      .Computed("last_commit", kCommitNumber)
       .Mutable("record", kWhole);
 }
 
@@ -107,6 +114,7 @@ AnyTable CheckpointsTable() {
       .Immutable("job_id", &Checkpoint::job_id)
       .Immutable("experiment_id", &Checkpoint::experiment_id)
       .Immutable("alias", alias)
+      .Computed("owner", "coalesce((SELECT owner FROM jobs WHERE id = job_id), '')")
       .Mutable("sequence", &Checkpoint::sequence)
       .Mutable("attempt_id", &Checkpoint::attempt_id)
       .Mutable("report_offset", &Checkpoint::report_offset)

@@ -13,9 +13,8 @@ absl::Status WriteToken(Database& database, const std::string& digest, const v1:
       .Query(R"(
       WITH expired AS (DELETE FROM tokens WHERE name = $4 AND expire_micros < $7)
       INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING)",
-             {digest, token.id(), token.kind(), token.name(),
-              absl::StrCat(absl::ToUnixMicros(ExpiryOf(token))),
-              BytesParam(token.SerializeAsString()), absl::StrCat(absl::ToUnixMicros(absl::Now()))})
+             {digest, token.id(), token.kind(), token.name(), absl::ToUnixMicros(ExpiryOf(token)),
+              BytesParam(token.SerializeAsString()), absl::ToUnixMicros(absl::Now())})
       .status();
 }
 
@@ -30,7 +29,7 @@ absl::StatusOr<std::vector<v1::Token>> ListTokens(Database& database, const std:
       ParseRecords<v1::Token>(database.Query(
           name.empty() ? "SELECT record FROM tokens WHERE name >= $1 AND expire_micros > $2"
                        : "SELECT record FROM tokens WHERE name = $1 AND expire_micros > $2",
-          {name, absl::StrCat(absl::ToUnixMicros(absl::Now()))})));
+          {name, absl::ToUnixMicros(absl::Now())})));
   std::ranges::sort(tokens, {},
                     [](const v1::Token& token) { return FromProto(token.create_time()); });
   return tokens;

@@ -10,7 +10,7 @@ namespace {
 // What deleted attempts have used counts as spread evenly over its time.
 constexpr char kUsage[] = R"(
   SELECT CASE WHEN $3 THEN owner END, CASE WHEN $4 THEN queue END, CASE WHEN $5 THEN pool END,
-    sum(slot_hours), sum(gpu_hours), sum(attempts)
+    sum(slot_hours), sum(gpu_hours), sum(attempts)::bigint
   FROM (
     SELECT owner, queue, pool, hours slot_hours, CASE WHEN on_gpus THEN hours ELSE 0 END gpu_hours, 1 attempts
     FROM attempts, LATERAL (SELECT slot_millis / 3.6e12::float8 * greatest(
@@ -24,22 +24,24 @@ constexpr char kUsage[] = R"(
     WHERE end_micros > $1 AND start_micros < $2 AND ($6 OR workspace = ANY($7))) used
   GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3)";
 
-// A metric's value takes about 290 bytes with its indexes. A task's notes are its job's owner's.
+//  A task's notes are its job's owner's.
 constexpr char kStoredBytes[] = R"(
   SELECT owner, least(sum(in_database), 1e18)::bigint, least(sum(in_storage), 1e18)::bigint FROM (
     SELECT owner, bytes in_database, 0::bigint in_storage FROM uploads
     UNION ALL SELECT CASE WHEN owner LIKE 'job/%'
-        THEN (SELECT owner FROM jobs WHERE id = substr(notes.owner, 5)::bigint) ELSE owner END,
-      octet_length(json) + octet_length(key), 0 FROM notes
-    UNION ALL SELECT owner, octet_length(record) + CASE WHEN logs_dropped THEN 0 ELSE log_bytes END, 0
+      THEN (SELECT owner FROM jobs WHERE id = substr(all_notes.owner, 5)::bigint) ELSE owner END,
+    bytes + octet_length(key), 0 FROM all_notes
+    UNION ALL SELECT owner, octet_length(record) + CASE WHEN logs_dropped THEN 0
+      WHEN live OR agent = '' THEN coalesce((SELECT max(end_offset) FROM logs WHERE attempt_id = id), 0)
+      ELSE log_bytes END, 0
       FROM attempts
     UNION ALL SELECT owner, octet_length(record), file_bytes FROM jobs
     UNION ALL SELECT owner, octet_length(record), 0 FROM objects
     UNION ALL SELECT owner, octet_length(spec), 0
       FROM (SELECT DISTINCT owner, spec_digest digest FROM jobs) used JOIN job_specs USING (digest)
     UNION ALL SELECT owner, octet_length(spec), 0 FROM experiments JOIN experiment_specs USING (id)
-    UNION ALL SELECT owner, 290 * points, 0 FROM metric_blocks JOIN jobs ON id = job_id
-    UNION ALL SELECT owner, 0, bytes FROM checkpoints JOIN jobs ON jobs.id = job_id WHERE state = 'stored'
+    UNION ALL SELECT owner, $1 * points, 0 FROM metric_blocks JOIN jobs ON id = job_id
+    UNION ALL SELECT owner, 0, bytes FROM checkpoints WHERE state = 'stored'
   ) stored WHERE owner <> '' GROUP BY 1)";
 
 }  // namespace
@@ -47,13 +49,12 @@ constexpr char kStoredBytes[] = R"(
 absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
                                                const v1::GetUsageRequest& request,
                                                const Scope& scope) {
-  Params params = {absl::StrCat(absl::ToUnixMicros(FromProto(request.since()))),
-                   absl::StrCat(absl::ToUnixMicros(FromProto(request.until())))};
+  Params params = {absl::ToUnixMicros(FromProto(request.since())),
+                   absl::ToUnixMicros(FromProto(request.until()))};
   for (const char* key : {"user", "queue", "pool"}) {
-    params.emplace_back(absl::c_linear_search(request.group_by(), key) ? "t" : "f");
+    params.emplace_back(absl::c_linear_search(request.group_by(), key));
   }
-  params.insert(params.end(),
-                {scope ? "f" : "t", TextsParam(scope.value_or(std::vector<std::string>()))});
+  params.insert(params.end(), {!scope, TextsParam(scope.value_or(std::vector<std::string>()))});
   ASSIGN_OR_RETURN(const Rows rows, database.Query(kUsage, params));
   v1::GetUsageResponse response;
   for (const Row& row : rows) {
@@ -69,7 +70,7 @@ absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
 }
 
 absl::StatusOr<StoredByUser> CountStoredBytes(Database& database) {
-  ASSIGN_OR_RETURN(const Rows rows, database.Query(kStoredBytes));
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(kStoredBytes, {kBytesPerMetricValue}));
   StoredByUser all;
   for (const Row& row : rows) {
     v1::StoredBytes& stored = all[row.Text(0)];

@@ -13,6 +13,9 @@ absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
                                                const v1::GetUsageRequest& request,
                                                const Scope& scope);
 
+// What a metric's value takes in the database, with its indexes.
+inline constexpr int64_t kBytesPerMetricValue = 290;
+
 // By user. It reads every job.
 using StoredByUser = std::map<std::string, v1::StoredBytes>;
 absl::StatusOr<StoredByUser> CountStoredBytes(Database& database);

@@ -35,13 +35,13 @@ absl::Status DeleteWebhook(Database& database, int64_t id) {
   return database
       .Query(R"(
       WITH unsent AS (DELETE FROM outbox WHERE webhook_id = $1) DELETE FROM webhooks WHERE id = $1)",
-             {absl::StrCat(id)})
+             {id})
       .status();
 }
 
 absl::StatusOr<std::vector<OutboxEntry>> ReadOutbox(Database& database) {
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
-      SELECT next.id, reference, tries, greatest(extract(epoch FROM due - now()), 0), webhooks.id, record
+      SELECT next.id::text, reference, tries, greatest(extract(epoch FROM due - now()), 0)::float8, webhooks.id, record
       FROM webhooks,
         LATERAL (SELECT * FROM outbox WHERE webhook_id = webhooks.id ORDER BY due LIMIT 1) next
       ORDER BY due)"));

@@ -46,23 +46,23 @@ absl::Status Writer::Connect() {
 absl::Status Writer::TryLock() {
   ASSIGN_OR_RETURN(const Rows locked,
                    connection_->Query("SELECT pg_try_advisory_lock(1685221238, 1)"));
-  locked_ = locked.at(0).Text(0) == "t";
+  locked_ = locked.at(0).Boolean(0);
   if (locked_) return absl::OkStatus();
   if (epoch_ != 0) return CheckEpoch(*connection_);
   // A leader that is frozen or cut off still holds the lock, and shows by doing nothing. While the
   // server works on a statement of the leader's, that is not the leader's doing.
   ASSIGN_OR_RETURN(const Rows holder, connection_->Query(R"(
-      SELECT pid, state_change FROM pg_locks JOIN pg_stat_activity USING (pid)
+      SELECT pid, state_change::text FROM pg_locks JOIN pg_stat_activity USING (pid)
       WHERE locktype = 'advisory' AND (classid, objid, objsubid) = (1685221238, 1, 2) AND granted
         AND datname = current_database() AND (state <> 'active' OR wait_event_type = 'Client'))"));
   const auto now = std::chrono::steady_clock::now();
-  if (holder.empty() || holder[0].cells != last_activity_) {
-    last_activity_ = holder.empty() ? std::vector<std::string>() : holder[0].cells;
+  if (holder.empty() || holder != last_activity_) {
+    last_activity_ = holder;
     last_activity_time_ = now;
   }
   if (now - last_activity_time_ < kLease) return absl::OkStatus();
   spdlog::warn("the leader has been silent for {} seconds; taking over", kLease.count());
-  return connection_->Query("SELECT pg_terminate_backend($1)", {last_activity_[0]}).status();
+  return connection_->Query("SELECT pg_terminate_backend($1)", {holder[0].Integer(0)}).status();
 }
 
 absl::Status Writer::CheckEpoch(Connection& connection) const {

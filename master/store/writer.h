@@ -35,6 +35,8 @@ class Writer {
 
   // Known after Lead.
   int64_t epoch() const { return epoch_; }
+  // The number of the last commit. It grows from one leader to the next too.
+  int64_t last_commit() const { return batch_; }
   const std::string& signing_key() const { return signing_key_; }
 
  private:
@@ -52,7 +54,7 @@ class Writer {
   std::unique_ptr<Connection> connection_;
   bool locked_ = false;
   // The leader's session as a standby last saw it change, and when.
-  std::vector<std::string> last_activity_;
+  Rows last_activity_;
   std::chrono::steady_clock::time_point last_activity_time_;
   std::string signing_key_;
   int64_t epoch_ = 0;

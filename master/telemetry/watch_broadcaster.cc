@@ -4,14 +4,17 @@
 
 namespace drover::telemetry {
 
-WatchBroadcaster::WatchBroadcaster(engine::Engine& engine) {
-  engine.Subscribe([this](const core::Effects& effects) { Publish(effects.changes); });
+WatchBroadcaster::WatchBroadcaster(engine::Engine& engine) : last_commit_(engine.last_commit()) {
+  engine.Subscribe([this, &engine](const core::Effects& effects) {
+    Publish(effects.changes, engine.last_commit());
+  });
 }
 
 WatchBroadcaster::Subscription::Subscription(WatchBroadcaster& broadcaster, Filter filter,
                                              Wake wake)
     : broadcaster_(broadcaster), filter_(std::move(filter)), wake_(std::move(wake)) {
   const std::lock_guard lock(broadcaster_.mutex_);
+  first_commit_ = broadcaster_.last_commit_;
   if (filter_.references.empty()) broadcaster_.to_everything_.insert(this);
   for (const Reference reference : filter_.references)
     broadcaster_.by_reference_.emplace(reference, this);
@@ -26,6 +29,7 @@ WatchBroadcaster::Subscription::~Subscription() {
 
 WatchBroadcaster::WatchEvents WatchBroadcaster::Subscription::Take() {
   const std::lock_guard lock(broadcaster_.mutex_);
+  events_.last_commit = broadcaster_.last_commit_;
   return std::exchange(events_, {});
 }
 
@@ -37,8 +41,9 @@ void WatchBroadcaster::ForEachSubscriber(Reference reference, Visit visit) {
   }
 }
 
-void WatchBroadcaster::Publish(const core::Records& changes) {
+void WatchBroadcaster::Publish(const core::Records& changes, int64_t commit) {
   const std::lock_guard lock(mutex_);
+  last_commit_ = commit;
   // Returns a function that gives one record, shared, to a subscriber.
   const auto sharer = []<typename Record>(const Record& record, auto WatchEvents::*held) {
     return [&record, held, shared = std::shared_ptr<const Record>()](Subscription& reader) mutable {

@@ -30,6 +30,8 @@ class WatchBroadcaster {
     bool logs = false;
     // The reader fell so far behind that changes were dropped.
     bool overflowed = false;
+    // The reader has now been given every change up to this commit.
+    int64_t last_commit = 0;
 
     bool empty() const { return jobs.empty() && experiments.empty() && !logs && !overflowed; }
   };
@@ -43,6 +45,8 @@ class WatchBroadcaster {
 
     // What has happened since the last call.
     WatchEvents Take();
+    // It gets the changes of every commit after this one.
+    int64_t first_commit() const { return first_commit_; }
 
    private:
     friend class WatchBroadcaster;
@@ -51,11 +55,12 @@ class WatchBroadcaster {
     const Filter filter_;
     WatchEvents events_;
     const Wake wake_;
+    int64_t first_commit_ = 0;
   };
 
   explicit WatchBroadcaster(engine::Engine& engine);
 
-  void Publish(const core::Records& changes);
+  void Publish(const core::Records& changes, int64_t commit);
   void PublishLogs(const std::vector<JobId>& jobs);
 
  private:
@@ -63,6 +68,7 @@ class WatchBroadcaster {
   void ForEachSubscriber(Reference reference, Visit visit);
 
   std::mutex mutex_;
+  int64_t last_commit_;
   std::set<std::pair<Reference, Subscription*>> by_reference_;
   std::set<Subscription*> to_everything_;
 };

@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "absl/strings/numbers.h"
 #include "common/base/status.h"
+#include "master/store/changes.h"
 #include "master/store/history.h"
 
 namespace drover::telemetry {
@@ -11,37 +13,96 @@ namespace {
 
 constexpr int kRecordsPerMessage = 500;
 
+absl::Status FellBehind() {
+  return absl::ResourceExhaustedError("the watch fell too far behind; start it again");
+}
+
+v1::WatchResponse& MessageWithRoom(std::vector<v1::WatchResponse>& messages) {
+  if (messages.empty() ||
+      messages.back().jobs_size() + messages.back().experiments_size() == kRecordsPerMessage)
+    messages.emplace_back();
+  return messages.back();
+}
+
+// A resume token is the number of a commit. What changed between that and the subscription comes
+// from the database, and what changes later from the subscription, so the two never overlap.
+class ClusterWatchFeed : public Feed<v1::WatchResponse> {
+ public:
+  ClusterWatchFeed(WatchBroadcaster& broadcaster, const auth::Caller& caller, const Wake& wake,
+                   std::shared_ptr<const void> permit)
+      : permit_(std::move(permit)), rights_(caller.rights), subscription_(broadcaster, {}, wake) {}
+
+  absl::Status Resume(store::Database& database, const std::string& token) {
+    int64_t commit = 0;
+    if (!absl::SimpleAtoi(token, &commit) || commit < 0 || commit > subscription_.first_commit())
+      return Invalid(
+          "resume_token: this cluster has not given it; watch without one, and list again");
+    if (commit < subscription_.first_commit())
+      missed_.emplace(database, commit, subscription_.first_commit());
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> Poll(std::vector<v1::WatchResponse>& out) override {
+    while (out.empty() && missed_ && !missed_->done()) {
+      ASSIGN_OR_RETURN(const v1::WatchResponse page, missed_->Next(kRecordsPerMessage));
+      for (const v1::Job& job : page.jobs()) Add(job, out);
+      for (const v1::Experiment& experiment : page.experiments()) Add(experiment, out);
+    }
+    if (!out.empty()) return true;
+    // A message without changes tells the reader that from now on it misses nothing.
+    if (!std::exchange(caught_up_, true)) {
+      out.emplace_back().set_resume_token(absl::StrCat(subscription_.first_commit()));
+      return true;
+    }
+    const WatchBroadcaster::WatchEvents events = subscription_.Take();
+    if (events.overflowed) return FellBehind();
+    for (const auto& [id, job] : events.jobs) Add(*job, out);
+    for (const auto& [id, experiment] : events.experiments) Add(*experiment, out);
+    if (!out.empty()) out.back().set_resume_token(absl::StrCat(events.last_commit));
+    return true;
+  }
+
+ private:
+  void Add(const v1::Job& job, std::vector<v1::WatchResponse>& out) const {
+    if (rights_->May(config::kView, job.workspace())) *MessageWithRoom(out).add_jobs() = job;
+  }
+
+  void Add(const v1::Experiment& experiment, std::vector<v1::WatchResponse>& out) const {
+    if (rights_->May(config::kView, experiment.workspace()))
+      *MessageWithRoom(out).add_experiments() = experiment;
+  }
+
+  const std::shared_ptr<const void> permit_;
+  const std::shared_ptr<const auth::Rights> rights_;
+  WatchBroadcaster::Subscription subscription_;
+  std::optional<store::ChangeReader> missed_;
+  bool caught_up_ = false;
+};
+
 // It subscribes first and reads the database second, so that no change is missed. The two overlap,
 // and revisions tell which state is the newer.
 class WatchFeed : public Feed<v1::WatchResponse> {
  public:
-  WatchFeed(store::Database& database, WatchBroadcaster& broadcaster, const auth::Caller& caller,
-            const WatchBroadcaster::Filter& filter, const Wake& wake,
-            std::shared_ptr<const void> permit)
-      : permit_(std::move(permit)),
-        database_(database),
-        rights_(caller.rights),
-        everything_(filter.references.empty()),
+  WatchFeed(store::Database& database, WatchBroadcaster& broadcaster,
+            const WatchBroadcaster::Filter& filter, const Wake& wake)
+      : database_(database),
         trials_(filter.trials),
         subscription_(broadcaster, filter, wake),
         unread_(filter.references.begin(), filter.references.end()),
         unfinished_(unread_) {}
 
   absl::StatusOr<bool> Poll(std::vector<v1::WatchResponse>& out) override {
-    // An empty first message tells the reader that from now on it misses nothing.
-    if (everything_ && !std::exchange(begun_, true)) messages_.emplace_back();
     while (messages_.empty() && !unread_.empty())
       RETURN_IF_ERROR(unread_.begin()->is_job() ? ReadJobs() : ReadExperiment());
     if (messages_.empty()) {
       reading_stored_ = false;
       const WatchBroadcaster::WatchEvents events = subscription_.Take();
-      if (events.overflowed)
-        return absl::ResourceExhaustedError("the watch fell too far behind; start it again");
+      if (events.overflowed) return FellBehind();
       for (const auto& [id, job] : events.jobs) Add(*job);
       for (const auto& [id, experiment] : events.experiments) Add(*experiment);
     }
     out.swap(messages_);
-    return everything_ || !unfinished_.empty();
+    return !unfinished_.empty();
   }
 
  private:
@@ -78,16 +139,15 @@ class WatchFeed : public Feed<v1::WatchResponse> {
   }
 
   void Add(const v1::Job& job) {
-    if (IsNewer(JobId{job.id()}, job)) *MessageWithRoom().add_jobs() = job;
+    if (IsNewer(JobId{job.id()}, job)) *MessageWithRoom(messages_).add_jobs() = job;
   }
   void Add(const v1::Experiment& experiment) {
     if (IsNewer(ExperimentId{experiment.id()}, experiment))
-      *MessageWithRoom().add_experiments() = experiment;
+      *MessageWithRoom(messages_).add_experiments() = experiment;
   }
 
   template <typename Record>
   bool IsNewer(Reference reference, const Record& record) {
-    if (everything_) return rights_->May(config::kView, record.workspace());
     const auto stored = stored_revisions_.find(reference);
     if (stored != stored_revisions_.end() && record.revision() <= stored->second) return false;
     if (reading_stored_) stored_revisions_[reference] = record.revision();
@@ -95,22 +155,12 @@ class WatchFeed : public Feed<v1::WatchResponse> {
     return true;
   }
 
-  v1::WatchResponse& MessageWithRoom() {
-    if (messages_.empty() ||
-        messages_.back().jobs_size() + messages_.back().experiments_size() == kRecordsPerMessage)
-      messages_.emplace_back();
-    return messages_.back();
-  }
-
-  const std::shared_ptr<const void> permit_;
   store::Database& database_;
-  const std::shared_ptr<const auth::Rights> rights_;
-  const bool everything_;
   const bool trials_;
   WatchBroadcaster::Subscription subscription_;
   std::set<Reference> unread_;
   std::set<Reference> unfinished_;
-  bool begun_ = false;
+
   bool reading_stored_ = true;
   v1::Experiment experiment_;
   int64_t last_trial_ = 0;
@@ -120,11 +170,21 @@ class WatchFeed : public Feed<v1::WatchResponse> {
 
 }  // namespace
 
-std::unique_ptr<Feed<v1::WatchResponse>> OpenWatchFeed(
-    store::Database& database, WatchBroadcaster& broadcaster, const auth::Caller& caller,
-    const WatchBroadcaster::Filter& filter, const Wake& wake, std::shared_ptr<const void> permit) {
-  return std::make_unique<WatchFeed>(database, broadcaster, caller, filter, wake,
-                                     std::move(permit));
+std::unique_ptr<Feed<v1::WatchResponse>> OpenWatchFeed(store::Database& database,
+                                                       WatchBroadcaster& broadcaster,
+                                                       const WatchBroadcaster::Filter& filter,
+                                                       const Wake& wake) {
+  return std::make_unique<WatchFeed>(database, broadcaster, filter, wake);
+}
+
+FeedOr<v1::WatchResponse> OpenClusterWatchFeed(store::Database& database,
+                                               WatchBroadcaster& broadcaster,
+                                               const auth::Caller& caller,
+                                               const std::string& resume_token, const Wake& wake,
+                                               std::shared_ptr<const void> permit) {
+  auto feed = std::make_unique<ClusterWatchFeed>(broadcaster, caller, wake, std::move(permit));
+  if (!resume_token.empty()) RETURN_IF_ERROR(feed->Resume(database, resume_token));
+  return feed;
 }
 
 }  // namespace drover::telemetry

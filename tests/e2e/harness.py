@@ -137,7 +137,7 @@ def blank_database():
     given.write_text(yaml.safe_dump(free_ports()))
     cluster = Cluster(folder)
     cluster.up("--agents", 0, "--config", given)
-    cluster.sql("DROP SCHEMA drover CASCADE")
+    cluster.sql("SET client_min_messages = warning; DROP SCHEMA drover CASCADE")
     cluster.down()
     return folder / "postgres"
 

@@ -3,10 +3,11 @@
 import hashlib
 import os
 import shutil
+import subprocess
 
 import pytest
 from buckets import S3
-from harness import save, until_exists, wait_until
+from harness import BIN, clean_environment, save, until_exists, wait_until
 from manifests import apply, vcjob
 
 
@@ -246,3 +247,13 @@ def test_a_user_can_change_the_files_that_it_finds_again(cluster, image):
     ref = cluster.submit(script, "--image", image, "--user", "2001:2001", "--max-restarts", 1)
     cluster.complete(ref)
     assert paths(cluster, f"{ref}:d") == ["d/1", "d/2", "d/a"]
+
+
+def test_cp_to_standard_output_appends_where_the_shell_does(cluster, tmp_path):
+    ref = cluster.submit("echo new > result")
+    cluster.complete(ref)
+    (tmp_path / "all").write_text("old\n")
+    with (tmp_path / "all").open("a") as output:
+        command = [BIN / "drover", "cp", f"{ref}:result", "-"]
+        subprocess.run(command, env=clean_environment(**cluster.env), stdout=output, check=True)
+    assert (tmp_path / "all").read_text() == "old\nnew\n"

@@ -37,22 +37,28 @@ def test_its_commands_flags_keys_and_variables_remain(release):
     assert set((release / "names.txt").read_text().splitlines()) - names() == set()
 
 
-@each_release
-def test_its_database_and_its_agents_folder_open(release, new_cluster):
-    facts = json.loads((release / "facts.json").read_text())
+def restore(release, new_cluster):
+    """A cluster whose master and agent are stopped, with the release's database."""
     cluster = new_cluster(config={"security": {"authz": {"type": "rbac"}}})
     cluster.kill("master", "agent-1", sig=signal.SIGTERM)
     cluster.sql("SET client_min_messages = warning; DROP SCHEMA drover CASCADE")
     # That of a newer release would use settings that the server lacks.
     program = Path(f"/proc/{cluster.pid('postgres')}/exe").resolve().with_name("pg_restore")
-    restore = [program, "-h", "/proc/self/cwd", "-U", "drover", "-d", "postgres", "-1"]
-    subprocess.run([*restore, release / "database.dump"], cwd=cluster.dir / "postgres", check=True)
+    command = [program, "-h", "/proc/self/cwd", "-U", "drover", "-d", "postgres", "-1"]
+    subprocess.run([*command, release / "database.dump"], cwd=cluster.dir / "postgres", check=True)
+    token = json.loads((release / "facts.json").read_text())["token"]
+    (cluster.dir / "client.yaml").write_text(yaml.safe_dump(cluster.client | {"token": token}))
+    return cluster
+
+
+@each_release
+def test_its_database_and_its_agents_folder_open(release, new_cluster):
+    facts = json.loads((release / "facts.json").read_text())
+    cluster = restore(release, new_cluster)
     with tarfile.open(release / "state.tar.gz") as archive:
         for entry in archive:
             entry.uid, entry.gid = os.getuid(), os.getgid()
             archive.extract(entry, cluster.dir)
-    login = cluster.client | {"token": facts["token"]}
-    (cluster.dir / "client.yaml").write_text(yaml.safe_dump(login))
     cluster.up()
 
     assert cluster.finish(facts["unheard"])["exit_code"] == 4
@@ -68,3 +74,34 @@ def test_its_database_and_its_agents_folder_open(release, new_cluster):
     assert within(facts["shown"], shown) == facts["shown"]
     ann = cluster.with_token(Api(cluster)("Login", user="ann", password=PASSWORD).secret)
     assert ann.run("echo $DROVER_JOB_ID").stdout == "8\n"
+
+
+def test_the_first_releases_notes_and_records_move_into_tables_and_columns(new_cluster):
+    cluster = restore(ROOT / "tests/releases/0.1.0", new_cluster)
+    held = cluster.sql("SELECT min(id) FROM drover.checkpoints WHERE state = 'stored'")
+    versions = {"1": {"version": 1, "checkpoint": held}, "2": {"checkpoint": "gone"}}
+    notes = {"model/m": {"description": "d", "versions": versions}, "model/odd": [1]}
+    notes |= {"template/t": {"max_restarts": 1}, "plain": 1}
+    cluster.sql(f"UPDATE drover.checkpoints SET pinned = true WHERE id = '{held}'")
+    for key, value in notes.items():
+        cluster.sql(
+            f"""INSERT INTO drover.notes (about, key, json, owner, create_micros, update_micros)
+            VALUES ('workspace/default', '{key}', '{json.dumps(value)}', 'ann', 1, 2)"""
+        )
+    numbered = cluster.sql("SELECT id, key FROM drover.notes ORDER BY id").splitlines()
+    cluster.up()
+
+    listed = Api(cluster)("ListNotes").notes
+    assert {note.key: json.loads(note.json) for note in listed} == notes
+    assert [f"{note.id}|{note.key}" for note in listed] == numbered
+    assert cluster.sql("SELECT description FROM drover.models WHERE name = 'm'") == "d"
+    assert cluster.sql("SELECT key FROM drover.notes") == "plain"
+    assert "model/m needs" in cluster.refusal("checkpoint", "delete", held)
+    Api(cluster)("SetNote", about="workspace/default", key="model/m")
+    cluster.cli("checkpoint", "delete", held)
+
+    assert cluster.sql("SELECT DISTINCT owner FROM drover.checkpoints") == "admin"
+    job = Api(cluster)("GetJob", id=1).job
+    times = [time.ToMicroseconds() for time in (job.create_time, job.start_time, job.end_time)]
+    columns = "SELECT create_micros, start_micros, end_micros, exit_code FROM drover.jobs"
+    assert cluster.sql(f"{columns} WHERE id = 1").split("|") == [*map(str, [*times, job.exit_code])]

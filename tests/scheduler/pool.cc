@@ -51,7 +51,7 @@ JobId Pool::Submit(const Work& work) {
       {ClaimantId{work.experiment != 0 ? -work.experiment : Raw(id)}, work.queue, work.user,
        work.preemptible, false, work.time_limit},
       {work.priority, work.weight, work.max_slots * kWholeSlot, static_cast<double>(Raw(id))});
-  scheduler.Want(id, work.demand);
+  scheduler.SetDemand(id, work.demand);
   return id;
 }
 
@@ -72,7 +72,7 @@ Plan Pool::Pass() {
     Require(Runs(eviction.victim) && jobs.at(eviction.victim).preemptible && options.preempts(),
             "only preemptible jobs are evicted");
     Require(stopping.insert(eviction.victim).second, "a job is evicted once");
-    scheduler.Want(eviction.victim, std::nullopt);
+    scheduler.SetDemand(eviction.victim, std::nullopt);
     ++evictions;
   }
   return plan;
@@ -128,7 +128,7 @@ void Pool::Stop(JobId id) {
   for (const Grant& grant : running.at(id)) scheduler.Release(id, grant);
   running.erase(id);
   stopping.erase(id);
-  scheduler.Want(id, jobs.at(id).demand);
+  scheduler.SetDemand(id, jobs.at(id).demand);
 }
 
 void Pool::Finish(JobId id) {

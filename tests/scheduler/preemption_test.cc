@@ -21,7 +21,7 @@ TEST_CASE("a job that is not preemptible is never evicted") {
 
 TEST_CASE("a victim that comes back smaller does not evict its evictor") {
   Pool pool({}, {4});
-  pool.scheduler.Want(pool.Run(), Slots(1));
+  pool.scheduler.SetDemand(pool.Run(), Slots(1));
   pool.Settle();
   CHECK(pool.Runs(pool.Run({.demand = Slots(4), .weight = 3})));
   CHECK(pool.evictions == 1);
@@ -74,9 +74,9 @@ TEST_CASE("a job that is evicted again and again rests before it evicts anyone")
     if (eviction < 3) pool.Settle();
   }
   // The low job gets in while it is away.
-  pool.scheduler.Want(middle, std::nullopt);
+  pool.scheduler.SetDemand(middle, std::nullopt);
   pool.Settle();
-  pool.scheduler.Want(middle, Slots(1));
+  pool.scheduler.SetDemand(middle, Slots(1));
   pool.Settle();
   CHECK(pool.Runs(low));
   CHECK_THAT(pool.Why(middle), ContainsSubstring("preempts nobody for another 10m"));

@@ -67,7 +67,7 @@ void ApplyRandomEvent(test::Dice& dice, Pool& pool) {
     pool.Wait(absl::Minutes(dice.Below(30)));
   } else if (kind < 19) {
     auto [id, node] = dice.Pick(pool.nodes);
-    node.status = dice.OneIn(3) ? NodeSpec::Status::kAway : NodeSpec::Status::kOnline;
+    node.status = dice.OneIn(3) ? NodeSpec::Status::kDisconnected : NodeSpec::Status::kOnline;
     dice.Pick(node.slots).closed = dice.OneIn(3);
     pool.Set(id, node);
   } else {

@@ -1,5 +1,6 @@
 #include "tests/support/test_master.h"
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_split.h>
 
 #include "master/config/master_schema.h"
@@ -35,7 +36,8 @@ TestMaster::TestMaster(const std::string& settings)
       vault_(auth::Vault::Open(WriteKey(folder_), cluster_id_).value()),
       engine_(config_->core, std::move(snapshot_),
               {.commit = std::bind_front(&store::Writer::Commit, &writer_),
-               .probe = std::bind_front(&store::Writer::Probe, &writer_)}),
+               .probe = std::bind_front(&store::Writer::Probe, &writer_),
+               .last_commit = std::bind_front(&store::Writer::last_commit, &writer_)}),
       components_(std::make_unique<Components>(
           Foundation{config_, certificates_, cluster_id_, database_, *logs_, directory_,
                      authenticator_, vault_, log_buffer_, engine_})) {
@@ -43,7 +45,8 @@ TestMaster::TestMaster(const std::string& settings)
     transaction.Put("user", "admin").value()->mutable_user()->set_admin(true);
     return absl::OkStatus();
   };
-  if (!directory_.Change(add_admin).ok()) throw std::runtime_error("cannot add the admin");
+  if (!directory_.Change(/*audit=*/nullptr, add_admin).ok())
+    throw std::runtime_error("cannot add the admin");
   CreateToken("admin");
 }
 
@@ -90,6 +93,19 @@ Json Submission(Json container, Json spec) {
   container["command"] = Json::array({"true"});
   spec["roles"] = Json::array({{{"container", std::move(container)}}});
   return {{"spec", std::move(spec)}};
+}
+
+std::string TestMaster::AddCheckpoint(const std::string& user, const Json& job_id) {
+  Must(user, "Track", {{"job_id", job_id}, {"start", true}});
+  Must(user, "Track", {{"job_id", job_id}, {"entry", {{"step", 1}, {"checkpoint", "first"}}}});
+  return Must(
+      user, "ListCheckpoints",
+      {{"reference", "job/" + job_id.get<std::string>()}})["checkpoints"][0]["location"]["id"];
+}
+
+Json File(const std::string& content, Json fields) {
+  fields["content"] = absl::Base64Escape(content);
+  return fields;
 }
 
 }  // namespace drover::test

@@ -35,6 +35,10 @@ class TestMaster {
   // The same, and throws unless it succeeds.
   Json Must(const std::string& user, const std::string& name, const Json& request = Json::object());
 
+  // Starts an unmanaged trial, has it report a checkpoint, and returns that checkpoint's
+  // identifier.
+  std::string AddCheckpoint(const std::string& user, const Json& job_id);
+
   const std::string& database_options() const { return options_; }
   Components& components() { return *components_; }
 
@@ -61,5 +65,8 @@ class TestMaster {
 
 // A request for SubmitJob of one task. `container` and `spec` add fields.
 Json Submission(Json container = Json::object(), Json spec = Json::object());
+
+// A request for Apply. `fields` are added to it.
+Json File(const std::string& content, Json fields = Json::object());
 
 }  // namespace drover::test

@@ -63,11 +63,11 @@ def report(
 
 
 @contextlib.contextmanager
-def checkpoint(step: int) -> Iterator[Path]:
+def checkpoint(step: int, tasks: int | None = None) -> Iterator[Path]:
     """Gives a folder to fill. It is synced and reported, unless the block raises.
 
-    The processes of a distributed job get the same one for the same step, each for its shard. Off
-    the cluster it is under `checkpoints/`.
+    The processes of a distributed job get the same one for the same step, each for its shard. With
+    `tasks`, it counts once so many tasks have saved it. Off the cluster it is under `checkpoints/`.
     """
     if on_cluster() and "DROVER_CHECKPOINT_DIR" not in os.environ:
         raise RuntimeError("this job has no checkpoint storage")
@@ -92,7 +92,7 @@ def checkpoint(step: int) -> Iterator[Path]:
         with contextlib.suppress(FileNotFoundError):
             _sync(path)
     _reported.add(folder)
-    _append({"step": int(step), "checkpoint": folder.name})
+    _append({"step": int(step), "checkpoint": folder.name} | ({"tasks": tasks} if tasks else {}))
 
 
 def latest_checkpoint() -> Path | None:

@@ -14,7 +14,7 @@
 namespace drover::api {
 namespace {
 
-// A call has a thread while it lasts, except for SubmitJob and agents' sessions. This leaves room
+// A call has a thread while it lasts, except for submissions and agents' sessions. This leaves room
 // for agents' other calls.
 constexpr int kMostThreads = limits::kGrpcCalls + 4000;
 

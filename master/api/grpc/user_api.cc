@@ -60,7 +60,11 @@ class SenderDuplex final : public RpcDuplex<grpc::ServerContext, PieceStream> {
   PieceStream& stream_;
 };
 
-class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover::Service> {
+// Submissions use gRPC's callback API, and the other calls a thread each.
+using UserApiBase = v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover::WithCallbackMethod_Apply<
+    v1::Drover::WithCallbackMethod_Launch<v1::Drover::Service>>>;
+
+class UserApi final : public UserApiBase {
  public:
   UserApi(service::Router& router, const service::TunnelService& tunnels, Connections& connections)
       : router_(router), tunnels_(tunnels), connections_(connections) {}
@@ -83,23 +87,18 @@ class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover
           return there ? absl::OkStatus() : absl::CancelledError();                               \
         }));                                                                                      \
   }
+#define DROVER_SUBMITTING(Method, Response)                                                    \
+  using WithCallbackMethod_##Method::Method;                                                   \
+  grpc::ServerUnaryReactor* Method(grpc::CallbackServerContext* context,                       \
+                                   const v1::Method##Request* request, v1::Response* response) \
+      override {                                                                               \
+    return Submit(*context, *request, *response);                                              \
+  }
   // NOLINTEND(bugprone-macro-parentheses)
   DROVER_UNARY_METHODS(DROVER_UNARY)
   DROVER_STREAMING_METHODS(DROVER_STREAMING)
 
-  using WithCallbackMethod_SubmitJob::SubmitJob;
-  grpc::ServerUnaryReactor* SubmitJob(grpc::CallbackServerContext* context,
-                                      const v1::SubmitJobRequest* request,
-                                      v1::SubmitResponse* response) override {
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    // The caller may be authenticated on another thread, after this has returned.
-    const auto sender = std::make_shared<Sender>(connections_, *context);
-    RequesterOf(*sender, *request)
-        .Submit(*request, [sender, reactor, response](absl::StatusOr<v1::SubmitResponse> answer) {
-          reactor->Finish(Deliver(std::move(answer), *response));
-        });
-    return reactor;
-  }
+  DROVER_SUBMITTING_METHODS(DROVER_SUBMITTING)
 
   grpc::Status UploadContext(grpc::ServerContext* context, grpc::ServerReader<v1::Chunk>* reader,
                              v1::UploadContextResponse* response) override {
@@ -130,6 +129,19 @@ class UserApi final : public v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover
   }
 
  private:
+  grpc::ServerUnaryReactor* Submit(grpc::CallbackServerContext& context,
+                                   const google::protobuf::Message& request,
+                                   v1::SubmitResponse& response) {
+    grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+    // The caller may be authenticated on another thread, after this has returned.
+    const auto sender = std::make_shared<Sender>(connections_, context);
+    RequesterOf(*sender, request)
+        .Submit(request, [sender, reactor, &response](absl::StatusOr<v1::SubmitResponse> answer) {
+          reactor->Finish(Deliver(std::move(answer), response));
+        });
+    return reactor;
+  }
+
   service::Requester RequesterOf(Sender& sender, const google::protobuf::Message& request) const {
     return {router_, sender.CredentialsWith(request)};
   }

@@ -90,13 +90,6 @@ absl::StatusOr<HttpResponse> InvokeUnary(const google::protobuf::MethodDescripto
   return HttpResponse{.body = JsonLine(*response) + "\n"};
 }
 
-absl::StatusOr<HttpResponse> InvokeSubmit(const service::Requester& requester,
-                                          const HttpRequest& given) {
-  v1::SubmitJobRequest request;
-  RETURN_IF_ERROR(ReadRequest(given, request));
-  return AsAnswer(requester.Call(request));
-}
-
 template <typename Request>
 absl::StatusOr<HttpResponse> InvokeStreaming(const service::Requester& requester,
                                              const HttpRequest& given) {
@@ -164,7 +157,7 @@ absl::StatusOr<HttpResponse> CallByJson(service::Router& router,
 #define DROVER_STREAMING_ENTRY(Method, Message) {#Method, InvokeStreaming<v1::Method##Request>},
   static const std::map<std::string, Invoke> kSpecial = {
       {"UploadContext", InvokeUpload},
-      {"SubmitJob", InvokeSubmit},
+
       DROVER_STREAMING_METHODS(DROVER_STREAMING_ENTRY)};
   const std::string name = request.path.substr(strlen(kGatewayPrefix));
   if (name == "Attach") return AttachByJson(tunnels, request);

@@ -24,8 +24,6 @@ struct RouteContext {
   const config::MasterConfig& config;
   const HttpRequest& request;
   const auth::Caller& caller;
-  // For the audit log, who has logged in.
-  v1::Token session;
 };
 using Handle = absl::StatusOr<HttpResponse> (*)(RouteContext&);
 
@@ -98,8 +96,9 @@ absl::StatusOr<HttpResponse> FinishLogin(RouteContext& context) {
   auth::Authenticator& authenticator = context.authenticator;
   ASSIGN_OR_RETURN(const auth::RemoteUser user,
                    auth::FinishOidc(settings, authenticator.signing_key(), state, query["code"]));
-  RETURN_IF_ERROR(auth::Provision(context.directory, user, settings["auto_provision_users"]));
-  context.session.set_name(user.name);
+  RETURN_IF_ERROR(auth::Provision(context.directory, user, settings["auto_provision_users"],
+                                  context.caller.audit));
+
   if (absl::StrContains(context.request.Header("cookie"), state + kForConsole))
     return HttpResponse{302, "", {{"location", "/#/?code=" + authenticator.IssueCode(user.name)}}};
   return PlainText(absl::StrCat("You are ", user.name,
@@ -182,7 +181,7 @@ HttpResponse HttpRoutes::Dispatch(const config::MasterConfig& config,
   RouteContext context = {authenticator_, directory_, metrics_, config, request, call.caller()};
   absl::StatusOr<HttpResponse> response =
       admitted.ok() ? (own ? route->second : ForwardToServer)(context) : admitted;
-  const absl::Status outcome = call.End(response.status(), &context.session);
+  const absl::Status outcome = call.End(response.status());
   return outcome.ok() ? *std::move(response) : RefusalFor(outcome, config, request);
 }
 

@@ -14,7 +14,7 @@ class PodHost {
   virtual ~PodHost() = default;
 
   // Whether this back end currently has a pod of that name.
-  virtual bool Hosts(const std::string& pod) = 0;
+  virtual bool HasPod(const std::string& pod) = 0;
   // These are called when the agent in a pod connects, sends a report and disconnects. `session` is
   // registered with AgentSessions.
   virtual void Join(const std::string& pod, SessionId session, v1::Hello hello) = 0;

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "common/base/ids.h"
-#include "master/backends/kubernetes/own_pod.h"
+#include "master/backends/kubernetes/managed_pod.h"
 
 namespace drover::kubernetes {
 

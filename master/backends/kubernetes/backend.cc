@@ -15,10 +15,10 @@
 #include "common/base/status.h"
 #include "common/base/time.h"
 #include "common/model/findings.h"
-#include "master/backends/kubernetes/helpers.h"
 #include "master/backends/kubernetes/informer.h"
 #include "master/backends/kubernetes/nodes.h"
 #include "master/backends/kubernetes/placeholders.h"
+#include "master/backends/kubernetes/storage_pods.h"
 
 namespace drover::kubernetes {
 namespace {
@@ -43,7 +43,7 @@ class Backend : public backends::PodHost {
     threads_.emplace_back([this] { Run(); });
   }
 
-  bool Hosts(const std::string& pod) override {
+  bool HasPod(const std::string& pod) override {
     const std::lock_guard lock(mutex_);
     return serving_ && hosted_.contains(pod);
   }
@@ -146,7 +146,7 @@ class Backend : public backends::PodHost {
     *result.mutable_time() = ToProto(absl::Now());
     Checklist list(assignment.agent, *result.mutable_findings());
     for (const auto& [kind, status] : watch_status_) {
-      status.ok() ? list.Fine("kubernetes", "the master follows the " + kind)
+      status.ok() ? list.Pass("kubernetes", "the master follows the " + kind)
                   : list.Fail("kubernetes",
                               "the master cannot follow the " + kind + ": " + MessageOf(status),
                               "check the API server, and the master's rights there");

@@ -12,7 +12,7 @@
 
 #include "common/config/yaml.h"
 #include "common/net/http_client.h"
-#include "master/backends/kubernetes/access.h"
+#include "master/backends/kubernetes/credentials.h"
 
 namespace drover::kubernetes {
 

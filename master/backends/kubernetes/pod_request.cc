@@ -21,7 +21,7 @@
 namespace drover::kubernetes {
 namespace {
 
-using formats::kubernetes::LayOver;
+using formats::kubernetes::MergeOverrides;
 
 constexpr char kSettingsFolder[] = "/etc/drover-pod";
 constexpr char kStateFolder[] = "/var/lib/drover-pod";
@@ -64,7 +64,7 @@ Json PinnedPod(const PodPlan& plan, const Json& overrides, Json spec, const Volu
                     {{"automountServiceAccountToken", false},
                      {"enableServiceLinks", false},
                      {"securityContext", {{"seccompProfile", {{"type", "RuntimeDefault"}}}}}}}};
-  Json pod = LayOver(
+  Json pod = MergeOverrides(
       defaults, {{"metadata", Field(overrides, "/metadata")}, {"spec", Field(overrides, "/spec")}});
   spec["restartPolicy"] = "Never";
   spec["volumes"] = volumes.all();
@@ -81,14 +81,14 @@ Json PinnedPod(const PodPlan& plan, const Json& overrides, Json spec, const Volu
   // An autoscaler must not take the node away from under a long run.
   const Json annotations = {{kAssignmentAnnotation, Json(plan.assignment).dump()},
                             {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"}};
-  pod = LayOver(pod, {{"apiVersion", "v1"},
-                      {"kind", "Pod"},
-                      {"spec", spec},
-                      {"metadata",
-                       {{"name", plan.name},
-                        {"namespace", plan.pool.name_space},
-                        {"labels", labels},
-                        {"annotations", annotations}}}});
+  pod = MergeOverrides(pod, {{"apiVersion", "v1"},
+                             {"kind", "Pod"},
+                             {"spec", spec},
+                             {"metadata",
+                              {{"name", plan.name},
+                               {"namespace", plan.pool.name_space},
+                               {"labels", labels},
+                               {"annotations", annotations}}}});
   for (const char* label : {kFinishedLabel, kPlaceholderLabel})
     pod["metadata"]["labels"].erase(label);
   pod["spec"].erase("nodeName");
@@ -111,7 +111,7 @@ Json PinnedPod(const PodPlan& plan, const Json& overrides, Json spec, const Volu
 Json OverridesOf(const PodPlan& plan, const v1::Start& start, const Json& main) {
   const Json own =
       formats::kubernetes::ReadOverrides(start.container().pod_spec_json()).value_or(Json());
-  Json overrides = LayOver(plan.pool.For(start.resources().slots()), own);
+  Json overrides = MergeOverrides(plan.pool.For(start.resources().slots()), own);
   for (Json& container : overrides["spec"]["containers"]) {
     if (container.value("name", Json(formats::kubernetes::kMainContainerAlias)) ==
         formats::kubernetes::kMainContainerAlias)
@@ -121,8 +121,8 @@ Json OverridesOf(const PodPlan& plan, const v1::Start& start, const Json& main) 
   // Drover has admitted the gang and holds its commands back, so each pod is a group of its own.
   const Json group = {{"pod-group.scheduling.sigs.k8s.io/name", plan.name},
                       {"pod-group.scheduling.sigs.k8s.io/min-available", "1"}};
-  return LayOver({{"metadata", {{"labels", group}}}, {"spec", {{"schedulerName", "coscheduler"}}}},
-                 overrides);
+  return MergeOverrides(
+      {{"metadata", {{"labels", group}}}, {"spec", {{"schedulerName", "coscheduler"}}}}, overrides);
 }
 
 Json PodSpecOf(const v1::Start& start) {
@@ -188,7 +188,7 @@ Json StoragePod(const PodPlan& plan, const std::string& host_path) {
   for (const Json& container : Field(overrides, "/spec/containers")) {
     if (Field(container, "/name") == formats::kubernetes::kMainContainerAlias ||
         Field(container, "/name") == kAgentContainer)
-      agent = LayOver(container, agent);
+      agent = MergeOverrides(container, agent);
   }
   for (const char* key : {"containers", "initContainers"}) overrides["spec"][key] = nullptr;
   return PinnedPod(plan, overrides, {{"containers", Json::array({agent})}}, volumes);

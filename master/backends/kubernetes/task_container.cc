@@ -50,7 +50,7 @@ class MountList {
   template <typename Storage>
   void AddStorage(const Storage& storage, const std::string& folder, const char* name,
                   bool read_only) {
-    const fs::path target = fs::path(supervisor::kInside) / name;
+    const fs::path target = fs::path(supervisor::kContainerFolder) / name;
     storage.has_bucket() ? AddFromAttempt(fs::path(name) / folder, target, read_only)
                          : Add(volumes_.AddHost(storage.host_path(), "DirectoryOrCreate"), folder,
                                target, read_only);
@@ -94,9 +94,9 @@ void AddPodVolumes(const v1::Start& start, const v1::Container& container, Volum
 
 Json MountsOf(const v1::Start& start, const v1::Container& container, int part, Volumes& volumes) {
   using namespace supervisor;  // NOLINT(google-build-using-namespace): for its many names of files.
-  const fs::path inside = kInside;
+  const fs::path inside = kContainerFolder;
   MountList mounts(start, volumes);
-  mounts.Add(kStateVolume, kProgram, kProgramInside, true);
+  mounts.Add(kStateVolume, kProgram, kContainerProgram, true);
   mounts.AddFromAttempt(kWorkFolder, WorkFolderOf(container));
   for (const char* name : {kReportFile, kLogFile}) mounts.AddFromAttempt(name, inside / name);
   for (const char* name : {kStatusFile, kControlFile, kLaunchFile})
@@ -212,7 +212,7 @@ Json TaskContainer(const v1::Start& start, int part, const config::PodDefaults& 
                                    : container.force_pull() ? "Always"
                                                             : "IfNotPresent"},
                {"command",
-                {supervisor::kProgramInside, supervisor::kInside,
+                {supervisor::kContainerProgram, supervisor::kContainerFolder,
                  absl::StrCat(limits::kSpoolBytes, ",", limits::kDailyLogBytes), "--await"}},
                {"args", Json::array()},
                {"resources", ResourcesOf(start, container, part == 0, pool)},

@@ -11,9 +11,9 @@
 #include <string>
 
 #include "common/base/time.h"
-#include "master/backends/providers/policy.h"
 #include "master/backends/providers/provider.h"
 #include "master/backends/providers/provisioners.h"
+#include "master/backends/providers/scaling_policy.h"
 
 namespace drover::providers {
 

@@ -37,7 +37,7 @@ absl::Status ReopenExperiment(State& state, Reopening& given, Warnings& warnings
   LiveExperiment& experiment = AdoptExperiment(
       state, std::move(record), std::make_shared<const v1::ExperimentSpec>(std::move(given.spec)));
   state.effects.changes.experiment_specs[experiment.id()] = experiment.spec;
-  for (const v1::Job& job : given.kept) experiment.searcher.Recall(job.trial(), /*finished=*/true);
+  for (const v1::Job& job : given.kept) experiment.searcher.Restore(job.trial(), /*finished=*/true);
   state.Touch(experiment);
   return absl::OkStatus();
 }
@@ -55,7 +55,7 @@ void ReopenTrial(State& state, LiveExperiment& experiment, v1::Job record,
   trial.clear_untimed_validations();
   if (!experiment.spec->trial().unmanaged())
     trial.set_hparams_json(searcher::HparamsOf(*experiment.spec, trial.number(), trial.draw()));
-  experiment.searcher.Recall(trial, /*finished=*/false);
+  experiment.searcher.Restore(trial, /*finished=*/false);
 
   record.set_phase(v1::PHASE_QUEUED);
   record.set_reason(reason);

@@ -18,6 +18,10 @@ using Shard = v1::ShardedCheckpoints::Shard;
 
 // How many checkpoints one task may be ahead of another.
 constexpr int kRecentCheckpoints = 32;
+// If the other tasks have run this long after a report and have not joined it, they never will.
+constexpr absl::Duration kLongestShardDelay = absl::Minutes(30);
+// A task that fails this soon after its start may have failed to load its checkpoint.
+constexpr absl::Duration kLongestLoad = absl::Minutes(10);
 
 // A version 8 UUID. Reporting a name again therefore updates its checkpoint, so that no two
 // checkpoints ever share a folder.
@@ -115,6 +119,7 @@ class ShardKeeper {
           !absl::c_linear_search(ReportersOf(*entry), attempt.rank()))
         return;
       entry = &NoteReport(*entry, attempt, line.step());
+      if (line.tasks() > 0) entry->set_tasks(line.tasks());
     }
     EraseNumber(*entry->mutable_asked(), attempt.id());
     if (line.lost()) entry->set_broken(true);
@@ -269,6 +274,19 @@ class ShardKeeper {
     return last;
   }
 
+  void NoteIfUnconfirmed(const ShardedEntry* latest) {
+    all_.clear_unconfirmed();
+    if (latest == nullptr || latest->tasks() > 0 || latest->rewritten() || all_.has_fallback() ||
+        !all_.writers().empty() ||
+        state_.now - FromProto(latest->report_time()) > kLongestShardDelay ||
+        absl::c_count_if(recent_, [](const ShardedEntry& entry) { return entry.complete(); }) > 1)
+      return;
+    const v1::Checkpoint checkpoint = Describe(*latest);
+    all_.mutable_unconfirmed()->set_checkpoint_id(checkpoint.location().id());
+    all_.mutable_unconfirmed()->set_attempt_id(checkpoint.attempt_id());
+    all_.mutable_unconfirmed()->set_rank(ReportersOf(*latest).front());
+  }
+
   // Stores `touched`, and each that has become complete or has turned out not to be.
   void Review(const ShardedEntry* touched) {
     const int written = LastOneWritten();
@@ -278,7 +296,9 @@ class ShardKeeper {
       const std::vector<int> reporters = ReportersOf(entry);
       const bool complete =
           !reporters.empty() && !entry.broken() && entry.asked().empty() &&
-          (index <= written || !absl::c_binary_search(all_.writers(), reporters.front()));
+          (entry.tasks() > 0
+               ? std::ssize(reporters) >= entry.tasks()
+               : index <= written || !absl::c_binary_search(all_.writers(), reporters.front()));
       const bool changed = complete != entry.complete();
       entry.set_complete(complete);
       if (complete) latest = &entry;
@@ -287,6 +307,7 @@ class ShardKeeper {
       const v1::Checkpoint checkpoint = Describe(entry);
       state_.effects.changes.checkpoints[checkpoint.location().id()] = checkpoint;
     }
+    if (latest != nullptr || !all_.has_fallback()) NoteIfUnconfirmed(latest);
     job_.record.clear_latest_checkpoint();
     if (latest != nullptr || all_.has_fallback())
       *job_.record.mutable_latest_checkpoint() =
@@ -329,6 +350,21 @@ void RecordOldCheckpoint(State& state, const StoredAttempt& past, const v1::Repo
 void CloseShards(State& state, LiveJob& job, const v1::Attempt& attempt) {
   if (IsSharded(job.spec(), job.record) && !job.record.sharded_checkpoints().recent().empty())
     ShardKeeper(state, job).Close(attempt);
+}
+
+bool AbandonUnconfirmedCheckpoint(State& state, LiveJob& job, const v1::Attempt& failed) {
+  const auto& unconfirmed = job.record.sharded_checkpoints().unconfirmed();
+  if (unconfirmed.checkpoint_id().empty() ||
+      unconfirmed.checkpoint_id() != job.record.latest_checkpoint().id() ||
+      unconfirmed.attempt_id() >= job.record.run_first_attempt() ||
+      unconfirmed.rank() == failed.rank() || failed.exit().reason() != v1::EXIT_REASON_EXITED ||
+      FromProto(failed.end_time()) - FromProto(failed.start_time()) > kLongestLoad)
+    return false;
+  job.record.clear_latest_checkpoint();
+  job.record.mutable_sharded_checkpoints()->clear_fallback();
+  job.record.mutable_sharded_checkpoints()->clear_unconfirmed();
+  state.Touch(job);
+  return true;
 }
 
 void RepeatGathers(State& state, const LiveJob& job, const v1::Attempt& attempt) {

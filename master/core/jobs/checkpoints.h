@@ -27,4 +27,9 @@ void CloseShards(State& state, LiveJob& job, const v1::Attempt& attempt);
 // Asks the attempt again for the shards that it owes.
 void RepeatGathers(State& state, const LiveJob& job, const v1::Attempt& attempt);
 
+// A job's first checkpoint may hold only the shard of the one task that reported it. If another
+// task has failed soon after resuming from it, the job stops resuming from it, and this returns
+// true.
+bool AbandonUnconfirmedCheckpoint(State& state, LiveJob& job, const v1::Attempt& failed);
+
 }  // namespace drover::core

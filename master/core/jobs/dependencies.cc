@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/status.h"
+#include "common/model/dependency.h"
 #include "master/core/experiments/experiments.h"
 #include "master/core/jobs/jobs.h"
 
@@ -19,10 +20,11 @@ std::string Outcome(Reference reference, v1::Phase phase) {
 absl::StatusOr<References> OpenDependencies(State& state, const v1::JobSpec& spec,
                                             const std::map<Reference, v1::Phase>& finished) {
   References open;
-  absl::btree_set<Reference> seen;
+  absl::btree_set<Dependency> seen;
   for (const std::string& text : spec.after()) {
-    ASSIGN_OR_RETURN(const Reference target, Reference::Parse(text));
-    if (!seen.insert(target).second) continue;
+    ASSIGN_OR_RETURN(const Dependency dependency, Dependency::Parse(text));
+    if (!seen.insert(dependency).second) continue;
+    const Reference target = dependency.target;
     if (const auto ended = finished.find(target); ended == finished.end()) {
       const auto is_live = [](auto& live) {
         return IsFinished(live.record.phase()) ? absl::AbortedError("") : absl::OkStatus();
@@ -30,8 +32,8 @@ absl::StatusOr<References> OpenDependencies(State& state, const v1::JobSpec& spe
       if (!WithTarget(state, target, is_live).ok()) {
         return absl::AbortedError(text + " has just finished");
       }
-      open.Add(target.ToString());
-    } else if (ended->second != v1::PHASE_COMPLETED) {
+      open.Add(dependency.ToString());
+    } else if (!dependency.IsMetBy(ended->second)) {
       return absl::FailedPreconditionError("after: " + Outcome(target, ended->second));
     }
   }
@@ -39,20 +41,28 @@ absl::StatusOr<References> OpenDependencies(State& state, const v1::JobSpec& spe
 }
 
 void AddDependencies(State& state, Reference waiter, const References& waits_for) {
-  for (const std::string& text : waits_for) state.dependencies.Add(*Reference::Parse(text), waiter);
+  for (const std::string& text : waits_for)
+    state.dependencies.Add(Dependency::Parse(text)->target, waiter);
 }
 
 void EndDependencies(State& state, Reference ended, v1::Phase phase, const References& waits_for) {
   for (const std::string& text : waits_for)
-    state.dependencies.Remove(*Reference::Parse(text), ended);
+    state.dependencies.Remove(Dependency::Parse(text)->target, ended);
   for (const Reference waiting : state.dependencies.TakeWaiters(ended)) {
     WithTarget(state, waiting, [&](auto& waiter) {
       References& open = *waiter.record.mutable_waits_for();
-      open.erase(std::find(open.begin(), open.end(), ended.ToString()));
       state.Touch(waiter);
-      if (phase != v1::PHASE_COMPLETED) {
-        Advance(state, waiter, Trigger::kCancel,
-                Outcome(ended, phase) + ", and it had to complete first");
+      // Comparing text spares a job with many dependencies from parsing them all at each end.
+      for (const auto kind :
+           {Dependency::Kind::kOk, Dependency::Kind::kAny, Dependency::Kind::kFailed}) {
+        const Dependency dependency = {ended, kind};
+        const auto found = std::find(open.begin(), open.end(), dependency.ToString());
+        if (found == open.end()) continue;
+        open.erase(found);
+        if (!dependency.IsMetBy(phase))
+          Advance(
+              state, waiter, Trigger::kCancel,
+              absl::StrCat(Outcome(ended, phase), ", and it had to ", dependency.verb(), " first"));
       }
       return absl::OkStatus();
     }).IgnoreError();

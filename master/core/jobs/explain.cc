@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include "common/base/text.h"
+#include "common/model/dependency.h"
 #include "master/core/jobs/blame.h"
 #include "master/core/jobs/gang.h"
 #include "master/core/jobs/lifecycle.h"
@@ -46,12 +47,20 @@ std::string DescribeLocation(const State& state, const LiveJob& job) {
 }
 
 std::string Prerequisites(const References& waits_for) {
-  constexpr int kMostNamed = 5;
-  const int named = std::min(waits_for.size(), kMostNamed);
-  return absl::StrCat(
-      "it waits for ", absl::StrJoin(waits_for.begin(), waits_for.begin() + named, ", "),
-      named < waits_for.size() ? absl::StrCat(" and ", waits_for.size() - named, " more") : "",
-      " to complete");
+  constexpr int kMaxNamed = 5;
+  const int named = std::min(waits_for.size(), kMaxNamed);
+  std::string text = "it waits for ";
+  for (int i = 0; i < named; ++i) {
+    const Dependency dependency = Dependency::Parse(waits_for[i]).value();
+    const bool last = i + 1 == named;
+    text += dependency.target.ToString();
+    if (last && named < waits_for.size())
+      absl::StrAppend(&text, " and ", waits_for.size() - named, " more");
+    if (last || Dependency::Parse(waits_for[i + 1])->kind != dependency.kind)
+      absl::StrAppend(&text, " to ", dependency.verb());
+    if (!last) text += ", ";
+  }
+  return text;
 }
 
 // Of a job that asks the scheduler for nothing. Empty if none of its tasks waits.

@@ -106,7 +106,7 @@ void Forget(State& state, LiveJob& job) {
 }
 
 // Tells the scheduler what the job waits for.
-void Want(LiveJob& job) {
+void SetDemand(LiveJob& job) {
   const v1::Job& record = job.record;
   std::optional<Gang> gang;
   if (IsActive(record.phase()) && record.waits_for().empty() && job.stopping == 0 &&
@@ -121,9 +121,9 @@ void Want(LiveJob& job) {
   }
   const bool spare = gang && gang->spare;
   WantSpare(job, spare ? &*gang : nullptr);
-  job.pool->scheduler.Want(job.id(),
-                           gang && !spare ? std::optional(std::move(gang->demand)) : std::nullopt,
-                           demand_kind);
+  job.pool->scheduler.SetDemand(
+      job.id(), gang && !spare ? std::optional(std::move(gang->demand)) : std::nullopt,
+      demand_kind);
 }
 
 LiveJob& AddJob(State& state, v1::Job record, SharedSpec& spec, const JobLocation& home,
@@ -217,7 +217,7 @@ void Reconcile(State& state, LiveJob& job) {
     if (job.attempts == 0) return Forget(state, job);
   }
 
-  Want(job);
+  SetDemand(job);
   if (job.experiment != nullptr) state.experiments.MarkUnsettled(job.experiment->id());
   state.jobs.MarkSettled(job.id());
 }

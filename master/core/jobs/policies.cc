@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "master/core/jobs/checkpoints.h"
 #include "master/core/jobs/gang.h"
 #include "master/core/jobs/jobs.h"
 #include "master/core/jobs/tasks.h"
@@ -229,6 +230,16 @@ void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt) {
     if (!succeeded && !IsEnding(job.record.phase())) task.set_state(v1::TASK_STATE_STOPPED);
   } else if (attempt.has_kill_time() || (interrupted && attempt.spare())) {
     Requeue(job, task);  // Its role is restarting or has shrunk.
+  } else if (event == v1::EVENT_TASK_FAILED && AbandonUnconfirmedCheckpoint(state, job, attempt)) {
+    v1::Policy free_restart;
+    free_restart.set_action(v1::ACTION_RESTART_JOB);
+    free_restart.set_uncounted(true);
+    ApplyAction(state, job, free_restart,
+                {event,
+                 absl::StrCat(TaskPrefix(job, rank), exit.message(),
+                              " after resuming from a checkpoint that may lack its shard, so the "
+                              "job starts without that"),
+                 rank});
   } else {
     if (event == v1::EVENT_TASK_FAILED && job.record.tasks_size() > 1)
       Suspect(job, attempt.agent());

@@ -24,7 +24,7 @@ void WantSpare(LiveJob& job, const Gang* gang) {
     if (before >= 0) job.pool->scheduler.RemoveJob(SpareOf(job.id(), before));
     if (rank >= 0) AddSpare(job, SpareOf(job.id(), rank));
   }
-  if (rank >= 0) job.pool->scheduler.Want(SpareOf(job.id(), rank), gang->demand);
+  if (rank >= 0) job.pool->scheduler.SetDemand(SpareOf(job.id(), rank), gang->demand);
 }
 
 void AddSpare(const LiveJob& job, JobId spare) {

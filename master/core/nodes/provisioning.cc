@@ -8,8 +8,8 @@ namespace {
 
 std::optional<scheduler::Growth> GrowthOf(const State& state, const Pool& pool) {
   const ProviderState* supply = state.pools.ProviderStateOf(pool);
-  if (supply == nullptr || !supply->blank) return std::nullopt;
-  return scheduler::Growth{OfferOf(*supply->blank, pool.settings.max_aux_per_agent),
+  if (supply == nullptr || !supply->node_spec) return std::nullopt;
+  return scheduler::Growth{OfferOf(*supply->node_spec, pool.settings.max_aux_per_agent),
                            pool.settings.max_instances};
 }
 
@@ -41,9 +41,9 @@ std::optional<std::string> WhyNever(const State& state, Pool& pool, const schedu
   std::optional<std::string> cause = pool.scheduler.NeverFits(demand, queue, user);
   if (!cause || pool.settings.provider.empty()) return cause;
   const std::optional<scheduler::Growth> growth = GrowthOf(state, pool);
-  if (!growth || pool.scheduler.FitsGrown(*growth, demand, queue, user)) return std::nullopt;
+  if (!growth || pool.scheduler.FitsOnNewNodes(*growth, demand, queue, user)) return std::nullopt;
   return absl::StrCat(*cause, ", and neither would ", Count(growth->most, "new instance"), " with ",
-                      Count(std::ssize(growth->blank.slots), "slot"), " each do");
+                      Count(std::ssize(growth->node_spec.slots), "slot"), " each do");
 }
 
 std::string ProviderStatus(const State& state, const Pool& pool) {

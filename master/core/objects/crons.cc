@@ -34,6 +34,11 @@ absl::Status MakeJob(State& state, v1::Object& record, absl::Time due) {
     return absl::AlreadyExistsError("the name " + KeyOf(spec) + " was taken");
   Warnings unheard;
   RETURN_IF_ERROR(CheckRoomFor(state, 1, 1));
+  if (const auto limit = state.user_limits.find(record.owner()); limit != state.user_limits.end()) {
+    if (!limit->second.storage_problem.empty())
+      return absl::FailedPreconditionError(limit->second.storage_problem);
+    RETURN_IF_ERROR(CheckJobLimit(state, record.owner(), 1, limit->second.max_unfinished_jobs));
+  }
   RETURN_IF_ERROR(CheckAgainstCluster(state, spec, record.owner(), unheard));
 
   for (const JobId id : running) {

@@ -56,6 +56,7 @@ void Revise(State& state, LiveJob& job, const v1::JobSpec& spec, const std::stri
   v1::JobSpec next = spec.origin().scalable() ? spec : *before;
   *next.mutable_network() = before->network();
   next.mutable_origin()->set_revision(spec.origin().revision());
+  next.mutable_origin()->set_manifest_json(spec.origin().manifest_json());
   next.set_start_paused(spec.start_paused());
   state.jobs.SetSpec(job, state.specs.Share(next));
   LiveObject& name = state.objects.at(KeyOf(spec));

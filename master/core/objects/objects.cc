@@ -65,7 +65,12 @@ absl::Status NoVolumeRoot(const std::string& what) {
 
 absl::StatusOr<std::optional<v1::Object>> NextRecord(State& state, v1::Object given,
                                                      const std::string& owner, Warnings& warnings) {
-  if (given.revision().empty()) given.set_revision(DigestOf(given));
+  if (given.revision().empty()) {
+    // What has no effect, such as a label, makes no new revision.
+    std::string manifest = std::exchange(*given.mutable_manifest_json(), {});
+    given.set_revision(DigestOf(given));
+    given.set_manifest_json(std::move(manifest));
+  }
   const LiveObject* known = state.objects.Find(given.key());
   if (known != nullptr && known->record.revision() == given.revision()) return std::nullopt;
   if (known != nullptr) RETURN_IF_ERROR(CheckChange(known->record, given));
@@ -179,6 +184,7 @@ std::vector<v1::Object> ListObjects(const State& state, const std::string& kind,
   std::vector<v1::Object> objects;
   for (const LiveObject* each : state.objects.List(kind, after, limit, scope)) {
     v1::Object& object = objects.emplace_back(each->record);
+    object.clear_manifest_json();
     if (object.has_runtime_json()) object.set_runtime_json("{}");
     if (object.has_cron()) object.mutable_cron()->clear_job();
     if (!object.has_entries()) continue;

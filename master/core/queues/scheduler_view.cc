@@ -20,12 +20,12 @@ scheduler::NodeSpec NodeSpecOf(const LiveAgent& agent) {
   scheduler::NodeSpec spec = OfferOf(record.info(), agent.pool->settings.max_aux_per_agent);
   const bool closed = record.closure().availability() != v1::AVAILABILITY_ENABLED;
   spec.status = closed                                   ? Status::kClosed
-                : !agent.session || !agent.stale.empty() ? Status::kAway
+                : !agent.session || !agent.stale.empty() ? Status::kDisconnected
                 : record.info().trouble().empty()        ? Status::kOnline
-                                                         : Status::kTroubled;
-  spec.slot_trouble = record.info().gpu_trouble();
+                                                         : Status::kOutOfDisk;
+  spec.slots_closed_reason = record.info().gpu_trouble();
   for (int slot = 0; slot < record.info().devices_size(); ++slot) {
-    spec.slots[slot].closed = closed || !spec.slot_trouble.empty() ||
+    spec.slots[slot].closed = closed || !spec.slots_closed_reason.empty() ||
                               record.info().devices(slot).taken() ||
                               record.closed_slots().contains(record.info().devices(slot).uuid());
   }

@@ -56,7 +56,7 @@ Json ReadKind(const Kind& kind, const Cursor& document) {
       .With({{"apiVersion", Schema::String()},
              {"kind", Schema::String()},
              {"metadata", Metadata()},
-             {"status", Idle("it is the cluster's to report")}})
+             {"status", Ignored("it is the cluster's to report")}})
       .Read(document);
 }
 
@@ -91,6 +91,24 @@ void ReadAnnotations(const Manifest& manifest, v1::JobSpec& spec) {
     spec.add_labels(label.key() + "=" + label.value().get<std::string>());
 }
 
+// As its author wrote it, without defaults. Its problems have been reported by its kind's schema.
+Json AsApplied(const Cursor& document) {
+  Diagnostics unused;
+  return Schema::Any().Read(Cursor(document.node(), unused, false));
+}
+
+// The values of a config map or a secret are in the object's entries, where a secret's are sealed.
+void AttachManifest(const Cursor& document, v1::Object& object) {
+  Json applied = AsApplied(document);
+  if (object.has_entries()) {
+    for (const char* key : {"data", "stringData", "binaryData"}) applied.erase(key);
+    if (const Json::json_pointer at("/metadata/annotations");
+        applied.contains(at) && applied[at].is_object())
+      applied[at].erase("kubectl.kubernetes.io/last-applied-configuration");
+  }
+  object.set_manifest_json(applied.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
 std::optional<v1::JobSpec> TranslateJob(const Kind& kind, const Manifest& manifest,
                                         const std::string& name) {
   const size_t errors = manifest.at.error_count();
@@ -108,6 +126,8 @@ std::optional<v1::JobSpec> TranslateJob(const Kind& kind, const Manifest& manife
   v1::Origin& origin = *spec.mutable_origin();
   origin.set_api_version(manifest.json["apiVersion"].get<std::string>());
   origin.set_kind(kind.name);
+  origin.set_manifest_json(
+      AsApplied(manifest.at).dump(-1, ' ', false, Json::error_handler_t::replace));
   origin.set_revision(Sha256(manifest.json.dump()));
   origin.set_identity(Sha256(identity.dump()));
   if (const absl::Status valid = NormalizeJobSpec(spec); !valid.ok()) {
@@ -144,7 +164,13 @@ std::vector<Item> ReadManifest(const Cursor& document, const Context& context) {
   if (!IsDnsName(manifest.name))
     document["metadata"]["name"].Error("is required, or a generateName that a name can begin with");
   if (document.error_count() > errors) return {};
-  if (kind->draft == nullptr) return kind->translate(manifest);
+  if (kind->draft == nullptr) {
+    std::vector<Item> items = kind->translate(manifest);
+    for (Item& item : items) {
+      if (auto* object = std::get_if<v1::Object>(&item)) AttachManifest(document, *object);
+    }
+    return items;
+  }
   std::optional<v1::JobSpec> spec = TranslateJob(*kind, manifest, manifest.name);
   return spec ? std::vector<Item>{*std::move(spec)} : std::vector<Item>();
 }

@@ -59,8 +59,8 @@ Schema KubeflowSpec(const Flavor& flavor, const std::vector<Schema::Field>& kind
       Schema::Object({{"minAvailable", Replicas()},
                       {"queue", Schema::String()},
                       {"priorityClass", DnsName()},
-                      {"minResources", Idle("a gang waits for its pods' own requests")},
-                      {"scheduleTimeoutSeconds", Idle("a gang holds nothing while it waits")}});
+                      {"minResources", Ignored("a gang waits for its pods' own requests")},
+                      {"scheduleTimeoutSeconds", Ignored("a gang holds nothing while it waits")}});
   const std::vector<Schema::Field> run_policy = {
       {"cleanPodPolicy", Schema::Enum({"All", "Running", "None"})},
       {"ttlSecondsAfterFinished", BoundedInteger()},
@@ -68,7 +68,7 @@ Schema KubeflowSpec(const Flavor& flavor, const std::vector<Schema::Field>& kind
       {"backoffLimit", BoundedInteger()},
       {"suspend", Schema::Boolean()},
       {"schedulingPolicy", scheduling},
-      {"managedBy", Idle()}};
+      {"managedBy", Ignored()}};
   const Schema role =
       Schema::Object({{"replicas", Replicas()},
                       {"restartPolicy", Schema::Enum({"Always", "OnFailure", "Never", "ExitCode"})},
@@ -353,7 +353,7 @@ Kind PyTorchJobKind() {
        {"standalone", Schema::Boolean()},
        {"nProcPerNode", BoundedInteger(1)},
        {"maxRestarts", BoundedInteger()},
-       {"metrics", Idle("the job grows whenever there is idle room")}});
+       {"metrics", Ignored("the job grows whenever there is idle room")}});
   return {.name = "PyTorchJob",
           .api_versions = {"kubeflow.org/v1"},
           .fields = {{"spec", KubeflowSpec(TorchFlavor(), {{"elasticPolicy", elastic},

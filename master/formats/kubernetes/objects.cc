@@ -154,26 +154,26 @@ Kind ClaimKind() {
 }
 
 Kind PriorityClassKind() {
-  return {
-      .name = "PriorityClass",
-      .api_versions = {"scheduling.k8s.io/v1", "scheduling.k8s.io/v1beta1"},
-      .fields = {{"value", BoundedInteger(-2147483648.0, 1e9).Required()},
-                 {"globalDefault", Schema::Boolean().Default(false)},
-                 {"description", Schema::String()},
-                 {"preemptionPolicy", Idle("the pool's policy decides", "PreemptLowerPriority")}},
-      .translate = [](const Manifest& manifest) -> std::vector<Item> {
-        v1::Object object = manifest.NewObject();
-        object.mutable_priority_class()->set_value(manifest.json["value"]);
-        object.mutable_priority_class()->set_global_default(manifest.json["globalDefault"]);
-        return {std::move(object)};
-      }};
+  return {.name = "PriorityClass",
+          .api_versions = {"scheduling.k8s.io/v1", "scheduling.k8s.io/v1beta1"},
+          .fields = {{"value", BoundedInteger(-2147483648.0, 1e9).Required()},
+                     {"globalDefault", Schema::Boolean().Default(false)},
+                     {"description", Schema::String()},
+                     {"preemptionPolicy",
+                      Ignored("the pool's policy decides", "PreemptLowerPriority")}},
+          .translate = [](const Manifest& manifest) -> std::vector<Item> {
+            v1::Object object = manifest.NewObject();
+            object.mutable_priority_class()->set_value(manifest.json["value"]);
+            object.mutable_priority_class()->set_global_default(manifest.json["globalDefault"]);
+            return {std::move(object)};
+          }};
 }
 
 // A namespace is a workspace, which needs no creating, so the manifest yields nothing.
 Kind NamespaceKind() {
   return {.name = "Namespace",
           .api_versions = {"v1"},
-          .fields = {{"spec", Idle()}},
+          .fields = {{"spec", Ignored()}},
           .translate = [](const Manifest& /*manifest*/) { return std::vector<Item>(); }};
 }
 
@@ -185,10 +185,10 @@ Kind QueueKind() {
                                       {"guarantee", Schema::Object({{"resource", amounts}})},
                                       {"reclaimable", Schema::Boolean().Default(true)},
                                       {"parent", Schema::String().Default("")},
-                                      {"priority", Idle("queues go by their shares", 0)},
-                                      {"dequeueStrategy", Idle("", "traverse")},
-                                      {"type", Idle()},
-                                      {"extendClusters", Idle()},
+                                      {"priority", Ignored("queues go by their shares", 0)},
+                                      {"dequeueStrategy", Ignored("", "traverse")},
+                                      {"type", Ignored()},
+                                      {"extendClusters", Ignored()},
                                       {"affinity", Unsupported()}});
   return {.name = "Queue",
           .api_versions = {"scheduling.volcano.sh/v1beta1"},

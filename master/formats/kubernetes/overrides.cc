@@ -54,16 +54,16 @@ absl::StatusOr<Json> ReadOverrides(const std::string& text) {
   return overrides;
 }
 
-Json LayOver(Json base, const Json& top) {
+Json MergeOverrides(Json base, const Json& top) {
   if (base.is_object() && top.is_object()) {
     for (const auto& entry : top.items())
-      base[entry.key()] = LayOver(std::move(base[entry.key()]), entry.value());
+      base[entry.key()] = MergeOverrides(std::move(base[entry.key()]), entry.value());
   } else if (base.is_array() && top.is_array() && (top.empty() || top[0].is_object())) {
     for (const Json& item : top) {
       const auto same = std::find_if(
           base.begin(), base.end(),
           [key = KeyOf(item)](const Json& other) { return !key.is_null() && KeyOf(other) == key; });
-      same == base.end() ? base.push_back(item) : void(*same = LayOver(*same, item));
+      same == base.end() ? base.push_back(item) : void(*same = MergeOverrides(*same, item));
     }
   } else if (!top.is_null()) {
     return top;
@@ -71,7 +71,7 @@ Json LayOver(Json base, const Json& top) {
   return base;
 }
 
-bool IsHarmless(const Json& overrides) {
+bool OnlySelectsNodesOrLabels(const Json& overrides) {
   Json metadata = At(overrides, "metadata");
   Json spec = At(overrides, "spec");
   if (metadata.is_object()) metadata.erase("labels");

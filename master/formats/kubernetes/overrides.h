@@ -20,9 +20,9 @@ absl::StatusOr<Json> ReadOverrides(const std::string& text);
 
 // Returns `base` with `top` merged over it. Maps merge, and so do items of lists that have the same
 // name or mountPath. Other items are added. Where both have a plain value, `top` wins.
-Json LayOver(Json base, const Json& top);
+Json MergeOverrides(Json base, const Json& top);
 
 // Whether the overrides do nothing but choose nodes and add labels.
-bool IsHarmless(const Json& overrides);
+bool OnlySelectsNodesOrLabels(const Json& overrides);
 
 }  // namespace drover::formats::kubernetes

@@ -49,7 +49,7 @@ std::vector<Schema::Field> SharedSecurity() {
           {"seccompProfile", SeccompProfile()},
           {"appArmorProfile", SeccompProfile()},
           {"seLinuxOptions", Unsupported()},
-          {"windowsOptions", Idle()}};
+          {"windowsOptions", Ignored()}};
 }
 
 Schema ProbeSchema() {
@@ -70,8 +70,8 @@ Schema ProbeSchema() {
               {"periodSeconds", BoundedInteger().Default(10)},
               {"timeoutSeconds", BoundedInteger().Default(1)},
               {"successThreshold", BoundedInteger().Default(1)},
-              {"failureThreshold", Idle("a task that has been ready stays so", 3)},
-              {"terminationGracePeriodSeconds", Idle()}})
+              {"failureThreshold", Ignored("a task that has been ready stays so", 3)},
+              {"terminationGracePeriodSeconds", Ignored()}})
       .Check(OneOf({"exec", "tcpSocket", "httpGet"}));
 }
 
@@ -101,17 +101,17 @@ Schema ContainerSchema(bool init) {
       {"securityContext", ContainerSecurity()},
       {"readinessProbe", ProbeSchema()},
       {"restartPolicy", init ? Schema::Enum({"Always"}) : Unsupported()},
-      {"livenessProbe", Idle("a task that hangs is not restarted; give the job a deadline")},
-      {"startupProbe", Idle("use readinessProbe")},
+      {"livenessProbe", Ignored("a task that hangs is not restarted; give the job a deadline")},
+      {"startupProbe", Ignored("use readinessProbe")},
       {"lifecycle", Schema::Object({{"postStart", Unsupported()},
-                                    {"preStop", Idle("a task is only sent SIGTERM")},
+                                    {"preStop", Ignored("a task is only sent SIGTERM")},
                                     {"stopSignal", Unsupported("SIGTERM")}})},
-      {"terminationMessagePath", Idle("", "/dev/termination-log")},
-      {"terminationMessagePolicy", Idle("", "File")},
-      {"stdin", Idle("", false)},
-      {"stdinOnce", Idle("", false)},
-      {"tty", Idle("", false)},
-      {"resizePolicy", Idle()},
+      {"terminationMessagePath", Ignored("", "/dev/termination-log")},
+      {"terminationMessagePolicy", Ignored("", "File")},
+      {"stdin", Ignored("", false)},
+      {"stdinOnce", Ignored("", false)},
+      {"tty", Ignored("", false)},
+      {"resizePolicy", Ignored()},
       {"volumeDevices", Unsupported()},
       {"restartPolicyRules", Unsupported()},
   });
@@ -152,7 +152,7 @@ Schema VolumeSchema() {
 Schema AffinitySchema() {
   const Schema to_pods = Schema::Object(
       {{"requiredDuringSchedulingIgnoredDuringExecution", Unsupported()},
-       {"preferredDuringSchedulingIgnoredDuringExecution", Idle("affinity is to nodes only")}});
+       {"preferredDuringSchedulingIgnoredDuringExecution", Ignored("affinity is to nodes only")}});
   return Schema::Object(
       {{"nodeAffinity", NodeAffinity()}, {"podAffinity", to_pods}, {"podAntiAffinity", to_pods}});
 }
@@ -260,7 +260,7 @@ Schema Tolerations(const Schema& seconds) {
 Schema PodSettings() {
   const Schema sysctl = Schema::Object(
       {{"name", Schema::String().Required()}, {"value", Schema::String().Required()}});
-  const Schema no_api = Idle("there is no Kubernetes API to call");
+  const Schema no_api = Ignored("there is no Kubernetes API to call");
   return Schema::Object({
       {"volumes", UniqueList(VolumeSchema())},
       {"restartPolicy", Schema::Enum({"Always", "OnFailure", "Never"})},
@@ -268,7 +268,7 @@ Schema PodSettings() {
       {"nodeSelector", StringMap()},
       {"nodeName", Schema::String()},
       {"affinity", AffinitySchema()},
-      {"tolerations", Tolerations(Idle("taints evict nobody"))},
+      {"tolerations", Tolerations(Ignored("taints evict nobody"))},
       {"priorityClassName", DnsName()},
       // The value is not used, since Drover is the scheduler.
       {"schedulerName", Schema::String()},
@@ -282,24 +282,24 @@ Schema PodSettings() {
        Schema::ListOf(Schema::Object({{"ip", Schema::String().Required()},
                                       {"hostnames", Schema::ListOf(DnsName()).Required()}}))},
       {"dnsPolicy", Schema::Enum({"ClusterFirst", "ClusterFirstWithHostNet", "Default"})},
-      {"dnsConfig", Idle("pods have the node's name servers")},
+      {"dnsConfig", Ignored("pods have the node's name servers")},
       {"securityContext", Schema::Object(SharedSecurity())
                               .With({{"fsGroup", UserId()},
                                      {"supplementalGroups", Schema::ListOf(UserId())},
                                      {"sysctls", Schema::ListOf(sysctl)},
-                                     {"fsGroupChangePolicy", Idle()},
+                                     {"fsGroupChangePolicy", Ignored()},
                                      {"supplementalGroupsPolicy", Unsupported("Merge")}})},
       {"imagePullSecrets", Schema::ListOf(NameReference())},
       {"serviceAccountName", no_api},
       {"serviceAccount", no_api},
-      {"automountServiceAccountToken", Idle("there is no Kubernetes API to call", false)},
-      {"enableServiceLinks", Idle("", false)},
-      {"setHostnameAsFQDN", Idle("", false)},
-      {"topologySpreadConstraints", Idle()},
-      {"priority", Idle("use priorityClassName", 0)},
-      {"preemptionPolicy", Idle("", "PreemptLowerPriority")},
-      {"readinessGates", Idle()},
-      {"overhead", Idle()},
+      {"automountServiceAccountToken", Ignored("there is no Kubernetes API to call", false)},
+      {"enableServiceLinks", Ignored("", false)},
+      {"setHostnameAsFQDN", Ignored("", false)},
+      {"topologySpreadConstraints", Ignored()},
+      {"priority", Ignored("use priorityClassName", 0)},
+      {"preemptionPolicy", Ignored("", "PreemptLowerPriority")},
+      {"readinessGates", Ignored()},
+      {"overhead", Ignored()},
       {"os", Unsupported({{"name", "linux"}})},
       {"runtimeClassName", Unsupported("nvidia")},
       {"hostUsers", Unsupported(true)},

@@ -32,28 +32,29 @@ Schema MlPolicy() {
 }
 
 Schema ReplicatedJobs() {
-  const Schema batch_job = Schema::Object({{"template", PodTemplate().Required()},
-                                           {"parallelism", Replicas()},
-                                           {"completions", Replicas()},
-                                           {"backoffLimit", BoundedInteger(0, 1e9)},
-                                           {"completionMode", Unsupported("Indexed")},
-                                           {"activeDeadlineSeconds", Unsupported()},
-                                           {"podFailurePolicy", Unsupported()},
-                                           {"successPolicy", Unsupported()},
-                                           {"backoffLimitPerIndex", Unsupported()},
-                                           {"podReplacementPolicy",
-                                            Idle("a task is replaced once it has ended", "Failed")},
-                                           {"ttlSecondsAfterFinished", Idle()}})
-                               .Check([](Json& spec, const Cursor& cursor) {
-                                 if (spec.value("completions", spec.value("parallelism", 1)) !=
-                                     spec.value("parallelism", 1))
-                                   cursor["completions"].Error("must equal parallelism");
-                               });
+  const Schema batch_job =
+      Schema::Object(
+          {{"template", PodTemplate().Required()},
+           {"parallelism", Replicas()},
+           {"completions", Replicas()},
+           {"backoffLimit", BoundedInteger(0, 1e9)},
+           {"completionMode", Unsupported("Indexed")},
+           {"activeDeadlineSeconds", Unsupported()},
+           {"podFailurePolicy", Unsupported()},
+           {"successPolicy", Unsupported()},
+           {"backoffLimitPerIndex", Unsupported()},
+           {"podReplacementPolicy", Ignored("a task is replaced once it has ended", "Failed")},
+           {"ttlSecondsAfterFinished", Ignored()}})
+          .Check([](Json& spec, const Cursor& cursor) {
+            if (spec.value("completions", spec.value("parallelism", 1)) !=
+                spec.value("parallelism", 1))
+              cursor["completions"].Error("must equal parallelism");
+          });
   const Schema dependency =
       NameReference().With({{"status", Schema::Enum({"Ready", "Complete"}).Required()}});
   return UniqueList(Schema::Object({{"name", DnsLabel().Required()},
                                     {"replicas", BoundedInteger(1, limits::kRoles).Default(1)},
-                                    {"groupName", Idle("", "default")},
+                                    {"groupName", Ignored("", "default")},
                                     {"dependsOn", Schema::ListOf(dependency)},
                                     {"template", Schema::Object({{"metadata", Metadata()},
                                                                  {"spec", batch_job.Required()}})
@@ -81,24 +82,25 @@ Schema JobSetSpec() {
       {"replicatedJobs", ReplicatedJobs().Required()},
       // Names resolve whether or not their pods are ready, so publishNotReadyAddresses changes
       // nothing.
-      {"network", Schema::Object({{"subdomain", DnsLabel()},
-                                  {"publishNotReadyAddresses", Schema::Boolean()},
-                                  {"enableDNSHostnames", Idle("pods always have names", true)}})},
+      {"network",
+       Schema::Object({{"subdomain", DnsLabel()},
+                       {"publishNotReadyAddresses", Schema::Boolean()},
+                       {"enableDNSHostnames", Ignored("pods always have names", true)}})},
       {"successPolicy", Schema::Object({{"operator", Schema::Enum({"All", "Any"}).Required()},
                                         {"targetReplicatedJobs", Strings()}})},
       {"failurePolicy", Schema::Object({{"maxRestarts", BoundedInteger(0, 1e9)},
-                                        {"restartStrategy", Idle("the failed step restarts")},
+                                        {"restartStrategy", Ignored("the failed step restarts")},
                                         {"rules", Unsupported()}})},
       {"startupPolicy",
        Schema::Object({{"startupPolicyOrder", Schema::Enum({"AnyOrder", "InOrder"})}})},
-      {"volumeClaimPolicies",
-       Schema::ListOf(Schema::Object({{"templates", Schema::ListOf(claim)},
-                                      {"retentionPolicy", Idle("a claim's folder is never deleted",
+      {"volumeClaimPolicies", Schema::ListOf(Schema::Object(
+                                  {{"templates", Schema::ListOf(claim)},
+                                   {"retentionPolicy", Ignored("a claim's folder is never deleted",
                                                                {{"whenDeleted", "Retain"}})}}))},
       {"ttlSecondsAfterFinished", BoundedInteger()},
-      {"suspend", Idle("use the TrainJob's", false)},
-      {"coordinator", Idle()},
-      {"managedBy", Idle()},
+      {"suspend", Ignored("use the TrainJob's", false)},
+      {"coordinator", Ignored()},
+      {"managedBy", Ignored()},
   });
 }
 
@@ -108,9 +110,9 @@ Kind RuntimeKind(const std::string& name) {
   // These policies only ask for gang scheduling, which every job gets anyway.
   const Schema gang = Schema::Object(
       {{"coscheduling", Schema::Object({{"scheduleTimeoutSeconds",
-                                         Idle("a gang holds nothing while it waits", 60)}})},
+                                         Ignored("a gang holds nothing while it waits", 60)}})},
        {"volcano",
-        Schema::Object({{"networkTopology", Idle("a gang keeps to one rack if it can")}})}});
+        Schema::Object({{"networkTopology", Ignored("a gang keeps to one rack if it can")}})}});
   const Schema spec = Schema::Object(
       {{"mlPolicy", MlPolicy()},
        {"podGroupPolicy", gang},

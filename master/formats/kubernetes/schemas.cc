@@ -42,7 +42,7 @@ Json ReadQuantity(const Cursor& cursor) {
 
 }  // namespace
 
-Schema Idle(const std::string& why, const Json& default_value) {
+Schema Ignored(const std::string& why, const Json& default_value) {
   return ReportUnlessDefault(default_value, false,
                              why.empty() ? "has no effect" : "has no effect: " + why);
 }
@@ -81,7 +81,7 @@ Schema Metadata() {
                                        {"annotations", StringMap()}};
   for (const char* key : {"uid", "resourceVersion", "generation", "creationTimestamp", "selfLink",
                           "managedFields", "ownerReferences", "finalizers"})
-    fields.push_back({key, Idle("it belongs to a Kubernetes server")});
+    fields.push_back({key, Ignored("it belongs to a Kubernetes server")});
   return Schema::Object(std::move(fields)).Default(Json::object());
 }
 
@@ -105,8 +105,8 @@ Schema ClaimSpec() {
       {{"accessModes", Schema::ListOf(Schema::Enum({"ReadWriteOnce", "ReadOnlyMany",
                                                     "ReadWriteMany", "ReadWriteOncePod"}))},
        {"resources", Schema::Object({{"requests", amounts}, {"limits", amounts}})},
-       {"storageClassName", Idle("every claim is a folder under volume_root")},
-       {"volumeAttributesClassName", Idle()},
+       {"storageClassName", Ignored("every claim is a folder under volume_root")},
+       {"volumeAttributesClassName", Ignored()},
        {"volumeMode", Unsupported("Filesystem")},
        {"volumeName", Unsupported()},
        {"selector", Unsupported()},

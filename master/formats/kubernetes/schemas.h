@@ -9,7 +9,7 @@
 namespace drover::formats::kubernetes {
 
 // A key that is ignored. It draws a warning unless its value is empty or `default_value`.
-Schema Idle(const std::string& why = "", const Json& default_value = nullptr);
+Schema Ignored(const std::string& why = "", const Json& default_value = nullptr);
 // A key that cannot be ignored without changing the result or weakening security. It is an error
 // unless its value is empty or `default_value`.
 Schema Unsupported(const Json& default_value = nullptr);

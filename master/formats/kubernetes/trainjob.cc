@@ -300,7 +300,7 @@ Kind TrainJobKind() {
        {"runtimePatches", UniqueList(PatchSchema(), "manager")},
        {"suspend", Schema::Boolean().Default(false)},
        {"activeDeadlineSeconds", BoundedInteger(1)},
-       {"managedBy", Idle("", "trainer.kubeflow.org/trainjob-controller")}});
+       {"managedBy", Ignored("", "trainer.kubeflow.org/trainjob-controller")}});
   return {.name = "TrainJob",
           .api_versions = {"trainer.kubeflow.org/v1alpha1"},
           .fields = {{"spec", spec.Required()}},

@@ -290,7 +290,7 @@ bool DraftVolcanoJob(const Manifest& manifest, plugins::Draft& draft, Json& iden
 }  // namespace
 
 Kind VolcanoJobKind() {
-  const Schema topology = Idle("a gang keeps to one rack if it can");
+  const Schema topology = Ignored("a gang keeps to one rack if it can");
   const Schema task = Schema::Object(
       {{"name", DnsLabel()},
        {"replicas", Replicas().Default(0)},
@@ -298,7 +298,7 @@ Kind VolcanoJobKind() {
        {"template", PodTemplate().Required()},
        {"policies", PolicyList()},
        {"maxRetry", BoundedInteger(-1).Default(0)},
-       {"topologyPolicy", Idle("GPUs that share a NUMA node go together anyway", "none")},
+       {"topologyPolicy", Ignored("GPUs that share a NUMA node go together anyway", "none")},
        {"dependsOn",
         Schema::Object({{"name", Strings()}, {"iteration", Schema::Enum({"any", "all"})}})},
        {"partitionPolicy", Schema::Object({{"totalPartitions", Replicas().Min(1).Required()},
@@ -338,7 +338,7 @@ Kind VolcanoJobKind() {
                       {"policies", PolicyList()},
                       {"plugins", Schema::MapOf(flags)},
                       {"volumes", UniqueList(volume, "mountPath")},
-                      {"runningEstimate", Idle("apply it with --time-limit to let it backfill")},
+                      {"runningEstimate", Ignored("apply it with --time-limit to let it backfill")},
                       {"networkTopology", topology}});
   return {.name = "Job",
           .api_versions = {"batch.volcano.sh/v1alpha1"},

@@ -15,6 +15,7 @@
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/config/schema.h"
+#include "common/model/dependency.h"
 #include "common/model/placement.h"
 #include "common/model/pod.h"
 #include "common/model/reference.h"
@@ -30,7 +31,8 @@ using Policies = google::protobuf::RepeatedPtrField<v1::Policy>;
 class SpecChecker {
  public:
   absl::Status Run(const v1::JobSpec& spec) {
-    Require(spec.ByteSizeLong() <= limits::kSpecBytes,
+    // The manifest that it came from has a limit of its own.
+    Require(spec.ByteSizeLong() - spec.origin().manifest_json().size() <= limits::kSpecBytes,
             "the job's description exceeds the limit of ", FormatBytes(limits::kSpecBytes));
     Require(spec.roles_size() >= 1 && spec.roles_size() <= limits::kRoles,
             "roles: there must be 1 to ", limits::kRoles);
@@ -75,7 +77,7 @@ class SpecChecker {
     Require(spec.after_size() <= limits::kDependencies, "after: the limit is ",
             limits::kDependencies);
     for (const std::string& reference : spec.after()) {
-      const absl::Status parsed = Reference::Parse(reference).status();
+      const absl::Status parsed = Dependency::Parse(reference).status();
       Require(parsed.ok(), "after: ", parsed.message());
     }
     Require(spec.log_retention_days() >= -1 && spec.log_retention_days() <= 32767,
@@ -113,7 +115,7 @@ class SpecChecker {
     CheckStartOrder(spec);
     for (const std::string& role : spec.completion().roles())
       Require(names.contains(role), "completion: there is no role ", Quote(role));
-    for (const std::string& problem : ProblemsOfPods(spec)) Require(false, problem);
+    for (const std::string& problem : ValidatePods(spec)) Require(false, problem);
   }
 
   void CheckEndpoints(const v1::JobSpec& spec) {

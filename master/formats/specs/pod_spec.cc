@@ -137,7 +137,7 @@ class PodChecker {
 
 }  // namespace
 
-std::vector<std::string> ProblemsOfPods(const v1::JobSpec& spec) { return PodChecker().Run(spec); }
+std::vector<std::string> ValidatePods(const v1::JobSpec& spec) { return PodChecker().Run(spec); }
 
 void ForEachValue(google::protobuf::Message& message, absl::FunctionRef<void(v1::Value&)> visit) {
   if (message.GetDescriptor() == v1::Value::descriptor())

@@ -11,7 +11,7 @@ namespace drover::formats {
 
 // Returns a message for each problem with the spec's pods, and for each pod-only field of a
 // container that is in no pod.
-std::vector<std::string> ProblemsOfPods(const v1::JobSpec& spec);
+std::vector<std::string> ValidatePods(const v1::JobSpec& spec);
 
 // Visits every Value in a message, however deep.
 void ForEachValue(google::protobuf::Message& message, absl::FunctionRef<void(v1::Value&)> visit);

@@ -75,6 +75,16 @@ class Cluster {
     Report(attempt, report);
   }
 
+  // `tasks` is as in ReportEntry.
+  void Saved(int64_t attempt, int64_t step, int tasks = 0) {
+    v1::Report report;
+    v1::ReportEntry& entry = *report.add_entries();
+    entry.set_offset(step);
+    entry.set_step(step);
+    entry.set_checkpoint(absl::StrCat("s", step));
+    entry.set_tasks(tasks);
+    Report(attempt, report);
+  }
   // Ends every attempt that has been asked to stop.
   void ObeyStops() {
     for (const auto& [id, stop] : std::map(stops)) {

@@ -73,7 +73,7 @@ TEST_CASE("a watcher that falls too far behind is told so, and the others miss n
   const auto publish = [&](int64_t first, int64_t last) {
     core::Records changes;
     for (int64_t id = first; id <= last; ++id) changes.jobs[JobId{id}].set_id(id);
-    broadcaster.Publish(changes);
+    broadcaster.Publish(changes, last);
   };
   publish(1, limits::kUnreadChanges);
   const telemetry::WatchBroadcaster::WatchEvents events = quick.Take();

@@ -21,14 +21,14 @@ namespace {
 std::string Paired(const std::string& file) {
   const std::vector<std::string> words = absl::StrSplit(file, ' ');
   const auto step_at = [&](int64_t index) { return std::stoll(words[index].substr(1)); };
-  std::vector<SavedModel> checkpoints;
+  std::vector<ReportedCheckpoint> checkpoints;
   std::vector<Validation> validations;
   for (int64_t index = 0; index < std::ssize(words); ++index) {
     const std::string& word = words[index];
     const ReportedAt at = {1, index, step_at(index)};
     if (word[0] == 'V') validations.push_back({at, std::stod(word.substr(word.find('=') + 1))});
     if (word[0] != 'C') continue;
-    SavedModel& saved = checkpoints.emplace_back(SavedModel{at});
+    ReportedCheckpoint& saved = checkpoints.emplace_back(ReportedCheckpoint{at});
     for (int64_t other = 0; other < std::ssize(words); ++other) {
       if (words[other][0] == 'C' || std::abs(step_at(other) - at.step) <= 1) continue;
       other < index ? saved.after = other : saved.before = std::min(saved.before, other);

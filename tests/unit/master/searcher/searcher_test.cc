@@ -138,8 +138,8 @@ TEST_CASE("a searcher rebuilt from its trials decides as one that never stopped"
     while (finished.size() < 60) {
       if (restarts) {
         searcher = Searcher(spec);
-        for (const v1::Trial& trial : live) searcher.Recall(trial, false);
-        for (const v1::Trial& trial : finished) searcher.Recall(trial, true);
+        for (const v1::Trial& trial : live) searcher.Restore(trial, false);
+        for (const v1::Trial& trial : finished) searcher.Restore(trial, true);
       }
       while (std::optional<v1::Trial> trial = searcher.Next()) live.push_back(*trial);
       REQUIRE((!live.empty() && live.size() <= 5));

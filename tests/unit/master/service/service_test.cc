@@ -67,5 +67,50 @@ TEST_CASE("a job's variables are for its owner and admins", "[master/service]") 
           (user != "bob"));
 }
 
+TEST_CASE("an array has one reference, which lists its jobs", "[master/service]") {
+  TestMaster master;
+  Json request = Submission();
+  CHECK(master.Must("admin", "SubmitJob", request).value("array", "").empty());
+  request["array_size"] = 3;
+  CHECK(master.Must("admin", "SubmitJob", request)["array"] == "array/2");
+  CHECK(master.Must("admin", "SubmitJob", request)["array"] == "array/5");
+  const Json jobs = master.Must("admin", "ListJobs", {{"array", "array/2"}})["jobs"];
+  CHECK((jobs.size() == 3 && jobs[0]["id"] == "2" && jobs[2]["id"] == "4"));
+  CHECK(master.Call("admin", "ListJobs", {{"array", "job/2"}}).status == 400);
+}
+
+TEST_CASE("an applied manifest is stored for its owner, without a secret's values",
+          "[master/service]") {
+  TestMaster master;
+  master.AddUser("ann");
+  master.AddUser("bob");
+  Json job = Json::parse(
+      R"({"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "j"},
+      "spec": {"tasks": [{"name": "t", "replicas": 1, "template": {"spec": {"containers":
+        [{"name": "c", "image": "i", "env": [{"name": "KEY", "value": "hunter2"}]}]}}}]}})");
+  for (const int replicas : {1, 2}) {
+    job["spec"]["tasks"][0]["replicas"] = replicas;
+    master.Must("ann", "Apply", test::File(job.dump()));
+    CHECK(Json::parse(master.Must("ann", "GetJob", {{"id", 1}})["spec"]["origin"].value(
+              "manifest_json", "")) == job);
+  }
+  CHECK_FALSE(absl::StrContains(master.Must("bob", "GetJob", {{"id", 1}}).dump(), "hunter2"));
+
+  Json secret = {
+      {"apiVersion", "v1"},
+      {"kind", "Secret"},
+      {"stringData", {{"a", "hunter2"}}},
+      {"metadata",
+       {{"name", "s"},
+        {"annotations", {{"kubectl.kubernetes.io/last-applied-configuration", "hunter2"}}}}}};
+  master.Must("ann", "Apply", test::File(secret.dump()));
+  const auto stored = [&](const char* user) {
+    return master.Must(user, "GetObject", {{"key", "secret/s"}}).value("manifest_json", "");
+  };
+  CHECK(stored("ann") ==
+        R"({"apiVersion":"v1","kind":"Secret","metadata":{"annotations":{},"name":"s"}})");
+  CHECK(stored("bob").empty());
+}
+
 }  // namespace
 }  // namespace drover::service

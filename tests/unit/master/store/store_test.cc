@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "master/store/changes.h"
 #include "master/store/contexts.h"
 #include "master/store/history.h"
 #include "master/store/migrate.h"
@@ -16,7 +17,9 @@ struct Leader {
     return writer.Commit(changes, [this] { ++statements; });
   }
 
-  std::string Ask(const std::string& sql) { return database.Query(sql).value().at(0).Text(0); }
+  std::string Ask(const std::string& sql) {
+    return database.Query("SELECT (" + sql + ")::text").value().at(0).Text(0);
+  }
 
   const std::string options = test::NewDatabase();
   Writer writer{options, ""};
@@ -60,15 +63,83 @@ TEST_CASE("arrays reach PostgreSQL unchanged, whatever their values", "[master/s
                         .value();
 
   REQUIRE(rows.size() == 2);
-  CHECK(std::tuple(rows[0].Integer(0), rows[0].Text(1), rows[0].Real(2)) ==
-        std::tuple(INT64_MIN, "t", -0.1));
+  CHECK(std::tuple(rows[0].Integer(0), rows[0].Boolean(1), rows[0].Real(2)) ==
+        std::tuple(INT64_MIN, true, -0.1));
   CHECK(rows[0].Text(3) == text);
-  CHECK(rows[0].Bytes(4) == bytes);
-  CHECK(std::tuple(rows[1].Integer(0), rows[1].Text(1), rows[1].Text(2)) ==
-        std::tuple(INT64_MAX, "f", "NaN"));
+  CHECK(rows[0].Text(4) == bytes);
+  CHECK(std::tuple(rows[1].Integer(0), rows[1].Boolean(1), std::isnan(rows[1].Real(2))) ==
+        std::tuple(INT64_MAX, false, true));
   CHECK(rows[1].Text(3) == "ab");
-  CHECK(rows[1].Bytes(4).empty());
+  CHECK(rows[1].Text(4).empty());
   CHECK(database.Query("SELECT unnest($1::text[])", {TextsParam({})}).value().empty());
+}
+
+TEST_CASE("results keep their types, and an unknown type is refused", "[master/store]") {
+  Database database(test::NewDatabase());
+  const Row row =
+      database
+          .Query("SELECT -2::smallint, -3::integer, 0.5::real, NULL::bigint, $1::text, $2::boolean",
+                 {std::nullopt, true})
+          .value()
+          .at(0);
+  CHECK(std::tuple(row.Integer(0), row.Integer(1), row.Real(2)) == std::tuple(-2, -3, 0.5));
+  CHECK((row.IsNull(3) && row.IsNull(4) && row.Boolean(5)));
+  CHECK_THAT(MessageOf(database.Query("SELECT now()").status()), ContainsSubstring("cast it"));
+}
+
+TEST_CASE("a transaction is committed whole or not at all", "[master/store]") {
+  Leader leader;
+  const auto insert = [](Database& transaction, const char* name) {
+    return transaction.Query("INSERT INTO agents VALUES ($1, '')", {name}).status();
+  };
+  CHECK(absl::IsAborted(leader.database.Transact([&](Database& transaction) {
+    RETURN_IF_ERROR(insert(transaction, "refused"));
+    return absl::AbortedError("");
+  })));
+  CHECK(absl::IsInternal(leader.database.Transact([&](Database& transaction) {
+    RETURN_IF_ERROR(insert(transaction, "twice"));
+    insert(transaction, "twice").IgnoreError();
+    return absl::OkStatus();
+  })));
+  CHECK(leader.database.Transact([&](Database& transaction) { return insert(transaction, "kept"); })
+            .ok());
+  CHECK(leader.Ask("SELECT string_agg(name, ' ') FROM agents") == "kept");
+}
+
+TEST_CASE("a job's times, exit code and array have columns", "[master/store]") {
+  Leader leader;
+  core::Records changes = WithJobs(2, v1::PHASE_FAILED);
+  v1::Job& job = changes.jobs[JobId{2}];
+  job.mutable_create_time()->set_seconds(1);
+  job.mutable_start_time()->set_seconds(2);
+  job.mutable_end_time()->set_seconds(3);
+  job.set_exit_code(7);
+  job.set_array_index(1);
+  REQUIRE(leader.Commit(changes).ok());
+  const std::string columns =
+      "SELECT (create_micros, start_micros, end_micros, exit_code, array_id) FROM jobs WHERE id = ";
+  CHECK(leader.Ask(columns + "1") == "(0,0,0,,0)");
+  CHECK(leader.Ask(columns + "2") == "(1000000,2000000,3000000,7,1)");
+}
+
+TEST_CASE("the changes between two commits are read in pages", "[master/store]") {
+  Leader leader;
+  REQUIRE(leader.Commit(WithJobs(9, v1::PHASE_QUEUED)).ok());
+  const int64_t after = leader.writer.last_commit();
+  REQUIRE(leader.Commit(WithJobs(8, v1::PHASE_RUNNING)).ok());
+  core::Records changes = WithJobs(5, v1::PHASE_COMPLETED);
+  changes.experiments[ExperimentId{1}].set_id(1);
+  REQUIRE(leader.Commit(changes).ok());
+  const int64_t until = leader.writer.last_commit();
+  REQUIRE(leader.Commit(WithJobs(1, v1::PHASE_FAILED)).ok());
+
+  std::string read;
+  for (ChangeReader reader(leader.database, after, until); !reader.done();) {
+    const v1::WatchResponse page = reader.Next(2).value();
+    for (const v1::Job& job : page.jobs()) absl::StrAppend(&read, job.id());
+    read.append(page.experiments_size(), 'e');
+  }
+  CHECK(read == "6782345e");
 }
 
 TEST_CASE("the next leader reads what was committed, without finished work", "[master/store]") {

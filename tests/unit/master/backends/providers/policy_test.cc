@@ -1,10 +1,9 @@
-#include "master/backends/providers/policy.h"
-
 #include <absl/time/time.h>
 
 #include <string>
 #include <vector>
 
+#include "master/backends/providers/scaling_policy.h"
 #include "tests/support/catch.h"
 
 namespace drover::providers {

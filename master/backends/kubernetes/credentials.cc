@@ -1,4 +1,4 @@
-#include "master/backends/kubernetes/access.h"
+#include "master/backends/kubernetes/credentials.h"
 
 #include <absl/status/status.h>
 #include <absl/strings/ascii.h>

@@ -1,4 +1,4 @@
-#include "master/backends/kubernetes/helpers.h"
+#include "master/backends/kubernetes/storage_pods.h"
 
 #include <absl/status/status.h>
 #include <absl/strings/str_cat.h>

@@ -1,4 +1,4 @@
-#include "master/backends/kubernetes/own_pod.h"
+#include "master/backends/kubernetes/managed_pod.h"
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>

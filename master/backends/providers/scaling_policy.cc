@@ -1,4 +1,4 @@
-#include "master/backends/providers/policy.h"
+#include "master/backends/providers/scaling_policy.h"
 
 #include <algorithm>
 #include <tuple>

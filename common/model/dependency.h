@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "common/model/reference.h"
+
+namespace drover {
+
+// One entry of JobSpec.after, such as "job/12" or "any:experiment/3".
+struct Dependency {
+  // How the target must end: completed, in any way, or failed.
+  enum class Kind { kOk, kAny, kFailed };
+
+  static absl::StatusOr<Dependency> Parse(absl::string_view text);
+
+  // Without a prefix for kOk.
+  std::string ToString() const;
+  // `phase` is the one that the target has finished in.
+  bool IsMetBy(v1::Phase phase) const;
+  // What the target must do: "complete", "end" or "fail".
+  const char* verb() const;
+
+  auto operator<=>(const Dependency&) const = default;
+
+  Reference target;
+  Kind kind = Kind::kOk;
+};
+
+}  // namespace drover

@@ -1,0 +1,81 @@
+#include "master/store/backfill.h"
+
+#include "absl/strings/str_join.h"
+#include "common/base/time.h"
+#include "common/model/reference.h"
+#include "master/store/checkpoints.h"
+#include "master/store/models.h"
+
+namespace drover::store {
+namespace {
+
+absl::Status BackfillJobs(Database& database) {
+  for (int64_t after = 0;;) {
+    ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
+                     ParseRecords<v1::Job>(database.Query(
+                         "SELECT record FROM jobs WHERE id > $1 ORDER BY id LIMIT 5000", {after})));
+    if (jobs.empty()) return absl::OkStatus();
+    after = jobs.back().id();
+    Columns<5> columns;
+    ArrayParam exit_codes;
+    for (const v1::Job& job : jobs) {
+      const auto micros = [](const auto& time) { return absl::ToUnixMicros(FromProto(time)); };
+      columns.AddRow(job.id(), ArrayOf(job), micros(job.create_time()), micros(job.start_time()),
+                     micros(job.end_time()));
+      exit_codes.AddNullable(ExitCodeOf(job));
+    }
+    Params params;
+    columns.MoveInto(params);
+    params.push_back(std::move(exit_codes).Finish());
+    RETURN_IF_ERROR(database
+                        .Query(R"(
+        UPDATE jobs SET (array_id, create_micros, start_micros, end_micros, exit_code) =
+          (parsed.array_id, created, started, ended, code)
+        FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[])
+          parsed (id, array_id, created, started, ended, code)
+        WHERE jobs.id = parsed.id AND jobs.id = ANY($1))",
+                               params)
+                        .status());
+  }
+}
+
+// The model's whole document is in `extra`. Its versions go on holding what the model held.
+absl::Status BackfillModel(Database& database, int64_t id) {
+  ASSIGN_OR_RETURN(const Rows rows,
+                   database.Query("SELECT workspace, name, extra FROM models WHERE id = $1", {id}));
+  const std::string& json = rows.at(0).Text(2);
+  ASSIGN_OR_RETURN(const std::set<std::string> held_ids,
+                   ReadHeldCheckpoints(database, rows[0].Text(0), rows[0].Text(1)));
+  HeldCheckpoints held;
+  for (const std::string& name : CheckpointsNamedIn(Json::parse(json))) {
+    const absl::StatusOr<v1::Checkpoint> checkpoint = ReadCheckpoint(database, name);
+    if (absl::IsNotFound(checkpoint.status())) continue;
+    RETURN_IF_ERROR(checkpoint.status());
+    if (held_ids.contains(checkpoint->location().id())) held[name] = checkpoint->location().id();
+  }
+
+  Params params = {id};
+  std::vector<std::string> assignments;
+  for (const ColumnValue& column : ColumnsOfModel(json)) {
+    params.push_back(column.value);
+    assignments.push_back(absl::StrCat(column.name, " = $", params.size()));
+  }
+  RETURN_IF_ERROR(database
+                      .Query(absl::StrCat("UPDATE models SET ", absl::StrJoin(assignments, ", "),
+                                          " WHERE id = $1"),
+                             params)
+                      .status());
+  return WriteVersions(database, id, json, held);
+}
+
+}  // namespace
+
+absl::Status Backfill(Database& transaction, int64_t old_version) {
+  if (old_version == 0 || old_version >= 3) return absl::OkStatus();
+  RETURN_IF_ERROR(BackfillJobs(transaction));
+  ASSIGN_OR_RETURN(const Rows models, transaction.Query("SELECT id FROM models"));
+  for (const Row& row : models) RETURN_IF_ERROR(BackfillModel(transaction, row.Integer(0)));
+  return absl::OkStatus();
+}
+
+}  // namespace drover::store

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "master/store/database.h"
+
+namespace drover::store {
+
+// Fills the columns that migrations have added from what only the master can parse: protobuf
+// records and clients' JSON. It runs after the last migration and in the same transaction, so it is
+// written against the newest schema. `old_version` is the schema's version before the upgrade.
+absl::Status Backfill(Database& transaction, int64_t old_version);
+
+}  // namespace drover::store

@@ -1,0 +1,45 @@
+#include "common/model/dependency.h"
+#include "tests/support/catch.h"
+#include "tests/unit/master/core/cluster.h"
+
+namespace drover::core {
+namespace {
+
+TEST_CASE("a dependency's kind decides which ends let a job start", "[master/core]") {
+  Cluster cluster({4});
+  REQUIRE(cluster.Submit(kOneSlot).ok());
+  for (const char* after : {"job/1", "any:job/1", "failed:job/1"})
+    REQUIRE(cluster.Submit(absl::StrCat("after: '", after, "' ", kOneSlot)).ok());
+  CHECK_THAT(cluster.Why(4), ContainsSubstring("it waits for job/1 to fail"));
+  cluster.RestartMaster();
+  REQUIRE(cluster.Join(1, {1}).ok());
+
+  std::string expected;
+  SECTION("completed") {
+    cluster.Ended(1, 0);
+    expected = "running running canceled ";
+  }
+  SECTION("failed") {
+    cluster.Ended(1, 1);
+    expected = "canceled running running ";
+  }
+  SECTION("canceled") {
+    REQUIRE(cluster.Do(v1::ACTION_CANCEL, kFirstJob).ok());
+    cluster.ObeyStops();
+    expected = "canceled running canceled ";
+  }
+  std::string phases;
+  for (const int id : {2, 3, 4}) phases += PhaseName(cluster.job(id).phase()) + " ";
+  CHECK(phases == expected);
+}
+
+TEST_CASE("a dependency is written in one way, and a wrong kind is named", "[master/core]") {
+  CHECK(Dependency::Parse("ok:trial/3")->ToString() == "job/3");
+  CHECK(Dependency::Parse("any:experiment/3")->ToString() == "any:experiment/3");
+  CHECK_THAT(MessageOf(Dependency::Parse("notok:job/3").status()),
+             ContainsSubstring("ok:, any: or failed:"));
+  CHECK_FALSE(Dependency::Parse("any:any:job/3").ok());
+}
+
+}  // namespace
+}  // namespace drover::core
