@@ -9,13 +9,13 @@
 namespace drover::core {
 namespace {
 
-absl::Status RestartPart(State& /*state*/, LiveExperiment& /*experiment*/,
-                         const v1::ControlRequest& /*request*/, const std::string& /*user*/) {
+absl::Status RestartOrComplete(State& /*state*/, LiveExperiment& /*experiment*/,
+                               const v1::ControlRequest& /*request*/, const std::string& /*user*/) {
   return Invalid("only a job can be restarted or completed");
 }
 
-absl::Status RestartPart(State& state, LiveJob& job, const v1::ControlRequest& request,
-                         const std::string& user) {
+absl::Status RestartOrComplete(State& state, LiveJob& job, const v1::ControlRequest& request,
+                               const std::string& user) {
   const v1::Action action = request.action();
   JobEvent job_event = {v1::EVENT_UNSPECIFIED,
                         (action == v1::ACTION_COMPLETE ? "completed by " : "restarted by ") + user};
@@ -61,7 +61,7 @@ absl::StatusOr<v1::Phase> ControlWork(State& state, Reference target,
                        : action == v1::ACTION_CANCEL ? "canceled"
                                                      : nullptr;
     if (verb == nullptr) {
-      RETURN_IF_ERROR(RestartPart(state, live, request, user));
+      RETURN_IF_ERROR(RestartOrComplete(state, live, request, user));
     } else {
       Advance(state, live, TriggerOf(action), absl::StrCat(verb, " by ", user));
     }

@@ -36,7 +36,7 @@ void ApplyPlan(State& state, const scheduler::Plan& plan) {
   for (const auto& [victim, beneficiary] : plan.evictions) {
     const std::string other = Reference(beneficiary).ToString();
     IsSpare(victim)
-        ? Shrink(state, victim, "it made room for " + other)
+        ? StopSpare(state, victim, "it made room for " + other)
         : RaiseEvent(state, state.jobs.at(victim), {v1::EVENT_EVICTED, "preempted for " + other});
   }
   for (const JobId id : plan.stranded) {
@@ -95,7 +95,7 @@ void Core::Reconfigure(const Settings& settings) {
 }
 
 absl::StatusOr<v1::SubmitResponse> Core::Submit(Submission submission) {
-  return Accept(*state_, std::move(submission));
+  return AcceptSubmission(*state_, std::move(submission));
 }
 
 absl::StatusOr<v1::Phase> Core::Control(Reference target, const v1::ControlRequest& request,
@@ -196,9 +196,9 @@ void Core::Disconnect(SessionId session) {
   if (agent != nullptr) DisconnectAgent(*state_, *agent);
 }
 
-bool Core::ReportLate(const LateReport& late, const std::optional<StoredAttempt>& past) {
+bool Core::ReportLate(const LateReport& late, const std::optional<StoredAttempt>& stored) {
   LiveAgent* agent = state_->agents.Find(late.session);
-  return agent == nullptr || TakeLateReport(*state_, *agent, late.report, past);
+  return agent == nullptr || HandleLateReport(*state_, *agent, late.report, stored);
 }
 
 void Core::FreeName(const v1::JobSpec& spec, JobId id) {
@@ -213,14 +213,14 @@ void Core::DropSpecs(const std::vector<std::string>& digests) {
 
 void Core::Report(SessionId session, const v1::Report& report) {
   LiveAgent* agent = state_->agents.Find(session);
-  if (agent != nullptr) TakeReport(*state_, *agent, report);
+  if (agent != nullptr) HandleReport(*state_, *agent, report);
 }
 
 void Core::Health(SessionId session, const v1::Health& health) {
   LiveAgent* agent = state_->agents.Find(session);
   if (agent == nullptr) return;
-  TakeFaults(*state_, *agent, health);
-  TakeTrouble(*state_, *agent, health);
+  HandleDeviceFaults(*state_, *agent, health);
+  HandleNodeTrouble(*state_, *agent, health);
   if (!health.doomed()) return;
   v1::SetAvailabilityRequest request;
   request.set_agent(agent->name());
@@ -229,21 +229,21 @@ void Core::Health(SessionId session, const v1::Health& health) {
   ChangeAvailability(*state_, request, "its cloud").IgnoreError();
 }
 
-absl::StatusOr<PoolDemand> Core::MeasureDemand(const std::string& pool, ProviderState supply,
+absl::StatusOr<PoolDemand> Core::MeasureDemand(const std::string& pool, ProviderState provider,
                                                const std::vector<std::string>& instances,
-                                               int most) {
-  // A job that has just been submitted must get its chance on the room that there is.
+                                               int max_instances) {
+  // Place newly submitted jobs on the existing nodes first, so that they do not count as demand.
   Settle();
   ASSIGN_OR_RETURN(Pool * found, FindPool(*state_, pool));
-  state_->pools.SetProviderState(pool, std::move(supply));
-  return core::MeasureDemand(*state_, *found, instances, most);
+  state_->pools.SetProviderState(pool, std::move(provider));
+  return core::MeasureDemand(*state_, *found, instances, max_instances);
 }
 
-std::vector<scheduler::Demand> Core::Backlog(const std::string& pool, size_t most) {
+std::vector<scheduler::Demand> Core::Backlog(const std::string& pool, size_t max_jobs) {
   Settle();
   Pool* found = state_->pools.Find(pool);
   if (found == nullptr) return {};
-  return found->scheduler.Backlog(most);
+  return found->scheduler.Backlog(max_jobs);
 }
 
 int Core::LargestAgent(const std::string& pool) const {
@@ -318,19 +318,19 @@ Effects Core::TakeEffects() {
 absl::StatusOr<v1::ExplainResponse> Core::Explain(Reference target) {
   Settle();
   return WithTarget(*state_, target, [&](auto& live) -> absl::StatusOr<v1::ExplainResponse> {
-    return Why(*state_, live);
+    return ExplainWork(*state_, live);
   });
 }
 
 absl::StatusOr<v1::ListWaitingResponse> Core::Waiting(const v1::ListWaitingRequest& request,
                                                       const std::vector<JobId>& queued,
-                                                      const KeyFilter& sees) {
+                                                      const KeyFilter& can_see) {
   ASSIGN_OR_RETURN(const Pool* pool, FindPool(*state_, request.pool()));
-  return DescribeLine(*state_, *pool, request.queue(), queued, sees);
+  return ListWaitingJobs(*state_, *pool, request.queue(), queued, can_see);
 }
 
 std::vector<v1::Agent> Core::Agents(const std::string& pool, const std::string& after, int limit,
-                                    const KeyFilter& sees) const {
+                                    const KeyFilter& can_see) const {
   std::vector<v1::Agent> agents;
   for (auto entry = state_->agents.upper_bound(after);
        entry != state_->agents.end() && std::ssize(agents) < limit; ++entry) {
@@ -341,7 +341,7 @@ std::vector<v1::Agent> Core::Agents(const std::string& pool, const std::string& 
     int64_t slot_millis = 0;
     for (const AttemptId id : live.attempts) slot_millis += state_->attempts.at(id).slot_millis();
     agent.set_slots_used(static_cast<double>(slot_millis) / scheduler::kWholeSlot);
-    if (sees) AddHolders(*state_, live, sees, agent);
+    if (can_see) AddHolders(*state_, live, can_see, agent);
   }
   return agents;
 }
@@ -378,8 +378,8 @@ std::vector<v1::Pool> Core::Pools() const {
 
 std::vector<v1::Queue> Core::Queues(const std::string& pool) const {
   std::vector<v1::Queue> queues;
-  for (const auto& [name, each] : state_->pools) {
-    if (pool.empty() || name == pool) DescribeQueues(each, queues);
+  for (const auto& [name, live_pool] : state_->pools) {
+    if (pool.empty() || name == pool) DescribeQueues(live_pool, queues);
   }
   return queues;
 }
@@ -390,17 +390,18 @@ std::optional<SessionId> Core::SessionOf(const std::string& agent) const {
 }
 
 std::optional<SessionId> Core::SessionNear(const std::string& preferred) const {
-  const LiveAgent* wanted = state_->agents.Find(preferred);
-  if (wanted != nullptr && wanted->session) return wanted->session;
-  std::optional<SessionId> any;
+  const LiveAgent* preferred_agent = state_->agents.Find(preferred);
+  if (preferred_agent != nullptr && preferred_agent->session) return preferred_agent->session;
+  std::optional<SessionId> fallback;
   for (const auto& [name, agent] : state_->agents) {
     if (!agent.session) continue;
-    any = agent.session;
-    if (wanted == nullptr || agent.record.info().pool() == wanted->record.info().pool()) {
+    fallback = agent.session;
+    if (preferred_agent == nullptr ||
+        agent.record.info().pool() == preferred_agent->record.info().pool()) {
       break;
     }
   }
-  return any;
+  return fallback;
 }
 
 }  // namespace drover::core

@@ -18,98 +18,113 @@ struct State;
 // the same effects. Not thread-safe.
 //
 // The caller sets the time, applies any number of events, calls Settle, and takes the effects.
-// Nothing that the core returned may be shown to anyone until those effects are committed.
-// Work that has finished is no longer here, and asking for it gives NOT_FOUND.
+// Nothing that the core returned may be shown to anyone until those effects are committed. "Work"
+// means jobs and experiments. Finished work leaves the core, and asking for it gives NOT_FOUND.
 class Core {
  public:
   Core(const Settings& settings, Snapshot snapshot, absl::Time now);
   ~Core();
 
   void SetTime(absl::Time now);
-  // The clock has been set by so much. Time limits and waits keep their true length.
+  // Tells the core that the wall clock was changed by `jump`. Running time limits and back-offs
+  // keep their real duration.
   void JumpClock(absl::Duration jump);
 
-  // Takes other settings. Agents keep their sessions.
+  // Replaces the settings. Agents keep their sessions.
   void Reconfigure(const Settings& settings);
 
   // Events from users.
   absl::StatusOr<v1::SubmitResponse> Submit(Submission submission);
   absl::StatusOr<v1::Phase> Control(Reference target, const v1::ControlRequest& request,
                                     const std::string& user);
+  // Pauses or resumes the cron with this object key.
   absl::Status PauseCron(const std::string& key, bool paused);
   void PauseCronsOf(const std::string& user);
+  // Makes a finished experiment, or finished trials of one, live again.
   absl::StatusOr<v1::SubmitResponse> Reopen(Reopening reopening);
+  // These two add an unmanaged trial, and apply a report from its client.
   absl::StatusOr<v1::Job> AddTrial(const v1::AddTrialRequest& request);
   absl::Status Track(const v1::TrackRequest& request);
+  // Cancels a job at its own request. If it is a trial, its searcher may replace it.
   absl::Status GiveUp(JobId id, const std::string& reason);
   absl::Status DeleteObject(const std::string& key, const std::string& user);
+  // Changes the scheduling settings that are given. `max_slots` is only for experiments.
   absl::StatusOr<v1::UpdateResponse> Update(Reference target, std::optional<int> priority,
                                             std::optional<double> weight,
                                             std::optional<int64_t> max_slots = std::nullopt);
   absl::StatusOr<v1::UpdateResponse> Move(Reference target, const v1::MoveRequest& request);
   absl::StatusOr<v1::Queue> SetQueue(const v1::SetQueueRequest& request);
-  // Frees the name of a finished job from a manifest, if it still has it.
+  // Releases the name of a finished job that came from a manifest, unless another job has taken it.
   void FreeName(const v1::JobSpec& spec, JobId id);
-  // Has the store delete those of these specs that nothing uses.
+  // Has the store delete the specs with these digests, except those that are in use.
   void DropSpecs(const std::vector<std::string>& digests);
   absl::Status DeleteQueue(const v1::DeleteQueueRequest& request);
   absl::StatusOr<v1::Agent> SetAvailability(const v1::SetAvailabilityRequest& request,
                                             const std::string& user);
 
-  // Has the entry committed together with the events so far.
+  // Adds the entry to the same commit as the events so far.
   void Audit(v1::AuditEntry entry);
-  // By user. A cron fires only within its owner's limits, and a user who is missing here has none.
+  // Sets the limits that crons obey when they fire. A user who is not listed is unlimited.
   void SetUserLimits(UserLimits limits);
 
   // Events from agents. A newer session of an agent replaces the older, whose events are ignored.
   absl::Status Connect(SessionId session, const v1::Hello& hello);
   void Disconnect(SessionId session);
   void Report(SessionId session, const v1::Report& report);
-  // For one of Effects::late_reports. `past` is what is committed, if there is such an attempt.
-  // Returns false if that is out of date, and must be read again.
-  bool ReportLate(const LateReport& late, const std::optional<StoredAttempt>& past);
+  // Handles one of Effects::late_reports. `stored` is the attempt's committed state, if the attempt
+  // exists. Returns false if `stored` is out of date: the caller must then read it again and retry.
+  bool ReportLate(const LateReport& late, const std::optional<StoredAttempt>& stored);
+  // Applies the faults and problems that the agent reports about its node.
   void Health(SessionId session, const v1::Health& health);
 
   // Events from providers. See nodes/provisioning.h.
-  absl::StatusOr<PoolDemand> MeasureDemand(const std::string& pool, ProviderState supply,
-                                           const std::vector<std::string>& instances, int most);
-  // What the first waiting jobs ask for, within their quotas.
-  std::vector<scheduler::Demand> Backlog(const std::string& pool, size_t most);
-  // The most slots that one of the pool's agents has.
+  absl::StatusOr<PoolDemand> MeasureDemand(const std::string& pool, ProviderState provider,
+                                           const std::vector<std::string>& instances,
+                                           int max_instances);
+  // Returns the demands of the pool's first `max_jobs` waiting jobs that their quotas allow.
+  std::vector<scheduler::Demand> Backlog(const std::string& pool, size_t max_jobs);
+  // Returns the largest number of slots on any agent of the pool.
   int LargestAgent(const std::string& pool) const;
+  // Removes an agent that will not return. Its attempts end as lost.
   void ForgetAgent(const std::string& name, const std::string& cause);
 
   // Events from the clock.
   absl::Time NextTimer() const;
   void FireTimers();
-  // For when the master could not serve for a while: absent agents get their whole wait again.
+  // Gives every disconnected agent its full `reconnect_wait` again. Call it after a period in which
+  // the master could not serve.
   void RestartReconnectWaits();
 
-  // Carries the events since the last call through lifecycles, searchers and schedulers.
+  // Reconciles jobs and experiments and runs the schedulers, until nothing more follows from the
+  // events so far.
   void Settle();
+  // Returns the effects that have accumulated since the last call.
   Effects TakeEffects();
 
-  // Questions, which change nothing.
+  // Queries.
   absl::StatusOr<v1::ExplainResponse> Explain(Reference target);
-  // The line of the request's pool, and then those of `queued` that are not in it. `sees` takes a
-  // workspace.
+  // Lists the jobs that wait in the pool's scheduler, in order, and then any other queued jobs
+  // among `queued`. Only jobs whose workspace passes `can_see` are listed.
   absl::StatusOr<v1::ListWaitingResponse> Waiting(const v1::ListWaitingRequest& request,
                                                   const std::vector<JobId>& queued,
-                                                  const KeyFilter& sees);
-  // Up to `limit` agents whose names come after `after`, of one pool or, if it is empty, of all.
-  // With `sees`, they have their holders.
+                                                  const KeyFilter& can_see);
+  // Returns up to `limit` agents whose names sort after `after`. An empty `pool` means all pools.
+  // If `can_see` is set, each agent also lists its attempts, with details only for the workspaces
+  // that pass.
   std::vector<v1::Agent> Agents(const std::string& pool, const std::string& after, int limit,
-                                const KeyFilter& sees = nullptr) const;
+                                const KeyFilter& can_see = nullptr) const;
   AgentCounts CountAgents(const std::string& pool) const;
+  // Returns each agent's pool, by agent name.
   std::map<std::string, std::string> PoolsOfAgents() const;
   absl::StatusOr<v1::Object> Object(const std::string& key);
-  // In the same way, of one kind or of all.
+  // Returns up to `limit` objects whose keys sort after `after`. An empty `kind` means all kinds.
   std::vector<v1::Object> Objects(const std::string& kind, const std::string& after, int limit,
                                   const Scope& scope = {}) const;
   bool HasObjectsIn(const std::string& workspace) const;
   std::vector<v1::Pool> Pools() const;
   std::vector<v1::Queue> Queues(const std::string& pool) const;
-  // A connected agent to reach shared storage through: `preferred`, else one of its pool, else any.
+  // Returns the session of an agent through which to reach shared storage: `preferred` if it is
+  // connected, else another agent of its pool, else any agent.
   std::optional<SessionId> SessionNear(const std::string& preferred) const;
   std::optional<SessionId> SessionOf(const std::string& agent) const;
 

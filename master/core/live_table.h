@@ -8,9 +8,9 @@
 
 namespace drover::core {
 
-// What the tables of jobs, attempts and experiments have in common: numbered entries that keep
-// their address, and the set of those that have changed since the last commit. A changed entry is
-// copied only when the effects are taken, however often it changed.
+// The base of the tables of jobs, attempts and experiments. It holds entries by identifier, at
+// stable addresses, and tracks which have changed since the last commit. A changed entry is copied
+// only once, when the effects are taken.
 template <typename Id, typename Entry>
 class LiveTable {
  public:
@@ -19,7 +19,7 @@ class LiveTable {
   bool contains(Id id) const { return entries_.contains(id); }
   size_t size() const { return entries_.size(); }
 
-  // Null if it is not live.
+  // Returns null if there is no live entry with this identifier.
   Entry* Find(Id id) {
     const auto found = entries_.find(id);
     return found == entries_.end() ? nullptr : &found->second;
@@ -35,7 +35,7 @@ class LiveTable {
     return ids;
   }
 
-  // Identifiers are never reused, so the last one is stored.
+  // Identifiers are never reused, so every commit stores the last one issued.
   int64_t NewId() { return ++last_id_; }
   int64_t last_id() const { return last_id_; }
   void RestoreLastId(int64_t id) { last_id_ = id; }
@@ -53,11 +53,12 @@ class LiveTable {
   int64_t last_id_ = 0;
 };
 
-// For jobs and experiments. One is unsettled from an event that concerns it until it is reconciled.
+// The base of the tables of jobs and experiments. An entry is "unsettled" from the time that an
+// event affects it until it has been reconciled.
 template <typename Id, typename Entry>
 class WorkTable : public LiveTable<Id, Entry> {
  public:
-  // Notes that its record has changed, so that it is stored and reconciled.
+  // Marks the entry's record as changed, so that it will be stored and reconciled.
   void Touch(Entry& entry) {
     entry.record.set_revision(entry.record.revision() + 1);
     this->changed_.insert(entry.id());
@@ -66,7 +67,7 @@ class WorkTable : public LiveTable<Id, Entry> {
 
   void MarkUnsettled(Id id) { unsettled_.insert(id); }
   void MarkSettled(Id id) { unsettled_.erase(id); }
-  // Null if all are settled.
+  // Returns the unsettled entry with the lowest identifier, or null if all are settled.
   Entry* FirstUnsettled() { return unsettled_.empty() ? nullptr : &this->at(*unsettled_.begin()); }
 
  private:

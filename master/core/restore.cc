@@ -15,19 +15,20 @@ namespace {
 
 using StoredQueues = std::map<NamePair, v1::Queue>;
 
-void AddPool(State& state, const PoolSettings& given, const StoredQueues& queues) {
-  Pool& pool = state.pools.Add(given);
+void AddPool(State& state, const PoolSettings& settings, const StoredQueues& queues) {
+  Pool& pool = state.pools.Add(settings);
   pool.scheduler.SetTime(state.now);
   RestoreQueues(pool, queues);
 }
 
-void TakeSettings(State& state, const Settings& settings, const StoredQueues& queues) {
+void ApplySettings(State& state, const Settings& settings, const StoredQueues& queues) {
   state.settings = settings;
   for (const PoolSettings& pool : settings.pools) AddPool(state, pool, queues);
 }
 
-// A pool that was taken out of the settings lives on for the work that it still has.
-Pool& KeepPool(State& state, const std::string& name, const StoredQueues& queues) {
+// Returns the pool. If it is no longer in the settings, it is added as retired, so that its
+// remaining work can finish.
+Pool& EnsurePool(State& state, const std::string& name, const StoredQueues& queues) {
   if (!state.pools.contains(name)) {
     AddPool(state,
             {.name = name, .description = "no longer in the master's settings", .retired = true},
@@ -36,16 +37,17 @@ Pool& KeepPool(State& state, const std::string& name, const StoredQueues& queues
   return state.pools.at(name);
 }
 
+// Tells the scheduler which resources a live attempt holds.
 void RestoreGrant(State& state, const v1::Attempt& attempt) {
   const LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
   if (job.spec().unmanaged()) return;
-  if (attempt.spare()) AddSpare(job, HolderOf(attempt));
+  if (attempt.spare()) AddSpare(job, SchedulerJobOf(attempt));
   job.pool->scheduler.Restore(
-      HolderOf(attempt),
+      SchedulerJobOf(attempt),
       GrantOf(job.RoleOf(attempt.rank()), attempt, state.agents.at(attempt.agent()).node),
       FromProto(job.record.run_start_time()));
   if (attempt.spare() && attempt.has_kill_time())
-    job.pool->scheduler.MarkLeaving(HolderOf(attempt));
+    job.pool->scheduler.MarkLeaving(SchedulerJobOf(attempt));
 }
 
 }  // namespace
@@ -58,17 +60,17 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
   state.attempts.RestoreLastId(records.counters.attempt);
   for (auto& [key, record] : records.objects)
     ScheduleObject(state, state.objects.FindOrAdd(key) = {std::move(record)});
-  TakeSettings(state, settings, records.queues);
-  const auto keep_pool = [&](const std::string& name) -> Pool& {
-    return KeepPool(state, name, records.queues);
+  ApplySettings(state, settings, records.queues);
+  const auto ensure_pool = [&](const std::string& name) -> Pool& {
+    return EnsurePool(state, name, records.queues);
   };
   for (const auto& [name, agent] : records.agents) {
-    if (agent.state() != v1::AGENT_STATE_LOST) keep_pool(agent.info().pool());
+    if (agent.state() != v1::AGENT_STATE_LOST) ensure_pool(agent.info().pool());
     AdoptAgent(state, agent);
   }
   for (const auto& [digest, spec] : records.job_specs) state.specs.Restore(digest, spec);
   for (auto& [id, experiment] : records.experiments) {
-    KeepQueue(keep_pool(experiment.pool()), experiment.queue());
+    EnsureQueue(ensure_pool(experiment.pool()), experiment.queue());
     AdoptExperiment(state, std::move(experiment), records.experiment_specs.at(id));
   }
   while (!records.jobs.empty()) {
@@ -79,40 +81,40 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
       experiment->searcher.Restore(job.trial(), IsFinished(job.phase()));
     }
     if (IsFinished(job.phase()) && !job.lingering()) continue;
-    KeepQueue(keep_pool(job.pool()), job.queue());
+    EnsureQueue(ensure_pool(job.pool()), job.queue());
     SharedSpec& spec = state.specs.at(job.spec_digest());
     AdoptJob(state, std::move(job), spec, experiment);
   }
   for (auto& [id, record] : records.attempts)
     RestoreGrant(state, AdoptAttempt(state, std::move(record)));
-  for (const auto& [key, past] : records.past_usage) {
+  for (const auto& [key, usage] : records.past_usage) {
     state.jobs.AddOwner(key.second);
     if (Pool* pool = state.pools.Find(key.first)) {
-      pool->scheduler.SetPastUsage(key.second, {past.share(), FromProto(past.time())});
+      pool->scheduler.SetPastUsage(key.second, {usage.share(), FromProto(usage.time())});
     }
   }
 }
 
 void ReplacePools(State& state, const Settings& settings) {
-  const PoolTable::Pools before = state.pools.TakeAll();
+  const PoolTable::Pools old_pools = state.pools.TakeAll();
   StoredQueues queues;
-  for (const auto& [name, pool] : before) {
+  for (const auto& [name, pool] : old_pools) {
     for (const auto& [queue, record] : pool.queues) queues[{name, queue}] = record;
   }
-  TakeSettings(state, settings, queues);
+  ApplySettings(state, settings, queues);
   for (auto& [name, agent] : state.agents) {
     if (agent.pool == nullptr) continue;
-    agent.pool = &KeepPool(state, agent.pool->settings.name, queues);
+    agent.pool = &EnsurePool(state, agent.pool->settings.name, queues);
     UpdateNode(agent);
   }
   for (const ExperimentId id : state.experiments.SortedIds()) {
     const v1::Experiment& record = state.experiments.at(id).record;
-    KeepQueue(KeepPool(state, record.pool(), queues), record.queue());
+    EnsureQueue(EnsurePool(state, record.pool(), queues), record.queue());
   }
   for (const JobId id : state.jobs.SortedIds()) {
     LiveJob& job = state.jobs.at(id);
-    Pool& pool = KeepPool(state, job.pool->settings.name, queues);
-    KeepQueue(pool, job.queue->name());
+    Pool& pool = EnsurePool(state, job.pool->settings.name, queues);
+    EnsureQueue(pool, job.queue->name());
     Enqueue(job, pool, job.queue->name());
     job.next_spare = -1;
     state.jobs.MarkUnsettled(id);
@@ -120,9 +122,9 @@ void ReplacePools(State& state, const Settings& settings) {
   for (const AttemptId id : state.attempts.SortedIds()) RestoreGrant(state, state.attempts.at(id));
   for (auto& [name, pool] : state.pools) {
     for (const std::string& owner :
-         before.contains(name) ? state.jobs.owners() : std::set<std::string>()) {
-      if (const auto past = before.at(name).scheduler.PastUsageOf(owner))
-        pool.scheduler.SetPastUsage(owner, *past);
+         old_pools.contains(name) ? state.jobs.owners() : std::set<std::string>()) {
+      if (const auto usage = old_pools.at(name).scheduler.PastUsageOf(owner))
+        pool.scheduler.SetPastUsage(owner, *usage);
     }
   }
 }

@@ -7,7 +7,8 @@ namespace drover::core {
 // Fills an empty state from the store's records.
 void Restore(State& state, const Settings& settings, Snapshot snapshot);
 
-// Builds the pools anew around the live records, with the same result as a restart.
+// Rebuilds the pools from `settings` and puts the live records back into them, with the same result
+// as a restart.
 void ReplacePools(State& state, const Settings& settings);
 
 }  // namespace drover::core

@@ -18,35 +18,37 @@
 // record is derived from records, and is rebuilt from them after a restart.
 namespace drover::core {
 
-// Such as "job/12".
+// References as text, such as "job/12".
 using References = google::protobuf::RepeatedPtrField<std::string>;
 
-// Each table keeps its own indexes and timers right, and adds what changes in it to the effects.
-// The functions in this folder and below it hold the rules that span several tables.
+// Each table maintains its own indexes and timers, and adds its changes to the effects. The
+// functions in this folder and below it hold the rules that span several tables.
 struct State {
-  // Notes that a record has changed. It will be stored, and a job or an experiment reconciled.
+  // Marks a record as changed, so that it will be stored. A job or an experiment is also
+  // reconciled.
   void Touch(LiveJob& job) { jobs.Touch(job); }
   void Touch(LiveExperiment& experiment) { experiments.Touch(experiment); }
   void Touch(const v1::Attempt& attempt) { attempts.Touch(attempt); }
   void Touch(const LiveAgent& agent) { agents.Touch(agent); }
   void Touch(const LiveObject& object) { objects.Touch(object); }
 
-  // Without a session the message is dropped, and is sent again after the agent's next Hello.
+  // Adds a command for the agent to the effects. If the agent has no session the command is
+  // dropped; the agent's next Hello has it rebuilt and sent.
   void Send(const LiveAgent& agent, v1::MasterMessage message) {
     if (agent.session) effects.commands.push_back({*agent.session, std::move(message)});
   }
 
   absl::Time now;
   std::string cluster_id;
-  // Its pools are as they were given. Those in use are in `pools`.
+  // `settings.pools` has only the configured pools. `pools` also has retired ones.
   Settings settings;
   UserLimits user_limits;
-  // Since when this master has been able to hear agents.
+  // When this master last became able to receive agents' messages.
   absl::Time listening_since;
 
   Effects effects;
-  // The index of each command that acknowledges an exit, and its job. Whether the job has ended too
-  // is filled in when the effects are taken.
+  // For each acknowledgement of an exit: its index in `effects.commands`, and the job. Its
+  // `ends_job` field is filled in when the effects are taken.
   std::vector<std::pair<size_t, JobId>> exit_acks;
 
   PoolTable pools;
@@ -59,17 +61,19 @@ struct State {
   DependencyGraph dependencies;
 };
 
-// Calls `use` with the live job or experiment that a reference names, or gives NOT_FOUND.
-template <typename Use>
-std::invoke_result_t<Use, LiveJob&> WithTarget(State& state, Reference target, Use use) {
+// Calls `visit` with the live job or experiment that `target` names, and returns its result.
+// Returns NOT_FOUND if there is none.
+template <typename Visitor>
+std::invoke_result_t<Visitor, LiveJob&> WithTarget(State& state, Reference target, Visitor visit) {
   if (target.is_job()) {
-    if (LiveJob* job = state.jobs.Find(JobId{target.id})) return use(*job);
+    if (LiveJob* job = state.jobs.Find(JobId{target.id})) return visit(*job);
   } else if (LiveExperiment* experiment = state.experiments.Find(ExperimentId{target.id})) {
-    return use(*experiment);
+    return visit(*experiment);
   }
   return absl::NotFoundError(target.ToString() + " is not live");
 }
 
+// Returns a trial's experiment, and null for anything else.
 inline const LiveExperiment* ParentOf(const LiveJob& job) { return job.experiment; }
 inline const LiveExperiment* ParentOf(const LiveExperiment& /*experiment*/) { return nullptr; }
 

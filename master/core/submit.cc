@@ -17,16 +17,19 @@
 namespace drover::core {
 namespace {
 
-// One submission. Its queues and objects go into the state first, since its jobs may refer to them,
-// and are taken out again unless all of it is committed.
-class Acceptance {
+// Applies one submission atomically. Its queues and objects enter the state during the checks,
+// since its jobs may refer to them. The destructor removes them again unless the whole submission
+// was accepted.
+class SubmissionTransaction {
  public:
-  Acceptance(State& state, Submission submission)
-      : state_(state), submission_(std::move(submission)), steps_(submission_.items.size()) {
+  SubmissionTransaction(State& state, Submission submission)
+      : state_(state),
+        submission_(std::move(submission)),
+        checked_items_(submission_.items.size()) {
     for (std::string& warning : submission_.warnings) warnings().Add(std::move(warning));
   }
-  Acceptance(const Acceptance&) = delete;
-  ~Acceptance() {
+  SubmissionTransaction(const SubmissionTransaction&) = delete;
+  ~SubmissionTransaction() {
     for (auto undo = undo_.rbegin(); undo != undo_.rend(); ++undo) (*undo)();
   }
 
@@ -35,10 +38,11 @@ class Acceptance {
     for (const bool with_jobs : {false, true}) {
       for (size_t i = 0; i < items.size(); ++i) {
         if ((Submission::SpecOf(items[i]) != nullptr) != with_jobs) continue;
-        RETURN_IF_ERROR(std::visit([&](auto& item) { return Check(item, steps_[i]); }, items[i]));
+        RETURN_IF_ERROR(
+            std::visit([&](auto& item) { return Check(item, checked_items_[i]); }, items[i]));
       }
     }
-    RETURN_IF_ERROR(CheckRoomFor(state_, new_jobs_, new_names_));
+    RETURN_IF_ERROR(CheckClusterLimits(state_, new_jobs_, new_names_));
     if (submission_.max_unfinished_jobs > 0 && new_jobs_ > 0)
       RETURN_IF_ERROR(
           CheckJobLimit(state_, submission_.owner, new_jobs_, submission_.max_unfinished_jobs));
@@ -53,22 +57,23 @@ class Acceptance {
     }
     undo_.clear();
     for (size_t i = 0; i < items.size(); ++i)
-      std::visit([&](auto& item) { Commit(item, steps_[i]); }, items[i]);
+      std::visit([&](auto& item) { Commit(item, checked_items_[i]); }, items[i]);
     if (!submission_.idempotency_key.empty())
       state_.effects.changes.receipts[{submission_.owner, submission_.idempotency_key}] = response_;
     if (submission_.audit) {
-      const auto& made = response_.references();
-      submission_.audit->set_detail(made.size() <= 50
-                                        ? absl::StrJoin(made, " ")
-                                        : absl::StrCat(made[0], " to ", made[made.size() - 1]));
+      const auto& references = response_.references();
+      submission_.audit->set_detail(
+          references.size() <= 50
+              ? absl::StrJoin(references, " ")
+              : absl::StrCat(references[0], " to ", references[references.size() - 1]));
       state_.effects.changes.audit.push_back(*std::move(submission_.audit));
     }
     return std::move(response_);
   }
 
  private:
-  // What checking an item has found out.
-  struct Step {
+  // The result of checking one item, which committing it needs.
+  struct CheckedItem {
     References waits_for;
     std::optional<NameHolder> name_holder;
     bool changed = false;
@@ -77,98 +82,101 @@ class Acceptance {
   Warnings& warnings() { return *response_.mutable_warnings(); }
 
   absl::Status CheckOwner(const std::string& key) {
-    const LiveObject* known = state_.objects.Find(key);
-    if (!submission_.own_only || known == nullptr || known->record.owner() == submission_.owner)
+    const LiveObject* existing = state_.objects.Find(key);
+    if (!submission_.own_only || existing == nullptr ||
+        existing->record.owner() == submission_.owner)
       return absl::OkStatus();
-    return absl::PermissionDeniedError(key + " belongs to " + known->record.owner());
+    return absl::PermissionDeniedError(key + " belongs to " + existing->record.owner());
   }
 
-  absl::Status CheckWork(v1::JobSpec& spec, Step& step) {
+  absl::Status CheckWork(v1::JobSpec& spec, CheckedItem& checked) {
     const absl::Status admitted = CheckAgainstCluster(state_, spec, submission_.owner, warnings());
     if (!admitted.ok() && spec.has_origin())
       return {admitted.code(), absl::StrCat(KeyOf(spec), ": ", admitted.message())};
     RETURN_IF_ERROR(admitted);
-    ASSIGN_OR_RETURN(step.waits_for, OpenDependencies(state_, spec, submission_.finished));
+    ASSIGN_OR_RETURN(checked.waits_for, PendingDependencies(state_, spec, submission_.finished));
     return absl::OkStatus();
   }
 
-  absl::Status Check(Submission::Jobs& jobs, Step& step) {
-    ASSIGN_OR_RETURN(step.name_holder, FindNameHolder(state_, jobs.spec));
-    if (step.name_holder && !step.name_holder->revised) return absl::OkStatus();
-    if (step.name_holder) RETURN_IF_ERROR(CheckOwner(KeyOf(jobs.spec)));
-    if (!step.name_holder) {
+  absl::Status Check(Submission::Jobs& jobs, CheckedItem& checked) {
+    ASSIGN_OR_RETURN(checked.name_holder, FindNameHolder(state_, jobs.spec));
+    if (checked.name_holder && !checked.name_holder->revised) return absl::OkStatus();
+    if (checked.name_holder) RETURN_IF_ERROR(CheckOwner(KeyOf(jobs.spec)));
+    if (!checked.name_holder) {
       new_jobs_ += std::max(jobs.array_size, 1);
       new_names_ += jobs.spec.has_origin() ? 1 : 0;
     }
-    return CheckWork(jobs.spec, step);
+    return CheckWork(jobs.spec, checked);
   }
 
-  absl::Status Check(v1::ExperimentSpec& experiment, Step& step) {
+  absl::Status Check(v1::ExperimentSpec& experiment, CheckedItem& checked) {
     ++new_jobs_;
-    return CheckWork(*experiment.mutable_trial(), step);
+    return CheckWork(*experiment.mutable_trial(), checked);
   }
 
-  absl::Status Check(v1::Object& object, Step& step) {
+  absl::Status Check(v1::Object& object, CheckedItem& checked) {
     ASSIGN_OR_RETURN(std::optional<v1::Object> next,
                      NextRecord(state_, object, submission_.owner, warnings()));
     if (!next) return absl::OkStatus();
     RETURN_IF_ERROR(CheckOwner(object.key()));
-    // Each firing is admitted anew, so this one is only a trial.
-    if (object.has_cron()) RETURN_IF_ERROR(CheckWork(*object.mutable_cron()->mutable_job(), step));
-    step.changed = true;
-    undo_.emplace_back(
-        [&state = state_, key = object.key(),
-         before = std::exchange(state_.objects.FindOrAdd(object.key()).record, *std::move(next))] {
-          state.objects.at(key).record = before;
-          if (before.key().empty()) state.objects.Discard(key);
-        });
+    // Each firing is checked again when it happens. This check only reports problems early.
+    if (object.has_cron())
+      RETURN_IF_ERROR(CheckWork(*object.mutable_cron()->mutable_job(), checked));
+    checked.changed = true;
+    undo_.emplace_back([&state = state_, key = object.key(),
+                        previous = std::exchange(state_.objects.FindOrAdd(object.key()).record,
+                                                 *std::move(next))] {
+      state.objects.at(key).record = previous;
+      if (previous.key().empty()) state.objects.Discard(key);
+    });
     return absl::OkStatus();
   }
 
-  absl::Status Check(const v1::SetQueueRequest& request, Step& /*step*/) {
-    std::function<void()> undo = QueueRestorer(state_, request);
+  absl::Status Check(const v1::SetQueueRequest& request, CheckedItem& /*step*/) {
+    std::function<void()> undo = MakeQueueUndo(state_, request);
     if (const absl::Status changed = ChangeQueue(state_, request).status(); !changed.ok())
       return {changed.code(), absl::StrCat("queue/", request.name(), ": ", changed.message())};
     undo_.push_back(std::move(undo));
     return absl::OkStatus();
   }
 
-  void Commit(const Submission::Jobs& jobs, const Step& step) {
-    if (step.name_holder) {
-      if (step.name_holder->revised)
-        Revise(state_, state_.jobs.at(step.name_holder->job), jobs.spec, submission_.owner);
-      return response_.add_references(Reference(step.name_holder->job).ToString());
+  void Commit(const Submission::Jobs& jobs, const CheckedItem& checked) {
+    if (checked.name_holder) {
+      if (checked.name_holder->revised)
+        Revise(state_, state_.jobs.at(checked.name_holder->job), jobs.spec, submission_.owner);
+      return response_.add_references(Reference(checked.name_holder->job).ToString());
     }
     SharedSpec& spec = state_.specs.Share(jobs.spec);
     for (int index = 0; index < std::max(jobs.array_size, 1); ++index) {
       LiveJob& job =
           CreateJob(state_, spec, {submission_.owner, jobs.spec.pool(), jobs.spec.queue()}, nullptr,
-                    step.waits_for);
+                    checked.waits_for);
       if (jobs.array_size > 0) job.record.set_array_index(index);
       if (jobs.array_size > 0 && index == 0) response_.set_array(ArrayReference(job.id()));
-      if (jobs.spec.has_origin()) TakeName(state_, job);
+      if (jobs.spec.has_origin()) ReserveName(state_, job);
       response_.add_references(Reference(job.id()).ToString());
     }
   }
 
-  void Commit(v1::ExperimentSpec& spec, const Step& step) {
+  void Commit(v1::ExperimentSpec& spec, const CheckedItem& checked) {
     response_.add_references(
-        Reference(CreateExperiment(state_, std::move(spec), submission_.owner, step.waits_for).id())
+        Reference(
+            CreateExperiment(state_, std::move(spec), submission_.owner, checked.waits_for).id())
             .ToString());
   }
 
-  void Commit(const v1::Object& object, const Step& step) {
-    if (step.changed) ObjectChanged(state_, state_.objects.at(object.key()));
+  void Commit(const v1::Object& object, const CheckedItem& checked) {
+    if (checked.changed) ObjectChanged(state_, state_.objects.at(object.key()));
     response_.add_references(object.key());
   }
 
-  void Commit(const v1::SetQueueRequest& request, const Step& /*step*/) {
+  void Commit(const v1::SetQueueRequest& request, const CheckedItem& /*step*/) {
     response_.add_references("queue/" + request.name());
   }
 
   State& state_;
   Submission submission_;
-  std::vector<Step> steps_;
+  std::vector<CheckedItem> checked_items_;
   std::vector<std::function<void()>> undo_;
   size_t new_jobs_ = 0;
   size_t new_names_ = 0;
@@ -177,8 +185,8 @@ class Acceptance {
 
 }  // namespace
 
-absl::StatusOr<v1::SubmitResponse> Accept(State& state, Submission submission) {
-  return Acceptance(state, std::move(submission)).Run();
+absl::StatusOr<v1::SubmitResponse> AcceptSubmission(State& state, Submission submission) {
+  return SubmissionTransaction(state, std::move(submission)).Run();
 }
 
 absl::Status CheckAgainstCluster(State& state, v1::JobSpec& spec, const std::string& owner,
@@ -193,7 +201,7 @@ absl::Status CheckAgainstCluster(State& state, v1::JobSpec& spec, const std::str
   return CheckCanRun(state, *pool, spec.queue(), owner, spec, warnings);
 }
 
-absl::Status CheckRoomFor(const State& state, size_t jobs, size_t objects) {
+absl::Status CheckClusterLimits(const State& state, size_t jobs, size_t objects) {
   const auto full = [](size_t limit, const char* what) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the cluster is at its limit of ", limit, what));
@@ -218,13 +226,13 @@ absl::Status CheckCanRun(const State& state, Pool& pool, const std::string& queu
   RETURN_IF_ERROR(CheckOpen(pool, queue));
   if (spec.unmanaged()) return absl::OkStatus();
   for (const scheduler::Demand& demand : MinimumDemands(spec)) {
-    const std::optional<std::string> cause = WhyNever(state, pool, demand, queue, owner);
+    const std::optional<std::string> cause = WhyNeverFits(state, pool, demand, queue, owner);
     if (!cause) continue;
     const std::string problem = absl::StrCat(
         "it cannot run in pool ", pool.settings.name, ": ", *cause,
         RunsStandalone(spec.roles(0).container()) ? "; torchrun --standalone keeps it on one node"
                                                   : "");
-    // A pool without agents gives nothing to judge by: they may just be starting.
+    // A pool without agents cannot be judged, since its agents may just be starting.
     if (state.settings.launch_error && !pool.settings.autoscaled &&
         (pool.scheduler.node_count() > 0 || pool.settings.max_instances > 0)) {
       return absl::FailedPreconditionError(

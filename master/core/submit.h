@@ -7,18 +7,20 @@
 namespace drover::core {
 
 // Creates everything in a submission or, if any part must be refused, nothing.
-absl::StatusOr<v1::SubmitResponse> Accept(State& state, Submission submission);
+absl::StatusOr<v1::SubmitResponse> AcceptSubmission(State& state, Submission submission);
 
-// Checks a spec against the cluster as it is now, and gives it the pool's defaults.
+// Checks a spec against the cluster's current state, and fills in its pool's defaults.
 absl::Status CheckAgainstCluster(State& state, v1::JobSpec& spec, const std::string& owner,
                                  Warnings& warnings);
-absl::Status CheckRoomFor(const State& state, size_t jobs, size_t objects);
+// Fails if this many new jobs and objects would exceed the cluster's limits.
+absl::Status CheckClusterLimits(const State& state, size_t jobs, size_t objects);
 
-// Whether a queue takes the job, and the job could ever run there.
+// Fails if the queue does not accept new work. A job that could never run there causes a failure or
+// only a warning, depending on `launch_error` and on the pool.
 absl::Status CheckCanRun(const State& state, Pool& pool, const std::string& queue,
                          const std::string& owner, const v1::JobSpec& spec, Warnings& warnings);
 
-// For a priority or a weight that the pool's scheduler does not go by.
+// Adds a warning for a priority or a weight that the pool's scheduler ignores.
 void WarnOfIgnoredSettings(const Pool& pool, bool has_priority, bool has_weight,
                            Warnings& warnings);
 

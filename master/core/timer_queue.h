@@ -8,11 +8,13 @@
 
 namespace drover::core {
 
-// At most one timer for each identifier. Its time is kept in the record, and the order here.
+// Timers in order of their due times, at most one for each identifier. The owner of a timer keeps
+// its current time, and passes it to Set.
 template <typename Id>
 class TimerQueue {
  public:
-  // `current` is the record's field. An infinite time cancels the timer.
+  // Moves the timer from `current` to `time`, and updates `current`. An infinite `time` cancels the
+  // timer.
   void Set(const Id& id, absl::Time& current, absl::Time time) {
     if (current == time) return;
     timers_.erase({current, id});
@@ -28,7 +30,7 @@ class TimerQueue {
     return next() <= now ? std::optional(timers_.begin()->second) : std::nullopt;
   }
 
-  // The earliest first.
+  // Returns the timers that are due, earliest first.
   std::vector<Id> AllDue(absl::Time now) const {
     std::vector<Id> due;
     for (auto timer = timers_.begin(); timer != timers_.end() && timer->first <= now; ++timer)

@@ -29,23 +29,24 @@ struct PoolSettings {
   absl::Duration reconnect_wait = absl::Seconds(25);
   // Parents come first.
   std::vector<v1::Queue> queues;
-  // The type of its provider, or empty, and how many instances that may have.
+  // The provider's type, or empty if the pool has none, and its maximum number of instances.
   std::string provider;
   int max_instances = 0;
   // Something outside Drover adds nodes for the jobs that wait.
   bool autoscaled = false;
-  // It is no longer in the master's settings, and takes no new work.
+  // The pool is no longer in the master's settings, and accepts no new work.
   bool retired = false;
 };
 
 struct Settings {
   std::vector<PoolSettings> pools;
-  // Whether a job that no agent of its pool could ever run is refused, or only draws a warning.
+  // If true, a job that no agent of its pool could ever run is refused. Otherwise it is queued with
+  // a warning.
   bool launch_error = true;
-  // Where claims are folders. Empty if there is no such place.
+  // The shared folder in which volume claims are created. Empty if none is configured.
   std::string volume_root;
   std::set<int> reserved_ports;
-  // For jobs with several containers that are not pods.
+  // The private network of a job that has several tasks in plain containers, not pods.
   v1::TaskNetwork task_network;
 };
 
@@ -65,62 +66,63 @@ struct AgentCounts {
   int64_t closed_slots = 0;
 };
 
-// What a pool's provider has found out.
+// What a pool's provider reports to the core.
 struct ProviderState {
-  // The agent of a new instance, once that is known.
+  // What the agent on a new instance would offer, once that is known.
   std::optional<v1::AgentInfo> node_spec;
-  // For those who ask why a job waits.
+  // Text that is added to the explanation of why a job waits.
   std::string status;
 };
 
-// A pool as its provider must see it.
+// What a provider needs to know in order to scale its pool.
 struct PoolDemand {
   struct Member {
     v1::Agent agent;
-    // Nothing while it has attempts.
+    // Unset while the agent has attempts.
     std::optional<absl::Time> idle_since;
   };
-  // Those of its instances whose agent has ever joined.
+  // By name, the pool's instances whose agent has ever joined.
   std::map<std::string, Member> members;
   // How many empty instances the waiting jobs could use.
   int wanted = 0;
 };
 
-// The last identifiers given out.
+// The last identifier issued of each kind.
 struct Counters {
   int64_t job = 0;
   int64_t experiment = 0;
   int64_t attempt = 0;
 };
 
-// Null takes every key.
+// Returns whether a key, such as a workspace's name, is included. A null filter includes every key.
 using KeyFilter = std::function<bool(const std::string&)>;
 
-// The workspaces to look in. Nothing means all.
+// The workspaces to look in. Unset means all.
 using Scope = std::optional<std::vector<std::string>>;
 
 using NamePair = std::pair<std::string, std::string>;
 
-// Something in storage, or on a node, that an agent is to delete.
+// Files in storage, or on a node, that an agent is to delete.
 struct Trash {
   int64_t job = 0;
-  // The job's attempts up to this one may still be reading it.
+  // The job's attempts with identifiers up to this one may still be reading the files.
   int64_t last_reader = 0;
-  // Who wrote it.
+  // The agent that wrote the files.
   std::string agent;
   v1::StorageRequest request;
 };
 
-// Records of the store. Each replaces the one with the same key.
+// A set of stored records. When it is committed, each record replaces the stored one with the same
+// key.
 struct Records {
   Counters counters;
   std::map<JobId, v1::Job> jobs;
   std::map<AttemptId, v1::Attempt> attempts;
   std::map<ExperimentId, v1::Experiment> experiments;
-  // An empty one is deleted.
+  // An empty record deletes the agent.
   std::map<std::string, v1::Agent> agents;
   std::map<std::string, v1::Checkpoint> checkpoints;
-  // By digest. A null one is deleted, unless a job has it.
+  // By digest. Null deletes the spec, unless a job still refers to it.
   std::map<std::string, std::shared_ptr<const v1::JobSpec>> job_specs;
   std::map<ExperimentId, std::shared_ptr<const v1::ExperimentSpec>> experiment_specs;
   // What a submission returned, by owner and idempotency key.
@@ -128,10 +130,10 @@ struct Records {
   // By pool, and the name of the queue or the user.
   std::map<NamePair, v1::Queue> queues;
   std::map<NamePair, v1::PastUsage> past_usage;
-  // By key. An empty one is deleted.
+  // By key. An empty record deletes the object.
   std::map<std::string, v1::Object> objects;
 
-  // These two are only added to.
+  // These two are appended to their tables.
   std::vector<Trash> trash;
   std::vector<v1::AuditEntry> audit;
 
@@ -147,7 +149,7 @@ struct Records {
 struct Snapshot {
   std::string cluster_id;
   Records records;
-  // How far this master's clock is ahead of the last one's.
+  // How far this master's clock is ahead of the previous leader's.
   absl::Duration clock_jump;
 };
 
@@ -162,7 +164,7 @@ struct LateReport {
   v1::Report report;
 };
 
-// What is stored about such an attempt.
+// The committed state of an attempt that is no longer live, with its job and spec.
 struct StoredAttempt {
   v1::Attempt attempt;
   v1::Job job;
@@ -185,7 +187,7 @@ struct Submission {
   };
   using Item = std::variant<Jobs, v1::ExperimentSpec, v1::Object, v1::SetQueueRequest>;
 
-  // The item's job, or that of its trials or its firings. Null if it has none.
+  // Returns the item's job spec: its own, its trials' or its cron's. Null if the item has none.
   static v1::JobSpec* SpecOf(Item& item) {
     if (auto* jobs = std::get_if<Jobs>(&item)) return &jobs->spec;
     if (auto* experiment = std::get_if<v1::ExperimentSpec>(&item))
@@ -198,18 +200,19 @@ struct Submission {
   std::string owner;
   std::string idempotency_key;
   std::vector<Item> items;
-  // Found while reading it. They are returned with the core's own.
+  // Warnings from before the core. The response has them together with the core's own.
   std::vector<std::string> warnings;
-  // How those of its `after` references ended that have.
+  // The final phase of each `after` dependency that has already finished.
   std::map<Reference, v1::Phase> finished;
   bool dry_run = false;
-  // It may not change what another user has applied.
+  // If true, the submission may not change objects that another user owns.
   bool own_only = false;
-  // Its contexts need not be ones that its owner has uploaded.
+  // If true, the submission may use contexts that its owner has not uploaded.
   bool any_context = false;
-  // How many unfinished jobs its owner may have. Zero is any number.
+  // The most unfinished jobs that the owner may have. Zero means no limit.
   size_t max_unfinished_jobs = 0;
-  // It is committed with the submission, with what that made as its detail.
+  // Committed together with the submission. Its detail is set to the references that the submission
+  // returns.
   std::optional<v1::AuditEntry> audit;
 };
 
@@ -217,7 +220,8 @@ struct Submission {
 struct Reopening {
   v1::Experiment experiment;
   v1::ExperimentSpec spec;
-  // Finished trials: those that its searcher must know of, and those that run again.
+  // Both are finished trials. Those in `kept` stay finished and only inform the searcher. Those in
+  // `again` run again.
   std::vector<v1::Job> kept;
   std::vector<v1::Job> again;
   std::string reason;

@@ -11,14 +11,16 @@
 namespace drover::engine {
 namespace {
 
-constexpr int kMostRefusals = 3;
-constexpr size_t kMostEventsPerSettle = 2048;
-constexpr absl::Duration kLongestStep = absl::Seconds(5);
-constexpr absl::Duration kHeartbeat = absl::Seconds(1);
-// With a timer pending, the core's thread wakes this often, only to notice that it was frozen.
-constexpr absl::Duration kLongestSleep = absl::Milliseconds(500);
-constexpr absl::Duration kShortestFreeze = absl::Seconds(1);
-constexpr absl::Duration kShortestJump = absl::Seconds(1);
+constexpr int kMaxRefusals = 3;
+constexpr size_t kMaxEventsPerSettle = 2048;
+// The database counts as down once a statement has taken this long.
+constexpr absl::Duration kMaxStepTime = absl::Seconds(5);
+constexpr absl::Duration kProbeInterval = absl::Seconds(1);
+// With a timer pending, the core's thread wakes at least this often, so that it can notice if the
+// process was frozen.
+constexpr absl::Duration kMaxSleep = absl::Milliseconds(500);
+constexpr absl::Duration kMinFreeze = absl::Seconds(1);
+constexpr absl::Duration kMinClockJump = absl::Seconds(1);
 
 }  // namespace
 
@@ -40,18 +42,18 @@ void Engine::Stop() {
   committer_ = {};
 }
 
-void Engine::Post(std::function<void(core::Core&)> apply, std::function<void()> then) {
+void Engine::Post(std::function<void(core::Core&)> apply, std::function<void()> on_commit) {
   Event event = {std::move(apply)};
-  if (then)
-    event.then = [then = std::move(then)](const absl::Status& outcome) {
-      if (outcome.ok()) then();
+  if (on_commit)
+    event.on_commit = [on_commit = std::move(on_commit)](const absl::Status& outcome) {
+      if (outcome.ok()) on_commit();
     };
   events_.Put(std::move(event));
 }
 
 bool Engine::serving() const {
-  const int64_t began = step_began_;
-  return database_up_ && (began == 0 || SteadyNow() - absl::FromUnixMicros(began) < kLongestStep);
+  const int64_t began = step_start_micros_;
+  return database_up_ && (began == 0 || SteadyNow() - absl::FromUnixMicros(began) < kMaxStepTime);
 }
 
 absl::Status Engine::CheckServing() const {
@@ -59,47 +61,47 @@ absl::Status Engine::CheckServing() const {
                    : absl::UnavailableError("the master cannot reach its database");
 }
 
-absl::Status Engine::Offer(std::function<void(core::Core&)> apply, Then then) {
+absl::Status Engine::TryPost(std::function<void(core::Core&)> apply, CommitCallback on_commit) {
   RETURN_IF_ERROR(CheckServing());
-  if (events_.Put({std::move(apply), std::move(then)}, limits::kQueuedEvents))
+  if (events_.Put({std::move(apply), std::move(on_commit)}, limits::kQueuedEvents))
     return absl::OkStatus();
   return absl::ResourceExhaustedError("the master is overloaded; try again shortly");
 }
 
 void Engine::RunCore() {
-  std::vector<Then> waiting;
-  absl::Time last_turn = absl::InfinitePast();
-  absl::Duration clock_lead = absl::Now() - SteadyNow();
+  std::vector<CommitCallback> waiting;
+  absl::Time last_turn_start = absl::InfinitePast();
+  absl::Duration wall_clock_offset = absl::Now() - SteadyNow();
   absl::Duration timeout = absl::ZeroDuration();
   bool was_serving = false;
-  while (std::optional<std::deque<Event>> events = events_.Take(timeout, kMostEventsPerSettle)) {
+  while (std::optional<std::deque<Event>> events = events_.Take(timeout, kMaxEventsPerSettle)) {
     const absl::Time now = absl::Now();
-    const absl::Time turn = SteadyNow();
-    const absl::Duration jump = now - turn - clock_lead;
-    const bool jumped = absl::AbsDuration(jump) > kShortestJump;
+    const absl::Time turn_start = SteadyNow();
+    const absl::Duration jump = now - turn_start - wall_clock_offset;
+    const bool jumped = absl::AbsDuration(jump) > kMinClockJump;
     if (jumped) {
       spdlog::warn("the clock was set by {}",
-                   absl::FormatDuration(absl::Trunc(jump, kShortestJump)));
-      clock_lead += jump;
+                   absl::FormatDuration(absl::Trunc(jump, kMinClockJump)));
+      wall_clock_offset += jump;
       core_->JumpClock(jump);
     }
     core_->SetTime(now);
-    // Time during which agents could not have been heard must not count against them: an outage
-    // of the database, a freeze of this process or a jump of its clock.
+    // Time during which the master could not receive from agents must not count against them: an
+    // outage of the database, a freeze of this process or a jump of its clock.
     const bool is_serving = serving();
-    const bool frozen = turn - last_turn > timeout + kShortestFreeze;
+    const bool frozen = turn_start - last_turn_start > timeout + kMinFreeze;
     if (jumped || frozen || is_serving != was_serving) core_->RestartReconnectWaits();
     was_serving = is_serving;
-    last_turn = turn;
+    last_turn_start = turn_start;
 
     for (Event& event : *events) {
       if (event.apply) event.apply(*core_);
-      if (event.then) waiting.push_back(std::move(event.then));
+      if (event.on_commit) waiting.push_back(std::move(event.on_commit));
     }
     if (is_serving) core_->FireTimers();
     core_->Settle();
     if (std::ranges::any_of(*events, [](const Event& event) { return event.apply != nullptr; }))
-      turn_times_.Observe(SteadyNow() - turn);
+      turn_times_.Observe(SteadyNow() - turn_start);
     if (!committing_) {
       Batch batch = {core_->TakeEffects(), std::exchange(waiting, {})};
       if (!batch.effects.changes.empty() || !batch.effects.commands.empty() ||
@@ -110,50 +112,52 @@ void Engine::RunCore() {
     }
 
     const absl::Time timer = core_->NextTimer();
-    timeout =
-        is_serving ? std::clamp(timer - now, absl::ZeroDuration(), kLongestSleep) : kLongestSleep;
+    timeout = is_serving ? std::clamp(timer - now, absl::ZeroDuration(), kMaxSleep) : kMaxSleep;
     if (timer == absl::InfiniteFuture()) timeout = absl::InfiniteDuration();
   }
 }
 
 void Engine::RunCommits() {
   auto last_contact = SteadyNow();
-  while (std::optional<std::deque<Batch>> batches = batches_.Take(kHeartbeat)) {
-    // A leader with nothing to commit must still show that it lives, and notice if it has been
+  while (std::optional<std::deque<Batch>> batches = batches_.Take(kProbeInterval)) {
+    // A leader with nothing to commit must still show that it is alive, and notice if it has been
     // replaced.
-    if (SteadyNow() - last_contact >= kHeartbeat) {
-      if (!Persist(callbacks_.probe)) return;
+    if (SteadyNow() - last_contact >= kProbeInterval) {
+      if (!RetryUntilSuccess(callbacks_.probe)) return;
       last_contact = SteadyNow();
     }
     for (Batch& batch : *batches) {
       if (const core::Records& changes = batch.effects.changes; !changes.empty()) {
         const auto began = SteadyNow();
-        if (!Persist([&] { return callbacks_.commit(changes, [this] { NoteProgress(); }); },
-                     batch.waiting))
+        if (!RetryUntilSuccess(
+                [&] { return callbacks_.commit(changes, [this] { RecordProgress(); }); },
+                batch.waiting))
           return;
         last_contact = SteadyNow();
         commit_times_.Observe(last_contact - began);
       }
       for (const Subscriber& subscriber : subscribers_) subscriber(batch.effects);
-      for (const Then& then : batch.waiting) then(absl::OkStatus());
+      for (const CommitCallback& on_commit : batch.waiting) on_commit(absl::OkStatus());
       committing_ = false;
+      // Wakes the core's thread, so that it hands over the next batch.
       events_.Put({});
     }
   }
 }
 
-void Engine::NoteProgress() { step_began_ = absl::ToUnixMicros(SteadyNow()); }
+void Engine::RecordProgress() { step_start_micros_ = absl::ToUnixMicros(SteadyNow()); }
 
-bool Engine::Persist(const std::function<absl::Status()>& step, const std::vector<Then>& waiting) {
+bool Engine::RetryUntilSuccess(const std::function<absl::Status()>& step,
+                               const std::vector<CommitCallback>& waiting) {
   for (int refusals = 0; !batches_.closed();) {
-    NoteProgress();
+    RecordProgress();
     const absl::Status status = step();
-    step_began_ = 0;
+    step_start_micros_ = 0;
     if (absl::IsAborted(status)) callbacks_.deposed(status);
-    if (absl::IsInternal(status) && ++refusals == kMostRefusals) {
-      for (const Then& then : waiting)
-        then(absl::InternalError("nothing was changed, since a commit has failed: " +
-                                 MessageOf(status)));
+    if (absl::IsInternal(status) && ++refusals == kMaxRefusals) {
+      for (const CommitCallback& on_commit : waiting)
+        on_commit(absl::InternalError("nothing was changed, since a commit has failed: " +
+                                      MessageOf(status)));
       callbacks_.refused(status);
     }
     if (database_up_.exchange(status.ok()) != status.ok()) {

@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <future>
 #include <memory>
@@ -23,15 +24,16 @@ namespace drover::engine {
 class Engine {
  public:
   struct Callbacks {
-    // Those of a store::Writer that has just returned the snapshot from Lead.
+    // The methods of the store::Writer whose Lead has just returned the snapshot.
     std::function<absl::Status(const core::Records&, const std::function<void()>& progress)> commit;
     std::function<absl::Status()> probe;
     std::function<int64_t()> last_commit = [] { return 0; };
 
-    // This master must not go on: see store::Writer. It must not return.
+    // Called when another master has taken over: see store::Writer. It must not return.
     std::function<void(const absl::Status&)> deposed;
-    // The database refuses a batch for good, so the core is ahead of it and must begin again from
-    // what is committed. Those who waited for the batch have been told. It must not return.
+    // Called when the database has repeatedly rejected a batch. The core is then ahead of the
+    // database, and must restart from what is committed. The batch's waiters have already been
+    // given the error. It must not return.
     std::function<void(const absl::Status&)> refused;
   };
 
@@ -41,31 +43,31 @@ class Engine {
   // Called on the committing thread for each batch that is durable, before anyone who waits for the
   // batch is told. It must not block, and may move out the commands or the late reports.
   using Subscriber = std::function<void(core::Effects&)>;
-  // Only before Start. Subscribers are called in the order in which they were added.
+  // May be called only before Start. Subscribers are called in the order in which they were added.
   void Subscribe(Subscriber subscriber) { subscribers_.push_back(std::move(subscriber)); }
 
-  // Events wait until then.
+  // Starts the core's thread. Events that were posted earlier wait until then.
   void Start();
-  // Returns once no subscriber is called any more.
+  // Stops both threads. No subscriber is called after it returns.
   void Stop();
 
-  // For events from agents, which are bounded at their source and are never refused. `then` runs
-  // once the event's effects are committed.
-  void Post(std::function<void(core::Core&)> apply, std::function<void()> then = nullptr);
+  // Queues an event from an agent. These are bounded at their source, and are never refused.
+  // `on_commit` runs once the event's effects are committed.
+  void Post(std::function<void(core::Core&)> apply, std::function<void()> on_commit = nullptr);
 
-  static constexpr std::chrono::seconds kLongestCall{10};
-  static absl::Status TooSlow() {
+  static constexpr std::chrono::seconds kCallTimeout{10};
+  static absl::Status TimeoutError() {
     return absl::UnavailableError("the database is slow or down; the change may yet be committed");
   }
 
-  // Like Post, but for users: it is refused under overload or without the database.
-  // `then` also runs if the commit has failed for good, with that error.
-  using Then = std::function<void(const absl::Status&)>;
-  absl::Status Offer(std::function<void(core::Core&)> apply, Then then);
+  // Like Post, but for a user's event, which is refused under overload or without the database.
+  // `on_commit` also runs if the commit has failed for good, with that error.
+  using CommitCallback = std::function<void(const absl::Status&)>;
+  absl::Status TryPost(std::function<void(core::Core&)> apply, CommitCallback on_commit);
 
-  // For users. Returns what `apply` returned, once that is committed. Under overload or without
-  // the database it fails quickly, or after a wait; `apply` may then still run, so it must own
-  // what it uses.
+  // Runs a user's event, and returns the result of `apply` once its effects are committed. Under
+  // overload or without the database it fails, at once or after kCallTimeout. `apply` may then
+  // still run, so it must own what it uses.
   template <typename T>
   absl::StatusOr<T> Call(std::function<absl::StatusOr<T>(core::Core&)> apply) {
     struct Pending {
@@ -76,16 +78,17 @@ class Engine {
     auto pending = std::make_shared<Pending>();
     pending->apply = std::move(apply);
     std::future<absl::StatusOr<T>> result = pending->committed.get_future();
-    RETURN_IF_ERROR(Offer([pending](core::Core& core) { pending->result = pending->apply(core); },
-                          [pending](const absl::Status& outcome) {
-                            pending->committed.set_value(outcome.ok() ? std::move(pending->result)
-                                                                      : outcome);
-                          }));
-    if (result.wait_for(kLongestCall) != std::future_status::ready) return TooSlow();
+    RETURN_IF_ERROR(TryPost([pending](core::Core& core) { pending->result = pending->apply(core); },
+                            [pending](const absl::Status& outcome) {
+                              pending->committed.set_value(outcome.ok() ? std::move(pending->result)
+                                                                        : outcome);
+                            }));
+    if (result.wait_for(kCallTimeout) != std::future_status::ready) return TimeoutError();
     return result.get();
   }
 
-  // As Call, for an event that changes something. If it succeeds, its audit entry is in its commit.
+  // Like Call, for an event that changes something. If `apply` succeeds, the audit entry is in the
+  // same commit as the change.
   template <typename T>
   absl::StatusOr<T> Change(const store::AuditHandle& audit,
                            std::function<absl::StatusOr<T>(core::Core&)> apply) {
@@ -108,31 +111,34 @@ class Engine {
   bool serving() const;
   absl::Status CheckServing() const;
 
-  // To be held from reading finished work in the database until it is live again, changed or
-  // deleted. The core no longer has such work, and so cannot order those steps.
+  // Hold this lock from reading finished work in the database until that work is live again,
+  // changed or deleted. The core no longer has such work, and so cannot order those steps.
   std::unique_lock<std::mutex> LockFinishedWork() { return std::unique_lock(finished_work_); }
 
-  // How long the core's turns take, and the commits.
+  // The durations of the core's turns, each of which applies and settles a group of events, and of
+  // the commits.
   const Histogram& turn_times() const { return turn_times_; }
   const Histogram& commit_times() const { return commit_times_; }
 
  private:
   struct Event {
     std::function<void(core::Core&)> apply;
-    Then then;
+    CommitCallback on_commit;
   };
   struct Batch {
     core::Effects effects;
-    std::vector<Then> waiting;
+    std::vector<CommitCallback> waiting;
   };
 
   void RunCore();
   void RunCommits();
-  // Repeats a step of the writer until it works. Returns false if the engine is closing.
-  bool Persist(const std::function<absl::Status()>& step, const std::vector<Then>& waiting = {});
-  void NoteProgress();
+  // Repeats a call of the writer until it succeeds. Returns false if the engine is stopping.
+  bool RetryUntilSuccess(const std::function<absl::Status()>& step,
+                         const std::vector<CommitCallback>& waiting = {});
+  void RecordProgress();
 
-  // The leader must go on showing life while this is built, so the committer starts first.
+  // Building the core can take long, and the leader must keep using its connection meanwhile. So
+  // the committing thread starts first.
   std::unique_ptr<core::Core> core_;
   Callbacks callbacks_;
   std::vector<Subscriber> subscribers_;
@@ -145,7 +151,7 @@ class Engine {
   std::atomic<bool> database_up_ = true;
   // When the writer's current step began or last made progress, in microseconds of SteadyNow. Zero
   // between steps.
-  std::atomic<int64_t> step_began_ = 0;
+  std::atomic<int64_t> step_start_micros_ = 0;
   std::jthread committer_;
   std::jthread core_thread_;
 };

@@ -1,5 +1,7 @@
 #include "master/engine/late_reports.h"
 
+#include <absl/time/clock.h>
+
 #include "master/store/history.h"
 
 namespace drover::engine {
@@ -16,20 +18,20 @@ LateReports::~LateReports() { reports_.Close(); }
 void LateReports::Run() {
   while (const auto reports = reports_.Take()) {
     for (const core::LateReport& late : *reports) {
-      const absl::StatusOr<bool> answered = Deliver(late);
-      if (!answered.ok()) absl::SleepFor(absl::Milliseconds(200));
-      if (!answered.value_or(false)) reports_.Put(late);
+      const absl::StatusOr<bool> handled = Deliver(late);
+      if (!handled.ok()) absl::SleepFor(absl::Milliseconds(200));
+      if (!handled.value_or(false)) reports_.Put(late);
     }
   }
 }
 
 absl::StatusOr<bool> LateReports::Deliver(const core::LateReport& late) {
   const auto lock = engine_.LockFinishedWork();
-  absl::StatusOr<std::optional<core::StoredAttempt>> past =
+  absl::StatusOr<std::optional<core::StoredAttempt>> stored =
       store::ReadStoredAttempt(database_, AttemptId{late.report.attempt_id()});
-  if (absl::IsUnavailable(past.status())) return past.status();
-  return engine_.Call<bool>([late, known = std::move(past).value_or(std::nullopt)](
-                                core::Core& core) { return core.ReportLate(late, known); });
+  if (absl::IsUnavailable(stored.status())) return stored.status();
+  return engine_.Call<bool>([late, attempt = std::move(stored).value_or(std::nullopt)](
+                                core::Core& core) { return core.ReportLate(late, attempt); });
 }
 
 }  // namespace drover::engine

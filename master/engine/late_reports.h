@@ -9,8 +9,8 @@
 
 namespace drover::engine {
 
-// Takes each report about an attempt that is no longer live back to the core, with what is stored
-// about it. Thread-safe.
+// For each report about an attempt that is no longer live, reads the attempt from the database and
+// passes both back to the core. Thread-safe.
 class LateReports {
  public:
   LateReports(store::Database& database, Engine& engine);
@@ -18,7 +18,7 @@ class LateReports {
 
  private:
   void Run();
-  // Returns whether the core has answered it.
+  // Returns whether the core has handled the report. If not, it must be delivered again.
   absl::StatusOr<bool> Deliver(const core::LateReport& late);
 
   store::Database& database_;

@@ -15,7 +15,8 @@ namespace {
 // What a batch of submissions refers to in the database.
 class Prerequisites {
  public:
-  // The submission's contexts stay pinned for as long as the result lives.
+  // Collects what the submission refers to. Its contexts stay pinned for as long as the result
+  // lives.
   std::vector<std::shared_ptr<void>> Add(core::Submission& submission, store::ContextPins& pins) {
     if (!submission.idempotency_key.empty())
       keys_.emplace_back(submission.owner, submission.idempotency_key);
@@ -38,13 +39,14 @@ class Prerequisites {
     return absl::OkStatus();
   }
 
-  // Null unless a submission with this key was committed before.
+  // Returns null unless a submission with this key was committed before.
   const v1::SubmitResponse* ReceiptOf(const core::NamePair& key) const {
     const auto found = receipts_.find(key);
     return found == receipts_.end() ? nullptr : &found->second;
   }
 
-  // Checks that what the submission refers to exists, and notes how what it waits for has ended.
+  // Checks that what the submission refers to exists, and fills in the phases of its finished
+  // dependencies.
   absl::Status Resolve(core::Submission& submission) const {
     for (const v1::JobSpec* spec : SpecsOf(submission)) {
       if (!spec->context_digest().empty())
@@ -69,7 +71,7 @@ class Prerequisites {
     return specs;
   }
 
-  // Whoever could run a job in a context could read it, so they must have uploaded it.
+  // A job can read its context, so its owner must have uploaded that context.
   absl::Status CheckContext(const core::Submission& submission, const std::string& digest) const {
     const auto found = uploaders_.find(digest);
     if (found != uploaders_.end() &&
@@ -90,12 +92,12 @@ class Prerequisites {
 
 }  // namespace
 
-struct SubmissionQueue::Ticket {
+struct SubmissionQueue::PendingSubmission {
   core::NamePair key() const { return {submission.owner, submission.idempotency_key}; }
 
   core::Submission submission;
   int64_t number = 0;
-  absl::StatusOr<v1::SubmitResponse> answer = v1::SubmitResponse();
+  absl::StatusOr<v1::SubmitResponse> response = v1::SubmitResponse();
   std::vector<std::shared_ptr<void>> pins;
 };
 
@@ -105,7 +107,7 @@ SubmissionQueue::SubmissionQueue(store::Database& database, Engine& engine,
       engine_(engine),
       pins_(pins),
       thread_([this] {
-        while (const auto tickets = arrivals_.Take()) Process(*tickets);
+        while (const auto batch = arrivals_.Take()) Process(*batch);
       }),
       expiry_thread_([this](const std::stop_token& stop) { ExpireWaiters(stop); }) {}
 
@@ -114,7 +116,7 @@ SubmissionQueue::~SubmissionQueue() { arrivals_.Close(); }
 void SubmissionQueue::Submit(core::Submission submission, absl::Status admitted, Reply reply) {
   absl::Status refusal = engine_.CheckServing();
   std::unique_lock lock(mutex_);
-  if (refusal.ok() && tickets_ >= limits::kSubmissions.all)
+  if (refusal.ok() && pending_count_ >= limits::kSubmissions.all)
     refusal = absl::UnavailableError("too many submissions are under way; try again shortly");
   if (refusal.ok() && !submission.idempotency_key.empty() &&
       !keys_.emplace(submission.owner, submission.idempotency_key).second) {
@@ -124,55 +126,56 @@ void SubmissionQueue::Submit(core::Submission submission, absl::Status admitted,
     lock.unlock();
     return reply(refusal);
   }
-  ++tickets_;
+  ++pending_count_;
   const int64_t number = ++last_number_;
-  waiters_[number] = {std::chrono::steady_clock::now() + Engine::kLongestCall, std::move(reply)};
+  waiters_[number] = {std::chrono::steady_clock::now() + Engine::kCallTimeout, std::move(reply)};
   lock.unlock();
 
-  auto ticket = std::make_shared<Ticket>(Ticket{std::move(submission), number});
-  if (!admitted.ok()) ticket->answer = std::move(admitted);
-  arrivals_.Put(std::move(ticket));
+  auto pending =
+      std::make_shared<PendingSubmission>(PendingSubmission{std::move(submission), number});
+  if (!admitted.ok()) pending->response = std::move(admitted);
+  arrivals_.Put(std::move(pending));
 }
 
-void SubmissionQueue::Process(const std::deque<std::shared_ptr<Ticket>>& tickets) {
+void SubmissionQueue::Process(const std::deque<std::shared_ptr<PendingSubmission>>& batch) {
   Prerequisites prerequisites;
-  for (const auto& ticket : tickets) ticket->pins = prerequisites.Add(ticket->submission, pins_);
+  for (const auto& pending : batch) pending->pins = prerequisites.Add(pending->submission, pins_);
   const absl::Status read = prerequisites.Read(database_);
-  for (const auto& ticket : tickets) {
+  for (const auto& pending : batch) {
     if (!read.ok()) {
-      ticket->answer = read;
-    } else if (const v1::SubmitResponse* receipt = prerequisites.ReceiptOf(ticket->key())) {
-      ticket->answer = *receipt;
-    } else if (ticket->answer.ok()) {
-      absl::Status offered = prerequisites.Resolve(ticket->submission);
-      if (offered.ok()) offered = Offer(ticket);
-      if (offered.ok()) continue;
-      ticket->answer = offered;
+      pending->response = read;
+    } else if (const v1::SubmitResponse* receipt = prerequisites.ReceiptOf(pending->key())) {
+      pending->response = *receipt;
+    } else if (pending->response.ok()) {
+      absl::Status status = prerequisites.Resolve(pending->submission);
+      if (status.ok()) status = SubmitToCore(pending);
+      if (status.ok()) continue;
+      pending->response = status;
     }
-    Conclude(*ticket);
+    Finish(*pending);
   }
 }
 
-absl::Status SubmissionQueue::Offer(const std::shared_ptr<Ticket>& ticket) {
-  return engine_.Offer(
-      [ticket](core::Core& core) { ticket->answer = core.Submit(ticket->submission); },
-      [this, ticket](const absl::Status& outcome) {
-        if (!outcome.ok()) ticket->answer = outcome;
-        if (!absl::IsAborted(ticket->answer.status())) return Conclude(*ticket);
-        // Something that it waits for had just finished, which the database knows by now.
-        ticket->answer = v1::SubmitResponse();
-        arrivals_.Put(ticket);
+absl::Status SubmissionQueue::SubmitToCore(const std::shared_ptr<PendingSubmission>& pending) {
+  return engine_.TryPost(
+      [pending](core::Core& core) { pending->response = core.Submit(pending->submission); },
+      [this, pending](const absl::Status& outcome) {
+        if (!outcome.ok()) pending->response = outcome;
+        if (!absl::IsAborted(pending->response.status())) return Finish(*pending);
+        // A dependency finished after it was looked up. Its end is committed by now, so look again.
+        pending->response = v1::SubmitResponse();
+        arrivals_.Put(pending);
       });
 }
 
-void SubmissionQueue::Conclude(Ticket& ticket) {
-  ticket.pins.clear();
+void SubmissionQueue::Finish(PendingSubmission& pending) {
+  pending.pins.clear();
   std::unique_lock lock(mutex_);
-  --tickets_;
-  keys_.erase(ticket.key());
-  const auto waiter = waiters_.extract(ticket.number);
+  --pending_count_;
+  keys_.erase(pending.key());
+  const auto waiter = waiters_.extract(pending.number);
   lock.unlock();
-  if (waiter) waiter.mapped().reply(std::move(ticket.answer));
+  if (waiter) waiter.mapped().reply(std::move(pending.response));
 }
 
 void SubmissionQueue::ExpireWaiters(const std::stop_token& stop) {
@@ -182,7 +185,7 @@ void SubmissionQueue::ExpireWaiters(const std::stop_token& stop) {
            waiters_.begin()->second.deadline < std::chrono::steady_clock::now()) {
       const auto waiter = waiters_.extract(waiters_.begin());
       lock.unlock();
-      waiter.mapped().reply(Engine::TooSlow());
+      waiter.mapped().reply(Engine::TimeoutError());
       lock.lock();
     }
   }

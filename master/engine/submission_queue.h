@@ -11,9 +11,9 @@
 
 namespace drover::engine {
 
-// Takes submissions into the core, once for each idempotency key. No thread waits for any one of
-// them, and whatever those that arrive together refer to is looked up in three queries at most.
-// Thread-safe.
+// Passes submissions to the core, at most once for each idempotency key. No thread waits for any
+// one of them, and everything that a group of submissions refers to is looked up in three queries
+// at most. Thread-safe.
 class SubmissionQueue {
  public:
   // Called once, on any thread. It must not block.
@@ -22,22 +22,24 @@ class SubmissionQueue {
   SubmissionQueue(store::Database& database, Engine& engine, store::ContextPins& pins);
   ~SubmissionQueue();
 
-  // Replies with what the key was answered before, or else with `admitted` if that is an error, or
-  // else with the core's committed answer. It gives up as Engine::Call does.
+  // If the idempotency key was used before, replies with the earlier response. Otherwise replies
+  // with `admitted` if that is an error, or else with the core's response once it is committed. It
+  // times out as Engine::Call does.
   void Submit(core::Submission submission, absl::Status admitted, Reply reply);
 
  private:
-  // It holds its key until its outcome is final, even if its waiter has been given up on. So a
-  // repeat finds either the key here or its receipt in the database.
-  struct Ticket;
+  // A submission in progress. It holds its idempotency key until its outcome is final, even if its
+  // waiter has timed out. So a retry finds either the key in `keys_` or the receipt in the
+  // database.
+  struct PendingSubmission;
   struct Waiter {
     std::chrono::steady_clock::time_point deadline;
     Reply reply;
   };
 
-  void Process(const std::deque<std::shared_ptr<Ticket>>& tickets);
-  absl::Status Offer(const std::shared_ptr<Ticket>& ticket);
-  void Conclude(Ticket& ticket);
+  void Process(const std::deque<std::shared_ptr<PendingSubmission>>& batch);
+  absl::Status SubmitToCore(const std::shared_ptr<PendingSubmission>& pending);
+  void Finish(PendingSubmission& pending);
   void ExpireWaiters(const std::stop_token& stop);
 
   store::Database& database_;
@@ -45,10 +47,10 @@ class SubmissionQueue {
   store::ContextPins& pins_;
   std::mutex mutex_;
   int64_t last_number_ = 0;
-  int tickets_ = 0;
+  int pending_count_ = 0;
   absl::flat_hash_set<core::NamePair> keys_;
   absl::btree_map<int64_t, Waiter> waiters_;
-  BlockingQueue<std::shared_ptr<Ticket>> arrivals_;
+  BlockingQueue<std::shared_ptr<PendingSubmission>> arrivals_;
   std::jthread thread_;
   std::jthread expiry_thread_;
 };

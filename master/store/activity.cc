@@ -6,9 +6,9 @@ namespace drover::store {
 
 absl::Status WriteActivity(Database& database, absl::Time now, const Activities& activities) {
   Columns<6> columns;
-  for (const auto& [subject, each] : activities)
-    columns.AddRow(subject, each.slots(), each.slots_used(), each.has_utilization(),
-                   each.utilization(), each.memory_bytes());
+  for (const auto& [subject, activity] : activities)
+    columns.AddRow(subject, activity.slots(), activity.slots_used(), activity.has_utilization(),
+                   activity.utilization(), activity.memory_bytes());
   Params params = {absl::ToUnixSeconds(now)};
   columns.MoveInto(params);
   return database

@@ -12,8 +12,9 @@ namespace drover::store {
 // By subject: "pool/NAME" or "job/12".
 using Activities = std::map<std::string, v1::Activity>;
 
-// Also drops some of what is older than 90 days.
+// Stores one sample for each subject, and deletes some of the samples that are older than 90 days.
 absl::Status WriteActivity(Database& database, absl::Time now, const Activities& activities);
+// Returns the subject's samples since that time, averaged down to about 300 at most.
 absl::StatusOr<v1::SampleActivityResponse> ReadActivity(Database& database,
                                                         const std::string& subject,
                                                         absl::Time since);

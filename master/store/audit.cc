@@ -26,9 +26,9 @@ absl::Status CommitAudited(Database& database, const AuditHandle& audit,
 
 absl::Status WriteAudit(Database& database, const std::vector<const AuditRecord*>& records) {
   Columns<4> columns;
-  for (const AuditRecord* each : records) {
-    columns.AddRow(absl::ToUnixMicros(FromProto(each->entry.time())), each->entry.user(),
-                   each->refused, each->entry);
+  for (const AuditRecord* record : records) {
+    columns.AddRow(absl::ToUnixMicros(FromProto(record->entry.time())), record->entry.user(),
+                   record->refused, record->entry);
   }
   Params params;
   columns.MoveInto(params);
@@ -42,15 +42,15 @@ absl::Status WriteAudit(Database& database, const std::vector<const AuditRecord*
 
 absl::StatusOr<std::vector<v1::AuditEntry>> ListAudit(Database& database,
                                                       const v1::ListAuditRequest& request,
-                                                      PageRange slice) {
+                                                      PageRange range) {
   ASSIGN_OR_RETURN(
       const Rows rows,
       database.Query(
           absl::StrCat(
-              "SELECT record, id FROM audit WHERE ", slice.Bound(),
+              "SELECT record, id FROM audit WHERE ", range.Bound(),
               " AND $3 IN ('', name) AND unix_micros >= $4 AND (refused OR NOT $5) ORDER BY ",
-              slice.Order(), " LIMIT $2"),
-          {slice.after, slice.limit, request.user(), absl::ToUnixMicros(FromProto(request.since())),
+              range.Order(), " LIMIT $2"),
+          {range.after, range.limit, request.user(), absl::ToUnixMicros(FromProto(request.since())),
            request.refusals_only()}));
   ASSIGN_OR_RETURN(std::vector<v1::AuditEntry> entries, ParseRecords<v1::AuditEntry>(rows));
   for (size_t i = 0; i < rows.size(); ++i) entries[i].set_id(rows[i].Integer(1));

@@ -13,8 +13,8 @@ struct AuditRecord {
   bool refused = false;
 };
 
-// The entry of a call that is under way. Whatever makes the call's change commits the entry with
-// it.
+// The audit entry of a call in progress. The code that makes the call's change commits the entry
+// together with it, and updates `state`.
 struct PendingAudit {
   enum class State { kUncommitted, kCommittedByStore, kCommittedByCore };
 
@@ -24,16 +24,17 @@ struct PendingAudit {
 // Null for a change that is not audited.
 using AuditHandle = std::shared_ptr<PendingAudit>;
 
-// An entry for this method, with the present time and the outcome OK.
+// Returns an entry for this method, with the current time and the outcome OK.
 AuditHandle NewAudit(const std::string& method);
 
-// Runs `change` in one transaction with the entry. Of a call's several changes, the first has it.
+// Runs `change` and writes the entry, in one transaction. If `audit` is null or already committed,
+// only runs `change`. So of a call's several changes, the first carries the entry.
 absl::Status CommitAudited(Database& database, const AuditHandle& audit,
                            absl::FunctionRef<absl::Status(Database&)> change);
 
 absl::Status WriteAudit(Database& database, const std::vector<const AuditRecord*>& records);
 absl::StatusOr<std::vector<v1::AuditEntry>> ListAudit(Database& database,
                                                       const v1::ListAuditRequest& request,
-                                                      PageRange slice);
+                                                      PageRange range);
 
 }  // namespace drover::store

@@ -1,6 +1,7 @@
 #include "master/store/backfill.h"
 
-#include "absl/strings/str_join.h"
+#include <absl/strings/str_join.h>
+
 #include "common/base/time.h"
 #include "common/model/reference.h"
 #include "master/store/checkpoints.h"
@@ -39,7 +40,8 @@ absl::Status BackfillJobs(Database& database) {
   }
 }
 
-// The model's whole document is in `extra`. Its versions go on holding what the model held.
+// Splits a model's document, which the migration has put whole into `extra`, into its columns and
+// versions. The versions keep holding the checkpoints that the model held.
 absl::Status BackfillModel(Database& database, int64_t id) {
   ASSIGN_OR_RETURN(const Rows rows,
                    database.Query("SELECT workspace, name, extra FROM models WHERE id = $1", {id}));

@@ -11,16 +11,17 @@
 namespace drover::store {
 namespace {
 
-// Every table's clauses depend on this, which is empty if this master was deposed or the batch is
-// already there.
+// Every table's clauses select from `fence`, which is empty if this master was deposed or the batch
+// is already committed.
 constexpr char kFence[] = R"(
   WITH fence AS (
     UPDATE cluster SET batch = $2, last_job = $3, last_experiment = $4, last_attempt = $5
     WHERE only_row AND epoch = $1 AND batch = $2::bigint - 1 RETURNING 1))";
 constexpr size_t kFenceParams = 5;
 
-// PostgreSQL takes no message above 1 GB, and needs several times its size to work on one.
-constexpr size_t kStatementBytes = 16 * limits::kMiB;
+// PostgreSQL accepts no message above 1 GB, and needs several times a message's size in memory to
+// process it.
+constexpr size_t kMaxStatementBytes = 16 * limits::kMiB;
 
 struct CommitStatement {
   CommitStatement() {
@@ -35,13 +36,13 @@ struct CommitStatement {
   size_t columns = 0;
 };
 
-const CommitStatement& TheCommitStatement() {
+const CommitStatement& GetCommitStatement() {
   static const CommitStatement kStatement;
   return kStatement;
 }
 
-// A usual batch is one statement, so it costs one round trip and one flush. A large one is sent
-// whenever enough has gathered, within a transaction.
+// A usual batch is one statement, so it costs one round trip and one flush. A large batch is a
+// transaction, with a statement for every kMaxStatementBytes or so.
 class BatchWriter {
  public:
   BatchWriter(Connection& connection, int64_t epoch, int64_t last_number, core::Counters counters,
@@ -51,20 +52,20 @@ class BatchWriter {
         counters_(counters),
         progress_(progress),
         outcome_{.last_number = last_number},
-        arrays_(TheCommitStatement().columns) {}
+        arrays_(GetCommitStatement().columns) {}
 
   // The tables must come in the order of CoreTables.
   void Add(const AnyTable& table, const core::Records& changes) {
-    const std::span own(&arrays_.at(next_column_), table.schema.columns.size());
+    const std::span table_arrays(&arrays_.at(next_column_), table.schema.columns.size());
     table.encode(changes, [&] {
-      if (earlier_bytes_ + BytesOf(own) > kStatementBytes) {
+      if (earlier_bytes_ + BytesOf(table_arrays) > kMaxStatementBytes) {
         if (!std::exchange(in_transaction_, true)) status_ = connection_.Run("BEGIN");
         Send();
       }
-      return own.data();
+      return table_arrays.data();
     });
-    earlier_bytes_ += BytesOf(own);
-    next_column_ += own.size();
+    earlier_bytes_ += BytesOf(table_arrays);
+    next_column_ += table_arrays.size();
   }
 
   absl::StatusOr<BatchOutcome> Finish() {
@@ -90,10 +91,10 @@ class BatchWriter {
     for (ArrayParam& array : arrays_) params.push_back(std::exchange(array, {}).Finish());
     earlier_bytes_ = 0;
     if (!status_.ok() || outcome_.fenced) return;
-    const absl::StatusOr<Rows> passed = connection_.Query(TheCommitStatement().sql, params);
-    status_ = passed.status();
+    const absl::StatusOr<Rows> fence_rows = connection_.Query(GetCommitStatement().sql, params);
+    status_ = fence_rows.status();
     progress_();
-    outcome_.fenced = passed.ok() && passed->at(0).Integer(0) == 0;
+    outcome_.fenced = fence_rows.ok() && fence_rows->at(0).Integer(0) == 0;
   }
 
   Connection& connection_;
@@ -104,7 +105,7 @@ class BatchWriter {
   // One for each column of each table.
   std::vector<ArrayParam> arrays_;
   size_t next_column_ = 0;
-  // In the arrays of the tables that are complete.
+  // The bytes not yet sent in the arrays of the tables that have been added completely.
   size_t earlier_bytes_ = 0;
   bool in_transaction_ = false;
   absl::Status status_;

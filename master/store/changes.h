@@ -15,7 +15,7 @@ class ChangeReader {
       : database_(database), after_(after), until_(until), last_commit_(after + 1) {}
 
   bool done() const { return source_ == kDone; }
-  // The page may be empty before the end.
+  // Returns the next page, of up to `limit` records. A page may be empty even though more follow.
   absl::StatusOr<v1::WatchResponse> Next(int limit);
 
  private:
@@ -25,7 +25,7 @@ class ChangeReader {
   const int64_t after_;
   const int64_t until_;
   Source source_ = kLiveJobs;
-  // The last row that was read.
+  // The position of the last row that was read.
   int64_t last_commit_;
   int64_t last_id_ = 0;
 };

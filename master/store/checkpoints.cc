@@ -12,7 +12,7 @@ namespace {
 constexpr char kSelectCheckpoints[] =
     "SELECT position, record, state, complete FROM checkpoints WHERE ";
 
-constexpr char kSavedModels[] = R"(
+constexpr char kReportedCheckpoints[] = R"(
   SELECT job_id, attempt_id, report_offset, step, id, after, before,
     (SELECT min(report_offset) FROM metrics WHERE job_id = saved.job_id AND attempt_id = saved.attempt_id
        AND report_offset > after AND report_offset < before AND step = saved.step AND kind = 'training')
@@ -34,12 +34,13 @@ constexpr char kValidations[] = R"(
                AND name = (SELECT metric FROM experiment_specs WHERE id = near.experiment_id) OFFSET 0) found
   ORDER BY 1, 2, 3)";
 
-searcher::ReportedAt PlaceOf(const Row& row) {
+searcher::ReportedAt ReportedAtOf(const Row& row) {
   return {row.Integer(1), row.Integer(2), row.Integer(3)};
 }
 
-// A task chooses its checkpoints' names, so an alias is the first one's that had it.
-std::string IdFor(const char* param) {
+// Returns SQL for the identifier of the checkpoint whose identifier or alias is `param`. Tasks
+// choose the names that become aliases, so an alias refers to the first checkpoint that had it.
+std::string ResolveIdSql(const char* param) {
   return absl::Substitute(R"(coalesce((SELECT id FROM checkpoints WHERE id = $0),
       (SELECT id FROM checkpoints WHERE alias <> '' AND alias = $0 ORDER BY position LIMIT 1)))",
                           param);
@@ -47,8 +48,8 @@ std::string IdFor(const char* param) {
 
 absl::StatusOr<std::vector<v1::Checkpoint>> SelectCheckpoints(Database& database,
                                                               const std::string& condition,
-                                                              Params params, PageRange& slice) {
-  params.insert(params.begin(), {slice.after, slice.limit});
+                                                              Params params, PageRange& range) {
+  params.insert(params.begin(), {range.after, range.limit});
   ASSIGN_OR_RETURN(const Rows rows,
                    database.Query(absl::StrCat(kSelectCheckpoints, condition,
                                                " AND position > $1 ORDER BY position LIMIT $2"),
@@ -62,7 +63,7 @@ absl::StatusOr<std::vector<v1::Checkpoint>> SelectCheckpoints(Database& database
                                                      : v1::CHECKPOINT_STATE_DELETED);
     if (row.Text(2) == "stored" && !row.Boolean(3))
       checkpoint.set_state(v1::CHECKPOINT_STATE_INCOMPLETE);
-    slice.after = row.Integer(0);
+    range.after = row.Integer(0);
   }
   return checkpoints;
 }
@@ -70,14 +71,14 @@ absl::StatusOr<std::vector<v1::Checkpoint>> SelectCheckpoints(Database& database
 }  // namespace
 
 absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, Reference owner,
-                                                            bool all, PageRange& slice) {
+                                                            bool all, PageRange& range) {
   ASSIGN_OR_RETURN(
       std::vector<v1::Checkpoint> checkpoints,
       SelectCheckpoints(
           database,
           absl::StrCat(owner.is_job() ? "job_id = $3" : "experiment_id > 0 AND experiment_id = $3",
                        all ? "" : " AND state = 'stored' AND complete"),
-          {owner.id}, slice));
+          {owner.id}, range));
   RETURN_IF_ERROR(AddValues(database, checkpoints));
   return checkpoints;
 }
@@ -85,7 +86,7 @@ absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, 
 absl::Status AddValues(Database& database, std::vector<v1::Checkpoint>& checkpoints) {
   struct Reports {
     std::vector<std::string> ids;
-    std::vector<searcher::ReportedCheckpoint> models;
+    std::vector<searcher::ReportedCheckpoint> reported;
     std::vector<searcher::Validation> validations;
   };
   std::map<int64_t, Reports> by_job;
@@ -95,21 +96,21 @@ absl::Status AddValues(Database& database, std::vector<v1::Checkpoint>& checkpoi
       jobs.push_back(checkpoint.job_id());
   }
   if (jobs.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Rows models, database.Query(kSavedModels, {NumbersParam(jobs)}));
-  for (const Row& row : models) {
+  ASSIGN_OR_RETURN(const Rows reported, database.Query(kReportedCheckpoints, {NumbersParam(jobs)}));
+  for (const Row& row : reported) {
     Reports& reports = by_job[row.Integer(0)];
     reports.ids.push_back(row.Text(4));
-    reports.models.push_back({PlaceOf(row), row.Integer(5), row.Integer(6)});
-    if (!row.IsNull(7)) reports.models.back().trained = row.Integer(7);
+    reports.reported.push_back({ReportedAtOf(row), row.Integer(5), row.Integer(6)});
+    if (!row.IsNull(7)) reports.reported.back().trained = row.Integer(7);
   }
   ASSIGN_OR_RETURN(const Rows validations, database.Query(kValidations, {NumbersParam(jobs)}));
   for (const Row& row : validations)
-    by_job[row.Integer(0)].validations.push_back({PlaceOf(row), row.Real(4)});
+    by_job[row.Integer(0)].validations.push_back({ReportedAtOf(row), row.Real(4)});
 
   std::map<std::string, std::optional<double>> values;
   for (const auto& [job, reports] : by_job) {
     for (size_t index = 0;
-         const auto& value : searcher::PairWithValidations(reports.models, reports.validations))
+         const auto& value : searcher::PairWithValidations(reports.reported, reports.validations))
       values[reports.ids[index++]] = value;
   }
   for (v1::Checkpoint& checkpoint : checkpoints) {
@@ -120,19 +121,19 @@ absl::Status AddValues(Database& database, std::vector<v1::Checkpoint>& checkpoi
 }
 
 absl::StatusOr<v1::Checkpoint> ReadCheckpoint(Database& database, const std::string& id) {
-  PageRange slice = {.limit = 1};
+  PageRange range = {.limit = 1};
   ASSIGN_OR_RETURN(std::vector<v1::Checkpoint> found,
-                   SelectCheckpoints(database, "id = " + IdFor("$3"), {id}, slice));
+                   SelectCheckpoints(database, "id = " + ResolveIdSql("$3"), {id}, range));
   if (found.empty()) return absl::NotFoundError("there is no checkpoint " + Quote(id));
   return std::move(found.front());
 }
 
 absl::StatusOr<v1::Checkpoint> ReadLatestCheckpoint(Database& database, JobId job) {
-  PageRange slice = {.limit = 1};
+  PageRange range = {.limit = 1};
   ASSIGN_OR_RETURN(std::vector<v1::Checkpoint> found, SelectCheckpoints(database, R"(id = (
       SELECT id FROM checkpoints WHERE job_id = $3 AND state = 'stored' AND complete
       ORDER BY sequence DESC, attempt_id DESC, report_offset DESC LIMIT 1))",
-                                                                        {Raw(job)}, slice));
+                                                                        {Raw(job)}, range));
   if (found.empty())
     return absl::NotFoundError(Reference(job).ToString() + " has no stored checkpoint");
   return std::move(found.front());
@@ -185,18 +186,18 @@ absl::Status FinishReview(Database& database, const std::vector<std::string>& re
 }
 
 absl::StatusOr<std::vector<CheckpointToDelete>> CheckpointsToDelete(Database& database,
-                                                                    PageRange& slice) {
+                                                                    PageRange& range) {
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       SELECT position, record, EXISTS (SELECT FROM attempts WHERE id = attempt_id AND live)
       FROM checkpoints WHERE state = 'deleting' AND position > $1 ORDER BY position LIMIT $2)",
-                                                   {slice.after, slice.limit}));
-  std::vector<CheckpointToDelete> doomed(rows.size());
+                                                   {range.after, range.limit}));
+  std::vector<CheckpointToDelete> to_delete(rows.size());
   for (size_t index = 0; const Row& row : rows) {
-    doomed[index].has_writer = row.Boolean(2);
-    RETURN_IF_ERROR(row.ParseInto(1, doomed[index++].checkpoint));
-    slice.after = row.Integer(0);
+    to_delete[index].has_writer = row.Boolean(2);
+    RETURN_IF_ERROR(row.ParseInto(1, to_delete[index++].checkpoint));
+    range.after = row.Integer(0);
   }
-  return doomed;
+  return to_delete;
 }
 
 absl::Status MarkForDeletion(Database& database, const std::string& id) {

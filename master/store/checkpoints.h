@@ -6,43 +6,50 @@
 #include "common/model/reference.h"
 #include "master/store/history.h"
 
-// The core adds checkpoints. Everything that happens to them later is here, and each step is
-// safe to repeat: stored, then deleting, then deleted.
+// The core adds checkpoints. This file has everything that happens to them later. Their state goes
+// from stored to deleting to deleted, and each step is safe to repeat. A checkpoint is "held" while
+// a model or an experiment's warm start needs it.
 namespace drover::store {
 
-// The checkpoints of a job or an experiment, with their state and metric, in the order reported.
-// Without `all`, only those that are complete and stored. `slice.after` moves past them.
+// Returns the checkpoints of a job or an experiment, with their state and metric, in the order
+// reported. Unless `all` is set, only complete and stored ones are included. Advances `range.after`
+// past them.
 absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, Reference owner,
-                                                            bool all, PageRange& slice);
-// These two are without the metric. NOT_FOUND if there is none.
+                                                            bool all, PageRange& range);
+// These two leave out the metric, and return NOT_FOUND if there is no such checkpoint.
 absl::StatusOr<v1::Checkpoint> ReadCheckpoint(Database& database, const std::string& id);
 absl::StatusOr<v1::Checkpoint> ReadLatestCheckpoint(Database& database, JobId job);
-// Gives those of trials their metric.
+// Sets the value of the searcher's metric in each checkpoint that belongs to a trial.
 absl::Status AddValues(Database& database, std::vector<v1::Checkpoint>& checkpoints);
 
-// A pinned one is never deleted. NOT_FOUND unless it is stored.
+// Pins or unpins a checkpoint. A pinned one is never deleted. Returns NOT_FOUND unless the
+// checkpoint is stored.
 absl::Status SetPinned(Database& database, const std::string& id, bool pinned);
 
-// Checkpoints of finished trials that clean-up has not looked at, or that it spared for something
-// that no longer holds them, by experiment.
+// Returns, by experiment, the checkpoints of finished trials that clean-up has to review: those
+// that it has not seen, and those that it kept only for a pin or a holder that is now gone.
 absl::StatusOr<std::map<ExperimentId, std::vector<std::string>>> UnreviewedCheckpoints(
     Database& database);
-// Clean-up leaves an experiment's checkpoints alone until it has looked at them again.
+// Marks all of the experiment's checkpoints as unreviewed. Clean-up deletes none of them until it
+// has reviewed them again.
 absl::Status ReviewAgain(Database& database, ExperimentId id);
-// Marks for deletion those of `unwanted` that are reviewed, now or earlier, and that nothing holds.
+// Marks the checkpoints in `reviewed` as reviewed. Then marks for deletion each checkpoint in
+// `unwanted` that is reviewed, now or earlier, and is neither pinned nor held.
 absl::Status FinishReview(Database& database, const std::vector<std::string>& reviewed,
                           const std::vector<std::string>& unwanted);
 
 struct CheckpointToDelete {
   v1::Checkpoint checkpoint;
-  // The attempt that wrote it still runs, and may use its name again.
+  // Whether the attempt that wrote the checkpoint still runs, and so may reuse its name.
   bool has_writer = false;
 };
+// Returns a page of the checkpoints that are marked for deletion, and advances `range.after` past
+// them.
 absl::StatusOr<std::vector<CheckpointToDelete>> CheckpointsToDelete(Database& database,
-                                                                    PageRange& slice);
-// Has clean-up delete it, unless something holds it.
+                                                                    PageRange& range);
+// Marks a checkpoint for deletion. Returns FAILED_PRECONDITION if it is pinned or held.
 absl::Status MarkForDeletion(Database& database, const std::string& id);
-// Unless its name has been used again since.
+// Records that the checkpoint's files are deleted, unless a task has since reported its name again.
 absl::Status MarkDeleted(Database& database, const v1::Checkpoint& checkpoint);
 
 }  // namespace drover::store

@@ -7,7 +7,7 @@ namespace {
 
 constexpr char kClockLead[] = "$1::bigint - (extract(epoch FROM now()) * 1e6)::bigint";
 
-Params OwnTime() { return {absl::ToUnixMicros(absl::Now())}; }
+Params LocalTimeParams() { return {absl::ToUnixMicros(absl::Now())}; }
 
 }  // namespace
 
@@ -16,7 +16,7 @@ absl::Status WriteClockLead(Database& database) {
       .Query(
           absl::StrCat("UPDATE cluster SET clock_lead_micros = ", kClockLead,
                        " WHERE coalesce(abs(", kClockLead, " - clock_lead_micros) > 500000, true)"),
-          OwnTime())
+          LocalTimeParams())
       .status();
 }
 
@@ -24,7 +24,7 @@ absl::StatusOr<absl::Duration> MeasureClockJump(Connection& connection) {
   ASSIGN_OR_RETURN(
       const Rows rows,
       connection.Query(absl::StrCat("SELECT ", kClockLead, " - clock_lead_micros FROM cluster"),
-                       OwnTime()));
+                       LocalTimeParams()));
   const absl::Duration jump = absl::Microseconds(rows.at(0).Integer(0));
   return jump > absl::Seconds(2) ? jump : absl::ZeroDuration();
 }

@@ -4,14 +4,15 @@
 
 #include "master/store/database.h"
 
-// Masters' clocks may differ. Each leader stores how its own stands to the database's.
+// Masters' clocks may differ. Each leader stores how far its clock is ahead of the database's.
 namespace drover::store {
 
-// Only once all that the core has done by this clock is committed.
+// Stores that offset. Call it only once everything that the core has done by this clock is
+// committed.
 absl::Status WriteClockLead(Database& database);
 
-// How far this clock is ahead of the last leader's. Zero if it is not, or hardly: a difference that
-// is only the database's own must end no job early.
+// Returns how far this master's clock is ahead of the previous leader's. Returns zero if it is
+// behind or only slightly ahead, so that a change of the database's own clock ends no job early.
 absl::StatusOr<absl::Duration> MeasureClockJump(Connection& connection);
 
 }  // namespace drover::store

@@ -22,16 +22,16 @@ absl::StatusOr<int64_t> CountChunks(Database& database, const std::string& diges
 absl::Status WriteContext(Database& database, const std::string& digest, absl::string_view archive,
                           const std::string& owner, const AuditHandle& audit) {
   constexpr size_t kStoredChunkBytes = limits::kMiB;
-  const auto record_upload = [&](Database& where) {
-    return where
+  const auto record_upload = [&](Database& target) {
+    return target
         .Query(R"(INSERT INTO uploads (digest, owner, bytes) VALUES ($1, $2, $3)
         ON CONFLICT (digest, owner) DO UPDATE SET keep_until = DEFAULT)",
                {digest, owner, archive.size()})
         .status();
   };
   if (CountChunks(database, digest).ok()) return CommitAudited(database, audit, record_upload);
-  // The chunks of an upload that breaks off are collected by this row. Nothing can use them until
-  // the row in `contexts` is committed.
+  // The row in `uploads` comes first, so that garbage collection finds the chunks of an interrupted
+  // upload. Nothing can use the chunks until the row in `contexts` is committed.
   RETURN_IF_ERROR(record_upload(database));
   size_t chunks = 0;
   for (; chunks * kStoredChunkBytes < archive.size(); ++chunks) {
@@ -75,7 +75,7 @@ absl::StatusOr<Uploaders> ReadUploaders(Database& database, const std::set<std::
 std::shared_ptr<void> ContextPins::Pin(const std::string& digest) {
   const std::lock_guard lock(mutex_);
   return {nullptr, [this, entry = pinned_.insert(digest)](void* /*nothing*/) {
-            const std::lock_guard again(mutex_);
+            const std::lock_guard unpin_lock(mutex_);
             pinned_.erase(entry);
           }};
 }

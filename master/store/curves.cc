@@ -6,7 +6,7 @@ namespace drover::store {
 
 absl::StatusOr<v1::ListMetricNamesResponse> ReadMetricNames(
     Database& database, const v1::ListMetricNamesRequest& request) {
-  // It jumps from name to name in the index, and so never reads their values.
+  // The query skips from name to name in the index, and so never reads the values.
   ASSIGN_OR_RETURN(
       const Rows rows,
       database.Query(R"(
@@ -27,8 +27,8 @@ absl::StatusOr<v1::SampleMetricResponse> ReadCurves(Database& database,
                                                     const v1::SampleMetricRequest& request) {
   const std::pair<std::string, std::string> name =
       absl::StrSplit(request.name(), absl::MaxSplits('/', 1));
-  // Buckets that are wide enough are made of whole blocks, but for the two at the ends of the
-  // range.
+  // Wide buckets are summed from the precomputed blocks of 256 steps. Only the first and the last
+  // block of the range are read point by point.
   ASSIGN_OR_RETURN(
       const Rows rows,
       database.Query(R"(

@@ -3,12 +3,13 @@
 #include "drover/v1/charts.pb.h"
 #include "master/store/database.h"
 
-// Metrics for charts. The work is the database's, in one pass over an index.
+// Metrics for charts. The database does the aggregation, in one pass over an index.
 namespace drover::store {
 
 absl::StatusOr<v1::ListMetricNamesResponse> ReadMetricNames(
     Database& database, const v1::ListMetricNamesRequest& request);
-// `buckets` must be set.
+// Returns one metric's curve for each job, reduced to about `request.buckets` points. That field
+// must be set.
 absl::StatusOr<v1::SampleMetricResponse> ReadCurves(Database& database,
                                                     const v1::SampleMetricRequest& request);
 

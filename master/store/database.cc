@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 
 #include <bit>
+#include <chrono>
 #include <cmath>
 
 #include "common/base/digest.h"
@@ -42,7 +43,7 @@ constexpr char kSessionSetUp[] = R"(
   SELECT set_config('synchronous_commit', 'on', false)
   WHERE current_setting('synchronous_commit') = 'off')";
 
-// From the catalogue pg_type. They never change.
+// Type identifiers from the catalogue pg_type. They never change.
 constexpr uint32_t kBooleanOid = 16;
 constexpr uint32_t kByteaOid = 17;
 constexpr uint32_t kNameOid = 19;
@@ -64,7 +65,7 @@ std::string BigEndian64(uint64_t value) {
   return {reinterpret_cast<const char*>(&swapped), sizeof swapped};
 }
 
-absl::Status Interrupted() { return absl::UnavailableError("database: it is silent"); }
+absl::Status InterruptedError() { return absl::UnavailableError("database: it is silent"); }
 
 std::string LastError(const PGconn* connection) {
   return absl::StrCat("database: ", absl::StripAsciiWhitespace(PQerrorMessage(connection)));
@@ -72,7 +73,7 @@ std::string LastError(const PGconn* connection) {
 
 // Reads a big-endian value of as many bytes as `Bits` has.
 template <typename Bits>
-Bits BitsOf(absl::string_view bytes) {
+Bits FromBigEndian(absl::string_view bytes) {
   uint64_t bits = 0;
   for (const unsigned char byte : bytes) bits = bits << 8 | byte;
   return static_cast<Bits>(bits);
@@ -83,15 +84,15 @@ absl::StatusOr<Row::Cell> Decode(uint32_t type, absl::string_view bytes) {
     case kBooleanOid:
       return Row::Cell(bytes[0] != 0);
     case kSmallintOid:
-      return Row::Cell(int64_t{BitsOf<int16_t>(bytes)});
+      return Row::Cell(int64_t{FromBigEndian<int16_t>(bytes)});
     case kIntegerOid:
-      return Row::Cell(int64_t{BitsOf<int32_t>(bytes)});
+      return Row::Cell(int64_t{FromBigEndian<int32_t>(bytes)});
     case kBigintOid:
-      return Row::Cell(BitsOf<int64_t>(bytes));
+      return Row::Cell(FromBigEndian<int64_t>(bytes));
     case kFloat4Oid:
-      return Row::Cell(double{std::bit_cast<float>(BitsOf<uint32_t>(bytes))});
+      return Row::Cell(double{std::bit_cast<float>(FromBigEndian<uint32_t>(bytes))});
     case kFloat8Oid:
-      return Row::Cell(std::bit_cast<double>(BitsOf<uint64_t>(bytes)));
+      return Row::Cell(std::bit_cast<double>(FromBigEndian<uint64_t>(bytes)));
     case kByteaOid:
     case kNameOid:
     case kTextOid:
@@ -103,12 +104,12 @@ absl::StatusOr<Row::Cell> Decode(uint32_t type, absl::string_view bytes) {
   }
 }
 
-// The result is null if libpq itself has failed.
+// Converts a result to a status. `result` is null if libpq itself has failed.
 absl::Status CheckResult(const PGconn* connection, const PGresult* result) {
   if (const ExecStatusType status = PQresultStatus(result);
       status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
-    // The classes for a lost connection, a read-only server, a rollback, a full disk, a shutdown
-    // and an I/O error. Without a state, the error came from libpq.
+    // The SQLSTATE classes for a lost connection, a read-only server, a rollback, a full disk, a
+    // shutdown and an I/O error. An error without a state came from libpq.
     const char* state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     bool transient = state == nullptr || PQstatus(connection) != CONNECTION_OK;
     for (const char* group : {"08", "25", "40", "53", "57", "58"})
@@ -228,7 +229,7 @@ struct Connection::Session {
       : connection(PQconnectdb(options.c_str()), PQfinish) {}
 
   std::unique_ptr<PGconn, decltype(&PQfinish)> connection;
-  // A copy, since libpq may close its own at any time.
+  // A duplicate of the socket for Interrupt, since libpq may close its own descriptor at any time.
   Fd socket{fcntl(PQsocket(connection.get()), F_DUPFD_CLOEXEC, 0)};
   absl::flat_hash_map<std::string, std::string> prepared;
 };
@@ -290,14 +291,14 @@ absl::StatusOr<Rows> Database::QueryOn(Connection& connection, const std::string
   lock.unlock();
   absl::StatusOr<Rows> rows = connection.Query(sql, params);
   lock.lock();
-  return busy_.erase(&connection) > 0 ? std::move(rows) : Interrupted();
+  return busy_.erase(&connection) > 0 ? std::move(rows) : InterruptedError();
 }
 
 absl::StatusOr<Rows> Database::QueryOrReconnect(std::unique_ptr<Connection>& connection,
                                                 const std::string& sql, const Params& params) {
   absl::StatusOr<Rows> rows = absl::UnavailableError("");
   if (connection) rows = QueryOn(*connection, sql, params);
-  if (absl::IsUnavailable(rows.status()) && rows.status() != Interrupted()) {
+  if (absl::IsUnavailable(rows.status()) && rows.status() != InterruptedError()) {
     absl::StatusOr<std::unique_ptr<Connection>> fresh = Connect();
     rows = fresh.ok() ? QueryOn(**fresh, sql, params) : fresh.status();
     connection = std::move(fresh).value_or(nullptr);
@@ -336,7 +337,8 @@ absl::Status Database::Transact(absl::FunctionRef<absl::Status(Database&)> body)
   return status;
 }
 
-// A new leader raises the epoch and then ends these sessions, so none gets past both.
+// A new leader raises the epoch and then terminates the fenced sessions. So an old leader's session
+// either fails the epoch check here or is terminated.
 absl::StatusOr<std::unique_ptr<Connection>> Database::Connect() const {
   ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection,
                    Connection::Open(options_, epoch_ == 0 ? "drover" : kFencedSessions));
@@ -350,7 +352,7 @@ absl::StatusOr<std::unique_ptr<Connection>> Database::Connect() const {
 absl::StatusOr<std::unique_ptr<Connection>> Database::Borrow() {
   std::unique_lock lock(mutex_);
   if (!returned_.wait_for(lock, std::chrono::seconds(5),
-                          [&] { return borrowed_ < kConnections; })) {
+                          [&] { return borrowed_ < kMaxConnections; })) {
     return absl::UnavailableError("database: it is not keeping up");
   }
   ++borrowed_;

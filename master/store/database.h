@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 #include <absl/strings/string_view.h>
 #include <google/protobuf/message_lite.h>
@@ -15,7 +16,6 @@
 #include <variant>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "common/base/status.h"
 
 // All of Drover's use of libpq. Values always travel as parameters, never inside the SQL.
@@ -62,7 +62,7 @@ struct Param {
 };
 using Params = std::vector<Param>;
 
-// The message in each row's first column.
+// Parses the first column of each row as a message.
 template <typename Record>
 absl::StatusOr<std::vector<Record>> ParseRecords(const absl::StatusOr<Rows>& rows) {
   RETURN_IF_ERROR(rows.status());
@@ -71,7 +71,7 @@ absl::StatusOr<std::vector<Record>> ParseRecords(const absl::StatusOr<Rows>& row
   return records;
 }
 
-// An array parameter.
+// These two make an array parameter.
 Param TextsParam(const std::vector<std::string>& texts);
 std::string NumbersParam(const std::vector<int64_t>& numbers);
 
@@ -146,7 +146,7 @@ class Connection {
   absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {});
   // Runs several statements without parameters.
   absl::Status Run(const std::string& script);
-  // Makes a call fail that another thread is waiting in.
+  // Makes the call fail in which another thread is waiting on this connection.
   void Interrupt() const;
 
  private:
@@ -156,44 +156,50 @@ class Connection {
   std::unique_ptr<Session> session_;
 };
 
-// Marks the sessions of a Database that has an epoch, which each new leader ends.
+// The application name of the sessions of a Database that has an epoch. Each new leader terminates
+// the sessions with this name.
 inline constexpr char kFencedSessions[] = "drover-master";
 
-// Connections for everything but the core's batches. Thread-safe.
+// A pool of connections for everything but the core's batches. Thread-safe.
 class Database {
  public:
-  // A master gives its epoch. Once another has taken over, it can no longer use the database.
+  // A master passes its epoch. Once another master has taken over, this object's queries fail.
   explicit Database(std::string options, int64_t epoch = 0)
       : options_(std::move(options)), epoch_(epoch) {}
 
   // Runs every query on this connection, which is in a transaction. Not thread-safe.
   explicit Database(Connection& transaction) : transaction_(&transaction) {}
 
-  // The statement must be safe to run twice: it is repeated if a kept connection turns out dead.
+  // Runs one statement, which must be safe to run twice: it is repeated if a pooled connection
+  // turns out to be dead.
   absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {});
-  // Runs `body` in one transaction, which is committed if it succeeds. Within it, only the database
-  // that it is given belongs to the transaction, and only this thread may use that.
+  // Runs `body` in one transaction, which is committed if `body` succeeds. Only queries on the
+  // Database that is passed to `body` belong to the transaction, and only the calling thread may
+  // use that object.
   absl::Status Transact(absl::FunctionRef<absl::Status(Database&)> body);
 
-  // Ends the queries that are under way with UNAVAILABLE, for when the server has gone silent.
+  // Makes the queries in progress fail with UNAVAILABLE. It is for when the server has stopped
+  // responding.
   void Interrupt();
 
  private:
-  static constexpr int kConnections = 8;
+  static constexpr int kMaxConnections = 8;
 
-  // Runs the statement on a kept connection, or on a new one if that is missing or dead.
+  // Runs the statement on `connection`, or on a new one if that is null or dead.
   absl::StatusOr<Rows> QueryOrReconnect(std::unique_ptr<Connection>& connection,
                                         const std::string& sql, const Params& params);
 
   absl::StatusOr<std::unique_ptr<Connection>> Connect() const;
-  // Waits for a turn, and returns a kept connection if there is one.
+  // Waits until fewer than kMaxConnections are borrowed. Returns an idle connection, or null if the
+  // caller must open one.
   absl::StatusOr<std::unique_ptr<Connection>> Borrow();
   void Return(std::unique_ptr<Connection> connection);
-  // Fails if Interrupt is called meanwhile.
+  // Runs the statement, and fails if Interrupt is called meanwhile.
   absl::StatusOr<Rows> QueryOn(Connection& connection, const std::string& sql,
                                const Params& params);
 
-  // These three are only for a transaction. `pool_` is null unless it is on a borrowed connection.
+  // These three are used only in a transaction. `pool_` is the Database that lent the connection,
+  // or null.
   Database* pool_ = nullptr;
   Connection* transaction_ = nullptr;
   absl::Status first_error_;

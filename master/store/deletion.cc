@@ -3,12 +3,13 @@
 namespace drover::store {
 namespace {
 
-// It has the first three parameters.
+// Inserts the rows of `trash`, from the statement's first three parameters.
 constexpr char kPutTrash[] = R"(
   WITH put_trash AS (INSERT INTO trash (job_id, last_reader, agent, record)
     SELECT job_id, 0, agent, record FROM unnest($1::bigint[], $2::text[], $3::bytea[]) given (job_id, agent, record)))";
 
-// A context that has been uploaded again since may be about to be used.
+// The jobs' contexts lose their day of protection, except one that was uploaded again after the job
+// ended, which may be about to be used.
 constexpr char kDeleteJobs[] = R"(,
   gone AS (DELETE FROM jobs WHERE id = ANY($4) RETURNING id, owner, workspace, spec_digest, end_micros),
   gone_attempts AS (DELETE FROM attempts WHERE job_id = ANY($4) RETURNING *),
@@ -41,7 +42,7 @@ constexpr char kDeleteJobs[] = R"(,
 
 Params ParamsOf(const std::vector<core::Trash>& trash) {
   Columns<3> columns;
-  for (const core::Trash& each : trash) columns.AddRow(each.job, each.agent, each.request);
+  for (const core::Trash& entry : trash) columns.AddRow(entry.job, entry.agent, entry.request);
   Params params;
   columns.MoveInto(params);
   return params;

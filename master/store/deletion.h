@@ -10,22 +10,26 @@
 // Deletes finished work, which the core no longer has. Each step is safe to repeat.
 namespace drover::store {
 
-// FAILED_PRECONDITION if one of their checkpoints is pinned or held.
+// Returns FAILED_PRECONDITION if a checkpoint of one of these jobs is pinned, or is needed by a
+// model or an experiment.
 absl::Status CheckNotHeld(Database& database, const std::vector<int64_t>& jobs);
 
-// With all that is theirs. What their attempts have used is kept, by the hour. `trash` is for their
+// Deletes the jobs with their attempts, logs, metrics and notes, and marks their checkpoints for
+// deletion. Their usage is kept, summed by the hour. `trash` is stored, so that agents delete their
 // files.
 absl::Status DeleteJobs(Database& database, LogStore& logs, const std::vector<int64_t>& jobs,
                         const std::vector<core::Trash>& trash);
-// Its trials are gone.
+// Deletes an experiment. Its trials must have been deleted already.
 absl::Status DeleteExperiment(Database& database, ExperimentId id);
 
-// `job` is its record without its files.
+// Stores `trash` for a job's files, and replaces the job's record with `job`, which must no longer
+// list them.
 absl::Status DropFiles(Database& database, const v1::Job& job,
                        const std::vector<core::Trash>& trash);
 
-// Some of the jobs after `after` that finished before `time`: those that are no trials or, with
-// `for_files`, those that still have their files and are not of a live experiment.
+// Returns a page of the jobs with identifiers above `after` that finished before `time`. With
+// `for_files`, these are the jobs that still have their files and belong to no live experiment.
+// Without it, they are the jobs that are not trials.
 absl::StatusOr<std::vector<int64_t>> ExpiredJobs(Database& database, absl::Time time,
                                                  bool for_files, int64_t after);
 

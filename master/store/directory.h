@@ -11,7 +11,7 @@ namespace drover::store {
 // By keys such as "user/ann".
 using DirectoryEntries = std::map<std::string, v1::DirectoryEntry>;
 
-// What has changed since `revision`, which moves on.
+// Returns the entries that have changed since `revision`, and advances `revision` past them.
 absl::StatusOr<DirectoryEntries> ReadDirectory(Database& database, int64_t& revision);
 absl::Status WriteDirectory(Database& database, const DirectoryEntries& entries);
 

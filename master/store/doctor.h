@@ -5,7 +5,8 @@
 
 namespace drover::store {
 
-// Whether the server can be reached, is durable, and has the same time.
+// Adds to `list` whether the server is reachable, is configured to be durable, and has the same
+// time as this machine.
 void CheckDatabase(Database& database, Checklist& list);
 
 }  // namespace drover::store

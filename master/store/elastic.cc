@@ -1,4 +1,4 @@
-// Logs in Elasticsearch or OpenSearch, one document for each piece.
+// A LogStore in Elasticsearch or OpenSearch, with one document for each piece of output.
 
 #include <absl/strings/escaping.h>
 
@@ -27,42 +27,46 @@ class ElasticLogs : public LogStore {
     const json& security = settings["security"];
     const json& tls = security["tls"];
     const std::string host = settings["host"];
-    base_.url = absl::StrCat(tls["enabled"] ? "https://" : "http://",
-                             HostAndPort(tls.value("certificate_name", host), settings["port"]),
-                             "/drover-logs-", cluster_id.substr(0, 8));
+    base_call_.url =
+        absl::StrCat(tls["enabled"] ? "https://" : "http://",
+                     HostAndPort(tls.value("certificate_name", host), settings["port"]),
+                     "/drover-logs-", cluster_id.substr(0, 8));
     if (security.contains("username"))
-      base_.login = security.value("username", "") + ":" + security.value("password", "");
-    base_.trust = {tls.value("certificate", ""), tls["skip_verify"],
-                   tls.contains("certificate_name") ? host : ""};
+      base_call_.login = security.value("username", "") + ":" + security.value("password", "");
+    base_call_.trust = {tls.value("certificate", ""), tls["skip_verify"],
+                        tls.contains("certificate_name") ? host : ""};
   }
 
   absl::StatusOr<std::vector<JobId>> Write(const AgentReports& reports) override {
     std::vector<int64_t> ids;
-    for (const AgentReport* each : reports) ids.push_back(each->report.attempt_id());
+    for (const AgentReport* agent_report : reports)
+      ids.push_back(agent_report->report.attempt_id());
     ASSIGN_OR_RETURN(const Rows rows,
                      database_.Query("SELECT id, agent, job_id FROM attempts WHERE id = ANY($1)",
                                      {NumbersParam(ids)}));
-    std::map<std::pair<int64_t, std::string>, JobId> known;
-    for (const Row& row : rows) known[{row.Integer(0), row.Text(1)}] = JobId{row.Integer(2)};
+    std::map<std::pair<int64_t, std::string>, JobId> job_of_attempt;
+    for (const Row& row : rows)
+      job_of_attempt[{row.Integer(0), row.Text(1)}] = JobId{row.Integer(2)};
     std::vector<JobId> jobs;
     std::string lines;
-    for (const AgentReport* each : reports) {
-      const auto job = known.find({each->report.attempt_id(), each->agent});
-      if (job == known.end()) continue;
+    for (const AgentReport* agent_report : reports) {
+      const auto job =
+          job_of_attempt.find({agent_report->report.attempt_id(), agent_report->agent});
+      if (job == job_of_attempt.end()) continue;
       jobs.push_back(job->second);
-      lines += BulkLines(*each, job->second);
+      lines += BulkLines(*agent_report, job->second);
     }
     if (lines.empty()) return jobs;
-    ASSIGN_OR_RETURN(const json answer, Ask("/_bulk?filter_path=errors,items.*.error", lines));
-    if (answer.value("errors", true))
-      return absl::UnavailableError("Elasticsearch: " + answer.dump().substr(0, 500));
+    ASSIGN_OR_RETURN(const json response, Post("/_bulk?filter_path=errors,items.*.error", lines));
+    if (response.value("errors", true))
+      return absl::UnavailableError("Elasticsearch: " + response.dump().substr(0, 500));
     return jobs;
   }
 
   absl::Status Drop(Database& /*database*/, const std::vector<int64_t>& attempts) override {
-    RETURN_IF_ERROR(Ask("/_refresh", "").status());
-    return Ask("/_delete_by_query?conflicts=proceed",
-               json{{"query", {{"terms", {{"attempt_id", attempts}}}}}}.dump())
+    RETURN_IF_ERROR(Post("/_refresh", "").status());
+    return Post("/_delete_by_query?conflicts=proceed",
+                json{{"query", {{"terms", {{"attempt_id", attempts}}}}}}.dump())
         .status();
   }
 
@@ -70,24 +74,24 @@ class ElasticLogs : public LogStore {
     const json query = {{"size", 1},
                         {"sort", {{"end_offset", "desc"}}},
                         {"query", {{"term", {{"attempt_id", Raw(attempt)}}}}}};
-    ASSIGN_OR_RETURN(const json answer, Search(attempt, query));
-    return answer.value("/hits/hits/0/_source/end_offset"_json_pointer, int64_t{0});
+    ASSIGN_OR_RETURN(const json response, Search(attempt, query));
+    return response.value("/hits/hits/0/_source/end_offset"_json_pointer, int64_t{0});
   }
 
  private:
-  static std::string BulkLines(const AgentReport& given, JobId job) {
-    const v1::Report& report = given.report;
+  static std::string BulkLines(const AgentReport& agent_report, JobId job) {
+    const v1::Report& report = agent_report.report;
     const int64_t end = report.log_offset() + std::ssize(report.log());
     json document = {{"@timestamp", absl::ToUnixMillis(FromProto(report.time()))},
                      {"unix_micros", absl::ToUnixMicros(FromProto(report.time()))},
                      {"job_id", Raw(job)},
                      {"attempt_id", report.attempt_id()},
-                     {"agent", given.agent},
+                     {"agent", agent_report.agent},
                      {"end_offset", end},
                      {"log", ToText(report.log())}};
     if (document["log"] != report.log()) document["bytes"] = absl::Base64Escape(report.log());
-    // With where it begins in its name, a shorter piece never replaces a longer. With the routing,
-    // all of an attempt is in one shard, and becomes visible in order.
+    // The identifier includes both offsets, so a shorter piece never replaces a longer one. The
+    // routing puts all of an attempt's pieces into one shard, so that they become visible in order.
     const json action = {
         {"index",
          {{"_id", absl::StrCat(report.attempt_id(), "-", report.log_offset(), "-", end)},
@@ -99,12 +103,12 @@ class ElasticLogs : public LogStore {
     const json filters = {
         {{"term", {{"attempt_id", Raw(attempt)}}}},
         {{"range", {{"end_offset", {{"gt", offset}, {"lte", offset + kWindowBytes}}}}}}};
-    const json query = {{"size", kMostPieces},
+    const json query = {{"size", kMaxPieces},
                         {"sort", {"end_offset"}},
                         {"query", {{"bool", {{"filter", filters}}}}}};
-    ASSIGN_OR_RETURN(json answer, Search(attempt, query));
+    ASSIGN_OR_RETURN(json response, Search(attempt, query));
     std::vector<Piece> pieces;
-    for (json& hit : answer["hits"]["hits"]) {
+    for (json& hit : response["hits"]["hits"]) {
       const json& source = hit["_source"];
       Piece& piece = pieces.emplace_back(Piece{source.value("end_offset", int64_t{0}),
                                                source.value("unix_micros", int64_t{0}),
@@ -115,21 +119,21 @@ class ElasticLogs : public LogStore {
   }
 
   absl::StatusOr<json> Search(AttemptId attempt, const json& query) {
-    RETURN_IF_ERROR(Ask("/_refresh", "").status());
-    return Ask(absl::StrCat("/_search?allow_partial_search_results=false&routing=", Raw(attempt)),
-               query.dump());
+    RETURN_IF_ERROR(Post("/_refresh", "").status());
+    return Post(absl::StrCat("/_search?allow_partial_search_results=false&routing=", Raw(attempt)),
+                query.dump());
   }
 
-  absl::StatusOr<json> Ask(const std::string& path, const std::string& body) {
-    HttpCall call = base_;
+  absl::StatusOr<json> Post(const std::string& path, const std::string& body) {
+    HttpCall call = base_call_;
     call.headers = {"Content-Type: application/json"};
     if (!has_index_) {
       call.method = "PUT";
       call.body = kMappings;
-      const absl::Status made = FetchBody(call).status();
-      has_index_ = made.ok() ||
-                   MessageOf(made).find("resource_already_exists_exception") != std::string::npos;
-      if (!has_index_) return absl::UnavailableError("Elasticsearch: " + MessageOf(made));
+      const absl::Status created = FetchBody(call).status();
+      has_index_ = created.ok() || MessageOf(created).find("resource_already_exists_exception") !=
+                                       std::string::npos;
+      if (!has_index_) return absl::UnavailableError("Elasticsearch: " + MessageOf(created));
     }
     call.method = "POST";
     call.url += path;
@@ -137,13 +141,14 @@ class ElasticLogs : public LogStore {
     const absl::StatusOr<std::string> text = FetchBody(call);
     if (absl::IsNotFound(text.status())) has_index_ = false;
     if (!text.ok()) return absl::UnavailableError("Elasticsearch: " + MessageOf(text.status()));
-    json answer = json::parse(*text, nullptr, false);
-    if (!answer.is_object()) return absl::UnavailableError("Elasticsearch: its answer is not JSON");
-    return answer;
+    json response = json::parse(*text, nullptr, false);
+    if (!response.is_object())
+      return absl::UnavailableError("Elasticsearch: its answer is not JSON");
+    return response;
   }
 
   Database& database_;
-  HttpCall base_;
+  HttpCall base_call_;
   std::atomic<bool> has_index_ = false;
 };
 

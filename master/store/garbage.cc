@@ -3,7 +3,7 @@
 namespace drover::store {
 namespace {
 
-// Of a row of `uploads`.
+// An SQL condition on a row of `uploads`.
 constexpr char kContextIsUnused[] = R"(
   NOT EXISTS (SELECT FROM uploads other WHERE digest = uploads.digest AND keep_until > now())
   AND NOT EXISTS (SELECT FROM job_specs WHERE context <> '' AND context = uploads.digest)
@@ -46,7 +46,8 @@ absl::Status DropContext(Database& database, const std::string& digest) {
 }
 
 absl::Status DropOrphans(Database& database) {
-  // A receipt is in protobuf's encoding, where its references stand as they are.
+  // A receipt is an encoded protobuf message, in which references appear as plain text that a
+  // regular expression can find.
   return database
       .Query(R"(
       WITH drop_checkpoints AS (
@@ -58,15 +59,15 @@ absl::Status DropOrphans(Database& database) {
       .status();
 }
 
-absl::StatusOr<std::vector<TrashRow>> ReadTrash(Database& database, PageRange& slice) {
+absl::StatusOr<std::vector<TrashRow>> ReadTrash(Database& database, PageRange& range) {
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       SELECT id, agent, record,
         EXISTS (SELECT FROM attempts WHERE job_id = trash.job_id AND id <= last_reader AND live)
       FROM trash WHERE id > $1 ORDER BY id LIMIT $2)",
-                                                   {slice.after, slice.limit}));
+                                                   {range.after, range.limit}));
   std::vector<TrashRow> found;
   for (const Row& row : rows) {
-    found.push_back({slice.after = row.Integer(0), {.agent = row.Text(1)}, row.Boolean(3)});
+    found.push_back({range.after = row.Integer(0), {.agent = row.Text(1)}, row.Boolean(3)});
     RETURN_IF_ERROR(row.ParseInto(2, found.back().trash.request));
   }
   return found;

@@ -9,24 +9,26 @@
 // Finds and deletes what nothing refers to any more.
 namespace drover::store {
 
-// Each of these two gives the first thousand whose digests come after `after`.
+// Each of these two returns the first thousand unused digests that sort after `after`.
 absl::StatusOr<std::vector<std::string>> UnusedSpecs(Database& database, const std::string& after);
 absl::StatusOr<std::vector<std::string>> UnusedContexts(Database& database,
                                                         const std::string& after);
-// Unless it has come into use since.
+// Deletes a context, unless it is in use by now.
 absl::Status DropContext(Database& database, const std::string& digest);
 
-// The records of deleted jobs' checkpoints and, after a day, the receipts for deleted work.
+// Deletes the rows of deleted jobs' deleted checkpoints, and the receipts that are over a day old
+// and whose work has been deleted.
 absl::Status DropOrphans(Database& database);
 
 struct TrashRow {
   int64_t id = 0;
   core::Trash trash;
-  // An attempt that may be reading it still runs.
+  // Whether an attempt that may be reading the files still runs.
   bool in_use = false;
 };
-// `slice.after` moves past them.
-absl::StatusOr<std::vector<TrashRow>> ReadTrash(Database& database, PageRange& slice);
+// Returns a page of the trash, and advances `range.after` past it.
+absl::StatusOr<std::vector<TrashRow>> ReadTrash(Database& database, PageRange& range);
+// Deletes these rows of the trash, once their files are gone.
 absl::Status ForgetTrash(Database& database, const std::vector<int64_t>& ids);
 
 }  // namespace drover::store

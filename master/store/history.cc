@@ -14,17 +14,20 @@
 namespace drover::store {
 namespace {
 
-// A page of a table with only the conditions that are in use, so that each gets its own plan.
-class Listing {
+// Builds the query for a page of a table. It includes only the conditions that are in use, so that
+// each combination gets its own plan.
+class ListQuery {
  public:
-  // The two conditions have "@" for the label and the text. `sort_by` is a column's name, or empty.
-  Listing(const char* source, const char* has_label, const char* has_text, const v1::Filter& filter,
-          const Scope& scope, PageRange slice, const std::string& sort_by = "")
-      : sql_(absl::StrCat("SELECT ", source, " WHERE ", sort_by.empty() ? slice.Bound() : "true")),
-        order_(sort_by.empty() ? slice.Order()
-                               : absl::StrCat(sort_by, slice.descending ? " DESC, " : ", ",
-                                              slice.Order(), " OFFSET $1")),
-        params_({slice.after, slice.limit}) {
+  // `has_label` and `has_text` are SQL conditions in which "@" stands for the filter's value.
+  // `sort_by` is a column's name, or empty.
+  ListQuery(const char* source, const char* has_label, const char* has_text,
+            const v1::Filter& filter, const Scope& scope, PageRange range,
+            const std::string& sort_by = "")
+      : sql_(absl::StrCat("SELECT ", source, " WHERE ", sort_by.empty() ? range.Bound() : "true")),
+        order_(sort_by.empty() ? range.Order()
+                               : absl::StrCat(sort_by, range.descending ? " DESC, " : ", ",
+                                              range.Order(), " OFFSET $1")),
+        params_({range.after, range.limit}) {
     if (scope) Where("workspace = ANY(@)", TextsParam(*scope));
     if (!filter.workspace().empty()) Where("workspace = @", filter.workspace());
     if (!filter.pool().empty()) Where("pool = @", filter.pool());
@@ -57,13 +60,13 @@ class Listing {
   Params params_;
 };
 
-// Columns that jobs and experiments have in common, of those that exist.
+// Reads `columns`, which jobs and experiments must both have, for each reference that exists.
 template <typename References>
 absl::StatusOr<std::map<Reference, Row>> ReadWork(Database& database, const char* columns,
                                                   const References& references) {
   std::vector<int64_t> jobs;
   std::vector<int64_t> experiments;
-  for (const Reference each : references) (each.is_job() ? jobs : experiments).push_back(each.id);
+  for (const Reference work : references) (work.is_job() ? jobs : experiments).push_back(work.id);
   ASSIGN_OR_RETURN(Rows rows, database.Query(absl::Substitute(R"(
       SELECT $0, id, true FROM jobs WHERE id = ANY($$1)
       UNION ALL SELECT $0, id, false FROM experiments WHERE id = ANY($$2))",
@@ -79,8 +82,10 @@ absl::StatusOr<std::map<Reference, Row>> ReadWork(Database& database, const char
   return found;
 }
 
-// The row begins with the record, the edits and the labels.
-absl::StatusOr<v1::ExperimentEdits> ReadEdited(const Row& row, v1::Experiment& experiment) {
+// Parses a row that begins with an experiment's record, edits and labels. Applies the edits to
+// `experiment`, and returns them.
+absl::StatusOr<v1::ExperimentEdits> ParseEditedExperiment(const Row& row,
+                                                          v1::Experiment& experiment) {
   v1::ExperimentEdits edits;
   RETURN_IF_ERROR(row.ParseInto(0, experiment));
   RETURN_IF_ERROR(row.ParseInto(1, edits));
@@ -90,7 +95,7 @@ absl::StatusOr<v1::ExperimentEdits> ReadEdited(const Row& row, v1::Experiment& e
   return edits;
 }
 
-// `sql` gives a record and its spec.
+// `sql` must select a record and its spec.
 absl::Status ReadWithSpec(Database& database, const char* sql, Reference reference,
                           google::protobuf::MessageLite& record,
                           google::protobuf::MessageLite& spec) {
@@ -122,7 +127,7 @@ absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, Exp
   v1::GetExperimentResponse response;
   v1::ExperimentSpec& spec = *response.mutable_spec();
   ASSIGN_OR_RETURN(const v1::ExperimentEdits edits,
-                   ReadEdited(rows[0], *response.mutable_experiment()));
+                   ParseEditedExperiment(rows[0], *response.mutable_experiment()));
   RETURN_IF_ERROR(rows[0].ParseInto(3, spec));
   if (edits.has_description()) spec.set_description(edits.description());
   if (edits.has_labels()) *spec.mutable_trial()->mutable_labels() = edits.labels().all();
@@ -143,41 +148,42 @@ absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId 
 
 absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database,
                                               const v1::ListJobsRequest& request,
-                                              const Scope& scope, PageRange slice) {
-  Listing listing(
+                                              const Scope& scope, PageRange range) {
+  ListQuery query(
       "record FROM jobs",
       "spec_digest IN (SELECT digest FROM job_specs WHERE labels <> '[]' AND labels ? @)",
       "spec_digest IN (SELECT digest FROM job_specs WHERE strpos(lower(name), lower(@)) > 0)",
-      request.filter(), scope, slice);
+      request.filter(), scope, range);
   if (request.experiment_id() != 0)
-    listing.Where("experiment_id > 0 AND experiment_id = @", request.experiment_id());
+    query.Where("experiment_id > 0 AND experiment_id = @", request.experiment_id());
   if (!request.array().empty()) {
     ASSIGN_OR_RETURN(const JobId first, ParseArrayReference(request.array()));
-    listing.Where("array_id > 0 AND array_id = @", Raw(first));
+    query.Where("array_id > 0 AND array_id = @", Raw(first));
   }
-  if (request.without_trials()) listing.Where("experiment_id = @", "0");
-  return ParseRecords<v1::Job>(listing.Run(database));
+  if (request.without_trials()) query.Where("experiment_id = @", "0");
+  return ParseRecords<v1::Job>(query.Run(database));
 }
 
 absl::StatusOr<std::vector<v1::Job>> ListTrials(Database& database, ExperimentId id,
-                                                PageRange slice) {
+                                                PageRange range) {
   v1::ListJobsRequest request;
   request.set_experiment_id(Raw(id));
-  return ListJobs(database, request, std::nullopt, slice);
+  return ListJobs(database, request, std::nullopt, range);
 }
 
 absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
     Database& database, const v1::ListExperimentsRequest& request, const Scope& scope,
-    PageRange slice) {
+    PageRange range) {
   if (!absl::c_linear_search(std::array{"", "name", "owner", "phase", "pool"}, request.sort_by()))
     return Invalid("sort_by: must be name, owner, phase or pool");
-  Listing listing("record, edits, labels::text FROM experiments JOIN experiment_specs USING (id)",
-                  "labels ? @", "strpos(lower(name), lower(@)) > 0", request.filter(), scope, slice,
+  ListQuery query("record, edits, labels::text FROM experiments JOIN experiment_specs USING (id)",
+                  "labels ? @", "strpos(lower(name), lower(@)) > 0", request.filter(), scope, range,
                   request.sort_by());
-  if (request.has_archived()) listing.Where("archived = @", request.archived());
-  ASSIGN_OR_RETURN(const Rows rows, listing.Run(database));
+  if (request.has_archived()) query.Where("archived = @", request.archived());
+  ASSIGN_OR_RETURN(const Rows rows, query.Run(database));
   std::vector<v1::Experiment> experiments;
-  for (const Row& row : rows) RETURN_IF_ERROR(ReadEdited(row, experiments.emplace_back()).status());
+  for (const Row& row : rows)
+    RETURN_IF_ERROR(ParseEditedExperiment(row, experiments.emplace_back()).status());
   return experiments;
 }
 
@@ -226,11 +232,11 @@ absl::StatusOr<std::optional<core::StoredAttempt>> ReadStoredAttempt(Database& d
       JOIN job_specs ON digest = spec_digest WHERE attempts.id = $1)",
                                                    {Raw(id)}));
   if (rows.empty()) return std::nullopt;
-  core::StoredAttempt past;
-  RETURN_IF_ERROR(rows[0].ParseInto(0, past.attempt));
-  RETURN_IF_ERROR(rows[0].ParseInto(1, past.job));
-  RETURN_IF_ERROR(rows[0].ParseInto(2, past.spec));
-  return past;
+  core::StoredAttempt stored;
+  RETURN_IF_ERROR(rows[0].ParseInto(0, stored.attempt));
+  RETURN_IF_ERROR(rows[0].ParseInto(1, stored.job));
+  RETURN_IF_ERROR(rows[0].ParseInto(2, stored.spec));
+  return stored;
 }
 
 absl::StatusOr<PhaseAndReason> ReadPhase(Database& database, Reference reference) {
@@ -278,7 +284,7 @@ absl::StatusOr<Receipts> ReadReceipts(Database& database, const std::vector<core
   for (const auto& [owner, key] : keys) columns.AddRow(owner, key);
   Params params;
   columns.MoveInto(params);
-  // With the limit, the plan is one look into the index for each key, whatever the table's size.
+  // The LIMIT forces a plan with one index lookup for each key, whatever the table's size.
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       SELECT given.*, record FROM unnest($1::text[], $2::text[]) given (owner, key),
         LATERAL (SELECT record FROM receipts WHERE owner = given.owner AND key = given.key LIMIT 1) found)",

@@ -12,9 +12,11 @@
 // Reads of committed jobs and experiments, live or finished.
 namespace drover::store {
 
-// Rows whose key comes after `after`, up to `limit` of them. Zero is the beginning.
+// Selects a page: up to `limit` rows whose key follows `after`. An `after` of zero selects the
+// first page.
 struct PageRange {
-  // For SQL, with the key "id": where they begin, in $1, and their order.
+  // The SQL condition and the SQL order for a table whose key is `id`. The condition takes `after`
+  // as $1.
   std::string Bound() const { return descending && after != 0 ? "id < $1" : "id > $1"; }
   std::string Order() const { return descending ? "id DESC" : "id"; }
 
@@ -25,33 +27,34 @@ struct PageRange {
 
 using core::Scope;
 
-// NOT_FOUND if there is no such thing.
+// These two return NOT_FOUND if there is no such job or experiment.
 absl::StatusOr<v1::GetJobResponse> ReadJob(Database& database, JobId id);
 absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, ExperimentId id);
 
-// Those of `ids` that exist.
+// Returns the jobs among `ids` that exist.
 absl::StatusOr<std::vector<v1::Job>> ReadJobs(Database& database, const std::vector<int64_t>& ids);
 
 // A job's attempts with identifiers from `first` on, oldest first.
 absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId job, int64_t first);
 
-// Of these two requests, `slice` replaces the page and the direction.
+// These two ignore the request's own page and direction, and use `range`.
 absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database,
                                               const v1::ListJobsRequest& request,
-                                              const Scope& scope, PageRange slice);
-// With `sort_by`, the key is the count of rows before.
+                                              const Scope& scope, PageRange range);
+// With `sort_by`, `range.after` is the number of rows to skip.
 absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
     Database& database, const v1::ListExperimentsRequest& request, const Scope& scope,
-    PageRange slice);
+    PageRange range);
 
 absl::StatusOr<std::vector<v1::Job>> ListTrials(Database& database, ExperimentId id,
-                                                PageRange slice);
+                                                PageRange range);
 
-// The jobs with their attempts, and their specs.
+// Returns the jobs together with their attempts and specs. `jobs` must be in ascending order of
+// identifier.
 absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vector<v1::Job> jobs,
                                                    bool with_containers);
 
-// Nothing if there is no such attempt.
+// Returns nothing if there is no such attempt.
 absl::StatusOr<std::optional<core::StoredAttempt>> ReadStoredAttempt(Database& database,
                                                                      AttemptId id);
 
@@ -61,7 +64,7 @@ struct PhaseAndReason {
 };
 // The committed phase of a job or an experiment, or NOT_FOUND.
 absl::StatusOr<PhaseAndReason> ReadPhase(Database& database, Reference reference);
-// In one query, for those that exist.
+// Reads the phases in one query. References that do not exist are left out.
 absl::StatusOr<std::map<Reference, v1::Phase>> ReadPhases(Database& database,
                                                           const std::set<Reference>& references);
 
@@ -71,11 +74,11 @@ struct Ownership {
   std::string owner;
   std::string workspace;
 };
-// For those that exist.
+// Returns the owner and workspace of each reference that exists.
 absl::StatusOr<std::map<Reference, Ownership>> ReadOwnership(
     Database& database, const std::vector<Reference>& references);
 
-// What earlier submissions returned, for those of these owners and keys that there were any with.
+// The responses to earlier submissions, by owner and idempotency key. An unused key has no entry.
 using Receipts = std::map<core::NamePair, v1::SubmitResponse>;
 absl::StatusOr<Receipts> ReadReceipts(Database& database, const std::vector<core::NamePair>& keys);
 

@@ -30,12 +30,14 @@ absl::StatusOr<v1::ListInstancesResponse> ListInstances(Database& database, cons
       ORDER BY end_micros > 0, start_micros DESC)",
                                                              {pool})));
   v1::ListInstancesResponse response;
-  for (v1::Instance& each : instances) {
-    const absl::Duration life =
-        (each.has_end_time() ? FromProto(each.end_time()) : now) - FromProto(each.create_time());
-    if (each.has_price_per_hour()) each.set_cost(each.price_per_hour() * absl::ToDoubleHours(life));
-    each.clear_key_digest();
-    *response.add_instances() = std::move(each);
+  for (v1::Instance& instance : instances) {
+    const absl::Duration lifetime =
+        (instance.has_end_time() ? FromProto(instance.end_time()) : now) -
+        FromProto(instance.create_time());
+    if (instance.has_price_per_hour())
+      instance.set_cost(instance.price_per_hour() * absl::ToDoubleHours(lifetime));
+    instance.clear_key_digest();
+    *response.add_instances() = std::move(instance);
   }
   ASSIGN_OR_RETURN(const Rows rows,
                    database.Query(R"(

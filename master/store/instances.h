@@ -9,7 +9,8 @@ namespace drover::store {
 
 absl::Status WriteInstance(Database& database, const v1::Instance& instance);
 absl::StatusOr<std::vector<v1::Instance>> ReadLiveInstances(Database& database);
-// An empty pool means all.
+// Returns the live instances, the 20 that ended last, and each pool's cost over 30 days. An empty
+// `pool` means all pools.
 absl::StatusOr<v1::ListInstancesResponse> ListInstances(Database& database, const std::string& pool,
                                                         absl::Time now);
 

@@ -1,5 +1,7 @@
 #include "master/store/logs.h"
 
+#include <algorithm>
+
 #include "common/base/time.h"
 
 namespace drover::store {
@@ -11,8 +13,8 @@ class PostgresLogs : public LogStore {
 
   absl::StatusOr<std::vector<JobId>> Write(const AgentReports& reports) override {
     Columns<5> columns;
-    for (const AgentReport* each : reports) {
-      const auto& [agent, report] = *each;
+    for (const AgentReport* agent_report : reports) {
+      const auto& [agent, report] = *agent_report;
       columns.AddRow(report.attempt_id(), agent, report.log_offset() + std::ssize(report.log()),
                      absl::ToUnixMicros(FromProto(report.time())), Blob{report.log()});
     }
@@ -55,7 +57,7 @@ class PostgresLogs : public LogStore {
         database_.Query(R"(
         SELECT end_offset, unix_micros, data FROM logs
         WHERE attempt_id = $1 AND end_offset > $2 AND end_offset <= $3 ORDER BY end_offset LIMIT $4)",
-                        {Raw(attempt), offset, absl::StrCat(offset + kWindowBytes), kMostPieces}));
+                        {Raw(attempt), offset, absl::StrCat(offset + kWindowBytes), kMaxPieces}));
     std::vector<Piece> pieces;
     pieces.reserve(rows.size());
     for (const Row& row : rows) pieces.push_back({row.Integer(0), row.Integer(1), row.Text(2)});

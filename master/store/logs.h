@@ -17,8 +17,8 @@ struct AgentReport {
 };
 using AgentReports = std::vector<const AgentReport*>;
 
-// Holds tasks' output, in pieces that are addressed by attempt and offset. So storing one twice
-// changes nothing. Thread-safe.
+// Holds tasks' output, in pieces that are addressed by attempt and offset, so that storing a piece
+// twice changes nothing. Thread-safe.
 class LogStore {
  public:
   virtual ~LogStore() = default;
@@ -26,9 +26,10 @@ class LogStore {
   // Stores the output of attempts that are or were on the reporting agent, and drops the rest.
   // Returns the jobs that have new output.
   virtual absl::StatusOr<std::vector<JobId>> Write(const AgentReports& reports) = 0;
-  // If the logs are in PostgreSQL, they go through `database`, which may be a transaction.
+  // Deletes the attempts' output. A store in PostgreSQL does so through `database`, which may be a
+  // transaction.
   virtual absl::Status Drop(Database& database, const std::vector<int64_t>& attempts) = 0;
-  // Where the stored output ends.
+  // Returns the offset at which the attempt's stored output ends.
   virtual absl::StatusOr<int64_t> End(AttemptId attempt) = 0;
 
   // The next part of an attempt's output from `offset`, about a MiB at most, without gaps or
@@ -43,9 +44,9 @@ class LogStore {
   };
   // Pieces are smaller than this, so an empty window means that there is no more.
   static constexpr int64_t kWindowBytes = int64_t{1} << 20;
-  static constexpr int kMostPieces = 2000;
+  static constexpr int kMaxPieces = 2000;
 
-  // The first of those that end within the window after `offset`, in order.
+  // Returns, in order, up to kMaxPieces of the pieces that end within kWindowBytes after `offset`.
   virtual absl::StatusOr<std::vector<Piece>> ReadPieces(AttemptId attempt, int64_t offset) = 0;
 };
 

@@ -6,8 +6,8 @@ namespace drover::store {
 
 absl::Status WriteMetrics(Database& database, const AgentReports& reports) {
   Columns<8> metrics;
-  for (const AgentReport* each : reports) {
-    const auto& [agent, report] = *each;
+  for (const AgentReport* agent_report : reports) {
+    const auto& [agent, report] = *agent_report;
     for (const v1::ReportEntry& entry : report.entries()) {
       for (const std::string kind : {"training", "validation"}) {
         for (const auto& [name, value] :
@@ -62,11 +62,11 @@ absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string
                    AND report_offset = page.report_offset AND $4 IN ('', kind) OFFSET 0) line
       ORDER BY attempt_id, report_offset, kind)",
                                   {Raw(job), position.attempt, position.offset, group, lines}));
-  int read = 0;
+  int lines_read = 0;
   v1::MetricPoint* point = nullptr;
   for (const Row& row : rows) {
     const bool new_line = row.Integer(0) != position.attempt || row.Integer(1) != position.offset;
-    if (new_line) ++read;
+    if (new_line) ++lines_read;
     position = {row.Integer(0), row.Integer(1)};
     if (point == nullptr || new_line || point->group() != row.Text(2)) {
       point = points.Add();
@@ -77,7 +77,7 @@ absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string
     }
     (*point->mutable_values())[row.Text(4)] = row.Real(5);
   }
-  return read;
+  return lines_read;
 }
 
 }  // namespace drover::store

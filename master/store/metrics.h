@@ -4,10 +4,10 @@
 
 #include "master/store/logs.h"
 
-// Metrics go around the core, as logs do, and are addressed in the same way.
+// Metrics bypass the core, as logs do, and are also addressed by attempt and offset.
 namespace drover::store {
 
-// Stores those of attempts that are live on the reporting agent, and drops the rest.
+// Stores the metrics of attempts that are or were on the reporting agent, and drops the rest.
 absl::Status WriteMetrics(Database& database, const AgentReports& reports);
 
 // The end of a line in an attempt's report file.
@@ -16,12 +16,13 @@ struct MetricPosition {
   int64_t offset = 0;
 };
 
-// The points of up to `lines` report lines after `position`, which moves past them. `group` may
-// be empty, for all. Returns how many lines that was.
+// Appends the points of up to `lines` report lines after `position`, and advances `position` past
+// them. An empty `group` means all groups. Returns how many lines were read.
 absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string& group, int lines,
                                 MetricPosition& position,
                                 google::protobuf::RepeatedPtrField<v1::MetricPoint>& points);
 
+// Returns the position just before the job's last line with metrics of this group.
 absl::StatusOr<MetricPosition> BeforeLastMetrics(Database& database, JobId job,
                                                  const std::string& group);
 

@@ -7,12 +7,12 @@
 
 #include "common/base/status.h"
 #include "common/os/file.h"
+#include "master/store/backfill.h"
 
 namespace drover::store {
 namespace {
 
 constexpr std::array kMigrations = {
-#include "master/store/backfill.h"
 #include "migrations.inc"
 };
 
@@ -27,7 +27,8 @@ constexpr char kBeginMigration[] = R"(
   CREATE TABLE IF NOT EXISTS migrations (
     version integer PRIMARY KEY, applied timestamptz NOT NULL DEFAULT now()))";
 
-// Determined's own files have other names, and so are never run.
+// Returns the migration from `folder` if it is there, and otherwise the built-in one. Determined's
+// migration files are named differently, and so are never run.
 absl::StatusOr<std::string> ReadMigration(const std::string& folder, int64_t number) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {

@@ -1,17 +1,18 @@
 #include "master/store/models.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
 #include <array>
 #include <span>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "common/base/limits.h"
 #include "common/base/text.h"
 
 namespace drover::store {
 namespace {
 
-// A key of a model or of a version that has a column.
+// A JSON key of a model or of a version that is stored in a column of its own.
 struct ModelField {
   enum Type { kText, kInteger, kBoolean, kJson };
 
@@ -59,7 +60,7 @@ bool FitsColumn(const ModelField& field, const Json& value) {
   }
 }
 
-// Removes the field from the document if its column can hold it, and returns it as SQL reads it.
+// Removes the field from the document if its column can hold it, and returns its value as SQL text.
 std::optional<std::string> TakeField(const ModelField& field, Json& document) {
   const auto found = document.find(field.key);
   if (found == document.end() || !FitsColumn(field, *found)) return std::nullopt;
@@ -84,7 +85,7 @@ std::string SelectFields(std::span<const ModelField> fields) {
   return absl::StrJoin(columns, ", ");
 }
 
-// The row has `extra` in column `first`, and then the fields.
+// Rebuilds a document from a row that has `extra` in column `first`, followed by the fields.
 Json DocumentOf(const Row& row, size_t first, std::span<const ModelField> fields) {
   Json document = Json::parse(row.Text(first));
   for (size_t column = first + 1; const ModelField& field : fields) {
@@ -190,13 +191,14 @@ absl::StatusOr<std::map<int64_t, ModelDocument>> ReadModels(Database& database,
           {NumbersParam(ids)}));
   std::map<int64_t, ModelDocument> models;
   for (auto row = rows.begin(); row != rows.end();) {
-    const Row& own = *row;
-    Json model = DocumentOf(own, 4, kModelFields);
-    if (own.Boolean(3)) model["versions"] = Json::object();
+    const Row& model_row = *row;
+    Json model = DocumentOf(model_row, 4, kModelFields);
+    if (model_row.Boolean(3)) model["versions"] = Json::object();
     for (++row; row != rows.end() && !row->IsNull(1); ++row) {
-      if (own.Boolean(3)) model["versions"][row->Text(1)] = DocumentOf(*row, 4, kVersionFields);
+      if (model_row.Boolean(3))
+        model["versions"][row->Text(1)] = DocumentOf(*row, 4, kVersionFields);
     }
-    models[own.Integer(0)] = {own.Integer(2), model.dump()};
+    models[model_row.Integer(0)] = {model_row.Integer(2), model.dump()};
   }
   return models;
 }

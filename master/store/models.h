@@ -20,7 +20,7 @@ struct ColumnValue {
   Param value;
 };
 
-// Checkpoints' identifiers, by the names that a model's versions have for them.
+// Maps the name by which a model's version refers to a checkpoint to that checkpoint's identifier.
 using HeldCheckpoints = std::map<std::string, std::string>;
 
 // The names of the checkpoints in a model's versions.
@@ -33,7 +33,7 @@ std::vector<ColumnValue> ColumnsOfModel(const std::string& json);
 absl::Status WriteVersions(Database& database, int64_t model_id, const std::string& json,
                            const HeldCheckpoints& held);
 
-// The identifiers of the checkpoints that a model holds.
+// Returns the identifiers of the checkpoints that a model protects from deletion.
 absl::StatusOr<std::set<std::string>> ReadHeldCheckpoints(Database& database,
                                                           const std::string& workspace,
                                                           const std::string& name);
@@ -43,7 +43,7 @@ struct ModelDocument {
   std::string json;
 };
 
-// The documents of those models that exist, by identifier.
+// Returns the documents of the models among `ids` that exist, by identifier.
 absl::StatusOr<std::map<int64_t, ModelDocument>> ReadModels(Database& database,
                                                             const std::vector<int64_t>& ids);
 

@@ -1,13 +1,14 @@
 #include "master/store/notes.h"
 
-#include "absl/strings/strip.h"
+#include <absl/strings/strip.h>
+
 #include "common/base/text.h"
 #include "common/base/time.h"
 
 namespace drover::store {
 namespace {
 
-// Where a note is stored, and what it has beside the columns that all three tables have.
+// The table and key under which a note is stored, and the columns that are specific to that table.
 struct NoteRow {
   const char* table;
   ColumnValue scope;
@@ -15,7 +16,7 @@ struct NoteRow {
   std::vector<ColumnValue> content;
 };
 
-// The rest of the key, for a workspace's note whose key has this prefix.
+// If the note is about a workspace and its key has this prefix, returns the rest of the key.
 std::optional<std::string> NameAfter(const v1::SetNoteRequest& request, std::string_view prefix) {
   if (!request.about().starts_with("workspace/") || !request.key().starts_with(prefix))
     return std::nullopt;
@@ -61,7 +62,7 @@ absl::StatusOr<v1::Note> WriteRow(Database& database, const v1::SetNoteRequest& 
   const NoteRow row = RowOf(request);
   Params params = {row.scope.value, row.name.value, own_only ? user : "",
                    request.has_revision() ? request.revision() : -1};
-  const std::string is_this =
+  const std::string matches_key =
       absl::StrCat("stored.", row.scope.name, " = $1 AND stored.", row.name.name, " = $2");
   std::string sql = absl::StrCat("DELETE FROM ", row.table, " stored");
   if (!request.json().empty()) {
@@ -80,11 +81,11 @@ absl::StatusOr<v1::Note> WriteRow(Database& database, const v1::SetNoteRequest& 
         "INSERT INTO ", row.table, " AS stored (id, ", key, ", owner, create_micros, update_micros",
         columns, ") SELECT nextval('notes_id_seq'), $1::text, $2::text, $5::text, $6::bigint, $6",
         values, " WHERE $4::bigint <= 0 OR EXISTS (SELECT FROM ", row.table, " stored WHERE ",
-        is_this, ") ON CONFLICT (", key,
+        matches_key, ") ON CONFLICT (", key,
         ") DO UPDATE SET revision = stored.revision + 1, update_micros = $6", updates);
   }
   absl::StrAppend(
-      &sql, " WHERE ", is_this,
+      &sql, " WHERE ", matches_key,
       " AND $3 IN ('', stored.owner) AND $4::bigint IN (-1, stored.revision) RETURNING ",
       kNoteColumns);
   ASSIGN_OR_RETURN(const Rows rows, database.Query(sql, params));
@@ -122,8 +123,8 @@ absl::Status DeleteWorkspaceNotes(Database& database, const std::string& workspa
 }
 
 absl::StatusOr<NotePage> ListNotes(Database& database, const v1::ListNotesRequest& request,
-                                   const Scope& scope, PageRange slice) {
-  Params params = {slice.after, slice.limit, request.key_prefix()};
+                                   const Scope& scope, PageRange range) {
+  Params params = {range.after, range.limit, request.key_prefix()};
   std::string where = "about LIKE 'workspace/%'";
   if (!request.about().empty()) {
     where = "about = $4";
@@ -163,7 +164,7 @@ absl::StatusOr<NotePage> ListNotes(Database& database, const v1::ListNotesReques
     }
     page.notes.push_back(std::move(note));
   }
-  if (std::ssize(rows) == slice.limit || bytes >= kNotePageBytes)
+  if (std::ssize(rows) == range.limit || bytes >= kNotePageBytes)
     page.next_after = rows.back().Integer(0);
   return page;
 }

@@ -7,19 +7,20 @@
 
 namespace drover::store {
 
-// A page ends with the note that takes it to this size.
+// A page ends with the note that brings it to this size.
 inline constexpr int64_t kNotePageBytes = 1'000'000;
 
-// The name of the model that this note is, if it is one.
+// Returns the model's name if the request is for a model, and otherwise nothing.
 std::optional<std::string> ModelNameOf(const v1::SetNoteRequest& request);
 
-// Sets or deletes a note. A model or a template goes to its own table, and a model holds the
-// checkpoints in `held`. ABORTED if the revision is another or, with `own_only`, the owner is.
+// Sets a note, or deletes it if the request's JSON is empty. A model or a template goes to its own
+// table, and a model protects the checkpoints in `held` from deletion. Returns ABORTED if the
+// stored revision differs from the request's or, with `own_only`, if `user` is not the owner.
 absl::StatusOr<v1::Note> WriteNote(Database& database, const v1::SetNoteRequest& request,
                                    const HeldCheckpoints& held, const std::string& user,
                                    bool own_only, absl::Time now);
 
-// With its templates.
+// Deletes a workspace's notes and templates.
 absl::Status DeleteWorkspaceNotes(Database& database, const std::string& workspace);
 
 struct NotePage {
@@ -28,8 +29,9 @@ struct NotePage {
   int64_t next_after = 0;
 };
 
-// `scope` matters only without `about`.
+// Returns a page of notes, models and templates. `scope` applies only if the request has no
+// `about`.
 absl::StatusOr<NotePage> ListNotes(Database& database, const v1::ListNotesRequest& request,
-                                   const Scope& scope, PageRange slice);
+                                   const Scope& scope, PageRange range);
 
 }  // namespace drover::store

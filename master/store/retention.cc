@@ -13,7 +13,8 @@ constexpr char kExpiredAttempts[] = R"(
         THEN ($4 - attempts.end_micros) / 86400e6 END age) derived
   ORDER BY 1)";
 
-// A checkpoint is ranked by a validation at its step, or next to it.
+// Validation metrics within one step of a stored checkpoint are kept, since they rank that
+// checkpoint.
 constexpr char kDropMetrics[] = R"(
   WITH marked AS (UPDATE attempts SET metrics_dropped = true WHERE id = ANY($1) RETURNING id, job_id),
     blocks AS (DELETE FROM metric_blocks USING marked

@@ -13,7 +13,8 @@ struct RetentionDays {
   int audit;
 };
 
-// Deletes what is older, in small steps. Work that has not finished keeps everything.
+// Deletes the logs, metrics and audit entries that are older than `days`, in small steps.
+// Unfinished work keeps everything.
 absl::Status ApplyRetention(Database& database, LogStore& logs, RetentionDays days, absl::Time now);
 
 }  // namespace drover::store

@@ -24,7 +24,7 @@ absl::Status Fill(const Row& row, std::shared_ptr<const Spec>& shared) {
   return row.ParseInto(1, *spec);
 }
 
-// `sql` gives a key and a message, and then the second part of the key if there is one.
+// `sql` must select a key and a message, and then the key's second part if it has one.
 template <typename Key, typename Value>
 absl::Status Load(Connection& connection, const char* sql, std::map<Key, Value>& into,
                   const Params& params = {}) {

@@ -14,16 +14,16 @@ std::string TableSchema::Clauses(size_t first_param) const {
     values.push_back(column.name + column.cast);
   }
   const auto list = [](const auto& items) { return absl::StrJoin(items, ", "); };
-  const std::string given = "given_" + name;
+  const std::string input_name = "given_" + name;
 
-  std::string sql = absl::StrCat(",\n", given, " AS (SELECT given.* FROM fence, unnest(",
+  std::string sql = absl::StrCat(",\n", input_name, " AS (SELECT given.* FROM fence, unnest(",
                                  list(arrays), ") given (", list(names), "))");
   for (const auto& [column, expression] : computed) {
     names.push_back(column);
     values.push_back(expression);
   }
   absl::StrAppend(&sql, ",\nput_", name, " AS (INSERT INTO ", name, " AS stored (", list(names),
-                  ") SELECT ", list(values), " FROM ", given);
+                  ") SELECT ", list(values), " FROM ", input_name);
   if (!delete_if_empty.empty()) absl::StrAppend(&sql, " WHERE ", delete_if_empty, " <> ''");
   if (!order_by.empty()) absl::StrAppend(&sql, " ORDER BY ", order_by);
   if (!key.empty()) {
@@ -33,7 +33,7 @@ std::string TableSchema::Clauses(size_t first_param) const {
   sql += ")";
   if (!delete_if_empty.empty()) {
     absl::StrAppend(&sql, ",\ndrop_", name, " AS (DELETE FROM ", name, " WHERE ", key.at(0),
-                    " = ANY (ARRAY (SELECT ", key.at(0), " FROM ", given, " WHERE ",
+                    " = ANY (ARRAY (SELECT ", key.at(0), " FROM ", input_name, " WHERE ",
                     delete_if_empty, " = '' AND ", delete_condition, ")))");
   }
   return sql;

@@ -21,8 +21,9 @@ struct TableSchema {
     const char* cast = "";
   };
 
-  // Common table expressions that follow `fence`, and write nothing if that is empty. They take one
-  // array parameter for each column, from `$first_param` on.
+  // Returns the common table expressions that write this table. They follow `fence`, and write
+  // nothing if that is empty. They take one array parameter for each column, from `$first_param`
+  // on.
   std::string Clauses(size_t first_param) const;
 
   std::string name;
@@ -30,7 +31,8 @@ struct TableSchema {
   std::vector<std::string> key;
   // Columns that the statement fills itself, each with its SQL expression.
   std::vector<std::pair<std::string, std::string>> computed;
-  // What is set when a row with the same key exists, which is `stored`. The new one is `excluded`.
+  // The assignments for when a row with the same key exists. In them, `stored` is the existing row
+  // and `excluded` is the new one.
   std::vector<std::string> updates;
   std::string order_by;
   // A row in which this column is empty is deleted instead, provided that the condition holds.
@@ -47,14 +49,14 @@ class Table {
 
   Table(const char* name, Collection core::Records::*rows) : rows_(rows) { schema_.name = name; }
 
-  // A part of the primary key.
+  // Adds a column that is part of the primary key.
   template <typename Get>
   Table& Key(const char* name, Get get) {
     schema_.key.emplace_back(name);
     return Immutable(name, get);
   }
 
-  // It keeps the value that the row was inserted with.
+  // Adds a column that keeps the value that the row was inserted with.
   template <typename Get>
   Table& Immutable(const char* name, Get get, const char* cast = "") {
     using Value = std::decay_t<decltype(ValueOf(get, std::declval<const Row&>()))>;
@@ -77,7 +79,8 @@ class Table {
     return Immutable(name, get);
   }
 
-  // A mutable column from an SQL expression, which may use the other columns and kCommitNumber.
+  // Adds a mutable column whose value is an SQL expression, which may use the other columns and
+  // kCommitNumber.
   Table& Computed(const char* name, std::string expression) {
     schema_.updates.push_back(absl::StrCat(name, " = excluded.", name));
     schema_.computed.emplace_back(name, std::move(expression));

@@ -19,7 +19,7 @@ using core::Records;
 constexpr auto kMapKey = [](const auto& key, const auto& /*record*/) { return key; };
 constexpr auto kFirstName = [](const auto& key, const auto& /*record*/) { return key.first; };
 constexpr auto kSecondName = [](const auto& key, const auto& /*record*/) { return key.second; };
-constexpr auto kWhole = [](const auto& record) -> const auto& { return record; };
+constexpr auto kWholeRecord = [](const auto& record) -> const auto& { return record; };
 constexpr auto kPhase = [](const auto& record) { return PhaseName(record.phase()); };
 
 int64_t Micros(const google::protobuf::Timestamp& time) {
@@ -50,7 +50,7 @@ AnyTable JobsTable() {
       .Mutable("phase", kPhase)
       .Mutable("live", [](const Job& job) { return !IsFinished(job.phase()) || job.lingering(); })
       .Mutable("spec_digest", &Job::spec_digest)
-      .Mutable("record", kWhole)
+      .Mutable("record", kWholeRecord)
       .Immutable("array_id", ArrayOf)
       .Immutable("create_micros", [](const Job& job) { return Micros(job.create_time()); })
       .Mutable("start_micros", [](const Job& job) { return Micros(job.start_time()); })
@@ -73,10 +73,11 @@ AnyTable AttemptsTable() {
       .Immutable("queue", &Attempt::queue)
       .Immutable("slot_millis", &Attempt::slot_millis)
       .Immutable("on_gpus", &Attempt::on_gpus)
-      .Immutable("start_micros", [](const Attempt& each) { return Micros(each.create_time()); })
-      .Mutable("end_micros", [](const Attempt& each) { return Micros(each.end_time()); })
-      .Mutable("live", [](const Attempt& each) { return !each.has_exit(); })
-      .Mutable("record", kWhole)
+      .Immutable("start_micros",
+                 [](const Attempt& attempt) { return Micros(attempt.create_time()); })
+      .Mutable("end_micros", [](const Attempt& attempt) { return Micros(attempt.end_time()); })
+      .Mutable("live", [](const Attempt& attempt) { return !attempt.has_exit(); })
+      .Mutable("record", kWholeRecord)
       .Mutable("log_bytes", &Attempt::log_bytes);
 }
 
@@ -89,25 +90,25 @@ AnyTable ExperimentsTable() {
       .Mutable("pool", &Experiment::pool)
       .Mutable("queue", &Experiment::queue)
       .Mutable("phase", kPhase)
-      .Mutable("live", [](const Experiment& each) { return !IsFinished(each.phase()); })
+      .Mutable("live", [](const Experiment& experiment) { return !IsFinished(experiment.phase()); })
       .Computed("last_commit", kCommitNumber)
-      .Mutable("record", kWhole);
+      .Mutable("record", kWholeRecord);
 }
 
 AnyTable AgentsTable() {
   return Table("agents", &Records::agents)
       .Key("name", kMapKey)
-      .Mutable("record", kWhole)
+      .Mutable("record", kWholeRecord)
       .DeleteIfEmpty("record");
 }
 
 AnyTable CheckpointsTable() {
   using v1::Checkpoint;
-  const auto alias = [](const Checkpoint& each) {
-    return IsUuid(each.location().name()) ? each.location().name() : "";
+  const auto alias = [](const Checkpoint& checkpoint) {
+    return IsUuid(checkpoint.location().name()) ? checkpoint.location().name() : "";
   };
-  const auto complete = [](const Checkpoint& each) {
-    return each.state() != v1::CHECKPOINT_STATE_INCOMPLETE;
+  const auto complete = [](const Checkpoint& checkpoint) {
+    return checkpoint.state() != v1::CHECKPOINT_STATE_INCOMPLETE;
   };
   return Table("checkpoints", &Records::checkpoints)
       .Key("id", kMapKey)
@@ -118,12 +119,13 @@ AnyTable CheckpointsTable() {
       .Mutable("sequence", &Checkpoint::sequence)
       .Mutable("attempt_id", &Checkpoint::attempt_id)
       .Mutable("report_offset", &Checkpoint::report_offset)
-      .Mutable("step", [](const Checkpoint& each) { return each.location().step(); })
-      .Mutable("record", kWhole)
+      .Mutable("step", [](const Checkpoint& checkpoint) { return checkpoint.location().step(); })
+      .Mutable("record", kWholeRecord)
       .Mutable("complete", complete)
       .Mutable("bytes", &Checkpoint::bytes)
       .OrderBy("job_id, sequence, attempt_id, report_offset")
-      // With another sequence it is new data under the same name.
+      // A different sequence number means new data under the same name, so the checkpoint counts as
+      // newly stored.
       .AlsoUpdate(R"(state = CASE excluded.sequence
                        WHEN stored.sequence THEN stored.state ELSE 'stored' END)")
       .AlsoUpdate(R"(position = CASE excluded.sequence
@@ -136,7 +138,7 @@ AnyTable JobSpecsTable() {
   constexpr auto kSpec = [](const Pointer& spec) -> const v1::JobSpec& {
     return spec ? *spec : v1::JobSpec::default_instance();
   };
-  // -2 leaves it to the master's retention policy.
+  // -2 means that the master's retention policy applies.
   const auto days = [=](const Pointer& spec) {
     return kSpec(spec).has_log_retention_days() ? spec->log_retention_days() : -2;
   };
@@ -169,28 +171,29 @@ AnyTable ReceiptsTable() {
   return Table("receipts", &Records::receipts)
       .Key("owner", kFirstName)
       .Key("key", kSecondName)
-      .Immutable("record", kWhole);
+      .Immutable("record", kWholeRecord);
 }
 
 AnyTable QueuesTable() {
   return Table("queues", &Records::queues)
       .Key("pool", kFirstName)
       .Key("name", kSecondName)
-      .Mutable("record", kWhole);
+      .Mutable("record", kWholeRecord);
 }
 
 AnyTable PastUsageTable() {
   return Table("past_usage", &Records::past_usage)
       .Key("pool", kFirstName)
       .Key("owner", kSecondName)
-      .Mutable("record", kWhole);
+      .Mutable("record", kWholeRecord);
 }
 
 AnyTable ObjectsTable() {
   return Table("objects", &Records::objects)
       .Key("key", kMapKey)
-      .Mutable("record", kWhole)
-      .Mutable("context", [](const v1::Object& each) { return each.cron().job().context_digest(); })
+      .Mutable("record", kWholeRecord)
+      .Mutable("context",
+               [](const v1::Object& object) { return object.cron().job().context_digest(); })
       .Mutable("owner", &v1::Object::owner)
       .DeleteIfEmpty("record");
 }
@@ -208,7 +211,7 @@ AnyTable AuditTable() {
       .Immutable("unix_micros", [](const v1::AuditEntry& entry) { return Micros(entry.time()); })
       .Immutable("name", &v1::AuditEntry::user)
       .Immutable("refused", [](const v1::AuditEntry& /*entry*/) { return false; })
-      .Immutable("record", kWhole);
+      .Immutable("record", kWholeRecord);
 }
 
 }  // namespace

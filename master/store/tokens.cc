@@ -1,5 +1,7 @@
 #include "master/store/tokens.h"
 
+#include <algorithm>
+
 #include "common/base/time.h"
 
 namespace drover::store {

@@ -9,14 +9,15 @@
 
 namespace drover::store {
 
-// Infinite for one that does not expire.
+// Returns an infinite time for a token that does not expire.
 absl::Time ExpiryOf(const v1::Token& token);
 
-// It also deletes the holder's expired ones.
+// Stores a token, and deletes the expired tokens of the same holder.
 absl::Status WriteToken(Database& database, const std::string& digest, const v1::Token& token);
-// The one with this digest, if there is one.
+// Returns the token with this digest, or an empty list.
 absl::StatusOr<std::vector<v1::Token>> ReadToken(Database& database, const std::string& digest);
-// Those that are valid, of one holder or, with an empty name, of all. The oldest comes first.
+// Returns the unexpired tokens of the holder `name`, oldest first. An empty `name` means all
+// holders.
 absl::StatusOr<std::vector<v1::Token>> ListTokens(Database& database, const std::string& name);
 absl::Status DeleteTokens(Database& database, const std::vector<std::string>& ids);
 

@@ -7,7 +7,7 @@
 namespace drover::store {
 namespace {
 
-// What deleted attempts have used counts as spread evenly over its time.
+// A row of `deleted_usage` counts as spread evenly between its start and its end.
 constexpr char kUsage[] = R"(
   SELECT CASE WHEN $3 THEN owner END, CASE WHEN $4 THEN queue END, CASE WHEN $5 THEN pool END,
     sum(slot_hours), sum(gpu_hours), sum(attempts)::bigint
@@ -24,7 +24,7 @@ constexpr char kUsage[] = R"(
     WHERE end_micros > $1 AND start_micros < $2 AND ($6 OR workspace = ANY($7))) used
   GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3)";
 
-//  A task's notes are its job's owner's.
+// A note that a task has written counts for the owner of the task's job.
 constexpr char kStoredBytes[] = R"(
   SELECT owner, least(sum(in_database), 1e18)::bigint, least(sum(in_storage), 1e18)::bigint FROM (
     SELECT owner, bytes in_database, 0::bigint in_storage FROM uploads
@@ -71,14 +71,14 @@ absl::StatusOr<v1::GetUsageResponse> ReadUsage(Database& database,
 
 absl::StatusOr<StoredByUser> CountStoredBytes(Database& database) {
   ASSIGN_OR_RETURN(const Rows rows, database.Query(kStoredBytes, {kBytesPerMetricValue}));
-  StoredByUser all;
+  StoredByUser by_user;
   for (const Row& row : rows) {
-    v1::StoredBytes& stored = all[row.Text(0)];
+    v1::StoredBytes& stored = by_user[row.Text(0)];
     stored.set_user(row.Text(0));
     stored.set_database_bytes(row.Integer(1));
     stored.set_storage_bytes(row.Integer(2));
   }
-  return all;
+  return by_user;
 }
 
 }  // namespace drover::store

@@ -56,7 +56,7 @@ absl::StatusOr<std::vector<OutboxEntry>> ReadOutbox(Database& database) {
 }
 
 absl::Status RecordDelivery(Database& database, const OutboxEntry& entry, const std::string& error,
-                            std::optional<absl::Duration> again) {
+                            std::optional<absl::Duration> retry_after) {
   return database
       .Query(R"(
       WITH noted AS (UPDATE webhooks SET last_error = $3 WHERE id = $2 AND last_error <> $3),
@@ -64,7 +64,7 @@ absl::Status RecordDelivery(Database& database, const OutboxEntry& entry, const 
                       WHERE id = $1 AND $4 > 0)
       DELETE FROM outbox WHERE id = $1 AND $4 = 0)",
              {entry.id, absl::StrCat(entry.webhook.id()), error,
-              absl::StrCat(absl::ToDoubleSeconds(again.value_or(absl::ZeroDuration())))})
+              absl::StrCat(absl::ToDoubleSeconds(retry_after.value_or(absl::ZeroDuration())))})
       .status();
 }
 

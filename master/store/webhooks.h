@@ -2,6 +2,8 @@
 
 #include <absl/time/time.h>
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "drover/v1/operations.pb.h"
@@ -10,7 +12,7 @@
 // Webhooks and their outbox, which the database fills as work finishes.
 namespace drover::store {
 
-// Returns its identifier, or that of an equal one.
+// Stores a webhook and returns its identifier. If an equal one exists, returns that one's instead.
 absl::StatusOr<int64_t> WriteWebhook(Database& database, const v1::Webhook& webhook);
 absl::StatusOr<std::vector<v1::Webhook>> ListWebhooks(Database& database);
 absl::Status DeleteWebhook(Database& database, int64_t id);
@@ -20,13 +22,14 @@ struct OutboxEntry {
   std::string reference;
   int64_t tries;
   v1::Webhook webhook;
-  // Zero if it is due.
+  // The time until the message is due, or zero if it is due now.
   absl::Duration wait;
 };
-// For each webhook that has messages, the one that is due first.
+// Returns, for each webhook that has messages, the message that is due first.
 absl::StatusOr<std::vector<OutboxEntry>> ReadOutbox(Database& database);
-// Takes it out or, with a time, has it tried again after that. `error` is empty after a success.
+// Records a delivery's outcome. Removes the message from the outbox or, with `retry_after`,
+// postpones it by that long. `error` is empty after a success.
 absl::Status RecordDelivery(Database& database, const OutboxEntry& entry, const std::string& error,
-                            std::optional<absl::Duration> again);
+                            std::optional<absl::Duration> retry_after);
 
 }  // namespace drover::store

@@ -33,8 +33,9 @@ absl::Status Writer::Connect() {
   locked_ = false;
   ASSIGN_OR_RETURN(connection_, Connection::Open(options_, name_));
   RETURN_IF_ERROR(CheckEpoch(*connection_));
-  // The server may not have noticed that an earlier session of this master broke. The lock comes
-  // free only when that session has ended, and then its last commit has happened or never will.
+  // The server may not have noticed that an earlier session of this master broke. The lock is
+  // released only when that session has ended, and by then its last commit has either happened or
+  // never will.
   return connection_
       ->Query(R"(
       SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -49,8 +50,9 @@ absl::Status Writer::TryLock() {
   locked_ = locked.at(0).Boolean(0);
   if (locked_) return absl::OkStatus();
   if (epoch_ != 0) return CheckEpoch(*connection_);
-  // A leader that is frozen or cut off still holds the lock, and shows by doing nothing. While the
-  // server works on a statement of the leader's, that is not the leader's doing.
+  // A leader that is frozen or cut off still holds the lock, and is recognized by its session
+  // staying idle. Time that the server spends on one of the leader's statements does not count as
+  // idle.
   ASSIGN_OR_RETURN(const Rows holder, connection_->Query(R"(
       SELECT pid, state_change::text FROM pg_locks JOIN pg_stat_activity USING (pid)
       WHERE locktype = 'advisory' AND (classid, objid, objsubid) = (1685221238, 1, 2) AND granted
@@ -79,7 +81,8 @@ absl::StatusOr<core::Snapshot> Writer::Lead() {
   core::Snapshot snapshot;
   RETURN_IF_ERROR(WithLock([&](Connection& connection) -> absl::Status {
     RETURN_IF_ERROR(Migrate(connection, migrations_, /*may_upgrade=*/true));
-    // After a restore, nodes and checkpoint storage still have attempts that the dump lacks.
+    // After a restore from a dump, nodes and checkpoint storage may have attempts that the dump
+    // lacks. Attempt identifiers then skip ahead, so that none is reused.
     ASSIGN_OR_RETURN(const Rows rows, connection.Query(R"(
         UPDATE cluster SET epoch = epoch + 1, home = here,
           last_attempt = last_attempt + CASE WHEN home <> here THEN 10000000 ELSE 0 END
@@ -105,7 +108,7 @@ absl::Status Writer::Commit(const core::Records& changes, const std::function<vo
   return WithLock([&](Connection& connection) -> absl::Status {
     ASSIGN_OR_RETURN(const BatchOutcome outcome,
                      WriteBatch(connection, epoch_, batch_, changes, progress));
-    // Held back at the fence while the epoch is still ours: an earlier try went through.
+    // If the batch was fenced but the epoch is still ours, an earlier try has committed it.
     if (outcome.fenced) RETURN_IF_ERROR(CheckEpoch(connection));
     batch_ = outcome.last_number;
     return absl::OkStatus();

@@ -30,12 +30,12 @@ class Writer {
   // each of its statements.
   absl::Status Commit(const core::Records& changes, const std::function<void()>& progress);
 
-  // Checks that the database is there and that this master still leads.
+  // Checks that the database is reachable and that this master still leads.
   absl::Status Probe();
 
-  // Known after Lead.
+  // These three are valid after Lead.
   int64_t epoch() const { return epoch_; }
-  // The number of the last commit. It grows from one leader to the next too.
+  // The number of the last commit. It keeps growing across changes of leader.
   int64_t last_commit() const { return batch_; }
   const std::string& signing_key() const { return signing_key_; }
 
@@ -49,11 +49,11 @@ class Writer {
 
   std::string options_;
   std::string migrations_;
-  // Marks this master's sessions.
+  // The application name of this master's writing sessions.
   std::string name_;
   std::unique_ptr<Connection> connection_;
   bool locked_ = false;
-  // The leader's session as a standby last saw it change, and when.
+  // For a standby: the last state that it saw of the leader's session, and when that state changed.
   Rows last_activity_;
   std::chrono::steady_clock::time_point last_activity_time_;
   std::string signing_key_;

@@ -16,10 +16,10 @@ void Checker::Require(bool holds, const char* promise, int64_t subject) {
 void Checker::Acknowledged(const v1::SubmitResponse& response) const {
   for (const std::string& text : response.references()) {
     if (text.starts_with("cron/")) continue;  // It may have been deleted in the same commit.
-    const Reference made = Reference::Parse(text).value();
-    Require(made.is_job() ? store_.jobs.contains(JobId{made.id})
-                          : store_.experiments.contains(ExperimentId{made.id}),
-            "what was acknowledged is committed", made.id);
+    const Reference created = Reference::Parse(text).value();
+    Require(created.is_job() ? store_.jobs.contains(JobId{created.id})
+                             : store_.experiments.contains(ExperimentId{created.id}),
+            "what was acknowledged is committed", created.id);
   }
 }
 
@@ -35,8 +35,8 @@ void Checker::TaskStarted(const std::string& agent, const v1::Start& start) {
   Require(runs_.emplace(id, Run{agent, start}).second, "an attempt starts at most once", id);
   running_.insert(id);
   std::map<int, double> taken;
-  for (const int64_t each : running_) {
-    const Run& run = runs_.at(each);
+  for (const int64_t running_id : running_) {
+    const Run& run = runs_.at(running_id);
     if (run.agent != agent) continue;
     for (const int slot : run.start.slots()) {
       Require((taken[slot] += std::min(run.start.resources().slots(), 1.0)) <= 1,
@@ -63,7 +63,8 @@ void Checker::AttemptForgotten(int64_t attempt, int64_t checkpoints) const {
   const std::optional<v1::Exit>& real = runs_.at(attempt).exit;
   Require(real && stored.exit().reason() == real->reason() && stored.exit().code() == real->code(),
           "no exit code is lost", attempt);
-  // Of a run with several tasks, only those that are heard of in time count.
+  // For a run with several tasks, checkpoints that are reported after the attempt was given up need
+  // not be kept.
   if (!stored.host().empty() && absl::StrContains(stored.exit().message(), "given up")) return;
   Require(checkpoints == std::ranges::count_if(store_.checkpoints,
                                                [&](const auto& entry) {
@@ -79,7 +80,7 @@ void Checker::CheckLosses(const core::Records& changes, absl::Duration reconnect
       Require(!running_.contains(Raw(id)), "a task that runs is not taken for lost", Raw(id));
     }
     if (attempt.exit().reason() != v1::EXIT_REASON_AGENT_LOST) continue;
-    // If it has been heard since, the time says nothing.
+    // A negative silence means that the agent has reconnected since, and so proves nothing.
     const absl::Duration silence = FromProto(attempt.end_time()) - last_heard_.at(attempt.agent());
     const auto before = heard_before_jump_.find(attempt.agent());
     const bool by_old_clock = before != heard_before_jump_.end() &&
@@ -93,18 +94,19 @@ void Checker::CheckLosses(const core::Records& changes, absl::Duration reconnect
 void Checker::CheckChanges(const core::Records& changes) {
   for (const auto& [id, job] : changes.jobs) {
     const auto before = store_.jobs.find(id);
-    const bool told_late = std::ranges::any_of(changes.attempts, [&, id = id](const auto& entry) {
-      return entry.second.job_id() == Raw(id) && store_.attempts.contains(entry.first) &&
-             store_.attempts.at(entry.first).given_up();
-    });
-    Require(
-        before == store_.jobs.end() || ((!IsFinished(before->second.phase()) ||
-                                         ((before->second.lingering() || told_late) &&
-                                          before->second.phase() == job.phase()) ||
-                                         (told_late && before->second.phase() == v1::PHASE_FAILED &&
-                                          job.phase() == v1::PHASE_COMPLETED)) &&
-                                        before->second.revision() < job.revision()),
-        "only a late report changes a finished job, and revisions rise", Raw(id));
+    const bool has_late_report =
+        std::ranges::any_of(changes.attempts, [&, id = id](const auto& entry) {
+          return entry.second.job_id() == Raw(id) && store_.attempts.contains(entry.first) &&
+                 store_.attempts.at(entry.first).given_up();
+        });
+    Require(before == store_.jobs.end() ||
+                ((!IsFinished(before->second.phase()) ||
+                  ((before->second.lingering() || has_late_report) &&
+                   before->second.phase() == job.phase()) ||
+                  (has_late_report && before->second.phase() == v1::PHASE_FAILED &&
+                   job.phase() == v1::PHASE_COMPLETED)) &&
+                 before->second.revision() < job.revision()),
+            "only a late report changes a finished job, and revisions rise", Raw(id));
     if (IsFinished(job.phase())) CheckFinished(job);
   }
   for (const auto& [id, attempt] : changes.attempts) {
@@ -123,7 +125,8 @@ void Checker::CheckChanges(const core::Records& changes) {
   CheckFirings(changes);
 }
 
-// A cron that is deleted and applied again is another, which knows nothing of the first's firings.
+// A cron that is deleted and applied again is a new cron, which knows nothing of the old one's
+// firings.
 void Checker::CheckFirings(const core::Records& changes) {
   for (const auto& [key, object] : changes.objects) {
     for (const v1::Firing& firing : object.cron_status().firings())
@@ -147,10 +150,10 @@ void Checker::CheckGangs(const core::Records& changes) const {
     const v1::JobSpec& spec =
         *(changes.job_specs.contains(digest) ? changes : store_).job_specs.at(digest);
     if (spec.name() != "gang" && !spec.roles(0).may_span()) continue;
-    int whole = 0;
+    int gang_slots = 0;
     for (const v1::Role& role : spec.roles())
-      whole += role.replicas() * static_cast<int>(role.resources().slots());
-    Require(whole == 0 || slots % whole == 0, "a gang starts whole", Raw(id));
+      gang_slots += role.replicas() * static_cast<int>(role.resources().slots());
+    Require(gang_slots == 0 || slots % gang_slots == 0, "a gang starts whole", Raw(id));
   }
 }
 

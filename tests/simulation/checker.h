@@ -33,9 +33,10 @@ class Checker {
   void TaskEnded(int64_t attempt, const v1::Exit& exit);
   // The agent deletes an attempt, after which only the database knows of it.
   void AttemptForgotten(int64_t attempt, int64_t checkpoints) const;
-  // When the master last had a session with the agent, or itself began to serve.
+  // Records a time at which the master had a session with the agent, or itself began to serve.
   void AgentHeard(const std::string& agent, absl::Time time) { last_heard_[agent] = time; }
-  // A loss that was decided before the jump may be committed after it.
+  // Call this before the clock is set back. A loss that was decided by the old clock may be
+  // committed after the jump.
   void ClockGoesBack(absl::Time from) {
     jump_time_ = from;
     heard_before_jump_ = last_heard_;
@@ -46,9 +47,9 @@ class Checker {
   // Before and after each commit.
   void CheckChanges(const core::Records& changes);
   void CheckStore() const;
-  // For a batch that is about to be committed, as it leaves the core.
+  // Checks the attempts that a batch declares lost. Call it when the batch leaves the core.
   void CheckLosses(const core::Records& changes, absl::Duration reconnect_wait) const;
-  // Once nothing fails any more and all work has had time to finish.
+  // Call this once faults have stopped and all work has had time to finish.
   void CheckEnd() const;
 
  private:
@@ -68,7 +69,7 @@ class Checker {
   std::map<std::string, absl::Time> heard_before_jump_;
   absl::Time jump_time_;
   std::map<std::string, absl::Time> last_heard_;
-  // By job. A cron is known by the time at which it was made.
+  // The cron of each job. A cron is identified by its creation time.
   std::map<int64_t, absl::Time> cron_of_;
   std::set<std::pair<absl::Time, std::string>> firings_;
 };

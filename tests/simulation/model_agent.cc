@@ -56,9 +56,9 @@ void ModelAgent::Acknowledge(const v1::Ack& ack) {
 std::vector<v1::Report> ModelAgent::Reports() {
   std::vector<v1::Report> reports;
   for (auto& [id, attempt] : attempts_) {
-    const bool event = !attempt.start_reported || attempt.exit || attempt.to_confirm ||
-                       attempt.entries_acknowledged < attempt.entries.size();
-    if (!welcomed_ || attempt.sent || !event) continue;
+    const bool has_update = !attempt.start_reported || attempt.exit || attempt.to_confirm ||
+                            attempt.entries_acknowledged < attempt.entries.size();
+    if (!welcomed_ || attempt.sent || !has_update) continue;
     v1::Report& report = reports.emplace_back();
     report.set_attempt_id(id);
     report.set_sequence(++last_sequence_);

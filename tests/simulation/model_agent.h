@@ -10,7 +10,7 @@
 
 namespace drover::test {
 
-// An agent and its node, as agent.proto describes them.
+// A model of an agent and its node, which behaves as agent.proto describes.
 class ModelAgent {
  public:
   ModelAgent(v1::AgentInfo info, Checker& checker, bool guards_against_repeats)
@@ -20,15 +20,16 @@ class ModelAgent {
 
   const std::string& name() const { return info_.name(); }
 
-  // Begins a session. An agent that crashed and restarted does no more than this.
+  // Begins a session. This also models a crash of the agent, which keeps its attempts across a
+  // restart.
   v1::Hello SayHello();
   void Receive(const v1::MasterMessage& message);
   // The reports that are due.
   std::vector<v1::Report> Reports();
 
-  // One of its tasks makes some progress.
+  // Makes one of the agent's tasks report progress or end.
   void Work(Dice& dice);
-  // Its tasks die, and it may lose what it had not synced.
+  // Kills the agent's tasks, and forgets some attempts, as if they had not been synced to disk.
   void Reboot(Dice& dice);
 
  private:

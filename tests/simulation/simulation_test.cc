@@ -9,11 +9,11 @@ namespace {
 
 constexpr int kSteps = 3000;
 
-// The first promise that any of these seeds breaks, or nothing.
-std::string FirstViolation(int seeds, Bug bug, Tally& tally, int first = 1) {
+// Returns the first violation that any of these seeds causes, or an empty string.
+std::string FirstViolation(int seeds, Bug bug, Statistics& statistics, int first = 1) {
   for (int seed = first; seed < first + seeds; ++seed) {
     try {
-      World(seed, bug, tally).Run(kSteps);
+      World(seed, bug, statistics).Run(kSteps);
     } catch (const Violation& violation) {
       return absl::StrFormat("seed %d: %s", seed, violation.what());
     }
@@ -23,44 +23,47 @@ std::string FirstViolation(int seeds, Bug bug, Tally& tally, int first = 1) {
 
 TEST_CASE("the promises hold through crashes, delays and duplicates") {
   int seeds = 300;
-  if (const char* asked = getenv("DROVER_SIMULATION_SEEDS"))
-    REQUIRE(absl::SimpleAtoi(asked, &seeds));
+  if (const char* setting = getenv("DROVER_SIMULATION_SEEDS"))
+    REQUIRE(absl::SimpleAtoi(setting, &seeds));
   int first = 1;
-  if (const char* asked = getenv("DROVER_SIMULATION_FIRST_SEED"))
-    REQUIRE(absl::SimpleAtoi(asked, &first));
-  Tally tally;
-  REQUIRE_THAT(FirstViolation(seeds, Bug::kNone, tally, first), Equals(""));
+  if (const char* setting = getenv("DROVER_SIMULATION_FIRST_SEED"))
+    REQUIRE(absl::SimpleAtoi(setting, &first));
+  Statistics statistics;
+  REQUIRE_THAT(FirstViolation(seeds, Bug::kNone, statistics, first), Equals(""));
   absl::PrintF(
       "%d seeds: %d master crashes, %d agent crashes, %d reboots, %d broken connections, %d "
       "delays, %d duplicates, %d clock jumps;\n"
       "%d attempts, of which %d preempted and %d lost with their agent; %d trials stopped early\n",
-      seeds, tally.master_crashes, tally.agent_crashes, tally.reboots, tally.broken_connections,
-      tally.delays, tally.duplicates, tally.clock_jumps, tally.attempts, tally.preemptions,
-      tally.lost_with_agent, tally.stopped_early);
+      seeds, statistics.master_crashes, statistics.agent_crashes, statistics.reboots,
+      statistics.broken_connections, statistics.delays, statistics.duplicates,
+      statistics.clock_jumps, statistics.attempts, statistics.preemptions,
+      statistics.lost_with_agent, statistics.stopped_early);
   // A simulation that reached none of these would prove nothing.
-  for (const int64_t count : {tally.master_crashes, tally.agent_crashes, tally.reboots,
-                              tally.delays, tally.duplicates, tally.clock_jumps, tally.cron_pauses,
-                              tally.preemptions, tally.lost_with_agent, tally.stopped_early}) {
+  for (const int64_t count :
+       {statistics.master_crashes, statistics.agent_crashes, statistics.reboots, statistics.delays,
+        statistics.duplicates, statistics.clock_jumps, statistics.cron_pauses,
+        statistics.preemptions, statistics.lost_with_agent, statistics.stopped_early}) {
     CHECK(count >= seeds / 2);
   }
 }
 
 TEST_CASE("the same events give the same history") {
-  Tally tally;
+  Statistics statistics;
   for (int seed = 1; seed <= 6; ++seed) {
-    CHECK(World(seed, Bug::kNone, tally).Run(kSteps) == World(seed, Bug::kNone, tally).Run(kSteps));
+    CHECK(World(seed, Bug::kNone, statistics).Run(kSteps) ==
+          World(seed, Bug::kNone, statistics).Run(kSteps));
   }
 }
 
 TEST_CASE("the checker catches planted bugs") {
-  Tally tally;
-  CHECK_THAT(FirstViolation(20, Bug::kReplyBeforeCommit, tally),
+  Statistics statistics;
+  CHECK_THAT(FirstViolation(20, Bug::kReplyBeforeCommit, statistics),
              ContainsSubstring("acknowledged is committed"));
-  CHECK_THAT(FirstViolation(20, Bug::kCommandBeforeCommit, tally),
+  CHECK_THAT(FirstViolation(20, Bug::kCommandBeforeCommit, statistics),
              ContainsSubstring("committed before") || ContainsSubstring("a committed cause"));
-  CHECK_THAT(FirstViolation(20, Bug::kRepeatedStart, tally),
+  CHECK_THAT(FirstViolation(20, Bug::kRepeatedStart, statistics),
              ContainsSubstring("starts at most once"));
-  CHECK_THAT(FirstViolation(20, Bug::kSnapshotWithoutAttempts, tally), StartsWith("seed"));
+  CHECK_THAT(FirstViolation(20, Bug::kSnapshotWithoutAttempts, statistics), StartsWith("seed"));
 }
 
 }  // namespace

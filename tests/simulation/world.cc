@@ -15,7 +15,7 @@ namespace {
 constexpr absl::Duration kReconnectWait = absl::Seconds(25);
 constexpr char kCron[] = "cron/often";
 
-// All of it fits two agents of two slots, which every world has.
+// Every item fits on two agents of two slots, which every world has.
 const std::vector<core::Submission::Item>& Workload() {
   using Jobs = core::Submission::Jobs;
   static const std::vector<core::Submission::Item> kItems = {
@@ -51,7 +51,7 @@ const std::vector<core::Submission::Item>& Workload() {
   return kItems;
 }
 
-// Each has a few versions, which are the same thing scaled or suspended.
+// Each manifest has a few versions, which differ in scale, suspension or history limit.
 const std::vector<std::vector<core::Submission::Item>>& Manifests() {
   static const auto kManifests = [] {
     std::vector<std::vector<core::Submission::Item>> all;
@@ -80,15 +80,17 @@ const std::vector<std::vector<core::Submission::Item>>& Manifests() {
 }
 
 template <typename Message>
-void Duplicate(std::deque<Message>& queue, const Message& message, Dice& dice, Tally& tally) {
+void Duplicate(std::deque<Message>& queue, const Message& message, Dice& dice,
+               Statistics& statistics) {
   if (!dice.OneIn(12)) return;
   queue.insert(queue.begin() + dice.Below(queue.size() + 1), message);
-  ++tally.duplicates;
+  ++statistics.duplicates;
 }
 
 }  // namespace
 
-World::World(uint64_t seed, Bug bug, Tally& tally) : dice_(seed), bug_(bug), tally_(tally) {
+World::World(uint64_t seed, Bug bug, Statistics& statistics)
+    : dice_(seed), bug_(bug), statistics_(statistics) {
   const scheduler::Options options = {.policy = static_cast<scheduler::Policy>(seed % 3),
                                       .fitting = static_cast<scheduler::Fitting>(dice_.Below(3)),
                                       .priority_preemption = !dice_.OneIn(3),
@@ -119,13 +121,13 @@ std::string World::Run(int steps) {
 
   std::string history;
   for (const auto& [id, attempt] : store_.all.attempts) {
-    ++tally_.attempts;
-    tally_.preemptions += absl::StartsWith(attempt.stop_reason(), "preempted") ? 1 : 0;
-    tally_.lost_with_agent += attempt.exit().reason() == v1::EXIT_REASON_AGENT_LOST ? 1 : 0;
+    ++statistics_.attempts;
+    statistics_.preemptions += absl::StartsWith(attempt.stop_reason(), "preempted") ? 1 : 0;
+    statistics_.lost_with_agent += attempt.exit().reason() == v1::EXIT_REASON_AGENT_LOST ? 1 : 0;
     history += attempt.SerializeAsString();
   }
   for (const auto& [id, job] : store_.all.jobs) {
-    tally_.stopped_early += job.trial().stopped_early() ? 1 : 0;
+    statistics_.stopped_early += job.trial().stopped_early() ? 1 : 0;
     history += job.SerializeAsString();
   }
   return Sha256(history);
@@ -143,13 +145,13 @@ bool World::AllDone() const {
 void World::Step(bool faults) {
   const int roll = dice_.Below(100);
   if (roll < 40) {
-    CarryMessages(faults);
+    TransferMessages(faults);
   } else if (roll < 55) {
     dice_.Pick(agents_).Work(dice_);
   } else if (roll < 62) {
     Connect(dice_.Below(agents_.size()));
   } else if (roll < 67) {
-    Pass(absl::Milliseconds(dice_.Below(faults && dice_.OneIn(10) ? 30'000 : 1000)));
+    AdvanceTime(absl::Milliseconds(dice_.Below(faults && dice_.OneIn(10) ? 30'000 : 1000)));
   } else if (!core_) {
     if (dice_.OneIn(10)) StartMaster();
   } else if (roll < 96) {
@@ -157,13 +159,13 @@ void World::Step(bool faults) {
   } else if (roll < 97 && faults) {
     dice_.OneIn(3) ? ApplyManifest() : Submit();
   } else if (roll < 98 && faults) {
-    dice_.OneIn(3) ? Operate(dice_.Below(agents_.size()), v1::Availability(dice_.Below(3)))
-                   : RestartPart();
+    dice_.OneIn(3) ? SetAvailability(dice_.Below(agents_.size()), v1::Availability(dice_.Below(3)))
+                   : ControlRandomWork();
   } else if (faults) {
     InjectFault();
   } else {
     for (size_t agent = 0; agent < agents_.size(); ++agent)
-      Operate(agent, v1::AVAILABILITY_ENABLED);
+      SetAvailability(agent, v1::AVAILABILITY_ENABLED);
     core_->PauseCron(kCron, false).IgnoreError();
     for (const auto& [id, experiment] : store_.all.experiments)
       core_->Control(id, test::Order(v1::ACTION_RESUME), "user").IgnoreError();
@@ -194,7 +196,7 @@ void World::StartMaster() {
   for (const ModelAgent& agent : agents_) checker_.AgentHeard(agent.name(), now_);
 }
 
-// One of the three stages of a commit, so that a crash can come between any two.
+// Runs the next of the three stages of a commit, so that a crash can come between any two.
 void World::Commit() {
   if (!batch_) {
     core_->Settle();
@@ -206,14 +208,14 @@ void World::Commit() {
                      "without an event there is no work", 0);
     if (bug_ == Bug::kReplyBeforeCommit)
       std::ranges::for_each(batch_->replies, [](const auto& reply) { reply(); });
-    if (bug_ == Bug::kCommandBeforeCommit) Release(*batch_);
+    if (bug_ == Bug::kCommandBeforeCommit) SendCommands(*batch_);
   } else if (!batch_->committed) {
     checker_.CheckChanges(batch_->effects.changes);
     store_.Commit(batch_->effects.changes);
     if (!batch_->effects.changes.empty()) checker_.CheckStore();
     batch_->committed = true;
   } else {
-    Release(*batch_);
+    SendCommands(*batch_);
     for (const std::function<void()>& reply : batch_->replies) reply();
     for (core::LateReport& late : batch_->effects.late_reports)
       late_reports_.push_back(std::move(late));
@@ -224,7 +226,7 @@ void World::Commit() {
   }
 }
 
-void World::Release(Batch& batch) {
+void World::SendCommands(Batch& batch) {
   for (core::Command& command : std::exchange(batch.effects.commands, {})) {
     const auto connection = connections_.find(command.session);
     if (connection != connections_.end())
@@ -243,7 +245,7 @@ void World::Connect(size_t agent) {
   *connection.to_master.emplace_back().mutable_hello() = agents_[agent].SayHello();
 }
 
-void World::CarryMessages(bool faults) {
+void World::TransferMessages(bool faults) {
   if (core_ && !delayed_.empty() && dice_.OneIn(8)) {
     std::swap(dice_.Pick(delayed_), delayed_.back());
     Deliver(delayed_.back().first, delayed_.back().second);
@@ -262,7 +264,7 @@ void World::CarryMessages(bool faults) {
       connection.to_agent.pop_front();
       // A repeat can also come much later, when the agent has long forgotten the attempt.
       if (faults && message.has_start() && dice_.OneIn(4)) connection.repeats.push_back(message);
-      if (faults) Duplicate(connection.to_agent, message, dice_, tally_);
+      if (faults) Duplicate(connection.to_agent, message, dice_, statistics_);
       agent.Receive(message);
     }
     if (!connection.repeats.empty() && dice_.OneIn(10))
@@ -272,10 +274,11 @@ void World::CarryMessages(bool faults) {
   } else if (!connection.to_master.empty()) {
     const v1::AgentMessage message = connection.to_master.front();
     connection.to_master.pop_front();
-    if (faults && message.has_report()) Duplicate(connection.to_master, message, dice_, tally_);
+    if (faults && message.has_report())
+      Duplicate(connection.to_master, message, dice_, statistics_);
     if (faults && message.has_report() && dice_.OneIn(8)) {
       delayed_.emplace_back(session, message);
-      ++tally_.delays;
+      ++statistics_.delays;
     } else {
       Deliver(session, message);
     }
@@ -295,13 +298,13 @@ void World::InjectFault() {
   const int kind = dice_.Below(12);
   if (kind == 11) {
     // As the engine does when it sees its clock jump.
-    ++tally_.clock_jumps;
+    ++statistics_.clock_jumps;
     const absl::Duration jump = absl::Seconds(dice_.Below(600) - 400);
     if (jump < absl::ZeroDuration()) checker_.ClockGoesBack(now_);
     now_ += jump;
     core_->JumpClock(jump);
     core_->RestartReconnectWaits();
-    for (const ModelAgent& each : agents_) checker_.AgentHeard(each.name(), now_);
+    for (const ModelAgent& model : agents_) checker_.AgentHeard(model.name(), now_);
     return;
   }
   if (kind == 10) {
@@ -309,7 +312,7 @@ void World::InjectFault() {
     return core_->Reconfigure(settings_);
   }
   if (kind < 2) {
-    ++tally_.master_crashes;
+    ++statistics_.master_crashes;
     core_.reset();
     late_reports_.clear();
     batch_.reset();
@@ -322,15 +325,15 @@ void World::InjectFault() {
   if (sessions_[agent] && connections_.contains(*sessions_[agent]))
     connections_.at(*sessions_[agent]).broken = true;
   if (kind < 6) {
-    ++tally_.broken_connections;
+    ++statistics_.broken_connections;
     return;
   }
   // Sometimes for longer than the master waits.
   away_until_[agent] = now_ + absl::Seconds(dice_.Below(dice_.OneIn(3) ? 90 : 5));
   if (kind < 9) {
-    ++tally_.agent_crashes;
+    ++statistics_.agent_crashes;
   } else {
-    ++tally_.reboots;
+    ++statistics_.reboots;
     agents_[agent].Reboot(dice_);
   }
 }
@@ -344,7 +347,7 @@ void World::Submit() {
     if (core_->Explain(earlier).ok()) jobs->spec.add_after(Reference(earlier).ToString());
   }
   const absl::StatusOr<v1::SubmitResponse> submitted = core_->Submit(submission);
-  if (absl::IsAborted(submitted.status())) return;  // What it follows has finished, and lingers.
+  if (absl::IsAborted(submitted.status())) return;  // The dependency has finished but lingers.
   const v1::SubmitResponse& response = submitted.value();
   replies_.emplace_back([this, response] { checker_.Acknowledged(response); });
 }
@@ -359,14 +362,14 @@ void World::ApplyManifest() {
   }
 }
 
-void World::RestartPart() {
+void World::ControlRandomWork() {
   if (store_.all.jobs.empty()) return;
   const auto& [id, job] = dice_.Pick(store_.all.jobs);
   const Reference target =
       job.has_trial() && dice_.OneIn(2) ? Reference(ExperimentId{job.trial().experiment_id()}) : id;
   const int kind = dice_.Below(9);
   if (dice_.OneIn(6)) {
-    tally_.cron_pauses += core_->PauseCron(kCron, dice_.OneIn(3)).ok() ? 1 : 0;
+    statistics_.cron_pauses += core_->PauseCron(kCron, dice_.OneIn(3)).ok() ? 1 : 0;
   } else if (kind == 0 && core_->Control(target, test::Order(v1::ACTION_CANCEL), "user").ok()) {
     replies_.emplace_back([this, target] { checker_.Canceled(target); });
   } else if (kind == 1) {
@@ -384,7 +387,7 @@ void World::RestartPart() {
   }
 }
 
-void World::Operate(size_t agent, v1::Availability availability) {
+void World::SetAvailability(size_t agent, v1::Availability availability) {
   v1::SetAvailabilityRequest request;
   request.set_agent(agents_[agent].name());
   request.set_availability(availability);
@@ -392,7 +395,7 @@ void World::Operate(size_t agent, v1::Availability availability) {
   core_->SetAvailability(request, "user").IgnoreError();
 }
 
-void World::Pass(absl::Duration time) {
+void World::AdvanceTime(absl::Duration time) {
   now_ += time;
   if (!core_) return;
   for (const SessionId session : known_sessions_) {

@@ -19,7 +19,7 @@ enum class Bug {
   kSnapshotWithoutAttempts
 };
 
-struct Tally {
+struct Statistics {
   int64_t master_crashes = 0;
   int64_t agent_crashes = 0;
   int64_t reboots = 0;
@@ -28,7 +28,7 @@ struct Tally {
   int64_t duplicates = 0;
   int64_t clock_jumps = 0;
   int64_t cron_pauses = 0;
-  // Of what was committed.
+  // These four are counted from the committed records.
   int64_t attempts = 0;
   int64_t preemptions = 0;
   int64_t lost_with_agent = 0;
@@ -39,13 +39,13 @@ struct Tally {
 // thing, chosen by the seed, and is followed by the checks.
 class World {
  public:
-  World(uint64_t seed, Bug bug, Tally& tally);
+  World(uint64_t seed, Bug bug, Statistics& statistics);
 
   // Runs with faults, and then without until all work is done. Returns a digest of the outcome.
   std::string Run(int steps);
 
  private:
-  // Each end notices a break by itself, and later.
+  // The master and the agent each notice a break on their own, some time after it happens.
   struct Connection {
     size_t agent;
     std::deque<v1::AgentMessage> to_master;
@@ -62,23 +62,23 @@ class World {
   void Step(bool faults);
   void StartMaster();
   void Commit();
-  void Release(Batch& batch);
-  void CarryMessages(bool faults);
+  void SendCommands(Batch& batch);
+  void TransferMessages(bool faults);
   void Deliver(SessionId session, const v1::AgentMessage& message);
   void Connect(size_t agent);
   void InjectFault();
   void Submit();
   void ApplyManifest();
-  void RestartPart();
-  // On the agent, or on one of its slots.
-  void Operate(size_t agent, v1::Availability availability);
-  void Pass(absl::Duration time);
+  void ControlRandomWork();
+  // Sets the availability of the agent, or of one of its slots.
+  void SetAvailability(size_t agent, v1::Availability availability);
+  void AdvanceTime(absl::Duration time);
   void CheckCore();
   bool AllDone() const;
 
   Dice dice_;
   Bug bug_;
-  Tally& tally_;
+  Statistics& statistics_;
   core::Settings settings_;
   absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
   MemoryStore store_;

@@ -7,7 +7,8 @@
 
 namespace drover::test {
 
-// The simulation's only source of chance. It does not depend on the standard library's version.
+// A seeded source of random numbers for tests. Its results do not depend on the standard library's
+// version.
 class Dice {
  public:
   explicit Dice(uint64_t seed) : seed_(seed) {}

@@ -14,26 +14,29 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <string>
 
 namespace {
 
 // A handle counts GPUs from 1, and a MIG instance adds a multiple of this.
-constexpr uintptr_t kInstance = 1000;
+constexpr uintptr_t kInstanceStride = 1000;
 
-unsigned Setting(const char* name) {
+unsigned NumberFromEnvironment(const char* name) {
   const char* value = getenv(name);
   return value == nullptr ? 0 : strtoul(value, nullptr, 10);
 }
 
-unsigned IndexOf(void* handle) { return reinterpret_cast<uintptr_t>(handle) % kInstance - 1; }
-unsigned InstanceOf(void* handle) { return reinterpret_cast<uintptr_t>(handle) / kInstance; }
+unsigned IndexOf(void* handle) { return reinterpret_cast<uintptr_t>(handle) % kInstanceStride - 1; }
+unsigned InstanceOf(void* handle) { return reinterpret_cast<uintptr_t>(handle) / kInstanceStride; }
 
 std::filesystem::path FaultFile(const std::string& kind, unsigned index) {
   const char* folder = getenv("FAKE_NVML_FAULTS");
   return folder == nullptr ? "" : std::filesystem::path(folder) / (kind + std::to_string(index));
 }
 
-int Presence(unsigned index) { return std::filesystem::exists(FaultFile("lost-", index)) ? 15 : 0; }
+int LostStatus(unsigned index) {
+  return std::filesystem::exists(FaultFile("lost-", index)) ? 15 : 0;
+}
 
 struct Event {
   void* handle;
@@ -48,19 +51,19 @@ struct Event {
 // NOLINTBEGIN(readability-identifier-naming, performance-no-int-to-ptr)
 extern "C" {
 
-int nvmlInit_v2() { return static_cast<int>(Setting("FAKE_NVML_INIT")); }
+int nvmlInit_v2() { return static_cast<int>(NumberFromEnvironment("FAKE_NVML_INIT")); }
 int nvmlShutdown() { return 0; }
 const char* nvmlErrorString(int /*result*/) { return "Driver/library version mismatch"; }
 
 int nvmlDeviceGetCount_v2(unsigned* count) {
-  *count = Setting("FAKE_NVML_GPUS");
+  *count = NumberFromEnvironment("FAKE_NVML_GPUS");
   return 0;
 }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** handle) {
   *handle = reinterpret_cast<void*>(uintptr_t{index} + 1);
   if (int result = 0; std::ifstream(FaultFile("handle-", index)) >> result) return result;
-  return Presence(index);
+  return LostStatus(index);
 }
 
 int nvmlDeviceGetGpuFabricInfo(void* /*handle*/, uint8_t* info) {
@@ -101,7 +104,7 @@ int nvmlDeviceGetTemperature(void* /*handle*/, int /*sensor*/, unsigned* celsius
 }
 
 int nvmlDeviceGetMinorNumber(void* handle, unsigned* minor) {
-  *minor = Setting("FAKE_NVML_GPUS") - 1 - IndexOf(handle);
+  *minor = NumberFromEnvironment("FAKE_NVML_GPUS") - 1 - IndexOf(handle);
   return 0;
 }
 
@@ -117,7 +120,7 @@ int nvmlDeviceGetP2PStatus(void* one, void* other, int capability, int* status) 
 }
 
 int nvmlDeviceGetMigMode(void* handle, unsigned* current, unsigned* pending) {
-  *current = *pending = IndexOf(handle) == 0 && Setting("FAKE_NVML_MIG") > 0 ? 1 : 0;
+  *current = *pending = IndexOf(handle) == 0 && NumberFromEnvironment("FAKE_NVML_MIG") > 0 ? 1 : 0;
   return 0;
 }
 
@@ -127,8 +130,8 @@ int nvmlDeviceGetMaxMigDeviceCount(void* /*handle*/, unsigned* count) {
 }
 
 int nvmlDeviceGetMigDeviceHandleByIndex(void* gpu, unsigned place, void** handle) {
-  *handle = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(gpu) + place * kInstance);
-  return place >= 1 && place <= Setting("FAKE_NVML_MIG") ? 0 : 6;
+  *handle = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(gpu) + place * kInstanceStride);
+  return place >= 1 && place <= NumberFromEnvironment("FAKE_NVML_MIG") ? 0 : 6;
 }
 
 int nvmlDeviceGetGpuInstanceId(void* handle, unsigned* id) {
@@ -142,7 +145,7 @@ int nvmlDeviceGetComputeInstanceId(void* /*handle*/, unsigned* id) {
 }
 
 int nvmlDeviceGetPerformanceState(void* handle, int* /*state*/) {
-  return Presence(IndexOf(handle));
+  return LostStatus(IndexOf(handle));
 }
 
 int nvmlEventSetCreate(void** set) {
@@ -158,7 +161,7 @@ int nvmlDeviceGetSupportedEventTypes(void* /*handle*/, uint64_t* types) {
 int nvmlDeviceRegisterEvents(void* /*handle*/, uint64_t /*types*/, void* /*set*/) { return 0; }
 
 int nvmlEventSetWait_v2(void* /*set*/, Event* event, unsigned /*milliseconds*/) {
-  for (unsigned index = 0; index < Setting("FAKE_NVML_GPUS"); ++index) {
+  for (unsigned index = 0; index < NumberFromEnvironment("FAKE_NVML_GPUS"); ++index) {
     std::ifstream file(FaultFile("xid-", index));
     *event = {reinterpret_cast<void*>(uintptr_t{index} + 1), 0x8};
     if (!(file >> event->xid)) continue;

@@ -4,7 +4,7 @@
 
 namespace drover::test {
 
-// What PostgreSQL is to the core, for tests of the core alone.
+// An in-memory replacement for PostgreSQL, for tests of the core alone.
 struct MemoryStore {
   void Commit(const core::Records& changes);
   core::Snapshot Read() const;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <csignal>
+#include <stdexcept>
 
 #include "cli/local/postgres.h"
 #include "master/store/database.h"
@@ -11,15 +12,15 @@
 namespace drover::test {
 namespace {
 
-void Must(const absl::Status& status) {
+void ThrowIfError(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }
 
 class SharedServer {
  public:
   SharedServer() {
-    spdlog::set_level(spdlog::level::warn);  // Each migration would be announced.
-    Must(cli::local::EnsurePostgres(data_));
+    spdlog::set_level(spdlog::level::warn);  // Hides the log line of each migration.
+    ThrowIfError(cli::local::EnsurePostgres(data_));
   }
   SharedServer(const SharedServer&) = delete;
   SharedServer& operator=(const SharedServer&) = delete;
@@ -28,8 +29,8 @@ class SharedServer {
   std::string CreateDatabase() {
     const std::string name = absl::StrCat("test", ++count_);
     const auto connection = store::Connection::Open(OptionsFor("postgres"), "test");
-    Must(connection.status());
-    Must((*connection)->Run("CREATE DATABASE " + name));
+    ThrowIfError(connection.status());
+    ThrowIfError((*connection)->Run("CREATE DATABASE " + name));
     return OptionsFor(name);
   }
 

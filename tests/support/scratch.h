@@ -19,7 +19,7 @@ class Scratch {
 
   fs::path operator/(const fs::path& relative) const { return path_ / relative; }
 
-  // Appends, making the folders on the way.
+  // Appends to a file, creating it and its parent folders if needed.
   void Write(const fs::path& relative, const std::string& content) const {
     fs::create_directories((path_ / relative).parent_path());
     std::ofstream(path_ / relative, std::ios::app) << content;

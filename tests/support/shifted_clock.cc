@@ -50,7 +50,8 @@ extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
   return result;
 }
 
-// Under another name here, since glibc has declared it in two ways.
+// The C++ name differs from the symbol, since versions of glibc declare gettimeofday in two
+// different ways.
 extern "C" int GetTimeOfDay(timeval* time, void* zone) asm("gettimeofday");
 int GetTimeOfDay(timeval* time, void* /*zone*/) {
   timespec now{};
@@ -65,7 +66,8 @@ extern "C" time_t time(time_t* copy) noexcept {
   return copy != nullptr ? *copy = now.tv_sec : now.tv_sec;
 }
 
-// Only the allocator waits so. A time of the steady clock is far smaller.
+// Only the memory allocator waits with this call. A deadline on the steady clock is far smaller
+// than one on the wall clock, and is left alone.
 extern "C" int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
                                       const timespec* deadline) {
   timespec real = *deadline;
@@ -76,15 +78,16 @@ extern "C" int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t
 
 extern "C" Word syscall(Word number, ...) noexcept {
   if (real_call == nullptr) real_call = Real<Word(Word, ...)>("syscall");
-  std::array<Word, 6> given{};
+  std::array<Word, 6> arguments{};
   va_list list;
   va_start(list, number);
-  for (Word& each : given) each = va_arg(list, Word);
+  for (Word& argument : arguments) argument = va_arg(list, Word);
   va_end(list);
   const auto* deadline =
-      reinterpret_cast<const timespec*>(given[3]);  // NOLINT(performance-no-int-to-ptr)
-  if (number != SYS_futex || (given[1] & FUTEX_CLOCK_REALTIME) == 0 || deadline == nullptr)
-    return real_call(number, given[0], given[1], given[2], given[3], given[4], given[5]);
+      reinterpret_cast<const timespec*>(arguments[3]);  // NOLINT(performance-no-int-to-ptr)
+  if (number != SYS_futex || (arguments[1] & FUTEX_CLOCK_REALTIME) == 0 || deadline == nullptr)
+    return real_call(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4],
+                     arguments[5]);
   while (true) {
     timespec now{};
     clock_gettime(CLOCK_REALTIME, &now);
@@ -94,8 +97,8 @@ extern "C" Word syscall(Word number, ...) noexcept {
     clock_gettime(CLOCK_MONOTONIC, &now);
     const int64_t end = Nanoseconds(now) + (left > 0 ? left : 0);
     const timespec step = {end / 1'000'000'000, end % 1'000'000'000};
-    const Word result = real_call(number, given[0], given[1] & ~FUTEX_CLOCK_REALTIME, given[2],
-                                  &step, given[4], given[5]);
+    const Word result = real_call(number, arguments[0], arguments[1] & ~FUTEX_CLOCK_REALTIME,
+                                  arguments[2], &step, arguments[4], arguments[5]);
     if (result == 0 || errno != ETIMEDOUT || left <= 0) return result;
   }
 }

@@ -4,7 +4,7 @@
 
 #include "master/core/types.h"
 
-// Short ways to write what the core takes. Each throws if what it is given is not valid.
+// Short ways to build the core's inputs. Each throws if its argument is not valid.
 namespace drover::test {
 
 // From protobuf's text format. The pool, commands, grace period and storage are filled in.

@@ -3,6 +3,8 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_split.h>
 
+#include <stdexcept>
+
 #include "master/config/master_schema.h"
 #include "tests/support/postgres.h"
 

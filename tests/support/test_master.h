@@ -7,9 +7,9 @@
 
 namespace drover::test {
 
-// An answer of the HTTP port, with its body parsed.
+// A response from the HTTP API, with its body parsed.
 struct Reply {
-  // Of an error in either API's form.
+  // Returns the message of an error, in the form of Drover's API or of Determined's.
   std::string message() const;
 
   int status;
@@ -32,7 +32,7 @@ class TestMaster {
   // A call of drover.v1.
   Reply Call(const std::string& user, const std::string& name,
              const Json& request = Json::object());
-  // The same, and throws unless it succeeds.
+  // Like Call, but returns the body, and throws unless the call succeeds.
   Json Must(const std::string& user, const std::string& name, const Json& request = Json::object());
 
   // Starts an unmanaged trial, has it report a checkpoint, and returns that checkpoint's

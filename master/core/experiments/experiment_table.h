@@ -7,30 +7,31 @@
 namespace drover::core {
 
 struct LiveExperiment {
-  LiveExperiment(v1::Experiment stored, std::shared_ptr<const v1::ExperimentSpec> given)
-      : record(std::move(stored)), spec(std::move(given)), searcher(*spec) {}
+  LiveExperiment(v1::Experiment stored, std::shared_ptr<const v1::ExperimentSpec> experiment_spec)
+      : record(std::move(stored)), spec(std::move(experiment_spec)), searcher(*spec) {}
   ExperimentId id() const { return ExperimentId{record.id()}; }
 
   v1::Experiment record;
   std::shared_ptr<const v1::ExperimentSpec> spec;
   searcher::Searcher searcher;
   SharedSpec* trial_spec = nullptr;
-  // The unfinished ones.
+  // The unfinished trials.
   absl::btree_set<JobId> trials;
 };
 
-// The live experiments. Each keeps its trials' spec in memory.
+// The live experiments. Each holds a reference to its trials' spec in the SpecTable.
 class ExperimentTable : public WorkTable<ExperimentId, LiveExperiment> {
  public:
   ExperimentTable(SpecTable& specs, Records& changes) : specs_(specs), changes_(changes) {}
 
-  // The experiment is unsettled, and has no trials yet.
+  // Adds an experiment, which starts unsettled and without trials.
   LiveExperiment& Add(v1::Experiment record, std::shared_ptr<const v1::ExperimentSpec> spec);
-  // Stores its last state.
+  // Adds the experiment's final record to the changes, and removes the experiment from memory.
   void Remove(LiveExperiment& experiment);
   // Adds the experiments that were touched to the changes.
   void FlushChanges();
 
+  // Returns whether any live experiment is in this queue.
   bool HasAnyIn(const std::string& pool, const std::string& queue) const;
 
  private:

@@ -15,8 +15,8 @@
 namespace drover::core {
 namespace {
 
-// A trial at `max_time` is usually about to save its last checkpoint and exit. A SIGTERM right
-// now could cost that checkpoint, so it gets this long first.
+// A trial at `max_time` is usually about to save its last checkpoint and exit. An immediate SIGTERM
+// could lose that checkpoint, so the trial first gets this long to finish.
 constexpr absl::Duration kTimeToFinish = absl::Seconds(10);
 
 void CreateTrials(State& state, LiveExperiment& experiment) {
@@ -28,25 +28,25 @@ void CreateTrials(State& state, LiveExperiment& experiment) {
   }
 }
 
-void NoteBest(State& state, LiveJob& job, int64_t step, double value) {
+void UpdateBestValue(State& state, LiveJob& job, int64_t step, double value) {
   const v1::SearcherSpec& spec = job.experiment->spec->searcher();
-  const auto beats = [&](const auto& holder) {
+  const auto improves_on = [&](const auto& best) {
     return !std::isnan(value) &&
-           (!holder.has_best_value() ||
-            searcher::Loss(spec, value) < searcher::Loss(spec, holder.best_value()));
+           (!best.has_best_value() ||
+            searcher::Loss(spec, value) < searcher::Loss(spec, best.best_value()));
   };
-  if (v1::Trial& trial = *job.record.mutable_trial(); beats(trial)) {
+  if (v1::Trial& trial = *job.record.mutable_trial(); improves_on(trial)) {
     trial.set_best_value(value);
     trial.set_best_step(step);
   }
-  if (v1::Experiment& record = job.experiment->record; beats(record)) {
+  if (v1::Experiment& record = job.experiment->record; improves_on(record)) {
     record.set_best_value(value);
     record.set_best_job_id(job.record.id());
     state.Touch(*job.experiment);
   }
 }
 
-// Its trials would only run on to no purpose.
+// Fails the experiment and cancels its trials, whose results could not be used.
 void FailSearch(State& state, LiveExperiment& experiment, const std::string& reason) {
   Advance(state, experiment, Trigger::kFail, reason);
   experiment.record.clear_best_value();
@@ -55,8 +55,10 @@ void FailSearch(State& state, LiveExperiment& experiment, const std::string& rea
     Advance(state, state.jobs.at(id), Trigger::kCancel, "its experiment failed");
 }
 
-// The first may be a check before training begins.
-void NoteUntimed(State& state, LiveJob& job, const v1::ReportEntry& entry) {
+// Handles a validation without the time metric. A trial's first is tolerated, since it may be a
+// sanity check before training. A second fails the search, unless some trial has reported the time
+// metric.
+void HandleUntimedValidation(State& state, LiveJob& job, const v1::ReportEntry& entry) {
   v1::Trial& trial = *job.record.mutable_trial();
   trial.set_untimed_validations(trial.untimed_validations() + 1);
   state.Touch(job);
@@ -66,20 +68,22 @@ void NoteUntimed(State& state, LiveJob& job, const v1::ReportEntry& entry) {
     FailSearch(state, experiment, DescribeMissingTime(experiment.spec->searcher(), entry));
 }
 
-// One trial that completes without the metric may have given up on its hyperparameters.
-void CheckMetric(State& state, LiveExperiment& experiment, bool concluding) {
+// Fails the search if trials complete and none has reported the metric. One such trial may just
+// have rejected its hyperparameters, so it takes two, unless all trials have finished.
+void FailIfMetricMissing(State& state, LiveExperiment& experiment, bool all_trials_finished) {
   const v1::Experiment& record = experiment.record;
   if (record.metric_seen() || record.has_best_value() || record.searcher() == "single" ||
       experiment.spec->trial().unmanaged() || IsEnding(record.phase()) ||
-      record.trials_completed() < (concluding ? 1 : 2))
+      record.trials_completed() < (all_trials_finished ? 1 : 2))
     return;
-  // A grid of scripts that report nothing at all is a way to run a batch.
+  // A grid search whose trials report no metric at all is allowed, as a way to run a batch of
+  // scripts.
   if (!record.reported_instead().empty() || record.searcher() != "grid")
     FailSearch(state, experiment, DescribeMissingMetric(record));
 }
 
-// A search succeeds if any trial did.
-void Conclude(State& state, LiveExperiment& experiment) {
+// Sets the outcome once all trials have finished. The search succeeds if any trial did.
+void DecideOutcome(State& state, LiveExperiment& experiment) {
   const v1::Experiment& record = experiment.record;
   if (record.trials_completed() > 0) {
     Advance(state, experiment, Trigger::kComplete,
@@ -171,16 +175,17 @@ void Advance(State& state, LiveExperiment& experiment, Trigger trigger, const st
 void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry) {
   const v1::SearcherSpec& spec = job.experiment->spec->searcher();
   const auto& values = entry.validation();
-  // The values of a search that has failed name no winner.
+  // A failed search must not get a best trial.
   if (job.experiment->record.phase() == v1::PHASE_FAILING) return;
-  if (NoteReported(spec, entry, job.experiment->record)) state.Touch(*job.experiment);
+  if (RecordReportedMetrics(spec, entry, job.experiment->record)) state.Touch(*job.experiment);
   v1::Trial& trial = *job.record.mutable_trial();
   const bool stops_early = job.experiment->searcher.stops_early() && !job.spec().unmanaged();
   const std::optional<double> time =
       values.empty() ? std::nullopt : TimeOf(spec, trial, entry, /*may_guess=*/!stops_early);
   const auto metric = values.find(spec.metric());
   if (metric == values.end()) {
-    // Without the metric, nothing else would end it.
+    // A trial that reaches `max_time` must be ended here, since without the metric the searcher
+    // never sees it.
     if (stops_early && time >= spec.max_time() && !job.experiment->record.metric_seen() &&
         !job.record.has_complete_by()) {
       *job.record.mutable_complete_by() = ToProto(state.now + kTimeToFinish);
@@ -188,8 +193,8 @@ void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry) {
     }
     return;
   }
-  NoteBest(state, job, entry.step(), metric->second);
-  if (!time) return NoteUntimed(state, job, entry);
+  UpdateBestValue(state, job, entry.step(), metric->second);
+  if (!time) return HandleUntimedValidation(state, job, entry);
   trial.set_time(*time);
   state.Touch(job);
   if (IsEnding(job.record.phase()) || job.spec().unmanaged()) return;
@@ -202,14 +207,15 @@ void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry) {
               absl::StrCat("stopped early at rung ", trial.rung_values_size()));
       break;
     case searcher::Verdict::kFullTime:
-      // One that validates again is not finishing by itself.
+      // A trial that validates again after `max_time` is not about to exit, so it is completed at
+      // once.
       *job.record.mutable_complete_by() =
           ToProto(job.record.has_complete_by() ? state.now : state.now + kTimeToFinish);
       break;
   }
 }
 
-void Tally(v1::Experiment& record, const v1::Job& trial, int change) {
+void CountTrialOutcome(v1::Experiment& record, const v1::Job& trial, int change) {
   const v1::Phase phase = trial.phase();
   if (phase == v1::PHASE_COMPLETED) record.set_trials_completed(record.trials_completed() + change);
   if (phase == v1::PHASE_CANCELED) record.set_trials_canceled(record.trials_canceled() + change);
@@ -224,7 +230,7 @@ void TrialFinished(State& state, LiveJob& job) {
   const v1::Phase phase = job.record.phase();
   experiment.searcher.Close(*job.record.mutable_trial(), phase == v1::PHASE_FAILED);
   experiment.trials.erase(job.id());
-  Tally(record, job.record, 1);
+  CountTrialOutcome(record, job.record, 1);
   if (job.record.trial().replaced()) record.set_trials_planned(record.trials_planned() + 1);
   if (phase == v1::PHASE_FAILED && !IsEnding(record.phase()))
     record.set_reason(
@@ -235,10 +241,10 @@ void TrialFinished(State& state, LiveJob& job) {
 void Reconcile(State& state, LiveExperiment& experiment) {
   const ExperimentId id = experiment.id();
   v1::Experiment& record = experiment.record;
-  const bool concluding = experiment.trials.empty() && record.trials_created() > 0 &&
-                          record.trials_created() == record.trials_planned();
-  CheckMetric(state, experiment, concluding);
-  if (concluding) Conclude(state, experiment);
+  const bool all_trials_finished = experiment.trials.empty() && record.trials_created() > 0 &&
+                                   record.trials_created() == record.trials_planned();
+  FailIfMetricMissing(state, experiment, all_trials_finished);
+  if (all_trials_finished) DecideOutcome(state, experiment);
   if (IsDraining(record.phase()) && IsDrained(state, experiment)) {
     Advance(state, experiment, Trigger::kDrained, record.reason());
   }

@@ -13,11 +13,13 @@ namespace drover::core {
 
 namespace {
 
-// It is admitted as new work is, since its pool or queue may have changed or gone.
-absl::Status ReopenExperiment(State& state, Reopening& given, Warnings& warnings) {
-  v1::Experiment& record = given.experiment;
-  v1::JobSpec& trial = *given.spec.mutable_trial();
-  // Its claim was judged when it was made.
+// The experiment is checked as new work is, since its pool or queue may have changed or been
+// removed.
+absl::Status ReopenExperiment(State& state, Reopening& reopening, Warnings& warnings) {
+  v1::Experiment& record = reopening.experiment;
+  v1::JobSpec& trial = *reopening.spec.mutable_trial();
+  // The priority and the weight were checked at submission. They are left out of this check so that
+  // they cause no warning again.
   const int priority = trial.priority();
   const double weight = trial.weight();
   trial.clear_priority();
@@ -26,7 +28,7 @@ absl::Status ReopenExperiment(State& state, Reopening& given, Warnings& warnings
   trial.set_priority(priority);
   trial.set_weight(weight);
   record.set_phase(v1::PHASE_QUEUED);
-  record.set_reason(given.reason);
+  record.set_reason(reopening.reason);
   record.clear_end_time();
   record.clear_waits_for();
   record.set_pool(trial.pool());
@@ -34,20 +36,22 @@ absl::Status ReopenExperiment(State& state, Reopening& given, Warnings& warnings
   record.set_priority(trial.priority());
   record.set_weight(trial.weight());
   record.set_position(static_cast<double>(state.jobs.last_id()) + 0.5);
-  LiveExperiment& experiment = AdoptExperiment(
-      state, std::move(record), std::make_shared<const v1::ExperimentSpec>(std::move(given.spec)));
+  LiveExperiment& experiment =
+      AdoptExperiment(state, std::move(record),
+                      std::make_shared<const v1::ExperimentSpec>(std::move(reopening.spec)));
   state.effects.changes.experiment_specs[experiment.id()] = experiment.spec;
-  for (const v1::Job& job : given.kept) experiment.searcher.Restore(job.trial(), /*finished=*/true);
+  for (const v1::Job& job : reopening.kept)
+    experiment.searcher.Restore(job.trial(), /*finished=*/true);
   state.Touch(experiment);
   return absl::OkStatus();
 }
 
 void ReopenTrial(State& state, LiveExperiment& experiment, v1::Job record,
                  const std::string& reason) {
-  Tally(experiment.record, record, -1);
+  CountTrialOutcome(experiment.record, record, -1);
   state.Touch(experiment);
   v1::Trial& trial = *record.mutable_trial();
-  // The mark that its failure left.
+  // Removes the NaN that the searcher recorded for the trial's failure.
   if (auto& values = *trial.mutable_rung_values();
       record.phase() == v1::PHASE_FAILED && !values.empty() && std::isnan(*values.rbegin()))
     values.RemoveLast();
@@ -78,7 +82,7 @@ void ReopenTrial(State& state, LiveExperiment& experiment, v1::Job record,
 absl::StatusOr<v1::SubmitResponse> Reopen(State& state, Reopening reopening) {
   const ExperimentId id{reopening.experiment.id()};
   v1::SubmitResponse response;
-  RETURN_IF_ERROR(CheckRoomFor(state, reopening.again.size(), 0));
+  RETURN_IF_ERROR(CheckClusterLimits(state, reopening.again.size(), 0));
   if (!state.experiments.contains(id)) {
     if (!IsFinished(reopening.experiment.phase()))
       return absl::NotFoundError("it has just finished");

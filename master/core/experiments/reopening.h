@@ -4,7 +4,8 @@
 
 namespace drover::core {
 
-// Brings finished work back under its old identifiers. Whatever of it is live stays as it is.
+// Makes a finished experiment and the chosen trials live again, under their old identifiers. An
+// experiment or a trial that is live already is left as it is.
 absl::StatusOr<v1::SubmitResponse> Reopen(State& state, Reopening reopening);
 
 }  // namespace drover::core

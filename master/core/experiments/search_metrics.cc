@@ -12,9 +12,9 @@
 namespace drover::core {
 namespace {
 
-constexpr int kMostNamesShown = 12;
+constexpr int kMaxNamesShown = 12;
 
-// Sorted, such as: validation "loss".
+// Returns the entry's first metric names, sorted and with their group, such as: validation "loss".
 std::vector<std::string> NamesIn(const v1::ReportEntry& entry) {
   std::vector<std::string> names;
   for (const auto& [group, values] :
@@ -23,7 +23,7 @@ std::vector<std::string> NamesIn(const v1::ReportEntry& entry) {
     for (const auto& value : *values) sorted.insert(group + Quote(value.first));
     names.insert(names.end(), sorted.begin(), sorted.end());
   }
-  if (names.size() > kMostNamesShown) names.resize(kMostNamesShown);
+  if (names.size() > kMaxNamesShown) names.resize(kMaxNamesShown);
   return names;
 }
 
@@ -36,8 +36,8 @@ std::optional<double> ReportedTime(const v1::SearcherSpec& spec, const v1::Repor
 
 }  // namespace
 
-bool NoteReported(const v1::SearcherSpec& spec, const v1::ReportEntry& entry,
-                  v1::Experiment& record) {
+bool RecordReportedMetrics(const v1::SearcherSpec& spec, const v1::ReportEntry& entry,
+                           v1::Experiment& record) {
   const bool has_metric = entry.validation().contains(spec.metric());
   bool changed = false;
   if (has_metric && !record.time_metric_seen() && ReportedTime(spec, entry)) {
@@ -51,9 +51,9 @@ bool NoteReported(const v1::SearcherSpec& spec, const v1::ReportEntry& entry,
     return true;
   }
   for (const std::string& name : NamesIn(entry)) {
-    // Training metrics leave room for the others.
-    const int most = name.starts_with("validation") ? 2 * kMostNamesShown : kMostNamesShown;
-    if (record.reported_instead_size() >= most ||
+    // Training metrics have a lower limit, so that they cannot crowd out the validation metrics.
+    const int max_names = name.starts_with("validation") ? 2 * kMaxNamesShown : kMaxNamesShown;
+    if (record.reported_instead_size() >= max_names ||
         absl::c_linear_search(record.reported_instead(), name))
       continue;
     record.add_reported_instead(name);
@@ -67,7 +67,8 @@ std::optional<double> TimeOf(const v1::SearcherSpec& spec, const v1::Trial& tria
   if (const std::optional<double> time = ReportedTime(spec, entry)) return time;
   static const RE2 kCountsSteps(
       R"((?i)((global|train(ing)?|total|num)_)?(steps?|batch(es)?|iter(ation)?s?|updates?)(_completed)?)");
-  // Steps that rise by one from validation to validation count those, which is as slow as it gets.
+  // A step that rises by at most one from validation to validation only counts validations, and no
+  // time metric grows more slowly than that.
   const auto step = static_cast<double>(entry.step());
   if (may_guess || step <= trial.time() + 1 || RE2::FullMatch(spec.time_metric(), kCountsSteps))
     return step;

@@ -5,15 +5,18 @@
 
 #include "drover/v1/experiment.pb.h"
 
-// Whether trials report what their searcher needs, and what to say if they do not.
+// Checks whether trials report the metrics that their searcher needs, and words the errors if they
+// do not.
 namespace drover::core {
 
-// Returns whether the record has changed.
-bool NoteReported(const v1::SearcherSpec& spec, const v1::ReportEntry& entry,
-                  v1::Experiment& record);
+// Records in `record` whether the entry has the searcher's metrics and, until the main one is seen,
+// which other names it has. Returns whether `record` has changed.
+bool RecordReportedMetrics(const v1::SearcherSpec& spec, const v1::ReportEntry& entry,
+                           v1::Experiment& record);
 
-// How long the trial has trained at this validation. Without the time metric it is the step, where
-// that cannot be more than the time metric would be, or else with `may_guess`.
+// Returns how long the trial has trained at this validation: the value of the time metric. If the
+// entry lacks it, returns the step, provided that `may_guess` is set or the step cannot overstate
+// the time. Otherwise returns nothing.
 std::optional<double> TimeOf(const v1::SearcherSpec& spec, const v1::Trial& trial,
                              const v1::ReportEntry& entry, bool may_guess);
 

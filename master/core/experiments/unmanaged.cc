@@ -13,7 +13,7 @@ namespace drover::core {
 
 namespace {
 
-constexpr absl::Duration kLongestSilence = absl::Minutes(5);
+constexpr absl::Duration kHeartbeatTimeout = absl::Minutes(5);
 
 absl::Status CheckActive(Reference reference, v1::Phase phase) {
   return IsActive(phase)
@@ -36,14 +36,14 @@ void BeginRun(State& state, LiveJob& job) {
 absl::StatusOr<v1::Job> AddTrial(State& state, LiveExperiment& experiment,
                                  const v1::AddTrialRequest& request) {
   RETURN_IF_ERROR(CheckActive(experiment.id(), experiment.record.phase()));
-  RETURN_IF_ERROR(CheckRoomFor(state, 1, 0));
+  RETURN_IF_ERROR(CheckClusterLimits(state, 1, 0));
   experiment.record.set_trials_planned(experiment.record.trials_planned() + 1);
   v1::Trial trial;
   trial.set_number(experiment.record.trials_planned());
   trial.set_hparams_json(request.hparams_json().empty() ? "{}" : request.hparams_json());
   trial.set_key(request.key());
   const LiveJob& job = CreateTrial(state, experiment, std::move(trial));
-  return job.Stored(job.record);
+  return job.FullRecord(job.record);
 }
 
 absl::Status TrackRun(State& state, LiveJob& job, const v1::TrackRequest& request) {
@@ -67,9 +67,10 @@ absl::Status TrackRun(State& state, LiveJob& job, const v1::TrackRequest& reques
 
 absl::Time CheckHeartbeat(State& state, LiveJob& job) {
   if (IsActive(job.record.phase())) {
-    const absl::Time end = state.jobs.LastHeartbeat(job.id(), state.now) + kLongestSilence;
-    if (end > state.now) return end;
-    Advance(state, job, Trigger::kFail, "it showed no life for " + RoughDuration(kLongestSilence));
+    const absl::Time deadline = state.jobs.LastHeartbeat(job.id(), state.now) + kHeartbeatTimeout;
+    if (deadline > state.now) return deadline;
+    Advance(state, job, Trigger::kFail,
+            "it showed no life for " + RoughDuration(kHeartbeatTimeout));
   }
   state.jobs.ForgetHeartbeat(job.id());
   return absl::InfiniteFuture();

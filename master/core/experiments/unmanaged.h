@@ -4,15 +4,17 @@
 
 namespace drover::core {
 
-// Trials that run elsewhere. Their attempts have no agent, and their client does the reporting.
+// An unmanaged trial runs outside the cluster. Its attempts have no agent, and its client sends the
+// reports. This adds one to the experiment, and returns its record.
 
 absl::StatusOr<v1::Job> AddTrial(State& state, LiveExperiment& experiment,
                                  const v1::AddTrialRequest& request);
 
-// Logs and metrics have been stored already.
+// Applies a client's heartbeat, start, report entry or exit. The caller has already stored the logs
+// and metrics.
 absl::Status TrackRun(State& state, LiveJob& job, const v1::TrackRequest& request);
 
-// Fails a trial that has been silent too long, or returns when it will have been.
+// Fails the trial if its heartbeat has timed out. Returns when to check again.
 absl::Time CheckHeartbeat(State& state, LiveJob& job);
 
 }  // namespace drover::core

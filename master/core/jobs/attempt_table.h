@@ -7,11 +7,12 @@
 
 namespace drover::core {
 
-// For an attempt that is past a time limit: which session has been asked whether it still runs, and
-// when it last did.
+// Tracks whether an attempt still runs after a time limit has expired.
 struct LimitCheck {
-  std::optional<SessionId> asked;
-  absl::Time running = absl::InfinitePast();
+  // The session that has been asked, while its answer is outstanding.
+  std::optional<SessionId> asked_session;
+  // When the agent last confirmed that the attempt runs.
+  absl::Time confirmed_time = absl::InfinitePast();
 };
 
 // The attempts that have not ended, and what their agents have confirmed about them.
@@ -24,7 +25,8 @@ class AttemptTable : public LiveTable<AttemptId, v1::Attempt> {
     return entries_[id] = std::move(record);
   }
 
-  // Moves it into the changes, where the result can be edited until the effects are taken.
+  // Moves the attempt into the changes, and returns that record. The caller may edit it until the
+  // effects are taken.
   v1::Attempt& Remove(AttemptId id) {
     v1::Attempt& last = changes_.attempts[id] = std::move(at(id));
     limit_checks_.erase(id);
@@ -38,13 +40,14 @@ class AttemptTable : public LiveTable<AttemptId, v1::Attempt> {
     for (const AttemptId id : std::exchange(changed_, {})) changes_.attempts[id] = at(id);
   }
 
-  // Its agent has answered that it is still running.
+  // Records that the attempt's agent has confirmed that it still runs.
   void Confirm(AttemptId id, absl::Time now) {
     confirmed_.insert(id);
     if (const auto check = limit_checks_.find(id); check != limit_checks_.end())
-      check->second = {.running = now};
+      check->second = {.confirmed_time = now};
   }
-  // Whether that has happened since its job's first failure that is not yet attributed.
+  // Returns whether Confirm was called since the last ClearConfirmation. A job clears its attempts'
+  // confirmations when a failure starts to wait for its peers.
   bool IsConfirmed(AttemptId id) const { return confirmed_.contains(id); }
   void ClearConfirmation(AttemptId id) { confirmed_.erase(id); }
 

@@ -28,7 +28,7 @@ constexpr int kPorts = 2000;
 
 // Agents that share a host do not know each other's ports, so the search starts from a number
 // that is unique in the cluster.
-int FreePort(const State& state, const LiveAgent& agent, int64_t attempt_id) {
+int PickFreePort(const State& state, const LiveAgent& agent, int64_t attempt_id) {
   absl::btree_set<int> taken;
   for (const AttemptId id : agent.attempts) taken.insert(state.attempts.at(id).port());
   int port = 0;
@@ -40,9 +40,9 @@ int FreePort(const State& state, const LiveAgent& agent, int64_t attempt_id) {
   return port;
 }
 
-// Turns a spanning job's single task into one for each grant.
-void Spread(v1::Job& job, Gang& gang, size_t parts) {
-  while (gang.ranks.front().size() < parts) {
+// Splits the single task of a job with `may_span` into one task for each grant.
+void SplitSpanningTask(v1::Job& job, Gang& gang, size_t task_count) {
+  while (gang.ranks.front().size() < task_count) {
     const int rank = job.tasks_size();
     gang.ranks.front().push_back(rank);
     v1::Task task = job.tasks(0);
@@ -66,36 +66,38 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
   if (role.has_pod() || job.record.tasks_size() > 1) record.set_host(agent.record.info().address());
   if (HasPlainNetwork(job)) record.set_hostname(PodIdentity(job, rank).at("DROVER_HOSTNAME"));
   if (role.has_pod()) {
-    if (NeedsPort(role.pod())) record.set_port(FreePort(state, agent, record.id()));
+    if (NeedsPort(role.pod())) record.set_port(PickFreePort(state, agent, record.id()));
   } else if (rank == 0 && job.record.tasks_size() > 1) {
-    record.set_port(FreePort(state, agent, record.id()));
+    record.set_port(PickFreePort(state, agent, record.id()));
     job.record.set_chief_address(HasPlainNetwork(job) ? record.hostname() : record.host());
     job.record.set_chief_port(record.port());
   } else if (WantsOwnPort(job.spec()) || (rank == 0 && !grant.slots.empty())) {
-    record.set_port(FreePort(state, agent, record.id()));
+    record.set_port(PickFreePort(state, agent, record.id()));
   }
   state.Touch(record);
   return AdoptAttempt(state, std::move(record));
 }
 
-// Past usage follows from its last record for as long as the user's share stays the same.
+// Stores the past usage of the job's owner. It only needs storing when the owner's share changes,
+// since later values can be computed from the last record.
 void StorePastUsage(State& state, const LiveJob& job) {
-  const std::optional<scheduler::PastUsage> past = job.pool->scheduler.PastUsageOf(*job.owner);
-  if (!past) return;
+  const std::optional<scheduler::PastUsage> usage = job.pool->scheduler.PastUsageOf(*job.owner);
+  if (!usage) return;
   v1::PastUsage& record = state.effects.changes.past_usage[{job.pool->settings.name, *job.owner}];
-  record.set_share(past->share);
-  *record.mutable_time() = ToProto(past->time);
+  record.set_share(usage->share);
+  *record.mutable_time() = ToProto(usage->time);
 }
 
-void FreeRoom(State& state, LiveJob& job, const v1::Attempt& attempt) {
+void ReleaseResources(State& state, LiveJob& job, const v1::Attempt& attempt) {
   LiveAgent& agent = state.agents.at(attempt.agent());
   agent.attempts.erase(AttemptId{attempt.id()});
   agent.free_since = state.now;
-  job.pool->scheduler.Release(HolderOf(attempt),
+  job.pool->scheduler.Release(SchedulerJobOf(attempt),
                               GrantOf(job.RoleOf(attempt.rank()), attempt, agent.node));
-  if (attempt.spare()) job.pool->scheduler.RemoveJob(HolderOf(attempt));
-  // A job that holds nothing may be moved or finish before it is next reconciled.
-  if (job.attempts == 0) WantSpare(job, nullptr);
+  if (attempt.spare()) job.pool->scheduler.RemoveJob(SchedulerJobOf(attempt));
+  // Withdraw the request for a spare task now, since a job without attempts may be moved or finish
+  // before it is next reconciled.
+  if (job.attempts == 0) SetSpareDemand(job, nullptr);
   StorePastUsage(state, job);
 }
 
@@ -106,7 +108,8 @@ v1::Attempt NewAttempt(State& state, LiveJob& job, int rank) {
   task.set_state(v1::TASK_STATE_STARTING);
   task.set_unready(HasProbes(job.RoleOf(rank)));
   task.clear_succeeded();
-  // If the clock has been set back, each of its failures would seem to follow from an old loss.
+  // After the clock is set back, the loss time is in the future, and would excuse every failure of
+  // the new attempt.
   if (job.record.troubles().has_loss_time() &&
       FromProto(job.record.troubles().loss_time()) > state.now)
     job.record.mutable_troubles()->clear_loss_time();
@@ -139,10 +142,11 @@ void MarkRunning(State& state, LiveJob& job) {
 }
 
 void StartAttempts(State& state, const scheduler::Placement& placement) {
-  LiveJob& job = state.jobs.at(OwnerOf(placement.job));
-  // This is the gang that the job asked for: any change since would have been reconciled.
+  LiveJob& job = state.jobs.at(RealJobOf(placement.job));
+  // NextGang still returns the gang that the job asked for, since any change is reconciled before
+  // the scheduler runs.
   Gang gang = NextGang(job.spec(), job.record).value();
-  if (gang.demand.may_span) Spread(job.record, gang, placement.grants.size());
+  if (gang.demand.may_span) SplitSpanningTask(job.record, gang, placement.grants.size());
 
   if (gang.spare) job.next_spare = -1;
   if (job.attempts > 0) MarkPodsStale(state, job);
@@ -154,14 +158,14 @@ void StartAttempts(State& state, const scheduler::Placement& placement) {
   }
   StorePastUsage(state, job);
 
-  std::vector<size_t> used(gang.ranks.size());
+  std::vector<size_t> next_index(gang.ranks.size());
   std::vector<const v1::Attempt*> created;
   created.reserve(placement.grants.size());
   for (const scheduler::Grant& grant : placement.grants) {
-    created.push_back(&CreateAttempt(state, job, gang.ranks[grant.shape].at(used[grant.shape]++),
-                                     grant, gang.spare));
+    created.push_back(&CreateAttempt(
+        state, job, gang.ranks[grant.shape].at(next_index[grant.shape]++), grant, gang.spare));
   }
-  // Only now is it known where each task's peers are.
+  // A Start includes the peers' addresses, so all attempts must be created first.
   SendStarts(state, job, created);
   MarkRunning(state, job);
 }
@@ -181,7 +185,7 @@ void StopAttempt(State& state, LiveJob& job, AttemptId id, const std::string& re
   if (!attempt.has_kill_time()) {
     ++job.stopping;
     attempt.set_stop_reason(reason);
-    if (attempt.spare()) job.pool->scheduler.MarkLeaving(HolderOf(attempt));
+    if (attempt.spare()) job.pool->scheduler.MarkLeaving(SchedulerJobOf(attempt));
   } else if (FromProto(attempt.kill_time()) <= state.now + grace) {
     return;
   }
@@ -210,7 +214,7 @@ void ApplyEntry(State& state, LiveJob& job, const v1::Attempt& attempt,
 void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
   LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
   const bool starts = report.started() && !attempt.has_start_time();
-  if (TakeTimes(state, report, attempt)) {
+  if (ApplyReportedTimes(state, report, attempt)) {
     state.Touch(attempt);
     state.jobs.MarkUnsettled(job.id());
   }
@@ -231,7 +235,7 @@ void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
     job.record.mutable_tasks(attempt.rank())->clear_unready();
     state.Touch(job);
   }
-  for (const int index : report.matches()) NoteMatch(state, job, attempt, index);
+  for (const int index : report.matches()) HandleLogMatch(state, job, attempt, index);
   for (const v1::ReportEntry& entry : report.entries()) {
     if (entry.offset() <= attempt.report_offset()) continue;
     attempt.set_report_offset(entry.offset());
@@ -240,17 +244,17 @@ void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
   }
   if (!report.has_exit()) return;
   attempt.set_log_bytes(report.log_offset());
-  TakeRemains(state, job.spec(), job.record, attempt, report.remains());
-  if (attempt.has_end_time()) JudgeOverrun(state, job, attempt);
+  ApplyRemains(state, job.spec(), job.record, attempt, report.remains());
+  if (attempt.has_end_time()) EnforceTimeLimitsAtEnd(state, job, attempt);
   EndAttempt(state, AttemptId{attempt.id()}, report.exit());
 }
 
-bool TakeTimes(const State& state, const v1::Report& report, v1::Attempt& attempt) {
+bool ApplyReportedTimes(const State& state, const v1::Report& report, v1::Attempt& attempt) {
   const bool starts = report.started() && !attempt.has_start_time();
   const bool ends = report.has_since_end() && !attempt.has_end_time();
   if (!starts && !ends) return false;
-  // A report may have been held up on its way. The one that was quickest tells the start best, and
-  // the end follows from that.
+  // A report may be delayed, which makes the start that it implies too late. So the earliest
+  // estimate of the start is kept, and the end is computed from it.
   absl::Time start = FromProto(attempt.create_time());
   absl::Time end = state.now - FromProto(report.since_end());
   if (starts || attempt.has_start_time()) {
@@ -266,8 +270,8 @@ bool TakeTimes(const State& state, const v1::Report& report, v1::Attempt& attemp
   return true;
 }
 
-void TakeRemains(State& state, const v1::JobSpec& spec, v1::Job& job, const v1::Attempt& attempt,
-                 const v1::Remains& remains) {
+void ApplyRemains(State& state, const v1::JobSpec& spec, v1::Job& job, const v1::Attempt& attempt,
+                  const v1::Remains& remains) {
   for (const v1::SavedFiles& replaced : AddRemains(job, attempt, remains, state.now))
     state.effects.changes.trash.emplace_back(TrashOf(state.cluster_id, spec, job, replaced))
         .last_reader = state.attempts.last_id();
@@ -286,9 +290,9 @@ void EndAttempt(State& state, AttemptId id, const v1::Exit& exit) {
   LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
   --job.attempts;
   if (attempt.has_kill_time()) --job.stopping;
-  if (!job.spec().unmanaged()) FreeRoom(state, job, attempt);
+  if (!job.spec().unmanaged()) ReleaseResources(state, job, attempt);
   job.last_end = std::max(job.last_end, FromProto(attempt.end_time()));
-  job.last_end_heard = state.now;
+  job.last_end_report_time = state.now;
   job.record.mutable_tasks(attempt.rank())
       ->set_succeeded(OutcomeOf(exit) == v1::EVENT_TASK_COMPLETED);
   CloseShards(state, job, attempt);

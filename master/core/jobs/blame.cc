@@ -1,22 +1,29 @@
 #include "master/core/jobs/blame.h"
 
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "master/core/jobs/attempts.h"
 #include "master/core/jobs/policies.h"
 #include "master/core/jobs/tasks.h"
 
 namespace drover::core {
 namespace {
 
-// For an agent that is connected and does not answer. Kubernetes takes nearly a minute to notice a
-// dead node.
+// How long to wait for a connected agent to confirm an attempt. Kubernetes takes nearly a minute to
+// notice a dead node.
 constexpr absl::Duration kConfirmTimeout = absl::Minutes(2);
-// How long after a loss its peers' failures count as its effect.
-constexpr absl::Duration kAftermath = absl::Minutes(1);
+// A task that fails within this time after a peer was lost counts as lost too.
+constexpr absl::Duration kLossWindow = absl::Minutes(1);
 
-// GPU faults in a row that are free, and that end a job with restarts to spare.
-constexpr int kFreeFaults = 2;
+// How many GPU faults in a row cost the job no restart, and how many fail it even if it has
+// restarts left.
+constexpr int kMaxUncountedFaults = 2;
 constexpr int kFatalFaults = 8;
 
-bool RanSoundly(const State& state, const v1::Attempt& attempt) {
+bool RanForLong(const State& state, const v1::Attempt& attempt) {
   return attempt.has_start_time() && state.now - FromProto(attempt.start_time()) > absl::Hours(1);
 }
 
@@ -31,9 +38,9 @@ void ForEachLiveAttempt(const State& state, const LiveJob& job, Visit visit) {
   }
 }
 
-// When the master stops waiting to hear about this peer. An agent that is away comes back or is
-// lost.
-absl::Time TimeoutWith(const State& state, const LiveJob& job, const v1::Attempt& peer) {
+// Returns when the master stops waiting for this peer's confirmation. A disconnected agent has no
+// deadline here, since it will either reconnect or be declared lost.
+absl::Time ConfirmationDeadline(const State& state, const LiveJob& job, const v1::Attempt& peer) {
   const LiveAgent& agent = state.agents.at(peer.agent());
   if (state.attempts.IsConfirmed(AttemptId{peer.id()})) return absl::InfinitePast();
   if (!agent.session) return absl::InfiniteFuture();
@@ -42,14 +49,16 @@ absl::Time TimeoutWith(const State& state, const LiveJob& job, const v1::Attempt
   return std::max(failure, FromProto(agent.record.state_time())) + kConfirmTimeout;
 }
 
+// Returns whether the loss of a peer can explain the attempt's end.
 bool FollowsLoss(const LiveJob& job, const v1::Attempt& attempt) {
   const v1::Troubles& troubles = job.record.troubles();
   return troubles.has_loss_time() && attempt.has_start_time() &&
          FromProto(troubles.loss_time()) > FromProto(attempt.create_time()) &&
-         FromProto(troubles.loss_time()) > FromProto(attempt.end_time()) - kAftermath;
+         FromProto(troubles.loss_time()) > FromProto(attempt.end_time()) - kLossWindow;
 }
 
-void PassOn(State& state, LiveJob& job, v1::Attempt attempt) {
+// Passes an end to the job's policies. A failure that a peer's loss explains is passed as a loss.
+void ApplyPoliciesToEnd(State& state, LiveJob& job, v1::Attempt attempt) {
   if (Failed(attempt) && FollowsLoss(job, attempt)) {
     attempt.mutable_exit()->set_reason(v1::EXIT_REASON_LOST);
     attempt.mutable_exit()->mutable_message()->append(" when a peer was lost");
@@ -57,8 +66,9 @@ void PassOn(State& state, LiveJob& job, v1::Attempt attempt) {
   TaskEnded(state, job, attempt);
 }
 
-// All that TaskEnded reads. A job's record may come to hold one for each of its tasks.
-v1::Attempt Abridged(const v1::Attempt& attempt) {
+// Drops the large fields that TaskEnded does not read, since a job's record may hold such a copy
+// for each of its tasks.
+v1::Attempt WithoutLargeFields(const v1::Attempt& attempt) {
   v1::Attempt copy = attempt;
   copy.clear_resume_from();
   copy.clear_slots();
@@ -67,20 +77,20 @@ v1::Attempt Abridged(const v1::Attempt& attempt) {
 
 }  // namespace
 
-void NoteLoss(State& state, LiveJob& job) {
+void RecordTaskLoss(State& state, LiveJob& job) {
   if (job.record.tasks_size() == 1) return;
   *job.record.mutable_troubles()->mutable_loss_time() = ToProto(state.now);
   state.Touch(job);
 }
 
-// A program can cause some of the errors that take a GPU out, and would take out one after another.
-// The job's policies have no say, since they may restart it without counting.
+// A program can cause some of the errors that disable a GPU, and would then disable one GPU after
+// another. The job's own policies are bypassed, since they may restart it without limit.
 bool BlameGpuFault(State& state, LiveJob& job, const v1::Attempt& attempt, const JobEvent& loss) {
   if (!IsActive(job.record.phase()) || !attempt.has_start_time()) return false;
-  const int faults = RanSoundly(state, attempt) ? 0 : job.record.troubles().gpu_faults() + 1;
+  const int faults = RanForLong(state, attempt) ? 0 : job.record.troubles().gpu_faults() + 1;
   job.record.mutable_troubles()->set_gpu_faults(faults);
   state.Touch(job);
-  if (faults <= kFreeFaults) return false;
+  if (faults <= kMaxUncountedFaults) return false;
   v1::Policy policy;
   policy.set_action(faults < kFatalFaults ? v1::ACTION_RESTART_JOB : v1::ACTION_FAIL);
   ApplyAction(state, job, policy,
@@ -100,23 +110,25 @@ void AskToConfirm(State& state, const LiveJob& job, const v1::Attempt& attempt) 
 
 void HandleAttemptEnd(State& state, LiveJob& job, const v1::Attempt& attempt) {
   state.attempts.ClearConfirmation(AttemptId{attempt.id()});
-  if (job.record.troubles().gpu_faults() > 0 && RanSoundly(state, attempt))
+  if (job.record.troubles().gpu_faults() > 0 && RanForLong(state, attempt))
     job.record.mutable_troubles()->clear_gpu_faults();
   const v1::Event outcome = OutcomeOf(attempt.exit());
-  const bool by_itself = IsActive(job.record.phase()) && !attempt.has_kill_time();
-  if (by_itself && outcome == v1::EVENT_TASK_LOST) NoteLoss(state, job);
-  const bool first = job.record.troubles().unjudged().empty();
-  // Later ends keep their order, so that a success does not complete a job that has failed.
-  const bool waits = first ? Failed(attempt) && attempt.has_start_time() && job.attempts > 0 &&
-                                 !FollowsLoss(job, attempt)
-                           : outcome != v1::EVENT_TASK_LOST;
-  if (!by_itself || !waits) return PassOn(state, job, attempt);
+  const bool unrequested = IsActive(job.record.phase()) && !attempt.has_kill_time();
+  if (unrequested && outcome == v1::EVENT_TASK_LOST) RecordTaskLoss(state, job);
+  const bool none_waiting = job.record.troubles().unjudged().empty();
+  // Later ends queue behind a waiting failure, so that a success does not complete a job that has
+  // failed.
+  const bool must_wait = none_waiting ? Failed(attempt) && attempt.has_start_time() &&
+                                            job.attempts > 0 && !FollowsLoss(job, attempt)
+                                      : outcome != v1::EVENT_TASK_LOST;
+  if (!unrequested || !must_wait) return ApplyPoliciesToEnd(state, job, attempt);
   job.record.mutable_tasks(attempt.rank())->set_state(v1::TASK_STATE_FAILED);
-  // Its peers' time to answer begins now, however long ago it ended.
-  *(*job.record.mutable_troubles()->add_unjudged() = Abridged(attempt)).mutable_end_time() =
-      ToProto(state.now);
+  // The peers' confirmation timeout runs from the stored end time, so that is set to now, however
+  // long ago the attempt really ended.
+  *(*job.record.mutable_troubles()->add_unjudged() = WithoutLargeFields(attempt))
+       .mutable_end_time() = ToProto(state.now);
   state.Touch(job);
-  if (!first) return;
+  if (!none_waiting) return;
   ForEachLiveAttempt(state, job, [&](const v1::Attempt& peer) {
     state.attempts.ClearConfirmation(AttemptId{peer.id()});
     AskToConfirm(state, job, peer);
@@ -126,19 +138,19 @@ void HandleAttemptEnd(State& state, LiveJob& job, const v1::Attempt& attempt) {
 absl::Time ResolveBlame(State& state, LiveJob& job) {
   if (job.record.troubles().unjudged().empty()) return absl::InfiniteFuture();
   if (IsActive(job.record.phase()) && !FollowsLoss(job, job.record.troubles().unjudged(0))) {
-    absl::Time last = absl::InfinitePast();
+    absl::Time deadline = absl::InfinitePast();
     ForEachLiveAttempt(state, job, [&](const v1::Attempt& peer) {
-      last = std::max(last, TimeoutWith(state, job, peer));
+      deadline = std::max(deadline, ConfirmationDeadline(state, job, peer));
     });
-    if (last > state.now) return last;
+    if (deadline > state.now) return deadline;
   }
   state.Touch(job);
   for (const v1::Attempt& attempt :
        std::exchange(*job.record.mutable_troubles()->mutable_unjudged(), {})) {
-    // An answer to an earlier end may have restarted or removed its task.
+    // The policy for an earlier end may have restarted or removed this attempt's task.
     if (const v1::Task& task = job.record.tasks(attempt.rank());
         task.attempt_id() == attempt.id() && task.state() == v1::TASK_STATE_FAILED)
-      PassOn(state, job, attempt);
+      ApplyPoliciesToEnd(state, job, attempt);
   }
   return absl::InfiniteFuture();
 }

@@ -5,26 +5,30 @@
 #include "master/core/jobs/policies.h"
 #include "master/core/state.h"
 
-// Whether a task's failure is its job's own. When a node dies under a gang, the other tasks fail
-// within seconds, long before the node is given up. So no policy sees a failure until each peer has
-// ended, or its agent has confirmed that it still runs.
+// Decides whether a task's failure counts against its job. When a node dies under a gang, the other
+// tasks fail within seconds, long before the node counts as lost. So no policy sees a failure until
+// each peer has ended, or its agent has confirmed that it still runs.
 namespace drover::core {
 
-// Takes an attempt that has ended to its job's policies, now or once its turn has come.
+// Passes an ended attempt to its job's policies, or queues it in `troubles.unjudged` until the
+// state of its peers is known.
 void HandleAttemptEnd(State& state, LiveJob& job, const v1::Attempt& attempt);
-// Passes on the ends that need not wait any longer, and returns when to look again.
+// Passes the queued ends to the job's policies, if they need not wait any longer. Returns when to
+// check again.
 absl::Time ResolveBlame(State& state, LiveJob& job);
 
-// The failures that follow soon are put down to this.
-void NoteLoss(State& state, LiveJob& job);
+// Records that the job has lost a task. Failures of its other tasks around this time count as
+// losses too.
+void RecordTaskLoss(State& state, LiveJob& job);
 
-// Counts a GPU's fault under the attempt. Returns whether it was held against the job.
+// Counts a fault of a GPU that the attempt uses. After several in a row, it restarts or fails the
+// job as for a failure of its own, and returns true. Otherwise the caller must raise `loss`.
 bool BlameGpuFault(State& state, LiveJob& job, const v1::Attempt& attempt, const JobEvent& loss);
 
-// Asks the attempt's agent, if its job is waiting for that.
+// Asks the attempt's agent to confirm that it still runs, if a failure in its job waits for that.
 void AskToConfirm(State& state, const LiveJob& job, const v1::Attempt& attempt);
 
-// What the job is waiting to learn, or nothing.
+// Describes the failure that waits for its peers. Returns an empty string if there is none.
 std::string DescribePendingFailure(const LiveJob& job);
 
 }  // namespace drover::core

@@ -17,21 +17,22 @@ using ShardedEntry = v1::ShardedCheckpoints::Entry;
 using Shard = v1::ShardedCheckpoints::Shard;
 
 // How many checkpoints one task may be ahead of another.
-constexpr int kRecentCheckpoints = 32;
-// If the other tasks have run this long after a report and have not joined it, they never will.
-constexpr absl::Duration kLongestShardDelay = absl::Minutes(30);
+constexpr int kMaxRecentCheckpoints = 32;
+// If the other tasks run this long after a checkpoint's report without reporting it too, they are
+// assumed not to write shards of it.
+constexpr absl::Duration kMaxShardDelay = absl::Minutes(30);
 // A task that fails this soon after its start may have failed to load its checkpoint.
-constexpr absl::Duration kLongestLoad = absl::Minutes(10);
+constexpr absl::Duration kMaxLoadTime = absl::Minutes(10);
 
-// A version 8 UUID. Reporting a name again therefore updates its checkpoint, so that no two
-// checkpoints ever share a folder.
+// Returns a version 8 UUID derived from the arguments. Reporting a name again therefore updates its
+// checkpoint, so that no two checkpoints ever share a folder.
 std::string CheckpointId(const State& state, int64_t attempt, const std::string& name) {
   const std::string hex = Sha256(absl::StrCat(state.cluster_id, "/", attempt, "/", name));
   return absl::StrCat(hex.substr(0, 8), "-", hex.substr(8, 4), "-8", hex.substr(13, 3), "-a",
                       hex.substr(17, 3), "-", hex.substr(20, 12));
 }
 
-// With only the shard that is given.
+// Builds the checkpoint's record from this one shard.
 v1::Checkpoint CheckpointOf(const State& state, const v1::JobSpec& spec, const v1::Job& job,
                             const ShardedEntry& entry, const Shard& shard) {
   v1::Checkpoint checkpoint;
@@ -64,10 +65,10 @@ Shard ShardOf(const v1::Attempt& attempt, const v1::ReportEntry& line) {
   return shard;
 }
 
-// Returns where it is.
-const v1::CheckpointLocation& RecordWhole(State& state, const v1::JobSpec& spec, const v1::Job& job,
-                                          const v1::Attempt& attempt, const v1::ReportEntry& line,
-                                          int64_t sequence) {
+// Stores a checkpoint that a single task has written, and returns its location.
+const v1::CheckpointLocation& RecordUnsharded(State& state, const v1::JobSpec& spec,
+                                              const v1::Job& job, const v1::Attempt& attempt,
+                                              const v1::ReportEntry& line, int64_t sequence) {
   ShardedEntry entry;
   entry.set_name(line.checkpoint());
   entry.set_step(line.step());
@@ -102,50 +103,52 @@ std::vector<int> ReportersOf(const ShardedEntry& entry) {
   return ranks;
 }
 
-class ShardKeeper {
+// Updates a job's record of its recent sharded checkpoints, and decides which are complete. A
+// "writer" is a rank that has reported a checkpoint together with another rank.
+class ShardTracker {
  public:
-  ShardKeeper(State& state, LiveJob& job) : state_(state), job_(job) {}
+  ShardTracker(State& state, LiveJob& job) : state_(state), job_(job) {}
 
-  void Take(const v1::Attempt& attempt, const v1::ReportEntry& line) {
+  void HandleReportEntry(const v1::Attempt& attempt, const v1::ReportEntry& line) {
     const bool reported = !line.checkpoint().empty();
     const std::string& name = reported ? line.checkpoint() : line.shard();
-    auto found =
-        absl::c_find_if(recent_, [&](const ShardedEntry& each) { return each.name() == name; });
+    auto found = absl::c_find_if(
+        recent_, [&](const ShardedEntry& candidate) { return candidate.name() == name; });
     if (found == recent_.end() && !line.has_bytes() && !reported) return;
-    ShardedEntry* entry = found == recent_.end() ? &Open(name) : &*found;
+    ShardedEntry* entry = found == recent_.end() ? &AddEntry(name) : &*found;
     if (reported) {
-      // A slow task is still at the one that this has replaced.
+      // Ignore a slow task's report of an earlier checkpoint that had the same name.
       if (entry->rewritten() && line.step() < entry->step() &&
           !absl::c_linear_search(ReportersOf(*entry), attempt.rank()))
         return;
-      entry = &NoteReport(*entry, attempt, line.step());
+      entry = &RecordReporter(*entry, attempt, line.step());
       if (line.tasks() > 0) entry->set_tasks(line.tasks());
     }
     EraseNumber(*entry->mutable_asked(), attempt.id());
     if (line.lost()) entry->set_broken(true);
     if (reported || line.has_bytes()) AddShard(*entry, attempt, line);
-    Review(entry);
+    UpdateCompleteness(entry);
   }
 
-  void Close(const v1::Attempt& attempt) {
-    // One that was merely stopped has sent all that it had.
+  void HandleAttemptEnded(const v1::Attempt& attempt) {
+    // Only a lost attempt may have failed to send a shard. A stopped one has sent all that it had.
     const v1::ExitReason reason = attempt.exit().reason();
     const bool lost = reason == v1::EXIT_REASON_LOST || reason == v1::EXIT_REASON_AGENT_LOST;
     for (ShardedEntry& entry : recent_) {
       if (EraseNumber(*entry.mutable_asked(), attempt.id()) && lost) entry.set_broken(true);
     }
-    Review(nullptr);
+    UpdateCompleteness(nullptr);
   }
 
  private:
-  ShardedEntry& Open(const std::string& name) {
+  ShardedEntry& AddEntry(const std::string& name) {
     if (recent_.empty()) {
-      all_.clear_fallback();
+      sharded_.clear_fallback();
       if (job_.record.has_latest_checkpoint())
-        *all_.mutable_fallback() = job_.record.latest_checkpoint();
+        *sharded_.mutable_fallback() = job_.record.latest_checkpoint();
     }
-    if (recent_.size() == kRecentCheckpoints) {
-      if (recent_[0].complete()) *all_.mutable_fallback() = Describe(recent_[0]).location();
+    if (recent_.size() == kMaxRecentCheckpoints) {
+      if (recent_[0].complete()) *sharded_.mutable_fallback() = ToCheckpoint(recent_[0]).location();
       recent_.DeleteSubrange(0, 1);
     }
     ShardedEntry& entry = *recent_.Add();
@@ -153,52 +156,54 @@ class ShardKeeper {
     return entry;
   }
 
-  // Returns the entry, which is the last if this is its first report.
-  ShardedEntry& NoteReport(ShardedEntry& entry, const v1::Attempt& attempt, int64_t step) {
-    const std::vector<int> earlier = ReportersOf(entry);
-    const bool again = absl::c_linear_search(earlier, attempt.rank());
-    if (!earlier.empty() && (!again || step == entry.step())) {
-      if (again && earlier.size() == 1) entry.set_sequence(job_.record.revision());
-      if (again) return entry;
-      AddWriter(earlier.front());
+  // Records that the attempt has reported the checkpoint, and returns `entry`. A new or rewritten
+  // checkpoint moves to the end of `recent_`.
+  ShardedEntry& RecordReporter(ShardedEntry& entry, const v1::Attempt& attempt, int64_t step) {
+    const std::vector<int> reporters = ReportersOf(entry);
+    const bool reported_before = absl::c_linear_search(reporters, attempt.rank());
+    if (!reporters.empty() && (!reported_before || step == entry.step())) {
+      if (reported_before && reporters.size() == 1) entry.set_sequence(job_.record.revision());
+      if (reported_before) return entry;
+      AddWriter(reporters.front());
       AddWriter(attempt.rank());
       return entry;
     }
-    if (again) {
-      // In a bucket they stay listed, so that they are deleted with it.
+    if (reported_before) {
+      // The old shards stay listed, so that in a bucket they are deleted with the checkpoint.
       for (Shard& shard : *entry.mutable_shards()) shard.clear_reported();
       entry.set_rewritten(true);
       entry.clear_broken();
     }
     entry.set_step(step);
     entry.set_sequence(job_.record.revision());
-    if (job_.spec().checkpoint_storage().has_bucket()) AskPeers(entry, attempt);
-    const auto at =
-        absl::c_find_if(recent_, [&](const ShardedEntry& each) { return &each == &entry; });
+    if (job_.spec().checkpoint_storage().has_bucket()) GatherFromPeers(entry, attempt);
+    const auto at = absl::c_find_if(
+        recent_, [&](const ShardedEntry& candidate) { return &candidate == &entry; });
     for (auto index = static_cast<int>(at - recent_.begin()); index + 1 < recent_.size(); ++index)
       recent_.SwapElements(index, index + 1);
     return entry;
   }
 
   void AddWriter(int rank) {
-    auto& writers = *all_.mutable_writers();
+    auto& writers = *sharded_.mutable_writers();
     if (absl::c_binary_search(writers, rank)) return;
     writers.Add(rank);
     absl::c_sort(writers);
   }
 
-  // The others may have written their part without a word, as when only the first task reports.
-  void AskPeers(ShardedEntry& entry, const v1::Attempt& reporter) {
+  // Asks the other tasks whether they have files of the checkpoint. They may have written their
+  // shards without reporting, as when only the first task reports.
+  void GatherFromPeers(ShardedEntry& entry, const v1::Attempt& reporter) {
     const v1::Job& record = job_.record;
     if (record.phase() == v1::PHASE_RESTARTING &&
         FromProto(record.troubles().loss_time()) >= FromProto(record.run_start_time()))
       entry.set_broken(true);
     entry.clear_asked();
-    const bool among_writers = absl::c_binary_search(all_.writers(), reporter.rank());
+    const bool among_writers = absl::c_binary_search(sharded_.writers(), reporter.rank());
     for (int rank = 0; rank < record.tasks_size(); ++rank) {
       auto* peer = state_.attempts.Find(AttemptId{record.tasks(rank).attempt_id()});
       if (rank == reporter.rank() || peer == nullptr ||
-          (among_writers && absl::c_binary_search(all_.writers(), rank)))
+          (among_writers && absl::c_binary_search(sharded_.writers(), rank)))
         continue;
       entry.add_asked(peer->id());
       SendGather(state_, *peer, entry.name());
@@ -208,31 +213,31 @@ class ShardKeeper {
   void AddShard(ShardedEntry& entry, const v1::Attempt& attempt,
                 const v1::ReportEntry& line) const {
     auto& shards = *entry.mutable_shards();
-    int at = 0;
-    while (at < shards.size() && shards[at].rank() < attempt.rank()) ++at;
-    if (at == shards.size() || shards[at].rank() != attempt.rank()) {
+    int position = 0;
+    while (position < shards.size() && shards[position].rank() < attempt.rank()) ++position;
+    if (position == shards.size() || shards[position].rank() != attempt.rank()) {
       shards.Add();
-      for (int index = shards.size() - 1; index > at; --index)
+      for (int index = shards.size() - 1; index > position; --index)
         shards.SwapElements(index, index - 1);
     }
-    // Its own report says more than an answer that comes after it.
-    if (line.checkpoint().empty() && shards[at].reported()) return;
-    shards[at] = ShardOf(attempt, line);
+    // A later answer to a Gather must not replace the task's own report.
+    if (line.checkpoint().empty() && shards[position].reported()) return;
+    shards[position] = ShardOf(attempt, line);
     entry.set_stamp(std::max(entry.stamp(), line.stamp()));
-    if (at == 0) entry.set_agent(attempt.agent());
+    if (position == 0) entry.set_agent(attempt.agent());
     *entry.mutable_report_time() = ToProto(state_.now);
   }
 
-  v1::Checkpoint Describe(const ShardedEntry& entry) const {
-    const auto reporter =
-        absl::c_find_if(entry.shards(), [](const Shard& each) { return each.reported(); });
+  v1::Checkpoint ToCheckpoint(const ShardedEntry& entry) const {
+    const auto reporter = absl::c_find_if(
+        entry.shards(), [](const Shard& candidate) { return candidate.reported(); });
     const Shard& first = reporter != entry.shards().end() ? *reporter : entry.shards(0);
     v1::Checkpoint checkpoint = CheckpointOf(state_, job_.spec(), job_.record, entry, first);
     if (!entry.complete()) checkpoint.set_state(v1::CHECKPOINT_STATE_INCOMPLETE);
     for (const Shard& shard : entry.shards()) {
       if (&shard == &first) continue;
       if (!checkpoint.location().has_bucket()) {
-        // Each has measured the one folder.
+        // On a shared file system, every task reports the size of the same folder.
         checkpoint.set_bytes(std::max(checkpoint.bytes(), shard.bytes()));
         continue;
       }
@@ -243,53 +248,58 @@ class ShardKeeper {
     return checkpoint;
   }
 
-  // The index of the last entry that no writer owes a shard to. A task owes none to those before
-  // the last that it has reported, and none at all once it has succeeded.
-  int LastOneWritten() {
+  // Returns the index of the last entry for which no writer's shard is outstanding. A task is done
+  // with the entries up to the last that it has reported, and with all of them once it has
+  // succeeded.
+  int LastWrittenIndex() {
     const auto& tasks = job_.record.tasks();
-    std::vector<int> reached(tasks.size(), -1);
+    std::vector<int> last_reported(tasks.size(), -1);
     int first_shared = recent_.size();
     for (int index = 0; index < recent_.size(); ++index) {
       const std::vector<int> reporters = ReportersOf(recent_[index]);
-      for (const int rank : reporters) reached[rank] = index;
+      for (const int rank : reporters) last_reported[rank] = index;
       if (reporters.size() > 1) first_shared = std::min(first_shared, index);
     }
-    const auto reach_of = [&](int rank) {
+    const auto last_done_by = [&](int rank) {
       const bool runs = rank < tasks.size() && !tasks[rank].succeeded() &&
                         tasks[rank].state() != v1::TASK_STATE_REMOVED &&
                         tasks[rank].attempt_id() >= job_.record.run_first_attempt();
-      return runs ? reached[rank] : recent_.size();
+      return runs ? last_reported[rank] : recent_.size();
     };
     int last = recent_.size();
     absl::btree_set<int> roles;
-    for (const int rank : all_.writers()) {
-      last = std::min(last, reach_of(rank));
+    for (const int rank : sharded_.writers()) {
+      last = std::min(last, last_done_by(rank));
       if (rank < tasks.size()) roles.insert(tasks[rank].role());
     }
-    // Until the writers are past their first, the rest of their roles may only be slower.
-    if (last > first_shared) all_.set_writers_known(true);
-    for (int rank = 0; rank < tasks.size() && !all_.writers_known(); ++rank) {
-      if (roles.contains(tasks[rank].role())) last = std::min(last, reach_of(rank));
+    // Until the known writers are past their first shared checkpoint, the other tasks of their
+    // roles may be slower writers, so they are waited for too.
+    if (last > first_shared) sharded_.set_writers_known(true);
+    for (int rank = 0; rank < tasks.size() && !sharded_.writers_known(); ++rank) {
+      if (roles.contains(tasks[rank].role())) last = std::min(last, last_done_by(rank));
     }
     return last;
   }
 
-  void NoteIfUnconfirmed(const ShardedEntry* latest) {
-    all_.clear_unconfirmed();
-    if (latest == nullptr || latest->tasks() > 0 || latest->rewritten() || all_.has_fallback() ||
-        !all_.writers().empty() ||
-        state_.now - FromProto(latest->report_time()) > kLongestShardDelay ||
+  // Marks `latest` as unconfirmed if it is the job's first checkpoint and may lack shards. See
+  // AbandonUnconfirmedCheckpoint.
+  void UpdateUnconfirmed(const ShardedEntry* latest) {
+    sharded_.clear_unconfirmed();
+    if (latest == nullptr || latest->tasks() > 0 || latest->rewritten() ||
+        sharded_.has_fallback() || !sharded_.writers().empty() ||
+        state_.now - FromProto(latest->report_time()) > kMaxShardDelay ||
         absl::c_count_if(recent_, [](const ShardedEntry& entry) { return entry.complete(); }) > 1)
       return;
-    const v1::Checkpoint checkpoint = Describe(*latest);
-    all_.mutable_unconfirmed()->set_checkpoint_id(checkpoint.location().id());
-    all_.mutable_unconfirmed()->set_attempt_id(checkpoint.attempt_id());
-    all_.mutable_unconfirmed()->set_rank(ReportersOf(*latest).front());
+    const v1::Checkpoint checkpoint = ToCheckpoint(*latest);
+    sharded_.mutable_unconfirmed()->set_checkpoint_id(checkpoint.location().id());
+    sharded_.mutable_unconfirmed()->set_attempt_id(checkpoint.attempt_id());
+    sharded_.mutable_unconfirmed()->set_rank(ReportersOf(*latest).front());
   }
 
-  // Stores `touched`, and each that has become complete or has turned out not to be.
-  void Review(const ShardedEntry* touched) {
-    const int written = LastOneWritten();
+  // Recomputes which entries are complete, and the job's latest checkpoint. Stores `touched`, and
+  // each entry whose completeness has changed.
+  void UpdateCompleteness(const ShardedEntry* touched) {
+    const int written = LastWrittenIndex();
     const ShardedEntry* latest = nullptr;
     for (int index = 0; index < recent_.size(); ++index) {
       ShardedEntry& entry = recent_[index];
@@ -298,26 +308,26 @@ class ShardKeeper {
           !reporters.empty() && !entry.broken() && entry.asked().empty() &&
           (entry.tasks() > 0
                ? std::ssize(reporters) >= entry.tasks()
-               : index <= written || !absl::c_binary_search(all_.writers(), reporters.front()));
+               : index <= written || !absl::c_binary_search(sharded_.writers(), reporters.front()));
       const bool changed = complete != entry.complete();
       entry.set_complete(complete);
       if (complete) latest = &entry;
       if (changed && complete) job_.pool->scheduler.NoteCheckpoint(job_.id());
       if ((!changed && &entry != touched) || entry.shards().empty()) continue;
-      const v1::Checkpoint checkpoint = Describe(entry);
+      const v1::Checkpoint checkpoint = ToCheckpoint(entry);
       state_.effects.changes.checkpoints[checkpoint.location().id()] = checkpoint;
     }
-    if (latest != nullptr || !all_.has_fallback()) NoteIfUnconfirmed(latest);
+    if (latest != nullptr || !sharded_.has_fallback()) UpdateUnconfirmed(latest);
     job_.record.clear_latest_checkpoint();
-    if (latest != nullptr || all_.has_fallback())
+    if (latest != nullptr || sharded_.has_fallback())
       *job_.record.mutable_latest_checkpoint() =
-          latest != nullptr ? Describe(*latest).location() : all_.fallback();
+          latest != nullptr ? ToCheckpoint(*latest).location() : sharded_.fallback();
   }
 
   State& state_;
   LiveJob& job_;
-  v1::ShardedCheckpoints& all_ = *job_.record.mutable_sharded_checkpoints();
-  google::protobuf::RepeatedPtrField<ShardedEntry>& recent_ = *all_.mutable_recent();
+  v1::ShardedCheckpoints& sharded_ = *job_.record.mutable_sharded_checkpoints();
+  google::protobuf::RepeatedPtrField<ShardedEntry>& recent_ = *sharded_.mutable_recent();
 };
 
 }  // namespace
@@ -336,20 +346,21 @@ std::string CheckpointFolder(const State& state, const v1::JobSpec& spec, const 
 void RecordCheckpoint(State& state, LiveJob& job, const v1::Attempt& attempt,
                       const v1::ReportEntry& entry) {
   state.Touch(job);
-  if (IsSharded(job.spec(), job.record)) return ShardKeeper(state, job).Take(attempt, entry);
+  if (IsSharded(job.spec(), job.record))
+    return ShardTracker(state, job).HandleReportEntry(attempt, entry);
   if (entry.checkpoint().empty()) return;
   *job.record.mutable_latest_checkpoint() =
-      RecordWhole(state, job.spec(), job.record, attempt, entry, job.record.revision());
+      RecordUnsharded(state, job.spec(), job.record, attempt, entry, job.record.revision());
   job.pool->scheduler.NoteCheckpoint(job.id());
 }
 
-void RecordOldCheckpoint(State& state, const StoredAttempt& past, const v1::ReportEntry& entry) {
-  RecordWhole(state, past.spec, past.job, past.attempt, entry, /*sequence=*/0);
+void RecordOldCheckpoint(State& state, const StoredAttempt& stored, const v1::ReportEntry& entry) {
+  RecordUnsharded(state, stored.spec, stored.job, stored.attempt, entry, /*sequence=*/0);
 }
 
 void CloseShards(State& state, LiveJob& job, const v1::Attempt& attempt) {
   if (IsSharded(job.spec(), job.record) && !job.record.sharded_checkpoints().recent().empty())
-    ShardKeeper(state, job).Close(attempt);
+    ShardTracker(state, job).HandleAttemptEnded(attempt);
 }
 
 bool AbandonUnconfirmedCheckpoint(State& state, LiveJob& job, const v1::Attempt& failed) {
@@ -358,7 +369,7 @@ bool AbandonUnconfirmedCheckpoint(State& state, LiveJob& job, const v1::Attempt&
       unconfirmed.checkpoint_id() != job.record.latest_checkpoint().id() ||
       unconfirmed.attempt_id() >= job.record.run_first_attempt() ||
       unconfirmed.rank() == failed.rank() || failed.exit().reason() != v1::EXIT_REASON_EXITED ||
-      FromProto(failed.end_time()) - FromProto(failed.start_time()) > kLongestLoad)
+      FromProto(failed.end_time()) - FromProto(failed.start_time()) > kMaxLoadTime)
     return false;
   job.record.clear_latest_checkpoint();
   job.record.mutable_sharded_checkpoints()->clear_fallback();
@@ -367,7 +378,7 @@ bool AbandonUnconfirmedCheckpoint(State& state, LiveJob& job, const v1::Attempt&
   return true;
 }
 
-void RepeatGathers(State& state, const LiveJob& job, const v1::Attempt& attempt) {
+void ResendGathers(State& state, const LiveJob& job, const v1::Attempt& attempt) {
   for (const ShardedEntry& entry : job.record.sharded_checkpoints().recent()) {
     if (absl::c_linear_search(entry.asked(), attempt.id()))
       SendGather(state, attempt, entry.name());

@@ -10,16 +10,16 @@
 namespace drover::core {
 namespace {
 
-std::string Outcome(Reference reference, v1::Phase phase) {
+std::string DescribeOutcome(Reference reference, v1::Phase phase) {
   return absl::StrCat(reference.ToString(), phase == v1::PHASE_CANCELED ? " was " : " ",
                       PhaseName(phase));
 }
 
 }  // namespace
 
-absl::StatusOr<References> OpenDependencies(State& state, const v1::JobSpec& spec,
-                                            const std::map<Reference, v1::Phase>& finished) {
-  References open;
+absl::StatusOr<References> PendingDependencies(State& state, const v1::JobSpec& spec,
+                                               const std::map<Reference, v1::Phase>& finished) {
+  References pending;
   absl::btree_set<Dependency> seen;
   for (const std::string& text : spec.after()) {
     ASSIGN_OR_RETURN(const Dependency dependency, Dependency::Parse(text));
@@ -32,12 +32,12 @@ absl::StatusOr<References> OpenDependencies(State& state, const v1::JobSpec& spe
       if (!WithTarget(state, target, is_live).ok()) {
         return absl::AbortedError(text + " has just finished");
       }
-      open.Add(dependency.ToString());
+      pending.Add(dependency.ToString());
     } else if (!dependency.IsMetBy(ended->second)) {
-      return absl::FailedPreconditionError("after: " + Outcome(target, ended->second));
+      return absl::FailedPreconditionError("after: " + DescribeOutcome(target, ended->second));
     }
   }
-  return open;
+  return pending;
 }
 
 void AddDependencies(State& state, Reference waiter, const References& waits_for) {
@@ -50,19 +50,19 @@ void EndDependencies(State& state, Reference ended, v1::Phase phase, const Refer
     state.dependencies.Remove(Dependency::Parse(text)->target, ended);
   for (const Reference waiting : state.dependencies.TakeWaiters(ended)) {
     WithTarget(state, waiting, [&](auto& waiter) {
-      References& open = *waiter.record.mutable_waits_for();
+      References& pending = *waiter.record.mutable_waits_for();
       state.Touch(waiter);
       // Comparing text spares a job with many dependencies from parsing them all at each end.
       for (const auto kind :
            {Dependency::Kind::kOk, Dependency::Kind::kAny, Dependency::Kind::kFailed}) {
         const Dependency dependency = {ended, kind};
-        const auto found = std::find(open.begin(), open.end(), dependency.ToString());
-        if (found == open.end()) continue;
-        open.erase(found);
+        const auto found = std::find(pending.begin(), pending.end(), dependency.ToString());
+        if (found == pending.end()) continue;
+        pending.erase(found);
         if (!dependency.IsMetBy(phase))
-          Advance(
-              state, waiter, Trigger::kCancel,
-              absl::StrCat(Outcome(ended, phase), ", and it had to ", dependency.verb(), " first"));
+          Advance(state, waiter, Trigger::kCancel,
+                  absl::StrCat(DescribeOutcome(ended, phase), ", and it had to ", dependency.verb(),
+                               " first"));
       }
       return absl::OkStatus();
     }).IgnoreError();

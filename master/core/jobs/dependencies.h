@@ -4,16 +4,18 @@
 
 #include "master/core/state.h"
 
-// Work that starts only after other work has completed.
+// Work that starts only after other work has ended.
 namespace drover::core {
 
-// Those of a spec's `after` that are still to be waited for. It gives ABORTED for one that is
-// neither live nor in `finished`, which means that it ended after the caller looked.
-absl::StatusOr<References> OpenDependencies(State& state, const v1::JobSpec& spec,
-                                            const std::map<Reference, v1::Phase>& finished);
+// Returns the entries of the spec's `after` that have not ended yet. Returns ABORTED if one is
+// neither live nor in `finished`, which means that it ended after the caller read `finished`.
+absl::StatusOr<References> PendingDependencies(State& state, const v1::JobSpec& spec,
+                                               const std::map<Reference, v1::Phase>& finished);
 
+// Adds the waiter's dependencies to the graph.
 void AddDependencies(State& state, Reference waiter, const References& waits_for);
-// For work that has finished: it waits no longer, and those that wait for it go on or are canceled.
+// Removes finished work from the graph. Each waiter loses this dependency, and is canceled if
+// `phase` does not meet it.
 void EndDependencies(State& state, Reference ended, v1::Phase phase, const References& waits_for);
 
 }  // namespace drover::core

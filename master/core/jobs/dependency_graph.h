@@ -14,7 +14,7 @@ class DependencyGraph {
   void Add(Reference awaited, Reference waiter) { edges_.emplace(awaited, waiter); }
   void Remove(Reference awaited, Reference waiter) { edges_.erase({awaited, waiter}); }
 
-  // Removes the edges to `awaited`, and returns who waited for it.
+  // Removes the edges to `awaited`, and returns its waiters.
   std::vector<Reference> TakeWaiters(Reference awaited) {
     std::vector<Reference> waiters;
     for (auto edge = edges_.lower_bound({awaited, JobId{}});

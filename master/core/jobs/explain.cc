@@ -18,7 +18,8 @@ std::string WithReason(const std::string& reference, v1::Phase phase, const std:
   return absl::StrCat(reference, " is ", PhaseName(phase), reason.empty() ? "" : ": ", reason);
 }
 
-// Where the job's first live attempt is, with anything there that is worth knowing.
+// Describes where one of the job's live attempts is and what holds it up, preferring an attempt
+// that has a problem.
 std::string DescribeLocation(const State& state, const LiveJob& job) {
   const v1::Attempt* shown = nullptr;
   for (const v1::Task& task : job.record.tasks()) {
@@ -46,7 +47,7 @@ std::string DescribeLocation(const State& state, const LiveJob& job) {
   return job.attempts == 1 ? "it is on " + shown->agent() : Count(job.attempts, "task") + " run";
 }
 
-std::string Prerequisites(const References& waits_for) {
+std::string DescribeDependencies(const References& waits_for) {
   constexpr int kMaxNamed = 5;
   const int named = std::min(waits_for.size(), kMaxNamed);
   std::string text = "it waits for ";
@@ -63,8 +64,9 @@ std::string Prerequisites(const References& waits_for) {
   return text;
 }
 
-// Of a job that asks the scheduler for nothing. Empty if none of its tasks waits.
-std::string DescribeWait(const State& state, const LiveJob& job) {
+// Describes what a job with no demand in the scheduler waits for. Returns an empty string if none
+// of its tasks waits.
+std::string DescribeWaitWithoutDemand(const State& state, const LiveJob& job) {
   for (const v1::Delay& delay : job.record.troubles().delays()) {
     if (delay.policy().event() == v1::EVENT_TASK_PENDING && job.attempts > 0) continue;
     return absl::StrCat("a policy acts in ", RoughDuration(FromProto(delay.time()) - state.now),
@@ -84,9 +86,9 @@ std::string DescribeWait(const State& state, const LiveJob& job) {
   return "";
 }
 
-scheduler::Explanation Wait(const State& state, const LiveJob& job) {
+scheduler::Explanation ExplainWait(const State& state, const LiveJob& job) {
   const v1::Job& record = job.record;
-  if (!record.waits_for().empty()) return {Prerequisites(record.waits_for())};
+  if (!record.waits_for().empty()) return {DescribeDependencies(record.waits_for())};
   if (record.has_not_before()) {
     return {absl::StrCat("it restarts in ",
                          RoughDuration(FromProto(record.not_before()) - state.now), " (",
@@ -95,17 +97,18 @@ scheduler::Explanation Wait(const State& state, const LiveJob& job) {
   if (CountTasks(record) == 0) return {"it has been scaled to no tasks"};
   const std::optional<Gang> gang = NextGang(job.spec(), record);
   if (job.stopping > 0) return {};
-  if (!gang) return {DescribeWait(state, job)};
+  if (!gang) return {DescribeWaitWithoutDemand(state, job)};
   if (gang->spare) return {"it is beyond the job's minimum, and takes only idle room"};
   scheduler::Explanation explanation = job.pool->scheduler.Explain(job.id());
-  if (const std::string supply = ProviderStatus(state, *job.pool); !supply.empty())
-    explanation.cause += "; " + supply;
+  if (const std::string provider_status = ProviderStatus(state, *job.pool);
+      !provider_status.empty())
+    explanation.cause += "; " + provider_status;
   return explanation;
 }
 
 }  // namespace
 
-v1::ExplainResponse Why(const State& state, const LiveJob& job) {
+v1::ExplainResponse ExplainWork(const State& state, const LiveJob& job) {
   const v1::Job& record = job.record;
   const std::string reference = Reference(job.id()).ToString();
   v1::ExplainResponse response;
@@ -119,12 +122,12 @@ v1::ExplainResponse Why(const State& state, const LiveJob& job) {
     text = WithReason(reference, record.phase(), "it is unmanaged, and only recorded here");
     return response;
   }
-  if (const std::string doubt = DescribePendingFailure(job); !doubt.empty()) {
-    text = absl::StrCat(WithReason(reference, record.phase(), doubt), "; ",
+  if (const std::string pending_failure = DescribePendingFailure(job); !pending_failure.empty()) {
+    text = absl::StrCat(WithReason(reference, record.phase(), pending_failure), "; ",
                         DescribeLocation(state, job));
     return response;
   }
-  const scheduler::Explanation wait = Wait(state, job);
+  const scheduler::Explanation wait = ExplainWait(state, job);
   if (record.phase() == v1::PHASE_QUEUED) {
     text = absl::StrCat(reference, " is queued in pool ", job.pool->settings.name,
                         wait.position.empty() ? "" : ", at " + wait.position, ": ", wait.cause);
@@ -139,12 +142,12 @@ v1::ExplainResponse Why(const State& state, const LiveJob& job) {
   return response;
 }
 
-v1::ExplainResponse Why(const State& state, const LiveExperiment& experiment) {
+v1::ExplainResponse ExplainWork(const State& state, const LiveExperiment& experiment) {
   const v1::Experiment& record = experiment.record;
   v1::ExplainResponse response;
   if (IsActive(record.phase()) && !record.waits_for().empty()) {
     response.set_explanation(WithReason(Reference(experiment.id()).ToString(), record.phase(),
-                                        Prerequisites(record.waits_for())));
+                                        DescribeDependencies(record.waits_for())));
     return response;
   }
   const LiveJob* waiting = nullptr;
@@ -167,7 +170,7 @@ v1::ExplainResponse Why(const State& state, const LiveExperiment& experiment) {
                     " to come as max_concurrent_trials allows");
   }
   if (waiting != nullptr && record.phase() != v1::PHASE_PAUSED) {
-    response = Why(state, *waiting);
+    response = ExplainWork(state, *waiting);
     absl::StrAppend(&text, "\n", response.explanation());
   }
   response.set_explanation(text);

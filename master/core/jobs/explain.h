@@ -6,8 +6,8 @@
 
 namespace drover::core {
 
-// One or two sentences on what the job or experiment is doing or waiting for.
-v1::ExplainResponse Why(const State& state, const LiveJob& job);
-v1::ExplainResponse Why(const State& state, const LiveExperiment& experiment);
+// Returns one or two sentences on what the job or experiment is doing or waiting for.
+v1::ExplainResponse ExplainWork(const State& state, const LiveJob& job);
+v1::ExplainResponse ExplainWork(const State& state, const LiveExperiment& experiment);
 
 }  // namespace drover::core

@@ -14,8 +14,9 @@ void AddShape(scheduler::Demand& demand, const v1::Role& role, int count) {
   demand.apart = role.one_per_agent();
 }
 
-// The latest suspect counts most, and each outweighs what the job itself prefers.
-void AvoidSuspects(const v1::Job& job, scheduler::Demand& demand) {
+// Forbids the job's excluded agents, and prefers to avoid those on which its tasks have failed. The
+// most recent of these weighs most, and each outweighs the job's own preferences.
+void AvoidFailedAgents(const v1::Job& job, scheduler::Demand& demand) {
   const auto& excluded = job.troubles().excluded_agents();
   for (scheduler::TaskShape& shape : demand.shapes) {
     if (!excluded.empty())
@@ -36,9 +37,9 @@ void AvoidSuspects(const v1::Job& job, scheduler::Demand& demand) {
 
 std::vector<bool> RolesThatMayStart(const v1::JobSpec& spec, const v1::Job& job) {
   const auto holds = [&](const v1::StartCondition& condition) {
-    const auto role =
-        std::find_if(spec.roles().begin(), spec.roles().end(),
-                     [&](const v1::Role& each) { return each.name() == condition.role(); });
+    const auto role = std::find_if(
+        spec.roles().begin(), spec.roles().end(),
+        [&](const v1::Role& candidate) { return candidate.name() == condition.role(); });
     const auto counts = [&](const v1::Task& task) {
       return task.role() == role - spec.roles().begin() &&
              (task.state() == v1::TASK_STATE_SUCCEEDED ||
@@ -58,50 +59,50 @@ std::vector<bool> RolesThatMayStart(const v1::JobSpec& spec, const v1::Job& job)
 }
 
 std::optional<Gang> NextGang(const v1::JobSpec& spec, const v1::Job& job) {
-  struct Tally {
+  struct RoleTasks {
     std::vector<int> pending;
-    // Those that count towards the minimum.
+    // The tasks that count towards the role's minimum.
     int placed = 0;
   };
-  std::vector<Tally> tallies(spec.roles_size());
-  bool runs = false;
+  std::vector<RoleTasks> role_tasks(spec.roles_size());
+  bool has_live_task = false;
   for (int rank = 0; rank < job.tasks_size(); ++rank) {
     const v1::Task& task = job.tasks(rank);
     if (task.state() == v1::TASK_STATE_PENDING) {
-      tallies[task.role()].pending.push_back(rank);
+      role_tasks[task.role()].pending.push_back(rank);
     } else if (task.state() != v1::TASK_STATE_REMOVED && !task.spare()) {
-      ++tallies[task.role()].placed;
-      runs = runs || IsLive(task);
+      ++role_tasks[task.role()].placed;
+      has_live_task = has_live_task || IsLive(task);
     }
   }
 
   const std::vector<bool> may_start = RolesThatMayStart(spec, job);
   Gang gang;
-  std::optional<int> with_further_task;
+  std::optional<int> role_with_extra_task;
   for (int i = 0; i < spec.roles_size(); ++i) {
     const v1::Role& role = spec.roles(i);
-    const std::vector<int>& pending = tallies[i].pending;
+    const std::vector<int>& pending = role_tasks[i].pending;
     if (pending.empty() || !may_start[i]) continue;
     if (const int missing =
-            std::min(role.min_replicas() - tallies[i].placed, static_cast<int>(pending.size()));
+            std::min(role.min_replicas() - role_tasks[i].placed, static_cast<int>(pending.size()));
         missing > 0) {
       AddShape(gang.demand, role, missing);
       gang.ranks.emplace_back(pending.begin(), pending.begin() + missing);
       gang.repairs = gang.repairs || std::ranges::any_of(gang.ranks.back(), [&](int rank) {
                        return job.tasks(rank).attempt_id() >= job.run_first_attempt();
                      });
-    } else if (!with_further_task) {
-      with_further_task = i;
+    } else if (!role_with_extra_task) {
+      role_with_extra_task = i;
     }
   }
   if (gang.ranks.empty()) {
-    if (!with_further_task) return std::nullopt;
-    AddShape(gang.demand, spec.roles(*with_further_task), 1);
-    gang.ranks.push_back({tallies[*with_further_task].pending.front()});
-    // One task always has the job's own claim, or what is left of a job could starve.
-    gang.spare = runs;
+    if (!role_with_extra_task) return std::nullopt;
+    AddShape(gang.demand, spec.roles(*role_with_extra_task), 1);
+    gang.ranks.push_back({role_tasks[*role_with_extra_task].pending.front()});
+    // One task is never spare, or the remaining tasks of a job could starve at the lowest priority.
+    gang.spare = has_live_task;
   }
-  AvoidSuspects(job, gang.demand);
+  AvoidFailedAgents(job, gang.demand);
   return gang;
 }
 

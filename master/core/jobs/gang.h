@@ -12,17 +12,18 @@ struct Gang {
   scheduler::Demand demand;
   // For each shape of the demand, the ranks of its tasks.
   std::vector<std::vector<int>> ranks;
-  // While the job has attempts: whether it is below its minimum because it lost a task.
+  // Whether the gang replaces a task that the current run has lost. Meaningful only while the job
+  // has attempts.
   bool repairs = false;
-  // It is one task beyond the minimum, of a job that runs.
+  // Whether the gang is a single task above the minimum of a running job.
   bool spare = false;
 };
 
-// For each role, whether the conditions of its start hold.
+// Returns, for each role, whether its start conditions hold.
 std::vector<bool> RolesThatMayStart(const v1::JobSpec& spec, const v1::Job& job);
 
-// The tasks that should start next, together: what brings every role that may start up to its
-// minimum, or else one further task. Nothing if no task can start.
+// Returns the tasks that should start next, together: those that bring every startable role up to
+// its minimum, or else one further task. Returns nothing if no task can start.
 std::optional<Gang> NextGang(const v1::JobSpec& spec, const v1::Job& job);
 
 // The demands that must each fit in an idle pool for the job to be able to run.

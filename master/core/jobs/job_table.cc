@@ -2,13 +2,13 @@
 
 namespace drover::core {
 
-v1::Job LiveJob::Stored(v1::Job copy) const {
+v1::Job LiveJob::FullRecord(v1::Job copy) const {
   copy.set_name(spec().name());
   copy.set_owner(*owner);
   copy.set_workspace(spec().workspace());
   copy.set_pool(pool->settings.name);
   copy.set_queue(queue->name());
-  copy.set_spec_digest(shared->digest);
+  copy.set_spec_digest(shared_spec->digest);
   return copy;
 }
 
@@ -30,23 +30,23 @@ void JobTable::Remove(LiveJob& job) {
   MarkSettled(id);
   stale_pods_.erase(id);
   heartbeats_.erase(id);
-  changes_.jobs[id] = job.Stored(std::move(job.record));
-  specs_.Release(*job.shared);
+  changes_.jobs[id] = job.FullRecord(std::move(job.record));
+  specs_.Release(*job.shared_spec);
   Erase(id);
 }
 
 void JobTable::SetSpec(LiveJob& job, SharedSpec& spec) {
-  SharedSpec& before = *job.shared;
+  SharedSpec& old_spec = *job.shared_spec;
   UnindexObjects(job);
   AttachSpec(job, spec);
-  specs_.Release(before);
+  specs_.Release(old_spec);
   Touch(job);
 }
 
 void JobTable::FlushChanges() {
   for (const JobId id : std::exchange(changed_, {})) {
     const LiveJob& job = at(id);
-    changes_.jobs.emplace_hint(changes_.jobs.end(), id, job.Stored(job.record));
+    changes_.jobs.emplace_hint(changes_.jobs.end(), id, job.FullRecord(job.record));
   }
 }
 
@@ -55,16 +55,16 @@ size_t JobTable::CountOwnedBy(const std::string& owner) const {
   return found == count_by_owner_.end() ? 0 : found->second;
 }
 
-std::vector<JobId> JobTable::UsersOf(const std::string& key, size_t most) const {
+std::vector<JobId> JobTable::UsersOf(const std::string& key, size_t max_jobs) const {
   std::vector<JobId> jobs;
   for (auto user = object_users_.lower_bound({key, JobId{}});
-       user != object_users_.end() && user->first == key && jobs.size() < most; ++user)
+       user != object_users_.end() && user->first == key && jobs.size() < max_jobs; ++user)
     jobs.push_back(user->second);
   return jobs;
 }
 
 void JobTable::AttachSpec(LiveJob& job, SharedSpec& spec) {
-  job.shared = SpecTable::Retain(spec);
+  job.shared_spec = SpecTable::Retain(spec);
   for (const std::string& key : job.spec().uses()) object_users_.emplace(key, job.id());
 }
 

@@ -13,16 +13,16 @@ struct LiveExperiment;
 
 struct LiveJob {
   JobId id() const { return JobId{record.id()}; }
-  const v1::JobSpec& spec() const { return *shared->spec; }
+  const v1::JobSpec& spec() const { return *shared_spec->spec; }
   const v1::Role& RoleOf(int rank) const { return spec().roles(record.tasks(rank).role()); }
 
-  // The record with the names that it leaves out.
-  v1::Job Stored(v1::Job copy) const;
+  // Returns `copy`, a copy of `record`, with the omitted fields filled in.
+  v1::Job FullRecord(v1::Job copy) const;
 
-  // Without its name, owner, workspace, pool, queue and digest, which would double a queued job's
-  // memory.
+  // Omits the name, owner, workspace, pool, queue and spec digest, which would double a queued
+  // job's memory.
   v1::Job record;
-  SharedSpec* shared = nullptr;
+  SharedSpec* shared_spec = nullptr;
   Pool* pool = nullptr;
   const v1::Queue* queue = nullptr;
   const std::string* owner = nullptr;
@@ -32,21 +32,22 @@ struct LiveJob {
   int stopping = 0;
   // The rank of the spare task that the scheduler has been asked for, or -1.
   int next_spare = -1;
-  // The latest end of any of its attempts, and when the master last heard of one.
+  // The latest end time of any of its attempts, and when the master last learnt of an end.
   absl::Time last_end = absl::InfinitePast();
-  absl::Time last_end_heard = absl::InfinitePast();
+  absl::Time last_end_report_time = absl::InfinitePast();
   absl::Time wake_time = absl::InfiniteFuture();
 };
 
-// The live jobs. It keeps their timers, the counts by owner and the index of the objects that they
-// use in step with them.
+// The live jobs, with their timers, their counts by owner and an index of the objects that they
+// use.
 class JobTable : public WorkTable<JobId, LiveJob> {
  public:
   JobTable(SpecTable& specs, Records& changes) : specs_(specs), changes_(changes) {}
 
-  // The job is unsettled, and the caller must put it into a queue.
+  // Adds a job, which starts unsettled. The caller must put it into a queue.
   LiveJob& Add(v1::Job record, SharedSpec& spec, const std::string& owner);
-  // Stores its last state. It must have left its scheduler.
+  // Adds the job's final record to the changes, and removes the job from memory. It must have left
+  // its scheduler.
   void Remove(LiveJob& job);
   void SetSpec(LiveJob& job, SharedSpec& spec);
   // Adds the jobs that were touched to the changes.
@@ -56,17 +57,18 @@ class JobTable : public WorkTable<JobId, LiveJob> {
   // Everyone who has had a job since this master started, or has past usage.
   const std::set<std::string>& owners() const { return owners_; }
   const std::string& AddOwner(const std::string& owner) { return *owners_.insert(owner).first; }
-  // The first of the jobs whose specs refer to this object.
-  std::vector<JobId> UsersOf(const std::string& key, size_t most) const;
+  // Returns up to `max_jobs` of the jobs whose specs refer to this object.
+  std::vector<JobId> UsersOf(const std::string& key, size_t max_jobs) const;
 
   void SetWakeTime(LiveJob& job, absl::Time time) { timers_.Set(job.id(), job.wake_time, time); }
   const TimerQueue<JobId>& timers() const { return timers_; }
 
-  // Jobs whose pods must be sent their peers and files again.
+  // Marks a job whose pods must be sent their peers and files again.
   void MarkPodsStale(JobId id) { stale_pods_.insert(id); }
   absl::btree_set<JobId> TakeStalePods() { return std::exchange(stale_pods_, {}); }
 
-  // When an unmanaged trial was last heard of. One that never was counts as heard of `now`.
+  // Returns the time of an unmanaged trial's last heartbeat, which the caller may update. It is
+  // initially `now`.
   absl::Time& LastHeartbeat(JobId id, absl::Time now) {
     return heartbeats_.try_emplace(id, now).first->second;
   }

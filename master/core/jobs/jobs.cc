@@ -41,14 +41,15 @@ absl::Time FireJobTimers(State& state, LiveJob& job) {
     record.clear_complete_by();
     Advance(state, job, Trigger::kComplete, "it trained for max_time");
   }
-  // One that is too long was set by an earlier master, whose clock was ahead.
+  // A back-off longer than the maximum was set by an earlier master whose clock was ahead, and ends
+  // now.
   if (const absl::Time end = FromProto(record.not_before());
-      record.has_not_before() && due(end - state.now > kLongestBackoff ? state.now : end))
+      record.has_not_before() && due(end - state.now > kMaxBackoff ? state.now : end))
     record.clear_not_before();
   return next;
 }
 
-// Stops the tasks of a job that is draining, and returns how many outlive it.
+// Stops the tasks of a draining job, except those that outlive it. Returns how many outlive it.
 int StopForDrain(State& state, LiveJob& job) {
   const v1::Phase phase = job.record.phase();
   int outliving = 0;
@@ -65,14 +66,15 @@ int StopForDrain(State& state, LiveJob& job) {
   return outliving;
 }
 
-void Drain(State& state, LiveJob& job) {
+// Moves on a job that has no attempt left to wait for. If it can run again, its tasks are requeued.
+void HandleDrained(State& state, LiveJob& job) {
   v1::Job& record = job.record;
   const bool runs_again = IsDraining(record.phase()) && !IsEnding(record.phase());
   Advance(state, job, Trigger::kDrained, record.reason());
   if (!runs_again) return;
   if (record.has_sharded_checkpoints() && job.spec().roles(0).may_span())
     record.mutable_sharded_checkpoints()->clear_recent();
-  // How many agents it spans is decided anew.
+  // The next placement decides again how many agents the job spans.
   if (job.spec().roles(0).may_span()) {
     record.mutable_tasks()->DeleteSubrange(1, record.tasks_size() - 1);
   }
@@ -81,10 +83,12 @@ void Drain(State& state, LiveJob& job) {
   }
 }
 
-void Finish(State& state, LiveJob& job) {
+void FinishJob(State& state, LiveJob& job) {
   v1::Job& record = job.record;
-  // If a task's end has just ended it, that may have been long ago.
-  *record.mutable_end_time() = ToProto(job.last_end_heard == state.now ? job.last_end : state.now);
+  // If a task's end has just finished the job, use that task's end time, which may be long before
+  // its report arrived.
+  *record.mutable_end_time() =
+      ToProto(job.last_end_report_time == state.now ? job.last_end : state.now);
   record.clear_sharded_checkpoints();
   record.clear_not_before();
   record.clear_complete_by();
@@ -99,7 +103,7 @@ void Finish(State& state, LiveJob& job) {
   if (job.spec().has_origin()) NamedJobFinished(state, job);
 }
 
-void Forget(State& state, LiveJob& job) {
+void RemoveFinishedJob(State& state, LiveJob& job) {
   job.record.clear_lingering();
   job.pool->scheduler.RemoveJob(job.id());
   state.jobs.Remove(job);
@@ -120,19 +124,19 @@ void SetDemand(LiveJob& job) {
     gang.reset();
   }
   const bool spare = gang && gang->spare;
-  WantSpare(job, spare ? &*gang : nullptr);
+  SetSpareDemand(job, spare ? &*gang : nullptr);
   job.pool->scheduler.SetDemand(
       job.id(), gang && !spare ? std::optional(std::move(gang->demand)) : std::nullopt,
       demand_kind);
 }
 
-LiveJob& AddJob(State& state, v1::Job record, SharedSpec& spec, const JobLocation& home,
+LiveJob& AddJob(State& state, v1::Job record, SharedSpec& spec, const JobLocation& location,
                 LiveExperiment* experiment) {
   const JobId id{record.id()};
-  LiveJob& job = state.jobs.Add(std::move(record), spec, home.owner);
+  LiveJob& job = state.jobs.Add(std::move(record), spec, location.owner);
   job.experiment = experiment;
   if (experiment != nullptr) experiment->trials.insert(id);
-  Enqueue(job, state.pools.at(home.pool), home.queue);
+  Enqueue(job, state.pools.at(location.pool), location.queue);
   if (!job.record.lingering()) AddDependencies(state, id, job.record.waits_for());
 
   return job;
@@ -140,34 +144,34 @@ LiveJob& AddJob(State& state, v1::Job record, SharedSpec& spec, const JobLocatio
 
 }  // namespace
 
-LiveJob& CreateJob(State& state, SharedSpec& spec, const JobLocation& home,
+LiveJob& CreateJob(State& state, SharedSpec& spec, const JobLocation& location,
                    LiveExperiment* experiment, const References& waits_for) {
-  const v1::JobSpec& given = *spec.spec;
+  const v1::JobSpec& job_spec = *spec.spec;
   v1::Job record;
   record.set_id(state.jobs.NewId());
   record.set_phase(v1::PHASE_QUEUED);
-  record.set_priority(experiment != nullptr ? experiment->record.priority() : given.priority());
-  record.set_weight(experiment != nullptr ? experiment->record.weight() : given.weight());
+  record.set_priority(experiment != nullptr ? experiment->record.priority() : job_spec.priority());
+  record.set_weight(experiment != nullptr ? experiment->record.weight() : job_spec.weight());
   record.set_position(static_cast<double>(record.id()));
   record.set_seed(searcher::Mix(absl::ToUnixNanos(state.now), record.id()) >> 33);
   *record.mutable_waits_for() = waits_for;
   *record.mutable_create_time() = ToProto(state.now);
-  LiveJob& job = AddJob(state, std::move(record), spec, home, experiment);
+  LiveJob& job = AddJob(state, std::move(record), spec, location, experiment);
   MatchReplicas(state, job);
-  if (given.start_paused()) Advance(state, job, Trigger::kPause, "it was submitted paused");
+  if (job_spec.start_paused()) Advance(state, job, Trigger::kPause, "it was submitted paused");
   state.Touch(job);
   return job;
 }
 
 LiveJob& AdoptJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment* experiment) {
-  const JobLocation home = {record.owner(), record.pool(), record.queue()};
+  const JobLocation location = {record.owner(), record.pool(), record.queue()};
   // Clearing a field would keep its memory.
   for (const std::string* text :
        {record.release_name(), record.release_spec_digest(), record.release_owner(),
         record.release_workspace(), record.release_pool(), record.release_queue()}) {
     delete text;
   }
-  return AddJob(state, std::move(record), spec, home, experiment);
+  return AddJob(state, std::move(record), spec, location, experiment);
 }
 
 void Enqueue(LiveJob& job, Pool& pool, const std::string& queue) {
@@ -205,16 +209,16 @@ void Reconcile(State& state, LiveJob& job) {
   state.jobs.SetWakeTime(job, FireJobTimers(state, job));
   if (!IsActive(record.phase())) ResolveBlame(state, job);  // A timer may have just ended the run.
   if (job.attempts == 0) {
-    JudgeExclusions(state, job);
+    FailIfExcludedEverywhere(state, job);
     // A restart that keeps ended tasks may leave nothing to run.
-    if (record.phase() == v1::PHASE_RESTARTING) Drain(state, job);
+    if (record.phase() == v1::PHASE_RESTARTING) HandleDrained(state, job);
     ConcludeIfStuck(state, job);
   }
   const int outliving = IsDraining(record.phase()) ? StopForDrain(state, job) : 0;
-  if (job.attempts == outliving) Drain(state, job);
+  if (job.attempts == outliving) HandleDrained(state, job);
   if (IsFinished(record.phase())) {
-    if (!record.has_end_time()) Finish(state, job);
-    if (job.attempts == 0) return Forget(state, job);
+    if (!record.has_end_time()) FinishJob(state, job);
+    if (job.attempts == 0) return RemoveFinishedJob(state, job);
   }
 
   SetDemand(job);

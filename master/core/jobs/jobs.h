@@ -5,7 +5,7 @@
 #include "master/core/jobs/lifecycle.h"
 #include "master/core/state.h"
 
-// A job's life: what must follow from the phase that it is in.
+// Creates jobs, and does what their phases call for.
 namespace drover::core {
 
 struct JobLocation {
@@ -14,20 +14,20 @@ struct JobLocation {
   std::string queue;
 };
 
-// A queued job with its tasks. The caller may add to its record.
-LiveJob& CreateJob(State& state, SharedSpec& spec, const JobLocation& home,
+// Creates a queued job with its tasks. The caller may add to its record.
+LiveJob& CreateJob(State& state, SharedSpec& spec, const JobLocation& location,
                    LiveExperiment* experiment, const References& waits_for);
 
-// Takes a new or restored record into memory and into its pool's scheduler.
+// Adds a new or restored record to memory and to its pool's scheduler.
 LiveJob& AdoptJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment* experiment);
 
-// Puts a job that no scheduler knows into a queue.
+// Adds the job to a queue. It must not be in any scheduler.
 void Enqueue(LiveJob& job, Pool& pool, const std::string& queue);
 
-// Moves the job along the lifecycle table.
+// Applies a trigger to the job's phase, by the table in lifecycle.cc.
 void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& reason);
 
-// Moves the times that its timers count from or to, as the clock has been moved.
+// Shifts the times on which the job's timers are based, after the wall clock has changed by `jump`.
 void ShiftTimers(State& state, LiveJob& job, absl::Duration jump);
 
 // Does what the job's phase and timers call for. A finished job leaves memory with its last task.

@@ -14,8 +14,9 @@
 namespace drover::core {
 namespace {
 
-// A job that spans agents has only its first task while it waits, and has forgotten the others.
-bool IsWholeRun(const v1::JobSpec& spec, const v1::Job& job, const v1::Attempt& attempt) {
+// Returns whether the job's record still has all tasks of the attempt's run. A job that spans
+// agents keeps only its first task while it waits.
+bool HasAllTasksOfRun(const v1::JobSpec& spec, const v1::Job& job, const v1::Attempt& attempt) {
   return !spec.roles(0).may_span() || job.tasks_size() > 1 || attempt.host().empty();
 }
 
@@ -24,11 +25,12 @@ bool IsReplaced(const v1::Job& job, const v1::Attempt& attempt) {
          job.tasks(attempt.rank()).attempt_id() != attempt.id();
 }
 
-// Whether the attempt's end would have been a success, had it been heard of at once.
+// Returns whether the attempt's end would have counted as a success if it had been reported at
+// once.
 bool WasSuccess(const v1::JobSpec& spec, const v1::Job& job, const v1::Attempt& attempt) {
   const absl::Time end = FromProto(attempt.end_time());
   const v1::Action action =
-      MatchPolicy(spec, &job.tasks(attempt.rank()), {v1::EVENT_TASK_COMPLETED}).now.action();
+      MatchPolicy(spec, &job.tasks(attempt.rank()), {v1::EVENT_TASK_COMPLETED}).immediate.action();
   return OutcomeOf(attempt.exit()) == v1::EVENT_TASK_COMPLETED &&
          (action == v1::ACTION_IGNORE || action == v1::ACTION_COMPLETE) &&
          (!spec.has_time_limit() ||
@@ -36,64 +38,66 @@ bool WasSuccess(const v1::JobSpec& spec, const v1::Job& job, const v1::Attempt& 
          (!spec.has_deadline() || end <= FromProto(job.start_time()) + FromProto(spec.deadline()));
 }
 
-// Returns whether all of the job's tasks have now succeeded.
-bool NoteSuccess(v1::Job& job, const v1::Attempt& attempt) {
+// Marks the attempt's task as succeeded. Returns whether all of the job's tasks have now succeeded.
+bool MarkTaskSucceeded(v1::Job& job, const v1::Attempt& attempt) {
   job.mutable_tasks(attempt.rank())->set_succeeded(true);
   auto& tasks = *job.mutable_tasks();
-  const bool all = std::all_of(tasks.begin(), tasks.end(), [](const v1::Task& task) {
+  const bool all_succeeded = std::all_of(tasks.begin(), tasks.end(), [](const v1::Task& task) {
     return task.succeeded() || task.state() == v1::TASK_STATE_REMOVED;
   });
   for (v1::Task& task : tasks) {
-    if (all && task.succeeded()) task.set_state(v1::TASK_STATE_SUCCEEDED);
+    if (all_succeeded && task.succeeded()) task.set_state(v1::TASK_STATE_SUCCEEDED);
   }
-  return all;
+  return all_succeeded;
 }
 
 void ReviseLiveJob(State& state, LiveJob& job, const v1::Attempt& attempt) {
   if (IsEnding(job.record.phase())) return;
   job.last_end = FromProto(attempt.end_time());
-  if (NoteSuccess(job.record, attempt)) {
-    job.last_end_heard = state.now;
+  if (MarkTaskSucceeded(job.record, attempt)) {
+    job.last_end_report_time = state.now;
     Advance(state, job, Trigger::kComplete, "");
   } else if (job.attempts > 0 && IsActive(job.record.phase()) && !attempt.has_kill_time()) {
     TaskEnded(state, job, attempt);
   }
 }
 
-// One that may not run again has failed for the loss. A trial's failure has been counted already.
+// Completes a job that failed only because the attempt was lost and it could not restart. A trial
+// is left alone, since its experiment has already counted the failure.
 void ReviseFinishedJob(v1::Job& job, const v1::Attempt& attempt) {
-  if (job.phase() != v1::PHASE_FAILED || job.has_trial() || !NoteSuccess(job, attempt)) return;
+  if (job.phase() != v1::PHASE_FAILED || job.has_trial() || !MarkTaskSucceeded(job, attempt))
+    return;
   job.set_phase(v1::PHASE_COMPLETED);
   job.set_exit_code(0);
   job.clear_reason();
   *job.mutable_end_time() = attempt.end_time();
 }
 
-void ApplyLateReport(State& state, LiveJob* live, StoredAttempt& past, const v1::Report& report) {
-  v1::Attempt& attempt = past.attempt;
-  v1::Job& job = live != nullptr ? live->record : past.job;
-  const bool whole = IsWholeRun(past.spec, job, attempt);
-  const bool current = whole && !IsReplaced(job, attempt);
+void ApplyLateReport(State& state, LiveJob* live, StoredAttempt& stored, const v1::Report& report) {
+  v1::Attempt& attempt = stored.attempt;
+  v1::Job& job = live != nullptr ? live->record : stored.job;
+  const bool has_all_tasks = HasAllTasksOfRun(stored.spec, job, attempt);
+  const bool current = has_all_tasks && !IsReplaced(job, attempt);
   for (const v1::ReportEntry& entry : report.entries()) {
     if (entry.offset() <= attempt.report_offset()) continue;
     attempt.set_report_offset(entry.offset());
     if (current && live != nullptr) {
       ApplyEntry(state, *live, attempt, entry);
-    } else if (!entry.checkpoint().empty() && whole && !IsSharded(past.spec, job)) {
-      RecordOldCheckpoint(state, past, entry);
+    } else if (!entry.checkpoint().empty() && has_all_tasks && !IsSharded(stored.spec, job)) {
+      RecordOldCheckpoint(state, stored, entry);
     }
   }
   if (report.has_exit()) attempt.clear_end_time();
   v1::Report times = report;
   report.has_exit() ? void(times.mutable_since_end()) : times.clear_since_end();
-  TakeTimes(state, times, attempt);
+  ApplyReportedTimes(state, times, attempt);
   if (report.has_exit()) {
     *attempt.mutable_exit() = report.exit();
     attempt.mutable_exit()->mutable_message()->append(", after its agent had been given up");
     attempt.clear_given_up();
     attempt.set_log_bytes(report.log_offset());
-    TakeRemains(state, past.spec, job, attempt, report.remains());
-    if (current && WasSuccess(past.spec, job, attempt))
+    ApplyRemains(state, stored.spec, job, attempt, report.remains());
+    if (current && WasSuccess(stored.spec, job, attempt))
       live != nullptr ? ReviseLiveJob(state, *live, attempt) : ReviseFinishedJob(job, attempt);
   }
   state.effects.changes.attempts[AttemptId{attempt.id()}] = attempt;
@@ -104,18 +108,20 @@ void ApplyLateReport(State& state, LiveJob* live, StoredAttempt& past, const v1:
 
 }  // namespace
 
-bool TakeLateReport(State& state, LiveAgent& agent, const v1::Report& report,
-                    std::optional<StoredAttempt> past) {
+bool HandleLateReport(State& state, LiveAgent& agent, const v1::Report& report,
+                      std::optional<StoredAttempt> stored) {
   const AttemptId id{report.attempt_id()};
-  if (past && past->attempt.agent() == agent.name()) {
-    auto* live = state.jobs.Find(JobId{past->job.id()});
+  if (stored && stored->attempt.agent() == agent.name()) {
+    auto* live = state.jobs.Find(JobId{stored->job.id()});
     const bool is_live = live != nullptr;
-    if (!past->attempt.has_exit() || state.effects.changes.attempts.contains(id) ||
-        (!is_live && (!IsFinished(past->job.phase()) || past->job.lingering() ||
-                      state.effects.changes.jobs.contains(JobId{past->job.id()}))))
+    if (!stored->attempt.has_exit() || state.effects.changes.attempts.contains(id) ||
+        (!is_live && (!IsFinished(stored->job.phase()) || stored->job.lingering() ||
+                      state.effects.changes.jobs.contains(JobId{stored->job.id()}))))
       return false;
-    // Otherwise the master has heard its end before, and only the answer was lost.
-    if (past->attempt.given_up()) ApplyLateReport(state, is_live ? live : nullptr, *past, report);
+    // If it was not given up, the master already has its end, and only the acknowledgement was
+    // lost.
+    if (stored->attempt.given_up())
+      ApplyLateReport(state, is_live ? live : nullptr, *stored, report);
   }
   if (report.has_exit() && agent.stale.erase(id) > 0) UpdateNode(agent);
   state.Send(agent, AckOf(report));

@@ -4,12 +4,12 @@
 
 #include "master/core/state.h"
 
-// What an agent tells of attempts that were given up while it was away. Their files and checkpoints
-// are kept. Their results count as long as no other attempt has taken their place.
+// Handles reports about attempts that the master gave up while their agent was disconnected. Their
+// files and checkpoints are kept. Their results count unless another attempt has replaced them.
 namespace drover::core {
 
 // See Core::ReportLate.
-bool TakeLateReport(State& state, LiveAgent& agent, const v1::Report& report,
-                    std::optional<StoredAttempt> past);
+bool HandleLateReport(State& state, LiveAgent& agent, const v1::Report& report,
+                      std::optional<StoredAttempt> stored);
 
 }  // namespace drover::core

@@ -12,7 +12,7 @@
 namespace drover::core {
 namespace {
 
-// Makes the container what it is for a task on slots of this kind, with no variants left.
+// Applies the container's variant for this kind of slot, and removes all variants.
 void ApplyVariant(const std::string& kind, v1::Container& container) {
   if (const auto found = container.variants().find(kind); found != container.variants().end()) {
     const v1::Variant& variant = found->second;
@@ -27,6 +27,7 @@ double SlotsOf(const v1::Attempt& attempt) {
   return static_cast<double>(attempt.slot_millis()) / scheduler::kWholeSlot;
 }
 
+// Returns the DROVER_* variables that tell a task who and where it is.
 Environment IdentityOf(const LiveJob& live, const v1::Attempt& attempt, int tasks) {
   const v1::Job& job = live.record;
   Environment identity = PodIdentity(live, attempt.rank());

@@ -108,17 +108,17 @@ v1::Event OutcomeOf(const v1::Exit& exit) {
 
 PolicyMatch MatchPolicy(const v1::JobSpec& spec, const v1::Task* task, const JobEvent& job_event) {
   const v1::Role& role = task != nullptr ? spec.roles(task->role()) : v1::Role::default_instance();
-  PolicyMatch response;
+  PolicyMatch match;
   for (const auto* policies : {&role.policies(), &spec.policies()}) {
     for (const v1::Policy& policy : *policies) {
       if (!Matches(policy, task, job_event)) continue;
-      if (!policy.has_timeout()) return {policy, response.later};
-      if (response.later == nullptr) response.later = &policy;
+      if (!policy.has_timeout()) return {policy, match.delayed};
+      if (match.delayed == nullptr) match.delayed = &policy;
     }
   }
-  response.now.set_event(job_event.event);
-  response.now.set_action(DefaultAction(role.restart_policy(), job_event.event));
-  return response;
+  match.immediate.set_event(job_event.event);
+  match.immediate.set_action(DefaultAction(role.restart_policy(), job_event.event));
+  return match;
 }
 
 }  // namespace drover::core

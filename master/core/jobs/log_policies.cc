@@ -9,7 +9,7 @@
 
 namespace drover::core {
 
-void NoteMatch(State& state, LiveJob& job, const v1::Attempt& attempt, int index) {
+void HandleLogMatch(State& state, LiveJob& job, const v1::Attempt& attempt, int index) {
   if (index < 0 || index >= job.spec().log_policies_size()) return;
   const auto add = [&](google::protobuf::RepeatedPtrField<std::string>& list,
                        const std::string& text) {
@@ -26,11 +26,11 @@ void NoteMatch(State& state, LiveJob& job, const v1::Attempt& attempt, int index
   state.Touch(job);
 }
 
-void JudgeExclusions(State& state, LiveJob& job) {
+void FailIfExcludedEverywhere(State& state, LiveJob& job) {
   const auto& excluded = job.record.troubles().excluded_agents();
   if (excluded.empty() || !IsActive(job.record.phase())) return;
   const std::optional<Gang> gang = NextGang(job.spec(), job.record);
-  if (gang && WhyNever(state, *job.pool, gang->demand, job.queue->name(), *job.owner))
+  if (gang && WhyNeverFits(state, *job.pool, gang->demand, job.queue->name(), *job.owner))
     Advance(state, job, Trigger::kFail,
             "a log policy has excluded " + absl::StrJoin(excluded, ", ") +
                 ", and it fits nowhere else");

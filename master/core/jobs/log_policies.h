@@ -4,11 +4,11 @@
 
 namespace drover::core {
 
-// What follows from lines in a task's output. Its agent does the matching.
+// Applies the job's log policy number `index`, which the attempt's agent has matched in its output.
 
-void NoteMatch(State& state, LiveJob& job, const v1::Attempt& attempt, int index);
+void HandleLogMatch(State& state, LiveJob& job, const v1::Attempt& attempt, int index);
 
 // Fails a waiting job that has been excluded from every agent that could run it.
-void JudgeExclusions(State& state, LiveJob& job);
+void FailIfExcludedEverywhere(State& state, LiveJob& job);
 
 }  // namespace drover::core

@@ -98,9 +98,9 @@ std::map<std::string, v1::Value> PodResolver::Read(const v1::Source& source) {
 }
 
 void PodResolver::ResolveVariables(int replica, v1::Container& container) {
-  google::protobuf::RepeatedPtrField<v1::Variable> given;
-  given.Swap(container.mutable_variables());
-  for (v1::Variable& variable : given) {
+  google::protobuf::RepeatedPtrField<v1::Variable> unresolved;
+  unresolved.Swap(container.mutable_variables());
+  for (v1::Variable& variable : unresolved) {
     if (variable.has_replica_plus())
       variable.set_text(absl::StrCat(int64_t{replica} + variable.replica_plus()));
     if (!variable.has_source()) {
@@ -133,13 +133,13 @@ v1::Surroundings PodResolver::EnvironmentOf(const v1::Attempt& attempt,
                                             const Environment& identity) {
   problem_.clear();
   bytes_ = 0;
-  v1::Surroundings around = common_;
-  around.set_attempt_id(attempt.id());
-  for (const v1::Volume& given : job_.RoleOf(attempt.rank()).pod().volumes()) {
-    if (!given.has_files()) continue;
-    v1::Volume& volume = *around.add_volumes();
-    volume.set_name(given.name());
-    for (const v1::File& file : given.files().files()) {
+  v1::Surroundings surroundings = common_;
+  surroundings.set_attempt_id(attempt.id());
+  for (const v1::Volume& declared : job_.RoleOf(attempt.rank()).pod().volumes()) {
+    if (!declared.has_files()) continue;
+    v1::Volume& volume = *surroundings.add_volumes();
+    volume.set_name(declared.name());
+    for (const v1::File& file : declared.files().files()) {
       std::map<std::string, v1::Value> values = {{"", file.value()}};
       if (file.has_source()) values = Read(file.source());
       if (file.has_text())
@@ -152,7 +152,7 @@ v1::Surroundings PodResolver::EnvironmentOf(const v1::Attempt& attempt,
       }
     }
   }
-  return around;
+  return surroundings;
 }
 
 void PodResolver::Resolve(const v1::Attempt& attempt, const Environment& identity,

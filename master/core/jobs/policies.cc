@@ -16,49 +16,49 @@ namespace {
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(250);
 constexpr absl::Duration kBriefRun = absl::Seconds(10);
 
-constexpr int kMostSuspects = 4;
+constexpr int kMaxSuspectAgents = 4;
 
-struct Score {
-  bool perfect() const { return succeeded == tasks; }
+struct TaskCounts {
+  bool all_succeeded() const { return succeeded == tasks; }
 
   int tasks = 0;
   int succeeded = 0;
   int restarts = 0;
 };
 
-// Of one role, or of all.
-Score ScoreOf(const v1::Job& job, std::optional<int> role = std::nullopt) {
-  Score score;
+// Counts the tasks of one role, or of the whole job.
+TaskCounts TaskCountsOf(const v1::Job& job, std::optional<int> role = std::nullopt) {
+  TaskCounts counts;
   for (const v1::Task& task : job.tasks()) {
     if (task.state() == v1::TASK_STATE_REMOVED || (role && task.role() != *role)) continue;
-    ++score.tasks;
-    score.succeeded += task.state() == v1::TASK_STATE_SUCCEEDED ? 1 : 0;
-    score.restarts += task.restarts();
+    ++counts.tasks;
+    counts.succeeded += task.state() == v1::TASK_STATE_SUCCEEDED ? 1 : 0;
+    counts.restarts += task.restarts();
   }
-  return score;
+  return counts;
 }
 
 bool IsDone(const LiveJob& job) {
   const v1::Completion& completion = job.spec().completion();
-  const Score score = ScoreOf(job.record);
-  if (score.succeeded == 0) return false;
-  if (score.perfect() ||
-      (completion.successes_enough() > 0 && score.succeeded >= completion.successes_enough()))
+  const TaskCounts counts = TaskCountsOf(job.record);
+  if (counts.succeeded == 0) return false;
+  if (counts.all_succeeded() ||
+      (completion.successes_enough() > 0 && counts.succeeded >= completion.successes_enough()))
     return true;
   const auto& names = completion.roles();
   for (int role = 0; role < job.spec().roles_size(); ++role) {
     if (std::count(names.begin(), names.end(), job.spec().roles(role).name()) > 0 &&
-        !ScoreOf(job.record, role).perfect())
+        !TaskCountsOf(job.record, role).all_succeeded())
       return false;
   }
   return !names.empty();
 }
 
-template <typename Dropped>
-void DropDelays(v1::Job& job, Dropped dropped) {
+template <typename Predicate>
+void DropDelays(v1::Job& job, Predicate should_drop) {
   if (!job.has_troubles()) return;
   auto& delays = *job.mutable_troubles()->mutable_delays();
-  delays.erase(std::remove_if(delays.begin(), delays.end(), dropped), delays.end());
+  delays.erase(std::remove_if(delays.begin(), delays.end(), should_drop), delays.end());
 }
 
 void AddDelay(State& state, LiveJob& job, const v1::Policy& policy, const JobEvent& job_event) {
@@ -71,24 +71,28 @@ void AddDelay(State& state, LiveJob& job, const v1::Policy& policy, const JobEve
   state.Touch(job);
 }
 
-// A task may have started without the master's knowledge.
+// Returns when the delay expires. A starting task may already run without the master knowing, so
+// its delay lasts at least until its agent has had time to report.
 absl::Time DueTime(const State& state, const LiveJob& job, const v1::Delay& delay) {
   const absl::Time time = FromProto(delay.time());
   if (delay.rank() < 0 || delay.rank() >= job.record.tasks_size()) return time;
   const v1::Task& task = job.record.tasks(delay.rank());
   return task.state() == v1::TASK_STATE_STARTING
-             ? std::max(time, TimeOfKnowing(state, state.attempts.at(AttemptId{task.attempt_id()})))
+             ? std::max(time,
+                        StartReportDeadline(state, state.attempts.at(AttemptId{task.attempt_id()})))
              : time;
 }
 
 void DelayPendingTasks(State& state, LiveJob& job) {
-  const auto watches = [](const auto& holder) {
+  const auto has_pending_policy = [](const auto& policy_owner) {
     return std::any_of(
-        holder.policies().begin(), holder.policies().end(),
+        policy_owner.policies().begin(), policy_owner.policies().end(),
         [](const v1::Policy& policy) { return policy.event() == v1::EVENT_TASK_PENDING; });
   };
   const v1::JobSpec& spec = job.spec();
-  if (!watches(spec) && std::none_of(spec.roles().begin(), spec.roles().end(), watches)) return;
+  if (!has_pending_policy(spec) &&
+      std::none_of(spec.roles().begin(), spec.roles().end(), has_pending_policy))
+    return;
   absl::btree_set<int> delayed;
   for (const v1::Delay& delay : job.record.troubles().delays()) {
     if (delay.policy().event() == v1::EVENT_TASK_PENDING) delayed.insert(delay.rank());
@@ -101,14 +105,15 @@ void DelayPendingTasks(State& state, LiveJob& job) {
     if (!pending || !may_start[task.role()] || delayed.contains(rank)) continue;
     const JobEvent job_event = {v1::EVENT_TASK_PENDING, TaskPrefix(job, rank) + "it did not start",
                                 rank};
-    if (const v1::Policy* policy = MatchPolicy(spec, &task, job_event).later)
+    if (const v1::Policy* policy = MatchPolicy(spec, &task, job_event).delayed)
       AddDelay(state, job, *policy, job_event);
   }
 }
 
-// No limit ends free restarts, so they slow down while they do not help. Tasks that end together
+// Returns how often to double the back-off of a restart that does not count against `max_restarts`.
+// Such restarts are unlimited, so they slow down while the runs stay brief. Tasks that end together
 // count once.
-int DoublingsOfFreeRestart(v1::Job& record, const JobEvent& job_event) {
+int UncountedBackoffDoublings(v1::Job& record, const JobEvent& job_event) {
   const int before = record.troubles().brief_runs();
   if (!record.has_not_before() && (job_event.after_brief_run || before > 0))
     record.mutable_troubles()->set_brief_runs(job_event.after_brief_run ? before + 1 : 0);
@@ -124,9 +129,9 @@ bool ChargeRestart(State& state, LiveJob& job, const v1::Policy& policy,
       job_event.event == v1::EVENT_TASK_LOST) {
     record.set_interruptions(record.interruptions() + 1);
     if (job_event.event != v1::EVENT_TASK_LOST) return true;
-    doublings = DoublingsOfFreeRestart(record, job_event);
+    doublings = UncountedBackoffDoublings(record, job_event);
   } else if (policy.uncounted()) {
-    doublings = std::max(DoublingsOfFreeRestart(record, job_event),
+    doublings = std::max(UncountedBackoffDoublings(record, job_event),
                          job_event.rank ? record.tasks(*job_event.rank).restarts() : 0);
   } else {
     if (record.restarts() >= job.spec().max_restarts() || record.troubles().no_retries())
@@ -134,8 +139,8 @@ bool ChargeRestart(State& state, LiveJob& job, const v1::Policy& policy,
     doublings = record.restarts();
     record.set_restarts(record.restarts() + 1);
   }
-  *record.mutable_not_before() = ToProto(
-      state.now + std::min(kFirstBackoff * (1 << std::min(doublings, 16)), kLongestBackoff));
+  *record.mutable_not_before() =
+      ToProto(state.now + std::min(kFirstBackoff * (1 << std::min(doublings, 16)), kMaxBackoff));
   return true;
 }
 
@@ -144,41 +149,44 @@ void Restart(State& state, LiveJob& job, const v1::Policy& policy, const JobEven
   state.Touch(job);
   // The parts of a job that spans agents are placed together, so they restart together.
   const v1::Role& first = job.spec().roles(0);
-  const bool whole = policy.action() == v1::ACTION_RESTART_JOB || !job_event.rank ||
-                     first.may_span() || first.one_per_agent();
-  if (whole) Advance(state, job, Trigger::kRestart, job_event.description);
-  const v1::Task cause = whole ? v1::Task() : job.record.tasks(*job_event.rank);
-  const int run = policy.action() == v1::ACTION_RESTART_TASK ? 1 : policy.partition_size();
+  const bool whole_job = policy.action() == v1::ACTION_RESTART_JOB || !job_event.rank ||
+                         first.may_span() || first.one_per_agent();
+  if (whole_job) Advance(state, job, Trigger::kRestart, job_event.description);
+  const v1::Task cause = whole_job ? v1::Task() : job.record.tasks(*job_event.rank);
+  const int partition_size =
+      policy.action() == v1::ACTION_RESTART_TASK ? 1 : policy.partition_size();
   const auto is_chosen = [&](const v1::Task& task) {
-    return whole || (task.role() == cause.role() &&
-                     (run == 0 || task.replica() / run == cause.replica() / run));
+    return whole_job || (task.role() == cause.role() &&
+                         (partition_size == 0 ||
+                          task.replica() / partition_size == cause.replica() / partition_size));
   };
   for (v1::Task& task : *job.record.mutable_tasks()) {
     if (!is_chosen(task)) continue;
-    task.set_restarts(!whole && run == 1
+    task.set_restarts(!whole_job && partition_size == 1
                           ? task.restarts() + (job_event.event == v1::EVENT_TASK_LOST ? 0 : 1)
                           : 0);
     IsLive(task) ? StopTask(state, job, task, absl::InfiniteDuration()) : Requeue(job, task);
   }
 }
 
-// One bad node fails a whole gang, and would do so again.
-void Suspect(LiveJob& job, const std::string& agent) {
+// Has the job avoid this agent in later placements: one bad node fails a whole gang, and would do
+// so again.
+void AddSuspectAgent(LiveJob& job, const std::string& agent) {
   auto& suspects = *job.record.mutable_troubles()->mutable_suspects();
   suspects.erase(std::remove(suspects.begin(), suspects.end(), agent), suspects.end());
   suspects.Add(std::string(agent));
-  if (suspects.size() > kMostSuspects) suspects.erase(suspects.begin());
+  if (suspects.size() > kMaxSuspectAgents) suspects.erase(suspects.begin());
 }
 
 }  // namespace
 
 void RaiseEvent(State& state, LiveJob& job, const JobEvent& job_event) {
   if (job.record.lingering() && job_event.event == v1::EVENT_EVICTED) return StopTasks(state, job);
-  const PolicyMatch response = MatchPolicy(
+  const PolicyMatch match = MatchPolicy(
       job.spec(), job_event.rank ? &job.record.tasks(*job_event.rank) : nullptr, job_event);
-  if (response.later != nullptr && IsActive(job.record.phase()))
-    AddDelay(state, job, *response.later, job_event);
-  ApplyAction(state, job, response.now, job_event);
+  if (match.delayed != nullptr && IsActive(job.record.phase()))
+    AddDelay(state, job, *match.delayed, job_event);
+  ApplyAction(state, job, match.immediate, job_event);
 }
 
 void ApplyAction(State& state, LiveJob& job, const v1::Policy& policy, const JobEvent& job_event) {
@@ -226,15 +234,15 @@ void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt) {
   state.Touch(job);
 
   if (!IsActive(job.record.phase())) {
-    // It is not kept as an ended task if it only failed at stopping.
+    // A task that failed while it was being stopped must not be retained as ended.
     if (!succeeded && !IsEnding(job.record.phase())) task.set_state(v1::TASK_STATE_STOPPED);
   } else if (attempt.has_kill_time() || (interrupted && attempt.spare())) {
-    Requeue(job, task);  // Its role is restarting or has shrunk.
+    Requeue(job, task);  // The role is restarting or has been scaled down.
   } else if (event == v1::EVENT_TASK_FAILED && AbandonUnconfirmedCheckpoint(state, job, attempt)) {
-    v1::Policy free_restart;
-    free_restart.set_action(v1::ACTION_RESTART_JOB);
-    free_restart.set_uncounted(true);
-    ApplyAction(state, job, free_restart,
+    v1::Policy uncounted_restart;
+    uncounted_restart.set_action(v1::ACTION_RESTART_JOB);
+    uncounted_restart.set_uncounted(true);
+    ApplyAction(state, job, uncounted_restart,
                 {event,
                  absl::StrCat(TaskPrefix(job, rank), exit.message(),
                               " after resuming from a checkpoint that may lack its shard, so the "
@@ -242,24 +250,25 @@ void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt) {
                  rank});
   } else {
     if (event == v1::EVENT_TASK_FAILED && job.record.tasks_size() > 1)
-      Suspect(job, attempt.agent());
+      AddSuspectAgent(job, attempt.agent());
     const JobEvent job_event = {
         event, TaskPrefix(job, rank) + exit.message(), rank, exit.code(),
         FromProto(attempt.end_time()) - FromProto(attempt.create_time()) < kBriefRun};
     RaiseEvent(state, job, job_event);
-    const Score score = ScoreOf(job.record, task.role());
-    if (score.perfect())
+    const TaskCounts counts = TaskCountsOf(job.record, task.role());
+    if (counts.all_succeeded())
       RaiseEvent(state, job, {v1::EVENT_ROLE_COMPLETED, attempt.role() + " completed", rank});
     if (const int limit = job.RoleOf(rank).failure_limit();
-        limit > 0 && score.restarts >= limit && !interrupted) {
+        limit > 0 && counts.restarts >= limit && !interrupted) {
       RaiseEvent(state, job,
                  {v1::EVENT_ROLE_FAILING,
-                  absl::StrCat(job_event.description, ", after ", score.restarts - 1,
+                  absl::StrCat(job_event.description, ", after ", counts.restarts - 1,
                                " restarts of its role"),
                   rank, exit.code()});
     }
   }
-  // Also while pausing or restarting: the work finished before the request to stop reached it.
+  // This also applies while the job is pausing or restarting: the tasks finished before the request
+  // to stop reached them.
   if (IsDone(job)) Advance(state, job, Trigger::kComplete, "");
 }
 
@@ -272,7 +281,7 @@ absl::Time RunDelays(State& state, LiveJob& job) {
       due != delays().end() && IsActive(job.record.phase())) {
     // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the original is dropped.
     const v1::Delay delay = *due;
-    // One action answers the tasks that have waited together.
+    // One action covers all the tasks whose timeouts expired together.
     DropDelays(job.record, [&](const v1::Delay& other) {
       return is_due(other) && other.policy().action() == delay.policy().action() &&
              (other.rank() == delay.rank() || other.policy().event() == v1::EVENT_TASK_PENDING);
@@ -298,9 +307,9 @@ void ConcludeIfStuck(State& state, LiveJob& job) {
   if (!IsActive(record.phase()) || !record.has_start_time() ||
       !record.troubles().delays().empty() || NextGang(spec, record))
     return;
-  const Score score = ScoreOf(record);
-  if (score.tasks == 0) return;
-  const auto short_of = [&](const std::string& whose, int succeeded, int needed) {
+  const TaskCounts counts = TaskCountsOf(record);
+  if (counts.tasks == 0) return;
+  const auto fail_for_too_few = [&](const std::string& whose, int succeeded, int needed) {
     Advance(state, job, Trigger::kFail,
             absl::StrCat(succeeded, " of ", whose, " tasks succeeded, and ", needed, " had to"));
   };
@@ -310,14 +319,15 @@ void ConcludeIfStuck(State& state, LiveJob& job) {
                      TaskPrefix(job, rank) + "the tasks that it starts after have failed");
   }
   for (int role = 0; role < spec.roles_size(); ++role) {
-    const v1::Role& given = spec.roles(role);
-    if (const int succeeded = ScoreOf(record, role).succeeded; succeeded < given.successes_needed())
-      return short_of("the " + given.name(), succeeded, given.successes_needed());
+    const v1::Role& role_spec = spec.roles(role);
+    if (const int succeeded = TaskCountsOf(record, role).succeeded;
+        succeeded < role_spec.successes_needed())
+      return fail_for_too_few("the " + role_spec.name(), succeeded, role_spec.successes_needed());
   }
-  const int needed =
-      spec.completion().has_successes_needed() ? spec.completion().successes_needed() : score.tasks;
-  score.succeeded < needed ? short_of("its", score.succeeded, needed)
-                           : Advance(state, job, Trigger::kComplete, "");
+  const int needed = spec.completion().has_successes_needed() ? spec.completion().successes_needed()
+                                                              : counts.tasks;
+  counts.succeeded < needed ? fail_for_too_few("its", counts.succeeded, needed)
+                            : Advance(state, job, Trigger::kComplete, "");
 }
 
 }  // namespace drover::core

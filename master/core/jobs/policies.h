@@ -3,25 +3,26 @@
 #include "master/core/jobs/lifecycle.h"
 #include "master/core/state.h"
 
-// How a job answers what happens to it.
+// Applies a job's policies to the events that happen to it.
 namespace drover::core {
 
-inline constexpr absl::Duration kLongestBackoff = absl::Minutes(1);
+inline constexpr absl::Duration kMaxBackoff = absl::Minutes(1);
 
 // Applies the job's policy for an event.
 void RaiseEvent(State& state, LiveJob& job, const JobEvent& job_event);
-// Does what a policy or a user says.
+// Carries out the action of a policy, which may stand for a user's request.
 void ApplyAction(State& state, LiveJob& job, const v1::Policy& policy, const JobEvent& job_event);
 
-// Updates a task whose attempt has begun to run, or has ended, and raises the events that this is.
+// These two update a task whose attempt has started or ended. An end also raises the events that
+// follow from it.
 void TaskStarted(State& state, LiveJob& job, int rank);
 void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt);
 
-// Starts the timeouts of tasks that are pending, acts on those that have run out, and returns when
-// the next one does.
+// Starts the policy timeouts of pending tasks, acts on the timeouts that have expired, and returns
+// when the next one expires.
 absl::Time RunDelays(State& state, LiveJob& job);
 
-// Completes or fails a job of which nothing runs, if nothing more can.
+// Completes or fails a job that has no attempts, if no more of its tasks can start.
 void ConcludeIfStuck(State& state, LiveJob& job);
 
 }  // namespace drover::core

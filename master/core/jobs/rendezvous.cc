@@ -4,6 +4,9 @@
 #include <absl/strings/str_join.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <string>
+
 namespace drover::core {
 
 bool RunsStandalone(const v1::Container& container) {
@@ -15,30 +18,31 @@ bool RunsStandalone(const v1::Container& container) {
 void AddRendezvous(const v1::Job& job, const v1::Attempt& attempt, int tasks, int port,
                    v1::Container& container) {
   auto& environment = *container.mutable_environment();
-  // Returns the value that holds, so that a job's own MASTER_PORT is also torchrun's.
-  const auto offer = [&](const char* name, const absl::AlphaNum& value) {
+  // Sets a variable unless it is set. Returns the value in effect, so that a job's own MASTER_PORT
+  // is also torchrun's.
+  const auto set_default = [&](const char* name, const absl::AlphaNum& value) {
     return std::string(environment.insert({name, absl::StrCat(value)}).first->second);
   };
   const int processes = std::max(attempt.slots_size(), 1);
   // torchrun takes each of its flags from a variable PET_*, and so does `accelerate launch`.
-  if (processes > 1) offer("PET_NPROC_PER_NODE", processes);
+  if (processes > 1) set_default("PET_NPROC_PER_NODE", processes);
   if (tasks == 1 || RunsStandalone(container)) {
     // Tasks may share their host's network, where only one can have torchrun's usual port.
-    if (port != 0) offer("PET_MASTER_PORT", port);
+    if (port != 0) set_default("PET_MASTER_PORT", port);
     return;
   }
-  offer("PET_NNODES", tasks);
-  offer("PET_NODE_RANK", offer("NODE_RANK", attempt.rank()));
-  offer("PET_MASTER_ADDR", offer("MASTER_ADDR", job.chief_address()));
-  offer("PET_MASTER_PORT", offer("MASTER_PORT", job.chief_port()));
+  set_default("PET_NNODES", tasks);
+  set_default("PET_NODE_RANK", set_default("NODE_RANK", attempt.rank()));
+  set_default("PET_MASTER_ADDR", set_default("MASTER_ADDR", job.chief_address()));
+  set_default("PET_MASTER_PORT", set_default("MASTER_PORT", job.chief_port()));
   // For a command that is itself the task's one process. Launchers replace these for their own.
-  offer("RANK", attempt.rank());
-  offer("WORLD_SIZE", tasks);
+  set_default("RANK", attempt.rank());
+  set_default("WORLD_SIZE", tasks);
   // Lightning takes this as a sign that it need not start a process for each further device.
-  if (processes == 1) offer("LOCAL_RANK", 0);
+  if (processes == 1) set_default("LOCAL_RANK", 0);
   // Lightning's Trainer and Fabric, which would otherwise assume one node.
-  offer("PL_TRAINER_NUM_NODES", tasks);
-  offer("LT_NUM_NODES", tasks);
+  set_default("PL_TRAINER_NUM_NODES", tasks);
+  set_default("LT_NUM_NODES", tasks);
 }
 
 }  // namespace drover::core

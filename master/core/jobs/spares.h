@@ -2,20 +2,21 @@
 
 #include "master/core/jobs/gang.h"
 
-// To the scheduler, each task beyond a job's minimum is a spare job of its own. Their identifiers
-// are negative.
+// The scheduler treats each task above a job's minimum as a separate "spare" job, with a negative
+// identifier.
 namespace drover::core {
 
 inline bool IsSpare(JobId id) { return Raw(id) < 0; }
-// The job that the scheduler's job is, or is a task of.
-JobId OwnerOf(JobId id);
-// Who holds the attempt's room in the scheduler.
-JobId HolderOf(const v1::Attempt& attempt);
+// Returns the real job behind a scheduler's job identifier, which may be a spare's.
+JobId RealJobOf(JobId id);
+// Returns the identifier under which the scheduler accounts for the attempt's resources.
+JobId SchedulerJobOf(const v1::Attempt& attempt);
 
-// Asks for room for the gang's one task. Null withdraws the request.
-void WantSpare(LiveJob& job, const Gang* gang);
+// Asks the scheduler to place the gang's single task as a spare. Null withdraws the request.
+void SetSpareDemand(LiveJob& job, const Gang* gang);
+// Adds a spare of the job to its scheduler.
 void AddSpare(const LiveJob& job, JobId spare);
-// Stops the task that the scheduler has evicted.
-void Shrink(State& state, JobId spare, const std::string& reason);
+// Stops the task of a spare that the scheduler has evicted.
+void StopSpare(State& state, JobId spare, const std::string& reason);
 
 }  // namespace drover::core

@@ -19,12 +19,12 @@ void SpecTable::Restore(const std::string& digest, std::shared_ptr<const v1::Job
 }
 
 SharedSpec* SpecTable::Retain(SharedSpec& shared) {
-  ++shared.users;
+  ++shared.references;
   return &shared;
 }
 
 void SpecTable::Release(SharedSpec& shared) {
-  if (--shared.users == 0) specs_.erase(specs_.find(shared.digest));
+  if (--shared.references == 0) specs_.erase(specs_.find(shared.digest));
 }
 
 void SpecTable::DropIfUnused(const std::string& digest) {

@@ -9,7 +9,7 @@ namespace drover::core {
 struct SharedSpec {
   std::string digest;
   std::shared_ptr<const v1::JobSpec> spec;
-  int64_t users = 0;
+  int64_t references = 0;
 };
 
 // One copy of each spec that live work has, by its digest.
@@ -17,16 +17,17 @@ class SpecTable {
  public:
   explicit SpecTable(Records& changes) : changes_(changes) {}
 
-  // Finds the copy, or adds and stores it. Retain must follow.
+  // Returns the shared copy of the spec, adding and storing it if it is new. The caller must then
+  // Retain it.
   SharedSpec& Share(const v1::JobSpec& spec);
-  // Adds one that is stored already.
+  // Adds a spec that is already stored.
   void Restore(const std::string& digest, std::shared_ptr<const v1::JobSpec> spec);
 
-  // A spec leaves memory with its last user.
+  // These two count references. A spec leaves memory when its last one is released.
   static SharedSpec* Retain(SharedSpec& shared);
   void Release(SharedSpec& shared);
 
-  // Has the store delete it, unless it is in memory or a finished job has it.
+  // Has the store delete the spec, unless it is in memory or a finished job refers to it.
   void DropIfUnused(const std::string& digest);
 
   SharedSpec& at(const std::string& digest) { return specs_.at(digest); }

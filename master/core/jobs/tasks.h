@@ -2,7 +2,7 @@
 
 #include "master/core/state.h"
 
-// Steps on a job's tasks that the rest of its life is made of.
+// Basic operations on a job's tasks.
 namespace drover::core {
 
 inline bool IsLive(const v1::Task& task) {
@@ -12,14 +12,16 @@ inline bool HasEnded(const v1::Task& task) {
   return task.state() == v1::TASK_STATE_SUCCEEDED || task.state() == v1::TASK_STATE_FAILED;
 }
 
-// Without those that were removed.
+// Counts the job's tasks, except those that scaling has removed.
 int CountTasks(const v1::Job& job);
-// Such as "worker-3: ". Empty for a job's only task.
+// Returns a prefix for messages, such as "worker-3: ". It is empty for a job's only task.
 std::string TaskPrefix(const LiveJob& job, int rank);
 
-// Has a task that is not live wait to run, or removes it if its role has shrunk.
+// Makes a task that is not live pending again, or marks it removed if its role has been scaled
+// down.
 void Requeue(const LiveJob& job, v1::Task& task);
-// Stops the task's attempt, if it has one, for the job's `reason`.
+// Stops the task's attempt, if it has one, giving the job's `reason`. The grace period is the
+// shorter of `grace` and the spec's.
 void StopTask(State& state, LiveJob& job, const v1::Task& task, absl::Duration grace);
 void StopTasks(State& state, LiveJob& job, absl::Duration grace = absl::InfiniteDuration());
 

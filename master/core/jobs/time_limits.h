@@ -2,19 +2,19 @@
 
 #include "master/core/state.h"
 
-// A job's time limit and its deadline. They are judged by what happened on its nodes, which the
-// master may hear of much later. So a job is past one only once a task is known to have run beyond
-// it.
+// Enforces a job's time limit and its deadline. Both are judged by what happened on the nodes,
+// which the master may learn much later. So a limit counts as exceeded only once a task is known to
+// have run beyond it.
 namespace drover::core {
 
-// Raises the event for each that has passed. Returns when to look again.
+// Raises the event for each limit that is exceeded. Returns when to check again.
 absl::Time EnforceTimeLimits(State& state, LiveJob& job);
 
-// The same for those that an attempt's end shows to have passed.
-void JudgeOverrun(State& state, LiveJob& job, const v1::Attempt& attempt);
+// Raises the event for each limit that the attempt's end time exceeds.
+void EnforceTimeLimitsAtEnd(State& state, LiveJob& job, const v1::Attempt& attempt);
 
-// From when the master would have heard if the attempt had started. That is never while its agent
-// is away.
-absl::Time TimeOfKnowing(const State& state, const v1::Attempt& attempt);
+// Returns the time by which the attempt's agent would have reported its start, had it started. That
+// is infinite while the agent is disconnected.
+absl::Time StartReportDeadline(const State& state, const v1::Attempt& attempt);
 
 }  // namespace drover::core

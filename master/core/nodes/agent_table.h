@@ -19,30 +19,30 @@ struct LiveAgent {
   // Attempts that the master gave up and the agent still has. They may be using its slots, so
   // nothing is placed there until they have ended.
   absl::btree_set<AttemptId> stale;
+  // When a disconnected agent will be declared lost.
   absl::Time lose_time = absl::InfiniteFuture();
-  // When its last attempt ended, or this master first knew of it.
+  // When its last attempt ended or, if none has, when this master first knew of the agent.
   absl::Time free_since;
 };
 
-// The agents in order of their names. It keeps the indexes by node and by session, and the timers,
-// in step with them.
+// The agents in order of their names, with indexes by node and by session, and their timers.
 class AgentTable {
  public:
   explicit AgentTable(Records& changes) : changes_(changes) {}
 
-  // The caller gives a new one its record.
+  // Returns the agent with this name. If it is new, the caller must fill in its record.
   LiveAgent& FindOrAdd(const std::string& name, absl::Time now);
-  // Also from the store. It must have been lost.
+  // Removes the agent from memory and from the store. It must have been lost.
   void Remove(LiveAgent& agent);
-  // Stores its record.
+  // Adds the agent's record to the changes.
   void Touch(const LiveAgent& agent) { changes_.agents[agent.name()] = agent.record; }
-  // Events of its earlier session are ignored from now on.
+  // Replaces the agent's session. Events from the earlier one are ignored from now on.
   void SetSession(LiveAgent& agent, std::optional<SessionId> session);
 
   LiveAgent& at(const std::string& name) { return agents_.at(name); }
   const LiveAgent& at(const std::string& name) const { return agents_.at(name); }
   LiveAgent& at(scheduler::NodeId node) { return *by_node_.at(Raw(node)); }
-  // These give null if there is none.
+  // These return null if there is no such agent.
   LiveAgent* Find(const std::string& name);
   const LiveAgent* Find(const std::string& name) const;
   LiveAgent* Find(SessionId session);

@@ -18,7 +18,8 @@
 namespace drover::core {
 namespace {
 
-// For tasks that were given up to save their work. Their node takes no others meanwhile.
+// How long a stale attempt, which the master has given up, gets to save its work. Nothing is placed
+// on its node meanwhile.
 constexpr absl::Duration kStaleGrace = absl::Seconds(30);
 
 void SetAgentState(State& state, LiveAgent& agent, v1::AgentState next) {
@@ -46,14 +47,15 @@ absl::Status CheckHello(const State& state, const v1::Hello& hello) {
   if (!state.pools.contains(info.pool())) {
     return absl::NotFoundError(absl::StrCat("the master has no pool ", Quote(info.pool())));
   }
-  // Accepting it would kill that cluster's tasks as stale.
+  // Accepting the agent would kill the other cluster's tasks as stale.
   if (!hello.attempt_ids().empty() && hello.cluster_id() != state.cluster_id) {
     return absl::FailedPreconditionError(
         "the agent has tasks of another cluster; check the master's address and database, or "
         "end them and empty the agent's state_dir");
   }
-  const LiveAgent* known = state.agents.Find(info.name());
-  if (known != nullptr && known->session && known->record.info().instance() != info.instance()) {
+  const LiveAgent* existing = state.agents.Find(info.name());
+  if (existing != nullptr && existing->session &&
+      existing->record.info().instance() != info.instance()) {
     return absl::AlreadyExistsError(absl::StrCat(
         "another agent is connected as ", Quote(info.name()), "; give each its own agent_id"));
   }
@@ -70,12 +72,13 @@ bool KeepsItsSlots(const v1::Attempt& attempt, const v1::AgentInfo& before,
 }
 
 // Ends the attempts that cannot go on, judging by the agent's Hello and its previous record.
-void GiveUpMissing(State& state, LiveAgent& agent, const v1::AgentInfo& info,
-                   const absl::flat_hash_set<AttemptId>& present) {
+void GiveUpMissingAttempts(State& state, LiveAgent& agent, const v1::AgentInfo& info,
+                           const absl::flat_hash_set<AttemptId>& present) {
   const v1::AgentInfo& before = agent.record.info();
-  // The agent does not sync its disk before it starts a task. So that it lacks an attempt shows
-  // that it never ran it only if it has the same state folder and the node has not rebooted.
-  const bool remembers = before.instance() == info.instance() && before.boot_id() == info.boot_id();
+  // The agent does not sync its disk before it starts a task. So a missing attempt is known never
+  // to have run only if the agent has the same state folder and the node has not rebooted.
+  const bool state_intact =
+      before.instance() == info.instance() && before.boot_id() == info.boot_id();
   for (const AttemptId id : absl::btree_set<AttemptId>(agent.attempts)) {
     const v1::Attempt& attempt = state.attempts.at(id);
     if (!KeepsItsSlots(attempt, before, info)) {
@@ -83,7 +86,7 @@ void GiveUpMissing(State& state, LiveAgent& agent, const v1::AgentInfo& info,
                     absl::StrCat("agent ", agent.name(), " came back with other devices or pool"));
     } else if (present.contains(id)) {
       continue;
-    } else if (!remembers || attempt.has_start_time()) {
+    } else if (!state_intact || attempt.has_start_time()) {
       GiveUpAttempt(state, id, v1::EXIT_REASON_LOST,
                     absl::StrCat("agent ", agent.name(), " came back without it"));
     } else if (attempt.has_kill_time()) {
@@ -92,22 +95,24 @@ void GiveUpMissing(State& state, LiveAgent& agent, const v1::AgentInfo& info,
   }
 }
 
-// Keeps the faults that were last heard of, and returns those that the agent names now.
+// Replaces the agent's info, but keeps each device's previously recorded fault. Returns the faults
+// in the new info, so that the caller can handle those that are new.
 v1::Health ReplaceInfo(LiveAgent& agent, v1::AgentInfo info) {
-  absl::flat_hash_map<std::string, std::string> known;
+  absl::flat_hash_map<std::string, std::string> recorded_faults;
   for (const v1::Device& device : agent.record.info().devices())
-    known[device.uuid()] = device.fault();
+    recorded_faults[device.uuid()] = device.fault();
   v1::Health health;
   for (v1::Device& device : *info.mutable_devices()) {
     if (!device.fault().empty()) (*health.mutable_faults())[device.uuid()] = device.fault();
-    device.set_fault(known[device.uuid()]);
+    device.set_fault(recorded_faults[device.uuid()]);
   }
   *agent.record.mutable_info() = std::move(info);
   return health;
 }
 
-// Its time limit does not count the time for which its tasks could not be told to start.
-void RestartClock(State& state, LiveJob& job) {
+// Restarts the job's time limit if no task of this run has started, so that the time for which its
+// agent was unreachable does not count.
+void RestartTimeLimit(State& state, LiveJob& job) {
   const auto has_begun = [&](const v1::Task& task) {
     return task.attempt_id() >= job.record.run_first_attempt() &&
            task.state() != v1::TASK_STATE_STARTING;
@@ -119,19 +124,19 @@ void RestartClock(State& state, LiveJob& job) {
   state.Touch(job);
 }
 
-void RepeatCommands(State& state, LiveAgent& agent, const absl::flat_hash_set<AttemptId>& present) {
+void ResendCommands(State& state, LiveAgent& agent, const absl::flat_hash_set<AttemptId>& present) {
   for (const AttemptId id : agent.attempts) {
     const v1::Attempt& attempt = state.attempts.at(id);
     LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
     if (!present.contains(id)) {
-      RestartClock(state, job);
+      RestartTimeLimit(state, job);
       SendStarts(state, job, {&attempt});
     } else if (HasPodEnvironment(job)) {
       SendPodEnvironment(state, job, &attempt);
     }
     if (attempt.has_kill_time()) SendStop(state, attempt);
     AskToConfirm(state, job, attempt);
-    RepeatGathers(state, job, attempt);
+    ResendGathers(state, job, attempt);
     state.jobs.MarkUnsettled(job.id());
   }
   for (const AttemptId id : agent.stale) {
@@ -159,7 +164,7 @@ absl::Status ConnectAgent(State& state, SessionId session, const v1::Hello& hell
   state.agents.SetSession(agent, std::nullopt);
   absl::flat_hash_set<AttemptId> present;
   for (const int64_t id : hello.attempt_ids()) present.insert(AttemptId{id});
-  GiveUpMissing(state, agent, hello.info(), present);
+  GiveUpMissingAttempts(state, agent, hello.info(), present);
 
   Pool* pool = &state.pools.at(hello.info().pool());
   if (agent.pool != nullptr && agent.pool != pool) agent.pool->scheduler.RemoveNode(agent.node);
@@ -176,8 +181,8 @@ absl::Status ConnectAgent(State& state, SessionId session, const v1::Hello& hell
   v1::MasterMessage welcome;
   welcome.mutable_welcome()->set_cluster_id(state.cluster_id);
   state.Send(agent, std::move(welcome));
-  RepeatCommands(state, agent, present);
-  TakeFaults(state, agent, health);
+  ResendCommands(state, agent, present);
+  HandleDeviceFaults(state, agent, health);
   return absl::OkStatus();
 }
 
@@ -187,7 +192,7 @@ void DisconnectAgent(State& state, LiveAgent& agent) {
   UpdateNode(agent);
 }
 
-void TakeReport(State& state, LiveAgent& agent, const v1::Report& report) {
+void HandleReport(State& state, LiveAgent& agent, const v1::Report& report) {
   const AttemptId id{report.attempt_id()};
   if (agent.stale.contains(id))
     return state.effects.late_reports.push_back({*agent.session, report});

@@ -4,20 +4,25 @@
 
 #include "master/core/state.h"
 
-// Agents come and go. Each Hello brings the master and the agent back into agreement.
+// Agents' connections. Each Hello brings the master's and the agent's views of the attempts back
+// into agreement.
 namespace drover::core {
 
-// Takes a restored record into memory. Until it says Hello, the agent counts as disconnected.
+// Adds a restored record to memory. The agent counts as disconnected until it sends Hello.
 void AdoptAgent(State& state, const v1::Agent& record);
 
+// Starts a session: gives up the attempts that the agent has lost, and sends again the commands
+// that it may have missed.
 absl::Status ConnectAgent(State& state, SessionId session, const v1::Hello& hello);
 void DisconnectAgent(State& state, LiveAgent& agent);
-void TakeReport(State& state, LiveAgent& agent, const v1::Report& report);
+// Applies and acknowledges a report. One about a stale attempt goes to Effects::late_reports
+// instead.
+void HandleReport(State& state, LiveAgent& agent, const v1::Report& report);
 v1::MasterMessage AckOf(const v1::Report& report);
 
-// Gives up the attempts of an agent that has been away too long.
+// Declares a disconnected agent lost: gives up its attempts, and removes it from its pool.
 void LoseAgent(State& state, LiveAgent& agent, const std::string& cause);
-// The same for one that will never be back, which is then no longer listed.
+// Like LoseAgent, for an agent that will never return. Its record is deleted too.
 void ForgetAgent(State& state, const std::string& name, const std::string& cause);
 
 }  // namespace drover::core

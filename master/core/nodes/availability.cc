@@ -15,7 +15,7 @@ namespace {
 // A task on a broken GPU has nothing to save, and often hangs.
 constexpr absl::Duration kFaultGrace = absl::Seconds(10);
 
-// Why the attempt may not stay where it is.
+// Returns why the attempt must leave its agent, or nothing if it may stay.
 std::optional<std::string> EvictionReason(const LiveAgent& agent, const v1::Attempt& attempt) {
   const v1::Agent& record = agent.record;
   if (record.closure().availability() == v1::AVAILABILITY_DISABLED) {
@@ -31,10 +31,11 @@ std::optional<std::string> EvictionReason(const LiveAgent& agent, const v1::Atte
   return std::nullopt;
 }
 
-void Enforce(State& state, LiveAgent& agent, bool for_fault) {
+// Stores the agent's new availability, and stops the attempts that are on a disabled agent or slot.
+void EnforceAvailability(State& state, LiveAgent& agent, bool for_fault) {
   state.Touch(agent);
   if (agent.pool != nullptr) UpdateNode(agent);
-  absl::btree_set<JobId> struck;
+  absl::btree_set<JobId> jobs_with_fault;
   for (const AttemptId id : agent.attempts) {
     const v1::Attempt& attempt = state.attempts.at(id);
     const std::optional<std::string> eviction_reason = EvictionReason(agent, attempt);
@@ -42,8 +43,8 @@ void Enforce(State& state, LiveAgent& agent, bool for_fault) {
     LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
     if (!attempt.has_kill_time() && !attempt.spare()) {
       const JobEvent loss = {v1::EVENT_TASK_LOST, *eviction_reason, attempt.rank()};
-      NoteLoss(state, job);
-      if (!for_fault || !struck.insert(job.id()).second ||
+      RecordTaskLoss(state, job);
+      if (!for_fault || !jobs_with_fault.insert(job.id()).second ||
           !BlameGpuFault(state, job, attempt, loss))
         RaiseEvent(state, job, loss);
     }
@@ -79,25 +80,25 @@ absl::StatusOr<v1::Agent> ChangeAvailability(State& state,
     record.mutable_closed_slots()->erase(uuid);
     if (!enable) (*record.mutable_closed_slots())[uuid] = closure;
   }
-  Enforce(state, *found, /*for_fault=*/false);
+  EnforceAvailability(state, *found, /*for_fault=*/false);
   return record;
 }
 
-void TakeFaults(State& state, LiveAgent& agent, const v1::Health& health) {
-  bool event = false;
+void HandleDeviceFaults(State& state, LiveAgent& agent, const v1::Health& health) {
+  bool has_new_fault = false;
   for (v1::Device& device : *agent.record.mutable_info()->mutable_devices()) {
     const auto fault = health.faults().find(device.uuid());
     if (fault == health.faults().end() || fault->second == device.fault()) continue;
-    event = true;
+    has_new_fault = true;
     device.set_fault(fault->second);
     v1::Closure& closure = (*agent.record.mutable_closed_slots())[device.uuid()];
     closure.set_availability(v1::AVAILABILITY_DISABLED);
     closure.set_reason("disabled for a fault: " + fault->second);
   }
-  if (event) Enforce(state, agent, /*for_fault=*/true);
+  if (has_new_fault) EnforceAvailability(state, agent, /*for_fault=*/true);
 }
 
-void TakeTrouble(State& state, LiveAgent& agent, const v1::Health& health) {
+void HandleNodeTrouble(State& state, LiveAgent& agent, const v1::Health& health) {
   v1::AgentInfo& info = *agent.record.mutable_info();
   if (info.trouble() == health.trouble() && info.gpu_trouble() == health.gpu_trouble()) return;
   info.set_trouble(health.trouble());

@@ -4,20 +4,23 @@
 
 #include "master/core/state.h"
 
-// Takes agents and slots out of use, at an operator's word or for a fault, and puts them back.
+// Takes agents and slots out of use, at an operator's request or because of a fault, and puts them
+// back.
 namespace drover::core {
 
+// Enables, drains or disables an agent or some of its slots, and returns the agent's record.
 absl::StatusOr<v1::Agent> ChangeAvailability(State& state,
                                              const v1::SetAvailabilityRequest& request,
                                              const std::string& user);
 
-// Disables each slot whose fault is not the one last heard of.
-void TakeFaults(State& state, LiveAgent& agent, const v1::Health& health);
+// Disables each slot that has a fault other than the one already recorded for it.
+void HandleDeviceFaults(State& state, LiveAgent& agent, const v1::Health& health);
 
-// Nothing is placed on an agent that has any.
-void TakeTrouble(State& state, LiveAgent& agent, const v1::Health& health);
+// Records the node-wide problems that the agent reports. `trouble` stops all placement on the
+// agent, and `gpu_trouble` closes its slots.
+void HandleNodeTrouble(State& state, LiveAgent& agent, const v1::Health& health);
 
-// Tells the agent's scheduler what it now offers.
+// Updates the agent's capacity and status in its pool's scheduler.
 void UpdateNode(const LiveAgent& agent);
 
 }  // namespace drover::core

@@ -7,37 +7,39 @@ namespace drover::core {
 namespace {
 
 std::optional<scheduler::Growth> GrowthOf(const State& state, const Pool& pool) {
-  const ProviderState* supply = state.pools.ProviderStateOf(pool);
-  if (supply == nullptr || !supply->node_spec) return std::nullopt;
-  return scheduler::Growth{OfferOf(*supply->node_spec, pool.settings.max_aux_per_agent),
+  const ProviderState* provider = state.pools.ProviderStateOf(pool);
+  if (provider == nullptr || !provider->node_spec) return std::nullopt;
+  return scheduler::Growth{OfferOf(*provider->node_spec, pool.settings.max_aux_per_agent),
                            pool.settings.max_instances};
 }
 
 }  // namespace
 
 PoolDemand MeasureDemand(State& state, Pool& pool, const std::vector<std::string>& instances,
-                         int most) {
-  PoolDemand need;
-  int present = 0;
+                         int max_instances) {
+  PoolDemand demand;
+  int free_instances = 0;
   for (const std::string& name : instances) {
     auto* found = state.agents.Find(name);
     if (found == nullptr) continue;
     const LiveAgent& live = *found;
-    PoolDemand::Member& member = need.members[name] = {live.record};
+    PoolDemand::Member& member = demand.members[name] = {live.record};
     if (live.attempts.empty()) member.idle_since = live.free_since;
-    const bool free = live.attempts.empty() && live.pool != nullptr && !live.record.has_closure();
-    free ? ++present : --most;
+    const bool is_free =
+        live.attempts.empty() && live.pool != nullptr && !live.record.has_closure();
+    is_free ? ++free_instances : --max_instances;
   }
   if (std::optional<scheduler::Growth> growth = GrowthOf(state, pool)) {
-    growth->most = most;
-    growth->present = present;
-    need.wanted = pool.scheduler.NodesWanted(*growth);
+    growth->most = max_instances;
+    growth->present = free_instances;
+    demand.wanted = pool.scheduler.NodesWanted(*growth);
   }
-  return need;
+  return demand;
 }
 
-std::optional<std::string> WhyNever(const State& state, Pool& pool, const scheduler::Demand& demand,
-                                    const std::string& queue, const std::string& user) {
+std::optional<std::string> WhyNeverFits(const State& state, Pool& pool,
+                                        const scheduler::Demand& demand, const std::string& queue,
+                                        const std::string& user) {
   std::optional<std::string> cause = pool.scheduler.NeverFits(demand, queue, user);
   if (!cause || pool.settings.provider.empty()) return cause;
   const std::optional<scheduler::Growth> growth = GrowthOf(state, pool);
@@ -47,8 +49,8 @@ std::optional<std::string> WhyNever(const State& state, Pool& pool, const schedu
 }
 
 std::string ProviderStatus(const State& state, const Pool& pool) {
-  const ProviderState* supply = state.pools.ProviderStateOf(pool);
-  return supply != nullptr ? supply->status : "";
+  const ProviderState* provider = state.pools.ProviderStateOf(pool);
+  return provider != nullptr ? provider->status : "";
 }
 
 }  // namespace drover::core

@@ -15,7 +15,7 @@ namespace {
 
 bool IsRunning(const v1::Firing& firing) { return firing.outcome() == v1::PHASE_UNSPECIFIED; }
 
-absl::Status MakeJob(State& state, v1::Object& record, absl::Time due) {
+absl::Status CreateFiringJob(State& state, v1::Object& record, absl::Time due) {
   const v1::Cron& cron = record.cron();
   if (cron.has_start_within() && state.now - due > FromProto(cron.start_within()))
     return absl::DeadlineExceededError("it was too late to start");
@@ -32,14 +32,14 @@ absl::Status MakeJob(State& state, v1::Object& record, absl::Time due) {
   spec.mutable_origin()->set_cron(record.key());
   if (state.objects.Find(KeyOf(spec)) != nullptr)
     return absl::AlreadyExistsError("the name " + KeyOf(spec) + " was taken");
-  Warnings unheard;
-  RETURN_IF_ERROR(CheckRoomFor(state, 1, 1));
+  Warnings ignored_warnings;
+  RETURN_IF_ERROR(CheckClusterLimits(state, 1, 1));
   if (const auto limit = state.user_limits.find(record.owner()); limit != state.user_limits.end()) {
     if (!limit->second.storage_problem.empty())
       return absl::FailedPreconditionError(limit->second.storage_problem);
     RETURN_IF_ERROR(CheckJobLimit(state, record.owner(), 1, limit->second.max_unfinished_jobs));
   }
-  RETURN_IF_ERROR(CheckAgainstCluster(state, spec, record.owner(), unheard));
+  RETURN_IF_ERROR(CheckAgainstCluster(state, spec, record.owner(), ignored_warnings));
 
   for (const JobId id : running) {
     if (cron.concurrency() == v1::CONCURRENCY_REPLACE)
@@ -47,7 +47,7 @@ absl::Status MakeJob(State& state, v1::Object& record, absl::Time due) {
   }
   const LiveJob& job = CreateJob(state, state.specs.Share(spec),
                                  {record.owner(), spec.pool(), spec.queue()}, nullptr, {});
-  TakeName(state, job);
+  ReserveName(state, job);
   v1::Firing& firing = *record.mutable_cron_status()->add_firings();
   firing.set_job_id(job.record.id());
   firing.set_key(KeyOf(spec));
@@ -58,15 +58,15 @@ absl::Status MakeJob(State& state, v1::Object& record, absl::Time due) {
 // Frees the names of the oldest finished jobs beyond the cron's limits.
 void TrimHistory(State& state, v1::Object& record) {
   const v1::Cron& cron = record.cron();
-  const auto limit = [](bool has, int given) { return has ? given : limits::kFiringsPerCron; };
-  int all = limit(cron.has_keep(), cron.keep());
-  int completed = limit(cron.has_keep_completed(), cron.keep_completed());
-  int failed = limit(cron.has_keep_failed(), cron.keep_failed());
+  const auto limit = [](bool has, int value) { return has ? value : limits::kFiringsPerCron; };
+  int total_left = limit(cron.has_keep(), cron.keep());
+  int completed_left = limit(cron.has_keep_completed(), cron.keep_completed());
+  int failed_left = limit(cron.has_keep_failed(), cron.keep_failed());
   auto& firings = *record.mutable_cron_status()->mutable_firings();
   for (int i = firings.size() - 1; i >= 0; --i) {
     if (IsRunning(firings[i])) continue;
-    const int left = --(firings[i].outcome() == v1::PHASE_COMPLETED ? completed : failed);
-    if (left >= 0 && --all >= 0) continue;
+    const int left = --(firings[i].outcome() == v1::PHASE_COMPLETED ? completed_left : failed_left);
+    if (left >= 0 && --total_left >= 0) continue;
     FreeNameOf(state, firings[i], "it left the history of " + record.key());
     firings.DeleteSubrange(i, 1);
   }
@@ -74,11 +74,12 @@ void TrimHistory(State& state, v1::Object& record) {
 
 }  // namespace
 
-absl::Time PlanFiring(v1::Object& cron, absl::Time now) {
+absl::Time ScheduleNextFiring(v1::Object& cron, absl::Time now) {
   const v1::Cron& rules = cron.cron();
   v1::CronStatus& status = *cron.mutable_cron_status();
   status.clear_next_time();
-  // A clock that is set back a little repeats no firing. One that was far off must not silence it.
+  // A clock that is set back a little must not repeat a firing. But if the clock was far ahead, the
+  // cron must not stay idle until that time comes again.
   if (FromProto(status.handled_until()) > now + absl::Hours(3))
     *status.mutable_handled_until() = ToProto(now);
   const absl::StatusOr<Schedule> schedule = Schedule::Parse(rules.schedule(), rules.time_zone());
@@ -93,26 +94,27 @@ absl::Time PlanFiring(v1::Object& cron, absl::Time now) {
   return next;
 }
 
-void PassOverFirings(v1::Object& cron, absl::Time now) {
+void SkipDueFirings(v1::Object& cron, absl::Time now) {
   google::protobuf::Timestamp& until = *cron.mutable_cron_status()->mutable_handled_until();
   until = ToProto(std::max(FromProto(until), now));
 }
 
-void Fire(State& state, LiveObject& cron) {
+void FireCron(State& state, LiveObject& cron) {
   const v1::Cron& rules = cron.record.cron();
   v1::CronStatus& status = *cron.record.mutable_cron_status();
   const absl::Time due = Schedule::Parse(rules.schedule(), rules.time_zone())
                              ->Last(FromProto(status.handled_until()), state.now);
   *status.mutable_handled_until() = ToProto(due);
-  // A firing that was due on the second is made a moment after it.
+  // A firing always happens slightly after it is due, so one that is due exactly at `end_time` gets
+  // a second of slack.
   const bool ended =
       rules.has_end_time() && state.now > FromProto(rules.end_time()) + absl::Seconds(1);
-  const absl::Status made = ended ? absl::DeadlineExceededError("its deadline had passed")
-                                  : MakeJob(state, cron.record, due);
+  const absl::Status created = ended ? absl::DeadlineExceededError("its deadline had passed")
+                                     : CreateFiringJob(state, cron.record, due);
   status.set_skipped(
-      made.ok() ? ""
-                : absl::StrCat(absl::FormatTime(absl::RFC3339_sec, due, absl::UTCTimeZone()), ": ",
-                               made.message()));
+      created.ok() ? ""
+                   : absl::StrCat(absl::FormatTime(absl::RFC3339_sec, due, absl::UTCTimeZone()),
+                                  ": ", created.message()));
   ObjectChanged(state, cron);
 }
 
@@ -127,7 +129,7 @@ void FiringFinished(State& state, LiveObject& cron, const LiveJob& job) {
 void PauseCron(State& state, LiveObject& cron, bool paused) {
   if (cron.record.cron().suspended() == paused) return;
   cron.record.mutable_cron()->set_suspended(paused);
-  PassOverFirings(cron.record, state.now);
+  SkipDueFirings(cron.record, state.now);
   ObjectChanged(state, cron);
 }
 

@@ -13,7 +13,8 @@
 namespace drover::core {
 namespace {
 
-// The scheduler holds room by the roles' resources, and a task's rank is its address.
+// The roles and their resources must stay the same, since the scheduler accounts for running tasks
+// by them. The number of ranks is limited, since a task's rank determines its address.
 bool CanRescale(const LiveJob& job, const v1::JobSpec& spec) {
   if (spec.roles_size() != job.spec().roles_size()) return false;
   std::vector<int> ranks(spec.roles_size());
@@ -52,34 +53,34 @@ absl::StatusOr<std::optional<NameHolder>> FindNameHolder(State& state, const v1:
 }
 
 void Revise(State& state, LiveJob& job, const v1::JobSpec& spec, const std::string& user) {
-  const std::shared_ptr<const v1::JobSpec> before = job.shared->spec;
-  v1::JobSpec next = spec.origin().scalable() ? spec : *before;
-  *next.mutable_network() = before->network();
-  next.mutable_origin()->set_revision(spec.origin().revision());
-  next.mutable_origin()->set_manifest_json(spec.origin().manifest_json());
-  next.set_start_paused(spec.start_paused());
-  state.jobs.SetSpec(job, state.specs.Share(next));
+  const std::shared_ptr<const v1::JobSpec> old_spec = job.shared_spec->spec;
+  v1::JobSpec new_spec = spec.origin().scalable() ? spec : *old_spec;
+  *new_spec.mutable_network() = old_spec->network();
+  new_spec.mutable_origin()->set_revision(spec.origin().revision());
+  new_spec.mutable_origin()->set_manifest_json(spec.origin().manifest_json());
+  new_spec.set_start_paused(spec.start_paused());
+  state.jobs.SetSpec(job, state.specs.Share(new_spec));
   LiveObject& name = state.objects.at(KeyOf(spec));
   name.record.set_revision(spec.origin().revision());
   state.Touch(name);
 
-  if (next.priority_class() != before->priority_class())
-    ChangePriority(state, job.id(), next.priority(), std::nullopt).IgnoreError();
+  if (new_spec.priority_class() != old_spec->priority_class())
+    ChangePriority(state, job.id(), new_spec.priority(), std::nullopt).IgnoreError();
   if (!std::equal(
-          next.roles().begin(), next.roles().end(), before->roles().begin(),
+          new_spec.roles().begin(), new_spec.roles().end(), old_spec->roles().begin(),
           [](const v1::Role& a, const v1::Role& b) { return a.replicas() == b.replicas(); })) {
     job.record.set_reason("rescaled by " + user);
     MatchReplicas(state, job);
     MarkPodsStale(state, job);
     RaiseEvent(state, job, {v1::EVENT_RESCALED, job.record.reason()});
   }
-  if (next.start_paused() != before->start_paused()) {
-    Advance(state, job, next.start_paused() ? Trigger::kPause : Trigger::kResume,
-            (next.start_paused() ? "paused by " : "resumed by ") + user);
+  if (new_spec.start_paused() != old_spec->start_paused()) {
+    Advance(state, job, new_spec.start_paused() ? Trigger::kPause : Trigger::kResume,
+            (new_spec.start_paused() ? "paused by " : "resumed by ") + user);
   }
 }
 
-void TakeName(State& state, const LiveJob& job) {
+void ReserveName(State& state, const LiveJob& job) {
   LiveObject& name = state.objects.FindOrAdd(KeyOf(job.spec()));
   name.record.set_key(KeyOf(job.spec()));
   name.record.set_owner(*job.owner);

@@ -1,11 +1,13 @@
 #include "master/core/objects/object_table.h"
 
+#include <algorithm>
+
 #include "common/model/object_key.h"
 
 namespace drover::core {
 namespace {
 
-// A view into the key, or of a constant. ObjectKey::Parse is too slow for a million objects.
+// Returns a view into `key`, or of a constant. ObjectKey::Parse is too slow for a million objects.
 std::string_view WorkspaceOfKey(std::string_view key) {
   const size_t first = key.find('/');
   const size_t last = key.rfind('/');
@@ -44,9 +46,10 @@ std::vector<const LiveObject*> ObjectTable::List(const std::string& kind, const 
   const std::string& start = std::max(prefix, after);
   std::vector<const LiveObject*> found;
   if (!scope) {
-    for (auto each = objects_.upper_bound(start);
-         each != objects_.end() && each->first.starts_with(prefix) && found.size() < limit; ++each)
-      found.push_back(&each->second);
+    for (auto position = objects_.upper_bound(start);
+         position != objects_.end() && position->first.starts_with(prefix) && found.size() < limit;
+         ++position)
+      found.push_back(&position->second);
     return found;
   }
 
@@ -55,12 +58,13 @@ std::vector<const LiveObject*> ObjectTable::List(const std::string& kind, const 
   workspaces.insert("");
   std::set<std::string_view> keys;
   for (const std::string_view workspace : workspaces) {
-    for (auto each = by_workspace_.upper_bound({workspace, start});
-         each != by_workspace_.end() && each->first == workspace &&
-         each->second.starts_with(prefix);
-         ++each) {
-      keys.insert(each->second);
-      if (keys.size() > limit && keys.extract(std::prev(keys.end())).value() == each->second) break;
+    for (auto position = by_workspace_.upper_bound({workspace, start});
+         position != by_workspace_.end() && position->first == workspace &&
+         position->second.starts_with(prefix);
+         ++position) {
+      keys.insert(position->second);
+      if (keys.size() > limit && keys.extract(std::prev(keys.end())).value() == position->second)
+        break;
     }
   }
   for (const std::string_view key : keys) found.push_back(&objects_.find(key)->second);

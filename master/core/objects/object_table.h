@@ -10,28 +10,28 @@ struct LiveObject {
   absl::Time wake_time = absl::InfiniteFuture();
 };
 
-// The objects, by key. No call here looks at the objects of another kind or workspace than it is
-// asked about.
+// The objects, by key. A query for one kind or workspace does not scan the objects of others.
 class ObjectTable {
  public:
   explicit ObjectTable(Records& changes) : changes_(changes) {}
 
-  // The caller gives a new one its record, and then either touches or discards it.
+  // Returns the object with this key. If it is new, the caller must fill in its record, and then
+  // call either Touch or Discard.
   LiveObject& FindOrAdd(const std::string& key);
-  // Stores its record.
+  // Adds the object's record to the changes.
   void Touch(const LiveObject& object) { changes_.objects[object.record.key()] = object.record; }
-  // Takes back the adding of one that was never touched.
+  // Undoes FindOrAdd for an object that was never touched.
   void Discard(const std::string& key);
-  // Also from the store.
+  // Removes the object from memory and from the store.
   void Remove(LiveObject& object);
 
   LiveObject& at(const std::string& key) { return objects_.at(key); }
-  // Null if there is none.
+  // Returns null if there is no such object.
   LiveObject* Find(const std::string& key);
   size_t size() const { return objects_.size(); }
 
-  // Up to `limit` whose keys come after `after`, in order, of one kind or of all. Those that belong
-  // to no workspace are in every scope.
+  // Returns up to `limit` objects whose keys sort after `after`, in order. An empty `kind` means
+  // all kinds. Objects that belong to no workspace are in every scope.
   std::vector<const LiveObject*> List(const std::string& kind, const std::string& after = "",
                                       size_t limit = SIZE_MAX, const Scope& scope = {}) const;
   std::vector<LiveObject*> Crons();

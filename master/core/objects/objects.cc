@@ -18,24 +18,26 @@ namespace drover::core {
 namespace {
 
 template <typename Visit>
-void ForEachClass(const State& state, Visit visit) {
-  for (const LiveObject* each : state.objects.List("priorityclass"))
-    visit(each->record.key(), each->record.priority_class());
+void ForEachPriorityClass(const State& state, Visit visit) {
+  for (const LiveObject* object : state.objects.List("priorityclass"))
+    visit(object->record.key(), object->record.priority_class());
 }
 
-// Jobs keep their priority, so a class keeps its own, and a new one goes between its neighbours.
+// Maps the value of a priority class to a priority from 1 to 99. Jobs keep the priority that they
+// were given, so existing classes are never renumbered, and a new class goes between its
+// neighbours.
 int ChoosePriority(const State& state, const std::string& key, int64_t value, Warnings& warnings) {
-  // No class is worth 0, and has the usual default priority.
-  constexpr int kUsual = 42;
-  int most_urgent = value < 0 ? kUsual + 1 : 1;
-  int least_urgent = value > 0 ? kUsual - 1 : 99;
-  std::optional<int> same = value == 0 ? std::optional(kUsual) : std::nullopt;
-  ForEachClass(state, [&](const std::string& /*key*/, const v1::PriorityClass& other) {
-    if (other.value() == value) same = other.priority();
+  // A job without a class has the value 0, which maps to the usual default priority.
+  constexpr int kDefaultPriority = 42;
+  int most_urgent = value < 0 ? kDefaultPriority + 1 : 1;
+  int least_urgent = value > 0 ? kDefaultPriority - 1 : 99;
+  std::optional<int> tied_priority = value == 0 ? std::optional(kDefaultPriority) : std::nullopt;
+  ForEachPriorityClass(state, [&](const std::string& /*key*/, const v1::PriorityClass& other) {
+    if (other.value() == value) tied_priority = other.priority();
     if (other.value() > value) most_urgent = std::max(most_urgent, other.priority() + 1);
     if (other.value() < value) least_urgent = std::min(least_urgent, other.priority() - 1);
   });
-  if (same) return *same;
+  if (tied_priority) return *tied_priority;
   if (most_urgent > least_urgent) {
     warnings.Add("warning: " + key +
                  ": there is no priority left between its neighbours, so it ties with one");
@@ -44,62 +46,63 @@ int ChoosePriority(const State& state, const std::string& key, int64_t value, Wa
   // Four steps for each power of ten.
   const int steps =
       static_cast<int>(std::ceil(4 * std::log10(1 + std::abs(static_cast<double>(value)))));
-  return std::clamp(kUsual + (value > 0 ? -steps : steps), most_urgent, least_urgent);
+  return std::clamp(kDefaultPriority + (value > 0 ? -steps : steps), most_urgent, least_urgent);
 }
 
-absl::Status CheckChange(const v1::Object& before, const v1::Object& given) {
+absl::Status CheckChange(const v1::Object& before, const v1::Object& applied) {
   if (before.entries().immutable())
-    return absl::FailedPreconditionError(given.key() + " is immutable; delete it first");
-  if (before.priority_class().value() != given.priority_class().value())
-    return absl::FailedPreconditionError("the value of " + given.key() +
+    return absl::FailedPreconditionError(applied.key() + " is immutable; delete it first");
+  if (before.priority_class().value() != applied.priority_class().value())
+    return absl::FailedPreconditionError("the value of " + applied.key() +
                                          " cannot change; delete it first");
   return absl::OkStatus();
 }
 
-absl::Status NoVolumeRoot(const std::string& what) {
+absl::Status NoVolumeRootError(const std::string& what) {
   return absl::FailedPreconditionError(
       what + " needs volume_root in the master's settings: a folder that all agents share");
 }
 
 }  // namespace
 
-absl::StatusOr<std::optional<v1::Object>> NextRecord(State& state, v1::Object given,
+absl::StatusOr<std::optional<v1::Object>> NextRecord(State& state, v1::Object applied,
                                                      const std::string& owner, Warnings& warnings) {
-  if (given.revision().empty()) {
-    // What has no effect, such as a label, makes no new revision.
-    std::string manifest = std::exchange(*given.mutable_manifest_json(), {});
-    given.set_revision(DigestOf(given));
-    given.set_manifest_json(std::move(manifest));
+  if (applied.revision().empty()) {
+    // The manifest is left out of the digest, so that a change without effect, such as to a label,
+    // makes no new revision.
+    std::string manifest = std::exchange(*applied.mutable_manifest_json(), {});
+    applied.set_revision(DigestOf(applied));
+    applied.set_manifest_json(std::move(manifest));
   }
-  const LiveObject* known = state.objects.Find(given.key());
-  if (known != nullptr && known->record.revision() == given.revision()) return std::nullopt;
-  if (known != nullptr) RETURN_IF_ERROR(CheckChange(known->record, given));
-  // A cron's jobs run as whoever wrote them.
-  given.set_owner(known != nullptr && !given.has_cron() ? known->record.owner() : owner);
-  *given.mutable_create_time() =
-      known != nullptr ? known->record.create_time() : ToProto(state.now);
-  if (given.has_claim()) {
-    if (state.settings.volume_root.empty()) return NoVolumeRoot(given.key());
-    ASSIGN_OR_RETURN(const ObjectKey key, ObjectKey::Parse(given.key()));
-    given.mutable_claim()->set_host_path(
+  const LiveObject* existing = state.objects.Find(applied.key());
+  if (existing != nullptr && existing->record.revision() == applied.revision()) return std::nullopt;
+  if (existing != nullptr) RETURN_IF_ERROR(CheckChange(existing->record, applied));
+  // A cron's jobs run as the user who last applied the cron.
+  applied.set_owner(existing != nullptr && !applied.has_cron() ? existing->record.owner() : owner);
+  *applied.mutable_create_time() =
+      existing != nullptr ? existing->record.create_time() : ToProto(state.now);
+  if (applied.has_claim()) {
+    if (state.settings.volume_root.empty()) return NoVolumeRootError(applied.key());
+    ASSIGN_OR_RETURN(const ObjectKey key, ObjectKey::Parse(applied.key()));
+    applied.mutable_claim()->set_host_path(
         absl::StrCat(state.settings.volume_root, "/", key.workspace, "/", key.name));
   }
-  if (given.has_priority_class()) {
-    std::string rival;
-    ForEachClass(state, [&](const std::string& key, const v1::PriorityClass& other) {
-      if (other.global_default() && key != given.key()) rival = key;
+  if (applied.has_priority_class()) {
+    std::string other_default;
+    ForEachPriorityClass(state, [&](const std::string& key, const v1::PriorityClass& other) {
+      if (other.global_default() && key != applied.key()) other_default = key;
     });
-    if (given.priority_class().global_default() && !rival.empty())
-      return absl::FailedPreconditionError(given.key() + ": " + rival +
+    if (applied.priority_class().global_default() && !other_default.empty())
+      return absl::FailedPreconditionError(applied.key() + ": " + other_default +
                                            " is the global default already");
-    given.mutable_priority_class()->set_priority(
-        ChoosePriority(state, given.key(), given.priority_class().value(), warnings));
+    applied.mutable_priority_class()->set_priority(
+        ChoosePriority(state, applied.key(), applied.priority_class().value(), warnings));
   }
-  if (given.has_cron()) {
-    if (known != nullptr) *given.mutable_cron_status() = known->record.cron_status();
-    PassOverFirings(given, state.now);
+  if (applied.has_cron()) {
+    if (existing != nullptr) *applied.mutable_cron_status() = existing->record.cron_status();
+    SkipDueFirings(applied, state.now);
   }
-  return given;
+  return applied;
 }
 
 void ObjectChanged(State& state, LiveObject& object) {
@@ -112,7 +115,7 @@ void ObjectChanged(State& state, LiveObject& object) {
 
 void ScheduleObject(State& state, LiveObject& object) {
   const v1::Object& record = object.record;
-  state.objects.SetWakeTime(object, record.has_cron() ? PlanFiring(object.record, state.now)
+  state.objects.SetWakeTime(object, record.has_cron() ? ScheduleNextFiring(object.record, state.now)
                                     : record.job().has_expire_time()
                                         ? FromProto(record.job().expire_time())
                                         : absl::InfiniteFuture());
@@ -121,7 +124,8 @@ void ScheduleObject(State& state, LiveObject& object) {
 void FireObjectTimers(State& state) {
   while (const auto key = state.objects.timers().FirstDue(state.now)) {
     LiveObject& object = state.objects.at(*key);
-    object.record.has_cron() ? Fire(state, object) : FreeName(state, object, "its name expired");
+    object.record.has_cron() ? FireCron(state, object)
+                             : FreeName(state, object, "its name expired");
   }
 }
 
@@ -155,13 +159,14 @@ absl::Status ResolveObjects(State& state, v1::JobSpec& spec, Warnings& warnings)
   for (const v1::Role& role : spec.roles()) {
     for (const v1::Volume& volume : role.pod().volumes()) {
       if (volume.has_own_claim() && state.settings.volume_root.empty())
-        return NoVolumeRoot("the claim " + volume.own_claim());
+        return NoVolumeRootError("the claim " + volume.own_claim());
     }
   }
   if (spec.has_origin() && spec.priority_class().empty()) {
-    ForEachClass(state, [&](const std::string& key, const v1::PriorityClass& each) {
-      if (each.global_default()) spec.set_priority_class(key);
-    });
+    ForEachPriorityClass(state,
+                         [&](const std::string& key, const v1::PriorityClass& priority_class) {
+                           if (priority_class.global_default()) spec.set_priority_class(key);
+                         });
   }
   if (spec.priority_class().empty()) return absl::OkStatus();
   const LiveObject* found = state.objects.Find(spec.priority_class());
@@ -182,8 +187,8 @@ absl::StatusOr<v1::Object> DescribeObject(State& state, const std::string& key) 
 std::vector<v1::Object> ListObjects(const State& state, const std::string& kind,
                                     const std::string& after, int limit, const Scope& scope) {
   std::vector<v1::Object> objects;
-  for (const LiveObject* each : state.objects.List(kind, after, limit, scope)) {
-    v1::Object& object = objects.emplace_back(each->record);
+  for (const LiveObject* live : state.objects.List(kind, after, limit, scope)) {
+    v1::Object& object = objects.emplace_back(live->record);
     object.clear_manifest_json();
     if (object.has_runtime_json()) object.set_runtime_json("{}");
     if (object.has_cron()) object.mutable_cron()->clear_job();

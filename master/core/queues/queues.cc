@@ -10,12 +10,12 @@
 namespace drover::core {
 namespace {
 
-void Install(Pool& pool, const v1::Queue& queue) {
+void InstallQueue(Pool& pool, const v1::Queue& queue) {
   pool.scheduler.SetQueue(queue.name(), queue.parent(), QuotaOf(queue));
   pool.queues[queue.name()] = queue;
 }
 
-absl::Status NoSuchQueue(const Pool& pool, const std::string& name) {
+absl::Status NoSuchQueueError(const Pool& pool, const std::string& name) {
   std::vector<std::string> names;
   names.reserve(pool.queues.size());
   for (const auto& entry : pool.queues) names.push_back(entry.first);
@@ -35,10 +35,10 @@ bool IsBusy(const State& state, const Pool& pool, const std::string& name) {
 }
 
 absl::Status CheckParent(const State& state, const Pool& pool, const v1::Queue& queue) {
-  const auto known = pool.queues.find(queue.name());
-  if (known != pool.queues.end() && known->second.parent() == queue.parent())
+  const auto existing = pool.queues.find(queue.name());
+  if (existing != pool.queues.end() && existing->second.parent() == queue.parent())
     return absl::OkStatus();
-  if (known != pool.queues.end() &&
+  if (existing != pool.queues.end() &&
       (IsBusy(state, pool, queue.name()) || HasChildren(pool, queue.name()))) {
     return absl::FailedPreconditionError(
         "a queue can change its parent only while it has no work and no queue below it");
@@ -46,14 +46,14 @@ absl::Status CheckParent(const State& state, const Pool& pool, const v1::Queue& 
   int depth = 1;
   for (std::string name = queue.parent(); !name.empty(); name = pool.queues.at(name).parent()) {
     if (name == queue.name()) return Invalid("parent: a queue cannot be its own");
-    if (!pool.queues.contains(name)) return NoSuchQueue(pool, name);
+    if (!pool.queues.contains(name)) return NoSuchQueueError(pool, name);
     if (++depth > limits::kQueueDepth)
       return Invalid("parent: queues may be ", limits::kQueueDepth, " deep at most");
   }
   return absl::OkStatus();
 }
 
-absl::Status InSettings(const v1::Queue& queue) {
+absl::Status ConfiguredQueueError(const v1::Queue& queue) {
   return absl::FailedPreconditionError("queue " + queue.name() +
                                        " is in the master's settings; change it there");
 }
@@ -71,7 +71,7 @@ absl::StatusOr<Pool*> FindPool(State& state, const std::string& name) {
 absl::Status CheckOpen(const Pool& pool, const std::string& queue) {
   for (const std::string* name = &queue; !name->empty();) {
     const auto found = pool.queues.find(*name);
-    if (found == pool.queues.end()) return NoSuchQueue(pool, *name);
+    if (found == pool.queues.end()) return NoSuchQueueError(pool, *name);
     if (found->second.closed()) {
       return absl::FailedPreconditionError(
           absl::StrCat("queue ", *name, " of pool ", pool.settings.name, " is closed"));
@@ -83,51 +83,51 @@ absl::Status CheckOpen(const Pool& pool, const std::string& queue) {
 
 void RestoreQueues(Pool& pool, const std::map<NamePair, v1::Queue>& stored) {
   const std::string& pool_name = pool.settings.name;
-  Install(pool, NewQueue(pool_name, scheduler::kDefaultQueue));
-  std::map<std::string, v1::Queue> made;
+  InstallQueue(pool, NewQueue(pool_name, scheduler::kDefaultQueue));
+  std::map<std::string, v1::Queue> remaining;
   for (auto entry = stored.lower_bound({pool_name, ""});
        entry != stored.end() && entry->first.first == pool_name; ++entry) {
-    if (!entry->second.deleted()) made[entry->first.second] = entry->second;
+    if (!entry->second.deleted()) remaining[entry->first.second] = entry->second;
   }
   for (v1::Queue queue : pool.settings.queues) {
-    if (const auto record = made.extract(queue.name())) {
+    if (const auto record = remaining.extract(queue.name())) {
       queue.set_closed(record.mapped().closed());
       queue.set_jobs_completed(record.mapped().jobs_completed());
       queue.set_jobs_failed(record.mapped().jobs_failed());
     }
-    Install(pool, queue);
+    InstallQueue(pool, queue);
   }
   const auto install = [&](const auto& self, const v1::Queue& queue) -> void {
     if (queue.configured()) return;
-    if (const auto parent = made.extract(queue.parent())) self(self, parent.mapped());
-    if (!queue.parent().empty()) KeepQueue(pool, queue.parent());
-    Install(pool, queue);
+    if (const auto parent = remaining.extract(queue.parent())) self(self, parent.mapped());
+    if (!queue.parent().empty()) EnsureQueue(pool, queue.parent());
+    InstallQueue(pool, queue);
   };
-  while (!made.empty()) install(install, made.extract(made.begin()).mapped());
+  while (!remaining.empty()) install(install, remaining.extract(remaining.begin()).mapped());
 }
 
-void KeepQueue(Pool& pool, const std::string& name) {
+void EnsureQueue(Pool& pool, const std::string& name) {
   if (pool.queues.contains(name)) return;
   v1::Queue queue = NewQueue(pool.settings.name, name);
   queue.set_closed(true);
-  Install(pool, queue);
+  InstallQueue(pool, queue);
 }
 
 absl::StatusOr<v1::Queue> ChangeQueue(State& state, const v1::SetQueueRequest& request) {
   ASSIGN_OR_RETURN(Pool * pool, FindPool(state, request.pool()));
-  const auto known = pool->queues.find(request.name());
-  if (known == pool->queues.end() && request.must_exist())
-    return NoSuchQueue(*pool, request.name());
-  if (known == pool->queues.end() && pool->queues.size() >= limits::kQueuesPerPool) {
+  const auto existing = pool->queues.find(request.name());
+  if (existing == pool->queues.end() && request.must_exist())
+    return NoSuchQueueError(*pool, request.name());
+  if (existing == pool->queues.end() && pool->queues.size() >= limits::kQueuesPerPool) {
     return absl::ResourceExhaustedError(
         absl::StrCat("a pool may have ", limits::kQueuesPerPool, " queues at most"));
   }
   v1::Queue queue =
-      known != pool->queues.end() ? known->second : NewQueue(request.pool(), request.name());
+      existing != pool->queues.end() ? existing->second : NewQueue(request.pool(), request.name());
   if (queue.configured() &&
       (request.has_parent() || request.has_weight() || request.has_guarantee() ||
        request.has_deserved() || request.has_cap() || request.has_reclaimable())) {
-    return InSettings(queue);
+    return ConfiguredQueueError(queue);
   }
   if (request.has_parent()) queue.set_parent(request.parent());
   if (request.has_weight()) queue.set_weight(request.weight());
@@ -138,11 +138,11 @@ absl::StatusOr<v1::Queue> ChangeQueue(State& state, const v1::SetQueueRequest& r
   if (request.has_closed()) queue.set_closed(request.closed());
   RETURN_IF_ERROR(CheckQueue(queue));
   RETURN_IF_ERROR(CheckParent(state, *pool, queue));
-  Install(*pool, queue);
+  InstallQueue(*pool, queue);
   return state.effects.changes.queues[{request.pool(), request.name()}] = queue;
 }
 
-std::function<void()> QueueRestorer(State& state, const v1::SetQueueRequest& request) {
+std::function<void()> MakeQueueUndo(State& state, const v1::SetQueueRequest& request) {
   const auto copy = [](const auto& map, const auto& key) {
     const auto found = map.find(key);
     return found == map.end() ? std::nullopt : std::optional(found->second);
@@ -151,10 +151,10 @@ std::function<void()> QueueRestorer(State& state, const v1::SetQueueRequest& req
   if (pool == nullptr) return [] {};
   const NamePair key = {request.pool(), request.name()};
   return [&state, pool, key, live = copy(pool->queues, request.name()),
-          unstored = copy(state.effects.changes.queues, key)] {
+          uncommitted = copy(state.effects.changes.queues, key)] {
     state.effects.changes.queues.erase(key);
-    if (unstored) state.effects.changes.queues[key] = *unstored;
-    if (live) return Install(*pool, *live);
+    if (uncommitted) state.effects.changes.queues[key] = *uncommitted;
+    if (live) return InstallQueue(*pool, *live);
     pool->scheduler.RemoveQueue(key.second);
     pool->queues.erase(key.second);
   };
@@ -171,9 +171,9 @@ void CountOutcome(State& state, const LiveJob& job) {
 absl::Status RemoveQueue(State& state, const v1::DeleteQueueRequest& request) {
   ASSIGN_OR_RETURN(Pool * pool, FindPool(state, request.pool()));
   const std::string& name = request.name();
-  const auto known = pool->queues.find(name);
-  if (known == pool->queues.end()) return NoSuchQueue(*pool, name);
-  if (known->second.configured()) return InSettings(known->second);
+  const auto existing = pool->queues.find(name);
+  if (existing == pool->queues.end()) return NoSuchQueueError(*pool, name);
+  if (existing->second.configured()) return ConfiguredQueueError(existing->second);
   if (name == scheduler::kDefaultQueue)
     return absl::FailedPreconditionError("the default queue can only be closed");
   if (IsBusy(state, *pool, name) || HasChildren(*pool, name)) {
@@ -181,9 +181,9 @@ absl::Status RemoveQueue(State& state, const v1::DeleteQueueRequest& request) {
                                          " has unfinished work, or queues below it");
   }
   pool->scheduler.RemoveQueue(name);
-  known->second.set_deleted(true);
-  state.effects.changes.queues[{request.pool(), name}] = known->second;
-  pool->queues.erase(known);
+  existing->second.set_deleted(true);
+  state.effects.changes.queues[{request.pool(), name}] = existing->second;
+  pool->queues.erase(existing);
   return absl::OkStatus();
 }
 

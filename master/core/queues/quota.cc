@@ -11,6 +11,7 @@
 namespace drover::core {
 namespace {
 
+// Returns how many of the scheduler's units make one of the API's, for this resource.
 double UnitsOf(const std::string& name) {
   return name == scheduler::kSlots || name == scheduler::kCpus ? 1000 : 1;
 }
@@ -23,7 +24,7 @@ absl::Status CheckAmounts(const char* key, const v1::Amounts& amounts) {
     if (name == "gpu" || name == "gpus" || name == "slot" || name == "cpu") {
       return Invalid(key, ": ", name, " is called ", name == "cpu" ? "cpus" : "slots");
     }
-    // Far from overflow, even summed over a pool's queues.
+    // The maximum keeps even the sum over a pool's queues far from overflow.
     if (std::isnan(amount) || amount < 0 ||
         amount * UnitsOf(name) > (name == scheduler::kMemory ? 0x1p52 : 1e12)) {
       return Invalid(key, ": ", amount, " is out of range for ", name);

@@ -5,12 +5,12 @@
 #include "drover/v1/cluster.pb.h"
 #include "master/scheduler/types.h"
 
-// A queue's record, and what the scheduler makes of it.
+// Checks a queue's record, and converts it to and from the scheduler's types.
 namespace drover::core {
 
-// With weight 1 and no quota.
+// Returns a queue with weight 1 and no quota.
 v1::Queue NewQueue(const std::string& pool, const std::string& name);
-// What can be checked without the rest of the tree.
+// Checks everything about the queue that does not depend on the rest of the tree.
 absl::Status CheckQueue(const v1::Queue& queue);
 
 scheduler::Quota QuotaOf(const v1::Queue& queue);

@@ -11,11 +11,12 @@
 namespace drover::core {
 namespace {
 
-// Between neighbours, and still exact for identifiers in the billions.
-constexpr double kStep = 1.0 / (1 << 20);
+// How far from its anchor a moved entry is put. It is less than the gap between neighbours, and a
+// double still adds it exactly to an identifier in the billions.
+constexpr double kPositionStep = 1.0 / (1 << 20);
 
-// What jobs and experiments have in common here.
-struct QueuePosition {
+// Where a job or an experiment is queued, in one form for both.
+struct QueueEntry {
   Pool* pool;
   std::string queue;
   std::string owner;
@@ -25,97 +26,98 @@ struct QueuePosition {
   double position;
 };
 
-QueuePosition Describe(State& /*state*/, LiveJob& job) {
+QueueEntry QueueEntryOf(State& /*state*/, LiveJob& job) {
   return {job.pool, job.queue->name(),     *job.owner,           &job.spec(),
           {&job},   job.record.priority(), job.record.position()};
 }
 
-QueuePosition Describe(State& state, LiveExperiment& experiment) {
+QueueEntry QueueEntryOf(State& state, LiveExperiment& experiment) {
   const v1::Experiment& record = experiment.record;
-  QueuePosition place = {&state.pools.at(record.pool()),
-                         record.queue(),
-                         record.owner(),
-                         &experiment.spec->trial(),
-                         {},
-                         record.priority(),
-                         record.position()};
-  for (const JobId id : experiment.trials) place.jobs.push_back(&state.jobs.at(id));
-  return place;
+  QueueEntry entry = {&state.pools.at(record.pool()),
+                      record.queue(),
+                      record.owner(),
+                      &experiment.spec->trial(),
+                      {},
+                      record.priority(),
+                      record.position()};
+  for (const JobId id : experiment.trials) entry.jobs.push_back(&state.jobs.at(id));
+  return entry;
 }
 
-absl::StatusOr<QueuePosition> QueuePositionOf(State& state, Reference target) {
-  return WithTarget(state, target, [&](auto& live) -> absl::StatusOr<QueuePosition> {
+absl::StatusOr<QueueEntry> FindQueueEntry(State& state, Reference target) {
+  return WithTarget(state, target, [&](auto& live) -> absl::StatusOr<QueueEntry> {
     if (const LiveExperiment* parent = ParentOf(live)) {
       return absl::FailedPreconditionError(
           absl::StrCat(target.ToString(), " is a trial, and stands where ",
                        Reference(parent->id()).ToString(), " does; use that"));
     }
-    return Describe(state, live);
+    return QueueEntryOf(state, live);
   });
 }
 
-void NoteHome(LiveJob& /*job*/, const QueuePosition& /*place*/) {}
-void NoteHome(LiveExperiment& experiment, const QueuePosition& place) {
-  experiment.record.set_pool(place.pool->settings.name);
-  experiment.record.set_queue(place.queue);
+void SetPoolAndQueue(LiveJob& /*job*/, const QueueEntry& /*place*/) {}
+void SetPoolAndQueue(LiveExperiment& experiment, const QueueEntry& entry) {
+  experiment.record.set_pool(entry.pool->settings.name);
+  experiment.record.set_queue(entry.queue);
 }
 
-absl::Status Store(State& state, Reference target, const QueuePosition& place,
-                   std::optional<double> weight) {
+absl::Status ApplyQueueEntry(State& state, Reference target, const QueueEntry& entry,
+                             std::optional<double> weight) {
   return WithTarget(state, target, [&](auto& live) {
-    live.record.set_priority(place.priority);
-    live.record.set_position(place.position);
+    live.record.set_priority(entry.priority);
+    live.record.set_position(entry.position);
     if (weight) live.record.set_weight(*weight);
-    NoteHome(live, place);
+    SetPoolAndQueue(live, entry);
     state.Touch(live);
-    // Trials show their experiment's claim.
-    for (LiveJob* job : place.jobs) {
+    // A trial's record shows its experiment's priority and weight.
+    for (LiveJob* job : entry.jobs) {
       job->record.set_priority(live.record.priority());
       job->record.set_weight(live.record.weight());
       state.Touch(*job);
     }
-    place.pool->scheduler.SetClaimantSettings(ClaimantOf(target), ClaimantSettingsOf(live));
+    entry.pool->scheduler.SetClaimantSettings(ClaimantOf(target), ClaimantSettingsOf(live));
     return absl::OkStatus();
   });
 }
 
-absl::Status ChooseHome(State& state, const v1::MoveRequest& request, QueuePosition& place,
-                        v1::UpdateResponse& response) {
-  Pool* pool = place.pool;
+absl::Status ChoosePoolAndQueue(State& state, const v1::MoveRequest& request, QueueEntry& entry,
+                                v1::UpdateResponse& response) {
+  Pool* pool = entry.pool;
   if (!request.pool().empty()) {
     ASSIGN_OR_RETURN(pool, FindPool(state, request.pool()));
   }
   std::string queue = request.queue();
   if (queue.empty())
-    queue = pool->queues.contains(place.queue) ? place.queue : scheduler::kDefaultQueue;
-  if (pool == place.pool && queue == place.queue) return absl::OkStatus();
-  if (std::ranges::any_of(place.jobs, [](const LiveJob* job) { return job->attempts > 0; })) {
+    queue = pool->queues.contains(entry.queue) ? entry.queue : scheduler::kDefaultQueue;
+  if (pool == entry.pool && queue == entry.queue) return absl::OkStatus();
+  if (std::ranges::any_of(entry.jobs, [](const LiveJob* job) { return job->attempts > 0; })) {
     return absl::FailedPreconditionError(request.reference() +
                                          " has running tasks; pause it, move it and resume it");
   }
   RETURN_IF_ERROR(
-      CheckCanRun(state, *pool, queue, place.owner, *place.spec, *response.mutable_warnings()));
-  place.pool = pool;
-  place.queue = queue;
+      CheckCanRun(state, *pool, queue, entry.owner, *entry.spec, *response.mutable_warnings()));
+  entry.pool = pool;
+  entry.queue = queue;
   return absl::OkStatus();
 }
 
-absl::Status ChoosePlace(State& state, const v1::MoveRequest& request, QueuePosition& place) {
-  if (request.front()) place.position = -absl::ToDoubleSeconds(state.now - absl::UnixEpoch());
-  if (request.back()) place.position = static_cast<double>(state.jobs.last_id()) + 1 - kStep;
+absl::Status ChoosePosition(State& state, const v1::MoveRequest& request, QueueEntry& entry) {
+  if (request.front()) entry.position = -absl::ToDoubleSeconds(state.now - absl::UnixEpoch());
+  if (request.back())
+    entry.position = static_cast<double>(state.jobs.last_id()) + 1 - kPositionStep;
   if (!request.has_before() && !request.has_after()) return absl::OkStatus();
 
   ASSIGN_OR_RETURN(const Reference anchor,
                    Reference::Parse(request.has_before() ? request.before() : request.after()));
-  const absl::StatusOr<QueuePosition> other = QueuePositionOf(state, anchor);
+  const absl::StatusOr<QueueEntry> other = FindQueueEntry(state, anchor);
   if (!other.ok()) return absl::FailedPreconditionError(other.status().message());
-  if (other->pool != place.pool || other->queue != place.queue) {
+  if (other->pool != entry.pool || other->queue != entry.queue) {
     return absl::FailedPreconditionError(absl::StrCat(
         anchor.ToString(), " is in queue ", other->queue, " of pool ", other->pool->settings.name));
   }
-  place.position = other->pool->scheduler.PositionOf(ClaimantOf(anchor)).value_or(other->position) +
-                   (request.has_before() ? -kStep : kStep);
-  if (place.pool->settings.scheduler.rules().by_priority) place.priority = other->priority;
+  entry.position = other->pool->scheduler.PositionOf(ClaimantOf(anchor)).value_or(other->position) +
+                   (request.has_before() ? -kPositionStep : kPositionStep);
+  if (entry.pool->settings.scheduler.rules().by_priority) entry.priority = other->priority;
   return absl::OkStatus();
 }
 
@@ -123,7 +125,7 @@ absl::Status ChoosePlace(State& state, const v1::MoveRequest& request, QueuePosi
 
 absl::Status LimitSlots(State& state, Reference target, int64_t slots) {
   if (target.is_job()) return Invalid("max_slots: is for experiments");
-  RETURN_IF_ERROR(QueuePositionOf(state, target).status());
+  RETURN_IF_ERROR(FindQueueEntry(state, target).status());
   LiveExperiment& experiment = state.experiments.at(ExperimentId{target.id});
   if (static_cast<double>(slots) < experiment.spec->trial().roles(0).resources().slots())
     return Invalid("max_slots: is less than one trial needs");
@@ -134,29 +136,29 @@ absl::Status LimitSlots(State& state, Reference target, int64_t slots) {
 absl::StatusOr<v1::UpdateResponse> ChangePriority(State& state, Reference target,
                                                   std::optional<int> priority,
                                                   std::optional<double> weight) {
-  ASSIGN_OR_RETURN(QueuePosition place, QueuePositionOf(state, target));
-  place.priority = priority.value_or(place.priority);
-  RETURN_IF_ERROR(Store(state, target, place, weight));
+  ASSIGN_OR_RETURN(QueueEntry entry, FindQueueEntry(state, target));
+  entry.priority = priority.value_or(entry.priority);
+  RETURN_IF_ERROR(ApplyQueueEntry(state, target, entry, weight));
   v1::UpdateResponse response;
-  WarnOfIgnoredSettings(*place.pool, priority.has_value(), weight.has_value(),
+  WarnOfIgnoredSettings(*entry.pool, priority.has_value(), weight.has_value(),
                         *response.mutable_warnings());
   return response;
 }
 
 absl::StatusOr<v1::UpdateResponse> MoveWork(State& state, Reference target,
                                             const v1::MoveRequest& request) {
-  ASSIGN_OR_RETURN(QueuePosition place, QueuePositionOf(state, target));
+  ASSIGN_OR_RETURN(QueueEntry entry, FindQueueEntry(state, target));
   v1::UpdateResponse response;
-  RETURN_IF_ERROR(ChooseHome(state, request, place, response));
-  RETURN_IF_ERROR(ChoosePlace(state, request, place));
+  RETURN_IF_ERROR(ChoosePoolAndQueue(state, request, entry, response));
+  RETURN_IF_ERROR(ChoosePosition(state, request, entry));
   // A claimant has one queue, so all of its jobs leave before any comes back.
   std::vector<LiveJob*> moving;
-  for (LiveJob* job : place.jobs) {
-    if (job->queue == &place.pool->queues.at(place.queue)) continue;
+  for (LiveJob* job : entry.jobs) {
+    if (job->queue == &entry.pool->queues.at(entry.queue)) continue;
     moving.emplace_back(job)->pool->scheduler.RemoveJob(job->id());
   }
-  for (LiveJob* job : moving) Enqueue(*job, *place.pool, place.queue);
-  RETURN_IF_ERROR(Store(state, target, place, std::nullopt));
+  for (LiveJob* job : moving) Enqueue(*job, *entry.pool, entry.queue);
+  RETURN_IF_ERROR(ApplyQueueEntry(state, target, entry, std::nullopt));
   return response;
 }
 

@@ -4,8 +4,8 @@
 
 #include "master/core/state.h"
 
-// Changes where live work stands: its priority and weight, its place in line, its queue and its
-// pool.
+// Changes the scheduling order of live work: its priority and weight, its position, its queue and
+// its pool.
 namespace drover::core {
 
 absl::StatusOr<v1::UpdateResponse> ChangePriority(State& state, Reference target,
@@ -14,7 +14,8 @@ absl::StatusOr<v1::UpdateResponse> ChangePriority(State& state, Reference target
 absl::StatusOr<v1::UpdateResponse> MoveWork(State& state, Reference target,
                                             const v1::MoveRequest& request);
 
-// It takes effect with the next ChangePriority.
+// Sets an experiment's `max_slots`. The change is stored and reaches the scheduler with the next
+// ChangePriority.
 absl::Status LimitSlots(State& state, Reference target, int64_t slots);
 
 }  // namespace drover::core

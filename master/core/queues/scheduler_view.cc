@@ -8,7 +8,7 @@ namespace drover::core {
 namespace {
 
 template <typename Record>
-scheduler::ClaimantSettings ClaimIn(const Record& record) {
+scheduler::ClaimantSettings ClaimantSettingsIn(const Record& record) {
   return {.priority = record.priority(), .weight = record.weight(), .position = record.position()};
 }
 
@@ -48,19 +48,20 @@ scheduler::JobProperties PropertiesOf(const LiveJob& job) {
 }
 
 scheduler::ClaimantSettings ClaimantSettingsOf(const LiveJob& job) {
-  return job.experiment != nullptr ? ClaimantSettingsOf(*job.experiment) : ClaimIn(job.record);
+  return job.experiment != nullptr ? ClaimantSettingsOf(*job.experiment)
+                                   : ClaimantSettingsIn(job.record);
 }
 
 scheduler::ClaimantSettings ClaimantSettingsOf(const LiveExperiment& experiment) {
-  scheduler::ClaimantSettings claim = ClaimIn(experiment.record);
+  scheduler::ClaimantSettings settings = ClaimantSettingsIn(experiment.record);
   if (const v1::Experiment& record = experiment.record;
       record.has_max_slots() || experiment.spec->has_max_slots()) {
-    claim.max_slot_millis =
+    settings.max_slot_millis =
         std::min(record.has_max_slots() ? record.max_slots() : experiment.spec->max_slots(),
-                 claim.max_slot_millis / scheduler::kWholeSlot) *
+                 settings.max_slot_millis / scheduler::kWholeSlot) *
         scheduler::kWholeSlot;
   }
-  return claim;
+  return settings;
 }
 
 }  // namespace drover::core

@@ -9,7 +9,7 @@ scheduler::NodeSpec NodeSpecOf(const LiveAgent& agent);
 
 scheduler::ClaimantId ClaimantOf(Reference reference);
 scheduler::JobProperties PropertiesOf(const LiveJob& job);
-// A trial has its experiment's claim.
+// A trial has its experiment's settings.
 scheduler::ClaimantSettings ClaimantSettingsOf(const LiveJob& job);
 scheduler::ClaimantSettings ClaimantSettingsOf(const LiveExperiment& experiment);
 

@@ -9,8 +9,8 @@
 namespace drover::core {
 namespace {
 
-// A trait is a kind of slot with a runtime, since a container may have an image for one kind
-// and none for another.
+// A trait is a pair of a kind of slot and a runtime, since a container may have an image for one
+// kind and none for another.
 constexpr std::array<const char*, 3> kKinds = {"cpu", "cuda", "rocm"};
 
 constexpr std::array<const char*, 3> kRuntimes = {"process", "docker", "pods"};
@@ -35,22 +35,22 @@ void SetNamed(const google::protobuf::Map<std::string, int64_t>& named,
 }
 
 scheduler::Resources NeedOf(const v1::Role& role, int64_t slot_millis) {
-  const v1::Resources& given = role.resources();
-  scheduler::Resources need = {slot_millis, given.cpu_millis(), given.memory_bytes(),
+  const v1::Resources& requested = role.resources();
+  scheduler::Resources need = {slot_millis, requested.cpu_millis(), requested.memory_bytes(),
                                slot_millis == 0 ? 1 : 0};
   for (const std::string& port : HostPortsOf(role))
     need.named.emplace_back(std::string(scheduler::kHostPort) + port, 1);
-  SetNamed(given.named(), need);
+  SetNamed(requested.named(), need);
   return need;
 }
 
 scheduler::Term TermOf(const google::protobuf::RepeatedPtrField<v1::Requirement>& requirements) {
   static_assert(static_cast<int>(scheduler::Requirement::Operator::kLess) == v1::OPERATOR_LESS);
   scheduler::Term term;
-  for (const v1::Requirement& each : requirements) {
-    term.push_back({each.key(),
-                    static_cast<scheduler::Requirement::Operator>(each.op()),
-                    {each.values().begin(), each.values().end()}});
+  for (const v1::Requirement& requirement : requirements) {
+    term.push_back({requirement.key(),
+                    static_cast<scheduler::Requirement::Operator>(requirement.op()),
+                    {requirement.values().begin(), requirement.values().end()}});
   }
   return term;
 }
@@ -64,12 +64,12 @@ scheduler::Selector SelectorOf(const v1::Placement& placement) {
   for (const v1::LabelTerm& term : placement.preferred()) {
     selector.preferred.push_back({std::max(term.weight(), 1), TermOf(term.requirements())});
   }
-  for (const v1::Taint& given : placement.tolerations()) {
+  for (const v1::Taint& tolerated : placement.tolerations()) {
     scheduler::Toleration& toleration =
-        selector.tolerations.emplace_back(scheduler::Toleration{given.key()});
-    if (given.has_value()) toleration.value = given.value();
-    if (given.effect() != v1::TAINT_EFFECT_UNSPECIFIED)
-      toleration.soft = given.effect() == v1::TAINT_EFFECT_PREFER_NO_SCHEDULE;
+        selector.tolerations.emplace_back(scheduler::Toleration{tolerated.key()});
+    if (tolerated.has_value()) toleration.value = tolerated.value();
+    if (tolerated.effect() != v1::TAINT_EFFECT_UNSPECIFIED)
+      toleration.soft = tolerated.effect() == v1::TAINT_EFFECT_PREFER_NO_SCHEDULE;
   }
   return selector;
 }

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+
 #include "common/base/digest.h"
 #include "common/base/text.h"
 #include "common/model/object_key.h"
@@ -31,7 +33,7 @@ const std::vector<Kind>& Kinds() {
   return kKinds;
 }
 
-// Null after an error.
+// Returns the document's kind. If that is not supported, reports an error and returns null.
 const Kind* FindKind(const Cursor& document, bool only_jobs) {
   std::vector<std::string> names;
   for (const Kind& kind : Kinds()) {
@@ -43,10 +45,10 @@ const Kind* FindKind(const Cursor& document, bool only_jobs) {
                                  absl::StrJoin(kind.api_versions, " or "));
     return nullptr;
   }
-  const std::string& given = document["kind"].node().text;
-  const std::string suggestion = Suggestion(given, names);
+  const std::string& kind_name = document["kind"].node().text;
+  const std::string suggestion = Suggestion(kind_name, names);
   document["kind"].Error(
-      Quote(given) + " is not supported" +
+      Quote(kind_name) + " is not supported" +
       (suggestion.empty() ? "; the kinds are " + absl::StrJoin(names, ", ") : suggestion));
   return nullptr;
 }
@@ -60,22 +62,23 @@ Json ReadKind(const Kind& kind, const Cursor& document) {
       .Read(document);
 }
 
-// What a manifest cannot say in its kind's own keys.
+// Reads the labels and annotations. Annotations carry the settings for which the kind has no keys
+// of its own.
 void ReadAnnotations(const Manifest& manifest, v1::JobSpec& spec) {
-  static const std::vector<std::string> kKnown = {"drover/pool",
-                                                  "drover/queue",
-                                                  "drover/preemptible",
-                                                  "drover/restart",
-                                                  "drover/starting-timeout",
-                                                  "drover/tensorboard-logdir",
-                                                  "drover/tensorboard-image"};
-  const Cursor at = manifest.at["metadata"]["annotations"];
-  for (const Cursor& entry : at.Children()) {
+  static const std::vector<std::string> kKnownKeys = {"drover/pool",
+                                                      "drover/queue",
+                                                      "drover/preemptible",
+                                                      "drover/restart",
+                                                      "drover/starting-timeout",
+                                                      "drover/tensorboard-logdir",
+                                                      "drover/tensorboard-image"};
+  const Cursor annotations = manifest.at["metadata"]["annotations"];
+  for (const Cursor& entry : annotations.Children()) {
     const std::string& key = entry.node().key;
     const std::string& value = entry.node().text;
     (*spec.mutable_origin()->mutable_annotations())[key] = value;
-    if (key.starts_with("drover/") && std::ranges::count(kKnown, key) == 0)
-      entry.Error("unknown key" + Suggestion(key, kKnown));
+    if (key.starts_with("drover/") && std::ranges::count(kKnownKeys, key) == 0)
+      entry.Error("unknown key" + Suggestion(key, kKnownKeys));
     if (key == "drover/pool") spec.set_pool(value);
     if (key == "drover/queue" || key == "scheduling.volcano.sh/queue-name") spec.set_queue(value);
     if (key == "drover/preemptible" || key == "volcano.sh/preemptable")
@@ -91,20 +94,22 @@ void ReadAnnotations(const Manifest& manifest, v1::JobSpec& spec) {
     spec.add_labels(label.key() + "=" + label.value().get<std::string>());
 }
 
-// As its author wrote it, without defaults. Its problems have been reported by its kind's schema.
+// Returns the document as its author wrote it, without defaults. Diagnostics are dropped, since the
+// kind's schema has already reported them.
 Json AsApplied(const Cursor& document) {
   Diagnostics unused;
   return Schema::Any().Read(Cursor(document.node(), unused, false));
 }
 
-// The values of a config map or a secret are in the object's entries, where a secret's are sealed.
+// Stores the applied document in the object. The values of a config map or a secret are left out:
+// they are in the object's entries, where a secret's are sealed.
 void AttachManifest(const Cursor& document, v1::Object& object) {
   Json applied = AsApplied(document);
   if (object.has_entries()) {
     for (const char* key : {"data", "stringData", "binaryData"}) applied.erase(key);
-    if (const Json::json_pointer at("/metadata/annotations");
-        applied.contains(at) && applied[at].is_object())
-      applied[at].erase("kubectl.kubernetes.io/last-applied-configuration");
+    if (const Json::json_pointer annotations("/metadata/annotations");
+        applied.contains(annotations) && applied[annotations].is_object())
+      applied[annotations].erase("kubectl.kubernetes.io/last-applied-configuration");
   }
   object.set_manifest_json(applied.dump(-1, ' ', false, Json::error_handler_t::replace));
 }

@@ -31,7 +31,7 @@ using Policies = google::protobuf::RepeatedPtrField<v1::Policy>;
 class SpecChecker {
  public:
   absl::Status Run(const v1::JobSpec& spec) {
-    // The manifest that it came from has a limit of its own.
+    // The source manifest is not counted, since it has a limit of its own.
     Require(spec.ByteSizeLong() - spec.origin().manifest_json().size() <= limits::kSpecBytes,
             "the job's description exceeds the limit of ", FormatBytes(limits::kSpecBytes));
     Require(spec.roles_size() >= 1 && spec.roles_size() <= limits::kRoles,
@@ -52,8 +52,8 @@ class SpecChecker {
             " bytes, unlike ", Quote(text));
   }
 
-  void CheckDuration(absl::string_view key, const google::protobuf::Duration& given) {
-    const absl::Duration duration = FromProto(given);
+  void CheckDuration(absl::string_view key, const google::protobuf::Duration& value) {
+    const absl::Duration duration = FromProto(value);
     Require(duration >= absl::ZeroDuration() && duration <= absl::Hours(1'000'000), key,
             ": must be from 0 to a million hours");
   }
@@ -122,9 +122,10 @@ class SpecChecker {
     Require(spec.endpoints_size() <= limits::kEndpoints, "endpoints: the limit is ",
             limits::kEndpoints);
     absl::flat_hash_set<int> ports;
-    for (const v1::Endpoint& each : spec.endpoints())
-      Require(each.port() >= 0 && each.port() <= 65535 && ports.insert(each.port()).second,
-              "endpoints: the port ", each.port(), " is out of range, or there twice");
+    for (const v1::Endpoint& endpoint : spec.endpoints())
+      Require(
+          endpoint.port() >= 0 && endpoint.port() <= 65535 && ports.insert(endpoint.port()).second,
+          "endpoints: the port ", endpoint.port(), " is out of range, or there twice");
     const v1::Role& role = spec.roles(0);
     Require(!ports.contains(0) || (spec.roles_size() == 1 && role.replicas() == 1 &&
                                    !role.may_span() && !role.has_pod()),
@@ -146,9 +147,10 @@ class SpecChecker {
   void CheckStartOrder(const v1::JobSpec& spec) {
     absl::flat_hash_set<std::string> startable;
     const auto can_start = [&](const v1::Role& role) {
-      return std::all_of(
-          role.start_after().begin(), role.start_after().end(),
-          [&](const v1::StartCondition& each) { return startable.contains(each.role()); });
+      return std::all_of(role.start_after().begin(), role.start_after().end(),
+                         [&](const v1::StartCondition& condition) {
+                           return startable.contains(condition.role());
+                         });
     };
     for (int round = 0; round < spec.roles_size(); ++round) {
       for (const v1::Role& role : spec.roles()) {
@@ -197,7 +199,7 @@ class SpecChecker {
     for (const v1::Container* container : ContainersOf(role)) CheckContainer(*container);
   }
 
-  // The kernel and Docker refuse smaller limits.
+  // `enforced` means that the amounts become limits, for which the kernel and Docker have minimums.
   void CheckAmounts(const v1::Resources& resources, bool enforced) {
     const int64_t cpu = resources.cpu_millis();
     const int64_t memory = resources.memory_bytes();
@@ -208,21 +210,25 @@ class SpecChecker {
             "memory_bytes: must be from 6 MiB to 256 TiB, or 0 for no limit");
   }
 
-  // Returns how many entries it has.
+  // Returns how many keys and values the requirements have together.
   int CheckRequirements(const google::protobuf::RepeatedPtrField<v1::Requirement>& requirements) {
     int entries = 0;
-    for (const v1::Requirement& each : requirements) {
-      entries += 1 + each.values_size();
-      Require(IsLabelKey(each.key()), "placement: ", Quote(each.key()), " is not a label's key");
-      for (const std::string& value : each.values())
+    for (const v1::Requirement& requirement : requirements) {
+      entries += 1 + requirement.values_size();
+      Require(IsLabelKey(requirement.key()), "placement: ", Quote(requirement.key()),
+              " is not a label's key");
+      for (const std::string& value : requirement.values())
         CheckText("placement", value, limits::kNameBytes);
       int64_t number = 0;
-      const bool listed = each.op() == v1::OPERATOR_IN || each.op() == v1::OPERATOR_NOT_IN;
-      const bool compares = each.op() == v1::OPERATOR_GREATER || each.op() == v1::OPERATOR_LESS;
-      Require(v1::Operator_IsValid(each.op()) &&
-                  (compares ? each.values_size() == 1 && absl::SimpleAtoi(each.values(0), &number)
-                            : listed != each.values().empty()),
-              "placement: the test of ", Quote(each.key()), " needs ",
+      const bool listed =
+          requirement.op() == v1::OPERATOR_IN || requirement.op() == v1::OPERATOR_NOT_IN;
+      const bool compares =
+          requirement.op() == v1::OPERATOR_GREATER || requirement.op() == v1::OPERATOR_LESS;
+      Require(v1::Operator_IsValid(requirement.op()) &&
+                  (compares ? requirement.values_size() == 1 &&
+                                  absl::SimpleAtoi(requirement.values(0), &number)
+                            : listed != requirement.values().empty()),
+              "placement: the test of ", Quote(requirement.key()), " needs ",
               compares ? "one whole number"
               : listed ? "values"
                        : "a known operator, and no values");
@@ -349,8 +355,10 @@ absl::Status NormalizeJobSpec(v1::JobSpec& spec) {
 }
 
 absl::Status CheckBucket(const v1::Bucket& bucket) {
-  const std::string place = absl::StrCat(bucket.kind(), " ", bucket.endpoint(), " ", bucket.name());
-  if (RE2::FullMatch(place, R"((s3|gcs|azure) (https?://[\w.:\[\]-]+(/\w[\w.-]*)*)? \w[\w.-]*)") &&
+  const std::string location =
+      absl::StrCat(bucket.kind(), " ", bucket.endpoint(), " ", bucket.name());
+  if (RE2::FullMatch(location,
+                     R"((s3|gcs|azure) (https?://[\w.:\[\]-]+(/\w[\w.-]*)*)? \w[\w.-]*)") &&
       IsText(bucket.prefix()) && !RE2::PartialMatch(bucket.prefix(), R"((^|/)\.\.?(/|$))"))
     return absl::OkStatus();
   return Invalid("checkpoint_storage: its endpoint, bucket or prefix is not valid");

@@ -75,7 +75,7 @@ class Cluster {
     Report(attempt, report);
   }
 
-  // `tasks` is as in ReportEntry.
+  // Reports a checkpoint. `tasks` is as in ReportEntry.
   void Saved(int64_t attempt, int64_t step, int tasks = 0) {
     v1::Report report;
     v1::ReportEntry& entry = *report.add_entries();
@@ -116,7 +116,7 @@ class Cluster {
     return starts.at(attempt).container().environment().at(name);
   }
 
-  // One of a pod's, before it is expanded.
+  // Returns a variable of a pod's container, before it is expanded.
   std::string PodVariable(int64_t attempt, const std::string& name) const {
     std::string text = "(none)";
     for (const v1::Variable& variable : starts.at(attempt).container().variables()) {
@@ -137,7 +137,8 @@ class Cluster {
   // What the agents were sent, by attempt.
   std::map<int64_t, v1::Start> starts;
   std::map<int64_t, v1::Stop> stops;
-  // Otherwise only with ConfirmAll.
+  // If true, agents confirm their attempts as soon as they are asked. Otherwise they do so only in
+  // ConfirmAll.
   bool agents_confirm = true;
 
  private:

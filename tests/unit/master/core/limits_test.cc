@@ -12,7 +12,7 @@ v1::Object ConfigMap(int64_t number, size_t bytes) {
   return object;
 }
 
-// Commits nothing, since a store in memory would double what the test takes.
+// Commits nothing, since a store in memory would double the test's memory use.
 absl::Status Add(Core& core, Submission::Item item) {
   const absl::Status status = core.Submit({.items = {std::move(item)}}).status();
   core.Settle();
@@ -42,9 +42,9 @@ TEST_CASE("a cluster takes two million unfinished jobs", "[.full][master/core]")
 
 TEST_CASE("a cluster takes a million objects", "[.full][master/core]") {
   Cluster cluster({});
-  int64_t taken = 0;
-  while (taken <= 1'000'000 && Add(*cluster.core, ConfigMap(taken, 1)).ok()) ++taken;
-  CHECK(taken == 1'000'000);
+  int64_t accepted = 0;
+  while (accepted <= 1'000'000 && Add(*cluster.core, ConfigMap(accepted, 1)).ok()) ++accepted;
+  CHECK(accepted == 1'000'000);
   CHECK(Add(*cluster.core, ConfigMap(0, 2)).ok());
 }
 

@@ -2,6 +2,8 @@
 
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
+
 #include "common/base/time.h"
 #include "tests/unit/master/core/cluster.h"
 
@@ -35,7 +37,7 @@ void SubmitJobs(Cluster& cluster, int count, const std::string& more = "") {
   for (int i = 0; i < count; ++i) REQUIRE(cluster.Submit(more + " " + kOneSlot).ok());
 }
 
-// Lets jobs of one task each run to their ends, one after the other.
+// Ends single-task jobs one after the other, and returns the order in which they started.
 std::vector<int64_t> OrderOfStarts(Cluster& cluster) {
   std::vector<int64_t> jobs;
   for (int64_t attempt = 1; cluster.starts.contains(attempt); ++attempt) {
@@ -66,7 +68,7 @@ TEST_CASE("a gang that loses a member gets the freed room or gives back all that
       return entry.second.job_id() == 1 && !entry.second.has_exit();
     });
   };
-  const auto go_on = [&] {
+  const auto run_small_jobs = [&] {
     for (int minute = 0; minute < 4; ++minute) {
       SubmitJobs(cluster, 3);
       for (const auto& [id, attempt] : std::map(cluster.store.all.attempts)) {
@@ -77,10 +79,10 @@ TEST_CASE("a gang that loses a member gets the freed room or gives back all that
       cluster.Pass(absl::Minutes(1));
     }
   };
-  go_on();
+  run_small_jobs();
   CHECK(tasks_of_gang() == (spare_node ? 2 : 0));
   SetAgent(cluster, v1::AVAILABILITY_ENABLED, "agent: 'node-2'");
-  go_on();
+  run_small_jobs();
   CHECK(tasks_of_gang() == 2);
   CHECK(cluster.job().restarts() == 0);
 }

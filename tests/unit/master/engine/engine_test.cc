@@ -27,37 +27,38 @@ TEST_CASE("with the core behind, users are refused and agents are not", "[master
   stalled.wait();
 
   const auto apply = [&](core::Core&) { ++applied; };
-  const auto then = [&](const absl::Status& = {}) { committed.count_down(); };
-  size_t taken = 0;
-  while (taken <= limits::kQueuedEvents && engine.Offer(apply, then).ok()) ++taken;
-  CHECK(absl::IsResourceExhausted(engine.Offer(apply, then)));
-  engine.Post(apply, then);
+  const auto on_commit = [&](const absl::Status& = {}) { committed.count_down(); };
+  size_t accepted = 0;
+  while (accepted <= limits::kQueuedEvents && engine.TryPost(apply, on_commit).ok()) ++accepted;
+  CHECK(absl::IsResourceExhausted(engine.TryPost(apply, on_commit)));
+  engine.Post(apply, on_commit);
   released.count_down();
 
-  // One place may have gone to the event that a commit has ended.
-  REQUIRE((taken == limits::kQueuedEvents || taken == limits::kQueuedEvents - 1));
-  committed.count_down(static_cast<ptrdiff_t>(limits::kQueuedEvents - taken));
+  // One place in the queue may have gone to the engine's own event for a finished commit.
+  REQUIRE((accepted == limits::kQueuedEvents || accepted == limits::kQueuedEvents - 1));
+  committed.count_down(static_cast<ptrdiff_t>(limits::kQueuedEvents - accepted));
   committed.wait();
-  CHECK(applied == taken + 1);
+  CHECK(applied == accepted + 1);
 }
 
 TEST_CASE("a long commit is no outage for as long as its statements return", "[master/engine]") {
-  std::promise<Engine*> made;
-  const std::shared_future<Engine*> own = made.get_future();
+  std::promise<Engine*> engine_created;
+  const std::shared_future<Engine*> engine_future = engine_created.get_future();
   std::promise<bool> revived;
   std::future<bool> is_revived = revived.get_future();
   std::once_flag once;
   const auto commit = [&](const core::Records&, const std::function<void()>& progress) {
     std::call_once(once, [&] {
-      while (own.get()->serving()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      while (engine_future.get()->serving())
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
       progress();
-      revived.set_value(own.get()->serving());
+      revived.set_value(engine_future.get()->serving());
     });
     return absl::OkStatus();
   };
   Engine engine({{{.name = "default"}}}, test::MemoryStore().Read(), {commit, absl::OkStatus});
   engine.Start();
-  made.set_value(&engine);
+  engine_created.set_value(&engine);
   v1::Hello hello;
   *hello.mutable_info() = test::Agent("node", 1);
   engine.Post([hello](core::Core& core) { core.Connect(SessionId{1}, hello).IgnoreError(); });

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <tuple>
 
 #include "master/store/changes.h"
 #include "master/store/contexts.h"
@@ -17,7 +18,7 @@ struct Leader {
     return writer.Commit(changes, [this] { ++statements; });
   }
 
-  std::string Ask(const std::string& sql) {
+  std::string QueryText(const std::string& sql) {
     return database.Query("SELECT (" + sql + ")::text").value().at(0).Text(0);
   }
 
@@ -103,7 +104,7 @@ TEST_CASE("a transaction is committed whole or not at all", "[master/store]") {
   })));
   CHECK(leader.database.Transact([&](Database& transaction) { return insert(transaction, "kept"); })
             .ok());
-  CHECK(leader.Ask("SELECT string_agg(name, ' ') FROM agents") == "kept");
+  CHECK(leader.QueryText("SELECT string_agg(name, ' ') FROM agents") == "kept");
 }
 
 TEST_CASE("a job's times, exit code and array have columns", "[master/store]") {
@@ -118,8 +119,8 @@ TEST_CASE("a job's times, exit code and array have columns", "[master/store]") {
   REQUIRE(leader.Commit(changes).ok());
   const std::string columns =
       "SELECT (create_micros, start_micros, end_micros, exit_code, array_id) FROM jobs WHERE id = ";
-  CHECK(leader.Ask(columns + "1") == "(0,0,0,,0)");
-  CHECK(leader.Ask(columns + "2") == "(1000000,2000000,3000000,7,1)");
+  CHECK(leader.QueryText(columns + "1") == "(0,0,0,,0)");
+  CHECK(leader.QueryText(columns + "2") == "(1000000,2000000,3000000,7,1)");
 }
 
 TEST_CASE("the changes between two commits are read in pages", "[master/store]") {
@@ -173,7 +174,7 @@ TEST_CASE("a later commit changes only the mutable columns", "[master/store]") {
   changes.jobs[JobId{1}].set_owner("bob");
   changes.jobs[JobId{1}].set_phase(v1::PHASE_FAILED);
   REQUIRE(leader.Commit(changes).ok());
-  CHECK(leader.Ask("SELECT concat_ws(' ', owner, phase, live) FROM jobs") == "ann failed f");
+  CHECK(leader.QueryText("SELECT concat_ws(' ', owner, phase, live) FROM jobs") == "ann failed f");
 }
 
 TEST_CASE("a large batch takes several statements, and is whole or absent", "[master/store]") {
@@ -182,7 +183,7 @@ TEST_CASE("a large batch takes several statements, and is whole or absent", "[ma
   changes.objects["secret/last"].set_key("secret/last");
   REQUIRE(leader.database.Query("ALTER TABLE objects ADD CONSTRAINT refuse CHECK (false)").ok());
   CHECK(absl::IsInternal(leader.Commit(changes)));
-  CHECK(leader.Ask("SELECT count(*) FROM jobs") == "0");
+  CHECK(leader.QueryText("SELECT count(*) FROM jobs") == "0");
 
   REQUIRE(leader.database.Query("ALTER TABLE objects DROP CONSTRAINT refuse").ok());
   leader.statements = 0;
@@ -190,15 +191,15 @@ TEST_CASE("a large batch takes several statements, and is whole or absent", "[ma
   while (absl::IsUnavailable(committed = leader.Commit(changes))) continue;
   REQUIRE(committed.ok());
   CHECK(leader.statements == 3);
-  CHECK(leader.Ask("SELECT count(*) FROM jobs") == "40");
-  CHECK(leader.Ask("SELECT key FROM objects") == "secret/last");
+  CHECK(leader.QueryText("SELECT count(*) FROM jobs") == "40");
+  CHECK(leader.QueryText("SELECT key FROM objects") == "secret/last");
 }
 
 TEST_CASE("a deposed master writes nothing", "[master/store]") {
   Leader leader;
   REQUIRE(leader.database.Query("UPDATE cluster SET epoch = epoch + 1").ok());
   CHECK(absl::IsAborted(leader.Commit(WithJobs(1, v1::PHASE_QUEUED))));
-  CHECK(leader.Ask("SELECT count(*) FROM jobs") == "0");
+  CHECK(leader.QueryText("SELECT count(*) FROM jobs") == "0");
 }
 
 TEST_CASE("a spec is deleted only once no job has it", "[master/store]") {
@@ -207,10 +208,10 @@ TEST_CASE("a spec is deleted only once no job has it", "[master/store]") {
   core::Records drop;
   drop.job_specs["digest"] = nullptr;
   REQUIRE(leader.Commit(drop).ok());
-  CHECK(leader.Ask("SELECT count(*) FROM job_specs") == "1");
+  CHECK(leader.QueryText("SELECT count(*) FROM job_specs") == "1");
   REQUIRE(leader.database.Query("DELETE FROM jobs").ok());
   REQUIRE(leader.Commit(drop).ok());
-  CHECK(leader.Ask("SELECT count(*) FROM job_specs") == "0");
+  CHECK(leader.QueryText("SELECT count(*) FROM job_specs") == "0");
 }
 
 TEST_CASE("phases are read for the work that exists", "[master/store]") {
