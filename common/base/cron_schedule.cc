@@ -15,9 +15,9 @@ namespace {
 
 struct FieldKind {
   const char* name;
-  int least;
-  int most;
-  // Three letters for each value, from the least.
+  int min;
+  int max;
+  // The values' names, three letters each, starting with that of `min`.
   absl::string_view words;
 };
 
@@ -25,9 +25,9 @@ absl::StatusOr<int> FieldValue(const FieldKind& kind, const std::string& text) {
   int value = -1;
   const size_t word = text.size() == 3 ? kind.words.find(text) : absl::string_view::npos;
   if (word != absl::string_view::npos && word % 3 == 0)
-    return kind.least + static_cast<int>(word / 3);
-  if (absl::SimpleAtoi(text, &value) && value >= kind.least && value <= kind.most) return value;
-  return Invalid("the ", kind.name, " must be from ", kind.least, " to ", kind.most, ", not ",
+    return kind.min + static_cast<int>(word / 3);
+  if (absl::SimpleAtoi(text, &value) && value >= kind.min && value <= kind.max) return value;
+  return Invalid("the ", kind.name, " must be from ", kind.min, " to ", kind.max, ", not ",
                  Quote(text));
 }
 
@@ -41,8 +41,8 @@ absl::StatusOr<std::bitset<60>> ParseField(const FieldKind& kind, const std::str
     if (!RE2::FullMatch(absl::AsciiStrToLower(part), kRange, &from, &to, &step))
       return Invalid("the ", kind.name, " ", Quote(part),
                      " is not a number, a range or *, with or without a /step");
-    int first = kind.least;
-    int last = kind.most;
+    int first = kind.min;
+    int last = kind.max;
     if (!from.empty()) {
       ASSIGN_OR_RETURN(first, FieldValue(kind, from));
       if (step.empty()) last = first;
@@ -72,7 +72,7 @@ absl::StatusOr<Schedule> Schedule::Parse(const std::string& text, const std::str
     words.erase(words.begin());
   }
   Schedule schedule;
-  // The pattern keeps the name from being a path to any file.
+  // LoadTimeZone opens a file by this name, so the pattern rules out arbitrary paths.
   if (!zone_name.empty() && (!RE2::FullMatch(zone_name, R"([A-Z][\w+-]*(/[\w+-]+)*)") ||
                              !absl::LoadTimeZone(zone_name, &schedule.zone_)))
     return Invalid(Quote(zone_name), " is not a time zone such as Europe/Paris");
@@ -114,12 +114,12 @@ bool Schedule::HasDay(absl::CivilDay day) const {
 absl::Time Schedule::Next(absl::Time after) const {
   if (period_ != absl::ZeroDuration()) return after + period_;
   // The longest wait is for a 29th of February across the turn of a century.
-  constexpr int kLongestWaitDays = 8 * 366;
+  constexpr int kMaxWaitDays = 8 * 366;
   const bool every_hour = hours_.count() == 24;
   absl::Time next = absl::InfiniteFuture();
   const absl::CivilDay today = absl::ToCivilDay(after, zone_);
-  for (absl::CivilDay day = today;
-       next == absl::InfiniteFuture() && day <= today + kLongestWaitDays; ++day) {
+  for (absl::CivilDay day = today; next == absl::InfiniteFuture() && day <= today + kMaxWaitDays;
+       ++day) {
     for (int minute = 0; minute < 24 * 60 && HasDay(day); ++minute) {
       if (!hours_[minute / 60] || !minutes_[minute % 60]) continue;
       const absl::TimeZone::TimeInfo info = zone_.At(absl::CivilMinute(day) + minute);

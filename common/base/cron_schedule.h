@@ -11,16 +11,17 @@ namespace drover {
 // When a cron is due.
 //
 // A schedule that names its hours fires once on a day when the clocks change: at the change if its
-// time is skipped, and the first time if that is repeated. One for every hour goes by real time.
+// time is skipped, and at the first occurrence if its time is repeated. A schedule that fires in
+// every hour follows elapsed time instead.
 class Schedule {
  public:
-  // Five fields, a descriptor such as "@daily" or "@every 90m", and perhaps "CRON_TZ=ZONE" in
-  // front. An empty zone is UTC.
+  // Parses five cron fields, or a descriptor such as "@daily" or "@every 90m", optionally after
+  // "CRON_TZ=ZONE". An empty `zone` means UTC.
   static absl::StatusOr<Schedule> Parse(const std::string& text, const std::string& zone);
 
-  // The first time after this one. Infinite if there is none.
+  // Returns the first firing time later than `after`, or the infinite future if there is none.
   absl::Time Next(absl::Time after) const;
-  // The last time that is after `after` and not after `until`. There must be one.
+  // Returns the last firing time in the interval (after, until], which must contain one.
   absl::Time Last(absl::Time after, absl::Time until) const;
 
  private:
@@ -29,14 +30,15 @@ class Schedule {
   bool HasDay(absl::CivilDay day) const;
 
   absl::TimeZone zone_;
-  // Not zero for "@every".
+  // The interval of an "@every" schedule. Zero for any other schedule.
   absl::Duration period_;
   Field minutes_;
   Field hours_;
   Field days_;
   Field months_;
   Field weekdays_;
-  // If both fields of days are restricted, either is enough.
+  // Set if both the day of the month and the weekday are restricted. Then a day that matches either
+  // field is due.
   bool either_day_ = false;
 };
 

@@ -42,7 +42,7 @@ std::string FromHex(absl::string_view text) {
 
 std::string RandomHex(int bytes) {
   std::string random(bytes, '\0');
-  // Going on would mean handing out guessable tokens.
+  // Continuing without entropy would hand out guessable tokens.
   if (getentropy(random.data(), bytes) != 0) std::abort();
   return absl::BytesToHexString(random);
 }

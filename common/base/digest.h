@@ -13,15 +13,15 @@ std::string Sha256(absl::string_view bytes);
 // HMAC-SHA-256, as 32 bytes.
 std::string Hmac(absl::string_view key, absl::string_view bytes);
 
-// Takes the same time wherever the two differ.
+// Compares in constant time, so that timing does not reveal where the strings differ.
 bool SecretsAreEqual(absl::string_view a, absl::string_view b);
 
-// `bytes` unpredictable bytes, as twice as many hexadecimal digits.
+// Returns `bytes` cryptographically random bytes, as twice as many hexadecimal digits.
 std::string RandomHex(int bytes);
-// The text must be hexadecimal.
+// Decodes `text`, which must be hexadecimal.
 std::string FromHex(absl::string_view text);
 
-// The same for equal messages. It has 32 digits.
+// Returns 32 hexadecimal digits that are the same for equal messages.
 std::string DigestOf(const google::protobuf::MessageLite& message);
 
 }  // namespace drover

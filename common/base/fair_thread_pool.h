@@ -11,8 +11,8 @@
 
 namespace drover {
 
-// Threads for work that may block, of which no one account gets more than a few at a time. The rest
-// of an account's work waits in a queue of its own. Destruction waits for all work. Thread-safe.
+// A thread pool for blocking work that limits how many threads one account uses at a time. The rest
+// of an account's work waits in that account's queue. Destruction waits for all work. Thread-safe.
 class FairThreadPool {
  public:
   FairThreadPool(int threads, int threads_per_account)
@@ -36,7 +36,7 @@ class FairThreadPool {
   };
   using Accounts = std::map<std::string, Account>;
 
-  // `mutex_` is held.
+  // Starts the account's oldest waiting work. Requires `mutex_`.
   void StartNext(Accounts::iterator entry) {
     Account& account = entry->second;
     ++account.running;

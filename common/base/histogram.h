@@ -8,7 +8,7 @@
 
 namespace drover {
 
-// Of durations from a tenth of a millisecond to a day. Thread-safe.
+// A histogram of durations from a tenth of a millisecond to a day. Thread-safe.
 struct Histogram {
   static constexpr std::array kBoundsSeconds = {1e-4,  3e-4,   1e-3,    3e-3,   0.01, 0.03,
                                                 0.1,   0.3,    1.0,     3.0,    10.0, 60.0,
@@ -20,7 +20,7 @@ struct Histogram {
     sum_seconds += seconds;
   }
 
-  // The last is for what is beyond every bound.
+  // One count for each bound, and a last one for durations above every bound.
   std::array<std::atomic<int64_t>, kBoundsSeconds.size() + 1> counts{};
   std::atomic<double> sum_seconds = 0;
 };

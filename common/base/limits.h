@@ -12,7 +12,7 @@ inline constexpr int64_t kGiB = 1024 * kMiB;
 
 inline constexpr size_t kFileBytes = 2 * kMiB;
 inline constexpr size_t kNesting = 64;
-// Both counted after aliases are expanded, over all documents of a file.
+// These two are counted after aliases are expanded, over all documents of a file.
 inline constexpr size_t kValues = 500'000;
 inline constexpr size_t kExpandedBytes = 16 * kMiB;
 inline constexpr size_t kDocuments = 1000;
@@ -22,9 +22,9 @@ inline constexpr size_t kWarningsPerKind = 50;
 inline constexpr int64_t kContextBytes = 128 * kMiB;
 inline constexpr int64_t kContextEntries = 100'000;
 inline constexpr int64_t kBucketCheckpointBytes = 1450 * kGiB;
-// In one listing or download of a job's files.
+// The files in one listing or download of a job's files.
 inline constexpr size_t kListedFiles = 10'000'000;
-// How much of other tasks' files an attempt begins with.
+// How many other tasks' saved files are restored when an attempt starts, and their total size.
 inline constexpr int kPeersRestored = 256;
 inline constexpr int64_t kPeerBytesRestored = 64 * kGiB;
 
@@ -51,7 +51,8 @@ inline constexpr int kQueueDepth = 16;
 
 inline constexpr int kPodsPerJob = 1024;
 inline constexpr int kContainersPerPod = 32;
-// Of a config map or a secret, and of all the files or variables that a container gets from them.
+// The size of one config map or secret, and the total size of the files or variables that a
+// container gets from them.
 inline constexpr size_t kEntriesBytes = kMiB;
 inline constexpr size_t kResolvedBytes = 8 * kMiB;
 inline constexpr size_t kObjects = 1'000'000;
@@ -89,11 +90,11 @@ inline constexpr int kDraws = 100;
 inline constexpr int kWaitingShown = 100;
 inline constexpr int kInstances = 5000;
 inline constexpr int kCurves = 1000;
-inline constexpr int kBuckets = 200'000;
+inline constexpr int kCurveBuckets = 200'000;
 
-// How many there may be at once for one caller, and for all.
+// A limit on concurrent use: for one caller, and for all callers together.
 struct Concurrency {
-  int each;
+  int per_caller;
   int all;
 };
 inline constexpr Concurrency kUnauthenticatedCalls = {256, 1024};
@@ -103,15 +104,17 @@ inline constexpr Concurrency kCalls = {64, 2048};
 inline constexpr Concurrency kReads = {4, kCalls.all};
 inline constexpr Concurrency kSubmissions = {1024, 4096};
 inline constexpr Concurrency kStreams = {500, 3000};
-inline constexpr Concurrency kWideWatches = {16, 128};
+inline constexpr Concurrency kClusterWatches = {16, 128};
 inline constexpr Concurrency kUploads = {4, 8};
 inline constexpr Concurrency kDownloads = {64, 256};
 inline constexpr Concurrency kTunnels = {250, 1500};
-// On the gRPC port, without those of agents. The calls are more than the shares above add up to.
+// Connections and calls on the gRPC port, not counting those of agents. kGrpcCalls exceeds the sum
+// of the limits on calls above.
 inline constexpr int kGrpcConnections = 12'000;
 inline constexpr int kGrpcCalls = 12'000;
 
-// What may wait within the master: for the core, for one watcher, and to be stored as logs.
+// Bounds on the master's queues: events for the core, changes for one watcher, and logs that wait
+// to be stored.
 inline constexpr size_t kQueuedEvents = 50'000;
 inline constexpr size_t kUnreadChanges = 250'000;
 inline constexpr int64_t kQueuedLogBytes = 256 * kMiB;

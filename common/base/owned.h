@@ -4,10 +4,10 @@
 
 namespace drover {
 
-// Owns what a C library has made, together with the function that frees it.
+// Wraps a pointer from a C library in a unique_ptr that frees it with `release`.
 template <typename T, typename Result>
-std::unique_ptr<T, Result (*)(T*)> Own(T* made, Result (*release)(T*)) {
-  return {made, release};
+std::unique_ptr<T, Result (*)(T*)> Own(T* pointer, Result (*release)(T*)) {
+  return {pointer, release};
 }
 
 }  // namespace drover

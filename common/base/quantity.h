@@ -15,7 +15,7 @@ absl::StatusOr<int64_t> ParseBytes(absl::string_view text);
 // Reads "2", "500m" or "4Gi" as Kubernetes does, up to 1Pi.
 std::optional<double> ParseQuantity(const std::string& text);
 
-// Such as "1.5 GiB".
+// Formats a size for people, such as "1.5 GiB".
 std::string FormatBytes(int64_t bytes);
 
 }  // namespace drover

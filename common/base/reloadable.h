@@ -5,7 +5,7 @@
 
 namespace drover {
 
-// A value that is replaced whole, while readers keep the one that they took. Thread-safe.
+// A value that is replaced as a whole. A reader keeps the version that it got. Thread-safe.
 template <typename T>
 class Reloadable {
  public:
@@ -21,7 +21,7 @@ class Reloadable {
     const std::lock_guard lock(mutex_);
     return value_;
   }
-  // What it gives lasts to the end of the expression.
+  // A reference obtained through this is valid only to the end of the full expression.
   std::shared_ptr<const T> operator->() const { return Get(); }
 
  private:

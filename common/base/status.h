@@ -28,7 +28,7 @@
 
 namespace drover {
 
-// The failure in `errno`, after a description of what was tried.
+// Returns the status for `errno`, with `what` as the description of the failed operation.
 template <typename... Parts>
 absl::Status ErrnoError(const Parts&... what) {
   const int error = errno;

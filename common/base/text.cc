@@ -40,7 +40,7 @@ std::string Suggestion(absl::string_view word, const std::vector<std::string>& c
   std::string result;
   for (const std::string& candidate : candidates) {
     size_t distance = EditDistance(lower, candidate);
-    // Letters in the wrong order are the likeliest slip.
+    // Transposed letters are the likeliest typo.
     if (distance == 2 && std::ranges::is_permutation(lower, candidate)) distance = 1;
     if (distance < nearest && distance < candidate.size()) {
       nearest = distance;
@@ -65,8 +65,9 @@ bool IsLabelKey(absl::string_view text) {
 }
 
 std::string Quote(absl::string_view bytes) {
-  constexpr size_t kShown = 80;
-  return AsJsonString(absl::StrCat(bytes.substr(0, kShown), bytes.size() > kShown ? "..." : ""));
+  constexpr size_t kMaxShownBytes = 80;
+  return AsJsonString(
+      absl::StrCat(bytes.substr(0, kMaxShownBytes), bytes.size() > kMaxShownBytes ? "..." : ""));
 }
 
 std::string ToText(absl::string_view bytes) {

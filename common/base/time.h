@@ -14,13 +14,14 @@ google::protobuf::Duration ToProto(absl::Duration duration);
 absl::Time FromProto(const google::protobuf::Timestamp& time);
 absl::Duration FromProto(const google::protobuf::Duration& duration);
 
-// For deadlines and pauses, which no setting of the clock may disturb. It is no date.
+// Reads a monotonic clock, for deadlines and timeouts that a change of the wall clock must not
+// affect. The result is not a calendar time.
 absl::Time SteadyNow();
 
-// Such as "250ms", "12s" or "3h20m": for people, so rounded.
+// Formats a duration for people, rounded down: "250ms", "12s" or "3h20m".
 std::string RoughDuration(absl::Duration duration);
 
-// Returns false, at once, if a stop is requested.
+// Sleeps and returns true. Returns false as soon as a stop is requested.
 bool SleepUnlessStopped(const std::stop_token& stop, absl::Duration duration);
 
 }  // namespace drover

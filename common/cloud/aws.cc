@@ -13,27 +13,27 @@
 namespace drover {
 namespace {
 
-std::string FirstOf(std::initializer_list<std::string> values) {
+std::string FirstNonEmpty(std::initializer_list<std::string> values) {
   for (const std::string& value : values) {
     if (!value.empty()) return value;
   }
   return "";
 }
 
-absl::StatusOr<Credential> Temporary(const std::function<std::string(const char*)>& field,
-                                     const char* token_field) {
-  absl::Time end;
+absl::StatusOr<Credential> TemporaryCredential(const std::function<std::string(const char*)>& field,
+                                               const char* token_field) {
+  absl::Time expiry;
   if (field("AccessKeyId").empty() ||
-      !absl::ParseTime(absl::RFC3339_full, field("Expiration"), &end, nullptr))
+      !absl::ParseTime(absl::RFC3339_full, field("Expiration"), &expiry, nullptr))
     return Invalid("the answer holds no AWS credentials");
-  return Credential{field("SecretAccessKey"), end - absl::Now(), field("AccessKeyId"),
+  return Credential{field("SecretAccessKey"), expiry - absl::Now(), field("AccessKeyId"),
                     field(token_field)};
 }
 
 absl::StatusOr<Credential> FromJson(const absl::StatusOr<std::string>& body) {
   RETURN_IF_ERROR(body.status());
   const nlohmann::json keys = ParseJson(*body).value_or(nullptr);
-  return Temporary(
+  return TemporaryCredential(
       [&](const char* name) {
         return keys.contains(name) && keys[name].is_string() ? keys[name].get<std::string>() : "";
       },
@@ -42,19 +42,20 @@ absl::StatusOr<Credential> FromJson(const absl::StatusOr<std::string>& body) {
 
 absl::StatusOr<Credential> AssumeRole(const std::string& token_file) {
   ASSIGN_OR_RETURN(const std::string token, ReadTrimmed(token_file));
-  const std::string region = FirstOf({Variable("AWS_REGION"), Variable("AWS_DEFAULT_REGION")});
+  const std::string region =
+      FirstNonEmpty({Variable("AWS_REGION"), Variable("AWS_DEFAULT_REGION")});
   const std::string form =
       FormOf({{"Action", "AssumeRoleWithWebIdentity"},
               {"Version", "2011-06-15"},
               {"RoleArn", Variable("AWS_ROLE_ARN")},
-              {"RoleSessionName", FirstOf({Variable("AWS_ROLE_SESSION_NAME"), "drover"})},
+              {"RoleSessionName", FirstNonEmpty({Variable("AWS_ROLE_SESSION_NAME"), "drover"})},
               {"WebIdentityToken", token}});
-  const std::string url =
-      FirstOf({Variable("AWS_ENDPOINT_URL_STS"), Variable("AWS_ENDPOINT_URL"),
-               absl::StrCat("https://sts.", region, region.empty() ? "" : ".", "amazonaws.com")});
+  const std::string url = FirstNonEmpty(
+      {Variable("AWS_ENDPOINT_URL_STS"), Variable("AWS_ENDPOINT_URL"),
+       absl::StrCat("https://sts.", region, region.empty() ? "" : ".", "amazonaws.com")});
   ASSIGN_OR_RETURN(const std::string answer,
                    FetchBody({.method = "POST", .url = url, .body = form}));
-  return Temporary(
+  return TemporaryCredential(
       [&](const char* name) {
         std::string text;
         RE2::PartialMatch(answer, absl::StrCat("<", name, R"(>\s*([^<\s]*))"), &text);
@@ -68,7 +69,7 @@ absl::StatusOr<Credential> FromContainer(const std::string& url) {
   if (const std::string file = Variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"); !file.empty()) {
     ASSIGN_OR_RETURN(token, ReadTrimmed(file));
   }
-  return FromJson(FetchBody(LocalCall(url, {"Authorization: " + token})));
+  return FromJson(FetchBody(MetadataCall(url, {"Authorization: " + token})));
 }
 
 absl::StatusOr<Credential> FromInstance(const std::string& endpoint) {
@@ -92,7 +93,7 @@ absl::StatusOr<Credential> FindCredential(const std::string& metadata_endpoint) 
     return FromContainer(url);
   absl::StatusOr<Credential> role = FromInstance(metadata_endpoint);
   if (role.ok()) return role;
-  return NoCredentials("give the instance a role, or set AWS_ACCESS_KEY_ID", role.status());
+  return NoCredentialsError("give the instance a role, or set AWS_ACCESS_KEY_ID", role.status());
 }
 
 }  // namespace

@@ -5,13 +5,13 @@
 
 namespace drover {
 
-// Who this process is to AWS: by keys in its variables, a web identity, a container's credentials
-// or its instance's role, in the order of the SDKs. Thread-safe.
+// This process's AWS identity. Like the SDKs, it tries keys in the environment, a web identity, a
+// container's credentials and the instance's role, in that order. Thread-safe.
 class AwsIdentity {
  public:
   explicit AwsIdentity(const std::string& metadata_endpoint);
 
-  // Gives the call its login and its session's token.
+  // Sets the call's login, and adds the session token if there is one.
   absl::Status Sign(HttpCall& call);
 
  private:

@@ -4,8 +4,8 @@
 
 namespace drover {
 
-// For a resource such as "https://storage.azure.com/": by a pod's workload identity, or else the
-// machine's managed identity.
+// Gets a token for a resource such as "https://storage.azure.com/", using the pod's workload
+// identity or else the machine's managed identity.
 absl::StatusOr<Credential> NewAzureToken(const std::string& resource);
 
 }  // namespace drover

@@ -11,10 +11,10 @@ namespace drover {
 absl::StatusOr<Credential> CredentialCache::Get() {
   const std::lock_guard lock(mutex_);
   // The steady clock stands still while a machine is suspended, so nothing is kept for long.
-  constexpr absl::Duration kLongest = absl::Minutes(10);
+  constexpr absl::Duration kMaxCacheTime = absl::Minutes(10);
   if (const absl::Time now = SteadyNow(); now >= renewal_) {
     ASSIGN_OR_RETURN(current_, source_());
-    renewal_ = now + std::min(current_.lifetime / 2, kLongest);
+    renewal_ = now + std::min(current_.lifetime / 2, kMaxCacheTime);
   }
   return current_;
 }
@@ -25,9 +25,10 @@ absl::StatusOr<Credential> ReadAccessToken(const absl::StatusOr<std::string>& bo
   if (!answer.is_object() || !answer["access_token"].is_string())
     return Invalid("the answer has no access_token");
   // Azure gives the number as a string.
-  const nlohmann::json& given = answer["expires_in"];
+  const nlohmann::json& expires_in = answer["expires_in"];
   int64_t seconds = 0;
-  if (!absl::SimpleAtoi(given.is_string() ? given.get<std::string>() : given.dump(), &seconds))
+  if (!absl::SimpleAtoi(expires_in.is_string() ? expires_in.get<std::string>() : expires_in.dump(),
+                        &seconds))
     seconds = 0;
   return Credential{answer["access_token"], absl::Seconds(seconds)};
 }

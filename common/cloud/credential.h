@@ -13,12 +13,12 @@ namespace drover {
 struct Credential {
   std::string secret;
   absl::Duration lifetime = absl::InfiniteDuration();
-  // These two are AWS's.
+  // These two are set only for AWS.
   std::string key_id;
   std::string session_token;
 };
 
-// Keeps a credential until half of its life has passed. Thread-safe.
+// Caches a credential for half of its lifetime, and for ten minutes at most. Thread-safe.
 class CredentialCache {
  public:
   using Source = std::function<absl::StatusOr<Credential>()>;
@@ -33,7 +33,7 @@ class CredentialCache {
   absl::Time renewal_ = absl::InfinitePast();
 };
 
-// From the body of an OAuth token response.
+// Parses the body of an OAuth token response. An error in `body` is passed on.
 absl::StatusOr<Credential> ReadAccessToken(const absl::StatusOr<std::string>& body);
 
 }  // namespace drover

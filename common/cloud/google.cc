@@ -15,7 +15,7 @@
 namespace drover {
 namespace {
 
-constexpr char kScopes[] = "https://www.googleapis.com/auth/";
+constexpr char kScopePrefix[] = "https://www.googleapis.com/auth/";
 
 absl::StatusOr<std::string> SignWithRsa(const std::string& pem, const std::string& text) {
   const auto source = Own(BIO_new_mem_buf(pem.c_str(), -1), BIO_free);
@@ -31,13 +31,13 @@ absl::StatusOr<std::string> SignWithRsa(const std::string& pem, const std::strin
   return signature.substr(0, size);
 }
 
-absl::StatusOr<Credential> AskForToken(const std::string& url,
-                                       const std::map<std::string, std::string>& fields) {
+absl::StatusOr<Credential> RequestToken(const std::string& url,
+                                        const std::map<std::string, std::string>& fields) {
   const std::string form = FormOf(fields);
   return ReadAccessToken(FetchBody({.method = "POST", .url = url, .body = form}));
 }
 
-absl::StatusOr<Credential> WithKey(const nlohmann::json& account, const std::string& scope) {
+absl::StatusOr<Credential> TokenFromKey(const nlohmann::json& account, const std::string& scope) {
   const int64_t now = absl::ToUnixSeconds(absl::Now());
   const nlohmann::json claims = {{"iss", account.at("client_email")},
                                  {"aud", account.at("token_uri")},
@@ -48,24 +48,25 @@ absl::StatusOr<Credential> WithKey(const nlohmann::json& account, const std::str
                                     "." + absl::WebSafeBase64Escape(claims.dump());
   ASSIGN_OR_RETURN(const std::string signature,
                    SignWithRsa(account.at("private_key"), unsigned_part));
-  return AskForToken(account.at("token_uri"),
-                     {{"grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"},
-                      {"assertion", unsigned_part + "." + absl::WebSafeBase64Escape(signature)}});
+  return RequestToken(account.at("token_uri"),
+                      {{"grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"},
+                       {"assertion", unsigned_part + "." + absl::WebSafeBase64Escape(signature)}});
 }
 
-// Workload identity federation, with the outside token in a file.
-absl::StatusOr<Credential> Federated(const nlohmann::json& account, const std::string& scope) {
+// Uses workload identity federation, with the external token in a file.
+absl::StatusOr<Credential> TokenFromFederation(const nlohmann::json& account,
+                                               const std::string& scope) {
   const nlohmann::json& source = account.at("credential_source");
   ASSIGN_OR_RETURN(std::string subject, ReadTrimmed(source.at("file").get<std::string>()));
   if (source.value("/format/type"_json_pointer, "") == "json")
     subject = nlohmann::json::parse(subject).at(
         source["format"].at("subject_token_field_name").get<std::string>());
   const std::string impersonation = account.value("service_account_impersonation_url", "");
-  absl::StatusOr<Credential> token = AskForToken(
+  absl::StatusOr<Credential> token = RequestToken(
       account.at("token_url"),
       {{"grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"},
        {"audience", account.at("audience")},
-       {"scope", impersonation.empty() ? scope : absl::StrCat(kScopes, "cloud-platform")},
+       {"scope", impersonation.empty() ? scope : absl::StrCat(kScopePrefix, "cloud-platform")},
        {"requested_token_type", "urn:ietf:params:oauth:token-type:access_token"},
        {"subject_token", subject},
        {"subject_token_type", account.at("subject_token_type")}});
@@ -87,16 +88,17 @@ absl::StatusOr<Credential> NewGoogleToken(const std::string& scope,
                                           const std::string& metadata_endpoint) try {
   const std::string file = Variable("GOOGLE_APPLICATION_CREDENTIALS");
   if (file.empty()) {
-    absl::StatusOr<Credential> own = ReadAccessToken(
+    absl::StatusOr<Credential> token = ReadAccessToken(
         ReadMetadata("gcp", metadata_endpoint, "instance/service-accounts/default/token"));
-    if (own.ok()) return own;
-    return NoCredentials(
-        "give the instance a service account, or set GOOGLE_APPLICATION_CREDENTIALS", own.status());
+    if (token.ok()) return token;
+    return NoCredentialsError(
+        "give the instance a service account, or set GOOGLE_APPLICATION_CREDENTIALS",
+        token.status());
   }
   ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
   const nlohmann::json account = nlohmann::json::parse(text);
-  return (account.value("type", "") == "external_account" ? Federated : WithKey)(account,
-                                                                                 kScopes + scope);
+  return (account.value("type", "") == "external_account" ? TokenFromFederation : TokenFromKey)(
+      account, kScopePrefix + scope);
 } catch (const nlohmann::json::exception&) {
   return Invalid(
       "GOOGLE_APPLICATION_CREDENTIALS: is neither a service account's key, nor an external account "

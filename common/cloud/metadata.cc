@@ -9,12 +9,12 @@
 namespace drover {
 
 std::string MetadataEndpoint(const char* variable) {
-  const std::string given(absl::StripSuffix(Variable(variable), "/"));
-  if (given.empty()) return "http://169.254.169.254";
-  return absl::StrContains(given, "://") ? given : "http://" + given;
+  const std::string configured(absl::StripSuffix(Variable(variable), "/"));
+  if (configured.empty()) return "http://169.254.169.254";
+  return absl::StrContains(configured, "://") ? configured : "http://" + configured;
 }
 
-HttpCall LocalCall(std::string url, std::vector<std::string> headers) {
+HttpCall MetadataCall(std::string url, std::vector<std::string> headers) {
   return {.url = std::move(url),
           .headers = std::move(headers),
           .timeout = absl::Seconds(3),
@@ -25,17 +25,17 @@ absl::StatusOr<std::string> ReadMetadata(const std::string& cloud, const std::st
                                          const std::string& path) {
   if (cloud == "gcp")
     return FetchBody(
-        LocalCall(endpoint + "/computeMetadata/v1/" + path, {"Metadata-Flavor: Google"}));
+        MetadataCall(endpoint + "/computeMetadata/v1/" + path, {"Metadata-Flavor: Google"}));
   HttpCall login =
-      LocalCall(endpoint + "/latest/api/token", {"X-aws-ec2-metadata-token-ttl-seconds: 60"});
+      MetadataCall(endpoint + "/latest/api/token", {"X-aws-ec2-metadata-token-ttl-seconds: 60"});
   login.method = "PUT";
   ASSIGN_OR_RETURN(const std::string token, FetchBody(login));
   return FetchBody(
-      LocalCall(endpoint + "/latest/meta-data/" + path, {"X-aws-ec2-metadata-token: " + token}));
+      MetadataCall(endpoint + "/latest/meta-data/" + path, {"X-aws-ec2-metadata-token: " + token}));
 }
 
-absl::Status NoCredentials(const std::string& remedy, const absl::Status& cause) {
-  // A service that is there and busy answers with a status.
+absl::Status NoCredentialsError(const std::string& remedy, const absl::Status& cause) {
+  // A service that exists but is busy answers with an HTTP status, and is worth a retry.
   if (absl::IsUnavailable(cause) && absl::StartsWith(cause.message(), "HTTP")) return cause;
   return Invalid("the machine's metadata service gave no credentials (", cause.message(), "); ",
                  remedy);

@@ -6,21 +6,23 @@
 
 #include "common/net/http_client.h"
 
-// What a cloud tells a machine about itself.
+// Access to a cloud's instance metadata service.
 namespace drover {
 
-// The value of the variable that the cloud's own SDKs read for this, or else the usual address.
+// Returns the service's URL from `variable`, which is the one that the cloud's SDKs read, or else
+// the standard link-local address.
 std::string MetadataEndpoint(const char* variable);
 
-// A call that is quick to give up, and never goes through a proxy.
-HttpCall LocalCall(std::string url, std::vector<std::string> headers);
+// Returns a call that has a short timeout, and never goes through a proxy.
+HttpCall MetadataCall(std::string url, std::vector<std::string> headers);
 
-// `cloud` is "aws" or "gcp".
+// Reads one value from the metadata service. `cloud` is "aws" or "gcp".
 absl::StatusOr<std::string> ReadMetadata(const std::string& cloud, const std::string& endpoint,
                                          const std::string& path);
 
-// For the last place that credentials are looked for. Off the cloud it never answers, so that is
-// not worth another try. `remedy` says what to give instead.
-absl::Status NoCredentials(const std::string& remedy, const absl::Status& cause);
+// Returns the error for a metadata service that gave no credentials, when no other source is left.
+// Outside a cloud the service never answers, so a missing answer is not reported as retryable.
+// `remedy` says what the user can provide instead.
+absl::Status NoCredentialsError(const std::string& remedy, const absl::Status& cause);
 
 }  // namespace drover

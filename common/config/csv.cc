@@ -23,8 +23,9 @@ bool LooksLikeFormula(absl::string_view cell) {
          absl::string_view("=+-@\t\r").find(cell[first]) != absl::string_view::npos;
 }
 
-// Takes the next row off `rest`, and counts the lines. False if its quotes are wrong.
-bool TakeRow(re2::StringPiece& rest, int& line, std::vector<std::string>& cells) {
+// Consumes the next row of `rest` into `cells`, and advances `line`. Returns false if the row's
+// quoting is malformed.
+bool ConsumeRow(re2::StringPiece& rest, int& line, std::vector<std::string>& cells) {
   static const RE2 kCell(
       R"re([ \t]*(?:"((?:[^"]|"")*)"[ \t]*|([^,"\r\n][^,\r\n]*|))(,|\r\n|\n|\r|$))re", RE2::Latin1);
   cells.clear();
@@ -71,8 +72,8 @@ CsvRow::Columns ReadHeader(const std::vector<std::string>& cells, const CsvLayou
 
 std::string CsvLine(const std::vector<std::string>& cells) {
   return absl::StrJoin(cells, ",",
-                       [](std::string* out, const std::string& given) {
-                         const std::string cell = LooksLikeFormula(given) ? "'" + given : given;
+                       [](std::string* out, const std::string& raw) {
+                         const std::string cell = LooksLikeFormula(raw) ? "'" + raw : raw;
                          const bool plain = cell.find_first_of(",\"\r\n#") == std::string::npos &&
                                             absl::StripAsciiWhitespace(cell) == cell;
                          *out += plain
@@ -84,22 +85,22 @@ std::string CsvLine(const std::vector<std::string>& cells) {
 }
 
 const std::string& CsvRow::Text(const std::string& column) const {
-  static const std::string kNothing;
+  static const std::string kEmpty;
   const auto found = columns_.find(column);
-  return found == columns_.end() ? kNothing : cells_[found->second];
+  return found == columns_.end() ? kEmpty : cells_[found->second];
 }
 
-std::optional<double> CsvRow::Number(const std::string& column, double most) const {
+std::optional<double> CsvRow::Number(const std::string& column, double max) const {
   if (Text(column).empty()) return std::nullopt;
-  if (double number = 0; absl::SimpleAtod(Text(column), &number) && number >= 0 && number <= most)
+  if (double number = 0; absl::SimpleAtod(Text(column), &number) && number >= 0 && number <= max)
     return number;
-  Error(column, absl::StrCat("must be a number from 0 to ", static_cast<int64_t>(most), ", not ",
+  Error(column, absl::StrCat("must be a number from 0 to ", static_cast<int64_t>(max), ", not ",
                              Quote(Text(column))));
   return std::nullopt;
 }
 
-std::optional<int64_t> CsvRow::Integer(const std::string& column, int64_t most) const {
-  const std::optional<double> number = Number(column, static_cast<double>(most));
+std::optional<int64_t> CsvRow::Integer(const std::string& column, int64_t max) const {
+  const std::optional<double> number = Number(column, static_cast<double>(max));
   if (!number) return std::nullopt;
   if (*number == std::floor(*number)) return std::llround(*number);
   Error(column, "must be a whole number, not " + Quote(Text(column)));
@@ -114,8 +115,8 @@ std::optional<bool> CsvRow::Boolean(const std::string& column) const {
 }
 
 void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayout& layout,
-             Diagnostics& diagnostics, absl::FunctionRef<void(const CsvRow&)> take) {
-  static const RE2 kIdleLine(R"((?:#[^\r\n]*|[ \t,]*)(?:\r\n|\n|\r|$))", RE2::Latin1);
+             Diagnostics& diagnostics, absl::FunctionRef<void(const CsvRow&)> on_row) {
+  static const RE2 kIgnoredLine(R"((?:#[^\r\n]*|[ \t,]*)(?:\r\n|\n|\r|$))", RE2::Latin1);
   absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
   re2::StringPiece rest(text.data(), text.size());
   const size_t errors = diagnostics.error_count();
@@ -124,12 +125,12 @@ void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayo
   size_t width = 0;
   std::vector<std::string> cells;
   for (int line = 1; !rest.empty() && diagnostics.error_count() < errors + limits::kDiagnostics;) {
-    if (RE2::Consume(&rest, kIdleLine)) {
+    if (RE2::Consume(&rest, kIgnoredLine)) {
       ++line;
       continue;
     }
     at.line = line;
-    if (!TakeRow(rest, line, cells))
+    if (!ConsumeRow(rest, line, cells))
       return diagnostics.Error(at, "", "a quote is not closed, or text follows it");
     if (!std::ranges::all_of(cells, [](const std::string& cell) { return IsText(cell); })) {
       return diagnostics.Error(at, "", "this is not UTF-8 text; save the file as UTF-8");
@@ -147,7 +148,7 @@ void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayo
       for (const std::string& name : layout.required) {
         if (row.Text(name).empty()) row.Error(name, "is empty");
       }
-      take(row);
+      on_row(row);
     }
   }
   if (!columns)

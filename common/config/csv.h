@@ -14,8 +14,8 @@
 // CSV as in RFC 4180, with a header.
 namespace drover {
 
-// One line, with its end. Text that a spreadsheet would run as a formula gets an apostrophe in
-// front, which ReadCsv takes off again.
+// Formats one line, including its line break. Text that a spreadsheet would run as a formula gets
+// an apostrophe in front, which ReadCsv removes.
 std::string CsvLine(const std::vector<std::string>& cells);
 
 // One row being read. Errors name the file, the line and the column.
@@ -27,11 +27,12 @@ class CsvRow {
          Diagnostics& diagnostics)
       : columns_(columns), cells_(cells), at_(std::move(at)), diagnostics_(diagnostics) {}
 
-  // Empty if there is no such column.
+  // Returns the cell's text, or "" if there is no such column.
   const std::string& Text(const std::string& column) const;
-  // From 0 to `most`. Nothing for an empty cell, or after an error.
-  std::optional<double> Number(const std::string& column, double most) const;
-  std::optional<int64_t> Integer(const std::string& column, int64_t most) const;
+  // These parse a cell, and return nullopt if it is empty or after reporting an error. A number
+  // must be from 0 to `max`.
+  std::optional<double> Number(const std::string& column, double max) const;
+  std::optional<int64_t> Integer(const std::string& column, int64_t max) const;
   std::optional<bool> Boolean(const std::string& column) const;
 
   void Error(const std::string& column, absl::string_view message) const {
@@ -46,14 +47,15 @@ class CsvRow {
 };
 
 struct CsvLayout {
-  // These must be there, and have a value in every row.
+  // These columns must be present, and have a value in every row.
   std::vector<std::string> required;
-  // Any column beyond these draws a warning.
+  // A column that is neither required nor optional draws a warning.
   std::vector<std::string> optional;
 };
 
-// Passes over a byte-order mark, blank lines, lines that begin with #, and spaces around cells.
+// Calls `on_row` for each row. Skips a byte-order mark, blank lines, lines that begin with #, and
+// spaces around cells.
 void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayout& layout,
-             Diagnostics& diagnostics, absl::FunctionRef<void(const CsvRow&)> take);
+             Diagnostics& diagnostics, absl::FunctionRef<void(const CsvRow&)> on_row);
 
 }  // namespace drover

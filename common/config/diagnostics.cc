@@ -27,7 +27,7 @@ void Diagnostics::Error(const Position& at, absl::string_view key, absl::string_
 }
 
 void Diagnostics::Warn(const Position& at, absl::string_view key, absl::string_view message) {
-  // Counted by kind, so that a flood of one hides no other.
+  // Warnings are limited by kind, so that a flood of one kind does not hide the others.
   const std::string kind = KindOfMessage(std::string(message));
   const size_t earlier = warning_counts_[warning_counts_.size() < limits::kDiagnostics ||
                                                  warning_counts_.contains(kind)

@@ -17,7 +17,7 @@ struct Position {
   int column = 0;
 };
 
-// Collects all that is wrong with some input, each as "file:line:column: key: message".
+// Collects the errors and warnings about some input, each as "file:line:column: key: message".
 class Diagnostics {
  public:
   void Error(const Position& at, absl::string_view key, absl::string_view message);

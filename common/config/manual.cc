@@ -7,7 +7,7 @@
 namespace drover {
 namespace {
 
-// A line that roff takes as text.
+// Escapes a line so that roff treats it as plain text.
 std::string RoffLine(const std::string& text) {
   return "\\&" + absl::StrReplaceAll(text, {{"\\", "\\e"}, {"-", "\\-"}, {"\n", "\n.br\n\\&"}}) +
          "\n";
@@ -15,13 +15,14 @@ std::string RoffLine(const std::string& text) {
 
 }  // namespace
 
-std::string ReferenceOf(const Schema& schema) {
+std::string MarkdownReference(const Schema& schema) {
   std::string table = "| Key | Default | Meaning |\n|---|---|---|\n";
   for (const Schema::Entry& entry : schema.Entries()) {
-    const Json& usual = entry.usual;
-    const std::string shown = usual.is_string() ? usual.get<std::string>() : usual.dump();
+    const Json& default_value = entry.default_value;
+    const std::string shown =
+        default_value.is_string() ? default_value.get<std::string>() : default_value.dump();
     absl::StrAppend(&table, "| `", entry.path, "` | ",
-                    usual.empty() || shown.empty() ? "" : "`" + shown + "`", " | ",
+                    default_value.empty() || shown.empty() ? "" : "`" + shown + "`", " | ",
                     absl::StrReplaceAll(entry.help, {{"*", "\\*"}, {"|", "\\|"}}),
                     entry.secret ? " Hidden in output." : "", " |\n");
   }

@@ -5,11 +5,11 @@
 
 #include "common/config/schema.h"
 
-// Documentation that follows from declarations.
+// Generates documentation from the declarations of settings and flags.
 namespace drover {
 
 // A Markdown table of every key.
-std::string ReferenceOf(const Schema& schema);
+std::string MarkdownReference(const Schema& schema);
 
 // A manual page, in roff.
 class ManualPage {

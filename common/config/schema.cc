@@ -7,6 +7,7 @@
 #include <absl/time/time.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -16,25 +17,25 @@
 namespace drover {
 namespace {
 
-Json Mismatch(const Cursor& cursor, absl::string_view wanted, absl::string_view hint = "") {
+Json Mismatch(const Cursor& cursor, absl::string_view expected, absl::string_view hint = "") {
   const Node& node = cursor.node();
-  std::string given = node.kind == Node::Kind::kMap ? "a map" : "a list";
-  if (node.kind == Node::Kind::kScalar) given = Quote(node.text);
-  if (node.kind == Node::Kind::kNull) given = "null";
-  cursor.Error(absl::StrCat("must be ", wanted, ", not ", given, hint));
+  std::string actual = node.kind == Node::Kind::kMap ? "a map" : "a list";
+  if (node.kind == Node::Kind::kScalar) actual = Quote(node.text);
+  if (node.kind == Node::Kind::kNull) actual = "null";
+  cursor.Error(absl::StrCat("must be ", expected, ", not ", actual, hint));
   return nullptr;
 }
 
 // Reads a scalar that is not a string. `convert` returns null for what does not fit.
-Schema::Reader Unquoted(const char* wanted, Json (*convert)(const Node&)) {
+Schema::Reader Unquoted(const char* expected, Json (*convert)(const Node&)) {
   return [=](const Cursor& cursor) {
-    if (cursor.node().kind != Node::Kind::kScalar) return Mismatch(cursor, wanted);
+    if (cursor.node().kind != Node::Kind::kScalar) return Mismatch(cursor, expected);
     Node bare = cursor.node();
     bare.quoted = false;
     Json value = convert(bare);
-    if (value.is_null()) return Mismatch(cursor, wanted);
+    if (value.is_null()) return Mismatch(cursor, expected);
     if (cursor.node().quoted && !cursor.lenient()) {
-      return Mismatch(cursor, wanted, "; remove the quotes");
+      return Mismatch(cursor, expected, "; remove the quotes");
     }
     return value;
   };
@@ -56,12 +57,12 @@ Json ReadAny(const Cursor& cursor) {
   return value;
 }
 
-void HideByName(Json& value) {
+void RedactByKeyName(Json& value) {
   static const RE2 kSecretName("(?i)password|secret|token|credential|key$");
   if (!value.is_structured()) return;
   for (const auto& entry : value.items()) {
     if (RE2::PartialMatch(entry.key(), kSecretName)) entry.value() = kHidden;
-    HideByName(entry.value());
+    RedactByKeyName(entry.value());
   }
 }
 
@@ -217,8 +218,9 @@ Schema Schema::Tagged(const std::string& key, std::vector<Field> cases,
   const std::string help =
       absl::StrCat("One of ", absl::StrJoin(NamesOf(cases), ", "), ".",
                    fallback.empty() ? "" : " The default is " + fallback + ".");
-  for (Field& each : cases)
-    each.schema = each.schema.With({{key, String().Default(each.name).Help(help)}});
+  for (Field& tagged_case : cases)
+    tagged_case.schema =
+        tagged_case.schema.With({{key, String().Default(tagged_case.name).Help(help)}});
   Schema tagged = Object(std::move(cases));
   tagged.tag_ = key;
   tagged.fallback_tag_ = fallback;
@@ -238,11 +240,11 @@ Schema Schema::Changed(Change change) const {
   return copy;
 }
 
-Schema Schema::Min(double least) const {
-  return Check(Bound("at least", least, [](double a, double b) { return a >= b; }));
+Schema Schema::Min(double min) const {
+  return Check(Bound("at least", min, [](double a, double b) { return a >= b; }));
 }
-Schema Schema::Max(double most) const {
-  return Check(Bound("at most", most, [](double a, double b) { return a <= b; }));
+Schema Schema::Max(double max) const {
+  return Check(Bound("at most", max, [](double a, double b) { return a <= b; }));
 }
 Schema Schema::Above(double bound) const {
   return Check(Bound("above", bound, [](double a, double b) { return a > b; }));
@@ -270,16 +272,18 @@ Schema Schema::With(const std::vector<Field>& more) const {
 }
 
 Schema Schema::Warn(const std::string& message) const {
-  const Schema checked = Check([message, usual = default_](Json& value, const Cursor& cursor) {
-    if (value != usual && !value.empty()) cursor.Warn(message);
-  });
+  const Schema checked =
+      Check([message, default_value = default_](Json& value, const Cursor& cursor) {
+        if (value != default_value && !value.empty()) cursor.Warn(message);
+      });
   return help_.empty() ? checked.Help("Draws a warning: " + message + ".") : checked;
 }
 
 Schema Schema::Refuse(const std::string& message) const {
-  const Schema checked = Check([message, usual = default_](Json& value, const Cursor& cursor) {
-    if (value != usual && !value.empty()) cursor.Error(message);
-  });
+  const Schema checked =
+      Check([message, default_value = default_](Json& value, const Cursor& cursor) {
+        if (value != default_value && !value.empty()) cursor.Error(message);
+      });
   return help_.empty() ? checked.Help("An error: it " + message + ".") : checked;
 }
 
@@ -336,8 +340,8 @@ Json Schema::ReadTagged(const Cursor& cursor) const {
     return nullptr;
   }
   const Json name = tag.present() ? Enum(NamesOf(fields_)).Read(tag) : Json(fallback_tag_);
-  for (const Field& each : fields_) {
-    if (name == each.name) return each.schema.Default(Json::object()).Read(cursor);
+  for (const Field& tagged_case : fields_) {
+    if (name == tagged_case.name) return tagged_case.schema.Default(Json::object()).Read(cursor);
   }
   return nullptr;
 }
@@ -346,7 +350,7 @@ void Schema::Redact(Json& value) const {
   if (secret_) {
     value = kHidden;
   } else if (undeclared_) {
-    HideByName(value);
+    RedactByKeyName(value);
   } else if (element_) {
     for (Json& item : value) element_->Redact(item);
   }
@@ -382,7 +386,7 @@ std::vector<Schema::Entry> Schema::Entries() const {
   }
   const auto add = [&](const std::string& step, const Schema& schema) {
     for (Entry& entry : schema.Entries()) {
-      if (!tag_.empty() && entry.path == tag_) entry.usual = nullptr;
+      if (!tag_.empty() && entry.path == tag_) entry.default_value = nullptr;
       const bool joined = step.empty() || entry.path.empty() || entry.path.starts_with('[');
       entry.path = absl::StrCat(step, joined ? "" : ".", entry.path);
       if (std::ranges::count(entries, entry.path, &Entry::path) == 0)
@@ -390,11 +394,11 @@ std::vector<Schema::Entry> Schema::Entries() const {
     }
   };
   if (element_) add("[]", *element_);
-  // The description of a section stands for all its keys.
+  // If a section has its own help text, its keys get no entries.
   for (const auto& [name, schema] : fields_) {
     if (help_.empty()) add(tag_.empty() ? name : "", schema);
   }
-  // A key that only some cases have says which.
+  // The help of a key that only some cases have names those cases.
   if (tag_.empty() || fields_.size() < 2) return entries;
   std::map<std::string, std::vector<std::string>> cases;
   for (const auto& [name, schema] : fields_) {

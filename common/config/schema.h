@@ -16,12 +16,13 @@ namespace drover {
 // A node being read, with the keys that led to it, so that a message can name both.
 class Cursor {
  public:
-  // A lenient cursor takes "5432" for a number and 1234 for a string. A strict one refuses them,
-  // as a JSON schema does.
+  // A lenient cursor accepts "5432" as a number and 1234 as a string. A strict one refuses both, as
+  // a JSON schema does.
   Cursor(const Node& root, Diagnostics& diagnostics, bool lenient)
       : node_(&root), diagnostics_(&diagnostics), lenient_(lenient) {}
 
-  // A map's entry. If there is none, the result is absent and its messages point at the map.
+  // Returns a map's entry. If the key is missing, the result is not found(), and its messages point
+  // at the map.
   Cursor operator[](absl::string_view key) const;
   // The items of a list, or the entries of a map.
   std::vector<Cursor> Children() const;
@@ -52,7 +53,8 @@ class Schema {
  public:
   struct Field;
   using Reader = std::function<Json(const Cursor&)>;
-  // Runs on a value that has no other error. It may report through the cursor, and rewrite it.
+  // Runs on a value that has no other error. It may report errors through the cursor, and may
+  // rewrite the value.
   using Rule = std::function<void(Json&, const Cursor&)>;
 
   static Schema String();
@@ -60,9 +62,9 @@ class Schema {
   static Schema Number();
   static Schema Boolean();
   static Schema Enum(const std::vector<std::string>& words);
-  // Such as "90s" or "2m30s". It stays a string.
+  // A duration such as "90s" or "2m30s". The value stays a string.
   static Schema Duration();
-  // Bytes, or a string such as "4GiB". It becomes an integer.
+  // A number of bytes, or a string such as "4GiB". The value becomes an integer.
   static Schema Size();
   static Schema Any();
   static Schema ListOf(const Schema& item);
@@ -72,12 +74,12 @@ class Schema {
   // not empty.
   static Schema Tagged(const std::string& key, std::vector<Field> cases,
                        const std::string& fallback = "");
-  // `collection` for a node of that kind, and `other` for the rest.
+  // Reads a node of the given `kind` with `collection`, and any other node with `other`.
   static Schema Either(Node::Kind kind, const Schema& collection, const Schema& other);
   static Schema Custom(Reader reader);
 
-  Schema Min(double least) const;
-  Schema Max(double most) const;
+  Schema Min(double min) const;
+  Schema Max(double max) const;
   Schema Above(double bound) const;
   // An object's default of {} brings in the defaults of its fields.
   Schema Default(Json value) const;
@@ -90,21 +92,22 @@ class Schema {
   Schema Warn(const std::string& message) const;
   Schema Refuse(const std::string& message) const;
   Schema Check(Rule rule) const;
-  // The same fields and more. Only for an object.
+  // Returns this object's schema with more fields. Only for an object.
   Schema With(const std::vector<Field>& more) const;
 
-  // The value with its defaults filled in, and without its null entries. Whatever had an error
-  // is left out, so only a result without errors is complete.
+  // Returns the value with its defaults filled in, and without its null entries. A part that had an
+  // error is left out, so only a result without errors is complete.
   Json Read(const Cursor& cursor) const;
 
-  // Replaces the secrets in a value from Read. Below Any, it goes by the names of the keys.
+  // Replaces the secrets in a value from Read. Inside an Any, secrets are recognized by the names
+  // of their keys.
   void Redact(Json& value) const;
 
   // A key below which there are no further declared keys.
   struct Leaf {
     std::vector<std::string> path;
     std::string help;
-    // Its value is a list or a map, so a variable or a flag gives it as YAML.
+    // Whether the value is a list or a map, which a variable or a flag gives as YAML.
     bool structured;
   };
   std::vector<Leaf> Leaves() const;
@@ -113,7 +116,7 @@ class Schema {
   struct Entry {
     std::string path;
     std::string help;
-    Json usual;
+    Json default_value;
     bool secret;
   };
   std::vector<Entry> Entries() const;
@@ -129,7 +132,7 @@ class Schema {
 
   Reader reader_;  // Empty for an object or a tagged union.
   bool structured_;
-  std::vector<Field> fields_;  // Of an object, or the cases of a tagged union.
+  std::vector<Field> fields_;  // An object's fields, or a tagged union's cases.
   std::string tag_;
   std::string fallback_tag_;
   std::shared_ptr<const Schema> element_;
@@ -147,7 +150,7 @@ struct Schema::Field {
   Schema schema;
 };
 
-// What redaction leaves of a secret.
+// The text that replaces a redacted secret.
 inline constexpr char kHidden[] = "********";
 
 }  // namespace drover

@@ -7,6 +7,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/time/time.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "common/base/limits.h"
@@ -24,7 +25,8 @@ std::string FlagOf(const Schema::Leaf& leaf) {
   return "--" + absl::StrReplaceAll(absl::StrJoin(leaf.path, "-"), {{"__", ""}, {"_", "-"}});
 }
 
-// The name under which it is set, if it is. Determined's prefix counts where Drover's is absent.
+// Returns the name of the variable that sets `key`, if any does. Drover's prefix takes precedence
+// over Determined's.
 std::optional<std::string> VariableFor(const std::string& key) {
   for (const char* prefix : {"DROVER_", "DET_"}) {
     std::string name = prefix + absl::AsciiStrToUpper(key);
@@ -33,7 +35,7 @@ std::optional<std::string> VariableFor(const std::string& key) {
   return std::nullopt;
 }
 
-constexpr char kLayers[] =
+constexpr char kLayersHelp[] =
     "A key of the file, such as log.level, is also the variable DROVER_LOG_LEVEL and\n"
     "the flag --log-level. Flags override variables, which override the file.";
 
@@ -47,15 +49,17 @@ std::vector<ProgramFlag> AllFlags(const Program& program, const std::vector<Sche
       {"--help", "", "Print this text."}};
   flags.insert(flags.end(), program.flags.begin(), program.flags.end());
   for (const Schema::Leaf& leaf : leaves) {
-    const bool idle = leaf.help.starts_with("Draws a warning") || leaf.help.starts_with("An error");
-    flags.push_back({FlagOf(leaf), leaf.structured ? "YAML" : "VALUE", idle ? "" : leaf.help});
+    const bool unsupported =
+        leaf.help.starts_with("Draws a warning") || leaf.help.starts_with("An error");
+    flags.push_back(
+        {FlagOf(leaf), leaf.structured ? "YAML" : "VALUE", unsupported ? "" : leaf.help});
   }
   return flags;
 }
 
 absl::StatusOr<FlagValues> ParseFlags(const std::vector<ProgramFlag>& known,
                                       const std::vector<std::string>& words) {
-  FlagValues given;
+  FlagValues values;
   for (size_t i = 0; i < words.size(); ++i) {
     const std::vector<std::string> parts = absl::StrSplit(words[i], absl::MaxSplits('=', 1));
     const auto flag = std::ranges::find(known, parts[0], &ProgramFlag::name);
@@ -66,14 +70,14 @@ absl::StatusOr<FlagValues> ParseFlags(const std::vector<ProgramFlag>& known,
     }
     if (flag->value.empty()) {
       if (parts.size() == 2) return Invalid(flag->name, " takes no value");
-      given[flag->name] = "";
+      values[flag->name] = "";
     } else if (parts.size() == 2 || i + 1 < words.size()) {
-      given[flag->name] = parts.size() == 2 ? parts[1] : words[++i];
+      values[flag->name] = parts.size() == 2 ? parts[1] : words[++i];
     } else {
       return Invalid(flag->name, " needs a value");
     }
   }
-  return given;
+  return values;
 }
 
 void PrintHelp(const Program& program, const std::vector<ProgramFlag>& flags) {
@@ -82,7 +86,7 @@ void PrintHelp(const Program& program, const std::vector<ProgramFlag>& flags) {
     if (flag.help.empty()) continue;
     std::cout << absl::StrFormat("  %s %s\n      %s\n", flag.name, flag.value, flag.help);
   }
-  std::cout << '\n' << kLayers << '\n';
+  std::cout << '\n' << kLayersHelp << '\n';
 }
 
 std::string ManualOf(const Program& program, const Schema& schema) {
@@ -91,11 +95,12 @@ std::string ManualOf(const Program& program, const Schema& schema) {
   for (const ProgramFlag& flag : AllFlags(program, {}))
     page.Item(flag.name + " " + flag.value, flag.help);
   page.Section("SETTINGS");
-  page.Paragraph(kLayers);
+  page.Paragraph(kLayersHelp);
   for (const Schema::Entry& entry : schema.Entries()) {
-    page.Item(
-        entry.path,
-        entry.help + (entry.usual.empty() ? "" : " The default is " + entry.usual.dump() + "."));
+    page.Item(entry.path,
+              entry.help + (entry.default_value.empty()
+                                ? ""
+                                : " The default is " + entry.default_value.dump() + "."));
   }
   return page.text();
 }
@@ -158,7 +163,8 @@ Invocation ReadSettings(const Program& program, const Schema& schema, int argc, 
     return {.exit_code = 0};
   }
   if (flags->contains("--reference") || flags->contains("--manual")) {
-    std::cout << (flags->contains("--manual") ? ManualOf(program, schema) : ReferenceOf(schema));
+    std::cout << (flags->contains("--manual") ? ManualOf(program, schema)
+                                              : MarkdownReference(schema));
     return {.exit_code = 0};
   }
   if (flags->contains("--version")) {

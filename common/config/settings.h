@@ -23,31 +23,34 @@ struct ProgramFlag {
 struct Program {
   std::string name;
   std::string summary;
-  // Read if it exists, unless --config-file or DROVER_CONFIG_FILE names another.
+  // The settings file that is read if it exists, unless --config-file or DROVER_CONFIG_FILE names
+  // another.
   std::string default_file;
   std::vector<ProgramFlag> flags;
 };
 
 struct Invocation {
-  // Set if the program should end now with this code. What there was to say has been printed.
+  // Set if the program should exit now with this code. Any output or error has already been
+  // printed.
   std::optional<int> exit_code;
   Json settings;
   // The flags that were given. A switch has an empty value.
   std::map<std::string, std::string> flags;
 };
 
-// Reads the three layers, and handles --help, --version and --check. Warnings and errors go to
-// standard error.
+// Reads the file, the variables and the flags, and handles --help, --version and --check. Warnings
+// and errors go to standard error.
 Invocation ReadSettings(const Program& program, const Schema& schema, int argc, char** argv);
 
-// The three layers again, with an Invocation's flags.
+// Reads the file and the variables, and applies an Invocation's flags over them, as a reload needs.
 absl::StatusOr<Json> ReadLayers(const Program& program, const Schema& schema,
                                 const std::map<std::string, std::string>& flags);
 
-// The single document of a settings file. An empty file is an empty map.
+// Returns the single document of a settings file. An empty file is an empty map.
 absl::StatusOr<Node> ReadSettingsFile(const std::string& path, Diagnostics& diagnostics);
 
-// The same, checked and with its defaults. Warnings go to standard error.
+// Reads a settings file through `schema`, which checks it and fills in the defaults. With
+// `show_warnings`, warnings go to standard error.
 absl::StatusOr<Json> ReadWithSchema(const fs::path& path, const Schema& schema, bool show_warnings);
 
 // The `log` section, which all programs share.

@@ -11,6 +11,7 @@
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <charconv>
 #include <sstream>
 
@@ -21,8 +22,8 @@
 namespace drover {
 namespace {
 
-// Builds nodes from the parser's events. Using events, and not yaml-cpp's own tree, lets the
-// limits apply while aliases expand, and shows repeated keys.
+// Builds nodes from the parser's events. Unlike yaml-cpp's own tree, events let the limits apply
+// while aliases expand, and reveal duplicate keys.
 class TreeBuilder : public YAML::EventHandler {
  public:
   TreeBuilder(const std::string& source, Diagnostics& diagnostics)
@@ -39,21 +40,21 @@ class TreeBuilder : public YAML::EventHandler {
   }
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    Spend(mark, 1, 0);
+    CountAgainstLimits(mark, 1, 0);
     Finish({.at = At(mark)}, anchor);
   }
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     if (!IsText(value)) throw YAML::Exception(mark, "this is not UTF-8 text; save it as UTF-8");
     CheckTag(mark, tag);
-    Spend(mark, 1, value.size());
+    CountAgainstLimits(mark, 1, value.size());
     const bool quoted = tag == "!" || absl::EndsWith(tag, ":str");
     Finish({.kind = Node::Kind::kScalar, .at = At(mark), .text = value, .quoted = quoted}, anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) throw YAML::Exception(mark, "an alias cannot contain itself");
-    SpendOnCopy(mark, found->second, open_.size());
+    CountCopy(mark, found->second, open_.size());
     Node copy = found->second;
     copy.at = At(mark);
     Finish(std::move(copy), YAML::NullAnchor);
@@ -92,7 +93,7 @@ class TreeBuilder : public YAML::EventHandler {
     }
   }
 
-  void Spend(const YAML::Mark& mark, size_t values, size_t bytes) {
+  void CountAgainstLimits(const YAML::Mark& mark, size_t values, size_t bytes) {
     values_ += values;
     bytes_ += bytes;
     if (values_ > limits::kValues || bytes_ > limits::kExpandedBytes) {
@@ -102,17 +103,17 @@ class TreeBuilder : public YAML::EventHandler {
     }
   }
 
-  void SpendOnCopy(const YAML::Mark& mark, const Node& node, size_t depth) {
+  void CountCopy(const YAML::Mark& mark, const Node& node, size_t depth) {
     CheckDepth(mark, depth);
-    Spend(mark, 1, node.key.size() + node.text.size());
-    for (const Node& child : node.children) SpendOnCopy(mark, child, depth + 1);
+    CountAgainstLimits(mark, 1, node.key.size() + node.text.size());
+    for (const Node& child : node.children) CountCopy(mark, child, depth + 1);
   }
 
   void Begin(Node::Kind kind, const YAML::Mark& mark, const std::string& tag,
              YAML::anchor_t anchor) {
     CheckTag(mark, tag);
     CheckDepth(mark, open_.size() + 1);
-    Spend(mark, 1, 0);
+    CountAgainstLimits(mark, 1, 0);
     last_begun_ = mark;
     open_.push_back({.node = {.kind = kind, .at = At(mark)}, .anchor = anchor});
   }
@@ -131,7 +132,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   void Finish(Node node, YAML::anchor_t anchor) {
     if (anchor != YAML::NullAnchor) {
-      SpendOnCopy(last_begun_, node, 0);
+      CountCopy(last_begun_, node, 0);
       anchors_[anchor] = node;
     }
     if (open_.empty()) {
@@ -163,7 +164,8 @@ class TreeBuilder : public YAML::EventHandler {
         if (source.kind != Node::Kind::kMap) diagnostics_.Error(key.at, "<<", "must name a map");
         std::ranges::move(source.children, std::back_inserter(map.merged));
       }
-    } else if (const auto [first, fresh] = map.line_of_key.emplace(key.text, key.at.line); !fresh) {
+    } else if (const auto [first, inserted] = map.line_of_key.emplace(key.text, key.at.line);
+               !inserted) {
       diagnostics_.Error(key.at, key.text, absl::StrCat("already set on line ", first->second));
     } else {
       value.key = key.text;
@@ -183,7 +185,8 @@ class TreeBuilder : public YAML::EventHandler {
   size_t bytes_ = 0;
 };
 
-// Editors and web pages leave things in a file that are hard to see. Names the first of them.
+// Returns a hint about the first hard-to-see problem that an editor or a web page may have left in
+// the file, or "".
 std::string LikelyCause(absl::string_view text) {
   int number = 0;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {

@@ -23,7 +23,7 @@ struct Node {
   Json Scalar() const;
 
   Kind kind = Kind::kNull;
-  // For an entry of a map: its key, and `at` is where the key is.
+  // The key, if this is an entry of a map. `at` is then the key's position.
   std::string key;
   Position at;
   std::string text;

@@ -6,14 +6,15 @@
 
 namespace drover {
 
-// Such as "s3://bucket/prefix" or, with an endpoint, "https://host/bucket/prefix".
+// Returns the bucket's URL, such as "s3://bucket/prefix" or, with an endpoint,
+// "https://host/bucket/prefix".
 inline std::string UrlOf(const v1::Bucket& bucket) {
   const std::string scheme = bucket.kind() == "gcs" ? "gs" : bucket.kind();
   return (bucket.endpoint().empty() ? scheme + ":/" : bucket.endpoint()) + "/" + bucket.name() +
          (bucket.prefix().empty() ? "" : "/") + bucket.prefix();
 }
 
-// Whatever their prefixes.
+// Whether both name the same bucket. Prefixes are ignored.
 inline bool IsSameBucket(const v1::Bucket& a, const v1::Bucket& b) {
   return a.kind() == b.kind() && a.endpoint() == b.endpoint() && a.name() == b.name();
 }

@@ -13,9 +13,9 @@ struct Dependency {
 
   static absl::StatusOr<Dependency> Parse(absl::string_view text);
 
-  // Without a prefix for kOk.
+  // Returns the form that Parse reads. Kind::kOk gets no prefix.
   std::string ToString() const;
-  // `phase` is the one that the target has finished in.
+  // Whether the dependency is met by a target that has finished in `phase`.
   bool IsMetBy(v1::Phase phase) const;
   // What the target must do: "complete", "end" or "fail".
   const char* verb() const;

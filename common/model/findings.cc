@@ -34,33 +34,35 @@ void Checklist::CheckClock(absl::string_view whose, absl::Duration ahead) {
 void Checklist::CheckCertificate(absl::string_view name, const std::string& pem,
                                  absl::string_view remedy) {
   constexpr char kSubject[] = "certificates";
-  const absl::StatusOr<pki::Certificate> read = pki::Parse(pem);
-  if (!read.ok()) return Fail(kSubject, absl::StrCat(name, ": ", read.status().message()), remedy);
+  const absl::StatusOr<pki::Certificate> certificate = pki::Parse(pem);
+  if (!certificate.ok())
+    return Fail(kSubject, absl::StrCat(name, ": ", certificate.status().message()), remedy);
   const std::string text = absl::StrCat(
-      name, absl::FormatTime(" is valid until %Y-%m-%d", read->end, absl::UTCTimeZone()));
-  const absl::Duration left = read->end - absl::Now();
+      name, absl::FormatTime(" is valid until %Y-%m-%d", certificate->end, absl::UTCTimeZone()));
+  const absl::Duration left = certificate->end - absl::Now();
   if (left < absl::ZeroDuration())
     return Fail(kSubject, absl::StrCat(name, " has expired"), remedy);
-  left < std::min(absl::Hours(24 * 14), (read->end - read->start) / 4)
+  left < std::min(absl::Hours(24 * 14), (certificate->end - certificate->start) / 4)
       ? Warn(kSubject, text, remedy)
       : Pass(kSubject, text);
 }
 
 int VerdictOf(const v1::Findings& findings) {
-  return std::any_of(findings.findings().begin(), findings.findings().end(),
-                     [](const v1::Finding& each) { return each.verdict() == v1::VERDICT_PROBLEM; })
+  return std::any_of(
+             findings.findings().begin(), findings.findings().end(),
+             [](const v1::Finding& finding) { return finding.verdict() == v1::VERDICT_PROBLEM; })
              ? 1
              : 0;
 }
 
 int PrintFindings(const v1::Findings& findings, std::ostream& out) {
-  for (const v1::Finding& each : findings.findings()) {
+  for (const v1::Finding& finding : findings.findings()) {
     std::string line = absl::StrFormat("%-8s %s: %s: %s",
-                                       each.verdict() == v1::VERDICT_OK        ? "ok"
-                                       : each.verdict() == v1::VERDICT_WARNING ? "warning"
-                                                                               : "PROBLEM",
-                                       each.where(), each.subject(), each.text());
-    if (!each.remedy().empty()) absl::StrAppend(&line, ". To fix it, ", each.remedy(), ".");
+                                       finding.verdict() == v1::VERDICT_OK        ? "ok"
+                                       : finding.verdict() == v1::VERDICT_WARNING ? "warning"
+                                                                                  : "PROBLEM",
+                                       finding.where(), finding.subject(), finding.text());
+    if (!finding.remedy().empty()) absl::StrAppend(&line, ". To fix it, ", finding.remedy(), ".");
     std::ranges::replace_if(line, absl::ascii_iscntrl, ' ');
     out << line << '\n';
   }

@@ -10,7 +10,7 @@
 
 namespace drover {
 
-// What a check-up finds in one place.
+// Records the findings of a check-up for one place, such as the master or a node.
 class Checklist {
  public:
   Checklist(std::string where, v1::Findings& findings)
@@ -24,7 +24,8 @@ class Checklist {
     Add(v1::VERDICT_PROBLEM, subject, text, remedy);
   }
 
-  // `ahead` is against the master's.
+  // Records whether a clock agrees with the master's. `ahead` is how far it is ahead of the
+  // master's.
   void CheckClock(absl::string_view whose, absl::Duration ahead);
   // Judges a certificate in PEM by the time that it has left.
   void CheckCertificate(absl::string_view name, const std::string& pem, absl::string_view remedy);
@@ -37,9 +38,9 @@ class Checklist {
   v1::Findings& findings_;
 };
 
-// The exit code: 1 if there is a problem.
+// Returns the exit code for the findings: 1 if any is a problem, and otherwise 0.
 int VerdictOf(const v1::Findings& findings);
-// Returns the same.
+// Prints one line for each finding, and returns VerdictOf(findings).
 int PrintFindings(const v1::Findings& findings, std::ostream& out);
 
 }  // namespace drover

@@ -4,6 +4,8 @@
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+
 #include "common/base/status.h"
 #include "common/base/text.h"
 
@@ -11,7 +13,7 @@ namespace drover {
 
 std::string ObjectKey::Of(absl::string_view kind, absl::string_view workspace,
                           absl::string_view name) {
-  // Volcano's kind is "Job", and kubectl has the same short names.
+  // Uses kubectl's short names. "Job" is Volcano's kind.
   const std::string word = kind == "Job"                     ? "vcjob"
                            : kind == "PersistentVolumeClaim" ? "pvc"
                                                              : absl::AsciiStrToLower(kind);

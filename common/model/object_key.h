@@ -12,13 +12,13 @@ inline constexpr char kDefaultWorkspace[] = "default";
 
 // Names an object, as "secret/login" and "tfjob/vision/mnist" do.
 struct ObjectKey {
-  // `kind` may also be a manifest's, such as "PersistentVolumeClaim".
+  // Returns the key as text. `kind` may also be a manifest's kind, such as "PersistentVolumeClaim".
   static std::string Of(absl::string_view kind, absl::string_view workspace,
                         absl::string_view name);
   static absl::StatusOr<ObjectKey> Parse(absl::string_view text);
   static const std::vector<std::string>& Kinds();
 
-  // It belongs to no workspace.
+  // Whether objects of this kind belong to no workspace.
   bool is_global() const { return kind == "priorityclass" || kind == "clustertrainingruntime"; }
   std::string ToString() const { return Of(kind, workspace, name); }
 
@@ -27,9 +27,10 @@ struct ObjectKey {
   std::string name;
 };
 
-// As in Kubernetes: lower-case letters, digits and inner hyphens, up to 63.
+// Whether `text` is a DNS label as in Kubernetes: up to 63 lower-case letters, digits and inner
+// hyphens.
 bool IsDnsLabel(absl::string_view text);
-// Such labels with dots between, up to 253 in all.
+// Whether `text` is such labels joined by dots, with up to 253 characters in all.
 bool IsDnsName(absl::string_view text);
 
 }  // namespace drover

@@ -14,7 +14,7 @@ absl::StatusOr<v1::Taint> ParseTaint(const std::string& text);
 
 absl::Status CheckNamedResource(const std::string& name, int64_t amount);
 
-// This machine's, as Kubernetes and registries call it.
+// Returns this machine's CPU architecture as Kubernetes and registries name it, such as "amd64".
 std::string OwnArchitecture();
 
 }  // namespace drover

@@ -17,28 +17,29 @@ using Environment = std::map<std::string, std::string>;
 // Replaces $(NAME) where NAME is known, and $$ by $, as Kubernetes does. It stops once the result
 // is longer than `limit`.
 std::string Expand(const std::string& text, const Environment& known, size_t limit);
-// Text that Expand gives back as it is.
+// Escapes `text` so that Expand returns it unchanged.
 std::string Verbatim(const std::string& text);
 
-// Who it runs as, unless that is left to the image or the agent.
+// Returns the container's Unix user, or nullopt if that is left to the image or the agent.
 std::optional<v1::UnixUser> UserOf(const v1::Container& container);
 
-// For any kind of slot.
+// Whether the container has an image, either its own or in a variant for some kind of slot.
 bool HasImage(const v1::Container& container);
 
-// Within the container.
+// Returns the working directory, as a path inside the container.
 fs::path WorkFolderOf(const v1::Container& container);
 
-// What each of the role's tasks holds on its agent, such as "6006/tcp".
+// Returns the host ports that each of the role's tasks holds on its agent, such as "6006/tcp".
 std::set<std::string> HostPortsOf(const v1::Role& role);
 
 uint32_t AddressOfRank(const v1::TaskNetwork& network, int rank);
 std::string DottedQuad(uint32_t address);
 
-// Those of all the spec's variables and files, and its claims and pull secrets as if they were.
+// Returns the objects that the spec's variables and files take their values from. Claims and pull
+// secrets are listed as sources too.
 std::vector<v1::Source> SourcesOf(const v1::JobSpec& spec);
 
-// Of a role or a Start: its own container, and then the pod's.
+// Returns the containers of a role or a Start: the main container, and then the pod's others.
 template <typename Holder>
 std::vector<v1::Container*> ContainersOf(Holder& holder) {
   std::vector<v1::Container*> all = {holder.mutable_container()};

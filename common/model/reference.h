@@ -42,7 +42,7 @@ inline std::optional<int64_t> ExitCodeOf(const v1::Job& job) {
   return job.has_exit_code() ? std::optional<int64_t>(job.exit_code()) : std::nullopt;
 }
 
-// Whether nothing can follow this phase.
+// Whether the phase is final: completed, failed or canceled.
 bool IsFinished(v1::Phase phase);
 
 // The word for a phase that users see, such as "running".

@@ -10,7 +10,7 @@
 namespace drover {
 namespace {
 
-// Pull secrets are files of `docker login`.
+// A pull secret has the format of the file that `docker login` writes.
 std::optional<v1::RegistryAuth> FromSecrets(const v1::Start& start, const std::string& registry,
                                             std::vector<std::string>& notes) {
   for (const v1::Value& secret : start.logins()) {
@@ -47,7 +47,8 @@ std::string RegistryOf(const std::string& name) {
 bool IsFinalPullError(const std::string& message) {
   // Words in quotes, and others with a slash, are names that the user chose.
   static const RE2 kName(R"("[^"]*"|\S*/\S*)");
-  static const RE2 kPassing(R"((?i)toomanyrequests|too many requests|rate limit|status:? 5\d\d\b)");
+  static const RE2 kTransient(
+      R"((?i)toomanyrequests|too many requests|rate limit|status:? 5\d\d\b)");
   static const RE2 kFinal(
       "(?i)not found|(manifest|name)[ _]unknown|does not exist|no such (image|host)|"
       "no match(ing manifest| for platform)|invalid ?(reference|ImageName)|NeverPull|"
@@ -55,7 +56,7 @@ bool IsFinalPullError(const std::string& message) {
       "no basic auth credentials");
   std::string words = message;
   RE2::GlobalReplace(&words, kName, "");
-  return !RE2::PartialMatch(words, kPassing) && RE2::PartialMatch(words, kFinal);
+  return !RE2::PartialMatch(words, kTransient) && RE2::PartialMatch(words, kFinal);
 }
 
 std::optional<v1::RegistryAuth> LoginFor(const v1::Start& start, const v1::Container& container,

@@ -7,16 +7,17 @@
 
 namespace drover {
 
-// The host in an image's name, or in a registry's address with a slash added. Docker
-// WatchBroadcaster has several names, and is "docker.io".
+// Returns the registry's host, given an image's name or a registry's address with a slash added.
+// Docker Hub has several names, for all of which this returns "docker.io".
 std::string RegistryOf(const std::string& name);
 
-// Whether a container engine's message says that there is no such image, or that it is denied. Any
-// other failure of a pull may pass.
+// Whether a container engine's message says that the image does not exist, or that access is
+// denied. Any other failure of a pull may be transient.
 bool IsFinalPullError(const std::string& message);
 
-// For the container's image: from the pod's pull secrets, or else its `registry_auth`. `auth` is
-// split into user and password. What is passed over is added to `notes`.
+// Returns the login for the container's image, from the pod's pull secrets or else the container's
+// `registry_auth`. Its `auth` is split into user and password. Credentials that are skipped are
+// explained in `notes`.
 std::optional<v1::RegistryAuth> LoginFor(const v1::Start& start, const v1::Container& container,
                                          std::vector<std::string>& notes);
 

@@ -4,17 +4,18 @@
 
 #include <string>
 
-// The names in checkpoint storage. Clusters may share it, so each has a folder there.
+// Names in checkpoint storage. Clusters may share that storage, so each cluster has its own folder.
 namespace drover {
 
 inline std::string ClusterFolder(const std::string& cluster_id) { return cluster_id.substr(0, 8); }
 
-// The rest are in that folder. This one holds an attempt's checkpoints, or those of a whole run.
+// The remaining names are inside the cluster's folder. This one is the folder for an attempt's
+// checkpoints, or for those of a whole run.
 inline std::string CheckpointsName(int64_t job, int64_t attempt) {
   return absl::StrCat("job-", job, "-attempt-", attempt);
 }
 
-// An attempt's SavedFiles.
+// The name of an attempt's SavedFiles.
 inline std::string SavedFilesName(int64_t job, int64_t attempt) {
   return CheckpointsName(job, attempt) + "-files";
 }

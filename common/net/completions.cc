@@ -8,7 +8,7 @@ void RunCompletions(std::shared_ptr<grpc::CompletionQueue> queue) {
   std::thread([queue = std::move(queue)] {
     void* tag = nullptr;
     for (bool ok = false; queue->Next(&tag, &ok);) {
-      // It may destroy its owner.
+      // Runs a copy, because the callback may destroy the object that owns it.
       const Completion copy = *static_cast<Completion*>(tag);
       copy(ok);
     }

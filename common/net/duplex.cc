@@ -37,9 +37,10 @@ bool SocketDuplex::IsPeerGone() const {
 }
 
 bool Relay(Duplex& client, Duplex& task) {
-  const std::jthread inward([&] {
+  const std::jthread to_task([&] {
     v1::Piece piece;
-    // What the task no longer takes is dropped, since its answer may still be on the way.
+    // Once the task stops accepting input, the rest is dropped. The tunnel stays open, since the
+    // task's output may still be on the way.
     for (bool open = true; client.Read(piece); piece.Clear()) open = open && task.Write(piece);
     piece.Clear();
     piece.set_end(true);

@@ -15,9 +15,9 @@ class Duplex {
   // Both return false once the tunnel has ended or broken.
   virtual bool Read(v1::Piece& piece) = 0;
   virtual bool Write(const v1::Piece& piece) = 0;
-  // Breaks it, and so ends the calls that wait. Thread-safe.
+  // Breaks the tunnel, which ends any blocked Read or Write. Thread-safe.
   virtual void Cancel() = 0;
-  // Whether the other side has left altogether. Thread-safe.
+  // Whether the peer has closed both directions. Thread-safe.
   virtual bool IsPeerGone() const = 0;
 };
 
@@ -35,8 +35,8 @@ class SocketDuplex : public Duplex {
   const Fd socket_;
 };
 
-// Copies both ways until the task's side is done, or either side breaks. Returns whether it was the
-// first.
+// Copies pieces both ways until the task's side is done or either side breaks. Returns whether the
+// task's side finished normally.
 bool Relay(Duplex& client, Duplex& task);
 
 }  // namespace drover

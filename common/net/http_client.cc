@@ -13,31 +13,31 @@
 namespace drover {
 namespace {
 
-struct Exchange {
-  static size_t TakeBody(char* data, size_t /*one*/, size_t size, void* self) {
-    auto& exchange = *static_cast<Exchange*>(self);
-    if (exchange.call.stream && exchange.Status() == 200)
-      return exchange.call.stream({data, size}) ? size : 0;
-    return exchange.answer.body.append(data, size).size() <= exchange.call.most_bytes ? size : 0;
+struct Transfer {
+  static size_t OnBody(char* data, size_t /*one*/, size_t size, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    if (transfer.call.stream && transfer.Status() == 200)
+      return transfer.call.stream({data, size}) ? size : 0;
+    return transfer.answer.body.append(data, size).size() <= transfer.call.max_bytes ? size : 0;
   }
 
-  static size_t TakeHeader(char* data, size_t /*one*/, size_t size, void* self) {
+  static size_t OnHeader(char* data, size_t /*one*/, size_t size, void* self) {
     const std::pair<std::string, std::string> parts =
         absl::StrSplit(absl::string_view(data, size), absl::MaxSplits(':', 1));
     if (!parts.second.empty()) {
-      static_cast<Exchange*>(self)->answer.headers[absl::AsciiStrToLower(parts.first)] =
+      static_cast<Transfer*>(self)->answer.headers[absl::AsciiStrToLower(parts.first)] =
           std::string(absl::StripAsciiWhitespace(parts.second));
     }
     return size;
   }
 
   static curl_socket_t OpenSocket(void* self, curlsocktype /*purpose*/, curl_sockaddr* address) {
-    auto& exchange = *static_cast<Exchange*>(self);
-    if (!exchange.call.may_connect(address->addr)) {
-      exchange.refused = true;
+    auto& transfer = *static_cast<Transfer*>(self);
+    if (!transfer.call.may_connect(address->addr)) {
+      transfer.refused = true;
       return CURL_SOCKET_BAD;
     }
-    exchange.tried = true;
+    transfer.tried = true;
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
   }
 
@@ -54,7 +54,8 @@ struct Exchange {
   bool tried = false;
 };
 
-// A bundled libcurl knows only the path of the system that it was built for.
+// Finds the system's bundle of certificate authorities. A bundled libcurl knows only the path on
+// the system that it was built for.
 std::string SystemAuthorities() {
   for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                            "/etc/ssl/ca-bundle.pem"}) {
@@ -83,16 +84,17 @@ absl::Status HttpAnswer::Check() const {
 }
 
 absl::StatusOr<HttpAnswer> Fetch(const HttpCall& call) {
-  // It keeps its connections from one call to the next.
+  // The handle is reused, so that its connections stay open from one call to the next.
   thread_local const auto kHandle = Own(curl_easy_init(), curl_easy_cleanup);
   CURL* curl = kHandle.get();
   curl_easy_reset(curl);
   curl_slist* list = nullptr;
   for (const std::string& header : call.headers) list = curl_slist_append(list, header.c_str());
   const auto headers = Own(list, curl_slist_free_all);
-  const auto detour = Own(curl_slist_append(nullptr, ("::" + call.trust.connect_to + ":").c_str()),
-                          curl_slist_free_all);
-  Exchange exchange = {curl, call};
+  const auto connect_to =
+      Own(curl_slist_append(nullptr, ("::" + call.trust.connect_to + ":").c_str()),
+          curl_slist_free_all);
+  Transfer transfer = {curl, call};
 
   SetText(curl, CURLOPT_URL, call.url);
   SetText(curl, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -110,35 +112,36 @@ absl::StatusOr<HttpAnswer> Fetch(const HttpCall& call) {
   if (!call.trust.ca.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, call.trust.skip_verify ? 0L : 1L);
   curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, call.trust.skip_verify ? 0L : 2L);
-  curl_easy_setopt(curl, CURLOPT_CONNECT_TO, detour.get());
+  curl_easy_setopt(curl, CURLOPT_CONNECT_TO, connect_to.get());
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_NOBODY, call.method == "HEAD" ? 1L : 0L);
   if (!call.body.empty() || call.method == "POST" || call.method == "PUT") {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body.size()));
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.body.empty() ? "" : call.body.data());
   }
-  // Removing the Expect header instead would have libcurl sign a header that it does not send.
+  // Does not wait for "100 Continue". Removing the Expect header instead would make libcurl sign a
+  // header that it does not send.
   curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 10L);
   curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, absl::ToInt64Milliseconds(call.timeout));
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Exchange::TakeBody);
-  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, Exchange::TakeHeader);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::OnBody);
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, Transfer::OnHeader);
   for (const CURLoption data : {CURLOPT_WRITEDATA, CURLOPT_HEADERDATA, CURLOPT_OPENSOCKETDATA})
-    curl_easy_setopt(curl, data, &exchange);
+    curl_easy_setopt(curl, data, &transfer);
   if (call.may_connect) {
-    curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, Exchange::OpenSocket);
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, Transfer::OpenSocket);
     curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, 1L);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
   }
 
   const CURLcode result = curl_easy_perform(curl);
-  if (exchange.refused && !exchange.tried)
+  if (transfer.refused && !transfer.tried)
     return absl::PermissionDeniedError("its address is not allowed");
   if (result == CURLE_WRITE_ERROR) return absl::OutOfRangeError("the answer is too large");
   if (result != CURLE_OK) return absl::UnavailableError(curl_easy_strerror(result));
-  exchange.answer.status = exchange.Status();
-  return std::move(exchange.answer);
+  transfer.answer.status = transfer.Status();
+  return std::move(transfer.answer);
 }
 
 absl::StatusOr<std::string> FetchBody(const HttpCall& call) {

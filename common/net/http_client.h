@@ -15,14 +15,14 @@
 namespace drover {
 
 struct HttpTrust {
-  // The default is the system's authorities.
+  // If empty, the system's certificate authorities are trusted.
   std::string ca_file;
   bool skip_verify = false;
-  // If set, the host to connect to in the place of the URL's.
+  // If set, the host to connect to instead of the URL's host.
   std::string connect_to;
   std::string client_cert_file;
   std::string client_key_file;
-  // The same three as PEM, instead of files.
+  // The authority, the client's certificate and its key as PEM text, instead of files.
   std::string ca;
   std::string client_cert;
   std::string client_key;
@@ -34,40 +34,43 @@ struct HttpCall {
   // Each as "Name: value".
   std::vector<std::string> headers;
   absl::string_view body;
-  // "USER:PASSWORD", for Basic or, with a region, for a signature as AWS wants it.
+  // "USER:PASSWORD", for Basic authentication or, with `aws_region`, for AWS Signature Version 4.
   std::string login;
   std::string aws_region;
   std::string aws_service = "s3";
   HttpTrust trust;
   absl::Duration timeout = absl::Seconds(30);
-  size_t most_bytes = 64 * limits::kMiB;
-  // Sees each address that the host resolves to. With it, no proxy is used.
+  size_t max_bytes = 64 * limits::kMiB;
+  // If set, it is called for each address that the host resolves to, and no proxy is used.
   std::function<bool(const sockaddr&)> may_connect;
-  // Gets the body of an answer with status 200 as it arrives, until it returns false.
+  // If set, it receives the body of a response with status 200 as that arrives. Returning false
+  // aborts the call.
   std::function<bool(absl::string_view)> stream;
 };
 
 struct HttpAnswer {
-  // OK for a status from 200 to 299, and UNAVAILABLE for one that is worth another try.
+  // Returns OK for a status from 200 to 299, NOT_FOUND for 404, and UNAVAILABLE for a status that
+  // is worth a retry.
   absl::Status Check() const;
 
   int status = 0;
-  // By their names in lower case.
+  // Keyed by the header's name in lower case.
   std::map<std::string, std::string> headers;
   std::string body;
 };
 
-// UNAVAILABLE if no answer came, and PERMISSION_DENIED if `may_connect` allowed no address.
+// Makes the call. Returns UNAVAILABLE if no response came, and PERMISSION_DENIED if `may_connect`
+// allowed no address.
 absl::StatusOr<HttpAnswer> Fetch(const HttpCall& call);
-// The body of an answer that passes its Check.
+// Like Fetch, but returns only the body, or the error from HttpAnswer::Check.
 absl::StatusOr<std::string> FetchBody(const HttpCall& call);
 
 // Percent-encodes all but letters, digits and -._~
 std::string UrlEscape(absl::string_view text);
-// "a=1&b=2", from a query or a form, and back.
+// Encode and decode a query or a form, such as "a=1&b=2".
 std::string FormOf(const std::map<std::string, std::string>& fields);
 std::map<std::string, std::string> ParseForm(absl::string_view text);
-// The same where a name may come several times.
+// Like ParseForm, but keeps every value of a repeated name.
 std::multimap<std::string, std::string> ParseQuery(absl::string_view text);
 std::string UrlUnescape(const std::string& text);
 

@@ -10,7 +10,7 @@
 namespace drover::pki {
 
 struct KeyPair {
-  // Perhaps with the rest of its chain behind it.
+  // The certificate may be followed by the rest of its chain.
   std::string certificate;
   std::string key;
 };
@@ -18,26 +18,27 @@ struct KeyPair {
 struct Subject {
   std::string name;
   std::string public_key;
-  // With names or addresses the certificate is for a server only, and without for a client only.
+  // With names or addresses here, the certificate is valid only for a server. Without any, it is
+  // valid only for a client.
   std::vector<std::string> hosts;
   absl::Duration lifetime;
 };
 
 struct Certificate {
-  // When two thirds of its life are over.
+  // Returns the time at which two thirds of the certificate's lifetime have passed.
   absl::Time RenewalTime() const { return start + (end - start) * 2 / 3; }
 
   std::string pem;
   std::string name;
   std::vector<std::string> hosts;
-  // SHA-256, of the certificate and of its public key.
+  // The SHA-256 digests of the certificate and of its public key.
   std::string fingerprint;
   std::string key_digest;
   absl::Time start;
   absl::Time end;
 };
 
-// On the curve P-256.
+// Generates a private key on the curve P-256.
 std::string NewKey();
 absl::StatusOr<std::string> PublicKeyOf(const std::string& key);
 
@@ -45,12 +46,13 @@ KeyPair NewAuthority();
 absl::StatusOr<std::string> Issue(const KeyPair& authority, const Subject& subject);
 bool WasIssuedBy(const std::string& certificate, const std::string& authority);
 
-// Reads the first.
+// Parses the first certificate in `pem`.
 absl::StatusOr<Certificate> Parse(const std::string& pem);
-// Reads two files, and checks that they belong together.
+// Reads a certificate and a private key, and checks that they match.
 absl::StatusOr<KeyPair> Load(const std::string& certificate_file, const std::string& key_file);
 
-// The certificate with this fingerprint among those that a TLS server shows. Nothing is sent to it.
+// Returns the certificate with this fingerprint from the chain that a TLS server presents. Sends
+// the server nothing beyond the handshake.
 absl::StatusOr<std::string> FetchAuthority(const std::string& address,
                                            const std::string& fingerprint);
 

@@ -7,12 +7,12 @@
 
 namespace drover {
 
-std::vector<std::string> SplitAddresses(const std::string& text, int usual_port) {
+std::vector<std::string> SplitAddresses(const std::string& text, int default_port) {
   static const RE2 kWithPort(R"(([^:]*|\[.*\]):\d+)");
   std::vector<std::string> addresses =
       absl::StrSplit(text, absl::ByAnyChar(", "), absl::SkipEmpty());
   for (std::string& address : addresses) {
-    if (!RE2::FullMatch(address, kWithPort)) address = HostAndPort(address, usual_port);
+    if (!RE2::FullMatch(address, kWithPort)) address = HostAndPort(address, default_port);
   }
   return addresses;
 }

@@ -14,22 +14,22 @@ struct Route {
   // Each as HOST:PORT.
   std::vector<std::string> addresses;
   bool tls = false;
-  // PEM. Empty for the system's authorities.
+  // The certificate authority to trust, as PEM. If empty, the system's authorities are trusted.
   std::string authority;
-  // What the master's certificate must name, if not its host.
+  // The name that the master's certificate must have, if it differs from the host.
   std::string server_name;
   bool skip_verify = false;
-  // The caller's own, if it has one.
+  // The client's certificate and key, if it has any.
   pki::KeyPair identity;
 };
 
-// From "a,b:9000".
-std::vector<std::string> SplitAddresses(const std::string& text, int usual_port);
+// Splits a list such as "a,b:9000", and adds `default_port` to each address that has no port.
+std::vector<std::string> SplitAddresses(const std::string& text, int default_port);
 
-// Whether nothing sent to this host, or HOST:PORT, leaves the machine.
+// Whether this host, or HOST:PORT, is a loopback address.
 bool IsLoopback(const std::string& address);
 
-// As pki::FetchAuthority, from whichever master serves.
+// Calls pki::FetchAuthority on each of the route's addresses until one answers.
 absl::StatusOr<std::string> FindAuthority(const Route& route, const std::string& fingerprint);
 
 }  // namespace drover

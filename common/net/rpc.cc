@@ -17,6 +17,8 @@
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 #include <absl/log/log_sink_registry.h>
+
+#include <algorithm>
 #endif
 
 namespace drover {
@@ -25,35 +27,36 @@ namespace {
 std::shared_ptr<grpc::ChannelCredentials> CredentialsFor(const Route& route) {
   namespace tls = grpc::experimental;
   if (!route.tls) return grpc::InsecureChannelCredentials();
-  const pki::KeyPair& own = route.identity;
-  if (!route.skip_verify) return grpc::SslCredentials({route.authority, own.key, own.certificate});
+  const pki::KeyPair& identity = route.identity;
+  if (!route.skip_verify)
+    return grpc::SslCredentials({route.authority, identity.key, identity.certificate});
   tls::TlsChannelCredentialsOptions options;
   options.set_verify_server_certs(false);
   options.set_check_call_host(false);
   options.set_certificate_verifier(std::make_shared<tls::NoOpCertificateVerifier>());
-  if (!own.key.empty()) {
-// What replaces these calls is only in the latest releases.
+  if (!identity.key.empty()) {
+// The replacements for these deprecated calls exist only in gRPC's latest releases.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     options.set_certificate_provider(std::make_shared<tls::StaticDataCertificateProvider>(
-        std::vector<tls::IdentityKeyCertPair>{{own.key, own.certificate}}));
+        std::vector<tls::IdentityKeyCertPair>{{identity.key, identity.certificate}}));
     options.watch_identity_key_cert_pairs();
 #pragma GCC diagnostic pop
   }
   return tls::TlsCredentials(options);
 }
 
-// gRPC complains of each handshake that fails, which can be several times a second.
+// gRPC logs every failed handshake, which can happen several times a second.
 void LogUnlessRepeated(std::string message) {
   static std::mutex mutex;
-  static auto& last = *new std::string;  // Its threads outlive main().
+  static auto& last = *new std::string;  // gRPC's threads outlive main().
   const std::lock_guard lock(mutex);
   if (last != message) std::cerr << "gRPC: " + message + "\n";
   last = std::move(message);
 }
 
 #if GRPC_CPP_VERSION_MINOR >= 65
-void TakeOverLog() {
+void RedirectGrpcLog() {
   struct Sink : absl::LogSink {
     void Send(const absl::LogEntry& entry) override {
       if (entry.log_severity() >= absl::LogSeverity::kError)
@@ -65,7 +68,7 @@ void TakeOverLog() {
   absl::AddLogSink(new Sink);
 }
 #else
-void TakeOverLog() {
+void RedirectGrpcLog() {
   gpr_set_log_function([](gpr_log_func_args* entry) { LogUnlessRepeated(entry->message); });
 }
 #endif
@@ -73,10 +76,11 @@ void TakeOverLog() {
 }  // namespace
 
 void PrepareGrpc() {
-  // Debian's Abseil is built to record the order of all of gRPC's locks, under one lock of its own.
+  // Debian's Abseil has deadlock detection on, which records the order of all of gRPC's locks under
+  // one global lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   static std::once_flag once;
-  std::call_once(once, TakeOverLog);
+  std::call_once(once, RedirectGrpcLog);
 }
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Route& route) {
@@ -107,7 +111,8 @@ Masters::Masters(const Route& route) {
 
 std::shared_ptr<grpc::Channel> Masters::Connect(absl::Duration timeout) {
   const absl::Time deadline = SteadyNow() + timeout;
-  // All of them connect at once, and each is given a turn to make progress.
+  // All channels connect concurrently. Each is waited on briefly in turn, so that it makes
+  // progress.
   const absl::Duration turn =
       channels_.size() > 1 ? absl::Milliseconds(20) : absl::InfiniteDuration();
   for (size_t next = current_; SteadyNow() < deadline; ++next) {

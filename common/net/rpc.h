@@ -11,13 +11,14 @@
 #include "common/net/duplex.h"
 #include "common/net/route.h"
 
-// What every user of gRPC shares. It is costly to compile: include it at the edges only.
+// Helpers for gRPC's clients and servers. This header is slow to compile, so include it only in
+// adapters.
 namespace drover {
 
 // A peer that is frozen or cut off is noticed within the sum of these two.
 inline constexpr int kKeepaliveMillis = 2000;
 inline constexpr int kKeepaliveTimeoutMillis = 6000;
-// How long one try to connect may take.
+// How long one connection attempt may take.
 inline constexpr int kConnectMillis = 3000;
 
 inline absl::Status FromGrpc(const grpc::Status& status) {
@@ -26,19 +27,19 @@ inline absl::Status FromGrpc(const grpc::Status& status) {
 
 inline grpc::Status ToGrpc(const absl::Status& status) {
   // The message travels in a header, percent-encoded, and clients accept 8 KiB of headers.
-  constexpr size_t kMostBytes = 6000;
+  constexpr size_t kMaxBytes = 6000;
   std::string message(status.message());
-  if (message.size() > kMostBytes) message = message.substr(0, kMostBytes) + "\n(and more)";
+  if (message.size() > kMaxBytes) message = message.substr(0, kMaxBytes) + "\n(and more)";
   return {static_cast<grpc::StatusCode>(status.code()), message};
 }
 
-// On gRPC's steady clock.
+// Returns the time `timeout` from now, on gRPC's monotonic clock.
 inline gpr_timespec RpcDeadline(absl::Duration timeout) {
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
                       gpr_time_from_micros(absl::ToInt64Microseconds(timeout), GPR_TIMESPAN));
 }
 
-// Comes before any channel or server.
+// Sets gRPC up for this process. It must be called before any channel or server is created.
 void PrepareGrpc();
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Route& route = {});
@@ -48,12 +49,14 @@ class Masters {
  public:
   explicit Masters(const Route& route);
 
-  // The one last used if it is connected, or else the first that connects. Null if none does.
+  // Returns the channel last used if it is connected, or else the first that connects. Returns null
+  // if none connects within `timeout`.
   std::shared_ptr<grpc::Channel> Connect(absl::Duration timeout);
-  // That one has said that it cannot serve, so another is preferred.
+  // Makes Connect prefer the next master. Call it when the current one has said that it cannot
+  // serve.
   void TryNext();
-  // Whether one of them has neither answered nor refused yet. A try that has run out of time counts
-  // as refused, since gRPC does not tell the two apart.
+  // Whether some master has neither accepted nor refused the connection yet. An attempt that has
+  // timed out counts as refused, since gRPC does not tell the two apart.
   bool is_undecided() const;
 
  private:
@@ -70,7 +73,7 @@ class RpcDuplex : public Duplex {
   bool Read(v1::Piece& piece) override { return stream_.Read(&piece); }
   bool Write(const v1::Piece& piece) override { return stream_.Write(piece); }
   void Cancel() override { context_.TryCancel(); }
-  // A client finds that out only by reading.
+  // Always false on the client's side, which learns that its peer is gone only by reading.
   bool IsPeerGone() const override {
     if constexpr (requires { context_.IsCancelled(); }) return context_.IsCancelled();
     return false;

@@ -11,7 +11,8 @@
 namespace drover {
 namespace {
 
-// Calls getpwuid_r or getgrgid_r with a buffer that is large enough. The entry points into it.
+// Calls getpwuid_r or getgrgid_r, growing `buffer` until it is large enough. `entry` then points
+// into `buffer`. Returns whether the entry was found.
 template <typename Entry, typename Id>
 bool LookUp(int (*function)(Id, Entry*, char*, size_t, Entry**), Id id, Entry& entry,
             std::string& buffer) {
@@ -24,7 +25,7 @@ bool LookUp(int (*function)(Id, Entry*, char*, size_t, Entry**), Id id, Entry& e
 }
 
 // The C library's setgroups would change every thread.
-void SetThreadsGroups(const std::vector<gid_t>& groups) {
+void SetThreadGroups(const std::vector<gid_t>& groups) {
   syscall(SYS_setgroups, groups.size(), groups.data());
 }
 
@@ -50,9 +51,9 @@ std::string NameOfGroup(gid_t gid) {
   return LookUp(getgrgid_r, gid, entry, buffer) ? entry.gr_name : "";
 }
 
-ScopedUser::ScopedUser(Owner user) : own_groups_(getgroups(0, nullptr)) {
-  own_groups_.resize(getgroups(static_cast<int>(own_groups_.size()), own_groups_.data()));
-  SetThreadsGroups(FindAccount(user.uid).value_or(Account()).groups);
+ScopedUser::ScopedUser(Owner user) : saved_groups_(getgroups(0, nullptr)) {
+  saved_groups_.resize(getgroups(static_cast<int>(saved_groups_.size()), saved_groups_.data()));
+  SetThreadGroups(FindAccount(user.uid).value_or(Account()).groups);
   setfsgid(user.gid);
   setfsuid(user.uid);
 }
@@ -60,7 +61,7 @@ ScopedUser::ScopedUser(Owner user) : own_groups_(getgroups(0, nullptr)) {
 ScopedUser::~ScopedUser() {
   setfsuid(geteuid());
   setfsgid(getegid());
-  SetThreadsGroups(own_groups_);
+  SetThreadGroups(saved_groups_);
 }
 
 }  // namespace drover

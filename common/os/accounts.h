@@ -12,16 +12,16 @@ namespace drover {
 struct Account {
   std::string name;
   std::string home;
-  // All that it is in.
+  // Every group that the user belongs to.
   std::vector<gid_t> groups;
 };
 
 std::optional<Account> FindAccount(uid_t uid);
-// Empty if there is none.
+// Returns "" if there is no such group.
 std::string NameOfGroup(gid_t gid);
 
-// While it lives, the calling thread reaches files as this user, with that user's groups. It needs
-// root.
+// While this object lives, the calling thread accesses files as `user`, with that user's groups.
+// Requires root.
 class ScopedUser {
  public:
   explicit ScopedUser(Owner user);
@@ -29,7 +29,7 @@ class ScopedUser {
   ~ScopedUser();
 
  private:
-  std::vector<gid_t> own_groups_;
+  std::vector<gid_t> saved_groups_;
 };
 
 }  // namespace drover

@@ -43,8 +43,8 @@ class Budget {
   int64_t entries_ = 0;
 };
 
-// A callback's own failure says more than libarchive's account of it.
-absl::Status Failure(archive* handle, const absl::Status& callback) {
+// Prefers the callback's error, which says more than libarchive's message about it.
+absl::Status ArchiveError(archive* handle, const absl::Status& callback) {
   if (!callback.ok()) return callback;
   const char* message = archive_error_string(handle);
   return Invalid("bad tar archive: ", ToText(message == nullptr ? "it is cut short" : message));
@@ -64,14 +64,14 @@ class TarWriter : public TreeSink {
     archive_write_open(archive_.get(), this, nullptr, Send, nullptr);
   }
 
-  absl::StatusOr<bool> Add(const TreeEntry& given) override {
+  absl::StatusOr<bool> Add(const TreeEntry& tree_entry) override {
     const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
                                                                               archive_entry_free);
-    archive_entry_set_pathname(entry.get(), given.path.c_str());
-    archive_entry_set_mode(entry.get(), given.mode);
-    archive_entry_set_size(entry.get(), given.size);
-    archive_entry_set_mtime(entry.get(), absl::ToTimeT(given.modified), 0);
-    if (S_ISLNK(given.mode)) archive_entry_set_symlink(entry.get(), given.target.c_str());
+    archive_entry_set_pathname(entry.get(), tree_entry.path.c_str());
+    archive_entry_set_mode(entry.get(), tree_entry.mode);
+    archive_entry_set_size(entry.get(), tree_entry.size);
+    archive_entry_set_mtime(entry.get(), absl::ToTimeT(tree_entry.modified), 0);
+    if (S_ISLNK(tree_entry.mode)) archive_entry_set_symlink(entry.get(), tree_entry.target.c_str());
     RETURN_IF_ERROR(Check(archive_write_header(archive_.get(), entry.get())));
     return true;
   }
@@ -83,23 +83,25 @@ class TarWriter : public TreeSink {
   // After a failure nothing more is sent. The archive is still closed, since libarchive would
   // otherwise leak its buffer.
   absl::Status Close(const absl::Status& outcome) {
-    sent_.Update(outcome);
+    sink_status_.Update(outcome);
     return Check(archive_write_close(archive_.get()));
   }
 
  private:
   static la_ssize_t Send(archive* /*handle*/, void* self, const void* data, size_t size) {
     auto& writer = *static_cast<TarWriter*>(self);
-    if (writer.sent_.ok()) writer.sent_ = writer.sink_({static_cast<const char*>(data), size});
-    return writer.sent_.ok() ? static_cast<la_ssize_t>(size) : -1;
+    if (writer.sink_status_.ok())
+      writer.sink_status_ = writer.sink_({static_cast<const char*>(data), size});
+    return writer.sink_status_.ok() ? static_cast<la_ssize_t>(size) : -1;
   }
 
   absl::Status Check(int64_t result) const {
-    return result < ARCHIVE_WARN || !sent_.ok() ? Failure(archive_.get(), sent_) : absl::OkStatus();
+    return result < ARCHIVE_WARN || !sink_status_.ok() ? ArchiveError(archive_.get(), sink_status_)
+                                                       : absl::OkStatus();
   }
 
   const ByteSink& sink_;
-  absl::Status sent_;
+  absl::Status sink_status_;
   Archive archive_{archive_write_new(), archive_free};
 };
 
@@ -117,17 +119,17 @@ class TarReader {
     while (result >= ARCHIVE_WARN) {
       archive_entry* entry = nullptr;
       result = archive_read_next_header(archive_.get(), &entry);
-      if (result == ARCHIVE_EOF) return received_;
-      if (result >= ARCHIVE_WARN) RETURN_IF_ERROR(Take(entry));
+      if (result == ARCHIVE_EOF) return source_status_;
+      if (result >= ARCHIVE_WARN) RETURN_IF_ERROR(ReadEntry(entry));
     }
-    return Failure(archive_.get(), received_);
+    return ArchiveError(archive_.get(), source_status_);
   }
 
  private:
   static la_ssize_t Read(archive* /*handle*/, void* self, const void** data) {
     auto& reader = *static_cast<TarReader*>(self);
     const absl::StatusOr<absl::string_view> piece = reader.source_();
-    reader.received_.Update(piece.status());
+    reader.source_status_.Update(piece.status());
     if (!piece.ok()) return -1;
     *data = piece->data();
     return static_cast<la_ssize_t>(piece->size());
@@ -138,14 +140,14 @@ class TarReader {
     return bytes;
   }
 
-  absl::Status Take(archive_entry* given) {
-    const char* raw = archive_entry_pathname(given);
+  absl::Status ReadEntry(archive_entry* header) {
+    const char* raw = archive_entry_pathname(header);
     const std::string name = raw == nullptr ? "" : raw;
-    RETURN_IF_ERROR(budget_.Spend(name, archive_entry_size(given)));
-    const mode_t type = archive_entry_filetype(given);
+    RETURN_IF_ERROR(budget_.Spend(name, archive_entry_size(header)));
+    const mode_t type = archive_entry_filetype(header);
     const bool allowed = S_ISREG(type) || S_ISDIR(type) ||
-                         (S_ISLNK(type) && archive_entry_symlink(given) != nullptr);
-    if (!allowed || archive_entry_hardlink(given) != nullptr) {
+                         (S_ISLNK(type) && archive_entry_symlink(header) != nullptr);
+    if (!allowed || archive_entry_hardlink(header) != nullptr) {
       return Invalid(Quote(name), " is not a file, a folder or a symbolic link");
     }
     fs::path path;
@@ -158,16 +160,17 @@ class TarReader {
     if (path.empty()) return S_ISDIR(type) ? absl::OkStatus() : Invalid("an entry has no name");
     if (S_ISLNK(type)) links_.insert(path.native());
     const TreeEntry entry = {.path = path,
-                             .mode = type | (archive_entry_perm(given) & 0777),
-                             .size = S_ISREG(type) ? archive_entry_size(given) : 0,
-                             .modified = absl::FromTimeT(archive_entry_mtime(given)),
-                             .target = S_ISLNK(type) ? archive_entry_symlink(given) : ""};
+                             .mode = type | (archive_entry_perm(header) & 0777),
+                             .size = S_ISREG(type) ? archive_entry_size(header) : 0,
+                             .modified = absl::FromTimeT(archive_entry_mtime(header)),
+                             .target = S_ISLNK(type) ? archive_entry_symlink(header) : ""};
     ASSIGN_OR_RETURN(const bool wanted, sink_.Add(entry));
     for (int64_t left = wanted ? entry.size : 0; left > 0;) {
       piece_.assign(std::min<size_t>(left, limits::kChunkBytes), '\0');
-      // It gives nothing for a hole at the end of a sparse file.
+      // libarchive returns no data for a hole at the end of a sparse file, so the zeros are written
+      // instead.
       const la_ssize_t size = archive_read_data(archive_.get(), piece_.data(), piece_.size());
-      if (size < 0) return Failure(archive_.get(), received_);
+      if (size < 0) return ArchiveError(archive_.get(), source_status_);
       if (size > 0) piece_.resize(size);
       RETURN_IF_ERROR(sink_.Write(piece_));
       left -= std::ssize(piece_);
@@ -179,7 +182,7 @@ class TarReader {
   const std::function<void(int64_t)>& skip_;
   TreeSink& sink_;
   Budget budget_;
-  absl::Status received_;
+  absl::Status source_status_;
   std::string piece_;
   absl::flat_hash_set<std::string> links_;
   Archive archive_{archive_read_new(), archive_free};
@@ -203,14 +206,14 @@ absl::Status WalkTar(const ByteSource& source, TreeSink& sink, const ArchiveLimi
 absl::Status Pack(const Fd& folder, const PackOptions& options, const ByteSink& sink) {
   Budget budget(options.limits);
   const auto fill = [&](TreeSink& tar) {
-    TreeFilter chosen(
+    TreeFilter filter(
         [&](const TreeEntry& entry) -> absl::StatusOr<bool> {
           if (options.skip && options.skip(entry)) return false;
           RETURN_IF_ERROR(budget.Spend(entry.path, entry.size));
           return tar.Add(entry);
         },
         &tar);
-    return WalkFolder(folder, chosen);
+    return WalkFolder(folder, filter);
   };
   return WriteTar(fill, sink, options.gzip);
 }
@@ -231,8 +234,8 @@ absl::Status Unpack(const ByteSource& source, const Fd& folder, const ArchiveLim
 }
 
 absl::Status CheckArchive(absl::string_view archive, const ArchiveLimits& limits) {
-  TreeFilter nothing([](const TreeEntry& /*entry*/) { return false; });
-  return WalkTar([&archive] { return std::exchange(archive, {}); }, nothing, limits);
+  TreeFilter discard([](const TreeEntry& /*entry*/) { return false; });
+  return WalkTar([&archive] { return std::exchange(archive, {}); }, discard, limits);
 }
 
 }  // namespace drover

@@ -13,7 +13,7 @@
 namespace drover {
 namespace {
 
-constexpr size_t kKeptContexts = 16;
+constexpr size_t kMaxCachedContexts = 16;
 
 bool IsDigest(const std::string& text) {
   return text.size() == 64 && std::ranges::all_of(text, absl::ascii_isxdigit);
@@ -27,7 +27,8 @@ void EvictContexts(const fs::path& folder) {
       by_use.emplace_back(entry.last_write_time(error), entry.path());
   }
   std::ranges::sort(by_use, std::greater());
-  for (size_t i = kKeptContexts - 1; i < by_use.size(); ++i) fs::remove(by_use[i].second, error);
+  for (size_t i = kMaxCachedContexts - 1; i < by_use.size(); ++i)
+    fs::remove(by_use[i].second, error);
 }
 
 }  // namespace
@@ -47,7 +48,7 @@ absl::StatusOr<ByteSource> ContextCache::Read(const fs::path& folder, const std:
 absl::StatusOr<Fd> ContextCache::OpenOrFetch(const fs::path& folder, const std::string& digest) {
   const fs::path path = folder / digest;
   if (absl::StatusOr<Fd> cached = Open(path, O_RDONLY); cached.ok()) return cached;
-  const std::lock_guard lock(fetching_);
+  const std::lock_guard lock(fetch_mutex_);
   if (!Exists(path)) {
     std::string archive;
     const absl::Status fetched = fetch_(digest, [&](absl::string_view data) {

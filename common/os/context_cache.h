@@ -6,22 +6,23 @@
 
 namespace drover {
 
-// The context archives that were used last, so that a search or a gang fetches its own only once.
-// Thread-safe.
+// Caches the most recently used context archives on disk, so that the tasks of a search or a gang
+// fetch theirs only once. Thread-safe.
 class ContextCache {
  public:
   using Fetcher = std::function<absl::Status(const std::string& digest, const ByteSink& sink)>;
 
   explicit ContextCache(Fetcher fetch) : fetch_(std::move(fetch)) {}
 
-  // Reads an archive from `folder`, fetching it first if need be. UNAVAILABLE is worth another try.
+  // Returns a reader of the archive cached in `folder`, fetching the archive first if it is
+  // missing. After UNAVAILABLE the caller may retry.
   absl::StatusOr<ByteSource> Read(const fs::path& folder, const std::string& digest);
 
  private:
   absl::StatusOr<Fd> OpenOrFetch(const fs::path& folder, const std::string& digest);
 
   Fetcher fetch_;
-  std::mutex fetching_;
+  std::mutex fetch_mutex_;
 };
 
 }  // namespace drover

@@ -20,8 +20,9 @@ namespace {
 
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
 
-// Opens a folder in order to empty it. Tasks leave read-only folders behind, such as caches, which
-// only root can empty as they are. setfsuid(-1) just asks who this thread acts as.
+// Opens a folder in order to empty it. Tasks leave read-only folders behind, such as caches, so any
+// user but root must first make the folder writable. setfsuid(-1) only reads this thread's
+// file-system user.
 absl::StatusOr<Fd> OpenForRemoval(const Fd& parent, const std::string& name) {
   if (setfsuid(-1) != 0) ChangeMode(parent, name, 0700).IgnoreError();
   return OpenAt(parent, name, kFolderFlags);
@@ -139,17 +140,17 @@ absl::StatusOr<std::string> ReadTrimmed(const fs::path& path) {
 }
 
 absl::Status ReplaceFile(const fs::path& path, absl::string_view content, bool sync) {
-  const fs::path draft = path.native() + ".new";
-  unlink(draft.c_str());
-  ASSIGN_OR_RETURN(const Fd file, Open(draft, O_WRONLY | O_CREAT | O_EXCL));
+  const fs::path temporary = path.native() + ".new";
+  unlink(temporary.c_str());
+  ASSIGN_OR_RETURN(const Fd file, Open(temporary, O_WRONLY | O_CREAT | O_EXCL));
   if (!WriteAll(file.get(), content).ok() || (sync && fdatasync(file.get()) != 0) ||
-      rename(draft.c_str(), path.c_str()) != 0) {
+      rename(temporary.c_str(), path.c_str()) != 0) {
     return ErrnoError("cannot write ", path.native());
   }
   return absl::OkStatus();
 }
 
-// fchmodat can leave a link alone only from glibc 2.32.
+// Goes through a descriptor, because fchmodat supports AT_SYMLINK_NOFOLLOW only from glibc 2.32.
 absl::Status ChangeMode(const Fd& folder, const std::string& name, mode_t mode) {
   ASSIGN_OR_RETURN(const Fd file, OpenAt(folder, name, O_PATH | O_NOFOLLOW));
   if (struct stat info{}; fstat(file.get(), &info) != 0 || S_ISLNK(info.st_mode))

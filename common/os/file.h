@@ -28,7 +28,7 @@ class Fd {
 
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
-  // Leaves the closing to the caller.
+  // Gives up ownership. The caller must close the descriptor.
   int Release() { return std::exchange(fd_, -1); }
 
  private:
@@ -44,8 +44,8 @@ struct Owner {
 absl::StatusOr<Fd> Open(const fs::path& path, int flags, mode_t mode = 0600);
 absl::StatusOr<Fd> OpenAt(const Fd& folder, const fs::path& path, int flags, mode_t mode = 0600);
 
-// Opens the folder `relative` under `root`, refusing "..", absolute paths and symbolic links on
-// the way. With `create`, missing folders are made, and given to `owner` if there is one.
+// Opens the folder `relative` under `root`, refusing "..", absolute paths and symbolic links on the
+// way. With `create`, missing folders are created, and belong to `owner` if that is set.
 absl::StatusOr<Fd> OpenFolderBeneath(const Fd& root, const fs::path& relative, bool create = false,
                                      std::optional<Owner> owner = std::nullopt);
 
@@ -58,26 +58,26 @@ absl::Status WriteAll(int fd, absl::string_view bytes);
 
 // Reads a file or a pipe to its end. More than `limit` bytes is an error.
 absl::StatusOr<std::string> ReadFile(const fs::path& path, size_t limit = size_t{1} << 24);
-// Without the white space around it.
+// Like ReadFile, but strips leading and trailing white space.
 absl::StatusOr<std::string> ReadTrimmed(const fs::path& path);
 
 // Replaces a file so that a reader sees all of the old content or all of the new. Only with
 // `sync` does that also hold after a power failure.
 absl::Status ReplaceFile(const fs::path& path, absl::string_view content, bool sync = true);
 
-// Refuses a link.
+// Sets the mode of `name` in `folder`. Fails if `name` is a symbolic link.
 absl::Status ChangeMode(const Fd& folder, const std::string& name, mode_t mode);
 
 absl::Status CreateFolders(const fs::path& path);
 
-// Deletes `name` in `folder` with all below it. Links are removed and never followed. What is
-// already gone is no error.
+// Deletes `name` in `folder` recursively. Links are removed and never followed. A missing `name` is
+// not an error.
 absl::Status RemoveTree(const Fd& folder, const std::string& name);
 absl::Status RemoveTree(const fs::path& path);
 
 bool Exists(const fs::path& path);
 
-// The path through which an open file can be opened again, whatever happened to its name.
+// Returns a path under /proc that reopens the file, even if it has been renamed or deleted.
 std::string PathOfFd(const Fd& fd);
 
 // The folder that holds the running program.

@@ -17,7 +17,7 @@ namespace {
 absl::Status SendContent(const Fd& file, const TreeEntry& entry, TreeSink& sink) {
   for (int64_t done = 0; done < entry.size;) {
     int64_t data = lseek(file.get(), done, SEEK_DATA);
-    // There is no more data, and the file is no shorter than it was.
+    // The rest of the file is a hole, and the file has not shrunk.
     if (data < 0 && errno == ENXIO && lseek(file.get(), 0, SEEK_END) >= entry.size)
       data = entry.size;
     if (data > done) {
@@ -58,7 +58,8 @@ absl::Status WalkEntry(const Fd& folder, const std::string& name, std::string pa
   }
   ASSIGN_OR_RETURN(const bool wanted, sink.Add(entry));
   if (!wanted || (entry.is_file() && entry.size == 0)) return absl::OkStatus();
-  // The flags hold even if the entry was swapped for a link or a pipe since it was examined.
+  // These flags keep the open safe even if the entry has been replaced by a link or a pipe since it
+  // was examined.
   const absl::StatusOr<Fd> opened = OpenAt(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   if (absl::IsNotFound(opened.status()))
     return entry.is_folder()
@@ -103,7 +104,7 @@ bool IsWithin(absl::string_view path, absl::string_view folder) {
                             (path.size() == folder.size() || path[folder.size()] == '/'));
 }
 
-absl::Status FolderWriter::MakeRoom(const TreeEntry& entry, const std::string& name) const {
+absl::Status FolderWriter::RemoveExisting(const TreeEntry& entry, const std::string& name) const {
   struct stat info {};
   if (fstatat(parent_.get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0 ||
       (entry.is_folder() && S_ISDIR(info.st_mode)))
@@ -121,7 +122,7 @@ absl::StatusOr<bool> FolderWriter::Add(const TreeEntry& entry) {
     parent_path_ = path.parent_path();
     ASSIGN_OR_RETURN(parent_, OpenFolderBeneath(folder_, parent_path_, true, options_.owner));
   }
-  RETURN_IF_ERROR(MakeRoom(entry, name));
+  RETURN_IF_ERROR(RemoveExisting(entry, name));
   if (entry.is_folder()) {
     RETURN_IF_ERROR(OpenFolderBeneath(parent_, name, true, options_.owner).status());
     return true;
@@ -137,29 +138,29 @@ absl::StatusOr<bool> FolderWriter::Add(const TreeEntry& entry) {
       fchownat(parent_.get(), name.c_str(), owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) != 0)
     return ErrnoError("cannot change the owner of ", Quote(entry.path));
   entry_ = entry;
-  missing_ = entry.size;
-  if (entry.is_file() && missing_ == 0) RETURN_IF_ERROR(CloseFile());
-  return missing_ > 0;
+  remaining_bytes_ = entry.size;
+  if (entry.is_file() && remaining_bytes_ == 0) RETURN_IF_ERROR(CloseFile());
+  return remaining_bytes_ > 0;
 }
 
 absl::Status FolderWriter::Write(absl::string_view data) {
   if (!WriteAll(file_.get(), data).ok()) return ErrnoError("cannot write ", Quote(entry_.path));
-  missing_ -= std::ssize(data);
-  return missing_ == 0 ? CloseFile() : absl::OkStatus();
+  remaining_bytes_ -= std::ssize(data);
+  return remaining_bytes_ == 0 ? CloseFile() : absl::OkStatus();
 }
 
 absl::Status FolderWriter::Skip(int64_t bytes) {
-  missing_ -= bytes;
-  const int64_t end = entry_.size - missing_;
+  remaining_bytes_ -= bytes;
+  const int64_t end = entry_.size - remaining_bytes_;
   if (ftruncate(file_.get(), end) != 0 || lseek(file_.get(), end, SEEK_SET) < 0)
     return ErrnoError("cannot write ", Quote(entry_.path));
-  return missing_ == 0 ? CloseFile() : absl::OkStatus();
+  return remaining_bytes_ == 0 ? CloseFile() : absl::OkStatus();
 }
 
 absl::Status FolderWriter::CloseFile() {
   const timespec time = absl::ToTimespec(entry_.modified);
   if (options_.keeps_times) futimens(file_.get(), std::array{time, time}.data());
-  // NFS may tell of a full disk only when the file is closed.
+  // NFS may report a full disk only when the file is closed.
   if ((options_.syncs && fsync(file_.get()) != 0) || close(file_.Release()) != 0)
     return ErrnoError("cannot write ", Quote(entry_.path));
   return absl::OkStatus();

@@ -30,51 +30,52 @@ struct TreeEntry {
   // Zero unless it is a file.
   int64_t size = 0;
   absl::Time modified;
-  // A link's.
+  // The target of a symbolic link.
   std::string target;
-  // These two are known only of a real folder's entries.
+  // These two are set only for entries read from a folder on disk.
   absl::Time changed;
   uint64_t inode = 0;
 };
 
-// Takes entries, each folder before what is in it.
+// Receives a tree's entries. A folder comes before its content.
 class TreeSink {
  public:
   virtual ~TreeSink() = default;
 
-  // Returns whether the content is wanted. A file's then comes whole, through Write. That of a
-  // folder in an archive comes even if it is not wanted.
+  // Returns whether the sink wants the entry's content. If so, all of a file's content follows
+  // through Write. When the source is an archive, a folder's entries follow even if they are not
+  // wanted.
   virtual absl::StatusOr<bool> Add(const TreeEntry& entry) = 0;
   virtual absl::Status Write(absl::string_view /*data*/) { return absl::OkStatus(); }
-  // The same for a hole in a sparse file.
+  // Like Write, for a hole in a sparse file. By default it writes zeros.
   virtual absl::Status Skip(int64_t bytes);
 };
 
-// Gives each entry to a function, which may pass it on to `next`, changed or not. Content goes
-// there.
+// Calls a function for each entry, which may add it to `next`, changed or not. File content is
+// forwarded to `next`.
 class TreeFilter : public TreeSink {
  public:
-  using Decide = std::function<absl::StatusOr<bool>(const TreeEntry&)>;
+  using Handler = std::function<absl::StatusOr<bool>(const TreeEntry&)>;
 
-  explicit TreeFilter(Decide decide, TreeSink* next = nullptr)
-      : decide_(std::move(decide)), next_(next) {}
+  explicit TreeFilter(Handler handler, TreeSink* next = nullptr)
+      : handler_(std::move(handler)), next_(next) {}
 
-  absl::StatusOr<bool> Add(const TreeEntry& entry) override { return decide_(entry); }
+  absl::StatusOr<bool> Add(const TreeEntry& entry) override { return handler_(entry); }
   absl::Status Write(absl::string_view data) override { return next_->Write(data); }
   absl::Status Skip(int64_t bytes) override { return next_->Skip(bytes); }
 
  private:
-  Decide decide_;
+  Handler handler_;
   TreeSink* next_;
 };
 
-// Goes through a folder in sorted order, with `prefix` before each path. Sockets, pipes, devices
-// and whatever vanishes meanwhile are left out.
+// Adds a folder's entries to `sink` in sorted order, with `prefix` before each path. Sockets,
+// pipes, devices and entries that vanish meanwhile are left out.
 absl::Status WalkFolder(const Fd& folder, TreeSink& sink, const std::string& prefix = "");
 
 struct FolderSize {
   int64_t bytes = 0;
-  // When it or anything in it last changed, in nanoseconds.
+  // The latest ctime of the folder or anything in it, in Unix nanoseconds.
   int64_t stamp = 0;
 };
 absl::StatusOr<FolderSize> MeasureFolder(const Fd& folder);
@@ -82,15 +83,15 @@ absl::StatusOr<FolderSize> MeasureFolder(const Fd& folder);
 // Whether `path` is `folder` or below it. Everything is below the empty path.
 bool IsWithin(absl::string_view path, absl::string_view folder);
 
-// Makes the entries in a folder. Each takes the place of a file or a link with its path.
+// Creates the entries in a folder. An entry replaces an existing file or link with the same path.
 class FolderWriter : public TreeSink {
  public:
   struct Options {
     std::optional<Owner> owner;
-    // A folder may take the place of something else, and the other way round.
+    // Whether a folder may replace a file or a link, and the other way round.
     bool changes_types = false;
     bool keeps_times = false;
-    // Each file is on the disk before the next begins.
+    // Whether each file is synced to disk before the next begins.
     bool syncs = false;
   };
 
@@ -101,7 +102,7 @@ class FolderWriter : public TreeSink {
   absl::Status Skip(int64_t bytes) override;
 
  private:
-  absl::Status MakeRoom(const TreeEntry& entry, const std::string& name) const;
+  absl::Status RemoveExisting(const TreeEntry& entry, const std::string& name) const;
   absl::Status CloseFile();
 
   const Fd& folder_;
@@ -110,7 +111,7 @@ class FolderWriter : public TreeSink {
   Fd parent_;
   TreeEntry entry_;
   Fd file_;
-  int64_t missing_ = 0;
+  int64_t remaining_bytes_ = 0;
 };
 
 }  // namespace drover

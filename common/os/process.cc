@@ -35,7 +35,8 @@ std::vector<char*> PointersTo(const std::vector<std::string>& strings) {
 void CloseFrom(int first) {
   constexpr int kCloseRange = 436;
   if (syscall(kCloseRange, first, ~0U, 0) == 0) return;
-  // Linux before 5.9. This runs between vfork and exec, where opendir could not allocate.
+  // The fallback for Linux before 5.9. This runs between vfork and exec, where opendir must not
+  // allocate.
   const int listing = open("/proc/self/fd", O_RDONLY | O_CLOEXEC);
   alignas(dirent64) std::array<char, 4096> buffer;
   for (ssize_t size = 0; (size = syscall(SYS_getdents64, listing, &buffer, sizeof buffer)) > 0;) {
@@ -49,15 +50,16 @@ void CloseFrom(int first) {
   }
 }
 
-// Runs in the new process, and returns only if that fails. It may only make system calls.
-void Become(const Spawn& spawn, char* const* arguments, char* const* environment) {
+// Sets up the child and executes its program. Returns only on failure. It runs after vfork, so it
+// may only make system calls.
+void ExecChild(const Spawn& spawn, char* const* arguments, char* const* environment) {
   setsid();
   const int highest =
       spawn.descriptors.empty() ? 2 : std::max(2, spawn.descriptors.rbegin()->first);
   for (int number = 0; number <= highest; ++number) {
-    const auto given = spawn.descriptors.find(number);
+    const auto mapped = spawn.descriptors.find(number);
     const int source =
-        given != spawn.descriptors.end() ? given->second : open("/dev/null", O_RDWR | O_CLOEXEC);
+        mapped != spawn.descriptors.end() ? mapped->second : open("/dev/null", O_RDWR | O_CLOEXEC);
     if (dup2(source, number) < 0 || fcntl(number, F_SETFD, 0) < 0) return;
   }
   CloseFrom(highest + 1);
@@ -71,7 +73,8 @@ void Become(const Spawn& spawn, char* const* arguments, char* const* environment
 
 }  // namespace
 
-// posix_spawn can change the folder and close descriptors only from glibc 2.34.
+// Uses vfork, because posix_spawn can change the working directory and close descriptors only from
+// glibc 2.34.
 absl::StatusOr<pid_t> StartProcess(const Spawn& spawn) {
   std::vector<std::string> variables;
   variables.reserve(spawn.environment.size());
@@ -80,7 +83,7 @@ absl::StatusOr<pid_t> StartProcess(const Spawn& spawn) {
   const std::vector<char*> arguments = PointersTo(spawn.arguments);
   const std::vector<char*> environment = PointersTo(variables);
 
-  // The child shares this memory, so none of this process's handlers may run in it.
+  // The child shares this process's memory, so no signal handler may run in it.
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -89,7 +92,7 @@ absl::StatusOr<pid_t> StartProcess(const Spawn& spawn) {
   // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
   const pid_t pid = vfork();
   if (pid == 0) {
-    Become(spawn, arguments.data(), environment.data());
+    ExecChild(spawn, arguments.data(), environment.data());
     error = errno;
     _exit(127);
   }
@@ -103,9 +106,10 @@ absl::StatusOr<pid_t> StartProcess(const Spawn& spawn) {
 
 absl::StatusOr<std::string> RunToEnd(const std::string& what, Spawn spawn, const std::string& input,
                                      absl::Duration timeout) {
-  // Its streams are files, so that whatever it leaves running holds nothing up.
-  const auto scratch = [] { return Fd(memfd_create("stream", MFD_CLOEXEC)); };
-  const std::array<Fd, 3> streams = {scratch(), scratch(), scratch()};
+  // The streams are files and not pipes, so a background process that inherits them cannot block
+  // this call.
+  const auto memory_file = [] { return Fd(memfd_create("stream", MFD_CLOEXEC)); };
+  const std::array<Fd, 3> streams = {memory_file(), memory_file(), memory_file()};
   RETURN_IF_ERROR(WriteAll(streams[0].get(), input));
   lseek(streams[0].get(), 0, SEEK_SET);
   spawn.descriptors = {{0, streams[0].get()}, {1, streams[1].get()}, {2, streams[2].get()}};
@@ -120,10 +124,10 @@ absl::StatusOr<std::string> RunToEnd(const std::string& what, Spawn spawn, const
   }
   if (status == 0) return ReadAt(streams[1], 0, 16 * limits::kMiB);
   ASSIGN_OR_RETURN(
-      const std::string complaint,
+      const std::string error_output,
       ReadAt(streams[2], std::max<off_t>(lseek(streams[2].get(), 0, SEEK_END) - 300, 0), 300));
   return absl::FailedPreconditionError(
-      absl::StrCat(what, " failed: ", ToText(absl::StripAsciiWhitespace(complaint))));
+      absl::StrCat(what, " failed: ", ToText(absl::StripAsciiWhitespace(error_output))));
 }
 
 std::string Variable(const char* name) {

@@ -12,30 +12,32 @@
 
 namespace drover {
 
+// Describes a child process.
 struct Spawn {
-  // The first is the program's path.
+  // The first argument is the program's path.
   std::vector<std::string> arguments;
-  // All of it: nothing is inherited.
+  // The child's whole environment. Nothing is inherited.
   std::map<std::string, std::string> environment;
-  // Its descriptors, by number, and this process's descriptor for each. The standard three are
-  // /dev/null unless given, and no others are passed on.
+  // Maps each descriptor number in the child to a descriptor of this process. The three standard
+  // streams default to /dev/null. No other descriptors are inherited.
   std::map<int, int> descriptors;
-  // Empty for this process's.
+  // The working directory. Empty means that of this process.
   std::string folder;
 };
 
 // Starts a process in a session of its own, with default signal handling. The caller reaps it.
 absl::StatusOr<pid_t> StartProcess(const Spawn& spawn);
 
-// Returns its output. UNAVAILABLE if it ran out of time and was killed. Messages call it `what`.
+// Runs a process with `input` on standard input, and returns its standard output. Returns
+// UNAVAILABLE if it timed out and was killed. `what` names the process in error messages.
 absl::StatusOr<std::string> RunToEnd(const std::string& what, Spawn spawn, const std::string& input,
                                      absl::Duration timeout);
 
-// Of this process. Empty if it is not set.
+// Returns an environment variable of this process, or "" if it is not set.
 std::string Variable(const char* name);
 
-// Runs this program in place of the calling one, with the same arguments and with no descriptor but
-// the first three. It returns only with an error.
+// Replaces this process with `program`, keeping the arguments and only the three standard
+// descriptors. Returns only on failure.
 absl::Status ReplaceProcess(const fs::path& program);
 
 }  // namespace drover

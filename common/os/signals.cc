@@ -11,7 +11,8 @@
 namespace drover {
 namespace {
 
-// Counts the signals that have come. A handler can reach nothing but a global.
+// These two eventfds count the signals received. They are static, because a signal handler can
+// reach only global state.
 int StopEvents() {
   static const int kEvents = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
   return kEvents;
@@ -24,7 +25,7 @@ int ReloadEvents() {
 
 void OnSignal(int number) { eventfd_write(number == SIGHUP ? ReloadEvents() : StopEvents(), 1); }
 
-void Hold(int number) {
+void InstallHandler(int number) {
   struct sigaction action {};
   action.sa_handler = OnSignal;
   action.sa_flags = SA_RESTART;
@@ -35,14 +36,14 @@ void Hold(int number) {
 
 void HoldStopSignals() {
   StopEvents();
-  for (const int number : {SIGINT, SIGTERM}) Hold(number);
+  for (const int number : {SIGINT, SIGTERM}) InstallHandler(number);
 }
 
 void PrepareDaemon() {
   HoldStopSignals();
   signal(SIGPIPE, SIG_IGN);
   ReloadEvents();
-  Hold(SIGHUP);
+  InstallHandler(SIGHUP);
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);

@@ -7,7 +7,8 @@ namespace drover {
 // From now on SIGINT and SIGTERM do not end the process, and go to WaitForStopSignal.
 void HoldStopSignals();
 
-// The same, and holds SIGHUP, ignores SIGPIPE and allows as many open files as the system does.
+// Calls HoldStopSignals, routes SIGHUP to TakeReloadSignal, ignores SIGPIPE, and raises the limit
+// on open files to its maximum.
 void PrepareDaemon();
 
 // Whether SIGHUP has come since the last call.

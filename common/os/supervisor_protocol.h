@@ -21,25 +21,25 @@
 // The command's limits on locked memory and on its stack are raised as far as they can be.
 namespace drover::supervisor {
 
-// Files in FOLDER, which the agent has made.
+// Files in FOLDER, which the agent creates.
 //
-// The command's standard output and standard error are appended to the log. The agent punches
-// holes where the master has it, and output is dropped while the rest exceeds SPOOL bytes, or
-// beyond DAILY bytes in a day.
+// The command's standard output and standard error are appended to the log. The agent punches holes
+// in the ranges that the master has stored. Output is dropped while the unstored part exceeds SPOOL
+// bytes, and beyond DAILY bytes in a day.
 inline constexpr char kLogFile[] = "log";
-// A pipe that carries one byte for each order.
+// A pipe on which the agent sends control bytes, which are defined next.
 inline constexpr char kControlFile[] = "control";
 inline constexpr char kTerminate = 'T';
 inline constexpr char kKill = 'K';
 inline constexpr char kOpenTunnel = 'D';
-// The launch file is complete. It holds NAME=VALUE for each variable, an empty word, and the
-// command. Each word ends with a NUL.
+// This control byte says that the launch file is complete. The file holds NAME=VALUE for each
+// variable, an empty word, and the command. Each word ends with a NUL.
 inline constexpr char kLaunch = 'L';
 inline constexpr char kLaunchFile[] = "launch";
-// Its first line is the supervisor's process identifier, written before the command starts. A
-// supervisor that finds it there starts nothing. The second line comes when every process has
-// ended and all output is in the log: "KIND NUMBER STOPPED MESSAGE", where STOPPED is 1 if the
-// command was asked to stop while it ran.
+// The status file's first line is the supervisor's process identifier, written before the command
+// starts. A supervisor that finds such a line starts nothing. The second line is written when every
+// process has ended and all output is in the log: "KIND NUMBER STOPPED MESSAGE", where STOPPED is 1
+// if the command was asked to stop while it ran.
 inline constexpr char kStatusFile[] = "status";
 inline constexpr char kExited[] = "exited";
 inline constexpr char kSignaled[] = "signaled";
@@ -53,13 +53,15 @@ inline constexpr char kNotStarted[] = "not-started";
 //   "pipes" COMMAND...                runs it as the task's own command was run
 //   "terminal" TERM ROWS COLUMNS COMMAND...
 //
-// It answers "+" with the descriptors (a socket; input, output and error; a terminal's master), or
-// "-" and a message. A command's exit code follows as text. Hanging up hangs up on the command.
+// The copy answers "+" with the descriptors (a socket; input, output and error; a terminal's
+// master), or "-" and a message. A command's exit code follows as text. Closing the connection
+// hangs up on the command.
 inline constexpr char kTunnelFolder[] = "door";
 inline constexpr char kTunnelSocket[] = "socket";
 inline constexpr int kTunnelRequestBytes = 128 * 1024;
 
-// A variable for the supervisor: the command's HOME, unless it may write to the one that it has.
+// A variable in the supervisor's environment. Its value becomes the command's HOME if the command
+// cannot write to its original HOME.
 inline constexpr char kFallbackHomeVariable[] = "DROVER_SPARE_HOME";
 
 // Outside a container, the supervisor inherits this descriptor with a lock on the status file, and
@@ -68,8 +70,8 @@ inline constexpr int kLockFd = 3;
 
 // The rest of an attempt's folder, which is attempts/ID in the agent's state folder.
 //
-// This one is written last and removed first, so the attempt exists exactly while it does. It holds
-// the boot's identifier on a line, and then the Start message.
+// The start file is written last and removed first, so the attempt exists exactly while that file
+// does. It holds the boot identifier on one line, and then the Start message.
 inline constexpr char kStartFile[] = "start";
 inline constexpr char kReportFile[] = "report";
 inline constexpr char kWorkFolder[] = "work";
@@ -84,14 +86,16 @@ inline constexpr char kOutputFolder[] = "output";
 // Local copies, where checkpoints are kept in a bucket.
 inline constexpr char kCheckpointsFolder[] = "checkpoints";
 inline constexpr char kResumeFolder[] = "resume";
-// The name of a part's status, control, launch, users or groups file.
-inline std::string FileOf(const char* name, int part) {
-  return part == 0 ? name : name + ("." + std::to_string(part));
+// Returns the name of the status, control, launch, users or groups file of one of an attempt's
+// containers, given the container's index.
+inline std::string FileOf(const char* name, int container) {
+  return container == 0 ? name : name + ("." + std::to_string(container));
 }
 
-// In the state folder.
+// The supervisor's file name in the agent's state folder.
 inline constexpr char kProgram[] = "drover-supervisor";
-// In a container: FOLDER, with each of the above that it gets, and the program.
+// The paths inside a container: of FOLDER, with those of the above files that the container gets,
+// and of the supervisor.
 inline constexpr char kContainerFolder[] = "/run/drover";
 inline constexpr char kContainerProgram[] = "/run/drover/supervisor";
 

@@ -2,12 +2,11 @@
 
 #include <string>
 
-// Does nothing unless the program runs as a unit of systemd.
+// These functions do nothing unless the program runs as a systemd unit.
 namespace drover::systemd {
 
-// The program has started, and this is what it does now.
+// Tells systemd that the program has started, and sets the unit's status text.
 void NotifyReady(const std::string& status);
-// Feeds the watchdog.
 void PingWatchdog();
 
 }  // namespace drover::systemd

@@ -26,7 +26,7 @@
 namespace drover::admission {
 namespace {
 
-// What the job has in common whenever it has several tasks: a network, and a folder for
+// Decides what a job's tasks share if it can have several: the host's network, and a folder for
 // checkpoints.
 absl::Status ChooseGangSharing(const HostAccessPolicy& policy, const v1::Container& defaults,
                                v1::JobSpec& spec) {
@@ -77,9 +77,10 @@ absl::Status Pipeline::AuthorizeReferences(Request& request) const {
     if (key.workspace != spec.workspace())
       return absl::PermissionDeniedError(source.object() + " is not in the job's workspace");
   }
-  std::vector<Reference> earlier;
-  for (const std::string& text : spec.after()) earlier.push_back(Dependency::Parse(text)->target);
-  return authorizer_.CheckRight(request.caller, config::kView, earlier);
+  std::vector<Reference> dependencies;
+  for (const std::string& text : spec.after())
+    dependencies.push_back(Dependency::Parse(text)->target);
+  return authorizer_.CheckRight(request.caller, config::kView, dependencies);
 }
 
 absl::Status Pipeline::AuthorizeHostAccess(Request& request) const {
@@ -95,18 +96,19 @@ absl::Status Pipeline::AuthorizeHostAccess(Request& request) const {
   return ChooseGangSharing(policy, request.defaults->container, spec);
 }
 
-// The master's own storage is open to all, and its credential is added on the way to an agent.
+// The master's configured storage needs no permission. Its credential is left out of the spec, and
+// added when a command is sent to an agent.
 absl::Status Pipeline::AuthorizeStorage(Request& request) const {
-  if (!request.checks_storage) return absl::OkStatus();
+  if (!request.must_authorize_storage) return absl::OkStatus();
   const config::MasterConfig& config = *request.config;
   v1::JobSpec& spec = request.job;
   v1::CheckpointStorage& storage = *spec.mutable_checkpoint_storage();
-  const absl::StatusOr<v1::CheckpointStorage> usual =
+  const absl::StatusOr<v1::CheckpointStorage> configured =
       formats::LocateStorage(config.checkpoint_storage, spec.roles(0).container());
-  if (!usual.ok() || usual->host_path() != storage.host_path() ||
-      usual->propagation() != storage.propagation() ||
-      usual->bucket().kind() != storage.bucket().kind() ||
-      UrlOf(usual->bucket()) != UrlOf(storage.bucket()))
+  if (!configured.ok() || configured->host_path() != storage.host_path() ||
+      configured->propagation() != storage.propagation() ||
+      configured->bucket().kind() != storage.bucket().kind() ||
+      UrlOf(configured->bucket()) != UrlOf(storage.bucket()))
     RETURN_IF_ERROR(HostAccessPolicy(config, request.caller, spec.workspace(), std::nullopt)
                         .CheckStorage(storage));
   if (!storage.has_bucket()) return absl::OkStatus();
@@ -119,7 +121,8 @@ absl::Status Pipeline::AuthorizeStorage(Request& request) const {
   return absl::OkStatus();
 }
 
-// The experiment holds the checkpoint from the moment that it is committed.
+// Resolves the checkpoint that an experiment starts from. If the caller may edit the checkpoint's
+// job, the experiment holds the checkpoint from the moment that it is committed.
 absl::Status Pipeline::AuthorizeWarmStart(Request& request) const {
   if (request.experiment == nullptr || request.continued != nullptr || request.job.unmanaged())
     return absl::OkStatus();

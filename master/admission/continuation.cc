@@ -9,7 +9,8 @@
 namespace drover::admission {
 namespace {
 
-// Maps are merged, and anything else is replaced. Each part keeps its position, for messages.
+// Maps are merged, and any other value is replaced. Each node keeps its position, for error
+// messages.
 void MergeOverrides(Node change, Node& base) {
   if (change.kind != Node::Kind::kMap || base.kind != Node::Kind::kMap) {
     base = std::move(change);
@@ -32,9 +33,10 @@ absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
   if (caller.name != found.experiment().owner())
     return absl::PermissionDeniedError("its trials run as " + found.experiment().owner() +
                                        ", who alone may change what they run");
-  if (changes.kind != Node::Kind::kMap) return Invalid(kChanges, ": must be a map");
+  if (changes.kind != Node::Kind::kMap) return Invalid(kChangesFileName, ": must be a map");
   for (const char* key : {"workspace", "project", "checkpoint_storage"}) {
-    if (changes.Find(key) != nullptr) return Invalid(kChanges, ": ", key, ": cannot be changed");
+    if (changes.Find(key) != nullptr)
+      return Invalid(kChangesFileName, ": ", key, ": cannot be changed");
   }
   Json file = Json::parse(before.config_json());
   file["workspace"] = found.experiment().workspace();
@@ -49,12 +51,13 @@ absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
                               container.environment().contains("DET_EXPERIMENT_CONFIG"));
   RETURN_IF_ERROR(diagnostics.status());
   std::ranges::copy_if(diagnostics.warnings(), std::back_inserter(warnings),
-                       [](const std::string& text) { return text.starts_with(kChanges); });
+                       [](const std::string& text) { return text.starts_with(kChangesFileName); });
   v1::ExperimentSpec& spec = draft->spec;
   if (before.searcher().name() != "single" || spec.searcher().name() != "single")
-    return Invalid(kChanges, ": only an experiment whose searcher is single can be changed");
+    return Invalid(kChangesFileName,
+                   ": only an experiment whose searcher is single can be changed");
 
-  // What its file does not say.
+  // Carries over the settings that are not part of the config file.
   v1::JobSpec& trial = *spec.mutable_trial();
   v1::Role& role = *trial.mutable_roles(0);
   if (container.has_registry_auth() && !role.container().has_registry_auth())

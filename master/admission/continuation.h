@@ -5,10 +5,11 @@
 
 namespace drover::admission {
 
-// What messages call the file of changes.
-inline constexpr char kChanges[] = "changes";
+// The file name that error messages use for the changes.
+inline constexpr char kChangesFileName[] = "changes";
 
-// The spec with which a finished experiment goes on: its own file, with `changes` laid over it.
+// Returns the admitted spec with which a finished experiment continues: its original config, with
+// `changes` merged over it.
 absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
                                                 const auth::Caller& caller,
                                                 const v1::GetExperimentResponse& found,

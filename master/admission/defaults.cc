@@ -25,7 +25,7 @@
 namespace drover::admission {
 namespace {
 
-constexpr absl::Duration kUsualGrace = absl::Seconds(30);
+constexpr absl::Duration kDefaultGracePeriod = absl::Seconds(30);
 
 absl::StatusOr<const config::TaskDefaults*> FindPoolDefaults(const config::MasterConfig& config,
                                                              v1::JobSpec& spec) {
@@ -45,7 +45,7 @@ absl::StatusOr<const config::TaskDefaults*> FindPoolDefaults(const config::Maste
                  "; the pools are ", absl::StrJoin(names, ", "));
 }
 
-// Settings that only a real container can honour.
+// Warns about, or refuses, settings that have no effect on a task without an image.
 absl::Status CheckWithoutImage(const v1::Container& container, std::vector<std::string>& warnings) {
   if (!container.drop_capabilities().empty()) {
     return Invalid("drop_capabilities: needs an image, and ignoring it would weaken security");
@@ -86,7 +86,8 @@ absl::Status InheritContainerDefaults(const config::TaskDefaults& defaults, v1::
   return absl::OkStatus();
 }
 
-// Tasks of one gang are left free to share an agent: often only the first of them listens.
+// Reserves the endpoints' ports on the agent. A gang whose tasks may share an agent reserves none,
+// since often only its first task listens.
 void AddEndpointPorts(v1::JobSpec& spec) {
   v1::Role& role = *spec.mutable_roles(0);
   const v1::Container& container = role.container();
@@ -116,14 +117,14 @@ absl::Status ApplyJobDefaults(Request& request) {
   v1::JobSpec& spec = request.job;
   const config::MasterConfig& config = *request.config;
   if (spec.roles(0).has_pod()) AddPodSettings(config, spec);
-  if (!spec.has_grace_period()) *spec.mutable_grace_period() = ToProto(kUsualGrace);
-  request.checks_storage = spec.has_checkpoint_storage();
+  if (!spec.has_grace_period()) *spec.mutable_grace_period() = ToProto(kDefaultGracePeriod);
+  request.must_authorize_storage = spec.has_checkpoint_storage();
   // A plain job may never write a checkpoint, so it runs even where it has nowhere to put one.
   if (!spec.has_checkpoint_storage() && !config.checkpoint_storage.is_null()) {
     if (const absl::Status found = SetStorage(config.checkpoint_storage, spec); !found.ok())
       request.warnings.push_back(
           absl::StrCat("warning: no DROVER_CHECKPOINT_DIR: ", found.message()));
-    request.checks_storage = spec.checkpoint_storage().has_bucket();
+    request.must_authorize_storage = spec.checkpoint_storage().has_bucket();
   }
   return absl::OkStatus();
 }
@@ -155,24 +156,25 @@ absl::Status ApplyExperimentDefaults(Request& request) {
   if (trial.unmanaged() || request.continued != nullptr) return absl::OkStatus();
   const Json storage = formats::MergeStorage(request.config->checkpoint_storage, draft.storage);
   *draft.spec.mutable_retention() = formats::RetentionOf(storage);
-  request.checks_storage = true;
+  request.must_authorize_storage = true;
   return SetStorage(storage, trial);
 }
 
 }  // namespace
 
-std::string UsualWorkspace(const auth::Caller& caller) {
-  std::vector<std::string> open;
+std::string DefaultWorkspaceFor(const auth::Caller& caller) {
+  std::vector<std::string> editable;
   for (const auto& [name, rights] : caller.rights->by_workspace) {
-    if ((rights & config::kEdit) != 0) open.push_back(name);
+    if ((rights & config::kEdit) != 0) editable.push_back(name);
   }
-  return open.size() == 1 && !caller.rights->May(config::kEdit) ? open.front() : kDefaultWorkspace;
+  return editable.size() == 1 && !caller.rights->May(config::kEdit) ? editable.front()
+                                                                    : kDefaultWorkspace;
 }
 
 absl::Status Pipeline::Normalize(Request& request) const {
   v1::JobSpec& spec = request.job;
   RETURN_IF_ERROR(formats::NormalizeJobSpec(spec));
-  if (spec.workspace().empty()) spec.set_workspace(UsualWorkspace(request.caller));
+  if (spec.workspace().empty()) spec.set_workspace(DefaultWorkspaceFor(request.caller));
   if (spec.workspace() == "Uncategorized")
     spec.set_workspace(kDefaultWorkspace);  // Determined's name for it.
   spec.set_secrets_owner(spec.secrets().empty() ? "" : request.caller.name);

@@ -75,9 +75,9 @@ class DocumentAdmitter {
     if (request_.paused() || request_.determined() || request_.unmanaged())
       return Invalid("paused, determined and unmanaged are for experiments");
     AddFlags(spec);
-    // Queues are in the compute pool unless they say otherwise, so their jobs are too.
+    // Queues default to the compute pool, so a job that names a queue does too.
     if (spec.pool().empty() && !spec.queue().empty()) spec.set_pool(config_.compute_pool);
-    // The same file with other flags, or another context, is another job.
+    // The same file with other flags, or with another context, counts as a different job.
     absl::StrAppend(spec.mutable_origin()->mutable_revision(), flags_digest_);
     absl::StrAppend(spec.mutable_origin()->mutable_identity(), flags_digest_);
     return absl::OkStatus();
@@ -98,14 +98,14 @@ absl::Status AddDocuments(const Pipeline& pipeline, const config::MasterConfig& 
                           engine::Engine& engine, const auth::Caller& caller,
                           const v1::ApplyRequest& request, core::Submission& submission) {
   const std::string workspace =
-      request.workspace().empty() ? UsualWorkspace(caller) : request.workspace();
+      request.workspace().empty() ? DefaultWorkspaceFor(caller) : request.workspace();
   RETURN_IF_ERROR(auth::CheckName("workspace", workspace));
-  absl::Status reached;
+  absl::Status lookup_status;
   const auto find_runtime = [&](const std::string& key) -> std::optional<Json> {
     if (!authz::MaySeeObject(*caller.rights, key)) return Json();
     const absl::StatusOr<v1::Object> found =
         engine.Call<v1::Object>([key](core::Core& core) { return core.Object(key); });
-    if (!absl::IsNotFound(found.status())) reached.Update(found.status());
+    if (!absl::IsNotFound(found.status())) lookup_status.Update(found.status());
     return found.ok() ? Json::parse(found->runtime_json()) : Json();
   };
   Diagnostics diagnostics;
@@ -114,7 +114,7 @@ absl::Status AddDocuments(const Pipeline& pipeline, const config::MasterConfig& 
   std::vector<formats::Document> documents =
       formats::ReadDocuments(request.content(), ToText(name), diagnostics,
                              {workspace, find_runtime}, request.determined());
-  RETURN_IF_ERROR(reached);
+  RETURN_IF_ERROR(lookup_status);
   RETURN_IF_ERROR(diagnostics.status());
   submission.warnings = diagnostics.warnings();
   DocumentAdmitter admitter(pipeline, config, caller, request, submission);

@@ -4,7 +4,7 @@
 
 namespace drover::admission {
 
-// Reads the request's file, and adds what it holds to the submission, ready for the core.
+// Parses the request's file, admits each document in it, and adds them to `submission`.
 absl::Status AddDocuments(const Pipeline& pipeline, const config::MasterConfig& config,
                           engine::Engine& engine, const auth::Caller& caller,
                           const v1::ApplyRequest& request, core::Submission& submission);

@@ -1,11 +1,15 @@
 #include "master/admission/host_access_policy.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <fnmatch.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/model/bucket.h"
 #include "common/model/pod.h"
@@ -14,13 +18,14 @@
 namespace drover::admission {
 namespace {
 
-// Without a credential, an agent sends its own bearer token, which opens other buckets too.
+// Whether the agent's cloud token would go to a server other than its cloud's. For a bucket without
+// a credential the agent sends its own bearer token, which also opens other buckets.
 bool SendsTokenElsewhere(const v1::Bucket& bucket) {
-  static const RE2 kOwnHost(
+  static const RE2 kCloudHost(
       R"(gcs (https://[\w.-]+\.googleapis\.com)?|)"
       R"(azure https://[\w.-]+\.blob\.core\.(windows\.net|usgovcloudapi\.net|chinacloudapi\.cn))");
   return bucket.kind() != "s3" && bucket.credential().data().empty() &&
-         !RE2::FullMatch(bucket.kind() + " " + bucket.endpoint(), kOwnHost);
+         !RE2::FullMatch(bucket.kind() + " " + bucket.endpoint(), kCloudHost);
 }
 
 constexpr char kNoNewPrivileges[] = "no-new-privileges";
@@ -30,8 +35,9 @@ bool SharesMounts(const std::string& propagation) { return propagation.ends_with
 }  // namespace
 
 HostAccessPolicy::HostAccessPolicy(const config::MasterConfig& config, const auth::Caller& caller,
-                                   const std::string& workspace, std::optional<v1::UnixUser> own)
-    : caller_(caller), workspace_(workspace), own_(std::move(own)) {
+                                   const std::string& workspace,
+                                   std::optional<v1::UnixUser> unix_user)
+    : caller_(caller), workspace_(workspace), unix_user_(std::move(unix_user)) {
   const Json& security = config.settings["security"];
   if (!security.contains("allow")) return;
   for (const Json& entry : security["allow"]) {
@@ -43,12 +49,12 @@ HostAccessPolicy::HostAccessPolicy(const config::MasterConfig& config, const aut
 }
 
 bool HostAccessPolicy::Allows(const char* key, const std::string& value) const {
-  const auto matches = [&](const Json& given) {
-    if (given.is_boolean()) return given.get<bool>();
+  const auto matches = [&](const Json& allowed) {
+    if (allowed.is_boolean()) return allowed.get<bool>();
     const std::string pattern =
-        absl::StrReplaceAll(absl::StripSuffix(given.get<std::string>(), "/"),
+        absl::StrReplaceAll(absl::StripSuffix(allowed.get<std::string>(), "/"),
                             {{"{user}", caller_.name}, {"{workspace}", workspace_}});
-    // With the second flag, no wildcard stands for "..".
+    // FNM_PERIOD keeps a wildcard from matching "..".
     return fnmatch(pattern.c_str(), std::string(absl::StripSuffix(value, "/")).c_str(),
                    FNM_PATHNAME | FNM_PERIOD) == 0;
   };
@@ -66,8 +72,8 @@ absl::Status HostAccessPolicy::Require(const char* key, const std::string& value
                                                   key, " in security.allow"));
 }
 
-// A path is never allowed for being below another: a task that can write there could put a link in
-// its place.
+// Allowing a path does not allow the paths below it: a task that can write there could replace one
+// of them with a link.
 absl::Status HostAccessPolicy::CheckPath(const std::string& path, bool read_only) const {
   if (read_only && Allows("read_only_host_paths", path)) return absl::OkStatus();
   return Require("host_paths", path, read_only ? "the host path" : "writing to the host path");
@@ -95,7 +101,7 @@ absl::Status HostAccessPolicy::CheckContainer(const v1::Container& container,
     for (const v1::Volume& volume : pod.volumes()) {
       if (volume.name() == mount.volume() && volume.has_host())
         RETURN_IF_ERROR(CheckPath(volume.host().path(), mount.read_only()));
-      // A running task could put a link in its place just before Docker mounts it.
+      // A running task could replace the subPath with a link just before Docker mounts it.
       if (volume.name() == mount.volume() && !volume.has_files() && !mount.sub_path().empty())
         RETURN_IF_ERROR(Require("privileged", "", "subPath in a volume that tasks can write to"));
     }
@@ -117,7 +123,8 @@ absl::Status HostAccessPolicy::CheckContainer(const v1::Container& container,
 }
 
 absl::Status HostAccessPolicy::CheckPod(const v1::Pod& pod) const {
-  // The agent makes a missing one, mounted or not.
+  // The agent creates a missing host path even if no container mounts it, so every host volume is
+  // checked.
   for (const v1::Volume& volume : pod.volumes()) {
     if (volume.has_host())
       RETURN_IF_ERROR(CheckPath(volume.host().path(), volume.host().type() != "Claim"));
@@ -128,26 +135,29 @@ absl::Status HostAccessPolicy::CheckPod(const v1::Pod& pod) const {
       std::any_of(pod.ports().begin(), pod.ports().end(),
                   [](const v1::PublishedPort& port) { return port.host_port() != 0; }))
     RETURN_IF_ERROR(CheckHostNetwork());
-  const auto foreign = [&](uint32_t group) { return own_ && group != own_->gid(); };
-  if ((pod.has_fs_group() && foreign(pod.fs_group())) ||
-      std::any_of(pod.groups().begin(), pod.groups().end(), foreign))
+  const auto is_other_group = [&](uint32_t group) {
+    return unix_user_ && group != unix_user_->gid();
+  };
+  if ((pod.has_fs_group() && is_other_group(pod.fs_group())) ||
+      std::any_of(pod.groups().begin(), pod.groups().end(), is_other_group))
     return Require("any_user", "", "another Unix group than one's own");
   return absl::OkStatus();
 }
 
 absl::Status HostAccessPolicy::CheckUser(v1::Container& container) const {
-  bool other = container.has_user();
-  if (own_) {
-    other = (container.has_user() &&
-             (container.user().uid() != own_->uid() || container.user().gid() != own_->gid())) ||
-            (container.has_run_as_user() && container.run_as_user() != own_->uid()) ||
-            (container.has_run_as_group() && container.run_as_group() != own_->gid());
-    if (!container.has_user()) *container.mutable_user() = *own_;
-    // Otherwise a set-user-ID program in the image would make it root.
+  bool is_other_user = container.has_user();
+  if (unix_user_) {
+    is_other_user = (container.has_user() && (container.user().uid() != unix_user_->uid() ||
+                                              container.user().gid() != unix_user_->gid())) ||
+                    (container.has_run_as_user() && container.run_as_user() != unix_user_->uid()) ||
+                    (container.has_run_as_group() && container.run_as_group() != unix_user_->gid());
+    if (!container.has_user()) *container.mutable_user() = *unix_user_;
+    // Otherwise a set-user-ID program in the image could make the task root.
     if (container.security_options().empty() && !Allows("any_user"))
       container.add_security_options(kNoNewPrivileges);
   }
-  return other ? Require("any_user", "", "another Unix user than one's own") : absl::OkStatus();
+  return is_other_user ? Require("any_user", "", "another Unix user than one's own")
+                       : absl::OkStatus();
 }
 
 absl::Status HostAccessPolicy::Enforce(v1::Role& role) const {

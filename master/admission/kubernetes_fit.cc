@@ -18,7 +18,8 @@ absl::Status CheckFit(const config::PodDefaults& pool, const v1::Role& role) {
   if (const double slots = role.resources().slots();
       pool.slot_type != "cpu" && slots != std::floor(slots))
     return refuse("slots: a GPU cannot be shared");
-  // With any of the next three, the task could read its agent's files.
+  // A shared process namespace, or a volume or container with a reserved name, would let the task
+  // read its agent's files.
   if (role.pod().share_pids()) return refuse("shareProcessNamespace: is not supported");
   for (const v1::Volume& volume : role.pod().volumes()) {
     if (RE2::FullMatch(volume.name(), "drover-(state|[0-9a-f]{12})"))
@@ -36,12 +37,13 @@ absl::Status CheckFit(const config::PodDefaults& pool, const v1::Role& role) {
   return absl::OkStatus();
 }
 
-// A pod names a node, which is not what its agents are called.
-void NameNodes(google::protobuf::RepeatedPtrField<v1::Requirement>& requirements) {
-  for (v1::Requirement& each : requirements) {
-    if (each.key() == "agent" && !each.values().empty() &&
-        each.values(0).find(':') == std::string::npos)
-      each.set_key("node");
+// Turns a requirement on "agent" into one on "node" if its value is a node's name, since in
+// Kubernetes the two names differ.
+void UseNodeNames(google::protobuf::RepeatedPtrField<v1::Requirement>& requirements) {
+  for (v1::Requirement& requirement : requirements) {
+    if (requirement.key() == "agent" && !requirement.values().empty() &&
+        requirement.values(0).find(':') == std::string::npos)
+      requirement.set_key("node");
   }
 }
 
@@ -49,16 +51,16 @@ void NameNodes(google::protobuf::RepeatedPtrField<v1::Requirement>& requirements
 
 absl::Status FitToKubernetes(const config::PodDefaults& pool, v1::Role& role) {
   RETURN_IF_ERROR(CheckFit(pool, role));
-  ASSIGN_OR_RETURN(const Json own,
+  ASSIGN_OR_RETURN(const Json overrides,
                    formats::kubernetes::ReadOverrides(role.container().pod_spec_json()));
   v1::Placement& placement = *role.mutable_placement();
   formats::kubernetes::TranslatePlacement(
-      formats::kubernetes::MergeOverrides(pool.For(role.resources().slots()), own)
+      formats::kubernetes::MergeOverrides(pool.For(role.resources().slots()), overrides)
           .value("spec", Json::object()),
       placement);
-  NameNodes(*placement.mutable_required());
+  UseNodeNames(*placement.mutable_required());
   for (auto* terms : {placement.mutable_alternatives(), placement.mutable_preferred()}) {
-    for (v1::LabelTerm& term : *terms) NameNodes(*term.mutable_requirements());
+    for (v1::LabelTerm& term : *terms) UseNodeNames(*term.mutable_requirements());
   }
   return absl::OkStatus();
 }

@@ -4,8 +4,8 @@
 
 namespace drover::admission {
 
-// For a role in a Kubernetes pool, with its defaults applied: refuses what a pod there cannot do,
-// and adds the nodes that its pod specs ask for to its placement.
+// Adapts a role, with its defaults applied, to a Kubernetes pool. Refuses what a pod there cannot
+// do, and adds the node constraints from its pod specs to its placement.
 absl::Status FitToKubernetes(const config::PodDefaults& pool, v1::Role& role);
 
 }  // namespace drover::admission

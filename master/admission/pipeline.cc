@@ -5,8 +5,9 @@
 namespace drover::admission {
 
 absl::Status Pipeline::Admit(Request request) const {
-  // The policy for host access sees the job before the master's defaults, which need no permission.
-  // Storage comes after them, since where a folder lies may depend on the default mounts.
+  // Host access is authorized before the master's defaults are applied, since those need no
+  // permission. Storage is authorized afterwards, since a folder's host path may depend on the
+  // default mounts.
   static constexpr std::array kStages = {
       &Pipeline::Normalize,            //
       &Pipeline::AuthorizeReferences,  //
@@ -17,7 +18,7 @@ absl::Status Pipeline::Admit(Request request) const {
       &Pipeline::AuthorizeStorage,     //
       &Pipeline::AuthorizeWarmStart,   //
       &Pipeline::Validate,             //
-      &Pipeline::Freeze,
+      &Pipeline::SealSecrets,
   };
   request.config = config_.Get();
   for (const auto stage : kStages) RETURN_IF_ERROR((this->*stage)(request));
@@ -33,7 +34,7 @@ absl::Status Pipeline::Admit(const auth::Caller& caller, v1::Object& object,
                            : vault_.Seal(object);
 }
 
-absl::Status Pipeline::Freeze(Request& request) const {
+absl::Status Pipeline::SealSecrets(Request& request) const {
   v1::JobSpec& spec = request.job;
   if (const v1::ExperimentSpec* before = request.continued) {
     // These were admitted and sealed when the experiment was first submitted.

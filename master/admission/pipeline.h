@@ -10,9 +10,9 @@
 
 namespace drover::admission {
 
-// For work that names no workspace: the only one that the caller may submit to, or else the
-// default.
-std::string UsualWorkspace(const auth::Caller& caller);
+// Returns the workspace for work that names none: the only one that the caller may submit to, or
+// else the default workspace.
+std::string DefaultWorkspaceFor(const auth::Caller& caller);
 
 // One job spec on its way through the pipeline, which changes it in place.
 struct Request {
@@ -21,23 +21,23 @@ struct Request {
   std::vector<std::string>& warnings;
   // Set if `job` is this experiment's trial.
   formats::ExperimentDraft* experiment = nullptr;
-  // Set if that experiment takes the place of this finished one, whose storage it keeps.
+  // Set if `experiment` continues this finished experiment, whose storage it keeps.
   const v1::ExperimentSpec* continued = nullptr;
 
-  // The rest is filled in on the way. All stages see the same settings.
+  // The pipeline fills in the remaining fields. All stages see the same settings.
   std::shared_ptr<const config::MasterConfig> config;
   const config::TaskDefaults* defaults = nullptr;
   // False if the storage is the master's own folder, or there is none.
-  bool checks_storage = false;
+  bool must_authorize_storage = false;
 };
 
-// Every job passes through this before it reaches the core, whichever call or file it came from.
-// It is first translated to a JobSpec by documents.h, interactive.h or continuation.h. The pipeline
-// completes that with the master's settings, checks that it is the caller's to ask for, and seals
-// its secrets. Nothing changes a container afterwards. Thread-safe.
+// Every job passes through the pipeline before it reaches the core, whichever call or file it came
+// from. It is first translated to a JobSpec by documents.h, interactive.h or continuation.h. The
+// pipeline completes the spec from the master's settings, checks that the caller may submit it, and
+// seals its secrets. Nothing changes a container afterwards. Thread-safe.
 //
-// What depends on the cluster's state, such as whether the job could ever fit, is checked by the
-// core. It queries the database only for a job with `after`, and for a warm start.
+// The core checks whatever depends on the cluster's state, such as whether the job could ever fit.
+// The pipeline queries the database only for a job with `after`, and for a warm start.
 class Pipeline {
  public:
   Pipeline(const Reloadable<config::MasterConfig>& config, store::Database& database,
@@ -50,14 +50,15 @@ class Pipeline {
         authorizer_(authorizer) {}
 
   absl::Status Admit(Request request) const;
-  // A cron's job goes through the same stages.
+  // Authorizes an object and seals its secrets. A cron's job goes through the same stages as any
+  // other.
   absl::Status Admit(const auth::Caller& caller, v1::Object& object,
                      std::vector<std::string>& warnings) const;
 
  private:
-  // The stages. Admit has their order.
+  // The stages, grouped by the file that defines them. Admit lists their order.
 
-  // defaults.cc. The first also chooses the workspace.
+  // defaults.cc. Normalize also chooses the workspace.
   absl::Status Normalize(Request& request) const;
   absl::Status ChoosePool(Request& request) const;
   absl::Status ApplyDefaults(Request& request) const;
@@ -70,9 +71,9 @@ class Pipeline {
   absl::Status ValidateSecrets(Request& request) const;
   absl::Status Validate(Request& request) const;
   // pipeline.cc
-  absl::Status Freeze(Request& request) const;
+  absl::Status SealSecrets(Request& request) const;
 
-  // That the caller may put things there.
+  // Checks that the caller may submit to this workspace.
   absl::Status CheckWorkspace(const auth::Caller& caller, const std::string& workspace) const;
 
   const Reloadable<config::MasterConfig>& config_;

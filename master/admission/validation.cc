@@ -26,16 +26,16 @@
 namespace drover::admission {
 namespace {
 
-// For a spec that has been copied from somebody else's.
+// Refuses redacted values, which a spec has if it was copied from another user's job.
 absl::Status CheckNothingHidden(const v1::JobSpec& spec) {
   if (spec.context_digest() == kHidden)
     return Invalid("the context is another user's; give your own");
   for (const v1::Role& role : spec.roles()) {
-    std::vector<const google::protobuf::Map<std::string, std::string>*> all = {
+    std::vector<const google::protobuf::Map<std::string, std::string>*> environments = {
         &role.container().environment()};
     for (const auto& variant : role.container().variants())
-      all.push_back(&variant.second.environment());
-    for (const auto* variables : all) {
+      environments.push_back(&variant.second.environment());
+    for (const auto* variables : environments) {
       for (const auto& [name, value] : *variables) {
         if (value == kHidden)
           return Invalid("environment: the value of ", Quote(name), " was hidden; give your own");
@@ -47,9 +47,9 @@ absl::Status CheckNothingHidden(const v1::JobSpec& spec) {
 
 absl::Status CheckSecretsExist(const auth::Directory& directory, const v1::JobSpec& spec) {
   if (spec.secrets().empty()) return absl::OkStatus();
-  const v1::DirectoryEntry own = directory.Get("user/" + spec.secrets_owner());
+  const v1::DirectoryEntry owner = directory.Get("user/" + spec.secrets_owner());
   for (const std::string& name : spec.secrets()) {
-    if (!own.secrets().contains(name))
+    if (!owner.secrets().contains(name))
       return absl::FailedPreconditionError(
           absl::StrCat("you have no secret ", name, "; store it with drover secret set ", name));
   }
@@ -61,7 +61,7 @@ absl::Status CheckProjectExists(const auth::Directory& directory, const v1::Expe
   const v1::DirectoryEntry entry = directory.Get("workspace/" + spec.trial().workspace());
   if (name.empty() || name == "Uncategorized" ||
       absl::c_any_of(entry.workspace().projects(),
-                     [&](const v1::Project& each) { return each.name() == name; }))
+                     [&](const v1::Project& project) { return project.name() == name; }))
     return absl::OkStatus();
   return absl::FailedPreconditionError("there is no project " + Quote(name) +
                                        "; make it with drover project set");

@@ -40,7 +40,7 @@
 
 namespace drover {
 
-// What must exist before the components can: everything whose set-up can fail.
+// What the components depend on: everything whose set-up can fail, and so is built before them.
 struct Foundation {
   const Reloadable<config::MasterConfig>& config;
   const Reloadable<auth::Certificates>& certificates;
@@ -53,12 +53,13 @@ struct Foundation {
   telemetry::LogBuffer& log_buffer;
   // Not yet started.
   engine::Engine& engine;
-  // It may be null.
+  // Null unless tracing is on.
   authz::Tracer tracer;
 };
 
-// A leading master without its sockets. This is the one place that knows all of its parts, and only
-// lead.cc and the tests may use it. Each part gets what it uses from those above it.
+// A leading master without its sockets. This is the only place that knows all of the master's
+// parts, and only lead.cc and the tests may use it. Each member is constructed from the members
+// above it.
 struct Components : Foundation {
   explicit Components(Foundation foundation) : Foundation(std::move(foundation)) { engine.Start(); }
   Components(const Components&) = delete;
@@ -69,7 +70,8 @@ struct Components : Foundation {
   store::ContextPins pins;
   authz::CallLimits call_limits;
 
-  // Those that subscribe to commits hear of each in this order, so commands go out first.
+  // Subscribers hear of each commit in the order of their construction, so commands to agents go
+  // out first.
   backends::CommandDispatcher dispatcher{
       config, certificates, authenticator.signing_key(), directory, vault, engine, agents};
   engine::LateReports late_reports{database, engine};

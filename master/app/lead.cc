@@ -29,10 +29,10 @@ namespace {
   std::_Exit(1);
 }
 
-// The same process begins again, since not every master has something to start it.
-[[noreturn]] void StartAgain(const absl::Status& cause) {
+// Restarts in the same process, since not every master runs under a service manager.
+[[noreturn]] void Restart(const absl::Status& cause) {
   spdlog::critical("starting again from what is committed: {}", MessageOf(cause));
-  absl::SleepFor(absl::Milliseconds(300));  // For the answers to go out.
+  absl::SleepFor(absl::Milliseconds(300));  // Lets the failed calls' responses go out.
   Die(ReplaceProcess(ProgramFolder() / "drover-master"));
 }
 
@@ -45,37 +45,39 @@ T OrDie(absl::StatusOr<T> result) {
 absl::StatusOr<auth::Certificates> LoadKeys(const config::MasterConfig& config) {
   if (const std::string key = config.At("/__internal/external_sessions").value("jwt_key", "");
       !key.empty())
-    RETURN_IF_ERROR(auth::WebKeyOf(key).status());
+    RETURN_IF_ERROR(auth::ToJsonWebKey(key).status());
   return auth::LoadCertificates(config);
 }
 
 // The settings and certificates in force.
 struct LiveSettings {
-  // Changes nothing unless all is well. Returns whether the core must be told.
+  // Validates the new settings and puts them in force. On an error nothing changes. Returns whether
+  // the core must be reconfigured.
   absl::StatusOr<bool> Replace(const absl::StatusOr<Json>& read) {
-    ASSIGN_OR_RETURN(Json fresh, read);
+    ASSIGN_OR_RETURN(Json updated, read);
     const auto before = config.Get();
-    for (const std::string& key : config::KeepRestartOnlyKeys(before->settings, fresh))
+    for (const std::string& key : config::KeepRestartOnlyKeys(before->settings, updated))
       spdlog::warn("{}: changes only with a restart", key);
-    ASSIGN_OR_RETURN(config::MasterConfig next, config::ToMasterConfig(fresh));
+    ASSIGN_OR_RETURN(config::MasterConfig next, config::ToMasterConfig(updated));
     if (next.tls.certificate.empty() != before->tls.certificate.empty() ||
         next.tls.authority.empty() != before->tls.authority.empty())
       return Invalid("security.tls and client_ca are turned on and off only with a restart");
     if (next.clusters != before->clusters || next.pod_defaults != before->pod_defaults)
       return Invalid("the settings for Kubernetes and its pods change only with a restart");
     ASSIGN_OR_RETURN(auth::Certificates loaded, LoadKeys(next));
-    SetLogLevel(fresh["log"]["level"]);
+    SetLogLevel(updated["log"]["level"]);
     certificates.Set(std::move(loaded));
     config.Set(std::move(next));
     return std::ranges::any_of(std::array{"resource_pools", "additional_resource_managers",
                                           "launch_error", "volume_root", "reserved_ports"},
                                [&](const char* key) {
                                  return before->settings.value(key, Json()) !=
-                                        fresh.value(key, Json());
+                                        updated.value(key, Json());
                                });
   }
 
-  // Nothing unless there has been a signal, and the new settings are in force.
+  // Reloads the settings if SIGHUP has arrived, and returns whether the core must be reconfigured.
+  // Returns nullopt if there was no signal, or the new settings were refused.
   std::optional<bool> Reload() {
     if (!TakeReloadSignal()) return std::nullopt;
     const absl::StatusOr<bool> replaced = Replace(reread());
@@ -91,28 +93,28 @@ struct LiveSettings {
 
 // Waits for as long as the database is down or has another leader.
 core::Snapshot BecomeLeader(store::Writer& writer, LiveSettings& settings) {
-  for (absl::Status said;;) {
+  for (absl::Status last_logged;;) {
     absl::StatusOr<core::Snapshot> snapshot = writer.Lead();
     if (!absl::IsUnavailable(snapshot.status())) return OrDie(std::move(snapshot));
-    if (said != snapshot.status()) {
+    if (last_logged != snapshot.status()) {
       spdlog::warn("waiting: {}", MessageOf(snapshot.status()));
       systemd::NotifyReady("standing by");
     }
-    said = snapshot.status();
+    last_logged = snapshot.status();
     if (WaitForStopSignal(absl::Milliseconds(200))) std::_Exit(0);
     if (settings.Reload()) spdlog::info("reloaded the settings");
   }
 }
 
 [[noreturn]] void Serve(Components& master, LiveSettings& settings) {
-  const auto first = master.config.Get();
-  const auto http = OrDie(api::HttpServer::Start(first->bind_address, first->http_port,
+  const auto initial = master.config.Get();
+  const auto http = OrDie(api::HttpServer::Start(initial->bind_address, initial->http_port,
                                                  master.certificates->server,
                                                  master.routes.HandlersFor(api::Origin::kApi)));
-  const auto pages = OrDie(api::HttpServer::Start(first->bind_address, first->At("/proxy_port"),
+  const auto pages = OrDie(api::HttpServer::Start(initial->bind_address, initial->At("/proxy_port"),
                                                   master.certificates->server,
                                                   master.routes.HandlersFor(api::Origin::kPages)));
-  const auto grpc = OrDie(api::GrpcServer::Start(*first, master.certificates, master.router,
+  const auto grpc = OrDie(api::GrpcServer::Start(*initial, master.certificates, master.router,
                                                  master.tunnel_service, master.agent_service));
   const background::PeriodicTasks periodic(master.config, master.database, master.logs,
                                            master.authenticator.external(), master.engine,
@@ -121,17 +123,18 @@ core::Snapshot BecomeLeader(store::Writer& writer, LiveSettings& settings) {
       {master.config, master.certificates, master.cluster_id, master.authenticator.instances(),
        master.engine, [&] { master.agent_service.DisconnectRevoked(); }});
   spdlog::info("drover-master {} serves HTTP on port {} and gRPC on port {} of {}", DROVER_VERSION,
-               first->http_port, first->grpc_port, first->bind_address);
+               initial->http_port, initial->grpc_port, initial->bind_address);
   systemd::NotifyReady("leading");
 
-  const auto show_certificate = [&] {
+  const auto update_certificate = [&] {
     for (api::HttpServer* server : {http.get(), pages.get()})
       server->SetCertificate(master.certificates->server);
   };
   constexpr int kTicksPerHour = 7200;
   for (int64_t tick = 1; !WaitForStopSignal(absl::Milliseconds(500)); ++tick) {
     grpc->SetServing(master.engine.serving());
-    // Whoever stayed with a master that is cut off would be lost to the one that takes over.
+    // Agents that stayed with a master that is cut off would count as lost to the master that takes
+    // over.
     if (const absl::Status serving = master.engine.CheckServing(); !serving.ok()) {
       master.agent_service.DisconnectAll(serving);
       master.database.Interrupt();
@@ -142,13 +145,13 @@ core::Snapshot BecomeLeader(store::Writer& writer, LiveSettings& settings) {
           auth::LoadCertificates(*master.config.Get());
       renewed.ok() ? settings.certificates.Set(*renewed)
                    : spdlog::error("{}", MessageOf(renewed.status()));
-      show_certificate();
+      update_certificate();
     }
-    if (const std::optional<bool> for_core = settings.Reload()) {
-      show_certificate();
+    if (const std::optional<bool> core_changed = settings.Reload()) {
+      update_certificate();
       master.agent_service.DisconnectRevoked();
       master.engine.Post(
-          [changed = *for_core, next = master.config->core](core::Core& core) {
+          [changed = *core_changed, next = master.config->core](core::Core& core) {
             if (changed) core.Reconfigure(next);
           },
           [] { spdlog::info("reloaded the settings"); });
@@ -160,17 +163,19 @@ core::Snapshot BecomeLeader(store::Writer& writer, LiveSettings& settings) {
 
 }  // namespace
 
-absl::Status Lead(config::MasterConfig first, const std::function<absl::StatusOr<Json>()>& reread) {
+absl::Status Lead(config::MasterConfig initial,
+                  const std::function<absl::StatusOr<Json>()>& reread) {
   PrepareDaemon();
   const auto log_buffer = std::make_shared<telemetry::LogBuffer>();
   spdlog::default_logger()->sinks().push_back(log_buffer);
-  ASSIGN_OR_RETURN(auth::Certificates certificates, LoadKeys(first));
-  RETURN_IF_ERROR(auth::Vault::Open(first.secret_key_file, "").status());
-  for (const Json& manager : first.clusters) RETURN_IF_ERROR(kubernetes::CheckAccess(manager));
-  LiveSettings settings = {reread, Reloadable(std::move(first)),
+  ASSIGN_OR_RETURN(auth::Certificates certificates, LoadKeys(initial));
+  RETURN_IF_ERROR(auth::Vault::Open(initial.secret_key_file, "").status());
+  for (const Json& manager : initial.clusters) RETURN_IF_ERROR(kubernetes::CheckAccess(manager));
+  LiveSettings settings = {reread, Reloadable(std::move(initial)),
                            Reloadable(std::move(certificates))};
   const Reloadable<config::MasterConfig>& config = settings.config;
-  // A migration or a large snapshot may take long. Afterwards the core pings systemd's watchdog.
+  // Pings systemd's watchdog during start-up, since a migration or a large snapshot may take long.
+  // Afterwards the core's thread does that.
   std::jthread watchdog([](const std::stop_token& stop) {
     for (; !stop.stop_requested(); absl::SleepFor(absl::Seconds(1))) systemd::PingWatchdog();
   });
@@ -195,7 +200,7 @@ absl::Status Lead(config::MasterConfig first, const std::function<absl::StatusOr
                          .probe = std::bind_front(&store::Writer::Probe, &writer),
                          .last_commit = std::bind_front(&store::Writer::last_commit, &writer),
                          .deposed = Die,
-                         .refused = StartAgain});
+                         .refused = Restart});
   const Json tracing = config->At("/telemetry");
   Components master(
       {config, settings.certificates, cluster_id, database, *logs, directory, authenticator, vault,

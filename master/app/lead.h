@@ -6,8 +6,9 @@
 
 namespace drover {
 
-// Waits until this master leads, and serves from then on. It returns only an error from before
-// that. `reread` gives the settings anew, for SIGHUP.
-absl::Status Lead(config::MasterConfig first, const std::function<absl::StatusOr<Json>()>& reread);
+// Waits until this master is the leader, and then serves forever. Returns only if set-up fails.
+// `reread` reads the settings again, after SIGHUP.
+absl::Status Lead(config::MasterConfig initial,
+                  const std::function<absl::StatusOr<Json>()>& reread);
 
 }  // namespace drover

@@ -8,11 +8,13 @@
 #include "master/app/set_up.h"
 #include "master/config/master_schema.h"
 
-// jemalloc's settings. Without the thread, an idle master would keep what a peak has freed.
+// jemalloc's settings. Without the background thread, an idle master would not return freed memory
+// to the system.
 // NOLINTNEXTLINE(readability-identifier-naming,cppcoreguidelines-avoid-non-const-global-variables)
 const char* malloc_conf = "background_thread:true,dirty_decay_ms:2000";
 
-// conda-forge's jemalloc lacks this one, and its free() would crash on glibc's memory.
+// conda-forge's jemalloc lacks aligned_alloc, and its free() would crash on memory from glibc's
+// version.
 void* aligned_alloc(size_t alignment, size_t size) noexcept { return memalign(alignment, size); }
 
 namespace drover {

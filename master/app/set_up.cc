@@ -20,8 +20,9 @@
 namespace drover {
 namespace {
 
-// Under sudo, files must still be the service's, and PostgreSQL may go by the Unix user.
-absl::Status BecomeOwnerOfRoot(const config::MasterConfig& config) {
+// When run as root, switches to the owner of the `root` folder. New files must belong to the
+// service's user, and PostgreSQL may authenticate by Unix user.
+absl::Status SwitchToServiceUser(const config::MasterConfig& config) {
   struct stat info {};
   if (geteuid() != 0 || stat(config.settings.value("root", "").c_str(), &info) != 0)
     return absl::OkStatus();
@@ -36,21 +37,21 @@ int Doctor(const config::MasterConfig& config) {
   store::Database database(config.database);
   store::CheckDatabase(database, list);
   const absl::StatusOr<auth::Certificates> certificates = auth::LoadCertificates(config);
-  certificates.ok() ? service::CheckOwnSettings(config, *certificates, list)
+  certificates.ok() ? service::CheckMasterSettings(config, *certificates, list)
                     : list.Fail("certificates", certificates.status().message(),
                                 "correct the files that security.tls and client_ca name");
   return PrintFindings(findings, std::cout);
 }
 
-class Operator {
+class SetUpCommands {
  public:
-  explicit Operator(const config::MasterConfig& config)
+  explicit SetUpCommands(const config::MasterConfig& config)
       : config_(config),
         database_(config.database),
         directory_(database_, config.rbac),
         tokens_(database_) {}
 
-  absl::Status Do(const std::string& flag, const std::string& name) {
+  absl::Status Run(const std::string& flag, const std::string& name) {
     ASSIGN_OR_RETURN(const auto connection, store::Connection::Open(config_.database, "drover"));
     RETURN_IF_ERROR(store::Migrate(*connection, config_.migrations, /*may_upgrade=*/false));
     RETURN_IF_ERROR(flag == "--init"             ? Initialize()
@@ -68,8 +69,8 @@ class Operator {
   absl::Status Initialize() {
     RETURN_IF_ERROR(auth::CreateMissingKeys(config_));
     ASSIGN_OR_RETURN(const auth::Certificates certificates, auth::LoadCertificates(config_));
-    const std::string given = config_.At("/security").value("initial_user_password", "");
-    const std::string password = given.empty() ? RandomHex(12) : given;
+    const std::string configured = config_.At("/security").value("initial_user_password", "");
+    const std::string password = configured.empty() ? RandomHex(12) : configured;
     ASSIGN_OR_RETURN(const bool created, CreateFirstAdmin(directory_, password));
     const bool in_pod = !Variable("KUBERNETES_SERVICE_HOST").empty();
     std::cout
@@ -77,7 +78,7 @@ class Operator {
         << (in_pod ? ""
                    : " Start the master, as with:\n\n  sudo systemctl enable --now drover-master")
         << "\n\n";
-    if (created && given.empty())
+    if (created && configured.empty())
       std::cout << "The password of admin, which is not shown again, is " << password << "\n";
     std::cout << "To log in:\n\n  drover login " << auth::AddressesOf(config_) << " --user admin"
               << (certificates.fingerprint.empty() ? "" : " --fingerprint ")
@@ -148,9 +149,9 @@ std::optional<absl::StatusOr<int>> RunSetUp(const config::MasterConfig& config,
                                             const std::map<std::string, std::string>& flags) {
   for (const ProgramFlag& flag : SetUpFlags()) {
     if (!flags.contains(flag.name)) continue;
-    RETURN_IF_ERROR(BecomeOwnerOfRoot(config));
+    RETURN_IF_ERROR(SwitchToServiceUser(config));
     if (flag.name == "--doctor") return Doctor(config);
-    RETURN_IF_ERROR(Operator(config).Do(flag.name, flags.at(flag.name)));
+    RETURN_IF_ERROR(SetUpCommands(config).Run(flag.name, flags.at(flag.name)));
     return 0;
   }
   return std::nullopt;

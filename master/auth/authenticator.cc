@@ -15,12 +15,12 @@ namespace drover::auth {
 namespace {
 
 struct Secret {
-  // Only with Basic.
+  // Set only for Basic authentication.
   std::optional<std::string> user;
   std::string text;
 };
 
-absl::StatusOr<Secret> SecretIn(absl::string_view header) {
+absl::StatusOr<Secret> ParseAuthorization(absl::string_view header) {
   if (absl::ConsumePrefix(&header, "Bearer ")) return Secret{std::nullopt, std::string(header)};
   if (std::string decoded;
       absl::ConsumePrefix(&header, "Basic ") && absl::Base64Unescape(header, &decoded)) {
@@ -31,7 +31,7 @@ absl::StatusOr<Secret> SecretIn(absl::string_view header) {
   return absl::UnauthenticatedError("this call needs a token: \"authorization: Bearer TOKEN\"");
 }
 
-absl::Status NotFor(const v1::Token& token) {
+absl::Status WrongTokenKindError(const v1::Token& token) {
   return absl::PermissionDeniedError("this call is not for " + token.kind() + " tokens");
 }
 
@@ -42,24 +42,24 @@ absl::StatusOr<Caller> Authenticator::CheckUser(const Credentials& credentials) 
   caller.address = credentials.address;
   if (caller.job) return caller;
   caller.rights = directory_.RightsOf(caller.name);
-  // The master's command line may have made the user.
+  // The user may have been created by another process, through the master's command line.
   if (!caller.rights && directory_.Refresh().ok()) caller.rights = directory_.RightsOf(caller.name);
   if (!caller.rights) return absl::UnauthenticatedError("the user " + caller.name + " is disabled");
   return caller;
 }
 
 bool Authenticator::IsCached(const Credentials& credentials) {
-  const absl::StatusOr<Secret> secret = SecretIn(credentials.authorization);
+  const absl::StatusOr<Secret> secret = ParseAuthorization(credentials.authorization);
   if (!secret.ok()) return true;
   const std::shared_ptr<const v1::Token> token = tokens_.FindCached(secret->text);
   return token != nullptr && directory_.RightsOf(token->name()) != nullptr;
 }
 
 absl::StatusOr<Caller> Authenticator::Identify(const Credentials& credentials) {
-  ASSIGN_OR_RETURN(const Secret secret, SecretIn(credentials.authorization));
+  ASSIGN_OR_RETURN(const Secret secret, ParseAuthorization(credentials.authorization));
   if (secret.text.starts_with("drover_task_")) return IdentifyTask(secret.text);
   if (secret.text.starts_with(EndpointToken::kPrefix))
-    return IdentifyByEndpointToken(secret.text, credentials.place);
+    return IdentifyByEndpointToken(secret.text, credentials.task_port);
   if (!secret.text.starts_with("drover_")) {
     if (!secret.user) return IdentifyExternal(secret.text);
     RETURN_IF_ERROR(CheckPassword(*secret.user, Prehash(secret.text), credentials.address));
@@ -68,7 +68,7 @@ absl::StatusOr<Caller> Authenticator::Identify(const Credentials& credentials) {
   ASSIGN_OR_RETURN(const auto token, tokens_.Find(secret.text));
   if (secret.user.value_or(token->name()) != token->name())
     return absl::UnauthenticatedError("the token is not valid");
-  if (token->kind() != "user" && token->kind() != "session") return NotFor(*token);
+  if (token->kind() != "user" && token->kind() != "session") return WrongTokenKindError(*token);
   return Caller{.name = token->name(),
                 .rights = nullptr,
                 .token_id = token->id(),
@@ -88,19 +88,19 @@ absl::StatusOr<Caller> Authenticator::IdentifyTask(const std::string& token) {
   return Caller{.name = Reference(*job).ToString(), .job = job, .attempt = AttemptId{attempt}};
 }
 
-std::string Authenticator::IssueEndpointToken(const std::string& user, const TaskPort& place) {
+std::string Authenticator::IssueEndpointToken(const std::string& user, const TaskPort& task_port) {
   return EndpointToken{user, absl::Now() + EndpointToken::kLifetime}.Sign(
-      signing_key_, place, directory_.Get("user/" + user).password_hash());
+      signing_key_, task_port, directory_.Get("user/" + user).password_hash());
 }
 
 absl::StatusOr<Caller> Authenticator::IdentifyByEndpointToken(
-    const std::string& token, const std::optional<TaskPort>& place) {
-  const std::optional<EndpointToken> pass = EndpointToken::Parse(token);
-  if (!pass || !place || pass->expiry < absl::Now() ||
-      !SecretsAreEqual(token, pass->Sign(signing_key_, *place,
-                                         directory_.Get("user/" + pass->user).password_hash())))
+    const std::string& token, const std::optional<TaskPort>& task_port) {
+  const std::optional<EndpointToken> parsed = EndpointToken::Parse(token);
+  if (!parsed || !task_port || parsed->expiry < absl::Now() ||
+      !SecretsAreEqual(token, parsed->Sign(signing_key_, *task_port,
+                                           directory_.Get("user/" + parsed->user).password_hash())))
     return absl::UnauthenticatedError("the link is too old, or for something else");
-  return Caller{pass->user};
+  return Caller{parsed->user};
 }
 
 absl::StatusOr<Caller> Authenticator::IdentifyExternal(const std::string& token) {
@@ -127,25 +127,26 @@ absl::Status Authenticator::CheckAgent(const Credentials& credentials,
     if (config_->tls.require_agent_certificates)
       return absl::UnauthenticatedError(
           "agents need a certificate here; run the command from: drover agent invite");
-    ASSIGN_OR_RETURN(const Secret secret, SecretIn(credentials.authorization));
+    ASSIGN_OR_RETURN(const Secret secret, ParseAuthorization(credentials.authorization));
     ASSIGN_OR_RETURN(const auto token, tokens_.Find(secret.text));
-    if (token->kind() != "agent") return NotFor(*token);
+    if (token->kind() != "agent") return WrongTokenKindError(*token);
     if (claimed != nullptr && (Instances::IsName(claimed->name()) ||
                                directory_.Get("agent/" + claimed->name()).has_agent()))
       return absl::PermissionDeniedError("the name " + Quote(claimed->name()) +
                                          " is revoked, or needs its certificate");
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const pki::Certificate shown, pki::Parse(credentials.certificate));
-  v1::AgentKey known = directory_.Get("agent/" + shown.name).agent();
-  if (Instances::IsName(shown.name)) {
-    ASSIGN_OR_RETURN(*known.mutable_pool(), instances_.Admit(shown.name, shown.key_digest));
+  ASSIGN_OR_RETURN(const pki::Certificate presented, pki::Parse(credentials.certificate));
+  v1::AgentKey known = directory_.Get("agent/" + presented.name).agent();
+  if (Instances::IsName(presented.name)) {
+    ASSIGN_OR_RETURN(*known.mutable_pool(), instances_.Admit(presented.name, presented.key_digest));
   }
-  if (known.revoked() || (!known.key_digest().empty() && known.key_digest() != shown.key_digest))
-    return absl::UnauthenticatedError("the certificate of " + Quote(shown.name) +
+  if (known.revoked() ||
+      (!known.key_digest().empty() && known.key_digest() != presented.key_digest))
+    return absl::UnauthenticatedError("the certificate of " + Quote(presented.name) +
                                       " has been revoked");
-  if (claimed != nullptr && claimed->name() != shown.name)
-    return absl::PermissionDeniedError("the certificate is for " + Quote(shown.name) +
+  if (claimed != nullptr && claimed->name() != presented.name)
+    return absl::PermissionDeniedError("the certificate is for " + Quote(presented.name) +
                                        ", and not for " + Quote(claimed->name()));
   if (claimed != nullptr && !known.pool().empty() && claimed->pool() != known.pool())
     return absl::PermissionDeniedError("this agent was invited to the pool " + known.pool() +
@@ -154,16 +155,16 @@ absl::Status Authenticator::CheckAgent(const Credentials& credentials,
 }
 
 absl::StatusOr<v1::Token> Authenticator::CheckJoinToken(const Credentials& credentials) {
-  ASSIGN_OR_RETURN(const Secret secret, SecretIn(credentials.authorization));
+  ASSIGN_OR_RETURN(const Secret secret, ParseAuthorization(credentials.authorization));
   ASSIGN_OR_RETURN(const auto token, tokens_.Find(secret.text));
-  if (token->kind() != "join") return NotFor(*token);
+  if (token->kind() != "join") return WrongTokenKindError(*token);
   return *token;
 }
 
 std::string Authenticator::IssueCode(const std::string& user) {
   std::string code = RandomHex(16);
   const std::lock_guard lock(mutex_);
-  std::erase_if(codes_, [&](const auto& each) { return each.second.first == user; });
+  std::erase_if(codes_, [&](const auto& entry) { return entry.second.first == user; });
   codes_[Sha256(code)] = {user, SteadyNow() + absl::Minutes(5)};
   return code;
 }

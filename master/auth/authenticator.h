@@ -8,20 +8,20 @@
 
 namespace drover::auth {
 
-// What a call comes with.
+// The credentials that a call arrives with.
 struct Credentials {
   // "Bearer TOKEN", or Basic with a token or a password.
   std::string authorization;
   std::string address;
-  // PEM, if the peer has shown one that the agents' authority has signed.
+  // The peer's certificate as PEM, if it presented one that the agents' authority has signed.
   std::string certificate;
-  // Where the call leads, if that is a task's endpoint. An endpoint's token counts nowhere else.
-  std::optional<TaskPort> place;
-  // If set, it is called once they are known to be good, with the caller's account.
-  std::function<void(const std::string& account)> accepted;
+  // Set if the call is for a task's endpoint. An endpoint token is valid only for its own port.
+  std::optional<TaskPort> task_port;
+  // If set, it is called with the caller's account once the caller is authenticated.
+  std::function<void(const std::string& account)> on_authenticated;
 };
 
-// Finds out who is calling. Thread-safe.
+// Authenticates users, tasks and agents. Thread-safe.
 class Authenticator {
  public:
   Authenticator(const Reloadable<config::MasterConfig>& config, store::Database& database,
@@ -34,22 +34,25 @@ class Authenticator {
         instances_(database, signing_key_),
         external_(config) {}
 
-  // A user or a task.
+  // Authenticates a user or a task, and returns the caller with their rights.
   absl::StatusOr<Caller> CheckUser(const Credentials& credentials);
   // Whether CheckUser would answer from memory.
   bool IsCached(const Credentials& credentials);
-  // `password` has been through Prehash.
+  // Checks a user's password, which must already have been through Prehash.
   absl::Status CheckPassword(const std::string& user, const std::string& password,
                              const std::string& address);
-  // With `claimed`, also whether it may be that agent.
+  // Authenticates an agent. With `claimed`, also checks that the credentials allow that name and
+  // pool.
   absl::Status CheckAgent(const Credentials& credentials, const v1::AgentInfo* claimed = nullptr);
   absl::StatusOr<v1::Token> CheckJoinToken(const Credentials& credentials);
 
-  // A code that a user who has logged in through a browser gives to a command, once.
+  // Returns a single-use code for a user who has logged in through a browser. The user gives it to
+  // the CLI, which redeems it.
   std::string IssueCode(const std::string& user);
+  // Uses the code up, and returns the name of its user.
   absl::StatusOr<std::string> RedeemCode(const std::string& code);
 
-  std::string IssueEndpointToken(const std::string& user, const TaskPort& place);
+  std::string IssueEndpointToken(const std::string& user, const TaskPort& task_port);
 
   Tokens& tokens() { return tokens_; }
   Instances& instances() { return instances_; }
@@ -60,7 +63,7 @@ class Authenticator {
   absl::StatusOr<Caller> Identify(const Credentials& credentials);
   absl::StatusOr<Caller> IdentifyTask(const std::string& token);
   absl::StatusOr<Caller> IdentifyByEndpointToken(const std::string& token,
-                                                 const std::optional<TaskPort>& place);
+                                                 const std::optional<TaskPort>& task_port);
   absl::StatusOr<Caller> IdentifyExternal(const std::string& token);
 
   const Reloadable<config::MasterConfig>& config_;
@@ -72,7 +75,7 @@ class Authenticator {
   PasswordChecker passwords_;
   ExternalSessions external_;
   std::mutex mutex_;
-  // By their digests: whose each is, and when it expires.
+  // The user and the expiry time of each login code, keyed by the code's digest.
   std::map<std::string, std::pair<std::string, absl::Time>> codes_;
 };
 

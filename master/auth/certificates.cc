@@ -1,5 +1,6 @@
 #include "master/auth/certificates.h"
 
+#include <absl/time/clock.h>
 #include <re2/re2.h>
 #include <spdlog/spdlog.h>
 
@@ -17,9 +18,9 @@ constexpr absl::Duration kServerLifetime = absl::Hours(24 * 365);
 
 std::vector<std::string> HostsOf(const config::MasterConfig& config) {
   std::set<std::string> hosts = {"localhost", "127.0.0.1"};
-  for (const std::string& given : config.addresses) {
+  for (const std::string& configured : config.addresses) {
     std::string host;
-    for (const std::string& address : SplitAddresses(given, 0)) {
+    for (const std::string& address : SplitAddresses(configured, 0)) {
       RE2::FullMatch(address, R"(\[?(.*?)\]?:\d+)", &host);
       hosts.insert(host);
     }
@@ -27,7 +28,8 @@ std::vector<std::string> HostsOf(const config::MasterConfig& config) {
   return {hosts.begin(), hosts.end()};
 }
 
-// The authority is in the chain, so that a fingerprint is enough to find and trust it.
+// Appends the authority to the chain, so that a client can find and trust it by its fingerprint
+// alone.
 absl::Status WriteServerCertificate(const config::MasterConfig& config,
                                     const pki::KeyPair& authority) {
   ASSIGN_OR_RETURN(const std::string key, ReadFile(config.tls.key));
@@ -64,8 +66,8 @@ absl::StatusOr<Certificates> LoadCertificates(const config::MasterConfig& config
   if (!pki::WasIssuedBy(loaded.server.certificate, loaded.authority.certificate)) return loaded;
 
   loaded.fingerprint = authority->fingerprint;
-  const pki::Certificate own = pki::Parse(loaded.server.certificate).value();
-  if (own.RenewalTime() < absl::Now() || own.hosts != HostsOf(config)) {
+  const pki::Certificate server = pki::Parse(loaded.server.certificate).value();
+  if (server.RenewalTime() < absl::Now() || server.hosts != HostsOf(config)) {
     RETURN_IF_ERROR(WriteServerCertificate(config, loaded.authority));
     ASSIGN_OR_RETURN(loaded.server, pki::Load(tls.certificate, tls.key));
   }
@@ -77,9 +79,9 @@ absl::Status CreateMissingKeys(const config::MasterConfig& config) {
   RETURN_IF_ERROR(CreateIfMissing(config.secret_key_file, RandomHex(32) + "\n"));
   if (tls.authority_key.empty()) return absl::OkStatus();
   if (!Exists(tls.authority)) {
-    const pki::KeyPair made = pki::NewAuthority();
-    RETURN_IF_ERROR(CreateIfMissing(tls.authority_key, made.key));
-    RETURN_IF_ERROR(CreateIfMissing(tls.authority, made.certificate));
+    const pki::KeyPair created = pki::NewAuthority();
+    RETURN_IF_ERROR(CreateIfMissing(tls.authority_key, created.key));
+    RETURN_IF_ERROR(CreateIfMissing(tls.authority, created.certificate));
   }
   if (Exists(tls.certificate)) return absl::OkStatus();
   ASSIGN_OR_RETURN(const pki::KeyPair authority, pki::Load(tls.authority, tls.authority_key));

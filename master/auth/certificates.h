@@ -5,20 +5,20 @@
 
 namespace drover::auth {
 
-// The content of the files that the settings name. All is empty without TLS.
+// The content of the certificate and key files that the settings name. Empty without TLS.
 struct Certificates {
   pki::KeyPair server;
-  // For agents. It has a key only if the master issues their certificates.
+  // The authority for agents' certificates. It has a key only if the master issues them.
   pki::KeyPair authority;
-  // The authority's, if the server's certificate is from it too.
+  // The authority's fingerprint, if the authority has also issued the server's certificate.
   std::string fingerprint;
 };
 
-// A server's certificate from the master's own authority is renewed first, if it is due or lacks
-// one of the addresses.
+// Reads the files. A server certificate from the master's own authority is renewed first if it is
+// due, or if its hosts differ from the master's addresses.
 absl::StatusOr<Certificates> LoadCertificates(const config::MasterConfig& config);
 
-// Makes the authority, the server's certificate and the key for secrets, where the settings name
+// Creates the authority, the server's certificate and the key for secrets, where the settings name
 // files that do not exist.
 absl::Status CreateMissingKeys(const config::MasterConfig& config);
 

@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include <algorithm>
+
 #include "common/base/limits.h"
 #include "common/base/text.h"
 
@@ -14,7 +16,7 @@ absl::Status CheckName(const std::string& kind, const std::string& name) {
                : Invalid("a user's name has up to 128 letters, digits and _.@+-, unlike ",
                          Quote(name));
   }
-  // Such a name may stand in a path or a pattern.
+  // These names are substituted into paths and glob patterns.
   static const RE2 kName(R"([^\pC/*?\[\\. ][^\pC/*?\[\\]*)");
   return name.size() <= 128 && RE2::FullMatch(name, kName)
              ? absl::OkStatus()
@@ -31,9 +33,9 @@ const v1::DirectoryEntry* DirectoryView::Find(const std::string& key) const {
 std::vector<const v1::DirectoryEntry*> DirectoryView::All(const std::string& kind) const {
   const std::string prefix = kind + "/";
   std::vector<const v1::DirectoryEntry*> all;
-  for (auto each = entries_.lower_bound(prefix);
-       each != entries_.end() && each->first.starts_with(prefix); ++each) {
-    if (!each->second.deleted()) all.push_back(&each->second);
+  for (auto entry = entries_.lower_bound(prefix);
+       entry != entries_.end() && entry->first.starts_with(prefix); ++entry) {
+    if (!entry->second.deleted()) all.push_back(&entry->second);
   }
   return all;
 }
@@ -55,7 +57,7 @@ absl::StatusOr<v1::DirectoryEntry*> DirectoryTransaction::Put(const std::string&
                                                               const std::string& name) {
   if (absl::StatusOr<v1::DirectoryEntry*> known = Edit(kind, name); known.ok()) return known;
   RETURN_IF_ERROR(CheckName(kind, name));
-  if (view_.entries_.size() - view_.deleted_ + changed_.size() >= limits::kDirectoryEntries)
+  if (view_.entries_.size() - view_.tombstones_ + changed_.size() >= limits::kDirectoryEntries)
     return absl::ResourceExhaustedError(absl::StrCat("the cluster is at its limit of ",
                                                      limits::kDirectoryEntries,
                                                      " users, groups, workspaces and agents"));
@@ -72,38 +74,38 @@ absl::StatusOr<v1::DirectoryEntry*> DirectoryTransaction::Put(const std::string&
 }
 
 absl::Status Directory::Refresh() {
-  const std::lock_guard changing(changing_);
-  return CatchUp();
+  const std::lock_guard writer_lock(writer_mutex_);
+  return LoadChanges();
 }
 
 absl::Status Directory::Change(const store::AuditHandle& audit,
                                absl::FunctionRef<absl::Status(DirectoryTransaction&)> change) {
-  const std::lock_guard changing(changing_);
-  RETURN_IF_ERROR(CatchUp());
+  const std::lock_guard writer_lock(writer_mutex_);
+  RETURN_IF_ERROR(LoadChanges());
   DirectoryTransaction transaction(view_);
   RETURN_IF_ERROR(change(transaction));
   RETURN_IF_ERROR(store::CommitAudited(database_, audit, [&](store::Database& database) {
     return store::WriteDirectory(database, transaction.changed_);
   }));
-  return CatchUp();
+  return LoadChanges();
 }
 
-absl::Status Directory::CatchUp() {
-  ASSIGN_OR_RETURN(store::DirectoryEntries news, store::ReadDirectory(database_, revision_));
-  if (std::ranges::all_of(news, [](const auto& each) { return each.second.has_agent(); })) {
+absl::Status Directory::LoadChanges() {
+  ASSIGN_OR_RETURN(store::DirectoryEntries changed, store::ReadDirectory(database_, revision_));
+  if (std::ranges::all_of(changed, [](const auto& each) { return each.second.has_agent(); })) {
     const std::unique_lock lock(mutex_);
-    for (auto& [key, entry] : news) view_.entries_[key] = std::move(entry);
+    for (auto& [key, entry] : changed) view_.entries_[key] = std::move(entry);
     return absl::OkStatus();
   }
   const std::unique_lock lock(mutex_);
-  for (auto& [key, entry] : news) {
+  for (auto& [key, entry] : changed) {
     int64_t& last = view_.last_id_;
     last = std::max({last, entry.user().id(), entry.group().id(), entry.workspace().id()});
     for (const v1::Project& project : entry.workspace().projects())
       last = std::max(last, project.id());
     view_.entries_[key] = std::move(entry);
   }
-  view_.deleted_ =
+  view_.tombstones_ =
       std::ranges::count_if(view_.entries_, [](const auto& each) { return each.second.deleted(); });
   rights_.clear();
   view_.workspaces_of_pool_.clear();
@@ -128,10 +130,10 @@ std::shared_ptr<const Rights> Directory::RightsOf(const std::string& user) {
   const std::unique_lock lock(mutex_);
   const v1::DirectoryEntry* found = view_.Find("user/" + user);
   if (found == nullptr || found->user().disabled()) return nullptr;
-  return rights_[user] = std::make_shared<const Rights>(AddUpRoles(found->user()));
+  return rights_[user] = std::make_shared<const Rights>(ComputeRights(found->user()));
 }
 
-Rights Directory::AddUpRoles(const v1::User& user) const {
+Rights Directory::ComputeRights(const v1::User& user) const {
   if (user.admin()) return {.everywhere = config::kAllRights};
   Rights rights;
   if (!rbac_) {
@@ -145,10 +147,11 @@ Rights Directory::AddUpRoles(const v1::User& user) const {
     return rights;
   }
   const auto add = [&](const auto& assignments) {
-    for (const v1::Assignment& each : assignments) {
+    for (const v1::Assignment& assignment : assignments) {
       for (const config::AccessRole& role : config::kRoles) {
-        if (role.name == each.role())
-          (each.workspace().empty() ? rights.everywhere : rights.by_workspace[each.workspace()]) |=
+        if (role.name == assignment.role())
+          (assignment.workspace().empty() ? rights.everywhere
+                                          : rights.by_workspace[assignment.workspace()]) |=
               role.rights;
       }
     }

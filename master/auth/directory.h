@@ -12,13 +12,14 @@
 
 namespace drover::auth {
 
-// The entries, by keys such as "user/ann", "group/ml", "workspace/vision" and "agent/node-1".
+// The directory's entries, under keys such as "user/ann", "group/ml", "workspace/vision" and
+// "agent/node-1".
 class DirectoryView {
  public:
   // Null if there is none, or it was deleted.
   const v1::DirectoryEntry* Find(const std::string& key) const;
-  bool EverHad(const std::string& key) const { return entries_.contains(key); }
-  // In order of their names.
+  bool HasEverExisted(const std::string& key) const { return entries_.contains(key); }
+  // Returns the entries of one kind, such as "user", sorted by name.
   std::vector<const v1::DirectoryEntry*> All(const std::string& kind) const;
   bool MayUsePool(const std::string& workspace, const std::string& pool) const;
 
@@ -27,8 +28,8 @@ class DirectoryView {
   friend class DirectoryTransaction;
 
   store::DirectoryEntries entries_;
-  // How many of those are only the marks of deleted ones.
-  size_t deleted_ = 0;
+  // How many of the entries are tombstones.
+  size_t tombstones_ = 0;
   int64_t last_id_ = 0;
   std::map<std::string, std::set<std::string>> workspaces_of_pool_;
 };
@@ -38,11 +39,11 @@ class DirectoryTransaction {
  public:
   explicit DirectoryTransaction(const DirectoryView& view) : view_(view), last_id_(view.last_id_) {}
 
-  // As it was before this draft.
+  // The directory without this transaction's changes.
   const DirectoryView& view() const { return view_; }
-  // NOT_FOUND if there is none.
+  // Returns an entry to modify, or NOT_FOUND.
   absl::StatusOr<v1::DirectoryEntry*> Edit(const std::string& kind, const std::string& name);
-  // Makes it if there is none, with its name and identifier.
+  // Like Edit, but creates a missing entry, with its name and a new identifier.
   absl::StatusOr<v1::DirectoryEntry*> Put(const std::string& kind, const std::string& name);
   int64_t NewId() { return ++last_id_; }
 
@@ -54,42 +55,45 @@ class DirectoryTransaction {
   store::DirectoryEntries changed_;
 };
 
-// Users, groups, workspaces and agents' keys. All of it is in memory. Thread-safe.
+// Users, groups, workspaces and agents' keys, held in memory and written through to the database.
+// Thread-safe.
 class Directory {
  public:
   Directory(store::Database& database, bool rbac) : database_(database), rbac_(rbac) {}
 
-  // Reads what has changed, also by another program.
+  // Loads changes from the database, including those made by another process.
   absl::Status Refresh();
-  // Commits what `change` has edited, with the audit entry, unless it fails.
+  // Runs `change` and, if it succeeds, commits its edits together with the audit entry.
   absl::Status Change(const store::AuditHandle& audit,
                       absl::FunctionRef<absl::Status(DirectoryTransaction&)> change);
 
-  template <typename Use>
-  auto Read(Use use) const {
+  template <typename Reader>
+  auto Read(Reader reader) const {
     const std::shared_lock lock(mutex_);
-    return use(view_);
+    return reader(view_);
   }
-  // A copy, or an empty one.
+  // Returns a copy of the entry, or an empty entry if there is none.
   v1::DirectoryEntry Get(const std::string& key) const;
   // Null for a user who does not exist or is disabled.
   std::shared_ptr<const Rights> RightsOf(const std::string& user);
 
  private:
-  absl::Status CatchUp();
-  Rights AddUpRoles(const v1::User& user) const;
+  absl::Status LoadChanges();
+  Rights ComputeRights(const v1::User& user) const;
 
   store::Database& database_;
   const bool rbac_;
-  // Held by whoever may change the entries, while `mutex_` is held only for the change itself.
-  std::mutex changing_;
+  // Serializes writers, and is held across their SQL. `mutex_` is held only while memory is
+  // updated.
+  std::mutex writer_mutex_;
   int64_t revision_ = 0;
   mutable std::shared_mutex mutex_;
   DirectoryView view_;
   absl::flat_hash_map<std::string, std::shared_ptr<const Rights>> rights_;
 };
 
-// Up to 128 bytes of text on one line, without a slash.
+// Checks the name of a user, group, workspace or the like: up to 128 bytes of text on one line,
+// without a slash.
 absl::Status CheckName(const std::string& kind, const std::string& name);
 
 }  // namespace drover::auth

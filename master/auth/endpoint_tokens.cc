@@ -14,12 +14,13 @@ static std::string ShortSignature(const std::string& signing_key, const std::str
 
 std::string TaskPort::ToString() const { return absl::StrCat(job, "-", rank, "-", port); }
 
-std::string EndpointKey(const std::string& signing_key, const TaskPort& place) {
-  return ShortSignature(signing_key, "place " + place.ToString());
+std::string EndpointKey(const std::string& signing_key, const TaskPort& task_port) {
+  return ShortSignature(signing_key, "place " + task_port.ToString());
 }
 
-std::string EndpointPath(const std::string& signing_key, const TaskPort& place) {
-  return absl::StrCat("/proxy/", place.ToString(), "-", EndpointKey(signing_key, place), "/");
+std::string EndpointPath(const std::string& signing_key, const TaskPort& task_port) {
+  return absl::StrCat("/proxy/", task_port.ToString(), "-", EndpointKey(signing_key, task_port),
+                      "/");
 }
 
 std::string ProxySecret(const std::string& signing_key, int64_t job) {
@@ -34,12 +35,12 @@ std::optional<EndpointToken> EndpointToken::Parse(const std::string& text) {
   return EndpointToken{FromHex(user), absl::FromUnixSeconds(seconds)};
 }
 
-std::string EndpointToken::Sign(const std::string& signing_key, const TaskPort& place,
+std::string EndpointToken::Sign(const std::string& signing_key, const TaskPort& task_port,
                                 const std::string& password_hash) const {
   const std::string claim =
       absl::StrCat(kPrefix, absl::ToUnixSeconds(expiry), "_", absl::BytesToHexString(user), "_");
   return claim +
-         ShortSignature(signing_key, absl::StrCat(claim, place.ToString(), " ", password_hash));
+         ShortSignature(signing_key, absl::StrCat(claim, task_port.ToString(), " ", password_hash));
 }
 
 }  // namespace drover::auth

@@ -13,11 +13,12 @@ const Json& MemberOf(const Json& object, const std::string& key) {
   return object.contains(key) ? object[key] : kNone;
 }
 
-// Tokens from before this are void.
-absl::Time CutOff(const Json& invalidations, const std::string& user) {
-  const Json& own = MemberOf(MemberOf(invalidations, "invalidationTimes"), user);
+// Returns the time before which this user's tokens are invalid.
+absl::Time InvalidationTime(const Json& invalidations, const std::string& user) {
+  const Json& user_times = MemberOf(MemberOf(invalidations, "invalidationTimes"), user);
   absl::Time latest = absl::InfinitePast();
-  for (const Json& text : own.is_null() ? MemberOf(invalidations, "defaultTime") : own) {
+  for (const Json& text :
+       user_times.is_null() ? MemberOf(invalidations, "defaultTime") : user_times) {
     if (absl::Time time;
         text.is_string() &&
         absl::ParseTime(absl::RFC3339_full, text.get<std::string>(), &time, nullptr))
@@ -30,24 +31,25 @@ absl::Time CutOff(const Json& invalidations, const std::string& user) {
 
 absl::StatusOr<RemoteUser> ExternalSessions::Check(absl::string_view token) const {
   const Json settings = config_->At(kSessionSettings);
-  const absl::StatusOr<Json> key = WebKeyOf(TextIn(settings, "jwt_key"));
+  const absl::StatusOr<Json> key = ToJsonWebKey(StringMember(settings, "jwt_key"));
   if (!key.ok()) return absl::UnauthenticatedError("the token is not valid");
   ASSIGN_OR_RETURN(const Json claims, VerifyJwt(token, Json::array({*key})));
   const Json& issued = MemberOf(claims, "iat");
   if (absl::FromUnixSeconds(issued.is_number() ? issued.get<int64_t>() : 0) <
-      CutOff(*invalidations_.Get(), TextIn(claims, "UserID")))
+      InvalidationTime(*invalidations_.Get(), StringMember(claims, "UserID")))
     return absl::UnauthenticatedError("the token has been invalidated");
-  const Json& roles = MemberOf(MemberOf(claims, "OrgRoles"), TextIn(settings, "org_id"));
-  std::string role = TextIn(MemberOf(roles, "ClusterRoles"), TextIn(settings, "cluster_id"));
-  if (role.empty()) role = TextIn(roles, "DefaultClusterRole");
+  const Json& roles = MemberOf(MemberOf(claims, "OrgRoles"), StringMember(settings, "org_id"));
+  std::string role =
+      StringMember(MemberOf(roles, "ClusterRoles"), StringMember(settings, "cluster_id"));
+  if (role.empty()) role = StringMember(roles, "DefaultClusterRole");
   if (role != "admin" && role != "user")
     return absl::PermissionDeniedError("the token gives no role in this cluster");
-  return RemoteUser{TextIn(claims, "Email"), TextIn(claims, "Name"), role == "admin"};
+  return RemoteUser{StringMember(claims, "Email"), StringMember(claims, "Name"), role == "admin"};
 }
 
 absl::Status ExternalSessions::Poll() {
   const auto config = config_.Get();
-  const std::string url = TextIn(config->At(kSessionSettings), "invalidation_uri");
+  const std::string url = StringMember(config->At(kSessionSettings), "invalidation_uri");
   if (url.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string body,
                    FetchBody({.url = url,

@@ -6,13 +6,13 @@
 
 namespace drover::auth {
 
-// Tokens that another service issues. Thread-safe.
+// Verifies session tokens that an external service issues. Thread-safe.
 class ExternalSessions {
  public:
   explicit ExternalSessions(const Reloadable<config::MasterConfig>& config) : config_(config) {}
 
   absl::StatusOr<RemoteUser> Check(absl::string_view token) const;
-  // Asks which tokens are void, if there is somewhere to ask.
+  // Fetches the invalidation times from `invalidation_uri`, if that is set.
   absl::Status Poll();
 
  private:

@@ -8,7 +8,7 @@
 namespace drover::auth {
 namespace {
 
-bool IsWanted(const v1::Instance& instance) {
+bool IsActive(const v1::Instance& instance) {
   return !instance.name().empty() && instance.state() < v1::INSTANCE_STATE_ENDING;
 }
 
@@ -34,7 +34,7 @@ absl::Status Instances::Enroll(const std::string& name, const std::string& token
   return Change(
       name,
       [&](v1::Instance& instance) {
-        if (!IsWanted(instance) ||
+        if (!IsActive(instance) ||
             (!instance.key_digest().empty() && instance.key_digest() != key_digest))
           return absl::UnauthenticatedError("the token has been used, or its instance has ended");
         instance.set_key_digest(key_digest);
@@ -48,7 +48,7 @@ absl::StatusOr<std::string> Instances::Admit(const std::string& name,
   const std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(Load());
   const auto found = live_.find(name);
-  if (found == live_.end() || !IsWanted(found->second) || found->second.key_digest() != key_digest)
+  if (found == live_.end() || !IsActive(found->second) || found->second.key_digest() != key_digest)
     return absl::UnauthenticatedError(name + " has ended");
   return found->second.pool();
 }
@@ -66,22 +66,22 @@ absl::Status Instances::Change(const std::string& name,
   RETURN_IF_ERROR(Load());
   v1::Instance instance = live_.contains(name) ? live_[name] : v1::Instance();
   RETURN_IF_ERROR(change(instance));
-  current_ = false;
+  loaded_ = false;
   RETURN_IF_ERROR(store::CommitAudited(database_, audit, [&](store::Database& transaction) {
     return store::WriteInstance(transaction, instance);
   }));
-  current_ = true;
+  loaded_ = true;
   live_.erase(name);
   if (!instance.has_end_time()) live_[name] = std::move(instance);
   return absl::OkStatus();
 }
 
 absl::Status Instances::Load() {
-  if (current_) return absl::OkStatus();
+  if (loaded_) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<v1::Instance> stored, store::ReadLiveInstances(database_));
   live_.clear();
-  for (const v1::Instance& each : stored) live_[each.name()] = each;
-  current_ = true;
+  for (const v1::Instance& instance : stored) live_[instance.name()] = instance;
+  loaded_ = true;
   return absl::OkStatus();
 }
 

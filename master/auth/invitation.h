@@ -7,7 +7,7 @@ namespace drover::auth {
 
 inline constexpr absl::Duration kInvitationLifetime = absl::Hours(1);
 
-// Makes `token` a join token, with the command that uses it.
+// Stores `token` as a join token, and returns it with its secret and the command that uses it.
 absl::StatusOr<v1::Token> Invite(const config::MasterConfig& config,
                                  const Certificates& certificates, Tokens& tokens, v1::Token token,
                                  absl::Duration lifetime,
@@ -16,7 +16,7 @@ absl::StatusOr<v1::Token> Invite(const config::MasterConfig& config,
 std::string JoinCommand(const std::string& addresses, const std::string& token,
                         const Certificates& certificates);
 
-// All masters, as HOST:PORT with commas.
+// Returns the addresses of all masters, as HOST:PORT separated by commas.
 std::string AddressesOf(const config::MasterConfig& config);
 
 }  // namespace drover::auth

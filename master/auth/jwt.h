@@ -6,14 +6,14 @@
 
 namespace drover::auth {
 
-// The claims of a JSON Web Token that has not expired, and that one of these JSON Web Keys has
-// signed with RS256 or ES256. Otherwise UNAUTHENTICATED.
+// Returns the claims of a JSON Web Token that has not expired, and that one of the JSON Web Keys in
+// `keys` has signed with RS256 or ES256. Otherwise returns UNAUTHENTICATED.
 absl::StatusOr<Json> VerifyJwt(absl::string_view token, const Json& keys);
 
-// From an RSA public key in PEM, or as Go writes one in JSON.
-absl::StatusOr<Json> WebKeyOf(const std::string& text);
+// Converts an RSA public key, in PEM or in the JSON that Go writes, to a JSON Web Key.
+absl::StatusOr<Json> ToJsonWebKey(const std::string& text);
 
-// Empty unless the member is there, and is a string.
-std::string TextIn(const Json& object, const std::string& key);
+// Returns the member `key` of `object`, or "" if it is missing or not a string.
+std::string StringMember(const Json& object, const std::string& key);
 
 }  // namespace drover::auth

@@ -16,7 +16,7 @@ namespace {
 
 constexpr uint32_t kPasses = 2;
 constexpr size_t kMemoryBytes = 19 * limits::kMiB;
-constexpr size_t kMostDebtors = 100'000;
+constexpr size_t kMaxBuckets = 100'000;
 
 }  // namespace
 
@@ -48,38 +48,39 @@ absl::StatusOr<std::string> HashPrehashed(const std::string& password) {
 
 absl::Status PasswordChecker::Charge(const std::string& user, const std::string& address,
                                      absl::Time now, int tries) {
-  struct Account {
+  struct Bucket {
     std::string key;
     absl::Duration cost;
-    int credit;
+    int burst;
   };
-  // One address cannot use up the user's own credit, and so cannot lock them out.
-  const std::array<Account, 3> accounts = {{{Sha256(user) + address, absl::Minutes(1), 5},
-                                            {address, absl::Seconds(2), 100},
-                                            {Sha256(user), absl::Seconds(10), 50}}};
+  // The first bucket fills long before the third, so one address cannot lock a user out.
+  const std::array<Bucket, 3> buckets = {{{Sha256(user) + address, absl::Minutes(1), 5},
+                                          {address, absl::Seconds(2), 100},
+                                          {Sha256(user), absl::Seconds(10), 50}}};
   const std::lock_guard lock(mutex_);
-  if (paid_off_.size() > kMostDebtors)
-    absl::erase_if(paid_off_, [&](const auto& each) { return each.second < now; });
-  for (const auto& [key, cost, credit] : accounts) {
-    const auto debt = paid_off_.find(key);
-    if (tries > 0 && debt != paid_off_.end() && debt->second - now > cost * (credit - 1))
-      return absl::ResourceExhaustedError("too many failed logins; try again in " +
-                                          RoughDuration(debt->second - now - cost * (credit - 1)));
+  if (drained_at_.size() > kMaxBuckets)
+    absl::erase_if(drained_at_, [&](const auto& entry) { return entry.second < now; });
+  for (const auto& [key, cost, burst] : buckets) {
+    const auto drained = drained_at_.find(key);
+    if (tries > 0 && drained != drained_at_.end() && drained->second - now > cost * (burst - 1))
+      return absl::ResourceExhaustedError(
+          "too many failed logins; try again in " +
+          RoughDuration(drained->second - now - cost * (burst - 1)));
   }
-  for (const Account& account : accounts)
-    paid_off_[account.key] = std::max(paid_off_[account.key], now) + account.cost * tries;
+  for (const Bucket& bucket : buckets)
+    drained_at_[bucket.key] = std::max(drained_at_[bucket.key], now) + bucket.cost * tries;
   return absl::OkStatus();
 }
 
 absl::Status PasswordChecker::Check(const std::string& user, const std::string& address,
                                     const std::string& password, const std::string& hash,
                                     absl::Time now) {
-  static const std::string kNobodys = HashPassword(RandomHex(16)).value();
+  static const std::string kDummyHash = HashPassword(RandomHex(16)).value();
   RETURN_IF_ERROR(Charge(user, address, now, 1));
-  turns_.acquire();
-  const int result = crypto_pwhash_str_verify((hash.empty() ? kNobodys : hash).c_str(),
+  hash_slots_.acquire();
+  const int result = crypto_pwhash_str_verify((hash.empty() ? kDummyHash : hash).c_str(),
                                               password.data(), password.size());
-  turns_.release();
+  hash_slots_.release();
   if (result != 0) return absl::UnauthenticatedError("the name or the password is wrong");
   return Charge(user, address, now, -1);
 }

@@ -1,12 +1,14 @@
 #include "master/auth/remote_users.h"
 
+#include <algorithm>
+
 #include "common/base/text.h"
 
 namespace drover::auth {
 namespace {
 
-absl::Status MatchGroups(DirectoryTransaction& transaction, const std::string& user,
-                         std::set<std::string> wanted) {
+absl::Status SyncGroups(DirectoryTransaction& transaction, const std::string& user,
+                        std::set<std::string> wanted) {
   std::erase_if(wanted, [](const std::string& name) { return !CheckName("group", name).ok(); });
   for (const v1::DirectoryEntry* known : transaction.view().All("group")) {
     const v1::Group& group = known->group();
@@ -43,7 +45,7 @@ absl::Status Provision(Directory& directory, const RemoteUser& remote, bool may_
     if (remote.display_name) user.set_display_name(*remote.display_name);
     if (remote.admin) user.set_admin(*remote.admin);
     if (remote.unix_user) *user.mutable_unix_user() = *remote.unix_user;
-    return remote.groups ? MatchGroups(transaction, remote.name, *remote.groups) : absl::OkStatus();
+    return remote.groups ? SyncGroups(transaction, remote.name, *remote.groups) : absl::OkStatus();
   });
 }
 

@@ -4,7 +4,7 @@
 
 namespace drover::auth {
 
-// What an identity provider says about someone. What it leaves out stays as it is.
+// What an identity provider says about a user. Fields that it leaves unset are not changed.
 struct RemoteUser {
   std::string name;
   std::optional<std::string> display_name;
@@ -13,7 +13,8 @@ struct RemoteUser {
   std::optional<std::set<std::string>> groups;
 };
 
-// Brings the directory into line. A user who has a password is never taken over.
+// Updates the user and their groups in the directory, and with `may_create` creates a missing user.
+// A local user, who has a password, is never taken over. `audit` must not be null.
 absl::Status Provision(Directory& directory, const RemoteUser& remote, bool may_create,
                        const store::AuditHandle& audit);
 

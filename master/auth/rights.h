@@ -22,7 +22,7 @@ struct Rights {
     const auto found = by_workspace.find(workspace);
     return ((everywhere | (found != by_workspace.end() ? found->second : 0)) & right) != 0;
   }
-  // The workspaces that they can see. Nothing means all.
+  // Returns the workspaces that the user can see, or nullopt if they can see all.
   std::optional<std::vector<std::string>> Scope() const {
     if (May(config::kView)) return std::nullopt;
     std::vector<std::string> names;
@@ -34,23 +34,24 @@ struct Rights {
 
   uint32_t everywhere = 0;
   std::map<std::string, uint32_t> by_workspace;
-  // They may change only what they own.
+  // Whether the user may change only what they own.
   bool own_only = false;
 };
 
 // Who makes a call.
 struct Caller {
-  // What its calls are counted under: its attempt, its name, or else its address.
+  // Returns the key under which the caller's limits are counted: a task's attempt, a user's name,
+  // or else the address.
   std::string Account() const {
     return job ? "attempt/" + std::to_string(Raw(attempt)) : name.empty() ? "@" + address : name;
   }
 
-  // A user's name or, for a task, its job's reference. Empty if the call needs none.
+  // A user's name or, for a task, its job's reference. Empty if the call needs no authentication.
   std::string name;
   std::shared_ptr<const Rights> rights = std::make_shared<Rights>();
   std::string token_id;
   absl::Time login_time = absl::InfinitePast();
-  // Set for a task, which has no rights but to its own job.
+  // Set for a task, which has rights only to its own job.
   std::optional<JobId> job;
   AttemptId attempt{};
   std::string address;

@@ -20,7 +20,8 @@ std::string WireNumber(size_t value) {
 }
 std::string WireString(const std::string& bytes) { return WireNumber(bytes.size()) + bytes; }
 
-// With a leading zero if its first bit would otherwise be taken for a sign.
+// Encodes a parameter of the key as an SSH mpint, which has a leading zero if its first bit would
+// otherwise be read as a sign.
 std::string WireInteger(const EVP_PKEY* key, const char* name) {
   BIGNUM* number = nullptr;
   EVP_PKEY_get_bn_param(key, name, &number);
@@ -41,7 +42,7 @@ std::string WirePoint(const EVP_PKEY* key) {
 
 }  // namespace
 
-// OpenSSH reads such keys only in its own format, which PROTOCOL.key in its source describes.
+// OpenSSH reads Ed25519 keys only in its own format, which PROTOCOL.key in its source describes.
 SshKey SshKeyFrom(const std::string& seed) {
   std::string point(32, '\0');
   size_t size = point.size();

@@ -4,13 +4,13 @@
 
 namespace drover::auth {
 
-// As OpenSSH's files hold them.
+// A key pair in the formats of OpenSSH's files.
 struct SshKey {
   std::string private_file;
   std::string public_file;
 };
 
-// The Ed25519 pair for 32 secret bytes.
+// Derives an Ed25519 key pair from 32 secret bytes.
 SshKey SshKeyFrom(const std::string& seed);
 
 // `type` is "RSA", "ECDSA" or "ED25519".

@@ -10,17 +10,19 @@
 
 namespace drover::auth {
 
-// Thread-safe. A token that has been seen once is checked without the database.
+// Creates, checks and revokes stored tokens. After its first use, a token is checked without the
+// database. Thread-safe.
 class Tokens {
  public:
   explicit Tokens(store::Database& database) : database_(database) {}
 
-  // Only its digest is kept, so this is the one chance to see its secret.
+  // Stores a new token, and returns it with its secret. Only the secret's digest is stored, so the
+  // secret cannot be read again.
   absl::StatusOr<v1::Token> Create(v1::Token token, absl::Duration lifetime,
                                    const store::AuditHandle& audit = nullptr);
-  // UNAUTHENTICATED unless it is valid.
+  // Returns the token with this secret, or UNAUTHENTICATED if it is unknown or has expired.
   absl::StatusOr<std::shared_ptr<const v1::Token>> Find(absl::string_view secret);
-  // Null unless Find has seen it. It may have expired.
+  // Returns the token if Find has cached it, and otherwise null. The token may have expired.
   std::shared_ptr<const v1::Token> FindCached(absl::string_view secret);
   absl::Status Revoke(const std::vector<std::string>& ids,
                       const store::AuditHandle& audit = nullptr);
@@ -34,7 +36,7 @@ class Tokens {
 
 // A task's token is signed, and not stored.
 std::string TaskToken(const std::string& signing_key, AttemptId attempt);
-// So is that of the agent in a pod.
+// The token of the agent in a pod is also signed, and not stored.
 inline constexpr char kPodTokenPrefix[] = "drover_pod_";
 std::string PodToken(const std::string& signing_key, const std::string& pod);
 

@@ -15,7 +15,7 @@
 namespace drover::auth {
 namespace {
 
-constexpr size_t kLeastKeyBytes = 32;
+constexpr size_t kMinKeyBytes = 32;
 constexpr int kNonceBytes = 12;
 constexpr int kTagBytes = 16;
 
@@ -52,8 +52,8 @@ absl::StatusOr<Vault> Vault::Open(const std::string& key_file, std::string clust
   if (key_file.empty()) return vault;
   ASSIGN_OR_RETURN(vault.key_, ReadFile(key_file));
   absl::StripAsciiWhitespace(&vault.key_);
-  if (vault.key_.size() >= kLeastKeyBytes) return vault;
-  return Invalid(key_file, ": a key has ", kLeastKeyBytes,
+  if (vault.key_.size() >= kMinKeyBytes) return vault;
+  return Invalid(key_file, ": a key has ", kMinKeyBytes,
                  " bytes at least; make one with: openssl rand -hex 32");
 }
 

@@ -12,15 +12,17 @@ namespace drover::auth {
 // the way to an agent. Thread-safe.
 class Vault {
  public:
-  // Without a key file, it refuses whatever would need one.
+  // Without a key file, the vault refuses any value that needs a key.
   static absl::StatusOr<Vault> Open(const std::string& key_file, std::string cluster_id);
 
-  // Equal secrets give equal ciphertexts, which is how applying one again changes nothing.
+  // Encrypts the secret values in `message`, in place. Equal secrets give equal ciphertexts, so
+  // applying a secret again changes nothing.
   absl::Status Seal(google::protobuf::Message& message) const;
-  // Returns false for a command that cannot be opened and must not be sent. A Start that cannot be
-  // opened gets a `problem` instead.
+  // Decrypts the values in a command for an agent, in place. Returns false if that fails, and the
+  // command must then not be sent. A Start that cannot be decrypted gets a `problem` instead.
   bool Unseal(v1::MasterMessage& message) const;
-  // Opens one value of this job. Returns whether it could.
+  // Decrypts one value of this job in place, or derives it if it is the job's SSH key. Returns
+  // false on failure.
   bool Reveal(int64_t job, v1::Value& value) const;
 
  private:

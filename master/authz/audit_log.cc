@@ -9,8 +9,8 @@
 namespace drover::authz {
 namespace {
 
-constexpr size_t kMostUnwrittenEntries = 100'000;
-constexpr size_t kMostEntriesPerCommit = 5000;
+constexpr size_t kMaxUnwrittenEntries = 100'000;
+constexpr size_t kMaxEntriesPerCommit = 5000;
 
 // Newer releases of Protocol Buffers put a random mark into what ShortDebugString returns.
 std::string OneLine(const v1::AuditEntry& entry) {
@@ -42,14 +42,15 @@ bool AuditLog::IsRepeat(const v1::AuditEntry& entry) {
 bool AuditLog::Add(v1::AuditEntry entry, const absl::Status& outcome, bool refused, bool wait) {
   entry.set_outcome(absl::StatusCodeToString(outcome.code()));
   if (!outcome.ok()) entry.set_detail(ToText(outcome.message().substr(0, 500)));
-  // Each guess at a password is worth an entry, and there cannot be many.
-  const bool guess = entry.method() == "Login" && absl::IsUnauthenticated(outcome);
+  // Every failed login gets an entry, even a repeated one. Logins are rate-limited, so there cannot
+  // be many.
+  const bool failed_login = entry.method() == "Login" && absl::IsUnauthenticated(outcome);
   entry.clear_time();
-  if (refused && !guess && IsRepeat(entry)) return false;
+  if (refused && !failed_login && IsRepeat(entry)) return false;
   *entry.mutable_time() = ToProto(absl::Now());
   Item item = {{entry, refused}};
   std::future<bool> stored = wait ? item.stored.emplace().get_future() : std::future<bool>();
-  if (!items_.Put(std::move(item), kMostUnwrittenEntries)) {
+  if (!items_.Put(std::move(item), kMaxUnwrittenEntries)) {
     spdlog::warn("audit, not stored: {}", OneLine(entry));
     return false;
   }
@@ -73,7 +74,7 @@ bool AuditLog::Write(const std::vector<const store::AuditRecord*>& records) {
 
 void AuditLog::Run() {
   while (std::optional<std::deque<Item>> items =
-             items_.Take(absl::InfiniteDuration(), kMostEntriesPerCommit)) {
+             items_.Take(absl::InfiniteDuration(), kMaxEntriesPerCommit)) {
     std::vector<const store::AuditRecord*> records;
     for (const Item& item : *items) {
       records.push_back(&item.record);
@@ -83,7 +84,7 @@ void AuditLog::Run() {
     for (Item& item : *items) {
       if (item.stored) item.stored->set_value(written);
     }
-    // Nobody waits for the entries of refusals, so they may gather.
+    // No caller was waiting for this batch, so a pause lets the next one grow.
     if (std::ranges::none_of(*items, [](const Item& item) { return item.stored.has_value(); }))
       absl::SleepFor(absl::Milliseconds(20));
   }

@@ -13,16 +13,17 @@
 
 namespace drover::authz {
 
-// Writes entries in batches, on a thread of its own. Thread-safe.
+// Writes the audit entries that are not committed with a change, in batches, on a thread of its
+// own. Thread-safe.
 class AuditLog {
  public:
   AuditLog(const Reloadable<config::MasterConfig>& config, store::Database& database,
            engine::Engine& engine);
   ~AuditLog();
 
-  // An entry that cannot be queued goes to the master's own log. A refusal that repeats another of
-  // the same minute is left out. With `wait`, it returns whether the entry was stored within a
-  // few seconds.
+  // Queues an entry. If the queue is full, the entry goes to the master's own log instead. A
+  // refusal that repeats another in the same minute is dropped. Returns true only with `wait`, and
+  // only if the entry was stored within a few seconds.
   bool Add(v1::AuditEntry entry, const absl::Status& outcome, bool refused, bool wait = false);
 
   // Writes an entry to the master's own log, if the settings ask for that.

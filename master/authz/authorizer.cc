@@ -7,6 +7,7 @@
 #include "common/model/object_key.h"
 #include "master/authz/redaction.h"
 #include "master/store/checkpoints.h"
+#include "master/store/history.h"
 
 namespace drover::authz {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 using auth::Caller;
 using config::Right;
 
-absl::Status NotTheirs(const std::string& what, const std::string& owner) {
+absl::Status NotOwnerError(const std::string& what, const std::string& owner) {
   return absl::PermissionDeniedError(what + " belongs to " + owner);
 }
 
@@ -28,12 +29,12 @@ absl::Status CheckAdmin(const Caller& caller, absl::string_view what) {
 
 absl::Status CheckRightIn(const Caller& caller, Right right, const std::string& workspace) {
   if (caller.rights->May(right, workspace)) return absl::OkStatus();
-  const config::AccessRole* least = config::kRoles.data();
+  const config::AccessRole* weakest = config::kRoles.data();
   for (const config::AccessRole& role : config::kRoles) {
-    if ((role.rights & right) != 0 && role.rights < least->rights) least = &role;
+    if ((role.rights & right) != 0 && role.rights < weakest->rights) weakest = &role;
   }
   return absl::PermissionDeniedError(
-      absl::StrCat(caller.name, " lacks the role ", least->name,
+      absl::StrCat(caller.name, " lacks the role ", weakest->name,
                    workspace.empty() ? "" : " in the workspace " + Quote(workspace)));
 }
 
@@ -50,12 +51,12 @@ absl::Status Authorizer::CheckRight(const Caller& caller, Right right,
   ASSIGN_OR_RETURN(const auto found, store::ReadOwnership(database_, references));
   for (const Reference reference : references) {
     if (caller.job && reference == *caller.job && right == config::kView) continue;
-    const auto held = found.find(reference);
-    if (held == found.end() || !rights.May(config::kView, held->second.workspace))
+    const auto ownership = found.find(reference);
+    if (ownership == found.end() || !rights.May(config::kView, ownership->second.workspace))
       return absl::NotFoundError("there is no " + reference.ToString());
-    RETURN_IF_ERROR(CheckRightIn(caller, right, held->second.workspace));
-    if (must_own && held->second.owner != caller.name)
-      return NotTheirs(reference.ToString(), held->second.owner);
+    RETURN_IF_ERROR(CheckRightIn(caller, right, ownership->second.workspace));
+    if (must_own && ownership->second.owner != caller.name)
+      return NotOwnerError(reference.ToString(), ownership->second.owner);
   }
   return absl::OkStatus();
 }
@@ -73,11 +74,11 @@ absl::Status Authorizer::CheckObjectRight(const Caller& caller, Right right,
     return core.Object(key.ToString());
   }));
   return object.owner() == caller.name ? absl::OkStatus()
-                                       : NotTheirs(key.ToString(), object.owner());
+                                       : NotOwnerError(key.ToString(), object.owner());
 }
 
-absl::Status Authorizer::CheckNamed(const Caller& caller, Right right,
-                                    const std::string& text) const {
+absl::Status Authorizer::CheckRightByName(const Caller& caller, Right right,
+                                          const std::string& text) const {
   if (ObjectKey::Parse(text).ok()) return CheckObjectRight(caller, right, text);
   ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
   return CheckRight(caller, right, {reference});
@@ -86,12 +87,13 @@ absl::Status Authorizer::CheckNamed(const Caller& caller, Right right,
 absl::Status Authorizer::CheckSeesCheckpoint(const Caller& caller, const std::string& id) const {
   if (caller.rights->May(config::kView)) return absl::OkStatus();
   ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint, store::ReadCheckpoint(database_, id));
-  const absl::Status seen = CheckRight(caller, config::kView, {JobId{checkpoint.job_id()}});
-  return absl::IsNotFound(seen) ? absl::NotFoundError("there is no checkpoint " + Quote(id)) : seen;
+  const absl::Status visible = CheckRight(caller, config::kView, {JobId{checkpoint.job_id()}});
+  return absl::IsNotFound(visible) ? absl::NotFoundError("there is no checkpoint " + Quote(id))
+                                   : visible;
 }
 
 absl::Status Authorizer::CheckQueueControl(const Caller& caller, const std::string& text) const {
-  RETURN_IF_ERROR(CheckNamed(caller, config::kEdit, text));
+  RETURN_IF_ERROR(CheckRightByName(caller, config::kEdit, text));
   return config_->At("/security/authz/strict_job_queue_control")
              ? CheckAdmin(caller, "change the order of a queue")
              : absl::OkStatus();
@@ -100,7 +102,7 @@ absl::Status Authorizer::CheckQueueControl(const Caller& caller, const std::stri
 absl::Status Authorizer::CheckMove(const Caller& caller, const v1::MoveRequest& request) const {
   RETURN_IF_ERROR(CheckQueueControl(caller, request.reference()));
   if (request.has_before() || request.has_after())
-    RETURN_IF_ERROR(CheckNamed(caller, config::kView, request.before() + request.after()));
+    RETURN_IF_ERROR(CheckRightByName(caller, config::kView, request.before() + request.after()));
   if (request.pool().empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Reference moved, Reference::Parse(request.reference()));
   ASSIGN_OR_RETURN(const auto found, store::ReadOwnership(database_, {moved}));
@@ -108,7 +110,7 @@ absl::Status Authorizer::CheckMove(const Caller& caller, const v1::MoveRequest& 
                        : CheckPoolBinding(found.at(moved).workspace, request.pool());
 }
 
-// A task may do with its own job's notes as it likes.
+// A task may change its own job's notes, so for a task the right to view is enough.
 absl::Status Authorizer::CheckNote(const Caller& caller, Right right,
                                    absl::string_view about) const {
   if (absl::ConsumePrefix(&about, "workspace/"))
@@ -130,7 +132,7 @@ absl::Status Authorizer::CheckContextReader(const Caller& caller, const std::str
   ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
   RETURN_IF_ERROR(CheckRight(caller, config::kView, {reference}));
   ASSIGN_OR_RETURN(const auto found, store::ReadOwnership(database_, {reference}));
-  if (found.empty() || SeesInside(caller, found.at(reference).owner) ||
+  if (found.empty() || MaySeePrivateData(caller, found.at(reference).owner) ||
       (caller.job && reference == *caller.job))
     return absl::OkStatus();
   return absl::PermissionDeniedError("only " + found.at(reference).owner +

@@ -9,14 +9,14 @@
 
 namespace drover::authz {
 
-// These three go by the caller's rights alone. `what` completes "only an admin may".
+// These three need only the caller's rights. `what` completes the message "only an admin may ...".
 absl::Status CheckAdmin(const auth::Caller& caller, absl::string_view what);
 absl::Status CheckRightIn(const auth::Caller& caller, config::Right right,
                           const std::string& workspace);
 bool MaySeeObject(const auth::Rights& rights, const std::string& key);
 
-// The checks that must look up who owns something, or where it is. What the caller may not see is
-// NOT_FOUND, as if it did not exist. Calls may block, and are thread-safe.
+// Makes the checks that must look up a resource's owner or workspace. A resource that the caller
+// may not see gives NOT_FOUND, as if it did not exist. Methods may block, and are thread-safe.
 class Authorizer {
  public:
   Authorizer(const Reloadable<config::MasterConfig>& config, std::string signing_key,
@@ -27,22 +27,25 @@ class Authorizer {
         directory_(directory),
         engine_(engine) {}
 
+  // Checks that the caller has `right` on each of these jobs and experiments.
   absl::Status CheckRight(const auth::Caller& caller, config::Right right,
                           const std::vector<Reference>& references) const;
   absl::Status CheckObjectRight(const auth::Caller& caller, config::Right right,
                                 const std::string& text) const;
-  // `text` is a reference or an object's key.
-  absl::Status CheckNamed(const auth::Caller& caller, config::Right right,
-                          const std::string& text) const;
+  // Calls CheckRight or CheckObjectRight, according to whether `text` is a reference or an object's
+  // key.
+  absl::Status CheckRightByName(const auth::Caller& caller, config::Right right,
+                                const std::string& text) const;
   absl::Status CheckSeesCheckpoint(const auth::Caller& caller, const std::string& id) const;
 
-  // That work of this workspace may use the pool.
+  // Checks that work in this workspace may use the pool.
   absl::Status CheckPoolBinding(const std::string& workspace, const std::string& pool) const;
-  // A pool that is bound to workspaces is hidden from those who see none of them.
+  // Returns a filter for the pools that the caller may see. A pool that is bound to workspaces is
+  // hidden from a caller who sees none of them.
   core::KeyFilter VisiblePools(const auth::Caller& caller) const;
   absl::Status CheckSeesPool(const auth::Caller& caller, const std::string& pool) const;
 
-  // Each of these is for the calls of its name.
+  // These implement the rules of particular calls. rules.cc says which call uses which.
   absl::Status CheckQueueControl(const auth::Caller& caller, const std::string& text) const;
   absl::Status CheckMove(const auth::Caller& caller, const v1::MoveRequest& request) const;
   absl::Status CheckNote(const auth::Caller& caller, config::Right right,
@@ -53,14 +56,17 @@ class Authorizer {
   absl::Status CheckSetWorkspace(const auth::Caller& caller,
                                  const v1::SetWorkspaceRequest& request) const;
 
-  // Whoever is inside a task has its owner's secrets and Unix user. So only the owner and admins
-  // may attach, except to an endpoint that is shared.
+  // A caller inside a task has its owner's secrets and Unix user. So only the owner and admins may
+  // attach, except to a shared endpoint.
   absl::Status CheckAttach(const auth::Caller& caller, const v1::AttachRequest& request) const;
-  // The same, for endpoints only. Without a port it is the first.
+  // Like CheckAttach, but only for declared endpoints. Without `port`, it checks the job's first
+  // endpoint.
   absl::Status CheckEndpoint(const auth::Caller& caller, JobId job, std::optional<int> port) const;
+  // Checks a request that has a shell's key instead of credentials.
   absl::Status CheckShellKey(const v1::AttachRequest& request) const;
-  // That the caller may see it, or is the task of a TensorBoard that shows it.
-  absl::Status CheckShown(const auth::Caller& caller, Reference reference) const;
+  // Checks that the caller may view the job or experiment, or is the task of a TensorBoard that
+  // shows it.
+  absl::Status CheckViewOrTensorBoard(const auth::Caller& caller, Reference reference) const;
 
  private:
   absl::StatusOr<v1::GetJobResponse> ReadVisibleJob(const auth::Caller& caller, JobId job) const;

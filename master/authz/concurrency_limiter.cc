@@ -7,7 +7,7 @@ namespace drover::authz {
 absl::StatusOr<ConcurrencyLimiter::Permit> ConcurrencyLimiter::Acquire(const std::string& holder) {
   std::unique_lock lock(mutex_);
   Account& account = accounts_[holder];
-  const auto has_room = [&] { return account.held < limit_.each; };
+  const auto has_room = [&] { return account.held < limit_.per_caller; };
   if (timeout_.count() > 0) {
     ++account.waiting;
     account.freed.wait_for(lock, timeout_, has_room);
@@ -15,7 +15,7 @@ absl::StatusOr<ConcurrencyLimiter::Permit> ConcurrencyLimiter::Acquire(const std
   }
   if (!has_room() || held_ >= limit_.all) {
     if (account.held == 0 && account.waiting == 0) accounts_.erase(holder);
-    return absl::UnavailableError(absl::StrCat("the limit for ", what_, " is ", limit_.each,
+    return absl::UnavailableError(absl::StrCat("the limit for ", what_, " is ", limit_.per_caller,
                                                " for one caller, and ", limit_.all,
                                                " in all; try again shortly"));
   }

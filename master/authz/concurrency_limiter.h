@@ -13,18 +13,18 @@
 
 namespace drover::authz {
 
-// Counts what callers hold of something scarce, so that no one of them can take it all.
-// Thread-safe.
+// Limits the concurrent use of a resource, for each caller and in total, so that no caller can take
+// all of it. Thread-safe.
 class ConcurrencyLimiter {
  public:
-  // One is held until the last copy is dropped.
+  // A permit is released when its last copy is destroyed.
   using Permit = std::shared_ptr<const void>;
 
   ConcurrencyLimiter(const char* what, limits::Concurrency limit, std::chrono::seconds timeout = {})
       : what_(what), limit_(limit), timeout_(timeout) {}
 
-  // Waits up to the timeout for one of the holder's own to end. A refusal is UNAVAILABLE, which
-  // clients try again.
+  // Returns a permit. A holder at its own limit waits up to the timeout for one of its permits to
+  // be released. A refusal is UNAVAILABLE, which clients retry.
   absl::StatusOr<Permit> Acquire(const std::string& holder);
 
  private:
@@ -45,7 +45,7 @@ class ConcurrencyLimiter {
 };
 
 struct CallLimits {
-  // These three are by address, since it is unknown who calls.
+  // These three count by address, since the caller is not known yet.
   ConcurrencyLimiter http_connections{"HTTP connections", limits::kHttpConnections};
   ConcurrencyLimiter unauthenticated{"calls that are being authenticated",
                                      limits::kUnauthenticatedCalls};
@@ -53,13 +53,13 @@ struct CallLimits {
                                        limits::kTunnelHandshakes};
 
   ConcurrencyLimiter calls{"calls under way", limits::kCalls};
-  // Those of the calls that are let at the database.
+  // Limits the calls that only read. It bounds one caller's load on the database.
   ConcurrencyLimiter reads{"reads under way", limits::kReads, std::chrono::seconds(10)};
   ConcurrencyLimiter submissions{"submissions under way", limits::kSubmissions};
   ConcurrencyLimiter streams{"open streams", limits::kStreams};
-  // Each costs the committing thread a step for every change.
-  ConcurrencyLimiter wide_watches{"watches of everything", limits::kWideWatches};
-  // Each is held in memory, to be checked before any of it is stored.
+  // Each watch of the whole cluster adds work to the committing thread for every change.
+  ConcurrencyLimiter cluster_watches{"watches of everything", limits::kClusterWatches};
+  // Each upload is held in memory, to be checked before any of it is stored.
   ConcurrencyLimiter uploads{"uploads under way", limits::kUploads};
   ConcurrencyLimiter downloads{"downloads under way", limits::kDownloads};
   ConcurrencyLimiter tunnels{"open tunnels", limits::kTunnels};

@@ -8,7 +8,7 @@
 namespace drover::authz {
 namespace {
 
-// The request's fields, without those that may be secret or large.
+// Formats the request's fields for the audit log, without those that may be secret or large.
 std::string Summarize(const google::protobuf::Message& request) {
   static const std::set<std::string> kOmitted = {
       "password", "old_password", "code",    "content", "spec",         "url",  "json",
@@ -51,14 +51,14 @@ Call::Call(const Interceptor& interceptor, std::string method, auth::Credentials
 
 absl::Status Call::Start(ConcurrencyLimiter* limiter) {
   if (rule_ == nullptr) return absl::PermissionDeniedError("no rule allows " + method_);
-  // Another master may have taken over, and what this one remembers may be out of date.
+  // Another master may have taken over, in which case this one's cached state may be stale.
   RETURN_IF_ERROR(interceptor_.engine_.CheckServing());
   caller_.address = credentials_.address;
   if (rule_->audience != Rule::kAnyone) {
-    ASSIGN_OR_RETURN(const ConcurrencyLimiter::Permit unknown,
+    ASSIGN_OR_RETURN(const ConcurrencyLimiter::Permit permit,
                      interceptor_.call_limits_.unauthenticated.Acquire(credentials_.address));
     ASSIGN_OR_RETURN(caller_, interceptor_.authenticator_.CheckUser(credentials_));
-    if (credentials_.accepted) credentials_.accepted(caller_.Account());
+    if (credentials_.on_authenticated) credentials_.on_authenticated(caller_.Account());
   }
   if (caller_.job && rule_->audience == Rule::kUsers)
     return absl::PermissionDeniedError("this call is not for task tokens");
@@ -70,18 +70,18 @@ absl::Status Call::Start(ConcurrencyLimiter* limiter) {
   if (rule_->check) RETURN_IF_ERROR(rule_->check(interceptor_.authorizer_, caller_, request_));
   admitted_ = true;
   if (IsAudited()) {
-    caller_.audit = std::make_shared<store::PendingAudit>(store::PendingAudit{Describe()});
+    caller_.audit = std::make_shared<store::PendingAudit>(store::PendingAudit{MakeAuditEntry()});
     caller_.audit->entry.set_outcome("OK");
   }
   return absl::OkStatus();
 }
 
-// What a task or an unmanaged trial reports about itself would drown everything else.
+// Reports from tasks and unmanaged trials are not audited, since they would flood the log.
 bool Call::IsAudited() const {
   return admitted_ && rule_->changes && !caller_.job && method_ != "Track";
 }
 
-v1::AuditEntry Call::Describe() const {
+v1::AuditEntry Call::MakeAuditEntry() const {
   v1::AuditEntry entry;
 
   *entry.mutable_time() = ToProto(began_);
@@ -104,21 +104,21 @@ absl::StatusOr<std::vector<ConcurrencyLimiter::Permit>> Call::AcquirePermits() c
 }
 
 bool Call::MayContinue() {
-  if (const absl::Time now = SteadyNow(); !outdated_ && now - checked_ > absl::Seconds(1)) {
-    checked_ = now;
+  if (const absl::Time now = SteadyNow(); !must_restart_ && now - last_check_ > absl::Seconds(1)) {
+    last_check_ = now;
     if (rule_->audience == Rule::kAnyone)
       return rule_->check(interceptor_.authorizer_, caller_, request_).ok();
-    const absl::StatusOr<auth::Caller> again =
+    const absl::StatusOr<auth::Caller> current =
         interceptor_.engine_.serving() ? interceptor_.authenticator_.CheckUser(credentials_)
                                        : absl::UnavailableError("");
-    outdated_ = !again.ok() || *again->rights != *caller_.rights;
+    must_restart_ = !current.ok() || *current->rights != *caller_.rights;
   }
-  return !outdated_;
+  return !must_restart_;
 }
 
 absl::Status Call::End(const absl::Status& outcome, const google::protobuf::Message* response) {
   permits_.clear();
-  if (outdated_)
+  if (must_restart_)
     return absl::UnavailableError("the caller's rights or the leader have changed; call again");
   if (interceptor_.tracer_) interceptor_.tracer_(method_, caller_.name, began_, outcome);
   const bool refused = absl::IsUnauthenticated(outcome) || absl::IsPermissionDenied(outcome) ||
@@ -132,7 +132,7 @@ absl::Status Call::End(const absl::Status& outcome, const google::protobuf::Mess
     if (outcome.ok() && (rule_->submits || state != State::kUncommitted)) return outcome;
   }
 
-  v1::AuditEntry entry = Describe();
+  v1::AuditEntry entry = MakeAuditEntry();
   const auto* token = dynamic_cast<const v1::Token*>(response);
   if (token != nullptr && caller_.name.empty()) entry.set_user(token->name());
 

@@ -11,12 +11,13 @@
 
 namespace drover::authz {
 
-// Is told of each call that has ended.
+// Called when a call has ended.
 using Tracer = std::function<void(const std::string& method, const std::string& user,
                                   absl::Time began, const absl::Status&)>;
 
-// Every call of a user's passes through this, whatever its transport, as a Call. It authenticates
-// the caller, applies their limits, checks the call's rule and writes the audit log. Thread-safe.
+// Every call by a user passes through the interceptor as a Call, whatever its transport. The
+// interceptor authenticates the caller, applies their limits, checks the call's rule and writes the
+// audit log. Thread-safe.
 class Interceptor {
  public:
   // `tracer` may be null.
@@ -45,35 +46,37 @@ class Interceptor {
 // One call, from its arrival to its end. Not thread-safe.
 class Call {
  public:
-  // `request` must outlive it.
+  // `request` must outlive the Call.
   Call(const Interceptor& interceptor, std::string method, auth::Credentials credentials,
        const google::protobuf::Message& request);
 
   // Whether Start can identify the caller without the database or a password hash.
   bool IsCallerCached() const { return interceptor_.authenticator_.IsCached(credentials_); }
 
-  // Authenticates and authorizes. End must follow, whatever this gives. Until then it counts
-  // against `limiter`, if that is given. If not, it is a plain call, and a read waits for its turn.
+  // Authenticates and authorizes the call. End must follow, whatever this returns. Until End, the
+  // call holds a permit of `limiter` or, if that is null, the permits from AcquirePermits.
   absl::Status Start(ConcurrencyLimiter* limiter = nullptr);
   const auth::Caller& caller() const { return caller_; }
 
-  // For a stream: whether its caller still has the same rights, and the master still serves. If
-  // not, it should stop, and End then tells the client to call again.
+  // For a stream: returns whether the caller still has the same rights, and the master still
+  // serves. If not, the stream should stop, and End then tells the client to call again.
   bool MayContinue();
-  // For a stream: counts it as a plain call while the result is held.
+  // Acquires the permits of an ordinary call. A call that only reads may wait for its permit. A
+  // stream holds these only while it is being polled.
   absl::StatusOr<std::vector<ConcurrencyLimiter::Permit>> AcquirePermits() const;
 
-  // Returns the status for the caller. It does not block for a submission.
+  // Ends the call, and returns the status to give to the caller. It does not block for a
+  // submission.
   //
-  // A change has committed its own audit entry. This writes the entry of a call that has failed, or
-  // that has changed nothing. If such a call hands out access, that waits until the entry is
-  // stored.
+  // A change commits its own audit entry. End writes the entry of a call that was refused, has
+  // failed, or has changed nothing. If the call succeeded, End waits until that entry is stored,
+  // and returns UNAVAILABLE if it is not, so that no access is handed out without a record.
   absl::Status End(const absl::Status& outcome,
                    const google::protobuf::Message* response = nullptr);
 
  private:
   bool IsAudited() const;
-  v1::AuditEntry Describe() const;
+  v1::AuditEntry MakeAuditEntry() const;
 
   const Interceptor& interceptor_;
   const std::string method_;
@@ -81,11 +84,11 @@ class Call {
   const auth::Credentials credentials_;
   const google::protobuf::Message& request_;
   const absl::Time began_ = absl::Now();
-  absl::Time checked_ = SteadyNow();
+  absl::Time last_check_ = SteadyNow();
   auth::Caller caller_;
   std::vector<ConcurrencyLimiter::Permit> permits_;
   bool admitted_ = false;
-  bool outdated_ = false;
+  bool must_restart_ = false;
 };
 
 }  // namespace drover::authz

@@ -18,7 +18,7 @@ void Hide(std::string& text) {
   if (!text.empty()) text = kHidden;
 }
 
-// What nobody is shown again.
+// Hides credentials, which are never shown to anyone, not even their owner.
 void HideCredentials(v1::JobSpec& spec) {
   formats::ForEachValue(spec, [](v1::Value& value) {
     if (value.protection() != v1::PROTECTION_NONE) value.clear_data();
@@ -45,8 +45,9 @@ void HideVariables(v1::Container& container) {
   container.clear_pod_spec_json();
 }
 
-// With a digest, a value could be guessed.
-void HideInside(v1::JobSpec& spec) {
+// Hides what is only for the owner and admins. Digests are hidden too, since they would confirm a
+// guess at a value.
+void HidePrivateData(v1::JobSpec& spec) {
   for (v1::Role& role : *spec.mutable_roles()) {
     if (!role.has_container()) continue;
     for (v1::Container* container : ContainersOf(role)) HideVariables(*container);
@@ -60,17 +61,18 @@ void HideInside(v1::JobSpec& spec) {
   origin.mutable_annotations()->erase("kubectl.kubernetes.io/last-applied-configuration");
 }
 
-// NAME=VALUE, alone or in lists and maps.
-void HideAssignments(Json& given) {
-  if (given.is_structured()) {
-    for (Json& each : given) HideAssignments(each);
-  } else if (given.is_string()) {
-    const std::string text = given;
-    given = text.substr(0, text.find('=') + 1) + kHidden;
+// Hides the VALUE in each string NAME=VALUE, at any depth of lists and maps.
+void HideAssignments(Json& value) {
+  if (value.is_structured()) {
+    for (Json& item : value) HideAssignments(item);
+  } else if (value.is_string()) {
+    const std::string text = value;
+    value = text.substr(0, text.find('=') + 1) + kHidden;
   }
 }
 
-// Of an experiment's file, or of a command's for Determined.
+// Hides the variables, pod spec and secrets in the config of an experiment or of a Determined
+// command.
 Json WithoutVariables(Json config) {
   if (!config.is_object()) return Json::object();
   if (const auto environment = config.find("environment");
@@ -88,7 +90,7 @@ void HideInJson(std::string& text) {
   if (!text.empty()) text = WithoutVariables(Json::parse(text, nullptr, false)).dump();
 }
 
-void HideInside(v1::ExperimentSpec& spec) {
+void HidePrivateData(v1::ExperimentSpec& spec) {
   HideInJson(*spec.mutable_config_json());
   Diagnostics unused;
   const std::vector<Node> nodes = ParseYaml(spec.file_yaml(), "", unused);
@@ -97,21 +99,22 @@ void HideInside(v1::ExperimentSpec& spec) {
                                          Schema::Any().Read(Cursor(nodes[0], unused, false)))));
 }
 
-// Whether a message of this type can hold anything to hide. Most answers are not looked into.
+// Whether a message of this type can hold anything to hide. Most responses cannot, and so are not
+// traversed.
 bool MayHoldSecrets(const Descriptor* type) {
   static const absl::flat_hash_set<const Descriptor*> kTypes = [] {
     absl::flat_hash_set<const Descriptor*> found = {v1::JobSpec::descriptor(),
                                                     v1::Job::descriptor(), v1::Object::descriptor(),
                                                     v1::Note::descriptor()};
     absl::flat_hash_set<const Descriptor*> seen;
-    const std::function<bool(const Descriptor*)> search = [&](const Descriptor* each) {
-      for (int i = seen.insert(each).second ? 0 : each->field_count(); i < each->field_count();
-           ++i) {
-        if (const Descriptor* inner = each->field(i)->message_type();
+    const std::function<bool(const Descriptor*)> search = [&](const Descriptor* message) {
+      for (int i = seen.insert(message).second ? 0 : message->field_count();
+           i < message->field_count(); ++i) {
+        if (const Descriptor* inner = message->field(i)->message_type();
             inner != nullptr && search(inner))
-          found.insert(each);
+          found.insert(message);
       }
-      return found.contains(each);
+      return found.contains(message);
     };
     const auto* calls = v1::Done::descriptor()->file()->service(0);
     for (int i = 0; i < calls->method_count(); ++i) search(calls->method(i)->output_type());
@@ -125,59 +128,65 @@ Type* As(Message& message) {
   return message.GetDescriptor() == Type::descriptor() ? static_cast<Type*>(&message) : nullptr;
 }
 
-void Walk(const auth::Caller& caller, Message& message, bool own) {
+void RedactMessage(const auth::Caller& caller, Message& message, bool may_see_private) {
   if (!MayHoldSecrets(message.GetDescriptor())) return;
   if (auto* job = As<v1::Job>(message)) {
-    if (!SeesInside(caller, *job)) job->clear_spec_digest();
+    if (!MaySeePrivateData(caller, *job)) job->clear_spec_digest();
     return;
   }
   if (auto* spec = As<v1::JobSpec>(message)) {
     HideCredentials(*spec);
-    if (!own) HideInside(*spec);
+    if (!may_see_private) HidePrivateData(*spec);
     return;
   }
   if (auto* note = As<v1::Note>(message)) {
-    if (note->key() == "determined/command" && !SeesInside(caller, note->owner()) &&
+    if (note->key() == "determined/command" && !MaySeePrivateData(caller, note->owner()) &&
         caller.name != note->about())
       HideInJson(*note->mutable_json());
     return;
   }
   if (auto* object = As<v1::Object>(message)) {
-    own = SeesInside(caller, object->owner());
-    if (!own) object->clear_revision();
-    if (!own) object->clear_manifest_json();
-    if (!own && object->has_job()) object->mutable_job()->clear_identity();
+    may_see_private = MaySeePrivateData(caller, object->owner());
+    if (!may_see_private) object->clear_revision();
+    if (!may_see_private) object->clear_manifest_json();
+    if (!may_see_private && object->has_job()) object->mutable_job()->clear_identity();
     if (object->key().starts_with("secret/") && object->has_entries()) {
       for (auto& entry : *object->mutable_entries()->mutable_values()) entry.second.clear_data();
     }
   }
-  if (const auto* found = As<v1::GetJobResponse>(message)) own = SeesInside(caller, found->job());
+  if (const auto* found = As<v1::GetJobResponse>(message))
+    may_see_private = MaySeePrivateData(caller, found->job());
   if (const auto* found = As<v1::GetExperimentResponse>(message))
-    own = SeesInside(caller, found->experiment().owner());
-  if (As<v1::SubmitResponse>(message) != nullptr) own = true;
-  if (auto* spec = As<v1::ExperimentSpec>(message); spec != nullptr && !own) HideInside(*spec);
+    may_see_private = MaySeePrivateData(caller, found->experiment().owner());
+  if (As<v1::SubmitResponse>(message) != nullptr) may_see_private = true;
+  if (auto* spec = As<v1::ExperimentSpec>(message); spec != nullptr && !may_see_private)
+    HidePrivateData(*spec);
 
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
   for (const auto* field : fields) {
     if (!MayHoldSecrets(field->message_type())) continue;
-    if (!field->is_repeated()) Walk(caller, *reflection.MutableMessage(&message, field), own);
+    if (!field->is_repeated())
+      RedactMessage(caller, *reflection.MutableMessage(&message, field), may_see_private);
     for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i)
-      Walk(caller, *reflection.MutableRepeatedMessage(&message, field, i), own);
+      RedactMessage(caller, *reflection.MutableRepeatedMessage(&message, field, i),
+                    may_see_private);
   }
 }
 
 }  // namespace
 
-bool SeesInside(const auth::Caller& caller, const std::string& owner) {
+bool MaySeePrivateData(const auth::Caller& caller, const std::string& owner) {
   return caller.rights->admin() || caller.name == owner;
 }
 
-bool SeesInside(const auth::Caller& caller, const v1::Job& job) {
-  return SeesInside(caller, job.owner()) || caller.job == JobId{job.id()};
+bool MaySeePrivateData(const auth::Caller& caller, const v1::Job& job) {
+  return MaySeePrivateData(caller, job.owner()) || caller.job == JobId{job.id()};
 }
 
-void Redact(const auth::Caller& caller, Message& answer) { Walk(caller, answer, /*own=*/false); }
+void Redact(const auth::Caller& caller, Message& response) {
+  RedactMessage(caller, response, /*may_see_private=*/false);
+}
 
 }  // namespace drover::authz

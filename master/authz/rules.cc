@@ -51,14 +51,14 @@ absl::Status CheckCreateToken(const Caller& caller, const v1::CreateTokenRequest
   return CheckRightIn(caller, config::kCreateTokens, "");
 }
 
-// A role or a webhook that is for no workspace is for all.
+// A role or a webhook without a workspace applies to the whole cluster, and so needs an admin.
 absl::Status CheckManager(const Caller& caller, const std::string& workspace) {
   return workspace.empty() ? CheckAdmin(caller, "do this for the whole cluster")
                            : CheckRightIn(caller, config::kManage, workspace);
 }
 
 template <typename Request, typename Check>
-Rule::Check On(Check check) {
+Rule::Check CheckOn(Check check) {
   return [check](const Authorizer& authorizer, const Caller& caller,
                  const google::protobuf::Message& request) {
     return check(authorizer, caller, dynamic_cast<const Request&>(request));
@@ -70,7 +70,7 @@ Rule::Check On(Check check) {
   {                                                                                          \
     #Method, {                                                                               \
       Rule::audience, changes,                                                               \
-          On<v1::Method##Request>(                                                           \
+          CheckOn<v1::Method##Request>(                                                      \
               []([[maybe_unused]] const Authorizer& authorizer, const Caller& caller,        \
                  [[maybe_unused]] const v1::Method##Request& request) { return condition; }) \
     }                                                                                        \
@@ -121,15 +121,15 @@ std::map<std::string, Rule> MakeRules() {
       DROVER_RULE(Attach, kUsers, kChanges, authorizer.CheckAttach(caller, request)),
       {"Attach by key",
        {Rule::kAnyone, kChanges,
-        On<v1::AttachRequest>(
+        CheckOn<v1::AttachRequest>(
             [](const Authorizer& authorizer, const Caller& /*caller*/,
-               const v1::AttachRequest& to) { return authorizer.CheckShellKey(to); })}},
+               const v1::AttachRequest& request) { return authorizer.CheckShellKey(request); })}},
       {"Browse",
        {Rule::kUsers, kReads,
-        On<v1::AttachRequest>(
-            [](const Authorizer& authorizer, const Caller& caller, const v1::AttachRequest& to) {
-              return authorizer.CheckEndpoint(caller, JobId{to.job_id()}, to.port());
-            })}},
+        CheckOn<v1::AttachRequest>([](const Authorizer& authorizer, const Caller& caller,
+                                      const v1::AttachRequest& request) {
+          return authorizer.CheckEndpoint(caller, JobId{request.job_id()}, request.port());
+        })}},
       DROVER_RULE(GetLink, kUsers, kReads,
                   authorizer.CheckEndpoint(
                       caller, JobId{request.job_id()},
@@ -141,7 +141,7 @@ std::map<std::string, Rule> MakeRules() {
       DROVER_RULE(Track, kUsers, kChanges,
                   authorizer.CheckRight(caller, kEdit, {JobId{request.job_id()}})),
       DROVER_RULE(Control, kUsers, kChanges,
-                  authorizer.CheckNamed(caller, kEdit, request.reference())),
+                  authorizer.CheckRightByName(caller, kEdit, request.reference())),
       DROVER_RULE(Update, kUsers, kChanges,
                   authorizer.CheckQueueControl(caller, request.reference())),
       DROVER_RULE(Move, kUsers, kChanges, authorizer.CheckMove(caller, request)),
@@ -171,18 +171,19 @@ std::map<std::string, Rule> MakeRules() {
                   authorizer.CheckObjectRight(caller, kView, request.key())),
       DROVER_RULE(GetExperiment, kUsers, kReads,
                   authorizer.CheckRight(caller, kView, {ExperimentId{request.id()}})),
-      DROVER_RULE(ListJobs, kUsersAndTasks, kReads,
-                  request.experiment_id() == 0 && !caller.job
-                      ? absl::OkStatus()
-                      : authorizer.CheckShown(caller, ExperimentId{request.experiment_id()})),
+      DROVER_RULE(
+          ListJobs, kUsersAndTasks, kReads,
+          request.experiment_id() == 0 && !caller.job
+              ? absl::OkStatus()
+              : authorizer.CheckViewOrTensorBoard(caller, ExperimentId{request.experiment_id()})),
       DROVER_RULE(GetJob, kUsersAndTasks, kReads,
-                  authorizer.CheckShown(caller, JobId{request.id()})),
+                  authorizer.CheckViewOrTensorBoard(caller, JobId{request.id()})),
       DROVER_RULE(DownloadEvents, kUsersAndTasks, kReads,
-                  authorizer.CheckShown(caller, JobId{request.job_id()})),
+                  authorizer.CheckViewOrTensorBoard(caller, JobId{request.job_id()})),
       DROVER_RULE(Explain, kUsersAndTasks, kReads,
-                  authorizer.CheckNamed(caller, kView, request.reference())),
+                  authorizer.CheckRightByName(caller, kView, request.reference())),
       DROVER_RULE(ListMetrics, kUsersAndTasks, kReads,
-                  authorizer.CheckShown(caller, JobId{request.job_id()})),
+                  authorizer.CheckViewOrTensorBoard(caller, JobId{request.job_id()})),
       DROVER_RULE(ListMetricNames, kUsersAndTasks, kReads,
                   CheckCurves(authorizer, caller, request)),
       DROVER_RULE(SampleMetric, kUsersAndTasks, kReads, CheckCurves(authorizer, caller, request)),
@@ -193,15 +194,15 @@ std::map<std::string, Rule> MakeRules() {
       DROVER_RULE(StreamLogs, kUsersAndTasks, kReads,
                   authorizer.CheckRight(caller, kView, {JobId{request.job_id()}})),
       DROVER_RULE(ListCheckpoints, kUsersAndTasks, kReads,
-                  authorizer.CheckNamed(caller, kView, request.reference())),
+                  authorizer.CheckRightByName(caller, kView, request.reference())),
       DROVER_RULE(DownloadCheckpoint, kUsersAndTasks, kReads,
                   authorizer.CheckSeesCheckpoint(caller, request.id())),
       DROVER_RULE(DownloadContext, kUsersAndTasks, kReads,
                   authorizer.CheckContextReader(caller, request.reference())),
       DROVER_RULE(ListFiles, kUsersAndTasks, kReads,
-                  authorizer.CheckNamed(caller, kView, request.reference())),
+                  authorizer.CheckRightByName(caller, kView, request.reference())),
       DROVER_RULE(DownloadFiles, kUsersAndTasks, kReads,
-                  authorizer.CheckNamed(caller, kView, request.reference())),
+                  authorizer.CheckRightByName(caller, kView, request.reference())),
       DROVER_RULE(Watch, kUsersAndTasks, kReads, CheckWatch(authorizer, caller, request)),
       {"ListExperiments", listing},
       {"ListHistory", listing},
@@ -230,7 +231,7 @@ std::map<std::string, Rule> MakeRules() {
       DROVER_RULE(CreateToken, kUsers, kChanges, CheckCreateToken(caller, request)),
       DROVER_RULE(CreateWebhook, kUsers, kChanges,
                   CheckManager(caller, request.webhook().workspace())),
-      // These two find only what the caller's own list has.
+      // These two need no check, since their handlers find only what the caller may list.
       {"RevokeToken", {Rule::kUsers, kChanges}},
       {"DeleteWebhook", {Rule::kUsers, kChanges}},
 

@@ -6,23 +6,24 @@
 
 namespace drover::authz {
 
-// Who may make one kind of call. What depends on the content of a submission is in admission/,
-// and a list is narrowed by its own call.
+// Says who may make one kind of call. Checks that depend on a submission's content are in
+// admission/, and each listing call filters its own results.
 struct Rule {
   enum Audience { kAnyone, kUsers, kUsersAndTasks };
   using Check = std::function<absl::Status(const Authorizer&, const auth::Caller&,
                                            const google::protobuf::Message&)>;
 
   Audience audience;
-  // Whether it changes something, and so is audited.
+  // Whether the call changes something, and so is audited.
   bool changes;
-  // Null if the audience is all that counts.
+  // Null if every caller in the audience is allowed.
   Check check;
-  // Its change goes through the submission queue.
+  // Whether the call's change goes through the submission queue.
   bool submits = false;
 };
 
-// By a call's name, or by a route such as "GET /info". Null means that nobody may.
+// Returns the rule for a call's name, or for a route such as "GET /info". Null means that nobody
+// may make the call.
 const Rule* FindRule(const std::string& method);
 
 }  // namespace drover::authz

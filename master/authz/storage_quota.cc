@@ -6,15 +6,16 @@
 
 namespace drover::authz {
 
-absl::Status StorageQuota::Recount(int factor, absl::Duration least) {
-  const std::lock_guard counting(counting_);
+absl::Status StorageQuota::Recount(int factor, absl::Duration min_interval) {
+  const std::lock_guard recount_lock(recount_mutex_);
   const absl::Time began = SteadyNow();
-  // A count that takes no time to speak of is always made.
-  const absl::Duration cost = std::max(took_ - absl::Milliseconds(200), absl::ZeroDuration());
-  if (began - counted_ < std::max(factor * cost, least)) return absl::OkStatus();
+  // The first 200 ms are not charged, so a quick count is held back only by `min_interval`.
+  const absl::Duration cost =
+      std::max(last_count_duration_ - absl::Milliseconds(200), absl::ZeroDuration());
+  if (began - last_count_time_ < std::max(factor * cost, min_interval)) return absl::OkStatus();
   ASSIGN_OR_RETURN(store::StoredByUser totals, store::CountStoredBytes(database_));
-  counted_ = SteadyNow();
-  took_ = counted_ - began;
+  last_count_time_ = SteadyNow();
+  last_count_duration_ = last_count_time_ - began;
   PublishLimits(totals);
   const std::lock_guard lock(mutex_);
   totals_ = std::move(totals);
@@ -28,7 +29,7 @@ void StorageQuota::Add(const std::string& user, int64_t database_bytes) {
   stored.set_database_bytes(stored.database_bytes() + database_bytes);
 }
 
-v1::StoredBytes StorageQuota::Of(const std::string& user) {
+v1::StoredBytes StorageQuota::TotalsOf(const std::string& user) {
   const std::lock_guard lock(mutex_);
   const auto found = totals_.find(user);
   return found == totals_.end() ? v1::StoredBytes() : found->second;
@@ -46,13 +47,13 @@ bool StorageQuota::IsExempt(const std::string& user) const {
 
 void StorageQuota::PublishLimits(const store::StoredByUser& totals) {
   const auto max_jobs = config_->At("/user_limits/unfinished_jobs").get<size_t>();
-  core::UserLimits limits;
+  core::UserLimits user_limits;
   for (const auto& [user, stored] : totals) {
-    if (!IsExempt(user)) limits[user] = {max_jobs, MessageOf(CheckWithinLimits(stored, 0, 1))};
+    if (!IsExempt(user)) user_limits[user] = {max_jobs, MessageOf(CheckWithinLimits(stored, 0, 1))};
   }
-  if (limits == published_) return;
-  published_ = limits;
-  engine_.Post([limits](core::Core& core) { core.SetUserLimits(limits); });
+  if (user_limits == published_) return;
+  published_ = user_limits;
+  engine_.Post([user_limits](core::Core& core) { core.SetUserLimits(user_limits); });
 }
 
 absl::Status StorageQuota::CheckWithinLimits(const v1::StoredBytes& stored, int64_t more_bytes,
@@ -72,7 +73,7 @@ absl::Status StorageQuota::CheckWithinLimits(const v1::StoredBytes& stored, int6
 
 absl::Status StorageQuota::TryReserve(const std::string& user, int64_t bytes, int slack) {
   if (IsExempt(user)) return absl::OkStatus();
-  v1::StoredBytes stored = Of(user);
+  v1::StoredBytes stored = TotalsOf(user);
   stored.set_user(user);
   RETURN_IF_ERROR(CheckWithinLimits(stored, bytes, slack));
   Add(user, bytes);

@@ -12,25 +12,27 @@
 
 namespace drover::authz {
 
-// How much each user has stored, against `user_limits`. Work that runs is never stopped for them.
-// Counting reads whole tables, so it is done the more seldom the
-// longer it takes, and what users send meanwhile is added. Thread-safe.
+// Tracks how much each user has stored, and enforces `user_limits`. Running work is never stopped
+// for exceeding them. A count reads whole tables, so the longer it takes, the less often it is
+// made. What users send between counts is added to the totals. Thread-safe.
 class StorageQuota {
  public:
   StorageQuota(const Reloadable<config::MasterConfig>& config, store::Database& database,
                auth::Directory& directory, engine::Engine& engine)
       : config_(config), database_(database), directory_(directory), engine_(engine) {}
 
-  // Counts so many more bytes in the database as the user's, unless either limit would be exceeded.
-  // It goes by the last count, and does not block. The limits are multiplied by `slack`.
+  // Adds `bytes` to the user's total in the database, unless the user would then exceed the limit
+  // for the database or for storage. It uses the last count, and does not block. The limits are
+  // multiplied by `slack`.
   absl::Status TryReserve(const std::string& user, int64_t bytes, int slack = 1);
-  // The same, and counts again before it refuses.
+  // Like TryReserve, but calls Recount before it refuses.
   absl::Status Reserve(const std::string& user, int64_t bytes, int slack = 1);
 
-  // Unless the last count is more recent than `factor` times what it took, or than `least`.
-  absl::Status Recount(int factor, absl::Duration least = absl::ZeroDuration());
+  // Counts again, unless the time since the last count is less than `min_interval`, or less than
+  // `factor` times what that count took.
+  absl::Status Recount(int factor, absl::Duration min_interval = absl::ZeroDuration());
 
-  // By the last count.
+  // Returns every user's totals, without counting again.
   store::StoredByUser All();
 
  private:
@@ -39,17 +41,17 @@ class StorageQuota {
                                  int slack) const;
   void PublishLimits(const store::StoredByUser& totals);
   void Add(const std::string& user, int64_t database_bytes);
-  v1::StoredBytes Of(const std::string& user);
+  v1::StoredBytes TotalsOf(const std::string& user);
 
   const Reloadable<config::MasterConfig>& config_;
   store::Database& database_;
   auth::Directory& directory_;
   engine::Engine& engine_;
 
-  std::mutex counting_;
-  absl::Time counted_ = absl::InfinitePast();
-  absl::Duration took_;
-  // What the core was last told, for crons.
+  std::mutex recount_mutex_;
+  absl::Time last_count_time_ = absl::InfinitePast();
+  absl::Duration last_count_duration_;
+  // The limits last sent to the core, which applies them to crons.
   core::UserLimits published_;
   std::mutex mutex_;
   store::StoredByUser totals_;

@@ -1,16 +1,17 @@
-// Who may get into a running task, and what a TensorBoard may read.
+// The Authorizer's checks on who may connect to a running task, and on what a TensorBoard may read.
 #include <absl/algorithm/container.h>
 
 #include "common/base/digest.h"
 #include "common/model/endpoints.h"
 #include "master/auth/endpoint_tokens.h"
 #include "master/authz/authorizer.h"
+#include "master/store/history.h"
 
 namespace drover::authz {
 namespace {
 
-absl::Status CheckInside(const auth::Caller& caller, const v1::Job& job,
-                         const v1::Endpoint* endpoint) {
+absl::Status CheckTaskAccess(const auth::Caller& caller, const v1::Job& job,
+                             const v1::Endpoint* endpoint) {
   if (caller.rights->admin() || (endpoint != nullptr && endpoint->shared()))
     return absl::OkStatus();
   if (job.owner() != caller.name)
@@ -30,7 +31,7 @@ absl::StatusOr<v1::GetJobResponse> Authorizer::ReadVisibleJob(const auth::Caller
 absl::Status Authorizer::CheckAttach(const auth::Caller& caller,
                                      const v1::AttachRequest& request) const {
   ASSIGN_OR_RETURN(const v1::GetJobResponse found, ReadVisibleJob(caller, JobId{request.job_id()}));
-  return CheckInside(
+  return CheckTaskAccess(
       caller, found.job(),
       request.command().empty() ? FindEndpoint(found.spec(), request.port()) : nullptr);
 }
@@ -43,7 +44,7 @@ absl::Status Authorizer::CheckEndpoint(const auth::Caller& caller, JobId job,
   if (endpoint == nullptr)
     return absl::NotFoundError(Reference(job).ToString() +
                                " has no such endpoint; drover port-forward reaches any port");
-  return CheckInside(caller, found.job(), endpoint);
+  return CheckTaskAccess(caller, found.job(), endpoint);
 }
 
 absl::Status Authorizer::CheckShellKey(const v1::AttachRequest& request) const {
@@ -61,19 +62,21 @@ absl::Status Authorizer::CheckShellKey(const v1::AttachRequest& request) const {
              : refusal;
 }
 
-absl::Status Authorizer::CheckShown(const auth::Caller& caller, Reference reference) const {
-  absl::Status seen = CheckRight(caller, config::kView, {reference});
-  if (!caller.job || !absl::IsNotFound(seen)) return seen;
-  ASSIGN_OR_RETURN(const v1::GetJobResponse own, store::ReadJob(database_, *caller.job));
+absl::Status Authorizer::CheckViewOrTensorBoard(const auth::Caller& caller,
+                                                Reference reference) const {
+  absl::Status visible = CheckRight(caller, config::kView, {reference});
+  if (!caller.job || !absl::IsNotFound(visible)) return visible;
+  ASSIGN_OR_RETURN(const v1::GetJobResponse tensorboard, store::ReadJob(database_, *caller.job));
   const auto shows = [&](Reference source) {
-    return absl::c_linear_search(own.spec().interactive().sources(), source.ToString());
+    return absl::c_linear_search(tensorboard.spec().interactive().sources(), source.ToString());
   };
   ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
                    store::ReadJobs(database_, {reference.is_job() ? reference.id : 0}));
-  const auth::Caller owner = {own.job().owner(), directory_.RightsOf(own.job().owner())};
+  const auth::Caller owner = {tensorboard.job().owner(),
+                              directory_.RightsOf(tensorboard.job().owner())};
   const bool shown =
       shows(reference) || (!jobs.empty() && shows(ExperimentId{jobs[0].trial().experiment_id()}));
-  return shown && owner.rights ? CheckRight(owner, config::kView, {reference}) : seen;
+  return shown && owner.rights ? CheckRight(owner, config::kView, {reference}) : visible;
 }
 
 }  // namespace drover::authz

@@ -21,12 +21,12 @@ void GarbageCollector::Run() {
       if (!step.ok())
         spdlog::warn("the clean-up of the database will try again: {}", MessageOf(step));
     }
-    // It reads whole tables, so many deletions in a row must not keep it busy.
+    // A pass reads whole tables, so this pause keeps a run of deletions from loading the database.
     absl::SleepFor(4 * (SteadyNow() - began));
   }
 }
 
-// By way of the core, which alone knows whether it is about to use one again.
+// Specs are dropped through the core, which alone knows whether it is about to use one again.
 absl::Status GarbageCollector::DropSpecs() {
   for (std::string after;;) {
     ASSIGN_OR_RETURN(const std::vector<std::string> digests, store::UnusedSpecs(database_, after));

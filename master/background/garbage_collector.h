@@ -13,7 +13,8 @@
 
 namespace drover::background {
 
-// Deletes from the database what nothing refers to: every hour, and after a deletion. Thread-safe.
+// Deletes unreferenced specs, contexts and other rows from the database, every hour and after Wake.
+// Thread-safe.
 class GarbageCollector {
  public:
   GarbageCollector(store::Database& database, store::ContextPins& pins, engine::Engine& engine);

@@ -9,16 +9,18 @@
 namespace drover::background {
 namespace {
 
-constexpr int kJobsAtOnce = 200;
+constexpr int kJobsPerBatch = 200;
 
-// Its saved files and its output folder and, with `all`, whatever else its attempts have left.
-void AddTrash(const std::string& cluster_id, const v1::GetJobResponse& found, bool all,
+// Adds the job's saved files and output folder to `trash`. With `with_checkpoints`, also adds its
+// attempts' checkpoint folders.
+void AddTrash(const std::string& cluster_id, const v1::GetJobResponse& found, bool with_checkpoints,
               std::vector<core::Trash>& trash) {
   const v1::Job& job = found.job();
   for (const v1::SavedFiles& saved : job.saved_files())
     trash.push_back(core::TrashOf(cluster_id, found.spec(), job, saved));
   if (found.spec().checkpoint_storage().host_path().empty()) return;
-  // Each agent is asked, in case the storage is not shared after all.
+  // The output folder is deleted through every agent that the job ran on, in case the storage is
+  // not really shared.
   std::set<std::string> agents;
   for (const v1::Attempt& attempt : found.attempts()) {
     const auto add = [&](const std::string& name) {
@@ -28,7 +30,7 @@ void AddTrash(const std::string& cluster_id, const v1::GetJobResponse& found, bo
       *added.request.mutable_checkpoint() = core::PlaceInStorage(cluster_id, found.spec(), 0, name);
     };
     if (agents.insert(attempt.agent()).second) add(OutputName(job.id()));
-    if (all) add(CheckpointsName(job.id(), attempt.id()));
+    if (with_checkpoints) add(CheckpointsName(job.id(), attempt.id()));
     if (attempt.given_up()) add(SavedFilesName(job.id(), attempt.id()));
   }
 }
@@ -55,12 +57,12 @@ absl::Status JobDeleter::DeleteJob(JobId id, const store::AuditHandle& audit) {
 
 absl::Status JobDeleter::DeleteExperiment(ExperimentId id, const store::AuditHandle& audit) {
   auto lock = engine_.LockFinishedWork();
-  ASSIGN_OR_RETURN(const store::PhaseAndReason standing, store::ReadPhase(database_, id));
-  if (!IsFinished(standing.phase))
+  ASSIGN_OR_RETURN(const store::PhaseAndReason stored, store::ReadPhase(database_, id));
+  if (!IsFinished(stored.phase))
     return absl::FailedPreconditionError("it has not finished; kill it first");
   std::vector<std::vector<int64_t>> pages;
-  for (store::PageRange slice = {.limit = kJobsAtOnce};; slice.after = pages.back().back()) {
-    ASSIGN_OR_RETURN(const std::vector<v1::Job> trials, store::ListTrials(database_, id, slice));
+  for (store::PageRange range = {.limit = kJobsPerBatch};; range.after = pages.back().back()) {
+    ASSIGN_OR_RETURN(const std::vector<v1::Job> trials, store::ListTrials(database_, id, range));
     if (trials.empty()) break;
     pages.emplace_back();
     for (const v1::Job& trial : trials) pages.back().push_back(trial.id());
@@ -85,7 +87,7 @@ absl::Status JobDeleter::ExpireJobs(absl::Time now) {
                        store::ExpiredJobs(database_, now - absl::Hours(24) * days, files, after));
       if (ids.empty()) break;
       after = ids.back();
-      RETURN_IF_ERROR(files ? ExpireFiles(ids) : ExpireWhole(ids));
+      RETURN_IF_ERROR(files ? ExpireFiles(ids) : DeleteExpired(ids));
       storage_collector_.Wake();
       garbage_.Wake();
     }
@@ -93,7 +95,8 @@ absl::Status JobDeleter::ExpireJobs(absl::Time now) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::ListHistoryResponse> JobDeleter::ReadInFull(const std::vector<int64_t>& ids) {
+absl::StatusOr<v1::ListHistoryResponse> JobDeleter::ReadWithDetails(
+    const std::vector<int64_t>& ids) {
   ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store::ReadJobs(database_, ids));
   return store::AddDetails(database_, std::move(jobs), /*with_containers=*/true);
 }
@@ -101,15 +104,15 @@ absl::StatusOr<v1::ListHistoryResponse> JobDeleter::ReadInFull(const std::vector
 // Engine::LockFinishedWork must be held.
 absl::Status JobDeleter::DeleteFinished(const std::vector<int64_t>& ids,
                                         const store::AuditHandle& audit) {
-  ASSIGN_OR_RETURN(const v1::ListHistoryResponse found, ReadInFull(ids));
+  ASSIGN_OR_RETURN(const v1::ListHistoryResponse found, ReadWithDetails(ids));
   std::vector<core::Trash> trash;
-  for (const v1::GetJobResponse& each : found.jobs()) {
-    AddTrash(cluster_id_, each, /*all=*/true, trash);
-    if (!each.spec().has_origin()) continue;
+  for (const v1::GetJobResponse& details : found.jobs()) {
+    AddTrash(cluster_id_, details, /*with_checkpoints=*/true, trash);
+    if (!details.spec().has_origin()) continue;
     RETURN_IF_ERROR(engine_
                         .Change<bool>(audit,
-                                      [each](core::Core& core) {
-                                        core.FreeName(each.spec(), JobId{each.job().id()});
+                                      [details](core::Core& core) {
+                                        core.FreeName(details.spec(), JobId{details.job().id()});
                                         return true;
                                       })
                         .status());
@@ -120,18 +123,18 @@ absl::Status JobDeleter::DeleteFinished(const std::vector<int64_t>& ids,
 }
 
 absl::Status JobDeleter::ExpireFiles(const std::vector<int64_t>& ids) {
-  ASSIGN_OR_RETURN(v1::ListHistoryResponse found, ReadInFull(ids));
-  for (v1::GetJobResponse& each : *found.mutable_jobs()) {
+  ASSIGN_OR_RETURN(v1::ListHistoryResponse found, ReadWithDetails(ids));
+  for (v1::GetJobResponse& details : *found.mutable_jobs()) {
     std::vector<core::Trash> trash;
-    AddTrash(cluster_id_, each, /*all=*/false, trash);
-    each.mutable_job()->clear_saved_files();
-    each.mutable_job()->clear_output_bytes();
-    RETURN_IF_ERROR(store::DropFiles(database_, each.job(), trash));
+    AddTrash(cluster_id_, details, /*with_checkpoints=*/false, trash);
+    details.mutable_job()->clear_saved_files();
+    details.mutable_job()->clear_output_bytes();
+    RETURN_IF_ERROR(store::DropFiles(database_, details.job(), trash));
   }
   return absl::OkStatus();
 }
 
-absl::Status JobDeleter::ExpireWhole(std::vector<int64_t> ids) {
+absl::Status JobDeleter::DeleteExpired(std::vector<int64_t> ids) {
   std::erase_if(ids, [&](int64_t id) { return !store::CheckNotHeld(database_, {id}).ok(); });
   return DeleteFinished(ids, /*audit=*/nullptr);
 }

@@ -28,7 +28,7 @@ class JobDeleter {
         storage_collector_(storage_collector),
         garbage_(garbage) {}
 
-  // Both refuse work that has not finished, or whose checkpoints something else holds.
+  // These two refuse work that has not finished, or whose checkpoints are held by something else.
   absl::Status DeleteJob(JobId id, const store::AuditHandle& audit);
   absl::Status DeleteExperiment(ExperimentId id, const store::AuditHandle& audit);
 
@@ -37,10 +37,10 @@ class JobDeleter {
   absl::Status ExpireJobs(absl::Time now);
 
  private:
-  absl::StatusOr<v1::ListHistoryResponse> ReadInFull(const std::vector<int64_t>& ids);
+  absl::StatusOr<v1::ListHistoryResponse> ReadWithDetails(const std::vector<int64_t>& ids);
   absl::Status DeleteFinished(const std::vector<int64_t>& ids, const store::AuditHandle& audit);
   absl::Status ExpireFiles(const std::vector<int64_t>& ids);
-  absl::Status ExpireWhole(std::vector<int64_t> ids);
+  absl::Status DeleteExpired(std::vector<int64_t> ids);
   void CleanUp();
 
   const Reloadable<config::MasterConfig>& config_;

@@ -43,7 +43,8 @@ void PeriodicTasks::RecordClockIfDue(absl::Time now) {
   if (absl::AbsDuration(lead - clock_lead_) <= absl::Seconds(1) &&
       SteadyNow() - clock_recorded_ <= absl::Minutes(1))
     return;
-  // The core has taken account of the clock once one of its turns is committed.
+  // The empty call waits for a turn of the core to be committed, by which time the core has taken
+  // any change of the clock into account.
   if (engine_.Call<bool>([](core::Core& /*core*/) { return true; }).ok() &&
       store::WriteClockLead(database_).ok()) {
     clock_lead_ = lead;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/time/clock.h>
+
 #include <thread>
 
 #include "common/base/reloadable.h"
@@ -14,8 +16,9 @@
 
 namespace drover::background {
 
-// What the leader does by the clock, on a thread of its own: recording activity and its clock,
-// counting what users have stored, retention, and asking which external tokens are void.
+// Runs the leader's periodic work on a thread of its own: recording activity and the clock's
+// offset, counting what users have stored, applying retention, and polling for invalidated external
+// tokens.
 class PeriodicTasks {
  public:
   PeriodicTasks(const Reloadable<config::MasterConfig>& config, store::Database& database,
@@ -45,7 +48,7 @@ class PeriodicTasks {
   authz::StorageQuota& quota_;
   JobDeleter& deleter_;
 
-  // How far the wall clock was ahead of the steady one when that was last stored.
+  // How far the wall clock was ahead of the steady clock when the offset was last stored.
   absl::Duration clock_lead_;
   absl::Time clock_recorded_ = absl::InfinitePast();
   absl::Time retention_applied_ = absl::Now();

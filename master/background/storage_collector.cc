@@ -11,9 +11,9 @@
 namespace drover::background {
 namespace {
 
-// A finished trial's checkpoints are reviewed. An agent that connects may reach what no other
-// could.
-bool MayLeaveWork(const core::Records& changes) {
+// Whether a commit may have created work: new trash, a finished trial whose checkpoints need
+// review, or a connected agent, which may reach files that no other could.
+bool MayCreateWork(const core::Records& changes) {
   const auto finished_trial = [](const auto& entry) {
     return entry.second.has_trial() && IsFinished(entry.second.phase());
   };
@@ -30,7 +30,7 @@ StorageCollector::StorageCollector(store::Database& database, engine::Engine& en
                                    const backends::CommandDispatcher& dispatcher)
     : database_(database), dispatcher_(dispatcher), thread_([this] { Run(); }) {
   engine.Subscribe([this](const core::Effects& effects) {
-    if (MayLeaveWork(effects.changes)) Wake();
+    if (MayCreateWork(effects.changes)) Wake();
   });
 }
 
@@ -39,7 +39,7 @@ StorageCollector::~StorageCollector() { wakes_.Close(); }
 void StorageCollector::Run() {
   absl::Duration timeout = absl::ZeroDuration();
   while (wakes_.Take(timeout)) {
-    const absl::Status status = Review();
+    const absl::Status status = ApplyRetention();
     timeout = absl::InfiniteDuration();
     for (const absl::Status& step : {status, DeleteCheckpoints(), EmptyTrash()}) {
       if (!step.ok()) timeout = absl::Seconds(30);
@@ -49,24 +49,25 @@ void StorageCollector::Run() {
   }
 }
 
-absl::Status StorageCollector::Review() {
+absl::Status StorageCollector::ApplyRetention() {
   ASSIGN_OR_RETURN(const auto unreviewed, store::UnreviewedCheckpoints(database_));
-  for (const auto& [id, fresh] : unreviewed) {
+  for (const auto& [id, unreviewed_ids] : unreviewed) {
     ASSIGN_OR_RETURN(const v1::GetExperimentResponse experiment,
                      store::ReadExperiment(database_, id));
     store::PageRange all = {.limit = std::numeric_limits<int>::max()};
     ASSIGN_OR_RETURN(std::vector<v1::Checkpoint> stored,
                      store::ListCheckpoints(database_, id, false, all));
     if (experiment.spec().trial().unmanaged()) stored.clear();
-    RETURN_IF_ERROR(store::FinishReview(
-        database_, fresh, searcher::UnwantedCheckpoints(experiment.spec(), std::move(stored))));
+    RETURN_IF_ERROR(
+        store::FinishReview(database_, unreviewed_ids,
+                            searcher::UnwantedCheckpoints(experiment.spec(), std::move(stored))));
   }
   return absl::OkStatus();
 }
 
 absl::Status StorageCollector::Remove(const std::string& agent, const v1::StorageRequest& request) {
   const auto ignore = [](absl::string_view) { return absl::OkStatus(); };
-  if (agent.empty()) return absl::OkStatus();  // An unmanaged trial's files are its own business.
+  if (agent.empty()) return absl::OkStatus();  // An unmanaged trial's files are elsewhere.
   if (!request.has_files()) return dispatcher_.AskStorageNear(agent, request, ignore);
   const absl::StatusOr<SessionId> session = dispatcher_.SessionOf(agent);
   return session.ok() ? dispatcher_.AskStorage(*session, request, ignore) : absl::AbortedError("");
@@ -74,15 +75,16 @@ absl::Status StorageCollector::Remove(const std::string& agent, const v1::Storag
 
 absl::Status StorageCollector::DeleteCheckpoints() {
   absl::Status first_failure;
-  for (store::PageRange slice = {.limit = 1000}; !wakes_.closed();) {
-    ASSIGN_OR_RETURN(const auto doomed, store::CheckpointsToDelete(database_, slice));
-    if (doomed.empty()) break;
-    for (const auto& [checkpoint, has_writer] : doomed) {
+  for (store::PageRange range = {.limit = 1000}; !wakes_.closed();) {
+    ASSIGN_OR_RETURN(const auto to_delete, store::CheckpointsToDelete(database_, range));
+    if (to_delete.empty()) break;
+    for (const auto& [checkpoint, has_writer] : to_delete) {
       v1::StorageRequest request;
       *request.mutable_checkpoint() = checkpoint.location();
       request.set_remove(true);
       if (has_writer) request.set_unless_changed_since(checkpoint.stamp());
-      // Nothing could tell whether an object has just been written again. No UUID is used twice.
+      // In a bucket there is no way to tell whether a running task has just rewritten the
+      // checkpoint. A name that is a UUID is safe, since it is never written twice.
       const bool must_wait =
           has_writer && checkpoint.location().has_bucket() && !IsUuid(checkpoint.location().name());
       const absl::Status removed =
@@ -96,8 +98,8 @@ absl::Status StorageCollector::DeleteCheckpoints() {
 
 absl::Status StorageCollector::EmptyTrash() {
   absl::Status first_failure;
-  for (store::PageRange slice = {.limit = 100}; !wakes_.closed();) {
-    ASSIGN_OR_RETURN(const std::vector<store::TrashRow> rows, store::ReadTrash(database_, slice));
+  for (store::PageRange range = {.limit = 100}; !wakes_.closed();) {
+    ASSIGN_OR_RETURN(const std::vector<store::TrashRow> rows, store::ReadTrash(database_, range));
     if (rows.empty()) break;
     std::vector<int64_t> done;
     for (const auto& [id, trash, in_use] : rows) {

@@ -9,21 +9,22 @@
 
 namespace drover::background {
 
-// Has agents delete the checkpoints that are not kept, and whatever is in the trash. Its progress
-// is in the database, so it carries on after a restart, and when an agent is back. Thread-safe.
+// Has agents delete the checkpoints that retention does not keep, and the files in the trash. Its
+// progress is in the database, so it resumes after a restart, and when an agent reconnects.
+// Thread-safe.
 class StorageCollector {
  public:
   StorageCollector(store::Database& database, engine::Engine& engine,
                    const backends::CommandDispatcher& dispatcher);
   ~StorageCollector();
 
-  // There may be work.
+  // Starts a pass, because there may be something to delete.
   void Wake() { wakes_.Put(true, 1); }
 
  private:
   void Run();
-  absl::Status Review();
-  // ABORTED if some must wait for a task to end.
+  absl::Status ApplyRetention();
+  // Returns ABORTED if some checkpoints must wait for a task to end.
   absl::Status DeleteCheckpoints();
   absl::Status EmptyTrash();
   absl::Status Remove(const std::string& agent, const v1::StorageRequest& request);

@@ -14,12 +14,12 @@
 namespace drover::background {
 namespace {
 
-constexpr size_t kMostDeliveries = 16;
-// With waits that double up to an hour, that is about a day.
-constexpr int kMostTries = 35;
+constexpr size_t kMaxConcurrentDeliveries = 16;
+// The delay between tries doubles up to an hour, so these tries span about a day.
+constexpr int kMaxTries = 35;
 
 template <typename Record>
-Json FactsOf(const Record& record) {
+Json EventDataOf(const Record& record) {
   const v1::Phase phase = record.phase();
   return {{"id", record.id()},
           {"name", record.name()},
@@ -35,31 +35,31 @@ Json FactsOf(const Record& record) {
            absl::ToInt64Seconds(FromProto(record.end_time()) - FromProto(record.create_time()))}};
 }
 
-absl::StatusOr<Json> ReadFacts(store::Database& database, Reference reference) {
+absl::StatusOr<Json> ReadEventData(store::Database& database, Reference reference) {
   if (reference.is_job()) {
     ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, store::ReadJobs(database, {reference.id}));
     if (jobs.empty()) return absl::NotFoundError("it has been deleted");
-    return FactsOf(jobs[0]);
+    return EventDataOf(jobs[0]);
   }
   ASSIGN_OR_RETURN(const v1::GetExperimentResponse found,
                    store::ReadExperiment(database, ExperimentId{reference.id}));
-  Json facts = FactsOf(found.experiment());
-  facts["project"] = found.spec().project();
-  facts["slots_per_trial"] = static_cast<int>(found.spec().trial().roles(0).resources().slots());
-  return facts;
+  Json data = EventDataOf(found.experiment());
+  data["project"] = found.spec().project();
+  data["slots_per_trial"] = static_cast<int>(found.spec().trial().roles(0).resources().slots());
+  return data;
 }
 
-// In Slack's markup only these three are special, and without them nobody can be mentioned.
-Json SlackMessage(const std::string& reference, const Json& facts) {
-  const auto plain = [&](const char* key) {
-    return absl::StrReplaceAll(facts.value(key, ""),
-                               {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
+// Escapes &, < and >, the only special characters in Slack's markup, so that a job's name cannot
+// mention anyone.
+Json SlackMessage(const std::string& reference, const Json& data) {
+  const auto escaped = [&](const char* key) {
+    return absl::StrReplaceAll(data.value(key, ""), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
   };
-  return {{"text",
-           absl::StrCat(facts.contains("url") ? absl::StrCat("<", plain("url"), "|", reference, ">")
-                                              : reference,
-                        " (", plain("name"), ") of ", plain("owner"), ": ", plain("phase"),
-                        plain("reason").empty() ? "" : ": ", plain("reason"))}};
+  return {{"text", absl::StrCat(
+                       data.contains("url") ? absl::StrCat("<", escaped("url"), "|", reference, ">")
+                                            : reference,
+                       " (", escaped("name"), ") of ", escaped("owner"), ": ", escaped("phase"),
+                       escaped("reason").empty() ? "" : ": ", escaped("reason"))}};
 }
 
 }  // namespace
@@ -74,13 +74,13 @@ WebhookSender::WebhookSender(const Reloadable<config::MasterConfig>& config,
     : config_(config), database_(database), signing_key_(std::move(signing_key)) {
   if (const auto webhooks = store::ListWebhooks(database); webhooks.ok())
     has_webhooks_ = !webhooks->empty();
-  engine.Subscribe([this](const core::Effects& effects) { NoteCommitted(effects.changes); });
+  engine.Subscribe([this](const core::Effects& effects) { OnCommit(effects.changes); });
   thread_ = std::jthread([this] { Run(); });
 }
 
 WebhookSender::~WebhookSender() { wakes_.Close(); }
 
-void WebhookSender::NoteCommitted(const core::Records& changes) {
+void WebhookSender::OnCommit(const core::Records& changes) {
   const auto finished = [](const auto& entry) { return IsFinished(entry.second.phase()); };
   if (has_webhooks_ && (std::ranges::any_of(changes.jobs, finished) ||
                         std::ranges::any_of(changes.experiments, finished)))
@@ -95,7 +95,8 @@ void WebhookSender::Run() {
     const absl::StatusOr<std::vector<store::OutboxEntry>> entries = store::ReadOutbox(database_);
     timeout = entries.ok() ? absl::InfiniteDuration() : absl::Seconds(1);
     for (const store::OutboxEntry& entry : entries.value_or(std::vector<store::OutboxEntry>())) {
-      if (deliveries.size() >= kMostDeliveries || deliveries.contains(entry.webhook.id())) continue;
+      if (deliveries.size() >= kMaxConcurrentDeliveries || deliveries.contains(entry.webhook.id()))
+        continue;
       if (entry.wait > absl::ZeroDuration()) {
         timeout = std::min(timeout, entry.wait);
       } else {
@@ -107,13 +108,13 @@ void WebhookSender::Run() {
 
 void WebhookSender::Deliver(const store::OutboxEntry& entry) {
   const absl::Status sent = Send(entry);
-  std::optional<absl::Duration> again;
-  if (!sent.ok() && !absl::IsNotFound(sent) && entry.tries + 1 < kMostTries)
-    again = std::min(absl::Seconds(int64_t{1} << entry.tries), absl::Hours(1));
-  if (!sent.ok() && !again)
+  std::optional<absl::Duration> retry_delay;
+  if (!sent.ok() && !absl::IsNotFound(sent) && entry.tries + 1 < kMaxTries)
+    retry_delay = std::min(absl::Seconds(int64_t{1} << entry.tries), absl::Hours(1));
+  if (!sent.ok() && !retry_delay)
     spdlog::warn("webhook {} never got the end of {}: {}", entry.webhook.id(), entry.reference,
                  MessageOf(sent));
-  if (!store::RecordDelivery(database_, entry, MessageOf(sent), again).ok())
+  if (!store::RecordDelivery(database_, entry, MessageOf(sent), retry_delay).ok())
     absl::SleepFor(absl::Seconds(1));
   wakes_.Put(entry.webhook.id());
 }
@@ -121,19 +122,19 @@ void WebhookSender::Deliver(const store::OutboxEntry& entry) {
 absl::Status WebhookSender::Send(const store::OutboxEntry& entry) const {
   const Json settings = config_->At("/webhooks");
   ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(entry.reference));
-  ASSIGN_OR_RETURN(Json facts, ReadFacts(database_, reference));
+  ASSIGN_OR_RETURN(Json data, ReadEventData(database_, reference));
   if (const std::string base = settings.value("base_url", ""); !base.empty())
-    facts["url"] = base + "/" + entry.reference;
+    data["url"] = base + "/" + entry.reference;
   const int64_t now = absl::ToUnixSeconds(absl::Now());
   const std::string body =
       (entry.webhook.slack()
-           ? SlackMessage(entry.reference, facts)
+           ? SlackMessage(entry.reference, data)
            : Json{{"event_id", entry.id},
                   {"event_type",
                    reference.is_job() ? "JOB_STATE_CHANGE" : "EXPERIMENT_STATE_CHANGE"},
                   {"timestamp", now},
-                  {"condition", {{"state", facts["state"]}}},
-                  {"event_data", {{reference.is_job() ? "job" : "experiment", facts}}}})
+                  {"condition", {{"state", data["state"]}}},
+                  {"event_data", {{reference.is_job() ? "job" : "experiment", data}}}})
           .dump();
   std::string key = settings.value("signing_key", "");
   if (key.empty()) key = WebhookKey(signing_key_, entry.webhook.id());
@@ -153,13 +154,13 @@ absl::Status WebhookSender::Send(const store::OutboxEntry& entry) const {
                              absl::BytesToHexString(Hmac(key, absl::StrCat(now, ",", body)))},
              .body = body,
              .timeout = absl::Seconds(10),
-             .most_bytes = limits::kMiB,
+             .max_bytes = limits::kMiB,
              .may_connect = may_connect});
   if (absl::IsPermissionDenied(answer.status()))
     return absl::PermissionDeniedError(
         "its address is private, and not in webhooks.allowed_networks");
   RETURN_IF_ERROR(answer.status());
-  // What the server said is not shown, since it may be one that the webhook's owner cannot reach.
+  // The response's body is not shown, since the webhook's owner may have no access to that server.
   return answer->Check().ok() ? absl::OkStatus()
                               : absl::UnknownError(absl::StrCat("HTTP ", answer->status));
 }

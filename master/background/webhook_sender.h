@@ -12,10 +12,11 @@
 
 namespace drover::background {
 
-// What a webhook's messages are signed with, unless the settings have one key for all.
+// Returns the key that signs a webhook's messages, unless the settings have one key for all
+// webhooks.
 std::string WebhookKey(const std::string& signing_key, int64_t webhook);
 
-// Delivers the outbox, at least once. A webhook that is slow holds up only its own messages.
+// Delivers each message in the outbox at least once. A slow webhook delays only its own messages.
 // Thread-safe.
 class WebhookSender {
  public:
@@ -23,10 +24,10 @@ class WebhookSender {
                 engine::Engine& engine, std::string signing_key);
   ~WebhookSender();
 
-  void NoteWebhook() { has_webhooks_ = true; }
+  void OnWebhookCreated() { has_webhooks_ = true; }
 
  private:
-  void NoteCommitted(const core::Records& changes);
+  void OnCommit(const core::Records& changes);
   void Run();
   void Deliver(const store::OutboxEntry& entry);
   absl::Status Send(const store::OutboxEntry& entry) const;
@@ -35,7 +36,8 @@ class WebhookSender {
   store::Database& database_;
   const std::string signing_key_;
   std::atomic<bool> has_webhooks_ = true;
-  // Webhooks whose delivery has ended, or zero when the outbox may have grown.
+  // Carries the identifier of a webhook whose delivery has ended, or zero when the outbox may have
+  // grown.
   BlockingQueue<int64_t> wakes_;
   std::jthread thread_;
 };

@@ -50,8 +50,8 @@ void AgentService::Audit(const char* method, const auth::Credentials& credential
   audit_.Add(NewAgentAudit(method, credentials, agent)->entry, outcome, /*refused=*/!outcome.ok());
 }
 
-absl::StatusOr<backends::PodHost*> AgentService::Check(const auth::Credentials& credentials,
-                                                       const v1::AgentInfo* claimed) const {
+absl::StatusOr<backends::PodHost*> AgentService::CheckCredentials(
+    const auth::Credentials& credentials, const v1::AgentInfo* claimed) const {
   static const RE2 kPodToken(absl::StrCat("Bearer (", auth::kPodTokenPrefix, "([a-z0-9-]+)_.*)"));
   std::string token;
   std::string pod;
@@ -79,7 +79,7 @@ backends::PodHost* AgentService::HostOf(SessionId session) {
 absl::Status AgentService::Authenticate(const char* method, const auth::Credentials& credentials,
                                         const v1::AgentInfo* claimed) {
   RETURN_IF_ERROR(engine_.CheckServing());
-  absl::Status allowed = Check(credentials, claimed).status();
+  absl::Status allowed = CheckCredentials(credentials, claimed).status();
   if (!allowed.ok() && !absl::IsUnavailable(allowed))
     Audit(method, credentials, claimed != nullptr ? claimed->name() : "", allowed);
   return allowed;
@@ -92,10 +92,11 @@ std::map<SessionId, AgentService::Peer> AgentService::Peers() {
 
 void AgentService::DisconnectRevoked() {
   for (const auto& [session, peer] : Peers()) {
-    const absl::Status allowed = Check(peer.credentials, &peer.info).status();
+    const absl::Status allowed = CheckCredentials(peer.credentials, &peer.info).status();
     if (allowed.ok()) continue;
     agents_.Close(session, allowed);
-    // One that reads nothing could keep its stream from ending.
+    // The core is told directly, since an agent that reads nothing could keep its stream from
+    // ending.
     engine_.Post([session = session](core::Core& core) { core.Disconnect(session); });
   }
 }
@@ -149,8 +150,8 @@ absl::StatusOr<v1::CertifyResponse> AgentService::Certify(const auth::Credential
     const pki::Certificate issued = pki::Parse(response.certificate()).value();
     if (!renewal) {
       RETURN_IF_ERROR(Enroll(credentials, request, issued.key_digest, audit));
-    } else if (const pki::Certificate shown = pki::Parse(credentials.certificate).value();
-               shown.name != issued.name || shown.key_digest != issued.key_digest) {
+    } else if (const pki::Certificate presented = pki::Parse(credentials.certificate).value();
+               presented.name != issued.name || presented.key_digest != issued.key_digest) {
       return absl::PermissionDeniedError("a certificate is renewed only for the same name and key");
     }
     response.set_pool(directory_.Get("agent/" + request.name()).agent().pool());
@@ -166,7 +167,7 @@ absl::StatusOr<v1::CertifyResponse> AgentService::Certify(const auth::Credential
 SessionId AgentService::Join(std::shared_ptr<backends::Session> session,
                              const auth::Credentials& credentials, v1::Hello hello) {
   const SessionId id = agents_.Add(std::move(session));
-  const absl::StatusOr<backends::PodHost*> host = Check(credentials, &hello.info());
+  const absl::StatusOr<backends::PodHost*> host = CheckCredentials(credentials, &hello.info());
   {
     const std::lock_guard lock(mutex_);
     Peer& peer = peers_[id] = {credentials};
@@ -180,16 +181,16 @@ SessionId AgentService::Join(std::shared_ptr<backends::Session> session,
     return id;
   }
   const std::string name = Quote(hello.info().name());
-  auto verdict = std::make_shared<absl::Status>();
-  engine_.Post([id, verdict,
-                hello = std::move(hello)](core::Core& core) { *verdict = core.Connect(id, hello); },
-               [this, id, verdict, name] {
-                 if (verdict->ok()) {
+  auto connect_status = std::make_shared<absl::Status>();
+  engine_.Post([id, connect_status, hello = std::move(hello)](
+                   core::Core& core) { *connect_status = core.Connect(id, hello); },
+               [this, id, connect_status, name] {
+                 if (connect_status->ok()) {
                    spdlog::info("agent {} joined", name);
 
                  } else {
-                   spdlog::warn("agent {} was refused: {}", name, MessageOf(*verdict));
-                   agents_.Close(id, *verdict);
+                   spdlog::warn("agent {} was refused: {}", name, MessageOf(*connect_status));
+                   agents_.Close(id, *connect_status);
                  }
                });
   return id;
@@ -208,7 +209,7 @@ void AgentService::Health(SessionId session, v1::Health health) {
 
 void AgentService::Readings(SessionId session, const std::string& agent, v1::Readings readings) {
   if (readings.gpus_size() <= limits::kSlotsPerAgent)
-    metrics_.NoteReadings(session, agent, std::move(readings));
+    metrics_.RecordReadings(session, agent, std::move(readings));
 }
 
 void AgentService::Leave(SessionId session, const std::string& agent) {

@@ -16,7 +16,7 @@
 
 namespace drover::service {
 
-// What the master does for agents. Thread-safe.
+// Handles the calls and sessions of agents. Thread-safe.
 class AgentService {
  public:
   AgentService(const Reloadable<config::MasterConfig>& config,
@@ -26,12 +26,13 @@ class AgentService {
                telemetry::ReportIngester& ingester, telemetry::MetricsExporter& metrics,
                authz::AuditLog& audit, std::vector<std::unique_ptr<backends::PodHost>> hosts);
 
-  // For every call but Certify. With `claimed`, also whether it may be that agent.
+  // Authenticates any agent's call except Certify, and audits a refusal. With `claimed`, also
+  // checks that the credentials allow that name and pool.
   absl::Status Authenticate(const char* method, const auth::Credentials& credentials,
                             const v1::AgentInfo* claimed = nullptr);
 
-  // A session begins with a Hello that was admitted, and Leave must follow. If the core refuses the
-  // agent, the session is closed. These do not block.
+  // Join starts a session for an authenticated Hello, and Leave must follow. If the core refuses
+  // the agent, the session is closed. These five methods do not block.
   SessionId Join(std::shared_ptr<backends::Session> session, const auth::Credentials& credentials,
                  v1::Hello hello);
   void Report(SessionId session, const std::string& agent, v1::Report report);
@@ -39,9 +40,9 @@ class AgentService {
   void Readings(SessionId session, const std::string& agent, v1::Readings readings);
   void Leave(SessionId session, const std::string& agent);
 
-  // Ends the sessions whose credentials no longer hold.
+  // Closes the sessions whose credentials are no longer valid.
   void DisconnectRevoked();
-  // Ends them all, so that the agents look for another master.
+  // Closes all sessions, so that the agents look for another master.
   void DisconnectAll(const absl::Status& reason);
 
   absl::StatusOr<v1::CertifyResponse> Certify(const auth::Credentials& credentials,
@@ -53,15 +54,15 @@ class AgentService {
  private:
   struct Peer {
     auth::Credentials credentials;
-    // Only its name and pool.
+    // Only the name and the pool are set.
     v1::AgentInfo info;
-    // For an agent in a pod.
+    // Set for an agent in a Kubernetes pod.
     backends::PodHost* host = nullptr;
   };
 
-  // Returns the host of an agent in a pod, and null for any other.
-  absl::StatusOr<backends::PodHost*> Check(const auth::Credentials& credentials,
-                                           const v1::AgentInfo* claimed) const;
+  // Checks the credentials. Returns the host of an agent in a pod, and null for any other agent.
+  absl::StatusOr<backends::PodHost*> CheckCredentials(const auth::Credentials& credentials,
+                                                      const v1::AgentInfo* claimed) const;
   backends::PodHost* HostOf(SessionId session);
   absl::Status Enroll(const auth::Credentials& credentials, const v1::CertifyRequest& request,
                       const std::string& key_digest, const store::AuditHandle& audit);

@@ -24,13 +24,13 @@ CheckpointService::CheckpointService(Router& router, store::Database& database,
 absl::StatusOr<v1::ListCheckpointsResponse> CheckpointService::ListCheckpoints(
     const Caller& /*caller*/, const v1::ListCheckpointsRequest& request) {
   ASSIGN_OR_RETURN(const Reference owner, Reference::Parse(request.reference()));
-  ASSIGN_OR_RETURN(store::PageRange slice, PageRangeOf(request.page()));
+  ASSIGN_OR_RETURN(store::PageRange range, PageRangeOf(request.page()));
   ASSIGN_OR_RETURN(std::vector<v1::Checkpoint> checkpoints,
-                   store::ListCheckpoints(database_, owner, request.include_deleted(), slice));
+                   store::ListCheckpoints(database_, owner, request.include_deleted(), range));
   if (checkpoints.empty()) RETURN_IF_ERROR(store::ReadPhase(database_, owner).status());
   v1::ListCheckpointsResponse response;
-  if (std::ssize(checkpoints) == slice.limit)
-    response.set_next_page_token(absl::StrCat(slice.after));
+  if (std::ssize(checkpoints) == range.limit)
+    response.set_next_page_token(absl::StrCat(range.after));
   for (v1::Checkpoint& checkpoint : checkpoints)
     *response.add_checkpoints() = std::move(checkpoint);
   return response;
@@ -84,9 +84,9 @@ telemetry::FeedOr<v1::Chunk> CheckpointService::DownloadCheckpoint(
     return absl::FailedPreconditionError(
         "its trial is unmanaged, so the cluster does not have its files");
   return BeginDownload(call_limits_, caller, wake, [this, checkpoint](const ByteSink& sink) {
-    v1::StorageRequest wanted;
-    *wanted.mutable_checkpoint() = checkpoint.location();
-    return dispatcher_.AskStorageNear(checkpoint.agent(), wanted, sink);
+    v1::StorageRequest storage_request;
+    *storage_request.mutable_checkpoint() = checkpoint.location();
+    return dispatcher_.AskStorageNear(checkpoint.agent(), storage_request, sink);
   });
 }
 

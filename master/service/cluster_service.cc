@@ -19,7 +19,7 @@ core::KeyFilter VisibleWorkspaces(const auth::Caller& caller) {
 }
 
 template <typename Request>
-Request WithPool(Request request, const config::MasterConfig& config) {
+Request WithDefaultPool(Request request, const config::MasterConfig& config) {
   if (request.pool().empty()) request.set_pool(config.compute_pool);
   return request;
 }
@@ -70,10 +70,10 @@ absl::StatusOr<v1::Cluster> ClusterService::GetCluster(const Caller& caller,
 absl::StatusOr<v1::ListPoolsResponse> ClusterService::ListPools(
     const Caller& caller, const v1::ListPoolsRequest& /*request*/) {
   return engine_.Call<v1::ListPoolsResponse>(
-      [config = config_.Get(), shown = authorizer_.VisiblePools(caller)](core::Core& core) {
+      [config = config_.Get(), is_visible = authorizer_.VisiblePools(caller)](core::Core& core) {
         v1::ListPoolsResponse response;
         for (v1::Pool& pool : core.Pools()) {
-          if (!shown(pool.name())) continue;
+          if (!is_visible(pool.name())) continue;
           pool.set_default_compute(pool.name() == config->compute_pool);
           pool.set_default_aux(pool.name() == config->aux_pool);
           *response.add_pools() = std::move(pool);
@@ -87,16 +87,17 @@ absl::StatusOr<v1::ListAgentsResponse> ClusterService::ListAgents(
   ASSIGN_OR_RETURN(const int size, PageSize(request.page()));
   ASSIGN_OR_RETURN(
       std::vector<v1::Agent> agents,
-      engine_.Call<std::vector<v1::Agent>>(
-          [request, size,
-           sees = request.details() ? VisibleWorkspaces(caller) : nullptr](core::Core& core) {
-            return core.Agents(request.pool(), request.page().token(), size, sees);
-          }));
+      engine_.Call<std::vector<v1::Agent>>([request, size,
+                                            visible_workspaces = request.details()
+                                                                     ? VisibleWorkspaces(caller)
+                                                                     : nullptr](core::Core& core) {
+        return core.Agents(request.pool(), request.page().token(), size, visible_workspaces);
+      }));
   v1::ListAgentsResponse response;
   if (std::ssize(agents) == size) response.set_next_page_token(agents.back().info().name());
-  const core::KeyFilter shown = authorizer_.VisiblePools(caller);
+  const core::KeyFilter is_visible = authorizer_.VisiblePools(caller);
   for (v1::Agent& agent : agents) {
-    if (shown(agent.info().pool())) *response.add_agents() = std::move(agent);
+    if (is_visible(agent.info().pool())) *response.add_agents() = std::move(agent);
   }
   if (request.details()) metrics_.AddReadings(response);
   return response;
@@ -106,13 +107,13 @@ absl::StatusOr<v1::ListInstancesResponse> ClusterService::ListInstances(
     const Caller& caller, const v1::ListInstancesRequest& request) {
   ASSIGN_OR_RETURN(const v1::ListInstancesResponse all,
                    store::ListInstances(database_, request.pool(), absl::Now()));
-  const core::KeyFilter shown = authorizer_.VisiblePools(caller);
+  const core::KeyFilter is_visible = authorizer_.VisiblePools(caller);
   v1::ListInstancesResponse response;
   for (const v1::Instance& instance : all.instances()) {
-    if (shown(instance.pool())) *response.add_instances() = instance;
+    if (is_visible(instance.pool())) *response.add_instances() = instance;
   }
   for (const auto& cost : all.recent_costs()) {
-    if (shown(cost.first)) response.mutable_recent_costs()->insert(cost);
+    if (is_visible(cost.first)) response.mutable_recent_costs()->insert(cost);
   }
   return response;
 }
@@ -131,25 +132,26 @@ absl::StatusOr<v1::ListWaitingResponse> ClusterService::ListWaiting(
   queued.reserve(jobs.size());
   for (const v1::Job& job : jobs) queued.push_back(JobId{job.id()});
   return engine_.Call<v1::ListWaitingResponse>(
-      [request, queued, sees = VisibleWorkspaces(caller)](core::Core& core) {
-        return core.Waiting(request, queued, sees);
+      [request, queued, visible_workspaces = VisibleWorkspaces(caller)](core::Core& core) {
+        return core.Waiting(request, queued, visible_workspaces);
       });
 }
 
 absl::StatusOr<v1::Queue> ClusterService::SetQueue(const Caller& caller,
                                                    const v1::SetQueueRequest& request) {
   return engine_.Change<v1::Queue>(
-      caller.audit,
-      [full = WithPool(request, *config_.Get())](core::Core& core) { return core.SetQueue(full); });
+      caller.audit, [with_pool = WithDefaultPool(request, *config_.Get())](core::Core& core) {
+        return core.SetQueue(with_pool);
+      });
 }
 
 absl::StatusOr<v1::DeleteQueueResponse> ClusterService::DeleteQueue(
     const Caller& caller, const v1::DeleteQueueRequest& request) {
   return engine_.Change<v1::DeleteQueueResponse>(
       caller.audit,
-      [full = WithPool(request, *config_.Get())](
+      [with_pool = WithDefaultPool(request, *config_.Get())](
           core::Core& core) -> absl::StatusOr<v1::DeleteQueueResponse> {
-        RETURN_IF_ERROR(core.DeleteQueue(full));
+        RETURN_IF_ERROR(core.DeleteQueue(with_pool));
         return v1::DeleteQueueResponse();
       });
 }
@@ -157,10 +159,10 @@ absl::StatusOr<v1::DeleteQueueResponse> ClusterService::DeleteQueue(
 absl::StatusOr<v1::ListQueuesResponse> ClusterService::ListQueues(
     const Caller& caller, const v1::ListQueuesRequest& request) {
   return engine_.Call<v1::ListQueuesResponse>(
-      [request, shown = authorizer_.VisiblePools(caller)](core::Core& core) {
+      [request, is_visible = authorizer_.VisiblePools(caller)](core::Core& core) {
         v1::ListQueuesResponse response;
         for (v1::Queue& queue : core.Queues(request.pool())) {
-          if (shown(queue.pool())) *response.add_queues() = std::move(queue);
+          if (is_visible(queue.pool())) *response.add_queues() = std::move(queue);
         }
         return response;
       });

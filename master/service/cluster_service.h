@@ -11,7 +11,7 @@
 
 namespace drover::service {
 
-// The cluster's pools, agents and queues, who waits in them, and what has been used.
+// Serves the cluster's pools, agents and queues, the jobs that wait in them, and usage.
 class ClusterService {
  public:
   ClusterService(Router& router, const Reloadable<config::MasterConfig>& config,

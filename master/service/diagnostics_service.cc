@@ -17,9 +17,10 @@
 namespace drover::service {
 namespace {
 
-// Agents try the task network in groups, and some groups at a time.
+// Agents probe the task network in groups of this size. They are checked in batches of
+// kAgentsPerBatch.
 constexpr size_t kProbeGroupSize = 8;
-constexpr size_t kAgentsAtOnce = 512;
+constexpr size_t kAgentsPerBatch = 512;
 
 struct AgentCheck {
   v1::AgentInfo info;
@@ -27,29 +28,30 @@ struct AgentCheck {
   v1::CheckUp request;
 };
 
-// Identifiers from the top of VXLAN's range, which attempts reach only after millions.
+// Splits the agents that run pods into groups that probe each other. The probes use identifiers
+// from the top of VXLAN's range, which real attempts reach only after millions have run.
 void PlanNetworkProbes(const v1::TaskNetwork& network, std::vector<AgentCheck>& checks) {
-  std::vector<AgentCheck*> able;
-  for (AgentCheck& each : checks) {
-    if (absl::c_linear_search(each.info.runtimes(), "pods") &&
-        !absl::c_linear_search(each.info.runtimes(), "kubernetes"))
-      able.push_back(&each);
+  std::vector<AgentCheck*> probers;
+  for (AgentCheck& check : checks) {
+    if (absl::c_linear_search(check.info.runtimes(), "pods") &&
+        !absl::c_linear_search(check.info.runtimes(), "kubernetes"))
+      probers.push_back(&check);
   }
   int64_t number = 0xf00000 + std::random_device()() % 0xf0000;
-  for (size_t first = 0, last = 0; first < able.size(); first = last) {
-    last = able.size() - first <= kProbeGroupSize + 1 ? able.size() : first + kProbeGroupSize;
-    v1::Surroundings trial;
-    *trial.mutable_network() = network;
+  for (size_t first = 0, last = 0; first < probers.size(); first = last) {
+    last = probers.size() - first <= kProbeGroupSize + 1 ? probers.size() : first + kProbeGroupSize;
+    v1::Surroundings probe;
+    *probe.mutable_network() = network;
     for (size_t i = first; i < last; ++i) {
-      v1::Peer& peer = *trial.add_peers();
+      v1::Peer& peer = *probe.add_peers();
       peer.set_rank(static_cast<int>(i - first));
-      peer.add_names(able[i]->info.name());
+      peer.add_names(probers[i]->info.name());
       peer.set_attempt_id(++number);
-      peer.set_host(able[i]->info.address());
+      peer.set_host(probers[i]->info.address());
     }
     for (size_t i = first; i < last; ++i) {
-      trial.set_attempt_id(trial.peers(static_cast<int>(i - first)).attempt_id());
-      *able[i]->request.mutable_trial() = trial;
+      probe.set_attempt_id(probe.peers(static_cast<int>(i - first)).attempt_id());
+      *probers[i]->request.mutable_trial() = probe;
     }
   }
 }
@@ -71,7 +73,7 @@ v1::Findings RunCheck(backends::AgentSessions& agents, const config::MasterConfi
   *message.mutable_check_up() = check.request;
   message.mutable_check_up()->set_id(id);
   std::string answer;
-  const absl::Time asked = absl::Now();
+  const absl::Time sent_at = absl::Now();
   const absl::Status status =
       agents.Ask(check.session, id, message, absl::Seconds(20), [&](absl::string_view data) {
         absl::StrAppend(&answer, data);
@@ -82,7 +84,7 @@ v1::Findings RunCheck(backends::AgentSessions& agents, const config::MasterConfi
   for (v1::Finding& finding : *result.mutable_findings()->mutable_findings())
     finding.set_where(check.info.name());
   Checklist list(check.info.name(), *result.mutable_findings());
-  answered ? list.CheckClock("its clock", FromProto(result.time()) - asked)
+  answered ? list.CheckClock("its clock", FromProto(result.time()) - sent_at)
            : list.Fail("agent", "it did not answer", "run drover-agent --doctor on its node");
   const bool declares_rdma = absl::c_any_of(check.info.resources(), [](const auto& resource) {
     return absl::StrContains(resource.first, "rdma");
@@ -121,10 +123,10 @@ DiagnosticsService::DiagnosticsService(Router& router,
 
 absl::StatusOr<v1::Settings> DiagnosticsService::GetSettings(
     const Caller& /*caller*/, const v1::GetSettingsRequest& /*request*/) {
-  Json shown = config_->settings;
-  config::MasterSchema().Redact(shown);
+  Json redacted = config_->settings;
+  config::MasterSchema().Redact(redacted);
   v1::Settings settings;
-  settings.set_json(shown.dump());
+  settings.set_json(redacted.dump());
   return settings;
 }
 
@@ -136,9 +138,9 @@ absl::StatusOr<v1::Journal> DiagnosticsService::ListJournal(const Caller& /*call
 absl::StatusOr<v1::Findings> DiagnosticsService::Diagnose(const Caller& /*caller*/,
                                                           const v1::DiagnoseRequest& /*request*/) {
   v1::Findings findings;
-  Checklist own("master", findings);
-  store::CheckDatabase(database_, own);
-  CheckOwnSettings(*config_.Get(), *certificates_.Get(), own);
+  Checklist master_checks("master", findings);
+  store::CheckDatabase(database_, master_checks);
+  CheckMasterSettings(*config_.Get(), *certificates_.Get(), master_checks);
   using Agents = std::vector<std::pair<v1::AgentInfo, std::optional<SessionId>>>;
   ASSIGN_OR_RETURN(const Agents agents, engine_.Call<Agents>([](core::Core& core) {
     Agents all;
@@ -149,10 +151,11 @@ absl::StatusOr<v1::Findings> DiagnosticsService::Diagnose(const Caller& /*caller
     return all;
   }));
   if (agents.empty())
-    own.Warn("agents", "there is none", "run the command from drover agent invite on each node");
-  for (size_t first = 0; first < agents.size(); first += kAgentsAtOnce) {
+    master_checks.Warn("agents", "there is none",
+                       "run the command from drover agent invite on each node");
+  for (size_t first = 0; first < agents.size(); first += kAgentsPerBatch) {
     std::vector<AgentCheck> checks;
-    for (size_t i = first; i < std::min(first + kAgentsAtOnce, agents.size()); ++i) {
+    for (size_t i = first; i < std::min(first + kAgentsPerBatch, agents.size()); ++i) {
       const auto& [info, session] = agents[i];
       if (session) {
         checks.push_back({info, *session});
@@ -175,16 +178,16 @@ absl::StatusOr<v1::Findings> DiagnosticsService::Diagnose(const Caller& /*caller
 
 absl::StatusOr<v1::ListAuditResponse> DiagnosticsService::ListAudit(
     const Caller& /*caller*/, const v1::ListAuditRequest& request) {
-  ASSIGN_OR_RETURN(const store::PageRange slice, PageRangeOf(request.page(), request.descending()));
+  ASSIGN_OR_RETURN(const store::PageRange range, PageRangeOf(request.page(), request.descending()));
   ASSIGN_OR_RETURN(std::vector<v1::AuditEntry> entries,
-                   store::ListAudit(database_, request, slice));
+                   store::ListAudit(database_, request, range));
   v1::ListAuditResponse response;
-  response.set_next_page_token(FillPage(std::move(entries), slice, *response.mutable_entries()));
+  response.set_next_page_token(FillPage(std::move(entries), range, *response.mutable_entries()));
   return response;
 }
 
-void CheckOwnSettings(const config::MasterConfig& config, const auth::Certificates& certificates,
-                      Checklist& list) {
+void CheckMasterSettings(const config::MasterConfig& config, const auth::Certificates& certificates,
+                         Checklist& list) {
   if (!certificates.server.key.empty()) {
     list.CheckCertificate("its own", certificates.server.certificate,
                           "replace security.tls.cert, and send the master SIGHUP");

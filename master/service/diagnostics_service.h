@@ -13,12 +13,12 @@
 
 namespace drover::service {
 
-// What the master can check of itself without leading.
-void CheckOwnSettings(const config::MasterConfig& config, const auth::Certificates& certificates,
-                      Checklist& list);
+// Checks the master's certificates and settings. It works on a master that is not the leader.
+void CheckMasterSettings(const config::MasterConfig& config, const auth::Certificates& certificates,
+                         Checklist& list);
 
-// What an admin needs to find a fault: drover doctor, the settings, the master's log and the audit
-// log.
+// Serves what an admin needs to find a fault: drover doctor, the settings, the master's log and the
+// audit log.
 class DiagnosticsService {
  public:
   DiagnosticsService(Router& router, const Reloadable<config::MasterConfig>& config,

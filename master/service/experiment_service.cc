@@ -12,9 +12,10 @@ namespace {
 
 constexpr store::PageRange kEverything = {.limit = std::numeric_limits<int>::max()};
 
-// Clean-up may have taken the one that it last reported.
-absl::Status FindLatestCheckpoint(store::Database& database, const v1::ExperimentSpec& spec,
-                                  v1::Job& job) {
+// Sets the job's latest checkpoint from the database, since clean-up may have deleted the one that
+// the job last reported.
+absl::Status RefreshLatestCheckpoint(store::Database& database, const v1::ExperimentSpec& spec,
+                                     v1::Job& job) {
   const absl::StatusOr<v1::Checkpoint> latest =
       store::ReadLatestCheckpoint(database, JobId{job.id()});
   if (!latest.ok() && !absl::IsNotFound(latest.status())) return latest.status();
@@ -55,21 +56,21 @@ absl::StatusOr<v1::GetExperimentResponse> ExperimentService::GetExperiment(
 
 absl::StatusOr<v1::ListExperimentsResponse> ExperimentService::ListExperiments(
     const Caller& caller, const v1::ListExperimentsRequest& request) {
-  ASSIGN_OR_RETURN(const store::PageRange slice, PageRangeOf(request.page(), request.descending()));
+  ASSIGN_OR_RETURN(const store::PageRange range, PageRangeOf(request.page(), request.descending()));
   ASSIGN_OR_RETURN(std::vector<v1::Experiment> experiments,
-                   store::ListExperiments(database_, request, caller.rights->Scope(), slice));
+                   store::ListExperiments(database_, request, caller.rights->Scope(), range));
   v1::ListExperimentsResponse response;
   response.set_next_page_token(
-      FillPage(std::move(experiments), slice, *response.mutable_experiments()));
+      FillPage(std::move(experiments), range, *response.mutable_experiments()));
   if (!request.sort_by().empty() && !response.next_page_token().empty())
-    response.set_next_page_token(absl::StrCat(slice.after + slice.limit));
+    response.set_next_page_token(absl::StrCat(range.after + range.limit));
   return response;
 }
 
 absl::StatusOr<v1::Done> ExperimentService::EditExperiment(
     const Caller& caller, const v1::EditExperimentRequest& request) {
   const v1::ExperimentEdits& edits = request.edits();
-  const v1::Retention& kept = edits.retention();
+  const v1::Retention& retention = edits.retention();
   if (edits.labels().all_size() > limits::kLabels)
     return Invalid("labels: the limit is ", limits::kLabels);
   for (const std::string& label : edits.labels().all()) {
@@ -78,7 +79,7 @@ absl::StatusOr<v1::Done> ExperimentService::EditExperiment(
   RETURN_IF_ERROR(CheckDescription(edits.name()));
   if (edits.has_name() && edits.name().empty()) return Invalid("name: must not be empty");
   if (edits.description().size() > limits::kNoteBytes) return Invalid("description: is too long");
-  if (std::min({kept.experiment_best(), kept.trial_best(), kept.trial_latest()}) < 0)
+  if (std::min({retention.experiment_best(), retention.trial_best(), retention.trial_latest()}) < 0)
     return Invalid("retention: must not be negative");
   RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
     return store::EditExperiment(transaction, ExperimentId{request.id()}, edits);
@@ -112,9 +113,10 @@ absl::StatusOr<v1::SubmitResponse> ExperimentService::ContinueExperiment(
   trial.set_weight(experiment.weight());
 
   Diagnostics diagnostics;
-  std::vector<Node> changes = ParseYaml(request.changes(), admission::kChanges, diagnostics);
+  std::vector<Node> changes =
+      ParseYaml(request.changes(), admission::kChangesFileName, diagnostics);
   RETURN_IF_ERROR(diagnostics.status());
-  if (changes.size() > 1) return Invalid(admission::kChanges, ": must be one document");
+  if (changes.size() > 1) return Invalid(admission::kChangesFileName, ": must be one document");
   std::vector<std::string> warnings;
   core::Reopening reopening = {experiment, found.spec(), {}, {}, "continued by " + caller.name};
   if (!changes.empty() && (changes[0].kind != Node::Kind::kMap || !changes[0].children.empty())) {
@@ -126,10 +128,10 @@ absl::StatusOr<v1::SubmitResponse> ExperimentService::ContinueExperiment(
 
   ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store::ListTrials(database_, id, kEverything));
   for (v1::Job& job : jobs) {
-    const bool again = !job.trial().replaced() &&
-                       (experiment.trials_planned() == 1 || job.phase() != v1::PHASE_COMPLETED);
-    if (again) RETURN_IF_ERROR(FindLatestCheckpoint(database_, reopening.spec, job));
-    (again ? reopening.again : reopening.kept).push_back(std::move(job));
+    const bool reruns = !job.trial().replaced() &&
+                        (experiment.trials_planned() == 1 || job.phase() != v1::PHASE_COMPLETED);
+    if (reruns) RETURN_IF_ERROR(RefreshLatestCheckpoint(database_, reopening.spec, job));
+    (reruns ? reopening.again : reopening.kept).push_back(std::move(job));
   }
   if (reopening.again.empty() && experiment.phase() == v1::PHASE_COMPLETED)
     return absl::FailedPreconditionError("all of its trials have completed");

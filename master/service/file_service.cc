@@ -98,16 +98,17 @@ telemetry::FeedOr<v1::Chunk> FileService::DownloadEvents(const Caller& caller,
                                                          const telemetry::Wake& wake) {
   ASSIGN_OR_RETURN(const v1::GetJobResponse found,
                    store::ReadJob(database_, JobId{request.job_id()}));
-  const auto attempt = absl::c_find_if(
-      found.attempts(), [&](const v1::Attempt& each) { return each.id() == request.attempt_id(); });
+  const auto attempt = absl::c_find_if(found.attempts(), [&](const v1::Attempt& candidate) {
+    return candidate.id() == request.attempt_id();
+  });
   if (attempt == found.attempts().end())
     return absl::NotFoundError(absl::StrCat("the job has no attempt ", request.attempt_id()));
-  v1::StorageRequest wanted;
+  v1::StorageRequest storage_request;
   constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600;
-  wanted.mutable_within()->set_seconds(
+  storage_request.mutable_within()->set_seconds(
       request.has_within_seconds() ? std::clamp<int64_t>(request.within_seconds(), 0, kCentury)
                                    : kCentury);
-  v1::CheckpointLocation& folder = *wanted.mutable_checkpoint();
+  v1::CheckpointLocation& folder = *storage_request.mutable_checkpoint();
   folder.set_host_path(found.spec().checkpoint_storage().host_path());
   folder.set_folder(ClusterFolder(cluster_id_) + "/" +
                     CheckpointsName(request.job_id(), attempt->id()));
@@ -115,10 +116,10 @@ telemetry::FeedOr<v1::Chunk> FileService::DownloadEvents(const Caller& caller,
   if (const std::optional<v1::UnixUser> user = UserOf(found.spec().roles(0).container()))
     *folder.mutable_user() = *user;
   return BeginDownload(call_limits_, caller, wake,
-                       [this, wanted, agent = attempt->agent()](const ByteSink& sink) {
-                         return wanted.checkpoint().host_path().empty()
+                       [this, storage_request, agent = attempt->agent()](const ByteSink& sink) {
+                         return storage_request.checkpoint().host_path().empty()
                                     ? absl::OkStatus()
-                                    : dispatcher_.AskStorageNear(agent, wanted, sink);
+                                    : dispatcher_.AskStorageNear(agent, storage_request, sink);
                        });
 }
 

@@ -15,13 +15,14 @@ namespace {
 
 constexpr absl::Duration kSessionLifetime = absl::Hours(24 * 7);
 
+// Returns a user or a group without its roles in workspaces that the caller cannot see.
 template <typename Holder>
-Holder AsSeenBy(const auth::Caller& caller, Holder holder) {
+Holder WithVisibleRoles(const auth::Caller& caller, Holder holder) {
   auto& roles = *holder.mutable_roles();
   roles.erase(std::remove_if(roles.begin(), roles.end(),
-                             [&](const v1::Assignment& each) {
-                               return !each.workspace().empty() &&
-                                      !caller.rights->May(config::kView, each.workspace());
+                             [&](const v1::Assignment& assignment) {
+                               return !assignment.workspace().empty() &&
+                                      !caller.rights->May(config::kView, assignment.workspace());
                              }),
               roles.end());
   return holder;
@@ -113,11 +114,11 @@ absl::StatusOr<v1::User> IdentityService::SetUser(const Caller& caller,
         (!request.old_password().empty() || absl::Now() > caller.login_time + absl::Minutes(10))) {
       if (request.old_password().empty())
         return absl::PermissionDeniedError("give the old password, or log in again first");
-      const absl::Status known = authenticator_.CheckPassword(
+      const absl::Status checked = authenticator_.CheckPassword(
           caller.name, auth::Prehash(request.old_password()), caller.address);
-      RETURN_IF_ERROR(absl::IsUnauthenticated(known)
+      RETURN_IF_ERROR(absl::IsUnauthenticated(checked)
                           ? absl::PermissionDeniedError("the old password is wrong")
-                          : known);
+                          : checked);
     }
     ASSIGN_OR_RETURN(
         hash, (request.prehashed() ? auth::HashPrehashed : auth::HashPassword)(request.password()));
@@ -179,7 +180,7 @@ absl::StatusOr<v1::ListUsersResponse> IdentityService::ListUsers(
   return directory_.Read([&](const auth::DirectoryView& view) {
     v1::ListUsersResponse response;
     for (const v1::DirectoryEntry* entry : view.All("user"))
-      *response.add_users() = AsSeenBy(caller, entry->user());
+      *response.add_users() = WithVisibleRoles(caller, entry->user());
     return response;
   });
 }
@@ -189,7 +190,7 @@ absl::StatusOr<v1::ListGroupsResponse> IdentityService::ListGroups(
   return directory_.Read([&](const auth::DirectoryView& view) {
     v1::ListGroupsResponse response;
     for (const v1::DirectoryEntry* entry : view.All("group"))
-      *response.add_groups() = AsSeenBy(caller, entry->group());
+      *response.add_groups() = WithVisibleRoles(caller, entry->group());
     return response;
   });
 }
@@ -234,9 +235,9 @@ absl::StatusOr<v1::ListTokensResponse> IdentityService::ListTokens(
 
 absl::StatusOr<v1::Done> IdentityService::RevokeToken(const Caller& caller,
                                                       const v1::RevokeTokenRequest& request) {
-  ASSIGN_OR_RETURN(const v1::ListTokensResponse own, ListTokens(caller, {}));
-  if (std::none_of(own.tokens().begin(), own.tokens().end(),
-                   [&](const v1::Token& each) { return each.id() == request.id(); }))
+  ASSIGN_OR_RETURN(const v1::ListTokensResponse visible, ListTokens(caller, {}));
+  if (std::none_of(visible.tokens().begin(), visible.tokens().end(),
+                   [&](const v1::Token& token) { return token.id() == request.id(); }))
     return absl::NotFoundError("there is no token " + Quote(request.id()));
   RETURN_IF_ERROR(authenticator_.tokens().Revoke({request.id()}, caller.audit));
   agent_service_.DisconnectRevoked();

@@ -13,7 +13,7 @@
 
 namespace drover::service {
 
-// Logins, users, groups, tokens, and users' own secrets.
+// Serves logins, users, groups, tokens, and users' own secrets.
 class IdentityService {
  public:
   IdentityService(Router& router, const Reloadable<config::MasterConfig>& config,

@@ -11,7 +11,7 @@
 namespace drover::service {
 namespace {
 
-absl::Status AlreadyFinished(Reference reference, v1::Phase phase) {
+absl::Status AlreadyFinishedError(Reference reference, v1::Phase phase) {
   return absl::FailedPreconditionError(
       absl::StrCat(reference.ToString(), " has already finished: it is ", PhaseName(phase)));
 }
@@ -54,15 +54,15 @@ absl::StatusOr<v1::GetJobResponse> JobService::GetJob(const Caller& caller,
 
 absl::StatusOr<v1::ListJobsResponse> JobService::ListJobs(const Caller& caller,
                                                           const v1::ListJobsRequest& request) {
-  ASSIGN_OR_RETURN(const store::PageRange slice, PageRangeOf(request.page(), request.descending()));
+  ASSIGN_OR_RETURN(const store::PageRange range, PageRangeOf(request.page(), request.descending()));
   ASSIGN_OR_RETURN(std::vector<v1::Job> jobs,
                    store::ListJobs(database_, request,
-                                   caller.job ? std::nullopt : caller.rights->Scope(), slice));
+                                   caller.job ? std::nullopt : caller.rights->Scope(), range));
   if (jobs.empty() && request.experiment_id() != 0) {
     RETURN_IF_ERROR(store::ReadPhase(database_, ExperimentId{request.experiment_id()}).status());
   }
   v1::ListJobsResponse response;
-  response.set_next_page_token(FillPage(std::move(jobs), slice, *response.mutable_jobs()));
+  response.set_next_page_token(FillPage(std::move(jobs), range, *response.mutable_jobs()));
   return response;
 }
 
@@ -93,7 +93,7 @@ absl::StatusOr<v1::ControlResponse> JobService::Control(const Caller& caller,
       [=, user = caller.name](core::Core& core) { return core.Control(target, request, user); });
   if (absl::IsNotFound(phase.status())) {
     ASSIGN_OR_RETURN(const store::PhaseAndReason stored, store::ReadPhase(database_, target));
-    if (action != v1::ACTION_CANCEL) return AlreadyFinished(target, stored.phase);
+    if (action != v1::ACTION_CANCEL) return AlreadyFinishedError(target, stored.phase);
     phase = stored.phase;
   }
   RETURN_IF_ERROR(phase.status());
@@ -135,7 +135,7 @@ absl::StatusOr<v1::UpdateResponse> JobService::ChangeLive(
   absl::StatusOr<v1::UpdateResponse> response = engine_.Change(caller.audit, std::move(change));
   if (!absl::IsNotFound(response.status())) return response;
   ASSIGN_OR_RETURN(const store::PhaseAndReason stored, store::ReadPhase(database_, target));
-  return IsFinished(stored.phase) ? AlreadyFinished(target, stored.phase) : response;
+  return IsFinished(stored.phase) ? AlreadyFinishedError(target, stored.phase) : response;
 }
 
 absl::StatusOr<v1::ExplainResponse> JobService::Explain(const Caller& /*caller*/,
@@ -172,7 +172,8 @@ absl::StatusOr<v1::Done> JobService::DeleteJob(const Caller& caller,
   return v1::Done();
 }
 
-// By way of the file, it is in order with the task's other lines and its exit, and as durable.
+// The agent appends the line to the task's report file. That keeps it in order with the task's
+// other lines and its exit, and makes it as durable.
 absl::StatusOr<v1::Done> JobService::Report(const Caller& caller,
                                             const v1::ReportRequest& request) {
   if (!request.give_up().empty()) {

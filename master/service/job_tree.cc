@@ -1,7 +1,10 @@
 #include "master/service/job_tree.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/hash/hash.h>
 #include <re2/re2.h>
+
+#include <climits>
 
 #include "common/base/limits.h"
 #include "common/base/text.h"
@@ -10,11 +13,12 @@
 #include "common/os/archive.h"
 #include "master/authz/redaction.h"
 #include "master/core/jobs/files.h"
+#include "master/store/history.h"
 
 namespace drover::service {
 namespace {
 
-// In the order in which their paths count.
+// Returns the locations of the job's files. When two have the same path, the earlier one keeps it.
 std::vector<FileSource> SourcesOfFiles(const std::string& cluster_id,
                                        const v1::GetJobResponse& found) {
   const v1::Job& job = found.job();
@@ -35,7 +39,8 @@ std::vector<FileSource> SourcesOfFiles(const std::string& cluster_id,
     running[attempt.rank()] = &attempt;
   }
   for (const v1::SavedFiles& saved : job.saved_files()) {
-    // An attempt that runs has its task's earlier files among its own, if it could reach them.
+    // A running attempt already has its task's earlier files, if it could reach them when it
+    // started.
     if (const v1::Attempt* later = running[saved.rank()];
         later != nullptr && FromProto(saved.save_time()) <= FromProto(later->create_time()) &&
         (saved.kept_at().empty() || saved.agent() == later->agent()))
@@ -43,8 +48,9 @@ std::vector<FileSource> SourcesOfFiles(const std::string& cluster_id,
     sources.push_back({saved.agent(), saved.rank(), saved.attempt_id(), false,
                        core::RequestFor(cluster_id, found.spec(), job, saved)});
   }
-  std::ranges::sort(sources, {},
-                    [](const FileSource& each) { return std::pair(each.rank, -each.attempt); });
+  std::ranges::sort(sources, {}, [](const FileSource& source) {
+    return std::pair(source.rank, -source.attempt);
+  });
   return sources;
 }
 
@@ -76,61 +82,62 @@ absl::StatusOr<JobTree> JobTree::Open(store::Database& database,
     if (!part.empty() && part != "." && part != "/") tree.path_ = fs::path(tree.path_) / part;
   }
   static const RE2 kSuffix(R"(~(work|rank-\d+|attempt-\d+)(/|$))");
-  std::string written = tree.path_;
-  RE2::GlobalReplace(&written, kSuffix, "\\2");
-  tree.asked_.add_paths(tree.path_);
-  tree.asked_.add_paths(written);
-  tree.asked_.set_only_output(!authz::SeesInside(caller, found.job()));
+  std::string unsuffixed = tree.path_;
+  RE2::GlobalReplace(&unsuffixed, kSuffix, "\\2");
+  tree.files_request_.add_paths(tree.path_);
+  tree.files_request_.add_paths(unsuffixed);
+  tree.files_request_.set_only_output(!authz::MaySeePrivateData(caller, found.job()));
   return tree;
 }
 
 absl::Status JobTree::Walk(bool shallow, bool with_content, TreeSink& sink) {
-  asked_.set_shallow(shallow);
-  asked_.set_with_content(with_content);
+  files_request_.set_shallow(shallow);
+  files_request_.set_with_content(with_content);
   for (FileSource& source : sources_) RETURN_IF_ERROR(Read(source, sink));
   if (found_ || path_.empty() || !warnings_.empty()) return absl::OkStatus();
-  return absl::NotFoundError(absl::StrCat(
-      name_, " has no file ", Quote(path_),
-      asked_.only_output() ? " in its DROVER_OUTPUT_DIR; the rest is for its owner and admins"
-                           : ""));
+  return absl::NotFoundError(
+      absl::StrCat(name_, " has no file ", Quote(path_),
+                   files_request_.only_output()
+                       ? " in its DROVER_OUTPUT_DIR; the rest is for its owner and admins"
+                       : ""));
 }
 
 absl::Status JobTree::Read(FileSource& source, TreeSink& sink) {
-  source.request.mutable_files()->MergeFrom(asked_);
+  source.request.mutable_files()->MergeFrom(files_request_);
   renamed_ = {};
-  absl::Status own;
-  const ByteSink take = [&](absl::string_view data) {
+  absl::Status sink_status;
+  const ByteSink on_data = [&](absl::string_view data) {
     v1::FilePieces pieces;
     if (!pieces.ParseFromArray(data.data(), static_cast<int>(data.size())))
-      own = absl::DataLossError("bad answer");
+      sink_status = absl::DataLossError("bad answer");
     for (const v1::FilePieces::Piece& piece : pieces.pieces()) {
-      if (own.ok()) own = Take(source, piece, sink);
+      if (sink_status.ok()) sink_status = AddPiece(source, piece, sink);
     }
-    return own;
+    return sink_status;
   };
   absl::Status status;
   if (source.request.files().attempt_id() == 0) {
-    status = dispatcher_.AskStorageNear(source.agent, source.request, take);
+    status = dispatcher_.AskStorageNear(source.agent, source.request, on_data);
   } else if (const absl::StatusOr<SessionId> session = dispatcher_.SessionOf(source.agent);
              session.ok()) {
-    status = dispatcher_.AskStorage(*session, source.request, take);
+    status = dispatcher_.AskStorage(*session, source.request, on_data);
   } else {
     status = absl::NotFoundError("the agent is not connected");
     source.live = false;
   }
-  if (!own.ok() || !absl::IsNotFound(status)) return status;
+  if (!sink_status.ok() || !absl::IsNotFound(status)) return status;
   if (source.live) return absl::UnavailableError("a task has just ended; try again");
   warnings_.push_back(absl::StrCat("the files of attempt ", source.attempt, ", from the agent ",
                                    source.agent, ", cannot be reached: ", status.message()));
   return absl::OkStatus();
 }
 
-absl::Status JobTree::Take(const FileSource& source, const v1::FilePieces::Piece& piece,
-                           TreeSink& sink) {
-  if (piece.path().empty()) return wanted_ ? sink.Write(piece.data()) : absl::OkStatus();
-  if (taken_.size() >= limits::kListedFiles)
+absl::Status JobTree::AddPiece(const FileSource& source, const v1::FilePieces::Piece& piece,
+                               TreeSink& sink) {
+  if (piece.path().empty()) return content_wanted_ ? sink.Write(piece.data()) : absl::OkStatus();
+  if (used_paths_.size() >= limits::kListedFiles)
     return Invalid("there are more than ", limits::kListedFiles, " files; name a folder");
-  wanted_ = false;
+  content_wanted_ = false;
   TreeEntry entry = {.path = piece.path(),
                      .mode = piece.mode(),
                      .size = piece.size(),
@@ -138,21 +145,21 @@ absl::Status JobTree::Take(const FileSource& source, const v1::FilePieces::Piece
                      .target = piece.target()};
   if (!renamed_.first.empty() && IsWithin(entry.path, renamed_.first))
     entry.path.replace(0, renamed_.first.size(), renamed_.second);
-  const Taken own = {entry.is_folder(), piece.output(), source.rank};
-  for (const std::string given = entry.path;;) {
-    const auto [other, fresh] = taken_.try_emplace(absl::HashOf(entry.path), own);
-    if (fresh) break;
-    if (other->second.is_folder && own.is_folder) return absl::OkStatus();
-    entry.path = entry.path != given ? absl::StrCat(entry.path, "~attempt-", source.attempt)
-                 : other->second.output != piece.output() && source.rank == 0 ? given + "~work"
+  const PathUse use = {entry.is_folder(), piece.output(), source.rank};
+  for (const std::string original = entry.path;;) {
+    const auto [other, inserted] = used_paths_.try_emplace(absl::HashOf(entry.path), use);
+    if (inserted) break;
+    if (other->second.is_folder && use.is_folder) return absl::OkStatus();
+    entry.path = entry.path != original ? absl::StrCat(entry.path, "~attempt-", source.attempt)
+                 : other->second.output != piece.output() && source.rank == 0 ? original + "~work"
                  : other->second.rank != source.rank
-                     ? absl::StrCat(given, "~rank-", source.rank)
-                     : absl::StrCat(given, "~attempt-", source.attempt);
-    if (own.is_folder) renamed_ = {piece.path(), entry.path};
+                     ? absl::StrCat(original, "~rank-", source.rank)
+                     : absl::StrCat(original, "~attempt-", source.attempt);
+    if (use.is_folder) renamed_ = {piece.path(), entry.path};
   }
   if (!IsWithin(entry.path, path_)) return absl::OkStatus();
   found_ = true;
-  ASSIGN_OR_RETURN(wanted_, sink.Add(entry));
+  ASSIGN_OR_RETURN(content_wanted_, sink.Add(entry));
   return absl::OkStatus();
 }
 

@@ -8,18 +8,18 @@
 
 namespace drover::service {
 
-// One place with files of the job.
+// One location that holds some of a job's files.
 struct FileSource {
   std::string agent;
   int rank = -1;
   int64_t attempt = 0;
-  // It is the folder of an attempt that runs.
+  // Whether this is the folder of a running attempt.
   bool live = false;
   v1::StorageRequest request;
 };
 
-// What a job has written, as one tree. The files are in several places, which are read through
-// agents. Not thread-safe.
+// Presents the files that a job has written as one tree. They are in several locations, which are
+// read through agents. Not thread-safe.
 class JobTree {
  public:
   static absl::StatusOr<JobTree> Open(store::Database& database,
@@ -28,14 +28,17 @@ class JobTree {
                                       const std::string& reference, const std::string& path);
 
   const std::string& path() const { return path_; }
-  // About the sources that Walk has had to leave out.
+  // One warning for each source that Walk could not reach.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
+  // Adds the entries at and below path() to `sink`. An entry whose path an earlier source has used
+  // gets a suffix, such as "~rank-1".
   absl::Status Walk(bool shallow, bool with_content, TreeSink& sink);
 
  private:
-  // What has a path, as far as it matters to a later entry with the same.
-  struct Taken {
+  // Describes the entry that has used a path, so that a later entry with the same path can be
+  // renamed.
+  struct PathUse {
     bool is_folder;
     bool output;
     int rank;
@@ -47,18 +50,19 @@ class JobTree {
 
   absl::Status Read(FileSource& source, TreeSink& sink);
 
-  absl::Status Take(const FileSource& source, const v1::FilePieces::Piece& piece, TreeSink& sink);
+  absl::Status AddPiece(const FileSource& source, const v1::FilePieces::Piece& piece,
+                        TreeSink& sink);
 
   const backends::CommandDispatcher& dispatcher_;
   std::string name_;
   std::vector<FileSource> sources_;
   std::string path_;
-  v1::FilesRequest asked_;
-  // By the hashes of paths.
-  absl::flat_hash_map<size_t, Taken> taken_;
-  // A folder that a file was in the way of, and its new path.
+  v1::FilesRequest files_request_;
+  // Keyed by the hash of the path.
+  absl::flat_hash_map<size_t, PathUse> used_paths_;
+  // The old and new paths of the last folder that was renamed because a file had its path.
   std::pair<std::string, std::string> renamed_;
-  bool wanted_ = false;
+  bool content_wanted_ = false;
   bool found_ = false;
   std::vector<std::string> warnings_;
 };

@@ -59,16 +59,17 @@ absl::StatusOr<v1::Note> NoteService::SetNote(const Caller& caller,
 
 absl::StatusOr<v1::ListNotesResponse> NoteService::ListNotes(const Caller& caller,
                                                              const v1::ListNotesRequest& request) {
-  ASSIGN_OR_RETURN(const store::PageRange slice, PageRangeOf(request.page()));
+  ASSIGN_OR_RETURN(const store::PageRange range, PageRangeOf(request.page()));
   ASSIGN_OR_RETURN(store::NotePage page,
-                   store::ListNotes(database_, request, caller.rights->Scope(), slice));
+                   store::ListNotes(database_, request, caller.rights->Scope(), range));
   v1::ListNotesResponse response;
   for (v1::Note& note : page.notes) *response.add_notes() = std::move(note);
   if (page.next_after != 0) response.set_next_page_token(absl::StrCat(page.next_after));
   return response;
 }
 
-// The caller must be entitled to hold each checkpoint that the model does not hold yet.
+// Resolves the checkpoints that a model's JSON names. For each one that the model does not hold
+// yet, the caller must be allowed to edit its job.
 absl::StatusOr<store::HeldCheckpoints> NoteService::CheckpointsOfModel(const auth::Caller& caller,
                                                                        const std::string& workspace,
                                                                        const std::string& model,

@@ -5,7 +5,8 @@
 
 namespace drover::service {
 
-// Reads and deletes named objects, such as secrets, runtimes and crons. Apply makes them.
+// Reads and deletes named objects, such as secrets, runtimes and crons. The Apply call creates
+// them.
 class ObjectService {
  public:
   ObjectService(Router& router, engine::Engine& engine);

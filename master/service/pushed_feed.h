@@ -14,7 +14,8 @@
 
 namespace drover::service {
 
-// Its source pushes, and so needs a thread, which waits for the reader and may outlive it.
+// Adapts a source that pushes messages to a Feed. The source runs on a thread of its own, which
+// blocks while the reader is behind, and may outlive the feed.
 template <typename Message>
 class PushedFeed : public telemetry::Feed<Message> {
  public:
@@ -57,6 +58,7 @@ class PushedFeed : public telemetry::Feed<Message> {
   const std::shared_ptr<BlockingQueue<Piece>> pieces_ = std::make_shared<BlockingQueue<Piece>>();
 };
 
+// Returns a feed of the bytes that `source` writes to its sink.
 inline telemetry::FeedOr<v1::Chunk> BeginDownload(
     authz::CallLimits& call_limits, const auth::Caller& caller, const telemetry::Wake& wake,
     std::function<absl::Status(const ByteSink&)> source) {

@@ -44,7 +44,7 @@ class InterceptedFeed : public telemetry::Feed<Message> {
   }
 
   absl::StatusOr<bool> Poll(std::vector<Message>& out) override {
-    // Without permits, its reader polls again after a pause.
+    // If no permit is free, nothing is returned now, and the reader polls again after a pause.
     const auto permits = call_.AcquirePermits();
     if (!permits.ok()) return true;
     const absl::StatusOr<bool> more = call_.MayContinue() ? inner_->Poll(out) : false;
@@ -107,22 +107,23 @@ void Requester::Submit(const google::protobuf::Message& request,
   };
   const auto start = [call, end, &request, &router = router_] {
     const auto* job = dynamic_cast<const v1::SubmitJobRequest*>(&request);
-    // Files cost more than a job does, so they count as plain calls.
+    // Apply and Launch cost more than SubmitJob, so they count against the limit on ordinary calls.
     if (const absl::Status started =
             call->Start(job != nullptr ? &router.call_limits().submissions : nullptr);
         !started.ok())
       return end(started);
     const auto& method = router.submitting_.at(request.GetDescriptor());
-    // Only a plain job that waits for nothing is admitted without a query.
+    // Only a SubmitJob without dependencies is admitted without SQL, and so may run on this thread.
     if (job != nullptr && job->spec().after().empty()) return method(call->caller(), request, end);
-    router.admitting_.Run(call->caller().Account(),
-                          [call, end, &request, &method] { method(call->caller(), request, end); });
+    router.admission_pool_.Run(call->caller().Account(), [call, end, &request, &method] {
+      method(call->caller(), request, end);
+    });
   };
   if (call->IsCallerCached()) return start();
   auto permit = router_.call_limits().unauthenticated.Acquire(credentials_.address);
   if (!permit.ok()) return end(permit.status());
-  router_.authenticating_.Run([start, queued = *std::move(permit)]() mutable {
-    queued.reset();  // Start takes one of its own.
+  router_.authentication_pool_.Run([start, queued = *std::move(permit)]() mutable {
+    queued.reset();  // Call::Start acquires its own permit.
     start();
   });
 }

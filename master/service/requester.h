@@ -18,8 +18,8 @@ DROVER_UNARY_METHODS(DROVER_DECLARE)
 DROVER_SUBMITTING_METHODS(DROVER_DECLARE)
 #undef DROVER_DECLARE
 
-// Makes calls with someone's credentials. Each passes through the interceptor, goes to its service,
-// and has its answer redacted. It is all that a transport needs.
+// Makes calls with one caller's credentials. Each call passes through the interceptor, goes to its
+// service, and has its response redacted. Transports need nothing else.
 class Requester {
  public:
   Requester(Router& router, auth::Credentials credentials)
@@ -36,7 +36,8 @@ class Requester {
     return response;
   }
 
-  // The feed ends with UNAVAILABLE when it is polled after the caller's rights have changed.
+  // Opens a streaming call. The feed ends with UNAVAILABLE when it is polled after the caller's
+  // rights have changed.
 #define DROVER_DECLARE(Method, Message)                                   \
   telemetry::FeedOr<v1::Message> Open(const v1::Method##Request& request, \
                                       const telemetry::Wake& wake) const;
@@ -44,8 +45,8 @@ class Requester {
 #undef DROVER_DECLARE
   // NOLINTEND(bugprone-macro-parentheses)
 
-  // For a request of DROVER_SUBMITTING_METHODS. It does not block. `request`, and what the
-  // credentials refer to, must last until the reply.
+  // Starts a call of DROVER_SUBMITTING_METHODS, without blocking. `request`, and whatever the
+  // credentials refer to, must stay valid until `reply` is called.
   void Submit(const google::protobuf::Message& request, engine::SubmissionQueue::Reply reply) const;
   absl::StatusOr<v1::UploadContextResponse> Upload(const ByteSource& source) const;
   absl::StatusOr<v1::UploadContextResponse> Upload(absl::string_view archive) const;
@@ -55,19 +56,19 @@ class Requester {
   auth::Credentials credentials_;
 };
 
-// Gives each message to `take`, on this thread, until the feed ends or `take` fails. `take` also
-// gets null about once a second while there is nothing.
-template <typename Request, typename Take>
-absl::Status Drain(const Requester& requester, const Request& request, Take take) {
+// Opens a streaming call, and passes each message to `on_message`, on this thread, until the feed
+// ends or `on_message` fails. While the feed is idle, `on_message` gets null about once a second.
+template <typename Request, typename Handler>
+absl::Status Drain(const Requester& requester, const Request& request, Handler on_message) {
   const auto wakes = std::make_shared<BlockingQueue<bool>>();
   ASSIGN_OR_RETURN(const auto feed, requester.Open(request, [wakes] { wakes->Put(true, 1); }));
   using Message = typename std::remove_reference_t<decltype(*feed)>::Item;
   for (bool more = true; more;) {
     std::vector<Message> messages;
     ASSIGN_OR_RETURN(more, feed->Poll(messages));
-    for (const Message& message : messages) RETURN_IF_ERROR(take(&message));
+    for (const Message& message : messages) RETURN_IF_ERROR(on_message(&message));
     if (more && messages.empty() && wakes->Take(absl::Seconds(1))->empty())
-      RETURN_IF_ERROR(take(static_cast<const Message*>(nullptr)));
+      RETURN_IF_ERROR(on_message(static_cast<const Message*>(nullptr)));
   }
   return absl::OkStatus();
 }

@@ -13,11 +13,11 @@ absl::StatusOr<int> PageSize(const v1::Page& page) {
 }
 
 absl::StatusOr<store::PageRange> PageRangeOf(const v1::Page& page, bool descending) {
-  store::PageRange slice = {.descending = descending};
-  ASSIGN_OR_RETURN(slice.limit, PageSize(page));
-  if (!page.token().empty() && (!absl::SimpleAtoi(page.token(), &slice.after) || slice.after < 0))
+  store::PageRange range = {.descending = descending};
+  ASSIGN_OR_RETURN(range.limit, PageSize(page));
+  if (!page.token().empty() && (!absl::SimpleAtoi(page.token(), &range.after) || range.after < 0))
     return BadPageToken();
-  return slice;
+  return range;
 }
 
 absl::Status BadPageToken() { return Invalid("page.token: must come from an earlier response"); }

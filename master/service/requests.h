@@ -1,4 +1,4 @@
-// What the requests of several services have in common.
+// Helpers for request fields that several services share.
 #pragma once
 
 #include <absl/strings/str_cat.h>
@@ -13,14 +13,14 @@ absl::Status BadPageToken();
 
 // Moves records into a response, and returns the token for the next page.
 template <typename Record>
-std::string FillPage(std::vector<Record> records, const store::PageRange& slice,
+std::string FillPage(std::vector<Record> records, const store::PageRange& range,
                      google::protobuf::RepeatedPtrField<Record>& into) {
-  std::string token = std::ssize(records) == slice.limit ? absl::StrCat(records.back().id()) : "";
+  std::string token = std::ssize(records) == range.limit ? absl::StrCat(records.back().id()) : "";
   for (Record& record : records) *into.Add() = std::move(record);
   return token;
 }
 
-// For a name or a description.
+// Checks the length of a name or a description.
 absl::Status CheckDescription(const std::string& text);
 
 }  // namespace drover::service

@@ -16,9 +16,9 @@ namespace drover::service {
 
 using auth::Caller;
 
-// Knows which service's method handles each call of api.proto. A service adds its methods when it
-// is constructed. Each takes a caller whom the interceptor has let through, may block, and must be
-// thread-safe. Transports make calls through a Requester.
+// Maps each call of api.proto to the service method that handles it. A service adds its methods
+// when it is constructed. A method gets a caller whom the interceptor has admitted, may block, and
+// must be thread-safe. Transports make calls through a Requester.
 class Router {
  public:
   explicit Router(const authz::Interceptor& interceptor) : interceptor_(interceptor) {}
@@ -42,7 +42,8 @@ class Router {
         Streaming<Request, Message>(std::bind_front(method, &service));
   }
 
-  // For a submission. They come by the thousand, so each replies later instead of blocking.
+  // Adds a submitting call. Thousands may be under way, so the method replies later instead of
+  // blocking.
   template <typename Service, typename Request>
   void Add(Service& service,
            void (Service::*method)(const Caller&, const Request&, engine::SubmissionQueue::Reply)) {
@@ -61,7 +62,8 @@ class Router {
     upload_ = std::bind_front(method, &service);
   }
 
-  // Fails, naming the call, if one in api.proto has no method here or no rule in authz/rules.cc.
+  // Returns an error that names any call in api.proto without a method here or a rule in
+  // authz/rules.cc.
   absl::Status CheckComplete() const;
 
   authz::CallLimits& call_limits() const { return interceptor_.call_limits(); }
@@ -76,7 +78,7 @@ class Router {
                                                              const telemetry::Wake&)>;
 
   const authz::Interceptor& interceptor_;
-  // These three are by the request's type.
+  // These three are keyed by the request's type.
   absl::flat_hash_map<const google::protobuf::Descriptor*, Unary> unary_;
   absl::flat_hash_map<const google::protobuf::Descriptor*, std::any> streaming_;
   absl::flat_hash_map<
@@ -85,10 +87,10 @@ class Router {
       submitting_;
   std::function<absl::StatusOr<v1::UploadContextResponse>(const Caller&, const ByteSource&)>
       upload_;
-  // For submissions that must wait for SQL or a password hash. They are two, so that unknown
-  // callers cannot hold up known ones.
-  ThreadPool authenticating_{4};
-  FairThreadPool admitting_{/*threads=*/16, /*threads_per_account=*/4};
+  // Threads for submissions that must wait for SQL or a password hash. The pools are separate, so
+  // that unauthenticated callers cannot delay authenticated ones.
+  ThreadPool authentication_pool_{4};
+  FairThreadPool admission_pool_{/*threads=*/16, /*threads_per_account=*/4};
 };
 
 }  // namespace drover::service

@@ -14,7 +14,7 @@ namespace drover::service {
 namespace {
 
 // A plain tar archive is larger than its content, by up to 1 KiB for each entry.
-constexpr size_t kMostUploadBytes = limits::kContextBytes + limits::kContextEntries * limits::kKiB;
+constexpr size_t kMaxUploadBytes = limits::kContextBytes + limits::kContextEntries * limits::kKiB;
 
 }  // namespace
 
@@ -45,7 +45,7 @@ absl::StatusOr<v1::UploadContextResponse> SubmissionService::UploadContext(
     ASSIGN_OR_RETURN(const absl::string_view piece, source());
     if (piece.empty()) break;
     absl::StrAppend(&archive, piece);
-    if (archive.size() > kMostUploadBytes) {
+    if (archive.size() > kMaxUploadBytes) {
       return Invalid("context: larger than the limit of ", FormatBytes(limits::kContextBytes));
     }
   }
@@ -114,7 +114,8 @@ void SubmissionService::Submit(const Caller& caller, const std::string& idempote
       .any_context = admin,
       .max_unfinished_jobs = admin ? 0 : config_->At("/user_limits/unfinished_jobs").get<size_t>(),
       .audit = caller.audit->entry};
-  // A refused submission is queued too, since its key may have been answered before.
+  // A refused submission is queued too, since its idempotency key may already have a stored
+  // response.
   absl::Status admitted = admit(submission);
   submissions_.Submit(std::move(submission), std::move(admitted), std::move(reply));
 }

@@ -13,7 +13,7 @@
 
 namespace drover::service {
 
-// Takes in new work and its contexts: through admission, and then the submission queue.
+// Accepts new work and its contexts. Work passes through admission, and then the submission queue.
 class SubmissionService {
  public:
   SubmissionService(Router& router, const Reloadable<config::MasterConfig>& config,
@@ -31,7 +31,7 @@ class SubmissionService {
                  engine::SubmissionQueue::Reply reply);
 
  private:
-  // `admit` fills the submission.
+  // Builds a submission, has `admit` add its items, and queues it.
   void Submit(const Caller& caller, const std::string& idempotency_key, bool dry_run,
               absl::FunctionRef<absl::Status(core::Submission&)> admit,
               engine::SubmissionQueue::Reply reply);

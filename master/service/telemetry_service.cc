@@ -1,12 +1,15 @@
 #include "master/service/telemetry_service.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include "common/base/limits.h"
+#include "common/base/text.h"
 #include "common/base/time.h"
 #include "master/service/requests.h"
 #include "master/store/activity.h"
 #include "master/store/curves.h"
+#include "master/store/history.h"
 #include "master/store/metrics.h"
 #include "master/telemetry/log_feed.h"
 #include "master/telemetry/watch_feed.h"
@@ -67,12 +70,13 @@ absl::StatusOr<v1::SampleMetricResponse> TelemetryService::SampleMetric(
     const Caller& /*caller*/, const v1::SampleMetricRequest& request) {
   if (!request.name().starts_with("training/") && !request.name().starts_with("validation/"))
     return Invalid("name: must begin with training/ or validation/");
-  v1::SampleMetricRequest whole = request;
-  if (whole.buckets() == 0) whole.set_buckets(500);
-  if (whole.buckets() < 3 || int64_t{whole.buckets()} * request.job_ids_size() > limits::kBuckets)
-    return Invalid("buckets: must be 3 at least, and ", limits::kBuckets,
+  v1::SampleMetricRequest with_defaults = request;
+  if (with_defaults.buckets() == 0) with_defaults.set_buckets(500);
+  if (with_defaults.buckets() < 3 ||
+      int64_t{with_defaults.buckets()} * request.job_ids_size() > limits::kCurveBuckets)
+    return Invalid("buckets: must be 3 at least, and ", limits::kCurveBuckets,
                    " at most for all jobs together");
-  return store::ReadCurves(database_, whole);
+  return store::ReadCurves(database_, with_defaults);
 }
 
 absl::StatusOr<v1::SampleActivityResponse> TelemetryService::SampleActivity(
@@ -105,7 +109,7 @@ telemetry::FeedOr<v1::WatchResponse> TelemetryService::Watch(const Caller& calle
   }
   if (filter.references.empty()) {
     ASSIGN_OR_RETURN(authz::ConcurrencyLimiter::Permit permit,
-                     call_limits_.wide_watches.Acquire(caller.Account()));
+                     call_limits_.cluster_watches.Acquire(caller.Account()));
     return telemetry::OpenClusterWatchFeed(database_, broadcaster_, caller, request.resume_token(),
                                            wake, std::move(permit));
   }

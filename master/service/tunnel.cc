@@ -10,19 +10,20 @@ namespace drover::service {
 
 absl::StatusOr<Destination> FindDestination(const backends::CommandDispatcher& dispatcher,
                                             const v1::GetJobResponse& found,
-                                            const v1::AttachRequest& to) {
-  const std::string name = Reference(JobId{to.job_id()}).ToString();
-  if (to.rank() < 0 || to.rank() >= found.job().tasks_size())
+                                            const v1::AttachRequest& request) {
+  const std::string name = Reference(JobId{request.job_id()}).ToString();
+  if (request.rank() < 0 || request.rank() >= found.job().tasks_size())
     return Invalid("rank: ", name, " has ", Count(found.job().tasks_size(), "task"));
-  if (to.port() < 0 || to.port() > 65535 ||
-      (to.command().empty() ? to.port() == 0 && !WantsOwnPort(found.spec()) : to.port() != 0))
+  if (request.port() < 0 || request.port() > 65535 ||
+      (request.command().empty() ? request.port() == 0 && !WantsOwnPort(found.spec())
+                                 : request.port() != 0))
     return Invalid("give either a port from 1 to 65535, or a command");
-  if (to.ByteSizeLong() > limits::kPieceBytes || !absl::c_all_of(to.command(), IsText) ||
-      !IsText(to.terminal().type()))
+  if (request.ByteSizeLong() > limits::kPieceBytes || !absl::c_all_of(request.command(), IsText) ||
+      !IsText(request.terminal().type()))
     return Invalid("command: must be text of up to ", limits::kPieceBytes, " bytes");
-  const auto attempt = absl::c_find_if(found.attempts(), [&](const v1::Attempt& each) {
-    return each.rank() == to.rank() && each.has_start_time() && !each.has_exit() &&
-           !each.agent().empty();
+  const auto attempt = absl::c_find_if(found.attempts(), [&](const v1::Attempt& candidate) {
+    return candidate.rank() == request.rank() && candidate.has_start_time() &&
+           !candidate.has_exit() && !candidate.agent().empty();
   });
   if (attempt == found.attempts().end())
     return absl::FailedPreconditionError(absl::StrCat(
@@ -31,25 +32,25 @@ absl::StatusOr<Destination> FindDestination(const backends::CommandDispatcher& d
   Destination destination;
   ASSIGN_OR_RETURN(destination.session, dispatcher.SessionOf(attempt->agent()));
   destination.request.set_attempt_id(attempt->id());
-  v1::AttachRequest& asked = *destination.request.mutable_to() = to;
-  asked.clear_shell_key();
-  if (to.command().empty() && to.port() == 0) asked.set_port(attempt->port());
+  v1::AttachRequest& forwarded = *destination.request.mutable_to() = request;
+  forwarded.clear_shell_key();
+  if (request.command().empty() && request.port() == 0) forwarded.set_port(attempt->port());
   return destination;
 }
 
 Tunnel::Tunnel(const authz::Interceptor& interceptor, store::Database& database,
                backends::AgentSessions& agents, const backends::CommandDispatcher& dispatcher,
-               const auth::Credentials& credentials, v1::AttachRequest to)
+               const auth::Credentials& credentials, v1::AttachRequest request)
     : call_limits_(interceptor.call_limits()),
       database_(database),
       agents_(agents),
       dispatcher_(dispatcher),
-      to_(std::move(to)),
+      request_(std::move(request)),
       call_(interceptor,
-            !to_.shell_key().empty() ? "Attach by key"
-            : credentials.place      ? "Browse"
-                                     : "Attach",
-            credentials, to_) {}
+            !request_.shell_key().empty() ? "Attach by key"
+            : credentials.task_port       ? "Browse"
+                                          : "Attach",
+            credentials, request_) {}
 
 absl::Status Tunnel::Authorize() {
   const absl::Status admitted = call_.Start();
@@ -57,9 +58,10 @@ absl::Status Tunnel::Authorize() {
 }
 
 absl::Status Tunnel::Prepare() {
-  ASSIGN_OR_RETURN(const v1::GetJobResponse found, store::ReadJob(database_, JobId{to_.job_id()}));
-  ASSIGN_OR_RETURN(destination_, FindDestination(dispatcher_, found, to_));
-  const v1::Endpoint* endpoint = FindEndpoint(found.spec(), to_.port());
+  ASSIGN_OR_RETURN(const v1::GetJobResponse found,
+                   store::ReadJob(database_, JobId{request_.job_id()}));
+  ASSIGN_OR_RETURN(destination_, FindDestination(dispatcher_, found, request_));
+  const v1::Endpoint* endpoint = FindEndpoint(found.spec(), request_.port());
   tcp_ = endpoint != nullptr && endpoint->tcp();
   const std::string& holder = user().empty() ? found.job().owner() : user();
   ASSIGN_OR_RETURN(permit_, call_limits_.tunnels.Acquire(holder));
@@ -84,7 +86,7 @@ void Tunnel::Relay(Duplex& client) {
 bool Tunnel::MayContinue() {
   const bool allowed = call_.MayContinue();
   const std::lock_guard lock(mutex_);
-  // What a client sent just before it left gets a moment to arrive.
+  // The tunnel outlasts its client by a moment, so that the client's last data can arrive.
   if (client_ != nullptr && client_->IsPeerGone()) ++seconds_without_client_;
   if (allowed && seconds_without_client_ < 2) return true;
   if (client_ != nullptr) client_->Cancel();

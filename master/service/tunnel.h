@@ -6,33 +6,35 @@
 
 namespace drover::service {
 
-// Where a request leads.
+// The agent's session and the command that open a tunnel.
 struct Destination {
   SessionId session{};
   v1::OpenTunnel request;
 };
 
+// Validates the request, and finds the running attempt that it addresses.
 absl::StatusOr<Destination> FindDestination(const backends::CommandDispatcher& dispatcher,
                                             const v1::GetJobResponse& found,
-                                            const v1::AttachRequest& to);
+                                            const v1::AttachRequest& request);
 
 // One call of Attach, or one request to an endpoint. Not thread-safe.
 class Tunnel {
  public:
-  // With a `place` in the credentials, it reaches only endpoints, and is not audited.
+  // If the credentials have a `task_port`, the tunnel reaches only endpoints, and is not audited.
   Tunnel(const authz::Interceptor& interceptor, store::Database& database,
          backends::AgentSessions& agents, const backends::CommandDispatcher& dispatcher,
-         const auth::Credentials& credentials, v1::AttachRequest to);
+         const auth::Credentials& credentials, v1::AttachRequest request);
   Tunnel(const Tunnel&) = delete;
   Tunnel& operator=(const Tunnel&) = delete;
 
-  // These three follow each other, as long as they succeed. Only the first is quick.
+  // Call Authorize, Open and Relay in that order, and stop at the first failure. Only Authorize
+  // returns quickly.
   absl::Status Authorize();
   absl::Status Open();
-  // Also ends when the caller's rights change.
+  // Copies data both ways until either side ends, or the caller's rights change.
   void Relay(Duplex& client);
 
-  // After Authorize: whether it leads to an endpoint that does not speak HTTP.
+  // Whether the tunnel leads to an endpoint that does not speak HTTP. Valid after Authorize.
   bool tcp() const { return tcp_; }
   const std::string& user() const { return call_.caller().name; }
 
@@ -44,7 +46,7 @@ class Tunnel {
   store::Database& database_;
   backends::AgentSessions& agents_;
   const backends::CommandDispatcher& dispatcher_;
-  const v1::AttachRequest to_;
+  const v1::AttachRequest request_;
   authz::Call call_;
   Destination destination_;
   bool tcp_ = false;
@@ -52,7 +54,7 @@ class Tunnel {
   std::mutex mutex_;
   Duplex* client_ = nullptr;
   int seconds_without_client_ = 0;
-  // Last, since it calls MayContinue for as long as it lives.
+  // Declared last, since it calls MayContinue until it is destroyed.
   std::shared_ptr<Duplex> task_;
 };
 

@@ -13,7 +13,7 @@
 
 namespace drover::service {
 
-// Links to tasks' endpoints, and tunnels into tasks.
+// Serves links to tasks' endpoints, and creates tunnels into tasks.
 class TunnelService {
  public:
   TunnelService(Router& router, const Reloadable<config::MasterConfig>& config,
@@ -24,9 +24,10 @@ class TunnelService {
 
   absl::StatusOr<v1::Link> GetLink(const Caller& caller, const v1::GetLinkRequest& request);
 
-  // For Attach and the proxy, which are not routed. The caller authorizes and opens it.
+  // Creates a tunnel for Attach or the proxy, which bypass the router. The caller must authorize
+  // and open it.
   std::shared_ptr<Tunnel> NewTunnel(const auth::Credentials& credentials,
-                                    v1::AttachRequest to) const;
+                                    v1::AttachRequest request) const;
 
  private:
   const Reloadable<config::MasterConfig>& config_;

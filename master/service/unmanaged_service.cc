@@ -10,11 +10,12 @@
 namespace drover::service {
 namespace {
 
-// Work can finish between the database's answer and the core's turn, which then gives NOT_FOUND.
-template <typename Try>
-auto DespiteRaces(Try attempt) {
-  auto result = attempt();
-  for (int tries = 0; tries < 3 && absl::IsNotFound(result.status()); ++tries) result = attempt();
+// Work can finish between a read of the database and the core's turn, and the core then returns
+// NOT_FOUND. This repeats both steps.
+template <typename Operation>
+auto RetryOnNotFound(Operation operation) {
+  auto result = operation();
+  for (int tries = 0; tries < 3 && absl::IsNotFound(result.status()); ++tries) result = operation();
   return result;
 }
 
@@ -26,13 +27,14 @@ absl::StatusOr<core::Reopening> ReadUnmanaged(store::Database& database, int64_t
   return core::Reopening{found.experiment(), found.spec()};
 }
 
-absl::StatusOr<v1::Done> TrackIn(core::Core& core, const v1::TrackRequest& request) {
+absl::StatusOr<v1::Done> TrackInCore(core::Core& core, const v1::TrackRequest& request) {
   RETURN_IF_ERROR(core.Track(request));
   return v1::Done();
 }
 
-// Its client may only have been asleep, or cut off.
-bool FailedBySilence(const v1::GetJobResponse& found) {
+// Whether the trial failed because its client stopped reporting. The client may only have been
+// suspended or disconnected.
+bool FailedByTimeout(const v1::GetJobResponse& found) {
   return found.job().phase() == v1::PHASE_FAILED &&
          (found.attempts().empty() ||
           found.attempts().rbegin()->exit().reason() != v1::EXIT_REASON_EXITED);
@@ -58,17 +60,17 @@ absl::StatusOr<v1::Job> UnmanagedService::AddTrial(const Caller& caller,
     return Invalid("hparams_json: must be a JSON object of up to ", limits::kVariableBytes,
                    " bytes");
   const auto lock = engine_.LockFinishedWork();
-  return DespiteRaces([&]() -> absl::StatusOr<v1::Job> {
+  return RetryOnNotFound([&]() -> absl::StatusOr<v1::Job> {
     ASSIGN_OR_RETURN(const core::Reopening reopening,
                      ReadUnmanaged(database_, request.experiment_id()));
-    for (store::PageRange slice = {.limit = 1000}; !request.key().empty();) {
+    for (store::PageRange range = {.limit = 1000}; !request.key().empty();) {
       ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
-                       store::ListTrials(database_, ExperimentId{request.experiment_id()}, slice));
+                       store::ListTrials(database_, ExperimentId{request.experiment_id()}, range));
       if (jobs.empty()) break;
       for (const v1::Job& job : jobs) {
         if (job.trial().key() == request.key()) return job;
       }
-      slice.after = jobs.back().id();
+      range.after = jobs.back().id();
     }
     return engine_.Change<v1::Job>(caller.audit, [=](core::Core& core) -> absl::StatusOr<v1::Job> {
       RETURN_IF_ERROR(core.Reopen(reopening).status());
@@ -82,14 +84,14 @@ absl::Status UnmanagedService::StartRun(JobId id) {
   start.set_job_id(Raw(id));
   start.set_start(true);
   const auto lock = engine_.LockFinishedWork();
-  return DespiteRaces([&]() -> absl::StatusOr<v1::Done> {
+  return RetryOnNotFound([&]() -> absl::StatusOr<v1::Done> {
            ASSIGN_OR_RETURN(const v1::GetJobResponse found, store::ReadJob(database_, id));
            ASSIGN_OR_RETURN(core::Reopening reopening,
                             ReadUnmanaged(database_, found.job().trial().experiment_id()));
            if (IsFinished(found.job().phase())) reopening.again = {found.job()};
            return engine_.Call<v1::Done>([=](core::Core& core) -> absl::StatusOr<v1::Done> {
              if (!reopening.again.empty()) RETURN_IF_ERROR(core.Reopen(reopening).status());
-             return TrackIn(core, start);
+             return TrackInCore(core, start);
            });
          })
       .status();
@@ -102,7 +104,7 @@ absl::Status UnmanagedService::AppendLog(AttemptId attempt, const std::string& l
   piece.report.set_attempt_id(Raw(attempt));
   piece.report.set_log(log);
   *piece.report.mutable_time() = ToProto(absl::Now());
-  const std::lock_guard lock(appending_);
+  const std::lock_guard lock(append_mutex_);
   ASSIGN_OR_RETURN(const int64_t end, logs_.End(attempt));
   piece.report.set_log_offset(end);
   ASSIGN_OR_RETURN(const std::vector<JobId> jobs, logs_.Write({&piece}));
@@ -124,7 +126,7 @@ absl::StatusOr<v1::Done> UnmanagedService::Track(const Caller& /*caller*/,
                                    std::ssize(request.log()) + values * store::kBytesPerMetricValue,
                                    /*slack=*/request.start() ? 1 : 2));
   }
-  if (request.start() || (FailedBySilence(found) && !request.has_log())) {
+  if (request.start() || (FailedByTimeout(found) && !request.has_log())) {
     RETURN_IF_ERROR(StartRun(id));
     ASSIGN_OR_RETURN(found, store::ReadJob(database_, id));
   }
@@ -141,7 +143,7 @@ absl::StatusOr<v1::Done> UnmanagedService::Track(const Caller& /*caller*/,
 
   v1::TrackRequest events = request;
   if (request.has_entry()) {
-    std::unique_lock lock(appending_);
+    std::unique_lock lock(append_mutex_);
     last_offset_ = std::max(last_offset_ + 1, absl::ToUnixMicros(absl::Now()));
     events.mutable_entry()->set_offset(last_offset_);
     lock.unlock();
@@ -149,18 +151,18 @@ absl::StatusOr<v1::Done> UnmanagedService::Track(const Caller& /*caller*/,
     line.report.set_attempt_id(Raw(attempt));
     *line.report.mutable_time() = ToProto(absl::Now());
     const v1::ReportEntry& entry = *line.report.add_entries() = events.entry();
-    const auto named_in_text = [](const auto& values) {
+    const auto names_are_text = [](const auto& values) {
       return std::all_of(values.begin(), values.end(),
-                         [](const auto& each) { return IsText(each.first); });
+                         [](const auto& value) { return IsText(value.first); });
     };
     if (!telemetry::IsStorable(line.report) || entry.ByteSizeLong() > limits::kReportLineBytes ||
-        !named_in_text(entry.training()) || !named_in_text(entry.validation()) ||
+        !names_are_text(entry.training()) || !names_are_text(entry.validation()) ||
         !IsText(entry.checkpoint()))
       return Invalid("entry: the limit is ", limits::kReportLineBytes,
                      " bytes, and names are text of up to ", limits::kMetricNameBytes);
     RETURN_IF_ERROR(store::WriteMetrics(database_, {&line}));
   }
-  return engine_.Call<v1::Done>([events](core::Core& core) { return TrackIn(core, events); });
+  return engine_.Call<v1::Done>([events](core::Core& core) { return TrackInCore(core, events); });
 }
 
 }  // namespace drover::service

@@ -29,8 +29,9 @@ class UnmanagedService {
   telemetry::WatchBroadcaster& broadcaster_;
   authz::StorageQuota& quota_;
 
-  // Unmanaged trials have no files, so the master decides where their output and entries go.
-  std::mutex appending_;
+  // An unmanaged trial has no log or report file, so the master assigns the offsets of its output
+  // and entries, under this mutex.
+  std::mutex append_mutex_;
   int64_t last_offset_ = 0;
 };
 

@@ -29,21 +29,22 @@ WebhookService::WebhookService(Router& router, const Reloadable<config::MasterCo
 
 absl::StatusOr<v1::Webhook> WebhookService::CreateWebhook(const Caller& caller,
                                                           const v1::CreateWebhookRequest& request) {
-  const v1::Webhook& given = request.webhook();
-  if (given.url().size() > 2000 || !RE2::FullMatch(given.url(), WebhookUrl()))
+  const v1::Webhook& requested = request.webhook();
+  if (requested.url().size() > 2000 || !RE2::FullMatch(requested.url(), WebhookUrl()))
     return Invalid("url: must begin with http:// or https://, and have 2000 characters at most");
-  if (!given.workspace().empty()) RETURN_IF_ERROR(auth::CheckName("workspace", given.workspace()));
+  if (!requested.workspace().empty())
+    RETURN_IF_ERROR(auth::CheckName("workspace", requested.workspace()));
   ASSIGN_OR_RETURN(const std::vector<v1::Webhook> all, store::ListWebhooks(database_));
-  if (std::ranges::count(all, given.workspace(), &v1::Webhook::workspace) >=
+  if (std::ranges::count(all, requested.workspace(), &v1::Webhook::workspace) >=
       limits::kWebhooksPerWorkspace)
     return absl::ResourceExhaustedError(
         absl::StrCat("a workspace may have ", limits::kWebhooksPerWorkspace, " webhooks"));
   v1::Webhook webhook;
-  webhook.set_url(given.url());
-  webhook.set_slack(given.slack());
-  webhook.set_workspace(given.workspace());
+  webhook.set_url(requested.url());
+  webhook.set_slack(requested.slack());
+  webhook.set_workspace(requested.workspace());
   webhook.set_owner(caller.name);
-  std::set<int> phases(given.phases().begin(), given.phases().end());
+  std::set<int> phases(requested.phases().begin(), requested.phases().end());
   if (phases.empty()) phases = {v1::PHASE_COMPLETED, v1::PHASE_FAILED, v1::PHASE_CANCELED};
   for (const int phase : phases) {
     if (!IsFinished(static_cast<v1::Phase>(phase)))
@@ -58,7 +59,7 @@ absl::StatusOr<v1::Webhook> WebhookService::CreateWebhook(const Caller& caller,
   webhook.set_id(id);
   if (config_->At("/webhooks").value("signing_key", "").empty())
     webhook.set_signing_key(background::WebhookKey(signing_key_, id));
-  webhook_sender_.NoteWebhook();
+  webhook_sender_.OnWebhookCreated();
   return webhook;
 }
 
@@ -78,9 +79,9 @@ absl::StatusOr<v1::ListWebhooksResponse> WebhookService::ListWebhooks(
 
 absl::StatusOr<v1::Done> WebhookService::DeleteWebhook(const Caller& caller,
                                                        const v1::DeleteWebhookRequest& request) {
-  ASSIGN_OR_RETURN(const v1::ListWebhooksResponse own, ListWebhooks(caller, {}));
-  if (std::none_of(own.webhooks().begin(), own.webhooks().end(),
-                   [&](const v1::Webhook& each) { return each.id() == request.id(); }))
+  ASSIGN_OR_RETURN(const v1::ListWebhooksResponse visible, ListWebhooks(caller, {}));
+  if (std::none_of(visible.webhooks().begin(), visible.webhooks().end(),
+                   [&](const v1::Webhook& webhook) { return webhook.id() == request.id(); }))
     return absl::NotFoundError(absl::StrCat("there is no webhook ", request.id()));
   RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
     return store::DeleteWebhook(transaction, request.id());

@@ -1,8 +1,13 @@
 #include "master/service/workspace_service.h"
 
+#include <algorithm>
+
+#include "common/base/limits.h"
 #include "common/base/text.h"
+#include "common/model/object_key.h"
 #include "master/authz/authorizer.h"
 #include "master/service/requests.h"
+#include "master/store/history.h"
 #include "master/store/notes.h"
 #include "master/store/webhooks.h"
 
@@ -11,10 +16,10 @@ namespace {
 
 using Assignments = google::protobuf::RepeatedPtrField<v1::Assignment>;
 
-template <typename Items, typename Unwanted>
-bool EraseWhere(Items& items, Unwanted unwanted) {
+template <typename Items, typename Predicate>
+bool EraseWhere(Items& items, Predicate predicate) {
   const int before = items.size();
-  items.erase(std::remove_if(items.begin(), items.end(), unwanted), items.end());
+  items.erase(std::remove_if(items.begin(), items.end(), predicate), items.end());
   return items.size() < before;
 }
 
@@ -33,7 +38,7 @@ void SetRole(Assignments& roles, const std::string& role, const std::string& wor
   added.set_workspace(workspace);
 }
 
-// The default workspace is there without being made.
+// The default workspace exists implicitly, so its entry is created on the first edit.
 absl::StatusOr<v1::Workspace*> EditWorkspace(auth::DirectoryTransaction& transaction,
                                              const std::string& name) {
   ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, name == kDefaultWorkspace
@@ -63,7 +68,8 @@ absl::StatusOr<v1::Workspace> WorkspaceService::SetWorkspace(
   RETURN_IF_ERROR(CheckDescription(request.description()));
   RETURN_IF_ERROR(
       directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
-        // Somebody may have made it since the call was admitted.
+        // The right is checked again, since another user may have created the workspace after the
+        // call was admitted.
         RETURN_IF_ERROR(transaction.view().Find("workspace/" + name) != nullptr
                             ? authz::CheckRightIn(caller, config::kManage, name)
                             : CreateWorkspace(caller, name, transaction));
@@ -124,7 +130,7 @@ absl::StatusOr<v1::ListWorkspacesResponse> WorkspaceService::ListWorkspaces(
     const Caller& caller, const v1::ListWorkspacesRequest& /*request*/) {
   return directory_.Read([&](const auth::DirectoryView& view) {
     v1::ListWorkspacesResponse response;
-    if (!view.EverHad(absl::StrCat("workspace/", kDefaultWorkspace)))
+    if (!view.HasEverExisted(absl::StrCat("workspace/", kDefaultWorkspace)))
       response.add_workspaces()->set_name(kDefaultWorkspace);
     for (const v1::DirectoryEntry* entry : view.All("workspace"))
       *response.add_workspaces() = entry->workspace();
@@ -205,7 +211,8 @@ absl::StatusOr<v1::Done> WorkspaceService::Assign(const Caller& caller,
   return v1::Done();
 }
 
-// Whether it has objects or work, or with `live_only` objects or unfinished work.
+// Whether the workspace has any object, job or experiment. With `live_only`, finished work does not
+// count.
 absl::StatusOr<bool> WorkspaceService::HasContent(const std::string& workspace, bool live_only) {
   v1::Filter filter;
   filter.set_workspace(workspace);
@@ -226,20 +233,20 @@ absl::StatusOr<bool> WorkspaceService::HasContent(const std::string& workspace, 
 
 absl::Status WorkspaceService::CreateWorkspace(const auth::Caller& caller, const std::string& name,
                                                auth::DirectoryTransaction& transaction) {
-  // Its creator would otherwise get to see what others have left there.
+  // Only an admin may reuse a name, since the creator would see what others have left under it.
   ASSIGN_OR_RETURN(const bool used, HasContent(name, /*live_only=*/false));
   if (used || name == kDefaultWorkspace || name == "Uncategorized" ||
-      transaction.view().EverHad("workspace/" + name))
+      transaction.view().HasEverExisted("workspace/" + name))
     RETURN_IF_ERROR(authz::CheckAdmin(caller, "create a workspace whose name has been in use"));
   ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("workspace", name));
   entry->mutable_workspace()->set_owner(caller.name);
-  if (const Json given = config_->At("/security/authz/workspace_creator_assign_role");
-      given["enabled"]) {
-    SetRole(
-        RolesIn(*transaction.Edit("user", caller.name).value()),
-        std::ranges::find(config::kRoles, given["role_id"].get<int64_t>(), &config::AccessRole::id)
-            ->name,
-        name, true);
+  if (const Json creator_role = config_->At("/security/authz/workspace_creator_assign_role");
+      creator_role["enabled"]) {
+    SetRole(RolesIn(*transaction.Edit("user", caller.name).value()),
+            std::ranges::find(config::kRoles, creator_role["role_id"].get<int64_t>(),
+                              &config::AccessRole::id)
+                ->name,
+            name, true);
   }
   return absl::OkStatus();
 }

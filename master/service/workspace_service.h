@@ -9,7 +9,7 @@
 
 namespace drover::service {
 
-// Workspaces, their projects, and roles.
+// Serves workspaces, their projects, and the assignment of roles.
 class WorkspaceService {
  public:
   WorkspaceService(Router& router, const Reloadable<config::MasterConfig>& config,

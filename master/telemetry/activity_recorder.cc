@@ -11,13 +11,13 @@ struct PoolSnapshot {
 }  // namespace
 
 void ActivityRecorder::Sums::Add(const v1::Reading& gpu) {
-  // Whatever an agent says, it must fit its column.
-  const auto within = [](double value, double most) {
-    return value > 1e-9 ? std::min(value, most) : 0;
+  // Clamps the values, since an agent may report numbers that do not fit their columns.
+  const auto clamp = [](double value, double max) {
+    return value > 1e-9 ? std::min(value, max) : 0;
   };
   readings += gpu.has_utilization() ? 1 : 0;
-  utilization += within(gpu.utilization(), 1);
-  memory_bytes += within(gpu.memory_bytes(), 1e15);
+  utilization += clamp(gpu.utilization(), 1);
+  memory_bytes += clamp(gpu.memory_bytes(), 1e15);
 }
 
 v1::Activity ActivityRecorder::Sums::Mean() const {

@@ -7,8 +7,9 @@
 
 namespace drover::telemetry {
 
-// Stores how busy pools and jobs' GPUs are. A subject's samples are averaged over periods that grow
-// with its age, up to five minutes, so that short jobs show detail and long ones stay small.
+// Stores how busy pools and jobs' GPUs are. The samples of each pool or job, its subject, are
+// averaged over periods that grow with the subject's age, up to five minutes. So short jobs show
+// detail, and long ones take little space.
 class ActivityRecorder {
  public:
   static constexpr absl::Duration kPeriod = absl::Seconds(5);

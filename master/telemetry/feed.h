@@ -19,8 +19,8 @@ class Feed {
 
   virtual ~Feed() = default;
 
-  // Adds what is ready to the empty `out`, without waiting. Returns whether more is to
-  // come. If so and nothing was added, the reader should wait to be woken.
+  // Adds the messages that are ready to `out`, which must be empty, without waiting. Returns
+  // whether more will follow. If so and nothing was added, the reader should wait to be woken.
   virtual absl::StatusOr<bool> Poll(std::vector<Message>& out) = 0;
 };
 

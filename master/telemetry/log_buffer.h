@@ -14,6 +14,7 @@ namespace drover::telemetry {
 // Keeps the last lines of the master's own log. Thread-safe.
 class LogBuffer : public spdlog::sinks::base_sink<std::mutex> {
  public:
+  // Returns the lines whose numbers are greater than `number`.
   v1::Journal After(int64_t number) {
     v1::Journal journal;
     const std::lock_guard lock(mutex_);

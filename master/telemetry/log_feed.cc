@@ -9,8 +9,8 @@ namespace drover::telemetry {
 
 namespace {
 
-// Goes through the job's attempts in rounds. When following, a live attempt gets one page in each,
-// so that a noisy one cannot hide its peers.
+// Reads the job's attempts in rounds. When following, a live attempt gets one page in each round,
+// so that a noisy attempt cannot starve its peers.
 class LogFeed : public Feed<v1::LogChunk> {
  public:
   LogFeed(store::Database& database, store::LogStore& logs, WatchBroadcaster& broadcaster,
@@ -22,29 +22,29 @@ class LogFeed : public Feed<v1::LogChunk> {
         subscription_(broadcaster, {.references = {JobId{request.job_id()}}, .logs = true}, wake) {}
 
   absl::StatusOr<bool> Poll(std::vector<v1::LogChunk>& out) override {
-    if (turn_ == open_.end()) {
+    if (current_ == open_.end()) {
       const WatchBroadcaster::WatchEvents events = subscription_.Take();
-      if (begun_ && events.empty() && !more_) return true;
-      if (!begun_ || !events.jobs.empty())
-        RETURN_IF_ERROR(Refresh(!begun_ && request_.has_tail_bytes()));
-      begun_ = true;
-      more_ = false;
-      turn_ = open_.begin();
+      if (started_ && events.empty() && !has_unread_) return true;
+      if (!started_ || !events.jobs.empty())
+        RETURN_IF_ERROR(Refresh(!started_ && request_.has_tail_bytes()));
+      started_ = true;
+      has_unread_ = false;
+      current_ = open_.begin();
     }
-    while (turn_ != open_.end() && out.empty()) {
-      OpenLog& log = turn_->second;
-      ASSIGN_OR_RETURN(out, logs_.Read(AttemptId{turn_->first}, log.offset));
+    while (current_ != open_.end() && out.empty()) {
+      OpenLog& log = current_->second;
+      ASSIGN_OR_RETURN(out, logs_.Read(AttemptId{current_->first}, log.offset));
       for (v1::LogChunk& chunk : out) {
         chunk.set_rank(log.rank);
         chunk.set_has_peers(has_peers_);
         log.offset = chunk.offset() + std::ssize(chunk.data());
       }
       if (!out.empty() && (log.ended || !request_.follow())) break;
-      more_ = more_ || !out.empty();
-      turn_ = log.ended ? open_.erase(turn_) : std::next(turn_);
+      has_unread_ = has_unread_ || !out.empty();
+      current_ = log.ended ? open_.erase(current_) : std::next(current_);
     }
-    if (more_) wake_();
-    return turn_ != open_.end() || (request_.follow() && !finished_);
+    if (has_unread_) wake_();
+    return current_ != open_.end() || (request_.follow() && !finished_);
   }
 
  private:
@@ -61,23 +61,24 @@ class LogFeed : public Feed<v1::LogChunk> {
     return std::max<int64_t>(end - request_.tail_bytes(), 0);
   }
 
-  // Learns of new attempts, and of those that have ended. An attempt's end is committed after
-  // the last of its output, so one that has ended is complete.
+  // Finds new attempts, and marks those that have ended. An attempt's end is committed after the
+  // last of its output, so the log of an ended attempt is complete.
   absl::Status Refresh(bool tail) {
     const JobId id{request_.job_id()};
     ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, store::ReadJobs(database_, {Raw(id)}));
     if (jobs.empty()) return absl::NotFoundError("there is no " + Reference(id).ToString());
     finished_ = IsFinished(jobs[0].phase());
     has_peers_ = jobs[0].tasks_size() > 1;
-    const int64_t first = open_.empty() ? newest_ + 1 : open_.begin()->first;
+    const int64_t first = open_.empty() ? newest_attempt_ + 1 : open_.begin()->first;
     ASSIGN_OR_RETURN(const std::vector<v1::Attempt> attempts,
                      store::ReadAttempts(database_, id, first));
     for (const v1::Attempt& attempt : attempts) {
-      if (attempt.id() > newest_ && (!request_.has_rank() || request_.rank() == attempt.rank())) {
+      if (attempt.id() > newest_attempt_ &&
+          (!request_.has_rank() || request_.rank() == attempt.rank())) {
         ASSIGN_OR_RETURN(const int64_t offset, StartOf(attempt.id(), tail));
         open_[attempt.id()] = {attempt.rank(), offset};
       }
-      newest_ = std::max(newest_, attempt.id());
+      newest_attempt_ = std::max(newest_attempt_, attempt.id());
       if (const auto log = open_.find(attempt.id()); log != open_.end())
         log->second.ended = attempt.has_exit();
     }
@@ -90,13 +91,13 @@ class LogFeed : public Feed<v1::LogChunk> {
   const Wake wake_;
   WatchBroadcaster::Subscription subscription_;
   std::map<int64_t, OpenLog> open_;
-  std::map<int64_t, OpenLog>::iterator turn_ = open_.end();
-  int64_t newest_ = 0;
-  bool begun_ = false;
+  std::map<int64_t, OpenLog>::iterator current_ = open_.end();
+  int64_t newest_attempt_ = 0;
+  bool started_ = false;
   bool finished_ = false;
   bool has_peers_ = false;
-  // This round has left output behind.
-  bool more_ = false;
+  // Whether some attempt may have more output than this round has read.
+  bool has_unread_ = false;
 };
 
 }  // namespace

@@ -15,7 +15,7 @@ class Exposition {
  public:
   using Labels = std::map<std::string, std::string>;
 
-  // One whose name ends in "_total" is a counter.
+  // Adds a gauge or, if the name ends in "_total", a counter.
   void Add(const std::string& name, const char* help, const Labels& labels, double value) {
     Sample(Family(name, name.ends_with("_total") ? "counter" : "gauge", help), name, labels, value);
   }
@@ -51,10 +51,10 @@ class Exposition {
 
   static void Sample(std::string& text, const std::string& name, const Labels& labels,
                      double value) {
-    const auto label = [](std::string* out, const auto& each) {
+    const auto label = [](std::string* out, const auto& pair) {
       absl::StrAppend(
-          out, each.first, "=\"",
-          absl::StrReplaceAll(each.second, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}), "\"");
+          out, pair.first, "=\"",
+          absl::StrReplaceAll(pair.second, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}), "\"");
     };
     absl::StrAppendFormat(&text, "drover_%s{%s} %.15g\n", name, absl::StrJoin(labels, ",", label),
                           value);
@@ -100,7 +100,7 @@ void DescribeGpus(const std::string& agent, const v1::Readings& readings, Exposi
   for (const v1::Reading& gpu : readings.gpus()) {
     std::vector<std::string> jobs;
     for (const int64_t id : gpu.job_ids()) jobs.push_back(absl::StrCat(id));
-    // Prometheus keeps the label "job" for itself.
+    // The label is "job_id", because Prometheus reserves "job".
     for (const std::string& job : jobs.empty() ? std::vector<std::string>{""} : jobs) {
       const Exposition::Labels labels = {{"agent", agent}, {"gpu", gpu.uuid()}, {"job_id", job}};
       if (gpu.has_utilization())
@@ -134,8 +134,8 @@ void MetricsExporter::ObserveWaits(const core::Records& changes) {
   }
 }
 
-void MetricsExporter::NoteReadings(SessionId session, const std::string& agent,
-                                   v1::Readings readings) {
+void MetricsExporter::RecordReadings(SessionId session, const std::string& agent,
+                                     v1::Readings readings) {
   const std::lock_guard lock(mutex_);
   readings_[session] = {agent, std::move(readings)};
 }
@@ -165,10 +165,11 @@ absl::StatusOr<std::string> MetricsExporter::Render() {
   out.Add("scheduling_seconds", "From taking events to having decided on them.", {},
           engine_.turn_times());
   out.Add("commit_seconds", "Committing one batch.", {}, engine_.commit_times());
-  if (const absl::StatusOr<pki::Certificate> own = pki::Parse(certificates_->server.certificate);
-      own.ok())
+  if (const absl::StatusOr<pki::Certificate> certificate =
+          pki::Parse(certificates_->server.certificate);
+      certificate.ok())
     out.Add("certificate_expiry_timestamp_seconds", "When the master's certificate expires.", {},
-            absl::ToDoubleSeconds(own->end - absl::UnixEpoch()));
+            absl::ToDoubleSeconds(certificate->end - absl::UnixEpoch()));
   const std::lock_guard lock(mutex_);
   for (const auto& [names, waits] : waits_)
     out.Add("queue_wait_seconds", "From a job's submission to its first placement.",

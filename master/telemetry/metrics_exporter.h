@@ -9,17 +9,17 @@
 
 namespace drover::telemetry {
 
-// The master's metrics. Thread-safe.
+// Collects the master's metrics, and the agents' GPU readings. Thread-safe.
 class MetricsExporter {
  public:
   MetricsExporter(const Reloadable<auth::Certificates>& certificates, engine::Engine& engine);
-  void NoteReadings(SessionId session, const std::string& agent, v1::Readings readings);
+  void RecordReadings(SessionId session, const std::string& agent, v1::Readings readings);
   void ForgetReadings(SessionId session);
-  // The latest, by agent.
+  // Returns each agent's latest readings, keyed by its name.
   std::map<std::string, v1::Readings> Readings();
   void AddReadings(v1::ListAgentsResponse& response);
 
-  // In Prometheus's text format.
+  // Returns all metrics in Prometheus's text format.
   absl::StatusOr<std::string> Render();
 
  private:
@@ -28,7 +28,7 @@ class MetricsExporter {
   const Reloadable<auth::Certificates>& certificates_;
   engine::Engine& engine_;
   std::mutex mutex_;
-  // By pool and queue.
+  // The times from submission to first placement, by pool and queue.
   std::map<core::NamePair, Histogram> waits_;
   std::map<SessionId, std::pair<std::string, v1::Readings>> readings_;
 };

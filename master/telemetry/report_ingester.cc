@@ -10,7 +10,7 @@
 namespace drover::telemetry {
 namespace {
 
-constexpr size_t kMostReportsPerCommit = 128;
+constexpr size_t kMaxReportsPerCommit = 128;
 
 }  // namespace
 
@@ -52,10 +52,11 @@ void ReportIngester::Take(SessionId session, const std::string& agent, v1::Repor
 
 void ReportIngester::Run() {
   while (std::optional<std::deque<Item>> items =
-             items_.Take(absl::InfiniteDuration(), kMostReportsPerCommit)) {
+             items_.Take(absl::InfiniteDuration(), kMaxReportsPerCommit)) {
     store::AgentReports reports;
     for (const Item& item : *items) reports.push_back(&item.content);
-    // One that the database refuses must not hold up the others, nor its own task's end.
+    // If the batch fails, each report is retried alone. A report that the database refuses must not
+    // block the others, or its own task's end.
     for (const store::AgentReport* alone : Store(reports).ok() ? store::AgentReports() : reports) {
       if (const absl::Status stored = Store({alone}); !stored.ok())
         spdlog::error("output of attempt {} is lost: {}", alone->report.attempt_id(),
@@ -72,9 +73,9 @@ void ReportIngester::Run() {
 absl::Status ReportIngester::Store(const store::AgentReports& reports) {
   store::AgentReports with_logs;
   store::AgentReports with_metrics;
-  for (const store::AgentReport* each : reports) {
-    if (!each->report.log().empty()) with_logs.push_back(each);
-    if (!each->report.entries().empty()) with_metrics.push_back(each);
+  for (const store::AgentReport* agent_report : reports) {
+    if (!agent_report->report.log().empty()) with_logs.push_back(agent_report);
+    if (!agent_report->report.entries().empty()) with_metrics.push_back(agent_report);
   }
   const auto write = [&]() -> absl::StatusOr<std::vector<JobId>> {
     if (!with_metrics.empty()) RETURN_IF_ERROR(store::WriteMetrics(database_, with_metrics));

@@ -11,19 +11,21 @@
 
 namespace drover::telemetry {
 
-// A report that PostgreSQL refused would hold up all the others.
+// Whether the report is within the limits for storing. One that PostgreSQL refused would delay the
+// others in its batch.
 bool IsStorable(const v1::Report& report);
 
-// Takes agents' reports. Logs and metrics are committed first, around the core, and only then does
-// the core hear of the rest. So a job that shows as finished has all of its output stored.
-// Thread-safe.
+// Ingests agents' reports. Logs and metrics are committed first, bypassing the core, and only then
+// does the core get the rest of the report. So a job that shows as finished has all of its output
+// stored. Thread-safe.
 class ReportIngester {
  public:
   ReportIngester(store::Database& database, store::LogStore& logs, engine::Engine& engine,
                  WatchBroadcaster& broadcaster, backends::AgentSessions& agents);
   ~ReportIngester();
 
-  // Never blocks. If too much is waiting it ends the session, and the agent sends it again later.
+  // Queues a report, and never blocks. If too much is queued it closes the session, and the agent
+  // resends the report later.
   void Take(SessionId session, const std::string& agent, v1::Report report);
 
  private:
@@ -34,7 +36,8 @@ class ReportIngester {
   };
 
   void Run();
-  // Waits for the database if that is away. An error is for good.
+  // Stores the reports' logs and metrics, retrying while the database is unavailable. Any error
+  // that it returns is permanent.
   absl::Status Store(const std::vector<const store::AgentReport*>& reports);
   void Forward(SessionId session, v1::Report report);
 

@@ -44,30 +44,31 @@ void WatchBroadcaster::ForEachSubscriber(Reference reference, Visit visit) {
 void WatchBroadcaster::Publish(const core::Records& changes, int64_t commit) {
   const std::lock_guard lock(mutex_);
   last_commit_ = commit;
-  // Returns a function that gives one record, shared, to a subscriber.
-  const auto sharer = []<typename Record>(const Record& record, auto WatchEvents::*held) {
-    return [&record, held, shared = std::shared_ptr<const Record>()](Subscription& reader) mutable {
-      if (reader.events_.empty()) reader.wake_();
-      if (!shared) shared = std::make_shared<const Record>(record);
-      if ((reader.events_.*held).size() < limits::kUnreadChanges) {
-        (reader.events_.*held)[record.id()] = shared;
-      } else {
-        reader.events_.overflowed = true;
-      }
-    };
+  // Returns a function that delivers `record` to a subscriber. All subscribers share one copy.
+  const auto make_deliver = []<typename Record>(const Record& record, auto WatchEvents::*records) {
+    return
+        [&record, records, shared = std::shared_ptr<const Record>()](Subscription& reader) mutable {
+          if (reader.events_.empty()) reader.wake_();
+          if (!shared) shared = std::make_shared<const Record>(record);
+          if ((reader.events_.*records).size() < limits::kUnreadChanges) {
+            (reader.events_.*records)[record.id()] = shared;
+          } else {
+            reader.events_.overflowed = true;
+          }
+        };
   };
   for (const auto& [id, job] : changes.jobs) {
-    auto give = sharer(job, &WatchEvents::jobs);
-    for (Subscription* reader : to_everything_) give(*reader);
-    ForEachSubscriber(id, std::ref(give));
+    auto deliver = make_deliver(job, &WatchEvents::jobs);
+    for (Subscription* reader : to_everything_) deliver(*reader);
+    ForEachSubscriber(id, std::ref(deliver));
     ForEachSubscriber(ExperimentId{job.trial().experiment_id()}, [&](Subscription& reader) {
-      if (reader.filter_.trials) give(reader);
+      if (reader.filter_.trials) deliver(reader);
     });
   }
   for (const auto& [id, experiment] : changes.experiments) {
-    auto give = sharer(experiment, &WatchEvents::experiments);
-    for (Subscription* reader : to_everything_) give(*reader);
-    ForEachSubscriber(id, std::ref(give));
+    auto deliver = make_deliver(experiment, &WatchEvents::experiments);
+    for (Subscription* reader : to_everything_) deliver(*reader);
+    ForEachSubscriber(id, std::ref(deliver));
   }
 }
 

@@ -13,12 +13,12 @@
 
 namespace drover::telemetry {
 
-// Tells readers what has been committed. A reader holds only the newest state of each thing, so
-// a slow one costs bounded memory and delays nobody. Thread-safe.
+// Tells subscribers what has been committed. A subscription holds only the newest state of each job
+// and experiment, so a slow reader costs bounded memory and delays nobody. Thread-safe.
 class WatchBroadcaster {
  public:
   struct Filter {
-    // Empty for everything.
+    // If empty, every job and experiment matches.
     std::vector<Reference> references;
     bool trials = false;
     bool logs = false;
@@ -43,9 +43,9 @@ class WatchBroadcaster {
     Subscription& operator=(const Subscription&) = delete;
     ~Subscription();
 
-    // What has happened since the last call.
+    // Returns and clears the events since the last call.
     WatchEvents Take();
-    // It gets the changes of every commit after this one.
+    // The subscription gets the changes of every commit after this one.
     int64_t first_commit() const { return first_commit_; }
 
    private:

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kRecordsPerMessage = 500;
 
-absl::Status FellBehind() {
+absl::Status FellBehindError() {
   return absl::ResourceExhaustedError("the watch fell too far behind; start it again");
 }
 
@@ -24,8 +24,9 @@ v1::WatchResponse& MessageWithRoom(std::vector<v1::WatchResponse>& messages) {
   return messages.back();
 }
 
-// A resume token is the number of a commit. What changed between that and the subscription comes
-// from the database, and what changes later from the subscription, so the two never overlap.
+// A resume token is the number of a commit. Changes between that commit and the start of the
+// subscription come from the database, and later ones from the subscription, so the two never
+// overlap.
 class ClusterWatchFeed : public Feed<v1::WatchResponse> {
  public:
   ClusterWatchFeed(WatchBroadcaster& broadcaster, const auth::Caller& caller, const Wake& wake,
@@ -49,13 +50,13 @@ class ClusterWatchFeed : public Feed<v1::WatchResponse> {
       for (const v1::Experiment& experiment : page.experiments()) Add(experiment, out);
     }
     if (!out.empty()) return true;
-    // A message without changes tells the reader that from now on it misses nothing.
+    // A message without changes tells the reader that it has caught up.
     if (!std::exchange(caught_up_, true)) {
       out.emplace_back().set_resume_token(absl::StrCat(subscription_.first_commit()));
       return true;
     }
     const WatchBroadcaster::WatchEvents events = subscription_.Take();
-    if (events.overflowed) return FellBehind();
+    if (events.overflowed) return FellBehindError();
     for (const auto& [id, job] : events.jobs) Add(*job, out);
     for (const auto& [id, experiment] : events.experiments) Add(*experiment, out);
     if (!out.empty()) out.back().set_resume_token(absl::StrCat(events.last_commit));
@@ -79,8 +80,8 @@ class ClusterWatchFeed : public Feed<v1::WatchResponse> {
   bool caught_up_ = false;
 };
 
-// It subscribes first and reads the database second, so that no change is missed. The two overlap,
-// and revisions tell which state is the newer.
+// Subscribes first and reads the database second, so that no change is missed. The two sources
+// overlap, and revisions tell which state is newer.
 class WatchFeed : public Feed<v1::WatchResponse> {
  public:
   WatchFeed(store::Database& database, WatchBroadcaster& broadcaster,
@@ -97,7 +98,7 @@ class WatchFeed : public Feed<v1::WatchResponse> {
     if (messages_.empty()) {
       reading_stored_ = false;
       const WatchBroadcaster::WatchEvents events = subscription_.Take();
-      if (events.overflowed) return FellBehind();
+      if (events.overflowed) return FellBehindError();
       for (const auto& [id, job] : events.jobs) Add(*job);
       for (const auto& [id, experiment] : events.experiments) Add(*experiment);
     }
@@ -119,7 +120,8 @@ class WatchFeed : public Feed<v1::WatchResponse> {
     return absl::OkStatus();
   }
 
-  // It is read before its trials and sent after them: if it has finished, so have they.
+  // An experiment is read before its trials and sent after them. So if the reader sees it finished,
+  // the trials that it has been sent have finished too.
   absl::Status ReadExperiment() {
     const ExperimentId id{unread_.begin()->id};
     if (last_trial_ == 0) {

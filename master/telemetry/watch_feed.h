@@ -10,15 +10,15 @@
 
 namespace drover::telemetry {
 
-// The state of the jobs and experiments that the filter names, and then each change to them, until
-// all have finished.
+// Returns a feed of the current state of the jobs and experiments that the filter names, and then
+// of each change to them, until all have finished.
 std::unique_ptr<Feed<v1::WatchResponse>> OpenWatchFeed(store::Database& database,
                                                        WatchBroadcaster& broadcaster,
                                                        const WatchBroadcaster::Filter& filter,
                                                        const Wake& wake);
 
-// Every change that the caller may see, from now on or since the watch that gave `resume_token`.
-// The feed keeps `permit` for as long as it lives.
+// Returns a feed of every change that the caller may see, from now on or from `resume_token`, which
+// an earlier watch gave. The feed keeps `permit` for as long as it lives.
 FeedOr<v1::WatchResponse> OpenClusterWatchFeed(store::Database& database,
                                                WatchBroadcaster& broadcaster,
                                                const auth::Caller& caller,

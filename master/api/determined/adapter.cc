@@ -13,16 +13,16 @@ constexpr char kPrefix[] = "/api/v1";
 
 struct Entry {
   Route route;
-  std::vector<std::string> steps;
+  std::vector<std::string> segments;
 };
 
 std::vector<Entry> MakeTable() {
   std::vector<Entry> table;
-  for (const auto part :
+  for (const auto make_routes :
        {CheckpointRoutes, ClusterRoutes, CommandRoutes, ExperimentRoutes, LogRoutes, ModelRoutes,
         UserRoutes, RoleRoutes, SubmissionRoutes, TaskRoutes, TemplateRoutes, TrainingRoutes,
         TrialRoutes, UnmanagedRoutes, WorkspaceRoutes}) {
-    for (const Route& route : part()) {
+    for (const Route& route : make_routes()) {
       const std::string& path = route.path;
       table.push_back(
           {route, absl::StrSplit(path.starts_with('^') ? path.substr(1) : kPrefix + path, '/')});
@@ -31,23 +31,23 @@ std::vector<Entry> MakeTable() {
   return table;
 }
 
-// The names in the path, if it is the entry's.
+// Returns the path's parameters if it matches the entry's pattern, and otherwise nullopt.
 std::optional<std::vector<std::string>> Match(const Entry& entry,
-                                              const std::vector<std::string>& steps) {
-  if (steps.size() != entry.steps.size()) return std::nullopt;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    if (entry.steps[i] == "*") {
-      names.push_back(UrlUnescape(steps[i]));
-    } else if (entry.steps[i] != steps[i]) {
+                                              const std::vector<std::string>& segments) {
+  if (segments.size() != entry.segments.size()) return std::nullopt;
+  std::vector<std::string> params;
+  for (size_t i = 0; i < segments.size(); ++i) {
+    if (entry.segments[i] == "*") {
+      params.push_back(UrlUnescape(segments[i]));
+    } else if (entry.segments[i] != segments[i]) {
       return std::nullopt;
     }
   }
-  return names;
+  return params;
 }
 
-api::HttpResponse Refuse(const absl::Status& status) {
-  api::HttpResponse response = api::Refusal(status);
+api::HttpResponse DeterminedError(const absl::Status& status) {
+  api::HttpResponse response = api::ErrorResponse(status);
   response.body = Json{{"error",
                         {{"code", status.code()},
                          {"reason", absl::StatusCodeToString(status.code())},
@@ -56,8 +56,9 @@ api::HttpResponse Refuse(const absl::Status& status) {
   return response;
 }
 
-// These clients name no content type, so what a browser sends by itself must not count.
-auth::Credentials TokenOf(const api::HttpRequest& request) {
+// Accepts only bearer tokens. Determined's clients send no content type, so credentials that a
+// browser adds by itself would allow cross-site requests.
+auth::Credentials BearerCredentialsOf(const api::HttpRequest& request) {
   auth::Credentials credentials = {.address = request.address};
   for (const char* header : {"authorization", "grpc-metadata-x-allocation-token"}) {
     if (request.Header(header).starts_with("Bearer "))
@@ -67,18 +68,18 @@ auth::Credentials TokenOf(const api::HttpRequest& request) {
 }
 
 api::HttpResponse Run(const Route& route, Exchange x) try {
-  if (!route.open) x.cluster = Must(x.requester.Call(v1::GetClusterRequest()));
+  if (!route.is_public) x.cluster = Must(x.requester.Call(v1::GetClusterRequest()));
   x.body = x.request.body.empty() ? Json::object() : Must(ParseJson(x.request.body));
   if (x.body.is_array()) x.body = {{"list", std::move(x.body)}};
-  if (!x.body.is_object()) return Refuse(Invalid("the body must be a JSON object"));
-  const Json answer = route.answer(x);
-  return x.response ? *std::move(x.response) : api::HttpResponse{.body = answer.dump()};
+  if (!x.body.is_object()) return DeterminedError(Invalid("the body must be a JSON object"));
+  const Json result = route.handler(x);
+  return x.response ? *std::move(x.response) : api::HttpResponse{.body = result.dump()};
 } catch (const Failure& failure) {
-  return Refuse(failure.status);
+  return DeterminedError(failure.status);
 } catch (const Json::exception& error) {
-  // Without the library's own "[json.exception...] ".
+  // Strips the library's prefix "[json.exception...] ".
   const absl::string_view what = error.what();
-  return Refuse(Invalid("in the request: ", what.substr(what.find(' ') + 1, 500)));
+  return DeterminedError(Invalid("in the request: ", what.substr(what.find(' ') + 1, 500)));
 }
 
 }  // namespace
@@ -86,14 +87,15 @@ api::HttpResponse Run(const Route& route, Exchange x) try {
 std::optional<api::HttpResponse> Answer(const Dependencies& master,
                                         const api::HttpRequest& request) {
   static const std::vector<Entry> kTable = MakeTable();
-  const std::vector<std::string> steps = absl::StrSplit(request.path, '/');
+  const std::vector<std::string> segments = absl::StrSplit(request.path, '/');
   for (const Entry& entry : kTable) {
     if (entry.route.method != request.method) continue;
-    if (auto names = Match(entry, steps))
-      return Run(entry.route, {master, request, TokenOf(request), *std::move(names)});
+    if (auto params = Match(entry, segments))
+      return Run(entry.route, {master, request, BearerCredentialsOf(request), *std::move(params)});
   }
-  if (!request.path.starts_with(kPrefix)) return AnswerProxy(master, request, TokenOf(request));
-  return Refuse(
+  if (!request.path.starts_with(kPrefix))
+    return AnswerProxy(master, request, BearerCredentialsOf(request));
+  return DeterminedError(
       absl::UnimplementedError("Drover does not serve " + request.method + " " + request.path));
 }
 

@@ -5,11 +5,12 @@
 #include "master/api/http/responses.h"
 #include "master/api/http/task_proxy.h"
 
-// The routes that Determined 0.38's package calls. They translate into calls of drover.v1, with the
-// caller's own credentials, and have no rules or storage of their own.
+// The routes that Determined 0.38's Python package calls. They translate into calls of drover.v1,
+// made with the caller's own credentials, and have no rules or storage of their own.
 namespace drover::determined {
 
-// What the routes need of the master. All but logins and its own description go through the router.
+// The parts of the master that the routes use. Everything but logins and the master's description
+// goes through the router.
 struct Dependencies {
   const Reloadable<config::MasterConfig>& config;
   std::string cluster_id;
@@ -18,7 +19,7 @@ struct Dependencies {
   const api::TaskProxy& proxy;
 };
 
-// Nothing if the path is not one of Determined's.
+// Handles a request, or returns nullopt if its path is not one of Determined's.
 std::optional<api::HttpResponse> Answer(const Dependencies& master,
                                         const api::HttpRequest& request);
 

@@ -1,4 +1,4 @@
-// Files on their way in, and gzip on the way out.
+// Packs uploaded files into a context, and gzips downloads.
 
 #include <absl/strings/escaping.h>
 #include <archive.h>
@@ -25,7 +25,7 @@ std::string UploadFiles(Exchange& x, const Json& files) {
     std::string content;
     if (!absl::Base64Unescape(file.value("content", ""), &content))
       Must(Invalid(Quote(path), " is not Base64"));
-    // The type is tar's own character for it.
+    // The type is tar's type flag: '0' for a file, and '5' for a folder.
     const int type = file.value("type", int{'0'});
     if (type != '0' && type != '5') Must(Invalid(Quote(path), " is neither a file nor a folder"));
     const auto entry = Own(archive_entry_new(), archive_entry_free);
@@ -40,7 +40,7 @@ std::string UploadFiles(Exchange& x, const Json& files) {
   return Must(x.requester.Upload(tar)).digest();
 }
 
-// It only stores, since weights do not shrink, and clients want gzip only as a wrapping.
+// Uses no compression, since model weights do not shrink, and clients only need the gzip format.
 std::function<std::string(absl::string_view)> MakeCompressor() {
   const std::shared_ptr<z_stream> stream(new z_stream{}, [](z_stream* done) {
     deflateEnd(done);

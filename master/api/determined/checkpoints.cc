@@ -1,11 +1,13 @@
 // Reading, downloading and deleting checkpoints.
 
+#include <cmath>
+
 #include "master/api/determined/translation.h"
 
 namespace drover::determined {
 namespace {
 
-// The package names a checkpoint's folder with the UUID that it knows it by.
+// Determined's package names a checkpoint's folder after the UUID by which it knows the checkpoint.
 std::string UuidOf(const v1::Checkpoint& checkpoint) {
   const v1::CheckpointLocation& location = checkpoint.location();
   return IsUuid(location.name()) ? location.name() : location.id();
@@ -16,16 +18,17 @@ const char* StorageStateOf(const v1::Checkpoint& checkpoint) {
   return checkpoint.state() == v1::CHECKPOINT_STATE_STORED ? "STATE_COMPLETED" : "STATE_DELETED";
 }
 
-// Looks up each trial and experiment once.
-class Describer {
+// Converts checkpoints to Determined's JSON, caching each trial's validation metrics and each
+// experiment's config.
+class CheckpointDescriber {
  public:
-  explicit Describer(Exchange& x) : x_(x) {}
+  explicit CheckpointDescriber(Exchange& x) : x_(x) {}
 
-  // Null if it has none.
+  // Returns the validation metrics at the checkpoint's step, or null.
   const Json& Validation(const v1::Checkpoint& checkpoint) {
-    const auto [known, fresh] = validations_.try_emplace(checkpoint.job_id());
-    if (fresh) {
-      for (const v1::MetricPoint& point : x_.All<v1::ListMetricsRequest>(
+    const auto [known, inserted] = validations_.try_emplace(checkpoint.job_id());
+    if (inserted) {
+      for (const v1::MetricPoint& point : x_.CallAllPages<v1::ListMetricsRequest>(
                {{"job_id", checkpoint.job_id()}, {"group", "validation"}}, DROVER_ITEMS(points)))
         known->second[point.step()].update(ValuesOf(point, "validation"));
     }
@@ -38,17 +41,17 @@ class Describer {
     // A task may not read its experiment.
     const bool readable = experiment != 0 && !x_.IsFromTask();
     const v1::GetExperimentResponse found =
-        readable ? x_.Ask<v1::GetExperimentRequest>({{"id", experiment}})
+        readable ? x_.Call<v1::GetExperimentRequest>({{"id", experiment}})
                  : v1::GetExperimentResponse();
     config = readable ? ConfigOf(found) : Json::object();
     if (found.spec().trial().unmanaged()) return config;
-    // Finding nothing there, the package downloads through the master.
+    // The package finds nothing at this path, and so downloads through the master.
     config["checkpoint_storage"] = {{"type", "directory"}, {"container_path", "/nonexistent"}};
     return config;
   }
 
   Json Describe(const v1::Checkpoint& checkpoint) {
-    const v1::Trial trial = x_.Ask<v1::GetJobRequest>({{"id", checkpoint.job_id()}}).job().trial();
+    const v1::Trial trial = x_.Call<v1::GetJobRequest>({{"id", checkpoint.job_id()}}).job().trial();
     const Json& validation = Validation(checkpoint);
     Json json = BriefCheckpoint(x_, checkpoint);
     json["training"] = {
@@ -58,7 +61,7 @@ class Describer {
         {"hparams",
          trial.hparams_json().empty() ? Json::object() : Json::parse(trial.hparams_json())},
         {"validationMetrics", {{"avgMetrics", validation.is_null() ? Json::object() : validation}}},
-        {"searcherMetric", checkpoint.has_value() ? Real(checkpoint.value()) : Json()}};
+        {"searcherMetric", checkpoint.has_value() ? JsonNumber(checkpoint.value()) : Json()}};
     return json;
   }
 
@@ -68,8 +71,8 @@ class Describer {
   std::map<int64_t, Json> configs_;
 };
 
-// Null goes last in either order.
-Json SortKey(const Exchange& x, Describer& describer, const v1::Checkpoint& checkpoint) {
+// Returns the value that the query sorts by. Null sorts last in either direction.
+Json SortKey(const Exchange& x, CheckpointDescriber& describer, const v1::Checkpoint& checkpoint) {
   if (const std::string metric = x.Query("sortByMetric"); !metric.empty()) {
     const Json& values = describer.Validation(checkpoint);
     return values.contains(metric) && values[metric].is_number() ? values[metric] : Json();
@@ -86,9 +89,9 @@ Json SortKey(const Exchange& x, Describer& describer, const v1::Checkpoint& chec
 }
 
 Json ListCheckpoints(Exchange& x, const std::string& reference) {
-  const std::vector<v1::Checkpoint> all = x.All<v1::ListCheckpointsRequest>(
+  const std::vector<v1::Checkpoint> all = x.CallAllPages<v1::ListCheckpointsRequest>(
       {{"reference", reference}, {"include_deleted", true}}, DROVER_ITEMS(checkpoints));
-  Describer describer(x);
+  CheckpointDescriber describer(x);
   bool descending = x.Query("orderBy") == "ORDER_BY_DESC";
   if (x.Query("sortByAttr") == "SORT_BY_SEARCHER_METRIC" && x.Query("orderBy").empty() &&
       !all.empty())
@@ -96,7 +99,7 @@ Json ListCheckpoints(Exchange& x, const std::string& reference) {
                       .value("/searcher/smaller_is_better"_json_pointer, true);
   Json order = Json::array();
   for (size_t i = 0; i < all.size(); ++i) {
-    if (x.Wants("states", StorageStateOf(all[i])))
+    if (x.MatchesFilter("states", StorageStateOf(all[i])))
       order.push_back(Json::array({SortKey(x, describer, all[i]), i}));
   }
   std::stable_sort(order.begin(), order.end(), [&](const Json& a, const Json& b) {
@@ -105,55 +108,56 @@ Json ListCheckpoints(Exchange& x, const std::string& reference) {
                                             : a[0] < b[0];
   });
   Json page = x.Page("checkpoints", order);
-  for (Json& each : page["checkpoints"]) each = describer.Describe(all[each[1]]);
+  for (Json& item : page["checkpoints"]) item = describer.Describe(all[item[1]]);
   return page;
 }
 
 Json ShowCheckpoint(Exchange& x) {
   const absl::StatusOr<v1::Checkpoint> found =
-      x.requester.Call(Make<v1::GetCheckpointRequest>({{"id", x.Name()}}));
-  // A task may ask about one that its agent has yet to upload and report.
+      x.requester.Call(MakeMessage<v1::GetCheckpointRequest>({{"id", x.PathParam()}}));
+  // A task may ask about a checkpoint that its agent has not yet uploaded and reported.
   if (absl::IsNotFound(found.status()) && x.IsFromTask()) {
-    if (Json own = x.ReadNote(x.cluster.user(), CheckpointNote(x.Name())); own.is_object()) {
-      own.update({{"uuid", x.Name()}, {"state", "STATE_ACTIVE"}, {"training", Json::object()}});
-      return {{"checkpoint", own}};
+    if (Json note = x.ReadNote(x.cluster.user(), CheckpointNote(x.PathParam())); note.is_object()) {
+      note.update(
+          {{"uuid", x.PathParam()}, {"state", "STATE_ACTIVE"}, {"training", Json::object()}});
+      return {{"checkpoint", note}};
     }
   }
   return {{"checkpoint", CheckpointJson(x, Must(found))}};
 }
 
 Json SetMetadata(Exchange& x) {
-  const v1::Checkpoint checkpoint = x.Ask<v1::GetCheckpointRequest>({{"id", x.Name()}});
+  const v1::Checkpoint checkpoint = x.Call<v1::GetCheckpointRequest>({{"id", x.PathParam()}});
   x.WriteNote(JobRef(checkpoint.job_id()), CheckpointNote(UuidOf(checkpoint)),
               {{"metadata", x.body.at("checkpoint").at("metadata")},
                {"resources", BriefCheckpoint(x, checkpoint)["resources"]}});
   return ShowCheckpoint(x);
 }
 
-void Remove(Exchange& x, const Json& uuid) {
-  x.Ask<v1::ControlCheckpointRequest>({{"id", uuid}, {"remove", true}});
+void RemoveCheckpoint(Exchange& x, const Json& uuid) {
+  x.Call<v1::ControlCheckpointRequest>({{"id", uuid}, {"remove", true}});
 }
 
 Json DeleteCheckpoints(Exchange& x) {
-  for (const Json& uuid : x.body.at("checkpointUuids")) Remove(x, uuid);
+  for (const Json& uuid : x.body.at("checkpointUuids")) RemoveCheckpoint(x, uuid);
   return Json::object();
 }
 
-// A task has deleted some itself.
+// A task calls this after deleting checkpoints' files itself.
 Json PatchCheckpoints(Exchange& x) {
-  for (const Json& each : x.body.at("checkpoints")) {
-    if (!each.value("/resources/resources"_json_pointer, Json()).empty())
-      NotServed("deleting part of a checkpoint");
-    Remove(x, each.at("uuid"));
+  for (const Json& patch : x.body.at("checkpoints")) {
+    if (!patch.value("/resources/resources"_json_pointer, Json()).empty())
+      ThrowUnimplemented("deleting part of a checkpoint");
+    RemoveCheckpoint(x, patch.at("uuid"));
   }
   return Json::object();
 }
 
 Json Download(Exchange& x) {
-  auto feed =
-      x.requester.Open(Make<v1::DownloadCheckpointRequest>({{"id", x.Name()}}), x.request.wake);
+  auto feed = x.requester.Open(MakeMessage<v1::DownloadCheckpointRequest>({{"id", x.PathParam()}}),
+                               x.request.wake);
   const auto compress = MakeCompressor();
-  api::HttpResponse& response = x.response.emplace(Must(api::Streamed(
+  api::HttpResponse& response = x.response.emplace(Must(api::StreamingResponse(
       std::move(feed), "application/gzip",
       [compress](const v1::Chunk& chunk, std::string& out) { out += compress(chunk.data()); })));
   response.more = [compress, next = std::move(response.more)](std::string& out) {
@@ -180,15 +184,15 @@ Json BriefCheckpoint(Exchange& x, const v1::Checkpoint& checkpoint) {
 }
 
 Json CheckpointJson(Exchange& x, const v1::Checkpoint& checkpoint) {
-  return Describer(x).Describe(checkpoint);
+  return CheckpointDescriber(x).Describe(checkpoint);
 }
 
 Routes CheckpointRoutes() {
   return {
       {"GET", "/experiments/*/checkpoints",
-       [](Exchange& x) { return ListCheckpoints(x, ExperimentRef(x.Id())); }},
+       [](Exchange& x) { return ListCheckpoints(x, ExperimentRef(x.PathId())); }},
       {"GET", "/trials/*/checkpoints",
-       [](Exchange& x) { return ListCheckpoints(x, JobRef(x.Id())); }},
+       [](Exchange& x) { return ListCheckpoints(x, JobRef(x.PathId())); }},
       {"GET", "/checkpoints/*", ShowCheckpoint},
       {"POST", "/checkpoints/*/metadata", SetMetadata},
       {"DELETE", "/checkpoints", DeleteCheckpoints},

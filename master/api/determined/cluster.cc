@@ -2,16 +2,18 @@
 
 #include <absl/strings/ascii.h>
 
+#include <cmath>
+
 #include "master/api/determined/translation.h"
 
 namespace drover::determined {
 namespace {
 
-// The package compares it with its own, and complains at any difference.
-constexpr char kTheirVersion[] = "0.38.1";
+// Determined's package compares this with its own version, and warns about any difference.
+constexpr char kDeterminedVersion[] = "0.38.1";
 
 Json ShowInfo(Exchange& x) {
-  return {{"version", kTheirVersion},
+  return {{"version", kDeterminedVersion},
           {"master_id", x.master.cluster_id},
           {"cluster_id", x.master.cluster_id},
           {"cluster_name", x.master.config->cluster_name}};
@@ -20,7 +22,7 @@ Json ShowInfo(Exchange& x) {
 Json ShowMaster(Exchange& x) {
   const auto config = x.master.config.Get();
   const Json& authz = config->At("/security/authz");
-  return {{"version", kTheirVersion},
+  return {{"version", kDeterminedVersion},
           {"masterId", x.master.cluster_id},
           {"clusterId", x.master.cluster_id},
           {"clusterName", config->cluster_name},
@@ -34,19 +36,19 @@ Json ShowMaster(Exchange& x) {
 }
 
 std::vector<v1::GetJobResponse> LiveJobs(Exchange& x, const std::string& pool = "") {
-  return x.All<v1::ListHistoryRequest>({{"filter", {{"phases", LivePhases()}, {"pool", pool}}}},
-                                       DROVER_ITEMS(jobs));
+  return x.CallAllPages<v1::ListHistoryRequest>(
+      {{"filter", {{"phases", LivePhases()}, {"pool", pool}}}}, DROVER_ITEMS(jobs));
 }
 
-std::string Upper(const char* prefix, const std::string& word) {
+std::string EnumName(const char* prefix, const std::string& word) {
   return prefix + absl::AsciiStrToUpper(word);
 }
 
 Json SlotJson(const v1::Agent& agent, int index) {
   const v1::Device& device = agent.info().devices(index);
-  const auto own = agent.closed_slots().find(device.uuid());
+  const auto closed = agent.closed_slots().find(device.uuid());
   const v1::Availability state =
-      (own != agent.closed_slots().end() ? own->second : agent.closure()).availability();
+      (closed != agent.closed_slots().end() ? closed->second : agent.closure()).availability();
   return {{"id", absl::StrCat(index)},
           {"enabled", state == v1::AVAILABILITY_ENABLED},
           {"draining", state == v1::AVAILABILITY_DRAINING},
@@ -54,7 +56,7 @@ Json SlotJson(const v1::Agent& agent, int index) {
            {{"id", index},
             {"brand", device.model()},
             {"uuid", device.uuid()},
-            {"type", Upper("TYPE_", device.kind())}}}};
+            {"type", EnumName("TYPE_", device.kind())}}}};
 }
 
 Json AgentJson(const v1::Agent& agent) {
@@ -78,7 +80,7 @@ Json AgentJson(const v1::Agent& agent) {
 Json ListAgents(Exchange& x) {
   Json agents = Json::object();
   for (const v1::Agent& agent :
-       x.All<v1::ListAgentsRequest>(Json::object(), DROVER_ITEMS(agents))) {
+       x.CallAllPages<v1::ListAgentsRequest>(Json::object(), DROVER_ITEMS(agents))) {
     if (agent.state() != v1::AGENT_STATE_LOST) agents[agent.info().name()] = AgentJson(agent);
   }
   for (const v1::GetJobResponse& job : LiveJobs(x)) {
@@ -96,20 +98,20 @@ Json ListAgents(Exchange& x) {
   return x.Page("agents", ListOf(agents));
 }
 
-Json SetOpen(Exchange& x, bool enable, bool one_slot) {
-  Json fields = {{"agent", x.Name()},
+Json SetAvailability(Exchange& x, bool enable, bool one_slot) {
+  Json fields = {{"agent", x.PathParam()},
                  {"availability", enable                         ? "AVAILABILITY_ENABLED"
                                   : x.body.value("drain", false) ? "AVAILABILITY_DRAINING"
                                                                  : "AVAILABILITY_DISABLED"}};
-  if (one_slot) fields["slots"].push_back(x.Id(1));
-  const v1::Agent agent = x.Ask<v1::SetAvailabilityRequest>(fields);
-  return one_slot ? Json{{"slot", SlotJson(agent, static_cast<int>(x.Id(1)))}}
+  if (one_slot) fields["slots"].push_back(x.PathId(1));
+  const v1::Agent agent = x.Call<v1::SetAvailabilityRequest>(fields);
+  return one_slot ? Json{{"slot", SlotJson(agent, static_cast<int>(x.PathId(1)))}}
                   : Json{{"agent", AgentJson(agent)}};
 }
 
 Json ListPools(Exchange& x) {
-  x.Lacks({"unbound"});
-  const v1::ListPoolsResponse all = x.Ask<v1::ListPoolsRequest>();
+  x.RejectIfPresent({"unbound"});
+  const v1::ListPoolsResponse all = x.Call<v1::ListPoolsRequest>();
   Json pools = Json::array();
   for (const v1::Pool& pool : all.pools()) {
     Json json = {
@@ -123,7 +125,7 @@ Json ListPools(Exchange& x) {
         {"defaultComputePool", pool.default_compute()},
         {"defaultAuxPool", pool.default_aux()},
         {"preemptible", false},
-        {"schedulerType", Upper("SCHEDULER_TYPE_", pool.scheduler())},
+        {"schedulerType", EnumName("SCHEDULER_TYPE_", pool.scheduler())},
         {"schedulerFittingPolicy",
          pool.fitting_policy() == "worst" ? "FITTING_POLICY_WORST" : "FITTING_POLICY_BEST"},
         {"details", Json::object()},
@@ -143,7 +145,7 @@ Json ListPools(Exchange& x) {
   return x.Page("resourcePools", pools);
 }
 
-int64_t SlotsAsked(const v1::JobSpec& spec) {
+int64_t RequestedSlots(const v1::JobSpec& spec) {
   double slots = 0;
   for (const v1::Role& role : spec.roles()) slots += role.resources().slots() * role.replicas();
   return std::lround(std::ceil(slots));
@@ -151,7 +153,7 @@ int64_t SlotsAsked(const v1::JobSpec& spec) {
 
 Json ListAllocations(Exchange& x) {
   std::map<std::string, std::string> schedulers;
-  const v1::ListPoolsResponse pools = x.Ask<v1::ListPoolsRequest>();
+  const v1::ListPoolsResponse pools = x.Call<v1::ListPoolsRequest>();
   for (const v1::Pool& pool : pools.pools()) schedulers[pool.name()] = pool.scheduler();
   Json all = Json::object();
   for (const v1::GetJobResponse& found : LiveJobs(x)) {
@@ -168,19 +170,19 @@ Json ListAllocations(Exchange& x) {
     all[id] = {{"taskId", TaskId(job.id())},
                {"allocationId", id},
                {"name", job.name()},
-               {"slotsNeeded", SlotsAsked(found.spec())},
+               {"slotsNeeded", RequestedSlots(found.spec())},
                {"registeredTime", TimeOf(job.create_time())},
                {"resourcePool", job.pool()},
                {"priority", job.priority()},
                {"schedulerType", schedulers[job.pool()]},
                {"resources", resources},
                {"proxyPorts", Json::array()}};
-    for (const v1::Endpoint& each : found.spec().endpoints()) {
-      if (each.port() != 0)
+    for (const v1::Endpoint& endpoint : found.spec().endpoints()) {
+      if (endpoint.port() != 0)
         all[id]["proxyPorts"].push_back(
-            {{"port", each.port()},
-             {"proxyTcp", each.tcp()},
-             {"serviceId", absl::StrCat(TaskId(job.id()), ":", each.port())}});
+            {{"port", endpoint.port()},
+             {"proxyTcp", endpoint.tcp()},
+             {"serviceId", absl::StrCat(TaskId(job.id()), ":", endpoint.port())}});
     }
   }
   return {{"allocationIdToSummary", all}};
@@ -205,14 +207,14 @@ Json QueueEntry(Exchange& x, const Record& record, const std::string& reference,
           {"allocatedSlots", 0}};
 }
 
-// An experiment is one entry, with its trials' slots.
+// An experiment is one entry, which sums its trials' slots.
 Json ListQueue(Exchange& x) {
   std::string pool = x.Query("resourcePool");
   if (pool.empty()) pool = x.master.config->compute_pool;
   std::map<int64_t, v1::Experiment> experiments;
-  for (v1::Experiment& each : x.All<v1::ListExperimentsRequest>(
+  for (v1::Experiment& experiment : x.CallAllPages<v1::ListExperimentsRequest>(
            {{"filter", {{"phases", LivePhases()}, {"pool", pool}}}}, DROVER_ITEMS(experiments)))
-    experiments[each.id()] = std::move(each);
+    experiments[experiment.id()] = std::move(experiment);
   Json entries = Json::object();
   for (const v1::GetJobResponse& found : LiveJobs(x, pool)) {
     const v1::Job& job = found.job();
@@ -224,8 +226,8 @@ Json ListQueue(Exchange& x) {
     if (entry.is_null())
       entry = parent != experiments.end()
                   ? QueueEntry(x, parent->second, reference, "TYPE_EXPERIMENT")
-                  : QueueEntry(x, job, reference, Upper("TYPE_", KindOf(found.spec()).name));
-    const int64_t slots = SlotsAsked(found.spec());
+                  : QueueEntry(x, job, reference, EnumName("TYPE_", KindOf(found.spec()).name));
+    const int64_t slots = RequestedSlots(found.spec());
     const bool placed = job.phase() != v1::PHASE_QUEUED;
     entry["isPreemptible"] = found.spec().preemptible();
     entry["requestedSlots"] = entry["requestedSlots"].get<int64_t>() + slots;
@@ -240,7 +242,7 @@ Json ListQueue(Exchange& x) {
   Json jobs = Json::array();
   for (int ahead = 0; Json & entry : sorted) {
     entry["summary"]["jobsAhead"] = ahead++;
-    if (x.Wants("states", entry["summary"]["state"])) jobs.push_back({{"full", entry}});
+    if (x.MatchesFilter("states", entry["summary"]["state"])) jobs.push_back({{"full", entry}});
   }
   x.Sort(jobs, {});
   return x.Page("jobs", jobs);
@@ -250,13 +252,13 @@ Json ChangeQueue(Exchange& x) {
   for (Json update : x.body.at("updates")) {
     const Json& reference = update.at("jobId");
     if (!update["priority"].is_null() || !update["weight"].is_null())
-      x.Ask<v1::UpdateRequest>({{"reference", reference},
-                                {"priority", update["priority"]},
-                                {"weight", update["weight"]}});
-    for (const auto& [theirs, ours] :
+      x.Call<v1::UpdateRequest>({{"reference", reference},
+                                 {"priority", update["priority"]},
+                                 {"weight", update["weight"]}});
+    for (const auto& [determined_key, drover_key] :
          {std::pair("resourcePool", "pool"), {"aheadOf", "before"}, {"behindOf", "after"}}) {
-      if (!update[theirs].is_null())
-        x.Ask<v1::MoveRequest>({{"reference", reference}, {ours, update[theirs]}});
+      if (!update[determined_key].is_null())
+        x.Call<v1::MoveRequest>({{"reference", reference}, {drover_key, update[determined_key]}});
     }
   }
   return Json::object();
@@ -266,17 +268,19 @@ Json ChangeQueue(Exchange& x) {
 
 Routes ClusterRoutes() {
   return {
-      {"GET", "^/info", ShowInfo, /*open=*/true},
-      {"GET", "/master", ShowMaster, /*open=*/true},
+      {"GET", "^/info", ShowInfo, /*is_public=*/true},
+      {"GET", "/master", ShowMaster, /*is_public=*/true},
       {"GET", "/master/config",
        [](Exchange& x) {
-         return Json{{"config", Json::parse(x.Ask<v1::GetSettingsRequest>().json())}};
+         return Json{{"config", Json::parse(x.Call<v1::GetSettingsRequest>().json())}};
        }},
       {"GET", "/agents", ListAgents},
-      {"POST", "/agents/*/enable", [](Exchange& x) { return SetOpen(x, true, false); }},
-      {"POST", "/agents/*/disable", [](Exchange& x) { return SetOpen(x, false, false); }},
-      {"POST", "/agents/*/slots/*/enable", [](Exchange& x) { return SetOpen(x, true, true); }},
-      {"POST", "/agents/*/slots/*/disable", [](Exchange& x) { return SetOpen(x, false, true); }},
+      {"POST", "/agents/*/enable", [](Exchange& x) { return SetAvailability(x, true, false); }},
+      {"POST", "/agents/*/disable", [](Exchange& x) { return SetAvailability(x, false, false); }},
+      {"POST", "/agents/*/slots/*/enable",
+       [](Exchange& x) { return SetAvailability(x, true, true); }},
+      {"POST", "/agents/*/slots/*/disable",
+       [](Exchange& x) { return SetAvailability(x, false, true); }},
       {"GET", "/resource-pools", ListPools},
       {"GET", "/tasks", ListAllocations},
       {"GET", "/job-queues-v2", ListQueue},

@@ -2,6 +2,8 @@
 #include <absl/algorithm/container.h>
 #include <re2/re2.h>
 
+#include <cmath>
+
 #include "master/api/determined/translation.h"
 #include "master/formats/launchers.h"
 
@@ -17,10 +19,12 @@ const std::array<TaskKind, 4>& TaskKinds() {
   return kKinds;
 }
 
-// `det shell` gives its tunnel nothing but the identifier, so the owner's has the key in it.
-void AddWayIn(Exchange& x, const TaskKind& kind, const v1::Job& job, Json& task) {
+// Adds the address at which the task is reached and, for a shell, its SSH key. `det shell` passes
+// only the task's identifier to its tunnel, so the identifier that the owner gets has the shell's
+// key embedded.
+void AddConnectionInfo(Exchange& x, const TaskKind& kind, const v1::Job& job, Json& task) {
   const absl::StatusOr<v1::Link> link =
-      x.requester.Call(Make<v1::GetLinkRequest>({{"job_id", job.id()}}));
+      x.requester.Call(MakeMessage<v1::GetLinkRequest>({{"job_id", job.id()}}));
   task["serviceAddress"] = link.ok() ? link->path() : "";
   if (kind.name != "shell" || !link.ok()) return;
   std::array<std::string, 3> key;
@@ -45,10 +49,10 @@ Json TaskJson(Exchange& x, const TaskKind& kind, const v1::Job& job) {
                {"username", job.owner()},
                {"userId", x.UserId(job.owner())},
                {"workspaceId", x.WorkspaceId(job.workspace())}};
-  if (kind.name != "command") AddWayIn(x, kind, job, task);
+  if (kind.name != "command") AddConnectionInfo(x, kind, job, task);
   if (kind.name != "tensorboard") return task;
   task["experimentIds"] = task["trialIds"] = Json::array();
-  const v1::JobSpec spec = x.Ask<v1::GetJobRequest>({{"id", job.id()}}).spec();
+  const v1::JobSpec spec = x.Call<v1::GetJobRequest>({{"id", job.id()}}).spec();
   for (const std::string& text : spec.interactive().sources()) {
     const Reference source = Must(Reference::Parse(text));
     task[source.is_job() ? "trialIds" : "experimentIds"].push_back(source.id);
@@ -56,24 +60,26 @@ Json TaskJson(Exchange& x, const TaskKind& kind, const v1::Job& job) {
   return task;
 }
 
-Json OneTask(Exchange& x, const TaskKind& kind, int64_t id) {
-  const v1::GetJobResponse found = x.Ask<v1::GetJobRequest>({{"id", id}});
-  if (&KindOf(found.spec()) != &kind) Missing(kind.name + " " + TaskId(id));
+Json TaskResponse(Exchange& x, const TaskKind& kind, int64_t id) {
+  const v1::GetJobResponse found = x.Call<v1::GetJobRequest>({{"id", id}});
+  if (&KindOf(found.spec()) != &kind) ThrowNotFound(kind.name + " " + TaskId(id));
   const Json config = x.ReadNote(JobRef(id), kCommandNote);
   return {{kind.name, TaskJson(x, kind, found.job())},
           {"config", config.is_null() ? Json::object() : config}};
 }
 
-// Takes the keys that only these kinds have out of the config.
+// Removes from `config` the keys that only notebooks, shells and TensorBoards have, and returns
+// them as an Interactive.
 v1::Interactive TakeInteractive(const TaskKind& kind, Json& config) {
   Json fields = {{"kind", kind.name},
                  {"idle_type", config["notebook_idle_type"]},
                  {"arguments", config["tensorboard_args"]}};
-  auto interactive = Make<v1::Interactive>(fields);
-  if (const Json& given = config["idle_timeout"]; !given.is_null()) {
+  auto interactive = MakeMessage<v1::Interactive>(fields);
+  if (const Json& idle_timeout = config["idle_timeout"]; !idle_timeout.is_null()) {
     absl::Duration timeout;
-    if (!absl::ParseDuration(given.is_string() ? given.get<std::string>() : given.dump() + "s",
-                             &timeout))
+    if (!absl::ParseDuration(
+            idle_timeout.is_string() ? idle_timeout.get<std::string>() : idle_timeout.dump() + "s",
+            &timeout))
       Must(Invalid("idle_timeout: must be a time such as 30m"));
     *interactive.mutable_idle_timeout() = ToProto(timeout);
   }
@@ -83,10 +89,11 @@ v1::Interactive TakeInteractive(const TaskKind& kind, Json& config) {
 }
 
 Json LaunchTask(Exchange& x, const TaskKind& kind) {
-  x.Lacks({"filters", "data"});
-  const Json base = x.body.value("templateName", x.body["template_name"]);
-  const Json config = WithTemplate(x, base.is_null() ? "" : base.get<std::string>(),
-                                   x.body["config"].is_null() ? Json::object() : x.body["config"]);
+  x.RejectIfPresent({"filters", "data"});
+  const Json template_name = x.body.value("templateName", x.body["template_name"]);
+  const Json config =
+      WithTemplate(x, template_name.is_null() ? "" : template_name.get<std::string>(),
+                   x.body["config"].is_null() ? Json::object() : x.body["config"]);
   v1::JobSpec spec = SpecOfTask(kind, config);
   if (!x.body["workspaceId"].is_null())
     spec.set_workspace(x.WorkspaceWithId(x.body["workspaceId"]).name());
@@ -95,40 +102,41 @@ Json LaunchTask(Exchange& x, const TaskKind& kind) {
   for (const int64_t id : x.body["trialIds"]) spec.mutable_interactive()->add_sources(JobRef(id));
   const bool preview = x.body["preview"] == true;
   if (!preview) spec.set_context_digest(UploadFiles(x, x.body["files"]));
-  v1::SubmitResponse made;
+  v1::SubmitResponse submitted;
   if (kind.name == "command") {
     v1::SubmitJobRequest request;
     spec.add_labels(kind.label);
     *request.mutable_spec() = std::move(spec);
-    made = Must(x.requester.Call(request));
+    submitted = Must(x.requester.Call(request));
   } else {
     v1::LaunchRequest request;
     request.set_dry_run(preview);
     *request.mutable_spec() = std::move(spec);
-    made = Must(x.requester.Call(request));
+    submitted = Must(x.requester.Call(request));
   }
-  if (made.references().empty()) {
-    Json shown = config;
-    shown["description"] = made.jobs(0).name();
-    shown["resources"].update({{"resource_pool", made.jobs(0).pool()},
-                               {"slots", std::lround(made.jobs(0).roles(0).resources().slots())}});
-    Json nothing = TaskJson(x, TaskKinds()[0], {});
-    nothing["startTime"] = "";
-    return {{kind.name, nothing}, {"config", shown}};
+  if (submitted.references().empty()) {
+    Json preview_config = config;
+    preview_config["description"] = submitted.jobs(0).name();
+    preview_config["resources"].update(
+        {{"resource_pool", submitted.jobs(0).pool()},
+         {"slots", std::lround(submitted.jobs(0).roles(0).resources().slots())}});
+    Json placeholder = TaskJson(x, TaskKinds()[0], {});
+    placeholder["startTime"] = "";
+    return {{kind.name, placeholder}, {"config", preview_config}};
   }
-  const int64_t id = Must(Reference::Parse(made.references(0))).id;
-  KeepTaskConfig(x, id, config);
-  return OneTask(x, kind, id);
+  const int64_t id = Must(Reference::Parse(submitted.references(0))).id;
+  SaveTaskConfig(x, id, config);
+  return TaskResponse(x, kind, id);
 }
 
 Json ListTasks(Exchange& x, const TaskKind& kind) {
   Json list = Json::array();
-  for (const v1::Job& job :
-       x.All<v1::ListJobsRequest>({{"filter", {{"label", kind.label}}}}, DROVER_ITEMS(jobs))) {
+  for (const v1::Job& job : x.CallAllPages<v1::ListJobsRequest>(
+           {{"filter", {{"label", kind.label}}}}, DROVER_ITEMS(jobs))) {
     const bool recent = !job.has_end_time() ||
                         FromProto(x.cluster.time()) - FromProto(job.end_time()) < absl::Hours(24);
-    if (!recent || !x.Wants("users", job.owner()) ||
-        !x.Wants("workspaceId", absl::StrCat(x.WorkspaceId(job.workspace()))))
+    if (!recent || !x.MatchesFilter("users", job.owner()) ||
+        !x.MatchesFilter("workspaceId", absl::StrCat(x.WorkspaceId(job.workspace()))))
       continue;
     list.push_back(TaskJson(x, kind, job));
     list.back().erase("privateKey");
@@ -136,18 +144,20 @@ Json ListTasks(Exchange& x, const TaskKind& kind) {
   return x.Page((kind.name + "s").c_str(), list);
 }
 
-Json ShowTask(Exchange& x, const TaskKind& kind) { return OneTask(x, kind, JobOfTask(x.Name())); }
+Json ShowTask(Exchange& x, const TaskKind& kind) {
+  return TaskResponse(x, kind, JobOfTask(x.PathParam()));
+}
 
 Json KillTask(Exchange& x, const TaskKind& kind) {
   ShowTask(x, kind);
-  x.Ask<v1::ControlRequest>(
-      {{"reference", JobRef(JobOfTask(x.Name()))}, {"action", "ACTION_CANCEL"}});
+  x.Call<v1::ControlRequest>(
+      {{"reference", JobRef(JobOfTask(x.PathParam()))}, {"action", "ACTION_CANCEL"}});
   return ShowTask(x, kind);
 }
 
 Json SetTaskPriority(Exchange& x, const TaskKind& kind) {
-  x.Ask<v1::UpdateRequest>(
-      {{"reference", JobRef(JobOfTask(x.Name()))}, {"priority", x.body.at("priority")}});
+  x.Call<v1::UpdateRequest>(
+      {{"reference", JobRef(JobOfTask(x.PathParam()))}, {"priority", x.body.at("priority")}});
   return ShowTask(x, kind);
 }
 
@@ -165,7 +175,7 @@ const char* TaskStateOf(v1::Phase phase) {
                                                                   : "STATE_TERMINATING";
 }
 
-// Its keys are a trial's, with two other names.
+// A task's config is read as a trial's, after renaming `description` and `resources.slots`.
 v1::JobSpec SpecOfTask(const TaskKind& kind, Json config) {
   const bool is_command = kind.name == "command";
   const v1::Interactive interactive =
@@ -174,7 +184,7 @@ v1::JobSpec SpecOfTask(const TaskKind& kind, Json config) {
     static const std::set<std::string> kKeys = {"description", "environment", "bind_mounts",
                                                 "resources", "work_dir"};
     if (!kKeys.contains(entry.key()) && (entry.key() != "entrypoint" || !is_command))
-      NotServed(entry.key() + " in a " + kind.name + "'s config");
+      ThrowUnimplemented(entry.key() + " in a " + kind.name + "'s config");
   }
   const Json entrypoint = is_command ? config.at("entrypoint") : Json();
   const std::string name = config.value("description", kind.description);
@@ -198,14 +208,14 @@ v1::JobSpec SpecOfTask(const TaskKind& kind, Json config) {
     *spec.mutable_interactive() = interactive;
     return spec;
   }
-  // As in Determined, a single word is for a shell.
+  // As in Determined, a single string is run by a shell.
   std::vector<std::string> words = entrypoint.is_array() ? entrypoint : Json::array({entrypoint});
   if (words.size() == 1) words.insert(words.begin(), {"sh", "-c"});
   formats::SetHookedCommand(words, container);
   return spec;
 }
 
-void KeepTaskConfig(Exchange& x, int64_t job, Json config) {
+void SaveTaskConfig(Exchange& x, int64_t job, Json config) {
   if (config.contains("environment")) config["environment"].erase("registry_auth");
   x.WriteNote(JobRef(job), kCommandNote, config);
 }
@@ -214,9 +224,9 @@ Routes CommandRoutes() {
   Routes routes;
   for (const TaskKind& kind : TaskKinds()) {
     const auto add = [&](const char* method, const char* rest,
-                         Json (*answer)(Exchange&, const TaskKind&)) {
+                         Json (*handler)(Exchange&, const TaskKind&)) {
       routes.push_back({method, "/" + kind.name + "s" + rest,
-                        [&kind, answer](Exchange& x) { return answer(x, kind); }});
+                        [&kind, handler](Exchange& x) { return handler(x, kind); }});
     };
     add("GET", "", ListTasks);
     add("POST", "", LaunchTask);

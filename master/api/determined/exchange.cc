@@ -4,6 +4,8 @@
 #include <absl/strings/numbers.h>
 #include <google/protobuf/util/json_util.h>
 
+#include <cstring>
+
 #include "common/model/object_key.h"
 #include "common/net/http_client.h"
 #include "master/api/determined/translation.h"
@@ -19,7 +21,7 @@ int64_t NumberOf(const std::string& text) {
 
 }  // namespace
 
-void Fill(google::protobuf::Message& request, const Json& fields) {
+void FillMessage(google::protobuf::Message& request, const Json& fields) {
   const auto parsed = google::protobuf::util::JsonStringToMessage(fields.dump(), &request);
   if (!parsed.ok()) Must(Invalid(std::string(parsed.message()).substr(0, 500)));
 }
@@ -29,10 +31,10 @@ Exchange::Exchange(const Dependencies& master, const api::HttpRequest& request,
     : master(master),
       request(request),
       requester(master.router, credentials),
-      names_(std::move(names)),
+      path_params_(std::move(names)),
       query_(ParseQuery(request.query)) {}
 
-int64_t Exchange::Id(size_t index) const { return NumberOf(Name(index)); }
+int64_t Exchange::PathId(size_t index) const { return NumberOf(PathParam(index)); }
 
 std::string Exchange::Query(const std::string& name) const {
   const auto found = query_.find(name);
@@ -49,26 +51,26 @@ int64_t Exchange::QueryNumber(const std::string& name) const {
   return query_.contains(name) ? NumberOf(Query(name)) : body.value(name, int64_t{0});
 }
 
-bool Exchange::Wants(const std::string& name, const std::string& value) const {
+bool Exchange::MatchesFilter(const std::string& name, const std::string& value) const {
   return !query_.contains(name) || QueryAll(name).contains(value);
 }
 
-bool Exchange::WantsText(const std::string& name, const std::string& text) const {
+bool Exchange::MatchesSubstring(const std::string& name, const std::string& text) const {
   return absl::AsciiStrToLower(text).find(absl::AsciiStrToLower(Query(name))) != std::string::npos;
 }
 
-void Exchange::Lacks(std::initializer_list<const char*> names) const {
+void Exchange::RejectIfPresent(std::initializer_list<const char*> names) const {
   for (const char* name : names) {
-    const Json given = body.value(name, Json());
-    if (query_.contains(name) || (!given.empty() && given != false && given != ""))
-      NotServed(absl::StrCat(name, " in ", request.method, " ", request.path));
+    const Json value = body.value(name, Json());
+    if (query_.contains(name) || (!value.empty() && value != false && value != ""))
+      ThrowUnimplemented(absl::StrCat(name, " in ", request.method, " ", request.path));
   }
 }
 
 void Exchange::Sort(Json& items, const std::map<std::string, std::string>& keys) const {
   if (const std::string by = Query("sortBy"); !by.empty() && by != "SORT_BY_UNSPECIFIED") {
     const auto key = keys.find(by.substr(std::min(by.size(), strlen("SORT_BY_"))));
-    if (key == keys.end()) NotServed("sorting by " + by);
+    if (key == keys.end()) ThrowUnimplemented("sorting by " + by);
     std::stable_sort(items.begin(), items.end(), [&](const Json& a, const Json& b) {
       return a.value(key->second, Json()) < b.value(key->second, Json());
     });
@@ -98,7 +100,7 @@ Json Exchange::Page(const char* key, const Json& items) const {
 
 const std::map<std::string, v1::User>& Exchange::users() {
   if (users_) return *users_;
-  const v1::ListUsersResponse all = Ask<v1::ListUsersRequest>();
+  const v1::ListUsersResponse all = Call<v1::ListUsersRequest>();
   users_.emplace();
   for (const v1::User& user : all.users()) (*users_)[user.name()] = user;
   return *users_;
@@ -106,13 +108,13 @@ const std::map<std::string, v1::User>& Exchange::users() {
 
 const std::vector<v1::Workspace>& Exchange::workspaces() {
   if (workspaces_) return *workspaces_;
-  const v1::ListWorkspacesResponse all = Ask<v1::ListWorkspacesRequest>();
-  for (v1::Workspace& each :
+  const v1::ListWorkspacesResponse all = Call<v1::ListWorkspacesRequest>();
+  for (v1::Workspace& workspace :
        workspaces_.emplace(all.workspaces().begin(), all.workspaces().end())) {
-    if (each.name() != kDefaultWorkspace) continue;
-    // Drover's own first number goes to its first user.
-    each.set_id(kUncategorizedId);
-    v1::Project& project = *each.add_projects();
+    if (workspace.name() != kDefaultWorkspace) continue;
+    // This identifier is free, since the directory gives it to the first user.
+    workspace.set_id(kUncategorizedId);
+    v1::Project& project = *workspace.add_projects();
     project.set_id(kUncategorizedId);
     project.set_name(kUncategorized);
   }
@@ -127,12 +129,12 @@ const v1::User& Exchange::UserWithId(int64_t id) {
   for (const auto& [name, user] : users()) {
     if (user.id() == id) return user;
   }
-  Missing(absl::StrCat("user ", id));
+  ThrowNotFound(absl::StrCat("user ", id));
 }
 
 const v1::Workspace& Exchange::WorkspaceWithId(int64_t id) {
   const auto found = std::ranges::find(workspaces(), id, &v1::Workspace::id);
-  if (found == workspaces().end()) Missing(absl::StrCat("workspace ", id));
+  if (found == workspaces().end()) ThrowNotFound(absl::StrCat("workspace ", id));
   return *found;
 }
 
@@ -142,7 +144,8 @@ int64_t Exchange::WorkspaceId(const std::string& name) {
 }
 
 std::vector<v1::Note> Exchange::Notes(const std::string& about, const std::string& prefix) const {
-  return All<v1::ListNotesRequest>({{"about", about}, {"key_prefix", prefix}}, DROVER_ITEMS(notes));
+  return CallAllPages<v1::ListNotesRequest>({{"about", about}, {"key_prefix", prefix}},
+                                            DROVER_ITEMS(notes));
 }
 
 Json Exchange::ReadNote(const std::string& about, const std::string& key) const {
@@ -154,7 +157,7 @@ Json Exchange::ReadNote(const std::string& about, const std::string& key) const 
 
 void Exchange::WriteNote(const std::string& about, const std::string& key,
                          const Json& value) const {
-  Ask<v1::SetNoteRequest>({{"about", about}, {"key", key}, {"json", value.dump()}});
+  Call<v1::SetNoteRequest>({{"about", about}, {"key", key}, {"json", value.dump()}});
 }
 
 }  // namespace drover::determined

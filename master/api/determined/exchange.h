@@ -7,11 +7,13 @@
 
 namespace drover::determined {
 
-// Within this folder a failure is thrown, as the JSON library's are. The adapter catches both.
+// Code in this folder throws its failures, as the JSON library does. The adapter catches both
+// kinds.
 struct Failure {
   absl::Status status;
 };
 
+// These two throw a Failure unless the status is OK.
 inline void Must(const absl::Status& status) {
   if (!status.ok()) throw Failure{status};
 }
@@ -20,39 +22,41 @@ T Must(absl::StatusOr<T> result) {
   Must(result.status());
   return *std::move(result);
 }
-[[noreturn]] inline void Missing(const std::string& what) {
+[[noreturn]] inline void ThrowNotFound(const std::string& what) {
   throw Failure{absl::NotFoundError("there is no " + what)};
 }
-[[noreturn]] inline void NotServed(const std::string& what) {
+[[noreturn]] inline void ThrowUnimplemented(const std::string& what) {
   throw Failure{absl::UnimplementedError("Drover does not serve " + what)};
 }
 
-void Fill(google::protobuf::Message& request, const Json& fields);
+// Sets the message's fields from their JSON mapping. Throws if they do not fit.
+void FillMessage(google::protobuf::Message& request, const Json& fields);
 template <typename Request>
-Request Make(const Json& fields) {
+Request MakeMessage(const Json& fields) {
   Request request;
-  Fill(request, fields);
+  FillMessage(request, fields);
   return request;
 }
 
-// For Exchange::All.
+// Names a response's repeated field, for Exchange::CallAllPages.
 #define DROVER_ITEMS(field) [](const auto& page) -> const auto& { return page.field(); }
 
-// One request, and what has been looked up for it.
+// One HTTP request, and the users and workspaces that have been looked up for it.
 class Exchange {
  public:
   Exchange(const Dependencies& master, const api::HttpRequest& request,
            const auth::Credentials& credentials, std::vector<std::string> names);
 
+  // Makes a call of drover.v1 as the request's caller, and returns the response. Throws on failure.
   template <typename Request>
-  auto Ask(const Json& fields = Json::object()) const {
-    return Must(requester.Call(Make<Request>(fields)));
+  auto Call(const Json& fields = Json::object()) const {
+    return Must(requester.Call(MakeMessage<Request>(fields)));
   }
 
-  // Every page's items.
+  // Like Call, for a paged call. Returns the items of all pages.
   template <typename Request, typename Items>
-  auto All(const Json& fields, Items items) const {
-    auto request = Make<Request>(fields);
+  auto CallAllPages(const Json& fields, Items items) const {
+    auto request = MakeMessage<Request>(fields);
     request.mutable_page()->set_size(1000);
     std::vector<typename std::decay_t<decltype(items(*requester.Call(request)))>::value_type> all;
     do {
@@ -63,38 +67,41 @@ class Exchange {
     return all;
   }
 
-  // The parts of the path that the route leaves open.
-  const std::string& Name(size_t index = 0) const { return names_.at(index); }
-  int64_t Id(size_t index = 0) const;
+  // These return the path segment that matched one of the route's wildcards, as text or as a
+  // number.
+  const std::string& PathParam(size_t index = 0) const { return path_params_.at(index); }
+  int64_t PathId(size_t index = 0) const;
 
   std::string Query(const std::string& name) const;
   std::set<std::string> QueryAll(const std::string& name) const;
   int64_t QueryNumber(const std::string& name) const;
-  // Whether the value is among those that the query gives for the name, if it gives any.
-  bool Wants(const std::string& name, const std::string& value) const;
-  // Whether the text holds what the query gives for the name, in any case.
-  bool WantsText(const std::string& name, const std::string& text) const;
-  // Refuses a request whose query or body gives any of these.
-  void Lacks(std::initializer_list<const char*> names) const;
+  // Whether the query has no parameter `name`, or has one that equals `value`.
+  bool MatchesFilter(const std::string& name, const std::string& value) const;
+  // Whether `text` contains the query's parameter `name`, ignoring case.
+  bool MatchesSubstring(const std::string& name, const std::string& text) const;
+  // Throws UNIMPLEMENTED if the query or the body sets any of these parameters.
+  void RejectIfPresent(std::initializer_list<const char*> names) const;
   bool IsFromTask() const { return cluster.user().starts_with("job/"); }
 
-  // Sorts by the key that `keys` has for the query's sortBy, in the query's order.
+  // Sorts `items` as the query's sortBy and orderBy ask. `keys` maps each value of sortBy to a key
+  // of the items.
   void Sort(Json& items, const std::map<std::string, std::string>& keys) const;
-  // {key: the items that offset and limit choose, "pagination": ...}
+  // Returns {key: the items that the request's offset and limit select, "pagination": ...}.
   Json Page(const char* key, const Json& items) const;
 
-  // By name.
+  // Returns all users, keyed by name.
   const std::map<std::string, v1::User>& users();
-  // With Determined's numbers for the default workspace and its project.
+  // Returns the visible workspaces. The default workspace and its project have Determined's
+  // identifiers.
   const std::vector<v1::Workspace>& workspaces();
 
   int64_t UserId(const std::string& name);
   const v1::User& UserWithId(int64_t id);
   const v1::Workspace& WorkspaceWithId(int64_t id);
-  // Zero if it was never made.
+  // Returns zero if there is no such workspace.
   int64_t WorkspaceId(const std::string& name);
 
-  // Null if there is none.
+  // Returns the note's JSON, or null if there is no such note.
   Json ReadNote(const std::string& about, const std::string& key) const;
   std::vector<v1::Note> Notes(const std::string& about, const std::string& prefix) const;
   void WriteNote(const std::string& about, const std::string& key, const Json& value) const;
@@ -103,13 +110,13 @@ class Exchange {
   const api::HttpRequest& request;
   const service::Requester requester;
   Json body;
-  // With the caller's name.
+  // The response of GetCluster, which includes the caller's name. Empty for a public route.
   v1::Cluster cluster;
-  // If a route sets it, that is the answer.
+  // If a handler sets this, it is sent instead of the handler's JSON.
   std::optional<api::HttpResponse> response;
 
  private:
-  std::vector<std::string> names_;
+  std::vector<std::string> path_params_;
   std::multimap<std::string, std::string> query_;
   std::optional<std::map<std::string, v1::User>> users_;
   std::optional<std::vector<v1::Workspace>> workspaces_;
@@ -117,15 +124,15 @@ class Exchange {
 
 struct Route {
   const char* method;
-  // After /api/v1, with * for a name or a number. One that begins with ^ is from the root.
+  // Relative to /api/v1, or to the root if it begins with ^. A * matches one segment.
   std::string path;
-  std::function<Json(Exchange&)> answer;
-  // It needs no token.
-  bool open = false;
+  std::function<Json(Exchange&)> handler;
+  // Whether the route needs no token.
+  bool is_public = false;
 };
 using Routes = std::vector<Route>;
 
-// Each is in the file of its name.
+// Each of these is defined in the file named after its subject.
 Routes CheckpointRoutes();
 Routes ClusterRoutes();
 Routes CommandRoutes();
@@ -142,7 +149,7 @@ Routes TrialRoutes();
 Routes UnmanagedRoutes();
 Routes WorkspaceRoutes();
 
-// Paths that lead to a task's endpoint. Nothing for any other.
+// Handles a path that leads to a task's endpoint. Returns nullopt for any other path.
 std::optional<api::HttpResponse> AnswerProxy(const Dependencies& master,
                                              const api::HttpRequest& request,
                                              const auth::Credentials& credentials);

@@ -7,19 +7,19 @@
 namespace drover::determined {
 namespace {
 
-bool WantsId(const Exchange& x, int64_t id) {
-  const auto beyond = [&](const char* how, auto compare) {
+bool MatchesIdFilter(const Exchange& x, int64_t id) {
+  const auto violates = [&](const char* how, auto compare) {
     const std::string name = absl::StrCat("experimentIdFilter.", how);
     return !x.Query(name).empty() && !compare(id, x.QueryNumber(name));
   };
-  return x.Wants("experimentIdFilter.incl", absl::StrCat(id)) &&
+  return x.MatchesFilter("experimentIdFilter.incl", absl::StrCat(id)) &&
          !x.QueryAll("experimentIdFilter.notIn").contains(absl::StrCat(id)) &&
-         !beyond("gt", std::greater()) && !beyond("gte", std::greater_equal()) &&
-         !beyond("lt", std::less()) && !beyond("lte", std::less_equal());
+         !violates("gt", std::greater()) && !violates("gte", std::greater_equal()) &&
+         !violates("lt", std::less()) && !violates("lte", std::less_equal());
 }
 
-// What is known without its spec.
-Json Brief(Exchange& x, const v1::Experiment& experiment) {
+// Returns the fields that do not need the experiment's spec.
+Json BriefExperiment(Exchange& x, const v1::Experiment& experiment) {
   int64_t project_id = kUncategorizedId;
   for (const v1::Workspace& workspace : x.workspaces()) {
     for (const v1::Project& project : workspace.projects()) {
@@ -43,7 +43,7 @@ Json Brief(Exchange& x, const v1::Experiment& experiment) {
       {"numTrials", experiment.trials_created()},
       {"startTime", TimeOf(experiment.create_time())},
       {"endTime", TimeOf(experiment.end_time())},
-      {"workspaceName", TheirWorkspace(experiment.workspace())},
+      {"workspaceName", ToDeterminedWorkspace(experiment.workspace())},
       {"workspaceId", x.WorkspaceId(experiment.workspace())},
       {"projectName", experiment.project().empty() ? kUncategorized : experiment.project()},
       {"projectId", project_id},
@@ -52,17 +52,17 @@ Json Brief(Exchange& x, const v1::Experiment& experiment) {
                        static_cast<double>(std::max<int64_t>(1, experiment.trials_planned()))}};
   if (experiment.has_best_value())
     json.update({{"bestTrialId", experiment.best_job_id()},
-                 {"bestTrialSearcherMetric", Real(experiment.best_value())}});
+                 {"bestTrialSearcherMetric", JsonNumber(experiment.best_value())}});
   return json;
 }
 
-bool WantsSpec(Exchange& x, int64_t id) {
+bool MatchesSpecFilters(Exchange& x, int64_t id) {
   const std::set<std::string> wanted = x.QueryAll("labels");
   if (wanted.empty() && x.Query("description").empty()) return true;
-  const v1::ExperimentSpec spec = x.Ask<v1::GetExperimentRequest>({{"id", id}}).spec();
+  const v1::ExperimentSpec spec = x.Call<v1::GetExperimentRequest>({{"id", id}}).spec();
   return std::ranges::includes(std::set(spec.trial().labels().begin(), spec.trial().labels().end()),
                                wanted) &&
-         x.WantsText("description", spec.description());
+         x.MatchesSubstring("description", spec.description());
 }
 
 Json ListExperiments(Exchange& x) {
@@ -70,13 +70,14 @@ Json ListExperiments(Exchange& x) {
   if (x.QueryAll("users").size() == 1) filter["owner"] = x.Query("users");
   filter["label"] = x.Query("labels");
   Json list = Json::array();
-  for (const v1::Experiment& each :
-       x.All<v1::ListExperimentsRequest>({{"filter", filter}}, DROVER_ITEMS(experiments))) {
-    Json brief = Brief(x, each);
-    if (WantsId(x, each.id()) && WantsState(x, each.phase()) && x.Wants("users", each.owner()) &&
-        x.WantsText("name", each.name()) && x.Wants("userIds", brief["userId"].dump()) &&
-        x.Wants("archived", brief["archived"].dump()) &&
-        x.Wants("projectId", brief["projectId"].dump()) && WantsSpec(x, each.id()))
+  for (const v1::Experiment& each : x.CallAllPages<v1::ListExperimentsRequest>(
+           {{"filter", filter}}, DROVER_ITEMS(experiments))) {
+    Json brief = BriefExperiment(x, each);
+    if (MatchesIdFilter(x, each.id()) && MatchesState(x, each.phase()) &&
+        x.MatchesFilter("users", each.owner()) && x.MatchesSubstring("name", each.name()) &&
+        x.MatchesFilter("userIds", brief["userId"].dump()) &&
+        x.MatchesFilter("archived", brief["archived"].dump()) &&
+        x.MatchesFilter("projectId", brief["projectId"].dump()) && MatchesSpecFilters(x, each.id()))
       list.push_back(std::move(brief));
   }
   x.Sort(list, {{"ID", "id"},
@@ -96,56 +97,58 @@ Json ListExperiments(Exchange& x) {
 }
 
 Json ShowExperiment(Exchange& x) {
-  const Json experiment = ExperimentJson(x, x.Id());
+  const Json experiment = ExperimentJson(x, x.PathId());
   return {{"experiment", experiment}, {"config", experiment["config"]}};
 }
 
-Json Edit(Exchange& x, const Json& edits) {
-  return Done(x.Ask<v1::EditExperimentRequest>({{"id", x.Id()}, {"edits", edits}}));
+Json EditExperiment(Exchange& x, const Json& edits) {
+  return EmptyResponse(x.Call<v1::EditExperimentRequest>({{"id", x.PathId()}, {"edits", edits}}));
 }
 
-// The command sends back every field that it has read, so only differences count.
+// Determined's CLI sends back every field that it has read, so only changed fields are applied.
 Json ChangeExperiment(Exchange& x) {
-  x.Lacks({"notes"});
-  const Json before = ExperimentJson(x, x.Id());
+  x.RejectIfPresent({"notes"});
+  const Json before = ExperimentJson(x, x.PathId());
   Json edits = Json::object();
   for (const std::string key : {"name", "description", "labels"}) {
-    if (const Json& given = x.body[key]; !given.is_null() && given != before[key])
-      edits[key] = key == "labels" ? Json{{"all", given}} : given;
+    if (const Json& value = x.body[key]; !value.is_null() && value != before[key])
+      edits[key] = key == "labels" ? Json{{"all", value}} : value;
   }
-  if (Json& kept = x.body["checkpointStorage"]; !kept.is_null())
-    edits["retention"] = {{"experiment_best", kept["saveExperimentBest"]},
-                          {"trial_best", kept["saveTrialBest"]},
-                          {"trial_latest", kept["saveTrialLatest"]}};
-  if (!edits.empty()) Edit(x, edits);
-  if (Json& claim = x.body["resources"]; !claim.is_null()) {
-    // An empty section lifts the limit.
-    if (claim["priority"].is_null() && claim["weight"].is_null() && claim["maxSlots"].is_null())
-      claim["maxSlots"] = INT32_MAX;
-    x.Ask<v1::UpdateRequest>({{"reference", ExperimentRef(x.Id())},
-                              {"priority", claim["priority"]},
-                              {"weight", claim["weight"]},
-                              {"max_slots", claim["maxSlots"]}});
+  if (Json& retention = x.body["checkpointStorage"]; !retention.is_null())
+    edits["retention"] = {{"experiment_best", retention["saveExperimentBest"]},
+                          {"trial_best", retention["saveTrialBest"]},
+                          {"trial_latest", retention["saveTrialLatest"]}};
+  if (!edits.empty()) EditExperiment(x, edits);
+  if (Json& resources = x.body["resources"]; !resources.is_null()) {
+    // An empty `resources` section removes the limit on slots.
+    if (resources["priority"].is_null() && resources["weight"].is_null() &&
+        resources["maxSlots"].is_null())
+      resources["maxSlots"] = INT32_MAX;
+    x.Call<v1::UpdateRequest>({{"reference", ExperimentRef(x.PathId())},
+                               {"priority", resources["priority"]},
+                               {"weight", resources["weight"]},
+                               {"max_slots", resources["maxSlots"]}});
   }
   return ShowExperiment(x);
 }
 
 Json ChangeLabel(Exchange& x) {
-  std::vector<std::string> labels = ExperimentJson(x, x.Id())["labels"];
-  std::erase(labels, x.Name(1));
-  if (x.request.method == "PUT") labels.push_back(x.Name(1));
-  Edit(x, {{"labels", {{"all", labels}}}});
+  std::vector<std::string> labels = ExperimentJson(x, x.PathId())["labels"];
+  std::erase(labels, x.PathParam(1));
+  if (x.request.method == "PUT") labels.push_back(x.PathParam(1));
+  EditExperiment(x, {{"labels", {{"all", labels}}}});
   return {{"labels", labels}};
 }
 
 Json ShowModelDefinition(Exchange& x) {
   std::string archive;
-  Must(service::Drain(x.requester,
-                      Make<v1::DownloadContextRequest>({{"reference", ExperimentRef(x.Id())}}),
-                      [&](const v1::Chunk* chunk) {
-                        if (chunk != nullptr) archive += chunk->data();
-                        return absl::OkStatus();
-                      }));
+  Must(service::Drain(
+      x.requester,
+      MakeMessage<v1::DownloadContextRequest>({{"reference", ExperimentRef(x.PathId())}}),
+      [&](const v1::Chunk* chunk) {
+        if (chunk != nullptr) archive += chunk->data();
+        return absl::OkStatus();
+      }));
   if (!archive.starts_with("\x1f\x8b")) {
     const auto compress = MakeCompressor();
     archive = compress(archive);
@@ -163,7 +166,7 @@ Json ConfigOf(const v1::GetExperimentResponse& found) {
   config.update({{"name", experiment.name()},
                  {"description", spec.description()},
                  {"labels", ListOf(spec.trial().labels())},
-                 {"workspace", TheirWorkspace(experiment.workspace())}});
+                 {"workspace", ToDeterminedWorkspace(experiment.workspace())}});
   config["reproducibility"]["experiment_seed"] = spec.seed();
   config["resources"].update({{"resource_pool", experiment.pool()},
                               {"priority", experiment.priority()},
@@ -172,23 +175,23 @@ Json ConfigOf(const v1::GetExperimentResponse& found) {
     config["resources"]["max_slots"] =
         experiment.max_slots() == INT32_MAX ? Json() : Json(experiment.max_slots());
   if (spec.trial().unmanaged()) return config;
-  const v1::CheckpointStorage& place = spec.trial().checkpoint_storage();
-  const v1::Bucket& bucket = place.bucket();
+  const v1::CheckpointStorage& location = spec.trial().checkpoint_storage();
+  const v1::Bucket& bucket = location.bucket();
   Json& storage = config["checkpoint_storage"] =
-      place.has_bucket()
+      location.has_bucket()
           ? Json{{"type", bucket.kind()}, {"bucket", bucket.name()}, {"prefix", bucket.prefix()}}
-          : Json{{"type", "shared_fs"}, {"host_path", place.host_path()}};
-  const v1::Retention& kept = spec.retention();
-  storage.update({{"save_experiment_best", kept.experiment_best()},
-                  {"save_trial_best", kept.trial_best()},
-                  {"save_trial_latest", kept.trial_latest()}});
+          : Json{{"type", "shared_fs"}, {"host_path", location.host_path()}};
+  const v1::Retention& retention = spec.retention();
+  storage.update({{"save_experiment_best", retention.experiment_best()},
+                  {"save_trial_best", retention.trial_best()},
+                  {"save_trial_latest", retention.trial_latest()}});
   return config;
 }
 
 Json ExperimentJson(Exchange& x, int64_t id) {
-  const v1::GetExperimentResponse found = x.Ask<v1::GetExperimentRequest>({{"id", id}});
+  const v1::GetExperimentResponse found = x.Call<v1::GetExperimentRequest>({{"id", id}});
   const v1::Experiment& experiment = found.experiment();
-  Json json = Brief(x, experiment);
+  Json json = BriefExperiment(x, experiment);
   const Json config = ConfigOf(found);
   json.update({{"config", config},
                {"originalConfig", found.spec().config_json()},
@@ -198,7 +201,7 @@ Json ExperimentJson(Exchange& x, int64_t id) {
                {"notes", ""},
                {"unmanaged", found.spec().trial().unmanaged()}});
   if (experiment.trials_planned() == 1 && experiment.phase() != v1::PHASE_COMPLETED) {
-    const v1::ListJobsResponse trials = x.Ask<v1::ListJobsRequest>({{"experiment_id", id}});
+    const v1::ListJobsResponse trials = x.Call<v1::ListJobsRequest>({{"experiment_id", id}});
     for (const v1::Job& trial : trials.jobs()) {
       const Json progress = x.ReadNote(JobRef(trial.id()), kProgressNote);
       json["progress"] = progress.is_number() ? progress : Json(0.0);
@@ -214,19 +217,19 @@ Routes ExperimentRoutes() {
       {"PATCH", "/experiments/*", ChangeExperiment},
       {"DELETE", "/experiments/*",
        [](Exchange& x) {
-         return Done(x.Ask<v1::DeleteExperimentRequest>({{"id", x.Id()}}));
+         return EmptyResponse(x.Call<v1::DeleteExperimentRequest>({{"id", x.PathId()}}));
        }},
-      {"POST", "/experiments/*/activate", Controlling(ExperimentRef, "ACTION_RESUME")},
-      {"POST", "/experiments/*/pause", Controlling(ExperimentRef, "ACTION_PAUSE")},
-      {"POST", "/experiments/*/cancel", Controlling(ExperimentRef, "ACTION_CANCEL")},
-      {"POST", "/experiments/*/kill", Controlling(ExperimentRef, "ACTION_CANCEL")},
+      {"POST", "/experiments/*/activate", ControlHandler(ExperimentRef, "ACTION_RESUME")},
+      {"POST", "/experiments/*/pause", ControlHandler(ExperimentRef, "ACTION_PAUSE")},
+      {"POST", "/experiments/*/cancel", ControlHandler(ExperimentRef, "ACTION_CANCEL")},
+      {"POST", "/experiments/*/kill", ControlHandler(ExperimentRef, "ACTION_CANCEL")},
       {"POST", "/experiments/*/archive",
        [](Exchange& x) {
-         return Edit(x, {{"archived", true}});
+         return EditExperiment(x, {{"archived", true}});
        }},
       {"POST", "/experiments/*/unarchive",
        [](Exchange& x) {
-         return Edit(x, {{"archived", false}});
+         return EditExperiment(x, {{"archived", false}});
        }},
       {"PUT", "/experiments/*/labels/*", ChangeLabel},
       {"DELETE", "/experiments/*/labels/*", ChangeLabel},

@@ -1,4 +1,4 @@
-// Logs as lines.
+// Task logs and the master's log, served line by line.
 
 #include <absl/strings/ascii.h>
 #include <re2/re2.h>
@@ -9,7 +9,7 @@ namespace drover::determined {
 namespace {
 
 // A line that never ends is sent in pieces of about this size.
-constexpr size_t kLongestLine = 64 * 1024;
+constexpr size_t kMaxLineBytes = 64 * 1024;
 
 std::string ErrorOf(const absl::Status& status) {
   return Json{{"error", {{"grpcCode", status.code()}, {"message", ToText(status.message())}}}}
@@ -21,11 +21,10 @@ void WriteResult(const Json& line, std::string& out) {
   absl::StrAppend(&out, R"({"result":)", line.dump(), "}\n");
 }
 
-absl::Time TimeIn(const Exchange& x, const char* name, absl::Time usual) {
-  if (!x.Query(name).empty() &&
-      !absl::ParseTime(absl::RFC3339_full, x.Query(name), &usual, nullptr))
+absl::Time QueryTime(const Exchange& x, const char* name, absl::Time time) {
+  if (!x.Query(name).empty() && !absl::ParseTime(absl::RFC3339_full, x.Query(name), &time, nullptr))
     Must(Invalid(name, ": is not a time"));
-  return usual;
+  return time;
 }
 
 class LineFeed : public telemetry::Feed<Json> {
@@ -34,23 +33,23 @@ class LineFeed : public telemetry::Feed<Json> {
       : job_(job),
         wake_(x.request.wake),
         limit_(x.QueryNumber("limit") > 0 ? x.QueryNumber("limit") : INT64_MAX),
-        backwards_(x.Query("orderBy") == "ORDER_BY_DESC"),
+        descending_(x.Query("orderBy") == "ORDER_BY_DESC"),
         ranks_(x.QueryAll("rankIds")),
         search_(x.Query("enableRegex") == "true" ? x.Query("searchText")
                                                  : "(?i)" + RE2::QuoteMeta(x.Query("searchText")),
                 RE2::Quiet),
-        after_(TimeIn(x, "timestampAfter", absl::InfinitePast())),
-        before_(TimeIn(x, "timestampBefore", absl::InfiniteFuture())),
+        after_(QueryTime(x, "timestampAfter", absl::InfinitePast())),
+        before_(QueryTime(x, "timestampBefore", absl::InfiniteFuture())),
         chunks_(Must(x.requester.Open(
-            Make<v1::StreamLogsRequest>(
-                {{"job_id", job}, {"follow", x.Query("follow") == "true" && !backwards_}}),
+            MakeMessage<v1::StreamLogsRequest>(
+                {{"job_id", job}, {"follow", x.Query("follow") == "true" && !descending_}}),
             wake_))) {
     if (!search_.ok()) Must(Invalid("searchText: ", search_.error()));
-    if (backwards_) limit_ = std::min<int64_t>(limit_, 100'000);
+    if (descending_) limit_ = std::min<int64_t>(limit_, 100'000);
     for (const std::string warning : warnings) {
-      v1::LogChunk own;
-      *own.mutable_time() = x.cluster.time();
-      AddLine(own, "[drover] " + warning + "\n");
+      v1::LogChunk chunk;
+      *chunk.mutable_time() = x.cluster.time();
+      AddLine(chunk, "[drover] " + warning + "\n");
     }
   }
 
@@ -62,8 +61,8 @@ class LineFeed : public telemetry::Feed<Json> {
       if (!more) AddLine(rest, rest.data() + "\n");
     }
     if (!chunks.empty()) wake_();
-    if (backwards_ && more) return true;
-    if (backwards_) std::ranges::reverse(lines_);
+    if (descending_ && more) return true;
+    if (descending_) std::ranges::reverse(lines_);
     for (; !lines_.empty() && limit_ > 0; --limit_, lines_.pop_front())
       out.push_back(std::move(lines_.front()));
     return more && limit_ > 0;
@@ -77,7 +76,7 @@ class LineFeed : public telemetry::Feed<Json> {
     for (size_t end = 0; (end = rest.find('\n')) != absl::string_view::npos;
          rest.remove_prefix(end + 1))
       AddLine(chunk, rest.substr(0, end + 1));
-    if (rest.size() > kLongestLine) return AddLine(chunk, rest);
+    if (rest.size() > kMaxLineBytes) return AddLine(chunk, rest);
     if (rest.empty()) return;
     chunk.set_data(std::string(rest));
     partial_[chunk.attempt_id()] = std::move(chunk);
@@ -103,36 +102,37 @@ class LineFeed : public telemetry::Feed<Json> {
                       {"log", text},
                       {"message", absl::StrCat("[", stamp.is_null() ? "" : stamp.get<std::string>(),
                                                "] || ", text)}});
-    if (backwards_ && std::ssize(lines_) > limit_) lines_.pop_front();
+    if (descending_ && std::ssize(lines_) > limit_) lines_.pop_front();
   }
 
   const int64_t job_;
   const telemetry::Wake wake_;
   int64_t limit_;
-  const bool backwards_;
+  const bool descending_;
   const std::set<std::string> ranks_;
   const RE2 search_;
   const absl::Time after_;
   const absl::Time before_;
   const std::unique_ptr<telemetry::Feed<v1::LogChunk>> chunks_;
-  // The end of each attempt's output, where that is not the end of a line.
+  // Each attempt's incomplete last line, if it has one.
   std::map<int64_t, v1::LogChunk> partial_;
   std::deque<Json> lines_;
   int64_t count_ = 0;
 };
 
 Json SendLogs(Exchange& x, int64_t job) {
-  x.Lacks({"agentIds", "allocationIds", "containerIds", "levels", "sources", "stdtypes"});
-  const int64_t experiment = x.Ask<v1::GetJobRequest>({{"id", job}}).job().trial().experiment_id();
+  x.RejectIfPresent({"agentIds", "allocationIds", "containerIds", "levels", "sources", "stdtypes"});
+  const int64_t experiment = x.Call<v1::GetJobRequest>({{"id", job}}).job().trial().experiment_id();
   const Json warnings = experiment != 0 && !x.IsFromTask()
                             ? x.ReadNote(ExperimentRef(experiment), kWarningsNote)
                             : Json();
-  x.response = Must(api::Streamed<Json>(std::make_unique<LineFeed>(x, job, warnings),
-                                        "application/json", WriteResult, ErrorOf));
+  x.response = Must(api::StreamingResponse<Json>(std::make_unique<LineFeed>(x, job, warnings),
+                                                 "application/json", WriteResult, ErrorOf));
   return nullptr;
 }
 
-// Returns the last line's number.
+// Appends the journal's lines to `out`, except for the first `skipped`. Returns the last line's
+// number, or `last` if there are no lines.
 int64_t WriteJournal(const v1::Journal& journal, int64_t skipped, int64_t last, std::string& out) {
   for (const v1::Journal::Line& line : journal.lines()) {
     last = line.number();
@@ -148,8 +148,8 @@ int64_t WriteJournal(const v1::Journal& journal, int64_t skipped, int64_t last, 
 }
 
 Json SendMasterLogs(Exchange& x) {
-  x.Lacks({"limit"});
-  const v1::Journal journal = x.Ask<v1::ListJournalRequest>();
+  x.RejectIfPresent({"limit"});
+  const v1::Journal journal = x.Call<v1::ListJournalRequest>();
   const int64_t offset = x.QueryNumber("offset");
   api::HttpResponse& response = x.response.emplace();
   const int64_t first =
@@ -170,8 +170,8 @@ Json SendMasterLogs(Exchange& x) {
 
 Routes LogRoutes() {
   return {
-      {"GET", "/trials/*/logs", [](Exchange& x) { return SendLogs(x, x.Id()); }},
-      {"GET", "/tasks/*/logs", [](Exchange& x) { return SendLogs(x, JobOfTask(x.Name())); }},
+      {"GET", "/trials/*/logs", [](Exchange& x) { return SendLogs(x, x.PathId()); }},
+      {"GET", "/tasks/*/logs", [](Exchange& x) { return SendLogs(x, JobOfTask(x.PathParam())); }},
       {"GET", "/master/logs", SendMasterLogs},
   };
 }

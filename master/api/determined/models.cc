@@ -1,5 +1,7 @@
 // The model registry. A model is one note, with its versions in it.
 
+#include <cstring>
+
 #include "master/api/determined/note_collection.h"
 #include "master/api/determined/translation.h"
 
@@ -8,14 +10,14 @@ namespace {
 
 NoteCollection Models(Exchange& x) { return {x, "model"}; }
 
-// By its name or its number.
-v1::Note NamedModel(Exchange& x) {
-  if (int64_t id = 0; absl::SimpleAtoi(x.Name(), &id)) {
+// Returns the model that the path names, by its name or its identifier.
+v1::Note ModelInPath(Exchange& x) {
+  if (int64_t id = 0; absl::SimpleAtoi(x.PathParam(), &id)) {
     for (v1::Note& note : Models(x).All()) {
       if (note.id() == id) return std::move(note);
     }
   }
-  return Models(x).Get(x.Name());
+  return Models(x).Get(x.PathParam());
 }
 
 Json ModelJson(Exchange& x, const v1::Note& note) {
@@ -33,12 +35,12 @@ Json ModelJson(Exchange& x, const v1::Note& note) {
   return model;
 }
 
-void TakeFields(const Json& given, std::initializer_list<const char*> keys, Json& kept) {
+void CopyFields(const Json& from, std::initializer_list<const char*> keys, Json& to) {
   for (const char* key : keys) {
-    if (given.value(key, Json()).is_null()) continue;
-    if (given[key].type() != kept[key].type())
-      Must(Invalid(key, ": must be of type ", kept[key].type_name()));
-    kept[key] = given[key];
+    if (from.value(key, Json()).is_null()) continue;
+    if (from[key].type() != to[key].type())
+      Must(Invalid(key, ": must be of type ", to[key].type_name()));
+    to[key] = from[key];
   }
 }
 
@@ -47,9 +49,10 @@ Json CreateModel(Exchange& x) {
                 {"labels", Json::array()}, {"metadata", Json::object()},
                 {"archived", false},       {"versions", Json::object()},
                 {"lastVersion", 0}};
-  TakeFields(x.body, {"description", "notes", "labels", "metadata"}, model);
-  std::string workspace =
-      x.body["workspaceName"].is_null() ? kDefaultWorkspace : OurWorkspace(x.body["workspaceName"]);
+  CopyFields(x.body, {"description", "notes", "labels", "metadata"}, model);
+  std::string workspace = x.body["workspaceName"].is_null()
+                              ? kDefaultWorkspace
+                              : FromDeterminedWorkspace(x.body["workspaceName"]);
   if (!x.body["workspaceId"].is_null()) workspace = x.WorkspaceWithId(x.body["workspaceId"]).name();
   return {{"model", ModelJson(x, Models(x).Add(workspace, x.body.at("name"), model))}};
 }
@@ -59,11 +62,15 @@ Json ListModels(Exchange& x) {
   for (const v1::Note& note : Models(x).All()) {
     const Json model = ModelJson(x, note);
     const std::set<std::string> labels = model["labels"];
-    if (x.WantsText("name", model["name"]) && x.WantsText("description", model["description"]) &&
-        x.Wants("id", model["id"].dump()) && x.Wants("archived", model["archived"].dump()) &&
-        x.Wants("users", note.owner()) && x.Wants("userIds", model["userId"].dump()) &&
-        x.Wants("workspaceIds", model["workspaceId"].dump()) &&
-        x.Wants("workspaceNames", TheirWorkspace(note.about().substr(strlen("workspace/")))) &&
+    if (x.MatchesSubstring("name", model["name"]) &&
+        x.MatchesSubstring("description", model["description"]) &&
+        x.MatchesFilter("id", model["id"].dump()) &&
+        x.MatchesFilter("archived", model["archived"].dump()) &&
+        x.MatchesFilter("users", note.owner()) &&
+        x.MatchesFilter("userIds", model["userId"].dump()) &&
+        x.MatchesFilter("workspaceIds", model["workspaceId"].dump()) &&
+        x.MatchesFilter("workspaceNames",
+                        ToDeterminedWorkspace(note.about().substr(strlen("workspace/")))) &&
         std::ranges::includes(labels, x.QueryAll("labels")))
       list.push_back(model);
   }
@@ -79,7 +86,7 @@ Json ListModels(Exchange& x) {
 Json ListModelLabels(Exchange& x) {
   std::set<std::string> labels;
   for (const v1::Note& note : Models(x).All()) {
-    if (x.Wants("workspaceId", absl::StrCat(Models(x).WorkspaceIdOf(note))))
+    if (x.MatchesFilter("workspaceId", absl::StrCat(Models(x).WorkspaceIdOf(note))))
       labels.merge(Json::parse(note.json()).at("labels").get<std::set<std::string>>());
   }
   return {{"labels", labels}};
@@ -87,45 +94,45 @@ Json ListModelLabels(Exchange& x) {
 
 template <typename Change>
 v1::Note ChangeModel(Exchange& x, Change change) {
-  const v1::Note note = NamedModel(x);
+  const v1::Note note = ModelInPath(x);
   Json model = Json::parse(note.json());
   change(model);
   return Models(x).Replace(note, model);
 }
 
 Json PatchModel(Exchange& x) {
-  x.Lacks({"name", "workspaceId", "workspaceName"});
+  x.RejectIfPresent({"name", "workspaceId", "workspaceName"});
   return {{"model",
            ModelJson(x, ChangeModel(x, [&](Json& model) {
-                       TakeFields(x.body, {"description", "notes", "labels", "metadata"}, model);
+                       CopyFields(x.body, {"description", "notes", "labels", "metadata"}, model);
                      }))}};
 }
 
 Json Archive(Exchange& x, bool archived) {
-  return Done(ChangeModel(x, [&](Json& model) { model["archived"] = archived; }));
+  return EmptyResponse(ChangeModel(x, [&](Json& model) { model["archived"] = archived; }));
 }
 
 Json& VersionIn(Json& model, const std::string& number) {
-  if (!model["versions"].contains(number)) Missing("version " + Quote(number));
+  if (!model["versions"].contains(number)) ThrowNotFound("version " + Quote(number));
   return model["versions"][number];
 }
 
 Json VersionJson(Exchange& x, const Json& model, Json version) {
   version["checkpoint"] =
-      CheckpointJson(x, x.Ask<v1::GetCheckpointRequest>({{"id", version["checkpoint"]}}));
+      CheckpointJson(x, x.Call<v1::GetCheckpointRequest>({{"id", version["checkpoint"]}}));
   version.update({{"model", model},
                   {"id", model["id"].get<int64_t>() * 100'000 + version["version"].get<int64_t>()},
                   {"userId", x.UserId(version["username"])}});
   return version;
 }
 
-Json OneVersion(Exchange& x, const v1::Note& note, const std::string& number) {
+Json VersionResponse(Exchange& x, const v1::Note& note, const std::string& number) {
   Json model = Json::parse(note.json());
   return {{"modelVersion", VersionJson(x, ModelJson(x, note), VersionIn(model, number))}};
 }
 
 void EditVersion(const Exchange& x, Json& version) {
-  TakeFields(x.body, {"name", "comment", "notes", "labels", "metadata"}, version);
+  CopyFields(x.body, {"name", "comment", "notes", "labels", "metadata"}, version);
   version["lastUpdatedTime"] = TimeOf(x.cluster.time());
 }
 
@@ -144,11 +151,11 @@ Json RegisterVersion(Exchange& x) {
                        {"labels", Json::array()},
                        {"metadata", Json::object()}});
   });
-  return OneVersion(x, note, number);
+  return VersionResponse(x, note, number);
 }
 
 Json ListVersions(Exchange& x) {
-  const v1::Note note = NamedModel(x);
+  const v1::Note note = ModelInPath(x);
   Json versions = ListOf(Json::parse(note.json()).at("versions"));
   std::sort(versions.begin(), versions.end(),
             [](const Json& a, const Json& b) { return a.at("version") < b.at("version"); });
@@ -160,16 +167,16 @@ Json ListVersions(Exchange& x) {
 }
 
 Json PatchVersion(Exchange& x) {
-  x.Lacks({"checkpoint"});
-  return OneVersion(
-      x, ChangeModel(x, [&](Json& model) { EditVersion(x, VersionIn(model, x.Name(1))); }),
-      x.Name(1));
+  x.RejectIfPresent({"checkpoint"});
+  return VersionResponse(
+      x, ChangeModel(x, [&](Json& model) { EditVersion(x, VersionIn(model, x.PathParam(1))); }),
+      x.PathParam(1));
 }
 
 Json DeleteVersion(Exchange& x) {
-  return Done(ChangeModel(x, [&](Json& model) {
-    VersionIn(model, x.Name(1));
-    model["versions"].erase(x.Name(1));
+  return EmptyResponse(ChangeModel(x, [&](Json& model) {
+    VersionIn(model, x.PathParam(1));
+    model["versions"].erase(x.PathParam(1));
   }));
 }
 
@@ -182,17 +189,17 @@ Routes ModelRoutes() {
       {"GET", "/model/labels", ListModelLabels},
       {"GET", "/models/*",
        [](Exchange& x) {
-         return Json{{"model", ModelJson(x, NamedModel(x))}};
+         return Json{{"model", ModelJson(x, ModelInPath(x))}};
        }},
       {"PATCH", "/models/*", PatchModel},
       {"DELETE", "/models/*",
-       [](Exchange& x) { return Done(Models(x).Replace(NamedModel(x), nullptr)); }},
+       [](Exchange& x) { return EmptyResponse(Models(x).Replace(ModelInPath(x), nullptr)); }},
       {"POST", "/models/*/archive", [](Exchange& x) { return Archive(x, true); }},
       {"POST", "/models/*/unarchive", [](Exchange& x) { return Archive(x, false); }},
       {"GET", "/models/*/versions", ListVersions},
       {"POST", "/models/*/versions", RegisterVersion},
       {"GET", "/models/*/versions/*",
-       [](Exchange& x) { return OneVersion(x, NamedModel(x), x.Name(1)); }},
+       [](Exchange& x) { return VersionResponse(x, ModelInPath(x), x.PathParam(1)); }},
       {"PATCH", "/models/*/versions/*", PatchVersion},
       {"DELETE", "/models/*/versions/*", DeleteVersion},
   };

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <cstring>
+
 #include "master/api/determined/translation.h"
 
 namespace drover::determined {
 
-// Things of one kind that are kept as notes of workspaces, and known by name across them.
+// Records of one kind, such as models or templates, that are stored as notes of workspaces, and
+// looked up by name across all workspaces.
 class NoteCollection {
  public:
   NoteCollection(Exchange& x, const std::string& kind) : x_(x), kind_(kind), prefix_(kind + "/") {}
@@ -15,7 +18,8 @@ class NoteCollection {
     return x_.WorkspaceId(note.about().substr(strlen("workspace/")));
   }
 
-  // The oldest that the caller sees, so that nobody can put another in its place.
+  // Returns the oldest note with this name that the caller sees, so that a later one in another
+  // workspace cannot shadow it.
   std::optional<v1::Note> Find(const std::string& name) const {
     for (v1::Note& note : x_.Notes("", prefix_ + name)) {
       if (NameOf(note) == name) return std::move(note);
@@ -24,24 +28,25 @@ class NoteCollection {
   }
   v1::Note Get(const std::string& name) const {
     if (std::optional<v1::Note> note = Find(name)) return *std::move(note);
-    Missing(kind_ + " " + Quote(name));
+    ThrowNotFound(kind_ + " " + Quote(name));
   }
 
   v1::Note Add(const std::string& workspace, const std::string& name, const Json& value) const {
     if (name.empty()) Must(Invalid("a ", kind_, " needs a name"));
     if (Find(name))
       Must(absl::AlreadyExistsError("there is a " + kind_ + " " + Quote(name) + " already"));
-    return x_.Ask<v1::SetNoteRequest>({{"about", "workspace/" + workspace},
-                                       {"key", prefix_ + name},
-                                       {"json", value.dump()},
-                                       {"revision", 0}});
+    return x_.Call<v1::SetNoteRequest>({{"about", "workspace/" + workspace},
+                                        {"key", prefix_ + name},
+                                        {"json", value.dump()},
+                                        {"revision", 0}});
   }
-  // Null deletes it. It fails if somebody else has changed it meanwhile.
+  // Replaces the note's value, or deletes the note if `value` is null. Fails if the note has
+  // changed since it was read.
   v1::Note Replace(const v1::Note& note, const Json& value) const {
-    return x_.Ask<v1::SetNoteRequest>({{"about", note.about()},
-                                       {"key", note.key()},
-                                       {"json", value.is_null() ? "" : value.dump()},
-                                       {"revision", note.revision()}});
+    return x_.Call<v1::SetNoteRequest>({{"about", note.about()},
+                                        {"key", note.key()},
+                                        {"json", value.is_null() ? "" : value.dump()},
+                                        {"revision", note.revision()}});
   }
 
  private:

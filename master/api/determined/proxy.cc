@@ -10,7 +10,8 @@ namespace drover::determined {
 std::optional<api::HttpResponse> AnswerProxy(const Dependencies& master,
                                              const api::HttpRequest& request,
                                              const auth::Credentials& credentials) {
-  // `det` opens a page of Determined's console, whose address ends with the task's own.
+  // `det` opens a page of Determined's console, whose URL ends with the task's path. This redirects
+  // to that path.
   static const RE2 kFrame(R"(^/det/interactive/.*serviceAddr=(/proxy/[\w-]+/\?token=\w+)$)");
   if (std::string link;
       request.path.starts_with("/det/") && RE2::FullMatch(UrlUnescape(request.path), kFrame, &link))
@@ -24,18 +25,18 @@ std::optional<api::HttpResponse> AnswerProxy(const Dependencies& master,
   if (!RE2::FullMatch(request.path, kTask, &target.prefix, key.data(), &key[1], &key[2], &job,
                       &port, &target.rest))
     return std::nullopt;
-  target.to.set_job_id(job);
+  target.attach.set_job_id(job);
   if (int number = 0; absl::SimpleAtoi(port, &number)) {
-    target.to.set_port(number);
+    target.attach.set_port(number);
   } else if (credentials.authorization.empty()) {
-    target.to.set_shell_key(key[0] + key[1] + key[2]);
+    target.attach.set_shell_key(key[0] + key[1] + key[2]);
   } else {
-    v1::GetJobRequest asked;
-    asked.set_id(job);
+    v1::GetJobRequest get_job;
+    get_job.set_id(job);
     const absl::StatusOr<v1::GetJobResponse> found =
-        service::Requester(master.router, credentials).Call(asked);
+        service::Requester(master.router, credentials).Call(get_job);
     if (found.ok() && !found->spec().endpoints().empty())
-      target.to.set_port(found->spec().endpoints(0).port());
+      target.attach.set_port(found->spec().endpoints(0).port());
   }
   return master.proxy.Forward(request, std::move(target));
 }

@@ -7,11 +7,11 @@ namespace {
 
 const config::AccessRole& RoleWithId(int64_t id) {
   const auto* found = std::ranges::find(config::kRoles, id, &config::AccessRole::id);
-  if (found == config::kRoles.end()) Missing(absl::StrCat("role ", id));
+  if (found == config::kRoles.end()) ThrowNotFound(absl::StrCat("role ", id));
   return *found;
 }
 
-// Determined has many more. These stand for each right.
+// Determined has many more permissions. These few represent each of Drover's rights.
 Json RoleJson(const config::AccessRole& role) {
   constexpr std::pair<config::Right, const char*> kPermissions[] = {
       {config::kView, "VIEW_WORKSPACE"},
@@ -54,13 +54,13 @@ struct Holders {
   std::vector<v1::Group> groups;
 };
 
-// The user and their groups or, without a name, everybody.
+// Returns the user and their groups or, if `user` is empty, all users and groups.
 Holders HoldersFor(Exchange& x, const std::string& user) {
   Holders holders;
   for (const auto& [name, each] : x.users()) {
     if (user.empty() || name == user) holders.users.push_back(each);
   }
-  const v1::ListGroupsResponse all = x.Ask<v1::ListGroupsRequest>();
+  const v1::ListGroupsResponse all = x.Call<v1::ListGroupsRequest>();
   for (const v1::Group& group : all.groups()) {
     if (user.empty() || std::count(group.members().begin(), group.members().end(), user) > 0)
       holders.groups.push_back(group);
@@ -69,9 +69,9 @@ Holders HoldersFor(Exchange& x, const std::string& user) {
 }
 
 Json WithAssignments(Exchange& x, const config::AccessRole& role, const Holders& holders) {
-  const auto of = [&](const auto& some, const char* key) {
+  const auto assignments_of = [&](const auto& candidates, const char* key) {
     Json list = Json::array();
-    for (const auto& holder : some) {
+    for (const auto& holder : candidates) {
       for (const v1::Assignment& each : holder.roles()) {
         if (each.role() != role.name) continue;
         Json assignment = {{"role", RoleJson(role)}, {"scopeCluster", each.workspace().empty()}};
@@ -83,8 +83,8 @@ Json WithAssignments(Exchange& x, const config::AccessRole& role, const Holders&
     return list;
   };
   return {{"role", RoleJson(role)},
-          {"userRoleAssignments", of(holders.users, "userId")},
-          {"groupRoleAssignments", of(holders.groups, "groupId")}};
+          {"userRoleAssignments", assignments_of(holders.users, "userId")},
+          {"groupRoleAssignments", assignments_of(holders.groups, "groupId")}};
 }
 
 Json RolesOf(Exchange& x, const Holders& holders) {
@@ -136,7 +136,7 @@ Json Assign(Exchange& x, bool remove) {
     for (const Json& each : x.body.value(kind + "RoleAssignments", Json())) {
       const int64_t holder = each.at(kind + "Id");
       const Json workspace = each.at("roleAssignment").value("scopeWorkspaceId", Json());
-      x.Ask<v1::AssignRequest>(
+      x.Call<v1::AssignRequest>(
           {{kind, kind == "user" ? x.UserWithId(holder).name() : GroupWithId(x, holder).name()},
            {"role", RoleWithId(each["roleAssignment"].at("role").at("roleId")).name},
            {"workspace", workspace.is_null() ? "" : x.WorkspaceWithId(workspace).name()},
@@ -155,9 +155,9 @@ Routes RoleRoutes() {
       {"POST", "/roles/search/by-assignability", SearchRoles},
       {"POST", "/roles/search/by-ids", DescribeRoles},
       {"GET", "/roles/search/by-user/*",
-       [](Exchange& x) { return RolesOf(x, HoldersFor(x, x.UserWithId(x.Id()).name())); }},
+       [](Exchange& x) { return RolesOf(x, HoldersFor(x, x.UserWithId(x.PathId()).name())); }},
       {"GET", "/roles/search/by-group/*",
-       [](Exchange& x) { return Summarize(x, {.groups = {GroupWithId(x, x.Id())}}); }},
+       [](Exchange& x) { return Summarize(x, {.groups = {GroupWithId(x, x.PathId())}}); }},
       {"POST", "/roles/add-assignments", [](Exchange& x) { return Assign(x, false); }},
       {"POST", "/roles/remove-assignments", [](Exchange& x) { return Assign(x, true); }},
   };

@@ -1,5 +1,7 @@
 // Creating experiments, and previewing a search.
 
+#include <cmath>
+
 #include "common/base/digest.h"
 #include "master/api/determined/translation.h"
 #include "master/searcher/methods.h"
@@ -10,14 +12,16 @@ namespace {
 constexpr char kFileName[] = "config";
 
 Json CreateExperiment(Exchange& x, const std::string& key) {
-  x.Lacks({"parentId"});
+  x.RejectIfPresent({"parentId"});
   const bool unmanaged = x.body["unmanaged"] == true;
   std::string text = x.body.at("config");
-  const Json& base = x.body["template"];
+  const Json& template_name = x.body["template"];
   const Json& project = x.body["projectId"];
-  // Otherwise the text stays as it is, so that errors have the lines of the user's file.
-  if (!base.is_null() || !project.is_null() || unmanaged) {
-    Json config = WithTemplate(x, base.is_null() ? "" : base.get<std::string>(), ParseConfig(text));
+  // The text is rewritten only when necessary, so that errors have the line numbers of the user's
+  // file.
+  if (!template_name.is_null() || !project.is_null() || unmanaged) {
+    Json config = WithTemplate(x, template_name.is_null() ? "" : template_name.get<std::string>(),
+                               ParseConfig(text));
     if (!project.is_null()) {
       const auto [workspace, chosen] = ProjectWithId(x, project);
       config.update({{"workspace", workspace.name()}, {"project", chosen.name()}});
@@ -26,51 +30,52 @@ Json CreateExperiment(Exchange& x, const std::string& key) {
     text = ToYaml(config);
   }
   auto request =
-      Make<v1::ApplyRequest>({{"file_name", kFileName},
-                              {"determined", !unmanaged},
-                              {"unmanaged", unmanaged},
-                              {"idempotency_key", key},
-                              {"dry_run", x.body["validateOnly"]},
-                              {"paused", !unmanaged && !x.body.value("activate", false)}});
+      MakeMessage<v1::ApplyRequest>({{"file_name", kFileName},
+                                     {"determined", !unmanaged},
+                                     {"unmanaged", unmanaged},
+                                     {"idempotency_key", key},
+                                     {"dry_run", x.body["validateOnly"]},
+                                     {"paused", !unmanaged && !x.body.value("activate", false)}});
   request.set_content(text);
   if (!request.dry_run()) request.set_context_digest(UploadFiles(x, x.body["modelDefinition"]));
-  const v1::SubmitResponse made = Must(x.requester.Call(request));
+  const v1::SubmitResponse submitted = Must(x.requester.Call(request));
   if (request.dry_run()) {
-    const Json nothing = {{"id", 0},
-                          {"jobId", ""},
-                          {"name", ""},
-                          {"state", "STATE_UNSPECIFIED"},
-                          {"archived", false},
-                          {"config", Json::object()},
-                          {"originalConfig", ""},
-                          {"numTrials", 0},
-                          {"projectId", 0},
-                          {"projectOwnerId", 0},
-                          {"searcherType", ""},
-                          {"startTime", ""},
-                          {"username", ""}};
-    return {{"experiment", nothing}, {"config", Json::object()}};
+    const Json placeholder = {{"id", 0},
+                              {"jobId", ""},
+                              {"name", ""},
+                              {"state", "STATE_UNSPECIFIED"},
+                              {"archived", false},
+                              {"config", Json::object()},
+                              {"originalConfig", ""},
+                              {"numTrials", 0},
+                              {"projectId", 0},
+                              {"projectOwnerId", 0},
+                              {"searcherType", ""},
+                              {"startTime", ""},
+                              {"username", ""}};
+    return {{"experiment", placeholder}, {"config", Json::object()}};
   }
-  const Reference reference = Must(Reference::Parse(made.references(0)));
+  const Reference reference = Must(Reference::Parse(submitted.references(0)));
   if (!key.empty() &&
       absl::IsNotFound(
-          x.requester.Call(Make<v1::GetExperimentRequest>({{"id", reference.id}})).status()))
+          x.requester.Call(MakeMessage<v1::GetExperimentRequest>({{"id", reference.id}})).status()))
     return CreateExperiment(x, absl::StrCat("determined/after-deleting/", reference.id));
-  // The package can show only its own one warning, so these lead the trials' logs.
-  if (!made.warnings().empty())
-    x.WriteNote(reference.ToString(), kWarningsNote, ListOf(made.warnings()));
+  // Determined's package can show only one fixed warning, so these are shown at the top of the
+  // trials' logs.
+  if (!submitted.warnings().empty())
+    x.WriteNote(reference.ToString(), kWarningsNote, ListOf(submitted.warnings()));
   const Json experiment = ExperimentJson(x, reference.id);
   return {{"experiment", experiment}, {"config", experiment["config"]}};
 }
 
 Json ContinueExperiment(Exchange& x) {
-  const v1::SubmitResponse made = x.Ask<v1::ContinueExperimentRequest>(
+  const v1::SubmitResponse submitted = x.Call<v1::ContinueExperimentRequest>(
       {{"id", x.body.at("id")}, {"changes", x.body["overrideConfig"]}});
-  x.WriteNote(made.references(0), kWarningsNote, ListOf(made.warnings()));
+  x.WriteNote(submitted.references(0), kWarningsNote, ListOf(submitted.warnings()));
   return {{"experiment", ExperimentJson(x, x.body["id"])}};
 }
 
-// For each length, how many trials are expected to stop there.
+// Returns, for each training length, how many trials are expected to stop at it.
 Json PreviewSearch(Exchange& x) {
   Json config = x.body.at("config");
   config.emplace("entrypoint", "true");
@@ -79,10 +84,10 @@ Json PreviewSearch(Exchange& x) {
   for (const searcher::Bracket& bracket : searcher::PlanSearch(spec).brackets) {
     int64_t left = bracket.trials;
     for (size_t rung = 0; rung + 1 < bracket.rungs.size(); ++rung) {
-      const auto going_on = std::max<int64_t>(
+      const auto promoted = std::max<int64_t>(
           1, std::llround(std::floor(static_cast<double>(left) / spec.searcher().divisor())));
-      counts[bracket.rungs[rung]] += left - going_on;
-      left = going_on;
+      counts[bracket.rungs[rung]] += left - promoted;
+      left = promoted;
     }
     counts[bracket.rungs.empty() ? 0 : bracket.rungs.back()] += left;
   }
@@ -124,7 +129,7 @@ formats::ExperimentDraft ReadConfig(const Json& config) {
 Routes SubmissionRoutes() {
   return {{"POST", "/experiments", [](Exchange& x) { return CreateExperiment(x, ""); }},
           {"PUT", "/experiments/by-external-id/*",
-           [](Exchange& x) { return CreateExperiment(x, "determined/" + Sha256(x.Name())); }},
+           [](Exchange& x) { return CreateExperiment(x, "determined/" + Sha256(x.PathParam())); }},
           {"POST", "/experiments/continue", ContinueExperiment},
           {"POST", "/preview-hp-search", PreviewSearch}};
 }

@@ -1,5 +1,9 @@
 // Tasks of any kind, and generic ones, which are commands that form trees.
 #include <absl/algorithm/container.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
+
+#include <cmath>
 
 #include "master/api/determined/translation.h"
 
@@ -11,26 +15,26 @@ constexpr char kNoPauseLabel[] = "determined-no-pause";
 constexpr char kParentLabel[] = "determined-parent/";
 
 v1::JobSpec SpecWithId(Exchange& x, int64_t id) {
-  return x.Ask<v1::GetJobRequest>({{"id", id}}).spec();
+  return x.Call<v1::GetJobRequest>({{"id", id}}).spec();
 }
 
 Json DescribeTask(Exchange& x) {
-  const v1::GetJobResponse found = x.Ask<v1::GetJobRequest>({{"id", JobOfTask(x.Name())}});
+  const v1::GetJobResponse found = x.Call<v1::GetJobRequest>({{"id", JobOfTask(x.PathParam())}});
   const v1::Job& job = found.job();
   const bool ready = job.phase() == v1::PHASE_RUNNING &&
                      (!found.spec().has_interactive() ||
-                      x.Ask<v1::GetLinkRequest>({{"job_id", job.id()}, {"probe", true}}).ready());
+                      x.Call<v1::GetLinkRequest>({{"job_id", job.id()}, {"probe", true}}).ready());
   const std::string type = job.has_trial() ? "trial"
                            : absl::c_linear_search(found.spec().labels(), kGenericLabel)
                                ? "generic"
                                : KindOf(found.spec()).name;
-  const Json allocation = {{"allocationId", x.Name() + ".1"},
-                           {"taskId", x.Name()},
+  const Json allocation = {{"allocationId", x.PathParam() + ".1"},
+                           {"taskId", x.PathParam()},
                            {"state", TaskStateOf(job.phase())},
                            {"isReady", ready},
                            {"slots", std::lround(found.spec().roles(0).resources().slots())}};
   return {{"task",
-           {{"taskId", x.Name()},
+           {{"taskId", x.PathParam()},
             {"taskType", "TASK_TYPE_" + absl::AsciiStrToUpper(type)},
             {"startTime", TimeOf(job.create_time())},
             {"endTime", TimeOf(job.end_time())},
@@ -39,7 +43,7 @@ Json DescribeTask(Exchange& x) {
 
 Json ConfigOfTask(Exchange& x, const std::string& task) {
   Json config = x.ReadNote(JobRef(JobOfTask(task)), kCommandNote);
-  if (config.is_null()) Missing("config of task " + Quote(task));
+  if (config.is_null()) ThrowNotFound("config of task " + Quote(task));
   return config;
 }
 
@@ -54,9 +58,9 @@ Json CreateGenericTask(Exchange& x) {
   spec.add_labels(kGenericLabel);
   if (x.body["noPause"] == true) spec.add_labels(kNoPauseLabel);
   if (!parent.is_null()) {
-    const v1::JobSpec above = SpecWithId(x, JobOfTask(parent));
+    const v1::JobSpec parent_spec = SpecWithId(x, JobOfTask(parent));
     spec.add_labels(absl::StrCat(kParentLabel, JobOfTask(parent)));
-    if (x.body["inheritContext"] == true) spec.set_context_digest(above.context_digest());
+    if (x.body["inheritContext"] == true) spec.set_context_digest(parent_spec.context_digest());
   }
   if (!forked.is_null()) spec.set_context_digest(SpecWithId(x, JobOfTask(forked)).context_digest());
   if (!x.body["contextDirectory"].empty())
@@ -64,11 +68,12 @@ Json CreateGenericTask(Exchange& x) {
   if (!x.body["projectId"].is_null())
     spec.set_workspace(ProjectWithId(x, x.body["projectId"]).first.name());
   const int64_t id = Must(Reference::Parse(Must(x.requester.Call(request)).references(0))).id;
-  KeepTaskConfig(x, id, config);
+  SaveTaskConfig(x, id, config);
   return {{"taskId", TaskId(id)}};
 }
 
-// A parent is older than its children, whatever a label says.
+// Follows the parent labels up to the root. A parent must be older than its child, so a forged
+// label cannot form a cycle.
 int64_t RootOf(Exchange& x, int64_t id) {
   const v1::JobSpec spec = SpecWithId(x, id);
   for (absl::string_view label : spec.labels()) {
@@ -79,22 +84,23 @@ int64_t RootOf(Exchange& x, int64_t id) {
   return id;
 }
 
-// With those below it that have the same owner.
+// Applies the action to the task, and to its descendants that have the same owner.
 Json ControlTree(Exchange& x, const std::string& action) {
-  const int64_t root =
-      x.body["killFromRoot"] == true ? RootOf(x, JobOfTask(x.Name())) : JobOfTask(x.Name());
-  for (std::deque<v1::Job> open = {x.Ask<v1::GetJobRequest>({{"id", root}}).job()}; !open.empty();
-       open.pop_front()) {
-    const v1::Job& job = open.front();
+  const int64_t root = x.body["killFromRoot"] == true ? RootOf(x, JobOfTask(x.PathParam()))
+                                                      : JobOfTask(x.PathParam());
+  for (std::deque<v1::Job> pending = {x.Call<v1::GetJobRequest>({{"id", root}}).job()};
+       !pending.empty(); pending.pop_front()) {
+    const v1::Job& job = pending.front();
     const bool exempt = action == "ACTION_PAUSE" &&
                         absl::c_linear_search(SpecWithId(x, job.id()).labels(), kNoPauseLabel);
     if (exempt && job.id() == root)
       Must(absl::FailedPreconditionError("the task was created with no_pause"));
     if (!exempt && (job.id() == root || !IsFinished(job.phase())))
-      x.Ask<v1::ControlRequest>({{"reference", JobRef(job.id())}, {"action", action}});
+      x.Call<v1::ControlRequest>({{"reference", JobRef(job.id())}, {"action", action}});
     const Json filter = {{"label", absl::StrCat(kParentLabel, job.id())}, {"owner", job.owner()}};
-    for (v1::Job& child : x.All<v1::ListJobsRequest>({{"filter", filter}}, DROVER_ITEMS(jobs))) {
-      if (child.id() > job.id()) open.push_back(std::move(child));
+    for (v1::Job& child :
+         x.CallAllPages<v1::ListJobsRequest>({{"filter", filter}}, DROVER_ITEMS(jobs))) {
+      if (child.id() > job.id()) pending.push_back(std::move(child));
     }
   }
   return Json::object();
@@ -108,7 +114,7 @@ Routes TaskRoutes() {
       {"POST", "/generic-tasks", CreateGenericTask},
       {"GET", "/tasks/*/config",
        [](Exchange& x) {
-         return Json{{"config", ConfigOfTask(x, x.Name()).dump()}};
+         return Json{{"config", ConfigOfTask(x, x.PathParam()).dump()}};
        }},
       {"POST", "/tasks/*/kill", [](Exchange& x) { return ControlTree(x, "ACTION_CANCEL"); }},
       {"POST", "/tasks/*/pause", [](Exchange& x) { return ControlTree(x, "ACTION_PAUSE"); }},

@@ -13,7 +13,7 @@ Json TemplateJson(const NoteCollection& collection, const v1::Note& note) {
           {"workspaceId", collection.WorkspaceIdOf(note)},
           {"config", Json::parse(note.json())}};
 }
-Json OneTemplate(Exchange& x, const v1::Note& note) {
+Json TemplateResponse(Exchange& x, const v1::Note& note) {
   return {{"template", TemplateJson(Templates(x), note)}};
 }
 
@@ -21,8 +21,8 @@ Json ListTemplates(Exchange& x) {
   const NoteCollection collection = Templates(x);
   Json list = Json::array();
   for (const v1::Note& note : collection.All()) {
-    if (x.WantsText("name", collection.NameOf(note)) &&
-        x.Wants("workspaceIds", absl::StrCat(collection.WorkspaceIdOf(note))))
+    if (x.MatchesSubstring("name", collection.NameOf(note)) &&
+        x.MatchesFilter("workspaceIds", absl::StrCat(collection.WorkspaceIdOf(note))))
       list.push_back(TemplateJson(collection, note));
   }
   x.Sort(list, {{"NAME", "name"}});
@@ -32,11 +32,13 @@ Json ListTemplates(Exchange& x) {
 Json CreateTemplate(Exchange& x) {
   const int64_t id = x.body.value("workspaceId", int64_t{0});
   if (!x.body.at("config").is_object()) Must(Invalid("config: must be a map"));
-  return OneTemplate(x, Templates(x).Add(id == 0 ? kDefaultWorkspace : x.WorkspaceWithId(id).name(),
-                                         x.Name(), x.body["config"]));
+  return TemplateResponse(
+      x, Templates(x).Add(id == 0 ? kDefaultWorkspace : x.WorkspaceWithId(id).name(), x.PathParam(),
+                          x.body["config"]));
 }
 
-// The config's own entries come last, and so win.
+// Joins the template's list at `path` with the config's. The config's entries come last, and
+// replace those of the template with the same `unique` key.
 void JoinLists(const Json& base, const char* path, const char* unique, Json& config) {
   const Json::json_pointer at(path);
   if (!base.contains(at) || !base[at].is_array() || !config[at].is_array() ||
@@ -44,9 +46,9 @@ void JoinLists(const Json& base, const char* path, const char* unique, Json& con
     return;
   Json joined = Json::array();
   for (const Json& entry : base[at]) {
-    const auto same = [&](const Json& own) {
-      return own.is_object() && entry.is_object() &&
-             own.value(unique, Json()) == entry.value(unique, Json());
+    const auto same = [&](const Json& other) {
+      return other.is_object() && entry.is_object() &&
+             other.value(unique, Json()) == entry.value(unique, Json());
     };
     if (std::none_of(config[at].begin(), config[at].end(), same)) joined.push_back(entry);
   }
@@ -60,7 +62,7 @@ Json WithTemplate(Exchange& x, const std::string& name, const Json& config) {
   if (name.empty()) return config;
   const Json base = Json::parse(Templates(x).Get(name).json());
   Json merged = base;
-  // Sections of different kinds have different keys, and do not mix.
+  // A searcher or storage of another kind has other keys, so the template's section is dropped.
   for (const auto& [section, kind] :
        {std::pair("searcher", "/name"), {"checkpoint_storage", "/type"}}) {
     const Json::json_pointer at(absl::StrCat("/", section, kind));
@@ -77,14 +79,16 @@ Routes TemplateRoutes() {
   return {
       {"GET", "/templates", ListTemplates},
       {"GET", "/templates/*",
-       [](Exchange& x) { return OneTemplate(x, Templates(x).Get(x.Name())); }},
+       [](Exchange& x) { return TemplateResponse(x, Templates(x).Get(x.PathParam())); }},
       {"POST", "/templates/*", CreateTemplate},
       {"PATCH", "/templates/*",
        [](Exchange& x) {
-         return OneTemplate(x, Templates(x).Replace(Templates(x).Get(x.Name()), x.body));
+         return TemplateResponse(x, Templates(x).Replace(Templates(x).Get(x.PathParam()), x.body));
        }},
       {"DELETE", "/templates/*",
-       [](Exchange& x) { return Done(Templates(x).Replace(Templates(x).Get(x.Name()), nullptr)); }},
+       [](Exchange& x) {
+         return EmptyResponse(Templates(x).Replace(Templates(x).Get(x.PathParam()), nullptr));
+       }},
   };
 }
 

@@ -1,4 +1,4 @@
-// What the Core API calls from within a trial.
+// The routes that Determined's Core API calls from inside a trial.
 
 #include "common/base/time.h"
 #include "master/api/determined/translation.h"
@@ -6,33 +6,35 @@
 namespace drover::determined {
 namespace {
 
-// The path names a trial too, but a task can only ever speak of its own.
-v1::GetJobResponse OwnJob(const service::Requester& requester, const std::string& caller) {
+// Returns the calling task's job. The path also names a trial, but a task may act only on its own.
+v1::GetJobResponse CallersJob(const service::Requester& requester, const std::string& caller) {
   const absl::StatusOr<Reference> own = Reference::Parse(caller);
   if (!own.ok()) Must(absl::PermissionDeniedError("this route is for a task's token"));
-  return Must(requester.Call(Make<v1::GetJobRequest>({{"id", own->id}})));
+  return Must(requester.Call(MakeMessage<v1::GetJobRequest>({{"id", own->id}})));
 }
 
-// `job` counts only for a user, whose trial is then an unmanaged one.
+// Adds a line to the calling task's report file. If the caller is a user, the line goes to the
+// unmanaged trial `job` instead.
 void AppendLine(Exchange& x, int64_t job, const Json& line, const Json& files = Json::array()) {
   if (!x.IsFromTask()) return TrackLine(x, job, line);
-  x.Ask<v1::ReportRequest>({{"line", line.dump()}, {"expected_files", files}});
+  x.Call<v1::ReportRequest>({{"line", line.dump()}, {"expected_files", files}});
 }
 
 Json ReportMetrics(Exchange& x) {
   const std::string group = x.body.at("group");
-  const Json& given = x.body.at("metrics");
-  const Json step = given.value("stepsCompleted", Json());
-  // The profiler's samples have a time instead.
+  const Json& metrics = x.body.at("metrics");
+  const Json step = metrics.value("stepsCompleted", Json());
+  // The profiler's samples have a time instead of a step, and are dropped.
   if (step.is_null()) return Json::object();
   Json values = Json::object();
-  for (const auto& [name, value] : given.at("metrics").at("avgMetrics").items())
+  for (const auto& [name, value] : metrics.at("metrics").at("avgMetrics").items())
     values[GroupPrefix(group) + name] = value;
-  AppendLine(x, x.Id(), {{"step", step}, {group == "validation" ? group : "training", values}});
+  AppendLine(x, x.PathId(), {{"step", step}, {group == "validation" ? group : "training", values}});
   return Json::object();
 }
 
-// Files that are elsewhere would otherwise be missed only when the trial resumes.
+// The checkpoint's files are listed in the report, so that missing ones are noticed now and not
+// when the trial resumes.
 Json ReportCheckpoint(Exchange& x) {
   const std::string uuid = x.body.at("uuid");
   if (!IsUuid(uuid)) Must(Invalid("uuid: is not one"));
@@ -49,19 +51,19 @@ Json ReportCheckpoint(Exchange& x) {
   return Json::object();
 }
 
-Json Keep(Exchange& x, const char* note, const char* key) {
-  x.WriteNote(JobRef(x.Id()), note, x.body.at(key));
+Json SaveNote(Exchange& x, const char* note, const char* key) {
+  x.WriteNote(JobRef(x.PathId()), note, x.body.at(key));
   return {{key, x.body[key]}};
 }
 
 Json BestValidation(Exchange& x) {
-  const v1::GetJobResponse own = OwnJob(x.requester, x.cluster.user());
-  if (!own.has_experiment_best_value()) Missing("validation yet");
-  return {{"metric", Real(own.experiment_best_value())}};
+  const v1::GetJobResponse own = CallersJob(x.requester, x.cluster.user());
+  if (!own.has_experiment_best_value()) ThrowNotFound("validation yet");
+  return {{"metric", JsonNumber(own.experiment_best_value())}};
 }
 
 Json Rendezvous(Exchange& x) {
-  const v1::GetJobResponse own = OwnJob(x.requester, x.cluster.user());
+  const v1::GetJobResponse own = CallersJob(x.requester, x.cluster.user());
   Json addresses;
   Json slots;
   for (const v1::Task& task : own.job().tasks()) {
@@ -73,7 +75,7 @@ Json Rendezvous(Exchange& x) {
       slots.push_back(attempt.slots_size());
     }
   }
-  return {{"rendezvousInfo", {{"addresses", addresses}, {"slots", slots}, {"rank", x.Id(1)}}}};
+  return {{"rendezvousInfo", {{"addresses", addresses}, {"slots", slots}, {"rank", x.PathId(1)}}}};
 }
 
 // Answers once the task has been asked to stop, or at the timeout.
@@ -81,10 +83,11 @@ Json AwaitPreemption(Exchange& x) {
   const auto is_stopping = [requester = x.requester,
                             caller = x.cluster.user()]() -> absl::StatusOr<bool> {
     try {
-      const v1::GetJobResponse own = OwnJob(requester, caller);
-      return std::any_of(own.attempts().begin(), own.attempts().end(), [](const v1::Attempt& each) {
-        return each.has_kill_time() && !each.has_exit();
-      });
+      const v1::GetJobResponse own = CallersJob(requester, caller);
+      return std::any_of(own.attempts().begin(), own.attempts().end(),
+                         [](const v1::Attempt& attempt) {
+                           return attempt.has_kill_time() && !attempt.has_exit();
+                         });
     } catch (const Failure& failure) {
       return failure.status;
     }
@@ -94,14 +97,15 @@ Json AwaitPreemption(Exchange& x) {
   if (const bool stopping = Must(is_stopping()); stopping || timeout <= absl::ZeroDuration())
     return {{"preempt", stopping}};
   const std::shared_ptr watch = Must(x.requester.Open(
-      Make<v1::WatchRequest>({{"references", Json::array({x.cluster.user()})}}), x.request.wake));
+      MakeMessage<v1::WatchRequest>({{"references", Json::array({x.cluster.user()})}}),
+      x.request.wake));
   x.response.emplace().more = [=, wake = x.request.wake,
                                end = SteadyNow() + timeout](std::string& out) {
-    std::vector<v1::WatchResponse> news;
-    const absl::StatusOr<bool> more = watch->Poll(news);
-    if (!news.empty()) wake();
+    std::vector<v1::WatchResponse> updates;
+    const absl::StatusOr<bool> more = watch->Poll(updates);
+    if (!updates.empty()) wake();
     const bool over = !more.value_or(false) || SteadyNow() >= end;
-    const bool stopping = (over || !news.empty()) && is_stopping().value_or(false);
+    const bool stopping = (over || !updates.empty()) && is_stopping().value_or(false);
     if (over || stopping) out = Json{{"preempt", stopping}}.dump();
     return out.empty();
   };
@@ -111,29 +115,30 @@ Json AwaitPreemption(Exchange& x) {
 }  // namespace
 
 Routes TrainingRoutes() {
-  // The master knows these things already.
-  const auto noted = [](Exchange& /*x*/) { return Json::object(); };
+  // For routes that report what the master already knows.
+  const auto ignore = [](Exchange& /*x*/) { return Json::object(); };
   return {
-      {"POST", "/runs/start", noted},
-      {"POST", "/allocations/*/acceleratorData", noted},
-      {"POST", "/allocations/*/signals/ack_preemption", noted},
-      {"POST", "/allocations/*/resources/*/daemon", noted},
+      {"POST", "/runs/start", ignore},
+      {"POST", "/allocations/*/acceleratorData", ignore},
+      {"POST", "/allocations/*/signals/ack_preemption", ignore},
+      {"POST", "/allocations/*/resources/*/daemon", ignore},
       {"GET", "/allocations/*/resources/*/rendezvous", Rendezvous},
       {"GET", "/allocations/*/signals/preemption", AwaitPreemption},
       {"POST", "/trials/*/metrics", ReportMetrics},
       {"POST", "/checkpoints", ReportCheckpoint},
       {"POST", "/trials/*/progress",
-       [](Exchange& x) { return Keep(x, kProgressNote, "progress"); }},
+       [](Exchange& x) { return SaveNote(x, kProgressNote, "progress"); }},
       {"POST", "/trials/*/runner/metadata",
-       [](Exchange& x) { return Keep(x, kRunnerNote, "state"); }},
-      {"POST", "/runs/*/metadata", [](Exchange& x) { return Keep(x, kMetadataNote, "metadata"); }},
+       [](Exchange& x) { return SaveNote(x, kRunnerNote, "state"); }},
+      {"POST", "/runs/*/metadata",
+       [](Exchange& x) { return SaveNote(x, kMetadataNote, "metadata"); }},
       {"GET", "/runs/*/metadata",
        [](Exchange& x) {
-         return Json{{"metadata", x.ReadNote(JobRef(x.Id()), kMetadataNote)}};
+         return Json{{"metadata", x.ReadNote(JobRef(x.PathId()), kMetadataNote)}};
        }},
       {"POST", "/trials/*/early_exit",
        [](Exchange& x) {
-         return Done(x.Ask<v1::ReportRequest>({{"give_up", x.body.at("reason")}}));
+         return EmptyResponse(x.Call<v1::ReportRequest>({{"give_up", x.body.at("reason")}}));
        }},
       {"GET", "/experiments/*/searcher/best_searcher_validation_metric", BestValidation},
   };

@@ -3,6 +3,8 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 
+#include <cmath>
+
 #include "common/model/object_key.h"
 #include "master/api/determined/exchange.h"
 #include "master/formats/experiment.h"
@@ -18,31 +20,33 @@ inline constexpr char kProgressNote[] = "determined/progress";
 inline constexpr char kRunnerNote[] = "determined/runner";
 inline constexpr char kMetadataNote[] = "determined/metadata";
 inline constexpr char kCommandNote[] = "determined/command";
-// And of an experiment's.
+// The key of an experiment's note.
 inline constexpr char kWarningsNote[] = "determined/warnings";
 inline std::string CheckpointNote(const std::string& uuid) {
   return "determined/checkpoint/" + uuid;
 }
 
-inline std::string TheirWorkspace(const std::string& name) {
+inline std::string ToDeterminedWorkspace(const std::string& name) {
   return name == kDefaultWorkspace ? kUncategorized : name;
 }
-inline std::string OurWorkspace(const std::string& name) {
+inline std::string FromDeterminedWorkspace(const std::string& name) {
   return name == kUncategorized ? kDefaultWorkspace : name;
 }
 
 inline std::string JobRef(int64_t id) { return absl::StrCat("job/", id); }
 inline std::string ExperimentRef(int64_t id) { return absl::StrCat("experiment/", id); }
 
-// Clients insist on a UUID, and let users type its beginning. harness.sh makes the same.
+// Returns a job's task identifier. Clients require a UUID, and let users type a prefix of it.
+// harness.sh builds the same identifier.
 inline std::string TaskId(int64_t job) {
   return absl::StrFormat("%08d-0000-4000-8000-%012d", job % 100'000'000, job);
 }
-// Also of an allocation, which is a task with a number after a full stop.
+// Returns the job of a task identifier, or of an allocation identifier, which is a task's with
+// ".NUMBER" added.
 inline int64_t JobOfTask(const std::string& task) {
   int64_t job = 0;
   if (task.size() < 36 || !absl::SimpleAtoi(task.substr(24, 12), &job))
-    Missing("task " + Quote(task));
+    ThrowNotFound("task " + Quote(task));
   return job;
 }
 
@@ -51,14 +55,14 @@ inline Json TimeOf(const google::protobuf::Timestamp& time) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", FromProto(time), absl::UTCTimeZone());
 }
 
-inline Json Real(double value) {
+inline Json JsonNumber(double value) {
   return std::isfinite(value) ? Json(value)
                               : Json(std::isnan(value) ? "NaN"
                                      : value > 0       ? "Infinity"
                                                        : "-Infinity");
 }
 
-// Of an experiment or a trial.
+// Returns Determined's state for the phase of an experiment or a trial.
 inline const char* StateOf(v1::Phase phase) {
   static const std::map<v1::Phase, const char*> kStates = {
       {v1::PHASE_RUNNING, "STATE_RUNNING"},     {v1::PHASE_PAUSING, "STATE_PAUSED"},
@@ -68,13 +72,14 @@ inline const char* StateOf(v1::Phase phase) {
       {v1::PHASE_CANCELED, "STATE_CANCELED"}};
   return kStates.contains(phase) ? kStates.at(phase) : "STATE_QUEUED";
 }
-inline bool WantsState(const Exchange& x, v1::Phase phase) {
+inline bool MatchesState(const Exchange& x, v1::Phase phase) {
   const std::string state = StateOf(phase);
-  return x.Wants("states", state) || ((state == "STATE_QUEUED" || state == "STATE_RUNNING") &&
-                                      x.Wants("states", "STATE_ACTIVE"));
+  return x.MatchesFilter("states", state) ||
+         ((state == "STATE_QUEUED" || state == "STATE_RUNNING") &&
+          x.MatchesFilter("states", "STATE_ACTIVE"));
 }
 
-// For a filter.
+// Returns the unfinished phases, for a listing's filter.
 inline Json LivePhases() {
   Json phases;
   for (int phase = v1::PHASE_QUEUED; phase <= v1::Phase_MAX; ++phase) {
@@ -90,18 +95,19 @@ Json ListOf(const Items& items) {
   return list;
 }
 
-// The answer to a change, whatever the call gave.
-inline Json Done(const google::protobuf::Message& /*response*/) { return Json::object(); }
+// Discards a call's response, and returns the empty object that Determined answers a change with.
+inline Json EmptyResponse(const google::protobuf::Message& /*response*/) { return Json::object(); }
 
-// A route that does this to the job or experiment that its path names.
-inline std::function<Json(Exchange&)> Controlling(std::string (*reference)(int64_t),
-                                                  const char* action) {
+// Returns a handler that applies `action` to the job or experiment that the path names.
+inline std::function<Json(Exchange&)> ControlHandler(std::string (*reference)(int64_t),
+                                                     const char* action) {
   return [=](Exchange& x) {
-    return Done(x.Ask<v1::ControlRequest>({{"reference", reference(x.Id())}, {"action", action}}));
+    return EmptyResponse(
+        x.Call<v1::ControlRequest>({{"reference", reference(x.PathId())}, {"action", action}}));
   };
 }
 
-// Each of these is in the file of its subject.
+// Each of these is defined in the file named after its subject.
 Json UserJson(const v1::User& user);
 v1::Group GroupWithId(Exchange& x, int64_t id);
 std::pair<v1::Workspace, v1::Project> ProjectWithId(Exchange& x, int64_t id);
@@ -113,34 +119,37 @@ struct TaskKind {
   std::string label;
   const char* description;
 };
-// Any other job counts as a command.
+// Returns the job's kind. A job that is not interactive counts as a command.
 const TaskKind& KindOf(const v1::JobSpec& spec);
 const char* TaskStateOf(v1::Phase phase);
-// The job for such a task's config, without labels.
+// Translates the config of a task of this kind to a job's spec, without labels.
 v1::JobSpec SpecOfTask(const TaskKind& kind, Json config);
-// For showing it later, without secrets.
-void KeepTaskConfig(Exchange& x, int64_t job, Json config);
-// The text must be one YAML map.
+// Stores the task's config in a note, without its registry credentials, so that it can be shown
+// later.
+void SaveTaskConfig(Exchange& x, int64_t job, Json config);
+// Parses `text`, which must be one YAML map.
 Json ParseConfig(const std::string& text);
-// Gives an unmanaged trial a line in the form of the report file's.
+// Records a line, in the format of a task's report file, for an unmanaged trial.
 void TrackLine(Exchange& x, int64_t job, Json line);
 Json ConfigOf(const v1::GetExperimentResponse& found);
 Json CheckpointJson(Exchange& x, const v1::Checkpoint& checkpoint);
-// Without what it says about training.
+// Like CheckpointJson, but without the "training" section.
 Json BriefCheckpoint(Exchange& x, const v1::Checkpoint& checkpoint);
-// Its values in one of Determined's groups.
+// Returns the point's values in one of Determined's metric groups.
 Json ValuesOf(const v1::MetricPoint& point, const std::string& group);
-// Drover has two groups, so the others' metrics are training metrics with this before their names.
+// Drover has only the groups "training" and "validation". Metrics of any other group are stored as
+// training metrics, with this prefix on their names.
 inline std::string GroupPrefix(const std::string& group) {
   return group == "training" || group == "validation" ? "" : "[" + group + "] ";
 }
-// The config over the template of this name, if there is a name.
+// Returns `config` merged over the named template, or unchanged if `name` is empty.
 Json WithTemplate(Exchange& x, const std::string& name, const Json& config);
-// An experiment's file, read without a cluster.
+// Reads an experiment's config, without the cluster's defaults or checks.
 formats::ExperimentDraft ReadConfig(const Json& config);
-// Stores a request's files, and returns the digest. Without any it is empty.
+// Uploads a request's files as a context. Returns its digest, or "" if there are no files.
 std::string UploadFiles(Exchange& x, const Json& files);
-// Turns the pieces that it is given into gzip. The last is empty.
+// Returns a function that turns successive pieces into a gzip stream. An empty piece ends the
+// stream.
 std::function<std::string(absl::string_view)> MakeCompressor();
 
 }  // namespace drover::determined

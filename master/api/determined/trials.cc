@@ -22,12 +22,12 @@ Json Workload(int64_t step, const Point& point) {
 
 std::optional<v1::MetricPoint> LastPoint(Exchange& x, int64_t job, const char* group) {
   const v1::ListMetricsResponse last =
-      x.Ask<v1::ListMetricsRequest>({{"job_id", job}, {"group", group}, {"last", true}});
+      x.Call<v1::ListMetricsRequest>({{"job_id", job}, {"group", group}, {"last", true}});
   return last.points().empty() ? std::nullopt : std::optional(last.points(0));
 }
 
 Json BriefTrial(const v1::Job& job) {
-  if (!job.has_trial()) Missing(absl::StrCat("trial ", job.id()));
+  if (!job.has_trial()) ThrowNotFound(absl::StrCat("trial ", job.id()));
   Json json = {{"id", job.id()},
                {"experimentId", job.trial().experiment_id()},
                {"state", StateOf(job.phase())},
@@ -39,7 +39,8 @@ Json BriefTrial(const v1::Job& job) {
                {"taskIds", Json::array({TaskId(job.id())})}};
   if (!job.troubles().matches().empty())
     json["logPolicyMatched"] = *job.troubles().matches().rbegin();
-  if (job.trial().has_best_value()) json["searcherMetricValue"] = Real(job.trial().best_value());
+  if (job.trial().has_best_value())
+    json["searcherMetricValue"] = JsonNumber(job.trial().best_value());
   return json;
 }
 
@@ -54,10 +55,11 @@ void AddDetails(Exchange& x, Json& trial) {
   trial["metadata"] = x.ReadNote(JobRef(id), kMetadataNote);
 }
 
-// By step. What a later attempt reports replaces the earlier, as a repeated report does.
+// Returns a group's metrics by step. A later report for a step, from any attempt, overrides an
+// earlier one.
 std::map<int64_t, Point> Series(Exchange& x, int64_t job, const std::string& group) {
   std::map<int64_t, Point> series;
-  for (const v1::MetricPoint& point : x.All<v1::ListMetricsRequest>(
+  for (const v1::MetricPoint& point : x.CallAllPages<v1::ListMetricsRequest>(
            {{"job_id", job}, {"group", group == "validation" ? group : "training"}},
            DROVER_ITEMS(points))) {
     const Json values = ValuesOf(point, group);
@@ -72,25 +74,25 @@ Json SummaryOf(const std::map<int64_t, Point>& series) {
   Json all = Json::object();
   for (const auto& [step, point] : series) {
     for (const auto& [name, value] : point.values.items()) {
-      Json& each = all[name];
-      if (each.is_null())
-        each = {{"type", "number"}, {"count", 0}, {"sum", 0.0}, {"min", value}, {"max", value}};
-      each["last"] = value;
+      Json& summary = all[name];
+      if (summary.is_null())
+        summary = {{"type", "number"}, {"count", 0}, {"sum", 0.0}, {"min", value}, {"max", value}};
+      summary["last"] = value;
       if (!value.is_number()) continue;
-      const int64_t count = each["count"].get<int64_t>() + 1;
-      const double sum = each["sum"].get<double>() + value.get<double>();
-      each.update({{"count", count},
-                   {"sum", sum},
-                   {"mean", sum / static_cast<double>(count)},
-                   {"min", count == 1 ? value : std::min(each["min"], value)},
-                   {"max", count == 1 ? value : std::max(each["max"], value)}});
+      const int64_t count = summary["count"].get<int64_t>() + 1;
+      const double sum = summary["sum"].get<double>() + value.get<double>();
+      summary.update({{"count", count},
+                      {"sum", sum},
+                      {"mean", sum / static_cast<double>(count)},
+                      {"min", count == 1 ? value : std::min(summary["min"], value)},
+                      {"max", count == 1 ? value : std::max(summary["max"], value)}});
     }
   }
   return all;
 }
 
 Json ShowTrial(Exchange& x) {
-  const v1::Job job = x.Ask<v1::GetJobRequest>({{"id", x.Id()}}).job();
+  const v1::Job job = x.Call<v1::GetJobRequest>({{"id", x.PathId()}}).job();
   Json trial = BriefTrial(job);
   AddDetails(x, trial);
   std::map<int64_t, Point> validations = Series(x, job.id(), "validation");
@@ -103,11 +105,11 @@ Json ShowTrial(Exchange& x) {
 }
 
 Json ListTrials(Exchange& x) {
-  const v1::ExperimentSpec spec = x.Ask<v1::GetExperimentRequest>({{"id", x.Id()}}).spec();
+  const v1::ExperimentSpec spec = x.Call<v1::GetExperimentRequest>({{"id", x.PathId()}}).spec();
   Json list = Json::array();
   for (const v1::Job& job :
-       x.All<v1::ListJobsRequest>({{"experiment_id", x.Id()}}, DROVER_ITEMS(jobs))) {
-    if (!WantsState(x, job.phase())) continue;
+       x.CallAllPages<v1::ListJobsRequest>({{"experiment_id", x.PathId()}}, DROVER_ITEMS(jobs))) {
+    if (!MatchesState(x, job.phase())) continue;
     list.push_back(BriefTrial(job));
     list.back()["loss"] = searcher::Loss(
         spec.searcher(), job.trial().has_best_value() ? job.trial().best_value() : NAN);
@@ -124,20 +126,20 @@ Json ListTrials(Exchange& x) {
 }
 
 Json ListWorkloads(Exchange& x) {
-  x.Lacks({"filter", "group", "sortKey"});
+  x.RejectIfPresent({"filter", "group", "sortKey"});
   std::multimap<int64_t, Json> by_step;
   for (const char* group : {"training", "validation"}) {
-    for (const auto& [step, point] : Series(x, x.Id(), group))
+    for (const auto& [step, point] : Series(x, x.PathId(), group))
       by_step.emplace(step, Json{{group, Workload(step, point)}});
   }
-  const Json fields = {{"reference", JobRef(x.Id())},
+  const Json fields = {{"reference", JobRef(x.PathId())},
                        {"include_deleted", x.Query("removeDeletedCheckpoints") != "true"}};
-  for (const v1::Checkpoint& each :
-       x.All<v1::ListCheckpointsRequest>(fields, DROVER_ITEMS(checkpoints))) {
-    Json checkpoint = BriefCheckpoint(x, each);
+  for (const v1::Checkpoint& stored :
+       x.CallAllPages<v1::ListCheckpointsRequest>(fields, DROVER_ITEMS(checkpoints))) {
+    Json checkpoint = BriefCheckpoint(x, stored);
     checkpoint.update(
-        {{"totalBatches", each.location().step()}, {"endTime", checkpoint["reportTime"]}});
-    by_step.emplace(each.location().step(), Json{{"checkpoint", checkpoint}});
+        {{"totalBatches", stored.location().step()}, {"endTime", checkpoint["reportTime"]}});
+    by_step.emplace(stored.location().step(), Json{{"checkpoint", checkpoint}});
   }
   Json list = Json::array();
   for (auto& [step, workload] : by_step) list.push_back(std::move(workload));
@@ -149,7 +151,7 @@ Json SendMetrics(Exchange& x, const std::string& group) {
   std::string lines;
   for (const std::string& trial : x.QueryAll("trialIds")) {
     int64_t id = 0;
-    if (!absl::SimpleAtoi(trial, &id)) Missing("trial " + Quote(trial));
+    if (!absl::SimpleAtoi(trial, &id)) ThrowNotFound("trial " + Quote(trial));
 
     Json reports = Json::array();
     for (const auto& [step, point] : Series(x, id, group)) {
@@ -173,7 +175,7 @@ Json SendMetrics(Exchange& x, const std::string& group) {
 }  // namespace
 
 Json TrialJson(Exchange& x, int64_t id) {
-  Json trial = BriefTrial(x.Ask<v1::GetJobRequest>({{"id", id}}).job());
+  Json trial = BriefTrial(x.Call<v1::GetJobRequest>({{"id", id}}).job());
   AddDetails(x, trial);
   return trial;
 }
@@ -184,7 +186,7 @@ Json ValuesOf(const v1::MetricPoint& point, const std::string& group) {
   Json values = Json::object();
   for (const auto& [name, value] : point.values()) {
     if (prefix.empty() ? !RE2::PartialMatch(name, kInAGroup) : name.starts_with(prefix))
-      values[name.substr(prefix.size())] = Real(value);
+      values[name.substr(prefix.size())] = JsonNumber(value);
   }
   return values;
 }
@@ -194,7 +196,7 @@ Routes TrialRoutes() {
       {"GET", "/experiments/*/trials", ListTrials},
       {"GET", "/trials/*", ShowTrial},
       {"GET", "/trials/*/workloads", ListWorkloads},
-      {"POST", "/trials/*/kill", Controlling(JobRef, "ACTION_CANCEL")},
+      {"POST", "/trials/*/kill", ControlHandler(JobRef, "ACTION_CANCEL")},
       {"GET", "/trials/metrics/trial_metrics",
        [](Exchange& x) { return SendMetrics(x, x.Query("group")); }},
       {"GET", "/trials/metrics/training_metrics",

@@ -1,24 +1,24 @@
-// Trials of the detached mode, which run elsewhere with their user's token.
+// Trials of Determined's detached mode, which run outside the cluster with their user's token.
 #include "common/base/limits.h"
 #include "master/api/determined/translation.h"
 
 namespace drover::determined {
 namespace {
 
-Json AddTrial(Exchange& x, Json given, const Json& key) {
-  if (given["unmanaged"] != true)
-    NotServed("adding a trial to an experiment that is not unmanaged");
-  const Json& hparams = given["hparams"];
+Json AddTrial(Exchange& x, Json fields, const Json& key) {
+  if (fields["unmanaged"] != true)
+    ThrowUnimplemented("adding a trial to an experiment that is not unmanaged");
+  const Json& hparams = fields["hparams"];
   const v1::Job job =
-      x.Ask<v1::AddTrialRequest>({{"experiment_id", given.at("experimentId")},
-                                  {"hparams_json", hparams.is_null() ? "" : hparams.dump()},
-                                  {"key", key}});
+      x.Call<v1::AddTrialRequest>({{"experiment_id", fields.at("experimentId")},
+                                   {"hparams_json", hparams.is_null() ? "" : hparams.dump()},
+                                   {"key", key}});
   return {{"trial", TrialJson(x, job.id())}};
 }
 
 Json StartTrial(Exchange& x) {
-  x.Ask<v1::TrackRequest>({{"job_id", x.Id()}, {"start", true}});
-  const v1::Job job = x.Ask<v1::GetJobRequest>({{"id", x.Id()}}).job();
+  x.Call<v1::TrackRequest>({{"job_id", x.PathId()}, {"start", true}});
+  const v1::Job job = x.Call<v1::GetJobRequest>({{"id", x.PathId()}}).job();
   Json answer = {{"trialRunId", job.tasks(0).attempts()}, {"stepsCompleted", 0}};
   if (x.body["resume"] == true && job.has_latest_checkpoint())
     answer.update({{"stepsCompleted", job.latest_checkpoint().step()},
@@ -27,18 +27,18 @@ Json StartTrial(Exchange& x) {
 }
 
 Json PatchTrial(Exchange& x) {
-  Json news = {{"job_id", x.Id()}};
+  Json update = {{"job_id", x.PathId()}};
   const Json& state = x.body["state"];
   if (state == "STATE_COMPLETED" || state == "STATE_ERROR") {
-    news["exit_code"] = state == "STATE_ERROR" ? 1 : 0;
+    update["exit_code"] = state == "STATE_ERROR" ? 1 : 0;
   } else if (!state.is_null() && state != "STATE_RUNNING") {
-    NotServed("setting a trial's state to " + state.dump());
+    ThrowUnimplemented("setting a trial's state to " + state.dump());
   }
-  x.Ask<v1::TrackRequest>(news);
-  return {{"trial", TrialJson(x, x.Id())}};
+  x.Call<v1::TrackRequest>(update);
+  return {{"trial", TrialJson(x, x.PathId())}};
 }
 
-Json TakeLogs(Exchange& x) {
+Json AppendLogs(Exchange& x) {
   std::map<int64_t, std::string> texts;
   for (const Json& line : x.body.at("list")) {
     const std::string rank = line.value("rank", "0");
@@ -66,7 +66,7 @@ void TrackLine(Exchange& x, int64_t job, Json line) {
       return !value.is_number() && value != "NaN" && value != "Infinity" && value != "-Infinity";
     });
   }
-  x.Ask<v1::TrackRequest>({{"job_id", job}, {"entry", line}});
+  x.Call<v1::TrackRequest>({{"job_id", job}, {"entry", line}});
 }
 
 Routes UnmanagedRoutes() {
@@ -78,7 +78,7 @@ Routes UnmanagedRoutes() {
        }},
       {"POST", "/trials/*/start", StartTrial},
       {"PATCH", "/trials/*", PatchTrial},
-      {"POST", "^/task-logs", TakeLogs},
+      {"POST", "^/task-logs", AppendLogs},
   };
 }
 

@@ -6,25 +6,26 @@ namespace drover::determined {
 namespace {
 
 Json LogIn(Exchange& x) {
-  const v1::Token token = x.Ask<v1::LoginRequest>({{"user", x.body.at("username")},
-                                                   {"password", x.body.at("password")},
-                                                   {"prehashed", x.body.value("isHashed", false)}});
+  const v1::Token token =
+      x.Call<v1::LoginRequest>({{"user", x.body.at("username")},
+                                {"password", x.body.at("password")},
+                                {"prehashed", x.body.value("isHashed", false)}});
   return {{"token", token.secret()},
           {"user", UserJson(x.master.directory.Get("user/" + token.name()).user())}};
 }
 
 Json NamedUser(Exchange& x, const std::string& name) {
-  if (!x.users().contains(name)) Missing("user " + Quote(name));
+  if (!x.users().contains(name)) ThrowNotFound("user " + Quote(name));
   return {{"user", UserJson(x.users().at(name))}};
 }
 
 Json ListUsers(Exchange& x) {
-  x.Lacks({"roleIdAssignedDirectlyToUser"});
+  x.RejectIfPresent({"roleIdAssignedDirectlyToUser"});
   Json users = Json::array();
   for (const auto& [name, user] : x.users()) {
-    if (x.Wants("active", Json(!user.disabled()).dump()) &&
-        x.Wants("admin", Json(user.admin()).dump()) &&
-        x.WantsText("name", name + " " + user.display_name()))
+    if (x.MatchesFilter("active", Json(!user.disabled()).dump()) &&
+        x.MatchesFilter("admin", Json(user.admin()).dump()) &&
+        x.MatchesSubstring("name", name + " " + user.display_name()))
       users.push_back(UserJson(user));
   }
   x.Sort(users, {{"USER_NAME", "username"},
@@ -34,17 +35,17 @@ Json ListUsers(Exchange& x) {
   return x.Page("users", users);
 }
 
-Json SetUser(Exchange& x, Json request, const Json& given) {
-  for (const auto& [theirs, ours] :
+Json SetUser(Exchange& x, Json request, const Json& fields) {
+  for (const auto& [determined_key, drover_key] :
        {std::pair("displayName", "display_name"), {"admin", "admin"}, {"remote", "remote"}}) {
-    if (given.contains(theirs)) request[ours] = given[theirs];
+    if (fields.contains(determined_key)) request[drover_key] = fields[determined_key];
   }
-  if (given.value("active", Json()).is_boolean()) request["disabled"] = !given["active"];
-  if (const Json account = given.value("agentUserGroup", Json()); !account.empty())
+  if (fields.value("active", Json()).is_boolean()) request["disabled"] = !fields["active"];
+  if (const Json account = fields.value("agentUserGroup", Json()); !account.empty())
     request["unix_user"] = {{"uid", account.at("agentUid")}, {"gid", account.at("agentGid")}};
   if (const Json password = x.body.value("password", Json()); !password.is_null() && password != "")
     request.update({{"password", password}, {"prehashed", x.body.value("isHashed", false)}});
-  return {{"user", UserJson(x.Ask<v1::SetUserRequest>(request))}};
+  return {{"user", UserJson(x.Call<v1::SetUserRequest>(request))}};
 }
 
 Json CreateUser(Exchange& x) {
@@ -52,8 +53,8 @@ Json CreateUser(Exchange& x) {
 }
 
 Json ChangeUser(Exchange& x) {
-  x.Lacks({"username"});
-  return SetUser(x, {{"name", x.UserWithId(x.Id()).name()}}, x.body);
+  x.RejectIfPresent({"username"});
+  return SetUser(x, {{"name", x.UserWithId(x.PathId()).name()}}, x.body);
 }
 
 Json GroupJson(Exchange& x, const v1::Group& group) {
@@ -64,15 +65,16 @@ Json GroupJson(Exchange& x, const v1::Group& group) {
 
 Json SetGroup(Exchange& x, const std::string& name) {
   Json request = {{"name", name}};
-  for (const auto& [theirs, ours] : {std::pair("addUsers", "add"), {"removeUsers", "remove"}}) {
-    for (const int64_t id : x.body.value(theirs, Json()))
-      request[ours].push_back(x.UserWithId(id).name());
+  for (const auto& [determined_key, drover_key] :
+       {std::pair("addUsers", "add"), {"removeUsers", "remove"}}) {
+    for (const int64_t id : x.body.value(determined_key, Json()))
+      request[drover_key].push_back(x.UserWithId(id).name());
   }
-  return GroupJson(x, x.Ask<v1::SetGroupRequest>(request));
+  return GroupJson(x, x.Call<v1::SetGroupRequest>(request));
 }
 
 Json CreateGroup(Exchange& x) {
-  const v1::ListGroupsResponse all = x.Ask<v1::ListGroupsRequest>();
+  const v1::ListGroupsResponse all = x.Call<v1::ListGroupsRequest>();
   const std::string name = x.body.at("name");
   for (const v1::Group& group : all.groups()) {
     if (group.name() == name)
@@ -82,15 +84,15 @@ Json CreateGroup(Exchange& x) {
 }
 
 Json ChangeGroup(Exchange& x) {
-  x.Lacks({"name"});
-  return SetGroup(x, GroupWithId(x, x.Id()).name());
+  x.RejectIfPresent({"name"});
+  return SetGroup(x, GroupWithId(x, x.PathId()).name());
 }
 
 Json SearchGroups(Exchange& x) {
   const Json user = x.body.value("userId", Json());
   const Json name = x.body.value("name", Json());
   Json groups = Json::array();
-  const v1::ListGroupsResponse all = x.Ask<v1::ListGroupsRequest>();
+  const v1::ListGroupsResponse all = x.Call<v1::ListGroupsRequest>();
   for (const v1::Group& group : all.groups()) {
     const auto& members = group.members();
     if ((name.is_null() || name == group.name()) &&
@@ -120,32 +122,35 @@ Json UserJson(const v1::User& user) {
 }
 
 v1::Group GroupWithId(Exchange& x, int64_t id) {
-  const v1::ListGroupsResponse all = x.Ask<v1::ListGroupsRequest>();
+  const v1::ListGroupsResponse all = x.Call<v1::ListGroupsRequest>();
   for (const v1::Group& group : all.groups()) {
     if (group.id() == id) return group;
   }
-  Missing(absl::StrCat("group ", id));
+  ThrowNotFound(absl::StrCat("group ", id));
 }
 
 Routes UserRoutes() {
   const auto me = [](Exchange& x) { return NamedUser(x, x.cluster.user()); };
   return {
-      {"POST", "/auth/login", LogIn, /*open=*/true},
-      {"POST", "/auth/logout", [](Exchange& x) { return Done(x.Ask<v1::LogoutRequest>()); }},
+      {"POST", "/auth/login", LogIn, /*is_public=*/true},
+      {"POST", "/auth/logout",
+       [](Exchange& x) { return EmptyResponse(x.Call<v1::LogoutRequest>()); }},
       {"GET", "/auth/user", me},
       {"GET", "/me", me},
       {"GET", "/users", ListUsers},
       {"POST", "/users", CreateUser},
-      {"GET", "/users/*", [](Exchange& x) { return NamedUser(x, x.UserWithId(x.Id()).name()); }},
+      {"GET", "/users/*",
+       [](Exchange& x) { return NamedUser(x, x.UserWithId(x.PathId()).name()); }},
       {"PATCH", "/users/*", ChangeUser},
-      {"GET", "/users/*/by-username", [](Exchange& x) { return NamedUser(x, x.Name()); }},
+      {"GET", "/users/*/by-username", [](Exchange& x) { return NamedUser(x, x.PathParam()); }},
       {"POST", "/groups", CreateGroup},
       {"POST", "/groups/search", SearchGroups},
-      {"GET", "/groups/*", [](Exchange& x) { return GroupJson(x, GroupWithId(x, x.Id())); }},
+      {"GET", "/groups/*", [](Exchange& x) { return GroupJson(x, GroupWithId(x, x.PathId())); }},
       {"PUT", "/groups/*", ChangeGroup},
       {"DELETE", "/groups/*",
        [](Exchange& x) {
-         return Done(x.Ask<v1::DeleteGroupRequest>({{"name", GroupWithId(x, x.Id()).name()}}));
+         return EmptyResponse(
+             x.Call<v1::DeleteGroupRequest>({{"name", GroupWithId(x, x.PathId()).name()}}));
        }},
   };
 }

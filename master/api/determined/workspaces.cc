@@ -6,8 +6,8 @@ namespace drover::determined {
 namespace {
 
 std::vector<v1::Experiment> ExperimentsIn(Exchange& x, const v1::Workspace& workspace) {
-  return x.All<v1::ListExperimentsRequest>({{"filter", {{"workspace", workspace.name()}}}},
-                                           DROVER_ITEMS(experiments));
+  return x.CallAllPages<v1::ListExperimentsRequest>({{"filter", {{"workspace", workspace.name()}}}},
+                                                    DROVER_ITEMS(experiments));
 }
 
 template <typename Record>
@@ -24,7 +24,7 @@ Json CommonFields(Exchange& x, const Record& record) {
 
 Json WorkspaceJson(Exchange& x, const v1::Workspace& workspace) {
   Json json = CommonFields(x, workspace);
-  json.update({{"name", TheirWorkspace(workspace.name())},
+  json.update({{"name", ToDeterminedWorkspace(workspace.name())},
                {"pinned", false},
                {"numProjects", workspace.projects_size()},
                {"numExperiments", ExperimentsIn(x, workspace).size()}});
@@ -44,7 +44,7 @@ Json ProjectJson(Exchange& x, const v1::Workspace& workspace, const v1::Project&
   Json json = CommonFields(x, project);
   json.update({{"description", project.description()},
                {"workspaceId", workspace.id()},
-               {"workspaceName", TheirWorkspace(workspace.name())},
+               {"workspaceName", ToDeterminedWorkspace(workspace.name())},
                {"key", ""},
                {"notes", Json::array()},
                {"numExperiments", experiments},
@@ -56,11 +56,11 @@ Json ProjectJson(Exchange& x, const v1::Workspace& workspace, const v1::Project&
 Json ListWorkspaces(Exchange& x) {
   Json list = Json::array();
   for (const v1::Workspace& each : x.workspaces()) {
-    const std::string name = TheirWorkspace(each.name());
-    if (x.Wants("name", name) && x.Wants("nameCaseSensitive", name) &&
-        x.Wants("users", each.owner()) &&
-        x.Wants("userIds", absl::StrCat(x.UserId(each.owner()))) && x.Wants("archived", "false") &&
-        x.Wants("pinned", "false"))
+    const std::string name = ToDeterminedWorkspace(each.name());
+    if (x.MatchesFilter("name", name) && x.MatchesFilter("nameCaseSensitive", name) &&
+        x.MatchesFilter("users", each.owner()) &&
+        x.MatchesFilter("userIds", absl::StrCat(x.UserId(each.owner()))) &&
+        x.MatchesFilter("archived", "false") && x.MatchesFilter("pinned", "false"))
       list.push_back(WorkspaceJson(x, each));
   }
   x.Sort(list, {{"ID", "id"}, {"NAME", "name"}});
@@ -68,26 +68,27 @@ Json ListWorkspaces(Exchange& x) {
 }
 
 Json CreateWorkspace(Exchange& x) {
-  x.Lacks({"agentUserGroup", "checkpointStorageConfig", "defaultAuxPool", "defaultComputePool",
-           "clusterNamespaceMeta", "clusterQuotaPairs"});
-  const std::string name = OurWorkspace(x.body.at("name"));
+  x.RejectIfPresent({"agentUserGroup", "checkpointStorageConfig", "defaultAuxPool",
+                     "defaultComputePool", "clusterNamespaceMeta", "clusterQuotaPairs"});
+  const std::string name = FromDeterminedWorkspace(x.body.at("name"));
   if (x.WorkspaceId(name) != 0)
     Must(absl::AlreadyExistsError("there is a workspace " + Quote(name) + " already"));
-  return {{"workspace", WorkspaceJson(x, x.Ask<v1::SetWorkspaceRequest>({{"name", name}}))},
+  return {{"workspace", WorkspaceJson(x, x.Call<v1::SetWorkspaceRequest>({{"name", name}}))},
           {"namespaceBindings", Json::object()}};
 }
 
 Json DeleteWorkspace(Exchange& x) {
-  x.Ask<v1::DeleteWorkspaceRequest>({{"name", x.WorkspaceWithId(x.Id()).name()}});
+  x.Call<v1::DeleteWorkspaceRequest>({{"name", x.WorkspaceWithId(x.PathId()).name()}});
   return {{"completed", true}};
 }
 
 Json ListProjects(Exchange& x) {
-  const v1::Workspace& workspace = x.WorkspaceWithId(x.Id());
+  const v1::Workspace& workspace = x.WorkspaceWithId(x.PathId());
   Json list = Json::array();
   for (const v1::Project& each : workspace.projects()) {
-    if (x.Wants("name", each.name()) && x.Wants("users", each.owner()) &&
-        x.Wants("userIds", absl::StrCat(x.UserId(each.owner()))) && x.Wants("archived", "false"))
+    if (x.MatchesFilter("name", each.name()) && x.MatchesFilter("users", each.owner()) &&
+        x.MatchesFilter("userIds", absl::StrCat(x.UserId(each.owner()))) &&
+        x.MatchesFilter("archived", "false"))
       list.push_back(ProjectJson(x, workspace, each));
   }
   x.Sort(list,
@@ -99,12 +100,12 @@ Json SetProject(Exchange& x, const v1::Workspace& workspace, const std::string& 
   const Json fields = {{"workspace", workspace.name()},
                        {"name", name},
                        {"description", x.body.value("description", Json())}};
-  return {{"project", ProjectJson(x, workspace, x.Ask<v1::SetProjectRequest>(fields))}};
+  return {{"project", ProjectJson(x, workspace, x.Call<v1::SetProjectRequest>(fields))}};
 }
 
 Json CreateProject(Exchange& x) {
-  x.Lacks({"key"});
-  const v1::Workspace& workspace = x.WorkspaceWithId(x.Id());
+  x.RejectIfPresent({"key"});
+  const v1::Workspace& workspace = x.WorkspaceWithId(x.PathId());
   for (const v1::Project& each : workspace.projects()) {
     if (x.body.at("name") == each.name())
       Must(absl::AlreadyExistsError("there is a project " + Quote(each.name()) + " already"));
@@ -113,19 +114,19 @@ Json CreateProject(Exchange& x) {
 }
 
 Json ShowProject(Exchange& x) {
-  const auto [workspace, project] = ProjectWithId(x, x.Id());
+  const auto [workspace, project] = ProjectWithId(x, x.PathId());
   return {{"project", ProjectJson(x, workspace, project)}};
 }
 
 Json ChangeProject(Exchange& x) {
-  x.Lacks({"key", "name"});
-  const auto [workspace, project] = ProjectWithId(x, x.Id());
+  x.RejectIfPresent({"key", "name"});
+  const auto [workspace, project] = ProjectWithId(x, x.PathId());
   return SetProject(x, workspace, project.name());
 }
 
 Json DeleteProject(Exchange& x) {
-  const auto [workspace, project] = ProjectWithId(x, x.Id());
-  x.Ask<v1::DeleteProjectRequest>({{"workspace", workspace.name()}, {"name", project.name()}});
+  const auto [workspace, project] = ProjectWithId(x, x.PathId());
+  x.Call<v1::DeleteProjectRequest>({{"workspace", workspace.name()}, {"name", project.name()}});
   return {{"completed", true}};
 }
 
@@ -136,37 +137,40 @@ bool IsBound(const v1::Workspace& workspace, const std::string& pool) {
 Json ListBindings(Exchange& x) {
   Json ids = Json::array();
   for (const v1::Workspace& each : x.workspaces()) {
-    if (IsBound(each, x.Name())) ids.push_back(each.id());
+    if (IsBound(each, x.PathParam())) ids.push_back(each.id());
   }
   return x.Page("workspaceIds", ids);
 }
 
-// POST adds, DELETE removes, and PUT replaces. New bindings come first, so the pool is never open.
+// POST adds bindings, DELETE removes them, and PUT replaces them. New bindings are made first, so
+// that the pool is never briefly open to every workspace.
 Json ChangeBindings(Exchange& x) {
   std::set<int64_t> named = x.body.value("workspaceIds", std::set<int64_t>());
   for (const std::string name : x.body.value("workspaceNames", Json())) {
-    if (x.WorkspaceId(OurWorkspace(name)) == 0) Missing("workspace " + Quote(name));
-    named.insert(x.WorkspaceId(OurWorkspace(name)));
+    if (x.WorkspaceId(FromDeterminedWorkspace(name)) == 0)
+      ThrowNotFound("workspace " + Quote(name));
+    named.insert(x.WorkspaceId(FromDeterminedWorkspace(name)));
   }
   const auto change = [&](const v1::Workspace& workspace, const char* how) {
-    x.Ask<v1::SetWorkspaceRequest>({{"name", workspace.name()}, {how, Json::array({x.Name()})}});
+    x.Call<v1::SetWorkspaceRequest>(
+        {{"name", workspace.name()}, {how, Json::array({x.PathParam()})}});
   };
   for (const int64_t id : named)
     change(x.WorkspaceWithId(id), x.request.method == "DELETE" ? "unbind" : "bind");
   for (const v1::Workspace& each : x.workspaces()) {
-    if (x.request.method == "PUT" && IsBound(each, x.Name()) && !named.contains(each.id()))
+    if (x.request.method == "PUT" && IsBound(each, x.PathParam()) && !named.contains(each.id()))
       change(each, "unbind");
   }
   return Json::object();
 }
 
 Json ListUsablePools(Exchange& x) {
-  const v1::Workspace& workspace = x.WorkspaceWithId(x.Id());
-  const v1::ListPoolsResponse all = x.Ask<v1::ListPoolsRequest>();
+  const v1::Workspace& workspace = x.WorkspaceWithId(x.PathId());
+  const v1::ListPoolsResponse all = x.Call<v1::ListPoolsRequest>();
   Json names = Json::array();
   for (const v1::Pool& pool : all.pools()) {
-    const auto has_it = [&](const v1::Workspace& each) { return IsBound(each, pool.name()); };
-    if (has_it(workspace) || std::ranges::none_of(x.workspaces(), has_it))
+    const auto is_bound = [&](const v1::Workspace& each) { return IsBound(each, pool.name()); };
+    if (is_bound(workspace) || std::ranges::none_of(x.workspaces(), is_bound))
       names.push_back(pool.name());
   }
   return x.Page("resourcePools", names);
@@ -180,7 +184,7 @@ std::pair<v1::Workspace, v1::Project> ProjectWithId(Exchange& x, int64_t id) {
       if (project.id() == id) return {workspace, project};
     }
   }
-  Missing(absl::StrCat("project ", id));
+  ThrowNotFound(absl::StrCat("project ", id));
 }
 
 Routes WorkspaceRoutes() {
@@ -189,7 +193,7 @@ Routes WorkspaceRoutes() {
       {"POST", "/workspaces", CreateWorkspace},
       {"GET", "/workspaces/*",
        [](Exchange& x) {
-         return Json{{"workspace", WorkspaceJson(x, x.WorkspaceWithId(x.Id()))}};
+         return Json{{"workspace", WorkspaceJson(x, x.WorkspaceWithId(x.PathId()))}};
        }},
       {"DELETE", "/workspaces/*", DeleteWorkspace},
       {"GET", "/workspaces/*/projects", ListProjects},

@@ -17,13 +17,14 @@ std::unique_ptr<grpc::Service> MakeUserApi(service::Router& router,
 class AgentLink {
  public:
   virtual ~AgentLink() = default;
-  // Comes after the server's start. From then on it must last as long as the process.
+  // Starts accepting agents' sessions. Call it after the server has started. The link must then
+  // live as long as the process.
   virtual void Start() = 0;
 };
 std::unique_ptr<AgentLink> AddAgentLink(service::AgentService& service, Connections& connections,
                                         grpc::ServerBuilder& builder);
 
-// Without the peer's certificate.
-auth::Credentials CredentialsOf(const grpc::ServerContextBase& context, const TcpEnd& peer);
+// Returns the call's address and authorization header, but not the peer's certificate.
+auth::Credentials CredentialsOf(const grpc::ServerContextBase& context, const TcpAddress& peer);
 
 }  // namespace drover::api

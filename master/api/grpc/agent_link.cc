@@ -13,7 +13,7 @@ namespace {
 
 // An agent that reads nothing while this many commands pile up is dropped, and catches up through
 // its next Hello.
-constexpr size_t kMostUnsentMessages = 200'000;
+constexpr size_t kMaxUnsentMessages = 200'000;
 
 struct AgentCaller {
   explicit AgentCaller(const grpc::ServerContextBase& context)
@@ -23,12 +23,12 @@ struct AgentCaller {
       credentials.certificate.assign(pem.data(), pem.size());
   }
 
-  TcpEnd peer;
+  TcpAddress peer;
   auth::Credentials credentials;
 };
 
-// Lets agents' calls in.
-struct AgentGuard {
+// Authenticates agents' calls, and exempts their connections from the limits on users.
+struct AgentAuthenticator {
   absl::Status Authenticate(const char* method, const AgentCaller& caller) const {
     RETURN_IF_ERROR(service.Authenticate(method, caller.credentials));
     connections.Exempt(caller.peer);
@@ -52,19 +52,20 @@ class AgentStream final : public backends::Session {
   Stream* stream() { return &stream_; }
   grpc::CompletionQueue* queue() { return queue_.get(); }
 
-  static void Open(const std::shared_ptr<AgentStream>& self, const AgentGuard& guard) {
+  static void Open(const std::shared_ptr<AgentStream>& self,
+                   const AgentAuthenticator& authenticator) {
     self->self_ = self;
     const AgentCaller caller(self->context_);
     self->credentials_ = caller.credentials;
-    self->ReadOn(guard.Authenticate("Connect", caller));
+    self->ReadNext(authenticator.Authenticate("Connect", caller));
   }
 
   void Send(v1::MasterMessage message) override {
     const std::lock_guard lock(mutex_);
     if (closing_) return;
     outgoing_.push_back(std::move(message));
-    if (outgoing_.size() == 1) WriteOn();
-    if (outgoing_.size() > kMostUnsentMessages)
+    if (outgoing_.size() == 1) WriteNext();
+    if (outgoing_.size() > kMaxUnsentMessages)
       closing_ = absl::ResourceExhaustedError("the agent is not reading");
   }
 
@@ -72,7 +73,7 @@ class AgentStream final : public backends::Session {
     const std::lock_guard lock(mutex_);
     if (closing_) return;
     closing_ = reason;
-    if (outgoing_.empty()) WriteOn();  // Otherwise the write under way finishes the call.
+    if (outgoing_.empty()) WriteNext();  // Otherwise the write under way finishes the call.
   }
 
  private:
@@ -81,21 +82,21 @@ class AgentStream final : public backends::Session {
     return closing_.has_value();
   }
 
-  void ReadOn(const absl::Status& verdict) {
-    if (!verdict.ok()) Close(verdict);
-    IsClosing() ? EndHalf() : stream_.Read(&incoming_, &on_read_);
+  void ReadNext(const absl::Status& status) {
+    if (!status.ok()) Close(status);
+    IsClosing() ? EndDirection() : stream_.Read(&incoming_, &on_read_);
   }
 
   void OnRead(bool ok) {
     if (!ok) Close(absl::OkStatus());
-    ReadOn(IsClosing() ? absl::OkStatus() : TakeIncoming());
+    ReadNext(IsClosing() ? absl::OkStatus() : HandleIncoming());
   }
 
-  absl::Status TakeIncoming() {
+  absl::Status HandleIncoming() {
     if (!session_ && incoming_.has_hello()) {
       v1::AgentInfo& info = *incoming_.mutable_hello()->mutable_info();
       RETURN_IF_ERROR(service_.Authenticate("Connect", credentials_, &info));
-      // Only an agent of release 0.1.0 leaves it out.
+      // Only an agent of release 0.1.0 omits its address.
       if (info.address().empty()) info.set_address(credentials_.address);
       agent_ = info.name();
       session_ = service_.Join(self_, credentials_, std::move(*incoming_.mutable_hello()));
@@ -111,8 +112,8 @@ class AgentStream final : public backends::Session {
     return absl::OkStatus();
   }
 
-  // With the mutex held, and no write under way.
-  void WriteOn() {
+  // Requires `mutex_`, and that no write is under way.
+  void WriteNext() {
     if (closing_) return stream_.Finish(ToGrpc(*closing_), &on_finished_);
     if (!outgoing_.empty()) stream_.Write(outgoing_.front(), &on_written_);
   }
@@ -121,11 +122,13 @@ class AgentStream final : public backends::Session {
     const std::lock_guard lock(mutex_);
     outgoing_.pop_front();
     if (!ok && !closing_) closing_ = absl::UnavailableError("the stream broke");
-    WriteOn();
+    WriteNext();
   }
 
-  void EndHalf() {
-    if (--halves_ > 0) return;
+  // Called once when reading has stopped, and once when the call has finished. The second call ends
+  // the session and releases the stream.
+  void EndDirection() {
+    if (--open_directions_ > 0) return;
     if (session_) service_.Leave(*session_, agent_);
     const std::shared_ptr<AgentStream> last = std::move(self_);
   }
@@ -136,8 +139,8 @@ class AgentStream final : public backends::Session {
   Stream stream_{&context_};
   Completion on_read_ = [this](bool ok) { OnRead(ok); };
   Completion on_written_ = [this](bool ok) { OnWritten(ok); };
-  Completion on_finished_ = [this](bool /*ok*/) { EndHalf(); };
-  std::atomic<int> halves_ = 2;
+  Completion on_finished_ = [this](bool /*ok*/) { EndDirection(); };
+  std::atomic<int> open_directions_ = 2;
   std::shared_ptr<AgentStream> self_;
   // Used only by reads, which never overlap.
   auth::Credentials credentials_;
@@ -146,7 +149,7 @@ class AgentStream final : public backends::Session {
   std::string agent_;
 
   std::mutex mutex_;
-  // The first is being written.
+  // The front message is being written.
   std::deque<v1::MasterMessage> outgoing_;
   std::optional<absl::Status> closing_;
 };
@@ -155,7 +158,9 @@ class Link final : public AgentLink,
                    public v1::AgentLink::WithAsyncMethod_Connect<v1::AgentLink::Service> {
  public:
   Link(service::AgentService& service, Connections& connections, grpc::ServerBuilder& builder)
-      : service_(service), guard_{service, connections}, arrivals_(builder.AddCompletionQueue()) {
+      : service_(service),
+        authenticator_{service, connections},
+        arrivals_(builder.AddCompletionQueue()) {
     builder.RegisterService(this);
   }
 
@@ -166,7 +171,8 @@ class Link final : public AgentLink,
 
   grpc::Status FetchContext(grpc::ServerContext* context, const v1::FetchContextRequest* request,
                             grpc::ServerWriter<v1::Chunk>* writer) override {
-    if (const absl::Status allowed = guard_.Authenticate("FetchContext", AgentCaller(*context));
+    if (const absl::Status allowed =
+            authenticator_.Authenticate("FetchContext", AgentCaller(*context));
         !allowed.ok())
       return ToGrpc(allowed);
     return ToGrpc(service_.FetchContext(request->digest(), [&](absl::string_view data) {
@@ -179,7 +185,8 @@ class Link final : public AgentLink,
   grpc::Status AnswerStorage(grpc::ServerContext* context,
                              grpc::ServerReader<v1::StorageReply>* reader,
                              v1::AnswerStorageResponse* /*response*/) override {
-    if (const absl::Status allowed = guard_.Authenticate("AnswerStorage", AgentCaller(*context));
+    if (const absl::Status allowed =
+            authenticator_.Authenticate("AnswerStorage", AgentCaller(*context));
         !allowed.ok())
       return ToGrpc(allowed);
     v1::StorageReply last;
@@ -190,14 +197,15 @@ class Link final : public AgentLink,
       last.set_id(reply.id());
       if (!service_.AnswerStorage(std::exchange(reply, {}))) return grpc::Status::CANCELLED;
     }
-    // After a reply that was itself the last, nobody is listening for this one.
+    // Fails the request if the stream ended early. If the agent has sent its final reply, this one
+    // is ignored.
     service_.AnswerStorage(std::move(last));
     return grpc::Status::OK;
   }
 
   grpc::Status Tunnel(grpc::ServerContext* context,
                       grpc::ServerReaderWriter<v1::Piece, v1::Piece>* stream) override {
-    if (const absl::Status allowed = guard_.Authenticate("Tunnel", AgentCaller(*context));
+    if (const absl::Status allowed = authenticator_.Authenticate("Tunnel", AgentCaller(*context));
         !allowed.ok())
       return ToGrpc(allowed);
     const auto id = context->client_metadata().find("tunnel");
@@ -223,13 +231,13 @@ class Link final : public AgentLink,
   }
 
   service::AgentService& service_;
-  const AgentGuard guard_;
+  const AgentAuthenticator authenticator_;
   const std::shared_ptr<grpc::ServerCompletionQueue> arrivals_;
   CompletionQueues queues_;
   std::shared_ptr<AgentStream> next_;
   Completion on_call_ = [this](bool ok) {
     if (!ok) return;
-    AgentStream::Open(next_, guard_);
+    AgentStream::Open(next_, authenticator_);
     AwaitCall();
   };
 };

@@ -6,17 +6,19 @@
 
 #include "common/net/listener.h"
 
-// What gRPC tells of the process's one server. Unlike its handlers, it knows of calls whose
-// requests are not complete.
+// Queries gRPC's channelz about this process's only server. Unlike the handlers, channelz sees
+// calls whose requests are still incomplete.
 namespace drover::api {
 
-// From such as "ipv4:10.0.0.7:5000" or "ipv6:%5B::1%5D:5000".
-TcpEnd ParsePeer(const std::string& peer);
+// Parses a peer such as "ipv4:10.0.0.7:5000" or "ipv6:%5B::1%5D:5000".
+TcpAddress ParsePeer(const std::string& peer);
 
-// Quick. It includes the calls that ended before they reached a handler.
+// Returns a quick upper bound on the open calls. It includes calls that ended before they reached a
+// handler.
 int64_t CountOpenCalls();
 
-// Exact, and takes time for each connection that is `wanted`.
-std::map<TcpEnd, int64_t> OpenCallsByPeer(const std::function<bool(const TcpEnd&)>& wanted);
+// Returns the exact number of open calls on each connection that `filter` accepts. It makes one
+// query for each.
+std::map<TcpAddress, int64_t> OpenCallsByPeer(const std::function<bool(const TcpAddress&)>& filter);
 
 }  // namespace drover::api

@@ -11,42 +11,46 @@
 
 namespace drover::api {
 
-// Shares out what the gRPC port's connections hold before any handler sees it.
+// Limits the resources that connections to the gRPC port hold before any handler sees their calls.
 //
 // gRPC reads a whole request, of any length, before its token or its size is checked, and when its
-// memory runs out it breaks off anyone's calls. So this keeps well below that: when there are too
-// many connections, calls or bytes of incomplete requests, it closes connections of whoever holds
-// the most. That is a caller, or an address until its connection has shown a token. Thread-safe.
+// memory runs out it aborts arbitrary calls. This class keeps usage well below that point. When
+// there are too many connections, calls or bytes of incomplete requests, it closes connections of
+// the holder that has the most. A holder is a caller, or an address until its connection has
+// presented a valid token. Thread-safe.
 class Connections {
  public:
-  explicit Connections(int64_t most_bytes) : most_bytes_(most_bytes) {}
+  explicit Connections(int64_t max_bytes) : max_bytes_(max_bytes) {}
 
-  // gRPC owns the socket, and closes it without notice.
-  void Add(int socket, const TcpEnd& peer);
-  // A message of a known caller has left gRPC's buffers. Those of an unknown caller stay counted.
-  void Credit(const TcpEnd& peer, const std::string& account, size_t bytes);
-  // For a known agent's connection.
-  void Exempt(const TcpEnd& peer);
+  // Starts tracking a connection. gRPC owns the socket, and may close it at any time.
+  void Add(int socket, const TcpAddress& peer);
+  // Records that an authenticated caller's message has left gRPC's buffers. The messages of an
+  // unauthenticated caller stay counted.
+  void Credit(const TcpAddress& peer, const std::string& account, size_t bytes);
+  // Stops tracking a connection, once it is known to be an agent's.
+  void Exempt(const TcpAddress& peer);
 
-  // Needs a thread of its own.
+  // Checks the limits periodically, forever. Run it on a thread of its own.
   [[noreturn]] void EnforceLimits();
 
  private:
   struct Connection;
-  using All = std::vector<std::shared_ptr<Connection>>;
+  using ConnectionList = std::vector<std::shared_ptr<Connection>>;
 
-  // Those that are open. Waits while there is none.
-  All Measure();
-  void LimitCalls(const All& all);
-  void Shed(All all, const char* what, int64_t limit,
+  // Updates and returns the open connections. Blocks while there are none.
+  ConnectionList Measure();
+  void LimitCalls(const ConnectionList& all);
+  // Closes connections of the heaviest holders until the total weight is within `limit`.
+  void Shed(ConnectionList all, const char* what, int64_t limit,
             const std::function<int64_t(const Connection&)>& weight);
 
-  const int64_t most_bytes_;
-  // What CountOpenCalls gives beyond these connections' calls. Only the patrol uses it.
+  const int64_t max_bytes_;
+  // How far CountOpenCalls exceeds the calls on the tracked connections. Used only by the thread of
+  // EnforceLimits.
   int64_t other_calls_ = 0;
   std::mutex mutex_;
   std::condition_variable added_;
-  std::map<TcpEnd, std::shared_ptr<Connection>> by_peer_;
+  std::map<TcpAddress, std::shared_ptr<Connection>> by_peer_;
 };
 
 }  // namespace drover::api

@@ -16,33 +16,35 @@ namespace {
 
 // A call has a thread while it lasts, except for submissions and agents' sessions. This leaves room
 // for agents' other calls.
-constexpr int kMostThreads = limits::kGrpcCalls + 4000;
+constexpr int kMaxThreads = limits::kGrpcCalls + 4000;
 
-// TLS with whatever certificates are current at each handshake. Only gRPC's C interface has that.
-class CurrentTls {
+// Provides the current certificates at each TLS handshake. Only gRPC's C interface supports that.
+class ReloadingTls {
  public:
-  explicit CurrentTls(const Reloadable<auth::Certificates>& certificates)
+  explicit ReloadingTls(const Reloadable<auth::Certificates>& certificates)
       : certificates_(certificates) {}
 
-  // They call back into this.
+  // The credentials call back into this object, which must outlive them.
   grpc_server_credentials* MakeCredentials() {
-    // Users show no certificate, so the service decides who needs one.
-    const auto asking = certificates_->authority.certificate.empty()
-                            ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                            : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY;
+    // A client certificate is optional, since users have none. The service decides who needs one.
+    const auto client_certificates = certificates_->authority.certificate.empty()
+                                         ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                         : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY;
     return grpc_ssl_server_credentials_create_with_options(
-        grpc_ssl_server_credentials_create_options_using_config_fetcher(asking, Provide, this));
+        grpc_ssl_server_credentials_create_options_using_config_fetcher(client_certificates,
+                                                                        Provide, this));
   }
 
  private:
   static grpc_ssl_certificate_config_reload_status Provide(
       void* self, grpc_ssl_server_certificate_config** config) {
-    auto& tls = *static_cast<CurrentTls*>(self);
-    const std::shared_ptr<const auth::Certificates> now = tls.certificates_.Get();
-    if (tls.provided_.exchange(now) == now) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
-    const grpc_ssl_pem_key_cert_pair pair = {now->server.key.c_str(),
-                                             now->server.certificate.c_str()};
-    const std::string& roots = now->authority.certificate;
+    auto& tls = *static_cast<ReloadingTls*>(self);
+    const std::shared_ptr<const auth::Certificates> current = tls.certificates_.Get();
+    if (tls.provided_.exchange(current) == current)
+      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    const grpc_ssl_pem_key_cert_pair pair = {current->server.key.c_str(),
+                                             current->server.certificate.c_str()};
+    const std::string& roots = current->authority.certificate;
     *config = grpc_ssl_server_certificate_config_create(roots.empty() ? nullptr : roots.c_str(),
                                                         &pair, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
@@ -52,7 +54,7 @@ class CurrentTls {
   std::atomic<std::shared_ptr<const auth::Certificates>> provided_;
 };
 
-// Takes over credentials of the C interface.
+// Wraps and owns credentials of the C interface.
 class WrappedCredentials : public grpc::ServerCredentials {
 #if GRPC_CPP_VERSION_MINOR >= 65
  public:
@@ -75,10 +77,10 @@ class WrappedCredentials : public grpc::ServerCredentials {
 };
 
 struct RunningServer : GrpcServer {
-  RunningServer(Listener listener, int64_t most_bytes)
-      : listener(std::move(listener)), connections(most_bytes) {}
+  RunningServer(Listener listener, int64_t max_bytes)
+      : listener(std::move(listener)), connections(max_bytes) {}
 
-  // gRPC would not say which socket a call came by.
+  // Accepts connections for gRPC, which would not reveal which socket a call arrived on.
   [[noreturn]] void AcceptAll() {
     while (true) {
       auto [socket, peer] = listener.Accept(SOCK_NONBLOCK);
@@ -100,7 +102,7 @@ struct RunningServer : GrpcServer {
   Connections connections;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
   // The server calls into these, and does not own them.
-  std::optional<CurrentTls> tls;
+  std::optional<ReloadingTls> tls;
   std::shared_ptr<grpc::ServerCredentials> credentials;
   std::unique_ptr<grpc::Service> users;
   std::unique_ptr<AgentLink> agents;
@@ -109,7 +111,7 @@ struct RunningServer : GrpcServer {
 
 }  // namespace
 
-auth::Credentials CredentialsOf(const grpc::ServerContextBase& context, const TcpEnd& peer) {
+auth::Credentials CredentialsOf(const grpc::ServerContextBase& context, const TcpAddress& peer) {
   auth::Credentials credentials = {.address = peer.address};
   if (const auto header = context.client_metadata().find("authorization");
       header != context.client_metadata().end())
@@ -125,7 +127,8 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   absl::StatusOr<Listener> listener = Listener::Open(config.bind_address, config.grpc_port);
   if (!listener.ok()) return absl::UnavailableError(MessageOf(listener.status()) + " (grpc_port)");
   const int64_t memory = config.At("/grpc_memory_limit");
-  // The rest is for agents, for answers, and for what arrives between two patrols.
+  // Incomplete requests get a quarter of the memory. The rest is for agents, for responses, and for
+  // what arrives between two checks of the limits.
   auto running = std::make_unique<RunningServer>(*std::move(listener), memory / 4);
   running->users = MakeUserApi(router, tunnels, running->connections);
 
@@ -142,7 +145,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   builder.RegisterService(running->users.get());
   running->agents = AddAgentLink(agents, running->connections, builder);
   builder.SetMaxReceiveMessageSize(limits::kMessageBytes);
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads).Resize(memory));
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads).Resize(memory));
   // gRPC 1.51 unpacks a request before it checks the size, so 16 MiB could become 16 GiB.
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})

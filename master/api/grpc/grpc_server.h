@@ -20,7 +20,7 @@ class GrpcServer {
       service::AgentService& agents);
   virtual ~GrpcServer() = default;
 
-  // What the health service answers.
+  // Sets the status that the health service reports.
   virtual void SetServing(bool serving) = 0;
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 namespace otlp = opentelemetry::proto::collector::trace::v1;
 
-constexpr size_t kMostUnsentSpans = 10'000;
+constexpr size_t kMaxUnsentSpans = 10'000;
 
 template <typename Holder>
 void AddAttribute(Holder& holder, const char* key, const std::string& value) {
@@ -63,7 +63,7 @@ authz::Tracer MakeTracer(const std::string& endpoint, const std::string& cluster
     AddAttribute(span, "enduser.id", user);
     AddAttribute(span, "drover.outcome", absl::StatusCodeToString(outcome.code()));
     if (!outcome.ok()) span.mutable_outcome()->set_code(2);
-    exporter->spans.Put(std::move(span), kMostUnsentSpans);
+    exporter->spans.Put(std::move(span), kMaxUnsentSpans);
   };
 }
 

@@ -13,7 +13,8 @@ grpc::Status Deliver(absl::StatusOr<Response> answer, Response& response) {
   return ToGrpc(answer.status());
 }
 
-// The client of one call. What it sends is credited to its connection, once it is known.
+// The client of one call. Once it is authenticated, the messages that it sends are credited to its
+// connection.
 class Sender {
  public:
   Sender(Connections& connections, const grpc::ServerContextBase& context)
@@ -21,11 +22,12 @@ class Sender {
 
   const std::string& address() const { return peer_.address; }
 
-  // They refer to this, until the call has been admitted or refused.
+  // Returns the call's credentials. They refer to this Sender, which must live until the call has
+  // been admitted or refused.
   auth::Credentials CredentialsWith(const google::protobuf::Message& request) {
     auth::Credentials credentials = CredentialsOf(context_, peer_);
     const size_t bytes = request.ByteSizeLong() + credentials.authorization.size();
-    credentials.accepted = [this, bytes](const std::string& account) {
+    credentials.on_authenticated = [this, bytes](const std::string& account) {
       account_ = account;
       connections_.Credit(peer_, account, bytes);
     };
@@ -42,7 +44,7 @@ class Sender {
  private:
   Connections& connections_;
   const grpc::ServerContextBase& context_;
-  const TcpEnd peer_;
+  const TcpAddress peer_;
   std::optional<std::string> account_;
 };
 
@@ -82,9 +84,9 @@ class UserApi final : public UserApiBase {
     Sender sender(connections_, *context);                                                        \
     return ToGrpc(                                                                                \
         service::Drain(RequesterOf(sender, *request), *request, [&](const v1::Message* message) { \
-          const bool there =                                                                      \
+          const bool alive =                                                                      \
               message != nullptr ? writer->Write(*message) : !context->IsCancelled();             \
-          return there ? absl::OkStatus() : absl::CancelledError();                               \
+          return alive ? absl::OkStatus() : absl::CancelledError();                               \
         }));                                                                                      \
   }
 #define DROVER_SUBMITTING(Method, Response)                                                    \

@@ -11,7 +11,7 @@ std::optional<HttpResponse> ServeConsole(const HttpRequest& request) {
                                                             {".html", "text/html"},
                                                             {".js", "text/javascript"},
                                                             {".svg", "image/svg+xml"}};
-  // Its files are under a digest of them all, so a browser never has to ask for one again.
+  // The files' path includes a digest of them all, so a browser can cache them forever.
   static const std::string kFolder = "/console/" + std::string(web::Digest()) + "/";
   const bool is_page = request.path == "/";
   if ((!is_page && !request.path.starts_with(kFolder)) ||

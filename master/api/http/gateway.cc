@@ -5,6 +5,8 @@
 #include <google/protobuf/util/json_util.h>
 #include <re2/re2.h>
 
+#include <cstring>
+
 #include "common/base/text.h"
 #include "common/net/http_client.h"
 #include "master/api/http/task_proxy.h"
@@ -25,29 +27,30 @@ std::string JsonLine(const google::protobuf::Message& message) {
   return text;
 }
 
-// "page.size=5" becomes {"page": {"size": "5"}}, and a name that is repeated a list.
+// Converts a query to JSON. "page.size=5" becomes {"page": {"size": "5"}}, and a repeated name
+// becomes a list.
 absl::StatusOr<std::string> QueryAsJson(const std::string& query) try {
   Json fields = Json::object();
-  const auto given = ParseQuery(query);
-  for (const auto& [name, value] : given) {
+  const auto params = ParseQuery(query);
+  for (const auto& [name, value] : params) {
     static const RE2 kName(R"([a-zA-Z]\w*(\.[a-zA-Z]\w*){0,7})");
     if (!RE2::FullMatch(name, kName)) return Invalid("there is no field ", Quote(name));
     Json& field = fields[Json::json_pointer("/" + absl::StrReplaceAll(name, {{".", "/"}}))];
-    given.count(name) > 1 ? field.push_back(ToText(value)) : void(field = ToText(value));
+    params.count(name) > 1 ? field.push_back(ToText(value)) : void(field = ToText(value));
   }
   return fields.dump();
 } catch (const Json::exception&) {
   return Invalid("the query gives one field as a value and as a message");
 }
 
-absl::Status ReadRequest(const HttpRequest& given, google::protobuf::Message& request) {
+absl::Status ReadRequest(const HttpRequest& http_request, google::protobuf::Message& request) {
   std::string from_query;
-  if (given.method != "POST") {
-    ASSIGN_OR_RETURN(from_query, QueryAsJson(given.query));
-  } else if (!given.query.empty()) {
+  if (http_request.method != "POST") {
+    ASSIGN_OR_RETURN(from_query, QueryAsJson(http_request.query));
+  } else if (!http_request.query.empty()) {
     return Invalid("a POST has its fields in its body, and not in the query");
   }
-  const std::string& text = given.method == "POST" ? given.body : from_query;
+  const std::string& text = http_request.method == "POST" ? http_request.body : from_query;
   if (text.empty()) return absl::OkStatus();
   const auto parsed = google::protobuf::util::JsonStringToMessage(text, &request);
   if (!parsed.ok()) return Invalid(std::string(parsed.message()).substr(0, 1000));
@@ -55,22 +58,22 @@ absl::Status ReadRequest(const HttpRequest& given, google::protobuf::Message& re
 }
 
 template <typename Response>
-absl::StatusOr<HttpResponse> AsAnswer(const absl::StatusOr<Response>& response) {
+absl::StatusOr<HttpResponse> ToHttpResponse(const absl::StatusOr<Response>& response) {
   RETURN_IF_ERROR(response.status());
   return HttpResponse{.body = JsonLine(*response) + "\n"};
 }
 
-absl::StatusOr<HttpResponse> AsAnswer(telemetry::FeedOr<v1::Chunk> feed) {
-  return Streamed(std::move(feed), "application/octet-stream",
-                  [](const v1::Chunk& chunk, std::string& out) { out += chunk.data(); });
+absl::StatusOr<HttpResponse> ToHttpResponse(telemetry::FeedOr<v1::Chunk> feed) {
+  return StreamingResponse(std::move(feed), "application/octet-stream",
+                           [](const v1::Chunk& chunk, std::string& out) { out += chunk.data(); });
 }
 
 template <typename Message>
-absl::StatusOr<HttpResponse> AsAnswer(telemetry::FeedOr<Message> feed) {
+absl::StatusOr<HttpResponse> ToHttpResponse(telemetry::FeedOr<Message> feed) {
   const auto line = [](const Message& message, std::string& out) {
     absl::StrAppend(&out, R"({"result":)", JsonLine(message), "}\n");
   };
-  return Streamed(std::move(feed), "application/x-ndjson", line, ErrorLine);
+  return StreamingResponse(std::move(feed), "application/x-ndjson", line, ErrorLine);
 }
 
 using Invoke = absl::StatusOr<HttpResponse> (*)(const service::Requester&, const HttpRequest&);
@@ -82,28 +85,28 @@ std::unique_ptr<google::protobuf::Message> NewMessage(const google::protobuf::De
 
 absl::StatusOr<HttpResponse> InvokeUnary(const google::protobuf::MethodDescriptor& method,
                                          const service::Requester& requester,
-                                         const HttpRequest& given) {
+                                         const HttpRequest& http_request) {
   const auto request = NewMessage(method.input_type());
   const auto response = NewMessage(method.output_type());
-  RETURN_IF_ERROR(ReadRequest(given, *request));
+  RETURN_IF_ERROR(ReadRequest(http_request, *request));
   RETURN_IF_ERROR(requester.Invoke(*request, *response));
   return HttpResponse{.body = JsonLine(*response) + "\n"};
 }
 
 template <typename Request>
 absl::StatusOr<HttpResponse> InvokeStreaming(const service::Requester& requester,
-                                             const HttpRequest& given) {
+                                             const HttpRequest& http_request) {
   Request request;
-  RETURN_IF_ERROR(ReadRequest(given, request));
-  return AsAnswer(requester.Open(request, given.wake));
+  RETURN_IF_ERROR(ReadRequest(http_request, request));
+  return ToHttpResponse(requester.Open(request, http_request.wake));
 }
 
 absl::StatusOr<HttpResponse> InvokeUpload(const service::Requester& requester,
-                                          const HttpRequest& given) {
-  return AsAnswer(requester.Upload(given.body));
+                                          const HttpRequest& http_request) {
+  return ToHttpResponse(requester.Upload(http_request.body));
 }
 
-// A socket whose lines are pieces in JSON.
+// A socket that carries one piece on each line, as JSON.
 class JsonDuplex : public SocketDuplex {
  public:
   using SocketDuplex::SocketDuplex;
@@ -135,12 +138,12 @@ class JsonDuplex : public SocketDuplex {
 };
 
 absl::StatusOr<HttpResponse> AttachByJson(const service::TunnelService& tunnels,
-                                          const HttpRequest& given) {
-  if (given.method != "GET" || !given.WantsWebSocket())
+                                          const HttpRequest& http_request) {
+  if (http_request.method != "GET" || !http_request.IsWebSocketUpgrade())
     return Invalid("this call needs a WebSocket");
-  v1::AttachRequest to;
-  RETURN_IF_ERROR(ReadRequest(given, to));
-  const auto tunnel = tunnels.NewTunnel(CredentialsOf(given), to);
+  v1::AttachRequest attach;
+  RETURN_IF_ERROR(ReadRequest(http_request, attach));
+  const auto tunnel = tunnels.NewTunnel(CredentialsOf(http_request), attach);
   RETURN_IF_ERROR(tunnel->Authorize());
   return HttpResponse{
       .relay =
@@ -165,7 +168,7 @@ absl::StatusOr<HttpResponse> CallByJson(service::Router& router,
   if (method == nullptr)
     return absl::NotFoundError("there is no call " + Quote(name) + "; /openapi.json lists them");
   if (request.method != "POST" && (request.method != "GET" || authz::FindRule(name)->changes)) {
-    HttpResponse refusal = Refusal(Invalid("use POST"));
+    HttpResponse refusal = ErrorResponse(Invalid("use POST"));
     refusal.status = 405;
     return refusal;
   }

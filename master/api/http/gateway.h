@@ -8,11 +8,12 @@ namespace drover::api {
 
 inline constexpr char kGatewayPrefix[] = "/v1/";
 
+// Handles a request whose path is kGatewayPrefix and the name of a call.
 absl::StatusOr<HttpResponse> CallByJson(service::Router& router,
                                         const service::TunnelService& tunnels,
                                         const HttpRequest& request);
 
-// OpenAPI 3.0.
+// Returns the gateway's description in OpenAPI 3.0.
 std::string DescribeGateway();
 
 }  // namespace drover::api

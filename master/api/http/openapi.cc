@@ -32,19 +32,21 @@ class OpenApi {
         {"type", "object"}, {"properties", std::move(properties)}, {"additionalProperties", false}};
   }
   static Json Text(const char* format) { return {{"type", "string"}, {"format", format}}; }
-  static Json Named(const std::string& name) { return {{"$ref", "#/components/schemas/" + name}}; }
+  static Json SchemaRef(const std::string& name) {
+    return {{"$ref", "#/components/schemas/" + name}};
+  }
 
   Json Content(const Descriptor& message, bool streamed) {
     if (&message == v1::Chunk::descriptor())
       return {{"application/octet-stream", {{"schema", Text("binary")}}}};
-    if (!streamed) return {{"application/json", {{"schema", OfMessage(message)}}}};
-    const Json line = ObjectOf({{"result", OfMessage(message)}, {"error", Named("Error")}});
+    if (!streamed) return {{"application/json", {{"schema", MessageSchema(message)}}}};
+    const Json line = ObjectOf({{"result", MessageSchema(message)}, {"error", SchemaRef("Error")}});
     return {{"application/x-ndjson", {{"schema", line}}}};
   }
 
   Json Operation(const google::protobuf::MethodDescriptor& method) {
     const Json refusal = {
-        {"application/json", {{"schema", ObjectOf({{"error", Named("Error")}})}}}};
+        {"application/json", {{"schema", ObjectOf({{"error", SchemaRef("Error")}})}}}};
     Json operation = {{"operationId", method.name()}};
     operation["requestBody"] = {{"required", true},
                                 {"content", Content(*method.input_type(), false)}};
@@ -57,13 +59,13 @@ class OpenApi {
     return operation;
   }
 
-  // The query is what the first piece would say.
+  // Describes Attach. The query's parameters are the fields that gRPC's first piece would carry.
   Json WebSocket(const google::protobuf::MethodDescriptor& method) {
     const Json query = {{"name", "to"},
                         {"in", "query"},
                         {"style", "form"},
                         {"explode", true},
-                        {"schema", OfMessage(*v1::AttachRequest::descriptor())}};
+                        {"schema", MessageSchema(*v1::AttachRequest::descriptor())}};
     Json operation = Operation(method);
     operation.erase("requestBody");
     operation["parameters"] = Json::array({query});
@@ -73,30 +75,30 @@ class OpenApi {
     return operation;
   }
 
-  Json OfMessage(const Descriptor& message) {
+  Json MessageSchema(const Descriptor& message) {
     if (message.full_name() == "google.protobuf.Timestamp") return Text("date-time");
     if (message.full_name() == "google.protobuf.Duration")
       return {{"type", "string"}, {"pattern", R"(^-?\d+(\.\d+)?s$)"}};
     const std::string name(message.full_name().substr(message.file()->package().size() + 1));
-    if (!schemas_.emplace(name, nullptr).second) return Named(name);
+    if (!schemas_.emplace(name, nullptr).second) return SchemaRef(name);
     Json properties = Json::object();
     for (int i = 0; i < message.field_count(); ++i) {
       const FieldDescriptor& field = *message.field(i);
       properties[field.name()] =
           field.is_map()
               ? Json{{"type", "object"},
-                     {"additionalProperties", OfValue(*field.message_type()->map_value())}}
-          : field.is_repeated() ? Json{{"type", "array"}, {"items", OfValue(field)}}
-                                : OfValue(field);
+                     {"additionalProperties", ValueSchema(*field.message_type()->map_value())}}
+          : field.is_repeated() ? Json{{"type", "array"}, {"items", ValueSchema(field)}}
+                                : ValueSchema(field);
     }
     schemas_[name] = ObjectOf(properties);
-    return Named(name);
+    return SchemaRef(name);
   }
 
-  Json OfValue(const FieldDescriptor& field) {
+  Json ValueSchema(const FieldDescriptor& field) {
     switch (field.cpp_type()) {
       case FieldDescriptor::CPPTYPE_MESSAGE:
-        return OfMessage(*field.message_type());
+        return MessageSchema(*field.message_type());
       case FieldDescriptor::CPPTYPE_ENUM: {
         Json names;
         for (int i = 0; i < field.enum_type()->value_count(); ++i)

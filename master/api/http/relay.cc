@@ -8,6 +8,10 @@
 #include <boost/beast/websocket.hpp>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <sstream>
 #include <thread>
 
 #include "common/base/limits.h"
@@ -19,7 +23,8 @@ namespace beast = boost::beast;
 using asio::use_awaitable;
 using Task = asio::awaitable<void>;
 
-// An error or the end of either side throws, which closes both.
+// Copies data between a client's connection and a relay's socket. An error or the end of either
+// side throws, which closes both.
 template <typename Stream>
 class Splice {
  public:
@@ -28,10 +33,10 @@ class Splice {
 
   Task Run(HttpResponse& response) {
     const std::shared_ptr<HttpRelay> relay = response.relay;
-    asio::local::stream_protocol::socket far(client_.get_executor());
-    asio::local::connect_pair(inner_, far);
+    asio::local::stream_protocol::socket outer(client_.get_executor());
+    asio::local::connect_pair(inner_, outer);
     const auto refusal = std::make_shared<std::optional<HttpResponse>>();
-    std::thread([relay, refusal, socket = Fd(far.release())]() mutable {
+    std::thread([relay, refusal, socket = Fd(outer.release())]() mutable {
       *refusal = relay->open();
       const bool opened = !*refusal;
       if (send(socket.get(), "+", 1, MSG_NOSIGNAL) == 1 && opened) relay->run(std::move(socket));
@@ -44,7 +49,7 @@ class Splice {
     }
     beast::get_lowest_layer(client_).expires_never();
     if (relay->kind == HttpRelay::Kind::kHttp)
-      co_return co_await Both(SendRequest(*relay), SendResponse(*relay));
+      co_return co_await RunBoth(SendRequest(*relay), SendResponse(*relay));
 
     beast::http::request<beast::http::empty_body> handshake(beast::http::verb::get, "/", 11);
     for (const auto& [name, value] : request_.headers) handshake.set(name, value);
@@ -55,13 +60,13 @@ class Splice {
     socket.auto_fragment(false);
     socket.text(relay->kind == HttpRelay::Kind::kLines);
     co_await socket.async_accept(handshake, use_awaitable);
-    co_await Both(ReadMessages(socket), WriteMessages(socket));
+    co_await RunBoth(ReadMessages(socket), WriteMessages(socket));
   }
 
  private:
   using WebSocket = beast::websocket::stream<Stream&, /*deflateSupported=*/false>;
 
-  Task Both(Task inward, Task outward) {
+  Task RunBoth(Task inward, Task outward) {
     asio::steady_timer joined(client_.get_executor(), asio::steady_timer::time_point::max());
     int running = 2;
     const auto ended = [&](const std::exception_ptr& /*cause*/) {
@@ -77,19 +82,19 @@ class Splice {
   }
 
   Task SendRequest(const HttpRelay& relay) {
-    // A server may answer without reading all of it.
-    boost::system::error_code refused;
+    // Errors are ignored, since a server may respond without reading the whole request.
+    boost::system::error_code ignored;
     const std::array whole = {asio::buffer(relay.head), asio::buffer(request_.body)};
-    co_await asio::async_write(inner_, whole, asio::redirect_error(use_awaitable, refused));
+    co_await asio::async_write(inner_, whole, asio::redirect_error(use_awaitable, ignored));
     for (std::string bytes(limits::kPieceBytes, 0);;) {
       const size_t size = co_await client_.async_read_some(asio::buffer(bytes), use_awaitable);
       if (upgraded_)
         co_await asio::async_write(inner_, asio::buffer(bytes, size),
-                                   asio::redirect_error(use_awaitable, refused));
+                                   asio::redirect_error(use_awaitable, ignored));
     }
   }
 
-  // The connection is never used again, so whatever follows the head can only be this one's body.
+  // The connection is never reused, so whatever follows the head is this response's body.
   Task SendResponse(const HttpRelay& relay) {
     beast::flat_buffer buffer;
     beast::http::response_parser<beast::http::empty_body> parser;
@@ -99,13 +104,13 @@ class Splice {
     co_await beast::http::async_read_header(inner_, buffer, parser,
                                             asio::redirect_error(use_awaitable, error));
     const unsigned status = error ? 0 : parser.get().result_int();
-    upgraded_ = status == 101 && request_.WantsWebSocket();
+    upgraded_ = status == 101 && request_.IsWebSocketUpgrade();
     const bool usable = status >= 200 || upgraded_;
     beast::http::response<beast::http::empty_body> head;
     head.result(usable ? status : 502);
     for (const auto& header : parser.get()) {
       const std::string name = absl::AsciiStrToLower(std::string(header.name_string()));
-      if (std::string value(header.value()); usable && relay.revise(name, value))
+      if (std::string value(header.value()); usable && relay.filter_header(name, value))
         head.insert(header.name_string(), value);
     }
     for (const auto& [name, value] : relay.added_headers) head.insert(name, value);
@@ -131,9 +136,9 @@ class Splice {
         std::ranges::replace(message, '\n', ' ');
         message += '\n';
       }
-      boost::system::error_code refused;
+      boost::system::error_code ignored;
       co_await asio::async_write(inner_, asio::buffer(message),
-                                 asio::redirect_error(use_awaitable, refused));
+                                 asio::redirect_error(use_awaitable, ignored));
     }
   }
 

@@ -22,8 +22,8 @@
 
 namespace drover::api {
 
-// Returns once the relay has closed the connection, or has put its refusal into `response`.
-// `Stream` is Beast's TCP stream, with or without TLS.
+// Runs `response.relay` on the connection. Returns once the relay has closed the connection, or has
+// replaced `response` with an error. `Stream` is Beast's TCP stream, with or without TLS.
 template <typename Stream>
 boost::asio::awaitable<void> ServeRelay(Stream& stream, const HttpRequest& request,
                                         HttpResponse& response);

@@ -9,7 +9,8 @@ namespace drover::api {
 auth::Credentials CredentialsOf(const HttpRequest& request) {
   static const RE2 kExternalSession(R"(\bdet_jwt=([\w.-]+))");
   auth::Credentials credentials = {request.Header("authorization"), request.address};
-  // A browser adds cookies and Basic logins by itself, whichever page asks it to.
+  // A browser adds cookies and Basic logins by itself, even for another site's page. So a
+  // cross-origin request must have a bearer token.
   if (const std::string origin = request.Header("origin");
       !origin.empty() && !origin.ends_with("://" + request.Header("host"))) {
     if (!credentials.authorization.starts_with("Bearer ")) credentials.authorization.clear();
@@ -26,7 +27,7 @@ std::string ErrorLine(const absl::Status& status) {
          "\n";
 }
 
-HttpResponse Refusal(const absl::Status& status) {
+HttpResponse ErrorResponse(const absl::Status& status) {
   using Code = absl::StatusCode;
   static const std::map<Code, int> kStatuses = {
       {Code::kInvalidArgument, 400}, {Code::kFailedPrecondition, 400},

@@ -3,21 +3,22 @@
 #include "master/api/http/server.h"
 #include "master/service/requester.h"
 
-// What the adapters on the HTTP port have in common.
+// Helpers that the adapters on the HTTP port share.
 namespace drover::api {
 
 auth::Credentials CredentialsOf(const HttpRequest& request);
 
-// {"error": {"code": 5, "message": "..."}}, with gRPC's code.
+// Returns the line {"error": {"code": 5, "message": "..."}}, with gRPC's code.
 std::string ErrorLine(const absl::Status& status);
-HttpResponse Refusal(const absl::Status& status);
+HttpResponse ErrorResponse(const absl::Status& status);
 
-// Sends what `write` appends for each message. After an error it appends that of `fail`, or without
-// one breaks off. An error at the very start is returned instead.
+// Returns a response that streams what `write` appends for each message. After an error it appends
+// the text from `fail` or, if that is null, aborts the connection. An error from the first poll is
+// returned instead.
 template <typename Message, typename Write>
-absl::StatusOr<HttpResponse> Streamed(telemetry::FeedOr<Message> opened, const char* content_type,
-                                      Write write,
-                                      std::string (*fail)(const absl::Status&) = nullptr) {
+absl::StatusOr<HttpResponse> StreamingResponse(telemetry::FeedOr<Message> opened,
+                                               const char* content_type, Write write,
+                                               std::string (*fail)(const absl::Status&) = nullptr) {
   ASSIGN_OR_RETURN(const std::shared_ptr<telemetry::Feed<Message>> feed, std::move(opened));
   const auto poll = [feed, write](std::string& out) mutable -> absl::StatusOr<bool> {
     while (true) {
@@ -33,9 +34,9 @@ absl::StatusOr<HttpResponse> Streamed(telemetry::FeedOr<Message> opened, const c
   if (!more) response.more = nullptr;
   if (!more || fail == nullptr) return response;
   response.more = [next = std::move(response.more), fail](std::string& out) {
-    const absl::StatusOr<bool> going = next(out);
-    if (!going.ok()) out += fail(going.status());
-    return going.value_or(false);
+    const absl::StatusOr<bool> has_more = next(out);
+    if (!has_more.ok()) out += fail(has_more.status());
+    return has_more.value_or(false);
   };
   return response;
 }

@@ -14,8 +14,8 @@
 namespace drover::api {
 namespace {
 
-// Ends the cookie of a login that the console has begun.
-constexpr char kForConsole[] = ".console";
+// The suffix of the state cookie for a login that the console has begun.
+constexpr char kConsoleSuffix[] = ".console";
 
 struct RouteContext {
   auth::Authenticator& authenticator;
@@ -25,9 +25,9 @@ struct RouteContext {
   const HttpRequest& request;
   const auth::Caller& caller;
 };
-using Handle = absl::StatusOr<HttpResponse> (*)(RouteContext&);
+using RouteHandler = absl::StatusOr<HttpResponse> (*)(RouteContext&);
 
-HttpResponse RefusalWith(int status, const absl::Status& cause) {
+HttpResponse ErrorWithStatus(int status, const absl::Status& cause) {
   return {status, ErrorLine(cause)};
 }
 
@@ -78,7 +78,8 @@ absl::StatusOr<HttpResponse> BeginLogin(RouteContext& context) {
       "",
       {{"location", url},
        {"set-cookie",
-        absl::StrCat("drover_state=", state, context.request.query == "console" ? kForConsole : "",
+        absl::StrCat("drover_state=", state,
+                     context.request.query == "console" ? kConsoleSuffix : "",
                      "; Max-Age=600; HttpOnly; SameSite=Lax", secure ? "; Secure" : "")}}};
 }
 
@@ -99,14 +100,14 @@ absl::StatusOr<HttpResponse> FinishLogin(RouteContext& context) {
   RETURN_IF_ERROR(auth::Provision(context.directory, user, settings["auto_provision_users"],
                                   context.caller.audit));
 
-  if (absl::StrContains(context.request.Header("cookie"), state + kForConsole))
+  if (absl::StrContains(context.request.Header("cookie"), state + kConsoleSuffix))
     return HttpResponse{302, "", {{"location", "/#/?code=" + authenticator.IssueCode(user.name)}}};
   return PlainText(absl::StrCat("You are ", user.name,
                                 ". Give this code to drover login, and to nobody else:\n\n",
                                 authenticator.IssueCode(user.name), "\n"));
 }
 
-// Null if the path is below none.
+// Returns the proxied server whose prefix the path is under, or null.
 const Json* ProxiedServer(const config::MasterConfig& config, const std::string& path) {
   for (const Json& server : config.At("/__internal/proxied_servers")) {
     if ((path + "/").starts_with(server["path_prefix"].get<std::string>() + "/")) return &server;
@@ -115,8 +116,8 @@ const Json* ProxiedServer(const config::MasterConfig& config, const std::string&
 }
 
 absl::StatusOr<HttpResponse> ForwardToServer(RouteContext& context) {
-  // The user's token is not the other server's business.
-  static const RE2 kOwnHeaders(
+  // These headers are not forwarded. In particular, the other server must not see the user's token.
+  static const RE2 kUnforwardedHeaders(
       "authorization|host|connection|keep-alive|upgrade|te|trailer|expect|content-length|transfer-"
       "encoding|proxy-.*|x-forwarded-.*");
   const HttpRequest& request = context.request;
@@ -132,19 +133,21 @@ absl::StatusOr<HttpResponse> ForwardToServer(RouteContext& context) {
                   "X-Forwarded-User: " + context.caller.name},
       .body = request.body};
   for (const auto& [name, value] : request.headers) {
-    if (!RE2::FullMatch(name, kOwnHeaders)) call.headers.push_back(absl::StrCat(name, ": ", value));
+    if (!RE2::FullMatch(name, kUnforwardedHeaders))
+      call.headers.push_back(absl::StrCat(name, ": ", value));
   }
   absl::StatusOr<HttpAnswer> answer = Fetch(call);
-  if (!answer.ok()) return RefusalWith(502, answer.status());
-  std::erase_if(answer->headers,
-                [](const auto& header) { return RE2::FullMatch(header.first, kOwnHeaders); });
+  if (!answer.ok()) return ErrorWithStatus(502, answer.status());
+  std::erase_if(answer->headers, [](const auto& header) {
+    return RE2::FullMatch(header.first, kUnforwardedHeaders);
+  });
   return HttpResponse{answer->status, std::move(answer->body), std::move(answer->headers)};
 }
 
-HttpResponse RefusalFor(const absl::Status& status, const config::MasterConfig& config,
-                        const HttpRequest& request) {
-  HttpResponse response = Refusal(status);
-  // A page's script asks for a login in its own way, and wants no dialog from the browser.
+HttpResponse ErrorOrLoginPrompt(const absl::Status& status, const config::MasterConfig& config,
+                                const HttpRequest& request) {
+  HttpResponse response = ErrorResponse(status);
+  // A page's script shows its own login form, so it must not trigger the browser's dialog.
   if (response.status != 401 || !request.Header("x-requested-with").empty()) return response;
   const std::string login = config.At("/__internal/external_sessions").value("login_uri", "");
   if (!login.empty() && request.Header("accept").starts_with("text/html"))
@@ -157,42 +160,44 @@ HttpResponse RefusalFor(const absl::Status& status, const config::MasterConfig& 
 
 HttpResponse HttpRoutes::Dispatch(const config::MasterConfig& config,
                                   const HttpRequest& request) const {
-  static const std::map<std::string, Handle> kRoutes = {
+  static const std::map<std::string, RouteHandler> kRoutes = {
       {"/health", ServeHealth},      {"/openapi.json", ServeDescription},
       {"/logins.json", ServeLogins}, {"/metrics", ServeMetrics},
       {"/oidc/sso", BeginLogin},     {"/oidc/callback", FinishLogin}};
   if (request.path.starts_with(kGatewayPrefix)) {
     absl::StatusOr<HttpResponse> response = CallByJson(router_, tunnels_, request);
-    return response.ok() ? *std::move(response) : RefusalFor(response.status(), config, request);
+    return response.ok() ? *std::move(response)
+                         : ErrorOrLoginPrompt(response.status(), config, request);
   }
   if (request.path.starts_with(kProxyPrefix)) return proxy_.Serve(request, Origin::kApi);
   if (std::optional<HttpResponse> file = ServeConsole(request)) return *std::move(file);
   const auto route = kRoutes.find(request.path);
-  const bool own = route != kRoutes.end();
-  if (!own && ProxiedServer(config, request.path) == nullptr) {
-    const auto path = [](std::string* out, const auto& each) { *out += each.first; };
-    return Refusal(absl::NotFoundError("the routes are " + absl::StrJoin(kRoutes, " ", path)));
+  const bool is_builtin = route != kRoutes.end();
+  if (!is_builtin && ProxiedServer(config, request.path) == nullptr) {
+    const auto path = [](std::string* out, const auto& entry) { *out += entry.first; };
+    return ErrorResponse(
+        absl::NotFoundError("the routes are " + absl::StrJoin(kRoutes, " ", path)));
   }
-  if (own && request.method != "GET" && request.method != "HEAD")
-    return RefusalWith(405, Invalid("use GET"));
-  authz::Call call(interceptor_, own ? "GET " + request.path : "proxy", CredentialsOf(request),
-                   v1::Done::default_instance());
+  if (is_builtin && request.method != "GET" && request.method != "HEAD")
+    return ErrorWithStatus(405, Invalid("use GET"));
+  authz::Call call(interceptor_, is_builtin ? "GET " + request.path : "proxy",
+                   CredentialsOf(request), v1::Done::default_instance());
   const absl::Status admitted = call.Start();
   RouteContext context = {authenticator_, directory_, metrics_, config, request, call.caller()};
   absl::StatusOr<HttpResponse> response =
-      admitted.ok() ? (own ? route->second : ForwardToServer)(context) : admitted;
+      admitted.ok() ? (is_builtin ? route->second : ForwardToServer)(context) : admitted;
   const absl::Status outcome = call.End(response.status());
-  return outcome.ok() ? *std::move(response) : RefusalFor(outcome, config, request);
+  return outcome.ok() ? *std::move(response) : ErrorOrLoginPrompt(outcome, config, request);
 }
 
 HttpResponse HttpRoutes::Answer(const HttpRequest& request) const {
   const auto config = config_.Get();
   const bool cors = config->At("/enable_cors") && !request.Header("origin").empty();
-  std::optional<HttpResponse> given =
+  std::optional<HttpResponse> adapted =
       cors && request.method == "OPTIONS" ? HttpResponse{204} : adapter_(request);
-  HttpResponse response = given ? *std::move(given) : Dispatch(*config, request);
+  HttpResponse response = adapted ? *std::move(adapted) : Dispatch(*config, request);
   response.headers.insert({{"x-content-type-options", "nosniff"}, {"cache-control", "no-store"}});
-  // A browser's own credentials are never allowed, so a page must have a token.
+  // Access-Control-Allow-Credentials is never sent, so another site's page must have a token.
   if (cors) {
     response.headers.insert(
         {{"access-control-allow-origin", "*"},
@@ -202,7 +207,7 @@ HttpResponse HttpRoutes::Answer(const HttpRequest& request) const {
   return response;
 }
 
-// Only someone who is known may make the master hold a large body.
+// Only an authenticated caller may make the master buffer a large body.
 int64_t HttpRoutes::BodyLimit(const HttpRequest& request, Origin origin) const {
   const absl::StatusOr<auth::Caller> caller = authenticator_.CheckUser(
       request.path.starts_with(kProxyPrefix) ? proxy_.CredentialsOf(request, origin)

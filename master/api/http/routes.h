@@ -8,7 +8,7 @@
 
 namespace drover::api {
 
-// Serves another API beside Drover's own, and gives nothing for a path that is not its.
+// Serves another API beside Drover's own. Returns nullopt for a path that it does not handle.
 using Adapter = std::function<std::optional<HttpResponse>(const HttpRequest&)>;
 
 // Everything on the HTTP ports. docs/api.md lists the routes. Thread-safe.
@@ -28,10 +28,10 @@ class HttpRoutes {
         proxy_(proxy),
         adapter_(std::move(adapter)) {}
 
-  // For the server on `port`, or the one on `proxy_port`.
+  // Returns the handlers for the server on `port`, or for the one on `proxy_port`.
   HttpServer::Handlers HandlersFor(Origin origin) const;
 
-  // A request on `port`.
+  // Handles a request on `port`.
   HttpResponse Answer(const HttpRequest& request) const;
 
  private:

@@ -7,6 +7,10 @@
 #include <poll.h>
 #include <spdlog/spdlog.h>
 
+#include <atomic>
+#include <chrono>
+#include <sstream>
+
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
 #include "common/base/reloadable.h"
@@ -25,16 +29,16 @@ using asio::use_awaitable;
 using boost::system::error_code;
 
 constexpr std::chrono::seconds kIdleLimit{30};
-constexpr std::chrono::seconds kLongestWait{3};
+constexpr std::chrono::seconds kMaxWait{3};
 constexpr int kHeaderBytes = 32 * limits::kKiB;
 constexpr int64_t kSmallBodyBytes = 64 * limits::kKiB;
-constexpr int64_t kMostBufferedBytes = limits::kGiB;
+constexpr int64_t kMaxBufferedBytes = limits::kGiB;
 
 struct Shared {
   HttpServer::Handlers handlers;
-  // More than one caller can occupy.
-  asio::thread_pool workers{2 * size_t{limits::kCalls.each}};
-  // What the large bodies that are being read or answered may come to.
+  // There are more threads than one caller can occupy.
+  asio::thread_pool workers{2 * size_t{limits::kCalls.per_caller}};
+  // The bytes reserved for large bodies that are being read or handled.
   std::atomic<int64_t> buffered = 0;
 };
 
@@ -51,33 +55,33 @@ class HttpSession {
       HttpRequest request;
       HttpResponse response;
       co_await Read(request, response);
-      const bool whole = response.status == 200;
-      if (whole) co_await Work([&] { response = shared_.handlers.answer(request); });
+      const bool accepted = response.status == 200;
+      if (accepted) co_await RunOnWorker([&] { response = shared_.handlers.answer(request); });
       if (response.relay) {
         co_await ServeRelay(stream_, request, response);
         if (response.relay) co_return;
       }
-      keep_alive_ = keep_alive_ && whole;
+      keep_alive_ = keep_alive_ && accepted;
       co_await Write(request, response);
-      if (!whole) co_await Linger();
+      if (!accepted) co_await Linger();
     }
   }
 
  private:
-  // Rings across threads. Its timer belongs to the connection's strand.
+  // Lets another thread wake the session. Its timer belongs to the connection's strand.
   struct Notifier {
     asio::steady_timer timer;
-    bool rung = false;
+    bool notified = false;
   };
 
   boost::beast::tcp_stream& connection() { return boost::beast::get_lowest_layer(stream_); }
-  Stream& Timed() {
+  Stream& WithIdleTimeout() {
     connection().expires_after(kIdleLimit);
     return stream_;
   }
 
   template <typename Step>
-  asio::awaitable<void> Work(Step step) {
+  asio::awaitable<void> RunOnWorker(Step step) {
     co_await asio::co_spawn(shared_.workers, Run(step), use_awaitable);
   }
   template <typename Step>
@@ -91,26 +95,26 @@ class HttpSession {
     response.body = absl::StrCat(R"({"error":{"message":")", message, "\"}}\n");
   }
 
-  // A request that it will not take leaves its refusal in `response`.
+  // Reads one request. If the request is refused, `response` gets the error.
   asio::awaitable<void> Read(HttpRequest& request, HttpResponse& response) {
     http::request_parser<http::string_body> parser;
     parser.header_limit(kHeaderBytes);
     parser.body_limit(UINT64_MAX);
     error_code error;
-    co_await http::async_read_header(Timed(), buffer_, parser,
+    co_await http::async_read_header(WithIdleTimeout(), buffer_, parser,
                                      asio::redirect_error(use_awaitable, error));
     if (error == http::error::header_limit)
       co_return Refuse(response, 431, "the limit for headers is " + FormatBytes(kHeaderBytes));
     if (error) throw boost::system::system_error(error);
-    Describe(parser.get(), request);
+    ConvertHead(parser.get(), request);
 
     const uint64_t size = parser.chunked() ? UINT64_MAX : parser.content_length().value_or(0);
     int64_t limit = kSmallBodyBytes;
     if (size > kSmallBodyBytes) {
-      co_await Work([&] { limit = std::max(limit, shared_.handlers.body_limit(request)); });
+      co_await RunOnWorker([&] { limit = std::max(limit, shared_.handlers.body_limit(request)); });
       reserved_ = static_cast<int64_t>(std::min<uint64_t>(size, limit));
       shared_.buffered += reserved_;
-      if (shared_.buffered > kMostBufferedBytes)
+      if (shared_.buffered > kMaxBufferedBytes)
         co_return Refuse(response, 503, "too many large requests are under way; try again shortly");
     }
     const std::string too_large = "the limit for this body is " + FormatBytes(limit) +
@@ -119,33 +123,33 @@ class HttpSession {
       co_return Refuse(response, 413, too_large);
     parser.body_limit(limit);
     if (request.Header("expect") == "100-continue") {
-      const std::string go_on = "HTTP/1.1 100 Continue\r\n\r\n";
-      co_await asio::async_write(Timed(), asio::buffer(go_on), use_awaitable);
+      const std::string interim_response = "HTTP/1.1 100 Continue\r\n\r\n";
+      co_await asio::async_write(WithIdleTimeout(), asio::buffer(interim_response), use_awaitable);
     }
     if (size > kSmallBodyBytes) buffer_.reserve(kSmallBodyBytes);
     while (!parser.is_done() && !error)
-      co_await http::async_read_some(Timed(), buffer_, parser,
+      co_await http::async_read_some(WithIdleTimeout(), buffer_, parser,
                                      asio::redirect_error(use_awaitable, error));
     if (error == http::error::body_limit) co_return Refuse(response, 413, too_large);
     if (error) throw boost::system::system_error(error);
     request.body = std::move(parser.get().body());
   }
 
-  void Describe(const http::request<http::string_body>& given, HttpRequest& request) {
+  void ConvertHead(const http::request<http::string_body>& message, HttpRequest& request) {
     const std::pair<std::string, std::string> target =
-        absl::StrSplit(std::string(given.target()), absl::MaxSplits('?', 1));
-    request = {std::string(given.method_string()), target.first, target.second};
+        absl::StrSplit(std::string(message.target()), absl::MaxSplits('?', 1));
+    request = {std::string(message.method_string()), target.first, target.second};
     request.address = address_;
-    for (const auto& header : given)
+    for (const auto& header : message)
       request.headers[absl::AsciiStrToLower(std::string(header.name_string()))] =
           std::string(header.value());
     request.wake = [notifier = notifier_] {
       asio::post(notifier->timer.get_executor(), [notifier] {
-        notifier->rung = true;
+        notifier->notified = true;
         notifier->timer.cancel();
       });
     };
-    keep_alive_ = given.keep_alive();
+    keep_alive_ = message.keep_alive();
   }
 
   asio::awaitable<void> Write(const HttpRequest& request, HttpResponse& answer) {
@@ -162,8 +166,8 @@ class HttpSession {
 
     absl::StatusOr<bool> more = true;
     for (std::string piece = std::move(answer.body); true; piece.clear()) {
-      notifier_->rung = false;
-      co_await Work([&] { more = answer.more(piece); });
+      notifier_->notified = false;
+      co_await RunOnWorker([&] { more = answer.more(piece); });
       if (!piece.empty())
         co_await Send(absl::StrCat(absl::Hex(piece.size()), "\r\n", piece, "\r\n"));
       if (!more.value_or(false)) break;
@@ -173,24 +177,27 @@ class HttpSession {
     co_await Send(std::string("0\r\n\r\n"));
   }
 
-  // A reader that takes nothing for the idle limit is dropped, however large the body.
+  // The idle limit applies to each write, so it drops a stalled reader but not a slow one with a
+  // large body.
   asio::awaitable<void> Send(std::string bytes) {
     for (size_t sent = 0; sent < bytes.size();)
-      sent += co_await Timed().async_write_some(asio::buffer(bytes) + sent, use_awaitable);
+      sent +=
+          co_await WithIdleTimeout().async_write_some(asio::buffer(bytes) + sent, use_awaitable);
   }
 
   asio::awaitable<void> Wait() {
     error_code cancelled;
-    notifier_->timer.expires_after(kLongestWait);
-    if (!notifier_->rung)
+    notifier_->timer.expires_after(kMaxWait);
+    if (!notifier_->notified)
       co_await notifier_->timer.async_wait(asio::redirect_error(use_awaitable, cancelled));
     if (pollfd peer = {connection().socket().native_handle(), POLLRDHUP, 0}; poll(&peer, 1, 0) > 0)
       throw boost::system::system_error(asio::error::connection_reset);
   }
 
-  // Closing on a client that is still sending would cost it the refusal.
+  // Discards input for a while. Closing on a client that is still sending would reset the
+  // connection, and lose the error response.
   asio::awaitable<void> Linger() {
-    connection().expires_after(kLongestWait);
+    connection().expires_after(kMaxWait);
     while (true) co_await stream_.async_read_some(buffer_.prepare(kSmallBodyBytes), use_awaitable);
   }
 
@@ -242,24 +249,24 @@ class BeastServer : public HttpServer {
         co_await pause.async_wait(asio::use_awaitable);
         continue;
       }
-      const std::string address = TcpEnd::From(peer.data(), peer.size()).address;
-      auto hold = Admit(address);
-      if (!hold) continue;
+      const std::string address = TcpAddress::From(peer.data(), peer.size()).address;
+      auto permit = Admit(address);
+      if (!permit) continue;
       socket.set_option(tcp::no_delay(true), error);
       socket.set_option(tcp::socket::keep_alive(true), error);
       const auto strand = socket.get_executor();
       asio::co_spawn(strand, Handshake(boost::beast::tcp_stream(std::move(socket)), address),
-                     [hold](const std::exception_ptr& /*end*/) {});
+                     [permit](const std::exception_ptr& /*end*/) {});
     }
   }
 
   std::shared_ptr<const void> Admit(const std::string& address) {
-    const absl::StatusOr<std::shared_ptr<const void>> hold = shared_.handlers.admit(address);
-    if (const auto now = std::chrono::steady_clock::now(); !hold.ok() && now >= next_warning_) {
-      spdlog::warn("closing connections from {}: {}", address, MessageOf(hold.status()));
+    const absl::StatusOr<std::shared_ptr<const void>> permit = shared_.handlers.admit(address);
+    if (const auto now = std::chrono::steady_clock::now(); !permit.ok() && now >= next_warning_) {
+      spdlog::warn("closing connections from {}: {}", address, MessageOf(permit.status()));
       next_warning_ = now + std::chrono::minutes(1);
     }
-    return hold.value_or(nullptr);
+    return permit.value_or(nullptr);
   }
 
   asio::awaitable<void> Handshake(boost::beast::tcp_stream plain, std::string address) {

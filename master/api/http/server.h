@@ -19,17 +19,17 @@ struct HttpRequest {
     const auto found = headers.find(name);
     return found == headers.end() ? "" : found->second;
   }
-  bool WantsWebSocket() const { return absl::EqualsIgnoreCase(Header("upgrade"), "websocket"); }
+  bool IsWebSocketUpgrade() const { return absl::EqualsIgnoreCase(Header("upgrade"), "websocket"); }
 
   std::string method;
   std::string path;
   std::string query;
-  // By their names in lower case.
+  // Keyed by the header's name in lower case.
   std::map<std::string, std::string> headers;
   std::string body;
-  // The client's.
+  // The client's IP address.
   std::string address;
-  // Has the response's `more` called soon. It is safe on any thread, at any time.
+  // Makes the server call the response's `more` soon. It is safe on any thread, at any time.
   std::function<void()> wake;
 };
 
@@ -39,18 +39,19 @@ struct HttpResponse {
   int status = 200;
   std::string body;
   std::map<std::string, std::string> headers = {{"content-type", "application/json"}};
-  // If set, the body goes on: this appends what is ready, and returns whether more is to come. When
-  // nothing is ready it is called again after a wake, or a few seconds. An error breaks the
-  // connection off, so that the client knows that the body is not whole.
+  // If set, the body is streamed. This appends what is ready, and returns whether more will follow.
+  // When nothing is ready, it is called again after a wake or a few seconds. An error aborts the
+  // connection, so that the client knows that the body is incomplete.
   std::function<absl::StatusOr<bool>(std::string&)> more;
-  // If set, it takes the connection over, and nothing else here counts.
+  // If set, the relay takes over the connection, and the other fields are ignored.
   std::shared_ptr<HttpRelay> relay;
 };
 
 // Joins a connection to a socket.
 struct HttpRelay {
   enum class Kind {
-    // The socket gets `head` and the request's body, and gives the response, which may upgrade.
+    // The socket receives `head` and the request's body, and sends back the response, which may
+    // upgrade the connection.
     kHttp,
     // The connection becomes a WebSocket. Its messages are the socket's bytes, or its lines.
     kBytes,
@@ -58,12 +59,14 @@ struct HttpRelay {
   };
 
   Kind kind;
-  // Both may block, on a thread of their own. If the first gives a refusal, that is the answer.
+  // These two run in order on a thread of their own, and may block. If `open` returns a response,
+  // that is sent, and `run` is not called.
   std::function<std::optional<HttpResponse>()> open;
   std::function<void(Fd)> run;
   std::string head;
-  // Sees each of the response's headers, by its name in lower case. Returns whether it stays.
-  std::function<bool(const std::string& name, std::string& value)> revise;
+  // Called for each of the response's headers, with its name in lower case. It may change the
+  // value, and returns whether to keep the header.
+  std::function<bool(const std::string& name, std::string& value)> filter_header;
   std::map<std::string, std::string> added_headers;
 };
 
@@ -71,21 +74,23 @@ struct HttpRelay {
 class HttpServer {
  public:
   struct Handlers {
-    // Gives what a connection from this address holds while it lasts, or why it is closed at once.
+    // Returns a permit that a connection from this address holds while it is open. After an error
+    // the connection is closed at once.
     std::function<absl::StatusOr<std::shared_ptr<const void>>(const std::string& address)> admit;
     // These two are called on several threads at once, and may block.
-    // Asked, before it is read, how large a body may be that is not small.
+    // `body_limit` returns the largest size allowed. It is called only for a large body, before
+    // that is read.
     std::function<int64_t(const HttpRequest&)> body_limit;
     std::function<HttpResponse(const HttpRequest&)> answer;
   };
 
-  // Without a key in `tls`, it speaks plain text.
+  // Starts listening. Without a key in `tls`, the server does not use TLS.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& host, int port,
                                                            const pki::KeyPair& tls,
                                                            Handlers handlers);
   virtual ~HttpServer() = default;
 
-  // For connections from now on.
+  // Replaces the certificate, for new connections.
   virtual void SetCertificate(const pki::KeyPair& tls) = 0;
 };
 

@@ -8,15 +8,15 @@ namespace drover::api {
 
 inline constexpr char kProxyPrefix[] = "/proxy/";
 
-// A task's pages are anybody's code. They run only on the origin of `proxy_port`, where there is no
-// API and no login. On `port` programs reach the same paths, and browsers are sent on.
+// A task's pages are untrusted code. They run only on the origin of `proxy_port`, which has no API
+// and no login. On `port`, programs can reach the same paths, but browsers are redirected.
 enum class Origin { kApi, kPages };
 
-// A request that has been understood.
+// The parsed destination and credentials of a request to the proxy.
 struct ProxyTarget {
-  v1::AttachRequest to;
+  v1::AttachRequest attach;
   auth::Credentials credentials;
-  // The path as it came is these two together. The first ends with a slash.
+  // The request's path is `prefix` followed by `rest`. `prefix` ends with a slash.
   std::string prefix;
   std::string rest;
   Origin origin = Origin::kApi;
@@ -28,7 +28,7 @@ class TaskProxy {
             const service::TunnelService& tunnels)
       : config_(config), authenticator_(authenticator), tunnels_(tunnels) {}
 
-  // These two are for a path that begins with the prefix.
+  // These two take a request whose path begins with kProxyPrefix.
   HttpResponse Serve(const HttpRequest& request, Origin origin) const;
   auth::Credentials CredentialsOf(const HttpRequest& request, Origin origin) const;
 
@@ -40,7 +40,8 @@ class TaskProxy {
   const service::TunnelService& tunnels_;
 };
 
-// Opens an admitted tunnel, and joins it to the connection through what `wrap` makes of the socket.
+// Returns a relay that opens an authorized tunnel, and joins it to the client's connection. `wrap`
+// makes the client's Duplex from the relay's socket.
 std::shared_ptr<HttpRelay> RelayThrough(const std::shared_ptr<service::Tunnel>& tunnel,
                                         HttpRelay::Kind kind, std::unique_ptr<Duplex> (*wrap)(Fd));
 

@@ -6,7 +6,7 @@
 namespace drover {
 namespace {
 
-// The three times that follow one in 2027, as month, day and time in UTC.
+// Returns the three firing times after `from`, a time in 2027, as month, day and time in UTC.
 std::string NextThree(const std::string& text, const std::string& zone, const std::string& from) {
   const Schedule schedule = Schedule::Parse(text, zone).value();
   absl::Time start;

@@ -1,6 +1,7 @@
 #include "common/base/fair_thread_pool.h"
 
 #include <atomic>
+#include <chrono>
 #include <future>
 
 #include "tests/support/catch.h"

@@ -66,13 +66,14 @@ TEST_CASE("an archive's limits hold from both sides", "[common/os]") {
 
 TEST_CASE("the largest checkpoint is measured without being read", "[common/os]") {
   const test::Scratch scratch;
-  const ArchiveLimits most = {.bytes = limits::kBucketCheckpointBytes};
+  const ArchiveLimits largest = {.bytes = limits::kBucketCheckpointBytes};
   scratch.Write("deep/weights", "");
-  fs::resize_file(scratch / "deep/weights", most.bytes);
+  fs::resize_file(scratch / "deep/weights", largest.bytes);
   fs::create_symlink("deep/weights", scratch / "link");
-  CHECK(CheckFolder(scratch.Folder("."), most).ok());
+  CHECK(CheckFolder(scratch.Folder("."), largest).ok());
   scratch.Write("step", "1");
-  CHECK_THAT(MessageOf(CheckFolder(scratch.Folder("."), most)), ContainsSubstring("the limit of"));
+  CHECK_THAT(MessageOf(CheckFolder(scratch.Folder("."), largest)),
+             ContainsSubstring("the limit of"));
 }
 
 TEST_CASE("removing a tree follows no link, and copes with any depth", "[common/os]") {

@@ -64,10 +64,10 @@ TEST_CASE("an endpoint's token is for one port of one task", "[master/auth]") {
   Credentials credentials = Bearer(authenticator.IssueEndpointToken("admin", {7, 0, 8888}));
   CHECK_FALSE(authenticator.CheckUser(credentials).ok());
   for (const TaskPort other : {TaskPort{8, 0, 8888}, {7, 1, 8888}, {7, 0, 22}}) {
-    credentials.place = other;
+    credentials.task_port = other;
     CHECK_FALSE(authenticator.CheckUser(credentials).ok());
   }
-  credentials.place = {7, 0, 8888};
+  credentials.task_port = {7, 0, 8888};
   CHECK(authenticator.CheckUser(credentials).value().name == "admin");
 }
 

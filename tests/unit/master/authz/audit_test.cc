@@ -33,7 +33,8 @@ class AuditedMaster : public TestMaster {
 
   bool Run(const std::string& script) { return connection_->Run(script).ok(); }
 
-  // Makes the call, and checks that its one entry is in the transaction of a change.
+  // Makes the call, and checks that it wrote exactly one audit entry, in the same transaction as a
+  // change.
   Json Change(const std::string& method, const Json& request, const std::string& user = "admin") {
     INFO(method);
     REQUIRE(Run("DELETE FROM writes"));
@@ -122,7 +123,7 @@ TEST_CASE("each call's audit entry is in the transaction of its change", "[maste
               .empty());
   master.CheckEntry("UploadContext");
 
-  // The first two are not audited, and the third changes nothing in the database.
+  // Track and Report are not audited, and Attach changes nothing in the database.
   master.checked.insert({"Track", "Report", "Attach"});
   const auto& api = *v1::Done::descriptor()->file()->service(0);
   for (int i = 0; i < api.method_count(); ++i) {
@@ -146,7 +147,7 @@ TEST_CASE("a change that fails is audited with its error alone", "[master/authz]
       "admin", "Control",
       {{"reference", master.Must("admin", "SubmitJob", test::Submission())["references"][0]},
        {"action", "ACTION_CANCEL"}});
-  // This changes nothing, so it waits for the entries before its own.
+  // This call changes nothing, so it waits for its entry, and so for the queued entries before it.
   master.Must("admin", "Control", {{"reference", "job/1"}, {"action", "ACTION_CANCEL"}});
   std::multiset<std::string> entries;
   const Json listed = master.Must("admin", "ListAudit");

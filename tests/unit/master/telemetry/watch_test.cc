@@ -5,7 +5,7 @@
 namespace drover::telemetry {
 namespace {
 
-// Reads a watch of everything, and remembers where it is.
+// Reads a watch of the whole cluster, and remembers its resume token.
 struct Watcher {
   Watcher(test::TestMaster& master, const std::string& user, const std::string& resume_token) {
     v1::WatchRequest request;
@@ -15,7 +15,7 @@ struct Watcher {
                .Open(request, [] {});
   }
 
-  // What has arrived, such as "1:queued ".
+  // Returns the changes that have arrived, such as "1:queued ".
   std::string Read() {
     std::string seen;
     for (bool more = true; more;) {
