@@ -26,7 +26,7 @@ class Workload {
   Workload(scheduler::Fitting fitting, int nodes)
       : nodes_(nodes), scheduler_({.fitting = fitting}) {
     for (int node = 0; node < nodes_; ++node)
-      scheduler_.SetNode(scheduler::NodeId{node}, core::OfferOf(GpuAgent(node), 100));
+      scheduler_.SetNode(scheduler::NodeId{node}, core::NodeSpecOfInfo(GpuAgent(node), 100));
     for (const double slots : {0.25, 0.5, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0, 4.0, 8.0}) {
       for (const double cpus : {4, 8, 12}) {
         for (const double gib : {16, 48, 96}) {

@@ -102,7 +102,7 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link
   // Manifests select by the labels that every Kubernetes node has.
   info.mutable_labels()->insert({{"kubernetes.io/os", "linux"},
                                  {"kubernetes.io/hostname", config.name},
-                                 {"kubernetes.io/arch", OwnArchitecture()}});
+                                 {"kubernetes.io/arch", HostArchitecture()}});
   info.mutable_taints()->Add(config.taints.begin(), config.taints.end());
   info.mutable_resources()->insert(config.resources.begin(), config.resources.end());
   info.set_version(DROVER_VERSION);

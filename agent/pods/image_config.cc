@@ -25,7 +25,7 @@ class Repository {
 
   absl::StatusOr<nlohmann::json> Get(const std::string& path) {
     call_.url = url_ + path;
-    ASSIGN_OR_RETURN(HttpAnswer answer, Fetch(call_));
+    ASSIGN_OR_RETURN(HttpClientResponse answer, Fetch(call_));
     if (answer.status == 401) {
       RETURN_IF_ERROR(LogIn(answer.headers["www-authenticate"]));
       ASSIGN_OR_RETURN(answer, Fetch(call_));
@@ -93,7 +93,7 @@ absl::StatusOr<nlohmann::json> FetchImageConfig(const TaskContainer& container) 
                                                                   : "latest")));
   for (const nlohmann::json& variant : manifest.value("manifests", nlohmann::json())) {
     if (variant.at("platform").at("os") != "linux" ||
-        variant["platform"].at("architecture") != OwnArchitecture())
+        variant["platform"].at("architecture") != HostArchitecture())
       continue;
     ASSIGN_OR_RETURN(manifest,
                      repository.Get("manifests/" + variant.at("digest").get<std::string>()));

@@ -11,13 +11,13 @@ namespace drover::agent {
 
 absl::Status MultipartObject::PutPart(int number, absl::string_view bytes) {
   if (upload_query_.empty()) {
-    ASSIGN_OR_RETURN(const HttpAnswer created, Call("POST", "uploads="));
+    ASSIGN_OR_RETURN(const HttpClientResponse created, Call("POST", "uploads="));
     std::string id;
     if (!RE2::PartialMatch(created.body, "<UploadId>([^<]+)<", &id))
       return absl::FailedPreconditionError("the bucket's server began no upload");
     upload_query_ = "uploadId=" + UrlEscape(id);
   }
-  ASSIGN_OR_RETURN(HttpAnswer answer,
+  ASSIGN_OR_RETURN(HttpClientResponse answer,
                    Call("PUT", absl::StrCat("partNumber=", number, "&", upload_query_), bytes));
   absl::StrAppend(&parts_xml_, "<Part><PartNumber>", number, "</PartNumber><ETag>",
                   answer.headers["etag"], "</ETag></Part>");

@@ -39,7 +39,7 @@ constexpr int64_t SizeOfAllParts() {
 static_assert(SizeOfAllParts() > limits::kBucketCheckpointBytes + 16 * limits::kGiB);
 
 // Only the error code is passed on, because the rest of the body may quote a signature.
-absl::Status ErrorOf(const HttpAnswer& answer) {
+absl::Status ErrorOf(const HttpClientResponse& answer) {
   std::string code;
   RE2::PartialMatch(answer.body, R"(<Code>(\w{1,80})</Code>)", &code);
   const std::string text = absl::StrCat("the bucket's server answered ", answer.status, " ", code);
@@ -68,15 +68,15 @@ absl::StatusOr<std::unique_ptr<StoredObject>> StoredObject::Open(
   return object;
 }
 
-absl::StatusOr<HttpAnswer> StoredObject::Call(const char* method, const std::string& query,
-                                              absl::string_view body,
-                                              std::vector<std::string> headers) {
+absl::StatusOr<HttpClientResponse> StoredObject::Call(const char* method, const std::string& query,
+                                                      absl::string_view body,
+                                                      std::vector<std::string> headers) {
   headers.emplace_back("Content-Type: application/octet-stream");
-  const auto attempt = [&]() -> absl::StatusOr<HttpAnswer> {
+  const auto attempt = [&]() -> absl::StatusOr<HttpClientResponse> {
     HttpCall call = {
         .method = method, .headers = headers, .body = body, .timeout = absl::Minutes(10)};
     RETURN_IF_ERROR(PrepareCall(call, query));
-    ASSIGN_OR_RETURN(HttpAnswer answer, Fetch(call));
+    ASSIGN_OR_RETURN(HttpClientResponse answer, Fetch(call));
     // S3 may fail after it has begun to answer with success.
     if (call.method == "POST" && answer.status == 200 &&
         answer.body.find("<Error>") != std::string::npos)
@@ -88,7 +88,7 @@ absl::StatusOr<HttpAnswer> StoredObject::Call(const char* method, const std::str
   const absl::Time deadline = SteadyNow() + timeout_;
   for (absl::Duration delay = absl::Milliseconds(100);;
        delay = std::min(2 * delay, absl::Seconds(15))) {
-    absl::StatusOr<HttpAnswer> answer = attempt();
+    absl::StatusOr<HttpClientResponse> answer = attempt();
     if (!absl::IsUnavailable(answer.status()) || SteadyNow() > deadline) return answer;
     absl::SleepFor(delay);
   }
@@ -123,7 +123,7 @@ ByteSource StoredObject::Read() {
   offset_ = 0;
   return [this, size = INT64_MAX]() mutable -> absl::StatusOr<absl::string_view> {
     if (offset_ >= size) return absl::string_view();
-    ASSIGN_OR_RETURN(HttpAnswer answer,
+    ASSIGN_OR_RETURN(HttpClientResponse answer,
                      Call("GET", "", {},
                           {absl::StrCat("Range: bytes=", offset_, "-", offset_ + kPartBytes - 1)}));
     if (answer.body.empty() ||

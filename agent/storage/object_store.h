@@ -36,15 +36,15 @@ class StoredObject {
 
  protected:
   // Sends one request. `query` must be sorted and escaped. Any response but a success is an error.
-  absl::StatusOr<HttpAnswer> Call(const char* method, const std::string& query,
-                                  absl::string_view body = {},
-                                  std::vector<std::string> headers = {});
+  absl::StatusOr<HttpClientResponse> Call(const char* method, const std::string& query,
+                                          absl::string_view body = {},
+                                          std::vector<std::string> headers = {});
 
   // Sets the call's URL and credentials.
   virtual absl::Status PrepareCall(HttpCall& call, const std::string& query) = 0;
   // Adapts to an error response, such as one that names the bucket's region. Returns whether to
   // retry.
-  virtual bool ShouldRetry(const HttpAnswer& /*response*/) { return false; }
+  virtual bool ShouldRetry(const HttpClientResponse& /*response*/) { return false; }
   // Parts are numbered from 1.
   virtual absl::Status PutPart(int number, absl::string_view bytes) = 0;
   virtual absl::Status Complete(int parts) = 0;

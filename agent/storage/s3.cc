@@ -38,7 +38,7 @@ class S3 : public MultipartObject {
     return identity_.Sign(call);
   }
 
-  bool ShouldRetry(const HttpAnswer& response) override {
+  bool ShouldRetry(const HttpClientResponse& response) override {
     const auto found = response.headers.find("x-amz-bucket-region");
     if (found == response.headers.end() || !RE2::FullMatch(found->second, "[a-z0-9-]+"))
       return false;

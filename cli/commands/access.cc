@@ -191,7 +191,7 @@ Outcome Send(const Globals& globals, const v1::DiagnoseRequest& request) {
                    CallMaster(globals, &Client::Stub::Diagnose, request));
   if (!globals.json()) return PrintFindings(findings, std::cout);
   PrintJson(ToJson(findings));
-  return VerdictOf(findings);
+  return ExitCodeFor(findings);
 }
 
 }  // namespace drover::cli

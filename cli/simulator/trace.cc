@@ -196,7 +196,8 @@ std::unique_ptr<scheduler::Scheduler> MakeScheduler(const Trace& trace,
                                                     const core::PoolSettings& pool) {
   auto result = std::make_unique<scheduler::Scheduler>(pool.scheduler);
   for (size_t i = 0; i < trace.nodes.size(); ++i) {
-    result->SetNode(scheduler::NodeId(i), core::OfferOf(trace.nodes[i], pool.max_aux_per_agent));
+    result->SetNode(scheduler::NodeId(i),
+                    core::NodeSpecOfInfo(trace.nodes[i], pool.max_aux_per_agent));
   }
   absl::flat_hash_set<std::string> queues = {scheduler::kDefaultQueue};
   for (const v1::Queue& queue : pool.queues) {

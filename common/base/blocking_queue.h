@@ -27,7 +27,7 @@ class BlockingQueue {
   }
 
   // Like Put, but waits while the queue is full.
-  bool PutWhenRoom(T item, size_t capacity) {
+  bool PutBlocking(T item, size_t capacity) {
     {
       std::unique_lock lock(mutex_);
       not_full_.wait(lock, [&] { return closed_ || items_.size() < capacity; });

@@ -66,7 +66,7 @@ inline constexpr int kTokensPerUser = 1000;
 inline constexpr int kSecretsPerUser = 200;
 inline constexpr size_t kSecretBytes = 32 * kKiB;
 inline constexpr int kWebhooksPerWorkspace = 100;
-inline constexpr size_t kLeastPasswordBytes = 8;
+inline constexpr size_t kMinPasswordBytes = 8;
 
 inline constexpr size_t kTraceBytes = kGiB;
 inline constexpr size_t kTraceNodes = 100'000;

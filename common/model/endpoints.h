@@ -16,6 +16,6 @@ inline const v1::Endpoint* FindEndpoint(const v1::JobSpec& spec, int port) {
 
 // Whether the job has an endpoint with port 0, for which its task is assigned a port in
 // DROVER_PORT.
-inline bool WantsOwnPort(const v1::JobSpec& spec) { return FindEndpoint(spec, 0) != nullptr; }
+inline bool NeedsAssignedPort(const v1::JobSpec& spec) { return FindEndpoint(spec, 0) != nullptr; }
 
 }  // namespace drover

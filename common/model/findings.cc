@@ -47,7 +47,7 @@ void Checklist::CheckCertificate(absl::string_view name, const std::string& pem,
       : Pass(kSubject, text);
 }
 
-int VerdictOf(const v1::Findings& findings) {
+int ExitCodeFor(const v1::Findings& findings) {
   return std::any_of(
              findings.findings().begin(), findings.findings().end(),
              [](const v1::Finding& finding) { return finding.verdict() == v1::VERDICT_PROBLEM; })
@@ -66,7 +66,7 @@ int PrintFindings(const v1::Findings& findings, std::ostream& out) {
     std::ranges::replace_if(line, absl::ascii_iscntrl, ' ');
     out << line << '\n';
   }
-  return VerdictOf(findings);
+  return ExitCodeFor(findings);
 }
 
 }  // namespace drover

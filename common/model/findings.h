@@ -39,8 +39,8 @@ class Checklist {
 };
 
 // Returns the exit code for the findings: 1 if any is a problem, and otherwise 0.
-int VerdictOf(const v1::Findings& findings);
-// Prints one line for each finding, and returns VerdictOf(findings).
+int ExitCodeFor(const v1::Findings& findings);
+// Prints one line for each finding, and returns ExitCodeFor(findings).
 int PrintFindings(const v1::Findings& findings, std::ostream& out);
 
 }  // namespace drover

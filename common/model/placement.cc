@@ -59,7 +59,7 @@ absl::Status CheckNamedResource(const std::string& name, int64_t amount) {
   return absl::OkStatus();
 }
 
-std::string OwnArchitecture() {
+std::string HostArchitecture() {
   utsname system{};
   uname(&system);
   const std::string machine = system.machine;

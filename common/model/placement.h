@@ -15,6 +15,6 @@ absl::StatusOr<v1::Taint> ParseTaint(const std::string& text);
 absl::Status CheckNamedResource(const std::string& name, int64_t amount);
 
 // Returns this machine's CPU architecture as Kubernetes and registries name it, such as "amd64".
-std::string OwnArchitecture();
+std::string HostArchitecture();
 
 }  // namespace drover

@@ -49,7 +49,7 @@ struct Transfer {
 
   CURL* curl;
   const HttpCall& call;
-  HttpAnswer answer;
+  HttpClientResponse answer;
   bool refused = false;
   bool tried = false;
 };
@@ -75,7 +75,7 @@ void SetBlob(CURL* curl, CURLoption option, std::string text) {
 
 }  // namespace
 
-absl::Status HttpAnswer::Check() const {
+absl::Status HttpClientResponse::Check() const {
   if (status / 100 == 2) return absl::OkStatus();
   return {status == 404                                     ? absl::StatusCode::kNotFound
           : status == 408 || status == 429 || status >= 500 ? absl::StatusCode::kUnavailable
@@ -83,7 +83,7 @@ absl::Status HttpAnswer::Check() const {
           absl::StrCat("HTTP ", status, ": ", ToText(body.substr(0, 400)))};
 }
 
-absl::StatusOr<HttpAnswer> Fetch(const HttpCall& call) {
+absl::StatusOr<HttpClientResponse> Fetch(const HttpCall& call) {
   // The handle is reused, so that its connections stay open from one call to the next.
   thread_local const auto kHandle = Own(curl_easy_init(), curl_easy_cleanup);
   CURL* curl = kHandle.get();
@@ -145,7 +145,7 @@ absl::StatusOr<HttpAnswer> Fetch(const HttpCall& call) {
 }
 
 absl::StatusOr<std::string> FetchBody(const HttpCall& call) {
-  ASSIGN_OR_RETURN(HttpAnswer answer, Fetch(call));
+  ASSIGN_OR_RETURN(HttpClientResponse answer, Fetch(call));
   RETURN_IF_ERROR(answer.Check());
   return std::move(answer.body);
 }

@@ -48,7 +48,7 @@ struct HttpCall {
   std::function<bool(absl::string_view)> stream;
 };
 
-struct HttpAnswer {
+struct HttpClientResponse {
   // Returns OK for a status from 200 to 299, NOT_FOUND for 404, and UNAVAILABLE for a status that
   // is worth a retry.
   absl::Status Check() const;
@@ -61,8 +61,8 @@ struct HttpAnswer {
 
 // Makes the call. Returns UNAVAILABLE if no response came, and PERMISSION_DENIED if `may_connect`
 // allowed no address.
-absl::StatusOr<HttpAnswer> Fetch(const HttpCall& call);
-// Like Fetch, but returns only the body, or the error from HttpAnswer::Check.
+absl::StatusOr<HttpClientResponse> Fetch(const HttpCall& call);
+// Like Fetch, but returns only the body, or the error from HttpClientResponse::Check.
 absl::StatusOr<std::string> FetchBody(const HttpCall& call);
 
 // Percent-encodes all but letters, digits and -._~

@@ -13,7 +13,7 @@
 #include "common/model/object_key.h"
 #include "common/model/pod.h"
 #include "master/admission/host_access_policy.h"
-#include "master/admission/kubernetes_fit.h"
+#include "master/admission/kubernetes_pool.h"
 #include "master/admission/pipeline.h"
 #include "master/authz/rules.h"
 #include "master/core/jobs/rendezvous.h"

@@ -41,7 +41,7 @@
 namespace drover {
 
 // What the components depend on: everything whose set-up can fail, and so is built before them.
-struct Foundation {
+struct ComponentDependencies {
   const Reloadable<config::MasterConfig>& config;
   const Reloadable<auth::Certificates>& certificates;
   std::string cluster_id;
@@ -60,8 +60,11 @@ struct Foundation {
 // A leading master without its sockets. This is the only place that knows all of the master's
 // parts, and only lead.cc and the tests may use it. Each member is constructed from the members
 // above it.
-struct Components : Foundation {
-  explicit Components(Foundation foundation) : Foundation(std::move(foundation)) { engine.Start(); }
+struct Components : ComponentDependencies {
+  explicit Components(ComponentDependencies dependencies)
+      : ComponentDependencies(std::move(dependencies)) {
+    engine.Start();
+  }
   Components(const Components&) = delete;
   Components& operator=(const Components&) = delete;
   ~Components() { engine.Stop(); }

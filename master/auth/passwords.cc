@@ -21,8 +21,8 @@ constexpr size_t kMaxBuckets = 100'000;
 }  // namespace
 
 absl::StatusOr<std::string> HashPassword(const std::string& password) {
-  if (password.size() < limits::kLeastPasswordBytes || password.size() > limits::kNameBytes)
-    return Invalid("a password has ", limits::kLeastPasswordBytes, " to ", limits::kNameBytes,
+  if (password.size() < limits::kMinPasswordBytes || password.size() > limits::kNameBytes)
+    return Invalid("a password has ", limits::kMinPasswordBytes, " to ", limits::kNameBytes,
                    " characters");
   return HashPrehashed(Prehash(password));
 }

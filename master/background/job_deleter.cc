@@ -27,7 +27,8 @@ void AddTrash(const std::string& cluster_id, const v1::GetJobResponse& found, bo
       core::Trash& added =
           trash.emplace_back(core::Trash{.job = job.id(), .agent = attempt.agent()});
       added.request.set_remove(true);
-      *added.request.mutable_checkpoint() = core::PlaceInStorage(cluster_id, found.spec(), 0, name);
+      *added.request.mutable_checkpoint() =
+          core::StorageLocationOf(cluster_id, found.spec(), 0, name);
     };
     if (agents.insert(attempt.agent()).second) add(OutputName(job.id()));
     if (with_checkpoints) add(CheckpointsName(job.id(), attempt.id()));

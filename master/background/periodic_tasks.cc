@@ -46,7 +46,7 @@ void PeriodicTasks::RecordClockIfDue(absl::Time now) {
   // The empty call waits for a turn of the core to be committed, by which time the core has taken
   // any change of the clock into account.
   if (engine_.Call<bool>([](core::Core& /*core*/) { return true; }).ok() &&
-      store::WriteClockLead(database_).ok()) {
+      store::WriteClockOffset(database_).ok()) {
     clock_lead_ = lead;
     clock_recorded_ = SteadyNow();
   }

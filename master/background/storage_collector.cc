@@ -68,9 +68,9 @@ absl::Status StorageCollector::ApplyRetention() {
 absl::Status StorageCollector::Remove(const std::string& agent, const v1::StorageRequest& request) {
   const auto ignore = [](absl::string_view) { return absl::OkStatus(); };
   if (agent.empty()) return absl::OkStatus();  // An unmanaged trial's files are elsewhere.
-  if (!request.has_files()) return dispatcher_.AskStorageNear(agent, request, ignore);
+  if (!request.has_files()) return dispatcher_.CallStorageNear(agent, request, ignore);
   const absl::StatusOr<SessionId> session = dispatcher_.SessionOf(agent);
-  return session.ok() ? dispatcher_.AskStorage(*session, request, ignore) : absl::AbortedError("");
+  return session.ok() ? dispatcher_.CallStorage(*session, request, ignore) : absl::AbortedError("");
 }
 
 absl::Status StorageCollector::DeleteCheckpoints() {
@@ -109,7 +109,7 @@ absl::Status StorageCollector::EmptyTrash() {
       if (absl::IsAborted(first_failure) && !removed.ok()) first_failure = removed;
       first_failure.Update(removed);
     }
-    RETURN_IF_ERROR(store::ForgetTrash(database_, done));
+    RETURN_IF_ERROR(store::DeleteTrashRows(database_, done));
   }
   return first_failure;
 }

@@ -145,7 +145,7 @@ absl::Status WebhookSender::Send(const store::OutboxEntry& entry) const {
            });
   };
   // The headers and the signature are Determined's, so that its receivers work.
-  const absl::StatusOr<HttpAnswer> answer =
+  const absl::StatusOr<HttpClientResponse> answer =
       Fetch({.method = "POST",
              .url = entry.webhook.url(),
              .headers = {"Content-Type: application/json; charset=UTF-8",

@@ -117,9 +117,9 @@ Schema SecuritySchema() {
        Text("The password of admin, if there is no user yet.")
            .Secret()
            .Check([](Json& password, const Cursor& cursor) {
-             if (password != "" && password.get<std::string>().size() < limits::kLeastPasswordBytes)
+             if (password != "" && password.get<std::string>().size() < limits::kMinPasswordBytes)
                cursor.Error(
-                   absl::StrCat("must have ", limits::kLeastPasswordBytes, " characters at least"));
+                   absl::StrCat("must have ", limits::kMinPasswordBytes, " characters at least"));
            })},
       {"secret_key_file", Text("A file with the key that secrets are sealed with.")},
       {"ssh", Section({{"rsa_key_size", Schema::Integer().Min(1024).Max(16384).Default(2048).Help(

@@ -246,7 +246,7 @@ std::vector<scheduler::Demand> Core::Backlog(const std::string& pool, size_t max
   return found->scheduler.Backlog(max_jobs);
 }
 
-int Core::LargestAgent(const std::string& pool) const {
+int Core::MaxSlotsPerAgent(const std::string& pool) const {
   int slots = 0;
   for (const auto& [name, agent] : state_->agents) {
     if (agent.record.info().pool() == pool)
@@ -389,7 +389,7 @@ std::optional<SessionId> Core::SessionOf(const std::string& agent) const {
   return found == nullptr ? std::nullopt : found->session;
 }
 
-std::optional<SessionId> Core::SessionNear(const std::string& preferred) const {
+std::optional<SessionId> Core::SessionForStorage(const std::string& preferred) const {
   const LiveAgent* preferred_agent = state_->agents.Find(preferred);
   if (preferred_agent != nullptr && preferred_agent->session) return preferred_agent->session;
   std::optional<SessionId> fallback;

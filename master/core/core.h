@@ -84,7 +84,7 @@ class Core {
   // Returns the demands of the pool's first `max_jobs` waiting jobs that their quotas allow.
   std::vector<scheduler::Demand> Backlog(const std::string& pool, size_t max_jobs);
   // Returns the largest number of slots on any agent of the pool.
-  int LargestAgent(const std::string& pool) const;
+  int MaxSlotsPerAgent(const std::string& pool) const;
   // Removes an agent that will not return. Its attempts end as lost.
   void ForgetAgent(const std::string& name, const std::string& cause);
 
@@ -125,7 +125,7 @@ class Core {
   std::vector<v1::Queue> Queues(const std::string& pool) const;
   // Returns the session of an agent through which to reach shared storage: `preferred` if it is
   // connected, else another agent of its pool, else any agent.
-  std::optional<SessionId> SessionNear(const std::string& preferred) const;
+  std::optional<SessionId> SessionForStorage(const std::string& preferred) const;
   std::optional<SessionId> SessionOf(const std::string& agent) const;
 
  private:

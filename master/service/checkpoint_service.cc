@@ -40,7 +40,7 @@ absl::StatusOr<v1::Checkpoint> CheckpointService::GetCheckpoint(
     const Caller& /*caller*/, const v1::GetCheckpointRequest& request) {
   std::vector<v1::Checkpoint> found(1);
   ASSIGN_OR_RETURN(found[0], store::ReadCheckpoint(database_, request.id()));
-  RETURN_IF_ERROR(store::AddValues(database_, found));
+  RETURN_IF_ERROR(store::AddMetricValues(database_, found));
   return found[0];
 }
 
@@ -86,7 +86,7 @@ telemetry::FeedOr<v1::Chunk> CheckpointService::DownloadCheckpoint(
   return BeginDownload(call_limits_, caller, wake, [this, checkpoint](const ByteSink& sink) {
     v1::StorageRequest storage_request;
     *storage_request.mutable_checkpoint() = checkpoint.location();
-    return dispatcher_.AskStorageNear(checkpoint.agent(), storage_request, sink);
+    return dispatcher_.CallStorageNear(checkpoint.agent(), storage_request, sink);
   });
 }
 

@@ -146,7 +146,7 @@ absl::StatusOr<v1::Findings> DiagnosticsService::Diagnose(const Caller& /*caller
     Agents all;
     for (const v1::Agent& agent : core.Agents("", "", INT32_MAX))
       all.emplace_back(agent.info(), agent.state() == v1::AGENT_STATE_CONNECTED
-                                         ? core.SessionNear(agent.info().name())
+                                         ? core.SessionForStorage(agent.info().name())
                                          : std::nullopt);
     return all;
   }));

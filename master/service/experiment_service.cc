@@ -5,7 +5,7 @@
 #include "master/admission/continuation.h"
 #include "master/service/requests.h"
 #include "master/store/checkpoints.h"
-#include "master/store/edits.h"
+#include "master/store/experiment_edits.h"
 
 namespace drover::service {
 namespace {
@@ -142,7 +142,7 @@ absl::StatusOr<v1::SubmitResponse> ExperimentService::ContinueExperiment(
                          return core.Reopen(std::move(reopening));
                        }));
   response.mutable_warnings()->Add(warnings.begin(), warnings.end());
-  RETURN_IF_ERROR(store::ReviewAgain(database_, id));
+  RETURN_IF_ERROR(store::MarkUnreviewed(database_, id));
   return response;
 }
 

@@ -119,7 +119,7 @@ telemetry::FeedOr<v1::Chunk> FileService::DownloadEvents(const Caller& caller,
                        [this, storage_request, agent = attempt->agent()](const ByteSink& sink) {
                          return storage_request.checkpoint().host_path().empty()
                                     ? absl::OkStatus()
-                                    : dispatcher_.AskStorageNear(agent, storage_request, sink);
+                                    : dispatcher_.CallStorageNear(agent, storage_request, sink);
                        });
 }
 

@@ -28,7 +28,7 @@ std::vector<FileSource> SourcesOfFiles(const std::string& cluster_id,
     v1::StorageRequest& request =
         sources.emplace_back(FileSource{found.attempts().rbegin()->agent()}).request;
     *request.mutable_checkpoint() =
-        core::PlaceInStorage(cluster_id, found.spec(), 0, OutputName(job.id()));
+        core::StorageLocationOf(cluster_id, found.spec(), 0, OutputName(job.id()));
     request.mutable_files()->set_is_output_folder(true);
   }
   std::map<int, const v1::Attempt*> running;
@@ -117,10 +117,10 @@ absl::Status JobTree::Read(FileSource& source, TreeSink& sink) {
   };
   absl::Status status;
   if (source.request.files().attempt_id() == 0) {
-    status = dispatcher_.AskStorageNear(source.agent, source.request, on_data);
+    status = dispatcher_.CallStorageNear(source.agent, source.request, on_data);
   } else if (const absl::StatusOr<SessionId> session = dispatcher_.SessionOf(source.agent);
              session.ok()) {
-    status = dispatcher_.AskStorage(*session, source.request, on_data);
+    status = dispatcher_.CallStorage(*session, source.request, on_data);
   } else {
     status = absl::NotFoundError("the agent is not connected");
     source.live = false;

@@ -29,7 +29,7 @@ class PushedFeed : public telemetry::Feed<Message> {
     auto feed = std::make_unique<PushedFeed>();
     std::thread([permit, wake, source = std::move(source), pieces = feed->pieces_] {
       const absl::Status outcome = source([&](Message message) {
-        if (!pieces->PutWhenRoom(std::move(message), 2)) return absl::CancelledError();
+        if (!pieces->PutBlocking(std::move(message), 2)) return absl::CancelledError();
         wake();
         return absl::OkStatus();
       });

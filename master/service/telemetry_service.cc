@@ -49,8 +49,8 @@ absl::StatusOr<v1::ListMetricsResponse> TelemetryService::ListMetrics(
     return BadPageToken();
   }
   if (request.last()) {
-    ASSIGN_OR_RETURN(position,
-                     store::BeforeLastMetrics(database_, JobId{request.job_id()}, request.group()));
+    ASSIGN_OR_RETURN(position, store::PositionBeforeLastMetrics(database_, JobId{request.job_id()},
+                                                                request.group()));
   }
   v1::ListMetricsResponse response;
   ASSIGN_OR_RETURN(const int lines,

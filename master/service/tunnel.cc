@@ -15,7 +15,7 @@ absl::StatusOr<Destination> FindDestination(const backends::CommandDispatcher& d
   if (request.rank() < 0 || request.rank() >= found.job().tasks_size())
     return Invalid("rank: ", name, " has ", Count(found.job().tasks_size(), "task"));
   if (request.port() < 0 || request.port() > 65535 ||
-      (request.command().empty() ? request.port() == 0 && !WantsOwnPort(found.spec())
+      (request.command().empty() ? request.port() == 0 && !NeedsAssignedPort(found.spec())
                                  : request.port() != 0))
     return Invalid("give either a port from 1 to 65535, or a command");
   if (request.ByteSizeLong() > limits::kPieceBytes || !absl::c_all_of(request.command(), IsText) ||

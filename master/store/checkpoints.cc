@@ -79,11 +79,11 @@ absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, 
           absl::StrCat(owner.is_job() ? "job_id = $3" : "experiment_id > 0 AND experiment_id = $3",
                        all ? "" : " AND state = 'stored' AND complete"),
           {owner.id}, range));
-  RETURN_IF_ERROR(AddValues(database, checkpoints));
+  RETURN_IF_ERROR(AddMetricValues(database, checkpoints));
   return checkpoints;
 }
 
-absl::Status AddValues(Database& database, std::vector<v1::Checkpoint>& checkpoints) {
+absl::Status AddMetricValues(Database& database, std::vector<v1::Checkpoint>& checkpoints) {
   struct Reports {
     std::vector<std::string> ids;
     std::vector<searcher::ReportedCheckpoint> reported;
@@ -163,7 +163,7 @@ absl::StatusOr<std::map<ExperimentId, std::vector<std::string>>> UnreviewedCheck
   return ids;
 }
 
-absl::Status ReviewAgain(Database& database, ExperimentId id) {
+absl::Status MarkUnreviewed(Database& database, ExperimentId id) {
   return database
       .Query(
           "UPDATE checkpoints SET reviewed = false WHERE experiment_id > 0 AND experiment_id = $1",

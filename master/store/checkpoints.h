@@ -20,7 +20,7 @@ absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, 
 absl::StatusOr<v1::Checkpoint> ReadCheckpoint(Database& database, const std::string& id);
 absl::StatusOr<v1::Checkpoint> ReadLatestCheckpoint(Database& database, JobId job);
 // Sets the value of the searcher's metric in each checkpoint that belongs to a trial.
-absl::Status AddValues(Database& database, std::vector<v1::Checkpoint>& checkpoints);
+absl::Status AddMetricValues(Database& database, std::vector<v1::Checkpoint>& checkpoints);
 
 // Pins or unpins a checkpoint. A pinned one is never deleted. Returns NOT_FOUND unless the
 // checkpoint is stored.
@@ -32,7 +32,7 @@ absl::StatusOr<std::map<ExperimentId, std::vector<std::string>>> UnreviewedCheck
     Database& database);
 // Marks all of the experiment's checkpoints as unreviewed. Clean-up deletes none of them until it
 // has reviewed them again.
-absl::Status ReviewAgain(Database& database, ExperimentId id);
+absl::Status MarkUnreviewed(Database& database, ExperimentId id);
 // Marks the checkpoints in `reviewed` as reviewed. Then marks for deletion each checkpoint in
 // `unwanted` that is reviewed, now or earlier, and is neither pinned nor held.
 absl::Status FinishReview(Database& database, const std::vector<std::string>& reviewed,

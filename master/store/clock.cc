@@ -11,7 +11,7 @@ Params LocalTimeParams() { return {absl::ToUnixMicros(absl::Now())}; }
 
 }  // namespace
 
-absl::Status WriteClockLead(Database& database) {
+absl::Status WriteClockOffset(Database& database) {
   return database
       .Query(
           absl::StrCat("UPDATE cluster SET clock_lead_micros = ", kClockLead,

@@ -9,7 +9,7 @@ namespace drover::store {
 
 // Stores that offset. Call it only once everything that the core has done by this clock is
 // committed.
-absl::Status WriteClockLead(Database& database);
+absl::Status WriteClockOffset(Database& database);
 
 // Returns how far this master's clock is ahead of the previous leader's. Returns zero if it is
 // behind or only slightly ahead, so that a change of the database's own clock ends no job early.

@@ -73,7 +73,7 @@ absl::StatusOr<std::vector<TrashRow>> ReadTrash(Database& database, PageRange& r
   return found;
 }
 
-absl::Status ForgetTrash(Database& database, const std::vector<int64_t>& ids) {
+absl::Status DeleteTrashRows(Database& database, const std::vector<int64_t>& ids) {
   return database.Query("DELETE FROM trash WHERE id = ANY($1)", {NumbersParam(ids)}).status();
 }
 

@@ -29,6 +29,6 @@ struct TrashRow {
 // Returns a page of the trash, and advances `range.after` past it.
 absl::StatusOr<std::vector<TrashRow>> ReadTrash(Database& database, PageRange& range);
 // Deletes these rows of the trash, once their files are gone.
-absl::Status ForgetTrash(Database& database, const std::vector<int64_t>& ids);
+absl::Status DeleteTrashRows(Database& database, const std::vector<int64_t>& ids);
 
 }  // namespace drover::store

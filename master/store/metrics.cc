@@ -39,8 +39,8 @@ absl::Status WriteMetrics(Database& database, const AgentReports& reports) {
       .status();
 }
 
-absl::StatusOr<MetricPosition> BeforeLastMetrics(Database& database, JobId job,
-                                                 const std::string& group) {
+absl::StatusOr<MetricPosition> PositionBeforeLastMetrics(Database& database, JobId job,
+                                                         const std::string& group) {
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
       SELECT attempt_id, report_offset - 1 FROM metrics WHERE job_id = $1 AND $2 IN ('', kind)
       ORDER BY attempt_id DESC, report_offset DESC LIMIT 1)",

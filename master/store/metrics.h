@@ -23,7 +23,7 @@ absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string
                                 google::protobuf::RepeatedPtrField<v1::MetricPoint>& points);
 
 // Returns the position just before the job's last line with metrics of this group.
-absl::StatusOr<MetricPosition> BeforeLastMetrics(Database& database, JobId job,
-                                                 const std::string& group);
+absl::StatusOr<MetricPosition> PositionBeforeLastMetrics(Database& database, JobId job,
+                                                         const std::string& group);
 
 }  // namespace drover::store

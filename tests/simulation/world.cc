@@ -168,9 +168,9 @@ void World::Step(bool faults) {
       SetAvailability(agent, v1::AVAILABILITY_ENABLED);
     core_->PauseCron(kCron, false).IgnoreError();
     for (const auto& [id, experiment] : store_.all.experiments)
-      core_->Control(id, test::Order(v1::ACTION_RESUME), "user").IgnoreError();
+      core_->Control(id, test::ControlRequestOf(v1::ACTION_RESUME), "user").IgnoreError();
     for (const auto& [id, job] : store_.all.jobs)
-      core_->Control(id, test::Order(v1::ACTION_RESUME), "user").IgnoreError();
+      core_->Control(id, test::ControlRequestOf(v1::ACTION_RESUME), "user").IgnoreError();
   }
   // As in production, several events may share one settling.
   if (core_ && !dice_.OneIn(3)) CheckCore();
@@ -370,19 +370,22 @@ void World::ControlRandomWork() {
   const int kind = dice_.Below(9);
   if (dice_.OneIn(6)) {
     statistics_.cron_pauses += core_->PauseCron(kCron, dice_.OneIn(3)).ok() ? 1 : 0;
-  } else if (kind == 0 && core_->Control(target, test::Order(v1::ACTION_CANCEL), "user").ok()) {
+  } else if (kind == 0 &&
+             core_->Control(target, test::ControlRequestOf(v1::ACTION_CANCEL), "user").ok()) {
     replies_.emplace_back([this, target] { checker_.Canceled(target); });
   } else if (kind == 1) {
     core_->Update(target, 1 + dice_.Below(99), 1 + dice_.Below(3)).IgnoreError();
   } else if (kind == 8) {
-    core_->Control(target, test::Order(v1::ACTION_RESTART_JOB), "user").IgnoreError();
+    core_->Control(target, test::ControlRequestOf(v1::ACTION_RESTART_JOB), "user").IgnoreError();
   } else if (kind == 7) {
     v1::MoveRequest request;
     request.set_queue(dice_.OneIn(2) ? "lab" : "default");
     request.set_front(dice_.OneIn(2));
     core_->Move(target, request).IgnoreError();
   } else {
-    core_->Control(target, test::Order(kind < 4 ? v1::ACTION_PAUSE : v1::ACTION_RESUME), "user")
+    core_
+        ->Control(target, test::ControlRequestOf(kind < 4 ? v1::ACTION_PAUSE : v1::ACTION_RESUME),
+                  "user")
         .IgnoreError();
   }
 }

@@ -77,7 +77,7 @@ std::vector<core::Submission::Item> Items(const std::string& manifests) {
   return items;
 }
 
-v1::ControlRequest Order(v1::Action action) {
+v1::ControlRequest ControlRequestOf(v1::Action action) {
   v1::ControlRequest request;
   request.set_action(action);
   return request;

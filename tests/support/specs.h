@@ -22,6 +22,6 @@ v1::AgentInfo Agent(const std::string& name, int slots);
 
 v1::Exit Exit(v1::ExitReason reason, int code);
 
-v1::ControlRequest Order(v1::Action action);
+v1::ControlRequest ControlRequestOf(v1::Action action);
 
 }  // namespace drover::test

@@ -41,8 +41,8 @@ TestMaster::TestMaster(const std::string& settings)
                .probe = std::bind_front(&store::Writer::Probe, &writer_),
                .last_commit = std::bind_front(&store::Writer::last_commit, &writer_)}),
       components_(std::make_unique<Components>(
-          Foundation{config_, certificates_, cluster_id_, database_, *logs_, directory_,
-                     authenticator_, vault_, log_buffer_, engine_})) {
+          ComponentDependencies{config_, certificates_, cluster_id_, database_, *logs_, directory_,
+                                authenticator_, vault_, log_buffer_, engine_})) {
   const auto add_admin = [](auth::DirectoryTransaction& transaction) {
     transaction.Put("user", "admin").value()->mutable_user()->set_admin(true);
     return absl::OkStatus();

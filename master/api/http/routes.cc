@@ -136,7 +136,7 @@ absl::StatusOr<HttpResponse> ForwardToServer(RouteContext& context) {
     if (!RE2::FullMatch(name, kUnforwardedHeaders))
       call.headers.push_back(absl::StrCat(name, ": ", value));
   }
-  absl::StatusOr<HttpAnswer> answer = Fetch(call);
+  absl::StatusOr<HttpClientResponse> answer = Fetch(call);
   if (!answer.ok()) return ErrorWithStatus(502, answer.status());
   std::erase_if(answer->headers, [](const auto& header) {
     return RE2::FullMatch(header.first, kUnforwardedHeaders);

@@ -62,7 +62,7 @@ bool AgentSessions::AnswerStorage(v1::StorageReply reply) {
     if (const auto found = requests_.find(reply.id()); found != requests_.end())
       replies = found->second;
   }
-  return replies && replies->PutWhenRoom(std::move(reply), 8);
+  return replies && replies->PutBlocking(std::move(reply), 8);
 }
 
 bool AgentSessions::IsAwaited(const std::string& key) {

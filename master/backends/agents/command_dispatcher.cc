@@ -92,8 +92,8 @@ void CommandDispatcher::Send(SessionId session, v1::MasterMessage message) const
   agents_.Send(session, std::move(message));
 }
 
-absl::Status CommandDispatcher::AskStorage(SessionId session, const v1::StorageRequest& request,
-                                           const ByteSink& sink) const {
+absl::Status CommandDispatcher::CallStorage(SessionId session, const v1::StorageRequest& request,
+                                            const ByteSink& sink) const {
   const std::string id = RandomHex(16);
   v1::MasterMessage message;
   *message.mutable_storage() = request;
@@ -105,16 +105,16 @@ absl::Status CommandDispatcher::AskStorage(SessionId session, const v1::StorageR
   return agents_.Ask(session, id, std::move(message), absl::Minutes(5), sink);
 }
 
-absl::Status CommandDispatcher::AskStorageNear(const std::string& writer,
-                                               const v1::StorageRequest& request,
-                                               const ByteSink& sink) const {
+absl::Status CommandDispatcher::CallStorageNear(const std::string& writer,
+                                                const v1::StorageRequest& request,
+                                                const ByteSink& sink) const {
   const auto choose = [writer](core::Core& core) -> absl::StatusOr<SessionId> {
-    if (const std::optional<SessionId> session = core.SessionNear(writer)) return *session;
+    if (const std::optional<SessionId> session = core.SessionForStorage(writer)) return *session;
     return absl::FailedPreconditionError(
         "no agent is connected to reach checkpoint storage through");
   };
   ASSIGN_OR_RETURN(const SessionId session, engine_.Call<SessionId>(choose));
-  return AskStorage(session, request, sink);
+  return CallStorage(session, request, sink);
 }
 
 absl::StatusOr<SessionId> CommandDispatcher::SessionOf(const std::string& agent) const {

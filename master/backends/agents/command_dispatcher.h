@@ -28,12 +28,12 @@ class CommandDispatcher {
                     AgentSessions& agents);
 
   // Sends a storage request to an agent, and waits for its end. The agent's data goes to `sink`.
-  absl::Status AskStorage(SessionId session, const v1::StorageRequest& request,
-                          const ByteSink& sink) const;
+  absl::Status CallStorage(SessionId session, const v1::StorageRequest& request,
+                           const ByteSink& sink) const;
   // The same for the agent named `writer` or, if that is disconnected, one that is likely to reach
   // the same storage.
-  absl::Status AskStorageNear(const std::string& writer, const v1::StorageRequest& request,
-                              const ByteSink& sink) const;
+  absl::Status CallStorageNear(const std::string& writer, const v1::StorageRequest& request,
+                               const ByteSink& sink) const;
 
   // Returns the agent's session, or UNAVAILABLE while it is not connected.
   absl::StatusOr<SessionId> SessionOf(const std::string& agent) const;

@@ -51,7 +51,7 @@ absl::StatusOr<std::string> Client::Send(HttpCall call) {
   const absl::Duration pause = throttled_until_ - SteadyNow();
   lock.unlock();
   absl::SleepFor(pause);
-  ASSIGN_OR_RETURN(HttpAnswer answer, Fetch(call));
+  ASSIGN_OR_RETURN(HttpClientResponse answer, Fetch(call));
   if (answer.status / 100 == 2) return std::move(answer.body);
   lock.lock();
   if (answer.status == 401) access_.reset();

@@ -199,7 +199,7 @@ void Placeholders::Sweep() {
     std::map<std::string, std::pair<std::vector<scheduler::Demand>, int>> backlogs;
     for (const auto& pool : cluster_.pools) {
       backlogs[pool.first] = {core.Backlog(pool.first, kMaxPlaceholders),
-                              core.LargestAgent(pool.first)};
+                              core.MaxSlotsPerAgent(pool.first)};
     }
     cluster_.Post([this, backlogs = std::move(backlogs)] {
       --pending_calls_;

@@ -134,7 +134,7 @@ class ComputeEngine : public Provider {
   absl::StatusOr<Json> Call(const char* method, const std::string& path,
                             const std::string& body = "") {
     ASSIGN_OR_RETURN(const Session session, CurrentSession());
-    ASSIGN_OR_RETURN(const HttpAnswer answer,
+    ASSIGN_OR_RETURN(const HttpClientResponse answer,
                      Fetch({.method = method,
                             .url = absl::StrCat(settings_["endpoint"].get<std::string>(),
                                                 "/compute/v1/projects/", session.project, "/zones/",

@@ -175,7 +175,7 @@ class Ec2 : public Provider {
           "without AWS_ACCESS_KEY_ID and a region, the metadata service must give them: ",
           signing.message());
     call.url = settings_.value("endpoint", "https://ec2." + call.aws_region + ".amazonaws.com/");
-    ASSIGN_OR_RETURN(const HttpAnswer answer, Fetch(call));
+    ASSIGN_OR_RETURN(const HttpClientResponse answer, Fetch(call));
     std::istringstream stream(answer.body);
     Xml document;
     boost::property_tree::read_xml(stream, document);

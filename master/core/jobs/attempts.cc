@@ -6,8 +6,8 @@
 #include "common/model/endpoints.h"
 #include "common/model/pod.h"
 #include "master/core/experiments/experiments.h"
-#include "master/core/jobs/blame.h"
 #include "master/core/jobs/checkpoints.h"
+#include "master/core/jobs/failure_attribution.h"
 #include "master/core/jobs/files.h"
 #include "master/core/jobs/gang.h"
 #include "master/core/jobs/jobs.h"
@@ -71,7 +71,7 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
     record.set_port(PickFreePort(state, agent, record.id()));
     job.record.set_chief_address(HasPlainNetwork(job) ? record.hostname() : record.host());
     job.record.set_chief_port(record.port());
-  } else if (WantsOwnPort(job.spec()) || (rank == 0 && !grant.slots.empty())) {
+  } else if (NeedsAssignedPort(job.spec()) || (rank == 0 && !grant.slots.empty())) {
     record.set_port(PickFreePort(state, agent, record.id()));
   }
   state.Touch(record);

@@ -36,9 +36,9 @@ std::string CheckpointId(const State& state, int64_t attempt, const std::string&
 v1::Checkpoint CheckpointOf(const State& state, const v1::JobSpec& spec, const v1::Job& job,
                             const ShardedEntry& entry, const Shard& shard) {
   v1::Checkpoint checkpoint;
-  v1::CheckpointLocation& location = *checkpoint.mutable_location() =
-      PlaceInStorage(state.cluster_id, spec,
-                     job.tasks(std::min(shard.rank(), job.tasks_size() - 1)).role(), entry.name());
+  v1::CheckpointLocation& location = *checkpoint.mutable_location() = StorageLocationOf(
+      state.cluster_id, spec, job.tasks(std::min(shard.rank(), job.tasks_size() - 1)).role(),
+      entry.name());
   location.set_id(CheckpointId(
       state, IsSharded(spec, job) ? job.run_first_attempt() : shard.attempt_id(), entry.name()));
   location.set_folder(CheckpointFolder(state, spec, job, shard.attempt_id()));

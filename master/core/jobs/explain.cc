@@ -5,7 +5,7 @@
 
 #include "common/base/text.h"
 #include "common/model/dependency.h"
-#include "master/core/jobs/blame.h"
+#include "master/core/jobs/failure_attribution.h"
 #include "master/core/jobs/gang.h"
 #include "master/core/jobs/lifecycle.h"
 #include "master/core/jobs/tasks.h"

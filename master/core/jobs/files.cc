@@ -9,8 +9,8 @@
 
 namespace drover::core {
 
-v1::CheckpointLocation PlaceInStorage(const std::string& cluster_id, const v1::JobSpec& spec,
-                                      int role, const std::string& name) {
+v1::CheckpointLocation StorageLocationOf(const std::string& cluster_id, const v1::JobSpec& spec,
+                                         int role, const std::string& name) {
   v1::CheckpointLocation location;
   location.set_host_path(spec.checkpoint_storage().host_path());
   if (spec.checkpoint_storage().has_bucket())
@@ -53,7 +53,7 @@ v1::StorageRequest RequestFor(const std::string& cluster_id, const v1::JobSpec& 
   }
   const int role = saved.rank() < job.tasks_size() ? job.tasks(saved.rank()).role() : 0;
   *request.mutable_checkpoint() =
-      PlaceInStorage(cluster_id, spec, role, SavedFilesName(job.id(), saved.attempt_id()));
+      StorageLocationOf(cluster_id, spec, role, SavedFilesName(job.id(), saved.attempt_id()));
   return request;
 }
 

@@ -10,8 +10,8 @@ namespace drover::core {
 
 // Returns the location of `name` in the cluster's folder of the job's checkpoint storage.
 // storage_layout.h defines the names.
-v1::CheckpointLocation PlaceInStorage(const std::string& cluster_id, const v1::JobSpec& spec,
-                                      int role, const std::string& name);
+v1::CheckpointLocation StorageLocationOf(const std::string& cluster_id, const v1::JobSpec& spec,
+                                         int role, const std::string& name);
 
 // Returns the saved files that a new attempt of this rank restores before it starts.
 v1::StartFiles FilesToStartWith(const v1::JobSpec& spec, const v1::Job& job, int rank);

@@ -46,7 +46,7 @@ Environment IdentityOf(const LiveJob& live, const v1::Attempt& attempt, int task
   if (job.has_trial()) set("DROVER_EXPERIMENT_ID", job.trial().experiment_id());
   if (attempt.has_resume_from()) set("DROVER_LATEST_STEP", attempt.resume_from().step());
   if (job.has_array_index()) set("DROVER_ARRAY_INDEX", job.array_index());
-  if (WantsOwnPort(live.spec())) set("DROVER_PORT", attempt.port());
+  if (NeedsAssignedPort(live.spec())) set("DROVER_PORT", attempt.port());
   if (job.tasks_size() > 1 && job.chief_port() != 0) {
     set("DROVER_CHIEF_ADDRESS", job.chief_address());
     set("DROVER_CHIEF_PORT", job.chief_port());
@@ -110,7 +110,8 @@ void SendStarts(State& state, const LiveJob& job, const std::vector<const v1::At
     *message.mutable_start() = StartOf(state, job, *attempt, identity);
     if (pods) pods->Resolve(*attempt, identity, *message.mutable_start());
     if (!message.start().has_pod()) {
-      AddRendezvous(job.record, *attempt, tasks, WantsOwnPort(job.spec()) ? 0 : attempt->port(),
+      AddRendezvous(job.record, *attempt, tasks,
+                    NeedsAssignedPort(job.spec()) ? 0 : attempt->port(),
                     *message.mutable_start()->mutable_container());
     }
     state.Send(state.agents.at(attempt->agent()), std::move(message));

@@ -5,7 +5,7 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "master/core/jobs/attempts.h"
-#include "master/core/jobs/blame.h"
+#include "master/core/jobs/failure_attribution.h"
 #include "master/core/jobs/policies.h"
 #include "master/core/queues/scheduler_view.h"
 

@@ -9,7 +9,7 @@ namespace {
 std::optional<scheduler::Growth> GrowthOf(const State& state, const Pool& pool) {
   const ProviderState* provider = state.pools.ProviderStateOf(pool);
   if (provider == nullptr || !provider->node_spec) return std::nullopt;
-  return scheduler::Growth{OfferOf(*provider->node_spec, pool.settings.max_aux_per_agent),
+  return scheduler::Growth{NodeSpecOfInfo(*provider->node_spec, pool.settings.max_aux_per_agent),
                            pool.settings.max_instances};
 }
 

@@ -37,7 +37,9 @@ absl::Status CreateFiringJob(State& state, v1::Object& record, absl::Time due) {
   if (const auto limit = state.user_limits.find(record.owner()); limit != state.user_limits.end()) {
     if (!limit->second.storage_problem.empty())
       return absl::FailedPreconditionError(limit->second.storage_problem);
-    RETURN_IF_ERROR(CheckJobLimit(state, record.owner(), 1, limit->second.max_unfinished_jobs));
+    const bool replaces = !running.empty() && cron.concurrency() == v1::CONCURRENCY_REPLACE;
+    RETURN_IF_ERROR(
+        CheckJobLimit(state, record.owner(), replaces ? 0 : 1, limit->second.max_unfinished_jobs));
   }
   RETURN_IF_ERROR(CheckAgainstCluster(state, spec, record.owner(), ignored_warnings));
 

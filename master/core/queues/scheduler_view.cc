@@ -17,7 +17,7 @@ scheduler::ClaimantSettings ClaimantSettingsIn(const Record& record) {
 scheduler::NodeSpec NodeSpecOf(const LiveAgent& agent) {
   using Status = scheduler::NodeSpec::Status;
   const v1::Agent& record = agent.record;
-  scheduler::NodeSpec spec = OfferOf(record.info(), agent.pool->settings.max_aux_per_agent);
+  scheduler::NodeSpec spec = NodeSpecOfInfo(record.info(), agent.pool->settings.max_aux_per_agent);
   const bool closed = record.closure().availability() != v1::AVAILABILITY_ENABLED;
   spec.status = closed                                   ? Status::kClosed
                 : !agent.session || !agent.stale.empty() ? Status::kDisconnected

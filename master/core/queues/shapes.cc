@@ -95,7 +95,7 @@ scheduler::Grant GrantOf(const v1::Role& role, const v1::Attempt& attempt, sched
           .slots = {attempt.slots().begin(), attempt.slots().end()}};
 }
 
-scheduler::NodeSpec OfferOf(const v1::AgentInfo& info, int64_t max_aux) {
+scheduler::NodeSpec NodeSpecOfInfo(const v1::AgentInfo& info, int64_t max_aux) {
   scheduler::NodeSpec spec = {.capacity = {0, info.cpu_millis(), info.memory_bytes(), max_aux},
                               .traits = 0,
                               .labels = {info.labels().begin(), info.labels().end()}};

@@ -11,6 +11,6 @@ scheduler::TaskShape ShapeOf(const v1::Role& role, int count);
 // Returns the resources that a live attempt holds.
 scheduler::Grant GrantOf(const v1::Role& role, const v1::Attempt& attempt, scheduler::NodeId node);
 // Returns the agent as a scheduler's node that is online, with every slot open.
-scheduler::NodeSpec OfferOf(const v1::AgentInfo& info, int64_t max_aux);
+scheduler::NodeSpec NodeSpecOfInfo(const v1::AgentInfo& info, int64_t max_aux);
 
 }  // namespace drover::core

@@ -55,7 +55,7 @@ class Cluster {
     REQUIRE(MessageOf(TryToApply(test::Manifest(kind, name, spec)).status()).empty());
   }
   absl::Status Do(v1::Action action, Reference target) {
-    return Flushed(core->Control(target, test::Order(action), "ann")).status();
+    return Flushed(core->Control(target, test::ControlRequestOf(action), "ann")).status();
   }
 
   void Started(int64_t attempt) { Report(attempt, {}); }
@@ -111,6 +111,9 @@ class Cluster {
 
   std::string Why(int64_t id) const { return core->Explain(JobId{id})->explanation(); }
   const v1::Job& job(int64_t id = 1) const { return store.all.jobs.at(JobId{id}); }
+  int AgentOf(int64_t attempt) const {
+    return store.all.attempts.at(AttemptId{attempt}).agent().back() - '0';
+  }
   const v1::Experiment& experiment() const { return store.all.experiments.at(ExperimentId{1}); }
   std::string Variable(int64_t attempt, const char* name) const {
     return starts.at(attempt).container().environment().at(name);
@@ -145,7 +148,7 @@ class Cluster {
   void Report(int64_t attempt, v1::Report report) {
     report.set_attempt_id(attempt);
     report.set_started(!report.confirmed());
-    core->Report(SessionId{store.all.attempts.at(AttemptId{attempt}).agent().back() - '0'}, report);
+    core->Report(SessionId{AgentOf(attempt)}, report);
     Flush();
   }
   void Flush() {

@@ -39,7 +39,8 @@ TEST_CASE("a job gives up a lone first shard once a task has failed to resume fr
   LoseSecondTask(cluster);
   REQUIRE(cluster.starts.at(4).has_resume_from());
   cluster.RestartMaster();
-  REQUIRE((cluster.Join(1, {3, 4}).ok() && cluster.Join(2, {3, 4}).ok()));
+  for (const int64_t attempt : {3, 4})
+    REQUIRE(cluster.Join(cluster.AgentOf(attempt), {attempt}).ok());
   cluster.Ended(4, 1);
   cluster.ObeyStops();
   cluster.Pass(absl::Seconds(5));

@@ -68,7 +68,7 @@ TEST_CASE("every action in every phase of a Volcano job", "[master/formats]") {
     REQUIRE(cluster.Join(1).ok());
     cluster.Apply("Queue", "capability: {nvidia.com/gpu: 1}", "none");
     ReachPhase(cluster, row[0]);
-    v1::ControlRequest request = test::Order(actions.at(column));
+    v1::ControlRequest request = test::ControlRequestOf(actions.at(column));
     request.set_role("a");
     cluster.Flushed(cluster.core->Control(kFirstJob, request, "ann")).IgnoreError();
     const std::string at_once = VolcanoPhase(cluster);

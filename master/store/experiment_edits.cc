@@ -1,4 +1,4 @@
-#include "master/store/edits.h"
+#include "master/store/experiment_edits.h"
 
 #include <nlohmann/json.hpp>
 
@@ -32,7 +32,7 @@ absl::Status EditExperiment(Database& database, ExperimentId id, const v1::Exper
                                               edits.has_labels() ? labels : "", merged.archived(),
                                               merged.has_name(), merged.name()}));
   }
-  return edits.has_retention() ? ReviewAgain(database, id) : absl::OkStatus();
+  return edits.has_retention() ? MarkUnreviewed(database, id) : absl::OkStatus();
 }
 
 }  // namespace drover::store

@@ -1,4 +1,4 @@
-#include "master/admission/kubernetes_fit.h"
+#include "master/admission/kubernetes_pool.h"
 
 #include <re2/re2.h>
 

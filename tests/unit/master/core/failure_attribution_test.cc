@@ -15,10 +15,6 @@ void FailFirstOfTwo(Cluster& cluster, const std::string& job = kGangOfTwo) {
   REQUIRE(cluster.job().phase() == v1::PHASE_RUNNING);
 }
 
-int AgentOf(const Cluster& cluster, int64_t attempt) {
-  return cluster.store.all.attempts.at(AttemptId{attempt}).agent().back() - '0';
-}
-
 TEST_CASE("a failure counts once the peers are known to run", "[master/core]") {
   Cluster cluster({1, 1});
   FailFirstOfTwo(cluster);
@@ -35,7 +31,7 @@ TEST_CASE("a failure counts once the peers are known to run", "[master/core]") {
 TEST_CASE("a failure is free if a peer turns out to be lost", "[master/core]") {
   Cluster cluster({1, 1, 1});
   FailFirstOfTwo(cluster);
-  const int peer = AgentOf(cluster, 2);
+  const int peer = cluster.AgentOf(2);
   SECTION("with its node, which goes silent first") {
     cluster.Pass(absl::Seconds(8));
     cluster.Leave(peer);

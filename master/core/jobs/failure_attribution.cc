@@ -1,4 +1,4 @@
-#include "master/core/jobs/blame.h"
+#include "master/core/jobs/failure_attribution.h"
 
 #include <absl/strings/str_cat.h>
 
