@@ -2,7 +2,7 @@
 
 Usage: tidy.py BUILD_FOLDER CACHE_FOLDER
 
-Nearly all of clang-tidy's time goes into the libraries' headers, once for each file that it is
+Most of clang-tidy's time goes into parsing the libraries' headers, once for each file that it is
 given. So the build's units are merged further, into a few batches. Units that share a namespace
 stay apart, since their private names may clash.
 """
@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TIDY = "clang-tidy-16"
+TIDY = "clang-tidy-22"
 SOURCE_FOLDERS = ["agent", "bench", "cli", "common", "master", "tests"]
 
 
@@ -89,7 +89,8 @@ def main(build: Path, cache: Path) -> int:
         source.write_text("".join(f'#include "{unit}"\n' for unit in batch.units))
         # A batch includes its sources, so the filter has to take them as headers.
         only_ours = f"--header-filter=^{ROOT}/({'|'.join(SOURCE_FOLDERS)})/"
-        flags = [*batch.flags, "-Wno-unknown-warning-option"]
+        # GCC 12's own library uses what it has deprecated. The build has this warning.
+        flags = [*batch.flags, "-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
         result = subprocess.run(
             [TIDY, "--quiet", only_ours, source, "--", *flags], capture_output=True, text=True
         )

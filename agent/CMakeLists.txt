@@ -9,5 +9,5 @@ add_subdirectory(health)
 add_subdirectory(link)
 add_subdirectory(attempts)
 
-drover_program(drover-agent DEPENDS drover_attempts drover_agent_link)
+drover_program(drover-agent OPTIMIZE 1 DEPENDS drover_attempts drover_agent_link)
 add_dependencies(drover-agent drover-supervisor)

@@ -49,22 +49,29 @@ if(DROVER_SANITIZE STREQUAL thread)
   add_compile_options(-U__SANITIZE_THREAD__)
 endif()
 
-# drover_library(NAME [SOURCES pattern...] DEPENDS target...), and the same for a program. Without
-# SOURCES, it has every .cc file of its folder.
+# drover_library(NAME [SOURCES pattern...] [OPTIMIZE level] DEPENDS target...), and the same for a
+# program. Without SOURCES, it has every .cc file of its folder. OPTIMIZE is for code that is on no
+# hot path: a release build compiles it at level 1 in two thirds of the time, and at 0 in half.
 function(drover_library name)
   drover_parse_target(${ARGN})
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC drover_warnings ${ARG_DEPENDS})
+  target_compile_options(${name} PRIVATE ${optimize})
 endfunction()
 
 function(drover_program name)
   drover_parse_target(${ARGN})
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE drover_warnings ${ARG_DEPENDS})
+  target_compile_options(${name} PRIVATE ${optimize})
 endfunction()
 
 macro(drover_parse_target)
-  cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS" ${ARGN})
+  cmake_parse_arguments(ARG "" "OPTIMIZE" "SOURCES;DEPENDS" ${ARGN})
+  set(optimize "")
+  if(DEFINED ARG_OPTIMIZE)
+    set(optimize $<$<CONFIG:Release>:-O${ARG_OPTIMIZE}>)
+  endif()
   if(NOT ARG_SOURCES)
     set(ARG_SOURCES *.cc)
   endif()

@@ -47,18 +47,24 @@ else
   PYTHON=$tools/bin/python3
   PATH+=:$tools/bin
 fi
-build "$preset" ON
 
+install_clients() {
+  make_venv determined --system-site-packages
+  "$cache/determined/bin/pip" install --quiet --disable-pip-version-check \
+    determined==0.38.1 tensorboard==2.19.0 'numpy<2; python_version<"3.13"' jupyterlab \
+    websocket-client playwright pandas pathspec wheel
+  make_venv clouds
+  "$cache/clouds/bin/pip" install --quiet --disable-pip-version-check \
+    'moto[ec2]==5.2.7' flask flask-cors google-api-python-client
+  from_conda grpcurl grpcurl
+  from_conda kubernetes kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
+}
+# The downloads overlap with the build.
+install_clients &
+clients=$!
+build "$preset" ON
 step "Installing the clients that the tests use"
-make_venv determined --system-site-packages
-"$cache/determined/bin/pip" install --quiet --disable-pip-version-check \
-  determined==0.38.1 tensorboard==2.19.0 'numpy<2; python_version<"3.13"' jupyterlab websocket-client \
-  playwright pandas pathspec wheel
-make_venv clouds
-"$cache/clouds/bin/pip" install --quiet --disable-pip-version-check \
-  'moto[ec2]==5.2.7' flask flask-cors google-api-python-client
-from_conda grpcurl grpcurl
-from_conda kubernetes kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
+wait "$clients"
 PATH+=:$cache/grpcurl/bin
 
 if [[ $preset == tsan ]]; then

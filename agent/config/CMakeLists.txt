@@ -1,1 +1,1 @@
-drover_library(drover_agent_config DEPENDS drover_config drover_devices drover_runtime)
+drover_library(drover_agent_config OPTIMIZE 1 DEPENDS drover_config drover_devices drover_runtime)

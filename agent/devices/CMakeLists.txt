@@ -1,1 +1,1 @@
-drover_library(drover_devices DEPENDS drover_model ${CMAKE_DL_LIBS})
+drover_library(drover_devices OPTIMIZE 1 DEPENDS drover_model ${CMAKE_DL_LIBS})

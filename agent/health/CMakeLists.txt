@@ -1,1 +1,1 @@
-drover_library(drover_health DEPENDS drover_agent_config)
+drover_library(drover_health OPTIMIZE 1 DEPENDS drover_agent_config)

@@ -1,1 +1,1 @@
-drover_library(drover_network DEPENDS drover_model)
+drover_library(drover_network OPTIMIZE 1 DEPENDS drover_model)

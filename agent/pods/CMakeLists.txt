@@ -1,1 +1,1 @@
-drover_library(drover_pods DEPENDS drover_runtime)
+drover_library(drover_pods OPTIMIZE 1 DEPENDS drover_runtime)

@@ -1,1 +1,1 @@
-drover_library(drover_cli_client DEPENDS drover_cli_output drover_local drover_rpc)
+drover_library(drover_cli_client OPTIMIZE 1 DEPENDS drover_cli_output drover_local drover_rpc)

@@ -1,1 +1,1 @@
-drover_library(drover_cli DEPENDS drover_cli_client drover_simulator)
+drover_library(drover_cli OPTIMIZE 1 DEPENDS drover_cli_client drover_simulator)

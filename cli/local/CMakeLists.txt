@@ -1,1 +1,1 @@
-drover_library(drover_local DEPENDS drover_devices drover_master_config)
+drover_library(drover_local OPTIMIZE 1 DEPENDS drover_devices drover_master_config)

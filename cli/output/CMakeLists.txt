@@ -1,1 +1,1 @@
-drover_library(drover_cli_output DEPENDS drover_config)
+drover_library(drover_cli_output OPTIMIZE 1 DEPENDS drover_config)

@@ -1,1 +1,1 @@
-drover_library(drover_cloud DEPENDS drover_http_client drover_model)
+drover_library(drover_cloud OPTIMIZE 1 DEPENDS drover_http_client drover_model)

@@ -1,2 +1,2 @@
-drover_program(drover-master
+drover_program(drover-master OPTIMIZE 1
   DEPENDS drover_allocator drover_determined drover_grpc_api drover_kubernetes drover_providers)

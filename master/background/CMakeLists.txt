@@ -1,1 +1,1 @@
-drover_library(drover_background DEPENDS drover_authz drover_telemetry)
+drover_library(drover_background OPTIMIZE 1 DEPENDS drover_authz drover_telemetry)

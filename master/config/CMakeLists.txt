@@ -1,3 +1,1 @@
-drover_library(drover_master_config DEPENDS drover_core drover_formats)
-# Schemas are long and cold.
-target_compile_options(drover_master_config PRIVATE -O0)
+drover_library(drover_master_config OPTIMIZE 0 DEPENDS drover_core drover_formats)

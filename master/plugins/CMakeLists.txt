@@ -1,2 +1,1 @@
-drover_library(drover_plugins DEPENDS drover_config)
-target_compile_options(drover_plugins PRIVATE $<$<CONFIG:Release>:-O1>)
+drover_library(drover_plugins OPTIMIZE 1 DEPENDS drover_config)

@@ -1,1 +1,1 @@
-drover_library(drover_service DEPENDS drover_admission drover_background)
+drover_library(drover_service OPTIMIZE 1 DEPENDS drover_admission drover_background)

@@ -1,3 +1,1 @@
-drover_library(drover_kubernetes DEPENDS drover_telemetry)
-# It waits for the API server, and optimising it would only slow the build.
-target_compile_options(drover_kubernetes PRIVATE -O0)
+drover_library(drover_kubernetes OPTIMIZE 0 DEPENDS drover_telemetry)
