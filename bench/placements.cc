@@ -76,7 +76,7 @@ class Workload {
   scheduler::Scheduler scheduler_;
   std::vector<std::optional<scheduler::Demand>> demands_;
   std::vector<scheduler::Placement> running_;
-  std::mt19937 random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same work in every run.
+  std::mt19937 random_{1};  // The same work in every run.
   int64_t last_job_ = 0;
   int64_t requested_slot_millis_ = 0;
   int64_t placed_ = 0;

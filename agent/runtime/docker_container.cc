@@ -22,7 +22,7 @@ using nlohmann::json;
 
 // Repeats a step while the engine does not answer, as during its restart, until `give_up` says so.
 template <typename Step, typename GiveUp>
-absl::Status RetryWhileDockerIsDown(Step step, GiveUp give_up) {
+absl::Status RetryWhileDockerIsDown(const Step& step, GiveUp give_up) {
   for (auto result = step();; result = step()) {
     if (!absl::IsUnavailable(result) || give_up()) return result;
     absl::SleepFor(absl::Milliseconds(500));

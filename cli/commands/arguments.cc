@@ -23,7 +23,7 @@ namespace drover::cli {
 namespace {
 
 template <typename Value>
-absl::StatusOr<Value> WithFlagName(const char* flag, absl::StatusOr<Value> value) {
+absl::StatusOr<Value> WithFlagName(const char* flag, const absl::StatusOr<Value>& value) {
   return value.ok() ? value : Invalid(flag, ": ", value.status().message());
 }
 

@@ -90,6 +90,7 @@ absl::StatusOr<pid_t> StartProcess(const Spawn& spawn) {
   pthread_sigmask(SIG_SETMASK, &all, &before);
   volatile int error = 0;
   // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot join a cgroup or change the user.
   const pid_t pid = vfork();
   if (pid == 0) {
     ExecChild(spawn, arguments.data(), environment.data());

@@ -84,7 +84,7 @@ void WebhookSender::OnCommit(const core::Records& changes) {
   const auto finished = [](const auto& entry) { return IsFinished(entry.second.phase()); };
   if (has_webhooks_ && (std::ranges::any_of(changes.jobs, finished) ||
                         std::ranges::any_of(changes.experiments, finished)))
-    wakes_.Put(0, /*bound=*/1);
+    wakes_.Put(0, /*capacity=*/1);
 }
 
 void WebhookSender::Run() {

@@ -76,7 +76,8 @@ void NodeIndex::FullestFirst(const Resources& min_free, const Rack* rack, Visit 
     Run& run = runs.back();
     const Key& key = *run;
     if (visit(key.id)) return;
-    if (++run != by_free_.end() && run->slot_millis == key.slot_millis) {
+    ++run;
+    if (run != by_free_.end() && run->slot_millis == key.slot_millis) {
       std::ranges::push_heap(runs, later);
     } else {
       runs.pop_back();

@@ -120,8 +120,7 @@ absl::StatusOr<v1::Done> UnmanagedService::Track(const Caller& /*caller*/,
     return absl::FailedPreconditionError("the job is not an unmanaged trial");
   // A run that is under way gets twice its owner's limits, since a refusal may end it.
   if (request.start() || request.has_log() || request.has_entry()) {
-    const auto values =
-        static_cast<int64_t>(request.entry().training_size() + request.entry().validation_size());
+    const int64_t values = request.entry().training_size() + request.entry().validation_size();
     RETURN_IF_ERROR(quota_.Reserve(found.job().owner(),
                                    std::ssize(request.log()) + values * store::kBytesPerMetricValue,
                                    /*slack=*/request.start() ? 1 : 2));

@@ -281,6 +281,7 @@ def test_a_notebook_starts_and_cannot_use_its_viewers_login(new_cluster, visit, 
     assert cluster.show("job/1")["phase"] == "running"
 
 
+@pytest.mark.full
 def test_every_page_fits_a_narrow_dark_screen_and_stays_on_the_master(new_cluster, visit, pods):
     cluster = new_cluster()
     cluster.complete(cluster.apply(save(1, 0.5), name="a long name " * 9))

@@ -303,7 +303,23 @@ def probe(pods):
         yield name
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+# One of each kind. The others run with --full.
+QUICK = {
+    "cron-tfjob",
+    "mpijob-v2beta1-pi",
+    "pytorchjob-simple",
+    "tfjob-v1-dist-mnist",
+    "trainjob-multi-node",
+    "volcano-cronjob",
+    "volcano-job-mpi-ssh-svc",
+}
+assert EXPECTED.keys() >= QUICK
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[] if name in QUICK else pytest.mark.full) for name in EXPECTED],
+)
 def test_its_pods_get_what_they_expect(new_cluster, probe, tmp_path, name):
     cluster = new_cluster(agents=0)
     size = {"cpu_slots": 8, "cpus": 64, "memory": "256GiB"}

@@ -109,6 +109,7 @@ def test_master_restarts_lose_nothing(new_cluster, tmp_path):
     assert len(cluster.json("list", "checkpoints", "job/1")) == 1
 
 
+@pytest.mark.full
 def test_a_search_stops_weak_trials_and_drops_invalid_ones(new_cluster, tmp_path):
     cluster = new_cluster()
     det = Det(cluster, tmp_path)
@@ -145,6 +146,7 @@ def test_two_agents_share_a_sharded_checkpoint_over_tls(new_cluster, tmp_path):
     assert det("trial logs 1 --rank-id 1").count("gathered [0, 1] from a b") == 1
 
 
+@pytest.mark.full
 def test_a_trial_class_trains_without_the_det_command(new_cluster):
     cluster = new_cluster()
     file = {
@@ -164,6 +166,7 @@ def test_a_trial_class_trains_without_the_det_command(new_cluster):
     assert cluster.json("list", "checkpoints", "job/1")
 
 
+@pytest.mark.full
 def test_a_random_search_draws_another_trial_for_an_invalid_one(new_cluster, tmp_path):
     cluster = new_cluster()
     Det(cluster, tmp_path).create(
@@ -215,6 +218,7 @@ def test_a_trial_in_a_container(new_cluster, tmp_path, image):
     assert latest_step(det, tmp_path) == "2"
 
 
+@pytest.mark.full
 def test_horovods_launcher_reaches_the_other_agent(new_cluster, tmp_path, image):
     """Horovod itself is not here. Its stand-in logs in to each host as horovodrun does."""
     user = {"default_task": {"uid": 4321, "gid": 4321}}

@@ -137,7 +137,9 @@ def test_a_stream_says_why_it_ends_early(new_cluster):
     token = cluster.json("token", "create")
     gateway.token = {"authorization": "Bearer " + token["secret"]}
     watch = gateway.follow("/v1/Watch")
-    assert json.loads(watch.readline()) == {"result": {"jobs": [], "experiments": []}}
+    assert json.loads(watch.readline()) == {
+        "result": {"jobs": [], "experiments": [], "resume_token": "0"}
+    }
     cluster.cli("token", "revoke", token["id"])
     assert json.loads(watch.read())["error"]["code"] == 14
 

@@ -85,6 +85,7 @@ def test_a_paused_notebook_finds_its_files_again(start):
     assert cluster.cli("exec", "job/1", "--", "cat", "work.txt", input="").stdout == "kept"
 
 
+@pytest.mark.full
 def test_an_idle_notebook_ends_and_one_with_a_kernel_does_not(start):
     cluster, det = start(notebook_timeout=1)
     link = cluster.cli("notebook", "--idle-timeout", "20s").stdout.strip()

@@ -218,6 +218,7 @@ def test_a_preempted_or_evicted_task_resumes_from_its_checkpoint(k8s, pool):
     assert all("from 7" in cluster.logs(job) for job in jobs)
 
 
+@pytest.mark.full
 def test_a_shell_and_a_trial_of_determineds_in_two_pods(pool, tmp_path):
     cluster = pool({"task_container_defaults": {"bind_mounts": WITH_PYTHON}}, max_slots_per_pod=1)
     det = Det(cluster, tmp_path)
@@ -228,6 +229,7 @@ def test_a_shell_and_a_trial_of_determineds_in_two_pods(pool, tmp_path):
     assert "gathered [0, 1] from default:node-" in det("trial logs 1 --rank-id 1")
 
 
+@pytest.mark.full
 def test_a_notebook_runs_a_cell_and_a_tensorboard_shows_a_metric(pool, tmp_path):
     variables = [*VARIABLES, "HOME=/tmp", "JUPYTERLAB_SETTINGS_DIR=settings"]
     defaults = {"bind_mounts": WITH_PYTHON, "environment_variables": variables}

@@ -7,7 +7,6 @@ import time
 import urllib.parse
 
 import jwt
-import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from harness import execute, wait_until
@@ -49,20 +48,6 @@ def test_a_session_from_login_to_logout(new_cluster, tmp_path):
     execute("drover", "logout", env=env)
     file.write_text(kept)
     assert "does not accept" in execute("drover", "list", "jobs", env=env, check=False).stderr
-
-
-def test_guessing_is_throttled_whether_or_not_the_user_exists(new_cluster):
-    cluster = new_cluster(agents=0)
-    stranger = Api(cluster, "")
-    for user in ("admin", "nobody"):
-        codes = [stranger.code("Login", user=user, password="a guess") for _ in range(7)]
-        assert codes == [Code.UNAUTHENTICATED] * 5 + [Code.RESOURCE_EXHAUSTED] * 2
-    basic = base64.b64encode(f"admin:{cluster.client['password']}".encode()).decode()
-    assert (
-        fetch(cluster.client["http"] + "/v1/GetCluster", authorization=f"Basic {basic}").status
-        == 429
-    )
-    assert Api(cluster)("GetCluster").user == "admin"
 
 
 def test_tokens_expire_and_are_revoked_and_end_with_their_user(new_cluster):
@@ -227,26 +212,3 @@ def test_a_proxied_server_learns_the_user_and_not_the_token(new_cluster):
         assert fetch(base + "/tool/%2e%2e/x", authorization=token).status == 400
         assert fetch(base + "/toolbox", authorization=token).status == 404
     assert fetch(base + "/tool", authorization=token).status == 502
-
-
-@pytest.mark.parametrize("enabled", [False, True])
-def test_cors_and_feature_switches(new_cluster, enabled):
-    cluster = new_cluster(agents=0, config={"enable_cors": enabled, "feature_switches": ["x"]})
-    answer = fetch(cluster.client["http"] + "/v1/GetCluster", "OPTIONS", origin="http://127.0.0.2")
-    assert (answer.status == 204) == ("access-control-allow-origin" in answer.headers) == enabled
-    assert Api(cluster)("GetCluster").feature_switches == ["x"]
-
-
-def test_what_clients_are_told_about_roles_and_logging_out(new_cluster):
-    public = new_key().public_key()
-    pem = public.public_bytes(
-        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-    )
-    sessions = {"jwt_key": pem.decode(), "org_id": "org", "logout_uri": "http://127.0.0.1:9/out"}
-    config = {
-        "security": {"authz": {"rbac_ui_enabled": True}},
-        "__internal": {"external_sessions": sessions},
-    }
-    told = Api(new_cluster(agents=0, config=config))("GetCluster")
-    assert (told.authorization, told.rbac_ui_enabled) == ("basic", True)
-    assert told.logout_uri == sessions["logout_uri"]

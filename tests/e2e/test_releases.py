@@ -38,7 +38,7 @@ def test_its_commands_flags_keys_and_variables_remain(release):
 
 
 def restore(release, new_cluster):
-    """A cluster whose master and agent are stopped, with the release's database."""
+    """A stopped master and agent, with the release's database and its agent's folder."""
     cluster = new_cluster(config={"security": {"authz": {"type": "rbac"}}})
     cluster.kill("master", "agent-1", sig=signal.SIGTERM)
     cluster.sql("SET client_min_messages = warning; DROP SCHEMA drover CASCADE")
@@ -46,6 +46,10 @@ def restore(release, new_cluster):
     program = Path(f"/proc/{cluster.pid('postgres')}/exe").resolve().with_name("pg_restore")
     command = [program, "-h", "/proc/self/cwd", "-U", "drover", "-d", "postgres", "-1"]
     subprocess.run([*command, release / "database.dump"], cwd=cluster.dir / "postgres", check=True)
+    with tarfile.open(release / "state.tar.gz") as archive:
+        for entry in archive:
+            entry.uid, entry.gid = os.getuid(), os.getgid()
+            archive.extract(entry, cluster.dir)
     token = json.loads((release / "facts.json").read_text())["token"]
     (cluster.dir / "client.yaml").write_text(yaml.safe_dump(cluster.client | {"token": token}))
     return cluster
@@ -55,10 +59,6 @@ def restore(release, new_cluster):
 def test_its_database_and_its_agents_folder_open(release, new_cluster):
     facts = json.loads((release / "facts.json").read_text())
     cluster = restore(release, new_cluster)
-    with tarfile.open(release / "state.tar.gz") as archive:
-        for entry in archive:
-            entry.uid, entry.gid = os.getuid(), os.getgid()
-            archive.extract(entry, cluster.dir)
     cluster.up()
 
     assert cluster.finish(facts["unheard"])["exit_code"] == 4

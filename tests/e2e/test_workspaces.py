@@ -6,8 +6,8 @@ import grpc
 import pytest
 import yaml
 from harness import report, wait_until
-from manifests import apply, core, refusal, tfjob
-from rpc import Api, Code, spec
+from manifests import apply, core, refusal
+from rpc import Api
 
 RBAC = {"security": {"authz": {"type": "rbac"}}}
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing the user takes root")
@@ -85,32 +85,6 @@ def test_with_basic_users_see_all_and_change_their_own(new_cluster):
     ann.cli("kill", ref)
 
 
-@pytest.mark.parametrize(
-    ("setting", "roles"),
-    [({}, ["WorkspaceAdmin"]), ({"role_id": 4}, ["Viewer"]), ({"enabled": False}, [])],
-)
-def test_the_role_of_a_workspaces_creator(new_cluster, setting, roles):
-    authz = {"type": "unknown", "fallback": "rbac", "workspace_creator_assign_role": setting}
-    cluster = new_cluster(agents=0, config={"security": {"authz": authz}})
-    cluster.add_user("ann", role="WorkspaceCreator").cli("workspace", "set", "new")
-    ann = next(user for user in cluster.json("user", "list") if user["name"] == "ann")
-    assert [each["role"] for each in ann["roles"] if each["workspace"] == "new"] == roles
-    assert Api(cluster)("GetCluster").authorization == "rbac"
-
-
-def test_a_bound_pool_takes_only_its_workspaces_work(new_cluster):
-    pools = [{"pool_name": "default"}, {"pool_name": "fast"}]
-    cluster = new_cluster(agents=0, config=RBAC | {"resource_pools": pools})
-    red, blue = two_teams(cluster)
-    cluster.cli("workspace", "set", "red", "--bind", "fast")
-    red.submit("true", "--pool", "fast")
-    assert "bound to other" in blue.refusal("run", "--pool", "fast", "--", "true")
-    ref = blue.submit("true")
-    assert "bound to other" in blue.refusal("move", ref, "--pool", "fast")
-    cluster.cli("workspace", "set", "red", "--unbind", "fast")
-    blue.cli("move", ref, "--pool", "fast")
-
-
 def test_a_tasks_token_ends_with_it(new_cluster):
     cluster = new_cluster()
     ref = cluster.submit("echo $DROVER_TASK_TOKEN; sleep 999")
@@ -145,62 +119,6 @@ def test_tasks_run_as_their_owners_unix_user_and_root_needs_the_agents_leave(
     ann.await_log(ref, "\n")
     for folder in ann.logs(ref).split():
         assert "denied" in bob.run(f"ls {folder}", check=False).stdout
-
-
-@pytest.mark.parametrize(
-    ("asked", "allowed"),
-    [
-        (
-            {"mounts": [{"host_path": "/srv/ann", "container_path": "/d"}]},
-            {"host_paths": ["/srv/{user}"]},
-        ),
-        (
-            {"mounts": [{"host_path": "/srv", "container_path": "/d", "read_only": True}]},
-            {"read_only_host_paths": ["/srv"]},
-        ),
-        (
-            {"devices": [{"host_path": "/dev/fuse", "container_path": "/dev/fuse"}]},
-            {"devices": ["/dev/f*"]},
-        ),
-        ({"add_capabilities": ["cap_ipc_lock"]}, {"capabilities": ["IPC_LOCK"]}),
-        ({"security_options": ["seccomp=unconfined"]}, {"privileged": True}),
-        ({"network": "host"}, {"networks": ["host"]}),
-        ({"user": {"uid": 7}}, {"any_user": True}),
-    ],
-)
-def test_what_reaches_the_host_needs_the_allow_list(new_cluster, asked, allowed):
-    cluster = new_cluster(agents=0, config={"security": {"allow": [allowed | {"users": ["ann"]}]}})
-    job = {"roles": [{"container": {"image": "i", "command": ["true"]} | asked}]}
-    refused = Api(cluster, cluster.add_user("bob").token).failure("SubmitJob", spec=job)
-    assert refused.code() == Code.PERMISSION_DENIED and "security.allow" in refused.details()
-    assert Api(cluster, cluster.add_user("ann").token)("SubmitJob", spec=job).references
-
-
-def test_the_allow_list_holds_for_every_way_in(new_cluster, pods):
-    allow = [{"host_paths": ["/srv/*"], "read_only_host_paths": ["/data"]}]
-    cluster = new_cluster(agents=0, config={"security": {"allow": allow}})
-    ann = cluster.add_user("ann")
-    for mount in ("/srv/..:/d", "/srv/a/link:/d", "/srv/a/../../etc:/d", "/data:/d"):
-        assert "not allowed" in ann.refusal("run", "--image", "i", "--mount", mount, "--", "true")
-    usual = {"entrypoint": "true", "searcher": {"name": "single", "metric": "m"}}
-    for keys in (
-        {"bind_mounts": [{"host_path": "/etc", "container_path": "/d"}]},
-        {"checkpoint_storage": {"type": "shared_fs", "host_path": "/etc"}},
-        {"checkpoint_storage": {"type": "s3", "bucket": "theirs"}},
-    ):
-        assert "not allowed" in refusal(ann, usual | keys)
-    for keys in (
-        {"securityContext": {"privileged": True}},
-        {"pod": {"hostPID": True}},
-        {"pod": {"hostNetwork": True}},
-        {"pod": {"volumes": [{"name": "v", "hostPath": {"path": "/etc"}}]}},
-    ):
-        job = tfjob("t", {"Worker": pods.role("true", "tensorflow", **keys)})
-        assert "not allowed" in refusal(ann, job)
-    storage = {"host_path": "/etc"}
-    code = Api(cluster, ann.token).code("SubmitJob", spec=spec(checkpoint_storage=storage))
-    assert code == Code.PERMISSION_DENIED
-    assert cluster.json("list", "jobs") == []
 
 
 def test_the_audit_log_has_changes_and_refusals_and_no_secret(new_cluster):

@@ -149,7 +149,7 @@ int nvmlDeviceGetPerformanceState(void* handle, int* /*state*/) {
 }
 
 int nvmlEventSetCreate(void** set) {
-  *set = set;
+  *set = static_cast<void*>(set);
   return 0;
 }
 

@@ -17,7 +17,7 @@ HttpResponse ErrorResponse(const absl::Status& status);
 // returned instead.
 template <typename Message, typename Write>
 absl::StatusOr<HttpResponse> StreamingResponse(telemetry::FeedOr<Message> opened,
-                                               const char* content_type, Write write,
+                                               const char* content_type, const Write& write,
                                                std::string (*fail)(const absl::Status&) = nullptr) {
   ASSIGN_OR_RETURN(const std::shared_ptr<telemetry::Feed<Message>> feed, std::move(opened));
   const auto poll = [feed, write](std::string& out) mutable -> absl::StatusOr<bool> {

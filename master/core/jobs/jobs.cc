@@ -126,8 +126,7 @@ void SetDemand(LiveJob& job) {
   const bool spare = gang && gang->spare;
   SetSpareDemand(job, spare ? &*gang : nullptr);
   job.pool->scheduler.SetDemand(
-      job.id(), gang && !spare ? std::optional(std::move(gang->demand)) : std::nullopt,
-      demand_kind);
+      job.id(), gang && !spare ? std::optional(gang->demand) : std::nullopt, demand_kind);
 }
 
 LiveJob& AddJob(State& state, v1::Job record, SharedSpec& spec, const JobLocation& location,

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "common/base/digest.h"
+#include "common/base/limits.h"
+#include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/model/object_key.h"
 #include "master/formats/kubernetes/schemas.h"
@@ -94,11 +96,22 @@ void ReadAnnotations(const Manifest& manifest, v1::JobSpec& spec) {
     spec.add_labels(label.key() + "=" + label.value().get<std::string>());
 }
 
-// Returns the document as its author wrote it, without defaults. Diagnostics are dropped, since the
-// kind's schema has already reported them.
+// Returns the document as its author wrote it, without defaults or a status. Diagnostics are
+// dropped, since the kind's schema has already reported them.
 Json AsApplied(const Cursor& document) {
   Diagnostics unused;
-  return Schema::Any().Read(Cursor(document.node(), unused, false));
+  Json applied = Schema::Any().Read(Cursor(document.node(), unused, false));
+  applied.erase("status");
+  return applied;
+}
+
+// Aliases can make a document far larger than its file, in keys that the job has no use for.
+std::string TextToStore(const Cursor& document, const Json& applied) {
+  std::string text = applied.dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (text.size() <= limits::kFileBytes) return text;
+  document.Warn("it is applied, but no copy is stored, since it is larger than " +
+                FormatBytes(limits::kFileBytes) + " as JSON");
+  return "";
 }
 
 // Stores the applied document in the object. The values of a config map or a secret are left out:
@@ -111,7 +124,7 @@ void AttachManifest(const Cursor& document, v1::Object& object) {
         applied.contains(annotations) && applied[annotations].is_object())
       applied[annotations].erase("kubectl.kubernetes.io/last-applied-configuration");
   }
-  object.set_manifest_json(applied.dump(-1, ' ', false, Json::error_handler_t::replace));
+  object.set_manifest_json(TextToStore(document, applied));
 }
 
 std::optional<v1::JobSpec> TranslateJob(const Kind& kind, const Manifest& manifest,
@@ -131,8 +144,7 @@ std::optional<v1::JobSpec> TranslateJob(const Kind& kind, const Manifest& manife
   v1::Origin& origin = *spec.mutable_origin();
   origin.set_api_version(manifest.json["apiVersion"].get<std::string>());
   origin.set_kind(kind.name);
-  origin.set_manifest_json(
-      AsApplied(manifest.at).dump(-1, ' ', false, Json::error_handler_t::replace));
+  origin.set_manifest_json(TextToStore(manifest.at, AsApplied(manifest.at)));
   origin.set_revision(Sha256(manifest.json.dump()));
   origin.set_identity(Sha256(identity.dump()));
   if (const absl::Status valid = NormalizeJobSpec(spec); !valid.ok()) {

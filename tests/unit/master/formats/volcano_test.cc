@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "master/formats/documents.h"
 #include "master/plugins/plugin.h"
 #include "tests/unit/master/core/cluster.h"
 
@@ -226,6 +227,17 @@ TEST_CASE("the ray plugin writes the commands of the head and the workers", "[ma
                                 "--workerContainer=c]}"));
   CHECK(cluster.starts[1].container().command(2) == "ray start --block --address=j-b-0.j:6379");
   CHECK(cluster.starts[3].container().command(2).starts_with("ray start --head"));
+}
+
+TEST_CASE("a manifest that aliases blow up is applied without a stored copy", "[master/formats]") {
+  std::string annotations = "a: &a " + std::string(100'000, 'x');
+  for (int i = 0; i < 30; ++i) annotations += absl::StrCat(", a", i, ": *a");
+  Diagnostics diagnostics;
+  const auto documents = formats::ReadDocuments(
+      "{apiVersion: v1, kind: ConfigMap, metadata: {name: c, annotations: {" + annotations + "}}}",
+      "f", diagnostics);
+  CHECK(std::get<v1::Object>(documents.at(0).content).manifest_json().empty());
+  CHECK_THAT(diagnostics.warnings().at(0), ContainsSubstring("no copy is stored"));
 }
 
 }  // namespace

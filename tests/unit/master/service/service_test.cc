@@ -29,6 +29,7 @@ TEST_CASE("submissions that arrive together are each judged by what they refer t
       {{{"context_digest", std::string(64, 'a')}}, "no context was uploaded"},
       {Json::object(), ""}};
   std::vector<std::future<test::Reply>> replies;
+  replies.reserve(10 * cases.size());
   for (size_t i = 0; i < 10 * cases.size(); ++i) {
     replies.push_back(std::async(std::launch::async, [&, i] {
       return master.Call("admin", "SubmitJob",

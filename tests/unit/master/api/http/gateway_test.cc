@@ -1,3 +1,5 @@
+#include <absl/strings/escaping.h>
+
 #include "tests/support/catch.h"
 #include "tests/support/test_master.h"
 
@@ -51,6 +53,36 @@ TEST_CASE("a read takes its fields from the query", "[master/api/http]") {
   CHECK(page["jobs"].size() == 1);
   CHECK(std::tuple(page["jobs"][0]["id"], page["next_page_token"]) ==
         std::tuple(Json("2"), Json("2")));
+}
+
+TEST_CASE("guessing a password is throttled on every route", "[master/api/http]") {
+  test::TestMaster master;
+  master.AddUser("ann", {{"password", "long enough"}});
+  for (const char* user : {"ann", "nobody"}) {
+    std::vector<int> statuses(7);
+    for (int& status : statuses)
+      status = master.Call("", "Login", {{"user", user}, {"password", "a guess"}}).status;
+    CHECK(statuses == std::vector{401, 401, 401, 401, 401, 429, 429});
+  }
+  const HttpRequest basic = {
+      .method = "GET",
+      .path = "/v1/GetCluster",
+      .headers = {{"authorization", "Basic " + absl::Base64Escape("ann:long enough")}},
+      .address = "127.0.0.1"};
+  CHECK(master.components().routes.Answer(basic).status == 429);
+  CHECK(master.Call("ann", "GetCluster").status == 200);
+}
+
+TEST_CASE("other origins are answered only with enable_cors", "[master/api/http]") {
+  const bool enabled = GENERATE(false, true);
+  test::TestMaster master(enabled ? "enable_cors: true" : "{}");
+  const HttpResponse response =
+      master.components().routes.Answer({.method = "OPTIONS",
+                                         .path = "/v1/GetCluster",
+                                         .headers = {{"origin", "http://127.0.0.2"}},
+                                         .address = "127.0.0.1"});
+  CHECK((response.status == 204) == enabled);
+  CHECK(response.headers.contains("access-control-allow-origin") == enabled);
 }
 
 }  // namespace
