@@ -111,3 +111,5 @@ UNION ALL SELECT id, 'workspace/' || workspace, 'model/' || name, owner, revisio
   update_micros, bytes, NULL FROM models;
 CREATE INDEX templates_by_about ON templates (('workspace/' || workspace));
 CREATE INDEX models_by_about ON models (('workspace/' || workspace));
+CREATE INDEX templates_by_key ON templates (('template/' || name));
+CREATE INDEX models_by_key ON models (('model/' || name));

@@ -228,7 +228,7 @@ void Agent::Receive(const v1::MasterMessage& message) {
   if (message.has_welcome()) OnWelcome(message.welcome());
   if (!welcomed_) return;
   if (message.has_start()) OnStart(message.start());
-  if (message.has_surroundings()) OnSurroundings(message.surroundings());
+  if (message.has_surroundings()) OnPodEnvironment(message.surroundings());
   if (message.has_ack()) OnAck(message.ack());
   if (message.has_confirm()) OnConfirm(message.confirm());
   if (message.has_gather()) OnGather(message.gather());
@@ -271,12 +271,12 @@ void Agent::OnStart(const v1::Start& start) {
   Reconcile(id);
 }
 
-void Agent::OnSurroundings(const v1::Surroundings& surroundings) {
-  const auto found = attempts_.find(AttemptId{surroundings.attempt_id()});
+void Agent::OnPodEnvironment(const v1::Surroundings& pod_environment) {
+  const auto found = attempts_.find(AttemptId{pod_environment.attempt_id()});
   if (found == attempts_.end() || found->second->exit) return;
-  if (const absl::Status written = found->second->folder->WriteSurroundings(surroundings);
+  if (const absl::Status written = found->second->folder->WritePodEnvironment(pod_environment);
       !written.ok())
-    spdlog::error("attempt {}: {}", surroundings.attempt_id(), MessageOf(written));
+    spdlog::error("attempt {}: {}", pod_environment.attempt_id(), MessageOf(written));
   refresh_pool_.Run(
       [this, shared_attempt = found->second] { node_.Refresh(*shared_attempt->task); });
 }

@@ -95,7 +95,7 @@ class Agent {
   void Receive(const v1::MasterMessage& message);
   void OnWelcome(const v1::Welcome& welcome);
   void OnStart(const v1::Start& start);
-  void OnSurroundings(const v1::Surroundings& surroundings);
+  void OnPodEnvironment(const v1::Surroundings& pod_environment);
   void OnAppend(const v1::Append& append);
   void OnOpenTunnel(const v1::OpenTunnel& request);
   void OnCheckUp(const v1::CheckUp& request);

@@ -43,18 +43,18 @@ absl::StatusOr<ProbeNamespace> CreateProbeNamespace() {
 }
 
 // Sends packets to every peer, and returns the ranks from which a packet arrived.
-absl::StatusOr<std::set<int>> PingPeers(const v1::Surroundings& surroundings, int own_rank) {
+absl::StatusOr<std::set<int>> PingPeers(const v1::Surroundings& pod_environment, int own_rank) {
   ASSIGN_OR_RETURN(const ProbeNamespace probe,
                    std::async(std::launch::async, CreateProbeNamespace).get());
-  RETURN_IF_ERROR(JoinOverlay(probe.network, surroundings, {}));
-  RETURN_IF_ERROR(UpdatePeers(probe.network, surroundings));
+  RETURN_IF_ERROR(JoinOverlay(probe.network, pod_environment, {}));
+  RETURN_IF_ERROR(UpdatePeers(probe.network, pod_environment));
   std::set<int> reachable = {own_rank};
   for (int round = 0; round < 30; ++round, absl::SleepFor(absl::Milliseconds(100))) {
-    for (const v1::Peer& peer : surroundings.peers()) {
+    for (const v1::Peer& peer : pod_environment.peers()) {
       const sockaddr_in destination = {
           .sin_family = AF_INET,
           .sin_port = htons(kProbePort),
-          .sin_addr = {htonl(AddressOfRank(surroundings.network(), peer.rank()))}};
+          .sin_addr = {htonl(AddressOfRank(pod_environment.network(), peer.rank()))}};
       sendto(probe.socket.get(), &own_rank, sizeof own_rank, 0,
              reinterpret_cast<const sockaddr*>(&destination), sizeof destination);
     }
@@ -106,22 +106,23 @@ void CheckNode(const AgentConfig& config, Checklist& checklist) {
   }
 }
 
-void TryTaskNetwork(const v1::Surroundings& surroundings, Checklist& checklist) {
+void TryTaskNetwork(const v1::Surroundings& pod_environment, Checklist& checklist) {
   int own_rank = 0;
-  for (const v1::Peer& peer : surroundings.peers()) {
-    if (peer.attempt_id() == surroundings.attempt_id()) own_rank = peer.rank();
+  for (const v1::Peer& peer : pod_environment.peers()) {
+    if (peer.attempt_id() == pod_environment.attempt_id()) own_rank = peer.rank();
   }
-  const absl::StatusOr<std::set<int>> reachable = PingPeers(surroundings, own_rank);
+  const absl::StatusOr<std::set<int>> reachable = PingPeers(pod_environment, own_rank);
   if (!reachable.ok())
     return checklist.Fail("task network", reachable.status().message(), "load the vxlan module");
   std::string unreachable;
-  for (const v1::Peer& peer : surroundings.peers()) {
+  for (const v1::Peer& peer : pod_environment.peers()) {
     if (!reachable->contains(peer.rank())) absl::StrAppend(&unreachable, " ", peer.names(0));
   }
   unreachable.empty()
-      ? checklist.Pass("task network", "heard from " + Count(surroundings.peers_size() - 1, "peer"))
+      ? checklist.Pass("task network",
+                       "heard from " + Count(pod_environment.peers_size() - 1, "peer"))
       : checklist.Fail("task network", "nothing arrives from" + unreachable,
-                       absl::StrCat("open UDP port ", surroundings.network().vxlan_port(),
+                       absl::StrCat("open UDP port ", pod_environment.network().vxlan_port(),
                                     " between the nodes, and check their agents' address"));
 }
 

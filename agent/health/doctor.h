@@ -11,6 +11,6 @@ void CheckNode(const AgentConfig& config, Checklist& checklist);
 
 // Joins the network of a test job that has no tasks, waits a few seconds for a packet from each
 // peer, and adds the finding to `checklist`.
-void TryTaskNetwork(const v1::Surroundings& surroundings, Checklist& checklist);
+void TryTaskNetwork(const v1::Surroundings& pod_environment, Checklist& checklist);
 
 }  // namespace drover::agent

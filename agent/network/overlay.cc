@@ -60,14 +60,15 @@ int FindVxlanLink() {
   return 0;
 }
 
-in_addr AddressOf(const v1::Surroundings& surroundings, int rank) {
-  return {htonl(AddressOfRank(surroundings.network(), rank))};
+in_addr AddressOf(const v1::Surroundings& pod_environment, int rank) {
+  return {htonl(AddressOfRank(pod_environment.network(), rank))};
 }
 
 // Resolves the `host` of each peer that has one.
-absl::StatusOr<std::map<std::string, in_addr>> ResolveAgents(const v1::Surroundings& surroundings) {
+absl::StatusOr<std::map<std::string, in_addr>> ResolveAgents(
+    const v1::Surroundings& pod_environment) {
   std::map<std::string, in_addr> agents;
-  for (const v1::Peer& peer : surroundings.peers()) {
+  for (const v1::Peer& peer : pod_environment.peers()) {
     if (peer.host().empty() || agents.contains(peer.host())) continue;
     const addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
     addrinfo* found = nullptr;
@@ -109,7 +110,7 @@ Underlay FindUnderlay(std::map<std::string, in_addr> agents) {
 
 // The link is created from the agent's namespace, where its UDP socket stays, directly into the
 // pod's namespace.
-absl::Status CreateVxlanLink(const Fd& network, const v1::Surroundings& surroundings, int rank) {
+absl::Status CreateVxlanLink(const Fd& network, const v1::Surroundings& pod_environment, int rank) {
   ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
   netlink.Begin(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL | NLM_F_ACK, ifinfomsg{});
   netlink.PutText(IFLA_IFNAME, kTemporaryVxlanLink);
@@ -118,8 +119,8 @@ absl::Status CreateVxlanLink(const Fd& network, const v1::Surroundings& surround
   netlink.Nest(IFLA_LINKINFO, [&] {
     netlink.PutText(IFLA_INFO_KIND, "vxlan");
     netlink.Nest(IFLA_INFO_DATA, [&] {
-      netlink.Put(IFLA_VXLAN_ID, VniOf(surroundings.attempt_id()));
-      netlink.Put(IFLA_VXLAN_PORT, htons(surroundings.network().vxlan_port()));
+      netlink.Put(IFLA_VXLAN_ID, VniOf(pod_environment.attempt_id()));
+      netlink.Put(IFLA_VXLAN_PORT, htons(pod_environment.network().vxlan_port()));
       netlink.Put(IFLA_VXLAN_LEARNING, uint8_t{0});
     });
   });
@@ -195,15 +196,16 @@ absl::Status RenameLink(Netlink& netlink, int link, const char* name) {
   return netlink.Send("rename a link");
 }
 
-absl::Status ConfigureLinks(const v1::Surroundings& surroundings, int rank, const Uplink& uplink) {
+absl::Status ConfigureLinks(const v1::Surroundings& pod_environment, int rank,
+                            const Uplink& uplink) {
   ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
   const int vxlan_link = FindVxlanLink();
   if (const int eth0_link = static_cast<int>(if_nametoindex(kVxlanLink)); eth0_link != vxlan_link) {
     if (eth0_link != 0) RETURN_IF_ERROR(RenameLink(netlink, eth0_link, kUplink));
     RETURN_IF_ERROR(RenameLink(netlink, vxlan_link, kVxlanLink));
   }
-  const in_addr pod_address = AddressOf(surroundings, rank);
-  const int prefix_length = surroundings.network().prefix_length();
+  const in_addr pod_address = AddressOf(pod_environment, rank);
+  const int prefix_length = pod_environment.network().prefix_length();
   RETURN_IF_ERROR(SetLinkState(netlink, vxlan_link, true,
                                "open the VXLAN port; is task_network.vxlan_port in use?"));
   BeginAddress(netlink, RTM_NEWADDR, kReplace, vxlan_link, pod_address, prefix_length);
@@ -214,7 +216,7 @@ absl::Status ConfigureLinks(const v1::Surroundings& surroundings, int rank, cons
               .rtm_table = RT_TABLE_MAIN,
               .rtm_scope = RT_SCOPE_LINK,
               .rtm_type = RTN_UNICAST},
-             AddressOf(surroundings, -1), vxlan_link);
+             AddressOf(pod_environment, -1), vxlan_link);
   netlink.Put(RTA_PREFSRC, pod_address);
   RETURN_IF_ERROR(netlink.Send("add the route to the job's network"));
   if (uplink.address.empty()) return absl::OkStatus();
@@ -225,23 +227,24 @@ absl::Status ConfigureLinks(const v1::Surroundings& surroundings, int rank, cons
 
 }  // namespace
 
-absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& surroundings,
+absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& pod_environment,
                          const Uplink& uplink) {
   const auto self = std::find_if(
-      surroundings.peers().begin(), surroundings.peers().end(),
-      [&](const v1::Peer& peer) { return peer.attempt_id() == surroundings.attempt_id(); });
-  if (self == surroundings.peers().end())
+      pod_environment.peers().begin(), pod_environment.peers().end(),
+      [&](const v1::Peer& peer) { return peer.attempt_id() == pod_environment.attempt_id(); });
+  if (self == pod_environment.peers().end())
     return absl::AbortedError("it is no longer among its job's tasks");
   const auto has_vxlan_link = [] {
     return FindVxlanLink() != 0 ? absl::OkStatus() : absl::NotFoundError("");
   };
   if (!InNamespace(network, has_vxlan_link).ok())
-    RETURN_IF_ERROR(CreateVxlanLink(network, surroundings, self->rank()));
-  return InNamespace(network, [&] { return ConfigureLinks(surroundings, self->rank(), uplink); });
+    RETURN_IF_ERROR(CreateVxlanLink(network, pod_environment, self->rank()));
+  return InNamespace(network,
+                     [&] { return ConfigureLinks(pod_environment, self->rank(), uplink); });
 }
 
-absl::Status UpdatePeers(const Fd& network, const v1::Surroundings& surroundings) {
-  ASSIGN_OR_RETURN(const auto agents, ResolveAgents(surroundings));
+absl::Status UpdatePeers(const Fd& network, const v1::Surroundings& pod_environment) {
+  ASSIGN_OR_RETURN(const auto agents, ResolveAgents(pod_environment));
   const Underlay underlay = FindUnderlay(agents);
   return InNamespace(network, [&] {
     ASSIGN_OR_RETURN(Netlink netlink, Netlink::Open(NETLINK_ROUTE));
@@ -249,8 +252,8 @@ absl::Status UpdatePeers(const Fd& network, const v1::Surroundings& surroundings
     netlink.Begin(RTM_NEWLINK, NLM_F_ACK, ifinfomsg{.ifi_index = vxlan_link});
     netlink.Put(IFLA_MTU, underlay.mtu - kVxlanOverhead);
     RETURN_IF_ERROR(netlink.Send("set the MTU"));
-    for (const v1::Peer& peer : surroundings.peers()) {
-      if (peer.host().empty() || peer.attempt_id() == surroundings.attempt_id()) continue;
+    for (const v1::Peer& peer : pod_environment.peers()) {
+      if (peer.host().empty() || peer.attempt_id() == pod_environment.attempt_id()) continue;
       netlink.Begin(RTM_NEWNEIGH, kReplace,
                     ndmsg{.ndm_family = AF_BRIDGE,
                           .ndm_ifindex = vxlan_link,
@@ -263,7 +266,7 @@ absl::Status UpdatePeers(const Fd& network, const v1::Surroundings& surroundings
           RTM_NEWNEIGH, kReplace,
           ndmsg{.ndm_family = AF_INET, .ndm_ifindex = vxlan_link, .ndm_state = NUD_PERMANENT});
       netlink.Put(NDA_LLADDR, MacOf(peer.rank()));
-      netlink.Put(NDA_DST, AddressOf(surroundings, peer.rank()));
+      netlink.Put(NDA_DST, AddressOf(pod_environment, peer.rank()));
       RETURN_IF_ERROR(netlink.Send("add a peer"));
     }
     return absl::OkStatus();
@@ -279,17 +282,18 @@ std::string HostsLine(std::string address, const v1::Peer& peer, const std::stri
   return address + '\n';
 }
 
-std::string HostsFile(const v1::Surroundings& surroundings, const v1::Pod& pod) {
+std::string HostsFile(const v1::Surroundings& pod_environment, const v1::Pod& pod) {
   std::string text = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n";
   const std::map<std::string, in_addr> agents =
-      pod.host_network() ? ResolveAgents(surroundings).value_or(std::map<std::string, in_addr>())
+      pod.host_network() ? ResolveAgents(pod_environment).value_or(std::map<std::string, in_addr>())
                          : std::map<std::string, in_addr>();
-  for (const v1::Peer& peer : surroundings.peers()) {
+  for (const v1::Peer& peer : pod_environment.peers()) {
     if (pod.host_network() && !agents.contains(peer.host())) continue;
-    text += HostsLine(DottedQuad(ntohl((pod.host_network() ? agents.at(peer.host())
-                                                           : AddressOf(surroundings, peer.rank()))
-                                           .s_addr)),
-                      peer, surroundings.workspace());
+    text +=
+        HostsLine(DottedQuad(ntohl((pod.host_network() ? agents.at(peer.host())
+                                                       : AddressOf(pod_environment, peer.rank()))
+                                       .s_addr)),
+                  peer, pod_environment.workspace());
   }
   for (const std::string& line : pod.hosts()) absl::StrAppend(&text, line, "\n");
   return text;

@@ -20,14 +20,14 @@ struct Uplink {
 
 // Creates the pod's VXLAN link, and gives the pod its address. ABORTED means that a new attempt of
 // the task may succeed.
-absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& surroundings,
+absl::Status JoinOverlay(const Fd& network, const v1::Surroundings& pod_environment,
                          const Uplink& uplink);
 // Writes each peer's current location into the namespace, as static neighbour and forwarding
 // entries.
-absl::Status UpdatePeers(const Fd& network, const v1::Surroundings& surroundings);
+absl::Status UpdatePeers(const Fd& network, const v1::Surroundings& pod_environment);
 
 // The content of /etc/hosts, for all the job's names.
-std::string HostsFile(const v1::Surroundings& surroundings, const v1::Pod& pod);
+std::string HostsFile(const v1::Surroundings& pod_environment, const v1::Pod& pod);
 // One line of /etc/hosts, with all of the peer's names.
 std::string HostsLine(std::string address, const v1::Peer& peer, const std::string& workspace);
 

@@ -48,15 +48,15 @@ absl::StatusOr<Sandbox> FindSandbox(const DockerClient& docker, const Task& task
   return sandbox;
 }
 
-// The caller must hold the task's `surroundings_mutex`.
-absl::Status ApplySurroundings(const Task& task, const Sandbox& sandbox, bool join) {
-  const v1::Surroundings surroundings = task.folder.ReadSurroundings();
+// The caller must hold the task's `pod_environment_mutex`.
+absl::Status ApplyPodEnvironment(const Task& task, const Sandbox& sandbox, bool join) {
+  const v1::Surroundings pod_environment = task.folder.ReadPodEnvironment();
   const v1::Pod& pod = task.start().pod();
-  RETURN_IF_ERROR(WriteVolumeFiles(task, surroundings));
+  RETURN_IF_ERROR(WriteVolumeFiles(task, pod_environment));
   if (join && !pod.host_network())
-    RETURN_IF_ERROR(JoinOverlay(sandbox.network, surroundings, sandbox.uplink));
-  if (!pod.host_network()) RETURN_IF_ERROR(UpdatePeers(sandbox.network, surroundings));
-  return WriteInPlace(HostsPath(task), HostsFile(surroundings, pod));
+    RETURN_IF_ERROR(JoinOverlay(sandbox.network, pod_environment, sandbox.uplink));
+  if (!pod.host_network()) RETURN_IF_ERROR(UpdatePeers(sandbox.network, pod_environment));
+  return WriteInPlace(HostsPath(task), HostsFile(pod_environment, pod));
 }
 
 class DockerDriver : public ContainerDriver {
@@ -105,8 +105,8 @@ class DockerDriver : public ContainerDriver {
     ASSIGN_OR_RETURN(const nlohmann::json request, SandboxRequest(task_));
     RETURN_IF_ERROR(CreateAndStart(docker_, SandboxName(task_), request));
     ASSIGN_OR_RETURN(const Sandbox sandbox, FindSandbox(docker_, task_));
-    const std::lock_guard lock(*task_.surroundings_mutex);
-    const absl::Status applied = ApplySurroundings(task_, sandbox, /*join=*/true);
+    const std::lock_guard lock(*task_.pod_environment_mutex);
+    const absl::Status applied = ApplyPodEnvironment(task_, sandbox, /*join=*/true);
     return applied.ok() || absl::IsAborted(applied) ? applied : Invalid(applied.message());
   }
 
@@ -129,14 +129,14 @@ class PodRuntime : public Runtime {
   }
 
   void Refresh(const Task& task) override {
-    const std::lock_guard lock(*task.surroundings_mutex);
+    const std::lock_guard lock(*task.pod_environment_mutex);
     // Before the pod is set up there is nothing to refresh: SetUp will read the latest
-    // surroundings.
+    // pod environment.
     if (!Exists(HostsPath(task))) return;
     absl::Status status;
     TryToStart(task, [&] {
       const absl::StatusOr<Sandbox> sandbox = FindSandbox(docker_, task);
-      if (sandbox.ok()) status = ApplySurroundings(task, *sandbox, /*join=*/false);
+      if (sandbox.ok()) status = ApplyPodEnvironment(task, *sandbox, /*join=*/false);
       return sandbox.status();
     });
     if (!status.ok())

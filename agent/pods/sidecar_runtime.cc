@@ -27,14 +27,15 @@ namespace {
 constexpr absl::Duration kPollInterval = absl::Milliseconds(10);
 constexpr absl::Duration kSupervisorTimeout = absl::Seconds(30);
 
-absl::Status WriteSurroundings(const Task& task) {
-  const std::lock_guard lock(*task.surroundings_mutex);
-  const v1::Surroundings surroundings = task.folder.ReadSurroundings();
-  RETURN_IF_ERROR(WriteVolumeFiles(task, surroundings));
+absl::Status WritePodEnvironment(const Task& task) {
+  const std::lock_guard lock(*task.pod_environment_mutex);
+  const v1::Surroundings pod_environment = task.folder.ReadPodEnvironment();
+  RETURN_IF_ERROR(WriteVolumeFiles(task, pod_environment));
   ASSIGN_OR_RETURN(const std::string kubelet_hosts, ReadFile("/etc/hosts"));
   std::string hosts;
-  for (const v1::Peer& peer : surroundings.peers()) {
-    if (!peer.address().empty()) hosts += HostsLine(peer.address(), peer, surroundings.workspace());
+  for (const v1::Peer& peer : pod_environment.peers()) {
+    if (!peer.address().empty())
+      hosts += HostsLine(peer.address(), peer, pod_environment.workspace());
   }
   for (const std::string& line : task.start().pod().hosts()) absl::StrAppend(&hosts, line, "\n");
   return WriteInPlace(HostsPath(task), hosts + kubelet_hosts);
@@ -53,10 +54,10 @@ class SidecarDriver : public ContainerDriver {
   SidecarDriver(const Task& task, const std::string& address) : task_(task), address_(address) {}
 
   std::optional<v1::Exit> SetUp() override {
-    for (; !task_.folder.ReadSurroundings().released(); absl::SleepFor(kPollInterval)) {
+    for (; !task_.folder.ReadPodEnvironment().released(); absl::SleepFor(kPollInterval)) {
       if (task_.stopping || task_.folder.SupervisorPid()) return StoppedBeforeStart();
     }
-    return FailureOf(WriteSurroundings(task_));
+    return FailureOf(WritePodEnvironment(task_));
   }
 
   std::optional<v1::Exit> Start(const TaskContainer& container) override {
@@ -128,7 +129,7 @@ class SidecarRuntime : public Runtime {
   }
 
   void Refresh(const Task& task) override {
-    if (const absl::Status written = WriteSurroundings(task); !written.ok())
+    if (const absl::Status written = WritePodEnvironment(task); !written.ok())
       task.folder.LogToTask(
           absl::StrCat("warning: its peers or files are out of date: ", written.message()));
   }
@@ -164,7 +165,7 @@ absl::Status PrepareMounts(const Task& task) {
       chmod(volume.host().path().c_str(), 0777);
   }
   RETURN_IF_ERROR(PrepareVolumes(task));
-  return WriteSurroundings(task);
+  return WritePodEnvironment(task);
 }
 
 std::unique_ptr<Runtime> MakeSidecarRuntime(std::string address) {

@@ -82,9 +82,9 @@ absl::Status PrepareVolumes(const Task& task) {
   return absl::OkStatus();
 }
 
-absl::Status WriteVolumeFiles(const Task& task, const v1::Surroundings& surroundings) {
+absl::Status WriteVolumeFiles(const Task& task, const v1::Surroundings& pod_environment) {
   const fs::path staging = task.folder.path() / "file";
-  for (const v1::Volume& volume : surroundings.volumes()) {
+  for (const v1::Volume& volume : pod_environment.volumes()) {
     const fs::path folder = FolderOf(task, volume);
     std::set<fs::path> kept;
     for (const v1::File& file : volume.files().files()) {

@@ -9,8 +9,8 @@
 namespace drover::agent {
 
 absl::Status PrepareVolumes(const Task& task);
-// Updates the volumes that hold files to match `surroundings`. Each file is replaced atomically.
-absl::Status WriteVolumeFiles(const Task& task, const v1::Surroundings& surroundings);
+// Updates the volumes that hold files to match `pod environment`. Each file is replaced atomically.
+absl::Status WriteVolumeFiles(const Task& task, const v1::Surroundings& pod_environment);
 // Overwrites a file without replacing its inode, as a bind-mounted file needs. The file is never
 // empty in between.
 absl::Status WriteInPlace(const fs::path& path, const std::string& content);

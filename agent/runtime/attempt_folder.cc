@@ -30,7 +30,7 @@ using supervisor::kStartFile;
 
 constexpr char kExitFile[] = "exit";
 constexpr char kRemainsFile[] = "remains";
-constexpr char kSurroundingsFile[] = "surroundings";
+constexpr char kPodEnvironmentFile[] = "surroundings";
 constexpr char kProgressFile[] = "progress";
 
 int64_t SizeOf(const Fd& file) { return lseek(file.get(), 0, SEEK_END); }
@@ -275,15 +275,16 @@ absl::Time AttemptFolder::ArrivalTime() const {
              : absl::Now();
 }
 
-v1::Surroundings AttemptFolder::ReadSurroundings() const {
+v1::Surroundings AttemptFolder::ReadPodEnvironment() const {
   v1::Surroundings latest;
-  return latest.ParseFromString(Read(kSurroundingsFile).value_or("")) && latest.attempt_id() != 0
+  return latest.ParseFromString(Read(kPodEnvironmentFile).value_or("")) && latest.attempt_id() != 0
              ? latest
              : start_.surroundings();
 }
 
-absl::Status AttemptFolder::WriteSurroundings(const v1::Surroundings& surroundings) const {
-  return ReplaceFile(path_ / kSurroundingsFile, surroundings.SerializeAsString(), /*sync=*/false);
+absl::Status AttemptFolder::WritePodEnvironment(const v1::Surroundings& pod_environment) const {
+  return ReplaceFile(path_ / kPodEnvironmentFile, pod_environment.SerializeAsString(),
+                     /*sync=*/false);
 }
 
 AttemptFolder::Progress AttemptFolder::ReadProgress() const {

@@ -90,9 +90,9 @@ class AttemptFolder {
   absl::Time StatusTime() const;
   absl::Time ArrivalTime() const;
 
-  // Returns the surroundings that were last written, or else those in the Start message.
-  v1::Surroundings ReadSurroundings() const;
-  absl::Status WriteSurroundings(const v1::Surroundings& surroundings) const;
+  // Returns the pod environment that were last written, or else those in the Start message.
+  v1::Surroundings ReadPodEnvironment() const;
+  absl::Status WritePodEnvironment(const v1::Surroundings& pod_environment) const;
   Progress ReadProgress() const;
   absl::Status WriteProgress(const Progress& progress, bool sync) const;
 

@@ -46,8 +46,8 @@ struct Task {
   TaskEvents events;
   // How long a pull may be silent, or keep failing.
   absl::Duration pull_timeout;
-  // Held while its surroundings are set up or changed.
-  std::unique_ptr<std::mutex> surroundings_mutex = std::make_unique<std::mutex>();
+  // Held while its pod environment are set up or changed.
+  std::unique_ptr<std::mutex> pod_environment_mutex = std::make_unique<std::mutex>();
 };
 
 // Runs tasks, each under a supervisor that outlives the agent. Calls block, and are thread-safe.
@@ -59,7 +59,7 @@ class Runtime {
   virtual absl::Status Check() = 0;
   // Starts the task unless that has ever happened, and waits for its end.
   virtual v1::Exit Run(const Task& task) = 0;
-  // Brings a pod up to date with the surroundings in its folder.
+  // Brings a pod up to date with the pod environment in its folder.
   virtual void Refresh(const Task& /*task*/) {}
   // Ends a task that is past its grace period, even one that interferes with its supervisor.
   virtual void Kill(const Task& task) = 0;

@@ -117,7 +117,7 @@ struct ArenaOptions {
 };
 Outcome SubmitArena(const Globals& globals, const ArenaOptions& options);
 
-Outcome Delete(const Globals& globals, const std::vector<std::string>& names);
+Outcome Delete(const Globals& globals, const std::vector<std::string>& arguments);
 
 struct WaitOptions {
   std::vector<std::string> references;

@@ -34,7 +34,7 @@ Outcome Why(const Globals& globals, const std::string& reference) {
 
 Outcome Control(const Globals& globals, const ControlOptions& options) {
   for (const std::string& reference : options.references)
-    RETURN_IF_ERROR(CheckReference(reference));
+    RETURN_IF_ERROR(CheckReferenceOrArray(reference));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
   const std::map<std::string, v1::Action> actions = {
       {"pause", v1::ACTION_PAUSE},
@@ -50,7 +50,9 @@ Outcome Control(const Globals& globals, const ControlOptions& options) {
   request.set_replica(options.replica.value_or(0));
   nlohmann::ordered_json results = nlohmann::ordered_json::array();
   int code = 0;
-  for (const std::string& reference : options.references) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> references,
+                   ExpandArrays(*client, options.references));
+  for (const std::string& reference : references) {
     ASSIGN_OR_RETURN(*request.mutable_reference(), ResolveName(*client, reference));
     const absl::StatusOr<v1::ControlResponse> response =
         client->Call(&Client::Stub::Control, request);

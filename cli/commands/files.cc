@@ -64,7 +64,7 @@ class Copier : public TreeSink {
         fs::exists(destination_, error) && !fs::is_directory(destination_, error)) {
       const bool is_stdout = destination_ == kStandardOutput;
       // A download that is retried starts again, and a stream cannot be rewound.
-      if (file_.valid() && (is_stdout || !fs::is_regular_file(destination_, error)))
+      if (has_written_ && (is_stdout || !fs::is_regular_file(destination_, error)))
         return absl::DataLossError("the download broke off, and " + destination_.native() +
                                    " has only its beginning");
       // Opening standard output anew would truncate a file that it appends to.
@@ -82,6 +82,7 @@ class Copier : public TreeSink {
   }
 
   absl::Status Write(absl::string_view data) override {
+    has_written_ = has_written_ || file_.valid();
     return file_.valid() ? WriteAll(file_.get(), data) : writer_->Write(data);
   }
 
@@ -117,6 +118,7 @@ class Copier : public TreeSink {
   fs::path name_;
   Fd folder_;
   Fd file_;
+  bool has_written_ = false;
   std::optional<FolderWriter> writer_;
 };
 

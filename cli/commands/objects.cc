@@ -103,6 +103,47 @@ absl::StatusOr<std::string> ResolveName(Client& client, const std::string& text)
   return object.has_job() ? Summarize(object) : text;
 }
 
+absl::Status CheckReferenceOrArray(const std::string& text) {
+  return text.starts_with("array/") ? ParseArrayReference(text).status() : CheckReference(text);
+}
+
+absl::StatusOr<std::vector<std::string>> ExpandArrays(Client& client,
+                                                      const std::vector<std::string>& texts) {
+  std::vector<std::string> expanded;
+  for (const std::string& text : texts) {
+    if (!text.starts_with("array/")) {
+      expanded.push_back(text);
+      continue;
+    }
+    v1::ListJobsRequest request;
+    request.set_array(ToText(text));
+    const size_t before = expanded.size();
+    RETURN_IF_ERROR(
+        client.ForEachPage(&Client::Stub::ListJobs, request, [&](const v1::ListJobsResponse& page) {
+          for (const v1::Job& job : page.jobs())
+            expanded.push_back(Reference(JobId{job.id()}).ToString());
+        }));
+    if (expanded.size() == before) return absl::NotFoundError("there is no " + text);
+  }
+  return expanded;
+}
+
+absl::Status ResolveDependencies(Client& client,
+                                 google::protobuf::RepeatedPtrField<std::string>& after) {
+  for (const std::string& text : std::exchange(after, {})) {
+    const size_t kind_length = text.find(':') + 1;
+    ASSIGN_OR_RETURN(const std::vector<std::string> targets,
+                     ExpandArrays(client, {text.substr(kind_length)}));
+    for (std::string target : targets) {
+      if (ObjectKey::Parse(target).ok()) {
+        ASSIGN_OR_RETURN(target, ResolveName(client, target));
+      }
+      *after.Add() = text.substr(0, kind_length) + target;
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Target> FindTarget(const Globals& globals, const std::string& text) {
   RETURN_IF_ERROR(CheckReference(text));
   ASSIGN_OR_RETURN(std::unique_ptr<Client> client, Client::Find(globals));
@@ -111,9 +152,10 @@ absl::StatusOr<Target> FindTarget(const Globals& globals, const std::string& tex
   return Target{reference, std::move(client)};
 }
 
-Outcome Delete(const Globals& globals, const std::vector<std::string>& names) {
-  for (const std::string& name : names) RETURN_IF_ERROR(CheckReference(name));
+Outcome Delete(const Globals& globals, const std::vector<std::string>& arguments) {
+  for (const std::string& name : arguments) RETURN_IF_ERROR(CheckReferenceOrArray(name));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ExpandArrays(*client, arguments));
   // Like rm, go on with the other names after a failure.
   int code = 0;
   for (const std::string& name : names) {

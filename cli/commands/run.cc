@@ -163,6 +163,7 @@ Outcome Run(const Globals& globals, const RunOptions& options) {
   request.set_array_size(options.array);
   request.set_idempotency_key(RandomHex(16));
   ASSIGN_OR_RETURN(const std::shared_ptr<Client> client, Client::Find(globals));
+  RETURN_IF_ERROR(ResolveDependencies(*client, *request.mutable_spec()->mutable_after()));
   ASSIGN_OR_RETURN(*request.mutable_spec()->mutable_context_digest(),
                    UploadContext(*client, options.context, absl::StrJoin(options.command, " ")));
   ASSIGN_OR_RETURN(const v1::SubmitResponse response,

@@ -58,6 +58,14 @@ std::vector<std::string> ObjectRow(const v1::Object& object);
 // Resolves a job's name, such as "tfjob/mnist", to its reference. Any other valid text is returned
 // unchanged.
 absl::StatusOr<std::string> ResolveName(Client& client, const std::string& text);
+// Replaces each array's reference, such as "array/12", with those of its jobs.
+absl::StatusOr<std::vector<std::string>> ExpandArrays(Client& client,
+                                                      const std::vector<std::string>& texts);
+// Replaces the names and arrays among the values of --after with the references of their jobs.
+absl::Status ResolveDependencies(Client& client,
+                                 google::protobuf::RepeatedPtrField<std::string>& after);
+// As CheckReference, and also takes an array's reference.
+absl::Status CheckReferenceOrArray(const std::string& text);
 // Fails unless `text` is a reference or an object's key.
 absl::Status CheckReference(const std::string& text);
 

@@ -101,7 +101,8 @@ Outcome Await(Client& client, const WaitOptions& options) {
   std::map<Reference, LastSeen> last_seen;
   v1::WatchRequest request;
   request.set_include_trials(options.progress);
-  for (const std::string& text : options.references) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> texts, ExpandArrays(client, options.references));
+  for (const std::string& text : texts) {
     // `apply` prints queues and objects too, and there is nothing to wait for in those.
     if (text.starts_with("queue/")) continue;
     ASSIGN_OR_RETURN(const std::string resolved, ResolveName(client, text));
@@ -147,7 +148,7 @@ Outcome Await(Client& client, const WaitOptions& options) {
 
 Outcome Wait(const Globals& globals, const WaitOptions& options) {
   if (!options.references.at(0).starts_with("queue/"))
-    RETURN_IF_ERROR(CheckReference(options.references[0]));
+    RETURN_IF_ERROR(CheckReferenceOrArray(options.references[0]));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
   return Await(*client, options);
 }

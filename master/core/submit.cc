@@ -57,7 +57,7 @@ class SubmissionTransaction {
     }
     undo_.clear();
     for (size_t i = 0; i < items.size(); ++i)
-      std::visit([&](auto& item) { Commit(item, checked_items_[i]); }, items[i]);
+      std::visit([&](auto& item) { Create(item, checked_items_[i]); }, items[i]);
     if (!submission_.idempotency_key.empty())
       state_.effects.changes.receipts[{submission_.owner, submission_.idempotency_key}] = response_;
     if (submission_.audit) {
@@ -132,7 +132,7 @@ class SubmissionTransaction {
     return absl::OkStatus();
   }
 
-  absl::Status Check(const v1::SetQueueRequest& request, CheckedItem& /*step*/) {
+  absl::Status Check(const v1::SetQueueRequest& request, CheckedItem& /*checked*/) {
     std::function<void()> undo = MakeQueueUndo(state_, request);
     if (const absl::Status changed = ChangeQueue(state_, request).status(); !changed.ok())
       return {changed.code(), absl::StrCat("queue/", request.name(), ": ", changed.message())};
@@ -140,7 +140,7 @@ class SubmissionTransaction {
     return absl::OkStatus();
   }
 
-  void Commit(const Submission::Jobs& jobs, const CheckedItem& checked) {
+  void Create(const Submission::Jobs& jobs, const CheckedItem& checked) {
     if (checked.name_holder) {
       if (checked.name_holder->revised)
         Revise(state_, state_.jobs.at(checked.name_holder->job), jobs.spec, submission_.owner);
@@ -158,19 +158,19 @@ class SubmissionTransaction {
     }
   }
 
-  void Commit(v1::ExperimentSpec& spec, const CheckedItem& checked) {
+  void Create(v1::ExperimentSpec& spec, const CheckedItem& checked) {
     response_.add_references(
         Reference(
             CreateExperiment(state_, std::move(spec), submission_.owner, checked.waits_for).id())
             .ToString());
   }
 
-  void Commit(const v1::Object& object, const CheckedItem& checked) {
+  void Create(const v1::Object& object, const CheckedItem& checked) {
     if (checked.changed) ObjectChanged(state_, state_.objects.at(object.key()));
     response_.add_references(object.key());
   }
 
-  void Commit(const v1::SetQueueRequest& request, const CheckedItem& /*step*/) {
+  void Create(const v1::SetQueueRequest& request, const CheckedItem& /*checked*/) {
     response_.add_references("queue/" + request.name());
   }
 

@@ -100,10 +100,17 @@ void Requester::Submit(const google::protobuf::Message& request,
                        engine::SubmissionQueue::Reply reply) const {
   const auto call =
       std::make_shared<authz::Call>(router_.interceptor_, MethodOf(request), credentials_, request);
-  const auto end = [call, reply = std::move(reply)](absl::StatusOr<v1::SubmitResponse> answer) {
+  const auto finish = [call, reply = std::move(reply)](absl::StatusOr<v1::SubmitResponse> answer) {
     call->End(answer.status(), answer.ok() ? &*answer : nullptr).IgnoreError();
     if (answer.ok()) authz::Redact(call->caller(), *answer);
     reply(std::move(answer));
+  };
+  const auto end = [call, finish, &router = router_](absl::StatusOr<v1::SubmitResponse> answer) {
+    if (!answer.ok() || answer->jobs().empty()) return finish(std::move(answer));
+    // This runs on the committing thread, which must not encode a dry run's many specs.
+    router.admission_pool_.Run(
+        call->caller().Account(),
+        [finish, answer = std::move(answer)]() mutable { finish(std::move(answer)); });
   };
   const auto start = [call, end, &request, &router = router_] {
     const auto* job = dynamic_cast<const v1::SubmitJobRequest*>(&request);

@@ -89,8 +89,9 @@ class Router {
       upload_;
   // Threads for submissions that must wait for SQL or a password hash. The pools are separate, so
   // that unauthenticated callers cannot delay authenticated ones.
-  ThreadPool authentication_pool_{4};
+
   FairThreadPool admission_pool_{/*threads=*/16, /*threads_per_account=*/4};
+  ThreadPool authentication_pool_{4};
 };
 
 }  // namespace drover::service

@@ -118,12 +118,13 @@ absl::StatusOr<v1::Done> UnmanagedService::Track(const Caller& /*caller*/,
   ASSIGN_OR_RETURN(v1::GetJobResponse found, store::ReadJob(database_, id));
   if (!found.spec().unmanaged())
     return absl::FailedPreconditionError("the job is not an unmanaged trial");
-  // A run that is under way gets twice its owner's limits, since a refusal may end it.
-  if (request.start() || request.has_log() || request.has_entry()) {
+  if (request.start()) RETURN_IF_ERROR(quota_.Reserve(found.job().owner(), 0));
+  if (request.has_log() || request.has_entry()) {
+    // A run that is under way gets twice its owner's limits, since a refusal may end it.
     const int64_t values = request.entry().training_size() + request.entry().validation_size();
-    RETURN_IF_ERROR(quota_.Reserve(found.job().owner(),
-                                   std::ssize(request.log()) + values * store::kBytesPerMetricValue,
-                                   /*slack=*/request.start() ? 1 : 2));
+    RETURN_IF_ERROR(quota_.TryReserve(
+        found.job().owner(), std::ssize(request.log()) + values * store::kBytesPerMetricValue,
+        /*slack=*/2));
   }
   if (request.start() || (FailedByTimeout(found) && !request.has_log())) {
     RETURN_IF_ERROR(StartRun(id));

@@ -56,6 +56,14 @@ absl::Status BackfillModel(Database& database, int64_t id) {
     if (held_ids.contains(checkpoint->location().id())) held[name] = checkpoint->location().id();
   }
 
+  // A checkpoint that the model names outside its versions stays protected, by a pin.
+  std::set<std::string> unheld = held_ids;
+  for (const auto& entry : held) unheld.erase(entry.second);
+  RETURN_IF_ERROR(database
+                      .Query("UPDATE checkpoints SET pinned = true WHERE id = ANY($1)",
+                             {TextsParam({unheld.begin(), unheld.end()})})
+                      .status());
+
   Params params = {id};
   std::vector<std::string> assignments;
   for (const ColumnValue& column : ColumnsOfModel(json)) {

@@ -1,11 +1,13 @@
 """Plain jobs, from the command line to their processes."""
 
+import json
 import os
 import signal
 from pathlib import Path
 
 import pytest
 from harness import is_alive, report, until_exists, wait_until
+from manifests import Pods, vcjob
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -275,3 +277,27 @@ def test_a_command_with_flags_of_its_own_is_told_to_follow_dashes(cluster):
 )
 def test_a_doubtful_command_line_is_refused(cluster, words, message):
     assert message in cluster.refusal(*words.split(" "))
+
+
+def test_an_arrays_reference_stands_for_all_its_jobs(cluster):
+    jobs = cluster.submit("sleep 999", "--array", 3, "--slots", 0).split()
+    array = jobs[0].replace("job", "array")
+    last = cluster.submit("true", "--after", f"any:{array}")
+    assert cluster.show(last)["waits_for"] == [f"any:{job}" for job in jobs]
+    assert cluster.cli("kill", array).stdout.split()[::2] == jobs
+    assert cluster.refusal("wait", array).count("canceled by") == 3
+    cluster.complete(last)
+    cluster.cli("delete", array)
+    assert f"there is no {array}" in cluster.refusal("wait", array)
+
+
+def test_a_job_waits_for_another_by_its_name(cluster):
+    job = vcjob("first", Pods("i").task("x"))
+    blocker = cluster.submit("sleep 999", "--slots", 0)
+    first = cluster.cli(
+        "apply", "-f", "-", "--after", blocker, input=json.dumps(job)
+    ).stdout.strip()
+    second = cluster.submit("true", "--after", "failed:vcjob/first")
+    assert cluster.show(second)["waits_for"] == [f"failed:{first}"]
+    cluster.cli("kill", blocker)
+    assert cluster.finish(second)["reason"] == f"{first} was canceled, and it had to fail first"

@@ -78,11 +78,11 @@ def test_its_database_and_its_agents_folder_open(release, new_cluster):
 
 def test_the_first_releases_notes_and_records_move_into_tables_and_columns(new_cluster):
     cluster = restore(ROOT / "tests/releases/0.1.0", new_cluster)
-    held = cluster.sql("SELECT min(id) FROM drover.checkpoints WHERE state = 'stored'")
+    held, mentioned = cluster.sql("SELECT id FROM drover.checkpoints").split()[:2]
     versions = {"1": {"version": 1, "checkpoint": held}, "2": {"checkpoint": "gone"}}
-    notes = {"model/m": {"description": "d", "versions": versions}, "model/odd": [1]}
+    notes = {"model/m": {"description": "d", "versions": versions}, "model/odd": [mentioned]}
     notes |= {"template/t": {"max_restarts": 1}, "plain": 1}
-    cluster.sql(f"UPDATE drover.checkpoints SET pinned = true WHERE id = '{held}'")
+    cluster.sql("UPDATE drover.checkpoints SET pinned = true, state = 'stored'")
     for key, value in notes.items():
         cluster.sql(
             f"""INSERT INTO drover.notes (about, key, json, owner, create_micros, update_micros)
@@ -96,6 +96,7 @@ def test_the_first_releases_notes_and_records_move_into_tables_and_columns(new_c
     assert [f"{note.id}|{note.key}" for note in listed] == numbered
     assert cluster.sql("SELECT description FROM drover.models WHERE name = 'm'") == "d"
     assert cluster.sql("SELECT key FROM drover.notes") == "plain"
+    assert "is pinned" in cluster.refusal("checkpoint", "delete", mentioned)
     assert "model/m needs" in cluster.refusal("checkpoint", "delete", held)
     Api(cluster)("SetNote", about="workspace/default", key="model/m")
     cluster.cli("checkpoint", "delete", held)

@@ -1,2 +1,1 @@
 drover_library(drover_determined OPTIMIZE 1 DEPENDS drover_http_api ZLIB::ZLIB)
-# It is long, and only reshapes JSON.

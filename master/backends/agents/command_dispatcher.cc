@@ -65,6 +65,7 @@ CommandDispatcher::CommandDispatcher(const Reloadable<config::MasterConfig>& con
 }
 
 void CommandDispatcher::Send(SessionId session, v1::MasterMessage message) const {
+  // A pod keeps the files that it has if new ones were sealed with another key.
   if (!vault_.Unseal(message)) return;
   if (message.has_start()) {
     v1::Start& start = *message.mutable_start();

@@ -51,7 +51,7 @@ Attempts::Attempt& Attempts::Add(std::shared_ptr<ManagedPod> pod) {
   const PodAssignment& assignment = pod->assignment();
   Attempt& attempt = attempts_[PodNameOf(assignment.attempt)];
   attempt.pod = std::move(pod);
-  if (!assignment.has_peers) attempt.surroundings.emplace().set_attempt_id(assignment.attempt);
+  if (!assignment.has_peers) attempt.pod_environment.emplace().set_attempt_id(assignment.attempt);
   by_job_[assignment.job].insert(&attempt);
   by_node_[assignment.node].insert(&attempt);
   return attempt;
@@ -69,7 +69,7 @@ void Attempts::Start(PodAssignment assignment, const NodeView& node, v1::Start s
     (*container->mutable_environment())["DROVER_MASTER_URLS"] = urls;
   Attempt& attempt = Add(ManagedPod::Create(
       cluster_, assignment, TaskPod(cluster_.PlanOf(name, assignment, node), start), start));
-  if (start.has_surroundings()) attempt.surroundings = start.surroundings();
+  if (start.has_surroundings()) attempt.pod_environment = start.surroundings();
   attempt.start = ForAgentInPod(std::move(start));
 }
 
@@ -92,7 +92,7 @@ void Attempts::HandleCommand(const std::string& agent, const v1::MasterMessage& 
   Attempt& attempt = found->second;
   if (message.has_stop()) return Stop(attempt, message.stop());
   if (message.has_surroundings()) {
-    attempt.surroundings = message.surroundings();
+    attempt.pod_environment = message.surroundings();
     dirty_jobs_.insert(attempt.pod->assignment().job);
     return;
   }
@@ -264,13 +264,13 @@ void Attempts::ReleaseGang(const std::set<Attempt*>& job) {
     attempt->released =
         attempt->released || (complete && attempt->kill_time == absl::InfiniteFuture());
     attempt->may_run = attempt->may_run || attempt->released;
-    if (!attempt->may_run || !attempt->surroundings || !attempt->pod->session()) continue;
+    if (!attempt->may_run || !attempt->pod_environment || !attempt->pod->session()) continue;
     v1::MasterMessage message;
-    v1::Surroundings& surroundings = *message.mutable_surroundings() = *attempt->surroundings;
-    surroundings.set_released(attempt->released);
-    for (v1::Peer& peer : *surroundings.mutable_peers())
+    v1::Surroundings& pod_environment = *message.mutable_surroundings() = *attempt->pod_environment;
+    pod_environment.set_released(attempt->released);
+    for (v1::Peer& peer : *pod_environment.mutable_peers())
       peer.set_address(addresses[peer.attempt_id()]);
-    if (const std::string digest = DigestOf(surroundings);
+    if (const std::string digest = DigestOf(pod_environment);
         std::exchange(attempt->sent_digest, digest) != digest)
       attempt->pod->Send(std::move(message));
   }

@@ -59,8 +59,8 @@ class Attempts {
     std::shared_ptr<ManagedPod> pod;
     // The Start command, kept until the pod's init container has carried it out.
     std::optional<v1::Start> start;
-    // The latest surroundings from the core, and the digest of those last sent to the pod.
-    std::optional<v1::Surroundings> surroundings;
+    // The latest pod environment from the core, and the digest of those last sent to the pod.
+    std::optional<v1::Surroundings> pod_environment;
     std::string sent_digest;
     // The whole gang was up, so the pod is told to run its command.
     bool released = false;

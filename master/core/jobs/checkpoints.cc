@@ -122,7 +122,7 @@ class ShardTracker {
           !absl::c_linear_search(ReportersOf(*entry), attempt.rank()))
         return;
       entry = &RecordReporter(*entry, attempt, line.step());
-      if (line.tasks() > 0) entry->set_tasks(line.tasks());
+      if (line.tasks() > 0) entry->set_tasks(std::min(line.tasks(), job_.record.tasks_size()));
     }
     EraseNumber(*entry->mutable_asked(), attempt.id());
     if (line.lost()) entry->set_broken(true);
@@ -359,6 +359,13 @@ void RecordOldCheckpoint(State& state, const StoredAttempt& stored, const v1::Re
 }
 
 void CloseShards(State& state, LiveJob& job, const v1::Attempt& attempt) {
+  // Another task that has run from the checkpoint for a while has found all that it needs there.
+  if (const auto& unconfirmed = job.record.sharded_checkpoints().unconfirmed();
+      !unconfirmed.checkpoint_id().empty() &&
+      unconfirmed.checkpoint_id() == attempt.resume_from().id() &&
+      unconfirmed.rank() != attempt.rank() && attempt.has_start_time() &&
+      FromProto(attempt.end_time()) - FromProto(attempt.start_time()) > kMaxLoadTime)
+    job.record.mutable_sharded_checkpoints()->clear_unconfirmed();
   if (IsSharded(job.spec(), job.record) && !job.record.sharded_checkpoints().recent().empty())
     ShardTracker(state, job).HandleAttemptEnded(attempt);
 }
@@ -368,8 +375,7 @@ bool AbandonUnconfirmedCheckpoint(State& state, LiveJob& job, const v1::Attempt&
   if (unconfirmed.checkpoint_id().empty() ||
       unconfirmed.checkpoint_id() != job.record.latest_checkpoint().id() ||
       unconfirmed.attempt_id() >= job.record.run_first_attempt() ||
-      unconfirmed.rank() == failed.rank() || failed.exit().reason() != v1::EXIT_REASON_EXITED ||
-      FromProto(failed.end_time()) - FromProto(failed.start_time()) > kMaxLoadTime)
+      unconfirmed.rank() == failed.rank() || failed.exit().reason() != v1::EXIT_REASON_EXITED)
     return false;
   job.record.clear_latest_checkpoint();
   job.record.mutable_sharded_checkpoints()->clear_fallback();

@@ -34,7 +34,9 @@ absl::StatusOr<References> PendingDependencies(State& state, const v1::JobSpec& 
       }
       pending.Add(dependency.ToString());
     } else if (!dependency.IsMetBy(ended->second)) {
-      return absl::FailedPreconditionError("after: " + DescribeOutcome(target, ended->second));
+      return absl::FailedPreconditionError(
+          absl::StrCat("after: ", DescribeOutcome(target, ended->second), ", and it had to ",
+                       dependency.verb()));
     }
   }
   return pending;

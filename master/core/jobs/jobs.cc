@@ -164,7 +164,9 @@ LiveJob& CreateJob(State& state, SharedSpec& spec, const JobLocation& location,
 
 LiveJob& AdoptJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment* experiment) {
   const JobLocation location = {record.owner(), record.pool(), record.queue()};
-  // Clearing a field would keep its memory.
+  // LiveJob::Stored fills these in from the spec and the queue, so a million jobs need not each
+  // hold
+  // a copy. They are released, since clearing a field would keep its memory.
   for (const std::string* text :
        {record.release_name(), record.release_spec_digest(), record.release_owner(),
         record.release_workspace(), record.release_pool(), record.release_queue()}) {

@@ -133,11 +133,11 @@ v1::Surroundings PodResolver::EnvironmentOf(const v1::Attempt& attempt,
                                             const Environment& identity) {
   problem_.clear();
   bytes_ = 0;
-  v1::Surroundings surroundings = common_;
-  surroundings.set_attempt_id(attempt.id());
+  v1::Surroundings pod_environment = common_;
+  pod_environment.set_attempt_id(attempt.id());
   for (const v1::Volume& declared : job_.RoleOf(attempt.rank()).pod().volumes()) {
     if (!declared.has_files()) continue;
-    v1::Volume& volume = *surroundings.add_volumes();
+    v1::Volume& volume = *pod_environment.add_volumes();
     volume.set_name(declared.name());
     for (const v1::File& file : declared.files().files()) {
       std::map<std::string, v1::Value> values = {{"", file.value()}};
@@ -152,7 +152,7 @@ v1::Surroundings PodResolver::EnvironmentOf(const v1::Attempt& attempt,
       }
     }
   }
-  return surroundings;
+  return pod_environment;
 }
 
 void PodResolver::Resolve(const v1::Attempt& attempt, const Environment& identity,

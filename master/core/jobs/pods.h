@@ -19,7 +19,7 @@ bool HasPodEnvironment(const LiveJob& job);
 // Returns the variables, such as the host name, that a task has only if HasPodEnvironment. They are
 // the same in all its attempts.
 Environment PodIdentity(const LiveJob& job, int rank);
-// Has the job's pods sent their current surroundings when the effects are next taken.
+// Has the job's pods sent their current pod environment when the effects are next taken.
 void MarkPodsStale(State& state, const LiveJob& job);
 
 // Resolves the pods of one job against the current state. Secrets stay sealed.
@@ -27,7 +27,7 @@ class PodResolver {
  public:
   PodResolver(State& state, const LiveJob& job);
 
-  // Adds the surroundings to `start`, and resolves its variables, volumes, ports and registry
+  // Adds the pod environment to `start`, and resolves its variables, volumes, ports and registry
   // logins. A failure is reported in `start.problem`.
   void Resolve(const v1::Attempt& attempt, const Environment& identity, v1::Start& start);
   // Returns the attempt's peers, and the files of its volumes.

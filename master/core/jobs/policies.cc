@@ -178,6 +178,16 @@ void AddSuspectAgent(LiveJob& job, const std::string& agent) {
   if (suspects.size() > kMaxSuspectAgents) suspects.erase(suspects.begin());
 }
 
+// Whether the policy that matches a task's event fails the job, or needs a restart that it lacks.
+bool WouldFailJob(const LiveJob& job, const JobEvent& job_event) {
+  const v1::Policy policy =
+      MatchPolicy(job.spec(), &job.record.tasks(*job_event.rank), job_event).immediate;
+  if (policy.action() == v1::ACTION_IGNORE) return false;
+  return policy.action() == v1::ACTION_FAIL ||
+         (TriggerOf(policy.action()) == Trigger::kRestart && !policy.uncounted() &&
+          job.record.restarts() >= job.spec().max_restarts());
+}
+
 }  // namespace
 
 void RaiseEvent(State& state, LiveJob& job, const JobEvent& job_event) {
@@ -238,7 +248,9 @@ void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt) {
     if (!succeeded && !IsEnding(job.record.phase())) task.set_state(v1::TASK_STATE_STOPPED);
   } else if (attempt.has_kill_time() || (interrupted && attempt.spare())) {
     Requeue(job, task);  // The role is restarting or has been scaled down.
-  } else if (event == v1::EVENT_TASK_FAILED && AbandonUnconfirmedCheckpoint(state, job, attempt)) {
+  } else if (event == v1::EVENT_TASK_FAILED && WouldFailJob(job, {event, "", rank, exit.code()}) &&
+             !job.record.troubles().no_retries() &&
+             AbandonUnconfirmedCheckpoint(state, job, attempt)) {
     v1::Policy uncounted_restart;
     uncounted_restart.set_action(v1::ACTION_RESTART_JOB);
     uncounted_restart.set_uncounted(true);

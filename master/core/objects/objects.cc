@@ -68,14 +68,25 @@ absl::Status NoVolumeRootError(const std::string& what) {
 absl::StatusOr<std::optional<v1::Object>> NextRecord(State& state, v1::Object applied,
                                                      const std::string& owner, Warnings& warnings) {
   if (applied.revision().empty()) {
-    // The manifest is left out of the digest, so that a change without effect, such as to a label,
+    // Manifests are left out of the digest, so that a change without effect, such as to a label,
     // makes no new revision.
-    std::string manifest = std::exchange(*applied.mutable_manifest_json(), {});
-    applied.set_revision(DigestOf(applied));
-    applied.set_manifest_json(std::move(manifest));
+    v1::Object effective = applied;
+    effective.clear_manifest_json();
+    if (effective.has_cron())
+      effective.mutable_cron()->mutable_job()->mutable_origin()->clear_manifest_json();
+    applied.set_revision(DigestOf(effective));
   }
   const LiveObject* existing = state.objects.Find(applied.key());
-  if (existing != nullptr && existing->record.revision() == applied.revision()) return std::nullopt;
+  if (existing != nullptr && existing->record.revision() == applied.revision()) {
+    // An object without a stored manifest gives no sign that another user has changed anything.
+    const v1::Object& stored = existing->record;
+    if (stored.manifest_json() == applied.manifest_json() ||
+        (stored.manifest_json().empty() && stored.owner() != owner))
+      return std::nullopt;
+    v1::Object relabeled = stored;
+    relabeled.set_manifest_json(applied.manifest_json());
+    return relabeled;
+  }
   if (existing != nullptr) RETURN_IF_ERROR(CheckChange(existing->record, applied));
   // A cron's jobs run as the user who last applied the cron.
   applied.set_owner(existing != nullptr && !applied.has_cron() ? existing->record.owner() : owner);

@@ -120,9 +120,8 @@ void AttachManifest(const Cursor& document, v1::Object& object) {
   Json applied = AsApplied(document);
   if (object.has_entries()) {
     for (const char* key : {"data", "stringData", "binaryData"}) applied.erase(key);
-    if (const Json::json_pointer annotations("/metadata/annotations");
-        applied.contains(annotations) && applied[annotations].is_object())
-      applied[annotations].erase("kubectl.kubernetes.io/last-applied-configuration");
+    // Tools keep a copy of the whole document in an annotation.
+    if (object.key().starts_with("secret/")) applied["metadata"].erase("annotations");
   }
   object.set_manifest_json(TextToStore(document, applied));
 }

@@ -29,6 +29,11 @@ TEST_CASE("an unmanaged trial's logs and metrics count against its owner's limit
   CHECK_THAT(
       master.Call("ann", "Track", {{"job_id", 1}, {"entry", {{"training", values}}}}).message(),
       ContainsSubstring("user_limits.database_bytes"));
+  values = Json::object();
+  for (int i = 0; i < 100; ++i) values[absl::StrCat("m", i)] = i;
+  master.Must("ann", "Track", {{"job_id", 1}, {"entry", {{"validation", values}}}});
+  CHECK(store::CountStoredBytes(master.components().database).value()["ann"].database_bytes() >
+        150'000 + 100 * store::kBytesPerMetricValue);
   master.Must("ann", "Track", {{"job_id", 1}, {"exit_code", 0}});
   CHECK(master.Call("ann", "Track", {{"job_id", 1}, {"start", true}}).status != 200);
 }

@@ -33,14 +33,14 @@ TEST_CASE("a pod may read 8 MiB from config maps", "[master/core]") {
         (excess > 0 ? "its config maps and secrets come to more than 8 MiB" : ""));
 }
 
-TEST_CASE("a cluster takes two million unfinished jobs", "[.full][master/core]") {
+TEST_CASE("a cluster takes two million unfinished jobs", "[.full]") {
   Cluster cluster({});
   const v1::JobSpec spec = test::Job(kOneSlot);
   for (int i = 0; i < 20; ++i) REQUIRE(Add(*cluster.core, Submission::Jobs{spec, 100'000}).ok());
   CHECK(absl::IsResourceExhausted(Add(*cluster.core, Submission::Jobs{spec})));
 }
 
-TEST_CASE("a cluster takes a million objects", "[.full][master/core]") {
+TEST_CASE("a cluster takes a million objects", "[.full]") {
   Cluster cluster({});
   int64_t accepted = 0;
   while (accepted <= 1'000'000 && Add(*cluster.core, ConfigMap(accepted, 1)).ok()) ++accepted;

@@ -4,10 +4,11 @@
 namespace drover::core {
 namespace {
 
-void StartShardedGang(Cluster& cluster) {
-  REQUIRE(
-      cluster.Submit("shared_checkpoint_folder: true roles { replicas: 2 resources { slots: 1 } }")
-          .ok());
+void StartShardedGang(Cluster& cluster, const std::string& fields = "") {
+  REQUIRE(cluster
+              .Submit(fields +
+                      "shared_checkpoint_folder: true roles { replicas: 2 resources { slots: 1 } }")
+              .ok());
   cluster.Started(1);
   cluster.Started(2);
 }
@@ -24,9 +25,10 @@ void LoseSecondTask(Cluster& cluster) {
 TEST_CASE("a first checkpoint that says how many tasks write it waits for them", "[master/core]") {
   Cluster cluster({1, 1});
   StartShardedGang(cluster);
-  cluster.Saved(1, 5, /*tasks=*/2);
+  const int tasks = GENERATE(2, 3);  // No more tasks than the job has are awaited.
+  cluster.Saved(1, 5, tasks);
   const bool both = GENERATE(false, true);
-  if (both) cluster.Saved(2, 5, /*tasks=*/2);
+  if (both) cluster.Saved(2, 5, tasks);
   LoseSecondTask(cluster);
   CHECK(cluster.starts.at(4).has_resume_from() == both);
 }
@@ -47,6 +49,23 @@ TEST_CASE("a job gives up a lone first shard once a task has failed to resume fr
   CHECK_THAT(cluster.job().reason(), ContainsSubstring("may lack its shard"));
   CHECK(cluster.job().restarts() == 0);
   CHECK_FALSE(cluster.starts.at(6).has_resume_from());
+}
+
+TEST_CASE("a lone first checkpoint is kept while the job has restarts left", "[master/core]") {
+  Cluster cluster({1, 1});
+  StartShardedGang(
+      cluster, "max_restarts: 1 policies { event: EVENT_TASK_FAILED action: ACTION_RESTART_JOB } ");
+  cluster.Saved(1, 5);
+  LoseSecondTask(cluster);
+  for (const int64_t attempt : {4, 6}) {
+    cluster.Ended(attempt, 1);
+    cluster.ObeyStops();
+    cluster.Pass(absl::Seconds(5));
+    CHECK(cluster.starts.at(attempt + 2).has_resume_from() == (attempt == 4));
+  }
+  cluster.Ended(8, 1);
+  cluster.ObeyStops();
+  CHECK(cluster.job().phase() == v1::PHASE_FAILED);
 }
 
 TEST_CASE("a checkpoint that is known to be whole is not given up", "[master/core]") {

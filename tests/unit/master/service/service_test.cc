@@ -101,16 +101,33 @@ TEST_CASE("an applied manifest is stored for its owner, without a secret's value
       {"apiVersion", "v1"},
       {"kind", "Secret"},
       {"stringData", {{"a", "hunter2"}}},
-      {"metadata",
-       {{"name", "s"},
-        {"annotations", {{"kubectl.kubernetes.io/last-applied-configuration", "hunter2"}}}}}};
+      {"metadata", {{"name", "s"}, {"annotations", {{"tool.example/original", "hunter2"}}}}}};
   master.Must("ann", "Apply", test::File(secret.dump()));
   const auto stored = [&](const char* user) {
     return master.Must(user, "GetObject", {{"key", "secret/s"}}).value("manifest_json", "");
   };
-  CHECK(stored("ann") ==
-        R"({"apiVersion":"v1","kind":"Secret","metadata":{"annotations":{},"name":"s"}})");
+  CHECK(stored("ann") == R"({"apiVersion":"v1","kind":"Secret","metadata":{"name":"s"}})");
   CHECK(stored("bob").empty());
+  secret["metadata"]["labels"] = {{"version", "two"}};
+  master.Must("ann", "Apply", test::File(secret.dump()));
+  CHECK_THAT(stored("ann"), ContainsSubstring("two"));
+}
+
+TEST_CASE("a cron stays paused when its file is applied again with a default spelled out",
+          "[master/service]") {
+  TestMaster master;
+  const auto apply = [&](const std::string& more) {
+    master.Must(
+        "admin", "Apply",
+        test::File(R"({apiVersion: batch.volcano.sh/v1alpha1, kind: CronJob, metadata: {name: c},
+        spec: {schedule: '@daily', jobTemplate: {spec: {tasks: [{name: t, replicas: 1,
+          template: {spec: {containers: [{name: c, image: i}]}}}])" +
+                   more + "}}}}"));
+  };
+  apply("");
+  master.Must("admin", "Control", {{"reference", "cronjob/c"}, {"action", "ACTION_PAUSE"}});
+  apply(", maxRetry: 0");
+  CHECK(master.Must("admin", "GetObject", {{"key", "cronjob/c"}})["cron"]["suspended"] == true);
 }
 
 }  // namespace
