@@ -64,6 +64,7 @@ class Drover(System):
         settings["db"] |= {"host": f"{self.folder}/local/postgres", "name": "postgres"}
         settings["checkpoint_storage"]["host_path"] = str(self.folder)
         settings["resource_manager"]["require_authentication"] = self.certified
+        settings["user_limits"] = {"unfinished_jobs": 2_000_000}
         settings["addresses"] = [f"127.0.0.1:{port}" for port in PORTS]
         settings |= {"root": f"{self.folder}/keys", "cache": {"cache_dir": f"{self.folder}/cache"}}
         (self.folder / "master.yaml").write_text(yaml.safe_dump(settings))
