@@ -17,6 +17,7 @@
 #include "agent/health/doctor.h"
 #include "agent/storage/checkpoints.h"
 #include "agent/storage/file_requests.h"
+#include "agent/storage/job_files.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
@@ -120,7 +121,10 @@ void Agent::ProcessEvents() {
 void Agent::WatchNode(const std::stop_token& stop, std::vector<std::string> offered) {
   absl::Time last_all_working_time = SteadyNow();
   for (int round = 0; !stop.stop_requested(); ++round, absl::SleepFor(kHealthPeriod)) {
-    Post([this] { CheckNodeProblem(); });
+    Post([this] {
+      CheckNodeProblem();
+      FenceReplacedTasks();
+    });
     std::vector<std::string> problems;
     const std::vector<std::string> working = node_.WorkingRuntimes(problems);
     if (problems.empty() && round % kRoundsPerSweep == 1) node_.Sweep();
@@ -238,7 +242,8 @@ void Agent::Receive(const v1::MasterMessage& message) {
   if (message.has_storage()) OnStorageRequest(message.storage());
   if (const AttemptId id{message.stop().attempt_id()}; attempts_.contains(id)) {
     if (message.stop().discard()) attempts_.at(id)->discarded = true;
-    Stop(id, FromProto(message.stop().grace()));
+    const absl::Duration grace = FromProto(message.stop().grace());
+    message.stop().given_up() ? StopGivenUp(id, grace) : Stop(id, grace);
   }
 }
 
@@ -439,6 +444,38 @@ void Agent::Stop(AttemptId id, absl::Duration grace) {
     attempt.folder->SendControl(supervisor::kTerminate);
   attempt.kill_time = std::min(attempt.kill_time, SteadyNow() + grace);
   Reconcile(id);
+}
+
+void Agent::StopGivenUp(AttemptId id, absl::Duration grace) {
+  const std::shared_ptr<Attempt> attempt = attempts_.at(id);
+  attempt->given_up = true;
+  if (attempt->exit || !HasOutputInPlace(attempt->task->start())) return Stop(id, grace);
+  // A task saves when it gets SIGTERM, so the fence comes first. If storage hangs, the task is
+  // still killed in time.
+  attempt->kill_time = std::min(attempt->kill_time, SteadyNow() + grace);
+  timers_.insert({attempt->kill_time, id});
+  fence_pool_.Run([this, id, grace, attempt] {
+    node_.FenceIfReplaced(*attempt->task);
+    Post([this, id, grace] {
+      if (attempts_.contains(id)) Stop(id, grace);
+    });
+  });
+}
+
+void Agent::FenceReplacedTasks() {
+  if (fence_pending_) return;
+  std::vector<std::shared_ptr<Attempt>> suspects;
+  const bool connected = link_.connected();
+  for (const auto& [id, attempt] : attempts_) {
+    if (!attempt->exit && !attempt->end_time && (attempt->given_up || !connected))
+      suspects.push_back(attempt);
+  }
+  if (suspects.empty()) return;
+  fence_pending_ = true;
+  fence_pool_.Run([this, suspects] {
+    for (const auto& attempt : suspects) node_.FenceIfReplaced(*attempt->task);
+    Post([this] { fence_pending_ = false; });
+  });
 }
 
 void Agent::Reconcile(AttemptId id) {

@@ -51,6 +51,7 @@ class Agent {
     absl::Time kill_time = absl::InfiniteFuture();
     // The master wants only the exit, and no logs or metrics.
     bool discarded = false;
+    bool given_up = false;
 
     bool started = false;
     bool start_reported = false;
@@ -107,6 +108,9 @@ class Agent {
   // Starts tracking an attempt, and starts the thread that runs it.
   void Adopt(std::unique_ptr<AttemptFolder> folder);
   void Stop(AttemptId id, absl::Duration grace);
+  void StopGivenUp(AttemptId id, absl::Duration grace);
+  // Looks for tasks that the master has replaced while it could not tell this agent so.
+  void FenceReplacedTasks();
   // Does whatever is due for an attempt: kills its task, or sends its next report.
   void Reconcile(AttemptId id);
   void Report(AttemptId id, Attempt& attempt);
@@ -132,6 +136,7 @@ class Agent {
   std::vector<std::string> runtimes_;
   std::string cluster_id_;
   bool welcomed_ = false;
+  bool fence_pending_ = false;
   // The cloud has announced that it will reclaim this spot instance.
   bool spot_notice_received_ = false;
   std::string node_problem_;
@@ -146,6 +151,7 @@ class Agent {
   ThreadPool upload_pool_{4};
   ThreadPool reply_pool_{4};
   ThreadPool confirm_pool_{1};
+  ThreadPool fence_pool_{1};
 };
 
 }  // namespace drover::agent

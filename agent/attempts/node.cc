@@ -26,7 +26,9 @@
 #include "agent/network/addresses.h"
 #include "agent/pods/pod_runtime.h"
 #include "agent/pods/sidecar_runtime.h"
+#include "agent/runtime/docker_request.h"
 #include "agent/runtime/docker_runtime.h"
+#include "agent/runtime/mount_namespace.h"
 #include "agent/runtime/process_runtime.h"
 #include "agent/storage/checkpoints.h"
 #include "common/base/digest.h"
@@ -262,10 +264,14 @@ Node::Outcome Node::RunToExit(const Task& task) {
       task.folder.WriteExit(*exit).IgnoreError();
     }
   }
-  task.events.ended(task.folder.SupervisorExit() ? task.folder.StatusTime() : absl::Now());
+  const absl::Time end = task.folder.SupervisorExit() ? task.folder.StatusTime() : absl::Now();
+  task.events.ended(end);
   if (Runtime* runtime = RuntimeOf(task)) runtime->CleanUp(task);
   const v1::Start& start = task.start();
   if (!start.shares_checkpoint_folder()) RemoveEmptyCheckpointFolder(start);
+  std::map<std::string, int64_t> unsettled;
+  if ((start.shares_checkpoint_folder() || start.gathers_shards()) && exit->code() != 0)
+    unsettled = UnsettledCheckpoints(start, end);
   if (start.gathers_shards()) {
     for (const std::string& name : UnsentShards(start, exit->code() == 0))
       task.folder.ReportShard(name);
@@ -277,7 +283,9 @@ Node::Outcome Node::RunToExit(const Task& task) {
         !kept.ok())
       task.folder.LogToTask("warning: " + MessageOf(kept));
   }
-  return {*exit, SaveFiles(task)};
+  v1::Remains remains = SaveFiles(task);
+  remains.mutable_unsettled_checkpoints()->insert(unsettled.begin(), unsettled.end());
+  return {*exit, remains};
 }
 
 AttemptFiles Node::FilesOf(const Task& task) const {
@@ -315,6 +323,26 @@ absl::Status Node::PreparePod(const v1::Start& start) {
 
 void Node::Kill(const Task& task) const {
   if (Runtime* runtime = RuntimeOf(task)) runtime->Kill(task);
+}
+
+void Node::FenceIfReplaced(const Task& task) const {
+  Runtime* runtime = RuntimeOf(task);
+  if (runtime == nullptr || !TakeReplacedMark(task.start())) return;
+  absl::Status status;
+  const auto local = OpenFolderBeneath(task.folder.fd(), supervisor::kOutputFolder, /*create=*/true,
+                                       task.OtherUser());
+  const std::vector<pid_t> processes = runtime->IsolatedProcesses(task);
+  if (processes.empty()) status = Invalid("it has no mount namespace of its own");
+  const fs::path target =
+      runtime == process_.get() ? HostPaths(task).output : ContainerPaths().output;
+  for (const pid_t pid : processes)
+    status.Update(local.ok() ? MountOver(pid, target, *local) : local.status());
+  task.folder.LogToTask(
+      status.ok()
+          ? "another attempt has taken its place, so its DROVER_OUTPUT_DIR is now a folder on this "
+            "node"
+          : "warning: another attempt has taken its place, and shares DROVER_OUTPUT_DIR with it: " +
+                MessageOf(status));
 }
 
 void Node::Refresh(const Task& task) const {

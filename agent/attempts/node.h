@@ -74,6 +74,9 @@ class Node {
   absl::Status PreparePod(const v1::Start& start);
   void Kill(const Task& task) const;
   void Refresh(const Task& task) const;
+  // If another attempt has taken the task's place, keeps the task from writing to the output folder
+  // that they share, by mounting a local folder over it.
+  void FenceIfReplaced(const Task& task) const;
 
  private:
   Node(AgentConfig config, Link& link);

@@ -91,6 +91,11 @@ class GrpcLink : public Link {
     if (session_ != nullptr) session_->outgoing.Put(std::move(message));
   }
 
+  bool connected() override {
+    const std::lock_guard lock(mutex_);
+    return session_ != nullptr;
+  }
+
   void Reconnect() override {
     const std::lock_guard lock(mutex_);
     if (session_ != nullptr) session_->context.TryCancel();

@@ -28,6 +28,8 @@ class Link {
   virtual void Start(Listener listener) = 0;
   // Never blocks. The message is dropped if the session ends first.
   virtual void Send(v1::AgentMessage message) = 0;
+  // Whether a session is open.
+  virtual bool connected() = 0;
   // Ends the session, so that the next one says Hello again.
   virtual void Reconnect() = 0;
 

@@ -144,6 +144,10 @@ class PodRuntime : public Runtime {
           absl::StrCat("warning: its peers or files are out of date: ", status.message()));
   }
 
+  std::vector<pid_t> IsolatedProcesses(const Task& task) override {
+    return ContainerProcesses(engine_.client, task);
+  }
+
   void Kill(const Task& task) override { KillContainers(docker_, task); }
 
   void CleanUp(const Task& task) override {

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <functional>
 #include <optional>
@@ -11,6 +12,7 @@
 
 #include "agent/runtime/docker_checks.h"
 #include "agent/runtime/docker_pull.h"
+#include "agent/runtime/mount_namespace.h"
 #include "common/base/status.h"
 #include "common/base/time.h"
 #include "common/os/supervisor_protocol.h"
@@ -157,6 +159,18 @@ void KillContainers(const DockerClient& docker, const Task& task) {
       absl::SleepFor(absl::Milliseconds(10));
     docker.Call({"POST", "/containers/" + container.Name() + "/kill"}).IgnoreError();
   }
+}
+
+std::vector<pid_t> ContainerProcesses(const DockerClient& docker, const Task& task) {
+  std::vector<pid_t> processes;
+  for (TaskContainer container = {task}; container.index < task.folder.container_count();
+       ++container.index) {
+    const absl::StatusOr<json> inspected =
+        docker.Call({"GET", "/containers/" + container.Name() + "/json"});
+    const pid_t pid = inspected.ok() ? inspected->value("/State/Pid"_json_pointer, 0) : 0;
+    if (HaveSeparateMounts(pid, getpid())) processes.push_back(pid);
+  }
+  return processes;
 }
 
 void RemoveFromDocker(const DockerClient& docker, const std::string& path) {

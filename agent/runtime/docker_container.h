@@ -27,4 +27,7 @@ void KillContainers(const DockerClient& docker, const Task& task);
 // Deletes the container or volume at this API path. A failure is only logged.
 void RemoveFromDocker(const DockerClient& docker, const std::string& path);
 
+// Returns the first process of each of the task's containers that is running.
+std::vector<pid_t> ContainerProcesses(const DockerClient& docker, const Task& task);
+
 }  // namespace drover::agent

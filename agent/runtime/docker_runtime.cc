@@ -33,6 +33,10 @@ class DockerRuntime : public Runtime {
     return AwaitContainer(engine_, container);
   }
 
+  std::vector<pid_t> IsolatedProcesses(const Task& task) override {
+    return ContainerProcesses(docker_, task);
+  }
+
   void Kill(const Task& task) override { KillContainers(docker_, task); }
   void CleanUp(const Task& task) override { RemoveFromDocker(docker_, "/containers/" + task.name); }
 

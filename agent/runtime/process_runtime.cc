@@ -1,8 +1,10 @@
 #include "agent/runtime/process_runtime.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
@@ -20,7 +22,9 @@
 #include <vector>
 
 #include "agent/runtime/cgroups.h"
+#include "agent/runtime/mount_namespace.h"
 #include "agent/runtime/users.h"
+#include "agent/storage/job_files.h"
 #include "common/base/status.h"
 #include "common/os/process.h"
 #include "common/os/supervisor_protocol.h"
@@ -144,6 +148,18 @@ class ProcessRuntime : public Runtime {
                : *exit;
   }
 
+  std::vector<pid_t> IsolatedProcesses(const Task& task) override {
+    const pid_t supervisor = task.folder.SupervisorPid().value_or(0);
+    const std::string children =
+        ReadFile(absl::StrCat("/proc/", supervisor, "/task/", supervisor, "/children"))
+            .value_or("");
+    for (const absl::string_view child : absl::StrSplit(children, ' ')) {
+      if (pid_t pid = 0; absl::SimpleAtoi(child, &pid) && HaveSeparateMounts(pid, supervisor))
+        return {pid};
+    }
+    return {};
+  }
+
   void Kill(const Task& task) override {
     task.folder.SendControl(supervisor::kKill);
     // The task may have sent its supervisor SIGSTOP. While the supervisor holds the lock, its
@@ -174,6 +190,8 @@ class ProcessRuntime : public Runtime {
     AddInterfaceVariables(task, container, spawn.environment);
     AddGpuVariables(task, cgroups_.limits_devices(), spawn.environment);
     std::vector<std::string>& arguments = spawn.arguments;
+    // So that Node::FenceIfReplaced can take the output folder away from this task alone.
+    if (can_mount_ && HasOutputInPlace(task.start())) arguments.emplace_back("--unshare");
     RETURN_IF_ERROR(AddMounts(task, arguments));
     ASSIGN_OR_RETURN(const std::vector<std::string> cgroup_options,
                      cgroups_.Create(task.name, task.start().resources(), ForbiddenDevices(task)));
@@ -184,6 +202,7 @@ class ProcessRuntime : public Runtime {
   }
 
   Cgroups cgroups_;
+  const bool can_mount_ = CanUnshareMounts();
 };
 
 }  // namespace

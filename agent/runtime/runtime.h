@@ -61,6 +61,8 @@ class Runtime {
   virtual v1::Exit Run(const Task& task) = 0;
   // Brings a pod up to date with the pod environment in its folder.
   virtual void Refresh(const Task& /*task*/) {}
+  // Returns one process from each mount namespace that is the running task's alone.
+  virtual std::vector<pid_t> IsolatedProcesses(const Task& /*task*/) { return {}; }
   // Ends a task that is past its grace period, even one that interferes with its supervisor.
   virtual void Kill(const Task& task) = 0;
   // Removes whatever is left of the task outside its folder. Afterwards its devices are free.

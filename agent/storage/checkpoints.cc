@@ -160,6 +160,26 @@ std::vector<std::string> UnsentShards(const v1::Start& start, bool succeeded) {
   return unsent;
 }
 
+std::map<std::string, int64_t> UnsettledCheckpoints(const v1::Start& start, absl::Time end) {
+  constexpr size_t kMaxNames = 8;
+  constexpr absl::Duration kSettleTime = absl::Minutes(1);
+  std::map<std::string, int64_t> stamps;
+  const ScopedStorageUser storage_user(start);
+  const absl::StatusOr<Fd> root = OpenCheckpointRoot(start);
+  const auto names = root.ok() ? ListFolder(*root) : root.status();
+  if (!names.ok() || names->size() > kMaxNames) return stamps;
+  for (const std::string& name : *names) {
+    const absl::StatusOr<Fd> folder = OpenFolderBeneath(*root, name);
+    const int64_t stamp = folder.ok() ? MeasureFolder(*folder).value_or(FolderSize()).stamp : 0;
+    if (!IsText(name) || absl::FromUnixNanos(stamp) < end - kSettleTime) continue;
+    if (start.shares_checkpoint_folder()) stamps[name] = stamp;
+    // With a bucket each node has its own clock, so the comparison is made here.
+    if (start.gathers_shards() && stamp > UploadedStamp(start, name).value_or(stamp))
+      stamps[name] = INT64_MAX;
+  }
+  return stamps;
+}
+
 absl::Status KeepUnreported(const v1::Start& start, const fs::path& attempt_folder,
                             const std::set<std::string>& pending, bool succeeded) {
   const absl::StatusOr<Fd> checkpoint_root = OpenCheckpointRoot(start);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -28,6 +29,10 @@ absl::StatusOr<FolderSize> MeasureCheckpoint(const v1::Start& start, const std::
 // For a bucket, once the task has ended: returns the folders that have not been uploaded and may be
 // shards of a peer's checkpoint.
 std::vector<std::string> UnsentShards(const v1::Start& start, bool succeeded);
+
+// Once a task with peers has been cut short: returns the stamps of the checkpoints that were being
+// written to shortly before `end`. Only a run's first few are of interest.
+std::map<std::string, int64_t> UnsettledCheckpoints(const v1::Start& start, absl::Time end);
 
 // For a bucket, once the task has ended: moves whatever will never be uploaded from the checkpoint
 // folder to the output folder. `pending` holds the reported names that may still be uploaded.

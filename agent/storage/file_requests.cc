@@ -95,7 +95,13 @@ absl::Status WalkOutputFolder(const v1::CheckpointLocation& location, TreeSink& 
   const absl::StatusOr<Fd> folder = OpenInStorage(location.host_path(), PathInStorage(location));
   if (absl::IsNotFound(folder.status())) return absl::OkStatus();
   RETURN_IF_ERROR(folder.status());
-  return WalkFolder(*folder, sink, supervisor::kOutputFolder + std::string("/"));
+  const std::string prefix = supervisor::kOutputFolder + std::string("/");
+  TreeFilter without_marks(
+      [&, mark = prefix + kReplacedMark](const TreeEntry& entry) {
+        return entry.path.starts_with(mark) ? false : sink.Add(entry);
+      },
+      &sink);
+  return WalkFolder(*folder, without_marks, prefix);
 }
 
 absl::Status SendFiles(const v1::StorageRequest& request, const fs::path& state_dir,

@@ -40,12 +40,16 @@ v1::CheckpointLocation SavedFilesLocation(const v1::Start& start, int64_t attemp
 class Restorer : public TreeSink {
  public:
   Restorer(const Fd& output, const Fd& work, std::optional<Owner> owner)
-      : output_(output, OptionsFor(owner)), work_(work, OptionsFor(owner)) {}
+      : has_output_(output.valid()),
+        output_(output, OptionsFor(owner)),
+        work_(work, OptionsFor(owner)) {}
 
   absl::StatusOr<bool> Add(const TreeEntry& source_entry) override {
     const size_t slash = source_entry.path.find('/');
     if (slash == std::string::npos) return source_entry.is_folder();
     current_ = IsWithin(source_entry.path, supervisor::kOutputFolder) ? &output_ : &work_;
+    // An output folder that is written in place already has what its rightful writers have written.
+    if (current_ == &output_ && !has_output_) return false;
     TreeEntry entry = source_entry;
     entry.path.erase(0, slash + 1);
     return current_->Add(entry);
@@ -59,6 +63,7 @@ class Restorer : public TreeSink {
     return {.owner = owner, .changes_types = true, .keeps_times = true};
   }
 
+  const bool has_output_;
   FolderWriter output_;
   FolderWriter work_;
   FolderWriter* current_ = nullptr;
@@ -87,6 +92,16 @@ absl::StatusOr<bool> RestoreSaved(const AttemptFiles& files, const v1::SavedFile
                                  saved.attempt_id(), ", which only the agent ", saved.agent(),
                                  " can reach"));
   return false;
+}
+
+absl::Status MarkReplaced(const v1::Start& start) {
+  if (start.files().given_up_attempts().empty()) return absl::OkStatus();
+  const std::string& storage = start.checkpoint_storage().host_path();
+  const ScopedStorageUser storage_user(storage, OutputInStorage(start), UserOf(start.container()));
+  ASSIGN_OR_RETURN(const Fd output, OpenInStorage(storage, OutputInStorage(start)));
+  for (const int64_t attempt : start.files().given_up_attempts())
+    mknodat(output.get(), absl::StrCat(kReplacedMark, attempt).c_str(), S_IFREG | 0600, 0);
+  return absl::OkStatus();
 }
 
 void ExcludeMounts(const v1::Container& container, BaselineRecorder& baseline) {
@@ -166,6 +181,7 @@ absl::Status AttemptFiles::Restore(const Fd& work) const {
   if (HasOutputInPlace(start)) {
     RETURN_IF_ERROR(
         CreateOwnFolder(start.checkpoint_storage().host_path(), OutputInStorage(start), owner));
+    RETURN_IF_ERROR(MarkReplaced(start));
   } else {
     ASSIGN_OR_RETURN(const Fd attempt_fd, Open(folder, O_RDONLY | O_DIRECTORY));
     RETURN_IF_ERROR(RemoveTree(attempt_fd, supervisor::kOutputFolder));
@@ -243,6 +259,15 @@ v1::Remains AttemptFiles::Save(bool trusted) const {
   }
   *remains.mutable_files() = std::move(saved);
   return remains;
+}
+
+bool TakeReplacedMark(const v1::Start& start) {
+  if (!HasOutputInPlace(start)) return false;
+  const std::string& storage = start.checkpoint_storage().host_path();
+  const ScopedStorageUser storage_user(storage, OutputInStorage(start), UserOf(start.container()));
+  const absl::StatusOr<Fd> output = OpenInStorage(storage, OutputInStorage(start));
+  return output.ok() &&
+         unlinkat(output->get(), absl::StrCat(kReplacedMark, start.attempt_id()).c_str(), 0) == 0;
 }
 
 void RemoveEmptyOutputFolder(const v1::Start& start) {

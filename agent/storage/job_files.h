@@ -43,6 +43,14 @@ struct AttemptFiles {
   std::function<void(const std::string&)> log_to_task;
 };
 
+// An attempt leaves an empty file in the shared output folder for each given-up attempt that it
+// replaces. Storage carries this news to a node that the master cannot reach. The file's name is
+// this prefix and that attempt's identifier.
+inline constexpr char kReplacedMark[] = ".drover-replaced-";
+
+// Returns whether there is such a mark for this attempt, and removes it.
+bool TakeReplacedMark(const v1::Start& start);
+
 // Removes the job's output folder from shared storage if it is empty.
 void RemoveEmptyOutputFolder(const v1::Start& start);
 

@@ -58,7 +58,7 @@ class Launcher {
     if (isatty(streams.input) != 0) ioctl(streams.input, TIOCSCTTY, 0);
     for (const std::string& file : command_.cgroups_to_join) JoinCgroup(file);
     if (!in_cgroup) JoinCgroup(command_.cgroup_to_start_in + "/cgroup.procs");
-    if (!command_.mounts.empty()) Mount();
+    if (command_.own_mounts || !command_.mounts.empty()) Mount();
     if (!command_.folder.empty())
       Require(chdir(command_.folder.c_str()), "enter " + command_.folder);
     CheckGroups();

@@ -27,6 +27,7 @@ struct Command {
   std::vector<std::string> cgroups_to_join;
   std::string cgroup_to_start_in;
   std::vector<Mount> mounts;
+  bool own_mounts = false;
   std::string folder;
   std::optional<std::pair<uid_t, gid_t>> user;
   std::vector<gid_t> groups;

@@ -41,7 +41,9 @@ bool ParseOptions(char** word, char** end, Command& command) {
       command.argv = word;
       return true;
     }
-    if (option == "--join") {
+    if (option == "--unshare") {
+      command.own_mounts = true;
+    } else if (option == "--join") {
       command.cgroups_to_join.emplace_back(*word++);
     } else if (option == "--into") {
       command.cgroup_to_start_in = *word++;

@@ -12,6 +12,7 @@
 //   --join FILE            a cgroup v1 `tasks` file that the command joins
 //   --into FOLDER          a cgroup v2 that the command starts in
 //   --mount FROM TO rw|ro  a bind mount, in a mount namespace of the command's own
+//   --unshare              such a namespace, even without a bind mount
 //   --chdir FOLDER
 //   --user UID GID
 //   --group GID            a supplementary group of that user

@@ -152,7 +152,7 @@ absl::Status JobTree::AddPiece(const FileSource& source, const v1::FilePieces::P
     if (other->second.is_folder && use.is_folder) return absl::OkStatus();
     entry.path = entry.path != original ? absl::StrCat(entry.path, "~attempt-", source.attempt)
                  : other->second.output != piece.output() && source.rank == 0 ? original + "~work"
-                 : other->second.rank != source.rank
+                 : other->second.rank != source.rank && (other->second.rank >= 0 || !piece.output())
                      ? absl::StrCat(original, "~rank-", source.rank)
                      : absl::StrCat(original, "~attempt-", source.attempt);
     if (use.is_folder) renamed_ = {piece.path(), entry.path};

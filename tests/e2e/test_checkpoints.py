@@ -252,3 +252,19 @@ def test_a_flood_of_one_warning_hides_no_other(cluster):
     log = cluster.run(f"{flood}; {report(step=1, checkpoint='missing')}").stdout
     assert log.count("is not a number") == 50
     assert 'checkpoint "missing" is not a folder' in log
+
+
+def test_a_first_checkpoint_that_a_peer_was_still_writing_is_not_resumed(new_cluster, tmp_path):
+    cluster = new_cluster(agents=2, slots=1, config=own_ports())
+    script = f"""{SHOW_RESUMED}
+        if [ $DROVER_RANK = 0 ]; then {shard("s5")}; {report(step=5, checkpoint="s5")}
+        else {until_exists(tmp_path / "go")}; {shard("s5")}; echo halfway; fi; exec sleep 999"""
+    ref = cluster.submit(script, "--nodes", 2, "--slots", 2)
+    wait_until(lambda: stored(cluster, ref))
+    (tmp_path / "go").touch()
+    cluster.await_log(ref, "halfway")
+    cluster.cli("restart", ref)
+    cluster.complete(ref)
+    assert [each["resume_from"] for each in cluster.show(ref)["attempts"]] == [None] * 4
+    [checkpoint] = cluster.json("list", "checkpoints", ref, "--deleted")
+    assert checkpoint["state"] == "incomplete"

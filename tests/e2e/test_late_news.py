@@ -4,7 +4,9 @@ import datetime
 
 import pytest
 from clocks import Clock
-from harness import execute, report, save, until_exists, wait_until
+import os
+import subprocess
+from harness import BIN, clean_environment, execute, report, save, until_exists, wait_until
 from rpc import Api, Code, spec
 
 IMPATIENT = {"resource_pools": [{"pool_name": "default", "agent_reconnect_wait": "1s"}]}
@@ -60,6 +62,37 @@ def test_a_success_on_an_agent_that_was_given_up_counts(new_cluster, tmp_path, f
     assert len(cluster.logs(ref).split()) == 100_001
     assert [len(cluster.json(*words, ref)) for words in (["ls"], ["metrics"])] == [1, 1]
     assert len(cluster.json("list", "checkpoints", ref)) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a root agent")
+@pytest.mark.parametrize("runtime", ["process", "container"])
+@pytest.mark.parametrize("master", ["is back", "is away"])
+def test_a_replaced_task_cannot_overwrite_its_successor(new_cluster, image, runtime, master):
+    cluster = new_cluster(config=IMPATIENT)
+    script = """save() { echo $DROVER_ATTEMPT > $DROVER_OUTPUT_DIR/model; exit; }
+        [ $DROVER_ATTEMPT = 1 ] || save; trap save TERM; echo ready; sleep 999 & wait"""
+    ref = cluster.submit(script, *["--image", image] * (runtime == "container"))
+    cluster.await_log(ref, "ready")
+    cluster.kill("agent-1")
+    cluster.add_agent("other")
+    cluster.complete(ref)
+    if master == "is away":
+        cluster.kill("master")
+        settings = cluster.dir / "agent-1/agent.yaml"
+        command = [BIN / "drover-agent", "--config-file", settings]
+        with subprocess.Popen(command, env=clean_environment()) as agent:
+            [log] = cluster.dir.glob("agent-1/**/attempts/1/log")
+            try:
+                wait_until(lambda: "taken its place" in log.read_text())
+            finally:
+                agent.kill()
+    cluster.up()
+    wait_until(lambda: cluster.show(ref)["saved_files"])
+    fetched = {
+        file["path"]: cluster.cli("cp", f"{ref}:{file['path']}", "-").stdout
+        for file in cluster.json("ls", ref)
+    }
+    assert fetched == {"model": "2\n", "model~attempt-1": "1\n"}
 
 
 def test_a_replaced_task_is_asked_to_stop_and_its_files_are_kept(new_cluster, tmp_path):

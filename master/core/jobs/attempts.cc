@@ -25,6 +25,7 @@ namespace {
 // Below the kernel's ephemeral ports, and clear of the 29400 and 29500 that PyTorch defaults to.
 constexpr int kFirstPort = 27000;
 constexpr int kPorts = 2000;
+constexpr int kMaxGivenUpAttempts = 256;
 
 // Agents that share a host do not know each other's ports, so the search starts from a number
 // that is unique in the cluster.
@@ -245,6 +246,7 @@ void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
   if (!report.has_exit()) return;
   attempt.set_log_bytes(report.log_offset());
   ApplyRemains(state, job.spec(), job.record, attempt, report.remains());
+  NoteUnsettledCheckpoints(job, report.remains());
   if (attempt.has_end_time()) EnforceTimeLimitsAtEnd(state, job, attempt);
   EndAttempt(state, AttemptId{attempt.id()}, report.exit());
 }
@@ -304,7 +306,15 @@ void GiveUpAttempt(State& state, AttemptId id, v1::ExitReason reason, const std:
   exit.set_reason(reason);
   exit.set_code(kNoExitCode);
   exit.set_message(message);
-  state.attempts.at(id).set_given_up(true);
+  v1::Attempt& attempt = state.attempts.at(id);
+  attempt.set_given_up(true);
+  if (reason == v1::EXIT_REASON_AGENT_LOST) {
+    auto& given_up = *state.jobs.at(JobId{attempt.job_id()})
+                          .record.mutable_troubles()
+                          ->mutable_given_up_attempts();
+    if (given_up.size() == kMaxGivenUpAttempts) given_up.erase(given_up.begin());
+    given_up.Add(attempt.id());
+  }
   EndAttempt(state, id, exit);
 }
 

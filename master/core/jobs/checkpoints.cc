@@ -162,6 +162,7 @@ class ShardTracker {
     const std::vector<int> reporters = ReportersOf(entry);
     const bool reported_before = absl::c_linear_search(reporters, attempt.rank());
     if (!reporters.empty() && (!reported_before || step == entry.step())) {
+      entry.clear_changed_after_report();
       if (reported_before && reporters.size() == 1) entry.set_sequence(job_.record.revision());
       if (reported_before) return entry;
       AddWriter(reporters.front());
@@ -173,6 +174,7 @@ class ShardTracker {
       for (Shard& shard : *entry.mutable_shards()) shard.clear_reported();
       entry.set_rewritten(true);
       entry.clear_broken();
+      entry.clear_changed_after_report();
     }
     entry.set_step(step);
     entry.set_sequence(job_.record.revision());
@@ -305,7 +307,8 @@ class ShardTracker {
       ShardedEntry& entry = recent_[index];
       const std::vector<int> reporters = ReportersOf(entry);
       const bool complete =
-          !reporters.empty() && !entry.broken() && entry.asked().empty() &&
+          !reporters.empty() && !entry.broken() && !entry.changed_after_report() &&
+          entry.asked().empty() &&
           (entry.tasks() > 0
                ? std::ssize(reporters) >= entry.tasks()
                : index <= written || !absl::c_binary_search(sharded_.writers(), reporters.front()));
@@ -356,6 +359,16 @@ void RecordCheckpoint(State& state, LiveJob& job, const v1::Attempt& attempt,
 
 void RecordOldCheckpoint(State& state, const StoredAttempt& stored, const v1::ReportEntry& entry) {
   RecordUnsharded(state, stored.spec, stored.job, stored.attempt, entry, /*sequence=*/0);
+}
+
+void NoteUnsettledCheckpoints(LiveJob& job, const v1::Remains& remains) {
+  if (!job.record.sharded_checkpoints().has_unconfirmed()) return;
+  for (ShardedEntry& entry : *job.record.mutable_sharded_checkpoints()->mutable_recent()) {
+    const auto found = remains.unsettled_checkpoints().find(entry.name());
+    if (entry.complete() && found != remains.unsettled_checkpoints().end() &&
+        found->second > entry.stamp())
+      entry.set_changed_after_report(true);
+  }
 }
 
 void CloseShards(State& state, LiveJob& job, const v1::Attempt& attempt) {

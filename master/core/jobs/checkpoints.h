@@ -33,4 +33,8 @@ void ResendGathers(State& state, const LiveJob& job, const v1::Attempt& attempt)
 // resuming from it, and returns true.
 bool AbandonUnconfirmedCheckpoint(State& state, LiveJob& job, const v1::Attempt& failed);
 
+// Call it before CloseShards. A first checkpoint that one task alone has reported, and that was
+// written to afterwards, lacks another task's shard.
+void NoteUnsettledCheckpoints(LiveJob& job, const v1::Remains& remains);
+
 }  // namespace drover::core

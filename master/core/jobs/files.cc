@@ -25,6 +25,7 @@ v1::CheckpointLocation StorageLocationOf(const std::string& cluster_id, const v1
 v1::StartFiles FilesToStartWith(const v1::JobSpec& spec, const v1::Job& job, int rank) {
   v1::StartFiles files;
   files.set_keeps_work(!spec.discard_files() && !spec.roles(0).has_pod());
+  *files.mutable_given_up_attempts() = job.troubles().given_up_attempts();
   std::vector<const v1::SavedFiles*> of_peers;
   for (const v1::SavedFiles& saved : job.saved_files())
     saved.rank() == rank ? void(*files.add_own() = saved) : of_peers.push_back(&saved);

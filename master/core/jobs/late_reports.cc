@@ -95,6 +95,8 @@ void ApplyLateReport(State& state, LiveJob* live, StoredAttempt& stored, const v
     *attempt.mutable_exit() = report.exit();
     attempt.mutable_exit()->mutable_message()->append(", after its agent had been given up");
     attempt.clear_given_up();
+    auto& given_up = *job.mutable_troubles()->mutable_given_up_attempts();
+    given_up.erase(std::remove(given_up.begin(), given_up.end(), attempt.id()), given_up.end());
     attempt.set_log_bytes(report.log_offset());
     ApplyRemains(state, stored.spec, job, attempt, report.remains());
     if (current && WasSuccess(stored.spec, job, attempt))

@@ -142,6 +142,7 @@ void ResendCommands(State& state, LiveAgent& agent, const absl::flat_hash_set<At
   for (const AttemptId id : agent.stale) {
     v1::MasterMessage message;
     message.mutable_stop()->set_attempt_id(Raw(id));
+    message.mutable_stop()->set_given_up(true);
     *message.mutable_stop()->mutable_grace() = ToProto(kStaleGrace);
     state.Send(agent, std::move(message));
   }

@@ -64,6 +64,13 @@ class Cluster {
     *report.mutable_exit() = test::Exit(reason, code);
     Report(attempt, report);
   }
+  // The task is killed, while the checkpoint with this name has this stamp.
+  void KilledWhileSaving(int64_t attempt, const std::string& name, int64_t stamp) {
+    v1::Report report;
+    *report.mutable_exit() = test::Exit(v1::EXIT_REASON_LOST, 125);
+    (*report.mutable_remains()->mutable_unsettled_checkpoints())[name] = stamp;
+    Report(attempt, report);
+  }
   void Stopped(int64_t attempt) { Ended(attempt, 0, v1::EXIT_REASON_STOPPED); }
   void Validated(int64_t attempt, int64_t step, double loss, const std::string& checkpoint = "") {
     v1::Report report;

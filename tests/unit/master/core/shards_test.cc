@@ -33,6 +33,19 @@ TEST_CASE("a first checkpoint that says how many tasks write it waits for them",
   CHECK(cluster.starts.at(4).has_resume_from() == both);
 }
 
+TEST_CASE("a first checkpoint that changes after its only report is incomplete", "[master/core]") {
+  Cluster cluster({1, 1});
+  StartShardedGang(cluster);
+  cluster.Saved(1, 5);
+  const bool both_report = GENERATE(false, true);
+  if (both_report) cluster.Saved(2, 5);
+  const int64_t stamp = GENERATE(0, 1);
+  cluster.KilledWhileSaving(2, "s5", stamp);
+  cluster.ObeyStops();
+  cluster.Pass(absl::Seconds(1));
+  CHECK(cluster.starts.at(4).has_resume_from() == (both_report || stamp == 0));
+}
+
 TEST_CASE("a job gives up a lone first shard once a task has failed to resume from it",
           "[master/core]") {
   Cluster cluster({1, 1});
