@@ -69,15 +69,20 @@ Reply TestMaster::Http(const std::string& user, const std::string& method,
                        const std::string& target, const std::string& body,
                        const std::string& content_type) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(target, '?');
+  const auto wakes = std::make_shared<BlockingQueue<bool>>();
   api::HttpRequest request = {.method = method,
                               .path = parts.first,
                               .query = parts.second,
                               .headers = {{"content-type", content_type}},
                               .body = body,
                               .address = "127.0.0.1",
-                              .wake = [] {}};
+                              .wake = [wakes] { wakes->Put(true); }};
   if (!user.empty()) request.headers["authorization"] = "Bearer " + TokenOf(user);
-  const api::HttpResponse response = components_->routes.Answer(request);
+  api::HttpResponse response = components_->routes.Answer(request);
+  while (response.pending) {
+    wakes->Take();
+    if (std::optional<api::HttpResponse> ready = response.pending()) response = *std::move(ready);
+  }
   return {response.status, Json::parse(response.body, nullptr, /*allow_exceptions=*/false)};
 }
 

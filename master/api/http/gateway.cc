@@ -6,6 +6,7 @@
 #include <re2/re2.h>
 
 #include <cstring>
+#include <future>
 
 #include "common/base/text.h"
 #include "common/net/http_client.h"
@@ -101,6 +102,33 @@ absl::StatusOr<HttpResponse> InvokeStreaming(const service::Requester& requester
   return ToHttpResponse(requester.Open(request, http_request.wake));
 }
 
+// A submission's reply comes with its commit, which no thread waits for.
+template <typename Request>
+absl::StatusOr<HttpResponse> InvokeSubmitting(const service::Requester& requester,
+                                              const HttpRequest& http_request) {
+  struct Submission {
+    Request request;
+    std::promise<absl::StatusOr<v1::SubmitResponse>> reply;
+    std::future<absl::StatusOr<v1::SubmitResponse>> result = reply.get_future();
+    bool IsDone() const {
+      return result.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    }
+  };
+  const auto submission = std::make_shared<Submission>();
+  RETURN_IF_ERROR(ReadRequest(http_request, submission->request));
+  requester.Submit(submission->request, [submission, wake = http_request.wake](
+                                            absl::StatusOr<v1::SubmitResponse> reply) {
+    submission->reply.set_value(std::move(reply));
+    wake();
+  });
+  if (submission->IsDone()) return ToHttpResponse(submission->result.get());
+  return HttpResponse{.pending = [submission]() -> std::optional<HttpResponse> {
+    if (!submission->IsDone()) return std::nullopt;
+    const absl::StatusOr<HttpResponse> response = ToHttpResponse(submission->result.get());
+    return response.ok() ? *response : ErrorResponse(response.status());
+  }};
+}
+
 absl::StatusOr<HttpResponse> InvokeUpload(const service::Requester& requester,
                                           const HttpRequest& http_request) {
   return ToHttpResponse(requester.Upload(http_request.body));
@@ -158,10 +186,12 @@ absl::StatusOr<HttpResponse> CallByJson(service::Router& router,
                                         const service::TunnelService& tunnels,
                                         const HttpRequest& request) {
 #define DROVER_STREAMING_ENTRY(Method, Message) {#Method, InvokeStreaming<v1::Method##Request>},
+#define DROVER_SUBMITTING_ENTRY(Method, Response) {#Method, InvokeSubmitting<v1::Method##Request>},
   static const std::map<std::string, Invoke> kSpecial = {
       {"UploadContext", InvokeUpload},
 
-      DROVER_STREAMING_METHODS(DROVER_STREAMING_ENTRY)};
+      DROVER_STREAMING_METHODS(DROVER_STREAMING_ENTRY)
+          DROVER_SUBMITTING_METHODS(DROVER_SUBMITTING_ENTRY)};
   const std::string name = request.path.substr(strlen(kGatewayPrefix));
   if (name == "Attach") return AttachByJson(tunnels, request);
   const auto* method = v1::Done::descriptor()->file()->service(0)->FindMethodByName(name);

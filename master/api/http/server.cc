@@ -57,6 +57,15 @@ class HttpSession {
       co_await Read(request, response);
       const bool accepted = response.status == 200;
       if (accepted) co_await RunOnWorker([&] { response = shared_.handlers.answer(request); });
+      while (response.pending) {
+        notifier_->notified = false;
+        if (std::optional<HttpResponse> ready = response.pending()) {
+          ready->headers.merge(response.headers);
+          response = *std::move(ready);
+        } else {
+          co_await Wait();
+        }
+      }
       if (response.relay) {
         co_await ServeRelay(stream_, request, response);
         if (response.relay) co_return;

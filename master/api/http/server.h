@@ -45,6 +45,9 @@ struct HttpResponse {
   std::function<absl::StatusOr<bool>(std::string&)> more;
   // If set, the relay takes over the connection, and the other fields are ignored.
   std::shared_ptr<HttpRelay> relay;
+  // If set, the response is not ready, and only `headers` are used. This returns it once it is, and
+  // is called again after each wake. It must not block.
+  std::function<std::optional<HttpResponse>()> pending;
 };
 
 // Joins a connection to a socket.
