@@ -18,9 +18,11 @@ namespace drover::bench {
 namespace {
 
 constexpr char kUsage[] =
-    "usage: drover-bench placements-POLICY|events|submissions|fleet|shared-fleet|history COUNT";
+    "usage: drover-bench placements-POLICY|events|submissions|fleet|shared-fleet|history COUNT, or "
+    "search";
 
 Results RunBenchmark(const std::string& name, const std::string& argument) {
+  if (name == "search") return ServeSearches();
   int count = 0;
   if (!absl::SimpleAtoi(argument, &count) || count <= 0) return Invalid(kUsage);
   if (absl::string_view fitting = name; absl::ConsumePrefix(&fitting, "placements-"))
@@ -75,7 +77,7 @@ v1::AgentInfo GpuAgent(int number) {
 
 int main(int argc, char** argv) {
   const drover::bench::Results results =
-      drover::bench::RunBenchmark(argc == 3 ? argv[1] : "", argc == 3 ? argv[2] : "");
+      drover::bench::RunBenchmark(argc >= 2 ? argv[1] : "", argc == 3 ? argv[2] : "");
   if (results.ok()) std::cout << *results << '\n';
   if (!results.ok()) std::cerr << results.status() << '\n';
   // Thousands of open streams are not worth closing one by one.

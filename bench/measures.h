@@ -32,6 +32,10 @@ Results MeasureSubmissions(const MasterEndpoint& master, int jobs);
 Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, int jobs,
                      absl::Duration job_length);
 
+// Lets searchers.py drive a searcher. Each line of input is JSON: an experiment file to begin a
+// search, {} to ask for a trial, or a trial's "number" and "value" to finish it.
+Results ServeSearches();
+
 // A job that runs `script` on one slot.
 v1::JobSpec ShellJob(const std::string& script);
 // An agent with 8 GPUs.

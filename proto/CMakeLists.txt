@@ -3,7 +3,7 @@ find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 set(out ${CMAKE_CURRENT_BINARY_DIR})
 set(names container job object experiment cluster access operations note interactive charts api agent)
 list(TRANSFORM names PREPEND drover/v1/)
-list(APPEND names otlp/trace)
+list(APPEND names otlp/trace tensorboard/event)
 list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/\\1.proto"
      OUTPUT_VARIABLE inputs)
 list(TRANSFORM names REPLACE "(.+)" "${out}/\\1.pb.cc" OUTPUT_VARIABLE messages)

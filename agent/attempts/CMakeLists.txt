@@ -1,1 +1,1 @@
-drover_library(drover_attempts DEPENDS drover_health drover_pods)
+drover_library(drover_attempts DEPENDS drover_agent_metrics drover_environments drover_health drover_pods)

@@ -383,7 +383,8 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
   const AttemptId id{folder->start().attempt_id()};
   Attempt& attempt = *(attempts_[id] = std::make_shared<Attempt>());
   attempt.folder = std::move(folder);
-  attempt.spool.emplace(*attempt.folder, node_.config().daily_metrics);
+  attempt.collector.emplace(*attempt.folder, [this, id] { Post([this, id] { Reconcile(id); }); });
+  attempt.spool.emplace(*attempt.folder, node_.config().daily_metrics, &*attempt.collector);
   attempt.started = attempt.folder->SupervisorPid().has_value();
   if (attempt.started)
     attempt.start_time = attempt.folder->SupervisorExit() ? attempt.folder->ArrivalTime()
@@ -427,7 +428,7 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
   const Task& task = attempt.task.emplace(node_.TaskOf(
       *attempt.folder, attempt.stopping, {waiting, started, flag_setter(attempt.ready), ended}));
   attempt.thread = std::jthread([this, id, &attempt, &task] {
-    const Node::Outcome outcome = node_.RunToExit(task);
+    const Node::Outcome outcome = node_.RunToExit(task, *attempt.collector);
     if (outcome.exit.code() != 0 && !task.gpus.empty()) CheckHealth(task.gpus);
     Post([this, id, &attempt, outcome] {
       attempt.exit = outcome.exit;
@@ -520,6 +521,8 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
   }
   const bool has_data = !report.log().empty() || !report.entries().empty();
   report.set_started(attempt.started && !attempt.start_reported);
+  if (report.started() && !attempt.folder->start().container().image().empty())
+    report.set_image_digest(attempt.folder->ReadImageDigest());
   report.set_ready(attempt.ready && !attempt.ready_reported);
   if (attempt.exit && fully_read) {
     *report.mutable_exit() = *attempt.exit;

@@ -45,6 +45,7 @@ class Agent {
   struct Attempt {
     // Null if the folder could not be created, in which case the attempt has failed.
     std::shared_ptr<AttemptFolder> folder;
+    std::optional<MetricCollector> collector;
     std::optional<Spool> spool;
     std::optional<Task> task;
     std::atomic<bool> stopping = false;

@@ -18,6 +18,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "agent/attempts/spool.h"
@@ -31,6 +32,7 @@
 #include "agent/runtime/mount_namespace.h"
 #include "agent/runtime/process_runtime.h"
 #include "agent/storage/checkpoints.h"
+#include "agent/storage/file_requests.h"
 #include "common/base/digest.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -51,7 +53,8 @@ absl::Status CreateStateFolders(const fs::path& state) {
   for (const auto& [path, mode] : {std::pair(state, 0711),
                                    {state / "attempts", 0711},
                                    {state / "contexts", 0700},
-                                   {state / "kept", 0711}}) {
+                                   {state / "kept", 0711},
+                                   {state / "environments", 0711}}) {
     if (mkdir(path.c_str(), mode) != 0 && errno != EEXIST)
       return ErrnoError("state_dir: cannot create ", path.native());
   }
@@ -71,7 +74,10 @@ absl::Status InstallSupervisor(const fs::path& state) {
 }  // namespace
 
 Node::Node(AgentConfig config, Link& link)
-    : config_(std::move(config)), contexts_(std::bind_front(&Link::FetchContext, &link)) {}
+    : config_(std::move(config)),
+      link_(link),
+      contexts_(std::bind_front(&Link::FetchContext, &link)),
+      environments_(config_.state_dir, config_.docker_socket, config_.environment_bytes) {}
 
 absl::StatusOr<std::unique_ptr<Node>> Node::Open(const AgentConfig& config, Link& link) {
   std::unique_ptr<Node> node(new Node(config, link));
@@ -209,6 +215,12 @@ absl::StatusOr<std::unique_ptr<AttemptFolder>> Node::CreateAttempt(const v1::Sta
     mount.set_host_path(path / kRunFolder);
     mount.set_container_path("/run/" + name);
   }
+  for (const v1::Input& input : start.inputs()) {
+    v1::Mount& mount = *local.mutable_container()->add_mounts();
+    mount.set_host_path(path / supervisor::kInputsFolder / input.name());
+    mount.set_container_path(input.name());
+    mount.set_read_only(true);
+  }
   absl::StatusOr<std::unique_ptr<AttemptFolder>> folder =
       AttemptFolder::Create(path, local, info_.boot_id());
   if (!folder.ok() && !absl::IsAlreadyExists(folder.status())) RemoveTree(path).IgnoreError();
@@ -252,10 +264,10 @@ Task Node::TaskOf(const AttemptFolder& folder, const std::atomic<bool>& stopping
   return task;
 }
 
-Node::Outcome Node::RunToExit(const Task& task) {
+Node::Outcome Node::RunToExit(const Task& task, MetricCollector& collector) {
   std::optional<v1::Exit> exit = task.folder.ReadExit();
   if (!exit) {
-    exit = Run(task);
+    exit = Run(task, collector);
     if (exit->reason() == v1::EXIT_REASON_START_FAILED) exit = ClassifyStartFailure(*exit);
     // The supervisor has recorded an ordinary exit. Any other exit is written down now, because
     // cleaning up removes the evidence for it.
@@ -267,6 +279,7 @@ Node::Outcome Node::RunToExit(const Task& task) {
   const absl::Time end = task.folder.SupervisorExit() ? task.folder.StatusTime() : absl::Now();
   task.events.ended(end);
   if (Runtime* runtime = RuntimeOf(task)) runtime->CleanUp(task);
+  if (task.folder.SupervisorPid()) collector.Finish();
   const v1::Start& start = task.start();
   if (!start.shares_checkpoint_folder()) RemoveEmptyCheckpointFolder(start);
   std::map<std::string, int64_t> unsettled;
@@ -317,7 +330,8 @@ absl::Status Node::PreparePod(const v1::Start& start) {
   ASSIGN_OR_RETURN(const std::unique_ptr<AttemptFolder> folder, CreateAttempt(start));
   const std::atomic<bool> stopping = false;
   const Task task = TaskOf(*folder, stopping, {});
-  RETURN_IF_ERROR(Prepare(task));
+  MetricCollector collector(*folder, [] {});
+  RETURN_IF_ERROR(Prepare(task, collector));
   return PrepareMounts(task);
 }
 
@@ -349,7 +363,7 @@ void Node::Refresh(const Task& task) const {
   if (Runtime* runtime = RuntimeOf(task)) runtime->Refresh(task);
 }
 
-v1::Exit Node::Run(const Task& task) {
+v1::Exit Node::Run(const Task& task, MetricCollector& collector) {
   Runtime* runtime = RuntimeOf(task);
   if (runtime == nullptr && !task.start().has_pod() && task.start().has_surroundings() && docker_)
     return MakeExit(v1::EXIT_REASON_START_FAILED,
@@ -363,14 +377,19 @@ v1::Exit Node::Run(const Task& task) {
     // task never started.
     if (task.folder.boot_id() != info_.boot_id())
       return MakeExit(v1::EXIT_REASON_LOST, "its node rebooted");
-    const absl::Status prepared = Prepare(task);
+    absl::Status prepared = Prepare(task, collector);
+    if (prepared.ok() && task.start().has_setup()) prepared = environments_.Load(task);
     if (task.stopping && !prepared.ok()) return StoppedBeforeStart();
-    if (!prepared.ok()) return MakeExit(v1::EXIT_REASON_START_FAILED, prepared.message());
+    if (!prepared.ok())
+      return MakeExit(
+          absl::IsAborted(prepared) ? v1::EXIT_REASON_LOST : v1::EXIT_REASON_START_FAILED,
+          prepared.message());
   }
+  const std::jthread follower(std::bind_front(&MetricCollector::Follow, &collector));
   return runtime->Run(task);
 }
 
-absl::Status Node::Prepare(const Task& task) {
+absl::Status Node::Prepare(const Task& task, MetricCollector& collector) {
   const std::optional<Owner> owner = task.OtherUser();
   if (RuntimeOf(task) == process_.get() && (owner ? owner->uid : geteuid()) == 0 &&
       !config_.allow_root_processes)
@@ -399,13 +418,43 @@ absl::Status Node::Prepare(const Task& task) {
   if (const absl::Status status = UnpackContext(task, staging); !status.ok()) {
     return Invalid("cannot unpack the context: ", status.message());
   }
+  if (task.start().has_setup()) {
+    Runtime& runtime = task.start().container().image().empty() ? *process_ : *docker_;
+    RETURN_IF_ERROR(environments_.Provide(
+        task, runtime, staging, [&](const Fd& target) { return UnpackContext(task, target); }));
+  }
+  for (const v1::Input& input : task.start().inputs()) {
+    if (const absl::Status fetched = FetchInput(task, input.name(), staging); !fetched.ok())
+      return Invalid("the input ", input.name(), ": ", fetched.message());
+  }
   if (!task.start().files().own().empty() && task.events.waiting)
     task.events.waiting("the files of its last attempt");
   RETURN_IF_ERROR(FilesOf(task).Restore(staging));
+  collector.SkipExistingFiles(staging);
   if (renameat(folder.get(), kStagingFolder, folder.get(), supervisor::kWorkFolder) != 0) {
     return ErrnoError("cannot create the working directory");
   }
   return absl::OkStatus();
+}
+
+absl::Status Node::FetchInput(const Task& task, const std::string& name, const Fd& work) {
+  if (struct stat info{}; fstatat(work.get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0)
+    return Invalid("the context has that name too; give the input another");
+  task.events.waiting("a copy of its input " + name);
+  v1::LocateInputRequest request;
+  request.set_task_token(task.start().container().environment().at("DROVER_TASK_TOKEN"));
+  request.set_name(name);
+  absl::StatusOr<v1::LocateInputResponse> input = link_.LocateInput(request);
+  for (; absl::IsUnavailable(input.status()) && !task.stopping; input = link_.LocateInput(request))
+    absl::SleepFor(absl::Milliseconds(200));
+  RETURN_IF_ERROR(input.status());
+  ASSIGN_OR_RETURN(const Fd inputs,
+                   OpenFolderBeneath(task.folder.fd(), supervisor::kInputsFolder, /*create=*/true));
+  RETURN_IF_ERROR(RemoveTree(inputs, name));
+  ASSIGN_OR_RETURN(const Fd target,
+                   OpenFolderBeneath(inputs, name, /*create=*/true, task.OtherUser()));
+  fchmod(target.get(), 0700);
+  return CopyInput(*input, config_.state_dir, target, task.OtherUser());
 }
 
 absl::Status Node::UnpackContext(const Task& task, const Fd& target) {

@@ -10,7 +10,9 @@
 
 #include "agent/config/agent_config.h"
 #include "agent/devices/health.h"
+#include "agent/environments/environment_cache.h"
 #include "agent/link/link.h"
+#include "agent/metrics/collector.h"
 #include "agent/runtime/runtime.h"
 #include "agent/storage/job_files.h"
 #include "common/os/context_cache.h"
@@ -65,7 +67,7 @@ class Node {
   // Starts the task unless it has been started before, waits for its end, saves its files and
   // cleans up after it. A later agent may call this again, whatever step the earlier one had
   // reached.
-  Outcome RunToExit(const Task& task);
+  Outcome RunToExit(const Task& task, MetricCollector& collector);
   // Marks the attempt as forgotten, once the master has acknowledged its exit. Returns the folder
   // that the caller must remove, if any.
   std::optional<fs::path> Forget(const AttemptFolder& folder, const v1::Remains& remains) const;
@@ -82,9 +84,10 @@ class Node {
   Node(AgentConfig config, Link& link);
   // The prefix of the names of this agent's containers and cgroups.
   std::string TaskPrefix() const;
-  absl::Status Prepare(const Task& task);
+  absl::Status Prepare(const Task& task, MetricCollector& collector);
+  absl::Status FetchInput(const Task& task, const std::string& name, const Fd& work);
   absl::Status UnpackContext(const Task& task, const Fd& target);
-  v1::Exit Run(const Task& task);
+  v1::Exit Run(const Task& task, MetricCollector& collector);
   AttemptFiles FilesOf(const Task& task) const;
   v1::Remains SaveFiles(const Task& task) const;
   std::string ToolkitProblem();
@@ -101,7 +104,9 @@ class Node {
   std::unique_ptr<Runtime> pods_;
   std::unique_ptr<Runtime> process_;
   std::unique_ptr<Runtime> sidecar_;
+  Link& link_;
   ContextCache contexts_;
+  EnvironmentCache environments_;
   std::mutex mutex_;
   absl::Time disk_full_until_ = absl::InfinitePast();
   // Until this time, Docker is assumed to lack the NVIDIA Container Toolkit, because it has refused

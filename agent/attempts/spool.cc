@@ -15,7 +15,8 @@
 #include <utility>
 #include <vector>
 
-#include "agent/attempts/report_line.h"
+#include "agent/metrics/collected_file.h"
+#include "agent/metrics/report_line.h"
 #include "agent/storage/checkpoints.h"
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
@@ -43,8 +44,9 @@ void FreeDiskSpace(const Fd& file, int64_t acknowledged) {
 
 }  // namespace
 
-Spool::Spool(const AttemptFolder& folder, int64_t daily_metrics)
+Spool::Spool(const AttemptFolder& folder, int64_t daily_metrics, const MetricCollector* collector)
     : folder_(folder),
+      collector_(collector),
       acknowledged_(folder.ReadProgress()),
       read_(acknowledged_),
       acknowledged_budgets_{TokenBucket(daily_metrics), TokenBucket(daily_metrics)},
@@ -73,24 +75,31 @@ void Spool::MatchLogPolicies(v1::Report& report) const {
 bool Spool::Read(bool ended, v1::Report& report) {
   // The entries come first, because their warnings go into the log.
   const bool all_entries = ReadEntries(ended, report);
+  const bool all_collected = ReadCollectedEntries(report);
   report.set_log_offset(acknowledged_.log);
   report.set_log(ReadRange(folder_.log(), lseek(folder_.log().get(), 0, SEEK_END),
                            acknowledged_.log, limits::kChunkBytes));
   read_.log = acknowledged_.log + std::ssize(report.log());
   MatchLogPolicies(report);
-  return all_entries && report.log().size() < limits::kChunkBytes;
+  return all_entries && all_collected && report.log().size() < limits::kChunkBytes;
 }
 
 void Spool::Acknowledge() {
-  if (read_.log == acknowledged_.log && read_.report == acknowledged_.report) return;
+  if (read_.log == acknowledged_.log && read_.report == acknowledged_.report &&
+      read_.collected == acknowledged_.collected)
+    return;
   acknowledged_ = read_;
   acknowledged_budgets_ = read_budgets_;
-  const bool should_free = read_.log - freed_.log >= kFreeIntervalBytes ||
+  const int64_t unneeded_log =
+      std::min(read_.log, collector_ != nullptr ? collector_->log_offset() : INT64_MAX);
+  const bool should_free = unneeded_log - freed_.log >= kFreeIntervalBytes ||
+                           read_.collected - freed_.collected >= kFreeIntervalBytes ||
                            read_.report - freed_.report >= 16 * kFreeIntervalBytes;
   // Losing the progress record only means sending something twice. But it must be synced before
   // anything is freed, or the next agent would send the holes.
   if (!folder_.WriteProgress(acknowledged_, /*sync=*/should_free).ok() || !should_free) return;
-  FreeDiskSpace(folder_.log(), freed_.log = read_.log);
+  FreeDiskSpace(folder_.log(), freed_.log = unneeded_log);
+  FreeDiskSpace(collected_file_, freed_.collected = read_.collected);
   if (read_.report - freed_.report >= 16 * kFreeIntervalBytes)
     FreeDiskSpace(folder_.report(), freed_.report = read_.report);
 }
@@ -127,6 +136,22 @@ bool Spool::ReadEntries(bool ended, v1::Report& report) {
     rest.remove_prefix(length);
   }
   return reaches_end;
+}
+
+bool Spool::ReadCollectedEntries(v1::Report& report) {
+  read_.collected = acknowledged_.collected;
+  const int64_t end = collector_ != nullptr ? collector_->collected_bytes() : 0;
+  if (read_.collected >= end) return true;
+  if (!collected_file_.valid())
+    collected_file_ = OpenAt(folder_.fd(), kCollectedFile, O_RDWR | O_NOFOLLOW).value_or(Fd());
+  std::vector<v1::ReportEntry> entries;
+  read_.collected = ReadCollected(collected_file_, read_.collected, end, entries);
+  for (v1::ReportEntry& entry : entries) {
+    DropExcessMetrics(entry);
+    MarkIfNovel(entry);
+    *report.add_entries() = std::move(entry);
+  }
+  return read_.collected == end;
 }
 
 std::optional<absl::StatusOr<FolderSize>> Spool::StoreCheckpoint(const std::string& name,
@@ -209,7 +234,7 @@ void Spool::DropExcessMetrics(v1::ReportEntry& entry) {
     }
     values->clear();
     if (!std::exchange(warned_of_limit_, true)) {
-      folder_.LogToTask(absl::StrCat("warning: DROVER_REPORT: from step ", entry.step(),
+      folder_.LogToTask(absl::StrCat("warning: from step ", entry.step(),
                                      ", values beyond the agent's metric_daily_limit are dropped"));
     }
   }

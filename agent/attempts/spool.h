@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "agent/metrics/collector.h"
 #include "agent/runtime/attempt_folder.h"
 #include "common/base/token_bucket.h"
 #include "common/os/file_tree.h"
@@ -22,7 +23,8 @@ namespace drover::agent {
 // the next agent. The disk space of acknowledged data is freed. Not thread-safe.
 class Spool {
  public:
-  Spool(const AttemptFolder& folder, int64_t daily_metrics);
+  Spool(const AttemptFolder& folder, int64_t daily_metrics,
+        const MetricCollector* collector = nullptr);
 
   // Fills `report` with the data after the acknowledged offsets, as much as fits. With `ended`, a
   // last line without a newline is included. Returns whether everything has been read.
@@ -39,6 +41,8 @@ class Spool {
 
  private:
   bool ReadEntries(bool ended, v1::Report& report);
+  // Returns whether all that has been collected was read.
+  bool ReadCollectedEntries(v1::Report& report);
   // Adds the indexes of the log policies that the report's log matches.
   void MatchLogPolicies(v1::Report& report) const;
   // Adds the line that ends at offset `end` to `report`. Returns false if the line must wait for an
@@ -56,6 +60,8 @@ class Spool {
   void CheckReportFile(int64_t size, bool ended);
 
   const AttemptFolder& folder_;
+  const MetricCollector* collector_;
+  Fd collected_file_;
   std::deque<RE2> patterns_;
   AttemptFolder::Progress acknowledged_;
   AttemptFolder::Progress read_;

@@ -166,6 +166,10 @@ Schema AgentSchema() {
                       .Min(4 * limits::kMiB)
                       .Default(limits::kSpoolBytes)
                       .Help("How much of a task's output may wait on disk for the master.")},
+                 {"environment_cache_limit",
+                  Schema::Size()
+                      .Default(50 * limits::kGiB)
+                      .Help("How much the results of jobs' requirements and setups may take.")},
                  {"log_daily_limit", Schema::Size()
                                          .Min(4 * limits::kMiB)
                                          .Default(limits::kDailyLogBytes)
@@ -228,6 +232,7 @@ absl::StatusOr<AgentConfig> ToAgentConfig(const Json& settings) {
       .spool_bytes = settings["log_spool_limit"],
       .daily_log_bytes = settings["log_daily_limit"],
       .daily_metrics = settings["metric_daily_limit"],
+      .environment_bytes = settings["environment_cache_limit"],
       .spot_cloud = settings.value("/spot_notices/cloud"_json_pointer, ""),
       .metadata_endpoint = settings.value("/spot_notices/endpoint"_json_pointer, "")};
   ASSIGN_OR_RETURN(config.route, ReadRoute(settings));

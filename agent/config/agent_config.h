@@ -34,6 +34,7 @@ struct AgentConfig {
   int64_t spool_bytes = 0;
   int64_t daily_log_bytes = 0;
   int64_t daily_metrics = 0;
+  int64_t environment_bytes = 0;
   // "aws" or "gcp" if a provider has launched this machine as a spot instance, and otherwise empty.
   std::string spot_cloud;
   std::string metadata_endpoint;

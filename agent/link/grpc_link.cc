@@ -116,6 +116,17 @@ class GrpcLink : public Link {
     return status;
   }
 
+  absl::StatusOr<v1::LocateInputResponse> LocateInput(
+      const v1::LocateInputRequest& request) override {
+    grpc::ClientContext context;
+    AddToken(context, config_.token);
+    const auto stub = ConnectStub();
+    if (!stub) return absl::UnavailableError("cannot connect");
+    v1::LocateInputResponse response;
+    RETURN_IF_ERROR(FromGrpc(stub->LocateInput(&context, request, &response)));
+    return response;
+  }
+
   void AnswerStorage(const std::string& id,
                      const std::function<absl::Status(const ByteSink&)>& work) override {
     grpc::ClientContext context;

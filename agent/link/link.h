@@ -35,6 +35,8 @@ class Link {
 
   // Downloads the context archive with this digest into `sink`.
   virtual absl::Status FetchContext(const std::string& digest, const ByteSink& sink) = 0;
+  virtual absl::StatusOr<v1::LocateInputResponse> LocateInput(
+      const v1::LocateInputRequest& request) = 0;
   // Runs `work`, and sends the master what it writes and what it returns.
   virtual void AnswerStorage(const std::string& id,
                              const std::function<absl::Status(const ByteSink&)>& work) = 0;

@@ -29,6 +29,7 @@ namespace {
 using supervisor::kStartFile;
 
 constexpr char kExitFile[] = "exit";
+constexpr char kImageFile[] = "image";
 constexpr char kRemainsFile[] = "remains";
 constexpr char kPodEnvironmentFile[] = "surroundings";
 constexpr char kProgressFile[] = "progress";
@@ -235,6 +236,12 @@ absl::StatusOr<Fd> AttemptFolder::ReopenStatus(int container_index) const {
   return Open(PathOfFd(statuses_[container_index]), O_RDONLY);
 }
 
+std::string AttemptFolder::ReadImageDigest() const { return ToText(Read(kImageFile).value_or("")); }
+
+absl::Status AttemptFolder::WriteImageDigest(const std::string& digest) const {
+  return ReplaceFile(path_ / kImageFile, digest, /*sync=*/false);
+}
+
 std::optional<v1::Exit> AttemptFolder::ReadExit() const {
   v1::Exit exit;
   if (!exit.ParseFromString(Read(kExitFile).value_or("")) ||
@@ -288,17 +295,20 @@ absl::Status AttemptFolder::WritePodEnvironment(const v1::Surroundings& pod_envi
 }
 
 AttemptFolder::Progress AttemptFolder::ReadProgress() const {
-  static const RE2 kNumbers(R"((\d+) (\d+) (\d+) *)");
+  static const RE2 kNumbers(R"((\d+) (\d+) (\d+) *(\d*) *)");
   Progress progress;
+  std::string collected;
   RE2::FullMatch(Read(kProgressFile).value_or(""), kNumbers, &progress.log, &progress.report,
-                 &progress.warned);
+                 &progress.warned, &collected);
+  if (!absl::SimpleAtoi(collected, &progress.collected)) progress.collected = 0;
   return progress;
 }
 
 absl::Status AttemptFolder::WriteProgress(const Progress& progress, bool sync) const {
   // One short write in place: replacing a file by renaming makes ext4 flush it.
-  std::string text = absl::StrCat(progress.log, " ", progress.report, " ", progress.warned);
-  text.resize(64, ' ');
+  std::string text = absl::StrCat(progress.log, " ", progress.report, " ", progress.warned, " ",
+                                  progress.collected);
+  text.resize(80, ' ');
   ASSIGN_OR_RETURN(const Fd file, OpenUnsharedFile(folder_, kProgressFile, O_WRONLY | O_CREAT));
   RETURN_IF_ERROR(WriteAll(file.get(), text));
   return sync && fdatasync(file.get()) != 0 ? ErrnoError("cannot sync") : absl::OkStatus();

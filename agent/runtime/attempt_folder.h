@@ -25,12 +25,14 @@ namespace drover::agent {
 // without following links, and used through their descriptors from then on.
 class AttemptFolder {
  public:
-  // Byte offsets: how much of the log and of the report file the master has acknowledged, and up to
-  // where the report file's problems have been logged.
+  // Byte offsets: how much of the log and of the report file the master has acknowledged, up to
+  // where the report file's problems have been logged, and how much of the collected metrics is
+  // acknowledged.
   struct Progress {
     int64_t log = 0;
     int64_t report = 0;
     int64_t warned = 0;
+    int64_t collected = 0;
   };
 
   static absl::StatusOr<std::unique_ptr<AttemptFolder>> Create(const fs::path& path,
@@ -79,6 +81,10 @@ class AttemptFolder {
   // The status file, opened anew so that it can be locked.
   absl::StatusOr<Fd> ReopenStatus(int container_index = 0) const;
 
+  // As in Attempt.image_digest.
+  std::string ReadImageDigest() const;
+  absl::Status WriteImageDigest(const std::string& digest) const;
+
   std::optional<v1::Exit> ReadExit() const;
   absl::Status WriteExit(const v1::Exit& exit) const;
   // Remains are recorded only for an attempt that has left files.
@@ -93,6 +99,9 @@ class AttemptFolder {
   // Returns the pod environment that were last written, or else those in the Start message.
   v1::Surroundings ReadPodEnvironment() const;
   absl::Status WritePodEnvironment(const v1::Surroundings& pod_environment) const;
+  // Reads one of the folder's small files.
+  absl::StatusOr<std::string> Read(const char* name) const;
+
   Progress ReadProgress() const;
   absl::Status WriteProgress(const Progress& progress, bool sync) const;
 
@@ -103,7 +112,6 @@ class AttemptFolder {
  private:
   AttemptFolder() = default;
   absl::Status OpenFiles();
-  absl::StatusOr<std::string> Read(const char* name) const;
 
   fs::path path_;
   v1::Start start_;

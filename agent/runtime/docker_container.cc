@@ -125,6 +125,7 @@ std::optional<v1::Exit> StartContainer(
   if (container.task.folder.SupervisorPid(container.index)) return std::nullopt;
   const std::optional<v1::Exit> failure = TryToStart(container.task, [&] {
     ASSIGN_OR_RETURN(const Image image, EnsureImage(engine.client, container));
+    if (container.index == 0) container.task.folder.WriteImageDigest(image.digest).IgnoreError();
     ASSIGN_OR_RETURN(json body, request(image.config));
     RETURN_IF_ERROR(engine.users.AddAccount(container, image.id, body));
     ASSIGN_OR_RETURN(const std::vector<Fd> checked, AddSupervisorChecks(container, body));

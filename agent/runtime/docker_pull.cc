@@ -79,6 +79,16 @@ class PullProgress {
   std::string error_;
 };
 
+// An image has a digest for each repository that it is in.
+std::string DigestOfImage(const json& image, std::string repository) {
+  RE2::Replace(&repository, "(:[^/@]*)?(@.*)?$", "");
+  for (const json& digest : image.value("RepoDigests", json())) {
+    const std::string text = digest;
+    if (("/" + repository).ends_with("/" + text.substr(0, text.find('@')))) return text;
+  }
+  return image.value("Id", "");
+}
+
 absl::Status PullOnce(const DockerClient& docker, const TaskContainer& container,
                       const std::string& image) {
   const Task& task = container.task;
@@ -144,7 +154,8 @@ absl::StatusOr<Image> EnsureImage(const DockerClient& docker, const TaskContaine
   }
   RETURN_IF_ERROR(image.status());
   const json& config = (*image)["Config"];
-  return Image{image->value("Id", ""), config.is_object() ? config : json::object()};
+  return Image{image->value("Id", ""), DigestOfImage(*image, spec.image()),
+               config.is_object() ? config : json::object()};
 }
 
 }  // namespace drover::agent

@@ -9,6 +9,8 @@ namespace drover::agent {
 
 struct Image {
   std::string id;
+  // As in Attempt.image_digest.
+  std::string digest;
   // Its `Config`.
   nlohmann::json config;
 };

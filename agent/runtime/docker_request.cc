@@ -177,13 +177,24 @@ json ContainerRequest(const TaskContainer& container, const json& image,
     variables.emplace("NVIDIA_DRIVER_CAPABILITIES", "compute,utility");
   if (task.start().has_pod() ? task.start().pod().host_network() : spec.network() == "host")
     AddInterfaceVariables(task, spec, variables);
+  const fs::path environment_folder = fs::path(kContainerFolder) / supervisor::kEnvironment;
+  if (!task.environment->folder.empty()) {
+    for (const std::string entry : image.value("Env", json())) {
+      const std::pair<std::string, std::string> variable =
+          absl::StrSplit(entry, absl::MaxSplits('=', 1));
+      if (variable.first == "PATH" || variable.first == "PYTHONPATH") variables.insert(variable);
+    }
+    ActivateEnvironment(task, environment_folder, variables);
+  }
   json environment = json::array();
   for (const auto& [name, value] : variables) environment.push_back(absl::StrCat(name, "=", value));
 
   json host = HostConfigOf(container);
   host["Mounts"] = MountsOf(container, work);
+  if (!task.environment->folder.empty())
+    host["Mounts"].push_back(BindMount(task.environment->folder, environment_folder, true));
   const Owner user = task.OtherUser().value_or(Owner{geteuid(), getegid()});
-  return {{"Image", spec.image()},
+  return {{"Image", task.environment->image.empty() ? spec.image() : task.environment->image},
           {"Entrypoint", {supervisor::kContainerProgram, kContainerFolder, task.log_limits, "--"}},
           {"Cmd", CommandLineOf(spec, image)},
           {"Env", environment},

@@ -96,13 +96,20 @@ std::vector<dev_t> ForbiddenDevices(const Task& task) {
   return numbers;
 }
 
-absl::Status AddMounts(const Task& task, std::vector<std::string>& arguments) {
+absl::Status AddMounts(const Task& task, bool can_mount, std::vector<std::string>& arguments) {
   for (const v1::Mount& mount : task.start().container().mounts()) {
     const fs::path container_path = fs::path(mount.container_path()).lexically_normal();
     const fs::path target = task.folder.path() / supervisor::kWorkFolder / container_path;
     // A writable mount of a path onto itself changes nothing.
     if (!mount.read_only() && target / "" == fs::path(mount.host_path()).lexically_normal() / "")
       continue;
+    // An input is a copy whose files are read-only, so a link will do.
+    if (!can_mount && fs::path(mount.host_path()).parent_path() ==
+                          task.folder.path() / supervisor::kInputsFolder) {
+      if (symlink(mount.host_path().c_str(), target.c_str()) != 0 && errno != EEXIST)
+        return ErrnoError("cannot create ", target.native());
+      continue;
+    }
     if (container_path.is_relative()) {
       RETURN_IF_ERROR(
           OpenFolderBeneath(task.folder.fd(), supervisor::kWorkFolder / container_path, true)
@@ -187,12 +194,14 @@ class ProcessRuntime : public Runtime {
     if (const std::optional<Owner> user = task.OtherUser())
       RETURN_IF_ERROR(SetUser(task, *user, spawn));
     AddHostVariables(spawn.environment);
+    if (const fs::path& folder = task.environment->folder; !folder.empty())
+      ActivateEnvironment(task, folder, spawn.environment);
     AddInterfaceVariables(task, container, spawn.environment);
     AddGpuVariables(task, cgroups_.limits_devices(), spawn.environment);
     std::vector<std::string>& arguments = spawn.arguments;
     // So that Node::FenceIfReplaced can take the output folder away from this task alone.
     if (can_mount_ && HasOutputInPlace(task.start())) arguments.emplace_back("--unshare");
-    RETURN_IF_ERROR(AddMounts(task, arguments));
+    RETURN_IF_ERROR(AddMounts(task, can_mount_, arguments));
     ASSIGN_OR_RETURN(const std::vector<std::string> cgroup_options,
                      cgroups_.Create(task.name, task.start().resources(), ForbiddenDevices(task)));
     arguments.insert(arguments.end(), cgroup_options.begin(), cgroup_options.end());

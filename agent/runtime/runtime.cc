@@ -8,6 +8,7 @@
 #include "agent/network/addresses.h"
 #include "agent/storage/job_files.h"
 #include "common/base/quantity.h"
+#include "common/model/pod.h"
 #include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
@@ -25,7 +26,7 @@ TaskPaths HostPaths(const Task& task) {
   return {task.folder.path() / supervisor::kReportFile,
           fs::path(start.checkpoint_storage().host_path()) / start.checkpoint_folder(),
           fs::path(start.resume_from().host_path()) / start.resume_from().folder(),
-          OutputOnHost(start, task.folder.path())};
+          OutputOnHost(start, task.folder.path()), task.folder.path() / supervisor::kWorkFolder};
 }
 
 std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Container& container,
@@ -38,10 +39,28 @@ std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Conta
   variables["DROVER_REPORT"] = paths.report;
   if (start.has_checkpoint_storage()) variables["DROVER_CHECKPOINT_DIR"] = paths.checkpoints;
   if (start.has_files()) variables["DROVER_OUTPUT_DIR"] = paths.output;
+  for (const v1::Input& input : start.inputs())
+    variables[InputVariable(input.name())] =
+        (paths.work.empty() ? WorkFolderOf(container) : paths.work) / input.name();
   if (start.has_resume_from()) {
     variables["DROVER_LATEST_CHECKPOINT"] = paths.resume_parent / start.resume_from().name();
   }
   return variables;
+}
+
+void ActivateEnvironment(const Task& task, const fs::path& folder,
+                         std::map<std::string, std::string>& variables) {
+  const auto prepend = [&](const char* name, const std::string& path) {
+    std::string& value = variables[name];
+    value = value.empty() ? path : path + ":" + value;
+  };
+  variables.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+  prepend("PATH", folder / "bin");
+  variables["DROVER_ENVIRONMENT"] = folder;
+  if (task.start().setup().requirements().empty()) return;
+  variables["VIRTUAL_ENV"] = folder;
+  // For programs such as torchrun, which were installed with the base Python and run under that.
+  prepend("PYTHONPATH", folder / "site-packages");
 }
 
 void AddInterfaceVariables(const Task& task, const v1::Container& container,

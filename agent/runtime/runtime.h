@@ -26,6 +26,14 @@ struct TaskEvents {
   std::function<void(absl::Time)> ended;
 };
 
+// What a job's setup has made on this node.
+struct TaskEnvironment {
+  // Empty if the job has no setup.
+  fs::path folder;
+  // If set, it takes the place of the job's image.
+  std::string image;
+};
+
 // An attempt as a runtime sees it.
 struct Task {
   const v1::Start& start() const { return folder.start(); }
@@ -46,6 +54,8 @@ struct Task {
   TaskEvents events;
   // How long a pull may be silent, or keep failing.
   absl::Duration pull_timeout;
+  // Filled in before the task starts.
+  std::unique_ptr<TaskEnvironment> environment = std::make_unique<TaskEnvironment>();
   // Held while its pod environment are set up or changed.
   std::unique_ptr<std::mutex> pod_environment_mutex = std::make_unique<std::mutex>();
 };
@@ -79,6 +89,8 @@ struct TaskPaths {
   // The folder that holds the checkpoint to resume from.
   fs::path resume_parent;
   fs::path output;
+  // Empty in a container, whose settings choose it.
+  fs::path work;
 };
 // The task's paths as seen on the host.
 TaskPaths HostPaths(const Task& task);
@@ -86,6 +98,10 @@ TaskPaths HostPaths(const Task& task);
 // Returns the container's environment, with the DROVER_* variables for `paths` added.
 std::map<std::string, std::string> VariablesOf(const Task& task, const v1::Container& container,
                                                const TaskPaths& paths);
+
+// Puts the task's environment, which it sees at `folder`, before the paths in `variables`.
+void ActivateEnvironment(const Task& task, const fs::path& folder,
+                         std::map<std::string, std::string>& variables);
 
 // Tells NCCL and Gloo which interface to use, for a task that shares this process's network.
 void AddInterfaceVariables(const Task& task, const v1::Container& container,

@@ -45,8 +45,7 @@ uint64_t HashOf(const TreeEntry& entry) {
 bool IsCache(const Fd& work, const TreeEntry& entry) {
   const fs::path path = fs::path(entry.path).lexically_relative(kWorkFolder);
   if (!entry.is_folder() || path == "." || *path.begin() == "..") return false;
-  return std::ranges::count(kCacheNames, path.filename().native()) > 0 ||
-         std::ranges::any_of(kCacheMarkers, [&](const char* marker) {
+  return HasCacheName(path) || std::ranges::any_of(kCacheMarkers, [&](const char* marker) {
            struct stat info {};
            return fstatat(work.get(), (path / marker).c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0;
          });
@@ -95,6 +94,10 @@ absl::Status WalkOutputAndWork(const Fd& output, const Fd& work, const v1::FileB
 }
 
 }  // namespace
+
+bool HasCacheName(const fs::path& path) {
+  return std::ranges::count(kCacheNames, path.filename().native()) > 0;
+}
 
 void BaselineRecorder::Exclude(const fs::path& path) {
   baseline_.add_excluded(HashOf(path.native()));

@@ -10,6 +10,9 @@
 // "output/" or "work/", which are two folders inside the attempt's folder.
 namespace drover::agent {
 
+// Whether the last part of this path is the usual name of a cache.
+bool HasCacheName(const fs::path& path);
+
 // Records which files exist before the task starts.
 class BaselineRecorder {
  public:

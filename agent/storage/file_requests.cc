@@ -15,6 +15,7 @@
 #include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/time.h"
+#include "common/model/storage_layout.h"
 #include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
@@ -32,6 +33,10 @@ class PieceSender : public TreeSink {
     const size_t slash = entry.path.find('/');
     if (slash == std::string::npos) return entry.is_folder();
     const std::string path = entry.path.substr(slash + 1);
+    if (request_.has_events_within() &&
+        (!entry.is_file() || !IsEventFile(path) ||
+         entry.modified < absl::Now() - FromProto(request_.events_within())))
+      return entry.is_folder();
     bool is_ancestor = false;
     bool wanted = false;
     for (const std::string& requested_path : request_.paths()) {
@@ -104,15 +109,19 @@ absl::Status WalkOutputFolder(const v1::CheckpointLocation& location, TreeSink& 
   return WalkFolder(*folder, without_marks, prefix);
 }
 
+absl::Status WalkRequested(const v1::StorageRequest& request, const fs::path& state_dir,
+                           TreeSink& sink) {
+  if (request.files().attempt_id() != 0)
+    return WalkAttempt(state_dir, request.files().attempt_id(), sink);
+  return request.files().is_output_folder()
+             ? WalkOutputFolder(request.checkpoint(), sink)
+             : WalkSavedFiles(request.checkpoint(), kRequestTimeout, sink);
+}
+
 absl::Status SendFiles(const v1::StorageRequest& request, const fs::path& state_dir,
                        const ByteSink& sink) {
-  const v1::FilesRequest& files_request = request.files();
-  PieceSender sender(files_request, sink);
-  RETURN_IF_ERROR(files_request.attempt_id() != 0
-                      ? WalkAttempt(state_dir, files_request.attempt_id(), sender)
-                  : files_request.is_output_folder()
-                      ? WalkOutputFolder(request.checkpoint(), sender)
-                      : WalkSavedFiles(request.checkpoint(), kRequestTimeout, sender));
+  PieceSender sender(request.files(), sink);
+  RETURN_IF_ERROR(WalkRequested(request, state_dir, sender));
   return sender.Flush();
 }
 
@@ -130,6 +139,37 @@ absl::Status AnswerStorageRequest(const v1::StorageRequest& request, const fs::p
   if (request.has_files()) return SendFiles(request, state_dir, sink);
   return request.has_within() ? PackRecent(request.checkpoint(), FromProto(request.within()), sink)
                               : PackCheckpoint(request.checkpoint(), sink);
+}
+
+absl::Status CopyInput(const v1::LocateInputResponse& input, const fs::path& state_dir,
+                       const Fd& target, std::optional<Owner> owner) {
+  // In reverse, so that the first source's file is the one that stays.
+  for (auto source = input.sources().rbegin(); source != input.sources().rend(); ++source) {
+    FolderWriter writer(target, {.owner = owner, .changes_types = true, .keeps_times = true});
+    TreeFilter merger(
+        [&](TreeEntry entry) -> absl::StatusOr<bool> {
+          if (source->files().only_output() && !IsWithin(entry.path, supervisor::kOutputFolder))
+            return false;
+          const size_t slash = entry.path.find('/');
+          if (slash == std::string::npos) return entry.is_folder();
+          entry.path.erase(0, slash + 1);
+          return writer.Add(entry);
+        },
+        &writer);
+    const absl::Status copied = WalkRequested(*source, state_dir, merger);
+    if (absl::IsNotFound(copied))
+      return Invalid(
+          "some of its files have been deleted, or are not in storage that this node reaches");
+    RETURN_IF_ERROR(copied);
+  }
+  TreeFilter protector([&](const TreeEntry& entry) -> absl::StatusOr<bool> {
+    if (!entry.is_file()) return entry.is_folder();
+    const fs::path path = entry.path;
+    ASSIGN_OR_RETURN(const Fd parent, OpenFolderBeneath(target, path.parent_path()));
+    RETURN_IF_ERROR(ChangeMode(parent, path.filename(), entry.mode & 0555));
+    return false;
+  });
+  return WalkFolder(target, protector);
 }
 
 }  // namespace drover::agent

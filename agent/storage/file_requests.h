@@ -10,4 +10,8 @@ namespace drover::agent {
 absl::Status AnswerStorageRequest(const v1::StorageRequest& request, const fs::path& state_dir,
                                   const ByteSink& sink);
 
+// Copies another job's files into `target`, and makes them read-only.
+absl::Status CopyInput(const v1::LocateInputResponse& input, const fs::path& state_dir,
+                       const Fd& target, std::optional<Owner> owner);
+
 }  // namespace drover::agent

@@ -24,13 +24,14 @@
 namespace drover::agent {
 namespace {
 
-v1::CheckpointLocation SavedFilesLocation(const v1::Start& start, int64_t attempt) {
+v1::CheckpointLocation SavedFilesLocation(const v1::Start& start, int64_t attempt,
+                                          int64_t other_job = 0) {
   v1::CheckpointLocation location;
   location.set_host_path(start.checkpoint_storage().host_path());
   if (start.checkpoint_storage().has_bucket())
     *location.mutable_bucket() = start.checkpoint_storage().bucket();
   location.set_folder(fs::path(start.checkpoint_folder()).parent_path());
-  location.set_name(SavedFilesName(start.job_id(), attempt));
+  location.set_name(SavedFilesName(other_job != 0 ? other_job : start.job_id(), attempt));
   if (const std::optional<v1::UnixUser> user = UserOf(start.container()))
     *location.mutable_user() = *user;
   return location;
@@ -75,8 +76,8 @@ absl::StatusOr<bool> RestoreSaved(const AttemptFiles& files, const v1::SavedFile
   absl::Status status;
   int unreadable = 0;
   if (saved.kept_at().empty()) {
-    status =
-        WalkSavedFiles(SavedFilesLocation(files.start, saved.attempt_id()), kTaskTimeout, sink);
+    status = WalkSavedFiles(SavedFilesLocation(files.start, saved.attempt_id(), saved.job_id()),
+                            kTaskTimeout, sink);
   } else {
     const auto kept = FileChanges::Open(KeptFolder(files.state_dir, saved.attempt_id()));
     status = kept.ok() ? kept->Walk(sink, &unreadable).status() : kept.status();

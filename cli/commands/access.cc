@@ -179,9 +179,8 @@ Outcome Send(const Globals& globals, const v1::ListAuditRequest& request) {
   return lister.Finish(
       client->ForEachPage(&Client::Stub::ListAudit, request, [&](const auto& page) {
         lister.Add(page.entries(), [](const v1::AuditEntry& entry) -> Row {
-          return {LocalTime(entry.time()), Printable(entry.user()),
-                  entry.address(),         Printable(entry.method()),
-                  entry.outcome(),         Abridged(entry.request(), 80)};
+          return {LocalTime(entry.time()),   Printable(entry.user()), entry.address(),
+                  Printable(entry.method()), entry.outcome(),         entry.request()};
         });
       }));
 }

@@ -13,11 +13,14 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/limits.h"
 #include "common/base/quantity.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/model/placement.h"
+#include "common/model/reference.h"
+#include "common/os/file.h"
 
 namespace drover::cli {
 namespace {
@@ -135,6 +138,19 @@ absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& option
   for (const std::string& reference : options.after) request.add_after(ToText(reference));
   for (const std::string& name : options.secrets) request.add_secrets(ToText(name));
   request.set_discard_files(options.discard_files);
+  for (const std::string& text : options.inputs) {
+    v1::Input& input = *request.add_inputs();
+    if (!RE2::FullMatch(ToText(text), "([^=]+)=(.+)", input.mutable_name(),
+                        input.mutable_reference()) ||
+        !Reference::Parse(input.reference()).ok())
+      return Invalid("--input: ", Quote(text), " is not like data=job/12 or model=experiment/3");
+  }
+  if (!options.setup.empty()) request.mutable_setup()->set_command(ToText(options.setup));
+  if (!options.requirements.empty()) {
+    ASSIGN_OR_RETURN(
+        *request.mutable_setup()->mutable_requirements(),
+        WithFlagName("--requirements", ReadFile(options.requirements, limits::kRequirementsBytes)));
+  }
   RETURN_IF_ERROR(AddPlacement(options, *request.mutable_placement()));
   if (request.placement().ByteSizeLong() == 0) request.clear_placement();
   for (const std::string& text : options.resources) {

@@ -59,17 +59,6 @@ absl::StatusOr<std::string> ChooseCheckpoint(Client& client, const std::string& 
       ", so none is the best; see drover list checkpoints ", which));
 }
 
-absl::Status DownloadInto(Client::Stub& stub, grpc::ClientContext& context, const std::string& id,
-                          const fs::path& folder) {
-  RETURN_IF_ERROR(RemoveTree(folder));
-  RETURN_IF_ERROR(CreateFolders(folder));
-  ASSIGN_OR_RETURN(const Fd target, Open(folder, O_RDONLY | O_DIRECTORY));
-  v1::DownloadCheckpointRequest request;
-  request.set_id(id);
-  FolderWriter writer(target, {});
-  return ReceiveTar(context, *stub.DownloadCheckpoint(&context, request), writer);
-}
-
 }  // namespace
 
 absl::StatusOr<std::optional<v1::Checkpoint>> BestCheckpoint(
@@ -99,19 +88,12 @@ Outcome DownloadCheckpoint(const Globals& globals, const std::string& which, std
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
   ASSIGN_OR_RETURN(const std::string id, ChooseCheckpoint(*client, which));
   if (folder.empty()) folder = id;
-  std::error_code error;
-  if (Exists(folder) && !(fs::is_directory(folder, error) && fs::is_empty(folder, error))) {
-    return absl::AlreadyExistsError(folder + " exists, and is not an empty folder");
-  }
-  // The folder appears only when it is complete.
-  const fs::path target = (fs::absolute(folder) / "").lexically_normal().parent_path();
-  const fs::path staging = target.native() + ".part-" + RandomHex(4);
-  const absl::Cleanup clean_up = [&] { RemoveTree(staging).IgnoreError(); };
+  v1::DownloadCheckpointRequest request;
+  request.set_id(id);
   RETURN_IF_ERROR(
-      client->Retry(/*streaming=*/true, [&](Client::Stub& stub, grpc::ClientContext& context) {
-        return DownloadInto(stub, context, id, staging);
+      DownloadToNewFolder(*client, folder, [&](Client::Stub& stub, grpc::ClientContext& context) {
+        return stub.DownloadCheckpoint(&context, request);
       }));
-  if (rename(staging.c_str(), target.c_str()) != 0) return ErrnoError("cannot create ", folder);
   std::cout << folder << '\n';
   return 0;
 }

@@ -28,6 +28,11 @@ struct SchedulingOptions {
   std::vector<std::string> resources;
   std::vector<std::string> secrets;
   bool discard_files = false;
+  // Each as NAME=REF.
+  std::vector<std::string> inputs;
+  // A file's name.
+  std::string requirements;
+  std::string setup;
 };
 
 struct RunOptions {
@@ -37,6 +42,7 @@ struct RunOptions {
   int priority = 0;
   double weight = 0;
   int array = 0;
+  int max_concurrent = 0;
   int replicas = 1;
   int nodes = 0;
   int max_restarts = 0;
@@ -60,6 +66,53 @@ struct RunOptions {
   bool detach = false;
 };
 Outcome Run(const Globals& globals, const RunOptions& options);
+
+struct SweepOptions {
+  RunOptions job;
+  // Each as NAME=SPEC.
+  std::vector<std::string> params;
+  std::string metric;
+  std::string metric_pattern;
+  std::string searcher;
+  std::optional<int64_t> trials;
+  std::optional<int64_t> min_time;
+  std::optional<int64_t> max_time;
+  std::optional<int64_t> seed;
+  std::optional<int> population;
+  bool maximize = false;
+  bool early_stop = false;
+  bool reads_hparams = false;
+  bool print = false;
+  // Those of the flags that an experiment file has no key for, as they were typed.
+  std::vector<std::string> apply_flags;
+};
+Outcome Sweep(const Globals& globals, const SweepOptions& options);
+
+struct RerunOptions {
+  std::string reference;
+  RunOptions job;
+  // The fields of JobSpec that the flags have set.
+  std::vector<std::string> changed;
+  // Each as NAME=VALUE.
+  std::vector<std::string> params;
+  bool only_failed = false;
+};
+Outcome Rerun(const Globals& globals, const RerunOptions& options);
+
+// With `diff`, prints the uncommitted changes instead.
+Outcome DownloadCode(const Globals& globals, const std::string& reference,
+                     const std::string& folder, bool diff);
+
+struct CompareOptions {
+  std::vector<std::string> references;
+  std::vector<std::string> metrics;
+  std::vector<std::string> conditions;
+  std::string sort;
+  std::string curve;
+  bool reverse = false;
+  bool logarithmic = false;
+};
+Outcome Compare(const Globals& globals, const CompareOptions& options);
 
 struct LaunchOptions {
   // "notebook", "tensorboard" or "shell".
@@ -126,15 +179,25 @@ struct WaitOptions {
 };
 Outcome Wait(const Globals& globals, const WaitOptions& options);
 
-struct ListOptions {
-  std::string kind;
-  std::string reference;
+// Selects jobs and experiments.
+struct FilterOptions {
   std::vector<std::string> phases;
   std::string pool;
   std::string queue;
   std::string owner;
   std::string workspace;
   std::string label;
+  std::string name;
+  std::string since;
+  bool mine = false;
+};
+
+struct ListOptions {
+  std::string kind;
+  std::string reference;
+  FilterOptions filter;
+  std::string sort;
+  bool reverse = false;
   bool deleted = false;
 };
 Outcome List(const Globals& globals, const ListOptions& options);
@@ -153,6 +216,9 @@ struct LogsOptions {
   std::string reference;
   bool follow = false;
   std::optional<int> rank;
+  std::optional<int64_t> tail;
+  std::string since;
+  bool timestamps = false;
 };
 Outcome Logs(const Globals& globals, const LogsOptions& options);
 
@@ -161,6 +227,8 @@ struct ControlOptions {
   // "pause", "resume", "kill", "complete" or "restart".
   std::string verb;
   std::vector<std::string> references;
+  // Instead of references.
+  FilterOptions filter;
   // These limit a restart to one role, or to one of its replicas.
   std::string role;
   std::optional<int> replica;
@@ -169,7 +237,8 @@ Outcome Control(const Globals& globals, const ControlOptions& options);
 Outcome Set(const Globals& globals, const std::string& reference, std::optional<int> priority,
             std::optional<double> weight);
 
-Outcome Continue(const Globals& globals, const std::string& reference, const std::string& file);
+Outcome Continue(const Globals& globals, const std::string& reference, const std::string& file,
+                 int64_t more_trials);
 
 struct MoveOptions {
   std::string reference;

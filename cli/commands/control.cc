@@ -17,6 +17,35 @@
 
 namespace drover::cli {
 
+namespace {
+
+// Returns the experiments that match, and the jobs that match and are no trials. The default phases
+// are the unfinished ones.
+absl::StatusOr<std::vector<std::string>> SelectWork(Client& client, v1::Filter filter) {
+  for (int phase = v1::PHASE_QUEUED, any = filter.phases_size(); phase <= v1::Phase_MAX && any == 0;
+       ++phase) {
+    if (!IsFinished(v1::Phase(phase))) filter.add_phases(v1::Phase(phase));
+  }
+  std::vector<std::string> references;
+  v1::ListExperimentsRequest experiments;
+  *experiments.mutable_filter() = filter;
+  RETURN_IF_ERROR(
+      client.ForEachPage(&Client::Stub::ListExperiments, experiments, [&](const auto& page) {
+        for (const v1::Experiment& experiment : page.experiments())
+          references.push_back(Reference(ExperimentId{experiment.id()}).ToString());
+      }));
+  v1::ListJobsRequest jobs;
+  *jobs.mutable_filter() = filter;
+  jobs.set_without_trials(true);
+  RETURN_IF_ERROR(client.ForEachPage(&Client::Stub::ListJobs, jobs, [&](const auto& page) {
+    for (const v1::Job& job : page.jobs())
+      references.push_back(Reference(JobId{job.id()}).ToString());
+  }));
+  return references;
+}
+
+}  // namespace
+
 Outcome Why(const Globals& globals, const std::string& reference) {
   ASSIGN_OR_RETURN(const Target target, FindTarget(globals, reference));
   ASSIGN_OR_RETURN(const v1::ExplainResponse response,
@@ -33,6 +62,10 @@ Outcome Why(const Globals& globals, const std::string& reference) {
 }
 
 Outcome Control(const Globals& globals, const ControlOptions& options) {
+  ASSIGN_OR_RETURN(v1::Filter filter, FilterOf(options.filter));
+  const bool selects = filter.ByteSizeLong() > 0 || options.filter.mine;
+  if (selects == !options.references.empty())
+    return Invalid("give either references, or some of --mine, --label and --phase");
   for (const std::string& reference : options.references)
     RETURN_IF_ERROR(CheckReferenceOrArray(reference));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
@@ -50,12 +83,22 @@ Outcome Control(const Globals& globals, const ControlOptions& options) {
   request.set_replica(options.replica.value_or(0));
   nlohmann::ordered_json results = nlohmann::ordered_json::array();
   int code = 0;
-  ASSIGN_OR_RETURN(const std::vector<std::string> references,
-                   ExpandArrays(*client, options.references));
+  RETURN_IF_ERROR(FillInCaller(*client, options.filter, filter));
+  ASSIGN_OR_RETURN(
+      std::vector<std::string> references,
+      selects ? SelectWork(*client, filter) : ExpandArrays(*client, options.references));
+  if (references.empty()) std::cerr << "drover: nothing matches\n";
+  const bool is_group = selects || references != options.references;
+  // The last first, so that no job starts in the slots that an earlier one has just given up.
+  if (is_group && options.verb != "resume") std::ranges::reverse(references);
   for (const std::string& reference : references) {
     ASSIGN_OR_RETURN(*request.mutable_reference(), ResolveName(*client, reference));
     const absl::StatusOr<v1::ControlResponse> response =
         client->Call(&Client::Stub::Control, request);
+    // A job of a group may have finished, or be someone else's.
+    if (is_group && (absl::IsFailedPrecondition(response.status()) ||
+                     (selects && absl::IsPermissionDenied(response.status()))))
+      continue;
     if (absl::IsNotFound(response.status()) || absl::IsFailedPrecondition(response.status())) {
       std::cerr << "drover: " << response.status().message() << '\n';
       code = 1;
@@ -101,8 +144,10 @@ Outcome Move(const Globals& globals, const MoveOptions& options) {
   return 0;
 }
 
-Outcome Continue(const Globals& globals, const std::string& reference, const std::string& file) {
+Outcome Continue(const Globals& globals, const std::string& reference, const std::string& file,
+                 int64_t more_trials) {
   v1::ContinueExperimentRequest request;
+  request.set_more_trials(more_trials);
   if (!file.empty()) {
     ASSIGN_OR_RETURN(const std::string text,
                      ReadFile(file == "-" ? "/dev/stdin" : file, limits::kFileBytes));

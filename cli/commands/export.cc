@@ -68,7 +68,7 @@ class HistoryWriter {
     // The simulator knows no dependencies, so a job arrives once they have ended.
     absl::Time arrival = FromProto(job.create_time());
     for (const std::string& other : spec.after())
-      arrival = std::max(arrival, ends_[Dependency::Parse(other)->target.ToString()]);
+      arrival = std::max(arrival, ends_[Dependency::Parse(other)->TargetName()]);
     const absl::Time start = FromProto(entry.attempts(0).create_time());
     absl::Time end = start;
     absl::Duration held;
@@ -86,6 +86,10 @@ class HistoryWriter {
     }
     ends_[name] = end;
     ends_[experiment] = std::max(ends_[experiment], end);
+    if (job.has_array_index()) {
+      absl::Time& array_end = ends_[ArrayReference(JobId{ArrayOf(job)})];
+      array_end = std::max(array_end, end);
+    }
 
     for (const v1::Role& role : spec.roles()) {
       const v1::Resources& resources = role.resources();

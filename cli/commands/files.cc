@@ -1,5 +1,6 @@
 // drover ls and drover cp.
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -12,6 +13,7 @@
 
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
+#include "common/base/digest.h"
 #include "common/base/quantity.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -144,6 +146,27 @@ absl::Status ReceiveTar(grpc::ClientContext& context, grpc::ClientReader<v1::Chu
   return unpacked;
 }
 
+absl::Status DownloadToNewFolder(Client& client, const std::string& folder,
+                                 const std::function<std::unique_ptr<grpc::ClientReader<v1::Chunk>>(
+                                     Client::Stub&, grpc::ClientContext&)>& open) {
+  std::error_code error;
+  if (Exists(folder) && !(fs::is_directory(folder, error) && fs::is_empty(folder, error)))
+    return absl::AlreadyExistsError(folder + " exists, and is not an empty folder");
+  const fs::path target = (fs::absolute(folder) / "").lexically_normal().parent_path();
+  const fs::path staging = target.native() + ".part-" + RandomHex(4);
+  const absl::Cleanup clean_up = [&] { RemoveTree(staging).IgnoreError(); };
+  RETURN_IF_ERROR(
+      client.Retry(/*streaming=*/true, [&](Client::Stub& stub, grpc::ClientContext& context) {
+        RETURN_IF_ERROR(RemoveTree(staging));
+        RETURN_IF_ERROR(CreateFolders(staging));
+        ASSIGN_OR_RETURN(const Fd top, Open(staging, O_RDONLY | O_DIRECTORY));
+        FolderWriter writer(top, {});
+        return ReceiveTar(context, *open(stub, context), writer);
+      }));
+  return rename(staging.c_str(), target.c_str()) == 0 ? absl::OkStatus()
+                                                      : ErrnoError("cannot create ", folder);
+}
+
 Outcome ListFiles(const Globals& globals, const std::string& source, bool recursive) {
   ASSIGN_OR_RETURN(const RemotePath remote, ParseSource(globals, source));
   v1::ListFilesRequest request;
@@ -169,12 +192,15 @@ Outcome ListFiles(const Globals& globals, const std::string& source, bool recurs
   Table table;
   table.Add({"SIZE", "MODIFIED", "PATH"});
   for (const v1::FileInfo& file : listing.files()) {
-    table.Add({file.type() == "file" ? FormatBytes(file.size()) : "", LocalTime(file.modify_time()),
+    table.Add({file.type() != "file" ? ""
+               : globals.csv()       ? absl::StrCat(file.size())
+                                     : FormatBytes(file.size()),
+               LocalTime(file.modify_time()),
                file.path() + (file.type() == "folder" ? "/"
                               : file.type() == "link" ? " -> " + file.target()
                                                       : "")});
   }
-  if (!listing.files().empty()) table.Print(std::cout);
+  if (!listing.files().empty() || globals.csv()) table.Print(std::cout, globals.csv());
   return 0;
 }
 

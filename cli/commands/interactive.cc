@@ -136,7 +136,9 @@ Outcome Launch(const Globals& globals, const LaunchOptions& options) {
   for (const std::string& source : options.sources) {
     ASSIGN_OR_RETURN(*interactive.add_sources(), ResolveName(*client, source));
   }
-  ASSIGN_OR_RETURN(*spec.mutable_context_digest(), UploadContext(*client, job.context, ""));
+  RETURN_IF_ERROR(ResolveDependencies(*client, *spec.mutable_after()));
+  ASSIGN_OR_RETURN(const UploadedContext context, UploadContext(*client, job.context, ""));
+  context.AddTo(spec);
   ASSIGN_OR_RETURN(const v1::SubmitResponse response, client->Call(&Client::Stub::Launch, request));
   PrintWarnings(response.warnings());
   if (job.detach) {

@@ -16,6 +16,7 @@
 #include "common/base/quantity.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/base/time.h"
 #include "common/model/object_key.h"
 
 namespace drover::cli {
@@ -29,7 +30,7 @@ std::string NumberIf(bool present, const absl::AlphaNum& number) {
 
 Row JobRow(const v1::Job& job) {
   return {Reference(JobId{job.id()}).ToString(),
-          Abridged(job.name(), 40),
+          job.name(),
           PhaseName(job.phase()),
           job.pool(),
           job.queue(),
@@ -37,7 +38,7 @@ Row JobRow(const v1::Job& job) {
           absl::StrCat(job.priority()),
           LocalTime(job.create_time()),
           Elapsed(job.start_time(), job.end_time()),
-          Abridged(job.reason(), 60)};
+          job.reason()};
 }
 
 Row TrialRow(const v1::Job& job) {
@@ -47,14 +48,14 @@ Row TrialRow(const v1::Job& job) {
           NumberIf(trial.has_best_value(), trial.best_value()),
           NumberIf(trial.has_best_value(), trial.time()),
           absl::StrCat(job.restarts()),
-          Abridged(DescribeHparams(trial.hparams_json()), 100)};
+          DescribeHparams(trial.hparams_json())};
 }
 
 Row ExperimentRow(const v1::Experiment& record) {
   const int64_t finished =
       record.trials_completed() + record.trials_failed() + record.trials_canceled();
   return {Reference(ExperimentId{record.id()}).ToString(),
-          Abridged(record.name(), 40),
+          record.name(),
           PhaseName(record.phase()),
           record.searcher(),
           absl::StrCat(finished, "/", record.trials_planned()),
@@ -86,7 +87,7 @@ Row InstanceRow(const v1::Instance& instance) {
           instance.provider_id(),
           Elapsed(instance.create_time(), instance.end_time()),
           instance.has_cost() ? absl::StrFormat("%.2f", instance.cost()) : "",
-          Abridged(instance.reason(), 80)};
+          instance.reason()};
 }
 
 Row PoolRow(const v1::Pool& pool) {
@@ -128,30 +129,10 @@ Row CheckpointRow(const v1::Checkpoint& checkpoint) {
           PathOf(checkpoint.location())};
 }
 
-absl::StatusOr<v1::Filter> FilterOf(const ListOptions& options) {
-  v1::Filter filter;
-  filter.set_pool(ToText(options.pool));
-  filter.set_workspace(ToText(options.workspace));
-  filter.set_queue(ToText(options.queue));
-  filter.set_owner(ToText(options.owner));
-  filter.set_label(ToText(options.label));
-  for (const std::string& name : options.phases) {
-    v1::Phase phase = v1::PHASE_UNSPECIFIED;
-    if (!v1::Phase_Parse("PHASE_" + absl::AsciiStrToUpper(name), &phase)) {
-      Row names;
-      for (int value = v1::PHASE_QUEUED; value <= v1::Phase_MAX; ++value)
-        names.push_back(PhaseName(v1::Phase(value)));
-      return Invalid("--phase: ", Quote(name), " is not one of ", absl::StrJoin(names, ", "));
-    }
-    filter.add_phases(phase);
-  }
-  return filter;
-}
-
 std::string Plural(const std::string& kind) { return kind + (kind.ends_with('s') ? "es" : "s"); }
 
 // Returns the kind in the plural, and refuses arguments that it would ignore.
-absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
+absl::StatusOr<std::string> CheckKind(const ListOptions& options, const v1::Filter& filter) {
   Row kinds = {"jobs",      "experiments", "trials", "checkpoints", "agents",
                "instances", "pools",       "queues", "objects"};
   for (const std::string& object_kind : ObjectKey::Kinds()) kinds.push_back(Plural(object_kind));
@@ -165,50 +146,94 @@ absl::StatusOr<std::string> CheckKind(const ListOptions& options) {
                    absl::StrJoin(kinds, ", "));
   }
   const bool needs_reference = kind == "trials" || kind == "checkpoints";
+  const bool of_array = kind == "jobs" && options.reference.starts_with("array/");
   if (needs_reference && options.reference.empty())
     return Invalid("say whose, as in: drover list ", kind, " experiment/3");
   const bool takes_filters = kind == "jobs" || kind == "experiments" || kind == "trials";
-  const bool filtered =
-      !options.phases.empty() || !options.owner.empty() || !options.label.empty() ||
-      !options.queue.empty() || !options.workspace.empty() ||
-      (!options.pool.empty() && kind != "agents" && kind != "instances" && kind != "queues");
-  if ((!needs_reference && !options.reference.empty()) || (filtered && !takes_filters) ||
-      (options.deleted && kind != "checkpoints")) {
+  v1::Filter unsupported = filter;
+  if (kind == "agents" || kind == "instances" || kind == "queues") unsupported.clear_pool();
+  const bool filtered = unsupported.ByteSizeLong() > 0 || options.filter.mine;
+  if ((!needs_reference && !of_array && !options.reference.empty()) ||
+      (filtered && !takes_filters) || (options.deleted && kind != "checkpoints")) {
     return Invalid("that reference or filter does not apply to ", kind);
   }
   return kind;
 }
 
-Outcome ListJobs(const Globals& globals, Client& client, const v1::Filter& filter,
-                 const std::string& experiment_reference) {
+absl::StatusOr<Lister> SortedLister(const Globals& globals, const ListOptions& options,
+                                    Row header) {
+  Lister lister(globals, std::move(header));
+  RETURN_IF_ERROR(lister.SortBy(options.sort, options.reverse));
+  return lister;
+}
+
+Outcome ListJobs(const Globals& globals, const ListOptions& options, Client& client,
+                 const v1::Filter& filter, bool trials) {
   v1::ListJobsRequest request;
   *request.mutable_filter() = filter;
-  Lister lister(globals,
-                experiment_reference.empty()
-                    ? Row{"JOB", "NAME", "PHASE", "POOL", "QUEUE", "OWNER", "PRIORITY", "SUBMITTED",
-                          "RAN", "REASON"}
-                    : Row{"TRIAL", "PHASE", "BEST", "TIME", "RESTARTS", "HYPERPARAMETERS"});
-  if (!experiment_reference.empty()) {
-    ASSIGN_OR_RETURN(const Reference experiment, Reference::Parse(experiment_reference));
+  ASSIGN_OR_RETURN(
+      Lister lister,
+      SortedLister(globals, options,
+                   trials ? Row{"TRIAL", "PHASE", "BEST", "TIME", "RESTARTS", "HYPERPARAMETERS"}
+                          : Row{"JOB", "NAME", "PHASE", "POOL", "QUEUE", "OWNER", "PRIORITY",
+                                "SUBMITTED", "RAN", "REASON"}));
+  if (trials) {
+    ASSIGN_OR_RETURN(const Reference experiment, Reference::Parse(options.reference));
     if (experiment.is_job()) return Invalid("only an experiment has trials");
     request.set_experiment_id(experiment.id);
+  } else {
+    request.set_array(ToText(options.reference));
   }
   return lister.Finish(client.ForEachPage(&Stub::ListJobs, request, [&](const auto& page) {
-    lister.Add(page.jobs(), experiment_reference.empty() ? JobRow : TrialRow);
+    lister.Add(page.jobs(), trials ? TrialRow : JobRow);
   }));
 }
 
 }  // namespace
 
+absl::StatusOr<v1::Filter> FilterOf(const FilterOptions& options) {
+  v1::Filter filter;
+  filter.set_pool(ToText(options.pool));
+  filter.set_workspace(ToText(options.workspace));
+  filter.set_queue(ToText(options.queue));
+  filter.set_owner(ToText(options.owner));
+  filter.set_label(ToText(options.label));
+  filter.set_text(ToText(options.name));
+  if (!options.since.empty()) {
+    ASSIGN_OR_RETURN(const absl::Time since, ParseTimeFlag("--since", options.since));
+    *filter.mutable_since() = ToProto(since);
+  }
+  for (const std::string& name : options.phases) {
+    v1::Phase phase = v1::PHASE_UNSPECIFIED;
+    if (!v1::Phase_Parse("PHASE_" + absl::AsciiStrToUpper(name), &phase)) {
+      Row names;
+      for (int value = v1::PHASE_QUEUED; value <= v1::Phase_MAX; ++value)
+        names.push_back(PhaseName(v1::Phase(value)));
+      return Invalid("--phase: ", Quote(name), " is not one of ", absl::StrJoin(names, ", "));
+    }
+    filter.add_phases(phase);
+  }
+  return filter;
+}
+
+absl::Status FillInCaller(Client& client, const FilterOptions& options, v1::Filter& filter) {
+  if (!options.mine) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const v1::Cluster cluster, client.Call(&Stub::GetCluster, {}));
+  filter.set_owner(cluster.user());
+  return absl::OkStatus();
+}
+
 Outcome List(const Globals& globals, const ListOptions& options) {
-  ASSIGN_OR_RETURN(const std::string kind, CheckKind(options));
-  ASSIGN_OR_RETURN(const v1::Filter filter, FilterOf(options));
+  ASSIGN_OR_RETURN(v1::Filter filter, FilterOf(options.filter));
+  ASSIGN_OR_RETURN(const std::string kind, CheckKind(options, filter));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  RETURN_IF_ERROR(FillInCaller(*client, options.filter, filter));
   if (kind == "experiments") {
     v1::ListExperimentsRequest request;
     *request.mutable_filter() = filter;
-    Lister lister(globals, {"EXPERIMENT", "NAME", "PHASE", "SEARCHER", "TRIALS", "BEST", "POOL",
-                            "OWNER", "SUBMITTED"});
+    ASSIGN_OR_RETURN(Lister lister, SortedLister(globals, options,
+                                                 {"EXPERIMENT", "NAME", "PHASE", "SEARCHER",
+                                                  "TRIALS", "BEST", "POOL", "OWNER", "SUBMITTED"}));
     return lister.Finish(client->ForEachPage(
         &Stub::ListExperiments, request,
         [&](const auto& page) { lister.Add(page.experiments(), ExperimentRow); }));
@@ -217,7 +242,9 @@ Outcome List(const Globals& globals, const ListOptions& options) {
     v1::ListCheckpointsRequest request;
     request.set_reference(ToText(options.reference));
     request.set_include_deleted(options.deleted);
-    Lister lister(globals, {"CHECKPOINT", "JOB", "STEP", "METRIC", "STATE", "PATH"});
+    ASSIGN_OR_RETURN(
+        Lister lister,
+        SortedLister(globals, options, {"CHECKPOINT", "JOB", "STEP", "METRIC", "STATE", "PATH"}));
     return lister.Finish(client->ForEachPage(
         &Stub::ListCheckpoints, request,
         [&](const auto& page) { lister.Add(page.checkpoints(), CheckpointRow); }));
@@ -225,16 +252,19 @@ Outcome List(const Globals& globals, const ListOptions& options) {
   if (kind == "agents") {
     v1::ListAgentsRequest request;
     request.set_pool(filter.pool());
-    Lister lister(globals, {"AGENT", "STATE", "POOL", "SLOTS", "TASKS", "CPUS", "MEMORY",
-                            "RUNTIMES", "DEVICE", "OUT OF USE"});
+    ASSIGN_OR_RETURN(Lister lister,
+                     SortedLister(globals, options,
+                                  {"AGENT", "STATE", "POOL", "SLOTS", "TASKS", "CPUS", "MEMORY",
+                                   "RUNTIMES", "DEVICE", "OUT OF USE"}));
     return lister.Finish(client->ForEachPage(&Stub::ListAgents, request, [&](const auto& page) {
       lister.Add(page.agents(), AgentRow);
     }));
   }
   if (kind == "pools") {
     ASSIGN_OR_RETURN(const v1::ListPoolsResponse response, client->Call(&Stub::ListPools, {}));
-    Lister lister(globals, {"POOL", "SCHEDULER", "PREEMPTS", "AGENTS", "SLOTS", "WAITING",
-                            "DEFAULT", "DESCRIPTION"});
+    ASSIGN_OR_RETURN(Lister lister, SortedLister(globals, options,
+                                                 {"POOL", "SCHEDULER", "PREEMPTS", "AGENTS",
+                                                  "SLOTS", "WAITING", "DEFAULT", "DESCRIPTION"}));
     lister.Add(response.pools(), PoolRow);
     return lister.Finish(absl::OkStatus());
   }
@@ -242,7 +272,9 @@ Outcome List(const Globals& globals, const ListOptions& options) {
     v1::ListInstancesRequest request;
     request.set_pool(filter.pool());
     ASSIGN_OR_RETURN(const auto response, client->Call(&Stub::ListInstances, request));
-    Lister lister(globals, {"INSTANCE", "POOL", "STATE", "TYPE", "ID", "AGE", "COST", "REASON"});
+    ASSIGN_OR_RETURN(Lister lister, SortedLister(globals, options,
+                                                 {"INSTANCE", "POOL", "STATE", "TYPE", "ID", "AGE",
+                                                  "COST", "REASON"}));
     lister.Add(response.instances(), InstanceRow);
     return lister.Finish(absl::OkStatus());
   }
@@ -251,18 +283,21 @@ Outcome List(const Globals& globals, const ListOptions& options) {
     request.set_pool(filter.pool());
     ASSIGN_OR_RETURN(const v1::ListQueuesResponse response,
                      client->Call(&Stub::ListQueues, request));
-    Lister lister(globals, {"QUEUE", "POOL", "PARENT", "STATE", "WEIGHT", "GUARANTEE", "DESERVED",
-                            "CAP", "USED", "JOBS", "WAITING", "COMPLETED", "FAILED"});
+    ASSIGN_OR_RETURN(Lister lister, SortedLister(globals, options,
+                                                 {"QUEUE", "POOL", "PARENT", "STATE", "WEIGHT",
+                                                  "GUARANTEE", "DESERVED", "CAP", "USED", "JOBS",
+                                                  "WAITING", "COMPLETED", "FAILED"}));
     lister.Add(response.queues(), QueueRow);
     return lister.Finish(absl::OkStatus());
   }
   if (kind == "jobs" || kind == "trials")
-    return ListJobs(globals, *client, filter, options.reference);
+    return ListJobs(globals, options, *client, filter, kind == "trials");
   v1::ListObjectsRequest request;
   for (const std::string& object_kind : ObjectKey::Kinds()) {
     if (Plural(object_kind) == kind) request.set_kind(object_kind);
   }
-  Lister lister(globals, {"NAME", "OWNER", "CREATED", "CONTENT"});
+  ASSIGN_OR_RETURN(Lister lister,
+                   SortedLister(globals, options, {"NAME", "OWNER", "CREATED", "CONTENT"}));
   return lister.Finish(client->ForEachPage(&Stub::ListObjects, request, [&](const auto& page) {
     lister.Add(page.objects(), ObjectRow);
   }));

@@ -119,6 +119,7 @@ Outcome ListSecrets(const Globals& globals) {
   ASSIGN_OR_RETURN(const v1::ListSecretsResponse response,
                    client->Call(&Client::Stub::ListSecrets, {}));
   if (globals.json()) PrintJson(ToJson(response)["names"]);
+  if (globals.csv()) std::cout << "NAME\n";
   for (const std::string& name : response.names()) {
     if (!globals.json()) std::cout << name << '\n';
   }

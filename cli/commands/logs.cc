@@ -1,97 +1,140 @@
 // drover logs.
 
-#include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
+#include <unistd.h>
 
 #include <iostream>
-#include <map>
-#include <optional>
-#include <string>
-#include <utility>
 
+#include "cli/commands/arguments.h"
+#include "cli/commands/commands.h"
 #include "cli/commands/shared.h"
+#include "cli/output/log_printer.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
+#include "common/base/time.h"
 
 namespace drover::cli {
 namespace {
 
-// Keeps the lines of several tasks apart.
-class LinePrinter {
- public:
-  void Print(const v1::LogChunk& chunk) {
-    // A progress bar may never end its line.
-    constexpr size_t kMaxLineBytes = 64 * limits::kKiB;
-    std::string& line = unfinished_[chunk.attempt_id()];
-    for (const char byte : chunk.data()) {
-      if (line.empty()) line = absl::StrCat("[", chunk.rank(), "] ");
-      if (byte != '\n') line += byte;
-      if (byte == '\n' || line.size() > kMaxLineBytes) std::cout << std::exchange(line, {}) << '\n';
+// Leaves the last `lines` lines of the chunks. Returns false if they have no more than those.
+bool KeepLastLines(std::vector<v1::LogChunk>& chunks, int64_t lines) {
+  int64_t breaks = chunks.empty() || chunks.back().data().ends_with('\n') ? -1 : 0;
+  for (size_t index = chunks.size(); index-- > 0;) {
+    std::string& data = *chunks[index].mutable_data();
+    for (size_t at = data.size(); at-- > 0;) {
+      if (data[at] != '\n' || ++breaks < lines) continue;
+      data.erase(0, at + 1);
+      chunks.erase(chunks.begin(), chunks.begin() + static_cast<ptrdiff_t>(index));
+      return true;
     }
   }
+  return false;
+}
 
-  void Finish() const {
-    for (const auto& [attempt, line] : unfinished_) {
-      if (!line.empty()) std::cout << line << '\n';
-    }
+// Returns the last lines of the log as it is now, and sets `request` to go on after them.
+absl::StatusOr<std::vector<v1::LogChunk>> ReadTail(Client& client, v1::StreamLogsRequest& request,
+                                                   int64_t lines) {
+  for (int64_t bytes = 16 * limits::kKiB;; bytes *= 8) {
+    v1::StreamLogsRequest tail = request;
+    tail.set_follow(false);
+    tail.set_tail_bytes(bytes);
+    std::vector<v1::LogChunk> chunks;
+    // The attempts whose beginning is missing, each with the first offset that was read.
+    std::map<int64_t, int64_t> cut;
+    RETURN_IF_ERROR(client.Read(&Client::Stub::StreamLogs, tail, [&](const v1::LogChunk& chunk) {
+      if (!tail.offsets().contains(chunk.attempt_id()) && chunk.offset() > 0)
+        cut[chunk.attempt_id()] = chunk.offset();
+      (*tail.mutable_offsets())[chunk.attempt_id()] = chunk.offset() + std::ssize(chunk.data());
+      chunks.push_back(chunk);
+    }));
+    std::ranges::stable_sort(chunks, {},
+                             [](const v1::LogChunk& chunk) { return FromProto(chunk.time()); });
+    if (lines == 0) chunks.clear();
+    const bool enough = lines == 0 || KeepLastLines(chunks, lines);
+    const auto begins_cut = [&](const v1::LogChunk& chunk) {
+      return cut.contains(chunk.attempt_id()) && cut[chunk.attempt_id()] == chunk.offset();
+    };
+    if (!cut.empty() &&
+        (!enough || (!chunks.empty() && std::any_of(chunks.begin() + 1, chunks.end(), begins_cut))))
+      continue;
+    *request.mutable_offsets() = tail.offsets();
+    return chunks;
   }
+}
 
- private:
-  std::map<int64_t, std::string> unfinished_;
-};
-
-// Prints each trial's log in turn. When following, it stays with a trial until that has finished.
-absl::Status PrintTrialLogs(Client& client, int64_t experiment, const LogsOptions& options) {
-  v1::ListJobsRequest request;
-  request.set_experiment_id(experiment);
+// Prints each job's log in turn. When following, it stays with a job until that has finished.
+absl::Status PrintEachLog(Client& client, v1::ListJobsRequest request, const LogsOptions& options) {
   request.mutable_page()->set_size(1);
   while (true) {
-    ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, client.GetExperiment(experiment));
+    v1::Experiment experiment;
+    if (request.experiment_id() != 0) {
+      ASSIGN_OR_RETURN(const v1::GetExperimentResponse found,
+                       client.GetExperiment(request.experiment_id()));
+      experiment = found.experiment();
+    }
     ASSIGN_OR_RETURN(const v1::ListJobsResponse page,
                      client.Call(&Client::Stub::ListJobs, request));
     if (page.jobs().empty()) {
-      if (!options.follow || IsFinished(found.experiment().phase())) return absl::OkStatus();
+      if (experiment.id() == 0 && request.page().token().empty())
+        return absl::NotFoundError("there is no " + request.array());
+      if (!options.follow || experiment.id() == 0 || IsFinished(experiment.phase()))
+        return absl::OkStatus();
       absl::SleepFor(absl::Milliseconds(500));  // The experiment is paused between trials.
       continue;
     }
-    const JobId trial{page.jobs(0).id()};
-    if (found.experiment().trials_planned() > 1)
-      std::cout << "==> " << Reference(trial).ToString() << " <==\n";
-    RETURN_IF_ERROR(PrintLogs(client, trial, options.follow, options.rank));
+    const JobId job{page.jobs(0).id()};
+    if (experiment.id() == 0 || experiment.trials_planned() > 1)
+      std::cout << "==> " << Reference(job).ToString() << " <==\n";
+    RETURN_IF_ERROR(PrintLogs(client, job, options));
     request.mutable_page()->set_token(page.next_page_token());
   }
 }
 
 }  // namespace
 
-absl::Status PrintLogs(Client& client, JobId job, bool follow, std::optional<int> rank) {
+absl::Status PrintLogs(Client& client, JobId job, const LogsOptions& options) {
+  ASSIGN_OR_RETURN(const absl::Time since, options.since.empty()
+                                               ? absl::InfinitePast()
+                                               : ParseTimeFlag("--since", options.since));
   v1::StreamLogsRequest request;
   request.set_job_id(Raw(job));
-  request.set_follow(follow);
-  if (rank) request.set_rank(*rank);
-  LinePrinter lines;
-  absl::Status status =
-      client.Read(&Client::Stub::StreamLogs, request, [&](const v1::LogChunk& chunk) {
-        (*request.mutable_offsets())[chunk.attempt_id()] =
-            chunk.offset() + std::ssize(chunk.data());
-        if (chunk.has_peers() && !rank) {
-          lines.Print(chunk);
-        } else {
-          std::cout << chunk.data();
-        }
-        std::cout.flush();
-      });
-  lines.Finish();
+  request.set_follow(options.follow);
+  if (options.rank) request.set_rank(*options.rank);
+  LogPrinter printer(std::cout, {.ranks = !options.rank,
+                                 .timestamps = options.timestamps,
+                                 .terminal = isatty(STDOUT_FILENO) == 1});
+  const auto print = [&](const v1::LogChunk& chunk) {
+    if (FromProto(chunk.time()) >= since) printer.Print(chunk);
+  };
+  if (options.tail) {
+    ASSIGN_OR_RETURN(const std::vector<v1::LogChunk> chunks,
+                     ReadTail(client, request, *options.tail));
+    std::ranges::for_each(chunks, print);
+  }
+  absl::Status status;
+  if (!options.tail || options.follow) {
+    status = client.Read(&Client::Stub::StreamLogs, request, [&](const v1::LogChunk& chunk) {
+      (*request.mutable_offsets())[chunk.attempt_id()] = chunk.offset() + std::ssize(chunk.data());
+      print(chunk);
+    });
+  }
+  printer.Finish();
   return status;
 }
 
 Outcome Logs(const Globals& globals, const LogsOptions& options) {
   if (globals.json()) return Invalid("logs are plain text; leave out -o json");
+  v1::ListJobsRequest listing;
+  if (options.reference.starts_with("array/")) {
+    listing.set_array(ToText(options.reference));
+    ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+    RETURN_IF_ERROR(PrintEachLog(*client, listing, options));
+    return 0;
+  }
   ASSIGN_OR_RETURN(const Target target, FindTarget(globals, options.reference));
-  const int64_t id = target.reference.id;
+  listing.set_experiment_id(target.reference.id);
   RETURN_IF_ERROR(target.reference.is_job()
-                      ? PrintLogs(*target.client, JobId{id}, options.follow, options.rank)
-                      : PrintTrialLogs(*target.client, id, options));
+                      ? PrintLogs(*target.client, JobId{target.reference.id}, options)
+                      : PrintEachLog(*target.client, listing, options));
   return 0;
 }
 

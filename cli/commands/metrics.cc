@@ -40,11 +40,16 @@ Outcome PrintMetricsTable(const Globals& globals, Client& client, int64_t job,
                                          points.push_back(std::move(point));
                                        }
                                      }));
+  ASSIGN_OR_RETURN(const v1::GetJobResponse found, client.GetJob(job));
+  std::map<int64_t, int> attempt_numbers;
+  for (const v1::Attempt& attempt : found.attempts())
+    attempt_numbers[attempt.id()] = attempt.number();
   Row header = {"ATTEMPT", "GROUP", "STEP"};
   header.insert(header.end(), names.begin(), names.end());
   Lister lister(globals, header);
   lister.Add(points, [&](const v1::MetricPoint& point) {
-    Row row = {absl::StrCat(point.attempt_id()), point.group(), absl::StrCat(point.step())};
+    Row row = {absl::StrCat(attempt_numbers[point.attempt_id()]), point.group(),
+               absl::StrCat(point.step())};
     for (const std::string& name : names)
       row.push_back(point.values().contains(name) ? absl::StrCat(point.values().at(name)) : "");
     return row;
@@ -74,7 +79,7 @@ Outcome PlotMetrics(Client& client, int64_t job, const MetricsOptions& options) 
         std::cout << absl::StrFormat(", ending at %.6g", *curve.means().rbegin());
       if (!curve.broken_steps().empty())
         std::cout << ", not finite by step " << curve.broken_steps(0);
-      std::cout << '\n' << Plot(curve, columns, 11, options.logarithmic);
+      std::cout << '\n' << Plot({curve}, columns, 11, options.logarithmic);
     }
   }
   if (any) return 0;
@@ -87,7 +92,7 @@ Outcome PlotMetrics(Client& client, int64_t job, const MetricsOptions& options) 
 }  // namespace
 
 Outcome Metrics(const Globals& globals, const MetricsOptions& options) {
-  const bool drawn = !options.table && !globals.json();
+  const bool drawn = !options.table && !globals.json() && !globals.csv();
   if (options.logarithmic && !drawn) return Invalid("--log is only for curves");
   ASSIGN_OR_RETURN(const Target target, FindTarget(globals, options.reference));
   int64_t job = target.reference.id;

@@ -64,8 +64,7 @@ absl::Status DeleteOne(Client& client, const std::string& name) {
 }  // namespace
 
 std::vector<std::string> ObjectRow(const v1::Object& object) {
-  return {object.key(), object.owner(), LocalTime(object.create_time()),
-          Abridged(Summarize(object), 80)};
+  return {object.key(), object.owner(), LocalTime(object.create_time()), Summarize(object)};
 }
 
 Outcome ShowObject(const Globals& globals, Client& client, const std::string& key) {
@@ -87,8 +86,9 @@ Outcome ShowObject(const Globals& globals, Client& client, const std::string& ke
                firing.key() + ", " +
                    (IsFinished(firing.outcome()) ? PhaseName(firing.outcome()) : "live")});
   }
-  table.Print(std::cout);
-  if (object.has_runtime_json()) std::cout << '\n' << ToYaml(Json::parse(object.runtime_json()));
+  table.Print(std::cout, globals.csv());
+  if (object.has_runtime_json() && !globals.csv())
+    std::cout << '\n' << ToYaml(Json::parse(object.runtime_json()));
   return 0;
 }
 
@@ -132,14 +132,11 @@ absl::Status ResolveDependencies(Client& client,
                                  google::protobuf::RepeatedPtrField<std::string>& after) {
   for (const std::string& text : std::exchange(after, {})) {
     const size_t kind_length = text.find(':') + 1;
-    ASSIGN_OR_RETURN(const std::vector<std::string> targets,
-                     ExpandArrays(client, {text.substr(kind_length)}));
-    for (std::string target : targets) {
-      if (ObjectKey::Parse(target).ok()) {
-        ASSIGN_OR_RETURN(target, ResolveName(client, target));
-      }
-      *after.Add() = text.substr(0, kind_length) + target;
+    std::string target = text.substr(kind_length);
+    if (ObjectKey::Parse(target).ok()) {
+      ASSIGN_OR_RETURN(target, ResolveName(client, target));
     }
+    *after.Add() = text.substr(0, kind_length) + target;
   }
   return absl::OkStatus();
 }

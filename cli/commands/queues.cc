@@ -133,16 +133,12 @@ Outcome Usage(const Globals& globals, const UsageOptions& options) {
     PrintJson(RowsWithBytes(response));
     return 0;
   }
-  const bool csv = globals.output == "csv";
+  const bool csv = globals.csv();
   Table table;
-  const auto add = [&](const std::vector<std::string>& row) {
-    if (csv) std::cout << CsvLine(row);
-    if (!csv) table.Add(row);
-  };
   std::vector<std::string> header = options.by;
   header.insert(header.end(), {"gpu_hours", "slot_hours", "attempts"});
   for (std::string& name : header) name = csv ? name : absl::AsciiStrToUpper(name);
-  add(header);
+  table.Add(header);
   for (const v1::Usage& usage : response.rows()) {
     std::vector<std::string> row;
     row.reserve(header.size());
@@ -151,9 +147,9 @@ Outcome Usage(const Globals& globals, const UsageOptions& options) {
     for (const double hours : {usage.gpu_hours(), usage.slot_hours()})
       row.push_back(absl::StrFormat("%.*f", csv ? 6 : 2, hours));
     row.push_back(absl::StrCat(usage.attempts()));
-    add(row);
+    table.Add(row);
   }
-  table.Print(std::cout);
+  table.Print(std::cout, csv);
   if (csv || response.stored().empty()) return 0;
   Table stored;
   stored.Add({"USER", "BYTES_IN_DATABASE", "BYTES_IN_STORAGE"});

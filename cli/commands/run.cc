@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -106,7 +107,7 @@ void MonitorJobs(const std::shared_ptr<Client>& client, const std::vector<Refere
 }
 
 Outcome FollowToEnd(Client& client, Reference reference) {
-  RETURN_IF_ERROR(PrintLogs(client, JobId{reference.id}, /*follow=*/true, std::nullopt));
+  RETURN_IF_ERROR(PrintLogs(client, JobId{reference.id}, {.follow = true}));
   ASSIGN_OR_RETURN(const v1::GetJobResponse found, client.GetJob(reference.id));
   const v1::Job& job = found.job();
   if (job.phase() == v1::PHASE_COMPLETED) return 0;
@@ -134,6 +135,7 @@ absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options) {
   spec.set_weight(options.weight);
   spec.set_preemptible(options.preemptible);
   spec.set_max_restarts(options.max_restarts);
+  spec.set_array_limit(options.max_concurrent);
   for (const int port : options.ports) spec.add_endpoints()->set_port(port);
   if (options.grace) *spec.mutable_grace_period() = ToProto(absl::Seconds(*options.grace));
   for (const auto& [event, action] :
@@ -161,14 +163,22 @@ Outcome Run(const Globals& globals, const RunOptions& options) {
   v1::SubmitJobRequest request;
   ASSIGN_OR_RETURN(*request.mutable_spec(), SpecOf(options));
   request.set_array_size(options.array);
-  request.set_idempotency_key(RandomHex(16));
   ASSIGN_OR_RETURN(const std::shared_ptr<Client> client, Client::Find(globals));
+  return SubmitAndFollow(globals, options, client, std::move(request));
+}
+
+Outcome SubmitAndFollow(const Globals& globals, const RunOptions& options,
+                        const std::shared_ptr<Client>& client, v1::SubmitJobRequest request) {
+  request.set_idempotency_key(RandomHex(16));
   RETURN_IF_ERROR(ResolveDependencies(*client, *request.mutable_spec()->mutable_after()));
-  ASSIGN_OR_RETURN(*request.mutable_spec()->mutable_context_digest(),
+  ASSIGN_OR_RETURN(const UploadedContext context,
                    UploadContext(*client, options.context, absl::StrJoin(options.command, " ")));
+  context.AddTo(*request.mutable_spec());
   ASSIGN_OR_RETURN(const v1::SubmitResponse response,
                    client->Call(&Client::Stub::SubmitJob, request));
   PrintWarnings(response.warnings());
+  if (!response.array().empty() && isatty(STDERR_FILENO) == 1)
+    std::cerr << "drover: together they are " << response.array() << '\n';
   if (options.detach) {
     PrintReferences(globals, response);
     return 0;

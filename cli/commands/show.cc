@@ -20,6 +20,7 @@
 #include "common/base/text.h"
 #include "common/base/time.h"
 #include "common/config/yaml.h"
+#include "common/model/hparams.h"
 #include "common/model/pod.h"
 
 namespace drover::cli {
@@ -37,7 +38,8 @@ void DescribeVariablesAndMounts(const v1::Container& container, Table& table) {
     table.Add({"  Mount", mount.volume() + " at " + mount.path()});
 }
 
-void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table) {
+void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table,
+                   const std::string& hparams_json = "") {
   for (const v1::Role& role : spec.roles()) {
     const v1::Resources& resources = role.resources();
     std::string needs =
@@ -61,9 +63,12 @@ void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table) {
     for (const v1::Container* container : ContainersOf(role)) {
       if (container != &role.container())
         table.Add({"  Container " + container->name(), container->image()});
-      std::vector<std::string> words(container->command().begin(), container->command().end());
+      v1::Container shown;
+      for (const std::string& word : UserCommandOf(*container)) shown.add_command(word);
+      SubstituteHparams(FlattenHparams(hparams_json, /*with_groups=*/true), shown);
+      std::vector<std::string> words = UserCommandOf(shown);
       words.insert(words.end(), container->args().begin(), container->args().end());
-      table.Add({"  Command", absl::StrJoin(words, " ")});
+      table.Add({"  Command", CommandLineOf(words)});
       std::set<std::string> names;
       for (const auto& variable : container->environment()) {
         if (!variable.first.starts_with("DROVER_")) names.insert(variable.first);
@@ -76,7 +81,8 @@ void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table) {
 
 // The rows that jobs and experiments have in common.
 template <typename Record>
-Table Heading(Reference reference, const Record& record, const v1::JobSpec& spec) {
+Table Heading(Reference reference, const Record& record, const v1::JobSpec& spec,
+              const std::string& hparams_json = "") {
   Table table;
   table.Add({reference.is_job() ? "Job" : "Experiment", reference.ToString()});
   table.Add({"Name", record.name()});
@@ -94,8 +100,22 @@ Table Heading(Reference reference, const Record& record, const v1::JobSpec& spec
   if (!spec.after().empty()) table.Add({"After", absl::StrJoin(spec.after(), ", ")});
   table.Add({"Submitted", LocalTime(record.create_time())});
   if (record.has_end_time()) table.Add({"Finished", LocalTime(record.end_time())});
-  DescribeRoles(spec, /*in_full=*/false, table);
+  DescribeRoles(spec, /*in_full=*/false, table, hparams_json);
+  if (spec.has_provenance()) table.Add({"Code", DescribeProvenance(spec.provenance())});
+  for (const v1::Input& input : spec.inputs())
+    table.Add({"Input " + input.name(), input.reference()});
+  if (!spec.setup().requirements().empty())
+    table.Add({"Requirements", Abridged(ToText(spec.setup().requirements()), 100)});
+  if (!spec.setup().command().empty()) table.Add({"Setup", spec.setup().command()});
   return table;
+}
+
+// Such as "2", or "2 (GPUs 4,5)".
+std::string DescribeSlots(const v1::Attempt& attempt) {
+  const std::string count = absl::StrCat(attempt.slot_millis() / 1000.0);
+  return attempt.on_gpus() ? absl::StrCat(count, attempt.slots_size() > 1 ? " (GPUs " : " (GPU ",
+                                          absl::StrJoin(attempt.slots(), ","), ")")
+                           : count;
 }
 
 void DescribeFiles(const v1::Job& job, Table& table) {
@@ -111,9 +131,20 @@ void DescribeFiles(const v1::Job& job, Table& table) {
   }
 }
 
-void PrintJob(const v1::GetJobResponse& found) {
+void PrintJob(const v1::GetJobResponse& found, bool csv) {
   const v1::Job& job = found.job();
-  Table table = Heading(JobId{job.id()}, job, found.spec());
+  Table table = Heading(JobId{job.id()}, job, found.spec(),
+                        job.has_trial() ? job.trial().hparams_json() : found.spec().hparams_json());
+  std::set<std::string> images;
+  for (const v1::Attempt& attempt : found.attempts()) {
+    if (!attempt.image_digest().empty() && images.insert(attempt.image_digest()).second)
+      table.Add({"Image digest", attempt.image_digest()});
+  }
+  if (job.has_array_index())
+    table.Add({"Array",
+               absl::StrCat(ArrayReference(JobId{ArrayOf(job)}), ", index ", job.array_index())});
+  if (!found.spec().hparams_json().empty())
+    table.Add({"Hyperparameters", DescribeHparams(found.spec().hparams_json())});
   if (const v1::Origin& origin = found.spec().origin(); found.spec().has_origin())
     table.Add({"Kind", absl::StrCat(origin.kind(), " (", origin.api_version(), ")",
                                     origin.cron().empty() ? "" : ", from " + origin.cron())});
@@ -129,12 +160,16 @@ void PrintJob(const v1::GetJobResponse& found) {
     table.Add({"Trial", absl::StrCat(trial.number(), " of ",
                                      Reference(ExperimentId{trial.experiment_id()}).ToString())});
     table.Add({"Hyperparameters", DescribeHparams(trial.hparams_json())});
+    if (trial.parent_job_id() != 0)
+      table.Add({"Generation",
+                 absl::StrCat(trial.generation(), ", going on from job/", trial.parent_job_id())});
     if (trial.has_best_value())
       table.Add({"Best", absl::StrCat(trial.best_value(), " at step ", trial.best_step())});
   }
   if (job.has_latest_checkpoint()) table.Add({"Last checkpoint", PathOf(job.latest_checkpoint())});
   DescribeFiles(job, table);
-  table.Print(std::cout);
+  table.Print(std::cout, csv);
+  if (csv) return;
   if (!found.status_json().empty())
     std::cout << '\n' << ToYaml({{"status", Json::parse(found.status_json())}});
   if (found.attempts().empty()) return;
@@ -147,16 +182,15 @@ void PrintJob(const v1::GetJobResponse& found) {
                          : attempt.has_start_time() ? "running"
                                                     : "starting";
     if (!attempt.stop_reason().empty()) absl::StrAppend(&result, " (", attempt.stop_reason(), ")");
-    attempts.Add({absl::StrCat(attempt.id()), attempt.role(), absl::StrCat(attempt.rank()),
-                  attempt.agent(), absl::StrJoin(attempt.slots(), ","),
-                  LocalTime(attempt.start_time()),
+    attempts.Add({absl::StrCat(attempt.number()), attempt.role(), absl::StrCat(attempt.rank()),
+                  attempt.agent(), DescribeSlots(attempt), LocalTime(attempt.start_time()),
                   Elapsed(attempt.start_time(), attempt.end_time()), result});
   }
   std::cout << '\n';
   attempts.Print(std::cout);
 }
 
-absl::Status PrintExperiment(Client& client, const v1::GetExperimentResponse& found) {
+absl::Status PrintExperiment(Client& client, const v1::GetExperimentResponse& found, bool csv) {
   const v1::Experiment& experiment = found.experiment();
   const v1::ExperimentSpec& spec = found.spec();
   Table table = Heading(ExperimentId{experiment.id()}, experiment, spec.trial());
@@ -167,7 +201,7 @@ absl::Status PrintExperiment(Client& client, const v1::GetExperimentResponse& fo
                                       experiment.metric(), ", with seed ", spec.seed())});
   table.Add({"Progress", DescribeProgress(experiment)});
   RETURN_IF_ERROR(DescribeBestTrial(client, found, table));
-  table.Print(std::cout);
+  table.Print(std::cout, csv);
   return absl::OkStatus();
 }
 
@@ -203,13 +237,23 @@ absl::Status DescribeBestTrial(Client& client, const v1::GetExperimentResponse& 
   ASSIGN_OR_RETURN(const std::optional<v1::Checkpoint> checkpoint, BestCheckpoint(client, found));
   const bool matches = checkpoint && checkpoint->job_id() == experiment.best_job_id() &&
                        checkpoint->value() == trial.best_value();
-  table.Add({"  Checkpoint", matches ? PathOf(checkpoint->location()) : "none with that value"});
+  if (!best.job().saved_files().empty() || best.job().output_bytes() > 0)
+    table.Add({"  Files", absl::StrCat("see drover ls experiment/", experiment.id())});
+  if (checkpoint || best.job().has_latest_checkpoint())
+    table.Add({"  Checkpoint", matches ? PathOf(checkpoint->location()) : "none with that value"});
   if (!checkpoint || matches) return absl::OkStatus();
   table.Add({"Best checkpoint", PathOf(checkpoint->location())});
   table.Add({"  " + experiment.metric(),
              absl::StrCat(checkpoint->value(), " at step ", checkpoint->location().step(), " of ",
                           Reference(JobId{checkpoint->job_id()}).ToString())});
   return absl::OkStatus();
+}
+
+std::string DescribeProvenance(const v1::Provenance& provenance) {
+  return absl::StrCat("commit ", provenance.commit(),
+                      provenance.branch().empty() ? "" : " on " + provenance.branch(),
+                      provenance.remote().empty() ? "" : " of " + provenance.remote(),
+                      provenance.dirty() ? ", with uncommitted changes" : "");
 }
 
 std::string DescribeProgress(const v1::Experiment& experiment) {
@@ -243,14 +287,14 @@ Outcome Show(const Globals& globals, const std::string& text) {
   if (!reference.ok()) return ShowObject(globals, *client, text);
   if (reference->is_job()) {
     ASSIGN_OR_RETURN(const v1::GetJobResponse found, client->GetJob(reference->id));
-    globals.json() ? PrintFlat(found, "job") : PrintJob(found);
+    globals.json() ? PrintFlat(found, "job") : PrintJob(found, globals.csv());
     return 0;
   }
   ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, client->GetExperiment(reference->id));
   if (globals.json()) {
     PrintFlat(found, "experiment");
   } else {
-    RETURN_IF_ERROR(PrintExperiment(*client, found));
+    RETURN_IF_ERROR(PrintExperiment(*client, found, globals.csv()));
   }
   return 0;
 }

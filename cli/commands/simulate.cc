@@ -75,7 +75,7 @@ void WarnOfRefusals(const simulator::Trace& trace, const simulator::ReplayResult
   if (refused > kMaxListed) std::cerr << "warning: nor did " << refused - kMaxListed << " more\n";
 }
 
-void PrintSummary(const nlohmann::ordered_json& summary) {
+void PrintSummary(const nlohmann::ordered_json& summary, bool csv) {
   const auto shown = [](const nlohmann::ordered_json& value) {
     return value.is_string() ? value.get<std::string>() : value.dump();
   };
@@ -83,7 +83,7 @@ void PrintSummary(const nlohmann::ordered_json& summary) {
   for (const auto& figure : summary.items()) {
     if (!figure.value().is_array()) figures.Add({figure.key(), shown(figure.value())});
   }
-  figures.Print(std::cout);
+  figures.Print(std::cout, csv);
   for (const auto& list : summary.items()) {
     if (!list.value().is_array() || list.value().size() < 2) continue;
     Table table;
@@ -97,7 +97,7 @@ void PrintSummary(const nlohmann::ordered_json& summary) {
       table.Add(row);
     }
     std::cout << '\n';
-    table.Print(std::cout);
+    table.Print(std::cout, csv);
   }
 }
 
@@ -129,7 +129,7 @@ Outcome Simulate(const Globals& globals, const SimulateOptions& options) {
   }
   if (!options.placements.empty())
     RETURN_IF_ERROR(WriteOutputFile(options.placements, PlacementsCsv(trace, placements)));
-  globals.json() ? PrintJson(summary) : PrintSummary(summary);
+  globals.json() ? PrintJson(summary) : PrintSummary(summary, globals.csv());
   return 0;
 }
 

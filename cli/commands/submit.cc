@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cli/client/context.h"
+#include "cli/client/git.h"
 #include "cli/commands/arguments.h"
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
@@ -37,9 +38,9 @@ std::optional<std::string> ReadValidFile(const std::string& name, bool show_warn
 
 }  // namespace
 
-absl::StatusOr<std::string> UploadContext(Client& client, const std::string& folder,
-                                          const std::string& command) {
-  if (folder.empty()) return "";
+absl::StatusOr<UploadedContext> UploadContext(Client& client, const std::string& folder,
+                                              const std::string& command) {
+  if (folder.empty()) return UploadedContext();
   ASSIGN_OR_RETURN(const PackedContext packed, PackContext(folder, command));
   std::cerr << "drover: " << Printable(DescribeContext(folder, packed)) << '\n';
   PrintWarnings(packed.warnings);
@@ -56,7 +57,7 @@ absl::StatusOr<std::string> UploadContext(Client& client, const std::string& fol
         writer->WritesDone();
         return FromGrpc(writer->Finish());
       }));
-  return response.digest();
+  return UploadedContext{response.digest(), ReadProvenance(folder, packed.left_out)};
 }
 
 void PrintReferences(const Globals& globals, const v1::SubmitResponse& response) {
@@ -83,8 +84,9 @@ Outcome ApplyText(const Globals& globals, const ApplyOptions& options, std::stri
   request.set_determined(options.determined);
   request.set_idempotency_key(RandomHex(16));
   ASSIGN_OR_RETURN(
-      *request.mutable_context_digest(),
+      const UploadedContext context,
       UploadContext(*client, options.dry_run ? "" : options.context, request.content()));
+  context.AddTo(request);
   ASSIGN_OR_RETURN(const v1::SubmitResponse response, client->Call(&Client::Stub::Apply, request));
   PrintWarnings(response.warnings());
   if (options.dry_run) {

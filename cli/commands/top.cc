@@ -116,12 +116,12 @@ Outcome Top(const Globals& globals, const std::string& pool) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
   for (;; absl::SleepFor(absl::Seconds(2))) {
     ASSIGN_OR_RETURN(const auto tables, FetchTables(*client, pool));
-    if (isatty(STDOUT_FILENO) == 1) {
+    if (isatty(STDOUT_FILENO) == 1 && !globals.csv()) {
       std::cout << FitToScreen(tables, ScreenSize()) << std::flush;
       continue;
     }
     for (const Table& table : tables)
-      table.Print(std::cout << (&table == tables.data() ? "" : "\n"));
+      table.Print(std::cout << (&table == tables.data() ? "" : "\n"), globals.csv());
     return 0;
   }
 }

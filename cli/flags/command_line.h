@@ -53,8 +53,14 @@ struct CommandLine {
 // help group that later flags would join.
 void AddJobFlags(CLI::App& command, RunOptions& options);
 
+// Adds the flags that select jobs and experiments.
+void AddFilterFlags(CLI::App& command, FilterOptions& options);
+// Adds --slots and --nodes, and returns the latter.
+CLI::Option* AddSlotFlags(CLI::App& command, RunOptions& options);
+
 // Each declares the commands of one file in this folder.
 void AddSubmitting(CommandLine& line);
+void AddResearch(CommandLine& line);
 void AddArena(CommandLine& line);
 void AddInteractive(CommandLine& line);
 void AddViews(CommandLine& line);

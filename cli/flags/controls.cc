@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/flags/command_line.h"
+#include "common/base/limits.h"
 
 namespace drover::cli {
 
@@ -25,16 +26,24 @@ void AddControls(CommandLine& line) {
       control.verb = verb;
       return Control(line.globals, control);
     });
-    command.add_option("ref", control.references, kReferenceHelp)->required();
+    const bool takes_filters = command.get_name() != "restart" && command.get_name() != "complete";
+    command
+        .add_option("ref", control.references,
+                    "Such as job/12, array/12, experiment/3 or tfjob/mnist")
+        ->required(!takes_filters);
+    if (takes_filters) AddFilterFlags(command, control.filter);
     if (command.get_name() != "restart") continue;
     CLI::Option* role = command.add_option("--role", control.role, "Only this role's");
     command.add_option("--replica", control.replica, "Only this one of them, from 0")->needs(role);
   }
   auto& file = line.NewValue<std::string>();
-  CLI::App& continue_command =
-      line.Add("continue", "Run a finished experiment's trials again, from their checkpoints",
-               [&] { return Continue(line.globals, argument, file); });
+  auto& more_trials = line.NewValue<int64_t>();
+  CLI::App& continue_command = line.Add(
+      "continue", "Run a finished experiment's trials again from their checkpoints, or add more",
+      [&] { return Continue(line.globals, argument, file, more_trials); });
   continue_command.add_option("ref", argument, "Such as experiment/3")->required();
+  continue_command.add_option("--trials", more_trials, "Add this many trials instead")
+      ->check(CLI::Range(int64_t{1}, int64_t{limits::kLiveJobs}));
   continue_command.add_option("-f,--file", file,
                               "YAML to lay over its file, such as a later max_length");
   line.Add("delete", "Delete finished work with its logs and files, or an object",

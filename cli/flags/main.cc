@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <iostream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,8 +31,10 @@ void Declare(CommandLine& line) {
       "The cluster is the one in --master, DROVER_MASTER or the file DROVER_CONFIG, and\n"
       "otherwise that of your login, or the local one. DROVER_TOKEN overrides the file's token.\n\n"
       "  drover up --detach\n  drover run -- echo hello\n"
-      "  drover apply -f search.yaml --context . --follow");
+      "  drover sweep --param lr=log:1e-5:1e-1 --metric val_loss --context . -- python train.py "
+      "--lr {{lr}}");
   AddSubmitting(line);
+  AddResearch(line);
   AddArena(line);
   AddInteractive(line);
   AddViews(line);
@@ -48,6 +51,14 @@ int UnknownCommand(const CLI::App& app, const std::string& word) {
   return 2;
 }
 
+bool PrintsTable(const CLI::App& app) {
+  const CLI::App* command = &app;
+  while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+  return std::set<std::string>{"audit", "compare",  "list", "ls",   "metrics",
+                               "show",  "simulate", "top",  "usage"}
+      .contains(command->get_name());
+}
+
 // Rejects values that the parser accepted but that the user probably did not mean.
 absl::Status CheckValues(const CommandLine& line) {
   const CLI::App* command = &line.app;
@@ -57,14 +68,17 @@ absl::Status CheckValues(const CommandLine& line) {
     const CLI::Option* option = command->get_option_no_throw(word);
     return option != nullptr ? option : line.app.get_option_no_throw(word);
   };
-  const bool submits = command->get_option_no_throw("--context") != nullptr;
+  // An empty filter would select everything.
+  const bool refuses_empty =
+      command->get_option_no_throw("--context") != nullptr ||
+      (command->get_option_no_throw("--mine") != nullptr && command->get_name() != "list");
   for (size_t at = 0; at + 1 < line.words.size(); ++at) {
     const CLI::Option* flag = find_flag(line.words[at]);
     if (flag == nullptr || flag->get_items_expected_min() == 0) continue;
     // An unset shell variable leads to either case: the next flag taken as the value, or an empty
     // value.
     if (const std::string& value = line.words[++at];
-        find_flag(value) != nullptr || (submits && value.empty()))
+        find_flag(value) != nullptr || (refuses_empty && value.empty()))
       return Invalid(flag->get_name(), ": its value is missing");
   }
   for (const CLI::Option* option : command->parse_order()) {
@@ -106,8 +120,8 @@ int Main(std::vector<std::string> words) {
     std::cerr << app.help();
     return 2;
   }
-  if (line.globals.output == "csv" && !app.got_subcommand("usage")) {
-    std::cerr << "drover: only usage prints CSV\n";
+  if (line.globals.csv() && !PrintsTable(app)) {
+    std::cerr << "drover: this command prints no table, so it has no CSV\n";
     return 2;
   }
   if (const absl::Status checked = CheckValues(line); !checked.ok()) {

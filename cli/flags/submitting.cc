@@ -22,6 +22,14 @@ void AddSchedulingFlags(CLI::App& command, SchedulingOptions& options) {
       ->allow_extra_args(false);
   command.add_flag("--no-keep-files", options.discard_files,
                    "Do not keep what it writes in its working directory");
+  command
+      .add_option("--input", options.inputs,
+                  "NAME=REF: wait for that job, and have its files in ./NAME")
+      ->allow_extra_args(false);
+  command.add_option("--requirements", options.requirements,
+                     "A requirements file, which each node installs once");
+  command.add_option("--setup", options.setup,
+                     "A shell command that each node runs once beforehand");
   command.option_defaults()->group("Scheduling");
   command.add_option("--queue", options.queue, "The pool's queue (default: default)");
   command.add_option("--time-limit", options.time_limit,
@@ -90,15 +98,14 @@ void AddRun(CommandLine& line) {
       });
   run.footer("  drover run --slots 2 --image pytorch/pytorch --context . -- python train.py");
   run.add_option("command", options.command, "The command, after --");
-  run.add_option(
-      "--slots,--gpus", options.slots,
-      "GPUs or CPU slots: part of one, such as 0.25, or more than an agent has (default: 1)");
-  CLI::Option* nodes =
-      run.add_option("--nodes", options.nodes, "Divide the slots evenly among this many agents")
-          ->check(CLI::Range(1, limits::kTasksPerJob));
-  run.add_option("--array", options.array,
-                 "Submit this many jobs, each with its DROVER_ARRAY_INDEX")
-      ->check(CLI::Range(1, limits::kArraySize));
+  CLI::Option* nodes = AddSlotFlags(run, options);
+  CLI::Option* array = run.add_option("--array", options.array,
+                                      "Submit this many jobs, each with its DROVER_ARRAY_INDEX")
+                           ->check(CLI::Range(1, limits::kArraySize));
+  run.add_option("--max-concurrent", options.max_concurrent,
+                 "Run at most this many of the array's jobs at once")
+      ->check(CLI::Range(1, limits::kArraySize))
+      ->needs(array);
   run.add_option("--replicas", options.replicas,
                  "Run this many tasks together, each with its DROVER_RANK")
       ->check(CLI::Range(1, limits::kTasksPerJob))
@@ -108,6 +115,15 @@ void AddRun(CommandLine& line) {
 }
 
 }  // namespace
+
+CLI::Option* AddSlotFlags(CLI::App& command, RunOptions& options) {
+  command.add_option(
+      "--slots,--gpus", options.slots,
+      "GPUs or CPU slots: part of one, such as 0.25, or more than an agent has (default: 1)");
+  return command
+      .add_option("--nodes", options.nodes, "Divide the slots evenly among this many agents")
+      ->check(CLI::Range(1, limits::kTasksPerJob));
+}
 
 void AddJobFlags(CLI::App& command, RunOptions& options) {
   command.add_option("--image", options.image,

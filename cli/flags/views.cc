@@ -8,6 +8,21 @@
 
 namespace drover::cli {
 
+void AddFilterFlags(CLI::App& command, FilterOptions& options) {
+  CLI::Option* mine = command.add_flag("--mine", options.mine, "Only your own");
+  command.add_option("--phase", options.phases, "Only these phases, such as queued,running")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--label", options.label, "Only with this label");
+  command.add_option("--name", options.name, "Only with this in their name");
+  command.add_option("--since", options.since,
+                     "Only those submitted since a date, or a time ago such as 2h");
+  command.add_option("--pool", options.pool, "Only in this pool");
+  command.add_option("--queue", options.queue, "Only in this queue");
+  command.add_option("--workspace", options.workspace, "Only in this workspace");
+  command.add_option("--owner", options.owner, "Only this user's")->excludes(mine);
+}
+
 void AddViews(CommandLine& line) {
   auto& list_options = line.NewValue<ListOptions>();
   auto& logs_options = line.NewValue<LogsOptions>();
@@ -17,18 +32,14 @@ void AddViews(CommandLine& line) {
   CLI::App& list = line.Add("list", "List live and finished things",
                             [&] { return List(line.globals, list_options); });
   list.add_option("kind", list_options.kind,
-                  "jobs, experiments, trials, checkpoints, agents, instances, pools, queues, "
-                  "objects, or a kind such as secrets")
-      ->required();
-  list.add_option("ref", list_options.reference, "Whose trials or checkpoints");
-  list.add_option("--phase", list_options.phases, "Only these phases, such as queued,running")
-      ->delimiter(',')
-      ->allow_extra_args(false);
-  list.add_option("--pool", list_options.pool, "Only in this pool");
-  list.add_option("--queue", list_options.queue, "Only in this queue");
-  list.add_option("--workspace", list_options.workspace, "Only in this workspace");
-  list.add_option("--owner", list_options.owner, "Only this user's");
-  list.add_option("--label", list_options.label, "Only with this label");
+                  "jobs (the default), experiments, trials, checkpoints, agents, instances, pools, "
+                  "queues, objects, or a kind such as secrets")
+      ->default_val("jobs");
+  list.add_option("ref", list_options.reference,
+                  "Whose trials or checkpoints, or an array for its jobs");
+  AddFilterFlags(list, list_options.filter);
+  list.add_option("--sort", list_options.sort, "By this column, such as name or ran");
+  list.add_flag("--reverse", list_options.reverse, "In the opposite order");
   list.add_flag("--deleted", list_options.deleted,
                 "Also checkpoints that were cleaned up, or are incomplete");
   line.Add("show", "Describe a job, an experiment or an object",
@@ -39,6 +50,11 @@ void AddViews(CommandLine& line) {
       line.Add("logs", "Print a job's output", [&] { return Logs(line.globals, logs_options); });
   logs.add_option("ref", logs_options.reference, kReferenceHelp)->required();
   logs.add_flag("-f,--follow", logs_options.follow, "Go on until it has finished");
+  logs.add_option("-n,--tail", logs_options.tail, "Only the last so many lines")
+      ->check(CLI::Range(0, 10'000'000));
+  logs.add_option("--since", logs_options.since,
+                  "Only since a date and time, or a time ago such as 10m");
+  logs.add_flag("-t,--timestamps", logs_options.timestamps, "Put the time before each line");
   logs.add_option("--rank", logs_options.rank, "Only this task's");
   auto& metrics_options = line.NewValue<MetricsOptions>();
   CLI::App& metrics =

@@ -12,10 +12,11 @@ using Outcome = absl::StatusOr<int>;
 // The flags that every command takes.
 struct Globals {
   std::string master;
-  // "table" or "json", or for usage "csv".
+  // "table", "json" or "csv".
   std::string output = "table";
 
   bool json() const { return output == "json"; }
+  bool csv() const { return output == "csv"; }
 };
 
 }  // namespace drover::cli

@@ -115,8 +115,8 @@ ordered_json ToJson(const Message& message) {
 
 void PrintJson(const ordered_json& value) { std::cout << Dump(value, 2) << '\n'; }
 
-void JsonArrayPrinter::Add(const Message& message) {
-  std::cout << (std::exchange(empty_, false) ? "[\n" : ",\n") << Dump(ToJson(message), -1);
+void JsonArrayPrinter::Add(const ordered_json& value) {
+  std::cout << (std::exchange(empty_, false) ? "[\n" : ",\n") << Dump(value, -1);
 }
 
 void JsonArrayPrinter::Finish() const { std::cout << (empty_ ? "[]\n" : "\n]\n"); }

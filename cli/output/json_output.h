@@ -15,7 +15,7 @@ void PrintJson(const nlohmann::ordered_json& value);
 // Prints one array, element by element, so that a long list is never held in memory.
 class JsonArrayPrinter {
  public:
-  void Add(const google::protobuf::Message& message);
+  void Add(const nlohmann::ordered_json& value);
   void Finish() const;
 
  private:

@@ -30,15 +30,28 @@ class Canvas {
     }
   }
 
+  void Label(double x, double y, char letter) {
+    const int64_t column = std::lround(x * static_cast<double>(2 * cells_[0].size() - 1)) / 2;
+    std::vector<unsigned>& row =
+        cells_.at(std::lround((1 - y) * static_cast<double>(4 * cells_.size() - 1)) / 4);
+    auto cell = row.begin() + column;
+    while (*cell >= kLetter && cell != row.begin()) --cell;
+    *cell = kLetter + letter;
+  }
+
   // From the top, in UTF-8. The dots are the low bits of U+2800 to U+28FF.
   std::string Row(int row) const {
     std::string text;
     for (const unsigned bits : cells_[row])
-      text += bits == 0 ? " " : absl::StrFormat("\xe2%c%c", 0xa0 | bits >> 6, 0x80 | (bits & 0x3f));
+      text += bits >= kLetter ? std::string(1, static_cast<char>(bits - kLetter))
+              : bits == 0     ? " "
+                              : absl::StrFormat("\xe2%c%c", 0xa0 | bits >> 6, 0x80 | (bits & 0x3f));
     return text;
   }
 
  private:
+  // A cell holds its dots, or this plus a character.
+  static constexpr unsigned kLetter = 256;
   std::vector<std::vector<unsigned>> cells_;
 };
 
@@ -46,19 +59,29 @@ struct Stroke {
   double step, mean, low, high;
 };
 
-}  // namespace
-
-std::string Plot(const v1::Curve& curve, int columns, int rows, bool logarithmic) {
-  const auto scaled = [&](double value) { return logarithmic ? std::log10(value) : value; };
+std::vector<Stroke> StrokesOf(const v1::Curve& curve, bool logarithmic) {
   std::vector<Stroke> strokes;
   for (int i = 0; i < curve.steps_size(); ++i) {
     if (logarithmic && curve.highs(i) <= 0) continue;
     const auto shown = [&](double value) {
-      return scaled(logarithmic && value <= 0 ? curve.highs(i) : value);
+      return logarithmic ? std::log10(value <= 0 ? curve.highs(i) : value) : value;
     };
     strokes.push_back({static_cast<double>(curve.steps(i)), shown(curve.means(i)),
                        shown(curve.lows(i)), shown(curve.highs(i))});
   }
+  return strokes;
+}
+
+}  // namespace
+
+std::string Plot(const std::vector<v1::Curve>& curves, int columns, int rows, bool logarithmic) {
+  std::vector<std::vector<Stroke>> lines;
+  std::vector<Stroke> strokes;
+  for (const v1::Curve& curve : curves) {
+    const std::vector<Stroke>& line = lines.emplace_back(StrokesOf(curve, logarithmic));
+    strokes.insert(strokes.end(), line.begin(), line.end());
+  }
+  std::ranges::sort(strokes, {}, &Stroke::step);
   if (strokes.empty()) return "  It has no value that can be drawn.\n";
   const double low = std::ranges::min(strokes, {}, &Stroke::low).low;
   const double high = std::ranges::max(strokes, {}, &Stroke::high).high;
@@ -72,11 +95,18 @@ std::string Plot(const v1::Curve& curve, int columns, int rows, bool logarithmic
 
   constexpr int kMargin = 12;
   Canvas canvas(columns - kMargin, rows);
-  const Stroke* before = strokes.data();
-  for (const Stroke& stroke : strokes) {
-    canvas.Line(x(*before), y(before->mean), x(stroke), y(stroke.mean));
-    canvas.Line(x(stroke), y(stroke.low), x(stroke), y(stroke.high));
-    before = &stroke;
+  for (const std::vector<Stroke>& line : lines) {
+    const Stroke* before = line.data();
+    for (const Stroke& stroke : line) {
+      canvas.Line(x(*before), y(before->mean), x(stroke), y(stroke.mean));
+      canvas.Line(x(stroke), y(stroke.low), x(stroke), y(stroke.high));
+      before = &stroke;
+    }
+  }
+  for (size_t index = 0; index < lines.size() && lines.size() > 1; ++index) {
+    if (!lines[index].empty())
+      canvas.Label(x(lines[index].back()), y(lines[index].back().mean),
+                   static_cast<char>('A' + index));
   }
   std::string text;
   for (int row = 0; row < rows; ++row) {

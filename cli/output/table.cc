@@ -1,6 +1,9 @@
 #include "cli/output/table.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
@@ -8,9 +11,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "common/base/time.h"
+#include "common/config/csv.h"
 #include "common/model/bucket.h"
 #include "common/model/reference.h"
 
@@ -19,6 +24,19 @@ namespace {
 
 bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
 size_t Width(const std::string& text) { return std::ranges::count_if(text, StartsCharacter); }
+
+std::optional<double> SizeOfCell(const std::string& cell) {
+  static const RE2 kReference(R"((?:job|experiment)/(\d+))");
+  static const RE2 kDays(R"((\d+)d(.*))");
+  double number = 0;
+  if (absl::SimpleAtod(cell, &number) || RE2::FullMatch(cell, kReference, &number))
+    return std::isnan(number) ? std::nullopt : std::optional(number);
+  std::string rest = cell;
+  RE2::FullMatch(cell, kDays, &number, &rest);
+  absl::Duration duration;
+  if (cell.empty() || !absl::ParseDuration("0s" + rest, &duration)) return std::nullopt;
+  return absl::ToDoubleSeconds(duration + absl::Hours(24 * number));
+}
 
 void AppendHparams(const nlohmann::json& value, const std::string& path, std::string& text) {
   if (value.is_object()) {
@@ -35,7 +53,11 @@ void AppendHparams(const nlohmann::json& value, const std::string& path, std::st
 
 }  // namespace
 
-void Table::Print(std::ostream& out) const {
+void Table::Print(std::ostream& out, bool csv) const {
+  if (csv) {
+    for (const std::vector<std::string>& row : rows_) out << CsvLine(row);
+    return;
+  }
   const auto shown = [](const std::string& cell) { return cell.empty() ? "-" : Printable(cell); };
   std::vector<size_t> widths;
   for (const std::vector<std::string>& row : rows_) {
@@ -117,6 +139,22 @@ std::string PathOf(const v1::CheckpointLocation& checkpoint) {
     return absl::StrCat(UrlOf(checkpoint.bucket()), "/", checkpoint.folder(), "/",
                         checkpoint.name(), ".tar");
   return absl::StrCat(checkpoint.host_path(), "/", checkpoint.folder(), "/", checkpoint.name());
+}
+
+std::partial_ordering CompareCells(const std::string& a, const std::string& b) {
+  const std::optional<double> first = SizeOfCell(a);
+  const std::optional<double> second = SizeOfCell(b);
+  if (first && second) return *first <=> *second;
+  return std::pair(!first, a) <=> std::pair(!second, b);
+}
+
+std::string CommandLineOf(const std::vector<std::string>& words) {
+  static const RE2 kPlain(R"([\w%+,./:=@{}-]+)");
+  return absl::StrJoin(words, " ", [](std::string* out, const std::string& word) {
+    *out += RE2::FullMatch(word, kPlain)
+                ? word
+                : "'" + absl::StrReplaceAll(word, {{"'", R"('\'')"}}) + "'";
+  });
 }
 
 }  // namespace drover::cli

@@ -3,6 +3,7 @@
 #include <absl/strings/string_view.h>
 #include <google/protobuf/timestamp.pb.h>
 
+#include <compare>
 #include <ostream>
 #include <string>
 #include <utility>
@@ -17,7 +18,7 @@ namespace drover::cli {
 class Table {
  public:
   void Add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
-  void Print(std::ostream& out) const;
+  void Print(std::ostream& out, bool csv = false) const;
 
  private:
   std::vector<std::vector<std::string>> rows_;
@@ -48,5 +49,11 @@ std::string DescribeTrialPhase(const v1::Job& job);
 // Says why the agent, or any of its slots, is out of use. Empty if all of it is usable.
 std::string DescribeUnavailability(const v1::Agent& agent);
 std::string PathOf(const v1::CheckpointLocation& checkpoint);
+
+// Orders two cells: numbers, references and durations by their size, and other text by its bytes.
+std::partial_ordering CompareCells(const std::string& a, const std::string& b);
+
+// The words as one would type them into a shell.
+std::string CommandLineOf(const std::vector<std::string>& words);
 
 }  // namespace drover::cli

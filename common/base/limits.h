@@ -81,6 +81,15 @@ inline constexpr size_t kChunkBytes = 256 * kKiB;
 
 inline constexpr size_t kPieceBytes = 64 * kKiB;
 
+inline constexpr int kInputs = 32;
+inline constexpr size_t kDiffBytes = 256 * kKiB;
+inline constexpr size_t kRequirementsBytes = 512 * kKiB;
+inline constexpr int kEventFiles = 1000;
+// A larger record of an event file is skipped, and so is a longer line of output.
+inline constexpr size_t kEventBytes = kMiB;
+inline constexpr size_t kMetricLineBytes = 16 * kKiB;
+inline constexpr int kPopulation = 1000;
+
 inline constexpr int kEndpoints = 64;
 inline constexpr int kHostPorts = 256;
 inline constexpr int kSources = 1000;

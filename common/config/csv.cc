@@ -18,6 +18,8 @@ namespace drover {
 namespace {
 
 bool LooksLikeFormula(absl::string_view cell) {
+  static const RE2 kNegativeNumber(R"(-\d+(\.\d+)?([eE][-+]?\d+)?)");
+  if (RE2::FullMatch({cell.data(), cell.size()}, kNegativeNumber)) return false;
   const size_t first = cell.find_first_not_of('\'');
   return first != absl::string_view::npos &&
          absl::string_view("=+-@\t\r").find(cell[first]) != absl::string_view::npos;

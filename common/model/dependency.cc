@@ -1,5 +1,7 @@
 #include "common/model/dependency.h"
 
+#include <absl/strings/match.h>
+
 #include <array>
 
 #include "absl/strings/str_cat.h"
@@ -27,13 +29,21 @@ absl::StatusOr<Dependency> Dependency::Parse(absl::string_view text) {
       return Invalid(Quote(text), " must be a reference, alone or after ok:, any: or failed:");
     kind = static_cast<Kind>(index);
   }
+  if (absl::StartsWith(text, "array/")) {
+    ASSIGN_OR_RETURN(const JobId first, ParseArrayReference(text));
+    return Dependency{first, kind, /*is_array=*/true};
+  }
   ASSIGN_OR_RETURN(const Reference target, Reference::Parse(text));
   return Dependency{target, kind};
 }
 
 std::string Dependency::ToString() const {
   return absl::StrCat(kind == Kind::kOk ? "" : kDependencyPrefixes.at(static_cast<size_t>(kind)),
-                      target.ToString());
+                      TargetName());
+}
+
+std::string Dependency::TargetName() const {
+  return is_array ? ArrayReference(JobId{target.id}) : target.ToString();
 }
 
 bool Dependency::IsMetBy(v1::Phase phase) const {

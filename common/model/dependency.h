@@ -15,6 +15,8 @@ struct Dependency {
 
   // Returns the form that Parse reads. Kind::kOk gets no prefix.
   std::string ToString() const;
+  // Such as "job/12" or "array/12".
+  std::string TargetName() const;
   // Whether the dependency is met by a target that has finished in `phase`.
   bool IsMetBy(v1::Phase phase) const;
   // What the target must do: "complete", "end" or "fail".
@@ -24,6 +26,8 @@ struct Dependency {
 
   Reference target;
   Kind kind = Kind::kOk;
+  // The dependency is on the whole array whose first job is `target`.
+  bool is_array = false;
 };
 
 }  // namespace drover

@@ -1,5 +1,6 @@
 #include "common/model/pod.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
@@ -89,6 +90,10 @@ uint32_t AddressOfRank(const v1::TaskNetwork& network, int rank) {
 std::string DottedQuad(uint32_t address) {
   return absl::StrFormat("%d.%d.%d.%d", address >> 24, address >> 16 & 255, address >> 8 & 255,
                          address & 255);
+}
+
+std::string InputVariable(const std::string& name) {
+  return "DROVER_INPUT_" + absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}}));
 }
 
 }  // namespace drover

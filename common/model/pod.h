@@ -54,4 +54,7 @@ std::vector<const v1::Container*> ContainersOf(const Holder& holder) {
   return all;
 }
 
+// Returns the variable that holds the path of the input with this name.
+std::string InputVariable(const std::string& name);
+
 }  // namespace drover

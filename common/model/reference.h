@@ -35,6 +35,7 @@ std::string ArrayReference(JobId first);
 absl::StatusOr<JobId> ParseArrayReference(absl::string_view text);
 // The identifier of the first job of this job's array, or zero if it is not in one.
 inline int64_t ArrayOf(const v1::Job& job) {
+  if (job.array_first() != 0) return job.array_first();
   return job.has_array_index() ? job.id() - job.array_index() : 0;
 }
 

@@ -23,4 +23,9 @@ inline std::string SavedFilesName(int64_t job, int64_t attempt) {
 // DROVER_OUTPUT_DIR, where storage is a file system.
 inline std::string OutputName(int64_t job) { return absl::StrCat("job-", job, "-output"); }
 
+// Whether TensorBoard would read a file of this name.
+inline bool IsEventFile(absl::string_view path) {
+  return path.substr(path.rfind('/') + 1).find("tfevents") != absl::string_view::npos;
+}
+
 }  // namespace drover

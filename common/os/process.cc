@@ -117,7 +117,7 @@ absl::StatusOr<std::string> RunToEnd(const std::string& what, Spawn spawn, const
   ASSIGN_OR_RETURN(const pid_t pid, StartProcess(spawn));
   const absl::Time deadline = SteadyNow() + timeout;
   int status = 0;
-  for (; waitpid(pid, &status, WNOHANG) == 0; absl::SleepFor(absl::Milliseconds(20))) {
+  for (; waitpid(pid, &status, WNOHANG) == 0; absl::SleepFor(absl::Milliseconds(2))) {
     if (SteadyNow() < deadline) continue;
     kill(-pid, SIGKILL);
     waitpid(pid, &status, 0);

@@ -77,6 +77,9 @@ inline constexpr char kStartFile[] = "start";
 inline constexpr char kReportFile[] = "report";
 inline constexpr char kWorkFolder[] = "work";
 inline constexpr char kRunFolder[] = "run";
+inline constexpr char kInputsFolder[] = "inputs";
+// In a container, the result of its setup. On the node, a file that names that.
+inline constexpr char kEnvironment[] = "environment";
 inline constexpr char kVolumesFolder[] = "volumes";
 inline constexpr char kUsersFile[] = "passwd";
 inline constexpr char kGroupsFile[] = "group";

@@ -15,6 +15,7 @@
 #include "master/admission/host_access_policy.h"
 #include "master/admission/kubernetes_pool.h"
 #include "master/admission/pipeline.h"
+#include "master/authz/redaction.h"
 #include "master/authz/rules.h"
 #include "master/core/jobs/rendezvous.h"
 #include "master/formats/container.h"
@@ -22,6 +23,7 @@
 #include "master/formats/specs/job_spec.h"
 #include "master/formats/storage.h"
 #include "master/store/checkpoints.h"
+#include "master/store/history.h"
 
 namespace drover::admission {
 namespace {
@@ -80,7 +82,14 @@ absl::Status Pipeline::AuthorizeReferences(Request& request) const {
   std::vector<Reference> dependencies;
   for (const std::string& text : spec.after())
     dependencies.push_back(Dependency::Parse(text)->target);
-  return authorizer_.CheckRight(request.caller, config::kView, dependencies);
+  RETURN_IF_ERROR(authorizer_.CheckRight(request.caller, config::kView, dependencies));
+  for (v1::Input& input : *request.job.mutable_inputs()) {
+    const Reference source = Reference::Parse(input.reference()).value();
+    ASSIGN_OR_RETURN(const auto found, store::ReadOwnership(database_, {source}));
+    if (!found.contains(source)) return absl::NotFoundError("there is no " + source.ToString());
+    input.set_only_output(!authz::MaySeePrivateData(request.caller, found.at(source).owner));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Pipeline::AuthorizeHostAccess(Request& request) const {

@@ -68,6 +68,9 @@ absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
   if (trial.pool() == before.trial().pool()) trial.set_queue(before.trial().queue());
   if (trial.priority() == 0) trial.set_priority(before.trial().priority());
   trial.set_context_digest(before.trial().context_digest());
+  *trial.mutable_inputs() = before.trial().inputs();
+  if (before.trial().has_setup()) *trial.mutable_setup() = before.trial().setup();
+  if (before.trial().has_provenance()) *trial.mutable_provenance() = before.trial().provenance();
   *trial.mutable_secrets() = before.trial().secrets();
   if (before.trial().discard_files()) trial.set_discard_files(true);
   RETURN_IF_ERROR(pipeline.Admit({caller, trial, warnings, &*draft, &before}));

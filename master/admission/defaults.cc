@@ -9,6 +9,8 @@
 #include "common/base/time.h"
 #include "common/config/schema.h"
 #include "common/model/bucket.h"
+#include "common/model/dependency.h"
+#include "common/model/hparams.h"
 #include "common/model/object_key.h"
 #include "common/model/pod.h"
 #include "master/admission/host_access_policy.h"
@@ -76,6 +78,7 @@ absl::Status InheritContainerDefaults(const config::TaskDefaults& defaults, v1::
       }
     }
     if (defaults.startup_hook.empty()) continue;
+    if (!role.has_pod()) RememberUserCommand(*role.mutable_container());
     // The command stays a list of arguments, which the shell never parses.
     auto& words = role.has_pod() ? *role.mutable_container()->mutable_wrapper()
                                  : *role.mutable_container()->mutable_command();
@@ -156,6 +159,10 @@ absl::Status ApplyExperimentDefaults(Request& request) {
   if (trial.unmanaged() || request.continued != nullptr) return absl::OkStatus();
   const Json storage = formats::MergeStorage(request.config->checkpoint_storage, draft.storage);
   *draft.spec.mutable_retention() = formats::RetentionOf(storage);
+  // The next generation starts from each trial's latest checkpoint.
+  if (v1::Retention& retention = *draft.spec.mutable_retention();
+      draft.spec.searcher().population_size() > 0)
+    retention.set_trial_latest(std::max<int64_t>(retention.trial_latest(), 1));
   request.must_authorize_storage = true;
   return SetStorage(storage, trial);
 }
@@ -177,6 +184,14 @@ absl::Status Pipeline::Normalize(Request& request) const {
   if (spec.workspace().empty()) spec.set_workspace(DefaultWorkspaceFor(request.caller));
   if (spec.workspace() == "Uncategorized")
     spec.set_workspace(kDefaultWorkspace);  // Determined's name for it.
+  for (const v1::Input& input : spec.inputs()) {
+    const Reference source = Reference::Parse(input.reference()).value();
+    const auto awaits_source = [&](const std::string& text) {
+      return Dependency::Parse(text)->TargetName() == source.ToString();
+    };
+    if (std::none_of(spec.after().begin(), spec.after().end(), awaits_source))
+      spec.add_after(source.ToString());
+  }
   spec.set_secrets_owner(spec.secrets().empty() ? "" : request.caller.name);
   return absl::OkStatus();
 }

@@ -27,6 +27,7 @@ class DocumentAdmitter {
     flags.clear_idempotency_key();
     flags.clear_dry_run();
     flags.clear_workspace();
+    flags.clear_provenance();
     flags_digest_ = DigestOf(flags);
   }
 

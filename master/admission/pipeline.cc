@@ -45,6 +45,12 @@ absl::Status Pipeline::SealSecrets(Request& request) const {
     experiment.set_holds_warm_start(before->holds_warm_start());
     return absl::OkStatus();
   }
+  if (request.is_rerun && spec.checkpoint_storage().has_bucket()) {
+    v1::CheckpointStorage storage = std::exchange(*spec.mutable_checkpoint_storage(), {});
+    RETURN_IF_ERROR(vault_.Seal(spec));
+    *spec.mutable_checkpoint_storage() = std::move(storage);
+    return absl::OkStatus();
+  }
   // Sealing walks the whole spec, and a plain job can hold no secret.
   return request.experiment != nullptr || spec.has_network() ||
                  spec.checkpoint_storage().has_bucket() || spec.has_interactive()

@@ -23,6 +23,8 @@ struct Request {
   formats::ExperimentDraft* experiment = nullptr;
   // Set if `experiment` continues this finished experiment, whose storage it keeps.
   const v1::ExperimentSpec* continued = nullptr;
+  // Set if `job` has the storage of an earlier job, whose credential is sealed already.
+  bool is_rerun = false;
 
   // The pipeline fills in the remaining fields. All stages see the same settings.
   std::shared_ptr<const config::MasterConfig> config;

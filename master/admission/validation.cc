@@ -80,6 +80,8 @@ absl::Status Pipeline::Validate(Request& request) const {
   if (request.experiment != nullptr && config.rbac)
     RETURN_IF_ERROR(CheckProjectExists(directory_, request.experiment->spec));
   if (const auto pods = config.pod_defaults.find(spec.pool()); pods != config.pod_defaults.end()) {
+    if (!spec.inputs().empty() || spec.has_setup())
+      return Invalid("inputs, requirements and setup are not for a Kubernetes pool");
     for (v1::Role& role : *spec.mutable_roles())
       RETURN_IF_ERROR(FitToKubernetes(pods->second, role));
   }

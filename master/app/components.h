@@ -80,12 +80,13 @@ struct Components : ComponentDependencies {
   engine::LateReports late_reports{database, engine};
   authz::AuditLog audit{config, database, engine};
   telemetry::WatchBroadcaster broadcaster{engine};
+  telemetry::ChangeNotifier notifier{engine};
   telemetry::MetricsExporter metrics{certificates, engine};
   background::WebhookSender webhook_sender{config, database, engine, authenticator.signing_key()};
   background::StorageCollector storage_collector{database, engine, dispatcher};
 
   engine::SubmissionQueue submissions{database, engine, pins};
-  telemetry::ReportIngester ingester{database, logs, engine, broadcaster, agents};
+  telemetry::ReportIngester ingester{database, logs, engine, broadcaster, notifier, agents};
   telemetry::ActivityRecorder activity{database, engine, metrics};
   authz::StorageQuota quota{config, database, directory, engine};
   authz::Authorizer authorizer{config, authenticator.signing_key(), database, directory, engine};
@@ -96,7 +97,7 @@ struct Components : ComponentDependencies {
   background::JobDeleter deleter{config, cluster_id, database,          logs,
                                  engine, quota,      storage_collector, garbage};
 
-  service::Router router{interceptor};
+  service::Router router{interceptor, notifier};
   service::AgentService agent_service{
       config,
       certificates,
@@ -108,6 +109,9 @@ struct Components : ComponentDependencies {
       ingester,
       metrics,
       audit,
+      notifier,
+      dispatcher,
+      cluster_id,
       kubernetes::StartBackends({config, certificates, cluster_id, authenticator.signing_key(),
                                  engine, agents, ingester})};
   service::CheckpointService checkpoint_service{router,      database, dispatcher,
@@ -127,8 +131,8 @@ struct Components : ComponentDependencies {
   service::ObjectService object_service{router, engine};
   service::SubmissionService submission_service{router,      config,     database, pins,    engine,
                                                 submissions, authorizer, quota,    pipeline};
-  service::TelemetryService telemetry_service{router,      database,   logs,
-                                              broadcaster, authorizer, call_limits};
+  service::TelemetryService telemetry_service{router,   database,   logs,       broadcaster,
+                                              notifier, authorizer, call_limits};
   service::TunnelService tunnel_service{router, config, database,   authenticator,
                                         vault,  agents, dispatcher, interceptor};
   service::UnmanagedService unmanaged_service{router, database, logs, engine, broadcaster, quota};

@@ -53,6 +53,8 @@ void HidePrivateData(v1::JobSpec& spec) {
     for (v1::Container* container : ContainersOf(role)) HideVariables(*container);
   }
   Hide(*spec.mutable_context_digest());
+  if (spec.has_provenance()) spec.mutable_provenance()->clear_diff();
+  if (spec.has_setup()) Hide(*spec.mutable_setup()->mutable_requirements());
   if (!spec.has_origin()) return;
   v1::Origin& origin = *spec.mutable_origin();
   origin.clear_revision();

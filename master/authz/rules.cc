@@ -204,6 +204,11 @@ std::map<std::string, Rule> MakeRules() {
       DROVER_RULE(DownloadFiles, kUsersAndTasks, kReads,
                   authorizer.CheckRightByName(caller, kView, request.reference())),
       DROVER_RULE(Watch, kUsersAndTasks, kReads, CheckWatch(authorizer, caller, request)),
+      DROVER_RULE(WatchChanges, kUsers, kReads,
+                  request.reference().empty()
+                      ? absl::OkStatus()
+                      : authorizer.CheckRightByName(caller, kView, request.reference())),
+      {"ListRuns", listing},
       {"ListExperiments", listing},
       {"ListHistory", listing},
       {"ListObjects", listing},

@@ -9,9 +9,15 @@
 namespace drover::core {
 namespace {
 
-absl::Status RestartOrComplete(State& /*state*/, LiveExperiment& /*experiment*/,
-                               const v1::ControlRequest& /*request*/, const std::string& /*user*/) {
-  return Invalid("only a job can be restarted or completed");
+absl::Status RestartOrComplete(State& state, LiveExperiment& experiment,
+                               const v1::ControlRequest& request, const std::string& user) {
+  if (request.action() != v1::ACTION_COMPLETE || !experiment.searcher.is_external())
+    return Invalid("only a job can be restarted or completed");
+  experiment.record.set_trials_planned(experiment.record.trials_created());
+  if (experiment.record.trials_created() == 0)
+    Advance(state, experiment, Trigger::kComplete, "completed by " + user);
+  state.Touch(experiment);
+  return absl::OkStatus();
 }
 
 absl::Status RestartOrComplete(State& state, LiveJob& job, const v1::ControlRequest& request,

@@ -1,6 +1,7 @@
 #include "master/core/restore.h"
 
 #include "master/core/experiments/experiments.h"
+#include "master/core/experiments/lineage.h"
 #include "master/core/jobs/attempts.h"
 #include "master/core/jobs/jobs.h"
 #include "master/core/jobs/spares.h"
@@ -79,6 +80,7 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
     if (job.has_trial()) {
       experiment = &state.experiments.at(ExperimentId{job.trial().experiment_id()});
       experiment->searcher.Restore(job.trial(), IsFinished(job.phase()));
+      if (IsFinished(job.phase())) RememberParent(*experiment, job);
     }
     if (IsFinished(job.phase()) && !job.lingering()) continue;
     EnsureQueue(ensure_pool(job.pool()), job.queue());

@@ -7,6 +7,7 @@
 #include "common/base/time.h"
 #include "common/model/reference.h"
 #include "master/core/experiments/experiment_table.h"
+#include "master/core/jobs/array_table.h"
 #include "master/core/jobs/attempt_table.h"
 #include "master/core/jobs/dependency_graph.h"
 #include "master/core/jobs/job_table.h"
@@ -59,6 +60,9 @@ struct State {
   ExperimentTable experiments{specs, effects.changes};
   ObjectTable objects{effects.changes};
   DependencyGraph dependencies;
+  ArrayTable arrays;
+  // Here a job that is awaited stands for the array that it is the first of.
+  DependencyGraph array_dependencies;
 };
 
 // Calls `visit` with the live job or experiment that `target` names, and returns its result.

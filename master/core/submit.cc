@@ -94,7 +94,7 @@ class SubmissionTransaction {
     if (!admitted.ok() && spec.has_origin())
       return {admitted.code(), absl::StrCat(KeyOf(spec), ": ", admitted.message())};
     RETURN_IF_ERROR(admitted);
-    ASSIGN_OR_RETURN(checked.waits_for, PendingDependencies(state_, spec, submission_.finished));
+    ASSIGN_OR_RETURN(checked.waits_for, PendingDependencies(state_, spec, submission_));
     return absl::OkStatus();
   }
 
@@ -151,7 +151,12 @@ class SubmissionTransaction {
       LiveJob& job =
           CreateJob(state_, spec, {submission_.owner, jobs.spec.pool(), jobs.spec.queue()}, nullptr,
                     checked.waits_for);
-      if (jobs.array_size > 0) job.record.set_array_index(index);
+      if (jobs.array_size > 0) {
+        job.record.set_array_index(jobs.array_indexes.empty() ? index
+                                                              : jobs.array_indexes.at(index));
+        if (!jobs.array_indexes.empty()) job.record.set_array_first(job.record.id() - index);
+        state_.arrays.AddJob(JobId{ArrayOf(job.record)});
+      }
       if (jobs.array_size > 0 && index == 0) response_.set_array(ArrayReference(job.id()));
       if (jobs.spec.has_origin()) ReserveName(state_, job);
       response_.add_references(Reference(job.id()).ToString());

@@ -178,12 +178,26 @@ struct Effects {
   std::vector<LateReport> late_reports;
 };
 
+// Whether an array has any job of each kind.
+struct ArrayOutcome {
+  void Add(const ArrayOutcome& other) {
+    failed = failed || other.failed;
+    canceled = canceled || other.canceled;
+  }
+
+  bool unfinished = false;
+  bool failed = false;
+  bool canceled = false;
+};
+
 // Work that is accepted whole or not at all. Its specs are valid, with their defaults filled in.
 struct Submission {
   struct Jobs {
     v1::JobSpec spec;
     // Zero for a single job that is not an array.
     int array_size = 0;
+    // If set, the DROVER_ARRAY_INDEX of each job.
+    std::vector<int> array_indexes;
   };
   using Item = std::variant<Jobs, v1::ExperimentSpec, v1::Object, v1::SetQueueRequest>;
 
@@ -204,6 +218,8 @@ struct Submission {
   std::vector<std::string> warnings;
   // The final phase of each `after` dependency that has already finished.
   std::map<Reference, v1::Phase> finished;
+  // The committed state of each array among those dependencies.
+  std::map<JobId, ArrayOutcome> arrays;
   bool dry_run = false;
   // If true, the submission may not change objects that another user owns.
   bool own_only = false;

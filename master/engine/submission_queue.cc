@@ -26,8 +26,11 @@ class Prerequisites {
         pinned.push_back(pins.Pin(digest));
         digests_.insert(digest);
       }
-      for (const std::string& text : spec->after())
-        references_.insert(Dependency::Parse(text)->target);
+      for (const std::string& text : spec->after()) {
+        const Dependency dependency = Dependency::Parse(text).value();
+        dependency.is_array ? arrays_.push_back(dependency.target.id)
+                            : void(references_.insert(dependency.target));
+      }
     }
     return pinned;
   }
@@ -36,6 +39,7 @@ class Prerequisites {
     ASSIGN_OR_RETURN(receipts_, store::ReadReceipts(database, keys_));
     ASSIGN_OR_RETURN(uploaders_, store::ReadUploaders(database, digests_));
     ASSIGN_OR_RETURN(phases_, store::ReadPhases(database, references_));
+    ASSIGN_OR_RETURN(array_outcomes_, store::ReadArrayOutcomes(database, arrays_));
     return absl::OkStatus();
   }
 
@@ -52,7 +56,15 @@ class Prerequisites {
       if (!spec->context_digest().empty())
         RETURN_IF_ERROR(CheckContext(submission, spec->context_digest()));
       for (const std::string& text : spec->after()) {
-        const Reference reference = Dependency::Parse(text)->target;
+        const Dependency dependency = Dependency::Parse(text).value();
+        const Reference reference = dependency.target;
+        if (dependency.is_array) {
+          const auto outcome = array_outcomes_.find(JobId{reference.id});
+          if (outcome == array_outcomes_.end())
+            return absl::NotFoundError("there is no " + dependency.TargetName());
+          submission.arrays[outcome->first] = outcome->second;
+          continue;
+        }
         const auto found = phases_.find(reference);
         if (found == phases_.end())
           return absl::NotFoundError("there is no " + reference.ToString());
@@ -85,9 +97,11 @@ class Prerequisites {
   std::vector<core::NamePair> keys_;
   std::set<std::string> digests_;
   std::set<Reference> references_;
+  std::vector<int64_t> arrays_;
   store::Receipts receipts_;
   store::Uploaders uploaders_;
   std::map<Reference, v1::Phase> phases_;
+  std::map<JobId, core::ArrayOutcome> array_outcomes_;
 };
 
 }  // namespace

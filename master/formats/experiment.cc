@@ -3,13 +3,17 @@
 #include <absl/status/status.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/model/hparams.h"
 #include "master/formats/container.h"
 #include "master/formats/experiment_schema.h"
 #include "master/formats/harness.h"
@@ -40,6 +44,32 @@ void TranslateProxyPorts(const Json& ports, v1::JobSpec& job) {
   }
 }
 
+v1::MetricCollection TranslateMetrics(const Json& section) {
+  v1::MetricCollection collection;
+  collection.set_ignore_event_files(!section.value("from_event_files", true));
+  collection.set_pattern(section.value("pattern", ""));
+  collection.set_from_output(section.value("from_output", !collection.pattern().empty()));
+  return collection;
+}
+
+// Braces may be meant for another program, so only a near miss of a hyperparameter is mentioned.
+void WarnOfMisspeltPlaceholders(const Cursor& text, const v1::ExperimentSpec& spec) {
+  for (const Cursor& child : text.Children()) WarnOfMisspeltPlaceholders(child, spec);
+  for (const std::string& name : PlaceholdersIn(text.node().text)) {
+    std::vector<std::string> known;
+    for (const v1::Hyperparameter& axis : spec.hyperparameters())
+      known.push_back(absl::StrJoin(axis.path(), "."));
+    const auto is_named = [&](const std::string& path) {
+      return (path + ".").starts_with(name + ".");
+    };
+    if (const std::string suggestion =
+            std::ranges::any_of(known, is_named) ? "" : Suggestion(name, known);
+        !suggestion.empty())
+      text.Warn(
+          absl::StrCat("{{", name, "}} is no hyperparameter, and stays as it is", suggestion));
+  }
+}
+
 void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) {
   const Json& resources = file["resources"];
   job.set_name(file["name"] == "" ? "experiment" : file["name"].get<std::string>());
@@ -65,10 +95,29 @@ void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) 
   role.set_may_span(!resources["is_single_node"].get<bool>());
   role.set_restart_policy(v1::RESTART_POLICY_ON_FAILURE);
 
+  role.mutable_resources()->set_cpu_millis(std::llround(resources.value("cpus", 0.0) * 1000));
+  role.mutable_resources()->set_memory_bytes(resources.value("memory", int64_t{0}));
+  if (const int nodes = resources.value("nodes", 0); nodes > 0) {
+    role.mutable_resources()->set_slots(role.resources().slots() / nodes);
+    role.set_replicas(nodes);
+    role.set_one_per_agent(nodes > 1);
+    role.clear_may_span();
+  }
+  if (!file.value("requeue", true)) {
+    v1::Policy& policy = *job.add_policies();
+    policy.set_event(v1::EVENT_TASK_LOST);
+    policy.set_action(v1::ACTION_FAIL);
+  }
+  if (file.contains("metrics"))
+    *job.mutable_metric_collection() = TranslateMetrics(file["metrics"]);
   v1::Container& container = *role.mutable_container();
   TranslateEntrypoint(file["entrypoint"], container);
   TranslateEnvironment(file["environment"], container);
   TranslateBindMounts(file["bind_mounts"], container);
+  if (const Json user = file["environment"].value("user", Json()); !user.is_null()) {
+    container.mutable_user()->set_uid(user["uid"]);
+    container.mutable_user()->set_gid(user["gid"]);
+  }
   TranslateDevices(resources["devices"], container);
   container.set_shm_bytes(resources.value("shm_size", int64_t{0}));
   if (const Json pod = file["environment"].value("pod_spec", Json()); !pod.empty())
@@ -121,7 +170,16 @@ std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harne
   if (document.error_count() != errors) return std::nullopt;
 
   TranslateTrial(file, document, *spec.mutable_trial());
+  WarnOfMisspeltPlaceholders(document["entrypoint"], spec);
+  WarnOfMisspeltPlaceholders(document["environment"]["environment_variables"], spec);
   *spec.mutable_searcher() = searcher::SearcherOf(file["searcher"]);
+  // A script that reports its metric may log its training loss under the same name. A file that
+  // uses
+  // none of these was probably written for such a script.
+  if (file.contains("metrics") || !PlaceholdersIn(file["entrypoint"].dump()).empty() ||
+      spec.searcher().name() == "asha" ||
+      searcher::MethodNamed(spec.searcher().name()).space >= searcher::Method::kLearned)
+    spec.mutable_trial()->mutable_metric_collection()->set_any_tag(true);
   spec.set_description(file["description"].get<std::string>());
   spec.set_project(file["project"].get<std::string>());
   if (file["resources"].contains("max_slots")) spec.set_max_slots(file["resources"]["max_slots"]);

@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include <cmath>
 #include <initializer_list>
 #include <vector>
 
@@ -25,10 +26,20 @@ Schema Strings() { return Schema::ListOf(Schema::String()); }
 Schema Flag(bool default_value) { return Schema::Boolean().Default(default_value); }
 Schema AnyMap() { return Schema::MapOf(Schema::Any()); }
 
+// A whole number, or a part of one slot.
+Schema SlotsSchema() {
+  return Schema::Custom([](const Cursor& cursor) {
+    const Json value = cursor.node().Scalar();
+    return value.is_number_float() && value >= 0.001 && value < 1
+               ? value
+               : IntegerAtLeast(0).Max(limits::kSlots).Read(cursor);
+  });
+}
+
 Schema ResourcesSchema() {
   return Schema::Object(
              {
-                 {"slots_per_trial", IntegerAtLeast(0).Max(limits::kSlots).Default(1)},
+                 {"slots_per_trial", SlotsSchema().Default(1)},
                  {"max_slots", Schema::Integer()},
                  {"priority", IntegerAtLeast(1).Max(99)},
                  {"weight",
@@ -39,6 +50,9 @@ Schema ResourcesSchema() {
                   })},
                  {"resource_pool", Schema::String().Default("")},
                  {"is_single_node", Flag(false)},
+                 {"nodes", IntegerAtLeast(1).Max(limits::kTasksPerJob)},
+                 {"cpus", Schema::Number().Min(0.01).Max(1e6)},
+                 {"memory", Schema::Size()},
                  {"shm_size", Schema::Size().Check([](Json& /*bytes*/, const Cursor& cursor) {
                     if (absl::EndsWithIgnoreCase(cursor.node().text, "i"))
                       cursor.Error("its unit lacks a B, as in 4GiB");
@@ -50,6 +64,9 @@ Schema ResourcesSchema() {
                   Schema::Any().Refuse("is for commands; an experiment has slots_per_trial")},
              })
       .Check([](Json& resources, const Cursor& cursor) {
+        if (resources.value("nodes", 1) > 1 && std::fmod(resources["slots_per_trial"].get<double>(),
+                                                         resources["nodes"].get<double>()) != 0)
+          cursor["nodes"].Error("must divide slots_per_trial evenly");
         if (resources.contains("max_slots") &&
             resources["max_slots"] < resources["slots_per_trial"]) {
           cursor["max_slots"].Error("is less than slots_per_trial, so no trial could start");
@@ -84,6 +101,8 @@ Schema ExperimentEnvironmentSchema() {
   return EnvironmentSchema().With({
       {"ports", Schema::MapOf(Schema::Integer()).Warn(kNotImplemented)},
       {"proxy_ports", Schema::ListOf(proxy_port)},
+      {"user", Schema::Object({{"uid", IntegerAtLeast(0).Max(UINT32_MAX - 1).Required()},
+                               {"gid", IntegerAtLeast(0).Max(UINT32_MAX - 1).Required()}})},
       {"pod_spec", kubernetes::PodOverrides().Check(CheckPodSpec)},
   });
 }
@@ -197,6 +216,10 @@ static Schema BuildExperimentSchema(bool harness) {
                  {"bind_mounts", BindMountsSchema().Default(Json::array())},
                  {"checkpoint_storage", ExperimentStorageSchema()},
                  {"max_restarts", IntegerAtLeast(0).Default(5)},
+                 {"requeue", Schema::Boolean()},
+                 {"metrics", Schema::Object({{"from_event_files", Schema::Boolean()},
+                                             {"from_output", Schema::Boolean()},
+                                             {"pattern", Schema::String()}})},
                  {"log_policies", LogPoliciesSchema()},
                  {"preemption_timeout", Schema::Integer()},
                  {"reproducibility",

@@ -9,6 +9,7 @@
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
 #include "common/base/status.h"
+#include "common/model/hparams.h"
 #include "master/formats/launchers.h"
 
 namespace drover::formats {
@@ -54,6 +55,7 @@ absl::Status AddHarness(Json config, v1::JobSpec& job) {
                    FormatBytes(limits::kVariableBytes));
   v1::Container& container = *job.mutable_roles(0)->mutable_container();
   (*container.mutable_environment())["DET_EXPERIMENT_CONFIG"] = text;
+  RememberUserCommand(container);
   container.clear_command();
   for (const std::string& word : std::vector<std::string>{
            "bash", "-c", Launcher("sshd.sh") + Launcher("harness.sh"), "determined"})
@@ -61,6 +63,8 @@ absl::Status AddHarness(Json config, v1::JobSpec& job) {
   container.set_run_folder("determined");
   job.set_shared_checkpoint_folder(true);
   job.set_discard_files(true);
+  // The package reports its metrics, and writes event files with the same.
+  job.mutable_metric_collection()->set_ignore_event_files(true);
 
   // With these launchers, the first task reaches the others through sshd. That never exits, so the
   // job completes when the first task does.

@@ -21,6 +21,8 @@ std::string Launcher(const std::string& name) {
 }
 
 void SetHookedCommand(const std::vector<std::string>& words, v1::Container& container) {
+  if (container.user_command().empty())
+    container.mutable_user_command()->Add(words.begin(), words.end());
   container.clear_command();
   for (
       const char* word :
@@ -66,7 +68,14 @@ absl::Status AddLauncher(v1::JobSpec& spec) {
     absl::StrAppend(&variables["DROVER_SOURCES"], source, " ");
   }
   // A TensorBoard's files are only copies of other jobs' events.
-  if (interactive.kind() == "tensorboard") spec.set_discard_files(true);
+  if (interactive.kind() == "tensorboard") {
+    spec.set_discard_files(true);
+    spec.mutable_metric_collection()->set_ignore_event_files(true);
+  }
+  container.clear_user_command();
+  container.add_user_command(interactive.kind());
+  container.mutable_user_command()->MergeFrom(interactive.sources());
+  container.mutable_user_command()->MergeFrom(interactive.arguments());
   if (spec.name().empty()) spec.set_name(interactive.kind());
   spec.add_labels("drover/" + interactive.kind());
   spec.add_endpoints()->set_tcp(interactive.kind() == "shell");

@@ -62,6 +62,37 @@ SearchPlan PlanAdaptive(const v1::ExperimentSpec& spec) {
                                                std::floor(spec.searcher().divisor())))};
 }
 
+// One bracket, whose rungs begin at `min_time`. Without `max_time` they go on for ever, since the
+// script alone knows how long it trains.
+SearchPlan PlanFromMinTime(const v1::ExperimentSpec& spec) {
+  const v1::SearcherSpec& searcher = spec.searcher();
+  SearchPlan plan = PlanSamples(spec);
+  if (searcher.min_time() == 0) return plan;
+  const double last =
+      searcher.max_time() > 0 ? static_cast<double>(searcher.max_time()) : kMaxCount;
+  std::vector<int64_t>& rungs = plan.brackets.front().rungs;
+  for (auto time = static_cast<double>(searcher.min_time());
+       time < last && rungs.size() + 1 < limits::kRungs;) {
+    rungs.push_back(static_cast<int64_t>(time));
+    time = std::ceil(time * searcher.divisor());
+  }
+  rungs.push_back(static_cast<int64_t>(last));
+  return plan;
+}
+
+void CheckEarlyStopping(Json& searcher, const Cursor& cursor) {
+  if (!searcher.value("early_stopping", true)) {
+    for (const char* key : {"time_metric", "min_time", "max_time", "divisor"}) {
+      if (searcher.contains(key)) cursor[key].Error("needs early_stopping: true");
+    }
+    return;
+  }
+  searcher.emplace("min_time", 1);
+  searcher.emplace("divisor", 3);
+  if (searcher.contains("max_time") && searcher["max_time"] < searcher["min_time"])
+    cursor["max_time"].Error("must not be below min_time");
+}
+
 std::vector<Method> MakeMethods() {
   const Schema length = Schema::Either(Node::Kind::kMap, LengthSchema(1), IntegerAtLeast(0));
   const Schema::Field unused_length = {
@@ -90,6 +121,13 @@ std::vector<Method> MakeMethods() {
                  {"stop_once",
                   Schema::Boolean().Warn("has no effect, and Determined 0.38 ignores it too")}})
           .Check(ResolveMaxTime);
+  const Schema open_ended = several
+                                .With({max_trials,
+                                       {"time_metric", Schema::String()},
+                                       {"min_time", IntegerAtLeast(1).Max(kMaxCount)},
+                                       {"max_time", IntegerAtLeast(1).Max(kMaxCount)},
+                                       {"divisor", Schema::Number().Above(1)}})
+                                .Check(CheckEarlyStopping);
   return {
       {"single", single.With({unused_length}), Method::kOneSample, PlanSamples},
       {"random", several.With({max_trials, unused_length}), Method::kSamples, PlanSamples},
@@ -103,7 +141,16 @@ std::vector<Method> MakeMethods() {
             {"max_rungs", IntegerAtLeast(1).Default(5)},
             {"bracket_rungs", Schema::ListOf(rungs)},
             {"max_length", length}}),
-       Method::kSamples, PlanAdaptive}};
+       Method::kSamples, PlanAdaptive},
+      {"asha", open_ended, Method::kSamples, PlanFromMinTime},
+      {"tpe", open_ended.With({{"early_stopping", Schema::Boolean().Default(false)}}),
+       Method::kLearned, PlanFromMinTime, MakeTpeSampler},
+      {"pbt",
+       several.With({max_trials,
+                     {"population_size", IntegerAtLeast(2).Max(limits::kPopulation).Default(8)},
+                     {"replace_fraction", Schema::Number().Above(0).Max(0.5).Default(0.25)}}),
+       Method::kLearned, PlanSamples, MakePbtSampler},
+      {"external", single.With({max_trials}), Method::kExternal, PlanSamples}};
 }
 
 const std::vector<Method>& Methods() {
@@ -125,7 +172,8 @@ Schema SearcherSchema() {
     const std::string& name = cursor["name"].node().text;
     if (name == "adaptive" || name == "adaptive_simple" || name == "sync_halving" ||
         name == "custom") {
-      cursor["name"].Error(name + " was removed from Determined; use adaptive_asha");
+      cursor["name"].Error(name + " was removed from Determined; use " +
+                           (name == "custom" ? "external" : "adaptive_asha"));
       return Json();
     }
     return current.Read(cursor);
@@ -153,6 +201,9 @@ v1::SearcherSpec SearcherOf(const Json& section) {
   searcher.set_time_metric(section.value("time_metric", ""));
   searcher.set_max_time(section.value("max_time", int64_t{0}));
   searcher.set_divisor(section.value("divisor", 0.0));
+  searcher.set_min_time(section.value("min_time", int64_t{0}));
+  searcher.set_population_size(section.value("population_size", 0));
+  searcher.set_replace_fraction(section.value("replace_fraction", 0.0));
   searcher.set_mode(section.value("mode", ""));
   searcher.set_max_rungs(
       static_cast<int>(std::min<int64_t>(section.value("max_rungs", int64_t{0}), limits::kRungs)));

@@ -6,6 +6,7 @@
 
 #include "common/config/schema.h"
 #include "master/searcher/brackets.h"
+#include "master/searcher/sampler.h"
 
 // The values of `searcher.name`. Each is one entry of the table in methods.cc.
 namespace drover::searcher {
@@ -19,7 +20,7 @@ struct SearchPlan {
 
 struct Method {
   // How trials get their hyperparameters. Only with kSamples can an invalid trial be replaced.
-  enum Space { kOneSample, kSamples, kGrid };
+  enum Space { kOneSample, kSamples, kGrid, kLearned, kExternal };
 
   std::string name;
   // The schema of the experiment's `searcher` section.
@@ -27,6 +28,8 @@ struct Method {
   Space space;
   // The plan's concurrency is the default, for an experiment that sets no limit.
   SearchPlan (*plan)(const v1::ExperimentSpec& spec);
+  // Only for kLearned.
+  std::unique_ptr<Sampler> (*sampler)(const v1::ExperimentSpec& spec) = nullptr;
 };
 
 // Returns the method of that name, or the first method if there is none.

@@ -18,10 +18,16 @@ Searcher::Searcher(const v1::ExperimentSpec& spec) : spec_(&spec) {
   const SearchPlan plan = PlanSearch(spec);
   concurrency_ = plan.concurrency;
   for (const Bracket& bracket : plan.brackets) {
-    brackets_.push_back({.plan = bracket, .first_number = planned_ + 1});
+    brackets_.push_back({.plan = bracket, .first_number = planned_ + 1, .trials = bracket.trials});
     brackets_.back().losses.resize(bracket.rungs.size());
     planned_ += bracket.trials;
   }
+  first_added_ = planned_ + 1;
+  planned_ += spec.searcher().more_trials();
+  brackets_.front().trials += spec.searcher().more_trials();
+  if (const Method& method = MethodNamed(spec.searcher().name());
+      method.sampler != nullptr && !spec.trial().unmanaged())
+    sampler_ = method.sampler(spec);
 }
 
 void Searcher::Restore(const v1::Trial& trial, bool finished) {
@@ -29,6 +35,7 @@ void Searcher::Restore(const v1::Trial& trial, bool finished) {
   trial.draw() == 0 ? void(++bracket.created) : CountReplacement(trial.number(), trial.draw(), -1);
   if (finished && trial.replaced()) CountReplacement(trial.number(), trial.draw() + 1, 1);
   if (!finished) ++unfinished_;
+  if (sampler_) sampler_->Record(trial, finished);
   for (int rung = 0; rung < trial.rung_values_size(); ++rung) {
     Record(bracket, rung, trial.rung_values(rung));
   }
@@ -37,22 +44,28 @@ void Searcher::Restore(const v1::Trial& trial, bool finished) {
 std::optional<v1::Trial> Searcher::Next() {
   // The bracket that is least far along goes next, so that all advance together.
   LiveBracket& bracket = *std::ranges::min_element(brackets_, {}, [](const LiveBracket& candidate) {
-    return static_cast<double>(candidate.created) / static_cast<double>(candidate.plan.trials);
+    return static_cast<double>(candidate.created) / static_cast<double>(candidate.trials);
   });
-  if (unfinished_ >= concurrency_ ||
-      (pending_replacements_.empty() && bracket.created == bracket.plan.trials))
+  if (is_external() || unfinished_ >= concurrency_ ||
+      (pending_replacements_.empty() && bracket.created == bracket.trials))
     return std::nullopt;
-  ++unfinished_;
   v1::Trial trial;
   if (pending_replacements_.empty()) {
-    trial.set_number(bracket.first_number + bracket.created++);
+    const int64_t added = bracket.created - bracket.plan.trials;
+    trial.set_number(added < 0 ? bracket.first_number + bracket.created : first_added_ + added);
   } else {
-    const auto [number, draw] = pending_replacements_.extract(pending_replacements_.begin()).key();
+    const auto [number, draw] = pending_replacements_.begin()->first;
     trial.set_number(number);
     trial.set_draw(draw);
   }
-  trial.set_hparams_json(HparamsOf(*spec_, trial.number(), trial.draw()));
+  if (!sampler_) trial.set_hparams_json(HparamsOf(*spec_, trial.number(), trial.draw()));
+  if (sampler_ && !sampler_->Suggest(trial)) return std::nullopt;
+  Restore(trial, /*finished=*/false);
   return trial;
+}
+
+bool Searcher::is_external() const {
+  return MethodNamed(spec_->searcher().name()).space == Method::kExternal;
 }
 
 Verdict Searcher::Observe(v1::Trial& trial, double time, double value) {
@@ -76,6 +89,8 @@ Verdict Searcher::Observe(v1::Trial& trial, double time, double value) {
 
 void Searcher::Close(v1::Trial& trial, bool failed) {
   --unfinished_;
+  if (failed) trial.clear_last_value();
+  if (sampler_) sampler_->Record(trial, /*finished=*/true);
   if (trial.replaced()) CountReplacement(trial.number(), trial.draw() + 1, 1);
   LiveBracket& bracket = BracketOf(trial);
   if (failed && trial.rung_values_size() < std::ssize(bracket.plan.rungs)) {
@@ -95,6 +110,7 @@ void Searcher::CountReplacement(int64_t number, int draw, int change) {
 }
 
 Searcher::LiveBracket& Searcher::BracketOf(const v1::Trial& trial) {
+  if (trial.number() >= first_added_) return brackets_.front();
   return *(std::ranges::upper_bound(brackets_, trial.number(), {}, &LiveBracket::first_number) - 1);
 }
 

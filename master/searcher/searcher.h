@@ -8,6 +8,7 @@
 
 #include "drover/v1/experiment.pb.h"
 #include "master/searcher/methods.h"
+#include "master/searcher/sampler.h"
 
 namespace drover::searcher {
 
@@ -46,6 +47,10 @@ class Searcher {
   // Whether a trial with invalid hyperparameters can be replaced by one with a new random draw.
   bool CanReplace(const v1::Trial& trial) const;
 
+  // Whether a new trial should be created only when it can start, to profit from more results.
+  bool gains_by_waiting() const { return sampler_ && sampler_->gains_by_waiting(); }
+  // Whether its trials come only from AddTrial.
+  bool is_external() const;
   int64_t planned() const { return planned_; }
   bool stops_early() const { return !brackets_.front().plan.rungs.empty(); }
 
@@ -55,6 +60,9 @@ class Searcher {
     // Trial numbers are allotted by bracket, so timing cannot change which trial is in which.
     int64_t first_number = 1;
     int64_t created = 0;
+    // Only the first bracket has more trials than its plan: those added after the search had
+    // finished.
+    int64_t trials = 0;
     // For each rung, the sorted losses of the trials that reached it.
     std::vector<std::vector<double>> losses;
   };
@@ -71,6 +79,9 @@ class Searcher {
   std::map<std::pair<int64_t, int>, int> pending_replacements_;
   int64_t concurrency_ = 0;
   int64_t planned_ = 0;
+  // The number of the first trial that was added.
+  int64_t first_added_ = 0;
+  std::unique_ptr<Sampler> sampler_;
   int64_t unfinished_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 namespace drover::searcher {
@@ -79,6 +80,54 @@ std::string PointOf(const v1::ExperimentSpec& spec, bool on_grid, int64_t number
     }
   }
   return hparams.dump();
+}
+
+UnitPoint ToUnitPoint(const v1::ExperimentSpec& spec, const std::string& hparams_json) {
+  const json hparams = json::parse(hparams_json);
+  UnitPoint point;
+  for (const v1::Hyperparameter& axis : spec.hyperparameters()) {
+    const json* value = &hparams;
+    for (const std::string& key : axis.path()) value = &value->at(key);
+    if (axis.has_real_range()) {
+      const auto& range = axis.real_range();
+      const double linear = range.base() > 0
+                                ? std::log(value->get<double>()) / std::log(range.base())
+                                : value->get<double>();
+      const double fraction = (linear / 2 - range.min() / 2) / (range.max() / 2 - range.min() / 2);
+      point.push_back(std::isnan(fraction) ? 0.5 : std::clamp(fraction, 0.0, 1.0));
+      continue;
+    }
+    const auto& choices = axis.choices().values_json();
+    const double index =
+        axis.has_choices()
+            ? static_cast<double>(std::find(choices.begin(), choices.end(), value->dump()) -
+                                  choices.begin())
+            : static_cast<double>(absl::int128(value->get<int64_t>()) - axis.int_range().min());
+    point.push_back((index + 0.5) / CountValues(axis));
+  }
+  return point;
+}
+
+std::string FromUnitPoint(const v1::ExperimentSpec& spec, const UnitPoint& point) {
+  json hparams = json::object();
+  for (int i = 0; i < spec.hyperparameters_size(); ++i) {
+    json* value = &hparams;
+    for (const std::string& key : spec.hyperparameters(i).path()) value = &(*value)[key];
+    *value = RandomValue(spec.hyperparameters(i),
+                         static_cast<uint64_t>(std::clamp(point[i], 0.0, 1 - 0x1p-53) * 0x1p64));
+  }
+  return hparams.dump();
+}
+
+double CountValues(const v1::Hyperparameter& axis) {
+  if (axis.has_real_range()) return 0;
+  return axis.has_choices() ? axis.choices().values_json_size()
+                            : static_cast<double>(IntegersIn(axis.int_range()));
+}
+
+double Random::Normal() {
+  const double radius = std::sqrt(-2 * std::log(1 - Uniform()));
+  return radius * std::cos(2 * std::numbers::pi * Uniform());
 }
 
 uint64_t Mix(uint64_t seed, uint64_t value) {

@@ -7,7 +7,9 @@
 #include "common/base/digest.h"
 #include "common/base/limits.h"
 #include "common/base/text.h"
+#include "master/service/job_tree.h"
 #include "master/store/contexts.h"
+#include "master/store/history.h"
 
 namespace drover::service {
 
@@ -29,6 +31,8 @@ AgentService::AgentService(const Reloadable<config::MasterConfig>& config,
                            auth::Authenticator& authenticator, engine::Engine& engine,
                            backends::AgentSessions& agents, telemetry::ReportIngester& ingester,
                            telemetry::MetricsExporter& metrics, authz::AuditLog& audit,
+                           telemetry::ChangeNotifier& notifier,
+                           const backends::CommandDispatcher& dispatcher, std::string cluster_id,
                            std::vector<std::unique_ptr<backends::PodHost>> hosts)
     : config_(config),
       certificates_(certificates),
@@ -40,6 +44,9 @@ AgentService::AgentService(const Reloadable<config::MasterConfig>& config,
       ingester_(ingester),
       metrics_(metrics),
       audit_(audit),
+      notifier_(notifier),
+      dispatcher_(dispatcher),
+      cluster_id_(std::move(cluster_id)),
       hosts_(std::move(hosts)),
       contexts_([this](const std::string& digest, const ByteSink& sink) {
         return store::ReadContext(database_, digest, sink);
@@ -208,6 +215,11 @@ void AgentService::Health(SessionId session, v1::Health health) {
 }
 
 void AgentService::Readings(SessionId session, const std::string& agent, v1::Readings readings) {
+  std::vector<Reference> jobs;
+  for (const v1::Reading& gpu : readings.gpus()) {
+    for (const int64_t job : gpu.job_ids()) jobs.emplace_back(JobId{job});
+  }
+  notifier_.Notify(jobs);
   if (readings.gpus_size() <= limits::kSlotsPerAgent)
     metrics_.RecordReadings(session, agent, std::move(readings));
 }
@@ -239,6 +251,23 @@ absl::Status AgentService::FetchContext(const std::string& digest, const ByteSin
     if (piece.empty()) return absl::OkStatus();
     RETURN_IF_ERROR(sink(piece));
   }
+}
+
+// The task's token shows that the agent has the attempt, and so may have the storage's credentials.
+absl::StatusOr<v1::LocateInputResponse> AgentService::LocateInput(
+    const v1::LocateInputRequest& request) {
+  ASSIGN_OR_RETURN(const auth::Caller task,
+                   authenticator_.CheckUser({.authorization = "Bearer " + request.task_token()}));
+  if (!task.job) return absl::PermissionDeniedError("that is no task's token");
+  ASSIGN_OR_RETURN(const v1::GetJobResponse found, store::ReadJob(database_, *task.job));
+  for (const v1::Input& input : found.spec().inputs()) {
+    if (input.name() != request.name()) continue;
+    ASSIGN_OR_RETURN(v1::LocateInputResponse response, LocateFiles(database_, cluster_id_, input));
+    for (v1::StorageRequest& source : *response.mutable_sources())
+      RETURN_IF_ERROR(dispatcher_.AddCredentials(source));
+    return response;
+  }
+  return absl::NotFoundError("the job has no such input");
 }
 
 bool AgentService::AnswerStorage(v1::StorageReply reply) {

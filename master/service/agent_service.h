@@ -7,6 +7,7 @@
 #include "master/auth/directory.h"
 #include "master/authz/audit_log.h"
 #include "master/backends/agents/agent_sessions.h"
+#include "master/backends/agents/command_dispatcher.h"
 #include "master/backends/agents/pod_host.h"
 #include "master/config/master_config.h"
 #include "master/engine/engine.h"
@@ -24,7 +25,9 @@ class AgentService {
                auth::Directory& directory, auth::Authenticator& authenticator,
                engine::Engine& engine, backends::AgentSessions& agents,
                telemetry::ReportIngester& ingester, telemetry::MetricsExporter& metrics,
-               authz::AuditLog& audit, std::vector<std::unique_ptr<backends::PodHost>> hosts);
+               authz::AuditLog& audit, telemetry::ChangeNotifier& notifier,
+               const backends::CommandDispatcher& dispatcher, std::string cluster_id,
+               std::vector<std::unique_ptr<backends::PodHost>> hosts);
 
   // Authenticates any agent's call except Certify, and audits a refusal. With `claimed`, also
   // checks that the credentials allow that name and pool.
@@ -48,6 +51,7 @@ class AgentService {
   absl::StatusOr<v1::CertifyResponse> Certify(const auth::Credentials& credentials,
                                               const v1::CertifyRequest& request);
   absl::Status FetchContext(const std::string& digest, const ByteSink& sink);
+  absl::StatusOr<v1::LocateInputResponse> LocateInput(const v1::LocateInputRequest& request);
   bool AnswerStorage(v1::StorageReply reply);
   void HoldTunnel(const std::string& id, Duplex& agent) const { agents_.HoldTunnel(id, agent); }
 
@@ -80,6 +84,9 @@ class AgentService {
   telemetry::ReportIngester& ingester_;
   telemetry::MetricsExporter& metrics_;
   authz::AuditLog& audit_;
+  telemetry::ChangeNotifier& notifier_;
+  const backends::CommandDispatcher& dispatcher_;
+  const std::string cluster_id_;
 
   const std::vector<std::unique_ptr<backends::PodHost>> hosts_;
   ContextCache contexts_;

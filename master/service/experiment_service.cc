@@ -19,6 +19,7 @@ absl::Status RefreshLatestCheckpoint(store::Database& database, const v1::Experi
   const absl::StatusOr<v1::Checkpoint> latest =
       store::ReadLatestCheckpoint(database, JobId{job.id()});
   if (!latest.ok() && !absl::IsNotFound(latest.status())) return latest.status();
+  if (!latest.ok() && job.trial().parent_job_id() != 0) return absl::OkStatus();
   job.clear_latest_checkpoint();
   if (latest.ok() || spec.has_warm_start())
     *job.mutable_latest_checkpoint() = latest.ok() ? latest->location() : spec.warm_start();
@@ -26,6 +27,17 @@ absl::Status RefreshLatestCheckpoint(store::Database& database, const v1::Experi
 }
 
 }  // namespace
+
+absl::Status AddTrials(int64_t count, core::Reopening& reopening) {
+  v1::SearcherSpec& spec = *reopening.spec.mutable_searcher();
+  if (spec.name() == "single" || spec.name() == "grid")
+    return Invalid("a ", spec.name(), " search has no further trials");
+  if (count < 0 || count > int64_t{limits::kLiveJobs})
+    return Invalid("more_trials: must be from 1 to ", limits::kLiveJobs);
+  spec.set_more_trials(spec.more_trials() + count);
+  reopening.experiment.set_trials_planned(reopening.experiment.trials_planned() + count);
+  return absl::OkStatus();
+}
 
 ExperimentService::ExperimentService(Router& router, store::Database& database,
                                      auth::Directory& directory, engine::Engine& engine,
@@ -126,15 +138,17 @@ absl::StatusOr<v1::SubmitResponse> ExperimentService::ContinueExperiment(
   RETURN_IF_ERROR(
       authorizer_.CheckPoolBinding(experiment.workspace(), reopening.spec.trial().pool()));
 
+  if (request.more_trials() != 0) RETURN_IF_ERROR(AddTrials(request.more_trials(), reopening));
   ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store::ListTrials(database_, id, kEverything));
   for (v1::Job& job : jobs) {
-    const bool reruns = !job.trial().replaced() &&
+    const bool reruns = request.more_trials() == 0 && !job.trial().replaced() &&
                         (experiment.trials_planned() == 1 || job.phase() != v1::PHASE_COMPLETED);
     if (reruns) RETURN_IF_ERROR(RefreshLatestCheckpoint(database_, reopening.spec, job));
     (reruns ? reopening.again : reopening.kept).push_back(std::move(job));
   }
-  if (reopening.again.empty() && experiment.phase() == v1::PHASE_COMPLETED)
-    return absl::FailedPreconditionError("all of its trials have completed");
+  if (reopening.again.empty() && request.more_trials() == 0 &&
+      experiment.phase() == v1::PHASE_COMPLETED)
+    return absl::FailedPreconditionError("all of its trials have completed; --trials adds more");
   caller.audit->entry.set_detail(Reference(id).ToString());
   ASSIGN_OR_RETURN(v1::SubmitResponse response,
                    engine_.Change<v1::SubmitResponse>(

@@ -25,6 +25,13 @@ v1::FileInfo InfoOf(const TreeEntry& entry) {
   return info;
 }
 
+google::protobuf::Duration AgeLimitOf(const v1::DownloadEventsRequest& request) {
+  constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600;
+  return ToProto(absl::Seconds(request.has_within_seconds()
+                                   ? std::clamp<int64_t>(request.within_seconds(), 0, kCentury)
+                                   : kCentury));
+}
+
 }  // namespace
 
 FileService::FileService(Router& router, std::string cluster_id, store::Database& database,
@@ -98,16 +105,14 @@ telemetry::FeedOr<v1::Chunk> FileService::DownloadEvents(const Caller& caller,
                                                          const telemetry::Wake& wake) {
   ASSIGN_OR_RETURN(const v1::GetJobResponse found,
                    store::ReadJob(database_, JobId{request.job_id()}));
+  if (request.attempt_id() == 0) return DownloadEventFiles(caller, request, wake);
   const auto attempt = absl::c_find_if(found.attempts(), [&](const v1::Attempt& candidate) {
     return candidate.id() == request.attempt_id();
   });
   if (attempt == found.attempts().end())
     return absl::NotFoundError(absl::StrCat("the job has no attempt ", request.attempt_id()));
   v1::StorageRequest storage_request;
-  constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600;
-  storage_request.mutable_within()->set_seconds(
-      request.has_within_seconds() ? std::clamp<int64_t>(request.within_seconds(), 0, kCentury)
-                                   : kCentury);
+  *storage_request.mutable_within() = AgeLimitOf(request);
   v1::CheckpointLocation& folder = *storage_request.mutable_checkpoint();
   folder.set_host_path(found.spec().checkpoint_storage().host_path());
   folder.set_folder(ClusterFolder(cluster_id_) + "/" +
@@ -121,6 +126,26 @@ telemetry::FeedOr<v1::Chunk> FileService::DownloadEvents(const Caller& caller,
                                     ? absl::OkStatus()
                                     : dispatcher_.CallStorageNear(agent, storage_request, sink);
                        });
+}
+
+telemetry::FeedOr<v1::Chunk> FileService::DownloadEventFiles(
+    const Caller& caller, const v1::DownloadEventsRequest& request, const telemetry::Wake& wake) {
+  // A TensorBoard's task reads what its owner may.
+  Caller reader = caller;
+  if (caller.job) {
+    ASSIGN_OR_RETURN(const auto found, store::ReadOwnership(database_, {*caller.job}));
+    reader.name = found.at(*caller.job).owner;
+  }
+  ASSIGN_OR_RETURN(JobTree opened,
+                   JobTree::Open(database_, dispatcher_, cluster_id_, reader,
+                                 Reference(JobId{request.job_id()}).ToString(), ""));
+  opened.KeepOnlyEventFiles(AgeLimitOf(request));
+  return BeginDownload(
+      call_limits_, caller, wake, [tree = std::move(opened)](const ByteSink& sink) mutable {
+        return WriteTar(
+            [&](TreeSink& tar) { return tree.Walk(/*shallow=*/false, /*with_content=*/true, tar); },
+            sink);
+      });
 }
 
 }  // namespace drover::service

@@ -27,6 +27,10 @@ class FileService {
                                               const telemetry::Wake& wake);
 
  private:
+  telemetry::FeedOr<v1::Chunk> DownloadEventFiles(const Caller& caller,
+                                                  const v1::DownloadEventsRequest& request,
+                                                  const telemetry::Wake& wake);
+
   const std::string cluster_id_;
   store::Database& database_;
   const backends::CommandDispatcher& dispatcher_;

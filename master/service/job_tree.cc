@@ -54,26 +54,13 @@ std::vector<FileSource> SourcesOfFiles(const std::string& cluster_id,
   return sources;
 }
 
-absl::StatusOr<JobId> ChooseJob(store::Database& database, const std::string& text) {
-  ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
-  if (reference.is_job()) return JobId{reference.id};
-  const ExperimentId id{reference.id};
-  ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, store::ReadExperiment(database, id));
-  if (found.experiment().has_best_value()) return JobId{found.experiment().best_job_id()};
-  ASSIGN_OR_RETURN(const std::vector<v1::Job> trials,
-                   store::ListTrials(database, id, {.limit = 2}));
-  if (trials.size() == 1) return JobId{trials[0].id()};
-  return absl::NotFoundError(
-      absl::StrCat(text, " has no best trial; see drover list trials ", text));
-}
-
 }  // namespace
 
 absl::StatusOr<JobTree> JobTree::Open(store::Database& database,
                                       const backends::CommandDispatcher& dispatcher,
                                       const std::string& cluster_id, const auth::Caller& caller,
                                       const std::string& reference, const std::string& path) {
-  ASSIGN_OR_RETURN(const JobId id, ChooseJob(database, reference));
+  ASSIGN_OR_RETURN(const JobId id, store::ChooseJob(database, reference));
   ASSIGN_OR_RETURN(const v1::GetJobResponse found, store::ReadJob(database, id));
   JobTree tree(dispatcher, Reference(id).ToString(), SourcesOfFiles(cluster_id, found));
   if (path.size() >= PATH_MAX) return Invalid("path: is too long");
@@ -88,6 +75,23 @@ absl::StatusOr<JobTree> JobTree::Open(store::Database& database,
   tree.files_request_.add_paths(unsuffixed);
   tree.files_request_.set_only_output(!authz::MaySeePrivateData(caller, found.job()));
   return tree;
+}
+
+void JobTree::KeepOnlyEventFiles(const google::protobuf::Duration& changed_within) {
+  *files_request_.mutable_events_within() = changed_within;
+}
+
+absl::StatusOr<v1::LocateInputResponse> LocateFiles(store::Database& database,
+                                                    const std::string& cluster_id,
+                                                    const v1::Input& input) {
+  ASSIGN_OR_RETURN(const JobId id, store::ChooseJob(database, input.reference()));
+  ASSIGN_OR_RETURN(const v1::GetJobResponse found, store::ReadJob(database, id));
+  v1::LocateInputResponse response;
+  for (FileSource& source : SourcesOfFiles(cluster_id, found)) {
+    source.request.mutable_files()->set_only_output(input.only_output());
+    *response.add_sources() = std::move(source.request);
+  }
+  return response;
 }
 
 absl::Status JobTree::Walk(bool shallow, bool with_content, TreeSink& sink) {

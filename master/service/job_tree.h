@@ -31,6 +31,8 @@ class JobTree {
   // One warning for each source that Walk could not reach.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
+  void KeepOnlyEventFiles(const google::protobuf::Duration& changed_within);
+
   // Adds the entries at and below path() to `sink`. An entry whose path an earlier source has used
   // gets a suffix, such as "~rank-1".
   absl::Status Walk(bool shallow, bool with_content, TreeSink& sink);
@@ -66,5 +68,10 @@ class JobTree {
   bool found_ = false;
   std::vector<std::string> warnings_;
 };
+
+// Returns where an agent finds the same files by itself.
+absl::StatusOr<v1::LocateInputResponse> LocateFiles(store::Database& database,
+                                                    const std::string& cluster_id,
+                                                    const v1::Input& input);
 
 }  // namespace drover::service

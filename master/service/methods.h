@@ -23,6 +23,7 @@
   X(SetAvailability, Agent) \
   X(GetUsage, GetUsageResponse) \
   X(ListHistory, ListHistoryResponse) \
+  X(ListRuns, ListRunsResponse) \
   X(Explain, ExplainResponse) \
   X(GetObject, Object) \
   X(ListObjects, ListObjectsResponse) \
@@ -77,6 +78,7 @@
 
 #define DROVER_STREAMING_METHODS(X) \
   X(Watch, WatchResponse) \
+  X(WatchChanges, Done) \
   X(StreamLogs, LogChunk) \
   X(DownloadCheckpoint, Chunk) \
   X(DownloadEvents, Chunk) \

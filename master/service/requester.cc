@@ -3,6 +3,7 @@
 #include <absl/strings/strip.h>
 
 #include "master/authz/redaction.h"
+#include "master/authz/rules.h"
 
 namespace drover::service {
 namespace {
@@ -76,7 +77,12 @@ absl::Status Requester::Invoke(const google::protobuf::Message& request,
   const Router::Unary& method = router_.unary_.at(request.GetDescriptor());
 
   return RunCall({router_.interceptor_, MethodOf(request), credentials_, request}, response,
-                 [&](const Caller& caller) { return method(caller, request, response); });
+                 [&](const Caller& caller) {
+                   RETURN_IF_ERROR(method(caller, request, response));
+                   if (!caller.job && authz::FindRule(MethodOf(request))->changes)
+                     router_.notifier_.NotifyAll();
+                   return absl::OkStatus();
+                 });
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
@@ -120,8 +126,10 @@ void Requester::Submit(const google::protobuf::Message& request,
         !started.ok())
       return end(started);
     const auto& method = router.submitting_.at(request.GetDescriptor());
-    // Only a SubmitJob without dependencies is admitted without SQL, and so may run on this thread.
-    if (job != nullptr && job->spec().after().empty()) return method(call->caller(), request, end);
+    // Only a SubmitJob that names no other work is admitted without SQL, and so may run here.
+    if (job != nullptr && job->spec().after().empty() && job->spec().inputs().empty() &&
+        !job->has_rerun())
+      return method(call->caller(), request, end);
     router.admission_pool_.Run(call->caller().Account(), [call, end, &request, &method] {
       method(call->caller(), request, end);
     });

@@ -10,6 +10,7 @@
 #include "drover/v1/api.pb.h"
 #include "master/authz/interceptor.h"
 #include "master/engine/submission_queue.h"
+#include "master/telemetry/change_notifier.h"
 #include "master/telemetry/feed.h"
 
 namespace drover::service {
@@ -21,7 +22,8 @@ using auth::Caller;
 // must be thread-safe. Transports make calls through a Requester.
 class Router {
  public:
-  explicit Router(const authz::Interceptor& interceptor) : interceptor_(interceptor) {}
+  Router(const authz::Interceptor& interceptor, telemetry::ChangeNotifier& notifier)
+      : interceptor_(interceptor), notifier_(notifier) {}
 
   template <typename Service, typename Request, typename Response>
   void Add(Service& service,
@@ -78,6 +80,7 @@ class Router {
                                                              const telemetry::Wake&)>;
 
   const authz::Interceptor& interceptor_;
+  telemetry::ChangeNotifier& notifier_;
   // These three are keyed by the request's type.
   absl::flat_hash_map<const google::protobuf::Descriptor*, Unary> unary_;
   absl::flat_hash_map<const google::protobuf::Descriptor*, std::any> streaming_;

@@ -7,6 +7,7 @@
 #include "master/admission/documents.h"
 #include "master/admission/interactive.h"
 #include "master/admission/pipeline.h"
+#include "master/admission/rerun.h"
 #include "master/formats/specs/job_spec.h"
 #include "master/store/contexts.h"
 
@@ -68,7 +69,15 @@ void SubmissionService::SubmitJob(const Caller& caller, const v1::SubmitJobReque
                                   engine::SubmissionQueue::Reply reply) {
   const auto admit = [&](core::Submission& submission) -> absl::Status {
     if (request.spec().has_interactive()) return Invalid("interactive: is for Launch");
-    RETURN_IF_ERROR(AddJobs(caller, {request.spec(), request.array_size()}, submission));
+
+    ASSIGN_OR_RETURN(core::Submission::Jobs jobs,
+                     request.has_rerun()
+                         ? admission::TranslateRerun(*config_.Get(), authorizer_, database_, caller,
+                                                     request, submission.warnings)
+                         : (core::Submission::Jobs{request.spec(), request.array_size()}));
+    if (jobs.spec.array_limit() > 0 && jobs.array_size == 0)
+      return Invalid("array_limit: is only for an array");
+    RETURN_IF_ERROR(AddJobs(caller, std::move(jobs), submission, request.has_rerun()));
     return quota_.TryReserve(caller.name, static_cast<int64_t>(request.ByteSizeLong()));
   };
   Submit(caller, request.idempotency_key(), /*dry_run=*/false, admit, std::move(reply));
@@ -121,11 +130,12 @@ void SubmissionService::Submit(const Caller& caller, const std::string& idempote
 }
 
 absl::Status SubmissionService::AddJobs(const auth::Caller& caller, core::Submission::Jobs jobs,
-                                        core::Submission& submission) {
+                                        core::Submission& submission, bool is_rerun) {
   if (jobs.spec.has_origin() || jobs.spec.has_network() || !jobs.spec.uses().empty())
     return Invalid("origin, network and uses are the master's to set");
   if (jobs.spec.unmanaged()) return Invalid("unmanaged: is for experiments, through Apply");
-  RETURN_IF_ERROR(pipeline_.Admit({caller, jobs.spec, submission.warnings}));
+  RETURN_IF_ERROR(pipeline_.Admit(
+      {.caller = caller, .job = jobs.spec, .warnings = submission.warnings, .is_rerun = is_rerun}));
   int64_t tasks = 0;
   for (const v1::Role& role : jobs.spec.roles()) tasks += role.replicas();
   if (jobs.array_size < 0 || jobs.array_size * tasks > limits::kArraySize) {

@@ -37,7 +37,7 @@ class SubmissionService {
               engine::SubmissionQueue::Reply reply);
 
   absl::Status AddJobs(const auth::Caller& caller, core::Submission::Jobs jobs,
-                       core::Submission& submission);
+                       core::Submission& submission, bool is_rerun = false);
 
   const Reloadable<config::MasterConfig>& config_;
   store::Database& database_;

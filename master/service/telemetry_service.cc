@@ -6,6 +6,7 @@
 #include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
+#include "common/model/hparams.h"
 #include "master/service/requests.h"
 #include "master/store/activity.h"
 #include "master/store/curves.h"
@@ -18,11 +19,13 @@ namespace drover::service {
 
 TelemetryService::TelemetryService(Router& router, store::Database& database, store::LogStore& logs,
                                    telemetry::WatchBroadcaster& broadcaster,
+                                   telemetry::ChangeNotifier& notifier,
                                    const authz::Authorizer& authorizer,
                                    authz::CallLimits& call_limits)
     : database_(database),
       logs_(logs),
       broadcaster_(broadcaster),
+      notifier_(notifier),
       authorizer_(authorizer),
       call_limits_(call_limits) {
   router.Add(*this, &TelemetryService::ListMetrics);
@@ -31,6 +34,8 @@ TelemetryService::TelemetryService(Router& router, store::Database& database, st
   router.Add(*this, &TelemetryService::SampleActivity);
   router.Add(*this, &TelemetryService::StreamLogs);
   router.Add(*this, &TelemetryService::Watch);
+  router.Add(*this, &TelemetryService::WatchChanges);
+  router.Add(*this, &TelemetryService::ListRuns);
 }
 
 absl::StatusOr<v1::ListMetricsResponse> TelemetryService::ListMetrics(
@@ -118,6 +123,44 @@ telemetry::FeedOr<v1::WatchResponse> TelemetryService::Watch(const Caller& calle
         "resume_token: a watch with references needs none, since it begins with their current "
         "state");
   return telemetry::OpenWatchFeed(database_, broadcaster_, filter, wake);
+}
+
+telemetry::FeedOr<v1::Done> TelemetryService::WatchChanges(const Caller& /*caller*/,
+                                                           const v1::WatchChangesRequest& request,
+                                                           const telemetry::Wake& wake) {
+  if (request.reference().empty()) return notifier_.Open(std::nullopt, wake);
+  ASSIGN_OR_RETURN(const Reference subject, Reference::Parse(request.reference()));
+  return notifier_.Open(subject, wake);
+}
+
+absl::StatusOr<v1::ListRunsResponse> TelemetryService::ListRuns(
+    const Caller& caller, const v1::ListRunsRequest& request) {
+  v1::ListJobsRequest listing;
+  *listing.mutable_filter() = request.filter();
+  *listing.mutable_references() = request.references();
+  ASSIGN_OR_RETURN(const store::PageRange range, PageRangeOf(request.page(), /*descending=*/true));
+  ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
+                   store::ListJobs(database_, listing, caller.rights->Scope(), range));
+  std::vector<int64_t> ids(jobs.size());
+  std::ranges::transform(jobs, ids.begin(), &v1::Job::id);
+  ASSIGN_OR_RETURN(store::LatestMetrics metrics, store::ReadLatestMetrics(database_, ids));
+  ASSIGN_OR_RETURN(auto specs, store::ReadSpecs(database_, ids));
+
+  v1::ListRunsResponse response;
+  if (std::ssize(jobs) == range.limit) response.set_next_page_token(absl::StrCat(ids.back()));
+  for (const v1::Job& job : jobs) {
+    const v1::JobSpec& spec = specs[job.spec_digest()];
+    v1::Run& run = *response.add_runs();
+    *run.mutable_job() = job;
+    FlatHparams hparams =
+        FlattenHparams(job.has_trial() ? job.trial().hparams_json() : spec.hparams_json());
+    if (hparams.empty() && !spec.roles().empty()) hparams = FlagsOf(spec.roles(0).container());
+    run.set_hparams_json(Json(hparams).dump());
+    run.mutable_metrics()->insert(metrics[job.id()].begin(), metrics[job.id()].end());
+    run.set_commit(spec.provenance().commit());
+    run.set_dirty(spec.provenance().dirty());
+  }
+  return response;
 }
 
 }  // namespace drover::service

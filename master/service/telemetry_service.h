@@ -13,8 +13,8 @@ namespace drover::service {
 class TelemetryService {
  public:
   TelemetryService(Router& router, store::Database& database, store::LogStore& logs,
-                   telemetry::WatchBroadcaster& broadcaster, const authz::Authorizer& authorizer,
-                   authz::CallLimits& call_limits);
+                   telemetry::WatchBroadcaster& broadcaster, telemetry::ChangeNotifier& notifier,
+                   const authz::Authorizer& authorizer, authz::CallLimits& call_limits);
 
   absl::StatusOr<v1::ListMetricsResponse> ListMetrics(const Caller& caller,
                                                       const v1::ListMetricsRequest& request);
@@ -30,10 +30,17 @@ class TelemetryService {
   telemetry::FeedOr<v1::WatchResponse> Watch(const Caller& caller, const v1::WatchRequest& request,
                                              const telemetry::Wake& wake);
 
+  telemetry::FeedOr<v1::Done> WatchChanges(const Caller& caller,
+                                           const v1::WatchChangesRequest& request,
+                                           const telemetry::Wake& wake);
+  absl::StatusOr<v1::ListRunsResponse> ListRuns(const Caller& caller,
+                                                const v1::ListRunsRequest& request);
+
  private:
   store::Database& database_;
   store::LogStore& logs_;
   telemetry::WatchBroadcaster& broadcaster_;
+  telemetry::ChangeNotifier& notifier_;
   const authz::Authorizer& authorizer_;
   authz::CallLimits& call_limits_;
 };

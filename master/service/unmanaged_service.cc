@@ -1,8 +1,11 @@
 #include "master/service/unmanaged_service.h"
 
+#include <absl/strings/str_join.h>
+
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
+#include "common/model/hparams.h"
 #include "master/service/requests.h"
 #include "master/store/metrics.h"
 #include "master/telemetry/report_ingester.h"
@@ -19,12 +22,31 @@ auto RetryOnNotFound(Operation operation) {
   return result;
 }
 
-absl::StatusOr<core::Reopening> ReadUnmanaged(store::Database& database, int64_t experiment) {
+// With `external_for`, that user's own experiment with the searcher "external" will do too.
+absl::StatusOr<core::Reopening> ReadUnmanaged(store::Database& database, int64_t experiment,
+                                              const std::string& external_for = "") {
   ASSIGN_OR_RETURN(const v1::GetExperimentResponse found,
                    store::ReadExperiment(database, ExperimentId{experiment}));
-  if (!found.spec().trial().unmanaged())
-    return absl::FailedPreconditionError("the experiment is not unmanaged");
+  if (!found.spec().trial().unmanaged()) {
+    const v1::Experiment& record = found.experiment();
+    if (record.searcher() != "external")
+      return absl::FailedPreconditionError(
+          "the experiment is not unmanaged, and its searcher is not external");
+    if (external_for != record.owner())
+      return absl::PermissionDeniedError("its trials run as " + record.owner() +
+                                         ", who alone may add any");
+  }
   return core::Reopening{found.experiment(), found.spec()};
+}
+
+// A trial that lacked one would get the text "{{NAME}}" as its value.
+absl::Status CheckHasAllHparams(const v1::ExperimentSpec& spec, const std::string& hparams_json) {
+  const FlatHparams given = FlattenHparams(hparams_json, /*with_groups=*/true);
+  for (const v1::Hyperparameter& axis : spec.hyperparameters()) {
+    if (const std::string name = absl::StrJoin(axis.path(), "."); !given.contains(name))
+      return Invalid("hparams_json: lacks ", Quote(name));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Done> TrackInCore(core::Core& core, const v1::TrackRequest& request) {
@@ -62,7 +84,7 @@ absl::StatusOr<v1::Job> UnmanagedService::AddTrial(const Caller& caller,
   const auto lock = engine_.LockFinishedWork();
   return RetryOnNotFound([&]() -> absl::StatusOr<v1::Job> {
     ASSIGN_OR_RETURN(const core::Reopening reopening,
-                     ReadUnmanaged(database_, request.experiment_id()));
+                     ReadUnmanaged(database_, request.experiment_id(), caller.name));
     for (store::PageRange range = {.limit = 1000}; !request.key().empty();) {
       ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
                        store::ListTrials(database_, ExperimentId{request.experiment_id()}, range));
@@ -72,8 +94,13 @@ absl::StatusOr<v1::Job> UnmanagedService::AddTrial(const Caller& caller,
       }
       range.after = jobs.back().id();
     }
+    const bool unmanaged = reopening.spec.trial().unmanaged();
+    if (!unmanaged && IsFinished(reopening.experiment.phase()))
+      return absl::FailedPreconditionError("it is " + PhaseName(reopening.experiment.phase()) +
+                                           "; drover continue --trials reopens it");
+    if (!unmanaged) RETURN_IF_ERROR(CheckHasAllHparams(reopening.spec, hparams));
     return engine_.Change<v1::Job>(caller.audit, [=](core::Core& core) -> absl::StatusOr<v1::Job> {
-      RETURN_IF_ERROR(core.Reopen(reopening).status());
+      if (unmanaged) RETURN_IF_ERROR(core.Reopen(reopening).status());
       return core.AddTrial(request);
     });
   });
@@ -160,7 +187,7 @@ absl::StatusOr<v1::Done> UnmanagedService::Track(const Caller& /*caller*/,
         !IsText(entry.checkpoint()))
       return Invalid("entry: the limit is ", limits::kReportLineBytes,
                      " bytes, and names are text of up to ", limits::kMetricNameBytes);
-    RETURN_IF_ERROR(store::WriteMetrics(database_, {&line}));
+    RETURN_IF_ERROR(store::WriteMetrics(database_, {&line}).status());
   }
   return engine_.Call<v1::Done>([events](core::Core& core) { return TrackInCore(core, events); });
 }

@@ -40,6 +40,22 @@ absl::Status BackfillJobs(Database& database) {
   }
 }
 
+absl::Status BackfillExperiments(Database& database) {
+  ASSIGN_OR_RETURN(const std::vector<v1::Experiment> experiments,
+                   ParseRecords<v1::Experiment>(database.Query("SELECT record FROM experiments")));
+  Columns<2> columns;
+  for (const v1::Experiment& experiment : experiments)
+    columns.AddRow(experiment.id(), absl::ToUnixMicros(FromProto(experiment.create_time())));
+  Params params;
+  columns.MoveInto(params);
+  return database
+      .Query(R"(
+    UPDATE experiments SET create_micros = created
+    FROM unnest($1::bigint[], $2::bigint[]) parsed (id, created) WHERE experiments.id = parsed.id)",
+             params)
+      .status();
+}
+
 // Splits a model's document, which the migration has put whole into `extra`, into its columns and
 // versions. The versions keep holding the checkpoints that the model held.
 absl::Status BackfillModel(Database& database, int64_t id) {
@@ -81,6 +97,7 @@ absl::Status BackfillModel(Database& database, int64_t id) {
 }  // namespace
 
 absl::Status Backfill(Database& transaction, int64_t old_version) {
+  if (old_version > 0 && old_version < 4) RETURN_IF_ERROR(BackfillExperiments(transaction));
   if (old_version == 0 || old_version >= 3) return absl::OkStatus();
   RETURN_IF_ERROR(BackfillJobs(transaction));
   ASSIGN_OR_RETURN(const Rows models, transaction.Query("SELECT id FROM models"));

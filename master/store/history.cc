@@ -9,6 +9,7 @@
 
 #include "common/base/status.h"
 #include "common/base/time.h"
+#include "common/model/dependency.h"
 #include "common/model/reference.h"
 
 namespace drover::store {
@@ -35,6 +36,8 @@ class ListQuery {
     if (!filter.owner().empty()) Where("owner = @", filter.owner());
     if (!filter.label().empty()) Where(has_label, filter.label());
     if (!filter.text().empty()) Where(has_text, filter.text());
+    if (filter.has_since())
+      Where("create_micros >= @", absl::ToUnixMicros(FromProto(filter.since())));
     if (filter.phases().empty()) return;
     ArrayParam phases;
     bool all_live = true;
@@ -48,6 +51,21 @@ class ListQuery {
   void Where(std::string condition, Param value) {
     params_.push_back(std::move(value));
     sql_ += " AND " + condition.replace(condition.find('@'), 1, absl::StrCat("$", params_.size()));
+  }
+
+  // Keeps the jobs that are named, or whose experiment or array is.
+  absl::Status WhereNamed(const google::protobuf::RepeatedPtrField<std::string>& references) {
+    std::array<std::vector<int64_t>, 3> ids;
+    for (const std::string& text : references) {
+      ASSIGN_OR_RETURN(const Dependency named, Dependency::Parse(text));
+      ids.at(named.is_array ? 2 : named.target.is_job() ? 0 : 1).push_back(named.target.id);
+    }
+    for (const std::vector<int64_t>& list : ids) params_.emplace_back(NumbersParam(list));
+    absl::SubstituteAndAppend(&sql_,
+                              " AND (id = ANY($$$0) OR (experiment_id > 0 AND experiment_id = "
+                              "ANY($$$1)) OR (array_id > 0 AND array_id = ANY($$$2)))",
+                              params_.size() - 2, params_.size() - 1, params_.size());
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Rows> Run(Database& database) const {
@@ -160,6 +178,7 @@ absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database,
     ASSIGN_OR_RETURN(const JobId first, ParseArrayReference(request.array()));
     query.Where("array_id > 0 AND array_id = @", Raw(first));
   }
+  if (!request.references().empty()) RETURN_IF_ERROR(query.WhereNamed(request.references()));
   if (request.without_trials()) query.Where("experiment_id = @", "0");
   return ParseRecords<v1::Job>(query.Run(database));
 }
@@ -187,22 +206,29 @@ absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
   return experiments;
 }
 
+absl::StatusOr<std::map<std::string, v1::JobSpec>> ReadSpecs(Database& database,
+                                                             const std::vector<int64_t>& jobs) {
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+    SELECT digest, spec FROM job_specs
+    WHERE digest IN (SELECT spec_digest FROM jobs WHERE id = ANY($1)))",
+                                                   {NumbersParam(jobs)}));
+  std::map<std::string, v1::JobSpec> specs;
+  for (const Row& row : rows) RETURN_IF_ERROR(row.ParseInto(1, specs[row.Text(0)]));
+  return specs;
+}
+
 absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vector<v1::Job> jobs,
                                                    bool with_containers) {
-  ArrayParam ids;
-  for (const v1::Job& job : jobs) ids.Add(job.id());
-  const Params params = {std::move(ids).Finish()};
-  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
-      SELECT digest, spec FROM job_specs
-      WHERE digest IN (SELECT spec_digest FROM jobs WHERE id = ANY($1)))",
-                                                   params));
-  std::map<std::string, v1::JobSpec> specs;
-  for (const Row& row : rows) {
-    RETURN_IF_ERROR(row.ParseInto(1, specs[row.Text(0)]));
-    if (with_containers) continue;
-    if (v1::JobSpec& spec = specs[row.Text(0)]; spec.has_origin())
-      spec.mutable_origin()->clear_manifest_json();
-    for (v1::Role& role : *specs[row.Text(0)].mutable_roles()) {
+  std::vector<int64_t> ids(jobs.size());
+  std::ranges::transform(jobs, ids.begin(), &v1::Job::id);
+  const Params params = {NumbersParam(ids)};
+  ASSIGN_OR_RETURN(auto specs, ReadSpecs(database, ids));
+  for (auto& [digest, spec] : specs) {
+    if (with_containers) break;
+    if (spec.has_origin()) spec.mutable_origin()->clear_manifest_json();
+    if (spec.has_provenance()) spec.mutable_provenance()->clear_diff();
+    spec.clear_setup();
+    for (v1::Role& role : *spec.mutable_roles()) {
       role.clear_container();
       role.clear_pod();
     }
@@ -292,6 +318,32 @@ absl::StatusOr<Receipts> ReadReceipts(Database& database, const std::vector<core
   for (const Row& row : rows)
     RETURN_IF_ERROR(row.ParseInto(2, receipts[{row.Text(0), row.Text(1)}]));
   return receipts;
+}
+
+absl::StatusOr<JobId> ChooseJob(Database& database, const std::string& text) {
+  ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(text));
+  if (reference.is_job()) return JobId{reference.id};
+  const ExperimentId id{reference.id};
+  ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, ReadExperiment(database, id));
+  if (found.experiment().has_best_value()) return JobId{found.experiment().best_job_id()};
+  ASSIGN_OR_RETURN(const std::vector<v1::Job> trials, ListTrials(database, id, {.limit = 2}));
+  if (trials.size() == 1) return JobId{trials[0].id()};
+  return absl::NotFoundError(
+      absl::StrCat(text, " has no best trial; see drover list trials ", text));
+}
+
+absl::StatusOr<std::map<JobId, core::ArrayOutcome>> ReadArrayOutcomes(
+    Database& database, const std::vector<int64_t>& arrays) {
+  std::map<JobId, core::ArrayOutcome> outcomes;
+  if (arrays.empty()) return outcomes;
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+    SELECT array_id, bool_or(phase NOT IN ('completed', 'failed', 'canceled')),
+      bool_or(phase = 'failed'), bool_or(phase = 'canceled')
+    FROM jobs WHERE array_id > 0 AND array_id = ANY($1) GROUP BY 1)",
+                                                   {NumbersParam(arrays)}));
+  for (const Row& row : rows)
+    outcomes[JobId{row.Integer(0)}] = {row.Boolean(1), row.Boolean(2), row.Boolean(3)};
+  return outcomes;
 }
 
 }  // namespace drover::store

@@ -49,6 +49,10 @@ absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
 absl::StatusOr<std::vector<v1::Job>> ListTrials(Database& database, ExperimentId id,
                                                 PageRange range);
 
+// Returns the jobs' specs, by digest.
+absl::StatusOr<std::map<std::string, v1::JobSpec>> ReadSpecs(Database& database,
+                                                             const std::vector<int64_t>& jobs);
+
 // Returns the jobs together with their attempts and specs. `jobs` must be in ascending order of
 // identifier.
 absl::StatusOr<v1::ListHistoryResponse> AddDetails(Database& database, std::vector<v1::Job> jobs,
@@ -81,5 +85,12 @@ absl::StatusOr<std::map<Reference, Ownership>> ReadOwnership(
 // The responses to earlier submissions, by owner and idempotency key. An unused key has no entry.
 using Receipts = std::map<core::NamePair, v1::SubmitResponse>;
 absl::StatusOr<Receipts> ReadReceipts(Database& database, const std::vector<core::NamePair>& keys);
+
+// Resolves a job's reference to that job, and an experiment's to its best or only trial.
+absl::StatusOr<JobId> ChooseJob(Database& database, const std::string& text);
+
+// Arrays that do not exist are left out.
+absl::StatusOr<std::map<JobId, core::ArrayOutcome>> ReadArrayOutcomes(
+    Database& database, const std::vector<int64_t>& arrays);
 
 }  // namespace drover::store

@@ -4,7 +4,8 @@
 
 namespace drover::store {
 
-absl::Status WriteMetrics(Database& database, const AgentReports& reports) {
+absl::StatusOr<std::vector<Reference>> WriteMetrics(Database& database,
+                                                    const AgentReports& reports) {
   Columns<8> metrics;
   for (const AgentReport* agent_report : reports) {
     const auto& [agent, report] = *agent_report;
@@ -20,23 +21,28 @@ absl::Status WriteMetrics(Database& database, const AgentReports& reports) {
   }
   Params params;
   metrics.MoveInto(params);
-  return database
-      .Query(R"(
-      WITH added AS (INSERT INTO metrics (job_id, attempt_id, report_offset, kind, name, step, value, unix_micros)
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+    WITH added AS (INSERT INTO metrics (job_id, attempt_id, report_offset, kind, name, step, value, unix_micros)
       SELECT job_id, id, report_offset, kind, name, step, value, unix_micros
       FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::bigint[],
         $7::float8[], $8::bigint[]) given (id, agent, report_offset, kind, name, step, value, unix_micros)
-      JOIN attempts USING (id, agent) WHERE true ON CONFLICT DO NOTHING RETURNING *)
-      INSERT INTO metric_blocks AS old
+      JOIN attempts USING (id, agent) WHERE true ON CONFLICT DO NOTHING RETURNING *),
+    summed AS (INSERT INTO metric_blocks AS old
       SELECT job_id, name, step / 256, attempt_id, abs(value) < 1e290, max(step), count(*),
         sum(value) FILTER (WHERE abs(value) < 1e290), min(value), max(value)
       FROM added WHERE kind = 'training' GROUP BY 1, 2, 3, 4, 5
       ON CONFLICT (job_id, name, block, attempt_id, finite) DO UPDATE SET
         last_step = greatest(old.last_step, excluded.last_step), points = old.points + excluded.points,
         total = old.total + excluded.total, low = least(old.low, excluded.low),
-        high = greatest(old.high, excluded.high))",
-             params)
-      .status();
+        high = greatest(old.high, excluded.high))
+    SELECT id, experiment_id FROM jobs WHERE id = ANY(ARRAY (SELECT DISTINCT job_id FROM added)))",
+                                                   params));
+  std::vector<Reference> changed;
+  for (const Row& row : rows) {
+    changed.emplace_back(JobId{row.Integer(0)});
+    if (row.Integer(1) != 0) changed.emplace_back(ExperimentId{row.Integer(1)});
+  }
+  return changed;
 }
 
 absl::StatusOr<MetricPosition> PositionBeforeLastMetrics(Database& database, JobId job,
@@ -78,6 +84,27 @@ absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string
     (*point->mutable_values())[row.Text(4)] = row.Real(5);
   }
   return lines_read;
+}
+
+absl::StatusOr<LatestMetrics> ReadLatestMetrics(Database& database,
+                                                const std::vector<int64_t>& jobs) {
+  // The query skips backwards from name to name in the index, and lands on each one's highest step.
+  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
+    WITH RECURSIVE found (job, number, kind, name, step) AS (
+      SELECT unnest($1::bigint[]), 0, 'z', '', 0::bigint
+      UNION ALL SELECT job, number + 1, next.* FROM found, LATERAL (
+        SELECT kind, name, step FROM metrics
+        WHERE job_id = job AND (kind, name) < (found.kind, found.name)
+        ORDER BY kind DESC, name DESC, step DESC LIMIT 1) next
+      WHERE number < 50)
+    SELECT job, kind || '/' || name, value FROM found, LATERAL (
+      SELECT value FROM (SELECT * FROM metrics WHERE job_id = job AND kind = found.kind
+        AND name = found.name AND step = found.step OFFSET 0) at_step
+      ORDER BY attempt_id DESC, report_offset DESC LIMIT 1) latest)",
+                                                   {NumbersParam(jobs)}));
+  LatestMetrics latest;
+  for (const Row& row : rows) latest[row.Integer(0)][row.Text(1)] = row.Real(2);
+  return latest;
 }
 
 }  // namespace drover::store

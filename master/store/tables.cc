@@ -87,6 +87,8 @@ AnyTable ExperimentsTable() {
       .Key("id", &Experiment::id)
       .Immutable("owner", &Experiment::owner)
       .Immutable("workspace", &Experiment::workspace)
+      .Immutable("create_micros",
+                 [](const Experiment& experiment) { return Micros(experiment.create_time()); })
       .Mutable("pool", &Experiment::pool)
       .Mutable("queue", &Experiment::queue)
       .Mutable("phase", kPhase)

@@ -29,11 +29,12 @@ bool IsStorable(const v1::Report& report) {
 
 ReportIngester::ReportIngester(store::Database& database, store::LogStore& logs,
                                engine::Engine& engine, WatchBroadcaster& broadcaster,
-                               backends::AgentSessions& agents)
+                               ChangeNotifier& notifier, backends::AgentSessions& agents)
     : database_(database),
       logs_(logs),
       engine_(engine),
       broadcaster_(broadcaster),
+      notifier_(notifier),
       agents_(agents),
       thread_([this] { Run(); }) {}
 
@@ -78,7 +79,11 @@ absl::Status ReportIngester::Store(const store::AgentReports& reports) {
     if (!agent_report->report.entries().empty()) with_metrics.push_back(agent_report);
   }
   const auto write = [&]() -> absl::StatusOr<std::vector<JobId>> {
-    if (!with_metrics.empty()) RETURN_IF_ERROR(store::WriteMetrics(database_, with_metrics));
+    if (!with_metrics.empty()) {
+      ASSIGN_OR_RETURN(const std::vector<Reference> changed,
+                       store::WriteMetrics(database_, with_metrics));
+      notifier_.Notify(changed);
+    }
     return with_logs.empty() ? std::vector<JobId>() : logs_.Write(with_logs);
   };
   for (int tries = 0; !items_.closed(); ++tries) {

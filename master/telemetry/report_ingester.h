@@ -7,6 +7,7 @@
 #include "master/backends/agents/agent_sessions.h"
 #include "master/engine/engine.h"
 #include "master/store/metrics.h"
+#include "master/telemetry/change_notifier.h"
 #include "master/telemetry/watch_broadcaster.h"
 
 namespace drover::telemetry {
@@ -21,7 +22,8 @@ bool IsStorable(const v1::Report& report);
 class ReportIngester {
  public:
   ReportIngester(store::Database& database, store::LogStore& logs, engine::Engine& engine,
-                 WatchBroadcaster& broadcaster, backends::AgentSessions& agents);
+                 WatchBroadcaster& broadcaster, ChangeNotifier& notifier,
+                 backends::AgentSessions& agents);
   ~ReportIngester();
 
   // Queues a report, and never blocks. If too much is queued it closes the session, and the agent
@@ -45,6 +47,7 @@ class ReportIngester {
   store::LogStore& logs_;
   engine::Engine& engine_;
   WatchBroadcaster& broadcaster_;
+  ChangeNotifier& notifier_;
   backends::AgentSessions& agents_;
   BlockingQueue<Item> items_;
   std::atomic<int64_t> queued_bytes_ = 0;

@@ -122,7 +122,7 @@ def calls(world):
 
     readers = VIEWERS | {"task"}
     lists = """Agents Pools Instances Queues Experiments History Objects Users Groups Workspaces
-        Tokens Webhooks Secrets"""
+        Tokens Webhooks Secrets Runs"""
     return {f"List{kind}": (USERS, {}) for kind in lists.split()} | {
         "Login": (ANYONE, {"user": "subject", "password": PASSWORD}),
         "GetCluster": (USERS | TASKS, {}),
@@ -156,6 +156,7 @@ def calls(world):
         "ListCheckpoints": (readers, {"reference": job}),
         "StreamLogs": (readers, {"job_id": number}),
         "Watch": (readers, {"references": [job]}),
+        "WatchChanges": (readers, {"reference": job}),
         "DownloadCheckpoint": (readers, {"id": world.checkpoint}),
         "ListFiles": (readers, {"reference": job}),
         "DownloadFiles": (readers, {"reference": job}),

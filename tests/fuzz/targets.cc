@@ -1,14 +1,18 @@
 #include "tests/fuzz/targets.h"
 
+#include <absl/strings/str_split.h>
+
 #include <stdexcept>
 
-#include "agent/attempts/report_line.h"
 #include "agent/config/agent_config.h"
+#include "agent/metrics/output_parser.h"
+#include "agent/metrics/report_line.h"
 #include "agent/runtime/users.h"
 #include "cli/simulator/trace.h"
 #include "common/base/cron_schedule.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
+#include "common/model/hparams.h"
 #include "common/model/object_key.h"
 #include "common/model/placement.h"
 #include "common/model/pod.h"
@@ -20,6 +24,7 @@
 #include "master/formats/documents.h"
 #include "master/formats/specs/job_spec.h"
 #include "master/searcher/methods.h"
+#include "tests/support/event_records.h"
 
 namespace drover::test {
 namespace {
@@ -126,6 +131,48 @@ void FuzzReport(absl::string_view bytes) {
           "an entry is safe");
 }
 
+void FuzzEvents(absl::string_view bytes) {
+  // As a file, and as a record with the checksums that a fuzzer cannot guess.
+  for (const std::string& content : {std::string(bytes), EventRecord(bytes)}) {
+    v1::CollectorState::EventFile position;
+    std::vector<agent::Scalar> scalars;
+    agent::ReadEvents(SourceOf(content), position, SIZE_MAX, scalars).IgnoreError();
+    Require(agent::IsContinuation(SourceOf(content), position), "it stops within the file");
+    for (const agent::Scalar& scalar : scalars)
+      Require(scalar.step >= 0 && IsText(scalar.tag), "a scalar is safe");
+  }
+}
+
+void FuzzOutput(absl::string_view bytes) {
+  v1::MetricCollection collection;
+  collection.set_metric("val_loss");
+  for (const char* pattern : {"", R"((?P<step>\S+) is (\S+))"}) {
+    collection.set_pattern(pattern);
+    const agent::OutputParser parser(collection);
+    v1::OutputState state;
+    int64_t step = -1;
+    for (const absl::string_view line : absl::StrSplit(bytes, '\n')) {
+      const v1::ReportEntry entry = parser.Parse(std::string(line), /*redrawn=*/false, state);
+      RequireStorable(entry);
+      if (entry.validation().contains("val_loss"))
+        Require(std::exchange(step, entry.step()) < entry.step(), "steps rise");
+    }
+  }
+}
+
+void FuzzPlaceholders(absl::string_view bytes) {
+  v1::Container container;
+  for (const std::string& word : {std::string("sh"), std::string("-c"), ToText(bytes)})
+    container.add_command(word);
+  const size_t before = PlaceholdersIn(container.command(2)).count("a");
+  SubstituteHparams({{"a", "\x01;"}}, container);
+  Require(
+      std::ranges::count(container.command(2), '\x01') == std::ranges::count(ToText(bytes), '\x01'),
+      "no shell reads a value");
+  Require(container.environment().size() == before, "a value travels in a variable");
+  FlagsOf(container);
+}
+
 void FuzzTrace(absl::string_view bytes) {
   Diagnostics of_nodes;
   simulator::Trace trace = {simulator::ReadNodes(bytes, "file", of_nodes)};
@@ -158,6 +205,7 @@ void FuzzArchive(absl::string_view bytes) { CheckArchive(bytes, ContextLimits())
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
   static const std::map<std::string, FuzzTarget> kTargets = {
       {"archive", FuzzArchive},   {"cron", FuzzCron},     {"documents", FuzzDocuments},
+      {"events", FuzzEvents},     {"output", FuzzOutput}, {"placeholders", FuzzPlaceholders},
       {"quantity", FuzzQuantity}, {"report", FuzzReport}, {"settings", FuzzSettings},
       {"spec", FuzzSpec},         {"trace", FuzzTrace},   {"users", FuzzUsers}};
   return kTargets;

@@ -182,6 +182,15 @@ class Link final : public AgentLink,
     }));
   }
 
+  grpc::Status LocateInput(grpc::ServerContext* context, const v1::LocateInputRequest* request,
+                           v1::LocateInputResponse* response) override {
+    return ToGrpc([&] {
+      RETURN_IF_ERROR(authenticator_.Authenticate("LocateInput", AgentCaller(*context)));
+      ASSIGN_OR_RETURN(*response, service_.LocateInput(*request));
+      return absl::OkStatus();
+    }());
+  }
+
   grpc::Status AnswerStorage(grpc::ServerContext* context,
                              grpc::ServerReader<v1::StorageReply>* reader,
                              v1::AnswerStorageResponse* /*response*/) override {

@@ -144,15 +144,20 @@ absl::StatusOr<HttpResponse> ForwardToServer(RouteContext& context) {
   return HttpResponse{answer->status, std::move(answer->body), std::move(answer->headers)};
 }
 
+// A page's script shows its own login form, so it must not trigger the browser's dialog.
+bool AddLoginPrompt(const HttpRequest& request, HttpResponse& response) {
+  if (response.status != 401 || !request.Header("x-requested-with").empty()) return false;
+  response.headers["www-authenticate"] = "Basic realm=\"drover\"";
+  return true;
+}
+
 HttpResponse ErrorOrLoginPrompt(const absl::Status& status, const config::MasterConfig& config,
                                 const HttpRequest& request) {
   HttpResponse response = ErrorResponse(status);
-  // A page's script shows its own login form, so it must not trigger the browser's dialog.
-  if (response.status != 401 || !request.Header("x-requested-with").empty()) return response;
+  if (!AddLoginPrompt(request, response)) return response;
   const std::string login = config.At("/__internal/external_sessions").value("login_uri", "");
   if (!login.empty() && request.Header("accept").starts_with("text/html"))
     return {302, "", {{"location", login}}};
-  response.headers["www-authenticate"] = "Basic realm=\"drover\"";
   return response;
 }
 
@@ -166,6 +171,13 @@ HttpResponse HttpRoutes::Dispatch(const config::MasterConfig& config,
       {"/oidc/sso", BeginLogin},     {"/oidc/callback", FinishLogin}};
   if (request.path.starts_with(kGatewayPrefix)) {
     absl::StatusOr<HttpResponse> response = CallByJson(router_, tunnels_, request);
+    if (response.ok() && response->pending) {
+      response->pending = [pending = std::move(response->pending), &request] {
+        std::optional<HttpResponse> ready = pending();
+        if (ready) AddLoginPrompt(request, *ready);
+        return ready;
+      };
+    }
     return response.ok() ? *std::move(response)
                          : ErrorOrLoginPrompt(response.status(), config, request);
   }

@@ -93,16 +93,24 @@ void CommandDispatcher::Send(SessionId session, v1::MasterMessage message) const
   agents_.Send(session, std::move(message));
 }
 
+absl::Status CommandDispatcher::AddCredentials(v1::StorageRequest& request) const {
+  v1::MasterMessage message;
+  *message.mutable_storage() = request;
+  if (!vault_.Unseal(message))
+    return absl::FailedPreconditionError(
+        "its credential was sealed with another security.secret_key_file");
+  request = message.storage();
+  AddMasterCredential(config_, *request.mutable_checkpoint());
+  return absl::OkStatus();
+}
+
 absl::Status CommandDispatcher::CallStorage(SessionId session, const v1::StorageRequest& request,
                                             const ByteSink& sink) const {
   const std::string id = RandomHex(16);
   v1::MasterMessage message;
   *message.mutable_storage() = request;
   message.mutable_storage()->set_id(id);
-  if (!vault_.Unseal(message))
-    return absl::FailedPreconditionError(
-        "its credential was sealed with another security.secret_key_file");
-  AddMasterCredential(config_, *message.mutable_storage()->mutable_checkpoint());
+  RETURN_IF_ERROR(AddCredentials(*message.mutable_storage()));
   return agents_.Ask(session, id, std::move(message), absl::Minutes(5), sink);
 }
 

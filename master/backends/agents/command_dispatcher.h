@@ -38,6 +38,10 @@ class CommandDispatcher {
   // Returns the agent's session, or UNAVAILABLE while it is not connected.
   absl::StatusOr<SessionId> SessionOf(const std::string& agent) const;
 
+  // Makes a request ready for an agent, by unsealing its bucket's credential or adding the
+  // master's.
+  absl::Status AddCredentials(v1::StorageRequest& request) const;
+
  private:
   void Send(SessionId session, v1::MasterMessage message) const;
 

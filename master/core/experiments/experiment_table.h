@@ -17,6 +17,9 @@ struct LiveExperiment {
   SharedSpec* trial_spec = nullptr;
   // The unfinished trials.
   absl::btree_set<JobId> trials;
+  // In population-based training: what each finished trial passes on, by its number. Only the
+  // identifier, the latest checkpoint and the inherited files are set.
+  std::map<int64_t, v1::Job> parents;
 };
 
 // The live experiments. Each holds a reference to its trials' spec in the SpecTable.

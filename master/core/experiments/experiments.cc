@@ -7,6 +7,7 @@
 
 #include "common/base/limits.h"
 #include "common/base/text.h"
+#include "master/core/experiments/lineage.h"
 #include "master/core/experiments/search_metrics.h"
 #include "master/core/jobs/dependencies.h"
 #include "master/core/jobs/jobs.h"
@@ -22,6 +23,10 @@ constexpr absl::Duration kTimeToFinish = absl::Seconds(10);
 void CreateTrials(State& state, LiveExperiment& experiment) {
   // At the limit on live jobs, an experiment goes on with one trial at a time.
   while (experiment.trials.empty() || state.jobs.size() < limits::kLiveJobs) {
+    if (experiment.searcher.gains_by_waiting() && !experiment.trials.empty()) {
+      const v1::Job& newest = state.jobs.at(*experiment.trials.rbegin()).record;
+      if (newest.phase() == v1::PHASE_QUEUED && !newest.has_start_time()) return;
+    }
     std::optional<v1::Trial> trial = experiment.searcher.Next();
     if (!trial) return;
     CreateTrial(state, experiment, *std::move(trial));
@@ -78,8 +83,9 @@ void FailIfMetricMissing(State& state, LiveExperiment& experiment, bool all_tria
     return;
   // A grid search whose trials report no metric at all is allowed, as a way to run a batch of
   // scripts.
-  if (!record.reported_instead().empty() || record.searcher() != "grid")
-    FailSearch(state, experiment, DescribeMissingMetric(record));
+  const bool from_output = experiment.spec->trial().metric_collection().from_output();
+  if (from_output || !record.reported_instead().empty() || record.searcher() != "grid")
+    FailSearch(state, experiment, DescribeMissingMetric(record, from_output));
 }
 
 // Sets the outcome once all trials have finished. The search succeeds if any trial did.
@@ -141,6 +147,7 @@ LiveJob& CreateTrial(State& state, LiveExperiment& experiment, v1::Trial trial) 
                            {record.owner(), record.pool(), record.queue()}, &experiment, {});
   job.record.set_seed(searcher::Mix(~experiment.spec->seed(), trial.number()) >> 33);
   *job.record.mutable_trial() = std::move(trial);
+  InheritFromParent(experiment, job.record);
   record.set_trials_created(record.trials_created() + 1);
   state.Touch(experiment);
   return job;
@@ -172,7 +179,7 @@ void Advance(State& state, LiveExperiment& experiment, Trigger trigger, const st
   }
 }
 
-void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry) {
+void ObserveTrial(State& state, LiveJob& job, int64_t attempt, const v1::ReportEntry& entry) {
   const v1::SearcherSpec& spec = job.experiment->spec->searcher();
   const auto& values = entry.validation();
   // A failed search must not get a best trial.
@@ -180,20 +187,25 @@ void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry) {
   if (RecordReportedMetrics(spec, entry, job.experiment->record)) state.Touch(*job.experiment);
   v1::Trial& trial = *job.record.mutable_trial();
   const bool stops_early = job.experiment->searcher.stops_early() && !job.spec().unmanaged();
-  const std::optional<double> time =
-      values.empty() ? std::nullopt : TimeOf(spec, trial, entry, /*may_guess=*/!stops_early);
   const auto metric = values.find(spec.metric());
+  const bool counts_validations = stops_early && spec.time_metric().empty();
+  std::optional<double> time;
+  if (counts_validations && metric != values.end())
+    time = CountValidation(attempt, entry.step(), trial);
+  if (!counts_validations && !values.empty())
+    time = TimeOf(spec, trial, entry, /*may_guess=*/!stops_early);
   if (metric == values.end()) {
     // A trial that reaches `max_time` must be ended here, since without the metric the searcher
     // never sees it.
-    if (stops_early && time >= spec.max_time() && !job.experiment->record.metric_seen() &&
-        !job.record.has_complete_by()) {
+    if (stops_early && spec.max_time() > 0 && time >= spec.max_time() &&
+        !job.experiment->record.metric_seen() && !job.record.has_complete_by()) {
       *job.record.mutable_complete_by() = ToProto(state.now + kTimeToFinish);
       state.Touch(job);
     }
     return;
   }
   UpdateBestValue(state, job, entry.step(), metric->second);
+  trial.set_last_value(metric->second);
   if (!time) return HandleUntimedValidation(state, job, entry);
   trial.set_time(*time);
   state.Touch(job);
@@ -202,6 +214,10 @@ void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry) {
     case searcher::Verdict::kContinue:
       break;
     case searcher::Verdict::kStopEarly:
+      // A script that saves its model only at its end must get there if it holds the best value.
+      if (spec.min_time() > 0 && job.experiment->record.best_job_id() == job.record.id() &&
+          !std::isnan(metric->second))
+        break;
       trial.set_stopped_early(true);
       Advance(state, job, Trigger::kComplete,
               absl::StrCat("stopped early at rung ", trial.rung_values_size()));
@@ -230,6 +246,7 @@ void TrialFinished(State& state, LiveJob& job) {
   const v1::Phase phase = job.record.phase();
   experiment.searcher.Close(*job.record.mutable_trial(), phase == v1::PHASE_FAILED);
   experiment.trials.erase(job.id());
+  RememberParent(experiment, job.record);
   CountTrialOutcome(record, job.record, 1);
   if (job.record.trial().replaced()) record.set_trials_planned(record.trials_planned() + 1);
   if (phase == v1::PHASE_FAILED && !IsEnding(record.phase()))

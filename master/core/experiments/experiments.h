@@ -19,7 +19,7 @@ LiveExperiment& AdoptExperiment(State& state, v1::Experiment record,
 void Advance(State& state, LiveExperiment& experiment, Trigger trigger, const std::string& reason);
 
 // Passes one entry of a trial's report to the searcher, and acts on its verdict.
-void ObserveTrial(State& state, LiveJob& job, const v1::ReportEntry& entry);
+void ObserveTrial(State& state, LiveJob& job, int64_t attempt, const v1::ReportEntry& entry);
 // Tells the searcher and the experiment's record that the trial has finished.
 void TrialFinished(State& state, LiveJob& job);
 // Adds `change` to the experiment's counter for the trial's outcome: 1 to count it, -1 to undo

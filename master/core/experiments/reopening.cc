@@ -4,6 +4,7 @@
 
 #include "common/base/status.h"
 #include "master/core/experiments/experiments.h"
+#include "master/core/experiments/lineage.h"
 #include "master/core/jobs/jobs.h"
 #include "master/core/jobs/tasks.h"
 #include "master/core/submit.h"
@@ -40,8 +41,10 @@ absl::Status ReopenExperiment(State& state, Reopening& reopening, Warnings& warn
       AdoptExperiment(state, std::move(record),
                       std::make_shared<const v1::ExperimentSpec>(std::move(reopening.spec)));
   state.effects.changes.experiment_specs[experiment.id()] = experiment.spec;
-  for (const v1::Job& job : reopening.kept)
+  for (const v1::Job& job : reopening.kept) {
     experiment.searcher.Restore(job.trial(), /*finished=*/true);
+    RememberParent(experiment, job);
+  }
   state.Touch(experiment);
   return absl::OkStatus();
 }
@@ -57,7 +60,7 @@ void ReopenTrial(State& state, LiveExperiment& experiment, v1::Job record,
     values.RemoveLast();
   trial.clear_stopped_early();
   trial.clear_untimed_validations();
-  if (!experiment.spec->trial().unmanaged())
+  if (experiment.record.searcher() == "single" && !experiment.spec->trial().unmanaged())
     trial.set_hparams_json(searcher::HparamsOf(*experiment.spec, trial.number(), trial.draw()));
   experiment.searcher.Restore(trial, /*finished=*/false);
 
@@ -71,9 +74,10 @@ void ReopenTrial(State& state, LiveExperiment& experiment, v1::Job record,
   record.set_queue(experiment.record.queue());
   record.set_priority(experiment.record.priority());
   record.set_weight(experiment.record.weight());
-  record.mutable_tasks()->DeleteSubrange(1, record.tasks_size() - 1);
+  if (experiment.spec->trial().roles(0).may_span())
+    record.mutable_tasks()->DeleteSubrange(1, record.tasks_size() - 1);
   LiveJob& job = AdoptJob(state, std::move(record), *experiment.trial_spec, &experiment);
-  Requeue(job, *job.record.mutable_tasks(0));
+  for (v1::Task& task : *job.record.mutable_tasks()) Requeue(job, task);
   state.Touch(job);
 }
 

@@ -75,7 +75,22 @@ std::optional<double> TimeOf(const v1::SearcherSpec& spec, const v1::Trial& tria
   return std::nullopt;
 }
 
-std::string DescribeMissingMetric(const v1::Experiment& record) {
+double CountValidation(int64_t attempt, int64_t step, v1::Trial& trial) {
+  if (trial.counted_attempt() != 0 && trial.counted_attempt() != attempt &&
+      step <= trial.counted_step())
+    return trial.time();
+  trial.set_counted_attempt(attempt);
+  trial.set_counted_step(step);
+  return trial.time() + 1;
+}
+
+std::string DescribeMissingMetric(const v1::Experiment& record, bool from_output) {
+  if (from_output)
+    return absl::StrCat("searcher.metric: no trial has printed or logged ", Quote(record.metric()),
+                        record.reported_instead().empty()
+                            ? ""
+                            : ", but only " + absl::StrJoin(record.reported_instead(), ", "),
+                        "; print it as ", record.metric(), "=0.31, or give a --metric-pattern");
   return absl::StrCat("searcher.metric: no trial has reported the validation metric ",
                       Quote(record.metric()),
                       record.reported_instead().empty()

@@ -20,7 +20,12 @@ bool RecordReportedMetrics(const v1::SearcherSpec& spec, const v1::ReportEntry& 
 std::optional<double> TimeOf(const v1::SearcherSpec& spec, const v1::Trial& trial,
                              const v1::ReportEntry& entry, bool may_guess);
 
-std::string DescribeMissingMetric(const v1::Experiment& record);
+std::string DescribeMissingMetric(const v1::Experiment& record, bool from_output);
 std::string DescribeMissingTime(const v1::SearcherSpec& spec, const v1::ReportEntry& entry);
+
+// Returns the trial's time, as the number of its validations with this one. An attempt's
+// validations do not count until it has passed the step of the last that did: it may have started
+// over, or be one of several tasks.
+double CountValidation(int64_t attempt, int64_t step, v1::Trial& trial);
 
 }  // namespace drover::core

@@ -37,11 +37,19 @@ absl::StatusOr<v1::Job> AddTrial(State& state, LiveExperiment& experiment,
                                  const v1::AddTrialRequest& request) {
   RETURN_IF_ERROR(CheckActive(experiment.id(), experiment.record.phase()));
   RETURN_IF_ERROR(CheckClusterLimits(state, 1, 0));
-  experiment.record.set_trials_planned(experiment.record.trials_planned() + 1);
+  v1::Experiment& record = experiment.record;
+  const bool unmanaged = experiment.spec->trial().unmanaged();
+  if (unmanaged) record.set_trials_planned(record.trials_planned() + 1);
+  if (record.trials_created() >= record.trials_planned())
+    return absl::FailedPreconditionError(
+        absl::StrCat("it has all of its ", record.trials_planned(), " trials"));
+  if (!record.waits_for().empty() && !unmanaged)
+    return absl::FailedPreconditionError("it still waits for " + record.waits_for(0));
   v1::Trial trial;
-  trial.set_number(experiment.record.trials_planned());
+  trial.set_number(record.trials_created() + 1);
   trial.set_hparams_json(request.hparams_json().empty() ? "{}" : request.hparams_json());
   trial.set_key(request.key());
+  if (!unmanaged) experiment.searcher.Restore(trial, /*finished=*/false);
   const LiveJob& job = CreateTrial(state, experiment, std::move(trial));
   return job.FullRecord(job.record);
 }

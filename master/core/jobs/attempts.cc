@@ -3,8 +3,11 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/base/digest.h"
+#include "common/base/limits.h"
+#include "common/model/collected_metrics.h"
 #include "common/model/endpoints.h"
 #include "common/model/pod.h"
+#include "common/model/reference.h"
 #include "master/core/experiments/experiments.h"
 #include "master/core/jobs/checkpoints.h"
 #include "master/core/jobs/failure_attribution.h"
@@ -175,6 +178,9 @@ v1::Attempt& AdoptAttempt(State& state, v1::Attempt record) {
   const AttemptId id{record.id()};
   LiveJob& job = state.jobs.at(JobId{record.job_id()});
   ++job.attempts;
+  // After a restart, the jobs that run must have their turns before any other asks for one.
+  if (job.spec().array_limit() > 0 && job.record.has_array_index() && !job.record.has_end_time())
+    state.arrays.TakeTurn(JobId{ArrayOf(job.record)}, job.id(), SIZE_MAX);
   if (record.has_kill_time()) ++job.stopping;
   if (!job.spec().unmanaged()) state.agents.at(record.agent()).attempts.insert(id);
   return state.attempts.Add(std::move(record));
@@ -205,11 +211,19 @@ void SendStop(State& state, const v1::Attempt& attempt) {
   state.Send(state.agents.at(attempt.agent()), std::move(message));
 }
 
+bool AdvanceOffset(const v1::ReportEntry& entry, v1::Attempt& attempt) {
+  const bool collected = entry.offset() < 0;
+  const int64_t offset = entry.offset() - (collected ? kCollectedOffsetBase : 0);
+  if (offset <= (collected ? attempt.collected_offset() : attempt.report_offset())) return false;
+  collected ? attempt.set_collected_offset(offset) : attempt.set_report_offset(offset);
+  return true;
+}
+
 void ApplyEntry(State& state, LiveJob& job, const v1::Attempt& attempt,
                 const v1::ReportEntry& entry) {
   if (!entry.checkpoint().empty() || !entry.shard().empty())
     RecordCheckpoint(state, job, attempt, entry);
-  if (job.experiment != nullptr) ObserveTrial(state, job, entry);
+  if (job.experiment != nullptr) ObserveTrial(state, job, attempt.id(), entry);
 }
 
 void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
@@ -221,6 +235,7 @@ void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
   }
   if (starts) {
     attempt.clear_waiting_for();
+    attempt.set_image_digest(report.image_digest().substr(0, limits::kNameBytes));
     TaskStarted(state, job, attempt.rank());
     AskToConfirm(state, job, attempt);
   }
@@ -238,8 +253,7 @@ void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
   }
   for (const int index : report.matches()) HandleLogMatch(state, job, attempt, index);
   for (const v1::ReportEntry& entry : report.entries()) {
-    if (entry.offset() <= attempt.report_offset()) continue;
-    attempt.set_report_offset(entry.offset());
+    if (!AdvanceOffset(entry, attempt)) continue;
     state.Touch(attempt);
     ApplyEntry(state, job, attempt, entry);
   }

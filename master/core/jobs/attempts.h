@@ -50,4 +50,7 @@ void EndAttempt(State& state, AttemptId id, const v1::Exit& exit);
 // Like EndAttempt, for an end that the master decides without a report from the agent.
 void GiveUpAttempt(State& state, AttemptId id, v1::ExitReason reason, const std::string& message);
 
+// Records that the entry has taken effect. Returns false if it had before.
+bool AdvanceOffset(const v1::ReportEntry& entry, v1::Attempt& attempt);
+
 }  // namespace drover::core

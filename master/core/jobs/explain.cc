@@ -54,7 +54,7 @@ std::string DescribeDependencies(const References& waits_for) {
   for (int i = 0; i < named; ++i) {
     const Dependency dependency = Dependency::Parse(waits_for[i]).value();
     const bool last = i + 1 == named;
-    text += dependency.target.ToString();
+    text += dependency.TargetName();
     if (last && named < waits_for.size())
       absl::StrAppend(&text, " and ", waits_for.size() - named, " more");
     if (last || Dependency::Parse(waits_for[i + 1])->kind != dependency.kind)
@@ -94,6 +94,9 @@ scheduler::Explanation ExplainWait(const State& state, const LiveJob& job) {
                          RoughDuration(FromProto(record.not_before()) - state.now), " (",
                          record.reason(), ")")};
   }
+  if (const JobId array{ArrayOf(record)}; state.arrays.WaitsForTurn(array, job.id()))
+    return {absl::StrCat(ArrayReference(array), " may run only ",
+                         Count(job.spec().array_limit(), "job"), " at once")};
   if (CountTasks(record) == 0) return {"it has been scaled to no tasks"};
   const std::optional<Gang> gang = NextGang(job.spec(), record);
   if (job.stopping > 0) return {};
@@ -167,7 +170,9 @@ v1::ExplainResponse ExplainWork(const State& state, const LiveExperiment& experi
                                : record.reason());
   if (IsActive(record.phase()) && record.trials_created() < record.trials_planned()) {
     absl::StrAppend(&text, ", ", record.trials_planned() - record.trials_created(),
-                    " to come as max_concurrent_trials allows");
+                    experiment.searcher.is_external()
+                        ? " to come when they are added"
+                        : " to come as max_concurrent_trials and the searcher allow");
   }
   if (waiting != nullptr && record.phase() != v1::PHASE_PAUSED) {
     response = ExplainWork(state, *waiting);

@@ -83,6 +83,17 @@ void HandleDrained(State& state, LiveJob& job) {
   }
 }
 
+// Returns whether the limit on an array's running jobs lets this job run.
+bool HoldsArrayTurn(State& state, const LiveJob& job, bool wants_turn) {
+  const int limit = job.spec().array_limit();
+  if (limit == 0 || !job.record.has_array_index()) return true;
+  const JobId array{ArrayOf(job.record)};
+  if (wants_turn) return state.arrays.TakeTurn(array, job.id(), limit);
+  if (const std::optional<JobId> next = state.arrays.EndTurn(array, job.id(), limit))
+    state.jobs.MarkUnsettled(*next);
+  return false;
+}
+
 void FinishJob(State& state, LiveJob& job) {
   v1::Job& record = job.record;
   // If a task's end has just finished the job, use that task's end time, which may be long before
@@ -99,6 +110,10 @@ void FinishJob(State& state, LiveJob& job) {
   record.set_lingering(job.attempts > 0);
   if (job.experiment != nullptr) TrialFinished(state, job);
   EndDependencies(state, job.id(), record.phase(), record.waits_for());
+  if (record.has_array_index()) {
+    HoldsArrayTurn(state, job, /*wants_turn=*/false);
+    EndArrayJob(state, record);
+  }
   CountOutcome(state, job);
   if (job.spec().has_origin()) NamedJobFinished(state, job);
 }
@@ -110,7 +125,7 @@ void RemoveFinishedJob(State& state, LiveJob& job) {
 }
 
 // Tells the scheduler what the job waits for.
-void SetDemand(LiveJob& job) {
+void SetDemand(State& state, LiveJob& job) {
   const v1::Job& record = job.record;
   std::optional<Gang> gang;
   if (IsActive(record.phase()) && record.waits_for().empty() && job.stopping == 0 &&
@@ -123,6 +138,7 @@ void SetDemand(LiveJob& job) {
   } else if (record.has_not_before()) {
     gang.reset();
   }
+  if (!HoldsArrayTurn(state, job, gang || job.attempts > 0)) gang.reset();
   const bool spare = gang && gang->spare;
   SetSpareDemand(job, spare ? &*gang : nullptr);
   job.pool->scheduler.SetDemand(
@@ -152,7 +168,9 @@ LiveJob& CreateJob(State& state, SharedSpec& spec, const JobLocation& location,
   record.set_priority(experiment != nullptr ? experiment->record.priority() : job_spec.priority());
   record.set_weight(experiment != nullptr ? experiment->record.weight() : job_spec.weight());
   record.set_position(static_cast<double>(record.id()));
-  record.set_seed(searcher::Mix(absl::ToUnixNanos(state.now), record.id()) >> 33);
+  record.set_seed(job_spec.has_seed()
+                      ? job_spec.seed()
+                      : searcher::Mix(absl::ToUnixNanos(state.now), record.id()) >> 33);
   *record.mutable_waits_for() = waits_for;
   *record.mutable_create_time() = ToProto(state.now);
   LiveJob& job = AddJob(state, std::move(record), spec, location, experiment);
@@ -164,14 +182,15 @@ LiveJob& CreateJob(State& state, SharedSpec& spec, const JobLocation& location,
 
 LiveJob& AdoptJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment* experiment) {
   const JobLocation location = {record.owner(), record.pool(), record.queue()};
-  // LiveJob::Stored fills these in from the spec and the queue, so a million jobs need not each
-  // hold
-  // a copy. They are released, since clearing a field would keep its memory.
+  // LiveJob::FullRecord fills these in from the spec and the queue, so a million jobs need not each
+  // hold a copy. They are released, since clearing a field would keep its memory.
   for (const std::string* text :
        {record.release_name(), record.release_spec_digest(), record.release_owner(),
         record.release_workspace(), record.release_pool(), record.release_queue()}) {
     delete text;
   }
+  if (record.has_array_index() && !record.has_end_time())
+    state.arrays.AddJob(JobId{ArrayOf(record)});
   return AddJob(state, std::move(record), spec, location, experiment);
 }
 
@@ -222,7 +241,7 @@ void Reconcile(State& state, LiveJob& job) {
     if (job.attempts == 0) return RemoveFinishedJob(state, job);
   }
 
-  SetDemand(job);
+  SetDemand(state, job);
   if (job.experiment != nullptr) state.experiments.MarkUnsettled(job.experiment->id());
   state.jobs.MarkSettled(job.id());
 }

@@ -79,8 +79,7 @@ void ApplyLateReport(State& state, LiveJob* live, StoredAttempt& stored, const v
   const bool has_all_tasks = HasAllTasksOfRun(stored.spec, job, attempt);
   const bool current = has_all_tasks && !IsReplaced(job, attempt);
   for (const v1::ReportEntry& entry : report.entries()) {
-    if (entry.offset() <= attempt.report_offset()) continue;
-    attempt.set_report_offset(entry.offset());
+    if (!AdvanceOffset(entry, attempt)) continue;
     if (current && live != nullptr) {
       ApplyEntry(state, *live, attempt, entry);
     } else if (!entry.checkpoint().empty() && has_all_tasks && !IsSharded(stored.spec, job)) {

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/model/endpoints.h"
+#include "common/model/hparams.h"
 #include "master/core/jobs/checkpoints.h"
 #include "master/core/jobs/files.h"
 #include "master/core/jobs/pods.h"
@@ -27,6 +28,27 @@ double SlotsOf(const v1::Attempt& attempt) {
   return static_cast<double>(attempt.slot_millis()) / scheduler::kWholeSlot;
 }
 
+std::string HparamsOf(const LiveJob& job) {
+  if (job.record.has_trial()) return job.record.trial().hparams_json();
+  return job.spec().hparams_json().empty() ? "{}" : job.spec().hparams_json();
+}
+
+void FillPlaceholders(const LiveJob& job, v1::Container& container) {
+  FlatHparams values = FlattenHparams(HparamsOf(job), /*with_groups=*/true);
+  if (const int generation = job.record.trial().generation(); generation > 0)
+    values.emplace("generation", generation);
+  if (!values.empty()) SubstituteHparams(values, container);
+}
+
+v1::MetricCollection MetricCollectionOf(const LiveJob& job, int rank) {
+  v1::MetricCollection collection = job.spec().metric_collection();
+  if (rank != 0) collection.clear_from_output();
+  if (job.experiment == nullptr) return collection;
+  collection.set_metric(job.experiment->spec->searcher().metric());
+  collection.set_time_metric(job.experiment->spec->searcher().time_metric());
+  return collection;
+}
+
 // Returns the DROVER_* variables that tell a task who and where it is.
 Environment IdentityOf(const LiveJob& live, const v1::Attempt& attempt, int tasks) {
   const v1::Job& job = live.record;
@@ -42,7 +64,8 @@ Environment IdentityOf(const LiveJob& live, const v1::Attempt& attempt, int task
   set("DROVER_SEED", job.seed());
   set("DROVER_SLOTS", SlotsOf(attempt));
   set("DROVER_AGENT", attempt.agent());
-  set("DROVER_HPARAMS", job.has_trial() ? job.trial().hparams_json() : "{}");
+  set("DROVER_HPARAMS", HparamsOf(live));
+  if (job.trial().generation() > 0) set("DROVER_GENERATION", job.trial().generation());
   if (job.has_trial()) set("DROVER_EXPERIMENT_ID", job.trial().experiment_id());
   if (attempt.has_resume_from()) set("DROVER_LATEST_STEP", attempt.resume_from().step());
   if (job.has_array_index()) set("DROVER_ARRAY_INDEX", job.array_index());
@@ -74,6 +97,8 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
   if (role.has_pod()) *start.mutable_pod() = role.pod();
   for (v1::Container* container : ContainersOf(start)) {
     ApplyVariant(kind, *container);
+    FillPlaceholders(job, *container);
+    container->clear_user_command();
     for (const auto& [name, value] : identity) (*container->mutable_environment())[name] = value;
   }
   if (job.record.tasks_size() > 1 && job.spec().gang_on_host_network())
@@ -92,6 +117,12 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
     start.set_gathers_shards(IsSharded(job.spec(), job.record) && in_bucket);
   }
   *start.mutable_files() = FilesToStartWith(job.spec(), job.record, attempt.rank());
+  *start.mutable_inputs() = job.spec().inputs();
+  *start.mutable_metric_collection() = MetricCollectionOf(job, attempt.rank());
+  if (job.spec().has_setup()) {
+    *start.mutable_setup() = job.spec().setup();
+    start.set_owner(*job.owner);
+  }
   *start.mutable_secrets() = job.spec().secrets();
   start.set_secrets_owner(job.spec().secrets_owner());
   if (attempt.has_resume_from()) *start.mutable_resume_from() = attempt.resume_from();

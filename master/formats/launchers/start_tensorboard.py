@@ -73,7 +73,9 @@ class Run:
         if job["revision"] == self.whole_revision:
             return
         self.copy_metrics()
-        for attempt in json.load(call("GetJob", id=self.id))["attempts"]:
+        # The job's own files go by the attempt 0, and can change until it has ended.
+        own = {"id": "0"} | ({"exit": "ended"} if "end_time" in job else {})
+        for attempt in [own, *json.load(call("GetJob", id=self.id))["attempts"]]:
             last, now = self.fetched.get(attempt["id"], -1e9), time.monotonic()
             if last is not None:
                 self.copy_files(attempt["id"], int(now - last) + 60)

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/base/json.h"
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
 #include "common/base/status.h"
@@ -18,6 +19,7 @@
 #include "common/model/dependency.h"
 #include "common/model/placement.h"
 #include "common/model/pod.h"
+#include "common/model/provenance.h"
 #include "common/model/reference.h"
 #include "common/os/file.h"
 #include "master/formats/specs/pod_spec.h"
@@ -31,8 +33,10 @@ using Policies = google::protobuf::RepeatedPtrField<v1::Policy>;
 class SpecChecker {
  public:
   absl::Status Run(const v1::JobSpec& spec) {
-    // The source manifest is not counted, since it has a limit of its own.
-    Require(spec.ByteSizeLong() - spec.origin().manifest_json().size() <= limits::kSpecBytes,
+    // The source manifest and the diff are not counted, since they have limits of their own.
+    Require(spec.ByteSizeLong() - spec.origin().manifest_json().size() -
+                    spec.provenance().diff().size() <=
+                limits::kSpecBytes,
             "the job's description exceeds the limit of ", FormatBytes(limits::kSpecBytes));
     Require(spec.roles_size() >= 1 && spec.roles_size() <= limits::kRoles,
             "roles: there must be 1 to ", limits::kRoles);
@@ -97,6 +101,14 @@ class SpecChecker {
     }
     CheckEndpoints(spec);
     CheckLogPolicies(spec);
+    CheckInputsAndSetup(spec);
+    CheckProvenance(spec.provenance());
+    CheckMetricCollection(spec.metric_collection());
+    Require(spec.array_limit() >= 0, "array_limit: must not be negative");
+    Require(spec.hparams_json().empty() ||
+                (spec.hparams_json().size() <= limits::kVariableBytes &&
+                 ParseJson(spec.hparams_json()).value_or(nullptr).is_object()),
+            "hparams_json: must be a JSON object of up to ", FormatBytes(limits::kVariableBytes));
 
     int64_t tasks = 0;
     absl::flat_hash_set<std::string> names;
@@ -116,6 +128,45 @@ class SpecChecker {
     for (const std::string& role : spec.completion().roles())
       Require(names.contains(role), "completion: there is no role ", Quote(role));
     for (const std::string& problem : ValidatePods(spec)) Require(false, problem);
+  }
+
+  void CheckInputsAndSetup(const v1::JobSpec& spec) {
+    Require(!spec.roles(0).has_pod() || (spec.inputs().empty() && !spec.has_setup()),
+            "inputs, requirements and setup are not for manifests");
+    Require(spec.inputs_size() <= limits::kInputs, "inputs: the limit is ", limits::kInputs);
+    absl::flat_hash_set<std::string> names;
+    for (const v1::Input& input : spec.inputs()) {
+      Require(RE2::FullMatch(input.name(), R"([A-Za-z_][\w-]{0,62})") &&
+                  names.insert(InputVariable(input.name())).second,
+              "inputs: ", Quote(input.name()),
+              " must be up to 63 letters, digits, - and _, and be there once");
+      const absl::Status parsed = Reference::Parse(input.reference()).status();
+      Require(parsed.ok(), "inputs: ", parsed.message());
+    }
+    Require(spec.setup().requirements().size() <= limits::kRequirementsBytes,
+            "requirements: the limit is ", FormatBytes(limits::kRequirementsBytes));
+    CheckText("setup", spec.setup().command(), limits::kVariableBytes);
+  }
+
+  void CheckProvenance(const v1::Provenance& provenance) {
+    for (const std::string* text :
+         {&provenance.commit(), &provenance.branch(), &provenance.remote(), &provenance.folder()})
+      CheckText("provenance", *text, 4096);
+    Require(provenance.diff().size() <= limits::kDiffBytes, "provenance.diff: the limit is ",
+            FormatBytes(limits::kDiffBytes));
+  }
+
+  void CheckMetricCollection(const v1::MetricCollection& collection) {
+    for (const std::string* name : {&collection.metric(), &collection.time_metric()})
+      CheckText("metric_collection", *name, limits::kMetricNameBytes);
+    CheckText("metrics.pattern", collection.pattern(), limits::kNameBytes);
+    if (collection.pattern().empty()) return;
+    Require(collection.from_output(), "metrics.pattern: needs from_output");
+    const RE2 parsed(collection.pattern().substr(0, limits::kNameBytes), RE2::Quiet);
+    Require(parsed.ok(), "metrics.pattern: ", parsed.error());
+    Require(!parsed.ok() || parsed.NumberOfCapturingGroups() >
+                                static_cast<int>(parsed.NamedCapturingGroups().count("step")),
+            "metrics.pattern: needs a group for the value, as in 'score is (\\S+)'");
   }
 
   void CheckEndpoints(const v1::JobSpec& spec) {
@@ -351,6 +402,8 @@ absl::Status NormalizeJobSpec(v1::JobSpec& spec) {
     if (!role.has_replicas()) role.set_replicas(1);
     if (!role.has_min_replicas()) role.set_min_replicas(role.replicas());
   }
+  if (spec.has_provenance())
+    spec.mutable_provenance()->set_remote(WithoutCredentials(spec.provenance().remote()));
   return SpecChecker().Run(spec);
 }
 
@@ -380,6 +433,9 @@ void AddScheduling(const v1::ApplyRequest& request, v1::JobSpec& spec) {
   if (request.has_time_limit()) *spec.mutable_time_limit() = request.time_limit();
   spec.mutable_after()->MergeFrom(request.after());
   spec.mutable_secrets()->MergeFrom(request.secrets());
+  spec.mutable_inputs()->MergeFrom(request.inputs());
+  if (request.has_setup()) *spec.mutable_setup() = request.setup();
+  if (request.has_provenance()) *spec.mutable_provenance() = request.provenance();
   if (request.discard_files()) spec.set_discard_files(true);
   for (v1::Role& role : *spec.mutable_roles()) {
     if (request.has_placement()) role.mutable_placement()->MergeFrom(request.placement());

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/attempts/report_line.h"
+#include "agent/metrics/report_line.h"
 #include "agent/runtime/cgroups.h"
 #include "common/base/digest.h"
 #include "common/base/limits.h"

@@ -33,6 +33,37 @@ TEST_CASE("a dependency's kind decides which ends let a job start", "[master/cor
   CHECK(phases == expected);
 }
 
+TEST_CASE("an array keeps its limit, and is awaited as a whole", "[master/core]") {
+  Cluster cluster({4});
+  REQUIRE(cluster
+              .Flushed(cluster.core->Submit(
+                  {.items = {Submission::Jobs{test::Job(absl::StrCat("array_limit: 2 ", kOneSlot)),
+                                              3}}}))
+              .ok());
+  for (const char* after : {"array/1", "any:array/1", "failed:array/1"}) {
+    const v1::JobSpec spec = test::Job(absl::StrCat("after: '", after, "' ", kOneSlot));
+    Submission submission = {.items = {Submission::Jobs{spec}}};
+    submission.arrays[kFirstJob].unfinished = true;
+    REQUIRE(cluster.Flushed(cluster.core->Submit(submission)).ok());
+  }
+  const auto phases = [&] {
+    std::string text;
+    for (int id = 1; id <= 6; ++id) text += PhaseName(cluster.job(id).phase())[0];
+    return text;
+  };
+  CHECK(phases() == "rrqqqq");
+  cluster.RestartMaster();
+  REQUIRE(cluster.Join(1, {1, 2}).ok());
+  CHECK(phases() == "rrqqqq");
+  cluster.Ended(2, 1);
+  CHECK(phases().starts_with("rfr"));
+  CHECK(phases().ends_with("qq"));
+  cluster.Ended(1, 0);
+  cluster.Ended(3, 0);
+  CHECK(phases() == "cfccrr");
+  CHECK(cluster.job(4).phase() == v1::PHASE_CANCELED);
+}
+
 TEST_CASE("a dependency is written in one way, and a wrong kind is named", "[master/core]") {
   CHECK(Dependency::Parse("ok:trial/3")->ToString() == "job/3");
   CHECK(Dependency::Parse("any:experiment/3")->ToString() == "any:experiment/3");
@@ -42,4 +73,5 @@ TEST_CASE("a dependency is written in one way, and a wrong kind is named", "[mas
 }
 
 }  // namespace
+
 }  // namespace drover::core

@@ -13,7 +13,8 @@ using test::TestMaster;
 TEST_CASE("every call of the API has a method and a rule", "[master/service]") {
   TestMaster master;
   CHECK(master.components().router.CheckComplete() == absl::OkStatus());
-  CHECK(absl::IsInternal(Router(master.components().interceptor).CheckComplete()));
+  CHECK(absl::IsInternal(
+      Router(master.components().interceptor, master.components().notifier).CheckComplete()));
 }
 
 TEST_CASE("submissions that arrive together are each judged by what they refer to",

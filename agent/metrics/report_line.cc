@@ -1,4 +1,4 @@
-#include "agent/attempts/report_line.h"
+#include "agent/metrics/report_line.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
