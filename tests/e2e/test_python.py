@@ -8,6 +8,7 @@ import sys
 import textwrap
 
 import pytest
+from checkouts import make_checkout
 from det import PROGRAMS
 from harness import PATIENCE, ROOT, clean_environment, until_exists
 from installation import Installation
@@ -211,3 +212,80 @@ def test_a_login_with_a_private_authority_serves_the_client_too(start):
     assert script("print(drover.Client().call('GetCluster')['user'])") == "admin\n"
     stranger = f"drover.Client({site.client['http']!r}, 'token').call('GetCluster')"
     script(f"with pytest.raises(drover.Error, match='not trusted'): {stranger}")
+
+
+def test_a_sweep_is_compared_rerun_extended_and_traced(start, tmp_path):
+    cluster, script = start()
+    make_checkout(tmp_path / "code")
+    script(
+        """
+        import pandas
+        client = drover.Client()
+        with pytest.raises(ValueError, match="never uses the parameter x"):
+            client.sweep("true", {"x": [1]}, metric="loss")
+        search = client.sweep(
+            "sh run.sh loss={{x}}", {"x": drover.Int(1, 9)}, metric="loss", trials=2, context="code"
+        ).wait().extend(1).wait()
+        again = client.rerun(search, params={"x": 0}, name="again").wait()
+        frame = pandas.DataFrame(client.compare(search, again))
+        assert len(frame) == 4 and list(frame["hparams.x"]) == list(frame["validation/loss"])
+        assert again.hparams() == {"x": 0} and frame["name"].iloc[-1] == "again"
+        assert search.best_trial().value() == frame["best_value"].min()
+        assert len(search.results()) == 3 and frame["dirty"].all()
+        assert (again.code("back") / "run.sh").exists()
+        """
+    )
+    theirs = cluster.submit("true", "--context", tmp_path / "code")
+    assert cluster.show("job/1")["spec"]["provenance"] == cluster.show(theirs)["spec"]["provenance"]
+
+
+def test_pipelines_filters_and_log_tails(start):
+    _, script = start()
+    script(
+        """
+        from datetime import timedelta
+        client = drover.Client()
+        first = client.run("seq 20000 | tee data; printf open", setup="true")
+        command = "tail -1 in/data; exit $DROVER_ARRAY_INDEX"
+        array = client.run_array(command, 2, inputs={"in": first})
+        with pytest.raises(drover.Failed, match="1 of array/2"):
+            array.wait()
+        assert list(array.logs()) == ["20000"] * 2
+        client.rerun(array, failed=True, command="true").wait()
+        assert list(first.logs(tail=2)) == ["20000", "open"]
+        assert next(first.logs(tail=9001, follow=True)) == "11000"
+        assert list(first.logs(since=timedelta(hours=-1))) == []
+        assert next(first.logs(tail=1, timestamps=True)).endswith("+00:00 open")
+
+        waiting = client.run("sleep 999", labels=["x"], name="Long")
+        assert list(client.jobs(mine=True, name="long", since=timedelta(hours=1))) == [waiting]
+        with pytest.raises(TypeError, match="no argument 'lable'; did you mean 'label'"):
+            client.kill(lable="x")
+        with pytest.raises(TypeError, match="did you mean 'slots'"):
+            client.run("true", slot=2)
+        with pytest.raises(ValueError, match="say which"):
+            client.kill(label="")
+        assert client.kill(label="x") == [waiting.ref]
+        """
+    )
+
+
+def test_the_client_knows_every_field_that_a_user_may_give(installed):
+    from drover.v1 import api_pb2, job_pb2
+
+    names = (
+        "from drover.arguments import *; print(JOB_FIELDS, APPLY_FIELDS, FILTER_FIELDS, sep='|')"
+    )
+    known = run(PROGRAMS / "python", "-c", names, env=installed).stdout.split("|")
+    own = {"origin", "unmanaged", "secrets_owner", "file_name", "content", "idempotency_key"}
+    for message, fields in zip(
+        (job_pb2.JobSpec, api_pb2.ApplyRequest, api_pb2.Filter), known, strict=True
+    ):
+        assert set(message.DESCRIPTOR.fields_by_name) - own <= set(fields.split())
+
+
+def test_drover_master_names_the_cluster_as_it_does_for_the_command(cluster, installed, tmp_path):
+    variables = {"DROVER_MASTER": cluster.client["master"], "HOME": str(tmp_path)}
+    variables |= installed | {"DROVER_TOKEN": cluster.client["token"]}
+    user = "import drover; print(drover.Client().call('GetCluster')['user'])"
+    assert run(sys.executable, "-c", user, env=variables).stdout == "admin\n"

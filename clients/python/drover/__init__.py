@@ -3,6 +3,19 @@
 from . import task
 from .client import Client
 from .connection import Error
-from .work import Checkpoint, Experiment, Failed, Job
+from .sweeps import Int, Log, Uniform
+from .work import Array, Checkpoint, Experiment, Failed, Job
 
-__all__ = ["Checkpoint", "Client", "Error", "Experiment", "Failed", "Job", "task"]
+__all__ = [
+    "Array",
+    "Checkpoint",
+    "Client",
+    "Error",
+    "Experiment",
+    "Failed",
+    "Int",
+    "Job",
+    "Log",
+    "Uniform",
+    "task",
+]

@@ -98,14 +98,17 @@ def _verdict(patterns: list[Any], name: str, is_folder: bool) -> bool | None:
     return None
 
 
-def pack(folder: Path) -> bytes:
+def pack(folder: Path) -> tuple[bytes, list[str]]:
+    """Returns the archive, and the paths that it leaves out."""
     if not folder.is_dir():
         raise NotADirectoryError(f"the context {folder} is not a folder")
     is_ignored = _Ignored(folder)
     buffer = io.BytesIO()
+    left_out = []
 
     def admit(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         if is_ignored(entry.name, entry.isdir()):
+            left_out.append(entry.name)
             return None
         if entry.islnk():
             entry.type, entry.size = tarfile.REGTYPE, (folder / entry.name).stat().st_size
@@ -116,7 +119,7 @@ def pack(folder: Path) -> bytes:
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for child in sorted(folder.iterdir()):
             archive.add(child, child.name, filter=admit)
-    return buffer.getvalue()
+    return buffer.getvalue(), left_out
 
 
 def unpack(stream: IO[bytes], folder: Path) -> None:
