@@ -9,7 +9,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 PLAIN = {Field.TYPE_BOOL: "boolean", Field.TYPE_STRING: "string", Field.TYPE_BYTES: "string"}
 PLAIN |= {Field.TYPE_INT64: "string", Field.TYPE_UINT64: "string"}
 # JSON leaves out a message that is not set. These always are, as are those of a response.
-ALWAYS = {"Agent.info", "Checkpoint.location", "Waiting.job", "Waiting.why"}
+ALWAYS = {"Agent.info", "Checkpoint.location", "Run.job", "Waiting.job", "Waiting.why"}
 # A request may leave anything out, and give a 64-bit integer as a number.
 GIVEN = """type Given<T> = T extends object ? { [K in keyof T]?: Given<T[K]> }
   : string extends T ? string | number : T;"""

@@ -13,7 +13,7 @@ from manifests import apply, cron, tfjob
 from web import fetch
 
 HOSTILE = "<img src=x onerror=alert(1)>"
-PAGES = "cluster queue experiments jobs crons models launch launch?tab=notebook admin"
+PAGES = "cluster queue experiments jobs runs crons models launch launch?tab=notebook admin"
 
 
 @pytest.fixture
@@ -176,6 +176,36 @@ def test_a_search_is_sorted_compared_labelled_registered_and_forked(new_cluster,
     assert page.url.endswith("experiment/3")
     follow(page, "Models")
     expect(page.get_by_role("region", name="digits")).to_contain_text(best)
+
+
+def test_runs_are_filtered_sorted_overlaid_and_follow_changes_without_polling(new_cluster, visit):
+    cluster = new_cluster()
+    flags = ["--param", "x=3,1,2", "--metric", "loss", "--", "echo", "loss={{x}}"]
+    cluster.cli("sweep", *flags)
+    page = visit(cluster)
+    page.clock.install()
+    follow(page, "Runs")
+    runs = page.locator("tbody tr td:nth-child(2)")
+    follow(page, "validation/loss")
+    expect(runs).to_have_text(["job/2", "job/3", "job/1"])
+    page.get_by_label("Where").fill("x>1")
+    expect(runs).to_have_text(["job/3", "job/1"])
+    for job in ("job/1", "job/3"):
+        page.get_by_label(f"Pick {job}").check()
+    await_drawn(page, "validation/loss", [[3], [2]])
+    cluster.cli("run", "--", "true", "--x", "9")
+    expect(runs).to_have_text(["job/3", "job/1", "job/4"])
+
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+
+    def is_quiet_for_a_minute():
+        requests.clear()
+        page.clock.run_for(60_000)
+        page.wait_for_timeout(300)
+        return not requests
+
+    wait_until(is_quiet_for_a_minute)
 
 
 def test_a_jobs_files_are_browsed_and_downloaded(cluster, visit):

@@ -90,7 +90,7 @@ export async function* stream(method, request, signal) {
 
 /**
  * A list's pages, up to `most` of them.
- * @template {"ListAgents" | "ListCheckpoints" | "ListJobs"} M
+ * @template {"ListAgents" | "ListCheckpoints" | "ListJobs" | "ListRuns"} M
  * @param {M} method
  * @param {v1.Given<v1.Calls[M][0]>} request
  * @param {number} most

@@ -1,10 +1,16 @@
-// What the page on show needs. Drawing asks for it, and it is kept fresh for as long as drawing goes
-// on asking. Each answer is whole, so there is nothing to resume after the master has been away.
+// What the page on show needs. Drawing asks for it, and for as long as drawing goes on asking, it is
+// fetched again whenever the master announces a change. Each answer is whole, so there is nothing to
+// resume after the master has been away.
 
-import { call, isPassing, messageOf } from "./api.js";
+import { call, isPassing, messageOf, stream } from "./api.js";
 
-const PERIOD = 2000;
+const RETRY_DELAY = 2000;
 /** @typedef {{close?: () => void, refresh?: () => void, error?: unknown}} Kept */
+/**
+ * @typedef {object} Freshness
+ * @property {boolean} [still] It is unlikely to change any more.
+ * @property {number} [period] In milliseconds, for what changes without the master's knowledge.
+ */
 /** @type {Map<string, any>} */
 const kept = new Map();
 const used = new Set();
@@ -30,6 +36,8 @@ export function redraw() {
 export function start(drawing) {
   drawAll = drawing;
   document.addEventListener("visibilitychange", refresh);
+  // For the durations on show.
+  setInterval(redraw, 2000);
   redraw();
 }
 
@@ -62,22 +70,27 @@ export function keep(slot, make) {
   return kept.get(slot);
 }
 
-class Poll {
+class Query {
   key = "";
   /** @type {() => Promise<any>} */
   load = async () => {};
+  /** @type {Freshness} */
+  freshness = {};
   /** @type {any} */
   value;
   /** @type {unknown} */
   error;
-  still = false;
   round = 0;
   timer = 0;
+  stale = false;
+  // When it may be fetched for a change, on performance.now(). That is never while it is loading.
+  restsUntil = Infinity;
 
   async refresh() {
     this.close();
     if (document.hidden) return;
     const [round, began] = [this.round, performance.now()];
+    this.stale = false;
     const outcome = await this.load().then(
       (value) => ({ value, error: undefined }),
       (error) => ({ error }),
@@ -86,29 +99,85 @@ class Poll {
     Object.assign(this, outcome);
     redraw();
     // What costs the master much is asked for less often.
-    const wait = this.error ? 0 : Math.min(8 * (performance.now() - began), 30_000);
-    const still = this.error ? !isPassing(this.error) : this.still;
-    this.timer = setTimeout(() => this.refresh(), still ? 60_000 : PERIOD + wait);
+    const now = performance.now();
+    this.restsUntil = now + Math.min(Math.max(8 * (now - began), 500), 30_000);
+    if (this.error && isPassing(this.error)) this.refreshAfter(RETRY_DELAY);
+    else if (this.stale) this.invalidate();
+    else if (this.freshness.period) this.refreshAfter(this.freshness.period);
+  }
+
+  invalidate() {
+    this.stale = true;
+    if (this.restsUntil < Infinity) this.refreshAfter(this.restsUntil - performance.now());
+  }
+
+  /** @param {number} delay */
+  refreshAfter(delay) {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.refresh(), delay);
   }
 
   close() {
     ++this.round;
+    this.restsUntil = Infinity;
     clearTimeout(this.timer);
   }
 }
+
+class Watch {
+  connection = new AbortController();
+  timer = 0;
+
+  /** @param {string} reference */
+  constructor(reference) {
+    this.reference = reference;
+    this.refresh();
+  }
+
+  async refresh() {
+    this.close();
+    if (document.hidden) return;
+    this.connection = new AbortController();
+    const { signal } = this.connection;
+    const invalidate = (still = false) => {
+      for (const thing of kept.values()) {
+        if (thing instanceof Query && (still || !thing.freshness.still)) thing.invalidate();
+      }
+    };
+    let delay = RETRY_DELAY;
+    try {
+      for await (const _ of stream("WatchChanges", { reference: this.reference }, signal))
+        invalidate();
+    } catch (error) {
+      if (!isPassing(error)) delay = 60_000;
+    }
+    if (signal.aborted) return;
+    // The queries find out what is wrong, and say it.
+    invalidate(true);
+    this.timer = setTimeout(() => this.refresh(), delay);
+  }
+
+  close() {
+    this.connection.abort();
+    clearTimeout(this.timer);
+  }
+}
+
+/** @param {string} reference A job or an experiment, or empty for the whole cluster */
+export const watch = (reference) => keep(`watch ${reference}`, () => new Watch(reference));
 
 /**
  * @template T
  * @param {string} slot
  * @param {unknown} key When it changes, the old value stands in for a moment.
  * @param {() => Promise<T>} load
- * @param {boolean} [still] It is unlikely to change any more.
+ * @param {Freshness} [freshness]
  * @returns {T | undefined}
  */
-export function poll(slot, key, load, still = false) {
-  const entry = keep(slot, () => new Poll());
-  const text = JSON.stringify([key, still]);
-  if (entry.key !== text) Object.assign(entry, { key: text, load, still }).refresh();
+export function query(slot, key, load, freshness = {}) {
+  const entry = keep(slot, () => new Query());
+  const text = JSON.stringify([key, freshness]);
+  if (entry.key !== text) Object.assign(entry, { key: text, load, freshness }).refresh();
   return entry.value;
 }
 
@@ -116,10 +185,10 @@ export function poll(slot, key, load, still = false) {
  * @template {keyof v1.Calls} M
  * @param {M} method
  * @param {v1.Given<v1.Calls[M][0]>} request
- * @param {{slot?: string, still?: boolean}} [options]
+ * @param {Freshness & {slot?: string}} [options]
  */
 export function ask(method, request, options = {}) {
-  return poll(method + (options.slot ?? ""), request, () => call(method, request), options.still);
+  return query(method + (options.slot ?? ""), request, () => call(method, request), options);
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { Code, codeOf, isPassing, messageOf } from "./api.js";
 import { draw, h } from "./dom.js";
-import { act, ask, forget, notice, notify, problems, redraw, start } from "./live.js";
+import { act, ask, forget, notice, notify, problems, redraw, start, watch } from "./live.js";
 import { adminPage } from "./pages/admin.js";
 import { clusterPage } from "./pages/cluster.js";
 import { cronsPage } from "./pages/crons.js";
@@ -14,6 +14,7 @@ import { launchPage } from "./pages/launch.js";
 import { logIn, loginPage, logOut } from "./pages/login.js";
 import { modelsPage } from "./pages/models.js";
 import { queuePage } from "./pages/queue.js";
+import { runsPage } from "./pages/runs.js";
 import { button } from "./parts/forms.js";
 import { empty, ICON, link, loading, muted } from "./parts/layout.js";
 import { param, path, setParams } from "./route.js";
@@ -28,6 +29,7 @@ const PAGES = {
   "experiment/": experimentPage,
   jobs: jobsPage,
   "job/": jobPage,
+  runs: runsPage,
   crons: cronsPage,
   models: modelsPage,
   launch: launchPage,
@@ -86,6 +88,7 @@ function screen() {
   if (!cluster) return h("main", null, loading());
   const [, name = "", id] = /^\/(\D*)(\d*)$/.exec(path() === "/" ? "/cluster" : path()) ?? [];
   const known = Object.keys(PAGES).includes(name) && name.endsWith("/") === !!id;
+  watch(known && id ? name + id : "");
   const page = known
     ? PAGES[name](id)
     : empty("There is no such page", link("cluster", "Go to the cluster"));

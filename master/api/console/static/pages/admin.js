@@ -1,7 +1,7 @@
 import { call } from "../api.js";
 import { h } from "../dom.js";
 import { number, stamp } from "../format.js";
-import { ask, poll, viewer } from "../live.js";
+import { ask, query, viewer } from "../live.js";
 import { search, selector, toggle } from "../parts/forms.js";
 import { card, code, empty, heading, meter, tabs } from "../parts/layout.js";
 import { localTable, serverPage, serverPager, table } from "../parts/tables.js";
@@ -11,7 +11,7 @@ import { rolesView, tokensView, usersView } from "./access.js";
 function usageView() {
   const by = /** @type {"user" | "queue" | "pool"} */ (param("by", "user"));
   const days = +param("days") || 30;
-  const rows = poll("usage", [by, days], () =>
+  const rows = query("usage", [by, days], () =>
     call("GetUsage", {
       group_by: [by],
       since: new Date(Date.now() - days * 86400e3).toISOString(),

@@ -3,7 +3,7 @@
 import { call, pages } from "../api.js";
 import { h } from "../dom.js";
 import { color, count, gibibytes, number, percent, word } from "../format.js";
-import { act, ask, poll, viewer } from "../live.js";
+import { act, ask, query, viewer } from "../live.js";
 import { activity } from "../parts/activity.js";
 import { button, dialog, field, search, selector } from "../parts/forms.js";
 import { instances } from "../parts/instances.js";
@@ -230,7 +230,7 @@ function details(agent) {
 export function clusterPage() {
   const { pool, chooser } = choosePool();
   if (!pool) return loading();
-  const agents = poll("agents", pool.name, () =>
+  const agents = query("agents", pool.name, () =>
     pages("ListAgents", { pool: pool.name, details: true }, 100),
   )?.flatMap((page) => page.agents);
   if (!agents) return loading();

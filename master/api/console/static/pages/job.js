@@ -1,7 +1,7 @@
 import { call } from "../api.js";
 import { h } from "../dom.js";
 import { count, elapsed, isFinished, stamp } from "../format.js";
-import { ask, poll } from "../live.js";
+import { ask, keep, query } from "../live.js";
 import { activity } from "../parts/activity.js";
 import { checkpoints } from "../parts/checkpoints.js";
 import { curves } from "../parts/curves.js";
@@ -23,9 +23,14 @@ function waysIn({ job, spec }) {
     .filter(({ tcp }) => !tcp)
     .slice(0, 4)
     .map(({ port }) => {
-      const way = poll(`link ${port}`, job.id, () =>
-        call("GetLink", { job_id: job.id, port, probe: true }).catch(() => null),
+      const state = keep(`ready ${port}`, () => ({ ready: false }));
+      const way = query(
+        `link ${port}`,
+        job.id,
+        () => call("GetLink", { job_id: job.id, port, probe: true }).catch(() => null),
+        { period: state.ready ? 0 : 1000 },
       );
+      state.ready = !!way?.ready;
       const name = port ? `port ${port}` : (spec.interactive?.kind ?? "its page");
       return (
         way &&
@@ -70,6 +75,8 @@ export function jobPage(id) {
   if (!found) return loading();
   const { job, spec } = found;
   const reference = `job/${id}`;
+  const container = spec.roles.length === 1 ? spec.roles[0].container : undefined;
+  const command = container?.user_command.length ? container.user_command : container?.command;
   const values = Object.entries(hparams(job))
     .map(([name, value]) => `${name}=${shown(value)}`)
     .join("  ");
@@ -89,6 +96,16 @@ export function jobPage(id) {
             `${role.replicas ?? 1} × ${role.name} with ${count(role.resources?.slots ?? 0, "slot")}`,
         )
         .join(", "),
+      Command: !!command?.length && code(command.join(" ")),
+      Code:
+        spec.provenance &&
+        [
+          spec.provenance.commit.slice(0, 12),
+          spec.provenance.branch && `on ${spec.provenance.branch}`,
+          spec.provenance.dirty && "with uncommitted changes",
+        ]
+          .filter(Boolean)
+          .join(" "),
       Owner: job.owner,
       "Pool and queue": `${job.pool}, ${job.queue}`,
       Priority: !isFinished(job) && !job.trial && priority(reference, job.priority),
@@ -105,7 +122,7 @@ export function jobPage(id) {
       Overview: () => overview(found),
       Metrics: () => curves("Curves", [id], isFinished(job)),
       Checkpoints: () => checkpoints(reference, job.workspace),
-      Files: () => files(reference),
+      Files: () => files(reference, job.phase === "PHASE_RUNNING"),
       Spec: () => card("Spec", null, h("pre", { tabindex: 0 }, described(spec))),
     }),
   ];

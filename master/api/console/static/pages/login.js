@@ -1,6 +1,6 @@
 import { call, messageOf } from "../api.js";
 import { h } from "../dom.js";
-import { forget, notify, poll } from "../live.js";
+import { forget, notify, query } from "../live.js";
 import { field, form } from "../parts/forms.js";
 import { ICON } from "../parts/layout.js";
 
@@ -27,7 +27,9 @@ export async function logOut({ logout_uri }) {
 
 export function loginPage() {
   /** @type {{cluster: string, oidc: boolean, external: string} | undefined} */
-  const ways = poll("logins", "", async () => (await fetch("/logins.json")).json(), true);
+  const ways = query("logins", "", async () => (await fetch("/logins.json")).json(), {
+    still: true,
+  });
   return h(
     "main.login",
     null,

@@ -3,7 +3,7 @@
 import { call } from "../api.js";
 import { h } from "../dom.js";
 import { color, percent } from "../format.js";
-import { poll } from "../live.js";
+import { query } from "../live.js";
 import { chart } from "./chart.js";
 
 /**
@@ -13,8 +13,11 @@ import { chart } from "./chart.js";
  */
 export function activity(subject, hours) {
   const since = () => (hours ? new Date(Date.now() - hours * 3600e3).toISOString() : undefined);
-  const samples = poll("activity", [subject, hours], () =>
-    call("SampleActivity", { ...subject, since: since() }),
+  const samples = query(
+    "activity",
+    [subject, hours],
+    () => call("SampleActivity", { ...subject, since: since() }),
+    { period: 30_000 },
   )?.samples;
   if (!samples?.length) return null;
   /**

@@ -1,7 +1,7 @@
 import { call, pages, send } from "../api.js";
 import { h } from "../dom.js";
 import { number, stamp } from "../format.js";
-import { act, notify, poll, viewer } from "../live.js";
+import { act, notify, query, viewer } from "../live.js";
 import { button, dialog, field } from "./forms.js";
 import { card, code, empty, link, muted } from "./layout.js";
 import { localTable } from "./tables.js";
@@ -64,7 +64,7 @@ async function register(checkpoint, workspace, name) {
  * @param {v1.SearcherSpec} [searcher]
  */
 export function checkpoints(reference, workspace, searcher) {
-  const all = poll("checkpoints", reference, () => pages("ListCheckpoints", { reference }, 10));
+  const all = query("checkpoints", reference, () => pages("ListCheckpoints", { reference }, 10));
   /** @param {string} id */
   const askName = (id) =>
     dialog(

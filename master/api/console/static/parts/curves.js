@@ -103,7 +103,7 @@ export function curves(title, job_ids, still, searcher) {
       null,
       empty(
         "No metrics have been reported",
-        "Append lines such as ",
+        "Write TensorBoard event files, or append lines such as ",
         code('{"step": 1, "training": {"loss": 0.5}}'),
         " to the file ",
         code("$DROVER_REPORT"),

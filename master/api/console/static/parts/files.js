@@ -1,7 +1,7 @@
 import { stream } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, stamp } from "../format.js";
-import { keep, poll, redraw } from "../live.js";
+import { keep, query, redraw } from "../live.js";
 import { tarButton } from "./checkpoints.js";
 import { button } from "./forms.js";
 import { card, code, empty, muted } from "./layout.js";
@@ -23,10 +23,13 @@ async function list(reference, path) {
 /**
  * What a job has written, one folder at a time.
  * @param {string} reference
+ * @param {boolean} running Its files may change at any time.
  */
-export function files(reference) {
+export function files(reference, running) {
   const place = keep("folder", () => ({ path: "" }));
-  const found = poll("files", [reference, place.path], () => list(reference, place.path));
+  const found = query("files", [reference, place.path], () => list(reference, place.path), {
+    period: running ? 3000 : 0,
+  });
   /** @param {string} path */
   const go = (path) => () => {
     place.path = path;

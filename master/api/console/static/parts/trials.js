@@ -3,7 +3,7 @@
 import { pages } from "../api.js";
 import { h } from "../dom.js";
 import { color, compare, elapsed, isFinished, number } from "../format.js";
-import { poll } from "../live.js";
+import { query } from "../live.js";
 import { here, listParam, setParams } from "../route.js";
 import { card, empty, link, muted, phase } from "./layout.js";
 import { parallel } from "./parallel.js";
@@ -13,7 +13,7 @@ import { hparams } from "./work.js";
 /** @typedef {{job: v1.Job, value: number | undefined, hparams: Record<string, unknown>}} Trial */
 
 export const MOST_TRIALS = 10_000;
-const MOST_PICKED = 50;
+export const MOST_PICKED = 50;
 
 /** @param {unknown} value */
 export const shown = (value) => (typeof value === "number" ? number(value) : `${value ?? ""}`);
@@ -39,7 +39,7 @@ export function trialsOf({ experiment, spec }) {
       }))
       .sort((a, b) => compare(a.value, b.value, !spec.searcher?.smaller_is_better));
   };
-  return poll("trials", experiment.id, load, isFinished(experiment));
+  return query("trials", experiment.id, load, { still: isFinished(experiment) });
 }
 
 /** @param {Trial[]} trials */
@@ -64,6 +64,20 @@ function togglePick(id) {
     ).join(),
   });
 }
+
+/** @type {import("./tables.js").Column<{job: v1.Job}>} */
+export const PICK_COLUMN = {
+  title: "Pick",
+  kind: "fit",
+  cell: ({ job }) =>
+    h("input", {
+      key: job.id,
+      type: "checkbox",
+      "aria-label": `Pick job/${job.id}`,
+      checked: listParam("pick").includes(job.id),
+      onchange: () => togglePick(job.id),
+    }),
+};
 
 /** @param {Trial[]} trials */
 const namesIn = (trials) =>
@@ -117,18 +131,7 @@ export function trialTable(trials, { experiment, spec }) {
   const picked = listParam("pick");
   /** @type {import("./tables.js").Column<Trial>[]} */
   const columns = [
-    {
-      title: "Pick",
-      kind: "fit",
-      cell: ({ job }) =>
-        h("input", {
-          key: job.id,
-          type: "checkbox",
-          "aria-label": `Pick job/${job.id}`,
-          checked: picked.includes(job.id),
-          onchange: () => togglePick(job.id),
-        }),
-    },
+    PICK_COLUMN,
     {
       title: "Trial",
       sort: "id",

@@ -3,7 +3,7 @@
 import { call } from "../api.js";
 import { h } from "../dom.js";
 import { isFinished } from "../format.js";
-import { act, ask } from "../live.js";
+import { act, ask, watch } from "../live.js";
 import { param } from "../route.js";
 import { button, dialog, search, selector } from "./forms.js";
 
@@ -105,6 +105,8 @@ export function priority(reference, value) {
  * @param {v1.Job | v1.Experiment} work
  */
 export function status(reference, work) {
+  // What it waits for may be anything in the cluster.
+  if (PHASES.queued.includes(work.phase)) watch("");
   const text = isFinished(work) ? work.reason : ask("Explain", { reference })?.explanation;
   return text && h("p.note", { class: work.phase === "PHASE_FAILED" && "bad" }, text);
 }
