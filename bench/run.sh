@@ -20,10 +20,12 @@ fi
   [[ -x $cache/nomad/bin/nomad ]] ||
     micromamba create --quiet --yes --prefix "$cache/nomad" --channel conda-forge nomad=1.11
   "$PYTHON" -m venv --system-site-packages "$cache/venv"
-  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check hyperqueue==0.27.0 playwright
+  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check hyperqueue==0.27.0 playwright \
+    optuna==4.8.0 scikit-learn
 } >&2
 
 export PATH=$cache/nomad/bin:$PATH PYTHONPATH=$ROOT:$ROOT/build/python PYTHONDONTWRITEBYTECODE=1
+export OMP_NUM_THREADS=1
 ulimit -n "$(ulimit -Hn)"
 # Nothing in there has a route out, and nothing outlives it. Slurm needs the second address.
 # shellcheck disable=SC2016

@@ -4,12 +4,12 @@ import platform
 import re
 from pathlib import Path
 
-from . import compare, console, fill, scale
+from . import compare, console, fill, scale, searchers
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run.sh")
-    parser.add_argument("sections", nargs="*", help="peers, scale, console or fill (default: all)")
+    parser.add_argument("sections", nargs="*", help="peers, scale, console, fill or searchers")
     parser.add_argument("--only", help="systems or measures of scale, with commas")
     parser.add_argument("--traces", type=Path, help="a folder with the openb_*.csv files")
     parser.add_argument("--times", type=int, default=1, help="multiplies the sizes, except of fill")
@@ -20,6 +20,7 @@ def main() -> None:
         "scale": lambda: scale.report(only, options.times),
         "console": lambda: console.report(options.times),
         "fill": lambda: fill.report(options.traces),
+        "searchers": searchers.report,
     }
     if unknown := set(options.sections) - set(sections):
         parser.error(f"there is no section {min(unknown)}")

@@ -1,4 +1,4 @@
-"""What Drover adds to the start of a container."""
+"""What Drover adds to the start of a container, and of a task with a cached environment."""
 
 import shutil
 import statistics
@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 
-from .tools import output_of
+from .tools import Word, output_of
 from .with_drover import Drover
 
 SAMPLES = 25
@@ -42,4 +42,16 @@ def containers(drover: Drover, _scale: int) -> Iterator[tuple[str, str]]:
     yield (
         "Command to a container's first instruction: `drover run` and `docker run`",
         f"{own:.0f} and {bare:.0f} ms",
+    )
+
+    requirements = drover.folder / "requirements.txt"
+    requirements.write_text("--no-index\n")
+    flags: list[Word] = ["--requirements", requirements, "--setup", "sleep 1"]
+    first, *later = (
+        milliseconds(lambda: drover.cli("run", *flags, "--", "touch", stamp))
+        for _ in range(SAMPLES)
+    )
+    yield (
+        "Command to a process's first instruction, with an environment: first, and cached",
+        f"{first:.0f} and {statistics.median(later):.0f} ms",
     )
