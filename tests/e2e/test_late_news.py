@@ -1,11 +1,11 @@
 """A job is judged by what happened on its node, however late the master hears of it."""
 
 import datetime
+import os
+import subprocess
 
 import pytest
 from clocks import Clock
-import os
-import subprocess
 from harness import BIN, clean_environment, execute, report, save, until_exists, wait_until
 from rpc import Api, Code, spec
 
