@@ -19,7 +19,7 @@ using nlohmann::json;
 constexpr char kCacheFolder[] = "environments";
 constexpr char kReadyFile[] = "ready";
 
-// Has "bytes" and "image". It is no object if the setup has not succeeded.
+// Has "bytes", "image" and "used_files". It is no object if the setup has not succeeded.
 json ReadReady(const fs::path& folder) {
   return json::parse(ReadFile(folder / kReadyFile).value_or(""), nullptr, false);
 }
@@ -47,7 +47,7 @@ absl::Status EnvironmentCache::Provide(const Task& task, Runtime& runtime, const
     image_id = image->id;
   }
   const std::string key = SetupKey(task.start(), image_id, work);
-  ASSIGN_OR_RETURN(std::optional<fs::path> folder, FindOrClaim(task, key));
+  ASSIGN_OR_RETURN(std::optional<fs::path> folder, FindOrClaim(task, key, work));
   if (!folder) {
     const absl::Cleanup release = [&] {
       const std::lock_guard lock(mutex_);
@@ -55,7 +55,7 @@ absl::Status EnvironmentCache::Provide(const Task& task, Runtime& runtime, const
     };
     folder = state_dir_ / kCacheFolder / absl::StrCat(key, "-", task.start().attempt_id());
     RETURN_IF_ERROR(Hold(task, *folder));
-    const absl::Status built = Build(task, runtime, *folder, unpack);
+    const absl::Status built = Build(task, runtime, *folder, work, unpack);
     if (!built.ok()) RemoveTree(*folder).IgnoreError();
     Evict();
     RETURN_IF_ERROR(built);
@@ -75,7 +75,8 @@ absl::Status EnvironmentCache::Load(const Task& task) const {
 }
 
 absl::StatusOr<std::optional<fs::path>> EnvironmentCache::FindOrClaim(const Task& task,
-                                                                      const std::string& key) {
+                                                                      const std::string& key,
+                                                                      const Fd& work) {
   std::unique_lock lock(mutex_);
   // A setup outlives its agent. The task that began it goes on with it, and others wait for that.
   const auto is_another_building = [&] {
@@ -99,7 +100,8 @@ absl::StatusOr<std::optional<fs::path>> EnvironmentCache::FindOrClaim(const Task
   }
   for (const fs::path& folder : ChildrenOf(state_dir_ / kCacheFolder)) {
     const json ready = folder.filename().native().starts_with(key) ? ReadReady(folder) : json();
-    if (!ready.is_object()) continue;
+    if (!ready.is_object() || ready["used_files"] != SetupTask::DigestOfUsedFiles(folder, work))
+      continue;
     // Someone may have pruned Docker's images.
     if (const std::string image = ready.value("image", "");
         !image.empty() &&
@@ -114,7 +116,7 @@ absl::StatusOr<std::optional<fs::path>> EnvironmentCache::FindOrClaim(const Task
 }
 
 absl::Status EnvironmentCache::Build(const Task& task, Runtime& runtime, const fs::path& folder,
-                                     const SetupTask::UnpackContext& unpack) {
+                                     const Fd& work, const SetupTask::UnpackContext& unpack) {
   task.events.waiting("its setup, whose output is in its log");
   task.folder.LogToTask("running its setup, whose result this node will keep");
   ASSIGN_OR_RETURN(const std::unique_ptr<SetupTask> setup, SetupTask::Open(task, folder, unpack));
@@ -145,7 +147,11 @@ absl::Status EnvironmentCache::Build(const Task& task, Runtime& runtime, const f
   }
   // After a power failure, no result may count whose files were lost.
   syncfs(top.get());
-  return ReplaceFile(folder / kReadyFile, json{{"bytes", bytes}, {"image", image}}.dump());
+  return ReplaceFile(folder / kReadyFile,
+                     json{{"bytes", bytes},
+                          {"image", image},
+                          {"used_files", SetupTask::DigestOfUsedFiles(folder, work)}}
+                         .dump());
 }
 
 void EnvironmentCache::Evict() {

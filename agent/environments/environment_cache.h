@@ -28,8 +28,9 @@ class EnvironmentCache {
  private:
   // Returns the folder of a usable result with this key, which the attempt then holds. Otherwise
   // returns nothing, and the caller must build it and then erase the key from `building_`.
-  absl::StatusOr<std::optional<fs::path>> FindOrClaim(const Task& task, const std::string& key);
-  absl::Status Build(const Task& task, Runtime& runtime, const fs::path& folder,
+  absl::StatusOr<std::optional<fs::path>> FindOrClaim(const Task& task, const std::string& key,
+                                                      const Fd& work);
+  absl::Status Build(const Task& task, Runtime& runtime, const fs::path& folder, const Fd& work,
                      const SetupTask::UnpackContext& unpack);
   // Removes what failed setups have left, and the least recently used results beyond the bound.
   void Evict();

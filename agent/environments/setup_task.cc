@@ -39,6 +39,7 @@ std::string ScriptOf(const v1::Start& start, const fs::path& environment) {
     script +=
 #include <absl/memory/memory.h>
 
+#include "agent/environments/setup_key.h"
 #include "requirements.inc"
         ;
   }
@@ -163,6 +164,16 @@ absl::Status SetupTask::Run(Runtime& runtime) {
   return {exit.reason() == v1::EXIT_REASON_LOST ? absl::StatusCode::kAborted
                                                 : absl::StatusCode::kInvalidArgument,
           "its setup failed: " + exit.message()};
+}
+
+std::string SetupTask::DigestOfUsedFiles(const fs::path& folder, const Fd& context) {
+  return DigestOfFiles(
+      context, [&, begin = ChangeTimeOf(folder / kBeginFile)](const std::string& path) {
+        struct stat info {};
+        return lstat((folder / kTaskFolder / supervisor::kWorkFolder / path).c_str(), &info) == 0 &&
+               std::max(absl::TimeFromTimespec(info.st_atim),
+                        absl::TimeFromTimespec(info.st_ctim)) >= begin;
+      });
 }
 
 absl::Status SetupTask::WalkWrittenFiles(const fs::path& folder, TreeSink& sink) {

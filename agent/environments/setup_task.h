@@ -24,6 +24,9 @@ class SetupTask {
 
   // Where in `folder` the result is that the job finds at DROVER_ENVIRONMENT.
   static fs::path EnvironmentIn(const fs::path& folder) { return folder / "environment"; }
+  // Returns a digest of those files of `context` that the setup in `folder` has read or written in
+  // its own.
+  static std::string DigestOfUsedFiles(const fs::path& folder, const Fd& context);
   // Adds what the setup in `folder` has written to its working directory to `sink`.
   static absl::Status WalkWrittenFiles(const fs::path& folder, TreeSink& sink);
 

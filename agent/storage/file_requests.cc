@@ -146,8 +146,10 @@ absl::Status CopyInput(const v1::LocateInputResponse& input, const fs::path& sta
   // In reverse, so that the first source's file is the one that stays.
   for (auto source = input.sources().rbegin(); source != input.sources().rend(); ++source) {
     FolderWriter writer(target, {.owner = owner, .changes_types = true, .keeps_times = true});
+    bool is_missing = source->files().is_output_folder() && input.has_output();
     TreeFilter merger(
         [&](TreeEntry entry) -> absl::StatusOr<bool> {
+          is_missing = false;
           if (source->files().only_output() && !IsWithin(entry.path, supervisor::kOutputFolder))
             return false;
           const size_t slash = entry.path.find('/');
@@ -157,7 +159,7 @@ absl::Status CopyInput(const v1::LocateInputResponse& input, const fs::path& sta
         },
         &writer);
     const absl::Status copied = WalkRequested(*source, state_dir, merger);
-    if (absl::IsNotFound(copied))
+    if (absl::IsNotFound(copied) || (copied.ok() && is_missing))
       return Invalid(
           "some of its files have been deleted, or are not in storage that this node reaches");
     RETURN_IF_ERROR(copied);

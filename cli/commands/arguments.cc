@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <re2/re2.h>
@@ -127,7 +128,8 @@ std::string DescribeAmounts(const v1::Amounts& amounts) {
   return absl::StrJoin(parts, ",");
 }
 
-absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& options) {
+absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& options,
+                                                 const std::string& context) {
   v1::ApplyRequest request;
   request.set_queue(ToText(options.queue));
   if (options.time_limit) {
@@ -150,6 +152,17 @@ absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& option
     ASSIGN_OR_RETURN(
         *request.mutable_setup()->mutable_requirements(),
         WithFlagName("--requirements", ReadFile(options.requirements, limits::kRequirementsBytes)));
+    // The node reads it at the top of the context, and its includes are relative to itself.
+    static const RE2 kInclude(
+        R"((?m)^(\s*(?:-r|-c|--requirement|--constraint)[ =]+)([^\s/:]+(?:/|\s|$)))", RE2::Latin1);
+    const std::string folder =
+        (fs::absolute(options.requirements)
+             .lexically_normal()
+             .lexically_relative(fs::absolute(fs::path(context) / ".").lexically_normal()))
+            .parent_path();
+    if (!folder.empty() && !folder.starts_with(".."))
+      RE2::GlobalReplace(request.mutable_setup()->mutable_requirements(), kInclude,
+                         "\\1" + absl::StrReplaceAll(folder, {{"\\", "\\\\"}}) + "/\\2");
   }
   RETURN_IF_ERROR(AddPlacement(options, *request.mutable_placement()));
   if (request.placement().ByteSizeLong() == 0) request.clear_placement();

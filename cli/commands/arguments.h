@@ -24,6 +24,7 @@ std::string DescribeAmounts(const v1::Amounts& amounts);
 absl::StatusOr<v1::UnixUser> ParseUser(const char* flag, const std::string& text);
 
 // Returns a request with only the fields that the scheduling flags set.
-absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& options);
+absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& options,
+                                                 const std::string& context);
 
 }  // namespace drover::cli

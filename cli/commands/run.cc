@@ -152,7 +152,8 @@ absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options) {
   ASSIGN_OR_RETURN(const int64_t memory_bytes, SizeFlag("--memory", options.memory));
   role.mutable_resources()->set_memory_bytes(memory_bytes);
   RETURN_IF_ERROR(FillContainer(options, *role.mutable_container()));
-  ASSIGN_OR_RETURN(const v1::ApplyRequest scheduling, ParseScheduling(options.scheduling));
+  ASSIGN_OR_RETURN(const v1::ApplyRequest scheduling,
+                   ParseScheduling(options.scheduling, options.context));
   formats::AddScheduling(scheduling, spec);
   return spec;
 }

@@ -73,7 +73,7 @@ Outcome Apply(const Globals& globals, const ApplyOptions& options) {
 }
 
 Outcome ApplyText(const Globals& globals, const ApplyOptions& options, std::string content) {
-  ASSIGN_OR_RETURN(v1::ApplyRequest request, ParseScheduling(options.scheduling));
+  ASSIGN_OR_RETURN(v1::ApplyRequest request, ParseScheduling(options.scheduling, options.context));
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
   RETURN_IF_ERROR(ResolveDependencies(*client, *request.mutable_after()));
   request.set_file_name(ToText(options.file));

@@ -142,9 +142,8 @@ FlatHparams FlattenHparams(const std::string& json, bool with_groups) {
 }
 
 json ParseHparamValue(const std::string& text) {
-  const json value = text.starts_with('[') || text.starts_with('{')
-                         ? json(text)
-                         : json::parse(text, nullptr, false);
+  const json value =
+      text.find_first_of("[{") < text.find('"') ? json(text) : json::parse(text, nullptr, false);
   return value.is_discarded() ? json(text) : value;
 }
 

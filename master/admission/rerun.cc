@@ -32,6 +32,12 @@ void RemoveAll(const Items& unwanted, Items& items) {
                 items.end());
 }
 
+void RemoveStartupHook(v1::Container& container) {
+  auto& words = *container.mutable_command();
+  if (!container.user_command().empty() && words.size() > 4 && words[2].ends_with("\nexec \"$@\""))
+    words.DeleteSubrange(0, 4);
+}
+
 // The pipeline adds the master's defaults again. Left in, they would count as the user's own, and
 // need permissions.
 void RemoveDefaults(const config::MasterConfig& config, v1::JobSpec& spec) {
@@ -43,8 +49,7 @@ void RemoveDefaults(const config::MasterConfig& config, v1::JobSpec& spec) {
       found == config.task_defaults.end() ? v1::Container() : found->second.container;
   for (v1::Role& role : *spec.mutable_roles()) {
     v1::Container& container = *role.mutable_container();
-    if (!container.user_command().empty())
-      *container.mutable_command() = std::exchange(*container.mutable_user_command(), {});
+    RemoveStartupHook(container);
     RemoveAll(defaults.mounts(), *container.mutable_mounts());
     RemoveAll(defaults.devices(), *container.mutable_devices());
     RemoveAll(defaults.add_capabilities(), *container.mutable_add_capabilities());
@@ -68,6 +73,19 @@ void PinImages(const v1::GetJobResponse& found, v1::JobSpec& spec) {
   }
 }
 
+// The inputs stay the jobs that they were, however those ended. Nothing else is awaited again.
+absl::Status PinInputs(store::Database& database, const v1::GetJobResponse& found,
+                       v1::JobSpec& spec) {
+  spec.clear_after();
+  if (found.attempts().empty()) return absl::OkStatus();
+  for (v1::Input& input : *spec.mutable_inputs()) {
+    ASSIGN_OR_RETURN(const JobId source, store::ChooseInput(database, input, found));
+    input.set_reference(Reference(source).ToString());
+    spec.add_after("any:" + input.reference());
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CopyField(const std::string& path, const google::protobuf::Message& from,
                        google::protobuf::Message& to) {
   if (!FieldMaskUtil::GetFieldDescriptors(to.GetDescriptor(), path, nullptr))
@@ -86,6 +104,7 @@ absl::Status ApplyChanges(const v1::SubmitJobRequest& request, v1::JobSpec& spec
   const v1::Role role = changes.roles().empty() ? v1::Role() : changes.roles(0);
   const auto& changed = request.rerun().changed();
   if (absl::c_linear_search(changed, "pool")) spec.clear_queue();
+  if (absl::c_linear_search(changed, "inputs")) spec.clear_after();
   for (const std::string& path : changed) {
     // Its sealed credential must not be sent anywhere else.
     if (path.starts_with("checkpoint_storage"))
@@ -100,6 +119,8 @@ absl::Status ApplyChanges(const v1::SubmitJobRequest& request, v1::JobSpec& spec
     RETURN_IF_ERROR(CopyField(std::string(within), role, *spec.mutable_roles(0)));
     if (within == "container.image")
       SetImage(role.container().image(), *spec.mutable_roles(0)->mutable_container());
+    if (within == "container.command")
+      spec.mutable_roles(0)->mutable_container()->clear_user_command();
     if (within == "replicas") spec.mutable_roles(0)->clear_min_replicas();
   }
   for (v1::Role& target : *spec.mutable_roles()) {
@@ -173,6 +194,7 @@ absl::StatusOr<JobId> SelectFromArray(store::Database& database, const auth::Cal
     if (rerun.only_failed() && job.phase() != v1::PHASE_FAILED && job.phase() != v1::PHASE_CANCELED)
       continue;
     jobs.array_indexes.push_back(job.array_index());
+    jobs.seeds.push_back(job.seed());
   }
   if (jobs.array_indexes.empty())
     return absl::FailedPreconditionError("no job of " + rerun.reference() + " has failed");
@@ -218,7 +240,7 @@ absl::StatusOr<core::Submission::Jobs> TranslateRerun(const config::MasterConfig
     RETURN_IF_ERROR(TakeFromTrial(database, found.job(), spec, warnings));
   // The jobs of an array have a seed each, and one spec.
   if (!is_array) spec.set_seed(found.job().seed());
-  spec.clear_after();
+  RETURN_IF_ERROR(PinInputs(database, found, spec));
   spec.clear_start_paused();
   RemoveDefaults(config, spec);
   PinImages(found, spec);

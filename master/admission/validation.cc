@@ -85,6 +85,10 @@ absl::Status Pipeline::Validate(Request& request) const {
     for (v1::Role& role : *spec.mutable_roles())
       RETURN_IF_ERROR(FitToKubernetes(pods->second, role));
   }
+  if (request.experiment != nullptr && request.experiment->spec.searcher().name() == "pbt" &&
+      spec.discard_files())
+    request.warnings.emplace_back(
+        "warning: its files are not kept, so a trial inherits only its parent's checkpoint");
   if (spec.has_log_retention_days() && !config.At("/retention_policy").contains("schedule"))
     request.warnings.emplace_back(
         "warning: log_retention_days has no effect until the master has a "

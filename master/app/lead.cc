@@ -150,6 +150,7 @@ core::Snapshot BecomeLeader(store::Writer& writer, LiveSettings& settings) {
     if (const std::optional<bool> core_changed = settings.Reload()) {
       update_certificate();
       master.agent_service.DisconnectRevoked();
+      master.notifier.NotifyAll();
       master.engine.Post(
           [changed = *core_changed, next = master.config->core](core::Core& core) {
             if (changed) core.Reconfigure(next);

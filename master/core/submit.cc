@@ -154,6 +154,7 @@ class SubmissionTransaction {
       if (jobs.array_size > 0) {
         job.record.set_array_index(jobs.array_indexes.empty() ? index
                                                               : jobs.array_indexes.at(index));
+        if (!jobs.seeds.empty()) job.record.set_seed(jobs.seeds.at(index));
         if (!jobs.array_indexes.empty()) job.record.set_array_first(job.record.id() - index);
         state_.arrays.AddJob(JobId{ArrayOf(job.record)});
       }

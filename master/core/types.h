@@ -196,8 +196,9 @@ struct Submission {
     v1::JobSpec spec;
     // Zero for a single job that is not an array.
     int array_size = 0;
-    // If set, the DROVER_ARRAY_INDEX of each job.
+    // If set, the DROVER_ARRAY_INDEX and the DROVER_SEED of each job.
     std::vector<int> array_indexes;
+    std::vector<uint32_t> seeds;
   };
   using Item = std::variant<Jobs, v1::ExperimentSpec, v1::Object, v1::SetQueueRequest>;
 

@@ -174,8 +174,7 @@ std::optional<ExperimentDraft> ReadExperiment(const Cursor& document, bool harne
   WarnOfMisspeltPlaceholders(document["environment"]["environment_variables"], spec);
   *spec.mutable_searcher() = searcher::SearcherOf(file["searcher"]);
   // A script that reports its metric may log its training loss under the same name. A file that
-  // uses
-  // none of these was probably written for such a script.
+  // uses none of these was probably written for such a script.
   if (file.contains("metrics") || !PlaceholdersIn(file["entrypoint"].dump()).empty() ||
       spec.searcher().name() == "asha" ||
       searcher::MethodNamed(spec.searcher().name()).space >= searcher::Method::kLearned)

@@ -262,7 +262,8 @@ absl::StatusOr<v1::LocateInputResponse> AgentService::LocateInput(
   ASSIGN_OR_RETURN(const v1::GetJobResponse found, store::ReadJob(database_, *task.job));
   for (const v1::Input& input : found.spec().inputs()) {
     if (input.name() != request.name()) continue;
-    ASSIGN_OR_RETURN(v1::LocateInputResponse response, LocateFiles(database_, cluster_id_, input));
+    ASSIGN_OR_RETURN(v1::LocateInputResponse response,
+                     LocateFiles(database_, cluster_id_, input, found));
     for (v1::StorageRequest& source : *response.mutable_sources())
       RETURN_IF_ERROR(dispatcher_.AddCredentials(source));
     return response;

@@ -83,10 +83,12 @@ void JobTree::KeepOnlyEventFiles(const google::protobuf::Duration& changed_withi
 
 absl::StatusOr<v1::LocateInputResponse> LocateFiles(store::Database& database,
                                                     const std::string& cluster_id,
-                                                    const v1::Input& input) {
-  ASSIGN_OR_RETURN(const JobId id, store::ChooseJob(database, input.reference()));
+                                                    const v1::Input& input,
+                                                    const v1::GetJobResponse& consumer) {
+  ASSIGN_OR_RETURN(const JobId id, store::ChooseInput(database, input, consumer));
   ASSIGN_OR_RETURN(const v1::GetJobResponse found, store::ReadJob(database, id));
   v1::LocateInputResponse response;
+  response.set_has_output(found.job().output_bytes() > 0);
   for (FileSource& source : SourcesOfFiles(cluster_id, found)) {
     source.request.mutable_files()->set_only_output(input.only_output());
     *response.add_sources() = std::move(source.request);

@@ -72,6 +72,7 @@ class JobTree {
 // Returns where an agent finds the same files by itself.
 absl::StatusOr<v1::LocateInputResponse> LocateFiles(store::Database& database,
                                                     const std::string& cluster_id,
-                                                    const v1::Input& input);
+                                                    const v1::Input& input,
+                                                    const v1::GetJobResponse& consumer);
 
 }  // namespace drover::service

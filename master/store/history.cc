@@ -5,8 +5,10 @@
 #include <absl/strings/substitute.h>
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include <map>
 
+#include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/time.h"
 #include "common/model/dependency.h"
@@ -344,6 +346,31 @@ absl::StatusOr<std::map<JobId, core::ArrayOutcome>> ReadArrayOutcomes(
   for (const Row& row : rows)
     outcomes[JobId{row.Integer(0)}] = {row.Boolean(1), row.Boolean(2), row.Boolean(3)};
   return outcomes;
+}
+
+absl::StatusOr<JobId> ChooseInput(Database& database, const v1::Input& input,
+                                  const v1::GetJobResponse& consumer) {
+  ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(input.reference()));
+  ASSIGN_OR_RETURN(JobId chosen, ChooseJob(database, input.reference()));
+  if (reference.is_job()) return chosen;
+  const ExperimentId id{reference.id};
+  ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, ReadExperiment(database, id));
+  const absl::Time start = FromProto(consumer.attempts(0).create_time());
+  if (found.experiment().has_end_time() && FromProto(found.experiment().end_time()) <= start)
+    return chosen;
+  // It has been continued since.
+  const double sign = found.spec().searcher().smaller_is_better() ? 1 : -1;
+  double best = INFINITY;
+  ASSIGN_OR_RETURN(const std::vector<v1::Job> trials,
+                   ListTrials(database, id, {.limit = limits::kArraySize}));
+  for (const v1::Job& job : trials) {
+    if (!job.has_end_time() || FromProto(job.end_time()) > start || !job.trial().has_best_value() ||
+        !(sign * job.trial().best_value() < best))
+      continue;
+    best = sign * job.trial().best_value();
+    chosen = JobId{job.id()};
+  }
+  return chosen;
 }
 
 }  // namespace drover::store

@@ -88,6 +88,9 @@ absl::StatusOr<Receipts> ReadReceipts(Database& database, const std::vector<core
 
 // Resolves a job's reference to that job, and an experiment's to its best or only trial.
 absl::StatusOr<JobId> ChooseJob(Database& database, const std::string& text);
+// Likewise, as it was when the job that has this input first started.
+absl::StatusOr<JobId> ChooseInput(Database& database, const v1::Input& input,
+                                  const v1::GetJobResponse& consumer);
 
 // Arrays that do not exist are left out.
 absl::StatusOr<std::map<JobId, core::ArrayOutcome>> ReadArrayOutcomes(

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 
 import pytest
 from harness import until_exists, wait_until
@@ -32,8 +33,32 @@ def test_an_input_gives_no_more_than_its_submitter_may_read(new_cluster):
     assert "letters" in other.refusal("run", "--input", f"../up={first}", "--", "true")
 
 
+def test_an_input_that_is_out_of_reach_fails_the_job(new_cluster):
+    cluster = new_cluster()
+    cluster.run("echo 1 > $DROVER_OUTPUT_DIR/result")
+    [result] = cluster.dir.glob("checkpoints/**/result")
+    shutil.rmtree(result.parent)
+    assert (
+        "not in storage" in cluster.finish(cluster.submit("true", "--input", "a=job/1"))["reason"]
+    )
+
+
+def test_a_rerun_has_the_inputs_that_its_original_had(cluster):
+    failed = cluster.submit("echo partial > a; false")
+    searcher = {"name": "random", "max_trials": 1, "smaller_is_better": False}
+    script = "echo loss=$DROVER_JOB_ID | tee b"
+    search = cluster.apply(script, searcher=searcher, metrics={"from_output": True})
+    flags = ["--input", f"x={failed}", "--after", f"any:{failed}", "--input", f"y={search}"]
+    ref = cluster.submit("cat x/a y/b", *flags)
+    cluster.complete(ref)
+    cluster.cli("continue", search, "--trials", 1)
+    cluster.complete(search)
+    assert cluster.cli("rerun", ref).stdout == cluster.logs(ref)
+
+
 def test_an_array_is_limited_followed_awaited_and_its_failures_rerun(cluster, tmp_path):
-    script = f"""mkdir {tmp_path}/lock || exit 9; echo index $DROVER_ARRAY_INDEX; sleep 0.1
+    script = f"""mkdir {tmp_path}/lock || exit 9; echo index $DROVER_ARRAY_INDEX $DROVER_SEED
+        sleep 0.1
         rmdir {tmp_path}/lock; [ $DROVER_ARRAY_INDEX = 0 ] || [ -e {tmp_path}/fixed ]"""
     jobs = cluster.submit(script, "--array", 3, "--max-concurrent", 1).split()
     array = jobs[0].replace("job", "array")
@@ -43,7 +68,7 @@ def test_an_array_is_limited_followed_awaited_and_its_failures_rerun(cluster, tm
     assert re.findall(r"index (\d)", cluster.logs(array)) == ["0", "1", "2"]
     cluster.complete(cleanup)
     (tmp_path / "fixed").touch()
-    assert cluster.cli("rerun", array, "--failed").stdout == "index 1\nindex 2\n"
+    assert cluster.cli("rerun", array, "--failed").stdout == "".join(map(cluster.logs, jobs[1:]))
 
 
 def test_jobs_are_chosen_by_owner_label_phase_name_and_time(new_cluster):

@@ -106,9 +106,7 @@ def test_a_context_leaves_out_what_git_ignores(cluster, tmp_path):
     assert "sending 9 files" in result.stderr and "without .env, a.log" in result.stderr
     assert 'warning: "./data/raw" is left out' in result.stderr
 
-    code = (
-        "import pathlib, sys, drover.archives as a; sys.stdout.buffer.write(a.pack(pathlib.Path()))"
-    )
+    code = "import sys; from drover.archives import *; sys.stdout.buffer.write(pack(Path())[0])"
     archive = subprocess.check_output(
         [PROGRAMS / "python", "-Bc", code],
         cwd=tmp_path / "app",

@@ -156,7 +156,7 @@ def calls(world):
         "ListCheckpoints": (readers, {"reference": job}),
         "StreamLogs": (readers, {"job_id": number}),
         "Watch": (readers, {"references": [job]}),
-        "WatchChanges": (readers, {"reference": job}),
+        "WatchChanges": (VIEWERS, {"reference": job}),
         "DownloadCheckpoint": (readers, {"id": world.checkpoint}),
         "ListFiles": (readers, {"reference": job}),
         "DownloadFiles": (readers, {"reference": job}),

@@ -28,10 +28,11 @@ def test_requirements_are_installed_once(new_cluster, tmp_path, installer):
     path = f"{PROGRAMS}:/usr/bin:/bin"
     if installer == "uv":
         path += f":{conda_environment('frameworks')}/bin"
-    (code / "r.txt").write_bytes(
+    (code / "wheels/r.txt").write_text("-r base.txt\n")
+    (code / "wheels/base.txt").write_bytes(
         "\ufeff--no-index\r\n\r\n--find-links wheels\r\nanswer\r\n".encode()
     )
-    flags = ["--context", code, "--requirements", code / "r.txt", "--env", f"PATH={path}"]
+    flags = ["--context", code, "--requirements", code / "wheels/r.txt", "--env", f"PATH={path}"]
     script = "python -c 'import answer, yaml; print(answer.VALUE)'"
     first = cluster.run(script, *flags).stdout
     assert first.endswith("42\n") and ("+ answer==1" in first) == (installer == "uv")
@@ -61,6 +62,25 @@ def test_a_setup_runs_once_for_each_user_and_content_and_a_failure_is_not_kept(
     ):
         who.run("tool made", "--setup", text)
         assert len((tmp_path / "count").read_text().split()) == count
+
+
+def test_a_setup_runs_again_when_a_file_that_it_used_has_changed(new_cluster, tmp_path):
+    cluster, code = new_cluster(), tmp_path / "code"
+    # None is named outright: they are changed, read, and matched.
+    setup = "chmod +x $(echo run).sh; cat $(echo in)put dist/*.whl > made"
+    files = {"run.sh": "cat made; echo 1", "input": "a", "dist/1.whl": "b", "other": ""}
+    (code / "dist").mkdir(parents=True)
+
+    def output(**changes):
+        for name, text in (files | changes).items():
+            (code / name).write_text(text)
+        return cluster.run("./run.sh", "--context", code, "--setup", setup).stdout
+
+    assert output().endswith("ab1\n")
+    assert output(**{"run.sh": "echo 2"}).endswith("2\n")
+    assert output(input="c").endswith("cb1\n")
+    assert output(other="d") == "ab1\n"
+    assert output(**{"dist/2.whl": "e"}).endswith("abe1\n")
 
 
 def test_a_setup_changes_the_image_and_the_cache_keeps_its_bound(new_cluster, image):

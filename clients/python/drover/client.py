@@ -3,6 +3,7 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -40,6 +41,15 @@ def _words(command: Command) -> list[str]:
 def _role(command: Command, slots: float, image: str, env: Mapping[str, str] | None) -> Row:
     container = {"command": _words(command), "image": image, "environment": dict(env or {})}
     return {"container": container, "resources": {"slots": slots}, "may_span": True}
+
+
+def _requirements(file: Path, context: Path) -> str:
+    """The node reads it at the top of the context, and its includes are relative to itself."""
+    content, folder = file.read_bytes(), os.path.relpath(file.parent, context)
+    if folder != "." and not folder.startswith(".."):
+        include = rb"(?m)^\s*(?:-r|-c|--requirement|--constraint)[ =]+(?=[^\s/:]+(?:/|\s|$))"
+        content = re.sub(include, lambda found: found[0] + os.fsencode(folder) + b"/", content)
+    return base64.b64encode(content).decode()
 
 
 class Client:
@@ -303,7 +313,9 @@ class Client:
         if isinstance(fields.get("setup"), str):
             fields["setup"] = {"command": fields["setup"]}
         if "requirements" in fields:
-            content = base64.b64encode(Path(fields.pop("requirements")).read_bytes()).decode()
+            content = _requirements(
+                Path(fields.pop("requirements")), Path(fields.get("context", ""))
+            )
             fields["setup"] = fields.get("setup", {}) | {"requirements": content}
         if "context" in fields:
             folder = Path(fields.pop("context"))

@@ -138,7 +138,8 @@ void SetDemand(State& state, LiveJob& job) {
   } else if (record.has_not_before()) {
     gang.reset();
   }
-  if (!HoldsArrayTurn(state, job, gang || job.attempts > 0)) gang.reset();
+  if (!HoldsArrayTurn(state, job, !IsFinished(record.phase()) && (gang || job.attempts > 0)))
+    gang.reset();
   const bool spare = gang && gang->spare;
   SetSpareDemand(job, spare ? &*gang : nullptr);
   job.pool->scheduler.SetDemand(

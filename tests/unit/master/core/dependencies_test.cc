@@ -64,6 +64,17 @@ TEST_CASE("an array keeps its limit, and is awaited as a whole", "[master/core]"
   CHECK(cluster.job(4).phase() == v1::PHASE_CANCELED);
 }
 
+TEST_CASE("a task that outlives its job holds no turn in its array", "[master/core]") {
+  Cluster cluster({4});
+  const v1::JobSpec spec = test::Job(R"(array_limit: 1
+      roles { name: "a" resources { slots: 1 } } roles { name: "b" outlives_job: true }
+      policies { event: EVENT_ROLE_COMPLETED action: ACTION_COMPLETE })");
+  REQUIRE(cluster.Flushed(cluster.core->Submit({.items = {Submission::Jobs{spec, 2}}})).ok());
+  cluster.Ended(1, 0);
+  cluster.Ended(3, 0);
+  CHECK(cluster.job(2).phase() == v1::PHASE_COMPLETED);
+}
+
 TEST_CASE("a dependency is written in one way, and a wrong kind is named", "[master/core]") {
   CHECK(Dependency::Parse("ok:trial/3")->ToString() == "job/3");
   CHECK(Dependency::Parse("any:experiment/3")->ToString() == "any:experiment/3");
