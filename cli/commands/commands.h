@@ -37,6 +37,7 @@ struct SchedulingOptions {
 
 struct RunOptions {
   std::vector<std::string> command;
+  std::string metric;
   SchedulingOptions scheduling;
   std::optional<double> slots;
   int priority = 0;

@@ -158,12 +158,28 @@ absl::StatusOr<v1::JobSpec> SpecOf(const RunOptions& options) {
   return spec;
 }
 
+void WarnOfMissingContext(const RunOptions& options) {
+  if (!options.context.empty() || !options.image.empty()) return;
+  for (const std::string& word : options.command) {
+    std::error_code error;
+    if (word.starts_with('/') || !fs::is_regular_file(word, error)) continue;
+    std::cerr << "drover: warning: the job will not have " << Printable(word)
+              << "; send this folder with --context .\n";
+    return;
+  }
+}
+
 Outcome Run(const Globals& globals, const RunOptions& options) {
   if (options.command.empty())
     return Invalid("give the command after --, as in: drover run -- echo hello");
   v1::SubmitJobRequest request;
   ASSIGN_OR_RETURN(*request.mutable_spec(), SpecOf(options));
   request.set_array_size(options.array);
+  if (!options.metric.empty()) {
+    request.mutable_spec()->mutable_metric_collection()->set_metric(ToText(options.metric));
+    request.mutable_spec()->mutable_metric_collection()->set_from_output(true);
+  }
+  WarnOfMissingContext(options);
   ASSIGN_OR_RETURN(const std::shared_ptr<Client> client, Client::Find(globals));
   return SubmitAndFollow(globals, options, client, std::move(request));
 }
@@ -185,6 +201,8 @@ Outcome SubmitAndFollow(const Globals& globals, const RunOptions& options,
     return 0;
   }
 
+  if (request.has_rerun() && response.array().empty())
+    std::cerr << "drover: this is " << response.references(0) << '\n';
   std::vector<Reference> jobs;
   for (const std::string& text : response.references()) {
     ASSIGN_OR_RETURN(const Reference job, Reference::Parse(text));

@@ -29,7 +29,9 @@ struct UploadedContext {
 // files that it names and that are left out.
 absl::StatusOr<UploadedContext> UploadContext(Client& client, const std::string& folder,
                                               const std::string& command);
-// Submits `content` as if it had been read from `options.file`.
+// run.cc. Warns if the command names a file that is here, and there is no context to send it in.
+void WarnOfMissingContext(const RunOptions& options);
+// submit.cc. Submits `content` as if it had been read from `options.file`.
 Outcome ApplyText(const Globals& globals, const ApplyOptions& options, std::string content);
 void PrintReferences(const Globals& globals, const v1::SubmitResponse& response);
 

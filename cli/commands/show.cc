@@ -230,7 +230,10 @@ absl::Status DescribeBestTrial(Client& client, const v1::GetExperimentResponse& 
   }
   ASSIGN_OR_RETURN(const v1::GetJobResponse best, client.GetJob(experiment.best_job_id()));
   const v1::Trial& trial = best.job().trial();
-  table.Add({"Best trial", Reference(JobId{experiment.best_job_id()}).ToString()});
+  table.Add({"Best trial", Reference(JobId{experiment.best_job_id()}).ToString() +
+                               (best.job().phase() == v1::PHASE_FAILED
+                                    ? ", which later failed: " + best.job().reason()
+                                    : "")});
   table.Add({"  " + experiment.metric(),
              absl::StrCat(trial.best_value(), " at step ", trial.best_step())});
   table.Add({"  Hyperparameters", DescribeHparams(trial.hparams_json())});

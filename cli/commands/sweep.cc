@@ -50,7 +50,9 @@ absl::StatusOr<Json> ParseParamSpec(const std::string& spec) {
   const bool is_range =
       parts.size() > 1 && (parts[0] == "int" || parts[0] == "uniform" || parts[0] == "log");
   if (is_range && parts.size() == 3) return ParseRange(parts[0], parts[1], parts[2]);
-  if (is_range || RE2::FullMatch(spec, R"((\w+:)?[-+.\d][-+.\deE]*:[-+.\deE]+)"))
+  // Other tools' forms, such as 0:1, 1..5, [1,2] and uniform(0,1), would be taken for text.
+  if (is_range ||
+      RE2::FullMatch(spec, R"((\w+:)?[-+.\d][-+.\deE]*(:|\.\.| +)[-+.\deE ]+|\w*[[({].*,.*[\])}])"))
     return Invalid("is not A,B,C, int:LOW:HIGH, uniform:LOW:HIGH or log:LOW:HIGH");
   Json values = Json::array();
   for (const absl::string_view value : absl::StrSplit(spec, ',')) {
@@ -135,7 +137,11 @@ absl::StatusOr<Json> SearcherSection(const SweepOptions& options, ParamsByName& 
 
   Json searcher = {
       {"name", name}, {"metric", ToText(options.metric)}, {"smaller_is_better", !options.maximize}};
-  const int64_t trials = options.trials.value_or(kDefaultTrials);
+  int64_t trials = options.trials.value_or(kDefaultTrials);
+  if (only_lists && !options.trials && name == "tpe") {
+    ASSIGN_OR_RETURN(const double size, MakeGrid(params));
+    trials = std::llround(std::min(size, 1e9));
+  }
   if (name == "grid") {
     ASSIGN_OR_RETURN(const double size, MakeGrid(params));
     if (options.trials && static_cast<double>(trials) < size)
@@ -235,6 +241,12 @@ Outcome Sweep(const Globals& globals, const SweepOptions& options) {
     std::cout << file;
     return 0;
   }
+  static const RE2 kUsuallyMaximized(
+      R"((?i)(.*[^a-z])?(acc|accuracy|f1|auc|auroc|precision|recall|bleu|reward)([^a-z].*)?)");
+  if (!options.maximize && RE2::FullMatch(options.metric, kUsuallyMaximized))
+    std::cerr << "drover: warning: this looks for the lowest " << Printable(options.metric)
+              << "; pass --maximize for the highest\n";
+  WarnOfMissingContext(options.job);
   return ApplyText(globals,
                    {.scheduling = options.job.scheduling,
                     .file = "sweep",

@@ -55,6 +55,8 @@ class ProgressView {
                                trial.best_value(), trial.time());
     }
     if (job.phase() != v1::PHASE_COMPLETED) result = job.reason();
+    if (job.phase() == v1::PHASE_FAILED)
+      absl::StrAppend(&result, "; see drover logs job/", job.id());
     std::cout << absl::StrFormat("%-8s %-13s  %s  %s\n", Reference(JobId{job.id()}).ToString(),
                                  DescribeTrialPhase(job), Printable(result),
                                  Abridged(DescribeHparams(trial.hparams_json()), 80));

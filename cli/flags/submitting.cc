@@ -110,6 +110,7 @@ void AddRun(CommandLine& line) {
                  "Run this many tasks together, each with its DROVER_RANK")
       ->check(CLI::Range(1, limits::kTasksPerJob))
       ->excludes(nodes);
+  run.add_option("--metric", options.metric, "Find this metric in the output, as a sweep does");
   line.accept_command.push_back(&run);
   AddJobFlags(run, options);
 }

@@ -218,6 +218,10 @@ FlatHparams FlagsOf(const v1::Container& container) {
       flags[name] = has_value ? ParseHparamValue(words[++index]) : json(true);
     }
   }
+  // Only the shell knows what those stand for.
+  std::erase_if(flags, [](const auto& flag) {
+    return FormatHparamValue(flag.second).find('$') != std::string::npos;
+  });
   return flags;
 }
 

@@ -6,7 +6,6 @@ from pydoc_data.topics import topics
 
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments, set_seed
-from transformers.trainer_utils import get_last_checkpoint
 
 LENGTH = 64
 
@@ -24,7 +23,13 @@ def main() -> None:
     passages = torch.tensor(list(text)).unfold(0, LENGTH, LENGTH)
     examples = [{"input_ids": each, "labels": each} for each in passages]
     config = GPT2Config(
-        vocab_size=256, n_positions=LENGTH, n_embd=64, n_head=2, n_layer=args.layers
+        vocab_size=256,
+        n_positions=LENGTH,
+        n_embd=64,
+        n_head=2,
+        n_layer=args.layers,
+        bos_token_id=0,
+        eos_token_id=0,
     )
 
     trainer = Trainer(
@@ -44,7 +49,9 @@ def main() -> None:
         train_dataset=examples[64:],
         eval_dataset=examples[:64],
     )
-    trainer.train(resume_from_checkpoint=get_last_checkpoint("outputs"))
+    # This file is written last, so a checkpoint that was interrupted lacks it.
+    whole = [str(each.parent) for each in Path("outputs").glob("checkpoint-*/trainer_state.json")]
+    trainer.train(max(whole, key=lambda name: int(name.split("-")[-1]), default=None))
     trainer.save_model("best")
 
 

@@ -167,7 +167,7 @@ class TpeSampler : public Sampler {
     const Density rest_density(axes_, rest, std::vector<double>(rest.size(), 1), widths);
 
     std::optional<UnitPoint> best;
-    double best_score = -INFINITY;
+    double best_score = -HUGE_VAL;
     UnitPoint candidate = *good.front();
     for (int count = 0; count < kCandidates; ++count) {
       good_density.Sample(random, candidate);

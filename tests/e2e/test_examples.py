@@ -31,7 +31,7 @@ def real_cluster(new_cluster, programs):
     variables = [f"PATH={programs}:/usr/bin:/bin", "OMP_NUM_THREADS=1", "HF_HUB_OFFLINE=1"]
     config = {
         "task_container_defaults": {"environment_variables": variables},
-        "scheduler": {"type": "priority", "preemption": True},
+        "resource_manager": {"scheduler": {"type": "priority", "preemption": True}},
     }
     return new_cluster(slots=1, config=config)
 
@@ -53,7 +53,7 @@ def test_a_script_is_swept_preempted_compared_and_fetched(real_cluster, programs
 
     wait_until(lambda: len(steps()) >= 3)
     cluster.run("true", "--priority", 1)
-    wait_until(lambda: cluster.show("job/1")["phase"] == "completed")
+    cluster.complete("job/1")
     cluster.complete(ref)
     first = cluster.show("job/1")
     assert first["interruptions"] == 1 and first["restarts"] == 0

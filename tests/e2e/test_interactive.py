@@ -8,8 +8,10 @@ import subprocess
 
 import pytest
 import yaml
+from buckets import S3
 from containers import HOST_PROGRAMS
 from det import CODE, PASSWORD, PROGRAMS, VARIABLES, Det
+from event_files import scalar
 from harness import free_port, own_ports, report, wait_until
 from installation import Installation
 from rpc import Api, Code
@@ -128,6 +130,22 @@ def test_tensorboard_shows_metrics_and_event_files_until_nobody_looks(start):
 
     cluster.complete(cluster.cli("tensorboard", "-d", first).stdout.strip())
     assert "there is no experiment/9" in cluster.refusal("tensorboard", "experiment/9")
+
+
+def test_tensorboard_shows_event_files_from_a_working_directory_in_a_bucket(start, tmp_path):
+    (tmp_path / "events").write_bytes(scalar(1, "own", 5))
+    with S3(tmp_path) as bucket:
+        cluster, _ = start(checkpoint_storage=bucket.storage)
+        cluster.run(f"mkdir runs; cp {tmp_path}/events runs/events.out.tfevents.1")
+        link = cluster.cli("tensorboard", "job/1").stdout.strip()
+
+        def tags():
+            runs = json.loads(fetch(link.replace("?", "data/plugin/scalars/tags?")).body)
+            return {name for names in runs.values() for name in names}
+
+        wait_until(lambda: "own" in tags())
+        cluster.cli("kill", "job/2")
+        cluster.finish("job/2")
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_requirements_are_installed_once(new_cluster, tmp_path, installer):
         path += f":{conda_environment('frameworks')}/bin"
     (code / "wheels/r.txt").write_text("-r base.txt\n")
     (code / "wheels/base.txt").write_bytes(
-        "\ufeff--no-index\r\n\r\n--find-links wheels\r\nanswer\r\n".encode()
+        "\ufeff--no-index\r\n\r\n--find-links ../wheels\r\nanswer\r\n".encode()
     )
     flags = ["--context", code, "--requirements", code / "wheels/r.txt", "--env", f"PATH={path}"]
     script = "python -c 'import answer, yaml; print(answer.VALUE)'"

@@ -48,11 +48,26 @@ def test_a_sweep_sets_flags_reads_the_output_and_names_the_best(cluster, tmp_pat
         ("--param lr=1,2 -- echo", "never uses the parameter lr"),
         ("--param lr=log:-5:-1 -- echo {{lr}}", "values and not exponents"),
         ("--param lr=0.1:1 -- echo {{lr}}", "uniform:LOW:HIGH"),
+        ("--param lr=uniform(0,1) -- echo {{lr}}", "uniform:LOW:HIGH"),
         ("--param lr=1,2 --metric-pattern loss -- echo {{lr}}", "needs a group"),
     ],
 )
 def test_a_sweep_that_would_mislead_is_refused(cluster, flags, error):
     assert error in cluster.refusal("sweep", "--metric", "loss", *flags.split())
+
+
+def test_usual_slips_are_pointed_out(cluster, tmp_path):
+    (tmp_path / "train.sh").touch()
+    flags = "--param x=1,2 --metric val_acc --early-stop -- echo train.sh val_acc={{x}}"
+    result = cluster.cli("sweep", *flags.split(), cwd=tmp_path)
+    assert "pass --maximize" in result.stderr and "with --context" in result.stderr
+    assert [each["trial"]["hparams"]["x"] for each in cluster.trials(result.stdout.split()[0])] in (
+        [1, 2],
+        [2, 1],
+    )
+    baseline = cluster.submit("echo val_loss=3", "--metric", "val_loss")
+    cluster.complete(baseline)
+    assert values(cluster, baseline) == [(1, 3)]
 
 
 def test_a_sweep_whose_metric_never_appears_says_so(cluster):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import inspect
+import json
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any, Union
@@ -29,9 +30,15 @@ def check_names(function: Callable[..., Any], given: Iterable[str], fields: str)
         # The API's JSON also takes names such as maxRestarts.
         if name.lower().replace("_", "") not in (each.replace("_", "") for each in known):
             hint = "".join(
-                f"; did you mean {x!r}?" for x in difflib.get_close_matches(name, known, 1)
+                f"; did you mean {x!r}?"
+                for x in difflib.get_close_matches(name.replace("gpus", "slots"), known, 1)
             )
             raise TypeError(f"{function.__name__}() has no argument {name!r}{hint}")
+
+
+def to_json(values: Mapping[str, Any]) -> str:
+    """NumPy's numbers too, as a DataFrame gives them."""
+    return json.dumps(dict(values), indent=1, default=lambda number: number.item())
 
 
 def moment(since: Since) -> datetime:

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import base64
-import json
 import os
 import re
 import uuid
@@ -13,7 +12,15 @@ from typing import Any, Union
 
 from . import sweeps
 from .archives import pack
-from .arguments import APPLY_FIELDS, FILTER_FIELDS, JOB_FIELDS, as_list, check_names, moment
+from .arguments import (
+    APPLY_FIELDS,
+    FILTER_FIELDS,
+    JOB_FIELDS,
+    as_list,
+    check_names,
+    moment,
+    to_json,
+)
 from .provenance import read_provenance
 from .settings import connect
 from .work import Array, Experiment, Job, Row, Work, control_each, each_of, runs_of
@@ -39,7 +46,11 @@ def _words(command: Command) -> list[str]:
 
 
 def _role(command: Command, slots: float, image: str, env: Mapping[str, str] | None) -> Row:
-    container = {"command": _words(command), "image": image, "environment": dict(env or {})}
+    container = {
+        "command": _words(command),
+        "image": image,
+        "environment": {k: str(v) for k, v in (env or {}).items()},
+    }
     return {"container": container, "resources": {"slots": slots}, "may_span": True}
 
 
@@ -154,7 +165,8 @@ class Client:
             "entrypoint": words,
             "max_restarts": 0,
             "hyperparameters": sweeps.hyperparameters(params, section["name"] == "grid"),
-            "searcher": section | {"max_concurrent_trials": max_concurrent},
+            "searcher": section
+            | ({"max_concurrent_trials": max_concurrent} if max_concurrent else {}),
             "metrics": {"from_output": True, "pattern": metric_pattern or None},
             "resources": {"slots_per_trial": slots},
             "environment": {"image": image or None, "environment_variables": variables},
@@ -189,7 +201,7 @@ class Client:
         response = self._submit(
             "SubmitJob",
             spec={"roles": [role]} | fields,
-            rerun=rerun | {"hparams_json": json.dumps(dict(params)) if params else ""},
+            rerun=rerun | {"hparams_json": to_json(params) if params else ""},
             idempotency_key=key,
         )
         return (
@@ -212,7 +224,7 @@ class Client:
         """
         check_names(self.apply, options, APPLY_FIELDS)
         if isinstance(file, Mapping):
-            name, content = "<dict>", json.dumps(dict(file), indent=1).encode()
+            name, content = "<dict>", to_json(file).encode()
         else:
             name, content = os.fspath(file), Path(file).read_bytes()
         response = self._submit(

@@ -89,6 +89,8 @@ def searcher_section(
     if early_stop and name not in ("asha", "tpe"):
         raise ValueError(f"early_stop is not for {name}")
     section: dict[str, Any] = {"name": name}
+    if only_lists and name == "tpe":
+        trials = trials or math.prod(len(x) for x in params.values() if isinstance(x, list))
     if trials or name != "grid":
         section["max_trials"] = trials or 20
     if name == "tpe" and early_stop:

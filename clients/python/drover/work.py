@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, Literal, TypeVar
 
 from .archives import move_into, unpack
-from .arguments import Since, flatten, moment
+from .arguments import Since, flatten, moment, to_json
 from .connection import FAILED_PRECONDITION, NOT_FOUND, PERMISSION_DENIED, Connection, Error
 from .logs import Line, LogReader
 
@@ -270,7 +270,7 @@ class Experiment(Work):
 
     def add_trial(self, hparams: Mapping[str, Any]) -> Job:
         """For the searcher "external"."""
-        request = {"experiment_id": self.id, "hparams_json": json.dumps(dict(hparams))}
+        request = {"experiment_id": self.id, "hparams_json": to_json(hparams)}
         job = self._connection.call("AddTrial", request | {"key": uuid.uuid4().hex})
         return Job(self._connection, int(job["id"]))
 
