@@ -5,6 +5,7 @@ import json
 
 import pytest
 import yaml
+from det import PROGRAMS
 from event_files import scalar
 from harness import until_exists, wait_until
 from rpc import Api, Code
@@ -117,6 +118,14 @@ def test_a_plain_job_gets_curves_from_its_output_folder(cluster, tmp_path):
     cluster.complete(ref)
     assert values(cluster, ref, "loss") == [(4, 2)]
     assert '"events.out.tfevents.2" cannot be read' in cluster.logs(ref)
+
+
+def test_scalars_that_are_tensors_are_read_as_keras_writes_them(cluster):
+    code = "from tensorboard.summary import Writer; w = Writer('logs/validation')"
+    code += "; w.add_scalar('epoch_loss', {{x}}, 7); w.close()"
+    ref = sweep(cluster, "--param x=0.3 --metric val_loss", PROGRAMS / "python", "-c", code)
+    cluster.complete(ref)
+    assert values(cluster, cluster.trials(ref)[0]["ref"]) == [(7, 0.3)]
 
 
 def test_early_stopping_ends_the_weak_and_a_search_takes_more_trials(cluster, tmp_path):
