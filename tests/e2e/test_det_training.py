@@ -1,6 +1,7 @@
 """Training code that uses Determined's package."""
 
 import os
+import re
 import tarfile
 
 import pytest
@@ -88,7 +89,12 @@ def test_a_pause_saves_a_checkpoint_to_resume_from(new_cluster, tmp_path, in_buc
             return [name for name in bucket.names() if not name.endswith("-files.tar")]
 
         assert len(uuids) == 2 and len(archives()) == 2 * in_bucket
-        assert not in_bucket or cluster.cli("ls", "-R", "job/1").stdout.count("tfevents") == 2
+        # The package begins a new event file whenever a second has passed.
+        listing = cluster.cli("ls", "-R", "job/1").stdout
+        assert not in_bucket or set(re.findall(r"unreported-(\d)/.*tfevents", listing)) == {
+            "1",
+            "2",
+        }
         det("trial download 1 --latest -o got")
         assert (tmp_path / "got/step").exists()
         det("checkpoint delete --yes", ",".join(uuids))
