@@ -127,7 +127,8 @@ def test_a_gang_has_the_hosts_network_only_if_that_is_allowed(two_nodes, lan, im
 
     hosts = namespaces(cluster)
     assert len(hosts) == 1 and not namespaces(ann) & hosts
-    script = """if [ $DROVER_RANK = 0 ]; then nc -l -p $MASTER_PORT; else
+    # A plain listener would close its side at once, and the sender might leave before it has sent.
+    script = """if [ $DROVER_RANK = 0 ]; then nc -l -p $MASTER_PORT -e sh -c 'cat >&3' 3>&1; else
         until hostname | nc $MASTER_ADDR $MASTER_PORT; do sleep 0.1; done; fi 2>/dev/null"""
     assert "job-3-rank-1" in ann.run(script, *flags).stdout
 
