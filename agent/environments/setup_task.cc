@@ -1,6 +1,5 @@
 #include "agent/environments/setup_task.h"
 
-#include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <re2/re2.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include <thread>
 
 #include "common/base/limits.h"
+#include "common/base/shell.h"
 #include "common/base/status.h"
 #include "common/base/time.h"
 #include "common/os/supervisor_protocol.h"
@@ -21,19 +21,15 @@ constexpr char kScriptFile[] = ".drover-setup";
 // Whatever has changed after this file was made is the setup's doing.
 constexpr char kBeginFile[] = "begin";
 
-std::string ShellWord(const std::string& text) {
-  return "'" + absl::StrReplaceAll(text, {{"'", R"('\'')"}}) + "'";
-}
-
 // The job's variables travel in the script, which removes itself. As the container's own, they and
 // the secrets among them would stay in the image that is made from it.
 std::string ScriptOf(const v1::Start& start, const fs::path& environment) {
   std::string script = absl::StrCat("set -e\nrm ", kScriptFile, "\n");
   for (const auto& [name, value] : start.container().environment()) {
     if (RE2::FullMatch(name, R"([A-Za-z_]\w*)") && !name.starts_with("DROVER_"))
-      absl::StrAppend(&script, "export ", name, "=", ShellWord(value), "\n");
+      absl::StrAppend(&script, "export ", name, "=", QuoteForShell(value), "\n");
   }
-  absl::StrAppend(&script, "export DROVER_ENVIRONMENT=", ShellWord(environment),
+  absl::StrAppend(&script, "export DROVER_ENVIRONMENT=", QuoteForShell(environment.native()),
                   "\nmkdir \"$DROVER_ENVIRONMENT/bin\"\n");
   if (!start.setup().requirements().empty()) {
     script +=
@@ -44,7 +40,7 @@ std::string ScriptOf(const v1::Start& start, const fs::path& environment) {
         ;
   }
   return absl::StrCat(script, "export PATH=\"$DROVER_ENVIRONMENT/bin:$PATH\"\nexec sh -ec ",
-                      ShellWord(start.setup().command()), "\n");
+                      QuoteForShell(start.setup().command()), "\n");
 }
 
 fs::path EnvironmentSeenBy(const v1::Start& start, const fs::path& folder) {

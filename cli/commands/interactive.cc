@@ -16,6 +16,7 @@
 #include "cli/commands/shared.h"
 #include "cli/output/json_output.h"
 #include "common/base/digest.h"
+#include "common/base/shell.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
@@ -51,7 +52,7 @@ absl::StatusOr<v1::Link> AwaitLink(Client& client, int64_t job, const AttachOpti
 
 // Quotes a word for ProxyCommand, where ssh expands percent signs and then runs a shell.
 std::string QuoteForSsh(const std::string& word) {
-  return "'" + absl::StrReplaceAll(word, {{"'", R"('\'')"}, {"%", "%%"}}) + "'";
+  return QuoteForShell(absl::StrReplaceAll(word, {{"%", "%%"}}));
 }
 
 // Writes the private key and an ssh_config entry. Returns the entry, and the folder that holds

@@ -3,7 +3,6 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 #include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
 #include <re2/re2.h>
@@ -14,6 +13,7 @@
 #include <cmath>
 #include <functional>
 
+#include "common/base/shell.h"
 #include "common/base/time.h"
 #include "common/config/csv.h"
 #include "common/model/bucket.h"
@@ -151,9 +151,7 @@ std::partial_ordering CompareCells(const std::string& a, const std::string& b) {
 std::string CommandLineOf(const std::vector<std::string>& words) {
   static const RE2 kPlain(R"([\w%+,./:=@{}-]+)");
   return absl::StrJoin(words, " ", [](std::string* out, const std::string& word) {
-    *out += RE2::FullMatch(word, kPlain)
-                ? word
-                : "'" + absl::StrReplaceAll(word, {{"'", R"('\'')"}}) + "'";
+    *out += RE2::FullMatch(word, kPlain) ? word : QuoteForShell(word);
   });
 }
 
