@@ -106,7 +106,13 @@ absl::StatusOr<v1::Done> ExperimentService::DeleteExperiment(
   return v1::Done();
 }
 
-absl::StatusOr<v1::SubmitResponse> ExperimentService::ContinueExperiment(
+void ExperimentService::ContinueExperiment(const Caller& caller,
+                                           const v1::ContinueExperimentRequest& request,
+                                           engine::SubmissionQueue::Reply reply) {
+  std::exchange(reply, nullptr)(Reopen(caller, request));
+}
+
+absl::StatusOr<v1::SubmitResponse> ExperimentService::Reopen(
     const Caller& caller, const v1::ContinueExperimentRequest& request) {
   const ExperimentId id{request.id()};
   const auto lock = engine_.LockFinishedWork();

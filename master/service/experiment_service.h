@@ -29,10 +29,13 @@ class ExperimentService {
                                           const v1::EditExperimentRequest& request);
   absl::StatusOr<v1::Done> DeleteExperiment(const Caller& caller,
                                             const v1::DeleteExperimentRequest& request);
-  absl::StatusOr<v1::SubmitResponse> ContinueExperiment(
-      const Caller& caller, const v1::ContinueExperimentRequest& request);
+  void ContinueExperiment(const Caller& caller, const v1::ContinueExperimentRequest& request,
+                          engine::SubmissionQueue::Reply reply);
 
  private:
+  absl::StatusOr<v1::SubmitResponse> Reopen(const Caller& caller,
+                                            const v1::ContinueExperimentRequest& request);
+
   store::Database& database_;
   auth::Directory& directory_;
   engine::Engine& engine_;

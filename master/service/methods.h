@@ -6,12 +6,12 @@
 #define DROVER_SUBMITTING_METHODS(X) \
   X(SubmitJob, SubmitResponse) \
   X(Apply, SubmitResponse) \
+  X(ContinueExperiment, SubmitResponse) \
   X(Launch, SubmitResponse)
 
 #define DROVER_UNARY_METHODS(X) \
   X(GetCluster, Cluster) \
   X(GetLink, Link) \
-  X(ContinueExperiment, SubmitResponse) \
   X(ContinueJob, SubmitResponse) \
   X(GetStacks, GetStacksResponse) \
   X(AddTrial, Job) \

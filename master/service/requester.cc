@@ -134,9 +134,27 @@ void Requester::Submit(const google::protobuf::Message& request,
       method(call->caller(), request, end);
     });
   };
-  if (call->IsCallerCached()) return start();
+  call->IsCallerCached() ? start() : AuthenticateLater(start, end);
+}
+
+void Requester::Identify(const std::function<void(absl::StatusOr<std::string>)>& then) const {
+  const auto call = std::make_shared<authz::Call>(router_.interceptor_, "GetCluster", credentials_,
+                                                  v1::GetClusterRequest::default_instance());
+  const auto start = [call, then, &router = router_] {
+    const absl::Status admitted = call->End(call->Start(&router.call_limits().submissions));
+    admitted.ok() ? then(call->caller().Account()) : then(admitted);
+  };
+  call->IsCallerCached() ? start() : AuthenticateLater(start, then);
+}
+
+void Requester::RunOnAdmissionThread(const std::string& account, std::function<void()> work) const {
+  router_.admission_pool_.Run(account, std::move(work));
+}
+
+void Requester::AuthenticateLater(const std::function<void()>& start,
+                                  const std::function<void(absl::Status)>& refuse) const {
   auto permit = router_.call_limits().unauthenticated.Acquire(credentials_.address);
-  if (!permit.ok()) return end(permit.status());
+  if (!permit.ok()) return refuse(permit.status());
   router_.authentication_pool_.Run([start, queued = *std::move(permit)]() mutable {
     queued.reset();  // Call::Start acquires its own permit.
     start();

@@ -48,10 +48,19 @@ class Requester {
   // Starts a call of DROVER_SUBMITTING_METHODS, without blocking. `request`, and whatever the
   // credentials refer to, must stay valid until `reply` is called.
   void Submit(const google::protobuf::Message& request, engine::SubmissionQueue::Reply reply) const;
+  // These two are for an adapter that must do blocking work of its own around a submission, and do
+  // not block. The first finds the caller's account, for which the second uses an admission thread.
+  void Identify(const std::function<void(absl::StatusOr<std::string> account)>& then) const;
+  void RunOnAdmissionThread(const std::string& account, std::function<void()> work) const;
+
   absl::StatusOr<v1::UploadContextResponse> Upload(const ByteSource& source) const;
   absl::StatusOr<v1::UploadContextResponse> Upload(absl::string_view archive) const;
 
  private:
+  // Calls `start` on a thread that may wait for SQL or a password hash, or else `refuse`.
+  void AuthenticateLater(const std::function<void()>& start,
+                         const std::function<void(absl::Status)>& refuse) const;
+
   Router& router_;
   auth::Credentials credentials_;
 };

@@ -81,8 +81,7 @@ Reply TestMaster::Http(const std::string& user, const std::string& method,
   api::HttpResponse response = components_->routes.Answer(request);
   while (response.pending) {
     wakes->Take();
-    if (std::optional<api::HttpResponse> ready = response.pending())
-      response = ready->resume ? ready->resume() : *std::move(ready);
+    if (std::optional<api::HttpResponse> ready = response.pending()) response = *std::move(ready);
   }
   return {response.status, Json::parse(response.body, nullptr, /*allow_exceptions=*/false)};
 }

@@ -58,7 +58,7 @@ auth::Credentials BearerCredentialsOf(const api::HttpRequest& request) {
 }
 
 Json Run(const Route& route, Exchange& x) {
-  if (!route.is_public) x.cluster = Must(x.requester.Call(v1::GetClusterRequest()));
+  if (route.kind != Route::kPublic) x.cluster = Must(x.requester.Call(v1::GetClusterRequest()));
   x.body = x.request.body.empty() ? Json::object() : Must(ParseJson(x.request.body));
   if (x.body.is_array()) x.body = {{"list", std::move(x.body)}};
   if (!x.body.is_object()) Must(Invalid("the body must be a JSON object"));
@@ -73,10 +73,13 @@ std::optional<api::HttpResponse> Answer(const Dependencies& master,
   const std::vector<std::string> segments = absl::StrSplit(request.path, '/');
   for (const Entry& entry : kTable) {
     if (entry.route.method != request.method) continue;
-    if (auto params = Match(entry, segments))
-      return std::make_shared<Exchange>(master, request, BearerCredentialsOf(request),
-                                        *std::move(params))
-          ->Respond(std::bind_front(Run, std::cref(entry.route)));
+    auto params = Match(entry, segments);
+    if (!params) continue;
+    const auto exchange = std::make_shared<Exchange>(master, request, BearerCredentialsOf(request),
+                                                     *std::move(params));
+    const Exchange::Handler run = std::bind_front(Run, std::cref(entry.route));
+    return entry.route.kind == Route::kSubmits ? exchange->RespondLater(run)
+                                               : exchange->Respond(run);
   }
   if (!request.path.starts_with(kPrefix))
     return AnswerProxy(master, request, BearerCredentialsOf(request));

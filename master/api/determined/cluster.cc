@@ -268,8 +268,8 @@ Json ChangeQueue(Exchange& x) {
 
 Routes ClusterRoutes() {
   return {
-      {"GET", "^/info", ShowInfo, /*is_public=*/true},
-      {"GET", "/master", ShowMaster, /*is_public=*/true},
+      {"GET", "^/info", ShowInfo, Route::kPublic},
+      {"GET", "/master", ShowMaster, Route::kPublic},
       {"GET", "/master/config",
        [](Exchange& x) {
          return Json{{"config", Json::parse(x.Call<v1::GetSettingsRequest>().json())}};

@@ -227,12 +227,13 @@ Routes CommandRoutes() {
   Routes routes;
   for (const TaskKind& kind : TaskKinds()) {
     const auto add = [&](const char* method, const char* rest,
-                         Json (*handler)(Exchange&, const TaskKind&)) {
+                         Json (*handler)(Exchange&, const TaskKind&),
+                         Route::Kind route_kind = Route::kOrdinary) {
       routes.push_back({method, "/" + kind.name + "s" + rest,
-                        [&kind, handler](Exchange& x) { return handler(x, kind); }});
+                        [&kind, handler](Exchange& x) { return handler(x, kind); }, route_kind});
     };
     add("GET", "", ListTasks);
-    add("POST", "", LaunchTask);
+    add("POST", "", LaunchTask, Route::kSubmits);
     add("GET", "/*", ShowTask);
     add("POST", "/*/kill", KillTask);
     add("POST", "/*/set_priority", SetTaskPriority);

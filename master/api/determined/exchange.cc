@@ -36,15 +36,15 @@ void FillMessage(google::protobuf::Message& request, const Json& fields) {
   if (!parsed.ok()) Must(Invalid(std::string(parsed.message()).substr(0, 500)));
 }
 
-Exchange::Exchange(const Dependencies& master, const api::HttpRequest& request,
+Exchange::Exchange(const Dependencies& master, api::HttpRequest http_request,
                    const auth::Credentials& credentials, std::vector<std::string> names)
     : master(master),
-      request(request),
+      request(std::move(http_request)),
       requester(master.router, credentials),
       path_params_(std::move(names)),
       query_(ParseQuery(request.query)) {}
 
-api::HttpResponse Exchange::Respond(const std::function<Json(Exchange&)>& handler) try {
+api::HttpResponse Exchange::Respond(const Handler& handler) try {
   const Json result = handler(*this);
   return response ? *std::exchange(response, std::nullopt)
                   : api::HttpResponse{.body = result.dump()};
@@ -56,16 +56,28 @@ api::HttpResponse Exchange::Respond(const std::function<Json(Exchange&)>& handle
   return DeterminedError(Invalid("in the request: ", what.substr(what.find(' ') + 1, 500)));
 }
 
-Json Exchange::StartSubmission(const std::shared_ptr<const google::protobuf::Message>& submission,
-                               Continuation then) {
-  const auto resume = [self = shared_from_this(),
-                       then = std::move(then)](const absl::StatusOr<v1::SubmitResponse>& reply) {
-    return self->Respond([&](Exchange& x) { return then(x, Must(reply)); });
-  };
-  response = api::RespondAfterCommit(requester, submission, request, [resume](const auto& reply) {
-    return api::HttpResponse{.resume = std::bind_front(resume, reply)};
+api::HttpResponse Exchange::RespondLater(Handler handler) {
+  api::DeferredResponse deferred(request);
+  deliver_ = std::move(deferred.deliver);
+  requester.Identify([self = shared_from_this(),
+                      handler = std::move(handler)](const absl::StatusOr<std::string>& account) {
+    account.ok() ? self->RunStep(*account, handler)
+                 : self->deliver_(DeterminedError(account.status()));
   });
-  return nullptr;
+  return std::move(deferred.pending);
+}
+
+void Exchange::RunStep(const std::string& account, Handler step) {
+  const std::shared_ptr<Exchange> self = shared_from_this();
+  requester.RunOnAdmissionThread(account, [self, account, step = std::move(step)] {
+    api::HttpResponse result = self->Respond(step);
+    const std::optional<Submission> next = std::exchange(self->submission_, std::nullopt);
+    if (!next) return self->deliver_(std::move(result));
+    self->requester.Submit(*next->request, [self, account, submission = *next](const auto& reply) {
+      self->RunStep(account,
+                    [submission, reply](Exchange& x) { return submission.then(x, Must(reply)); });
+    });
+  });
 }
 
 int64_t Exchange::PathId(size_t index) const { return NumberOf(PathParam(index)); }

@@ -47,7 +47,7 @@ Request MakeMessage(const Json& fields) {
 // One HTTP request, and the users and workspaces that have been looked up for it.
 class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
-  Exchange(const Dependencies& master, const api::HttpRequest& request,
+  Exchange(const Dependencies& master, api::HttpRequest http_request,
            const auth::Credentials& credentials, std::vector<std::string> names);
 
   // Makes a call of drover.v1 as the request's caller, and returns the response. Throws on failure.
@@ -56,16 +56,20 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
     return Must(requester.Call(MakeMessage<Request>(fields)));
   }
 
-  // Makes a submitting call. The handler returns what this returns. Once the call has been
-  // committed, `then` takes the handler's place, so that no thread waits meanwhile.
+  // Makes a submitting call, in a route of Route::kSubmits. The handler returns what this returns.
+  // Once the call has been committed, `then` takes the handler's place.
   using Continuation = std::function<Json(Exchange&, const v1::SubmitResponse&)>;
   template <typename Request>
   Json Submit(Request submission, Continuation then) {
-    return StartSubmission(std::make_shared<Request>(std::move(submission)), std::move(then));
+    submission_ = {std::make_shared<Request>(std::move(submission)), std::move(then)};
+    return nullptr;
   }
 
   // Runs a handler, and returns its result or failure as a response.
-  api::HttpResponse Respond(const std::function<Json(Exchange&)>& handler);
+  using Handler = std::function<Json(Exchange&)>;
+  api::HttpResponse Respond(const Handler& handler);
+  // The same on the threads that admit submissions. No thread waits for a submission's commit.
+  api::HttpResponse RespondLater(Handler handler);
 
   // Like Call, for a paged call. Returns the items of all pages.
   template <typename Request, typename Items>
@@ -121,7 +125,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void WriteNote(const std::string& about, const std::string& key, const Json& value) const;
 
   const Dependencies& master;
-  const api::HttpRequest& request;
+  // A copy, since the client may hang up while a submission is under way.
+  const api::HttpRequest request;
   const service::Requester requester;
   Json body;
   // The response of GetCluster, which includes the caller's name. Empty for a public route.
@@ -130,9 +135,15 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   std::optional<api::HttpResponse> response;
 
  private:
-  Json StartSubmission(const std::shared_ptr<const google::protobuf::Message>& submission,
-                       Continuation then);
+  struct Submission {
+    std::shared_ptr<const google::protobuf::Message> request;
+    Continuation then;
+  };
 
+  void RunStep(const std::string& account, Handler step);
+
+  std::optional<Submission> submission_;
+  std::function<void(api::HttpResponse)> deliver_;
   std::vector<std::string> path_params_;
   std::multimap<std::string, std::string> query_;
   std::optional<std::map<std::string, v1::User>> users_;
@@ -140,12 +151,14 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
 };
 
 struct Route {
+  // A public route needs no token.
+  enum Kind { kOrdinary, kPublic, kSubmits };
+
   const char* method;
   // Relative to /api/v1, or to the root if it begins with ^. A * matches one segment.
   std::string path;
-  std::function<Json(Exchange&)> handler;
-  // Whether the route needs no token.
-  bool is_public = false;
+  Exchange::Handler handler;
+  Kind kind = kOrdinary;
 };
 using Routes = std::vector<Route>;
 

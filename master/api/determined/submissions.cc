@@ -74,10 +74,13 @@ Json CreateExperiment(Exchange& x, const std::string& key) {
 }
 
 Json ContinueExperiment(Exchange& x) {
-  const v1::SubmitResponse submitted = x.Call<v1::ContinueExperimentRequest>(
-      {{"id", x.body.at("id")}, {"changes", x.body["overrideConfig"]}});
-  x.WriteNote(submitted.references(0), kWarningsNote, ListOf(submitted.warnings()));
-  return {{"experiment", ExperimentJson(x, x.body["id"])}};
+  return x.Submit(MakeMessage<v1::ContinueExperimentRequest>(
+                      {{"id", x.body.at("id")}, {"changes", x.body["overrideConfig"]}}),
+                  [](Exchange& x, const v1::SubmitResponse& submitted) {
+                    x.WriteNote(submitted.references(0), kWarningsNote,
+                                ListOf(submitted.warnings()));
+                    return Json{{"experiment", ExperimentJson(x, x.body["id"])}};
+                  });
 }
 
 // Returns, for each training length, how many trials are expected to stop at it.
@@ -132,10 +135,12 @@ formats::ExperimentDraft ReadConfig(const Json& config) {
 }
 
 Routes SubmissionRoutes() {
-  return {{"POST", "/experiments", [](Exchange& x) { return CreateExperiment(x, ""); }},
+  return {{"POST", "/experiments", [](Exchange& x) { return CreateExperiment(x, ""); },
+           Route::kSubmits},
           {"PUT", "/experiments/by-external-id/*",
-           [](Exchange& x) { return CreateExperiment(x, "determined/" + Sha256(x.PathParam())); }},
-          {"POST", "/experiments/continue", ContinueExperiment},
+           [](Exchange& x) { return CreateExperiment(x, "determined/" + Sha256(x.PathParam())); },
+           Route::kSubmits},
+          {"POST", "/experiments/continue", ContinueExperiment, Route::kSubmits},
           {"POST", "/preview-hp-search", PreviewSearch}};
 }
 

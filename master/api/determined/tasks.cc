@@ -113,7 +113,7 @@ Json ControlTree(Exchange& x, const std::string& action) {
 Routes TaskRoutes() {
   return {
       {"GET", "/tasks/*", DescribeTask},
-      {"POST", "/generic-tasks", CreateGenericTask},
+      {"POST", "/generic-tasks", CreateGenericTask, Route::kSubmits},
       {"GET", "/tasks/*/config",
        [](Exchange& x) {
          return Json{{"config", ConfigOfTask(x, x.PathParam()).dump()}};

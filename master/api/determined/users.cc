@@ -132,7 +132,7 @@ v1::Group GroupWithId(Exchange& x, int64_t id) {
 Routes UserRoutes() {
   const auto me = [](Exchange& x) { return NamedUser(x, x.cluster.user()); };
   return {
-      {"POST", "/auth/login", LogIn, /*is_public=*/true},
+      {"POST", "/auth/login", LogIn, Route::kPublic},
       {"POST", "/auth/logout",
        [](Exchange& x) { return EmptyResponse(x.Call<v1::LogoutRequest>()); }},
       {"GET", "/auth/user", me},

@@ -63,8 +63,9 @@ class SenderDuplex final : public RpcDuplex<grpc::ServerContext, PieceStream> {
 };
 
 // Submissions use gRPC's callback API, and the other calls a thread each.
-using UserApiBase = v1::Drover::WithCallbackMethod_SubmitJob<v1::Drover::WithCallbackMethod_Apply<
-    v1::Drover::WithCallbackMethod_Launch<v1::Drover::Service>>>;
+using UserApiBase = v1::Drover::WithCallbackMethod_SubmitJob<
+    v1::Drover::WithCallbackMethod_Apply<v1::Drover::WithCallbackMethod_Launch<
+        v1::Drover::WithCallbackMethod_ContinueExperiment<v1::Drover::Service>>>>;
 
 class UserApi final : public UserApiBase {
  public:

@@ -106,11 +106,13 @@ absl::StatusOr<HttpResponse> InvokeSubmitting(const service::Requester& requeste
                                               const HttpRequest& http_request) {
   auto request = std::make_shared<Request>();
   RETURN_IF_ERROR(ReadRequest(http_request, *request));
-  return RespondAfterCommit(requester, std::move(request), http_request,
-                            [](const absl::StatusOr<v1::SubmitResponse>& reply) {
-                              const absl::StatusOr<HttpResponse> response = ToHttpResponse(reply);
-                              return response.ok() ? *response : ErrorResponse(response.status());
-                            });
+  DeferredResponse deferred(http_request);
+  requester.Submit(*request, [request, deliver = deferred.deliver](
+                                 const absl::StatusOr<v1::SubmitResponse>& reply) {
+    const absl::StatusOr<HttpResponse> response = ToHttpResponse(reply);
+    deliver(response.ok() ? *response : ErrorResponse(response.status()));
+  });
+  return std::move(deferred.pending);
 }
 
 absl::StatusOr<HttpResponse> InvokeUpload(const service::Requester& requester,

@@ -40,22 +40,17 @@ HttpResponse ErrorResponse(const absl::Status& status) {
   return {kStatuses.contains(status.code()) ? kStatuses.at(status.code()) : 500, ErrorLine(status)};
 }
 
-HttpResponse RespondAfterCommit(
-    const service::Requester& requester,
-    const std::shared_ptr<const google::protobuf::Message>& request,
-    const HttpRequest& http_request,
-    std::function<HttpResponse(const absl::StatusOr<v1::SubmitResponse>&)> respond) {
-  using Reply = absl::StatusOr<v1::SubmitResponse>;
-  const auto promise = std::make_shared<std::promise<Reply>>();
-  const std::shared_future<Reply> reply = promise->get_future();
-  requester.Submit(*request, [request, promise, wake = http_request.wake](Reply value) {
-    promise->set_value(std::move(value));
+DeferredResponse::DeferredResponse(const HttpRequest& request) {
+  const auto promise = std::make_shared<std::promise<HttpResponse>>();
+  pending.pending = [response = promise->get_future().share()]() -> std::optional<HttpResponse> {
+    if (response.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+      return std::nullopt;
+    return response.get();
+  };
+  deliver = [promise, wake = request.wake](HttpResponse response) {
+    promise->set_value(std::move(response));
     wake();
-  });
-  return {.pending = [reply, respond = std::move(respond)]() -> std::optional<HttpResponse> {
-    if (reply.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return std::nullopt;
-    return respond(reply.get());
-  }};
+  };
 }
 
 }  // namespace drover::api

@@ -41,12 +41,14 @@ absl::StatusOr<HttpResponse> StreamingResponse(telemetry::FeedOr<Message> opened
   return response;
 }
 
-// Starts a submitting call, and returns a response that is pending until its commit, which no
-// thread waits for. `respond` then gets the reply, and must not block.
-HttpResponse RespondAfterCommit(
-    const service::Requester& requester,
-    const std::shared_ptr<const google::protobuf::Message>& request,
-    const HttpRequest& http_request,
-    std::function<HttpResponse(const absl::StatusOr<v1::SubmitResponse>&)> respond);
+// A response that another thread will make, and that no thread waits for.
+struct DeferredResponse {
+  explicit DeferredResponse(const HttpRequest& request);
+
+  // What the handler returns.
+  HttpResponse pending;
+  // To be called once, on any thread.
+  std::function<void(HttpResponse)> deliver;
+};
 
 }  // namespace drover::api

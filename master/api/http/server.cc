@@ -57,15 +57,9 @@ class HttpSession {
       co_await Read(request, response);
       const bool accepted = response.status == 200;
       if (accepted) co_await RunOnWorker([&] { response = shared_.handlers.answer(request); });
-      while (response.pending || response.resume) {
+      while (response.pending) {
         notifier_->notified = false;
-        std::optional<HttpResponse> next;
-        if (response.resume) {
-          co_await RunOnWorker([&] { next = response.resume(); });
-        } else {
-          next = response.pending();
-        }
-        if (next) {
+        if (std::optional<HttpResponse> next = response.pending()) {
           next->headers.merge(response.headers);
           response = *std::move(next);
         } else {

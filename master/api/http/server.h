@@ -46,10 +46,8 @@ struct HttpResponse {
   // If set, the relay takes over the connection, and the other fields are ignored.
   std::shared_ptr<HttpRelay> relay;
   // If set, the response is not ready, and only `headers` are used. This returns it once it is, and
-  // is called again after each wake. It must not block, but may return a response with `resume`.
+  // is called again after each wake. It must not block.
   std::function<std::optional<HttpResponse>()> pending;
-  // If set, this makes the response, on a thread that may block, and only `headers` are used.
-  std::function<HttpResponse()> resume;
 };
 
 // Joins a connection to a socket.

@@ -51,6 +51,26 @@ TEST_CASE("an experiment's phase is shown and changed in Determined's terms",
   CHECK(state() == "STATE_CANCELED");
 }
 
+TEST_CASE("a submission leaves its request's thread before it needs SQL",
+          "[master/api/determined]") {
+  const std::string path =
+      GENERATE("/api/v1/experiments", "/api/v1/experiments/continue", "/api/v1/generic-tasks",
+               "/api/v1/commands", "/api/v1/notebooks", "/v1/ContinueExperiment", "/v1/Apply");
+  TestMaster master;
+  const auto wakes = std::make_shared<BlockingQueue<bool>>();
+  const api::HttpRequest request = {
+      .method = "POST",
+      .path = path,
+      .headers = {{"authorization", "Bearer " + master.TokenOf("admin")},
+                  {"content-type", "application/json"}},
+      .body = "{}",
+      .wake = [wakes] { wakes->Put(true); }};
+  const api::HttpResponse response = master.components().routes.Answer(request);
+  REQUIRE(response.pending);
+  wakes->Take();
+  CHECK(response.pending().has_value());
+}
+
 TEST_CASE("a route that is not served says so, in Determined's form", "[master/api/determined]") {
   const test::Reply reply = TestMaster().Http("admin", "GET", "/api/v1/nothing");
   CHECK(std::tuple(reply.status, reply.body["error"]["reason"]) ==
