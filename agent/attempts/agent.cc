@@ -609,6 +609,11 @@ void Agent::Sample(AttemptId id, Attempt& attempt) {
       if (!sampled.reported_liveness ||
           sampled.monitor->IsNews(liveness, *sampled.reported_liveness))
         sampled.liveness_changed = true;
+      if (welcomed_ && sampled.monitor->TakeActivity()) {
+        v1::AgentMessage message;
+        message.mutable_active_jobs()->add_job_ids(sampled.folder->start().job_id());
+        link_.Send(std::move(message));
+      }
       Reconcile(id);
     });
   });

@@ -15,6 +15,7 @@ constexpr char kRhythmFile[] = "rhythm";
 constexpr absl::Duration kSearchInterval = absl::Seconds(30);
 // Looking for written files may take one part in this many of the time.
 constexpr int kWalkCostFactor = 200;
+constexpr absl::Duration kMaxActivityInterval = absl::Seconds(5);
 
 }  // namespace
 
@@ -25,7 +26,8 @@ TaskMonitor::TaskMonitor(const AttemptFolder& folder,
       threshold_(FromProto(folder.start().liveness_threshold())),
       period_(threshold_ > absl::ZeroDuration()
                   ? std::clamp(threshold_ / 20, absl::Milliseconds(250), absl::Seconds(1))
-                  : absl::InfiniteDuration()) {}
+                  : absl::InfiniteDuration()),
+      start_time_(SteadyNow()) {}
 
 std::vector<pid_t> TaskMonitor::Supervisors() {
   if (SteadyNow() >= next_search_) {
@@ -61,13 +63,16 @@ v1::Liveness TaskMonitor::Sample() {
   }
   const std::vector<ProcessInfo> processes = ListDescendants(Supervisors());
   sample.processes_visible = !processes.empty();
+  uint64_t stamp = 0;
   for (const ProcessInfo& process : processes) {
+    stamp += process.pid + process.cpu_ticks + process.moved_bytes;
     sample.stored_bytes += process.stored_bytes;
     sample.moved_bytes += process.moved_bytes;
     sample.cpu_time += kTick * process.cpu_ticks;
     sample.last_input = std::max(sample.last_input, LastInputOf(process));
     sample.frozen = sample.frozen || process.state == 'T';
   }
+  if (std::exchange(activity_stamp_, stamp) != stamp || !sample.processes_visible) active_ = true;
   sample.files_stamp = FilesStamp(SteadyNow(), processes);
   tracker_->Add(sample);
   v1::Liveness liveness = tracker_->Describe(sample.time);
@@ -90,6 +95,13 @@ v1::Inspection TaskMonitor::Inspect() {
                                    ", and no activity for ",
                                    RoughDuration(FromProto(liveness.inactive())), "\n", processes));
   return inspection;
+}
+
+bool TaskMonitor::TakeActivity() {
+  const absl::Time now = SteadyNow();
+  if (now < next_activity_ || !active_.exchange(false)) return false;
+  next_activity_ = now + std::min((now - start_time_) / 20, kMaxActivityInterval);
+  return true;
 }
 
 bool TaskMonitor::IsNews(const v1::Liveness& now, const v1::Liveness& reported) const {

@@ -22,6 +22,10 @@ class TaskMonitor {
   v1::Liveness Sample();
   v1::Inspection Inspect();
 
+  // Whether a sample has shown that the task did anything, since this last returned true. It does
+  // so less often as the task ages. Only one thread may call it.
+  bool TakeActivity();
+
   // Whether the master must be told of `now`, when it was last told of `reported`.
   bool IsNews(const v1::Liveness& now, const v1::Liveness& reported) const;
 
@@ -40,6 +44,11 @@ class TaskMonitor {
   absl::Time next_search_ = absl::InfinitePast();
   absl::Time next_walk_ = absl::InfinitePast();
   absl::Duration stored_gap_;
+  // A sum of counters, of which only a change has meaning.
+  uint64_t activity_stamp_ = 0;
+  std::atomic<bool> active_ = false;
+  const absl::Time start_time_;
+  absl::Time next_activity_ = absl::InfinitePast();
 };
 
 }  // namespace drover::agent

@@ -88,7 +88,7 @@ struct Components : ComponentDependencies {
 
   engine::SubmissionQueue submissions{database, engine, pins};
   telemetry::ReportIngester ingester{database, logs, engine, broadcaster, notifier, agents};
-  telemetry::ActivityRecorder activity{database, engine, metrics};
+  telemetry::ActivityRecorder activity{database, engine, metrics, notifier};
   authz::StorageQuota quota{config, database, directory, engine};
   authz::Authorizer authorizer{config, authenticator.signing_key(), database, directory, engine};
   authz::Interceptor interceptor{authenticator, engine,      audit,

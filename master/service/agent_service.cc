@@ -214,6 +214,10 @@ void AgentService::Health(SessionId session, v1::Health health) {
       [session, health = std::move(health)](core::Core& core) { core.Health(session, health); });
 }
 
+void AgentService::ActiveJobs(const v1::ActiveJobs& active) {
+  for (const int64_t job : active.job_ids()) notifier_.NotifyOnly(JobId{job});
+}
+
 void AgentService::Readings(SessionId session, const std::string& agent, v1::Readings readings) {
   std::vector<Reference> jobs;
   for (const v1::Reading& gpu : readings.gpus()) {

@@ -41,6 +41,7 @@ class AgentService {
   void Report(SessionId session, const std::string& agent, v1::Report report);
   void Health(SessionId session, v1::Health health);
   void Readings(SessionId session, const std::string& agent, v1::Readings readings);
+  void ActiveJobs(const v1::ActiveJobs& active);
   void Leave(SessionId session, const std::string& agent);
 
   // Closes the sessions whose credentials are no longer valid.

@@ -59,7 +59,15 @@ absl::Status ActivityRecorder::Sample(absl::Time now) {
   }
   std::erase_if(subjects_, [](const auto& entry) { return !entry.second.seen; });
   for (auto& [name, subject] : subjects_) subject.seen = false;
-  return due.empty() ? absl::OkStatus() : store::WriteActivity(database_, now, due);
+  if (due.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(store::WriteActivity(database_, now, due));
+  std::vector<Reference> jobs;
+  for (const auto& [name, mean] : due) {
+    if (const absl::StatusOr<Reference> job = Reference::Parse(name); job.ok())
+      jobs.push_back(*job);
+  }
+  notifier_.Notify(jobs);
+  return absl::OkStatus();
 }
 
 }  // namespace drover::telemetry

@@ -3,6 +3,7 @@
 #include "master/engine/engine.h"
 #include "master/store/activity.h"
 #include "master/store/database.h"
+#include "master/telemetry/change_notifier.h"
 #include "master/telemetry/metrics_exporter.h"
 
 namespace drover::telemetry {
@@ -14,8 +15,9 @@ class ActivityRecorder {
  public:
   static constexpr absl::Duration kPeriod = absl::Seconds(5);
 
-  ActivityRecorder(store::Database& database, engine::Engine& engine, MetricsExporter& metrics)
-      : database_(database), engine_(engine), metrics_(metrics) {}
+  ActivityRecorder(store::Database& database, engine::Engine& engine, MetricsExporter& metrics,
+                   ChangeNotifier& notifier)
+      : database_(database), engine_(engine), metrics_(metrics), notifier_(notifier) {}
 
   // To be called every kPeriod.
   absl::Status Sample(absl::Time now);
@@ -43,6 +45,7 @@ class ActivityRecorder {
   store::Database& database_;
   engine::Engine& engine_;
   MetricsExporter& metrics_;
+  ChangeNotifier& notifier_;
 
   std::map<std::string, Subject> subjects_;
 };

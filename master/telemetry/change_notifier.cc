@@ -54,6 +54,11 @@ ChangeNotifier::ChangeNotifier(engine::Engine& engine)
   });
 }
 
+void ChangeNotifier::NotifyOnly(Reference subject) {
+  const std::lock_guard lock(mutex_);
+  if (!watchers_.empty()) changed_.insert(subject);
+}
+
 void ChangeNotifier::Notify(const std::vector<Reference>& changed) {
   const std::lock_guard lock(mutex_);
   if (watchers_.empty()) return;

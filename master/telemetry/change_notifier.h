@@ -21,9 +21,11 @@ class ChangeNotifier {
   // Follows the engine's commits.
   explicit ChangeNotifier(engine::Engine& engine);
 
-  // These reach the watchers of the whole cluster too.
+  // Reaches only those who watch this subject.
+  void NotifyOnly(Reference subject);
+  // Reaches the watchers of the whole cluster too.
   void Notify(const std::vector<Reference>& changed);
-  // This reaches every watcher.
+  // Reaches every watcher.
   void NotifyAll();
 
   // Without a subject, it watches the whole cluster.

@@ -1,6 +1,7 @@
 """The web console, in a real browser against real clusters."""
 
 import contextlib
+import os
 import re
 import tarfile
 
@@ -8,7 +9,7 @@ import pytest
 from browser import expect, login_link, open_page
 from det import PASSWORD, VARIABLES, Det
 from fake_gpus import nvml
-from harness import own_ports, report, save, until_exists, wait_until
+from harness import free_port, own_ports, report, save, until_exists, wait_until
 from manifests import apply, cron, tfjob
 from rpc import Api
 from web import fetch
@@ -59,6 +60,19 @@ def await_drawn(page, metric, lines):
     script = """(name) => document.querySelector(`canvas[aria-label="${name}"]`)
         ?.plot?.lines.filter((line) => line.label).map((line) => line.data.map(({y}) => y))"""
     wait_until(lambda: page.evaluate(script, metric) == lines, f"{metric} to be {lines}")
+
+
+def await_no_polling(page):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+
+    def is_quiet_for_a_minute():
+        requests.clear()
+        page.clock.run_for(60_000)
+        page.wait_for_timeout(300)
+        return not requests
+
+    wait_until(is_quiet_for_a_minute)
 
 
 def test_login_launch_live_curves_pause_logs_and_drain(new_cluster, visit, tmp_path):
@@ -196,17 +210,25 @@ def test_runs_are_filtered_sorted_overlaid_and_follow_changes_without_polling(ne
     await_drawn(page, "validation/loss", [[3], [2]])
     cluster.cli("run", "--", "true", "--x", "9")
     expect(runs).to_have_text(["job/3", "job/1", "job/4"])
+    await_no_polling(page)
 
-    requests = []
-    page.on("request", lambda request: requests.append(request.url))
 
-    def is_quiet_for_a_minute():
-        requests.clear()
-        page.clock.run_for(60_000)
-        page.wait_for_timeout(300)
-        return not requests
-
-    wait_until(is_quiet_for_a_minute)
+def test_a_silent_jobs_new_file_and_server_show_without_polling(cluster, visit, tmp_path):
+    gate = tmp_path / "gate"
+    os.mkfifo(gate)
+    port = free_port()
+    serve = f"exec python3 -m http.server {port} --bind 127.0.0.1 >/dev/null 2>&1"
+    ref = cluster.submit(f"echo up; cat {gate}; echo w > late.txt; {serve}", "--port", port)
+    cluster.await_log(ref, "up")
+    page = visit(cluster)
+    page.clock.install()
+    page.goto(f"/#/{ref}?tab=files")
+    expect(page.get_by_text(f"Waiting for port {port}")).to_be_visible()
+    await_no_polling(page)
+    gate.write_text("")
+    expect(page.get_by_role("cell", name="late.txt")).to_be_visible()
+    expect(page.get_by_role("link", name=f"Open port {port}")).to_be_visible()
+    cluster.cli("kill", ref)
 
 
 def test_a_jobs_files_are_browsed_and_downloaded(cluster, visit):

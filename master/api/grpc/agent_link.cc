@@ -106,6 +106,8 @@ class AgentStream final : public backends::Session {
       service_.Health(*session_, std::move(*incoming_.mutable_health()));
     } else if (session_ && incoming_.has_readings()) {
       service_.Readings(*session_, agent_, std::move(*incoming_.mutable_readings()));
+    } else if (session_ && incoming_.has_active_jobs()) {
+      service_.ActiveJobs(incoming_.active_jobs());
     } else if (!session_ || incoming_.has_hello()) {
       return Invalid("a session is one Hello, and then reports");
     }

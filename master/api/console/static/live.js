@@ -9,7 +9,6 @@ const RETRY_DELAY = 2000;
 /**
  * @typedef {object} Freshness
  * @property {boolean} [still] It is unlikely to change any more.
- * @property {number} [period] In milliseconds, for what changes without the master's knowledge.
  */
 /** @type {Map<string, any>} */
 const kept = new Map();
@@ -103,7 +102,6 @@ class Query {
     this.restsUntil = now + Math.min(Math.max(8 * (now - began), 500), 30_000);
     if (this.error && isPassing(this.error)) this.refreshAfter(RETRY_DELAY);
     else if (this.stale) this.invalidate();
-    else if (this.freshness.period) this.refreshAfter(this.freshness.period);
   }
 
   invalidate() {

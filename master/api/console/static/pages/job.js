@@ -28,7 +28,7 @@ function waysIn({ job, spec }) {
         `link ${port}`,
         job.id,
         () => call("GetLink", { job_id: job.id, port, probe: true }).catch(() => null),
-        { period: state.ready ? 0 : 1000 },
+        { still: state.ready },
       );
       state.ready = !!way?.ready;
       const name = port ? `port ${port}` : (spec.interactive?.kind ?? "its page");
@@ -122,7 +122,7 @@ export function jobPage(id) {
       Overview: () => overview(found),
       Metrics: () => curves("Curves", [id], isFinished(job)),
       Checkpoints: () => checkpoints(reference, job.workspace),
-      Files: () => files(reference, job.phase === "PHASE_RUNNING"),
+      Files: () => files(reference),
       Spec: () => card("Spec", null, h("pre", { tabindex: 0 }, described(spec))),
     }),
   ];

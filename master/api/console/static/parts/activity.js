@@ -17,7 +17,6 @@ export function activity(subject, hours) {
     "activity",
     [subject, hours],
     () => call("SampleActivity", { ...subject, since: since() }),
-    { period: 30_000 },
   )?.samples;
   if (!samples?.length) return null;
   /**

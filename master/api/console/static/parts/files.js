@@ -23,13 +23,10 @@ async function list(reference, path) {
 /**
  * What a job has written, one folder at a time.
  * @param {string} reference
- * @param {boolean} running Its files may change at any time.
  */
-export function files(reference, running) {
+export function files(reference) {
   const place = keep("folder", () => ({ path: "" }));
-  const found = query("files", [reference, place.path], () => list(reference, place.path), {
-    period: running ? 3000 : 0,
-  });
+  const found = query("files", [reference, place.path], () => list(reference, place.path));
   /** @param {string} path */
   const go = (path) => () => {
     place.path = path;
