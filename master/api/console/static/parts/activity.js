@@ -13,10 +13,8 @@ import { chart } from "./chart.js";
  */
 export function activity(subject, hours) {
   const since = () => (hours ? new Date(Date.now() - hours * 3600e3).toISOString() : undefined);
-  const samples = query(
-    "activity",
-    [subject, hours],
-    () => call("SampleActivity", { ...subject, since: since() }),
+  const samples = query("activity", [subject, hours], () =>
+    call("SampleActivity", { ...subject, since: since() }),
   )?.samples;
   if (!samples?.length) return null;
   /**
