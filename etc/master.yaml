@@ -65,13 +65,13 @@ resource_manager:
   client_ca: authority.crt
   client_ca_key: authority.key
   scheduler:
-    # fair_share, priority or round_robin
+    # fair_share, shortest_first, priority or round_robin
     type: fair_share
     # best, worst or packed
     # fitting_policy: best
     # allow_heterogeneous_fits: false
     # With user, more jobs do not buy a larger share.
-    # share_by: job
+    # share_by: user
     # An example:
     # per_user: {cap: 16}
 

@@ -50,6 +50,17 @@ absl::Status AddPlacement(const SchedulingOptions& options, v1::Placement& place
     RETURN_IF_ERROR(
         AddRequirements("--prefer", text, *placement.add_preferred()->mutable_requirements()));
   }
+  for (const ConstraintFlag& flag : kConstraintFlags) {
+    const auto given = options.constraints.find(flag.name);
+    if (given == options.constraints.end()) continue;
+    v1::ConstraintKind kind{};
+    v1::ConstraintKind_Parse(absl::StrCat("CONSTRAINT_KIND_", flag.kind), &kind);
+    for (const std::string& text : given->second) {
+      ASSIGN_OR_RETURN(
+          *placement.add_constraints(),
+          WithFlagName(flag.name, ParseConstraint(kind, flag.preferred, ToText(text))));
+    }
+  }
   for (const std::string& text : options.tolerations) {
     ASSIGN_OR_RETURN(*placement.add_tolerations(),
                      WithFlagName("--tolerate", ParseTaint(ToText(text))));

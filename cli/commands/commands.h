@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -16,6 +17,29 @@ namespace drover::cli {
 Outcome Up(const UpOptions& options);
 Outcome Down(const std::string& dir);
 
+struct ConstraintFlag {
+  const char* name;
+  // The name of a ConstraintKind, without its prefix.
+  const char* kind;
+  bool preferred;
+  const char* help;
+};
+inline constexpr std::array<ConstraintFlag, 8> kConstraintFlags = {{
+    {"--topology", "TOPOLOGY", false,
+     "All its tasks in one LEVEL: host, rack, block or another label of agents"},
+    {"--prefer-topology", "TOPOLOGY", true,
+     "The same if it can be had within a wait, as LEVEL[:WAIT] (default: 5m)"},
+    {"--affinity", "AFFINITY", false,
+     "LEVEL[:PEERS]: each task beside a peer, which is another of its tasks, a ROLE, or any job "
+     "with the label KEY=VALUE"},
+    {"--prefer-affinity", "AFFINITY", true, "The same where there is room"},
+    {"--anti-affinity", "ANTI_AFFINITY", false, "LEVEL[:PEERS]: each task away from its peers"},
+    {"--prefer-anti-affinity", "ANTI_AFFINITY", true, "The same where there is room"},
+    {"--spread", "SPREAD", false,
+     "LEVEL[:SKEW]: equally many tasks in each, give or take SKEW (default: 1)"},
+    {"--prefer-spread", "SPREAD", true, "The same where there is room"},
+}};
+
 // What run and apply have in common.
 struct SchedulingOptions {
   std::string queue;
@@ -29,6 +53,8 @@ struct SchedulingOptions {
   std::vector<std::string> node_selectors;
   std::vector<std::string> preferences;
   std::vector<std::string> tolerations;
+  // By the name of a flag of kConstraintFlags.
+  std::map<std::string, std::vector<std::string>> constraints;
   std::vector<std::string> resources;
   std::vector<std::string> secrets;
   bool discard_files = false;
@@ -309,6 +335,9 @@ struct SimulateOptions {
   std::string pool;
   std::string fit;
   std::string placements;
+  // Each is a settings file, a scheduler's type, or KEY=VALUE pairs.
+  std::optional<std::vector<std::string>> compare;
+  bool preemptible = false;
   bool fill = false;
   std::optional<uint64_t> seed;
   double load = 1.3;

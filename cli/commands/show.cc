@@ -1,7 +1,9 @@
 // drover show.
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <iostream>
@@ -26,8 +28,11 @@
 namespace drover::cli {
 namespace {
 
-void DescribeVariablesAndMounts(const v1::Container& container, Table& table) {
-  for (const v1::Variable& variable : container.variables()) {
+void DescribeVariablesAndMounts(const v1::JobSpec& spec, const v1::Container& container,
+                                Table& table) {
+  auto variables = container.variables();
+  variables.MergeFrom(spec.pod_commons().variables());
+  for (const v1::Variable& variable : variables) {
     const std::string value = variable.has_source() ? "(from " + variable.source().object() + ")"
                               : variable.has_replica_plus()
                                   ? absl::StrCat("(its replica + ", variable.replica_plus(), ")")
@@ -36,6 +41,15 @@ void DescribeVariablesAndMounts(const v1::Container& container, Table& table) {
   }
   for (const v1::VolumeMount& mount : container.volume_mounts())
     table.Add({"  Mount", mount.volume() + " at " + mount.path()});
+}
+
+std::string DescribeConstraint(const v1::Constraint& constraint) {
+  const std::string kind = v1::ConstraintKind_Name(constraint.kind());
+  return absl::StrCat(
+      constraint.weight() > 0 ? "preferred " : "",
+      absl::StrReplaceAll(absl::AsciiStrToLower(kind), {{"constraint_kind_", ""}, {"_", "-"}}),
+      " by ", constraint.tier() > 0 ? absl::StrCat("tier ", constraint.tier()) : constraint.level(),
+      constraint.group_size() > 0 ? absl::StrCat(", in groups of ", constraint.group_size()) : "");
 }
 
 void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table,
@@ -57,6 +71,8 @@ void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table,
     if (!role.container().image().empty())
       absl::StrAppend(&needs, ", image ", role.container().image());
     table.Add({"Role " + role.name(), needs});
+    for (const v1::Constraint& constraint : role.placement().constraints())
+      table.Add({"  Constraint", DescribeConstraint(constraint)});
     if (role.min_replicas() < role.replicas())
       table.Add({"  Minimum", absl::StrCat(role.min_replicas())});
     if (role.has_pod()) table.Add({"  Host name", role.pod().hostname()});
@@ -74,7 +90,7 @@ void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table,
         if (!variable.first.starts_with("DROVER_")) names.insert(variable.first);
       }
       if (!names.empty()) table.Add({"  Variables", absl::StrJoin(names, ", ")});
-      if (in_full) DescribeVariablesAndMounts(*container, table);
+      if (in_full) DescribeVariablesAndMounts(spec, *container, table);
     }
   }
 }

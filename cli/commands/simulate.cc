@@ -1,5 +1,6 @@
 // drover simulate.
 
+#include <absl/strings/str_split.h>
 #include <fcntl.h>
 
 #include <algorithm>
@@ -18,20 +19,44 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "master/config/master_config.h"
+#include "master/config/scheduling.h"
 
 namespace drover::cli {
 namespace {
 
-absl::StatusOr<core::PoolSettings> SimulatedPool(const SimulateOptions& options) {
+// `changes` is such as "priority,preemption=true", where a bare word is the type.
+absl::StatusOr<scheduler::Options> ChangeScheduler(Json keys, const std::string& changes) {
+  for (const absl::string_view change : absl::StrSplit(changes, ',', absl::SkipWhitespace())) {
+    std::pair<std::string, std::string> pair = absl::StrSplit(change, absl::MaxSplits('=', 1));
+    if (pair.first == change) pair = {"type", pair.first};
+    keys[pair.first] = Json::accept(pair.second) ? Json::parse(pair.second) : Json(pair.second);
+  }
+  Diagnostics diagnostics;
+  for (const Node& root : ParseYaml(keys.dump(), "--compare " + changes, diagnostics))
+    keys = config::SchedulerSchema().Read(Cursor(root, diagnostics, /*lenient=*/false));
+  PrintWarnings(diagnostics.warnings());
+  RETURN_IF_ERROR(diagnostics.status());
+  return config::SchedulerOptionsOf(keys);
+}
+
+// Reads the pool from a settings file, or takes the defaults, and then applies `changes` to its
+// scheduler's keys.
+absl::StatusOr<core::PoolSettings> ReadPool(const SimulateOptions& options, const std::string& file,
+                                            const std::string& changes = "") {
   core::PoolSettings pool;
-  if (!options.config.empty()) {
-    ASSIGN_OR_RETURN(const Json settings, local::ReadMasterFile(options.config));
+  Json keys = Json::object();
+  if (!file.empty()) {
+    ASSIGN_OR_RETURN(const Json settings, local::ReadMasterFile(file));
     ASSIGN_OR_RETURN(const config::MasterConfig config, config::ToMasterConfig(settings));
     const std::string& name = options.pool.empty() ? config.compute_pool : options.pool;
     const auto found = std::ranges::find(config.core.pools, name, &core::PoolSettings::name);
     if (found == config.core.pools.end())
-      return Invalid(options.config, " has no pool ", Quote(name), "; name one with --pool");
+      return Invalid(file, " has no pool ", Quote(name), "; name one with --pool");
     pool = *found;
+    keys = config.At("/resource_pools").at(found - config.core.pools.begin()).at("scheduler");
+  }
+  if (!changes.empty()) {
+    ASSIGN_OR_RETURN(pool.scheduler, ChangeScheduler(std::move(keys), changes));
   }
   const auto& names = scheduler::kFittingNames;
   if (const auto* fit = std::ranges::find(names, options.fit); fit != names.end()) {
@@ -51,6 +76,11 @@ absl::StatusOr<simulator::Trace> ReadTrace(const SimulateOptions& options) {
   PrintWarnings(diagnostics.warnings());
   RETURN_IF_ERROR(diagnostics.status());
   if (trace.nodes.empty()) return Invalid(options.nodes, ": there is no node");
+  if (options.seed) RETURN_IF_ERROR(Resample(trace, options.load, *options.seed));
+  for (simulator::TraceJob& job : trace.jobs) {
+    job.arrival = absl::UnixEpoch() + (job.arrival - absl::UnixEpoch()) / options.speed;
+    job.preemptible = job.preemptible || options.preemptible;
+  }
   return trace;
 }
 
@@ -75,30 +105,100 @@ void WarnOfRefusals(const simulator::Trace& trace, const simulator::ReplayResult
   if (refused > kMaxListed) std::cerr << "warning: nor did " << refused - kMaxListed << " more\n";
 }
 
+std::string Shown(const nlohmann::ordered_json& value) {
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+// A row for each record, with those of the `columns` that the records have.
+void PrintRecords(const std::string& title, const nlohmann::ordered_json& records,
+                  std::vector<std::string> columns, bool csv) {
+  if (csv) {
+    columns.clear();
+    for (const auto& figure : records.front().items()) {
+      if (figure.key() != "name" && !figure.value().is_array()) columns.push_back(figure.key());
+    }
+  }
+  std::erase_if(columns,
+                [&](const std::string& column) { return !records.front().contains(column); });
+  Table table;
+  std::vector<std::string> header = {title};
+  header.insert(header.end(), columns.begin(), columns.end());
+  table.Add(header);
+  for (const nlohmann::ordered_json& record : records) {
+    std::vector<std::string> row = {Shown(record["name"])};
+    for (const std::string& column : columns) row.push_back(Shown(record[column]));
+    table.Add(row);
+  }
+  table.Print(std::cout, csv);
+}
+
 void PrintSummary(const nlohmann::ordered_json& summary, bool csv) {
-  const auto shown = [](const nlohmann::ordered_json& value) {
-    return value.is_string() ? value.get<std::string>() : value.dump();
-  };
   Table figures;
   for (const auto& figure : summary.items()) {
-    if (!figure.value().is_array()) figures.Add({figure.key(), shown(figure.value())});
+    if (!figure.value().is_array()) figures.Add({figure.key(), Shown(figure.value())});
   }
   figures.Print(std::cout, csv);
   for (const auto& list : summary.items()) {
     if (!list.value().is_array() || list.value().size() < 2) continue;
-    Table table;
-    std::vector<std::string> header;
-    for (const auto& column : list.value().front().items())
-      header.push_back(header.empty() ? list.key() : column.key());
-    table.Add(header);
-    for (const nlohmann::ordered_json& record : list.value()) {
-      std::vector<std::string> row;
-      for (const nlohmann::ordered_json& cell : record) row.push_back(shown(cell));
-      table.Add(row);
-    }
     std::cout << '\n';
-    table.Print(std::cout, csv);
+    PrintRecords(list.key(), list.value(),
+                 {"jobs_run", "gpu_hours", "preemptions", "mean_wait_seconds", "mean_delay_seconds",
+                  "median_delay_seconds", "p99_delay_seconds", "longest_delay_seconds"},
+                 csv);
   }
+}
+
+struct Run {
+  nlohmann::ordered_json summary;
+  std::vector<scheduler::Placement> placements;
+};
+
+Run RunTrace(const simulator::Trace& trace, const core::PoolSettings& pool, bool fill) {
+  WarnOfNewQueues(trace, pool);
+  if (fill) {
+    simulator::FillResult result = Fill(trace, pool);
+    return {Summarize(trace, result), std::move(result.placements)};
+  }
+  simulator::ReplayResult result = Replay(trace, pool);
+  WarnOfRefusals(trace, result);
+  return {Summarize(trace, result), std::move(result.placements)};
+}
+
+std::vector<std::string> SettingsToCompare(const SimulateOptions& options) {
+  std::vector<std::string> settings;
+  for (const std::string& setting : *options.compare) {
+    // A list of bare words has several types, and so is several settings.
+    const bool is_list = setting.find('=') == std::string::npos && !Exists(setting);
+    for (const absl::string_view part :
+         absl::StrSplit(setting, is_list ? ',' : '\0', absl::SkipEmpty()))
+      settings.emplace_back(part);
+  }
+  if (!settings.empty()) return settings;
+  if (options.fill) return {"fitting_policy=best", "fitting_policy=worst", "fitting_policy=packed"};
+  return {"fair_share,share_by=job", "fair_share,share_by=user", "shortest_first,share_by=user"};
+}
+
+Outcome Compare(const Globals& globals, const SimulateOptions& options) {
+  std::vector<std::pair<std::string, core::PoolSettings>> pools;
+  for (const std::string& setting : SettingsToCompare(options)) {
+    const bool is_file =
+        setting.find('=') == std::string::npos && setting.find_first_of("./") != std::string::npos;
+    ASSIGN_OR_RETURN(
+        pools.emplace_back(setting, core::PoolSettings()).second,
+        is_file ? ReadPool(options, setting) : ReadPool(options, options.config, setting));
+  }
+  ASSIGN_OR_RETURN(const simulator::Trace trace, ReadTrace(options));
+  nlohmann::ordered_json summaries;
+  for (const auto& [name, pool] : pools)
+    summaries.emplace_back(nlohmann::ordered_json{{"name", ToText(name)}})
+        .update(RunTrace(trace, pool, options.fill).summary);
+  globals.json() ? PrintJson(summaries)
+                 : PrintRecords("settings", summaries,
+                                {"jobs_placed", "gpus_allocated_percent", "mean_delay_seconds",
+                                 "p99_delay_seconds", "longest_delay_seconds", "preemptions",
+                                 "fairness_among_users", "utilisation_percent"},
+                                globals.csv());
+  return 0;
 }
 
 }  // namespace
@@ -109,24 +209,10 @@ absl::Status WriteOutputFile(const std::string& path, absl::string_view content)
 }
 
 Outcome Simulate(const Globals& globals, const SimulateOptions& options) {
-  ASSIGN_OR_RETURN(const core::PoolSettings pool, SimulatedPool(options));
-  ASSIGN_OR_RETURN(simulator::Trace trace, ReadTrace(options));
-  WarnOfNewQueues(trace, pool);
-  nlohmann::ordered_json summary;
-  std::vector<scheduler::Placement> placements;
-  if (options.fill) {
-    if (options.seed) RETURN_IF_ERROR(Resample(trace, options.load, *options.seed));
-    simulator::FillResult result = Fill(trace, pool);
-    summary = Summarize(trace, result);
-    placements = std::move(result.placements);
-  } else {
-    for (simulator::TraceJob& job : trace.jobs)
-      job.arrival = absl::UnixEpoch() + (job.arrival - absl::UnixEpoch()) / options.speed;
-    simulator::ReplayResult result = Replay(trace, pool);
-    WarnOfRefusals(trace, result);
-    summary = Summarize(trace, result);
-    placements = std::move(result.placements);
-  }
+  if (options.compare) return Compare(globals, options);
+  ASSIGN_OR_RETURN(const core::PoolSettings pool, ReadPool(options, options.config));
+  ASSIGN_OR_RETURN(const simulator::Trace trace, ReadTrace(options));
+  const auto [summary, placements] = RunTrace(trace, pool, options.fill);
   if (!options.placements.empty())
     RETURN_IF_ERROR(WriteOutputFile(options.placements, PlacementsCsv(trace, placements)));
   globals.json() ? PrintJson(summary) : PrintSummary(summary, globals.csv());

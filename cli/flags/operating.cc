@@ -120,8 +120,17 @@ void AddSimulator(CommandLine& line) {
       ->needs(config);
   simulate.add_option("--fit", options.fit, "The fitting policy, instead of the pool's")
       ->check(CLI::IsMember({"best", "worst", "packed"}));
-  simulate.add_option("--placements", options.placements,
-                      "Write where each task went to this CSV file");
+  CLI::Option* placements = simulate.add_option("--placements", options.placements,
+                                                "Write where each task went to this CSV file");
+  simulate
+      .add_option_function<std::vector<std::string>>(
+          "--compare",
+          [&options](const std::vector<std::string>& settings) { options.compare = settings; },
+          "Print one table for several settings: each a master.yaml, a scheduler's type, or its "
+          "keys as KEY=VALUE,... (default: the usual ones)")
+      ->expected(0, -1)
+      ->excludes(placements);
+  simulate.add_flag("--preemptible", options.preemptible, "Take every job to be preemptible");
   CLI::Option* fill = simulate.add_flag(
       "--fill", options.fill, "Offer tasks that never end, instead of replaying their times");
   CLI::Option* seed =

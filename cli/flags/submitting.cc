@@ -62,6 +62,9 @@ void AddSchedulingFlags(CLI::App& command, SchedulingOptions& options) {
       .add_option("--prefer", options.preferences,
                   "Agent labels it would rather have, in the same form")
       ->allow_extra_args(false);
+  for (const ConstraintFlag& flag : kConstraintFlags)
+    command.add_option(flag.name, options.constraints[flag.name], flag.help)
+        ->allow_extra_args(false);
   command.add_option("--tolerate", options.tolerations, "A taint, as KEY[=VALUE], or * for all")
       ->allow_extra_args(false);
   command

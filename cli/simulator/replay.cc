@@ -14,6 +14,9 @@
 namespace drover::simulator {
 namespace {
 
+// A guess looks at every running job.
+constexpr int64_t kMaxGuesses = 5000;
+
 class Replayer {
  public:
   Replayer(const Trace& trace, const core::PoolSettings& pool)
@@ -35,11 +38,15 @@ class Replayer {
       scheduler_->SetTime(now_);
       while (!stops_.empty() && stops_.begin()->first <= now_)
         Stop(stops_.extract(stops_.begin()).value().second);
+      const auto first_arrival = next;
       for (; next != arrivals.end() && jobs_[*next].arrival <= now_; ++next)
         Arrive(*next, next - arrivals.begin());
       scheduler::Plan plan = scheduler_->Schedule();
       for (scheduler::Placement& placement : plan.placements) Start(std::move(placement));
       for (const scheduler::Eviction& eviction : plan.evictions) Evict(Raw(eviction.victim));
+      for (auto arrival = first_arrival; arrival != next; ++arrival) {
+        if ((arrival - arrivals.begin()) % guess_interval_ == 0) Guess(*arrival);
+      }
     }
     for (int64_t index = 0; index < std::ssize(runs_); ++index) {
       if (runs_[index].waiting)
@@ -77,6 +84,12 @@ class Replayer {
     Wait(index);
   }
 
+  void Guess(int64_t index) {
+    if (!runs_[index].waiting) return;
+    if (const std::optional<absl::Time> start = scheduler_->GuessStart(JobId{index}))
+      result_.job_results[index].guessed_wait = *start - now_;
+  }
+
   void Wait(int64_t index) {
     runs_[index].waiting = true;
     runs_[index].since = now_;
@@ -110,10 +123,13 @@ class Replayer {
       scheduler_->Release(JobId{index}, grant);
     result_.job_results[index].held += now_ - run.since;
     result_.job_results[index].end = now_;
-    run.remaining > absl::ZeroDuration() ? Wait(index) : scheduler_->RemoveJob(JobId{index});
+    if (run.remaining > absl::ZeroDuration()) return Wait(index);
+    scheduler_->NoteFinished(JobId{index});
+    scheduler_->RemoveJob(JobId{index});
   }
 
   const std::vector<TraceJob>& jobs_;
+  const int64_t guess_interval_ = std::ssize(jobs_) / kMaxGuesses + 1;
   int default_priority_;
   std::unique_ptr<scheduler::Scheduler> scheduler_;
   std::vector<Progress> runs_;

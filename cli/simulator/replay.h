@@ -19,6 +19,8 @@ struct JobResult {
   absl::Duration held;
   absl::Time end;
   int preemptions = 0;
+  // The first wait that `why` would have guessed at its arrival. Only a sample of jobs has one.
+  std::optional<absl::Duration> guessed_wait;
 };
 
 struct ReplayResult {

@@ -3,12 +3,14 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "common/base/text.h"
 #include "common/config/csv.h"
 
 namespace drover::simulator {
@@ -22,35 +24,65 @@ double Gpus(int64_t slot_millis) {
   return static_cast<double>(slot_millis) / scheduler::kWholeSlot;
 }
 
+// `values` must be sorted.
+double Quantile(const std::vector<double>& values, double part) {
+  if (values.empty()) return 0;
+  return Rounded(values[std::llround(std::ceil(part * static_cast<double>(values.size()))) - 1]);
+}
+
+void AddDistribution(const std::string& name, std::vector<double>& seconds, ordered_json& figures) {
+  std::ranges::sort(seconds);
+  double mean = 0;
+  for (const double each : seconds) mean += each / static_cast<double>(seconds.size());
+  figures["mean_" + name + "_seconds"] = Rounded(mean);
+  for (const auto& [prefix, part] :
+       {std::pair("median_", 0.5), {"p90_", 0.9}, {"p99_", 0.99}, {"longest_", 1}})
+    figures[prefix + name + "_seconds"] = Quantile(seconds, part);
+}
+
+// Returns the most GPUs of the job's size class, which is 0 or a power of two.
+uint64_t SizeClassOf(const TraceJob& job) {
+  const auto gpus = static_cast<uint64_t>(std::ceil(Gpus(job.slot_millis())));
+  return gpus == 0 ? 0 : std::bit_ceil(gpus);
+}
+
+void AddGuessErrors(const ReplayResult& result, ordered_json& summary) {
+  std::vector<double> errors;
+  double close = 0;
+  for (const JobResult& job : result.job_results) {
+    if (!job.guessed_wait || job.refusal) continue;
+    const auto [shorter, longer] = std::minmax(*job.guessed_wait, job.first_wait);
+    errors.push_back(absl::ToDoubleSeconds(longer - shorter));
+    close += longer <= 2 * shorter + absl::Minutes(1) ? 1 : 0;
+  }
+  std::ranges::sort(errors);
+  summary["start_guesses"] = errors.size();
+  summary["median_guess_error_seconds"] = Quantile(errors, 0.5);
+  summary["guesses_within_factor_2_percent"] = Percent(close, static_cast<double>(errors.size()));
+}
+
 // Sums over a set of jobs that ran.
 struct Totals {
   void Add(const TraceJob& job, const JobResult& job_result) {
     waits.push_back(absl::ToDoubleSeconds(job_result.first_wait));
+    delays.push_back(
+        absl::ToDoubleSeconds(job_result.end - job.arrival - std::min(job.length, job.time_limit)));
     preemptions += job_result.preemptions;
     gpu_hours += Gpus(job.slot_millis()) * absl::ToDoubleHours(job_result.held);
     gpu_hours_waited += Gpus(job.slot_millis()) * absl::ToDoubleHours(job_result.waited);
   }
 
   ordered_json Figures() {
-    std::ranges::sort(waits);
-    const auto quantile = [&](double part) {
-      return waits.empty()
-                 ? 0
-                 : Rounded(waits[std::llround(std::ceil(part * static_cast<double>(waits.size()))) -
-                                 1]);
-    };
-    double mean = 0;
-    for (const double wait : waits) mean += wait / static_cast<double>(waits.size());
-    return {{"jobs_run", waits.size()},
-            {"gpu_hours", Rounded(gpu_hours)},
-            {"preemptions", preemptions},
-            {"mean_wait_seconds", Rounded(mean)},
-            {"median_wait_seconds", quantile(0.5)},
-            {"p99_wait_seconds", quantile(0.99)},
-            {"longest_wait_seconds", quantile(1)}};
+    ordered_json figures = {{"jobs_run", waits.size()},
+                            {"gpu_hours", Rounded(gpu_hours)},
+                            {"preemptions", preemptions}};
+    AddDistribution("wait", waits, figures);
+    AddDistribution("delay", delays, figures);
+    return figures;
   }
 
   std::vector<double> waits;
+  std::vector<double> delays;
   int64_t preemptions = 0;
   double gpu_hours = 0;
   double gpu_hours_waited = 0;
@@ -89,6 +121,7 @@ ordered_json Summarize(const Trace& trace, const ReplayResult& result) {
   Totals all;
   std::map<std::string, Totals> users;
   std::map<std::string, Totals> queues;
+  std::map<uint64_t, Totals> sizes;
   Fairness among_jobs;
   absl::Time first = absl::InfiniteFuture();
   absl::Time last = absl::InfinitePast();
@@ -97,7 +130,8 @@ ordered_json Summarize(const Trace& trace, const ReplayResult& result) {
     const JobResult& job_result = result.job_results[i];
     if (job_result.refusal) continue;
     Totals job_totals;
-    for (Totals* totals : {&job_totals, &all, &users[job.user], &queues[job.queue]})
+    for (Totals* totals :
+         {&job_totals, &all, &users[job.user], &queues[job.queue], &sizes[SizeClassOf(job)]})
       totals->Add(job, job_result);
     among_jobs.Add(job_totals);
     first = std::min(first, job.arrival);
@@ -121,6 +155,13 @@ ordered_json Summarize(const Trace& trace, const ReplayResult& result) {
     summary[std::string("fairness_among_") + kind] = fairness.index();
     summary[kind] = figures;
   }
+  summary["sizes"] = ordered_json::array();
+  for (auto& [most, totals] : sizes) {
+    const std::string name = most > 2 ? absl::StrCat(most / 2 + 1, " to ", most, " GPUs")
+                                      : Count(static_cast<int64_t>(most), "GPU");
+    summary["sizes"].emplace_back(ordered_json{{"name", name}}).update(totals.Figures());
+  }
+  AddGuessErrors(result, summary);
   return summary;
 }
 

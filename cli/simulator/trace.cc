@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <google/protobuf/util/json_util.h>
@@ -17,6 +18,7 @@
 #include "common/base/text.h"
 #include "common/config/csv.h"
 #include "common/model/placement.h"
+#include "master/core/queues/constraints.h"
 #include "master/core/queues/quota.h"
 #include "master/core/queues/shapes.h"
 #include "master/formats/specs/job_spec.h"
@@ -26,6 +28,8 @@ namespace {
 
 constexpr int64_t kMaxCpuMillis = 1'000'000'000;
 constexpr int64_t kMaxMib = limits::kGiB / 4;
+// Enough for any task, and little enough to add up over all nodes.
+constexpr double kUnstatedMib = 1 << 24;
 constexpr double kMaxSeconds = 1e11;
 // The `qos` value that means best effort in the published traces.
 constexpr char kBestEffort[] = "BE";
@@ -52,15 +56,25 @@ void CheckResources(const CsvRow& row,
   }
 }
 
-void CheckPlacement(const CsvRow& row, const v1::Placement& placement) {
+void CheckPlacement(const CsvRow& row, v1::Placement& placement) {
+  auto& constraints = *placement.mutable_constraints();
+  const auto selecting = std::remove_if(constraints.begin(), constraints.end(),
+                                        std::mem_fn(&v1::Constraint::has_selector));
+  if (selecting != constraints.end())
+    row.Warn("placement", "a constraint with a selector is left out, since a trace has no labels");
+  constraints.erase(selecting, constraints.end());
   v1::JobSpec spec;
   *spec.add_roles()->mutable_placement() = placement;
+  // The other roles are in other rows.
+  for (v1::Constraint& constraint :
+       *spec.mutable_roles(0)->mutable_placement()->mutable_constraints())
+    constraint.clear_roles();
   spec.mutable_roles(0)->mutable_container()->add_command("true");
   if (const absl::Status valid = formats::NormalizeJobSpec(spec); !valid.ok())
     row.Error("placement", valid.message());
 }
 
-std::optional<scheduler::TaskShape> ReadShape(const CsvRow& row, const Diagnostics& diagnostics) {
+std::optional<v1::Role> ReadRole(const CsvRow& row, const Diagnostics& diagnostics) {
   const size_t errors = diagnostics.error_count();
   const int64_t gpus = row.Integer("num_gpu", limits::kSlots).value_or(0);
   const int64_t share =
@@ -78,7 +92,7 @@ std::optional<scheduler::TaskShape> ReadShape(const CsvRow& row, const Diagnosti
   MergeField(row, "resources", "named", resources);
   CheckResources(row, resources.named());
   MergeField(row, "placement", "placement", role);
-  if (role.has_placement()) CheckPlacement(row, role.placement());
+  if (role.has_placement()) CheckPlacement(row, *role.mutable_placement());
   for (const absl::string_view model :
        absl::StrSplit(row.Text("gpu_spec"), '|', absl::SkipWhitespace())) {
     role.mutable_placement()->add_gpu_models(std::string(absl::StripAsciiWhitespace(model)));
@@ -86,14 +100,27 @@ std::optional<scheduler::TaskShape> ReadShape(const CsvRow& row, const Diagnosti
   const int64_t replicas = row.Integer("replicas", limits::kTasksPerJob).value_or(1);
   if (replicas == 0) row.Error("replicas", "must be at least 1");
   if (diagnostics.error_count() > errors) return std::nullopt;
-  return core::ShapeOf(role, static_cast<int>(replicas));
+  role.set_replicas(static_cast<int>(replicas));
+  // An export names a row after its job and its role.
+  role.set_name(row.Text("name").substr(row.Text("name").rfind('/') + 1));
+  role.set_may_span(row.Boolean("may_span").value_or(false));
+  return role;
+}
+
+scheduler::Demand DemandOf(const v1::JobSpec& spec) {
+  core::DemandBuilder demand(spec);
+  for (int role = 0; role < spec.roles_size(); ++role) {
+    for (int replica = 0; replica < spec.roles(role).replicas(); ++replica)
+      demand.AddTask(role, replica);
+  }
+  return std::move(demand).Build();
 }
 
 void ReadSchedulingFields(const CsvRow& row, TraceJob& job) {
   job.user = row.Text("user");
   job.queue = row.Text("queue").empty() ? scheduler::kDefaultQueue : row.Text("queue");
   job.experiment = row.Text("experiment");
-  const bool best_effort = row.Text("qos") == kBestEffort;
+  const bool best_effort = absl::EqualsIgnoreCase(row.Text("qos"), kBestEffort);
   if (best_effort) job.priority = kBestEffortPriority;
   if (const auto priority = row.Integer("priority", 99)) job.priority = *priority;
   job.weight = row.Number("weight", 1e9).value_or(1);
@@ -133,18 +160,18 @@ std::vector<v1::AgentInfo> ReadNodes(absl::string_view text, const std::string& 
                                      Diagnostics& diagnostics) {
   std::vector<v1::AgentInfo> nodes;
   absl::flat_hash_set<std::string> names;
-  const CsvLayout layout = {{"sn", "cpu_milli", "memory_mib", "gpu"},
-                            {"model", "labels", "taints", "resources"}};
+  const CsvLayout layout = {
+      {"gpu"}, {"sn", "cpu_milli", "memory_mib", "model", "labels", "taints", "resources"}};
   ReadCsv(text, file_name, layout, diagnostics, [&](const CsvRow& row) {
     if (nodes.size() == limits::kTraceNodes)
       return row.Error("", absl::StrCat("the limit is ", limits::kTraceNodes, " nodes"));
     v1::AgentInfo& node = nodes.emplace_back();
-    node.set_name(row.Text("sn"));
+    node.set_name(row.Text("sn").empty() ? absl::StrCat("node-", nodes.size()) : row.Text("sn"));
     if (!names.insert(node.name()).second) row.Error("sn", Quote(node.name()) + " is there twice");
     node.add_runtimes("process");
-    node.set_cpu_millis(row.Integer("cpu_milli", kMaxCpuMillis).value_or(0));
+    node.set_cpu_millis(row.Integer("cpu_milli", kMaxCpuMillis).value_or(kMaxCpuMillis));
     node.set_memory_bytes(
-        std::llround(row.Number("memory_mib", kMaxMib).value_or(0) * limits::kMiB));
+        std::llround(row.Number("memory_mib", kMaxMib).value_or(kUnstatedMib) * limits::kMiB));
     const int64_t gpus = row.Integer("gpu", limits::kSlotsPerAgent).value_or(0);
     const std::vector<std::string> models = absl::StrSplit(row.Text("model"), '|');
     if (models.size() > 1 && std::ssize(models) != gpus)
@@ -162,33 +189,40 @@ std::vector<v1::AgentInfo> ReadNodes(absl::string_view text, const std::string& 
 
 std::vector<TraceJob> ReadJobs(absl::string_view text, const std::string& file_name, bool timed,
                                Diagnostics& diagnostics) {
-  CsvLayout layout = {{"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
-                      {"gpu_spec", "qos", "pod_phase", "scheduled_time", "job", "replicas",
-                       "may_span", "user", "queue", "experiment", "priority", "weight",
-                       "preemptible", "time_limit", "stop_time", "placement", "resources"}};
+  CsvLayout layout = {
+      {"num_gpu"},
+      {"name",      "cpu_milli",      "memory_mib", "gpu_milli", "gpu_spec",    "qos",
+       "pod_phase", "scheduled_time", "job",        "replicas",  "may_span",    "user",
+       "queue",     "experiment",     "priority",   "weight",    "preemptible", "time_limit",
+       "stop_time", "placement",      "resources"}};
   for (const char* column : {"creation_time", "deletion_time"})
     (timed ? layout.required : layout.optional).emplace_back(column);
   std::vector<TraceJob> jobs;
-  absl::flat_hash_map<std::string, size_t> gangs;
+  // The roles of each gang, and its place among the jobs.
+  absl::flat_hash_map<std::string, std::pair<v1::JobSpec, size_t>> gangs;
   ReadCsv(text, file_name, layout, diagnostics, [&](const CsvRow& row) {
     if (jobs.size() == limits::kTraceJobs)
       return row.Error("", absl::StrCat("the limit is ", limits::kTraceJobs, " jobs"));
-    const std::optional<scheduler::TaskShape> shape = ReadShape(row, diagnostics);
+    std::optional<v1::Role> role = ReadRole(row, diagnostics);
     const std::string& gang = row.Text("job");
     TraceJob job = {.name = gang.empty() ? row.Text("name") : gang};
+    if (job.name.empty()) job.name = absl::StrCat("task-", jobs.size() + 1);
     ReadSchedulingFields(row, job);
     ReadTimes(row, job);
-    const size_t index =
-        gang.empty() ? jobs.size() : gangs.emplace(gang, jobs.size()).first->second;
-    const bool may_span = row.Boolean("may_span").value_or(false);
-    if (index == jobs.size()) jobs.push_back(std::move(job));
-    if (!shape) return;
-    scheduler::Demand& demand = jobs[index].demand;
-    demand.shapes.push_back(*shape);
-    if ((may_span || demand.may_span) && (demand.shapes.size() > 1 || shape->count > 1))
+    if (!role) return;
+    v1::JobSpec alone;
+    v1::JobSpec& spec =
+        gang.empty() ? alone : gangs.try_emplace(gang, alone, jobs.size()).first->second.first;
+    if (spec.roles_size() == limits::kRoles)
+      return row.Error("job", absl::StrCat("the limit is ", limits::kRoles, " rows"));
+    const v1::Role& added = *spec.add_roles() = *std::move(role);
+    if ((added.may_span() || spec.roles(0).may_span()) &&
+        (spec.roles_size() > 1 || added.replicas() > 1))
       row.Error("may_span", "is only for a job with one task");
-    demand.may_span = may_span && shape->need.slot_millis > scheduler::kWholeSlot;
+    if (gang.empty()) job.demand = DemandOf(spec);
+    if (spec.roles_size() == 1) jobs.push_back(std::move(job));
   });
+  for (const auto& [name, gang] : gangs) jobs[gang.second].demand = DemandOf(gang.first);
   return jobs;
 }
 

@@ -30,7 +30,7 @@ inline constexpr int64_t kPeerBytesRestored = 64 * kGiB;
 
 inline constexpr size_t kNameBytes = 1024;
 inline constexpr int kLabels = 256;
-inline constexpr int kRoles = 64;
+inline constexpr int kRoles = 1000;
 inline constexpr int kTasksPerJob = 10'000;
 inline constexpr int kSlots = 100'000;
 inline constexpr int kSlotsPerAgent = 4096;
@@ -44,6 +44,8 @@ inline constexpr int kRungs = 64;
 inline constexpr int kDependencies = 1000;
 // Models, requirements, their values and tolerations in one role's placement, all together.
 inline constexpr int kPlacementEntries = 1000;
+inline constexpr int kConstraintsPerRole = 16;
+inline constexpr int kTopologyLevels = 8;
 inline constexpr int kNamedResources = 32;
 inline constexpr int64_t kNamedAmount = 1'000'000'000;
 inline constexpr size_t kQueuesPerPool = 10'000;

@@ -9,6 +9,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "common/base/limits.h"
@@ -25,16 +26,32 @@ bool LooksLikeFormula(absl::string_view cell) {
          absl::string_view("=+-@\t\r").find(cell[first]) != absl::string_view::npos;
 }
 
+constexpr std::array kSeparators = {',', ';', '\t'};
+constexpr char kNotText[] = "this is not UTF-8 text; save the file as UTF-8";
+// How many rows may come before the header, such as a title.
+constexpr int kMaxRowsBeforeHeader = 10;
+
+// Matches a cell, quoted or plain, and what ends it.
+const RE2& CellPattern(char separator) {
+  const auto pattern = [](const std::string& spaces, const std::string& end) {
+    return absl::StrCat(spaces, R"re((?:"((?:[^"]|"")*)")re", spaces, "|([^", end,
+                        R"re("\r\n][^)re", end, R"re(\r\n]*|))()re", end, R"re(|\r\n|\n|\r|$))re");
+  };
+  static const RE2 kCommas(pattern("[ \t]*", ","), RE2::Latin1);
+  static const RE2 kSemicolons(pattern("[ \t]*", ";"), RE2::Latin1);
+  static const RE2 kTabs(pattern(" *", "\t"), RE2::Latin1);
+  return separator == ',' ? kCommas : separator == ';' ? kSemicolons : kTabs;
+}
+
 // Consumes the next row of `rest` into `cells`, and advances `line`. Returns false if the row's
 // quoting is malformed.
-bool ConsumeRow(re2::StringPiece& rest, int& line, std::vector<std::string>& cells) {
-  static const RE2 kCell(
-      R"re([ \t]*(?:"((?:[^"]|"")*)"[ \t]*|([^,"\r\n][^,\r\n]*|))(,|\r\n|\n|\r|$))re", RE2::Latin1);
+bool ConsumeRow(re2::StringPiece& rest, char separator, int& line,
+                std::vector<std::string>& cells) {
   cells.clear();
-  for (std::string end = ","; end == ",";) {
+  for (std::string end(1, separator); end.starts_with(separator);) {
     std::string quoted;
     std::string plain;
-    if (!RE2::Consume(&rest, kCell, &quoted, &plain, &end) ||
+    if (!RE2::Consume(&rest, CellPattern(separator), &quoted, &plain, &end) ||
         absl::StripLeadingAsciiWhitespace(plain).find('"') == 0)
       return false;
     line += static_cast<int>(std::ranges::count(quoted, '\n'));
@@ -46,26 +63,73 @@ bool ConsumeRow(re2::StringPiece& rest, int& line, std::vector<std::string>& cel
   return true;
 }
 
+bool ConsumeIgnoredLine(re2::StringPiece& rest) {
+  static const RE2 kIgnoredLine(R"((?:#[^\r\n]*|[ \t,;]*)(?:\r\n|\n|\r|$))", RE2::Latin1);
+  return RE2::Consume(&rest, kIgnoredLine);
+}
+
+// "Num GPU" is num_gpu.
+std::string ColumnName(const std::string& cell) {
+  return absl::StrReplaceAll(absl::AsciiStrToLower(cell), {{" ", "_"}, {"-", "_"}});
+}
+
+bool IsKnown(const CsvLayout& layout, const std::string& name) {
+  return std::ranges::count(layout.required, name) + std::ranges::count(layout.optional, name) > 0;
+}
+
+// Returns the separator with which the next row names most columns, and how many that is.
+std::pair<char, int64_t> SeparatorOf(re2::StringPiece rest, const CsvLayout& layout) {
+  std::pair<char, int64_t> best = {',', 0};
+  for (const char separator : kSeparators) {
+    re2::StringPiece row = rest;
+    int line = 0;
+    std::vector<std::string> cells;
+    if (!ConsumeRow(row, separator, line, cells)) continue;
+    const int64_t known = std::ranges::count_if(
+        cells, [&](const std::string& cell) { return IsKnown(layout, ColumnName(cell)); });
+    if (known > best.second) best = {separator, known};
+  }
+  return best;
+}
+
+// Advances `rest` and `line` to the header, and returns its separator. That is the one of the first
+// few rows that names most columns.
+std::optional<char> SkipToHeader(re2::StringPiece& rest, int& line, const CsvLayout& layout) {
+  static const RE2 kLine(R"([^\r\n]*(?:\r\n|\n|\r|$))", RE2::Latin1);
+  std::pair<char, int64_t> best = {',', 0};
+  re2::StringPiece row = rest;
+  for (int number = line, rows = 0; !row.empty() && rows <= kMaxRowsBeforeHeader; ++number) {
+    if (ConsumeIgnoredLine(row)) continue;
+    if (const std::pair<char, int64_t> found = SeparatorOf(row, layout);
+        found.second > best.second) {
+      best = found;
+      rest = row;
+      line = number;
+    }
+    RE2::Consume(&row, kLine);
+    ++rows;
+  }
+  return best.second > 0 ? std::optional(best.first) : std::nullopt;
+}
+
 CsvRow::Columns ReadHeader(const std::vector<std::string>& cells, const CsvLayout& layout,
                            const Position& at, Diagnostics& diagnostics) {
   std::vector<std::string> known = layout.required;
   known.insert(known.end(), layout.optional.begin(), layout.optional.end());
   CsvRow::Columns columns;
   for (size_t i = 0; i < cells.size(); ++i) {
-    if (std::ranges::find(known, cells[i]) == known.end()) {
-      diagnostics.Warn(at, "",
-                       absl::StrCat("the column ", Quote(cells[i]), " is not used",
-                                    Suggestion(cells[i], known)));
-    } else if (!columns.emplace(cells[i], i).second) {
+    const std::string name = ColumnName(cells[i]);
+    if (name.empty()) continue;
+    if (!IsKnown(layout, name)) {
+      diagnostics.Warn(
+          at, "",
+          absl::StrCat("the column ", Quote(cells[i]), " is not used", Suggestion(name, known)));
+    } else if (!columns.emplace(name, i).second) {
       diagnostics.Error(at, cells[i], "the column is there twice");
     }
   }
   for (const std::string& name : layout.required) {
-    if (columns.contains(name)) continue;
-    diagnostics.Error(at, name,
-                      cells.size() == 1
-                          ? "the column is missing; columns must be separated by commas"
-                          : "the column is missing");
+    if (!columns.contains(name)) diagnostics.Error(at, name, "the column is missing");
   }
   return columns;
 }
@@ -118,24 +182,36 @@ std::optional<bool> CsvRow::Boolean(const std::string& column) const {
 
 void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayout& layout,
              Diagnostics& diagnostics, absl::FunctionRef<void(const CsvRow&)> on_row) {
-  static const RE2 kIgnoredLine(R"((?:#[^\r\n]*|[ \t,]*)(?:\r\n|\n|\r|$))", RE2::Latin1);
   absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
   re2::StringPiece rest(text.data(), text.size());
   const size_t errors = diagnostics.error_count();
   Position at = {std::make_shared<const std::string>(file_name), 1};
+  int line = 1;
+  const std::optional<char> separator = SkipToHeader(rest, line, layout);
+  if (!separator) {
+    return diagnostics.Error(
+        at, "",
+        !IsText(text)
+            ? kNotText
+            : absl::StrCat(absl::StripAsciiWhitespace(text).empty() ? "the file is empty"
+                                                                    : "there is no header",
+                           "; it needs a row that names the columns, among them ",
+                           absl::StrJoin(layout.required, ", "),
+                           ", with commas, semicolons or tabs between"));
+  }
   std::optional<CsvRow::Columns> columns;
   size_t width = 0;
   std::vector<std::string> cells;
-  for (int line = 1; !rest.empty() && diagnostics.error_count() < errors + limits::kDiagnostics;) {
-    if (RE2::Consume(&rest, kIgnoredLine)) {
+  while (!rest.empty() && diagnostics.error_count() < errors + limits::kDiagnostics) {
+    if (ConsumeIgnoredLine(rest)) {
       ++line;
       continue;
     }
     at.line = line;
-    if (!ConsumeRow(rest, line, cells))
+    if (!ConsumeRow(rest, *separator, line, cells))
       return diagnostics.Error(at, "", "a quote is not closed, or text follows it");
     if (!std::ranges::all_of(cells, [](const std::string& cell) { return IsText(cell); })) {
-      return diagnostics.Error(at, "", "this is not UTF-8 text; save the file as UTF-8");
+      return diagnostics.Error(at, "", kNotText);
     }
     if (!columns) {
       columns = ReadHeader(cells, layout, at, diagnostics);
@@ -153,9 +229,6 @@ void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayo
       on_row(row);
     }
   }
-  if (!columns)
-    diagnostics.Error(
-        at, "", "the file is empty; it needs a header with " + absl::StrJoin(layout.required, ","));
 }
 
 }  // namespace drover

@@ -38,6 +38,9 @@ class CsvRow {
   void Error(const std::string& column, absl::string_view message) const {
     diagnostics_.Error(at_, column, message);
   }
+  void Warn(const std::string& column, absl::string_view message) const {
+    diagnostics_.Warn(at_, column, message);
+  }
 
  private:
   const Columns& columns_;
@@ -53,8 +56,9 @@ struct CsvLayout {
   std::vector<std::string> optional;
 };
 
-// Calls `on_row` for each row. Skips a byte-order mark, blank lines, lines that begin with #, and
-// spaces around cells.
+// Calls `on_row` for each row. Cells are separated by commas, semicolons or tabs, and the header
+// may be in any letter case. Skips a byte-order mark, a title, blank lines, lines that begin with
+// #, and spaces around cells.
 void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayout& layout,
              Diagnostics& diagnostics, absl::FunctionRef<void(const CsvRow&)> on_row);
 

@@ -4,9 +4,11 @@
 #include <re2/re2.h>
 #include <sys/utsname.h>
 
+#include "common/base/duration.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/base/time.h"
 
 namespace drover {
 
@@ -47,6 +49,39 @@ absl::StatusOr<v1::Taint> ParseTaint(const std::string& text) {
     taint.set_effect(effect == "NoSchedule" ? v1::TAINT_EFFECT_NO_SCHEDULE
                                             : v1::TAINT_EFFECT_PREFER_NO_SCHEDULE);
   return taint;
+}
+
+absl::StatusOr<v1::Constraint> ParseConstraint(v1::ConstraintKind kind, bool preferred,
+                                               const std::string& text) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
+  const auto& [level, detail] = parts;
+  if (!IsLabelKey(level))
+    return Invalid(Quote(level), " is not host, or the key of an agent's label such as rack");
+  v1::Constraint constraint;
+  constraint.set_kind(kind);
+  constraint.set_level(level);
+  constraint.set_weight(preferred ? 1 : 0);
+  if (level == text) return constraint;
+  if (kind == v1::CONSTRAINT_KIND_SPREAD) {
+    int skew = 0;
+    if (!absl::SimpleAtoi(detail, &skew) || skew < 1)
+      return Invalid("the skew must be a whole number from 1, not ", Quote(detail));
+    constraint.set_max_skew(skew);
+  } else if (kind == v1::CONSTRAINT_KIND_TOPOLOGY) {
+    if (!preferred) return Invalid("only a preferred topology has a wait");
+    const std::optional<absl::Duration> wait = ParseDuration(detail);
+    if (!wait) return Invalid("the wait must be a time such as 30s or 10m, not ", Quote(detail));
+    *constraint.mutable_wait() = ToProto(*wait);
+  } else if (detail.find('=') != std::string::npos) {
+    ASSIGN_OR_RETURN(*constraint.mutable_selector()->add_requirements(), ParseRequirement(detail));
+  } else {
+    constraint.add_roles(detail);
+  }
+  return constraint;
+}
+
+bool IsHostLevel(const std::string& level) {
+  return level == "host" || level == "agent" || level == "kubernetes.io/hostname";
 }
 
 absl::Status CheckNamedResource(const std::string& name, int64_t amount) {

@@ -12,6 +12,13 @@ absl::StatusOr<v1::Requirement> ParseRequirement(const std::string& text);
 // KEY[=VALUE][:NoSchedule|:PreferNoSchedule]. The key * stands for every key, in a toleration.
 absl::StatusOr<v1::Taint> ParseTaint(const std::string& text);
 
+// LEVEL[:ROLE] or LEVEL[:KEY=VALUE] for an affinity or anti-affinity, LEVEL[:SKEW] for a spread,
+// and LEVEL[:WAIT] for a preferred topology.
+absl::StatusOr<v1::Constraint> ParseConstraint(v1::ConstraintKind kind, bool preferred,
+                                               const std::string& text);
+// Whether a constraint's level makes each agent a domain.
+bool IsHostLevel(const std::string& level);
+
 absl::Status CheckNamedResource(const std::string& name, int64_t amount);
 
 // Returns this machine's CPU architecture as Kubernetes and registries name it, such as "amd64".

@@ -173,4 +173,10 @@ absl::Status Authorizer::CheckSeesPool(const Caller& caller, const std::string& 
                                     : absl::NotFoundError("there is no pool " + Quote(pool));
 }
 
+core::KeyFilter VisibleWorkspaces(const auth::Caller& caller) {
+  return [rights = caller.rights](const std::string& name) {
+    return rights->May(config::kView, name);
+  };
+}
+
 }  // namespace drover::authz

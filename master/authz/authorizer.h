@@ -80,4 +80,6 @@ class Authorizer {
   engine::Engine& engine_;
 };
 
+core::KeyFilter VisibleWorkspaces(const auth::Caller& caller);
+
 }  // namespace drover::authz

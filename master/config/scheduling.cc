@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,10 +14,13 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/config/settings.h"
+#include "common/model/placement.h"
 #include "master/core/queues/quota.h"
 
 namespace drover::config {
 namespace {
+
+constexpr char kRackLabel[] = "rack";
 
 // A map by resource, or a bare number of slots.
 Schema AmountsSchema() {
@@ -79,7 +83,26 @@ const scheduler::PolicyRules& RulesOf(const Json& section) {
                             &scheduler::PolicyRules::name);
 }
 
-void CheckUsers(Json& scheduler, const Cursor& cursor) {
+void CheckTopology(Json& levels, const Cursor& cursor) {
+  if (levels.size() > limits::kTopologyLevels)
+    return cursor.Error(absl::StrCat("the limit is ", limits::kTopologyLevels, " levels"));
+  std::set<std::string> seen;
+  for (const Cursor& level : cursor.Children()) {
+    const std::string& label = level.node().text;
+    if (!IsLabelKey(label)) level.Error(Quote(label) + " is not a label's key");
+    if (!seen.insert(label).second) level.Error("is there twice");
+  }
+  // Every topology ends with the host.
+  if (!levels.empty() && IsHostLevel(levels.back())) levels.erase(levels.size() - 1);
+  if (std::ranges::any_of(levels, [](const Json& level) { return IsHostLevel(level); }))
+    cursor.Error("must go from the widest level to the narrowest, so the host comes last");
+}
+
+void CheckScheduler(Json& scheduler, const Cursor& cursor) {
+  if (scheduler.contains("topology") && scheduler["rack_label"] != kRackLabel)
+    cursor["rack_label"].Warn("has no effect beside topology");
+  if (RulesOf(scheduler).by_cost && scheduler["share_by"] != "user")
+    cursor["share_by"].Error("must be user, since shortest_first learns from each user's jobs");
   if (scheduler["share_by"] == "user" && RulesOf(scheduler).by_users_share) return;
   constexpr char kNoEffect[] = "has no effect unless share_by is user, and none under round_robin";
   if (scheduler.erase("usage_half_life") > 0) cursor["usage_half_life"].Warn(kNoEffect);
@@ -87,29 +110,6 @@ void CheckUsers(Json& scheduler, const Cursor& cursor) {
        cursor["users"].present() ? cursor["users"].Children() : std::vector<Cursor>()) {
     if (user["weight"].present()) user["weight"].Warn(kNoEffect);
   }
-}
-
-scheduler::Options OptionsOf(const Json& section) {
-  scheduler::Options options = {
-      .policy = static_cast<scheduler::Policy>(&RulesOf(section) - scheduler::kPolicies.data()),
-      .fitting = static_cast<scheduler::Fitting>(
-          std::ranges::find(scheduler::kFittingNames,
-                            section["fitting_policy"].get<std::string>()) -
-          scheduler::kFittingNames.begin()),
-      .priority_preemption = RulesOf(section).preempts == scheduler::Preempts::kIfEnabled &&
-                             section["preemption"].get<bool>(),
-      .heterogeneous_fits = section["allow_heterogeneous_fits"],
-      .share_by_user = section["share_by"] == "user",
-      .usage_half_life = DurationOf(section.value("usage_half_life", "0s")),
-      .any_user = core::QuotaOf(QueueOf(section.value("per_user", Json::object()))),
-      .reservations = section["max_reservations"],
-      .rack_label = section["rack_label"]};
-  const Json users = section.value("users", Json::object());
-  for (const auto& user : users.items()) {
-    scheduler::Quota& quota = options.users[user.key()] = core::QuotaOf(QueueOf(user.value()));
-    if (!user.value().contains("cap")) quota.cap = options.any_user.cap;
-  }
-  return options;
 }
 
 }  // namespace
@@ -124,10 +124,15 @@ Schema SchedulerSchema() {
       {"allow_heterogeneous_fits",
        Schema::Boolean().Default(false).Help("Let a job span agents of unequal sizes.")},
       {"share_by", Schema::Enum({"job", "user"})
-                       .Default("job")
-                       .Help("With user, more jobs do not buy a larger share.")},
+                       .Default("user")
+                       .Help("With job, each job or experiment has a share, and not each user.")},
       {"usage_half_life",
-       Schema::Duration().Help("With share_by: user, past usage counts, and halves in this time.")},
+       Schema::Duration().Help(
+           "Past usage counts, and halves in this time (default: 24h). With 0s it does not.")},
+      {"min_run_time", Schema::Duration().Default("0s").Help(
+                           "No job is preempted or moved until it has run this long.")},
+      {"defragment", Schema::Boolean().Default(true).Help(
+                         "Move preemptible jobs to join free slots for a larger job.")},
       {"per_user", user.Check(CheckQuota).Help("A cap for every user.")},
       {"users", Schema::MapOf(user.With({{"weight", Schema::Number().Above(0)}}).Check(CheckQuota))
                     .Help("The cap and weight of single users.")},
@@ -137,9 +142,14 @@ Schema SchedulerSchema() {
            .Max(1000)
            .Default(scheduler::Options().reservations)
            .Help("How many waiting jobs may reserve room.")},
-      {"rack_label", Schema::String()
-                         .Default(scheduler::Options().rack_label)
-                         .Help("The label that a gang tries to keep one value of.")},
+      {"rack_label",
+       Schema::String().Default(kRackLabel).Help("The label of a rack, in the default topology.")},
+      {"topology", Schema::ListOf(Schema::String())
+                       .Check(CheckTopology)
+                       .Help("The agents' labels for the network's levels, the widest first "
+                             "(default: block, rack).")},
+      {"topology_wait",
+       Schema::Duration().Default("5m").Help("How long a job waits for a preferred topology.")},
   });
   const Schema for_priority = Schema::Any().Warn("has no effect unless type is priority").Help("");
   const Schema preemption =
@@ -156,7 +166,7 @@ Schema SchedulerSchema() {
                rules.preempts == scheduler::Preempts::kIfEnabled ? preemption : for_priority},
               {"default_priority", rules.by_priority ? priority : for_priority}})});
   }
-  return Schema::Tagged("type", types, scheduler::kPolicies.front().name).Check(CheckUsers);
+  return Schema::Tagged("type", types, scheduler::kPolicies.front().name).Check(CheckScheduler);
 }
 
 Schema QueuesSchema() {
@@ -173,10 +183,39 @@ Schema QueuesSchema() {
       .Check(CheckTree);
 }
 
+scheduler::Options SchedulerOptionsOf(const Json& section) {
+  scheduler::Options options = {
+      .policy = static_cast<scheduler::Policy>(&RulesOf(section) - scheduler::kPolicies.data()),
+      .fitting = static_cast<scheduler::Fitting>(
+          std::ranges::find(scheduler::kFittingNames,
+                            section["fitting_policy"].get<std::string>()) -
+          scheduler::kFittingNames.begin()),
+      .priority_preemption = RulesOf(section).preempts == scheduler::Preempts::kIfEnabled &&
+                             section["preemption"].get<bool>(),
+      .heterogeneous_fits = section["allow_heterogeneous_fits"],
+      .share_by_user = section["share_by"] == "user",
+      .usage_half_life = DurationOf(section.value("usage_half_life", "24h")),
+      .min_run_time = DurationOf(section["min_run_time"]),
+      .defragment = section["defragment"],
+      .any_user = core::QuotaOf(QueueOf(section.value("per_user", Json::object()))),
+      .reservations = section["max_reservations"],
+      .topology =
+          section.value("topology", std::vector<std::string>{"block", section["rack_label"]}),
+      .topology_wait = DurationOf(section["topology_wait"])};
+  if (!section.contains("topology") && section["rack_label"] == "block")
+    options.topology.pop_back();
+  const Json users = section.value("users", Json::object());
+  for (const auto& user : users.items()) {
+    scheduler::Quota& quota = options.users[user.key()] = core::QuotaOf(QueueOf(user.value()));
+    if (!user.value().contains("cap")) quota.cap = options.any_user.cap;
+  }
+  return options;
+}
+
 core::PoolSettings PoolOf(const Json& pool) {
   core::PoolSettings settings = {.name = pool["pool_name"],
                                  .description = pool["description"],
-                                 .scheduler = OptionsOf(pool["scheduler"]),
+                                 .scheduler = SchedulerOptionsOf(pool["scheduler"]),
                                  .max_aux_per_agent = pool["max_aux_containers_per_agent"],
                                  .reconnect_wait = DurationOf(pool["agent_reconnect_wait"]),
                                  .quarantine_limit = pool["quarantine_limit"]};

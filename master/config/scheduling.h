@@ -10,6 +10,8 @@ Schema SchedulerSchema();
 // The `queues` of a pool.
 Schema QueuesSchema();
 
+// `section` is what SchedulerSchema has read.
+scheduler::Options SchedulerOptionsOf(const Json& section);
 // `pool` is an entry of `resource_pools`, with what it inherits filled in.
 core::PoolSettings PoolOf(const Json& pool);
 

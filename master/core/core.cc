@@ -35,11 +35,12 @@ namespace {
 
 void ApplyPlan(State& state, const scheduler::Plan& plan) {
   for (const scheduler::Placement& placement : plan.placements) StartAttempts(state, placement);
-  for (const auto& [victim, beneficiary] : plan.evictions) {
-    const std::string other = Reference(beneficiary).ToString();
-    IsSpare(victim)
-        ? StopSpare(state, victim, "it made room for " + other)
-        : RaiseEvent(state, state.jobs.at(victim), {v1::EVENT_EVICTED, "preempted for " + other});
+  for (const auto& [victim, beneficiary, moved] : plan.evictions) {
+    const std::string other = Reference(RealJobOf(beneficiary)).ToString();
+    IsSpare(victim) ? StopSpare(state, victim, "it made room for " + other)
+                    : RaiseEvent(state, state.jobs.at(victim),
+                                 {v1::EVENT_EVICTED,
+                                  (moved ? "moved to make room for " : "preempted for ") + other});
   }
   for (const JobId id : plan.stranded) {
     RaiseEvent(state, state.jobs.at(id),
@@ -338,10 +339,10 @@ Effects Core::TakeEffects() {
   return std::exchange(state.effects, {});
 }
 
-absl::StatusOr<v1::ExplainResponse> Core::Explain(Reference target) {
+absl::StatusOr<v1::ExplainResponse> Core::Explain(Reference target, const KeyFilter& can_see) {
   Settle();
   return WithTarget(*state_, target, [&](auto& live) -> absl::StatusOr<v1::ExplainResponse> {
-    return ExplainWork(*state_, live);
+    return ExplainWork(*state_, live, {can_see, /*advice=*/true});
   });
 }
 

@@ -109,7 +109,7 @@ class Core {
   Effects TakeEffects();
 
   // Queries.
-  absl::StatusOr<v1::ExplainResponse> Explain(Reference target);
+  absl::StatusOr<v1::ExplainResponse> Explain(Reference target, const KeyFilter& can_see = nullptr);
   // Lists the jobs that wait in the pool's scheduler, in order, and then any other queued jobs
   // among `queued`. Only jobs whose workspace passes `can_see` are listed.
   absl::StatusOr<v1::ListWaitingResponse> Waiting(const v1::ListWaitingRequest& request,

@@ -42,12 +42,16 @@ Pool& EnsurePool(State& state, const std::string& name, const StoredQueues& queu
 void RestoreGrant(State& state, const v1::Attempt& attempt) {
   const LiveJob& job = state.jobs.at(JobId{attempt.job_id()});
   if (job.spec().unmanaged()) return;
-  if (attempt.spare()) AddSpare(job, SchedulerJobOf(attempt));
+  if (attempt.spare()) AddToScheduler(job, SchedulerJobOf(attempt));
   if (attempt.released()) return;
-  job.pool->scheduler.Restore(
-      SchedulerJobOf(attempt),
-      GrantOf(job.RoleOf(attempt.rank()), attempt, state.agents.at(attempt.agent()).node),
-      FromProto(job.record.run_start_time()));
+  const v1::Role& role = job.RoleOf(attempt.rank());
+  scheduler::Grant grant = GrantOf(role, attempt, state.agents.at(attempt.agent()).node);
+  grant.role = job.record.tasks(attempt.rank()).role();
+  const bool movable = job.spec().preemptible() && job.record.tasks_size() == 1 &&
+                       role.placement().constraints().empty();
+  job.pool->scheduler.Restore(SchedulerJobOf(attempt), grant,
+                              FromProto(job.record.run_start_time()),
+                              movable ? std::optional(ShapeOf(role, 1).selector) : std::nullopt);
   if (attempt.spare() && attempt.has_kill_time())
     job.pool->scheduler.MarkLeaving(SchedulerJobOf(attempt));
 }
@@ -92,9 +96,7 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
     RestoreGrant(state, AdoptAttempt(state, std::move(record)));
   for (const auto& [key, usage] : records.past_usage) {
     state.jobs.AddOwner(key.second);
-    if (Pool* pool = state.pools.Find(key.first)) {
-      pool->scheduler.SetPastUsage(key.second, {usage.share(), FromProto(usage.time())});
-    }
+    if (Pool* pool = state.pools.Find(key.first)) RestorePastUsage(*pool, key.second, usage);
   }
 }
 
@@ -129,6 +131,7 @@ void ReplacePools(State& state, const Settings& settings) {
          old_pools.contains(name) ? state.jobs.owners() : std::set<std::string>()) {
       if (const auto usage = old_pools.at(name).scheduler.PastUsageOf(owner))
         pool.scheduler.SetPastUsage(owner, *usage);
+      pool.scheduler.SetRunTimes(owner, old_pools.at(name).scheduler.RunTimesOf(owner));
     }
   }
 }

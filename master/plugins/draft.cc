@@ -71,6 +71,12 @@ void MountFiles(v1::Role& role, const std::string& volume, const std::string& pa
   }
 }
 
+void AddCommonFiles(Draft& draft, const std::string& volume, const std::vector<v1::File>& files) {
+  v1::Volume& added = *draft.spec.mutable_pod_commons()->add_volumes();
+  added.set_name(volume);
+  added.mutable_files()->mutable_files()->Add(files.begin(), files.end());
+}
+
 std::vector<v1::File> SshKeyFiles(const std::string& path) {
   std::vector<v1::File> files;
   for (const char* name : {"id_rsa", "id_rsa.pub", "authorized_keys"}) {

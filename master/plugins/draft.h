@@ -43,6 +43,8 @@ struct Draft {
   std::map<std::string, Json> plugins;
   // Each role's port, where the manifest's kind defines one.
   std::map<std::string, int> ports;
+  // The roles so far of each group that Kueue keeps in one domain.
+  std::map<std::string, std::vector<std::string>> pod_sets;
   // A TrainJob's `trainer` section, with these keys added: `role`, `runtime` (the runtime's object
   // key) and `runtime_command`.
   Json trainer = Json::object();
@@ -58,6 +60,8 @@ v1::File TextFile(const std::string& path, const std::string& text, uint32_t mod
 // Adds a volume of files, and mounts it in the role's main container or in all its containers.
 void MountFiles(v1::Role& role, const std::string& volume, const std::string& path,
                 const std::vector<v1::File>& files, bool all_containers);
+// Adds text files to the volume of that name in every pod.
+void AddCommonFiles(Draft& draft, const std::string& volume, const std::vector<v1::File>& files);
 // Returns the files of the job's SSH key pair, with the modes that a folder mounted at `path`
 // needs.
 std::vector<v1::File> SshKeyFiles(const std::string& path);

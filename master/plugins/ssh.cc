@@ -27,7 +27,7 @@ void ShareKeys(Draft& draft, const Json& options) {
       absl::StrAppend(&config, "Host ", host.substr(0, host.find('.')), "\n  HostName ", host,
                       "\n  Port ", options["ssh-port"].dump(), "\n");
   }
-  files.push_back(TextFile("config", config, files[0].mode()));
+  AddCommonFiles(draft, "volcano-ssh", {TextFile("config", config, files[0].mode())});
   for (v1::Role& role : *draft.spec.mutable_roles())
     MountFiles(role, "volcano-ssh", path, files, true);
 }

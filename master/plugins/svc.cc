@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "common/model/pod.h"
 #include "master/plugins/plugin.h"
 
 namespace drover::plugins {
@@ -30,13 +29,14 @@ void PublishHosts(Draft& draft, const Json& options) {
         TextFile("VC_" + absl::AsciiStrToUpper(key) + "_NUM", absl::StrCat(hosts.size())));
   }
   files.insert(files.end(), variables.begin(), variables.end());
-  if (!options["inject-hosts-env"]) variables.clear();
-  for (v1::Role& role : *draft.spec.mutable_roles()) {
-    MountFiles(role, "volcano-svc", "/etc/volcano", files, true);
-    for (v1::Container* container : ContainersOf(role)) {
-      for (const v1::File& variable : variables)
-        SetVariable(*container, variable.path(), variable.text());
-    }
+  AddCommonFiles(draft, "volcano-svc", files);
+  for (v1::Role& role : *draft.spec.mutable_roles())
+    MountFiles(role, "volcano-svc", "/etc/volcano", {}, true);
+  if (!options["inject-hosts-env"]) return;
+  for (const v1::File& file : variables) {
+    v1::Variable& variable = *draft.spec.mutable_pod_commons()->add_variables();
+    variable.set_name(file.path());
+    variable.set_text(file.text());
   }
 }
 

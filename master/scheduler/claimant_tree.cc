@@ -46,6 +46,7 @@ Job& ClaimantTree::Add(JobId id, const JobProperties& properties,
     claimant.id = properties.claimant;
     claimant.group = &shares_.GroupOf(properties.queue, properties.user);
     claimant.account = shares_.AccountOf(properties.user);
+    claimant.history = &run_times_.HistoryOf(properties.user);
     claimant.settings = settings;
     claimant.turn = settings.position;
     last_turn_ = std::max(last_turn_, settings.position);
@@ -53,20 +54,30 @@ Job& ClaimantTree::Add(JobId id, const JobProperties& properties,
   for (Branch* branch = claimant.group; branch != nullptr && !properties.spare;
        branch = branch->parent)
     ++branch->jobs;
-  return jobs_[id] = {.id = id,
-                      .claimant = &claimant,
-                      .time_limit = properties.time_limit,
-                      .preemptible = properties.preemptible && options_.preempts(),
-                      .spare = properties.spare,
-                      .shielded = properties.was_interrupted};
+  Job& job = jobs_[id] = {.id = id,
+                          .claimant = &claimant,
+                          .time_limit = properties.time_limit,
+                          .time_run = properties.time_run,
+                          .queue_time = properties.queue_time.value_or(now_ - properties.time_run),
+                          .preemptible = properties.preemptible && options_.preempts(),
+                          .spare = properties.spare,
+                          .shielded = properties.was_interrupted};
+  Count(job, 1);
+  return job;
 }
 
 void ClaimantTree::Remove(Job& job) {
   Claimant& claimant = *job.claimant;
   for (Branch* branch = claimant.group; branch != nullptr && !job.spare; branch = branch->parent)
     --branch->jobs;
+  Count(job, -1);
   jobs_.erase(JobId{job.id});
-  if (--claimant.jobs == 0) claimants_.erase(ClaimantId{claimant.id});
+  if (--claimant.jobs == 0) {
+    claimants_.erase(ClaimantId{claimant.id});
+  } else if (options_.rules().by_cost) {
+    Reindex(claimant);
+    Reindex(*claimant.group, false);
+  }
 }
 
 Job* ClaimantTree::FindJob(JobId id) {
@@ -91,14 +102,21 @@ Lane& ClaimantTree::LaneFor(const Job& job, const Demand& demand) {
   const Claimant& claimant = *job.claimant;
   const auto [entry, added] = lanes_.try_emplace(
       {claimant.group->serial, claimant.account != nullptr ? claimant.account->serial : 0,
-       job.hold && !job.nominated() ? job.id : JobId{}, job.preemptible, job.time_limit, demand});
+       job.hold && !job.nominated() ? job.id : JobId{}, job.preemptible, job.patient,
+       job.time_limit, demand});
   if (added)
-    entry->second = {&entry->first, ++last_lane_serial_, claimant.group, matches_.Resolve(demand)};
+    entry->second = {&entry->first, ++last_lane_serial_, claimant.group,
+                     matches_.Resolve(demand, job.patient)};
   return entry->second;
 }
 
 void ClaimantTree::Count(Job& job, int sign) {
   Claimant& claimant = *job.claimant;
+  const int64_t rate = sign * ServiceRate(job.slot_millis);
+  if (options_.rules().by_cost) {
+    claimant.service += rate * (job.time_run - (job.run ? job.run->start - absl::UnixEpoch()
+                                                        : absl::ZeroDuration()));
+  }
   if (job.lane != nullptr) job.lane->jobs += sign;
   if (job.lane != nullptr && !job.spare) {
     for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent)
@@ -123,6 +141,7 @@ void ClaimantTree::Count(Job& job, int sign) {
   for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent)
     charge(branch->usage);
   claimant.holdings->running += sign;
+  if (job.run) claimant.holdings->service_rate += rate;
   if (job.run && job.preemptible && !job.leaving) {
     const std::pair key(job.run->saved, job.id);
     if (sign < 0) claimant.holdings->evictable.erase(key);
@@ -130,13 +149,17 @@ void ClaimantTree::Count(Job& job, int sign) {
   }
 }
 
-void ClaimantTree::Update(Job& job, absl::Time now, absl::FunctionRef<void()> change,
+void ClaimantTree::Update(Job& job, absl::FunctionRef<void()> change,
                           std::optional<const Demand*> demand) {
   Claimant& claimant = *job.claimant;
-  if (claimant.account != nullptr) shares_.Age(*claimant.account, now);
+  if (claimant.account != nullptr) shares_.Age(*claimant.account, now_);
   Count(job, -1);
   change();
   if (demand) job.lane = *demand != nullptr ? &LaneFor(job, **demand) : nullptr;
+  job.slot_millis = static_cast<int32_t>(std::min<int64_t>(
+      INT32_MAX,
+      std::max<int64_t>({job.slot_millis, job.run ? job.run->used.slot_millis : 0,
+                         job.lane != nullptr ? job.lane->request.total.slot_millis : 0})));
   Count(job, 1);
   Reindex(claimant);
   Reindex(*claimant.group, true);
@@ -158,11 +181,14 @@ void ClaimantTree::TakeTurn(Claimant& claimant) {
 
 void ClaimantTree::Reindex(Claimant& claimant) {
   const ClaimantSettings& settings = claimant.settings;
+  const Job* head = claimant.waiting.empty() ? nullptr : claimant.waiting.begin()->second;
   const Rank rank = {options_.rules().by_priority ? settings.priority : 0,
-                     shares_.Level(claimant, Staying(claimant)),
+                     options_.rules().by_cost && head != nullptr
+                         ? costs_.KeyInLane(*head)
+                         : shares_.Level(claimant, Staying(claimant)),
                      claimant.turn + (options_.rules().by_share ? kHeadStart / settings.weight : 0),
                      Raw(claimant.id)};
-  Lane* lane = claimant.waiting.empty() ? nullptr : claimant.waiting.begin()->second->lane;
+  Lane* lane = head != nullptr ? head->lane : nullptr;
   if (lane != nullptr && !WithinMaxSlots(claimant, lane->request.total)) lane = nullptr;
   if (lane != claimant.ready_lane || rank != claimant.ready_rank) {
     if (claimant.ready_lane != nullptr) {
@@ -176,24 +202,42 @@ void ClaimantTree::Reindex(Claimant& claimant) {
       Reindex(*lane);
     }
   }
-  if (!claimant.holdings) return;
+  if (claimant.holdings) ReindexEvictable(claimant, rank);
+}
 
+void ClaimantTree::ReindexEvictable(Claimant& claimant, const Rank& rank) {
   Claimant::Holdings& holdings = *claimant.holdings;
   std::optional<Rank> evictable_rank;
-  if (!holdings.evictable.empty()) {
-    evictable_rank = Rank{rank.priority, rank.level, 0, rank.serial};
+  if (!holdings.evictable.empty()) evictable_rank = Rank{rank.priority, rank.level, 0, rank.serial};
+  if (options_.rules().by_cost) {
+    cost_steps_.erase({holdings.doubling_time, claimant.id});
+    if (evictable_rank) {
+      evictable_rank->level = costs_.OfRunning(claimant);
+      cost_steps_.emplace(holdings.doubling_time = costs_.NextStep(claimant), claimant.id);
+    }
+  } else if (evictable_rank && holdings.running == 1 &&
+             holdings.evictable.begin()->second->shielded) {
     // A shielded job that is its claimant's only running job is never evicted for a sibling's fair
     // share. It is put last among victims, so that the search for them can stop before it.
-    if (holdings.running == 1 && holdings.evictable.begin()->second->shielded)
-      evictable_rank->level = 0;
+    evictable_rank->level = 0;
   }
   Move(claimant.group->evictable_claimants, claimant, holdings.evictable_rank, evictable_rank);
 }
 
+Rank ClaimantTree::RankAmongLanes(const Claimant& claimant) const {
+  Rank rank = claimant.ready_rank;
+  if (options_.rules().by_cost) rank.level = costs_.Key(*claimant.waiting.begin()->second);
+  return rank;
+}
+
 void ClaimantTree::Reindex(Lane& lane) {
-  Move(
-      lane.group->ready_lanes, lane, lane.ready_rank,
-      lane.heads.empty() || lane.blocked ? std::nullopt : std::optional(lane.heads.begin()->first));
+  std::optional<Rank> rank;
+  if (!lane.heads.empty() && !lane.blocked) rank = RankAmongLanes(*lane.heads.begin()->second);
+  Move(lane.group->ready_lanes, lane, lane.ready_rank, rank);
+}
+
+void ClaimantTree::ReindexLanes(const Branch& group) {
+  for (const auto& [rank, lane] : absl::btree_map<Rank, Lane*>(group.ready_lanes)) Reindex(*lane);
 }
 
 void ClaimantTree::Reindex(Branch& group, bool new_levels) {
@@ -210,15 +254,26 @@ void ClaimantTree::ReindexOne(Branch& branch) {
   const Branch& parent = *branch.parent;
   const bool only_child = !user && parent.subqueues.size() + (parent.own ? 1 : 0) == 1;
   const Rank rank = {0, only_child ? 0 : branch.level, only_child ? 0 : branch.turn, branch.serial};
+  const bool by_cost = user && options_.rules().by_cost;
   std::optional<Rank> ready_rank;
   if (!branch.ready_branches.empty() || !branch.ready_lanes.empty()) {
     ready_rank = rank;
-    if (user) ready_rank->priority = branch.ready_lanes.begin()->first.priority;
+    if (user) {
+      const auto& [lane_rank, lane] = *branch.ready_lanes.begin();
+      const double level =
+          shares_.LevelFor(*lane->heads.begin()->second->waiting.begin()->second, branch.level);
+      ready_rank->priority = lane_rank.priority;
+      ready_rank->level = by_cost ? costs_.OfKey(lane_rank.level) + costs_.Debt(level) : level;
+    }
   }
   std::optional<Rank> evictable_rank;
   if (!branch.evictable_branches.empty() || !branch.evictable_claimants.empty()) {
     evictable_rank = rank;
     if (user) evictable_rank->priority = branch.evictable_claimants.rbegin()->first.priority;
+    if (by_cost) {
+      evictable_rank->level =
+          branch.evictable_claimants.rbegin()->first.level + costs_.Debt(branch.level);
+    }
   }
   Move(branch.parent->ready_branches, branch, branch.ready_rank, ready_rank);
   Move(branch.parent->evictable_branches, branch, branch.evictable_rank, evictable_rank);
@@ -230,9 +285,30 @@ void ClaimantTree::Rerank(bool claimants_too) {
   }
   shares_.ForEachBranch([&](Branch& branch) {
     if (branch.parent == nullptr) return;
+    // Every job that ends changes the expected run times of other users a little too.
+    if (options_.rules().by_cost) ReindexLanes(branch);
     branch.level = shares_.Level(branch, branch.usage.staying);
     ReindexOne(branch);
   });
+}
+
+void ClaimantTree::RerankLanes(const Branch& account) {
+  for (Branch* group : account.groups) {
+    ReindexLanes(*group);
+    Reindex(*group, false);
+  }
+}
+
+void ClaimantTree::RerankCosts() {
+  while (NextCostStep() <= now_) {
+    Claimant& claimant = claimants_.at(cost_steps_.begin()->second);
+    Reindex(claimant);
+    Reindex(*claimant.group, false);
+  }
+}
+
+absl::Time ClaimantTree::NextCostStep() const {
+  return cost_steps_.empty() ? absl::InfiniteFuture() : cost_steps_.begin()->first;
 }
 
 Job* ClaimantTree::Next() const {

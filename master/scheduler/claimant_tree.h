@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
 #include <absl/functional/function_ref.h>
@@ -10,7 +11,7 @@
 #include <optional>
 #include <vector>
 
-#include "master/scheduler/shares.h"
+#include "master/scheduler/costs.h"
 
 namespace drover::scheduler {
 
@@ -19,8 +20,14 @@ namespace drover::scheduler {
 class ClaimantTree {
  public:
   // The arguments must outlive this object.
-  ClaimantTree(const Options& options, Shares& shares, Matches& matches)
-      : options_(options), shares_(shares), matches_(matches) {}
+  ClaimantTree(const Options& options, Shares& shares, Matches& matches,
+               RunTimeEstimator& run_times, const Costs& costs, const absl::Time& now)
+      : options_(options),
+        shares_(shares),
+        matches_(matches),
+        run_times_(run_times),
+        costs_(costs),
+        now_(now) {}
 
   // Adds a job that has no demand yet. `settings` is used only if the claimant has no other job.
   Job& Add(JobId id, const JobProperties& properties, const ClaimantSettings& settings);
@@ -34,14 +41,21 @@ class ClaimantTree {
   // Calls `change`, which may modify the job's `run`, `leaving`, `shielded` or nomination, and then
   // updates all usage and ranks. If `demand` is set, the job waits for that demand afterwards, or
   // for nothing if the pointer is null.
-  void Update(Job& job, absl::Time now, absl::FunctionRef<void()> change,
+  void Update(Job& job, absl::FunctionRef<void()> change,
               std::optional<const Demand*> demand = std::nullopt);
   // Moves the claimant, its user and its queues behind their equally ranked siblings. This takes
   // effect at the next Update.
   void TakeTurn(Claimant& claimant);
   // Recomputes levels and ranks after a change to the pool's size, a quota or past usage.
   void Rerank(bool claimants_too);
+  // The same for one user's waiting jobs, after a change to their expected run times.
+  void RerankLanes(const Branch& account);
+  // The same for the running claimants whose cost has grown, and when that next happens.
+  void RerankCosts();
+  absl::Time NextCostStep() const;
 
+  // Returns the rank of a claimant that has a waiting job, among all such of its branch.
+  Rank RankAmongLanes(const Claimant& claimant) const;
   // Returns the most entitled waiting job outside the blocked lanes, or null.
   Job* Next() const;
   // Makes Next skip the lane until EndPass.
@@ -55,7 +69,9 @@ class ClaimantTree {
   void Count(Job& job, int sign);
   // These move their argument to its current rank in the ready and evictable orders.
   void Reindex(Claimant& claimant);
+  void ReindexEvictable(Claimant& claimant, const Rank& rank);
   void Reindex(Lane& lane);
+  void ReindexLanes(const Branch& group);
   // Covers the branch and all its ancestors.
   void Reindex(Branch& group, bool new_levels);
   void ReindexOne(Branch& branch);
@@ -63,10 +79,14 @@ class ClaimantTree {
   const Options& options_;
   Shares& shares_;
   Matches& matches_;
+  RunTimeEstimator& run_times_;
+  const Costs& costs_;
+  const absl::Time& now_;
   absl::node_hash_map<JobId, Job> jobs_;
   absl::node_hash_map<ClaimantId, Claimant> claimants_;
   // The claimants that have a running or nominated job.
   absl::flat_hash_set<Claimant*> active_claimants_;
+  absl::btree_set<std::pair<absl::Time, ClaimantId>> cost_steps_;
   std::map<Lane::Key, Lane> lanes_;
   std::vector<Lane*> blocked_;
   size_t sweep_at_ = 0;

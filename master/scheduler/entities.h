@@ -94,12 +94,16 @@ struct Branch {
   std::unique_ptr<Branch> own;
   std::map<std::string, std::unique_ptr<Branch>> users;
   Branch* account = nullptr;
+  // For an account: the user's branch in each queue.
+  std::vector<Branch*> groups;
   PastUsage past;
 
   Usage usage;
   int64_t jobs = 0;
   int64_t waiting = 0;
   double level = 0;
+  // For a queue's own jobs: the weighted mean of its users' levels, as of the last aging.
+  double mean_level = 0;
   double turn = 0;
   // Reservations that keep room under this branch's cap.
   std::vector<Hold*> cap_holds;
@@ -123,11 +127,12 @@ struct Lane {
     // Set only for a job with a reservation, which gets a lane of its own.
     JobId reserved_job;
     bool preemptible;
+    bool patient;
     absl::Duration time_limit;
     Demand demand;
 
     auto Tie() const {
-      return std::tie(group, account, reserved_job, preemptible, time_limit, demand);
+      return std::tie(group, account, reserved_job, preemptible, patient, time_limit, demand);
     }
     bool operator<(const Key& other) const { return Tie() < other.Tie(); }
   };
@@ -156,6 +161,9 @@ struct Lane {
 struct Claimant {
   struct Holdings : Usage {
     int running = 0;
+    // The rate at which `service` grows, and when it next doubles the claimant's cost.
+    int64_t service_rate = 0;
+    absl::Time doubling_time = absl::InfiniteFuture();
     // Running jobs that could be preempted, by the time of their last checkpoint.
     absl::btree_map<std::pair<absl::Time, JobId>, Job*> evictable;
     std::optional<Rank> evictable_rank;
@@ -165,7 +173,11 @@ struct Claimant {
   Branch* group = nullptr;
   // The user's account. Null unless users have shares, or this user has a cap.
   Branch* account = nullptr;
+  RunTimes* history = nullptr;
   ClaimantSettings settings;
+  // What its jobs have used, in thousandths of a slot times time. Running jobs are counted back to
+  // the epoch, so that it does not change while they run.
+  absl::Duration service;
   double turn = 0;
   int64_t jobs = 0;
   absl::btree_map<JobId, Job*> waiting;
@@ -189,6 +201,8 @@ struct Job {
 
   bool nominated() const { return hold && hold->nominated; }
   absl::Time end() const { return run->start + time_limit; }
+  // When a waiting job would have had to begin all its waits, to have them in one stretch.
+  absl::Time waiting_since() const { return queue_time + time_run; }
 
   JobId id{};
   Claimant* claimant = nullptr;
@@ -197,6 +211,11 @@ struct Job {
   std::unique_ptr<Run> run;
   std::unique_ptr<Hold> hold;
   absl::Duration time_limit;
+  // As in JobProperties.
+  absl::Duration time_run;
+  absl::Time queue_time;
+  // The most that it has held or asked for.
+  int32_t slot_millis = 0;
   // From this time on the job is senior: a lower level is no longer enough for another job to
   // overtake its reservation. Infinite until the job has a reservation.
   absl::Time senior_at = absl::InfiniteFuture();
@@ -210,6 +229,10 @@ struct Job {
   // The job had to compete for its room or was evicted before, which makes it harder to evict for
   // fair share. See entitlement.h.
   bool shielded = false;
+  // It still waits for its preferred topology.
+  bool patient = false;
+  // It has been moved out of another job's way.
+  bool moved = false;
   // Its tasks have been asked to stop.
   bool leaving = false;
 };

@@ -20,6 +20,9 @@
 //   - whose side is at a higher level than its own side will be once it runs; or
 //   - that borrowed from its reservation, and has not become more entitled since.
 //
+// Under a policy with `by_cost`, costs take the place of levels within a queue, and a victim must
+// cost twice as much as its evictor. A spare job evicts only spare jobs, by their sides' shares.
+//
 // The rule that compares levels could cause endless preemption, since a large victim leaves its
 // side with less than the evictor's side had. So a job that had to compete for its room, or was
 // evicted before, is shielded: it is evicted only if its side keeps more than the other side has
@@ -48,8 +51,9 @@ struct Tier {
 class Entitlement {
  public:
   // The arguments must outlive this object.
-  Entitlement(const Options& options, const Shares& shares, const absl::Time& now)
-      : options_(options), shares_(shares), now_(now) {}
+  Entitlement(const Options& options, const Shares& shares, const Costs& costs,
+              const absl::Time& now)
+      : options_(options), shares_(shares), costs_(costs), now_(now) {}
 
   // Whether the waiting `job` is strictly more entitled than the waiting `other`. Once either is
   // senior (see Job::senior_at), seniority decides in place of levels, after priority and what a
@@ -59,6 +63,12 @@ class Entitlement {
   // Returns the victim's tier if `job` may evict it in addition to `chosen`, and otherwise nothing.
   std::optional<Tier> MayEvict(const Job& job, const Job& victim,
                                absl::Span<const Job* const> chosen = {}) const;
+
+  // Whether the running `victim` may be stopped so that `job` can have its room, if it gets other
+  // room at once.
+  bool MayMove(const Job& job, const Job& victim) const;
+  // Until then a running job is neither evicted nor moved, unless it is spare and the other is not.
+  absl::Time ProtectedUntil(const Job& job) const;
 
   // Visits the jobs within `scope` that `job` may be able to evict, least entitled first, until
   // `visit` returns true. Returns whether it did. The job's borrowers and spare jobs are left to
@@ -71,11 +81,20 @@ class Entitlement {
   // Returns the sides of the two jobs.
   std::pair<Side, Side> SidesOf(const Job& first, const Job& second) const;
   double LevelWith(const Side& side, const Resources& change, int sign) const;
+  double ShareWith(const Side& side, const Resources& change, int sign) const;
+  // Zero unless the side is a user.
+  double DebtOf(const Side& side) const;
+  // A victim must cost more than this, with its side's debt.
+  double CostToBeat(const Job& job, const Side& side) const;
+  std::optional<Tier> MaySpareEvict(const Job& job, const Job& victim,
+                                    const Resources& evicted) const;
+  bool IsSenior(absl::Time senior_at, const Side& side) const;
   int PriorityOf(const Job& job) const;
   bool IsLeastUrgentOfQueue(const Job& job) const;
 
   const Options& options_;
   const Shares& shares_;
+  const Costs& costs_;
   const absl::Time& now_;
 };
 

@@ -8,11 +8,14 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
+#include "common/base/text.h"
 #include "master/scheduler/fit.h"
 #include "master/scheduler/holds.h"
+#include "master/scheduler/pass.h"
 #include "master/scheduler/reservation.h"
 
 namespace drover::scheduler {
@@ -20,8 +23,6 @@ namespace {
 
 // Positions are counted only this far, so that an explanation's cost does not grow with the queue.
 constexpr int64_t kMaxPosition = 10'000;
-
-std::string JobName(const Job& job) { return absl::StrCat("job/", Raw(job.id)); }
 
 // Why a node does not fit, in the singular and in the plural.
 using Phrase = std::pair<std::string, std::string>;
@@ -60,7 +61,7 @@ Phrase Shortage(const NodeIndex::Node& node, const Ask& ask, const std::string& 
 
 // Describes the first filter that rules the node out, if any. `access` is null for an idle pool.
 std::optional<Phrase> RejectionReason(const NodeIndex& index, NodeId id, const Ask& ask,
-                                      Access* access) {
+                                      Access* access, const NameJob& name) {
   switch (ask.match->at(id).mismatch) {
     case Mismatch::kRuntime:
       return Lack(
@@ -89,16 +90,17 @@ std::optional<Phrase> RejectionReason(const NodeIndex& index, NodeId id, const A
   if (!node.room.Fits(ask.need, *ask.match))
     return Shortage(node, ask, access != nullptr ? "free " : "");
   if (access == nullptr || (*access)(id).Fits(ask.need, *ask.match)) return std::nullopt;
-  return Are("reserved for " + JobName(*access->obstacle()->job));
+  return Are(access->obstacle() != nullptr ? "reserved for " + name(access->obstacle()->job->id)
+                                           : "kept for a job that is being moved");
 }
 
 // How many nodes pass every filter, and how many each filter removed.
 std::pair<size_t, std::string> SummarizeNodes(const NodeIndex& index, const Ask& ask,
-                                              Access* access) {
+                                              Access* access, const NameJob& name) {
   std::map<Phrase, size_t> obstacles;
   size_t fit = 0;
   for (const NodeId id : index.ids()) {
-    const std::optional<Phrase> obstacle = RejectionReason(index, id, ask, access);
+    const std::optional<Phrase> obstacle = RejectionReason(index, id, ask, access, name);
     ++(obstacle ? obstacles[*obstacle] : fit);
   }
   std::vector<std::pair<Phrase, size_t>> sorted(obstacles.begin(), obstacles.end());
@@ -116,10 +118,10 @@ std::pair<size_t, std::string> SummarizeNodes(const NodeIndex& index, const Ask&
 // Returns whether the task that is hardest to place fits on no node at all, and the summary of the
 // nodes for that task.
 std::pair<bool, std::string> HardestTask(const NodeIndex& index, const Layout& layout,
-                                         Access* access) {
+                                         Access* access, const NameJob& name) {
   std::optional<std::pair<size_t, std::string>> hardest;
   for (const Ask& ask : layout) {
-    std::pair<size_t, std::string> summary = SummarizeNodes(index, ask, access);
+    std::pair<size_t, std::string> summary = SummarizeNodes(index, ask, access, name);
     if (!hardest || summary.first < hardest->first) hardest = std::move(summary);
   }
   return {hardest->first == 0, hardest->second};
@@ -134,7 +136,8 @@ std::string SizesThatFit(const Match& match) {
   return text;
 }
 
-std::string DescribeExcess(const Shares::Excess& excess, const Resources& need) {
+std::string DescribeExcess(const Shares::Excess& excess, const Resources& need,
+                           const NameJob& name) {
   const Branch& scope = *excess.scope;
   const auto amount = [&](int64_t number) { return Describe(excess.resource, number); };
   std::string text = scope.kind == Branch::Kind::kAccount ? "user " + scope.name + " is capped at "
@@ -151,23 +154,62 @@ std::string DescribeExcess(const Shares::Excess& excess, const Resources& need) 
   if (used > 0) absl::StrAppend(&text, ", and uses ", amount(used));
   if (taken > used && !scope.cap_holds.empty()) {
     absl::StrAppend(&text, ", with ", amount(taken - used), " reserved for ",
-                    JobName(*scope.cap_holds.front()->job));
+                    name(scope.cap_holds.front()->job->id));
   }
   return absl::StrCat(text, "; the job needs ", amount(wanted));
 }
 
-std::string DescribeRoom(State& state, Job& job) {
+// Returns such as "all in one rack, anti-affinity by host".
+std::string DescribeConstraints(const Request& request, const Options& options) {
+  std::set<std::string> parts;
+  for (const Constraint& constraint : request.constraints) {
+    const std::string level = LevelOf(constraint, options.topology);
+    if (constraint.weight > 0 || level.empty()) continue;
+    switch (constraint.kind) {
+      case Constraint::Kind::kAffinity:
+        parts.insert("affinity by " + level);
+        break;
+      case Constraint::Kind::kAntiAffinity:
+        parts.insert("anti-affinity by " + level);
+        break;
+      case Constraint::Kind::kSpread:
+        parts.insert("an even spread by " + level);
+        break;
+      case Constraint::Kind::kTopology:
+        parts.insert("all in one " + level);
+    }
+  }
+  return absl::StrJoin(parts, ", ");
+}
+
+// Returns a level of a required constraint that no node has as a label, if there is one.
+std::optional<std::string> UnknownLevel(const State& state, const Request& request) {
+  for (const Constraint& constraint : request.constraints) {
+    const std::string level = LevelOf(constraint, state.options.topology);
+    if (constraint.weight == 0 && !level.empty() && level != kHostLevel &&
+        std::ranges::none_of(state.idle.ids(),
+                             [&](NodeId id) { return state.idle.DomainOf(id, level).has_value(); }))
+      return level;
+  }
+  return std::nullopt;
+}
+
+std::string DescribeRoom(State& state, Job& job, const NameJob& name) {
   const Request& request = job.lane->request;
   Access access(state, job);
   access.AllowBorrowing();
   if (const auto excess = access.Exceeds(request.total, /*soon=*/false))
-    return DescribeExcess(*excess, request.total);
+    return DescribeExcess(*excess, request.total, name);
   const Layout layout = request.Layouts(state.options.heterogeneous_fits).back();
-  auto [nowhere, summary] = HardestTask(state.nodes, layout, &access);
+  auto [nowhere, summary] = HardestTask(state.nodes, layout, &access, name);
   if (access.obstacle() != nullptr && summary.find("reserved") == std::string::npos && !nowhere &&
       !Fit(state.nodes, request, state.options).empty()) {
     absl::StrAppend(&summary, "; some of that room is reserved for ",
-                    JobName(*access.obstacle()->job));
+                    name(access.obstacle()->job->id));
+  }
+  if (request.HasRequiredConstraint() && !nowhere) {
+    return absl::StrCat("there is no room that meets its constraints (",
+                        DescribeConstraints(request, state.options), "); ", summary);
   }
   int tasks = 0;
   for (const Ask& ask : layout) tasks += ask.count;
@@ -181,25 +223,27 @@ std::string DescribeRoom(State& state, Job& job) {
 }
 
 // Returns the job's position in its queue, from 1, and a description of that position.
-std::pair<int64_t, std::string> QueuePosition(const Job& job) {
+std::pair<int64_t, std::string> QueuePosition(const State& state, const Job& job) {
   const Claimant& claimant = *job.claimant;
   const Branch& group = *claimant.group;
   int64_t place = 1;
   for (auto waiting = claimant.waiting.begin(); waiting->first != job.id && place <= kMaxPosition;
        ++waiting)
     ++place;
+  const Rank rank = state.claimants.RankAmongLanes(claimant);
   for (const auto& [first, lane] : group.ready_lanes) {
     for (auto head = lane->heads.begin();
-         head != lane->heads.end() && head->first < claimant.ready_rank && place <= kMaxPosition;
+         head != lane->heads.end() && state.claimants.RankAmongLanes(*head->second) < rank &&
+         place <= kMaxPosition;
          ++head) {
       ++place;
     }
   }
-  const bool by_user = group.kind == Branch::Kind::kUser;
-  std::string text = absl::StrCat(place > kMaxPosition ? "beyond position " : "position ",
-                                  std::min(place, kMaxPosition), " of ", group.waiting,
-                                  by_user ? " of " + group.name + "'s" : "", " in queue ",
-                                  by_user ? group.parent->name : group.name);
+  const bool by_user = group.kind == Branch::Kind::kUser && group.waiting < group.parent->waiting;
+  std::string text = absl::StrCat(
+      place > kMaxPosition ? "beyond position " : "position ", std::min(place, kMaxPosition),
+      " of ", group.waiting, by_user ? " of " + group.name + "'s" : "", " in queue ",
+      group.kind == Branch::Kind::kUser ? group.parent->name : group.name);
   for (const Branch* branch = &group; branch->parent != nullptr; branch = branch->parent) {
     const auto& siblings = branch->parent->ready_branches;
     if (siblings.empty() || siblings.begin()->second == branch) continue;
@@ -219,14 +263,21 @@ std::optional<std::string> ExplainImpossible(State& state, const Request& reques
   if (idle.ids().empty()) return "the pool has no agents";
   if (!Fit(state.idle, request, state.options).empty()) {
     const std::optional<Shares::Excess> excess = state.ExceedsAlone(group, account, request.total);
-    return excess ? std::optional(DescribeExcess(*excess, request.total)) : std::nullopt;
+    return excess ? std::optional(DescribeExcess(*excess, request.total, {})) : std::nullopt;
   }
   Layout layout = request.asks;
   if (request.spans()) layout.front().need.slot_millis = kWholeSlot;
-  if (const auto [nowhere, summary] = HardestTask(idle, layout, nullptr); nowhere) return summary;
+  if (const auto [nowhere, summary] = HardestTask(idle, layout, nullptr, {}); nowhere)
+    return summary;
   if (request.total.slot_millis > idle.free_slot_millis()) {
     return absl::StrCat("it needs ", Describe(kSlots, request.total.slot_millis),
                         " and the pool has ", idle.free_slot_millis() / kWholeSlot);
+  }
+  if (const std::optional<std::string> level = UnknownLevel(state, request))
+    return "no agent has the label " + Quote(*level);
+  if (request.HasRequiredConstraint()) {
+    return absl::StrCat("no placement on the agents that suit it meets its constraints (",
+                        DescribeConstraints(request, state.options), ")");
   }
   if (request.spans() && !state.options.heterogeneous_fits) {
     return absl::StrCat(Describe(kSlots, request.total.slot_millis),
@@ -236,11 +287,11 @@ std::optional<std::string> ExplainImpossible(State& state, const Request& reques
   }
   if (request.asks.front().apart)
     return absl::StrCat("it needs ", request.asks.front().count, " different agents; ",
-                        SummarizeNodes(idle, request.asks.front(), nullptr).second);
+                        SummarizeNodes(idle, request.asks.front(), nullptr, {}).second);
   return "the agents that suit it cannot hold all of its tasks at once";
 }
 
-Explanation ExplainWait(State& state, Job& job) {
+Explanation ExplainWait(State& state, Job& job, const NameJob& name) {
   if (job.lane == nullptr) return {"it is about to be scheduled"};
   const Request& request = job.lane->request;
   Claimant& claimant = *job.claimant;
@@ -254,8 +305,13 @@ Explanation ExplainWait(State& state, Job& job) {
                          ", and max_slots is ", claimant.settings.max_slot_millis / kWholeSlot)};
   }
 
-  auto [place, position] = QueuePosition(job);
-  Explanation explanation = {DescribeRoom(state, job), std::move(position)};
+  auto [place, position] = QueuePosition(state, job);
+  Explanation explanation = {DescribeRoom(state, job, name), std::move(position)};
+  if (job.patient) {
+    const absl::Duration left = PatienceEnd(state, job, job.lane->key->demand) - state.now;
+    absl::StrAppend(&explanation.cause, "; it holds out for its preferred topology for another ",
+                    absl::FormatDuration(absl::Ceil(left, absl::Seconds(1))));
+  }
   if (job.backoff_until > state.now) {
     absl::StrAppend(
         &explanation.cause, "; after several short runs it preempts nobody for another ",

@@ -8,7 +8,7 @@
 // Why a job waits, in words, from the same state and filters that place jobs.
 namespace drover::scheduler {
 
-Explanation ExplainWait(State& state, Job& job);
+Explanation ExplainWait(State& state, Job& job, const NameJob& name);
 
 // Returns why the request could not be met even in an idle pool, or nothing if it could.
 std::optional<std::string> ExplainImpossible(State& state, const Request& request, Branch& group,

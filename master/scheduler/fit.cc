@@ -7,6 +7,8 @@
 #include <optional>
 #include <utility>
 
+#include "master/scheduler/gang_search.h"
+
 namespace drover::scheduler {
 namespace {
 
@@ -19,29 +21,31 @@ class Fitter {
       : index_(index), fitting_(fitting), view_(view) {}
 
   std::vector<Grant> Place(const Layout& layout, int64_t slot_millis) {
-    if (layout.size() > 1 || layout.front().count > 1) {
-      std::vector<const NodeIndex::Rack*> racks;
-      for (const auto& [name, rack] : index_.racks()) {
-        if (rack.free_slot_millis >= slot_millis) racks.push_back(&rack);
+    const bool several = layout.size() > 1 || layout.front().count > 1;
+    for (auto level = index_.domains().rbegin(); several && level != index_.domains().rend();
+         ++level) {
+      std::vector<const NodeIndex::Domain*> domains;
+      for (const auto& [name, domain] : *level) {
+        if (domain.free_slot_millis >= slot_millis) domains.push_back(&domain);
       }
-      std::ranges::stable_sort(racks, {}, &NodeIndex::Rack::free_slot_millis);
-      for (const NodeIndex::Rack* rack : racks) {
-        if (std::vector<Grant> grants = PlaceIn(layout, rack); !grants.empty()) return grants;
+      std::ranges::stable_sort(domains, {}, &NodeIndex::Domain::free_slot_millis);
+      for (const NodeIndex::Domain* domain : domains) {
+        if (std::vector<Grant> grants = PlaceIn(layout, domain); !grants.empty()) return grants;
       }
     }
     return PlaceIn(layout, nullptr);
   }
 
  private:
-  std::vector<Grant> PlaceIn(const Layout& layout, const NodeIndex::Rack* rack) {
-    if (layout.front().divisible) return PlaceParts(layout.front(), rack);
+  std::vector<Grant> PlaceIn(const Layout& layout, const NodeIndex::Domain* domain) {
+    if (layout.front().divisible) return PlaceParts(layout.front(), domain);
     std::vector<Grant> grants;
     size_t taken = 0;
     bool complete = true;
     for (const Ask& ask : layout) {
       for (int task = 0; complete && task < ask.count; ++task) {
         if (taken < grants.size()) index_.Take(grants[taken++]);
-        std::optional<Grant> grant = PlaceTask(ask, rack);
+        std::optional<Grant> grant = PlaceTask(ask, domain);
         complete = grant.has_value();
         if (grant && ask.apart) occupied_.insert(grant->node);
         if (grant) grants.push_back(*std::move(grant));
@@ -54,10 +58,10 @@ class Fitter {
   }
 
   // Splits a divisible task over the emptiest nodes, which gives the fewest parts.
-  std::vector<Grant> PlaceParts(const Ask& ask, const NodeIndex::Rack* rack) {
+  std::vector<Grant> PlaceParts(const Ask& ask, const NodeIndex::Domain* domain) {
     std::vector<Grant> grants;
     int missing = ask.count;
-    index_.EmptiestFirst(ask.need, rack, [&](NodeId id) {
+    index_.EmptiestFirst(ask.need, domain, [&](NodeId id) {
       const Room* room = Usable(ask, id);
       if (room == nullptr) return false;
       const int part = std::min(missing, room->CountSlots(kWholeSlot, *ask.match));
@@ -78,7 +82,7 @@ class Fitter {
     return &room == &index_.at(id).room || room.Fits(ask.need, *ask.match) ? &room : nullptr;
   }
 
-  std::optional<Grant> PlaceTask(const Ask& ask, const NodeIndex::Rack* rack) {
+  std::optional<Grant> PlaceTask(const Ask& ask, const NodeIndex::Domain* domain) {
     for (const auto& [preference, nodes] : ask.match->preferences()) {
       std::optional<Grant> scattered;
       int scattered_nodes = 0;
@@ -100,11 +104,11 @@ class Fitter {
         return found || scattered_nodes >= kMaxScatteredNodes;
       };
       if (index_.packer() != nullptr) {
-        found = Pack(ask, rack, try_node);
+        found = Pack(ask, domain, try_node);
       } else if (fitting_ == Fitting::kWorst) {
-        index_.EmptiestFirst(ask.need, rack, visit);
+        index_.EmptiestFirst(ask.need, domain, visit);
       } else {
-        index_.FullestFirst(ask.need, rack, visit);
+        index_.FullestFirst(ask.need, domain, visit);
       }
       if (found || scattered) return found ? found : scattered;
     }
@@ -112,9 +116,10 @@ class Fitter {
   }
 
   template <typename TryNode>
-  std::optional<Grant> Pack(const Ask& ask, const NodeIndex::Rack* rack, const TryNode& try_node) {
+  std::optional<Grant> Pack(const Ask& ask, const NodeIndex::Domain* domain,
+                            const TryNode& try_node) {
     const std::optional<Packer::Choice> choice = index_.packer()->Find(ask.need, [&](NodeId id) {
-      return (rack == nullptr || index_.at(id).rack == rack) && try_node(id);
+      return (domain == nullptr || domain->nodes.contains(id)) && try_node(id);
     });
     if (!choice) return std::nullopt;
     std::optional<Grant> grant = try_node(choice->node);
@@ -133,23 +138,64 @@ class Fitter {
   absl::flat_hash_set<NodeId> occupied_;
 };
 
+// Returns the sets of constraints to try, the strictest first. At first every preference is
+// required. Then preferred topologies widen level by level, and at last nothing preferred is
+// required.
+std::vector<std::vector<Constraint>> Relaxations(const Request& request, const NodeIndex& index) {
+  std::vector<std::vector<Constraint>> steps;
+  const auto add = [&](std::vector<Constraint> step) {
+    if (step != request.constraints && (steps.empty() || step != steps.back()))
+      steps.push_back(std::move(step));
+  };
+  std::vector<Constraint> strictest = request.constraints;
+  for (Constraint& constraint : strictest) constraint.weight = 0;
+  add(std::move(strictest));
+  for (int widening = 0; widening <= std::ssize(index.topology()); ++widening) {
+    std::vector<Constraint> step = request.constraints;
+    for (Constraint& constraint : step) {
+      if (constraint.kind == Constraint::Kind::kTopology && constraint.weight > 0)
+        RequireWidened(constraint, index.topology(), widening);
+    }
+    add(std::move(step));
+  }
+  steps.push_back(request.constraints);
+  return steps;
+}
+
 }  // namespace
 
 std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options,
-                       RoomView view) {
+                       RoomView view, FindPeers find_peers) {
   const int64_t slot_millis = request.total.slot_millis;
   if (slot_millis > index.free_slot_millis()) return {};
+  const SearchOrder order =
+      options.fitting == Fitting::kWorst ? SearchOrder::kEmptiest : SearchOrder::kFullest;
   Fitter fitter(index, options.fitting, view);
-  if (!request.spans()) return fitter.Place(request.asks, slot_millis);
+  const auto place = [&](const Layout& layout) {
+    std::vector<Grant> grants = fitter.Place(layout, slot_millis);
+    if (grants.empty() && IsUnequal(layout))
+      grants = SearchGang(index, layout, ConstraintTracker(index, layout, {}, {}), view, order);
+    if (request.constraints.empty() || grants.empty() || layout.front().divisible) return grants;
+    const Peers peers = find_peers();
+    for (const std::vector<Constraint>& constraints : Relaxations(request, index)) {
+      std::vector<Grant> found = SearchGang(
+          index, layout, ConstraintTracker(index, layout, constraints, peers), view, order);
+      if (!found.empty()) return found;
+    }
+    if (request.HasRequiredConstraint()) grants.clear();
+    return grants;
+  };
+  if (!request.spans()) return place(request.asks);
   for (const Layout& layout : request.Layouts(options.heterogeneous_fits)) {
-    if (std::vector<Grant> grants = fitter.Place(layout, slot_millis); !grants.empty())
-      return grants;
+    if (std::vector<Grant> grants = place(layout); !grants.empty()) return grants;
   }
   return {};
 }
 
 std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options) {
-  return Fit(index, request, options, [&](NodeId id) -> const Room& { return index.at(id).room; });
+  return Fit(
+      index, request, options, [&](NodeId id) -> const Room& { return index.at(id).room; },
+      [] { return Peers(); });
 }
 
 Resources Sum(const std::vector<Grant>& grants) {

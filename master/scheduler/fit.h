@@ -4,19 +4,22 @@
 
 #include <vector>
 
-#include "master/scheduler/node_index.h"
+#include "master/scheduler/constraints.h"
 
 namespace drover::scheduler {
 
-// Returns the part of a node's room that a job may use. It is called only for nodes whose total
-// free room would be enough. The result need stay valid only until the next call.
+// Returns the part of a node's room that a job may use. The result need stay valid only until the
+// next call.
 using RoomView = absl::FunctionRef<const Room&(NodeId)>;
+// It may look at every running task, so it is called only if the tasks fit but for constraints.
+using FindPeers = absl::FunctionRef<Peers()>;
 
-// Finds room for every task of a request, in one rack if possible, or returns no grants. `index` is
-// modified during the search, and restored afterwards.
+// Finds room for every task of a request, or returns no grants. Tasks without constraints go to the
+// narrowest domain of the topology that has room. `index` is modified during the search, and
+// restored afterwards.
 std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options,
-                       RoomView view);
-// The same for a job that may use all the room.
+                       RoomView view, FindPeers find_peers);
+// The same for a job that may use all the room, and whose running peers are not known.
 std::vector<Grant> Fit(NodeIndex& index, const Request& request, const Options& options);
 
 Resources Sum(const std::vector<Grant>& grants);

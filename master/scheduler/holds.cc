@@ -46,6 +46,7 @@ void DropHold(State& state, Job& job) {
     state.ready_nominations.erase(hold.serial);
     state.clearing.insert(hold.nodes.begin(), hold.nodes.end());
     if (job.demand_kind != DemandKind::kStart) state.repairs.insert(job.id);
+    if (job.spare) state.waiting_spares.insert(job.id);
   } else {
     state.reservations.erase(hold.serial);
     for (Branch* scope : hold.capped_scopes) std::erase(scope->cap_holds, &hold);
@@ -70,6 +71,7 @@ void Nominate(State& state, Job& job, std::unique_ptr<Hold> hold) {
   state.nominations[job.lane->serial][job.hold->serial] = &job;
   state.ready_nominations[job.hold->serial] = &job;
   state.repairs.erase(job.id);
+  state.waiting_spares.erase(job.id);
   state.changed = true;
 }
 
@@ -92,12 +94,20 @@ bool TakeHeldRoom(State& state, const Hold& hold, NodeId node, Room& room,
   return true;
 }
 
+bool HasHeldRoom(State& state, Access& access, const Hold& hold, NodeId node) {
+  Room room = RoomSoon(state, node);
+  access.Restrict(node, room);
+  std::vector<Grant> grants;
+  return TakeHeldRoom(state, hold, node, room, grants);
+}
+
 Access::Restriction Access::RestrictionBy(Hold& hold) const {
   if (hold.job == &job_) return Restriction::kNone;
   // The older nomination goes first, so that two on one node do not wait for each other.
   if (hold.nominated)
-    return job_.nominated() && job_.hold->serial < hold.serial ? Restriction::kNone
-                                                               : Restriction::kStrict;
+    return !all_nominations_ && job_.nominated() && job_.hold->serial < hold.serial
+               ? Restriction::kNone
+               : Restriction::kStrict;
   if (job_.spare) return Restriction::kStrict;
   if (job_.demand_kind != DemandKind::kStart || hold.job->claimant == job_.claimant ||
       state_.entitlement.IsAhead(job_, *hold.job)) {
@@ -108,6 +118,9 @@ Access::Restriction Access::RestrictionBy(Hold& hold) const {
     if (start != absl::InfiniteFuture() && state_.now + job_.time_limit <= start)
       return Restriction::kEndsInTime;
   }
+  // A stream of borrowers would always include one that has not had its minimum running time.
+  if (state_.options.min_run_time > absl::ZeroDuration() && hold.job->senior_at <= state_.now)
+    return Restriction::kStrict;
   return job_.preemptible ? Restriction::kBorrowable : Restriction::kStrict;
 }
 
@@ -130,6 +143,11 @@ void Access::Restrict(NodeId node, Room& room, const Hold* own) {
            (job_.nominated() ||
             (job_.hold->serial < other.serial && !state_.entitlement.IsAhead(*other.job, job_)));
   };
+  bool arrives = false;
+  for (const NodeUse::Arrival& arrival : state_.use(node).arrivals) {
+    arrives = arrives || arrival.job == job_.id;
+    if (arrival.job != job_.id) room.SetAside(arrival.need, *arrival.match);
+  }
   std::optional<Room> soon;
   for (const NodeUse::HeldTask& held_task : held_tasks) {
     if (!held_task.hold->nominated || !Respects(*held_task.hold)) continue;
@@ -137,15 +155,15 @@ void Access::Restrict(NodeId node, Room& room, const Hold* own) {
     room.SetAside(held_task.need, *held_task.match, *soon);
   }
   for (const NodeUse::HeldTask& held_task : held_tasks) {
-    if (held_task.hold == own ||
-        (!held_task.hold->nominated && !is_ignored(*held_task.hold) && Respects(*held_task.hold)))
+    if (held_task.hold == own || (!held_task.hold->nominated && !arrives &&
+                                  !is_ignored(*held_task.hold) && Respects(*held_task.hold)))
       room.SetAside(held_task.need, *held_task.match);
   }
 }
 
 const Room& Access::operator()(NodeId node) {
   const Room& room = state_.nodes.at(node).room;
-  if (state_.use(node).held_tasks.empty()) return room;
+  if (!state_.use(node).has_holds()) return room;
   scratch_ = room;
   Restrict(node, scratch_);
   return scratch_;
@@ -155,7 +173,7 @@ std::optional<Shares::Excess> Access::Exceeds(const Resources& need, bool soon) 
   const Claimant& claimant = *job_.claimant;
   return state_.shares.Exceeds(*claimant.group, claimant.account, need, [&](const Branch& scope) {
     Resources used = scope.usage.staying.Plus(scope.usage.leaving, soon ? 0 : 1);
-    if (job_.nominated() && (&scope == claimant.account || IsWithin(claimant.group, scope))) {
+    if (job_.nominated() && IsUnder(job_, scope)) {
       used.Add(job_.hold->total, -1);
     }
     for (Hold* hold : scope.cap_holds) {

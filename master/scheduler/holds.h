@@ -33,6 +33,8 @@ class Access {
 
   // Lets the job use the reservations that it can borrow, from now on.
   void AllowBorrowing() { borrowing_ = true; }
+  // For a nominated job that looks for other room: later nominations restrict it too.
+  void RespectAllNominations() { all_nominations_ = true; }
   // The last hold that restricted the job, or null, and whether any such hold could be borrowed.
   const Hold* obstacle() const { return obstacle_; }
   bool could_borrow() const { return could_borrow_; }
@@ -55,9 +57,13 @@ class Access {
   State& state_;
   const Job& job_;
   bool borrowing_ = false;
+  bool all_nominations_ = false;
   bool could_borrow_ = false;
   const Hold* obstacle_ = nullptr;
   Room scratch_;
 };
+
+// Whether the hold's tasks on the node will fit once the jobs that are stopping have left.
+bool HasHeldRoom(State& state, Access& access, const Hold& hold, NodeId node);
 
 }  // namespace drover::scheduler

@@ -22,6 +22,10 @@ void Match::Count(const std::optional<SelectorResult>& result, int sign) {
   count(preferences_, result->preference);
 }
 
+bool Request::HasRequiredConstraint() const {
+  return std::ranges::find(constraints, 0, &Constraint::weight) != constraints.end();
+}
+
 std::vector<Layout> Request::Layouts(bool heterogeneous) const {
   if (!spans()) return {asks};
   std::vector<Layout> layouts;
@@ -35,7 +39,7 @@ std::vector<Layout> Request::Layouts(bool heterogeneous) const {
   for (const auto& [size, nodes] : asks.front().match->sizes()) {
     if (size > 0 && slots % size == 0 && slots / size <= nodes) add(size).node_slots = size;
   }
-  if (heterogeneous) add(1).divisible = true;
+  if (heterogeneous && !HasRequiredConstraint()) add(1).divisible = true;
   return layouts;
 }
 
@@ -45,8 +49,11 @@ void Matches::SetNode(NodeId id, const NodeSpec* spec) {
   for (const auto& [selector, match] : matches_) match->SetNode(id, spec);
 }
 
-Request Matches::Resolve(const Demand& demand) {
-  Request request = {.may_span = demand.may_span};
+Request Matches::Resolve(const Demand& demand, bool patient) {
+  Request request = {.may_span = demand.may_span, .constraints = demand.constraints};
+  for (Constraint& constraint : request.constraints) {
+    if (patient && constraint.kind == Constraint::Kind::kTopology) constraint.weight = 0;
+  }
   for (const TaskShape& shape : demand.shapes) {
     request.asks.push_back({.need = shape.need,
                             .count = shape.count,

@@ -67,7 +67,9 @@ struct Request {
   Layout asks;
   bool may_span = false;
   Resources total;
+  std::vector<Constraint> constraints;
 
+  bool HasRequiredConstraint() const;
   // Whether the request is too large for one node, and allowed to use several.
   bool spans() const {
     return may_span && total.slot_millis > asks.front().match->largest() * kWholeSlot;
@@ -82,11 +84,11 @@ class Matches {
  public:
   // `spec` must stay valid until the node is set again, and is null for a node that is gone.
   void SetNode(NodeId id, const NodeSpec* spec);
-  Request Resolve(const Demand& demand);
-
- private:
+  // With `patient`, preferred topologies become required.
+  Request Resolve(const Demand& demand, bool patient = false);
   std::shared_ptr<const Match> Find(const Selector& selector);
 
+ private:
   std::vector<const NodeSpec*> specs_;
   std::map<Selector, std::shared_ptr<Match>> matches_;
   size_t sweep_at_ = 0;

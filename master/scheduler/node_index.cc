@@ -8,7 +8,7 @@
 namespace drover::scheduler {
 
 NodeIndex::NodeIndex(const Options& options, bool ideal)
-    : ideal_(ideal), rack_label_(options.rack_label) {
+    : ideal_(ideal), topology_(options.topology), domains_(topology_.size()) {
   if (options.fitting == Fitting::kPacked && !ideal) packer_.emplace();
 }
 
@@ -27,10 +27,9 @@ void NodeIndex::Set(NodeId id, std::shared_ptr<const NodeSpec> spec) {
   ids_.insert(id);
   node.room = Room(id, *node.spec, ideal_);
   node.online = ideal_ || node.spec->status == NodeSpec::Status::kOnline;
-  const auto label = node.spec->labels.find(rack_label_);
-  if (node.online && !ideal_ && label != node.spec->labels.end()) {
-    node.rack = &racks_[label->second];
-    node.rack->nodes.insert(id);
+  for (size_t level = 0; node.online && !ideal_ && level < topology_.size(); ++level) {
+    if (const std::optional<std::string> name = DomainOf(id, topology_[level]))
+      node.domains.emplace_back(&domains_[level][*name])->nodes.insert(id);
   }
   List(id, true);
 }
@@ -39,10 +38,28 @@ void NodeIndex::SetOffline(NodeId id) {
   List(id, false);
   Node& node = nodes_[Raw(id)];
   node.online = false;
-  Rack* rack = std::exchange(node.rack, nullptr);
-  if (rack == nullptr) return;
-  rack->nodes.erase(id);
-  if (rack->nodes.empty()) racks_.erase(node.spec->labels.at(rack_label_));
+  if (node.domains.empty()) return;
+  node.domains.clear();
+  for (size_t level = 0; level < topology_.size(); ++level) {
+    const std::optional<std::string> name = DomainOf(id, topology_[level]);
+    if (!name) continue;
+    const auto domain = domains_[level].find(*name);
+    domain->second.nodes.erase(id);
+    if (domain->second.nodes.empty()) domains_[level].erase(domain);
+  }
+}
+
+std::optional<std::string> NodeIndex::DomainOf(NodeId id, const std::string& level) const {
+  const Labels& labels = at(id).spec->labels;
+  const auto own = labels.find(level);
+  if (own == labels.end()) return std::nullopt;
+  std::string name;
+  const auto position = std::ranges::find(topology_, level);
+  for (auto wider = topology_.begin(); position != topology_.end() && wider != position; ++wider) {
+    if (const auto label = labels.find(*wider); label != labels.end()) name += label->second;
+    name += '\n';
+  }
+  return name + own->second;
 }
 
 void NodeIndex::Take(const Grant& grant) {
@@ -57,8 +74,8 @@ void NodeIndex::Release(const Grant& grant) {
   List(grant.node, true);
 }
 
-void NodeIndex::FullestFirst(const Resources& min_free, const Rack* rack, Visit visit) const {
-  if (rack != nullptr) return VisitRack(min_free, *rack, true, visit);
+void NodeIndex::FullestFirst(const Resources& min_free, const Domain* domain, Visit visit) const {
+  if (domain != nullptr) return VisitDomain(min_free, *domain, true, visit);
   constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
   const int64_t cpu_millis = min_free.cpu_millis > 0 ? min_free.cpu_millis : kLowest;
   // Nodes with equally many free slots form a run of `by_free_` that is already sorted, so the runs
@@ -95,8 +112,8 @@ void NodeIndex::FullestFirst(const Resources& min_free, const Rack* rack, Visit 
   }
 }
 
-void NodeIndex::EmptiestFirst(const Resources& min_free, const Rack* rack, Visit visit) const {
-  if (rack != nullptr) return VisitRack(min_free, *rack, false, visit);
+void NodeIndex::EmptiestFirst(const Resources& min_free, const Domain* domain, Visit visit) const {
+  if (domain != nullptr) return VisitDomain(min_free, *domain, false, visit);
   for (auto key = by_free_.rbegin();
        key != by_free_.rend() && key->slot_millis >= min_free.slot_millis; ++key) {
     if ((min_free.cpu_millis == 0 || key->cpu_millis >= min_free.cpu_millis) && visit(key->id))
@@ -104,10 +121,10 @@ void NodeIndex::EmptiestFirst(const Resources& min_free, const Rack* rack, Visit
   }
 }
 
-void NodeIndex::VisitRack(const Resources& min_free, const Rack& rack, bool fullest_first,
-                          Visit visit) const {
+void NodeIndex::VisitDomain(const Resources& min_free, const Domain& domain, bool fullest_first,
+                            Visit visit) const {
   std::vector<Key> keys;
-  for (const NodeId id : rack.nodes) {
+  for (const NodeId id : domain.nodes) {
     if (at(id).room.free().Covers(min_free)) keys.push_back(KeyOf(id));
   }
   std::ranges::sort(keys, [&](const Key& a, const Key& b) {
@@ -139,7 +156,7 @@ void NodeIndex::List(NodeId id, bool listed) {
   }
   const int64_t change = (listed ? 1 : -1) * node.room.free().slot_millis;
   free_slot_millis_ += change;
-  if (node.rack != nullptr) node.rack->free_slot_millis += change;
+  for (Domain* domain : node.domains) domain->free_slot_millis += change;
 }
 
 }  // namespace drover::scheduler

@@ -8,7 +8,7 @@
 namespace drover::scheduler {
 
 // An index into kPolicies.
-enum class Policy { kFairShare, kPriority, kRoundRobin };
+enum class Policy { kFairShare, kPriority, kRoundRobin, kShortestFirst };
 
 enum class Preempts { kNever, kIfEnabled, kAlways };
 
@@ -21,6 +21,8 @@ struct PolicyRules {
   bool by_users_share = false;
   // The claimant that uses least for its weight goes first.
   bool by_share = false;
+  // The job that costs least GPU time goes first, among all users of a queue. See costs.h.
+  bool by_cost = false;
   // A claimant whose job has just started goes to the back.
   bool by_turns = false;
   Preempts preempts = Preempts::kNever;
@@ -37,6 +39,10 @@ inline constexpr std::array kPolicies = {
                 .by_users_share = true,
                 .preempts = Preempts::kIfEnabled},
     PolicyRules{.name = "round_robin", .by_turns = true},
+    PolicyRules{.name = "shortest_first",
+                .by_users_share = true,
+                .by_cost = true,
+                .preempts = Preempts::kAlways},
 };
 
 }  // namespace drover::scheduler

@@ -69,9 +69,10 @@ class Preemption {
     access_.AllowBorrowing();
   }
 
-  bool Try(const Layout& layout, Plan& plan) {
+  bool Try(const HoldAttempt& attempt, Plan& plan) {
+    const Layout& layout = attempt.layout;
     several_tasks_ = layout.size() > 1 || layout.front().count > 1;
-    if (!MeetLimits(job_.lane->request.total) || !PlaceHold(state_, *hold_, layout, *this) ||
+    if (!MeetLimits(job_.lane->request.total) || !PlaceHold(state_, *hold_, attempt, *this) ||
         !MeetLimits(hold_->total) ||
         !std::ranges::all_of(hold_->nodes, [&](NodeId node) { return HasRoom(node); })) {
       for (Job* victim : victims_) state_.SetLeaving(*victim, false);
@@ -136,6 +137,15 @@ class Preemption {
     return nodes;
   }
 
+  Room BestCase(NodeId node) {
+    Room room = RoomSoon(state_, node);
+    for (const NodeUse::Occupant& occupant : state_.use(node).occupants) {
+      if (state_.entitlement.MayEvict(job_, *occupant.job)) room.Release(occupant.grant);
+    }
+    access_.Restrict(node, room);
+    return room;
+  }
+
   bool HasVictim() {
     return ForEachVictim(state_.shares.root(), [](const Job& /*victim*/) { return true; });
   }
@@ -150,6 +160,7 @@ class Preemption {
     if (std::ranges::any_of(state_.running_spares,
                             [&](JobId id) { return eligible(state_.claimants.job(id)); }))
       return true;
+    if (job_.spare) return false;
     if (job_.hold) {
       absl::btree_set<JobId>& borrowers = job_.hold->borrowers;
       absl::erase_if(borrowers, [&](JobId id) {
@@ -220,10 +231,8 @@ class Preemption {
       std::vector<const Job*> candidates;
       int64_t found = 0;
       ForEachVictim(by_user ? *job_.claimant->group : *excess->scope, [&](const Job& victim) {
-        const Claimant& owner = *victim.claimant;
         const int64_t amount = victim.run->used.Of(excess->resource);
-        if (amount > 0 &&
-            (by_user ? owner.account == excess->scope : IsWithin(owner.group, *excess->scope)) &&
+        if (amount > 0 && IsUnder(victim, *excess->scope) &&
             std::ranges::find(candidates, &victim) == candidates.end()) {
           candidates.push_back(&victim);
           found += amount;
@@ -241,12 +250,7 @@ class Preemption {
     return true;
   }
 
-  bool HasRoom(NodeId node) {
-    Room room = RoomSoon(state_, node);
-    access_.Restrict(node, room);
-    std::vector<Grant> grants;
-    return TakeHeldRoom(state_, *hold_, node, room, grants);
-  }
+  bool HasRoom(NodeId node) { return HasHeldRoom(state_, access_, *hold_, node); }
 
   // Whether the jobs that are leaving the node free more than has been nominated there.
   bool HasSurplus(NodeId node) {
@@ -291,8 +295,8 @@ bool Preempt(State& state, Job& job, Plan& plan) {
     return false;
   }
   return std::ranges::any_of(
-      job.lane->request.Layouts(state.options.heterogeneous_fits),
-      [&](const Layout& layout) { return Preemption(state, job).Try(layout, plan); });
+      HoldAttempts(job.lane->request, state.options),
+      [&](const HoldAttempt& attempt) { return Preemption(state, job).Try(attempt, plan); });
 }
 
 }  // namespace drover::scheduler

@@ -37,9 +37,11 @@ struct Forecast {
   }
 };
 
-// How long until `enough` accepts a node's room, as its occupants end.
+// How long until `enough` accepts a node's room, as its occupants end. Those that must end are
+// added to `awaited`, if that is set.
 std::optional<Forecast> ForecastRoom(State& state, NodeId node, const Job& job,
-                                     absl::FunctionRef<bool(Room)> enough) {
+                                     absl::FunctionRef<bool(Room)> enough,
+                                     std::vector<const Job*>* awaited = nullptr) {
   const auto time_left = [&](const NodeUse::Occupant* occupant) -> std::pair<bool, absl::Duration> {
     const Job& other = *occupant->job;
     const auto& lenders = other.run->lenders;
@@ -61,6 +63,7 @@ std::optional<Forecast> ForecastRoom(State& state, NodeId node, const Job& job,
   for (auto occupant = occupants.begin(); !enough(room); ++occupant) {
     if (occupant == occupants.end()) return std::nullopt;
     room.Release((*occupant)->grant);
+    if (awaited != nullptr) awaited->push_back((*occupant)->job);
     const auto [guessed, wait] = time_left(*occupant);
     // The more jobs of unknown length there are, the longer the last of them takes.
     forecast.wait = guessed ? forecast.wait + wait : wait;
@@ -68,6 +71,24 @@ std::optional<Forecast> ForecastRoom(State& state, NodeId node, const Job& job,
     forecast.slot_millis_missing += (*occupant)->grant.used.slot_millis;
   }
   return forecast;
+}
+
+std::optional<Forecast> ForecastHeldRoom(State& state, const Hold& hold, NodeId node,
+                                         std::vector<const Job*>* awaited = nullptr) {
+  const auto enough = [&](Room room) {
+    for (const NodeUse::HeldTask& held_task : state.use(node).held_tasks) {
+      if (held_task.hold->job != hold.job) room.SetAside(held_task.need, *held_task.match);
+    }
+    std::vector<Grant> grants;
+    return TakeHeldRoom(state, hold, node, room, grants);
+  };
+  return ForecastRoom(state, node, *hold.job, enough, awaited);
+}
+
+// IsAhead can form a cycle, since it compares by different rules at different depths of the tree.
+// So a job that has lost its reservation takes no other's in the same plan.
+bool MayDisplace(const State& state, const Job& job, const Job& other) {
+  return !state.displaced.contains(job.id) && state.entitlement.IsAhead(job, other);
 }
 
 class ReservationPlanner {
@@ -83,29 +104,42 @@ class ReservationPlanner {
   std::optional<Cost> Evaluate(NodeId node, const Resources& need, const Match& match) const {
     if (!state_.idle.at(node).room.Fits(need, match)) return std::nullopt;
     return ForecastRoom(state_, node, *hold_.job, [&](Room room) {
-      for (const NodeUse::HeldTask& held_task : state_.use(node).held_tasks) {
-        if (!Displaces(*held_task.hold)) room.SetAside(held_task.need, *held_task.match);
-      }
+      SetAsideHolds(node, room);
       return room.Fits(need, match);
     });
   }
 
   static std::vector<NodeId> Accept() { return {}; }
 
+  Room BestCase(NodeId node) const {
+    Room room = state_.nodes.at(node).room;
+    for (const NodeUse::Occupant& occupant : state_.use(node).occupants) {
+      if (occupant.job != hold_.job) room.Release(occupant.grant);
+    }
+    SetAsideHolds(node, room);
+    return room;
+  }
+
   bool Displaces(const Hold& other) const {
     return !other.nominated && other.job != hold_.job &&
-           state_.entitlement.IsAhead(*hold_.job, *other.job);
+           MayDisplace(state_, *hold_.job, *other.job);
   }
 
  private:
+  void SetAsideHolds(NodeId node, Room& room) const {
+    for (const NodeUse::HeldTask& held_task : state_.use(node).held_tasks) {
+      if (!Displaces(*held_task.hold)) room.SetAside(held_task.need, *held_task.match);
+    }
+  }
+
   State& state_;
   Hold& hold_;
 };
 
 bool ChooseNodes(State& state, Hold& hold) {
   ReservationPlanner planner(state, hold);
-  for (const Layout& layout : hold.job->lane->request.Layouts(state.options.heterogeneous_fits)) {
-    if (PlaceHold(state, hold, layout, planner)) return true;
+  for (const HoldAttempt& attempt : HoldAttempts(hold.job->lane->request, state.options)) {
+    if (PlaceHold(state, hold, attempt, planner)) return true;
     ClearHeldTasks(state, hold);
   }
   return false;
@@ -124,6 +158,7 @@ void DisplaceOthers(State& state, Hold& hold) {
   for (const auto& [serial, other] : state.reservations) {
     if (planner.Displaces(*other) &&
         std::ranges::any_of(other->nodes, [&](NodeId node) { return hold.nodes.contains(node); })) {
+      state.displaced.insert(other->job->id);
       GiveUpNodes(state, *other);
     }
   }
@@ -138,7 +173,7 @@ std::optional<Hold*> FindReservationToReplace(State& state, const Job& job) {
   for (const auto& [serial, hold] : state.reservations) {
     if (hold->nodes.empty()) continue;
     ++with_nodes;
-    if (state.entitlement.IsAhead(job, *hold->job)) less_entitled = hold;
+    if (MayDisplace(state, job, *hold->job)) less_entitled = hold;
   }
   if (with_nodes < state.options.reservations) return nullptr;
   return less_entitled != nullptr ? std::optional(less_entitled) : std::nullopt;
@@ -153,7 +188,10 @@ bool ReserveNodes(State& state, Hold& hold) {
     lane.unreservable_at = state.release_count;
     return false;
   }
-  if (*replaced != nullptr) GiveUpNodes(state, **replaced);
+  if (*replaced != nullptr) {
+    state.displaced.insert((*replaced)->job->id);
+    GiveUpNodes(state, **replaced);
+  }
   DisplaceOthers(state, hold);
   hold.review_interval = kFirstReviewInterval;
   hold.review_time = state.now + hold.review_interval;
@@ -172,12 +210,14 @@ bool Reserve(State& state, Job& job) {
   // Only one job at a time has a reservation while a cap blocks it. A more entitled job takes over.
   if (excess) {
     const std::vector<Hold*> rivals = excess->scope->cap_holds;
-    if (!std::ranges::all_of(rivals, [&](const Hold* rival) {
-          return state.entitlement.IsAhead(job, *rival->job);
-        })) {
+    if (!std::ranges::all_of(
+            rivals, [&](const Hold* rival) { return MayDisplace(state, job, *rival->job); })) {
       return false;
     }
-    for (const Hold* rival : rivals) DropHold(state, *rival->job);
+    for (const Hold* rival : rivals) {
+      state.displaced.insert(rival->job->id);
+      DropHold(state, *rival->job);
+    }
   }
 
   auto hold = std::make_unique<Hold>(Hold{.job = &job, .serial = ++state.last_hold_serial});
@@ -216,13 +256,7 @@ absl::Time ExpectedStart(State& state, Hold& hold) {
   if (hold.start) return *hold.start;
   absl::Time start = hold.nodes.empty() ? absl::InfiniteFuture() : state.now;
   for (const NodeId node : hold.nodes) {
-    const std::optional<Forecast> forecast = ForecastRoom(state, node, *hold.job, [&](Room room) {
-      for (const NodeUse::HeldTask& held_task : state.use(node).held_tasks) {
-        if (held_task.hold->job != hold.job) room.SetAside(held_task.need, *held_task.match);
-      }
-      std::vector<Grant> grants;
-      return TakeHeldRoom(state, hold, node, room, grants);
-    });
+    const std::optional<Forecast> forecast = ForecastHeldRoom(state, hold, node);
     start = std::max(start, forecast && !forecast->guessed ? state.now + forecast->wait
                                                            : absl::InfiniteFuture());
     if (start == absl::InfiniteFuture()) break;
@@ -236,6 +270,16 @@ absl::Time ExpectedStart(State& state, Job& job) {
       ChooseNodes(state, tentative) ? ExpectedStart(state, tentative) : absl::InfiniteFuture();
   ClearHeldTasks(state, tentative);
   return start;
+}
+
+std::vector<const Job*> AwaitedJobs(State& state, Job& job) {
+  Hold tentative = {.job = &job};
+  const Hold& hold = job.hold && !job.hold->nodes.empty() ? *job.hold : tentative;
+  if (&hold == &tentative) ChooseNodes(state, tentative);
+  std::vector<const Job*> awaited;
+  for (const NodeId node : hold.nodes) ForecastHeldRoom(state, hold, node, &awaited);
+  ClearHeldTasks(state, tentative);
+  return awaited;
 }
 
 }  // namespace drover::scheduler

@@ -2,6 +2,8 @@
 
 #include <absl/time/time.h>
 
+#include <vector>
+
 #include "master/scheduler/state.h"
 
 // Keeps a large job from waiting for ever behind small ones.
@@ -20,5 +22,8 @@ void ReviewReservations(State& state);
 absl::Time ExpectedStart(State& state, Hold& hold);
 // The same for a job without a hold, if it were given a reservation now.
 absl::Time ExpectedStart(State& state, Job& job);
+// Returns the jobs that must end on the nodes of the job's hold, or of the reservation that it
+// would be given now. A job is listed once for each such task.
+std::vector<const Job*> AwaitedJobs(State& state, Job& job);
 
 }  // namespace drover::scheduler

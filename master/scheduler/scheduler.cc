@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "master/scheduler/advice.h"
 #include "master/scheduler/explain.h"
+#include "master/scheduler/forecast.h"
 #include "master/scheduler/growth.h"
 #include "master/scheduler/holds.h"
+#include "master/scheduler/moves.h"
 #include "master/scheduler/pass.h"
 #include "master/scheduler/queue_order.h"
 
@@ -23,6 +26,7 @@ void ReplaceNode(State& state, NodeId id, const std::shared_ptr<const NodeSpec>&
   if (Raw(id) >= std::ssize(state.uses)) state.uses.resize(Raw(id) + 1);
   NodeUse& use = state.use(id);
   while (!use.held_tasks.empty()) DropHold(state, *use.held_tasks.back().hold->job);
+  while (!use.arrivals.empty()) EndMove(state, use.arrivals.back().job);
 
   const Resources before = state.shares.total();
   if (state.nodes.ids().contains(id))
@@ -88,7 +92,24 @@ void Scheduler::AddJob(JobId id, const JobProperties& properties,
 
 void Scheduler::RemoveJob(JobId id) {
   SetDemand(id, std::nullopt);
+  EndMove(*state_, id);
+  state_->labels.erase(id);
   state_->claimants.Remove(state_->claimants.job(id));
+}
+
+void Scheduler::SetLabels(JobId id, std::shared_ptr<const std::vector<Labels>> labels) {
+  state_->labels[id] = std::move(labels);
+}
+
+void Scheduler::NoteFinished(JobId id) {
+  const Job& job = state_->claimants.job(id);
+  if (job.time_run == absl::ZeroDuration()) return;
+  state_->run_times.Observe(*job.claimant->history, job.slot_millis, job.time_run);
+  if (state_->options.rules().by_cost) state_->claimants.RerankLanes(*job.claimant->account);
+}
+
+void Scheduler::SetQueueTime(JobId id, absl::Time time) {
+  state_->claimants.job(id).queue_time = time;
 }
 
 void Scheduler::SetClaimantSettings(ClaimantId id, const ClaimantSettings& settings) {
@@ -123,8 +144,11 @@ void Scheduler::SetDemand(JobId id, const std::optional<Demand>& demand, DemandK
     return;
   }
   DropHold(state, job);
+  const bool starts = demand && demand_kind == DemandKind::kStart && !job.spare;
+  const absl::Time patience_end = starts ? PatienceEnd(state, job, *demand) : absl::InfinitePast();
   state.Update(
-      job, [] {}, demand ? &*demand : nullptr);
+      job, [&] { job.patient = patience_end > state.now; }, demand ? &*demand : nullptr);
+  if (job.patient) state.timers.emplace(patience_end, id);
   state.repairs.erase(id);
   state.waiting_spares.erase(id);
   if (!demand) return;
@@ -135,11 +159,12 @@ void Scheduler::SetDemand(JobId id, const std::optional<Demand>& demand, DemandK
   }
 }
 
-void Scheduler::Restore(JobId id, const Grant& grant, absl::Time start) {
+void Scheduler::Restore(JobId id, const Grant& grant, absl::Time start,
+                        const std::optional<Selector>& selector) {
   Job& job = state_->claimants.job(id);
   state_->Update(job, [&] {
-    state_->Occupy(job, grant);
-    job.run->start = job.run->saved = start;
+    if (!job.run) job.run = std::make_unique<Job::Run>(Job::Run{.start = start, .saved = start});
+    state_->Occupy(job, grant, selector ? state_->matches.Find(*selector) : nullptr);
   });
 }
 
@@ -162,16 +187,26 @@ void Scheduler::NoteCheckpoint(JobId id) {
 
 Plan Scheduler::Schedule() {
   Plan plan;
+  if (std::exchange(state_->growing, false)) state_->changed = true;
   while (state_->changed) RunPass(*state_, plan);
+  state_->displaced.clear();
   return plan;
 }
 
 std::vector<JobId> Scheduler::QueueOrder(size_t limit,
                                          absl::FunctionRef<bool(JobId)> wanted) const {
-  return QueueOrderOf(state_->shares.root(), limit, wanted);
+  return QueueOrderOf(*state_, limit, wanted);
 }
 
-Explanation Scheduler::Explain(JobId id) { return ExplainWait(*state_, state_->claimants.job(id)); }
+Explanation Scheduler::Explain(JobId id, const NameJob& name) {
+  return ExplainWait(*state_, state_->claimants.job(id), name);
+}
+
+Advice Scheduler::Advise(JobId id) { return AdviseOn(*state_, state_->claimants.job(id)); }
+
+std::optional<absl::Time> Scheduler::GuessStart(JobId id) {
+  return ForecastStart(*state_, state_->claimants.job(id));
+}
 
 std::optional<std::string> Scheduler::NeverFits(const Demand& demand, const std::string& queue,
                                                 const std::string& user) {
@@ -195,12 +230,22 @@ std::optional<double> Scheduler::PositionOf(ClaimantId id) const {
 }
 
 std::optional<PastUsage> Scheduler::PastUsageOf(const std::string& user) const {
-  if (state_->options.usage_half_life == absl::ZeroDuration()) return std::nullopt;
+  if (!state_->options.share_by_user || state_->options.usage_half_life == absl::ZeroDuration())
+    return std::nullopt;
   return state_->shares.AccountOf(user)->past;
 }
 
 void Scheduler::SetPastUsage(const std::string& user, const PastUsage& past) {
   if (PastUsageOf(user)) state_->shares.AccountOf(user)->past = past;
+}
+
+const RunTimes& Scheduler::RunTimesOf(const std::string& user) const {
+  return state_->run_times.HistoryOf(user);
+}
+
+void Scheduler::SetRunTimes(const std::string& user, const RunTimes& run_times) {
+  state_->run_times.SetHistory(user, run_times);
+  state_->resized = true;
 }
 
 QueueLoad Scheduler::LoadOf(const std::string& queue) const {

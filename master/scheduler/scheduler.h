@@ -40,6 +40,12 @@ class Scheduler {
   // A job is known from AddJob until RemoveJob, by when all its grants must have been released.
   void AddJob(JobId id, const JobProperties& properties, const ClaimantSettings& settings);
   void RemoveJob(JobId id);
+  // Gives the labels of each role, which constraints' selectors test.
+  void SetLabels(JobId id, std::shared_ptr<const std::vector<Labels>> labels);
+  // Learns from the job's running time, however it ended. It must have no grants.
+  void NoteFinished(JobId id);
+  // Changes JobProperties::queue_time, for a job that has no demand.
+  void SetQueueTime(JobId id, absl::Time time);
   // Does nothing for a claimant without jobs.
   void SetClaimantSettings(ClaimantId id, const ClaimantSettings& settings);
 
@@ -51,8 +57,10 @@ class Scheduler {
   // Sets or clears the job's demand. A placement meets the demand and clears it.
   void SetDemand(JobId id, const std::optional<Demand>& demand,
                  DemandKind demand_kind = DemandKind::kStart);
-  // Records a grant from before a restart, of a job that has run since `start`.
-  void Restore(JobId id, const Grant& grant, absl::Time start);
+  // Records a grant from before a restart, of a job that has run since `start`. The job can be
+  // moved only if `selector` says where else the task may go.
+  void Restore(JobId id, const Grant& grant, absl::Time start,
+               const std::optional<Selector>& selector = std::nullopt);
   void Release(JobId id, const Grant& grant);
   // Notes that all of the job's grants will soon be released. A plan implies this for its victims.
   void MarkLeaving(JobId id);
@@ -60,14 +68,19 @@ class Scheduler {
   void NoteCheckpoint(JobId id);
 
   // Returns what to start and evict. The plan's grants count as in use from now on. Costs nothing
-  // if nothing changed.
+  // if nothing changed. A plan gives free room to one spare job at most, so ask again after that.
   Plan Schedule();
 
   // Returns up to `limit` waiting jobs that `wanted` accepts, in queue order: the next job of each
   // claimant, with sibling queues and users taking turns.
   std::vector<JobId> QueueOrder(size_t limit, absl::FunctionRef<bool(JobId)> wanted) const;
   // Why a job that has a demand is still waiting.
-  Explanation Explain(JobId id);
+  Explanation Explain(
+      JobId id, const NameJob& name = [](JobId /*id*/) { return "another job"; });
+  // These two are for a waiting job too, and may look at every running task.
+  Advice Advise(JobId id);
+  // When it may start, going by how long earlier jobs ran.
+  std::optional<absl::Time> GuessStart(JobId id);
   // Why the demand could not be met even if the pool were idle, or nothing if it could.
   std::optional<std::string> NeverFits(const Demand& demand,
                                        const std::string& queue = kDefaultQueue,
@@ -90,6 +103,8 @@ class Scheduler {
   // are restored.
   std::optional<PastUsage> PastUsageOf(const std::string& user) const;
   void SetPastUsage(const std::string& user, const PastUsage& past);
+  const RunTimes& RunTimesOf(const std::string& user) const;
+  void SetRunTimes(const std::string& user, const RunTimes& run_times);
 
   // Returns the usage and job counts of a queue, or of the whole pool if `queue` is empty.
   QueueLoad LoadOf(const std::string& queue = "") const;

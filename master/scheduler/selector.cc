@@ -18,11 +18,10 @@ std::string Words(const std::string& text) {
   return words;
 }
 
-bool Meets(const NodeSpec& node, const Requirement& requirement) {
+bool Meets(const Labels& labels, const Requirement& requirement) {
   using enum Requirement::Operator;
-  const auto label = node.labels.find(requirement.key);
-  if (label == node.labels.end())
-    return requirement.op == kNotIn || requirement.op == kDoesNotExist;
+  const auto label = labels.find(requirement.key);
+  if (label == labels.end()) return requirement.op == kNotIn || requirement.op == kDoesNotExist;
   const std::vector<std::string>& values = requirement.values;
   if (requirement.op == kIn || requirement.op == kNotIn) {
     return (std::ranges::find(values, label->second) != values.end()) == (requirement.op == kIn);
@@ -44,6 +43,11 @@ bool Tolerates(const Selector& selector, const Taint& taint) {
 
 }  // namespace
 
+bool Holds(const Term& term, const Labels& labels) {
+  return std::ranges::all_of(
+      term, [&](const Requirement& requirement) { return Meets(labels, requirement); });
+}
+
 bool Selector::Accepts(const Slot& slot) const {
   if (models.empty()) return true;
   const std::string words = Words(slot.model);
@@ -56,10 +60,7 @@ bool Selector::Accepts(const Slot& slot) const {
 }
 
 SelectorResult ApplySelector(const Selector& selector, const NodeSpec& node) {
-  const auto holds = [&](const Term& term) {
-    return std::ranges::all_of(
-        term, [&](const Requirement& requirement) { return Meets(node, requirement); });
-  };
+  const auto holds = [&](const Term& term) { return Holds(term, node.labels); };
   if ((node.traits & selector.accepts) == 0) return {Mismatch::kRuntime};
   SelectorResult result;
   result.slots = static_cast<int16_t>(

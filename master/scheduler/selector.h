@@ -38,6 +38,8 @@ struct Taint {
   bool operator==(const Taint&) const = default;
 };
 
+using Labels = std::map<std::string, std::string>;
+
 struct NodeSpec {
   enum class Status { kOnline, kDisconnected, kOutOfDisk, kUnhealthy, kClosed };
 
@@ -45,7 +47,7 @@ struct NodeSpec {
   Resources capacity;
   std::vector<Slot> slots;
   Traits traits = kAnyTrait;
-  std::map<std::string, std::string> labels;
+  Labels labels;
   std::vector<Taint> taints;
   Status status = Status::kOnline;
   // Why all of its slots are closed, if the node itself has closed them.
@@ -70,6 +72,7 @@ struct Requirement {
 };
 // All of these must hold.
 using Term = std::vector<Requirement>;
+bool Holds(const Term& term, const Labels& labels);
 
 struct Preference {
   int weight = 1;

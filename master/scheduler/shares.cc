@@ -6,6 +6,12 @@
 namespace drover::scheduler {
 namespace {
 
+// After this much waiting in all, a job is overdue. See LevelFor.
+constexpr absl::Duration kOverdueWait = absl::Hours(5 * 24);
+// How much a user's average share in the past counts, beside the present one. It is what lets a
+// user who seldom needs much have a burst of jobs served quickly.
+constexpr double kPastWeight = 3;
+
 void SetDepth(Branch& branch) {
   branch.depth = branch.parent->depth + 1;
   if (branch.own) SetDepth(*branch.own);
@@ -76,6 +82,10 @@ bool IsWithin(const Branch* branch, const Branch& ancestor) {
   return branch != nullptr;
 }
 
+bool IsUnder(const Job& job, const Branch& scope) {
+  return job.claimant->account == &scope || IsWithin(job.claimant->group, scope);
+}
+
 Shares::Shares(const Options& options) : options_(options) { SetQueue(kDefaultQueue, "", {}); }
 
 std::unique_ptr<Branch> Shares::NewBranch(Branch::Kind kind, const std::string& name) {
@@ -100,7 +110,12 @@ void Shares::SetQueue(const std::string& name, const std::string& parent, const 
   CountUpwards(*queue, 1);
 }
 
-void Shares::RemoveQueue(const std::string& name) { Detach(*queues_.extract(name).mapped()); }
+void Shares::RemoveQueue(const std::string& name) {
+  const std::unique_ptr<Branch> queue = std::move(queues_.extract(name).mapped());
+  for (const auto& [user, group] : queue->own->users)
+    std::erase(group->account->groups, group.get());
+  Detach(*queue);
+}
 
 Branch& Shares::GroupOf(const std::string& queue, const std::string& user) {
   Branch& own = *queues_.at(queue)->own;
@@ -110,6 +125,7 @@ Branch& Shares::GroupOf(const std::string& queue, const std::string& user) {
     group = NewBranch(Branch::Kind::kUser, user);
     group->parent = &own;
     group->account = AccountOf(user);
+    group->account->groups.push_back(group.get());
     SetDepth(*group);
   }
   return *group;
@@ -139,13 +155,33 @@ void Shares::Age(Branch& account, absl::Time now) const {
 
 void Shares::AgeAll(absl::Time now) {
   for (const auto& [name, account] : accounts_) Age(*account, now);
+  aged_at_ = now;
+  for (const auto& [name, queue] : queues_) {
+    double weights = 0;
+    double sum = 0;
+    for (const auto& [user_name, user] : queue->own->users) {
+      if (user->jobs == 0) continue;
+      weights += user->account->quota.weight;
+      sum += user->account->quota.weight * Level(*user, user->usage.staying);
+    }
+    queue->own->mean_level = weights > 0 ? sum / weights : 0;
+  }
 }
 
 double Shares::Level(const Branch& branch, const Resources& used) const {
-  if (branch.kind == Branch::Kind::kUser) {
-    if (!options_.rules().by_users_share) return 0;
-    return (used.DominantShare(total_) + branch.account->past.share) / branch.account->quota.weight;
-  }
+  if (branch.kind != Branch::Kind::kUser) return ShareLevel(branch, used);
+  if (options_.rules().by_cost) return branch.account->past.share / branch.account->quota.weight;
+  return options_.rules().by_users_share ? ShareLevel(branch, used) : 0;
+}
+
+double Shares::LevelFor(const Job& job, double level) const {
+  const absl::Duration waited = (job.run ? job.run->start : aged_at_) - job.waiting_since();
+  return waited < kOverdueWait ? level : std::min(level, job.claimant->group->parent->mean_level);
+}
+
+double Shares::ShareLevel(const Branch& branch, const Resources& used) const {
+  if (const Branch* account = branch.account)
+    return (used.DominantShare(total_) + kPastWeight * account->past.share) / account->quota.weight;
   if (branch.deserved.empty()) return used.DominantShare(total_) / branch.quota.weight;
   double within = 0;
   double beyond = 0;

@@ -58,10 +58,17 @@ class Shares {
   // Brings past usage up to `now`. It must be called before an account's usage changes.
   void Age(Branch& account, absl::Time now) const;
   void AgeAll(absl::Time now);
+  absl::Time aged_at() const { return aged_at_; }
 
   // Return the level that the branch or claimant would have if its usage were `used`.
   double Level(const Branch& branch, const Resources& used) const;
   double Level(const Claimant& claimant, const Resources& used) const;
+  // Returns the level at which a user's `job` competes, if `level` is the user's. A job that has
+  // waited for days counts as if its user had no more than an equal share. So it overtakes those
+  // who have more, and nobody who has less.
+  double LevelFor(const Job& job, double level) const;
+  // The same as under fair share, whatever the policy.
+  double ShareLevel(const Branch& branch, const Resources& used) const;
 
   // The scopes that limit a group's jobs, the narrowest first.
   absl::InlinedVector<Branch*, 4> LimitsOn(Branch& group, Branch* account) const;
@@ -77,10 +84,13 @@ class Shares {
   std::map<std::string, std::unique_ptr<Branch>> queues_;
   std::map<std::string, std::unique_ptr<Branch>> accounts_;
   Resources total_;
+  absl::Time aged_at_;
   int64_t last_serial_ = 0;
 };
 
 // Whether `branch` is `ancestor` or below it.
 bool IsWithin(const Branch* branch, const Branch& ancestor);
+// Whether the job counts against the limits of a queue or an account.
+bool IsUnder(const Job& job, const Branch& scope);
 
 }  // namespace drover::scheduler

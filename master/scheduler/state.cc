@@ -5,13 +5,25 @@
 #include "master/scheduler/fit.h"
 
 namespace drover::scheduler {
+namespace {
 
-void State::Occupy(Job& job, const Grant& grant) {
+// How long room is kept for a moved job once it has stopped. It may be saving its files, or paused.
+constexpr absl::Duration kTimeToReturn = absl::Minutes(2);
+
+}  // namespace
+
+void State::Occupy(Job& job, const Grant& grant, std::shared_ptr<const Match> match) {
   if (!job.run) job.run = std::make_unique<Job::Run>(Job::Run{.start = now, .saved = now});
   if (job.spare) running_spares.insert(job.id);
+  if (job.preemptible || job.spare) {
+    if (const absl::Time end = entitlement.ProtectedUntil(job); end > now)
+      timers.emplace(end, job.id);
+  }
   job.run->used.Add(grant.used);
   job.run->nodes.push_back(grant.node);
-  use(grant.node).occupants.push_back({&job, grant});
+  use(grant.node).occupants.push_back({&job, grant, std::move(match)});
+  // An affinity may have waited for this task.
+  if (labels.contains(job.id)) NoteRoom(grant.node);
   nodes.Take(grant);
 }
 
@@ -22,6 +34,8 @@ void State::Vacate(Job& job, const Grant& grant) {
            occupant.grant.used == grant.used;
   }));
   nodes.Release(grant);
+  if (const auto move = moves.find(job.id); move != moves.end())
+    move->second.second = now + kTimeToReturn;
   NoteRoom(grant.node);
   Update(job, [&] {
     Job::Run& run = *job.run;
@@ -30,6 +44,7 @@ void State::Vacate(Job& job, const Grant& grant) {
     run.nodes.pop_back();
     if (!run.nodes.empty()) return;
     running_spares.erase(job.id);
+    job.time_run += std::max(now - run.start, absl::ZeroDuration());
     job.run.reset();
     job.leaving = false;
   });
@@ -49,6 +64,29 @@ void State::NoteRoom(NodeId id) {
     if (held_task.hold->nominated) ready_nominations[held_task.hold->serial] = held_task.hold->job;
   }
   changed = true;
+}
+
+std::vector<const NodeUse::Occupant*> State::TasksSelectedBy(const Constraint& constraint) const {
+  std::vector<const NodeUse::Occupant*> tasks;
+  if (!constraint.selector) return tasks;
+  for (const NodeUse& node : uses) {
+    for (const NodeUse::Occupant& task : node.occupants) {
+      const auto known = labels.find(task.job->id);
+      if (known != labels.end() && Holds(*constraint.selector, known->second->at(task.grant.role)))
+        tasks.push_back(&task);
+    }
+  }
+  return tasks;
+}
+
+Peers State::PeersOf(const Request& request) const {
+  Peers peers;
+  for (const Constraint& constraint : request.constraints) {
+    std::vector<NodeId>& found = peers.emplace_back(constraint.placed);
+    for (const NodeUse::Occupant* task : TasksSelectedBy(constraint))
+      found.push_back(task->grant.node);
+  }
+  return peers;
 }
 
 bool State::IsPossible(Lane& lane, Branch* account) {

@@ -2,6 +2,7 @@
 
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
 #include <absl/time/time.h>
 
@@ -12,8 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "master/scheduler/constraints.h"
 #include "master/scheduler/entitlement.h"
-#include "master/scheduler/node_index.h"
 
 // The state of one pool's scheduler. It is private to the files of this folder.
 namespace drover::scheduler {
@@ -23,6 +24,14 @@ struct NodeUse {
   struct Occupant {
     Job* job;
     Grant grant;
+    // Where else the task could run. Null unless it is its job's only one, and has no constraint.
+    std::shared_ptr<const Match> match;
+  };
+  // Room for a job that is being moved here.
+  struct Arrival {
+    JobId job;
+    Resources need;
+    std::shared_ptr<const Match> match;
   };
   // One task's part of a hold.
   struct HeldTask {
@@ -32,8 +41,11 @@ struct NodeUse {
     int shape;
   };
 
+  bool has_holds() const { return !held_tasks.empty() || !arrivals.empty(); }
+
   std::vector<Occupant> occupants;
   std::vector<HeldTask> held_tasks;
+  std::vector<Arrival> arrivals;
 };
 
 struct State {
@@ -42,15 +54,18 @@ struct State {
   NodeUse& use(NodeId id) { return uses[Raw(id)]; }
   void Update(Job& job, absl::FunctionRef<void()> change,
               std::optional<const Demand*> demand = std::nullopt) {
-    claimants.Update(job, now, change, demand);
+    claimants.Update(job, change, demand);
   }
 
   // Gives a grant to a job. It must be called within Update.
-  void Occupy(Job& job, const Grant& grant);
+  void Occupy(Job& job, const Grant& grant, std::shared_ptr<const Match> match);
   void Vacate(Job& job, const Grant& grant);
   void SetLeaving(Job& job, bool leaving);
   // Notes that a node may have more room than it had.
   void NoteRoom(NodeId id);
+
+  std::vector<const NodeUse::Occupant*> TasksSelectedBy(const Constraint& constraint) const;
+  Peers PeersOf(const Request& request) const;
 
   // Whether the lane's jobs could run if the pool were idle.
   bool IsPossible(Lane& lane, Branch* account);
@@ -62,15 +77,21 @@ struct State {
   absl::Time now;
   Matches matches;
   Shares shares{options};
-  ClaimantTree claimants{options, shares, matches};
-  Entitlement entitlement{options, shares, now};
+  RunTimeEstimator run_times;
+  Costs costs{options, shares, run_times, now};
+  ClaimantTree claimants{options, shares, matches, run_times, costs, now};
+  Entitlement entitlement{options, shares, costs, now};
   NodeIndex nodes{options, /*ideal=*/false};
   // The same nodes, all online and empty, to tell whether a job could ever run.
   NodeIndex idle{options, /*ideal=*/true};
   std::vector<NodeUse> uses;
+  // By role, for the jobs that have labels.
+  absl::flat_hash_map<JobId, std::shared_ptr<const std::vector<Labels>>> labels;
 
   // By their serial numbers.
   absl::btree_map<int64_t, Hold*> reservations;
+  // The jobs that have lost a reservation to another in the current plan.
+  absl::btree_set<JobId> displaced;
   // Jobs with a nomination, by the serial numbers of their lane and their hold.
   absl::btree_map<int64_t, absl::btree_map<int64_t, Job*>> nominations;
   // The nominated jobs that may be able to start now, by the serial number of their hold.
@@ -81,6 +102,10 @@ struct State {
   absl::btree_set<JobId> waiting_spares;
   absl::btree_set<JobId> running_spares;
   int64_t last_hold_serial = 0;
+  // Where each job that is being moved has room kept, and until when.
+  absl::btree_map<JobId, std::pair<NodeId, absl::Time>> moves;
+  // When a job's patience or its minimum running time ends. Entries may be out of date.
+  absl::btree_set<std::pair<absl::Time, JobId>> timers;
   // Nodes where stopping jobs may free more than jobs are nominated for.
   absl::btree_set<NodeId> clearing;
 
@@ -96,7 +121,8 @@ struct State {
   bool changed = false;
   // The pool's size or a quota has changed since the last pass.
   bool resized = false;
-  absl::Time aged_at;
+  // A spare job has started, and others wait until its job has asked for the next.
+  bool growing = false;
   // When time alone calls for another pass.
   absl::Time wake_time = absl::InfiniteFuture();
 };

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <map>
 #include <optional>
@@ -44,15 +45,22 @@ struct Options {
   // Turns preemption on for a policy with Preempts::kIfEnabled.
   bool priority_preemption = false;
   bool heterogeneous_fits = false;
-  bool share_by_user = false;
+  // It must be set for a policy with `by_cost`.
+  bool share_by_user = true;
   // Zero if past usage does not count.
-  absl::Duration usage_half_life;
+  absl::Duration usage_half_life = absl::Hours(24);
+  // A job is neither preempted nor moved until it has run this long.
+  absl::Duration min_run_time;
+  // Whether preemptible jobs are moved to join scattered room. See moves.h.
+  bool defragment = true;
   // The default quota of a user, and the exceptions by name. Only the weight and the cap are used.
   Quota any_user;
   std::map<std::string, Quota> users;
   // How many jobs may have nodes reserved at a time.
   int reservations = 8;
-  std::string rack_label = "rack";
+  // The labels of the network's levels, the widest first.
+  std::vector<std::string> topology = {"block", "rack"};
+  absl::Duration topology_wait = absl::Minutes(5);
 
   const PolicyRules& rules() const { return kPolicies[static_cast<size_t>(policy)]; }
   bool preempts() const {
@@ -66,8 +74,47 @@ struct TaskShape {
   Resources need;
   int count = 1;
   Selector selector;
+  // The caller's number for these tasks, which their grants repeat.
+  int role = 0;
 
   auto operator<=>(const TaskShape&) const = default;
+};
+
+// The level at which each node is a domain.
+inline constexpr char kHostLevel[] = "host";
+
+// Where some tasks of a demand, its subjects, go relative to other tasks, their peers. A domain is
+// the nodes that have one value of a label. A task is not its own peer.
+struct Constraint {
+  enum class Kind {
+    // A subject's domain has a peer that is no subject. If there is no such peer at all, subjects
+    // that are each other's peers share a domain.
+    kAffinity,
+    // A subject's domain has no peer.
+    kAntiAffinity,
+    // A subject's domain has at most `max_skew` more peers than the domain with the fewest.
+    kSpread,
+    // The subjects share a domain, which has one of `placed` if there are any.
+    kTopology
+  };
+
+  Kind kind = Kind::kAffinity;
+  // The label or, if that is empty, an index into Options::topology, from 1 for the last.
+  std::string level;
+  int tier = 0;
+  // Indexes into the demand's shapes, in order.
+  std::vector<int> subjects;
+  std::vector<int> peers;
+  // The peers that run already: one on each of these nodes, and the tasks whose labels match.
+  std::vector<NodeId> placed;
+  std::optional<Term> selector;
+  // Zero if it is required.
+  int weight = 0;
+  int max_skew = 1;
+  // For how long a preferred topology counts as required. The default is Options::topology_wait.
+  std::optional<double> wait_seconds;
+
+  auto operator<=>(const Constraint&) const = default;
 };
 
 // Tasks that start together or not at all.
@@ -77,6 +124,7 @@ struct Demand {
   bool may_span = false;
   // No two of the tasks share a node.
   bool apart = false;
+  std::vector<Constraint> constraints;
 
   auto operator<=>(const Demand&) const = default;
 };
@@ -110,8 +158,13 @@ struct JobProperties {
   // The longest time from the job's start until its room is free again.
   absl::Duration time_limit = absl::InfiniteDuration();
   // A spare job takes only room that no other job wants. Any other job may evict it, before all
-  // other victims and under every policy. It has a claimant of its own.
+  // other victims and under every policy, and so may a more entitled spare job.
   bool spare = false;
+  // How long its earlier runs took together.
+  absl::Duration time_run;
+  // When it began to wait for the first time, moved on by any time in which it neither waited nor
+  // ran. The default is now.
+  std::optional<absl::Time> queue_time;
 };
 
 // Nodes that a pool could have, all alike and empty.
@@ -134,6 +187,8 @@ struct Grant {
   // The index of the task's shape in its demand.
   int shape = 0;
   SlotList slots;
+  // As in TaskShape.
+  int role = 0;
 };
 
 struct Placement {
@@ -144,6 +199,8 @@ struct Placement {
 struct Eviction {
   JobId victim;
   JobId beneficiary;
+  // Room is kept for the victim on another node.
+  bool moved = false;
 };
 
 // To be carried out in this order.
@@ -154,6 +211,9 @@ struct Plan {
   std::vector<JobId> stranded;
 };
 
+// Returns what an explanation calls another job.
+using NameJob = std::function<std::string(JobId)>;
+
 struct Explanation {
   std::string cause;
   // Such as "position 2 of 9 in queue default". Empty if the job is not waiting for its turn.
@@ -161,6 +221,19 @@ struct Explanation {
   // The latest time that room is expected, if that is known.
   std::optional<absl::Time> start;
 };
+
+// What is in a waiting job's way.
+struct Advice {
+  // Those that hold most of the room that it needs come first.
+  std::vector<JobId> blockers;
+  // Changes to the job that would start it sooner, such as "a priority below 42".
+  std::vector<std::string> remedies;
+};
+
+// How many jobs ran for 1 to 2 seconds, for 2 to 4, and so on. Older jobs count for less.
+using Histogram = std::array<float, 24>;
+// By the size class of the jobs.
+using RunTimes = std::map<int, Histogram>;
 
 // A user's decayed average of their dominant share, as it was at one time.
 struct PastUsage {

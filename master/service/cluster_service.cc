@@ -12,12 +12,6 @@
 namespace drover::service {
 namespace {
 
-core::KeyFilter VisibleWorkspaces(const auth::Caller& caller) {
-  return [rights = caller.rights](const std::string& name) {
-    return rights->May(config::kView, name);
-  };
-}
-
 template <typename Request>
 Request WithDefaultPool(Request request, const config::MasterConfig& config) {
   if (request.pool().empty()) request.set_pool(config.compute_pool);
@@ -87,12 +81,12 @@ absl::StatusOr<v1::ListAgentsResponse> ClusterService::ListAgents(
   ASSIGN_OR_RETURN(const int size, PageSize(request.page()));
   ASSIGN_OR_RETURN(
       std::vector<v1::Agent> agents,
-      engine_.Call<std::vector<v1::Agent>>([request, size,
-                                            visible_workspaces = request.details()
-                                                                     ? VisibleWorkspaces(caller)
-                                                                     : nullptr](core::Core& core) {
-        return core.Agents(request.pool(), request.page().token(), size, visible_workspaces);
-      }));
+      engine_.Call<std::vector<v1::Agent>>(
+          [request, size,
+           visible_workspaces =
+               request.details() ? authz::VisibleWorkspaces(caller) : nullptr](core::Core& core) {
+            return core.Agents(request.pool(), request.page().token(), size, visible_workspaces);
+          }));
   v1::ListAgentsResponse response;
   if (std::ssize(agents) == size) response.set_next_page_token(agents.back().info().name());
   const core::KeyFilter is_visible = authorizer_.VisiblePools(caller);
@@ -132,7 +126,7 @@ absl::StatusOr<v1::ListWaitingResponse> ClusterService::ListWaiting(
   queued.reserve(jobs.size());
   for (const v1::Job& job : jobs) queued.push_back(JobId{job.id()});
   return engine_.Call<v1::ListWaitingResponse>(
-      [request, queued, visible_workspaces = VisibleWorkspaces(caller)](core::Core& core) {
+      [request, queued, visible_workspaces = authz::VisibleWorkspaces(caller)](core::Core& core) {
         return core.Waiting(request, queued, visible_workspaces);
       });
 }

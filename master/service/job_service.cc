@@ -150,11 +150,13 @@ absl::StatusOr<v1::UpdateResponse> JobService::ChangeLive(
   return IsFinished(stored.phase) ? AlreadyFinishedError(target, stored.phase) : response;
 }
 
-absl::StatusOr<v1::ExplainResponse> JobService::Explain(const Caller& /*caller*/,
+absl::StatusOr<v1::ExplainResponse> JobService::Explain(const Caller& caller,
                                                         const v1::ExplainRequest& request) {
   ASSIGN_OR_RETURN(const Reference target, Reference::Parse(request.reference()));
-  absl::StatusOr<v1::ExplainResponse> response =
-      engine_.Call<v1::ExplainResponse>([=](core::Core& core) { return core.Explain(target); });
+  absl::StatusOr<v1::ExplainResponse> response = engine_.Call<v1::ExplainResponse>(
+      [target, can_see = authz::VisibleWorkspaces(caller)](core::Core& core) {
+        return core.Explain(target, can_see);
+      });
   if (absl::IsNotFound(response.status())) {
     ASSIGN_OR_RETURN(const store::PhaseAndReason stored, store::ReadPhase(database_, target));
     response.emplace().set_explanation(

@@ -103,3 +103,31 @@ def test_an_agent_is_drained_disabled_and_enabled(new_cluster, tmp_path):
     assert (
         "has no slot 7" in cluster.cli("agent", "drain", "agent-1", "--slot", 7, check=False).stderr
     )
+
+
+def test_flags_keep_tasks_together_apart_or_spread(new_cluster):
+    cluster = new_cluster(agents=0)
+    for name in ("a1", "a2", "b1", "b2"):
+        cluster.add_agent(name, labels={"rack": name[0]}, cpu_slots=3)
+
+    def agents_for(replicas, *flags):
+        ref = cluster.submit("true", "--replicas", replicas, *flags)
+        cluster.complete(ref)
+        return sorted(attempt["agent"] for attempt in cluster.show(ref)["attempts"])
+
+    assert agents_for(4, "--anti-affinity", "host") == ["a1", "a2", "b1", "b2"]
+    assert len(set(agents_for(3, "--affinity", "host"))) == 1
+    assert [name[0] for name in agents_for(4, "--spread", "rack")] == list("aabb")
+    in_one_rack = agents_for(2, "--topology", "rack", "--prefer-anti-affinity", "host")
+    assert in_one_rack in (["a1", "a2"], ["b1", "b2"])
+    too_many = cluster.run("true", "--replicas", 7, "--topology", "rack", check=False)
+    assert "all in one rack" in too_many.stderr
+    assert "skew" in cluster.run("true", "--spread", "rack:x", check=False).stderr
+
+    servers = ["--label", "app=db", "--anti-affinity", "rack:app=db", "--array", 3]
+    first, second, third = cluster.submit("sleep 999", *servers).split()
+    why = cluster.json("why", third)
+    assert why["blockers"] == [first, second] and "dropping its topology" in why["explanation"]
+    patient = cluster.submit("true", "--replicas", 6, "--prefer-topology", "rack:2s")
+    cluster.complete(patient)
+    assert len({attempt["agent"][0] for attempt in cluster.show(patient)["attempts"]}) == 2

@@ -72,3 +72,13 @@ def test_container_defaults_reach_tasks(new_cluster):
     cluster = new_cluster(config={"task_container_defaults": defaults})
     assert cluster.run("echo $A $B $C", "-e", "B=own").stdout == "default own hook\n"
     assert "priority has no effect" in cluster.run("true", "--priority", 1).stderr
+
+
+def test_one_users_many_jobs_do_not_hold_up_another_user(new_cluster, tmp_path):
+    cluster = new_cluster(slots=1)
+    first = cluster.submit(until_exists(tmp_path / "go"))
+    cluster.submit("sleep 999", "--array", 50)
+    other = cluster.add_user("bob").submit("true")
+    assert f"in its way: {first}" in cluster.cli("why", other).stdout
+    (tmp_path / "go").touch()
+    cluster.complete(other)

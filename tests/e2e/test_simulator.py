@@ -107,3 +107,34 @@ def test_placements_on_a_public_trace_overdraw_nothing(tmp_path, fit):
             used[node["sn"], key] += int(task.get(key, task["gpu_milli"]))
             assert used[node["sn"], key] <= int(node.get(key, 1000))
     assert len(used) > 6000
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        str.upper,
+        lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", "\t"),
+        lambda text: "Jobs of March, by user,,\n,,,\n" + text.replace("_", " "),
+        lambda text: "sep=;\n" + text.replace(",", ";").replace("\n", ";\r\n"),
+    ],
+)
+def test_a_trace_as_people_save_it_needs_only_the_columns_in_use(simulate, saved):
+    tasks = "num_gpu,creation_time,deletion_time\n2,0,100\n1,10,20\n"
+    summary = simulate(saved(tasks), nodes=saved("gpu\n2\n"))
+    assert (summary["jobs_run"], summary["mean_delay_seconds"]) == (2, 45)
+    assert [(size["name"], size["mean_delay_seconds"]) for size in summary["sizes"]] == [
+        ("1 GPU", 90),
+        ("2 GPUs", 0),
+    ]
+
+
+def test_compare_gives_a_row_for_each_setting_and_delay_includes_preemption(simulate, tmp_path):
+    tasks = "num_gpu,creation_time,deletion_time,stop_time\n2,0,9000,30\n2,3000,3100,30\n"
+    (tmp_path / "m.yaml").write_text("resource_manager: {scheduler: {type: round_robin}}")
+    settings = ["m.yaml", "shortest_first", "shortest_first,min_run_time=1h"]
+    rows = simulate(tasks, "--preemptible", "--compare", *settings)
+    assert [(row["name"], row["mean_delay_seconds"]) for row in rows] == list(
+        zip(settings, [3000, (30 + 130) / 2, (630 + 130) / 2], strict=True)
+    )
+    assert "fair_share" in simulate(tasks, "--compare", "fairshare", check=False)

@@ -103,6 +103,8 @@ void FuzzQuantity(absl::string_view bytes) {
     Require(ObjectKey::Parse(key->ToString()).ok(), "a key reads back");
   ParseRequirement(text).IgnoreError();
   ParseTaint(text).IgnoreError();
+  for (int kind = 0; v1::ConstraintKind_IsValid(kind); ++kind)
+    ParseConstraint(static_cast<v1::ConstraintKind>(kind), /*preferred=*/true, text).IgnoreError();
   SplitAddresses(text, 1);
   Require(Expand(Verbatim(text), {{"A", "b"}}, SIZE_MAX / 2) == text, "verbatim text stays");
   Require(IsText(ToText(text)) && IsText(Quote(text)), "what is shown is text");

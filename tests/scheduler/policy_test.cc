@@ -88,7 +88,7 @@ TEST_CASE("a job can be moved past its equals, and is told its position") {
   Pool pool(GENERATE(Options{}, kPriority, kRoundRobin), {1});
   pool.SubmitMany(4, {});
   pool.Settle();
-  CHECK(pool.scheduler.Explain(JobId{4}).position == "position 3 of 3 in queue default");
+  CHECK(pool.Explain(JobId{4}).position == "position 3 of 3 in queue default");
   pool.scheduler.SetClaimantSettings(ClaimantId{4}, {.position = 1.5});
   pool.Finish(JobId{1});
   pool.Settle();

@@ -1,6 +1,7 @@
 #include "tests/scheduler/pool.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <optional>
 #include <stdexcept>
@@ -46,10 +47,11 @@ void Pool::SetQueue(const std::string& name, const Quota& quota, const std::stri
 JobId Pool::Submit(const Work& work) {
   const JobId id{++last_job_};
   jobs[id] = work;
+  times[id].submitted = now;
   scheduler.AddJob(
       id,
       {ClaimantId{work.experiment != 0 ? -work.experiment : Raw(id)}, work.queue, work.user,
-       work.preemptible, false, work.time_limit},
+       work.preemptible, false, work.time_limit, work.spare},
       {work.priority, work.weight, work.max_slots * kWholeSlot, static_cast<double>(Raw(id))});
   scheduler.SetDemand(id, work.demand);
   return id;
@@ -69,8 +71,16 @@ Plan Pool::Pass() {
   Plan plan = scheduler.Schedule();
   for (const Placement& placement : plan.placements) Record(placement);
   for (const Eviction& eviction : plan.evictions) {
-    Require(Runs(eviction.victim) && jobs.at(eviction.victim).preemptible && options.preempts(),
+    const Work& victim = jobs.at(eviction.victim);
+    const Work& evictor = jobs.at(eviction.beneficiary);
+    Require(Runs(eviction.victim) &&
+                (victim.spare || (victim.preemptible && options.preempts() && !evictor.spare)),
             "only preemptible jobs are evicted");
+    Require((victim.spare && !evictor.spare) ||
+                now - times.at(eviction.victim).started >= options.min_run_time,
+            "a job has its minimum running time");
+    Require(!eviction.moved || options.defragment, "jobs move only if they may");
+    moves += eviction.moved ? 1 : 0;
     Require(stopping.insert(eviction.victim).second, "a job is evicted once");
     scheduler.SetDemand(eviction.victim, std::nullopt);
     ++evictions;
@@ -92,7 +102,75 @@ void Pool::Record(const Placement& placement) {
   Require(work.experiment == 0 ||
               SlotsOfExperiment(work.experiment) <= static_cast<double>(work.max_slots),
           "max_slots holds");
+  Require(MeetsConstraints(work.demand, placement.grants), "constraints hold");
   started.push_back(placement.job);
+  times.at(placement.job).started = now;
+}
+
+bool Pool::MeetsConstraints(const Demand& demand, const std::vector<Grant>& grants) const {
+  return std::ranges::all_of(demand.constraints, [&](const Constraint& rule) {
+    return rule.weight > 0 || Meets(demand, rule, grants);
+  });
+}
+
+bool Pool::Meets(const Demand& demand, const Constraint& rule,
+                 const std::vector<Grant>& grants) const {
+  using enum Constraint::Kind;
+  // It is empty for a node without the label.
+  const auto domain_of = [&](NodeId id) -> std::string {
+    Labels labels = nodes.at(id).labels;
+    if (rule.level == kHostLevel) return std::to_string(Raw(id));
+    if (!labels.contains(rule.level)) return "";
+    return labels["block"] + "/" + (rule.level == "rack" ? labels["rack"] : "");
+  };
+  const auto has = [](const std::vector<int>& shapes, int shape) {
+    return std::ranges::count(shapes, shape) > 0;
+  };
+  std::map<std::string, int> peers;
+  std::set<std::string> anchors;
+  std::set<std::string> subjects;
+  bool own_peers = false;
+  for (const NodeId node : rule.placed) ++peers[*anchors.insert(domain_of(node)).first];
+  for (const Grant& task : grants) {
+    const bool subject = has(rule.subjects, task.shape);
+    if (subject) subjects.insert(domain_of(task.node));
+    if (!has(rule.peers, task.shape)) continue;
+    ++peers[domain_of(task.node)];
+    own_peers = own_peers || subject;
+    if (!subject && rule.kind == kAffinity) anchors.insert(domain_of(task.node));
+  }
+  if (rule.kind == kAntiAffinity) {
+    return std::ranges::all_of(grants, [&](const Grant& task) {
+      return !has(rule.subjects, task.shape) || domain_of(task.node).empty() ||
+             peers[domain_of(task.node)] == (has(rule.peers, task.shape) ? 1 : 0);
+    });
+  }
+  if (subjects.contains("")) return false;
+  if (rule.kind == kAffinity && !anchors.empty()) return std::ranges::includes(anchors, subjects);
+  if (rule.kind == kAffinity) return own_peers && subjects.size() == 1;
+  if (rule.kind == kTopology) {
+    anchors.erase("");
+    return subjects.size() == 1 && (anchors.empty() || std::ranges::includes(anchors, subjects));
+  }
+  int fewest = INT_MAX;
+  for (const auto& [id, node] : nodes) {
+    for (const int index : rule.subjects) {
+      const TaskShape& shape = demand.shapes[index];
+      const int64_t slots = std::ranges::count_if(node.slots, [&](const Slot& slot) {
+        return !slot.closed && shape.selector.Accepts(slot);
+      });
+      if (!domain_of(id).empty() && node.status == NodeSpec::Status::kOnline &&
+          ApplySelector(shape.selector, node).mismatch == Mismatch::kNone &&
+          node.capacity.Plus({slots * kWholeSlot}).Covers(shape.need))
+        fewest = std::min(fewest, peers[domain_of(id)]);
+    }
+  }
+  return std::ranges::all_of(
+      subjects, [&](const std::string& domain) { return peers[domain] - fewest <= rule.max_skew; });
+}
+
+Explanation Pool::Explain(JobId id) {
+  return scheduler.Explain(id, [](JobId other) { return "job/" + std::to_string(Raw(other)); });
 }
 
 void Pool::CheckGrant(const Work& work, const Grant& grant) const {
@@ -126,6 +204,7 @@ void Pool::Settle() {
 
 void Pool::Stop(JobId id) {
   for (const Grant& grant : running.at(id)) scheduler.Release(id, grant);
+  times.at(id).run += now - times.at(id).started;
   running.erase(id);
   stopping.erase(id);
   scheduler.SetDemand(id, jobs.at(id).demand);
@@ -133,6 +212,7 @@ void Pool::Stop(JobId id) {
 
 void Pool::Finish(JobId id) {
   for (const Grant& grant : running[id]) scheduler.Release(id, grant);
+  scheduler.NoteFinished(id);
   scheduler.RemoveJob(id);
   running.erase(id);
   stopping.erase(id);

@@ -31,11 +31,13 @@ struct Work {
   std::string queue = kDefaultQueue;
   std::string user;
   absl::Duration time_limit = absl::InfiniteDuration();
+  bool spare = false;
 };
 
 // A scheduler together with a stand-in for its caller. The pool keeps its own record of what runs,
-// and checks every plan against that: nothing is oversubscribed, gangs are whole, and filters and
-// caps hold. An evicted job keeps running until Stop, and then queues again.
+// and checks every plan against that: nothing is oversubscribed, gangs are whole, and filters,
+// constraints, caps and the minimum running time hold. An evicted job keeps running until Stop, and
+// then queues again.
 class Pool {
  public:
   explicit Pool(const Options& pool_options, const std::vector<int>& sizes = {});
@@ -60,7 +62,8 @@ class Pool {
   void Finish(JobId id);
 
   bool Runs(JobId id) const { return running.contains(id); }
-  std::string Why(JobId id) { return scheduler.Explain(id).cause; }
+  std::string Why(JobId id) { return Explain(id).cause; }
+  Explanation Explain(JobId id);
   // The number of slots in use by an experiment, a queue's subtree or a user.
   double SlotsOfExperiment(int experiment) const;
   double SlotsOfQueue(const std::string& queue) const;
@@ -77,6 +80,9 @@ class Pool {
   // What is free on each slot of the node, and on the node as a whole.
   std::pair<std::vector<int64_t>, Resources> FreeOn(NodeId node) const;
 
+  // Whether tasks, each a shape and a node, meet all of the demand's required constraints.
+  bool MeetsConstraints(const Demand& demand, const std::vector<Grant>& grants) const;
+
   Options options;
   Scheduler scheduler;
   absl::Time now = absl::FromUnixSeconds(1'800'000'000);
@@ -91,9 +97,18 @@ class Pool {
   std::set<JobId> stopping;
   std::vector<JobId> started;
   int64_t evictions = 0;
+  int64_t moves = 0;
+  struct Times {
+    absl::Time submitted;
+    absl::Time started;
+    // Of the runs that have ended.
+    absl::Duration run;
+  };
+  std::map<JobId, Times> times;
 
  private:
   void Record(const Placement& placement);
+  bool Meets(const Demand& demand, const Constraint& rule, const std::vector<Grant>& grants) const;
   void CheckGrant(const Work& work, const Grant& grant) const;
 
   int64_t last_job_ = 0;
@@ -101,6 +116,7 @@ class Pool {
 
 inline const Options kPriority = {.policy = Policy::kPriority};
 inline const Options kPreempting = {.policy = Policy::kPriority, .priority_preemption = true};
+inline const Options kShortestFirst = {.policy = Policy::kShortestFirst};
 inline const Options kRoundRobin = {.policy = Policy::kRoundRobin};
 
 }  // namespace drover::scheduler

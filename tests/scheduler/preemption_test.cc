@@ -80,8 +80,11 @@ TEST_CASE("a job that is evicted again and again rests before it evicts anyone")
   pool.Settle();
   CHECK(pool.Runs(low));
   CHECK_THAT(pool.Why(middle), ContainsSubstring("preempts nobody for another 10m"));
-  pool.Wait(pool.scheduler.wake_time() - pool.now);
-  pool.Settle();
+  const absl::Time end = pool.now + absl::Minutes(10);
+  while (pool.scheduler.wake_time() <= end) {
+    pool.Wait(pool.scheduler.wake_time() - pool.now);
+    pool.Settle();
+  }
   CHECK(pool.Runs(middle));
 }
 

@@ -3,6 +3,7 @@
 #include <absl/time/time.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <set>
@@ -37,7 +38,7 @@ int64_t RoomFor(const Pool& pool, const TaskShape& shape) {
 }
 
 // Waiting jobs that are within their limits and have free room. Fitting is exact only for tasks of
-// one shape, so the others are left out.
+// one shape and without constraints, so the others are left out.
 std::vector<JobId> JobsWithRoom(const Pool& pool) {
   std::vector<JobId> found;
   std::set<int> experiments;
@@ -46,7 +47,8 @@ std::vector<JobId> JobsWithRoom(const Pool& pool) {
       continue;
     const Resources total = TotalOf(work.demand);
     const double slots = static_cast<double>(total.slot_millis) / kWholeSlot;
-    if (work.demand.shapes.size() == 1 && pool.WithinCaps(work, total) &&
+    if (work.demand.shapes.size() == 1 && work.demand.constraints.empty() &&
+        pool.WithinCaps(work, total) &&
         (work.experiment == 0 || pool.SlotsOfExperiment(work.experiment) + slots <
                                      static_cast<double>(work.max_slots) + 1e-6) &&
         RoomFor(pool, work.demand.shapes[0]) >= work.demand.shapes[0].count) {
@@ -100,12 +102,15 @@ TEST_CASE(
   CHECK(evictions > 300);
 }
 
-TEST_CASE("whoever evicts, starts, and no room is idle that a job may use") {
+TEST_CASE("whoever evicts or is moved starts, and no room is idle that a job may use") {
   int64_t kept_out = 0;
+  int64_t moves = 0;
   for (int seed = 1; seed <= Seeds(300); ++seed) {
     test::Dice dice(seed);
     Options options = RandomOptions(dice);
     if (seed % 3 == 0) options.reservations = 0;
+    const bool may_always_borrow =
+        options.preempts() && options.min_run_time == absl::ZeroDuration();
     const auto pool = RandomPool(dice, options, /*guarantees=*/false);
     for (int step = 0; step < 100; ++step) {
       CAPTURE(seed, step);
@@ -114,20 +119,26 @@ TEST_CASE("whoever evicts, starts, and no room is idle that a job may use") {
       const Plan plan = pool->Pass();
       pool->Settle();
       for (const Eviction& eviction : plan.evictions) {
-        CAPTURE(eviction.beneficiary);
+        CAPTURE(eviction.beneficiary, eviction.moved, pool->Why(eviction.beneficiary));
         REQUIRE(std::count(pool->started.begin() + before, pool->started.end(),
                            eviction.beneficiary) > 0);
+        if (!eviction.moved) continue;
+        CAPTURE(pool->Why(eviction.victim));
+        REQUIRE(std::count(pool->started.begin() + before, pool->started.end(), eviction.victim) >
+                0);
+        ++moves;
       }
       for (const JobId id : JobsWithRoom(*pool)) {
         CAPTURE(id, pool->Why(id));
         REQUIRE(
-            (options.reservations > 0 && !(options.preempts() && pool->jobs.at(id).preemptible)));
+            (options.reservations > 0 && !(may_always_borrow && pool->jobs.at(id).preemptible)));
         REQUIRE_THAT(pool->Why(id), ContainsSubstring("reserved for job/"));
         ++kept_out;
       }
     }
   }
   CHECK(kept_out > 0);
+  CHECK(moves > 10);
 }
 
 TEST_CASE("no job starves behind an endless stream of equals") {
@@ -146,11 +157,12 @@ TEST_CASE("no job starves behind an endless stream of equals") {
     if (pool->scheduler.NeverFits(wanted.demand, wanted.queue, wanted.user) ||
         TotalOf(wanted.demand).slot_millis > wanted.max_slots * kWholeSlot)
       continue;
-    std::map<JobId, int> minutes_left;
+    std::map<JobId, int> steps_left;
     const auto tick = [&] {
-      pool->Wait(absl::Minutes(1));
+      // Among users, seniority takes days.
+      pool->Wait(absl::Minutes(pool->options.share_by_user ? 15 : 1));
       for (const auto& [id, grants] : std::map(pool->running)) {
-        if (--minutes_left[id] == 0) pool->Finish(id);
+        if (--steps_left[id] == 0) pool->Finish(id);
       }
       // Competing jobs come from every queue and user, and some always wait.
       while (pool->jobs.size() < pool->running.size() + 8) {
@@ -160,21 +172,48 @@ TEST_CASE("no job starves behind an endless stream of equals") {
                                        .preemptible = dice.OneIn(2),
                                        .queue = dice.Pick(pool->queues).first,
                                        .user = dice.OneIn(2) ? "ann" : "bob"});
-        minutes_left[id] = 1 + dice.Below(kLongestRun);
+        steps_left[id] = 1 + dice.Below(kLongestRun);
         if (pool->scheduler.NeverFits(Slots(1))) break;
       }
       pool->Settle();
     };
-    for (int minute = 0; minute < kLongestRun; ++minute) tick();
+    for (int step = 0; step < kLongestRun; ++step) tick();
     const JobId id = pool->Submit(wanted);
-    for (int64_t minute = 1; std::ranges::count(pool->started, id) == 0; ++minute) {
+    for (int64_t step = 1; std::ranges::count(pool->started, id) == 0; ++step) {
       CAPTURE(pool->Why(id));
-      REQUIRE(minute < 40 * kLongestRun);
-      longest_wait = std::max(longest_wait, minute);
+      REQUIRE(step < 40 * kLongestRun);
+      longest_wait = std::max(longest_wait, step);
       tick();
     }
   }
   CHECK(longest_wait > kLongestRun);
+}
+
+TEST_CASE("spare tasks end up shared by their queues' weights, whoever came first") {
+  for (int seed = 1; seed <= Seeds(100); ++seed) {
+    CAPTURE(seed);
+    test::Dice dice(seed);
+    Pool pool({.policy = Policy(dice.Below(4))}, {8, 8, 1 + dice.Below(8)});
+    const int slots = static_cast<int>(pool.scheduler.capacity().slot_millis / kWholeSlot);
+    std::map<std::string, double> weights;
+    double total_weight = 0;
+    for (int job = 1 + dice.Below(4); job > 0; --job) {
+      const std::string queue = "queue-" + std::to_string(job);
+      total_weight += weights[queue] = 1 + dice.Below(3);
+      pool.SetQueue(queue, {.weight = weights[queue]});
+      pool.Run({.preemptible = false, .experiment = job, .queue = queue});
+      pool.SubmitMany(slots,
+                      {.preemptible = false, .experiment = job, .queue = queue, .spare = true});
+      for (int task = 0; task < slots; ++task) pool.Settle();
+    }
+    const int64_t evictions = pool.evictions;
+    pool.Wait(absl::Hours(5));
+    pool.Settle();
+    REQUIRE(pool.evictions == evictions);
+    REQUIRE(pool.scheduler.LoadOf().used.slot_millis == slots * kWholeSlot);
+    for (const auto& [queue, weight] : weights)
+      REQUIRE(std::abs(pool.SlotsOfQueue(queue) - slots * weight / total_weight) < 1.5);
+  }
 }
 
 }  // namespace

@@ -37,12 +37,15 @@ int Seeds(int default_count) {
 }
 
 Options RandomOptions(test::Dice& dice) {
-  Options options = {.policy = Policy(dice.Below(3)),
+  Options options = {.policy = Policy(dice.Below(4)),
                      .fitting = Fitting(dice.Below(3)),
                      .priority_preemption = !dice.OneIn(3),
                      .heterogeneous_fits = dice.OneIn(2),
-                     .share_by_user = dice.OneIn(3)};
-  if (options.share_by_user && dice.OneIn(2)) options.usage_half_life = absl::Hours(1);
+                     .share_by_user = !dice.OneIn(3),
+                     .usage_half_life = absl::Hours(dice.Below(3)),
+                     .min_run_time = absl::Minutes(dice.OneIn(4) ? 20 : 0),
+                     .defragment = !dice.OneIn(5)};
+  options.share_by_user = options.share_by_user || options.rules().by_cost;
   if (dice.OneIn(4)) options.any_user.cap = SlotQuota(4 + dice.Below(12));
   if (dice.OneIn(4)) options.users["ann"].weight = 2;
   return options;
@@ -56,6 +59,7 @@ std::unique_ptr<Pool> RandomPool(test::Dice& dice, const Options& options, bool 
     for (int slot = 0; slot < std::ssize(node.slots); ++slot)
       node.slots[slot].link = left % 3 == 0 ? 1 + slot / 2 : 0;
     if (dice.OneIn(2)) node.labels["rack"] = std::to_string(dice.Below(2));
+    if (dice.OneIn(2)) node.labels["block"] = std::to_string(dice.Below(2));
     if (dice.OneIn(2)) node.capacity.named = {{"rdma", 2}};
     if (dice.OneIn(8)) node.taints = {{"reserved", "", dice.OneIn(2)}};
     pool->Add(node);
@@ -72,6 +76,21 @@ std::unique_ptr<Pool> RandomPool(test::Dice& dice, const Options& options, bool 
   return pool;
 }
 
+Constraint RandomConstraint(test::Dice& dice, const Demand& demand) {
+  constexpr std::array kLevels = {"host", "rack", "block"};
+  Constraint rule = {.kind = Constraint::Kind(dice.Below(4)),
+                     .level = dice.Pick(kLevels),
+                     .weight = dice.OneIn(4) ? 1 : 0,
+                     .max_skew = 1 + dice.Below(2)};
+  const int certain = dice.Below(static_cast<int>(demand.shapes.size()));
+  for (int shape = 0; shape < std::ssize(demand.shapes); ++shape) {
+    if (shape == certain || dice.OneIn(2)) rule.subjects.push_back(shape);
+    if (rule.kind != Constraint::Kind::kTopology && !dice.OneIn(4)) rule.peers.push_back(shape);
+  }
+  if (rule.peers.empty() && rule.kind != Constraint::Kind::kTopology) rule.peers = {certain};
+  return rule;
+}
+
 Work RandomWork(test::Dice& dice, const Pool& pool) {
   if (!pool.jobs.empty() && dice.OneIn(3)) return dice.Pick(pool.jobs).second;
   Work work = {.demand = {{RandomShape(dice)}},
@@ -81,6 +100,7 @@ Work RandomWork(test::Dice& dice, const Pool& pool) {
                .queue = dice.Pick(pool.queues).first,
                .user = dice.Pick(kUsers)};
   if (dice.OneIn(10)) work.demand.shapes.push_back(RandomShape(dice));
+  if (dice.OneIn(8)) work.demand.constraints = {RandomConstraint(dice, work.demand)};
   if (dice.OneIn(12)) work.demand = Spanning(2 + dice.Below(15));
   if (dice.OneIn(3)) work.time_limit = absl::Minutes(10 + dice.Below(120));
   if (dice.OneIn(3)) work.experiment = 1 + dice.Below(1'000'000'000);

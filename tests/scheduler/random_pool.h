@@ -13,7 +13,9 @@ int Seeds(int default_count);
 Options RandomOptions(test::Dice& dice);
 // Returns a pool with nodes of several sizes, models and racks, and a tree of queues.
 std::unique_ptr<Pool> RandomPool(test::Dice& dice, const Options& options, bool guarantees);
-// Returns a job that may have fractions, gangs, spanning, selectors, a time limit or an experiment.
+Constraint RandomConstraint(test::Dice& dice, const Demand& demand);
+// Returns a job that may have fractions, gangs, spanning, selectors, a constraint, a time limit or
+// an experiment.
 Work RandomWork(test::Dice& dice, const Pool& pool);
 
 Resources TotalOf(const Demand& demand);

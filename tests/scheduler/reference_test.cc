@@ -183,9 +183,10 @@ TEST_CASE("the same jobs start in the same order on the same slots as with a pla
     test::Dice dice(seed);
     const auto pool = RandomPool(dice,
                                  {.policy = Policy(seed % 3),
+                                  .share_by_user = false,
                                   .any_user = RandomOptions(dice).any_user,
                                   .reservations = 0,
-                                  .rack_label = "none"},
+                                  .topology = {}},
                                  false);
     for (auto [id, node] : pool->nodes) {
       for (Slot& slot : node.slots) slot.link = 0;
@@ -228,7 +229,10 @@ TEST_CASE("the victims are as cheap as the best of every subset on every node") 
   int64_t evictions = 0;
   for (int seed = 1; seed <= Seeds(500); ++seed) {
     test::Dice dice(seed);
-    Pool pool({.policy = Policy::kPriority, .priority_preemption = true, .reservations = 0},
+    Pool pool({.policy = Policy::kPriority,
+               .priority_preemption = true,
+               .defragment = false,
+               .reservations = 0},
               {8, 8, 4, 8});
     for (int left = 20; left > 0; --left) {
       pool.Submit({.demand = Slots(1 + dice.Below(3)),
@@ -266,6 +270,55 @@ TEST_CASE("the victims are as cheap as the best of every subset on every node") 
             (sufficient.empty() ? EvictionCostOf(pool, {}) : sufficient.begin()->first));
   }
   CHECK(evictions > 300);
+}
+
+// Whether the remaining tasks can be added to `grants`, each tried on every node.
+bool FitsSomehow(Pool& pool, const Demand& demand, const std::vector<int>& shapes,
+                 std::vector<Grant>& grants) {
+  if (grants.size() == shapes.size()) return pool.MeetsConstraints(demand, grants);
+  const int shape = shapes[grants.size()];
+  for (const auto& [id, node] : pool.nodes) {
+    Resources left = pool.FreeOn(id).second;
+    for (const Grant& grant : grants) left.Add(grant.used, grant.node == id ? -1 : 0);
+    if (!left.Covers(demand.shapes[shape].need)) continue;
+    grants.push_back({id, demand.shapes[shape].need, shape});
+    if (FitsSomehow(pool, demand, shapes, grants)) return true;
+    grants.pop_back();
+  }
+  return false;
+}
+
+TEST_CASE("a gang starts exactly if trying every placement finds one") {
+  std::map<bool, int> outcomes;
+  for (int seed = 1; seed <= Seeds(4000); ++seed) {
+    CAPTURE(seed);
+    test::Dice dice(seed);
+    Pool pool({.fitting = Fitting(dice.Below(3)), .topology_wait = absl::ZeroDuration()});
+    for (int left = 2 + dice.Below(3); left > 0; --left) {
+      NodeSpec node = Node(4 + dice.Below(7));
+      if (!dice.OneIn(6)) node.labels["rack"] = std::to_string(dice.Below(2));
+      if (!dice.OneIn(6)) node.labels["block"] = std::to_string(dice.Below(2));
+      pool.Add(node);
+    }
+    for (int left = dice.Below(3); left > 0; --left)
+      pool.Run({.demand = Slots(1 + dice.Below(2)), .preemptible = false});
+    Demand demand;
+    std::vector<int> shapes;
+    for (int shape = 0, count = 1 + dice.Below(4); shape < count && shapes.size() < 6; ++shape) {
+      demand.shapes.push_back(
+          {{kWholeSlot * (1 + dice.Below(5)), 1000L * dice.Below(5)}, 1 + dice.Below(2)});
+      shapes.insert(shapes.end(), demand.shapes.back().count, shape);
+    }
+    for (int left = dice.Below(3); left > 0; --left) {
+      Constraint& rule = demand.constraints.emplace_back(RandomConstraint(dice, demand));
+      if (dice.OneIn(4)) rule.placed = {dice.Pick(pool.nodes).first, dice.Pick(pool.nodes).first};
+    }
+    std::vector<Grant> grants;
+    const bool fits = FitsSomehow(pool, demand, shapes, grants);
+    REQUIRE(pool.Runs(pool.Run({.demand = demand})) == fits);
+    ++outcomes[fits];
+  }
+  CHECK(std::min(outcomes[true], outcomes[false]) > Seeds(4000) / 5);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ TEST_CASE("a job backfills only if its time limit ends before the reservation be
   Pool pool(GENERATE(Options{}, kPriority, kRoundRobin), {4});
   pool.Run({.demand = Slots(2), .preemptible = false, .time_limit = absl::Hours(2)});
   const JobId gang = pool.Run({.demand = Slots(2, 2), .preemptible = false});
-  CHECK(pool.scheduler.Explain(gang).start == pool.now + absl::Hours(2));
+  CHECK(pool.Explain(gang).start == pool.now + absl::Hours(2));
   CHECK_FALSE(pool.Runs(pool.Run({.preemptible = false})));
   CHECK_FALSE(pool.Runs(pool.Run({.preemptible = false, .time_limit = absl::Hours(3)})));
   CHECK(pool.Runs(pool.Run({.preemptible = false, .time_limit = absl::Hours(1)})));
@@ -39,21 +39,31 @@ TEST_CASE("a preemptible job borrows reserved room, and gives it back") {
   const JobId gang = pool.Run({.demand = Slots(2, 2)});
   const JobId borrower = pool.Run();
   REQUIRE(pool.Runs(borrower));
-  CHECK_FALSE(pool.scheduler.Explain(gang).start);
+  CHECK_FALSE(pool.Explain(gang).start);
   pool.Finish(holder);
   pool.Settle();
   CHECK(pool.Runs(gang));
   CHECK_FALSE(pool.Runs(borrower));
 }
 
-TEST_CASE("after an hour, a smaller share is no longer enough to pass a reservation") {
-  Pool pool({.share_by_user = true}, {4});
+TEST_CASE("a smaller share passes a reservation for an hour, or among users for two days more") {
+  const bool by_queue = GENERATE(false, true);
+  Pool pool({}, {4});
+  for (const char* name : {"bob", "cy"}) pool.SetQueue(name);
+  const auto overtakes = [&](const std::string& name) {
+    const JobId id =
+        pool.Run({.preemptible = false, .queue = by_queue ? name : kDefaultQueue, .user = name});
+    const bool runs = pool.Runs(id);
+    pool.Finish(id);
+    return runs;
+  };
   pool.Run({.preemptible = false, .user = "ann"});
   pool.Run({.demand = Slots(4), .preemptible = false, .user = "ann"});
   CHECK_FALSE(pool.Runs(pool.Run({.preemptible = false, .user = "ann"})));
-  CHECK(pool.Runs(pool.Run({.preemptible = false, .user = "bob"})));
+  pool.Wait(absl::Hours(by_queue ? 0 : 48));
+  CHECK(overtakes("bob"));
   pool.Wait(absl::Hours(1));
-  CHECK_FALSE(pool.Runs(pool.Run({.preemptible = false, .user = "cy"})));
+  CHECK_FALSE(overtakes("cy"));
 }
 
 TEST_CASE("a job that could never run is told so, and blocks nobody") {

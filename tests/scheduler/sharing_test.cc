@@ -2,6 +2,7 @@
 
 #include <absl/time/time.h>
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <utility>
@@ -116,17 +117,29 @@ TEST_CASE("with share_by user, many jobs do not buy many shares") {
   CHECK(std::pair(pool.SlotsOfUser("ann"), pool.SlotsOfUser("bob")) == std::pair(4.0, 4.0));
 }
 
+TEST_CASE(
+    "by default another user gets the next slot, however long the first one's queue has waited") {
+  Pool pool({}, {4});
+  pool.SubmitMany(500, {.preemptible = false, .user = "ann"});
+  pool.Settle();
+  pool.Wait(absl::Hours(GENERATE(0, 24 * 10)));
+  const JobId other = pool.Run({.preemptible = false, .user = "bob"});
+  pool.Finish(pool.running.begin()->first);
+  pool.Settle();
+  CHECK(pool.Runs(other));
+}
+
 TEST_CASE("past usage counts against a user, and fades") {
   Pool pool({.share_by_user = true, .usage_half_life = absl::Hours(1)}, {8});
   const JobId past = pool.Run({.demand = Slots(8), .user = "ann"});
-  pool.Wait(absl::Hours(1));
+  pool.Wait(absl::Hours(std::log2(6.0 / 5)));
   pool.Finish(past);
   const bool long_ago = GENERATE(false, true);
   if (long_ago) pool.Wait(absl::Hours(100));
   pool.SubmitMany(8, {.user = "ann"});
   pool.SubmitMany(8, {.user = "bob"});
   pool.Settle();
-  // One half-life at the whole pool counts as half of the pool.
+  // An average of a sixth of the pool counts as half of it.
   CHECK(pool.SlotsOfUser("ann") == (long_ago ? 4 : 2));
 }
 

@@ -23,6 +23,7 @@
 #include "master/core/jobs/time_limits.h"
 #include "master/core/jobs/waste.h"
 #include "master/core/nodes/quarantine.h"
+#include "master/core/queues/scheduler_view.h"
 #include "master/core/queues/shapes.h"
 
 namespace drover::core {
@@ -83,16 +84,6 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
   }
   state.Touch(record);
   return AdoptAttempt(state, std::move(record));
-}
-
-// Stores the past usage of the job's owner. It only needs storing when the owner's share changes,
-// since later values can be computed from the last record.
-void StorePastUsage(State& state, const LiveJob& job) {
-  const std::optional<scheduler::PastUsage> usage = job.pool->scheduler.PastUsageOf(*job.owner);
-  if (!usage) return;
-  v1::PastUsage& record = state.effects.changes.past_usage[{job.pool->settings.name, *job.owner}];
-  record.set_share(usage->share);
-  *record.mutable_time() = ToProto(usage->time);
 }
 
 void ReleaseSlots(State& state, LiveJob& job, const v1::Attempt& attempt) {
@@ -157,7 +148,7 @@ void StartAttempts(State& state, const scheduler::Placement& placement) {
   LiveJob& job = state.jobs.at(RealJobOf(placement.job));
   // NextGang still returns the gang that the job asked for, since any change is reconciled before
   // the scheduler runs.
-  Gang gang = NextGang(job.spec(), job.record).value();
+  Gang gang = NextGang(state, job.spec(), job.record).value();
   if (gang.demand.may_span) SplitSpanningTask(job.record, gang, placement.grants.size());
 
   if (gang.spare) job.next_spare = -1;
@@ -328,6 +319,11 @@ void EndAttempt(State& state, AttemptId id, const v1::Exit& exit) {
   if (!job.spec().unmanaged()) ReleaseResources(state, job, attempt);
   job.last_end = std::max(job.last_end, FromProto(attempt.end_time()));
   job.last_end_report_time = state.now;
+  if (job.attempts == 0 && job.record.has_run_start_time()) {
+    *job.record.mutable_time_run() =
+        ToProto(FromProto(job.record.time_run()) +
+                std::max(state.now - FromProto(job.record.run_start_time()), absl::ZeroDuration()));
+  }
   job.record.mutable_tasks(attempt.rank())
       ->set_succeeded(OutcomeOf(exit) == v1::EVENT_TASK_COMPLETED);
   CloseShards(state, job, attempt);

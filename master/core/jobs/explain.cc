@@ -9,6 +9,7 @@
 #include "master/core/jobs/gang.h"
 #include "master/core/jobs/lifecycle.h"
 #include "master/core/jobs/liveness.h"
+#include "master/core/jobs/spares.h"
 #include "master/core/jobs/tasks.h"
 #include "master/core/nodes/provisioning.h"
 
@@ -92,7 +93,57 @@ std::string DescribeWaitWithoutDemand(const State& state, const LiveJob& job) {
   return "";
 }
 
-scheduler::Explanation ExplainWait(const State& state, const LiveJob& job) {
+bool IsVisible(const LiveJob& job, const ExplainOptions& options) {
+  return !options.can_see || options.can_see(job.spec().workspace());
+}
+
+void AddBlockers(const State& state, const LiveJob& job, const std::vector<JobId>& blockers,
+                 const ExplainOptions& options, v1::ExplainResponse& response) {
+  constexpr int kMaxNamed = 5;
+  std::set<JobId> seen = {job.id()};
+  std::vector<std::string> parts;
+  int64_t unnamed = 0;
+  for (const JobId id : blockers) {
+    if (!seen.insert(RealJobOf(id)).second) continue;
+    const LiveJob& other = state.jobs.at(RealJobOf(id));
+    if (!IsVisible(other, options) || response.blockers_size() == kMaxNamed) {
+      ++unnamed;
+      continue;
+    }
+    response.add_blockers(Reference(other.id()).ToString());
+    parts.push_back(absl::StrCat(
+        Reference(other.id()).ToString(), " (", *other.owner, "'s, ",
+        other.attempts == 0 ? "has room reserved"
+        : other.stopping > 0
+            ? "stopping"
+            : "running for " + RoughDuration(state.now - FromProto(other.record.run_start_time())),
+        ")"));
+  }
+  if (unnamed > 0) parts.push_back(Count(unnamed, "other job"));
+  if (!parts.empty())
+    absl::StrAppend(response.mutable_explanation(), "\nin its way: ", absl::StrJoin(parts, ", "));
+}
+
+void AddAdvice(const State& state, const LiveJob& job, const ExplainOptions& options,
+               v1::ExplainResponse& response) {
+  std::string& text = *response.mutable_explanation();
+  if (const std::optional<absl::Time> guess = response.has_estimated_start()
+                                                  ? std::nullopt
+                                                  : job.pool->scheduler.GuessStart(job.id())) {
+    *response.mutable_guessed_start() = ToProto(*guess);
+    absl::StrAppend(&text, "; it may start in about ",
+                    RoughDuration(std::max(*guess - state.now, absl::Seconds(1))),
+                    " (a guess, from how long earlier jobs ran)");
+  }
+  const scheduler::Advice advice = job.pool->scheduler.Advise(job.id());
+  AddBlockers(state, job, advice.blockers, options, response);
+  if (!advice.remedies.empty())
+    absl::StrAppend(&text,
+                    "\nwhat would start it sooner: ", absl::StrJoin(advice.remedies, "; or "));
+}
+
+scheduler::Explanation ExplainWait(const State& state, const LiveJob& job,
+                                   const ExplainOptions& options) {
   const v1::Job& record = job.record;
   if (!record.waits_for().empty()) return {DescribeDependencies(record.waits_for())};
   if (record.has_not_before()) {
@@ -104,11 +155,14 @@ scheduler::Explanation ExplainWait(const State& state, const LiveJob& job) {
     return {absl::StrCat(ArrayReference(array), " may run only ",
                          Count(job.spec().array_limit(), "job"), " at once")};
   if (CountTasks(record) == 0) return {"it has been scaled to no tasks"};
-  const std::optional<Gang> gang = NextGang(job.spec(), record);
+  const std::optional<Gang> gang = NextGang(state, job.spec(), job.record);
   if (job.stopping > 0) return {};
   if (!gang) return {DescribeWaitWithoutDemand(state, job)};
   if (gang->spare) return {"it is beyond the job's minimum, and takes only idle room"};
-  scheduler::Explanation explanation = job.pool->scheduler.Explain(job.id());
+  scheduler::Explanation explanation = job.pool->scheduler.Explain(job.id(), [&](JobId id) {
+    const LiveJob& other = state.jobs.at(RealJobOf(id));
+    return IsVisible(other, options) ? Reference(other.id()).ToString() : "another job";
+  });
   if (record.troubles().has_unfit_until())
     absl::StrAppend(&explanation.cause, "; for now it avoids ",
                     absl::StrJoin(record.troubles().unfit_agents(), ", "),
@@ -121,7 +175,8 @@ scheduler::Explanation ExplainWait(const State& state, const LiveJob& job) {
 
 }  // namespace
 
-v1::ExplainResponse ExplainWork(const State& state, const LiveJob& job) {
+v1::ExplainResponse ExplainWork(const State& state, const LiveJob& job,
+                                const ExplainOptions& options) {
   const v1::Job& record = job.record;
   const std::string reference = Reference(job.id()).ToString();
   v1::ExplainResponse response;
@@ -145,7 +200,7 @@ v1::ExplainResponse ExplainWork(const State& state, const LiveJob& job) {
                         DescribeLocation(state, job));
     return response;
   }
-  const scheduler::Explanation wait = ExplainWait(state, job);
+  const scheduler::Explanation wait = ExplainWait(state, job, options);
   if (record.phase() == v1::PHASE_QUEUED) {
     text = absl::StrCat(reference, " is queued in pool ", job.pool->settings.name,
                         wait.position.empty() ? "" : ", at " + wait.position, ": ", wait.cause);
@@ -157,10 +212,12 @@ v1::ExplainResponse ExplainWork(const State& state, const LiveJob& job) {
     *response.mutable_estimated_start() = ToProto(*wait.start);
     absl::StrAppend(&text, "; it should start within ", RoughDuration(*wait.start - state.now));
   }
+  if (options.advice) AddAdvice(state, job, options, response);
   return response;
 }
 
-v1::ExplainResponse ExplainWork(const State& state, const LiveExperiment& experiment) {
+v1::ExplainResponse ExplainWork(const State& state, const LiveExperiment& experiment,
+                                const ExplainOptions& options) {
   const v1::Experiment& record = experiment.record;
   v1::ExplainResponse response;
   if (IsActive(record.phase()) && !record.waits_for().empty()) {
@@ -190,7 +247,7 @@ v1::ExplainResponse ExplainWork(const State& state, const LiveExperiment& experi
                         : " to come as max_concurrent_trials and the searcher allow");
   }
   if (waiting != nullptr && record.phase() != v1::PHASE_PAUSED) {
-    response = ExplainWork(state, *waiting);
+    response = ExplainWork(state, *waiting, options);
     absl::StrAppend(&text, "\n", response.explanation());
   }
   response.set_explanation(text);

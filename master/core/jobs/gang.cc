@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "common/base/time.h"
 #include "master/core/jobs/tasks.h"
-#include "master/core/queues/shapes.h"
+#include "master/core/queues/constraints.h"
 
 namespace drover::core {
 namespace {
 
-void AddShape(scheduler::Demand& demand, const v1::Role& role, int count) {
-  demand.shapes.push_back(ShapeOf(role, count));
-  demand.may_span = role.may_span() && role.resources().slots() > 1;
-  demand.apart = role.one_per_agent();
+void AddRunningTasks(const State& state, const v1::Job& job, DemandBuilder& demand) {
+  for (const v1::Task& task : job.tasks()) {
+    if (const v1::Attempt* attempt = state.attempts.Find(AttemptId{task.attempt_id()}))
+      demand.AddRunningTask(task.role(), task.replica(), state.agents.at(attempt->agent()).node);
+  }
 }
 
 // Forbids the job's excluded and unfit agents, and prefers to avoid those on which its tasks have
@@ -75,7 +77,7 @@ std::vector<bool> RolesThatMayStart(const v1::JobSpec& spec, const v1::Job& job)
   return may_start;
 }
 
-std::optional<Gang> NextGang(const v1::JobSpec& spec, const v1::Job& job) {
+std::optional<Gang> NextGang(const State& state, const v1::JobSpec& spec, const v1::Job& job) {
   struct RoleTasks {
     std::vector<int> pending;
     // The tasks that count towards the role's minimum.
@@ -95,6 +97,11 @@ std::optional<Gang> NextGang(const v1::JobSpec& spec, const v1::Job& job) {
 
   const std::vector<bool> may_start = RolesThatMayStart(spec, job);
   Gang gang;
+  DemandBuilder demand(spec);
+  const auto add = [&](int rank) {
+    gang.ranks.resize(demand.AddTask(job.tasks(rank).role(), job.tasks(rank).replica()) + 1);
+    gang.ranks.back().push_back(rank);
+  };
   std::optional<int> role_with_extra_task;
   for (int i = 0; i < spec.roles_size(); ++i) {
     const v1::Role& role = spec.roles(i);
@@ -103,22 +110,22 @@ std::optional<Gang> NextGang(const v1::JobSpec& spec, const v1::Job& job) {
     if (const int missing =
             std::min(role.min_replicas() - role_tasks[i].placed, static_cast<int>(pending.size()));
         missing > 0) {
-      AddShape(gang.demand, role, missing);
-      gang.ranks.emplace_back(pending.begin(), pending.begin() + missing);
-      gang.repairs = gang.repairs || std::ranges::any_of(gang.ranks.back(), [&](int rank) {
-                       return job.tasks(rank).attempt_id() >= job.run_first_attempt();
-                     });
+      for (const int rank : std::span(pending).first(missing)) {
+        add(rank);
+        gang.repairs = gang.repairs || job.tasks(rank).attempt_id() >= job.run_first_attempt();
+      }
     } else if (!role_with_extra_task) {
       role_with_extra_task = i;
     }
   }
   if (gang.ranks.empty()) {
     if (!role_with_extra_task) return std::nullopt;
-    AddShape(gang.demand, spec.roles(*role_with_extra_task), 1);
-    gang.ranks.push_back({role_tasks[*role_with_extra_task].pending.front()});
+    add(role_tasks[*role_with_extra_task].pending.front());
     // One task is never spare, or the remaining tasks of a job could starve at the lowest priority.
     gang.spare = has_live_task;
   }
+  if (HasConstraints(spec)) AddRunningTasks(state, job, demand);
+  gang.demand = std::move(demand).Build();
   AvoidFailedAgents(job, gang.demand);
   for (scheduler::TaskShape& shape : gang.demand.shapes)
     shape.selector.run_seconds = RunSecondsOf(spec);
@@ -126,14 +133,19 @@ std::optional<Gang> NextGang(const v1::JobSpec& spec, const v1::Job& job) {
 }
 
 std::vector<scheduler::Demand> MinimumDemands(const v1::JobSpec& spec) {
-  std::vector<scheduler::Demand> demands(1);
-  for (const v1::Role& role : spec.roles()) {
+  std::vector<DemandBuilder> gangs(1, DemandBuilder(spec));
+  for (int index = 0; index < spec.roles_size(); ++index) {
+    const v1::Role& role = spec.roles(index);
     if (role.replicas() == 0) continue;
     const bool at_once = role.start_after().empty() && role.min_replicas() > 0;
-    AddShape(at_once ? demands.front() : demands.emplace_back(), role,
-             std::max(role.min_replicas(), 1));
+    DemandBuilder& gang = at_once ? gangs.front() : gangs.emplace_back(spec);
+    for (int replica = 0; replica < std::max(role.min_replicas(), 1); ++replica)
+      gang.AddTask(index, replica);
   }
-  if (demands.front().shapes.empty()) demands.erase(demands.begin());
+  std::vector<scheduler::Demand> demands;
+  for (DemandBuilder& gang : gangs) {
+    if (!gang.empty()) demands.push_back(std::move(gang).Build());
+  }
   return demands;
 }
 

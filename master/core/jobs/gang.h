@@ -24,7 +24,7 @@ std::vector<bool> RolesThatMayStart(const v1::JobSpec& spec, const v1::Job& job)
 
 // Returns the tasks that should start next, together: those that bring every startable role up to
 // its minimum, or else one further task. Returns nothing if no task can start.
-std::optional<Gang> NextGang(const v1::JobSpec& spec, const v1::Job& job);
+std::optional<Gang> NextGang(const State& state, const v1::JobSpec& spec, const v1::Job& job);
 
 // The demands that must each fit in an idle pool for the job to be able to run.
 std::vector<scheduler::Demand> MinimumDemands(const v1::JobSpec& spec);

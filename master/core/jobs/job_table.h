@@ -32,6 +32,8 @@ struct LiveJob {
   int stopping = 0;
   // The rank of the spare task that the scheduler has been asked for, or -1.
   int next_spare = -1;
+  // It neither runs nor asks for room, as when it is paused. That does not count as waiting.
+  bool held_back = false;
   // The latest end time of any of its attempts, and when the master last learnt of an end.
   absl::Time last_end = absl::InfinitePast();
   absl::Time last_end_report_time = absl::InfinitePast();

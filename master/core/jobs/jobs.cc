@@ -130,6 +130,10 @@ void FinishJob(State& state, LiveJob& job) {
 
 void RemoveFinishedJob(State& state, LiveJob& job) {
   job.record.clear_lingering();
+  if (job.record.has_time_run()) {
+    job.pool->scheduler.NoteFinished(job.id());
+    StorePastUsage(state, job);
+  }
   job.pool->scheduler.RemoveJob(job.id());
   state.jobs.Remove(job);
 }
@@ -140,7 +144,7 @@ void SetDemand(State& state, LiveJob& job) {
   std::optional<Gang> gang;
   if (IsActive(record.phase()) && record.waits_for().empty() && job.stopping == 0 &&
       !job.spec().unmanaged())
-    gang = NextGang(job.spec(), record);
+    gang = NextGang(state, job.spec(), job.record);
   scheduler::DemandKind demand_kind = scheduler::DemandKind::kStart;
   if (gang && gang->repairs && job.attempts > 0) {
     demand_kind = record.has_not_before() ? scheduler::DemandKind::kRepairLater
@@ -150,6 +154,13 @@ void SetDemand(State& state, LiveJob& job) {
   }
   if (!HoldsArrayTurn(state, job, !IsFinished(record.phase()) && (gang || job.attempts > 0)))
     gang.reset();
+  const bool held_back = !gang && job.attempts == 0 && !record.has_not_before();
+  if (std::exchange(job.held_back, held_back) && !held_back) {
+    const absl::Time queue_time = state.now - FromProto(record.time_run());
+    *job.record.mutable_queue_time() = ToProto(queue_time);
+    job.pool->scheduler.SetQueueTime(job.id(), queue_time);
+    state.Touch(job);
+  }
   const bool spare = gang && gang->spare;
   SetSpareDemand(job, spare ? &*gang : nullptr);
   job.pool->scheduler.SetDemand(
@@ -216,6 +227,7 @@ void ReopenJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment* e
   if (spec.spec->roles(0).may_span())
     record.mutable_tasks()->DeleteSubrange(1, record.tasks_size() - 1);
   LiveJob& job = AdoptJob(state, std::move(record), spec, experiment);
+  job.held_back = true;
   for (v1::Task& task : *job.record.mutable_tasks()) Requeue(job, task);
   state.Touch(job);
 }
@@ -223,7 +235,7 @@ void ReopenJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment* e
 void Enqueue(LiveJob& job, Pool& pool, const std::string& queue) {
   job.pool = &pool;
   job.queue = &pool.queues.at(queue);
-  pool.scheduler.AddJob(job.id(), PropertiesOf(job), ClaimantSettingsOf(job));
+  AddToScheduler(job, job.id());
 }
 
 void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& reason) {

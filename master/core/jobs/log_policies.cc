@@ -32,7 +32,7 @@ void FailIfExcludedEverywhere(State& state, LiveJob& job) {
   // What keeps the job off a node only for a while does not count.
   v1::Job lasting = job.record;
   lasting.mutable_troubles()->clear_unfit_until();
-  std::optional<Gang> gang = NextGang(job.spec(), lasting);
+  std::optional<Gang> gang = NextGang(state, job.spec(), lasting);
   for (size_t i = 0; gang && i < gang->demand.shapes.size(); ++i)
     gang->demand.shapes[i].selector.run_seconds = 0;
   if (gang && WhyNeverFits(state, *job.pool, gang->demand, job.queue->name(), *job.owner))

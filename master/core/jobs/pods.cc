@@ -139,7 +139,11 @@ v1::Surroundings PodResolver::EnvironmentOf(const v1::Attempt& attempt,
     if (!declared.has_files()) continue;
     v1::Volume& volume = *pod_environment.add_volumes();
     volume.set_name(declared.name());
-    for (const v1::File& file : declared.files().files()) {
+    auto files = declared.files().files();
+    for (const v1::Volume& common : job_.spec().pod_commons().volumes()) {
+      if (common.name() == declared.name()) files.MergeFrom(common.files().files());
+    }
+    for (const v1::File& file : files) {
       std::map<std::string, v1::Value> values = {{"", file.value()}};
       if (file.has_source()) values = Read(file.source());
       if (file.has_text())
@@ -164,8 +168,10 @@ void PodResolver::Resolve(const v1::Attempt& attempt, const Environment& identit
   if (!start.has_pod()) return;
   v1::Pod& pod = *start.mutable_pod();
   pod.set_hostname(identity.at("DROVER_HOSTNAME"));
-  for (v1::Container* container : ContainersOf(start))
+  for (v1::Container* container : ContainersOf(start)) {
     ResolveVariables(job_.record.tasks(attempt.rank()).replica(), *container);
+    container->mutable_variables()->MergeFrom(job_.spec().pod_commons().variables());
+  }
   for (v1::Volume& volume : *pod.mutable_volumes()) {
     if (volume.has_files()) volume.mutable_files()->Clear();
     if (volume.has_claim() || volume.has_own_claim()) ResolveClaim(volume);

@@ -313,7 +313,7 @@ void ConcludeIfStuck(State& state, LiveJob& job) {
   const v1::JobSpec& spec = job.spec();
   const v1::Job& record = job.record;
   if (!IsActive(record.phase()) || !record.has_start_time() ||
-      !record.troubles().delays().empty() || NextGang(spec, record))
+      !record.troubles().delays().empty() || NextGang(state, spec, record))
     return;
   const TaskCounts counts = TaskCountsOf(record);
   if (counts.tasks == 0) return;

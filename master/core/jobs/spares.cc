@@ -22,18 +22,9 @@ void SetSpareDemand(LiveJob& job, const Gang* gang) {
   const int rank = gang != nullptr ? gang->ranks.front().front() : -1;
   if (const int old_rank = std::exchange(job.next_spare, rank); old_rank != rank) {
     if (old_rank >= 0) job.pool->scheduler.RemoveJob(SpareIdOf(job.id(), old_rank));
-    if (rank >= 0) AddSpare(job, SpareIdOf(job.id(), rank));
+    if (rank >= 0) AddToScheduler(job, SpareIdOf(job.id(), rank));
   }
   if (rank >= 0) job.pool->scheduler.SetDemand(SpareIdOf(job.id(), rank), gang->demand);
-}
-
-void AddSpare(const LiveJob& job, JobId spare) {
-  job.pool->scheduler.AddJob(spare,
-                             {.claimant = scheduler::ClaimantId{Raw(spare)},
-                              .queue = job.queue->name(),
-                              .user = *job.owner,
-                              .spare = true},
-                             {});
 }
 
 void StopSpare(State& state, JobId spare, const std::string& reason) {

@@ -14,8 +14,6 @@ JobId SchedulerJobOf(const v1::Attempt& attempt);
 
 // Asks the scheduler to place the gang's single task as a spare. Null withdraws the request.
 void SetSpareDemand(LiveJob& job, const Gang* gang);
-// Adds a spare of the job to its scheduler.
-void AddSpare(const LiveJob& job, JobId spare);
 // Stops the task of a spare that the scheduler has evicted.
 void StopSpare(State& state, JobId spare, const std::string& reason);
 

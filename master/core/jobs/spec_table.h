@@ -10,6 +10,8 @@ struct SharedSpec {
   std::string digest;
   std::shared_ptr<const v1::JobSpec> spec;
   int64_t references = 0;
+  // Caches TaskLabelsOf, so that the jobs of an array share them too.
+  std::shared_ptr<const std::vector<std::map<std::string, std::string>>> task_labels;
 };
 
 // One copy of each spec that live work has, by its digest.

@@ -23,7 +23,7 @@ v1::ListWaitingResponse ListWaitingJobs(const State& state, const Pool& pool,
       return;
     v1::Waiting& entry = *response.add_waiting();
     *entry.mutable_job() = job.FullRecord(job.record);
-    *entry.mutable_why() = ExplainWork(state, job);
+    *entry.mutable_why() = ExplainWork(state, job, {can_see});
     entry.set_in_line(in_line);
   };
   for (const JobId id : pool.scheduler.QueueOrder(limits::kWaitingShown, is_listed)) add(id, true);

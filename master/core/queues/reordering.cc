@@ -121,6 +121,21 @@ absl::Status ChoosePosition(State& state, const v1::MoveRequest& request, QueueE
   return absl::OkStatus();
 }
 
+void WarnOfLimitedReordering(State& state, const v1::MoveRequest& request, const QueueEntry& entry,
+                             v1::UpdateResponse& response) {
+  const scheduler::Options& options = entry.pool->settings.scheduler;
+  if (!request.front() && !request.back() && !request.has_before() && !request.has_after()) return;
+  if (options.rules().by_cost) {
+    response.add_warnings(absl::StrCat("warning: a position has no effect in pool ",
+                                       entry.pool->settings.name, ", whose scheduler is ",
+                                       options.rules().name));
+  } else if (options.share_by_user && state.jobs.owners().size() > 1) {
+    response.add_warnings(absl::StrCat("warning: this orders it only among ", entry.owner,
+                                       "'s jobs, since users have shares in pool ",
+                                       entry.pool->settings.name));
+  }
+}
+
 }  // namespace
 
 absl::Status LimitSlots(State& state, Reference target, int64_t slots) {
@@ -151,6 +166,7 @@ absl::StatusOr<v1::UpdateResponse> MoveWork(State& state, Reference target,
   v1::UpdateResponse response;
   RETURN_IF_ERROR(ChoosePoolAndQueue(state, request, entry, response));
   RETURN_IF_ERROR(ChoosePosition(state, request, entry));
+  WarnOfLimitedReordering(state, request, entry, response);
   // A claimant has one queue, so all of its jobs leave before any comes back.
   std::vector<LiveJob*> moving;
   for (LiveJob* job : entry.jobs) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "master/core/jobs/gang.h"
+#include "master/core/queues/constraints.h"
 #include "master/core/queues/shapes.h"
 
 namespace drover::core {
@@ -44,14 +45,54 @@ scheduler::ClaimantId ClaimantOf(Reference reference) {
   return scheduler::ClaimantId{2 * reference.id + (reference.is_job() ? 0 : 1)};
 }
 
-scheduler::JobProperties PropertiesOf(const LiveJob& job) {
+void AddToScheduler(const LiveJob& job, JobId id) {
   const v1::JobSpec& spec = job.spec();
-  return {ClaimantOf(job.experiment != nullptr ? Reference(job.experiment->id()) : job.id()),
-          job.queue->name(),
-          *job.owner,
-          spec.preemptible(),
-          job.record.interruptions() > 0,
-          LongestRunOf(spec)};
+  const v1::Job& record = job.record;
+  scheduler::JobProperties properties = {
+      .claimant =
+          ClaimantOf(job.experiment != nullptr ? Reference(job.experiment->id()) : job.id()),
+      .queue = job.queue->name(),
+      .user = *job.owner,
+      .spare = id != job.id()};
+  if (!properties.spare) {
+    properties.preemptible = spec.preemptible();
+    properties.was_interrupted = record.interruptions() > 0;
+    properties.time_limit = LongestRunOf(spec);
+    properties.time_run = FromProto(record.time_run());
+    properties.queue_time =
+        FromProto(record.has_queue_time() ? record.queue_time() : record.create_time());
+  }
+  job.pool->scheduler.AddJob(id, properties, ClaimantSettingsOf(job));
+  auto& labels = job.shared_spec->task_labels;
+  if (!labels) labels = std::make_shared<const std::vector<scheduler::Labels>>(TaskLabelsOf(spec));
+  if (!labels->empty()) job.pool->scheduler.SetLabels(id, labels);
+}
+
+void StorePastUsage(State& state, const LiveJob& job) {
+  const scheduler::Scheduler& scheduler = job.pool->scheduler;
+  v1::PastUsage& record = state.effects.changes.past_usage[{job.pool->settings.name, *job.owner}];
+  record.Clear();
+  if (const std::optional<scheduler::PastUsage> usage = scheduler.PastUsageOf(*job.owner)) {
+    record.set_share(usage->share);
+    *record.mutable_time() = ToProto(usage->time);
+  }
+  for (const auto& [size_class, counts] : scheduler.RunTimesOf(*job.owner)) {
+    v1::PastUsage::RunTimes& run_times = *record.add_run_times();
+    run_times.set_size_class(size_class);
+    run_times.mutable_counts()->Add(counts.begin(), counts.end());
+  }
+}
+
+void RestorePastUsage(Pool& pool, const std::string& owner, const v1::PastUsage& record) {
+  if (record.has_time())
+    pool.scheduler.SetPastUsage(owner, {record.share(), FromProto(record.time())});
+  scheduler::RunTimes history;
+  for (const v1::PastUsage::RunTimes& run_times : record.run_times()) {
+    scheduler::Histogram& counts = history[run_times.size_class()];
+    std::copy_n(run_times.counts().begin(),
+                std::min<size_t>(run_times.counts_size(), counts.size()), counts.begin());
+  }
+  pool.scheduler.SetRunTimes(owner, history);
 }
 
 scheduler::ClaimantSettings ClaimantSettingsOf(const LiveJob& job) {

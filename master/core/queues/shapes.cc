@@ -44,17 +44,6 @@ scheduler::Resources NeedOf(const v1::Role& role, int64_t slot_millis) {
   return need;
 }
 
-scheduler::Term TermOf(const google::protobuf::RepeatedPtrField<v1::Requirement>& requirements) {
-  static_assert(static_cast<int>(scheduler::Requirement::Operator::kLess) == v1::OPERATOR_LESS);
-  scheduler::Term term;
-  for (const v1::Requirement& requirement : requirements) {
-    term.push_back({requirement.key(),
-                    static_cast<scheduler::Requirement::Operator>(requirement.op()),
-                    {requirement.values().begin(), requirement.values().end()}});
-  }
-  return term;
-}
-
 scheduler::Selector SelectorOf(const v1::Placement& placement) {
   scheduler::Selector selector = {
       .models = {placement.gpu_models().begin(), placement.gpu_models().end()},
@@ -75,6 +64,17 @@ scheduler::Selector SelectorOf(const v1::Placement& placement) {
 }
 
 }  // namespace
+
+scheduler::Term TermOf(const google::protobuf::RepeatedPtrField<v1::Requirement>& requirements) {
+  static_assert(static_cast<int>(scheduler::Requirement::Operator::kLess) == v1::OPERATOR_LESS);
+  scheduler::Term term;
+  for (const v1::Requirement& requirement : requirements) {
+    term.push_back({requirement.key(),
+                    static_cast<scheduler::Requirement::Operator>(requirement.op()),
+                    {requirement.values().begin(), requirement.values().end()}});
+  }
+  return term;
+}
 
 scheduler::TaskShape ShapeOf(const v1::Role& role, int count) {
   const int64_t slot_millis = std::llround(role.resources().slots() * scheduler::kWholeSlot);

@@ -7,6 +7,7 @@
 // Translates a role's needs and an agent's capacity into the scheduler's types.
 namespace drover::core {
 
+scheduler::Term TermOf(const google::protobuf::RepeatedPtrField<v1::Requirement>& requirements);
 scheduler::TaskShape ShapeOf(const v1::Role& role, int count);
 // Returns the resources that a live attempt holds.
 scheduler::Grant GrantOf(const v1::Role& role, const v1::Attempt& attempt, scheduler::NodeId node);

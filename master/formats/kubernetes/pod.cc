@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/model/object_key.h"
+#include "master/formats/kubernetes/constraints.h"
 #include "master/formats/kubernetes/schemas.h"
 
 namespace drover::formats::kubernetes {
@@ -105,24 +106,6 @@ void TranslateVolume(const Json& volume_spec, const std::string& workspace, v1::
   }
 }
 
-v1::LabelTerm TermOf(const Json& selector_term) {
-  static const std::map<std::string, v1::Operator> kOperators = {
-      {"In", v1::OPERATOR_IN},         {"NotIn", v1::OPERATOR_NOT_IN},
-      {"Exists", v1::OPERATOR_EXISTS}, {"DoesNotExist", v1::OPERATOR_DOES_NOT_EXIST},
-      {"Gt", v1::OPERATOR_GREATER},    {"Lt", v1::OPERATOR_LESS}};
-  v1::LabelTerm term;
-  for (const char* section : {"matchExpressions", "matchFields"}) {
-    for (const Json& expression : At(selector_term, section)) {
-      v1::Requirement& requirement = *term.add_requirements();
-      requirement.set_key(
-          expression["key"] == "metadata.name" ? "agent" : expression["key"].get<std::string>());
-      requirement.set_op(kOperators.at(expression["operator"]));
-      for (const std::string value : At(expression, "values")) requirement.add_values(value);
-    }
-  }
-  return term;
-}
-
 void TranslatePodSettings(const Json& pod_spec, const PodContext& context, v1::Pod& pod) {
   pod.set_hostname(pod_spec.value("hostname", context.names.pod));
   pod.set_subdomain(pod_spec.value("subdomain", context.names.subdomain));
@@ -146,6 +129,24 @@ void TranslatePodSettings(const Json& pod_spec, const PodContext& context, v1::P
 }
 
 }  // namespace
+
+v1::LabelTerm TermOf(const Json& selector_term) {
+  static const std::map<std::string, v1::Operator> kOperators = {
+      {"In", v1::OPERATOR_IN},         {"NotIn", v1::OPERATOR_NOT_IN},
+      {"Exists", v1::OPERATOR_EXISTS}, {"DoesNotExist", v1::OPERATOR_DOES_NOT_EXIST},
+      {"Gt", v1::OPERATOR_GREATER},    {"Lt", v1::OPERATOR_LESS}};
+  v1::LabelTerm term;
+  for (const char* section : {"matchExpressions", "matchFields"}) {
+    for (const Json& expression : At(selector_term, section)) {
+      v1::Requirement& requirement = *term.add_requirements();
+      requirement.set_key(
+          expression["key"] == "metadata.name" ? "agent" : expression["key"].get<std::string>());
+      requirement.set_op(kOperators.at(expression["operator"]));
+      for (const std::string value : At(expression, "values")) requirement.add_values(value);
+    }
+  }
+  return term;
+}
 
 void TranslatePlacement(const Json& pod_spec, v1::Placement& placement) {
   Json labels = At(pod_spec, "nodeSelector");
@@ -183,6 +184,7 @@ v1::Role& AddRole(plugins::Draft& draft, const Json& pod_template, const Cursor&
   role.set_replicas(replicas);
   TranslatePodSettings(pod_spec, context, *role.mutable_pod());
   TranslatePlacement(pod_spec, *role.mutable_placement());
+  TranslateConstraints(draft, pod_template, at, names, role);
   TranslateContainers(at["spec"], context, role);
 
   // A job has one grace period, and nobody may get less than they asked for.

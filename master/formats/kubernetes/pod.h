@@ -24,6 +24,8 @@ struct PodNames {
 v1::Role& AddRole(plugins::Draft& draft, const Json& pod_template, const Cursor& at,
                   const PodNames& names, int replicas);
 
+// Translates a selector's matchExpressions and matchFields.
+v1::LabelTerm TermOf(const Json& selector_term);
 // Adds a pod spec's node selector, node affinity and tolerations to `placement`.
 void TranslatePlacement(const Json& pod_spec, v1::Placement& placement);
 

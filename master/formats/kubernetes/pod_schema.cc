@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/base/limits.h"
+#include "master/formats/kubernetes/constraints.h"
 #include "master/formats/kubernetes/schemas.h"
 
 namespace drover::formats::kubernetes {
@@ -150,9 +151,7 @@ Schema VolumeSchema() {
 }
 
 Schema AffinitySchema() {
-  const Schema to_pods = Schema::Object(
-      {{"requiredDuringSchedulingIgnoredDuringExecution", Unsupported()},
-       {"preferredDuringSchedulingIgnoredDuringExecution", Ignored("affinity is to nodes only")}});
+  const Schema to_pods = PodAffinity();
   return Schema::Object(
       {{"nodeAffinity", NodeAffinity()}, {"podAffinity", to_pods}, {"podAntiAffinity", to_pods}});
 }
@@ -295,7 +294,7 @@ Schema PodSettings() {
       {"automountServiceAccountToken", Ignored("there is no Kubernetes API to call", false)},
       {"enableServiceLinks", Ignored("", false)},
       {"setHostnameAsFQDN", Ignored("", false)},
-      {"topologySpreadConstraints", Ignored()},
+      {"topologySpreadConstraints", TopologySpread()},
       {"priority", Ignored("use priorityClassName", 0)},
       {"preemptionPolicy", Ignored("", "PreemptLowerPriority")},
       {"readinessGates", Ignored()},

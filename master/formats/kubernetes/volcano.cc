@@ -16,6 +16,7 @@
 #include "common/base/time.h"
 #include "common/model/object_key.h"
 #include "common/model/pod.h"
+#include "master/formats/kubernetes/constraints.h"
 #include "master/formats/kubernetes/kinds.h"
 #include "master/formats/kubernetes/pod.h"
 #include "master/formats/kubernetes/schemas.h"
@@ -268,6 +269,9 @@ bool DraftVolcanoJob(const Manifest& manifest, plugins::Draft& draft, Json& iden
         partitions["totalPartitions"].get<int>() * partitions["partitionSize"].get<int>() !=
             role.replicas())
       at["replicas"].Error("must be totalPartitions times partitionSize");
+    AddNetworkTopology(At(partitions, "networkTopology"), partitions.value("partitionSize", 0),
+                       role);
+    if (index == 0) AddNetworkTopology(At(job, "networkTopology"), 0, role);
     sum_of_minimums += role.min_replicas();
     SetVolcanoLifecycle(job, task, role);
     AddVolcanoPolicies(At(task, "policies"), nullptr, 0, *spec.mutable_policies());
@@ -290,7 +294,7 @@ bool DraftVolcanoJob(const Manifest& manifest, plugins::Draft& draft, Json& iden
 }  // namespace
 
 Kind VolcanoJobKind() {
-  const Schema topology = Ignored("a gang keeps to one rack if it can");
+  const Schema topology = NetworkTopology();
   const Schema task = Schema::Object(
       {{"name", DnsLabel()},
        {"replicas", Replicas().Default(0)},

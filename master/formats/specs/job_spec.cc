@@ -149,6 +149,7 @@ class SpecChecker {
     Require(tasks <= limits::kTasksPerJob, "replicas: a job may have at most ",
             limits::kTasksPerJob, " tasks, not ", tasks);
     CheckStartOrder(spec);
+    for (const v1::Role& role : spec.roles()) CheckConstraints(role, names);
     for (const std::string& role : spec.completion().roles())
       Require(names.contains(role), "completion: there is no role ", Quote(role));
     for (const std::string& problem : ValidatePods(spec)) Require(false, problem);
@@ -338,6 +339,41 @@ class SpecChecker {
             limits::kPlacementEntries, " entries");
   }
 
+  void CheckConstraints(const v1::Role& role, const absl::flat_hash_set<std::string>& roles) {
+    Require(role.labels_size() <= limits::kLabels, "labels: the limit is ", limits::kLabels);
+    for (const auto& [key, value] : role.labels()) {
+      Require(IsLabelKey(key), "labels: ", Quote(key), " is not a label's key");
+      CheckText("labels", value, limits::kNameBytes);
+    }
+    Require(role.placement().constraints_size() <= limits::kConstraintsPerRole,
+            "constraints: the limit is ", limits::kConstraintsPerRole, " for each role");
+    for (const v1::Constraint& rule : role.placement().constraints()) {
+      const bool topology = rule.kind() == v1::CONSTRAINT_KIND_TOPOLOGY;
+      Require(v1::ConstraintKind_IsValid(rule.kind()), "constraints: the kind is unknown");
+      Require(
+          rule.tier() == 0 ? IsLabelKey(rule.level()) : rule.tier() > 0 && rule.level().empty(),
+          "constraints: there must be either a tier or a level, which is a label's key, unlike ",
+          Quote(rule.level()));
+      for (const std::string& name : rule.roles())
+        Require(roles.contains(name), "constraints: there is no role ", Quote(name));
+      Require(!rule.has_selector() || (!topology && rule.roles().empty()),
+              "constraints: a selector is not for a topology, or beside roles");
+      Require(CheckRequirements(rule.selector().requirements()) <= limits::kPlacementEntries,
+              "constraints: the limit for a selector is ", limits::kPlacementEntries, " entries");
+      Require(rule.weight() >= 0 && rule.weight() <= 100, "constraints: a weight is from 0 to 100");
+      Require(rule.max_skew() == 0 ||
+                  (rule.max_skew() > 0 && rule.kind() == v1::CONSTRAINT_KIND_SPREAD),
+              "constraints: max_skew is for a spread, and is at least 1");
+      CheckDuration("constraints.wait", rule.wait());
+      Require(!rule.has_wait() || (topology && rule.weight() > 0),
+              "constraints: a wait is for a preferred topology");
+      Require(
+          rule.group_size() == 0 ||
+              (rule.group_size() > 0 && topology && rule.roles().empty() && !role.may_span()),
+          "constraints: group_size is for a topology without roles, in a role without may_span");
+    }
+  }
+
   void CheckPolicies(const Policies& policies, bool of_role) {
     for (const v1::Policy& policy : policies) {
       Require(policy.event() != v1::EVENT_UNSPECIFIED && v1::Event_IsValid(policy.event()),
@@ -418,6 +454,18 @@ class SpecChecker {
   std::vector<std::string> problems_;
 };
 
+// A constraint that names one of several roles is about where the others go.
+v1::Placement PlacementFor(const v1::Role& role, const v1::JobSpec& spec, v1::Placement placement) {
+  auto& constraints = *placement.mutable_constraints();
+  const auto names_role = [&](const v1::Constraint& constraint) {
+    return spec.roles_size() > 1 && constraint.kind() != v1::CONSTRAINT_KIND_TOPOLOGY &&
+           std::ranges::count(constraint.roles(), role.name()) > 0;
+  };
+  constraints.erase(std::remove_if(constraints.begin(), constraints.end(), names_role),
+                    constraints.end());
+  return placement;
+}
+
 }  // namespace
 
 absl::Status NormalizeJobSpec(v1::JobSpec& spec) {
@@ -466,7 +514,8 @@ void AddScheduling(const v1::ApplyRequest& request, v1::JobSpec& spec) {
   if (request.has_provenance()) *spec.mutable_provenance() = request.provenance();
   if (request.discard_files()) spec.set_discard_files(true);
   for (v1::Role& role : *spec.mutable_roles()) {
-    if (request.has_placement()) role.mutable_placement()->MergeFrom(request.placement());
+    if (request.has_placement())
+      role.mutable_placement()->MergeFrom(PlacementFor(role, spec, request.placement()));
     role.mutable_resources()->mutable_named()->insert(request.resources().begin(),
                                                       request.resources().end());
   }

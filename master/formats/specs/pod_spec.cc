@@ -37,6 +37,7 @@ class PodChecker {
       role.has_pod() ? CheckPod(role) : CheckContainerWithoutPod(role.container());
       pods += role.has_pod() ? role.replicas() : 0;
     }
+    CheckCommons(spec);
     Require(pods <= limits::kPodsPerJob, "replicas: a job may have ", limits::kPodsPerJob,
             " pods at most");
     Require(!spec.roles(0).has_pod() || IsDnsLabel(spec.workspace()),
@@ -67,6 +68,37 @@ class PodChecker {
               field->name(), ": needs a pod");
   }
 
+  void CheckFiles(const v1::Volume& volume) {
+    for (const v1::File& file : volume.files().files()) {
+      Require(StaysWithin(file.path()) && file.mode() <= 0777 &&
+                  (!file.path().empty() || file.has_source()),
+              "volumes: the file ", Quote(file.path()), " must be within ", volume.name());
+    }
+  }
+
+  void CheckVariable(const v1::Variable& variable) {
+    const bool prefix = variable.has_source() && variable.source().key().empty();
+    Require((prefix || !variable.name().empty()) &&
+                variable.name().find('=') == std::string::npos && IsText(variable.name()) &&
+                IsText(variable.text()),
+            "env: ", Quote(variable.name()), " is not a variable's name, or its value is not text");
+    Require(variable.text().size() <= limits::kVariableBytes, "env: ", Quote(variable.name()),
+            " is longer than ", limits::kVariableBytes, " bytes");
+  }
+
+  void CheckCommons(const v1::JobSpec& spec) {
+    const v1::PodCommons& commons = spec.pod_commons();
+    Require(!spec.has_pod_commons() || spec.roles(0).has_pod(), "pod_commons: needs a pod");
+    bool all_text = std::ranges::all_of(commons.variables(), &v1::Variable::has_text);
+    for (const v1::Volume& volume : commons.volumes()) {
+      all_text = all_text && volume.has_files() &&
+                 std::ranges::all_of(volume.files().files(), &v1::File::has_text);
+      CheckFiles(volume);
+    }
+    Require(all_text, "pod_commons: its files and variables must be text");
+    for (const v1::Variable& variable : commons.variables()) CheckVariable(variable);
+  }
+
   void CheckPod(const v1::Role& role) {
     const v1::Pod& pod = role.pod();
     Require(!role.may_span(), "may_span: not for a pod");
@@ -90,11 +122,7 @@ class PodChecker {
                   (!volume.has_own_claim() || IsDnsName(volume.own_claim())) &&
                   (!volume.has_host() || volume.host().path().starts_with('/')),
               "volumes: ", volume.name(), " has no valid source");
-      for (const v1::File& file : volume.files().files()) {
-        Require(StaysWithin(file.path()) && file.mode() <= 0777 &&
-                    (!file.path().empty() || file.has_source()),
-                "volumes: the file ", Quote(file.path()), " must be within ", volume.name());
-      }
+      CheckFiles(volume);
     }
     std::set<std::string> names;
     for (const v1::Container* container : ContainersOf(role)) {
@@ -108,15 +136,7 @@ class PodChecker {
                          const std::map<std::string, const v1::Volume*>& volumes) {
     Require(container.pod_spec_json().empty(), "pod_spec_json: not for a pod");
     Require(!container.image().empty(), "image: is required in a pod");
-    for (const v1::Variable& variable : container.variables()) {
-      const bool prefix = variable.has_source() && variable.source().key().empty();
-      Require(
-          (prefix || !variable.name().empty()) && variable.name().find('=') == std::string::npos &&
-              IsText(variable.name()) && IsText(variable.text()),
-          "env: ", Quote(variable.name()), " is not a variable's name, or its value is not text");
-      Require(variable.text().size() <= limits::kVariableBytes, "env: ", Quote(variable.name()),
-              " is longer than ", limits::kVariableBytes, " bytes");
-    }
+    for (const v1::Variable& variable : container.variables()) CheckVariable(variable);
     std::set<std::string> paths;
     for (const v1::VolumeMount& mount : container.volume_mounts()) {
       const auto volume = volumes.find(mount.volume());

@@ -70,7 +70,8 @@ TEST_CASE("a firing happens once across restarts, and a year of downtime causes 
 
 TEST_CASE("a cron does not fire while suspended or after its deadline, and makes up for nothing",
           "[master/formats]") {
-  Cluster cluster({});
+  // Otherwise the scheduler has a timer while jobs wait.
+  Cluster cluster({}, {.share_by_user = false});
   const std::string deadline = "deadline: '2027-01-15T09:02:30Z'";
   ApplyCron(cluster, deadline + ", suspend: true");
   cluster.Pass(absl::Hours(1));

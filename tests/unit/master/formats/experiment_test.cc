@@ -156,7 +156,7 @@ TEST_CASE("a job's own settings win over inherited ones, for every kind of slot"
 
 TEST_CASE("a spec from the API is checked for all that the core relies on", "[master/formats]") {
   const auto [text, error] = GENERATE(table<std::string, std::string>({
-      {"", "there must be 1 to 64"},
+      {"", "there must be 1 to 1000"},
       {"roles { replicas: 10001 }", "at most 10000 tasks"},
       {"roles { replicas: 2 min_replicas: 3 }", "min_replicas"},
       {"roles { replicas: 2 may_span: true }", "may_span"},
