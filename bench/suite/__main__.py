@@ -4,17 +4,21 @@ import platform
 import re
 from pathlib import Path
 
-from . import compare, console, fill, recovery, scale, searchers
+from . import compare, console, fill, recovery, scale, searchers, waits
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run.sh")
     parser.add_argument(
-        "sections", nargs="*", help="peers, scale, recovery, console, fill or searchers"
+        "sections", nargs="*", help="peers, scale, recovery, console, fill, waits or searchers"
     )
     parser.add_argument("--only", help="systems or measures of scale or recovery, with commas")
-    parser.add_argument("--traces", type=Path, help="a folder with the openb_*.csv files")
-    parser.add_argument("--times", type=int, default=1, help="multiplies the sizes, except of fill")
+    parser.add_argument(
+        "--traces", type=Path, help="a folder with the openb_*.csv files and philly_jobs.csv"
+    )
+    parser.add_argument(
+        "--times", type=int, default=1, help="multiplies the sizes, except of fill and waits"
+    )
     options = parser.parse_args()
     only = options.only.split(",") if options.only else None
     sections = {
@@ -23,6 +27,7 @@ def main() -> None:
         "recovery": lambda: recovery.report(only),
         "console": lambda: console.report(options.times),
         "fill": lambda: fill.report(options.traces),
+        "waits": lambda: waits.report(options.traces),
         "searchers": searchers.report,
     }
     if unknown := set(options.sections) - set(sections):

@@ -53,12 +53,12 @@ absl::Status AddPlacement(const SchedulingOptions& options, v1::Placement& place
   for (const ConstraintFlag& flag : kConstraintFlags) {
     const auto given = options.constraints.find(flag.name);
     if (given == options.constraints.end()) continue;
-    v1::ConstraintKind kind{};
-    v1::ConstraintKind_Parse(absl::StrCat("CONSTRAINT_KIND_", flag.kind), &kind);
     for (const std::string& text : given->second) {
+      // This is how a rerun drops a constraint.
+      if (text == "none") continue;
       ASSIGN_OR_RETURN(
           *placement.add_constraints(),
-          WithFlagName(flag.name, ParseConstraint(kind, flag.preferred, ToText(text))));
+          WithFlagName(flag.name, ParseConstraint(KindOf(flag), flag.preferred, ToText(text))));
     }
   }
   for (const std::string& text : options.tolerations) {
@@ -223,6 +223,12 @@ absl::StatusOr<v1::ApplyRequest> ParseScheduling(const SchedulingOptions& option
       return Invalid("--resource: ", name, " is there twice");
   }
   return request;
+}
+
+v1::ConstraintKind KindOf(const ConstraintFlag& flag) {
+  v1::ConstraintKind kind{};
+  v1::ConstraintKind_Parse(absl::StrCat("CONSTRAINT_KIND_", flag.kind), &kind);
+  return kind;
 }
 
 }  // namespace drover::cli

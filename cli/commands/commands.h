@@ -36,7 +36,7 @@ inline constexpr std::array<ConstraintFlag, 8> kConstraintFlags = {{
     {"--anti-affinity", "ANTI_AFFINITY", false, "LEVEL[:PEERS]: each task away from its peers"},
     {"--prefer-anti-affinity", "ANTI_AFFINITY", true, "The same where there is room"},
     {"--spread", "SPREAD", false,
-     "LEVEL[:SKEW]: equally many tasks in each, give or take SKEW (default: 1)"},
+     "LEVEL[:SKEW] or LEVEL:KEY=VALUE: equally many tasks in each, give or take SKEW (default: 1)"},
     {"--prefer-spread", "SPREAD", true, "The same where there is room"},
 }};
 

@@ -36,6 +36,19 @@ void KeepShape(const v1::Role& original, RunOptions& options) {
   (has_nodes ? options.nodes : options.replicas) = original.replicas();
 }
 
+// All constraints are one field, but a flag replaces only those of its own kind.
+void KeepOtherConstraints(const v1::Role& original, const SchedulingOptions& options,
+                          v1::Role& role) {
+  std::set<v1::ConstraintKind> replaced;
+  for (const ConstraintFlag& flag : kConstraintFlags) {
+    if (!options.constraints.at(flag.name).empty()) replaced.insert(KindOf(flag));
+  }
+  for (const v1::Constraint& constraint : original.placement().constraints()) {
+    if (!replaced.contains(constraint.kind()))
+      *role.mutable_placement()->add_constraints() = constraint;
+  }
+}
+
 }  // namespace
 
 Outcome Rerun(const Globals& globals, const RerunOptions& options) {
@@ -62,6 +75,8 @@ Outcome Rerun(const Globals& globals, const RerunOptions& options) {
   RunOptions job = options.job;
   KeepShape(original.roles(0), job);
   ASSIGN_OR_RETURN(*request.mutable_spec(), SpecOf(job));
+  KeepOtherConstraints(original.roles(0), job.scheduling,
+                       *request.mutable_spec()->mutable_roles(0));
   if (!job.command.empty()) {
     rerun.add_changed("roles.container.command");
     // A name that was only the old command would now mislead.

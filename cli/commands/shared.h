@@ -108,4 +108,6 @@ absl::StatusOr<Target> FindTarget(const Globals& globals, const std::string& tex
 // trial.
 absl::StatusOr<Target> FindJob(const Globals& globals, const std::string& text);
 
+v1::ConstraintKind KindOf(const ConstraintFlag& flag);
+
 }  // namespace drover::cli

@@ -23,6 +23,7 @@
 #include "common/base/time.h"
 #include "common/config/yaml.h"
 #include "common/model/hparams.h"
+#include "common/model/placement.h"
 #include "common/model/pod.h"
 
 namespace drover::cli {
@@ -44,12 +45,21 @@ void DescribeVariablesAndMounts(const v1::JobSpec& spec, const v1::Container& co
 }
 
 std::string DescribeConstraint(const v1::Constraint& constraint) {
-  const std::string kind = v1::ConstraintKind_Name(constraint.kind());
-  return absl::StrCat(
+  const std::string kind = absl::AsciiStrToLower(v1::ConstraintKind_Name(constraint.kind()));
+  std::string text = absl::StrCat(
       constraint.weight() > 0 ? "preferred " : "",
-      absl::StrReplaceAll(absl::AsciiStrToLower(kind), {{"constraint_kind_", ""}, {"_", "-"}}),
-      " by ", constraint.tier() > 0 ? absl::StrCat("tier ", constraint.tier()) : constraint.level(),
-      constraint.group_size() > 0 ? absl::StrCat(", in groups of ", constraint.group_size()) : "");
+      absl::StrReplaceAll(kind, {{"constraint_kind_", ""}, {"_", "-"}}), " by ",
+      constraint.tier() > 0 ? absl::StrCat("tier ", constraint.tier()) : constraint.level());
+  if (!constraint.roles().empty())
+    absl::StrAppend(&text, ", with ", absl::StrJoin(constraint.roles(), " and "));
+  for (const v1::Requirement& test : constraint.selector().requirements())
+    absl::StrAppend(&text, ", with ", FormatRequirement(test));
+  if (constraint.max_skew() > 1) absl::StrAppend(&text, ", skew ", constraint.max_skew());
+  if (constraint.has_wait())
+    absl::StrAppend(&text, ", wait ", RoughDuration(FromProto(constraint.wait())));
+  if (constraint.group_size() > 0)
+    absl::StrAppend(&text, ", in groups of ", constraint.group_size());
+  return text;
 }
 
 void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table,
@@ -71,6 +81,8 @@ void DescribeRoles(const v1::JobSpec& spec, bool in_full, Table& table,
     if (!role.container().image().empty())
       absl::StrAppend(&needs, ", image ", role.container().image());
     table.Add({"Role " + role.name(), needs});
+    for (const v1::Requirement& test : role.placement().required())
+      table.Add({"  Node selector", FormatRequirement(test)});
     for (const v1::Constraint& constraint : role.placement().constraints())
       table.Add({"  Constraint", DescribeConstraint(constraint)});
     if (role.min_replicas() < role.replicas())

@@ -1,5 +1,7 @@
 // drover simulate.
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 
@@ -29,10 +31,18 @@ absl::StatusOr<scheduler::Options> ChangeScheduler(Json keys, const std::string&
   for (const absl::string_view change : absl::StrSplit(changes, ',', absl::SkipWhitespace())) {
     std::pair<std::string, std::string> pair = absl::StrSplit(change, absl::MaxSplits('=', 1));
     if (pair.first == change) pair = {"type", pair.first};
-    keys[pair.first] = Json::accept(pair.second) ? Json::parse(pair.second) : Json(pair.second);
+    Json* value = &keys;
+    for (const absl::string_view key :
+         absl::StrSplit(absl::StripAsciiWhitespace(pair.first), '.')) {
+      if (!value->is_object()) *value = Json::object();
+      value = &(*value)[std::string(key)];
+    }
+    absl::StripAsciiWhitespace(&pair.second);
+    *value = Json::accept(pair.second) ? Json::parse(pair.second) : Json(pair.second);
   }
   Diagnostics diagnostics;
-  for (const Node& root : ParseYaml(keys.dump(), "--compare " + changes, diagnostics))
+  for (const Node& root : ParseYaml(keys.dump(-1, ' ', false, Json::error_handler_t::replace),
+                                    "--compare " + changes, diagnostics))
     keys = config::SchedulerSchema().Read(Cursor(root, diagnostics, /*lenient=*/false));
   PrintWarnings(diagnostics.warnings());
   RETURN_IF_ERROR(diagnostics.status());
@@ -94,13 +104,22 @@ void WarnOfNewQueues(const simulator::Trace& trace, const core::PoolSettings& po
   }
 }
 
-void WarnOfRefusals(const simulator::Trace& trace, const simulator::ReplayResult& result) {
+void WarnOfRefusals(const simulator::Trace& trace, const simulator::ReplayResult& result,
+                    const std::string& setting) {
+  const std::string prefix = "warning: " + (setting.empty() ? "" : "with " + setting + ", ");
   constexpr int kMaxListed = 10;
   int refused = 0;
   for (size_t i = 0; i < trace.jobs.size(); ++i) {
     const std::optional<std::string>& refusal = result.job_results[i].refusal;
-    if (refusal && ++refused <= kMaxListed)
-      std::cerr << Printable("warning: " + trace.jobs[i].name + " never ran: " + *refusal) << '\n';
+    if (!refusal || ++refused > kMaxListed) continue;
+    const scheduler::Demand& demand = trace.jobs[i].demand;
+    const bool could_span = !demand.may_span && demand.shapes.size() == 1 &&
+                            demand.shapes[0].count == 1 && absl::StrContains(*refusal, "GPUs");
+    std::cerr << Printable(absl::StrCat(
+                     prefix, trace.jobs[i].name, " never ran: ", *refusal,
+                     could_span ? "; with true in a column may_span, it could use several nodes"
+                                : ""))
+              << '\n';
   }
   if (refused > kMaxListed) std::cerr << "warning: nor did " << refused - kMaxListed << " more\n";
 }
@@ -153,14 +172,15 @@ struct Run {
   std::vector<scheduler::Placement> placements;
 };
 
-Run RunTrace(const simulator::Trace& trace, const core::PoolSettings& pool, bool fill) {
+Run RunTrace(const simulator::Trace& trace, const core::PoolSettings& pool, bool fill,
+             const std::string& setting = "") {
   WarnOfNewQueues(trace, pool);
   if (fill) {
     simulator::FillResult result = Fill(trace, pool);
     return {Summarize(trace, result), std::move(result.placements)};
   }
   simulator::ReplayResult result = Replay(trace, pool);
-  WarnOfRefusals(trace, result);
+  WarnOfRefusals(trace, result, setting);
   return {Summarize(trace, result), std::move(result.placements)};
 }
 
@@ -191,12 +211,12 @@ Outcome Compare(const Globals& globals, const SimulateOptions& options) {
   nlohmann::ordered_json summaries;
   for (const auto& [name, pool] : pools)
     summaries.emplace_back(nlohmann::ordered_json{{"name", ToText(name)}})
-        .update(RunTrace(trace, pool, options.fill).summary);
+        .update(RunTrace(trace, pool, options.fill, name).summary);
   globals.json() ? PrintJson(summaries)
                  : PrintRecords("settings", summaries,
-                                {"jobs_placed", "gpus_allocated_percent", "mean_delay_seconds",
-                                 "p99_delay_seconds", "longest_delay_seconds", "preemptions",
-                                 "fairness_among_users", "utilisation_percent"},
+                                {"jobs_run", "jobs_placed", "gpus_allocated_percent",
+                                 "mean_delay_seconds", "p99_delay_seconds", "longest_delay_seconds",
+                                 "preemptions", "fairness_among_users", "utilisation_percent"},
                                 globals.csv());
   return 0;
 }
@@ -209,6 +229,10 @@ absl::Status WriteOutputFile(const std::string& path, absl::string_view content)
 }
 
 Outcome Simulate(const Globals& globals, const SimulateOptions& options) {
+  for (const std::string& input : {options.nodes, options.tasks, options.config}) {
+    if (std::error_code missing; fs::equivalent(input, options.placements, missing))
+      return Invalid("--placements: would overwrite ", input);
+  }
   if (options.compare) return Compare(globals, options);
   ASSIGN_OR_RETURN(const core::PoolSettings pool, ReadPool(options, options.config));
   ASSIGN_OR_RETURN(const simulator::Trace trace, ReadTrace(options));

@@ -45,6 +45,9 @@ inline constexpr int kDependencies = 1000;
 // Models, requirements, their values and tolerations in one role's placement, all together.
 inline constexpr int kPlacementEntries = 1000;
 inline constexpr int kConstraintsPerRole = 16;
+// In a job with constraints: its tasks, and the constraints that differ.
+inline constexpr int kConstrainedTasks = 2048;
+inline constexpr size_t kConstraintsPerJob = 256;
 inline constexpr int kTopologyLevels = 8;
 inline constexpr int kNamedResources = 32;
 inline constexpr int64_t kNamedAmount = 1'000'000'000;

@@ -158,7 +158,11 @@ const std::string& CsvRow::Text(const std::string& column) const {
 
 std::optional<double> CsvRow::Number(const std::string& column, double max) const {
   if (Text(column).empty()) return std::nullopt;
-  if (double number = 0; absl::SimpleAtod(Text(column), &number) && number >= 0 && number <= max)
+  if (double number = 0;
+      absl::SimpleAtod(
+          decimal_comma_ ? absl::StrReplaceAll(Text(column), {{",", "."}}) : Text(column),
+          &number) &&
+      number >= 0 && number <= max)
     return number;
   Error(column, absl::StrCat("must be a number from 0 to ", static_cast<int64_t>(max), ", not ",
                              Quote(Text(column))));
@@ -185,19 +189,19 @@ void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayo
   absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
   re2::StringPiece rest(text.data(), text.size());
   const size_t errors = diagnostics.error_count();
-  Position at = {std::make_shared<const std::string>(file_name), 1};
+  Position at = {std::make_shared<const std::string>(file_name), 1, 1};
   int line = 1;
   const std::optional<char> separator = SkipToHeader(rest, line, layout);
   if (!separator) {
     return diagnostics.Error(
         at, "",
-        !IsText(text)
-            ? kNotText
-            : absl::StrCat(absl::StripAsciiWhitespace(text).empty() ? "the file is empty"
-                                                                    : "there is no header",
-                           "; it needs a row that names the columns, among them ",
-                           absl::StrJoin(layout.required, ", "),
-                           ", with commas, semicolons or tabs between"));
+        !IsText(text) ? kNotText
+                      : absl::StrCat(absl::StripAsciiWhitespace(text).empty()
+                                         ? "the file is empty"
+                                         : "no row is a header for this kind of file",
+                                     "; it needs a row that names the columns, among them ",
+                                     absl::StrJoin(layout.required, ", "),
+                                     ", with commas, semicolons or tabs between"));
   }
   std::optional<CsvRow::Columns> columns;
   size_t width = 0;
@@ -222,7 +226,7 @@ void ReadCsv(absl::string_view text, const std::string& file_name, const CsvLayo
                         absl::StrCat("the row has ", Count(std::ssize(cells), "cell"),
                                      ", and the header ", width));
     } else {
-      const CsvRow row(*columns, cells, at, diagnostics);
+      const CsvRow row(*columns, cells, *separator == ';', at, diagnostics);
       for (const std::string& name : layout.required) {
         if (row.Text(name).empty()) row.Error(name, "is empty");
       }

@@ -23,9 +23,13 @@ class CsvRow {
  public:
   using Columns = std::map<std::string, size_t, std::less<>>;
 
-  CsvRow(const Columns& columns, const std::vector<std::string>& cells, Position at,
-         Diagnostics& diagnostics)
-      : columns_(columns), cells_(cells), at_(std::move(at)), diagnostics_(diagnostics) {}
+  CsvRow(const Columns& columns, const std::vector<std::string>& cells, bool decimal_comma,
+         Position at, Diagnostics& diagnostics)
+      : columns_(columns),
+        cells_(cells),
+        decimal_comma_(decimal_comma),
+        at_(std::move(at)),
+        diagnostics_(diagnostics) {}
 
   // Returns the cell's text, or "" if there is no such column.
   const std::string& Text(const std::string& column) const;
@@ -45,6 +49,8 @@ class CsvRow {
  private:
   const Columns& columns_;
   const std::vector<std::string>& cells_;
+  // Spreadsheets separate with semicolons where the comma is the decimal mark.
+  bool decimal_comma_;
   Position at_;
   Diagnostics& diagnostics_;
 };

@@ -1,5 +1,6 @@
 #include "common/model/placement.h"
 
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 #include <sys/utsname.h>
@@ -34,6 +35,17 @@ absl::StatusOr<v1::Requirement> ParseRequirement(const std::string& text) {
   return requirement;
 }
 
+std::string FormatRequirement(const v1::Requirement& requirement) {
+  static const std::map<v1::Operator, std::string> kSigns = {{v1::OPERATOR_IN, "="},
+                                                             {v1::OPERATOR_NOT_IN, "!="},
+                                                             {v1::OPERATOR_GREATER, ">"},
+                                                             {v1::OPERATOR_LESS, "<"}};
+  const auto sign = kSigns.find(requirement.op());
+  return absl::StrCat(requirement.op() == v1::OPERATOR_DOES_NOT_EXIST ? "!" : "", requirement.key(),
+                      sign != kSigns.end() ? sign->second : "",
+                      absl::StrJoin(requirement.values(), "|"));
+}
+
 absl::StatusOr<v1::Taint> ParseTaint(const std::string& text) {
   static const RE2 kForm(R"(([^=:]+)(=[^=:]{0,1000})?(?::(NoSchedule|PreferNoSchedule))?)");
   std::string key;
@@ -62,7 +74,7 @@ absl::StatusOr<v1::Constraint> ParseConstraint(v1::ConstraintKind kind, bool pre
   constraint.set_level(level);
   constraint.set_weight(preferred ? 1 : 0);
   if (level == text) return constraint;
-  if (kind == v1::CONSTRAINT_KIND_SPREAD) {
+  if (kind == v1::CONSTRAINT_KIND_SPREAD && detail.find('=') == std::string::npos) {
     int skew = 0;
     if (!absl::SimpleAtoi(detail, &skew) || skew < 1)
       return Invalid("the skew must be a whole number from 1, not ", Quote(detail));

@@ -9,11 +9,12 @@ namespace drover {
 
 // KEY=A|B, KEY!=A|B, KEY, !KEY, KEY>N or KEY<N.
 absl::StatusOr<v1::Requirement> ParseRequirement(const std::string& text);
+std::string FormatRequirement(const v1::Requirement& requirement);
 // KEY[=VALUE][:NoSchedule|:PreferNoSchedule]. The key * stands for every key, in a toleration.
 absl::StatusOr<v1::Taint> ParseTaint(const std::string& text);
 
-// LEVEL[:ROLE] or LEVEL[:KEY=VALUE] for an affinity or anti-affinity, LEVEL[:SKEW] for a spread,
-// and LEVEL[:WAIT] for a preferred topology.
+// LEVEL[:ROLE] or LEVEL[:KEY=VALUE] for an affinity or anti-affinity, LEVEL[:SKEW] or
+// LEVEL[:KEY=VALUE] for a spread, and LEVEL[:WAIT] for a preferred topology.
 absl::StatusOr<v1::Constraint> ParseConstraint(v1::ConstraintKind kind, bool preferred,
                                                const std::string& text);
 // Whether a constraint's level makes each agent a domain.

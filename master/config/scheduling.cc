@@ -103,6 +103,10 @@ void CheckScheduler(Json& scheduler, const Cursor& cursor) {
     cursor["rack_label"].Warn("has no effect beside topology");
   if (RulesOf(scheduler).by_cost && scheduler["share_by"] != "user")
     cursor["share_by"].Error("must be user, since shortest_first learns from each user's jobs");
+  if (RulesOf(scheduler).by_cost &&
+      DurationOf(scheduler.value("usage_half_life", "1h")) < absl::Hours(1))
+    cursor["usage_half_life"].Error(
+        "must be at least 1h under shortest_first, or splitting a job would pay");
   if (scheduler["share_by"] == "user" && RulesOf(scheduler).by_users_share) return;
   constexpr char kNoEffect[] = "has no effect unless share_by is user, and none under round_robin";
   if (scheduler.erase("usage_half_life") > 0) cursor["usage_half_life"].Warn(kNoEffect);

@@ -231,9 +231,24 @@ absl::Status CheckCanRun(const State& state, Pool& pool, const std::string& queu
                          const std::string& owner, const v1::JobSpec& spec, Warnings& warnings) {
   RETURN_IF_ERROR(CheckOpen(pool, queue));
   if (spec.unmanaged()) return absl::OkStatus();
+  if (const v1::Role& role = spec.roles(0);
+      spec.roles_size() == 1 && role.replicas() == 1 &&
+      (!role.may_span() || role.resources().slots() <= 1) && !role.has_pod() &&
+      !std::ranges::all_of(role.placement().constraints(), &v1::Constraint::has_selector)) {
+    warnings.Add(
+        "warning: a job of one task has no peers of its own; to place separate jobs, give them "
+        "--label KEY=VALUE, and the constraint LEVEL:KEY=VALUE");
+  }
   for (const scheduler::Demand& demand : MinimumDemands(spec)) {
     const std::optional<std::string> cause = WhyNeverFits(state, pool, demand, queue, owner);
-    if (!cause) continue;
+    if (!cause) {
+      if (const std::optional<std::string> level = pool.scheduler.UnknownLevelOf(demand);
+          level && !pool.settings.autoscaled)
+        warnings.Add(absl::StrCat("warning: no agent of pool ", pool.settings.name,
+                                  " has the label ", Quote(*level),
+                                  ", so a constraint by it has no effect"));
+      continue;
+    }
     const std::string problem = absl::StrCat(
         "it cannot run in pool ", pool.settings.name, ": ", *cause,
         RunsStandalone(spec.roles(0).container()) ? "; torchrun --standalone keeps it on one node"

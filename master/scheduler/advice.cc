@@ -84,7 +84,18 @@ class Adviser {
     if (job_.nominated()) return;
     TryBackfill();
     TryWithoutPlacement();
-    TryUrgency(jobs);
+    if (!WaitsInVain(state_, job_)) return TryUrgency(jobs);
+    for (const Constraint& constraint : request_.constraints) {
+      if (constraint.kind == Constraint::Kind::kAffinity && constraint.weight == 0 &&
+          constraint.selector && constraint.peers.empty() &&
+          state_.TasksSelectedBy(constraint).empty()) {
+        advice_.remedies.emplace_back("a running job with the labels that its affinity selects");
+        return;
+      }
+    }
+    if (std::ranges::any_of(state_.nodes.ids(),
+                            [&](NodeId id) { return !state_.nodes.at(id).online; }))
+      advice_.remedies.emplace_back("the return of agents that are out (see drover list agents)");
   }
 
   void AddRepellingPeers(std::vector<const Job*>& jobs) const {
@@ -164,9 +175,14 @@ class Adviser {
     };
     std::vector<const Job*> rivals = ahead.value_or(std::vector<const Job*>());
     std::erase_if(rivals, std::not_fn(in_same_queue));
-    if (rules.by_cost && !job_.preemptible && (!ahead || !rivals.empty()))
-      advice_.remedies.emplace_back(
-          "being preemptible, or a time limit below its user's usual run time");
+    if (rules.by_cost && !job_.preemptible && (!ahead || !rivals.empty())) {
+      const absl::Duration expected =
+          state_.run_times.Mean(*job_.claimant->history, job_.slot_millis);
+      if (expected < job_.time_limit)
+        advice_.remedies.push_back("a time limit below the " + RoughDuration(expected) +
+                                   " that it is expected to run");
+      if (!backfill_end_) advice_.remedies.emplace_back("being preemptible");
+    }
     if (rules.by_share && std::ranges::any_of(rivals, [&](const Job* other) {
           return other->claimant->group == job_.claimant->group;
         }))

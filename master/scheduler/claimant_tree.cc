@@ -26,6 +26,13 @@ void Move(absl::btree_map<Rank, Entry*>& order, Entry& entry, std::optional<Rank
   listed = rank;
 }
 
+// An only child keeps a constant rank, which saves most updates of its level and its parent's
+// orders.
+bool IsOnlyChild(const Branch& branch) {
+  const Branch& parent = *branch.parent;
+  return branch.kind != Branch::Kind::kUser && parent.subqueues.size() + (parent.own ? 1 : 0) == 1;
+}
+
 }  // namespace
 
 const Resources& Staying(const Claimant& claimant) {
@@ -41,11 +48,14 @@ bool WithinMaxSlots(const Claimant& claimant, const Resources& need) {
 
 Job& ClaimantTree::Add(JobId id, const JobProperties& properties,
                        const ClaimantSettings& settings) {
-  Claimant& claimant = claimants_[properties.claimant];
+  std::unique_ptr<Claimant>& entry = claimants_[properties.claimant];
+  if (!entry) entry = std::make_unique<Claimant>();
+  Claimant& claimant = *entry;
   if (claimant.jobs++ == 0) {
     claimant.id = properties.claimant;
     claimant.group = &shares_.GroupOf(properties.queue, properties.user);
-    claimant.account = shares_.AccountOf(properties.user);
+    claimant.account = claimant.group->account != nullptr ? claimant.group->account
+                                                          : shares_.AccountOf(properties.user);
     claimant.history = &run_times_.HistoryOf(properties.user);
     claimant.settings = settings;
     claimant.turn = settings.position;
@@ -54,14 +64,15 @@ Job& ClaimantTree::Add(JobId id, const JobProperties& properties,
   for (Branch* branch = claimant.group; branch != nullptr && !properties.spare;
        branch = branch->parent)
     ++branch->jobs;
-  Job& job = jobs_[id] = {.id = id,
-                          .claimant = &claimant,
-                          .time_limit = properties.time_limit,
-                          .time_run = properties.time_run,
-                          .queue_time = properties.queue_time.value_or(now_ - properties.time_run),
-                          .preemptible = properties.preemptible && options_.preempts(),
-                          .spare = properties.spare,
-                          .shielded = properties.was_interrupted};
+  Job& job = *(jobs_[id] = std::make_unique<Job>());
+  job = {.id = id,
+         .claimant = &claimant,
+         .time_limit = properties.time_limit,
+         .time_run = properties.time_run,
+         .queue_time = properties.queue_time.value_or(now_ - properties.time_run),
+         .preemptible = properties.preemptible && options_.preempts(),
+         .spare = properties.spare,
+         .shielded = properties.was_interrupted};
   Count(job, 1);
   return job;
 }
@@ -82,12 +93,12 @@ void ClaimantTree::Remove(Job& job) {
 
 Job* ClaimantTree::FindJob(JobId id) {
   const auto found = jobs_.find(id);
-  return found == jobs_.end() ? nullptr : &found->second;
+  return found == jobs_.end() ? nullptr : found->second.get();
 }
 
 Claimant* ClaimantTree::FindClaimant(ClaimantId id) {
   const auto found = claimants_.find(id);
-  return found == claimants_.end() ? nullptr : &found->second;
+  return found == claimants_.end() ? nullptr : found->second.get();
 }
 
 void ClaimantTree::SetClaimantSettings(Claimant& claimant, const ClaimantSettings& settings) {
@@ -141,6 +152,7 @@ void ClaimantTree::Count(Job& job, int sign) {
   for (Branch* branch = claimant.group; branch != nullptr; branch = branch->parent)
     charge(branch->usage);
   claimant.holdings->running += sign;
+  if (job.spare) claimant.holdings->spares += sign;
   if (job.run) claimant.holdings->service_rate += rate;
   if (job.run && job.preemptible && !job.leaving) {
     const std::pair key(job.run->saved, job.id);
@@ -242,7 +254,8 @@ void ClaimantTree::ReindexLanes(const Branch& group) {
 
 void ClaimantTree::Reindex(Branch& group, bool new_levels) {
   for (Branch* branch = &group; branch->parent != nullptr; branch = branch->parent) {
-    if (new_levels) branch->level = shares_.Level(*branch, branch->usage.staying);
+    if (new_levels && !IsOnlyChild(*branch))
+      branch->level = shares_.Level(*branch, branch->usage.staying);
     ReindexOne(*branch);
   }
 }
@@ -250,9 +263,7 @@ void ClaimantTree::Reindex(Branch& group, bool new_levels) {
 void ClaimantTree::ReindexOne(Branch& branch) {
   // Priorities count across a queue's users, and not across queues.
   const bool user = branch.kind == Branch::Kind::kUser;
-  // An only child keeps a constant rank, which saves most updates of the parent's orders.
-  const Branch& parent = *branch.parent;
-  const bool only_child = !user && parent.subqueues.size() + (parent.own ? 1 : 0) == 1;
+  const bool only_child = IsOnlyChild(branch);
   const Rank rank = {0, only_child ? 0 : branch.level, only_child ? 0 : branch.turn, branch.serial};
   const bool by_cost = user && options_.rules().by_cost;
   std::optional<Rank> ready_rank;
@@ -301,7 +312,7 @@ void ClaimantTree::RerankLanes(const Branch& account) {
 
 void ClaimantTree::RerankCosts() {
   while (NextCostStep() <= now_) {
-    Claimant& claimant = claimants_.at(cost_steps_.begin()->second);
+    Claimant& claimant = *claimants_.at(cost_steps_.begin()->second);
     Reindex(claimant);
     Reindex(*claimant.group, false);
   }

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
-#include <absl/container/node_hash_map.h>
 #include <absl/functional/function_ref.h>
 #include <absl/time/time.h>
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -33,7 +34,7 @@ class ClaimantTree {
   Job& Add(JobId id, const JobProperties& properties, const ClaimantSettings& settings);
   // The job must have no grants and no demand.
   void Remove(Job& job);
-  Job& job(JobId id) { return jobs_.at(id); }
+  Job& job(JobId id) { return *jobs_.at(id); }
   Job* FindJob(JobId id);
   Claimant* FindClaimant(ClaimantId id);
   void SetClaimantSettings(Claimant& claimant, const ClaimantSettings& settings);
@@ -82,8 +83,9 @@ class ClaimantTree {
   RunTimeEstimator& run_times_;
   const Costs& costs_;
   const absl::Time& now_;
-  absl::node_hash_map<JobId, Job> jobs_;
-  absl::node_hash_map<ClaimantId, Claimant> claimants_;
+  // Unlike a node_hash_map, these grow without reading every entry, which would miss the cache.
+  absl::flat_hash_map<JobId, std::unique_ptr<Job>> jobs_;
+  absl::flat_hash_map<ClaimantId, std::unique_ptr<Claimant>> claimants_;
   // The claimants that have a running or nominated job.
   absl::flat_hash_set<Claimant*> active_claimants_;
   absl::btree_set<std::pair<absl::Time, ClaimantId>> cost_steps_;

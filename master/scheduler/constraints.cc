@@ -78,15 +78,21 @@ void ConstraintTracker::AddRule(const NodeIndex& index, const Layout& layout,
     if (subjects_are_peers) rule.kind = Kind::kTopology;
     if (!subjects_are_peers && running_peers == nullptr) return;
   }
+  const Ask* last = nullptr;
   for (const auto& [ask, part] : parts) {
     parts_[ask->shape].push_back(part);
-    if (rule.kind != Kind::kSpread || !part.subject) continue;
+    if (rule.kind != Kind::kSpread || !part.subject ||
+        (last != nullptr && last->need == ask->need && last->match == ask->match))
+      continue;
+    last = ask;
     for (const NodeId id : index.ids()) {
       const NodeIndex::Node& node = index.at(id);
       if (node.online && rule.DomainOf(id) >= 0 && ask->Allows(id) &&
-          Room(id, *node.spec, /*all_slots=*/false).Fits(ask->need, *ask->match) &&
-          rule.counts.try_emplace(rule.DomainOf(id)).second)
+          !rule.counts.contains(rule.DomainOf(id)) &&
+          Room(id, *node.spec, /*all_slots=*/false).Fits(ask->need, *ask->match)) {
+        rule.counts.try_emplace(rule.DomainOf(id));
         CountIn(rule.all_sizes, 0, 1);
+      }
     }
   }
   for (const NodeId node : running_peers != nullptr ? *running_peers : std::vector<NodeId>()) {
@@ -200,14 +206,24 @@ int64_t ConstraintTracker::Penalty(int shape, NodeId node) const {
   return penalty;
 }
 
-std::vector<ConstraintTracker::OpenTopology> ConstraintTracker::OpenTopologies(int shape) const {
-  std::vector<OpenTopology> open;
+std::vector<ConstraintTracker::Group> ConstraintTracker::OpenTopologies(int shape) const {
+  std::vector<Group> open;
   for (const Part& part : parts_[shape]) {
     const Rule& rule = rules_[part.rule];
     if (rule.required() && rule.kind == Kind::kTopology && rule.counts.empty())
       open.push_back({rule.domains, &rule.constraint->subjects});
   }
   return open;
+}
+
+std::vector<ConstraintTracker::Group> ConstraintTracker::Followers(int shape) const {
+  std::vector<Group> followers;
+  for (const Part& part : parts_[shape]) {
+    const Rule& rule = rules_[part.rule];
+    if (rule.required() && rule.kind == Kind::kAffinity && part.peer)
+      followers.push_back({rule.domains, &rule.constraint->subjects});
+  }
+  return followers;
 }
 
 bool ConstraintTracker::Follows(int shape) const {

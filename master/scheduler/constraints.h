@@ -27,8 +27,8 @@ void RequireWidened(Constraint& constraint, const std::vector<std::string>& topo
 // constraints can still be met. Once all tasks are placed, the answer does not depend on the order.
 class ConstraintTracker {
  public:
-  // A required topology that has no task yet.
-  struct OpenTopology {
+  // Some shapes, and the domains of a level.
+  struct Group {
     // By node, and negative for a node without the label.
     const std::vector<int>* domains;
     const std::vector<int>* shapes;
@@ -52,7 +52,11 @@ class ConstraintTracker {
   bool IsExclusive(int shape) const;
   // How much worse the node is for the preferences, and for spreading, than one that scores zero.
   int64_t Penalty(int shape, NodeId node) const;
-  std::vector<OpenTopology> OpenTopologies(int shape) const;
+  // The shape's required topologies that have no task yet.
+  std::vector<Group> OpenTopologies(int shape) const;
+  // The shapes that must join a task of this one.
+  std::vector<Group> Followers(int shape) const;
+  int64_t RuleCount(int shape) const { return std::ssize(parts_[shape]); }
   // Whether the shape should be placed after others, since it must join them.
   bool Follows(int shape) const;
   // Whether the constraints cannot tell the two nodes apart.

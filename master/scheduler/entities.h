@@ -161,6 +161,7 @@ struct Lane {
 struct Claimant {
   struct Holdings : Usage {
     int running = 0;
+    int spares = 0;
     // The rate at which `service` grows, and when it next doubles the claimant's cost.
     int64_t service_rate = 0;
     absl::Time doubling_time = absl::InfiniteFuture();

@@ -138,6 +138,7 @@ absl::Time Entitlement::ProtectedUntil(const Job& job) const {
 bool Entitlement::MayMove(const Job& job, const Job& victim) const {
   // Only a larger job moves another, so a chain of moves ends.
   if (!victim.preemptible || victim.leaving || victim.lane != nullptr ||
+      victim.claimant->holdings->spares > 0 ||
       victim.run->used.slot_millis >= job.lane->request.total.slot_millis ||
       ProtectedUntil(victim) > now_ ||
       (victim.moved && now_ - victim.run->start < kTimeBetweenMoves))

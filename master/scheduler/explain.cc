@@ -182,16 +182,33 @@ std::string DescribeConstraints(const Request& request, const Options& options) 
   return absl::StrJoin(parts, ", ");
 }
 
-// Returns a level of a required constraint that no node has as a label, if there is one.
-std::optional<std::string> UnknownLevel(const State& state, const Request& request) {
-  for (const Constraint& constraint : request.constraints) {
-    const std::string level = LevelOf(constraint, state.options.topology);
-    if (constraint.weight == 0 && !level.empty() && level != kHostLevel &&
-        std::ranges::none_of(state.idle.ids(),
-                             [&](NodeId id) { return state.idle.DomainOf(id, level).has_value(); }))
-      return level;
+std::vector<std::string> LabelKeys(const NodeIndex& index) {
+  std::set<std::string> keys = {kHostLevel};
+  for (const NodeId id : index.ids()) {
+    for (const auto& [key, value] : index.at(id).spec->labels) keys.insert(key);
   }
-  return std::nullopt;
+  return {keys.begin(), keys.end()};
+}
+
+// Returns such as "; the largest rack has 16 slots on 2 agents", for the first required topology.
+std::string DescribeLargestDomain(const State& state, const Request& request) {
+  for (const Constraint& constraint : request.constraints) {
+    if (constraint.kind != Constraint::Kind::kTopology || constraint.weight > 0) continue;
+    const std::string level = LevelOf(constraint, state.options.topology);
+    std::map<std::string, std::pair<int64_t, int64_t>> sizes;
+    std::pair<int64_t, int64_t> largest;
+    for (const NodeId id : state.idle.ids()) {
+      const std::optional<std::string> domain = state.idle.DomainOf(id, level);
+      if (!domain) continue;
+      auto& size = sizes[*domain];
+      size = {size.first + state.idle.at(id).room.free().slot_millis, size.second + 1};
+      largest = std::max(largest, size);
+    }
+    if (!sizes.empty())
+      return absl::StrCat("; the largest ", level, " has ", Describe(kSlots, largest.first), " on ",
+                          Count(largest.second, "agent"));
+  }
+  return "";
 }
 
 std::string DescribeRoom(State& state, Job& job, const NameJob& name) {
@@ -209,7 +226,8 @@ std::string DescribeRoom(State& state, Job& job, const NameJob& name) {
   }
   if (request.HasRequiredConstraint() && !nowhere) {
     return absl::StrCat("there is no room that meets its constraints (",
-                        DescribeConstraints(request, state.options), "); ", summary);
+                        DescribeConstraints(request, state.options), "), though without them ",
+                        summary);
   }
   int tasks = 0;
   for (const Ask& ask : layout) tasks += ask.count;
@@ -257,6 +275,21 @@ std::pair<int64_t, std::string> QueuePosition(const State& state, const Job& job
 
 }  // namespace
 
+std::optional<std::string> UnknownLevel(const State& state,
+                                        const std::vector<Constraint>& constraints) {
+  std::set<std::string> levels;
+  for (const Constraint& constraint : constraints)
+    levels.insert(LevelOf(constraint, state.options.topology));
+  for (const std::string& level : levels) {
+    if (!level.empty() && level != kHostLevel &&
+        std::ranges::none_of(state.idle.ids(), [&](NodeId id) {
+          return state.idle.at(id).spec->labels.contains(level);
+        }))
+      return level;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> ExplainImpossible(State& state, const Request& request, Branch& group,
                                              Branch* account) {
   const NodeIndex& idle = state.idle;
@@ -273,11 +306,12 @@ std::optional<std::string> ExplainImpossible(State& state, const Request& reques
     return absl::StrCat("it needs ", Describe(kSlots, request.total.slot_millis),
                         " and the pool has ", idle.free_slot_millis() / kWholeSlot);
   }
-  if (const std::optional<std::string> level = UnknownLevel(state, request))
-    return "no agent has the label " + Quote(*level);
   if (request.HasRequiredConstraint()) {
+    if (const std::optional<std::string> level = UnknownLevel(state, request.constraints))
+      return "no agent has the label " + Quote(*level) + Suggestion(*level, LabelKeys(idle));
     return absl::StrCat("no placement on the agents that suit it meets its constraints (",
-                        DescribeConstraints(request, state.options), ")");
+                        DescribeConstraints(request, state.options), ")",
+                        DescribeLargestDomain(state, request));
   }
   if (request.spans() && !state.options.heterogeneous_fits) {
     return absl::StrCat(Describe(kSlots, request.total.slot_millis),
@@ -297,8 +331,9 @@ Explanation ExplainWait(State& state, Job& job, const NameJob& name) {
   Claimant& claimant = *job.claimant;
   if (job.nominated())
     return {"room is reserved for it, and the jobs that hold that room are stopping"};
-  if (const auto cause = ExplainImpossible(state, request, *claimant.group, claimant.account)) {
-    return {"it cannot run in this pool: " + *cause};
+  if (!state.IsPossible(*job.lane, claimant.account)) {
+    return {"it cannot run in this pool: " +
+            ExplainImpossible(state, request, *claimant.group, claimant.account).value_or("")};
   }
   if (!WithinMaxSlots(claimant, request.total)) {
     return {absl::StrCat("its experiment holds ", Describe(kSlots, Staying(claimant).slot_millis),
@@ -326,7 +361,7 @@ Explanation ExplainWait(State& state, Job& job, const NameJob& name) {
   } else if (place == 1 && !Access(state, job).Exceeds(request.total, /*soon=*/true)) {
     start = ExpectedStart(state, job);
   }
-  if (start != absl::InfiniteFuture()) explanation.start = start;
+  if (start != absl::InfiniteFuture() && !job.patient) explanation.start = start;
   return explanation;
 }
 

@@ -54,7 +54,7 @@ class SlotTimeline {
 
 std::optional<absl::Time> ForecastStart(State& state, Job& job) {
   if (job.lane == nullptr || job.nominated() || job.spare || !state.run_times.has_history() ||
-      !state.IsPossible(*job.lane, job.claimant->account))
+      !state.IsPossible(*job.lane, job.claimant->account) || job.patient || WaitsInVain(state, job))
     return std::nullopt;
   const std::optional<std::vector<const Job*>> ahead = JobsAhead(state, job, kMaxJobsAhead);
   if (!ahead) return std::nullopt;

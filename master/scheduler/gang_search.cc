@@ -1,6 +1,7 @@
 #include "master/scheduler/gang_search.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -13,6 +14,10 @@ namespace {
 
 // How many nodes a search may look at once it has had to step back. It takes a few milliseconds.
 constexpr int64_t kMaxNodeVisits = 100'000;
+// In a pool so large that this allows few steps, it may still take so many.
+constexpr int64_t kMinSteps = 64;
+// How many tests of a node against a rule it may make in all. It takes about a second.
+constexpr int64_t kMaxRuleTests = 50'000'000;
 
 class GangSearch {
  public:
@@ -76,8 +81,7 @@ class GangSearch {
   }
 
   // Returns the fullness of each domain that might hold all of the topology's tasks.
-  absl::flat_hash_map<int, int64_t> UsableDomains(
-      const ConstraintTracker::OpenTopology& open) const {
+  absl::flat_hash_map<int, int64_t> UsableDomains(const ConstraintTracker::Group& open) const {
     absl::flat_hash_map<int, std::vector<const Candidate*>> members;
     for (const Candidate& node : candidates_)
       members[(*open.domains)[Raw(node.id)]].push_back(&node);
@@ -102,13 +106,35 @@ class GangSearch {
     return usable;
   }
 
+  // Adds 1 for each candidate in a domain where none of these shapes has room.
+  void CountLonely(const ConstraintTracker::Group& followers, std::vector<int>& lonely) {
+    absl::flat_hash_set<int> reachable;
+    for (const Candidate& node : candidates_) {
+      if (std::ranges::any_of(*followers.shapes,
+                              [&](int shape) { return Capacity(node, *by_shape_[shape]) > 0; }))
+        reachable.insert((*followers.domains)[Raw(node.id)]);
+    }
+    rule_tests_ += std::ssize(candidates_) * std::ssize(*followers.shapes);
+    for (size_t i = 0; i < candidates_.size(); ++i)
+      lonely[i] += reachable.contains((*followers.domains)[Raw(candidates_[i].id)]) ? 0 : 1;
+  }
+
+  bool IsExhausted() const {
+    return visits_ >= std::max(kMaxNodeVisits, kMinSteps * std::ssize(candidates_)) ||
+           rule_tests_ >= kMaxRuleTests;
+  }
+
   // Returns the best node for the next of the ask's `left` tasks, or null if they cannot all fit.
   Candidate* Choose(const Ask& ask, int left) {
     std::vector<std::pair<const std::vector<int>*, absl::flat_hash_map<int, int64_t>>> topologies;
-    for (const ConstraintTracker::OpenTopology& open : tracker_.OpenTopologies(ask.shape))
+    for (const ConstraintTracker::Group& open : tracker_.OpenTopologies(ask.shape))
       topologies.emplace_back(open.domains, UsableDomains(open));
+    std::vector<int> lonely(candidates_.size());
+    for (const ConstraintTracker::Group& followers : tracker_.Followers(ask.shape))
+      CountLonely(followers, lonely);
+    rule_tests_ += std::ssize(candidates_) * tracker_.RuleCount(ask.shape);
     Candidate* best = nullptr;
-    std::tuple<int64_t, int, int64_t, int64_t> best_key;
+    std::tuple<int, int64_t, int, int64_t, int64_t> best_key;
     int64_t capacity = 0;
     for (Candidate& node : candidates_) {
       int64_t tasks = node.barred == &ask ? 0 : Capacity(node, ask);
@@ -119,8 +145,8 @@ class GangSearch {
       }
       if (tasks == 0) continue;
       capacity += tasks;
-      const std::tuple key(tracker_.Penalty(ask.shape, node.id), -ask.match->at(node.id).preference,
-                           domain_fullness, Fullness(node));
+      const std::tuple key(lonely[&node - candidates_.data()], tracker_.Penalty(ask.shape, node.id),
+                           -ask.match->at(node.id).preference, domain_fullness, Fullness(node));
       if ((best != nullptr && key >= best_key) || !tracker_.Allows(ask.shape, node.id)) continue;
       best = &node;
       best_key = key;
@@ -149,7 +175,7 @@ class GangSearch {
     if (left == 0) return ++position == asks_.size() || Place(position, asks_[position]->count);
     const Ask& ask = *asks_[position];
     std::vector<std::pair<Candidate*, const Ask*>> unbarred;
-    while (visits_ < kMaxNodeVisits) {
+    while (!IsExhausted()) {
       if (stepped_back_) visits_ += std::ssize(candidates_);
       Candidate* node = Choose(ask, left);
       if (node == nullptr || !tracker_.TryAdd(ask.shape, node->id)) break;
@@ -163,7 +189,7 @@ class GangSearch {
       grants_.pop_back();
       tracker_.Remove(ask.shape, node->id);
       for (Candidate& other : candidates_) {
-        if (visits_ < kMaxNodeVisits && other.barred != &ask && AreAlike(*node, other))
+        if (!IsExhausted() && other.barred != &ask && AreAlike(*node, other))
           unbarred.emplace_back(&other, std::exchange(other.barred, &ask));
       }
     }
@@ -181,6 +207,7 @@ class GangSearch {
   std::vector<Grant> grants_;
   bool stepped_back_ = false;
   int64_t visits_ = 0;
+  int64_t rule_tests_ = 0;
 };
 
 }  // namespace

@@ -82,12 +82,23 @@ class GrowthSimulation {
   int needed_ = 0;
 };
 
+// No new node would help such a request for certain.
+bool MustJoinRunningTask(const Request& request) {
+  return std::ranges::any_of(request.constraints, [](const Constraint& rule) {
+    const bool joins =
+        rule.kind == Constraint::Kind::kAffinity || rule.kind == Constraint::Kind::kTopology;
+    return joins && rule.weight == 0 &&
+           (!rule.placed.empty() || (rule.selector && rule.peers.empty()));
+  });
+}
+
 // Calls `plan` for each waiting job. `plan` returns whether the job would start, and if it would
 // not, the rest of the job's lane is skipped.
 void PlanWaitingJobs(State& state, absl::FunctionRef<bool(const Demand&, const Job&)> plan) {
   const auto plan_claimant = [&](const Claimant& claimant) {
     Resources need;
     for (const auto& [id, job] : claimant.waiting) {
+      if (MustJoinRunningTask(job->lane->request)) break;
       need.Add(job->lane->request.total, 1);
       if (!WithinMaxSlots(claimant, need)) break;
       if (!plan(job->lane->key->demand, *job)) return false;

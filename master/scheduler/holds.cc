@@ -67,12 +67,32 @@ void DropHold(State& state, Job& job) {
 void Nominate(State& state, Job& job, std::unique_ptr<Hold> hold) {
   DropHold(state, job);
   hold->nominated = true;
+  ++state.nominations_in_plan[job.id];
   state.Update(job, [&] { job.hold = std::move(hold); });
   state.nominations[job.lane->serial][job.hold->serial] = &job;
   state.ready_nominations[job.hold->serial] = &job;
   state.repairs.erase(job.id);
   state.waiting_spares.erase(job.id);
   state.changed = true;
+}
+
+bool StillMeetsConstraints(State& state, const Hold& hold) {
+  const Request& request = hold.job->lane->request;
+  if (!request.HasRequiredConstraint() || hold.nodes.empty()) return true;
+  std::vector<std::pair<NodeId, const NodeUse::HeldTask*>> tasks;
+  for (const NodeId node : hold.nodes) {
+    for (const NodeUse::HeldTask& task : state.use(node).held_tasks) {
+      if (task.hold == &hold) tasks.emplace_back(node, &task);
+    }
+  }
+  const std::vector<Layout> layouts = request.Layouts(state.options.heterogeneous_fits);
+  const auto layout = std::ranges::find_if(layouts, [&](const Layout& each) {
+    return !request.spans() || each.front().need == tasks.front().second->need;
+  });
+  if (layout == layouts.end()) return false;
+  ConstraintTracker tracker(state.nodes, *layout, request.constraints, state.PeersOf(request));
+  return std::ranges::all_of(
+      tasks, [&](const auto& task) { return tracker.TryAdd(task.second->shape, task.first); });
 }
 
 Room RoomSoon(State& state, NodeId node) {

@@ -19,6 +19,9 @@ void DropHold(State& state, Job& job);
 // Makes `hold`, which must have all its tasks, the job's nomination.
 void Nominate(State& state, Job& job, std::unique_ptr<Hold> hold);
 
+// Whether the hold's nodes meet its job's constraints, now that peers may have come or gone.
+bool StillMeetsConstraints(State& state, const Hold& hold);
+
 // The room on a node once the jobs that are stopping have left.
 Room RoomSoon(State& state, NodeId node);
 // Takes the hold's tasks on a node from `room`, and adds them to `grants`. False if they do not

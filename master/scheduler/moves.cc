@@ -123,8 +123,8 @@ class MovePlanner {
     std::vector<NodeUse::Occupant> tasks;
     for (const NodeUse::Occupant& task : state_.use(node).occupants) {
       if (task.match && task.job->run->nodes.size() == 1 &&
-          state_.entitlement.MayMove(job_, *task.job) && KeepsQuota(*task.job) &&
-          DestinationOf(task))
+          state_.entitlement.MayMove(job_, *task.job) && !state_.NeedsAsPeer(job_, *task.job) &&
+          KeepsQuota(*task.job) && DestinationOf(task))
         tasks.push_back(task);
     }
     SortLargestFirst(tasks);
@@ -178,7 +178,8 @@ class MovePlanner {
 
 bool MoveJobsFor(State& state, Job& job, Plan& plan) {
   Lane& lane = *job.lane;
-  if (!state.options.defragment || state.shares.root().evictable_branches.empty() ||
+  if (!state.options.defragment || !state.MayNominate(job) ||
+      state.shares.root().evictable_branches.empty() ||
       lane.request.total.slot_millis > state.nodes.free_slot_millis() ||
       !state.IsPossible(lane, job.claimant->account) ||
       Access(state, job).Exceeds(lane.request.total, /*soon=*/true))

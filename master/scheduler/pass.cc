@@ -285,19 +285,8 @@ class Pass {
       access.Restrict(node, room);
       if (!TakeHeldRoom(state_, *job.hold, node, room, grants)) return {};
     }
-    // Peers may have come or gone since the nodes were chosen.
-    if (!MeetsConstraints(job.lane->request, grants)) return {};
+    if (!StillMeetsConstraints(state_, *job.hold)) return {};
     return grants;
-  }
-
-  bool MeetsConstraints(const Request& request, const std::vector<Grant>& grants) const {
-    if (!request.HasRequiredConstraint()) return true;
-    Layout layout = request.asks;
-    if (request.may_span) layout.front().count = static_cast<int>(grants.size());
-    if (request.spans()) layout.front().need = grants.front().used;
-    ConstraintTracker tracker(state_.nodes, layout, request.constraints, state_.PeersOf(request));
-    return std::ranges::all_of(
-        grants, [&](const Grant& grant) { return tracker.TryAdd(grant.shape, grant.node); });
   }
 
   void Start(Job& job, std::vector<Grant> grants, Access& access) {
@@ -311,7 +300,7 @@ class Pass {
     state_.waiting_spares.erase(job.id);
     if (!job.spare) state_.claimants.TakeTurn(claimant);
     const Request& request = job.lane->request;
-    const bool movable = grants.size() == 1 && request.constraints.empty();
+    const bool movable = job.preemptible && grants.size() == 1 && request.constraints.empty();
     for (Grant& grant : grants) grant.role = job.lane->key->demand.shapes[grant.shape].role;
     state_.Update(
         job,

@@ -140,7 +140,7 @@ class Preemption {
   Room BestCase(NodeId node) {
     Room room = RoomSoon(state_, node);
     for (const NodeUse::Occupant& occupant : state_.use(node).occupants) {
-      if (state_.entitlement.MayEvict(job_, *occupant.job)) room.Release(occupant.grant);
+      if (MayEvict(*occupant.job)) room.Release(occupant.grant);
     }
     access_.Restrict(node, room);
     return room;
@@ -153,10 +153,13 @@ class Preemption {
  private:
   using Enough = absl::FunctionRef<bool(absl::Span<const Job* const>)>;
 
+  std::optional<Tier> MayEvict(const Job& victim, absl::Span<const Job* const> chosen = {}) const {
+    if (state_.NeedsAsPeer(job_, victim)) return std::nullopt;
+    return state_.entitlement.MayEvict(job_, victim, chosen);
+  }
+
   bool ForEachVictim(const Branch& scope, absl::FunctionRef<bool(const Job&)> visit) {
-    const auto eligible = [&](const Job& victim) {
-      return state_.entitlement.MayEvict(job_, victim) && visit(victim);
-    };
+    const auto eligible = [&](const Job& victim) { return MayEvict(victim) && visit(victim); };
     if (std::ranges::any_of(state_.running_spares,
                             [&](JobId id) { return eligible(state_.claimants.job(id)); }))
       return true;
@@ -191,7 +194,7 @@ class Preemption {
     if (enough({})) return VictimSet();
     std::vector<std::pair<EvictionCost, const Job*>> by_cost;
     for (const Job* candidate : candidates) {
-      if (const auto tier = state_.entitlement.MayEvict(job_, *candidate))
+      if (const auto tier = MayEvict(*candidate))
         by_cost.emplace_back(AddVictim({}, *candidate, *tier), candidate);
     }
     std::ranges::sort(by_cost, {}, [](const auto& entry) {
@@ -206,8 +209,7 @@ class Preemption {
     int steps = kMaxSearchSteps + static_cast<int>(candidates.size());
     const auto extend = [&](const auto& self, size_t first, const EvictionCost& cost) -> void {
       for (size_t next = first; next < candidates.size() && --steps > 0; ++next) {
-        const std::optional<Tier> tier =
-            state_.entitlement.MayEvict(job_, *candidates[next], chosen);
+        const std::optional<Tier> tier = MayEvict(*candidates[next], chosen);
         if (!tier) continue;
         const EvictionCost extended = AddVictim(cost, *candidates[next], *tier);
         if (best && extended >= best->cost) continue;
@@ -287,7 +289,8 @@ class Preemption {
 
 bool Preempt(State& state, Job& job, Plan& plan) {
   if ((state.shares.root().evictable_branches.empty() && state.running_spares.empty()) ||
-      !state.IsPossible(*job.lane, job.claimant->account) || !Preemption(state, job).HasVictim()) {
+      !state.MayNominate(job) || !state.IsPossible(*job.lane, job.claimant->account) ||
+      !Preemption(state, job).HasVictim()) {
     return false;
   }
   if (job.backoff_until > state.now) {

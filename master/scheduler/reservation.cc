@@ -85,6 +85,16 @@ std::optional<Forecast> ForecastHeldRoom(State& state, const Hold& hold, NodeId 
   return ForecastRoom(state, node, *hold.job, enough, awaited);
 }
 
+// The room on the node once all the jobs have ended that `job` could wait for.
+Room RoomAtBest(State& state, const Job& job, NodeId node) {
+  Room room = state.nodes.at(node).room;
+  for (const NodeUse::Occupant& occupant : state.use(node).occupants) {
+    if (occupant.job != &job && !state.NeedsAsPeer(job, *occupant.job))
+      room.Release(occupant.grant);
+  }
+  return room;
+}
+
 // IsAhead can form a cycle, since it compares by different rules at different depths of the tree.
 // So a job that has lost its reservation takes no other's in the same plan.
 bool MayDisplace(const State& state, const Job& job, const Job& other) {
@@ -112,10 +122,7 @@ class ReservationPlanner {
   static std::vector<NodeId> Accept() { return {}; }
 
   Room BestCase(NodeId node) const {
-    Room room = state_.nodes.at(node).room;
-    for (const NodeUse::Occupant& occupant : state_.use(node).occupants) {
-      if (occupant.job != hold_.job) room.Release(occupant.grant);
-    }
+    Room room = RoomAtBest(state_, *hold_.job, node);
     SetAsideHolds(node, room);
     return room;
   }
@@ -200,6 +207,24 @@ bool ReserveNodes(State& state, Hold& hold) {
 
 }  // namespace
 
+bool WaitsInVain(State& state, Job& job) {
+  const Request& request = job.lane->request;
+  if (job.hold && !job.hold->nodes.empty()) return false;
+  Room room;
+  const auto once_others_end = [&](NodeId node) -> const Room& {
+    return room = RoomAtBest(state, job, node);
+  };
+  return std::ranges::all_of(
+      request.Layouts(state.options.heterogeneous_fits), [&](const Layout& layout) {
+        return !layout.front().divisible &&
+               SearchGang(state.nodes, layout,
+                          ConstraintTracker(state.nodes, layout, request.constraints,
+                                            state.PeersOf(request)),
+                          once_others_end, SearchOrder::kEmptiest)
+                   .empty();
+      });
+}
+
 bool Reserve(State& state, Job& job) {
   Claimant& claimant = *job.claimant;
   if (state.options.reservations == 0 || !state.IsPossible(*job.lane, claimant.account))
@@ -209,6 +234,7 @@ bool Reserve(State& state, Job& job) {
   if (job.hold) return !excess && ReserveNodes(state, *job.hold);
   // Only one job at a time has a reservation while a cap blocks it. A more entitled job takes over.
   if (excess) {
+    if (job.lane->request.HasRequiredConstraint() && WaitsInVain(state, job)) return false;
     const std::vector<Hold*> rivals = excess->scope->cap_holds;
     if (!std::ranges::all_of(
             rivals, [&](const Hold* rival) { return MayDisplace(state, job, *rival->job); })) {
@@ -239,6 +265,12 @@ void ReviewReservations(State& state) {
     if (job.claimant->ready_lane != job.lane ||
         !state.IsPossible(*job.lane, job.claimant->account) ||
         (hold->nodes.empty() && hold->capped_scopes.empty())) {
+      DropHold(state, job);
+    } else if (!state.displaced.contains(job.id) &&
+               (hold->nodes.empty()
+                    ? job.lane->request.HasRequiredConstraint() && WaitsInVain(state, job)
+                    : !StillMeetsConstraints(state, *hold))) {
+      state.displaced.insert(job.id);
       DropHold(state, job);
     } else if (Access(state, job).Exceeds(job.lane->request.total, /*soon=*/true) &&
                hold->borrowers.empty()) {

@@ -14,6 +14,10 @@ namespace drover::scheduler {
 // soonest. Returns whether anything changed.
 bool Reserve(State& state, Job& job);
 
+// Whether the job could not start however many others ended, for want of a peer or of nodes that
+// are online.
+bool WaitsInVain(State& state, Job& job);
+
 // Drops obsolete reservations, and chooses nodes again for those that are due for review.
 void ReviewReservations(State& state);
 

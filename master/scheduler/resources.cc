@@ -16,11 +16,7 @@ int64_t Resources::Of(std::string_view name) const {
   return found == named.end() ? 0 : found->second;
 }
 
-void Resources::Add(const Resources& other, int64_t times) {
-  slot_millis += times * other.slot_millis;
-  cpu_millis += times * other.cpu_millis;
-  memory_bytes += times * other.memory_bytes;
-  aux += times * other.aux;
+void Resources::AddNamed(const Resources& other, int64_t times) {
   for (const auto& [name, amount] : other.named) {
     auto entry = std::ranges::lower_bound(named, name, {}, &decltype(named)::value_type::first);
     if (entry == named.end() || entry->first != name) entry = named.emplace(entry, name, 0);

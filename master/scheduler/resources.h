@@ -31,7 +31,13 @@ struct Resources {
   std::vector<std::pair<std::string, int64_t>> named;
 
   int64_t Of(std::string_view name) const;
-  void Add(const Resources& other, int64_t times = 1);
+  void Add(const Resources& other, int64_t times = 1) {
+    slot_millis += times * other.slot_millis;
+    cpu_millis += times * other.cpu_millis;
+    memory_bytes += times * other.memory_bytes;
+    aux += times * other.aux;
+    if (!other.named.empty()) AddNamed(other, times);
+  }
   Resources Plus(const Resources& other, int64_t times = 1) const;
   // Whether there is enough for `need`. A negative amount matters only if `need` asks for some.
   bool Covers(const Resources& need) const;
@@ -39,6 +45,9 @@ struct Resources {
   double DominantShare(const Resources& total) const;
 
   auto operator<=>(const Resources&) const = default;
+
+ private:
+  void AddNamed(const Resources& other, int64_t times);
 };
 
 // Amounts of some resources, by name and in the units of Resources. The others are not limited.

@@ -25,6 +25,7 @@ Room::Room(NodeId id, const NodeSpec& spec, bool all_slots)
   for (const Slot& slot : spec.slots) {
     slots_.push_back(slot.closed && !all_slots ? kClosedSlot : kWholeSlot);
     free_.slot_millis += std::max(slots_.back(), 0);
+    has_groups_ = has_groups_ || slot.link != 0 || slot.numa != 0;
   }
 }
 
@@ -102,6 +103,8 @@ SlotList Room::Choose(const Resources& need, const Match& match, bool spread) co
         slots, {}, [&](int slot) { return spread ? -slots_[slot] : slots_[slot]; })};
   }
   const int count = SlotCount(need);
+  if (!has_groups_) slots.resize(count);
+  if (count == std::ssize(slots)) return slots;
   // Where no NVLink group is large enough, the groups at least come from one NUMA node.
   if (std::ranges::none_of(slots, [&](int slot) {
         const int link = spec_->slots[slot].link;
@@ -143,7 +146,7 @@ void Room::Narrow(SlotList& slots, int count, int Slot::*group) const {
 }
 
 bool Room::AreTogether(const SlotList& slots) const {
-  if (slots.size() < 2) return true;
+  if (slots.size() < 2 || !has_groups_) return true;
   for (const auto group : {&Slot::link, &Slot::numa}) {
     const int first = spec_->slots[slots[0]].*group;
     if (first == 0 || std::ranges::count(spec_->slots, first, group) < std::ssize(slots)) continue;

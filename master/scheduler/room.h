@@ -48,6 +48,8 @@ class Room {
   void Narrow(SlotList& slots, int count, int Slot::*group) const;
 
   NodeId id_{};
+  // Whether any slot is in an NVLink group or a NUMA node. It saves reading `spec_`.
+  bool has_groups_ = false;
   const NodeSpec* spec_ = nullptr;
   Resources free_;
   absl::InlinedVector<int, 8> slots_;

@@ -11,6 +11,9 @@ namespace {
 constexpr size_t kBuckets = std::tuple_size_v<Histogram>;
 // What is left of a job's weight after each later job of the same user and size class.
 constexpr float kKept = 0.98F;
+// A run that is shorter than this, and than half the mean of its kind, counts only in proportion.
+// So it takes real GPU time to wash out a history of long jobs.
+constexpr absl::Duration kFullRun = absl::Minutes(10);
 // A wider history counts for this many jobs in a narrower one.
 constexpr float kPriorJobs = 0.5F;
 // The bucket of a job that runs for an hour, which is assumed until one has finished.
@@ -30,6 +33,14 @@ void Add(Histogram& sum, const Histogram& more, float times) {
     sum.at(bucket) = std::max(sum.at(bucket) + times * more.at(bucket), 0.F);
 }
 
+// Zero without any job.
+double MeanSecondsOf(const Histogram& counts) {
+  double seconds = 0;
+  for (size_t bucket = 0; bucket < kBuckets; ++bucket)
+    seconds += counts.at(bucket) * 1.5 * LowestIn(bucket);
+  return seconds > 0 ? seconds / std::accumulate(counts.begin(), counts.end(), 0.0) : 0;
+}
+
 Histogram Blend(Histogram counts, const Histogram& prior) {
   Add(counts, prior, kPriorJobs);
   const float total = std::accumulate(counts.begin(), counts.end(), 0.F);
@@ -47,12 +58,16 @@ void RunTimeEstimator::SetHistory(const std::string& user, const RunTimes& histo
 
 void RunTimeEstimator::Observe(RunTimes& history, int64_t slot_millis, absl::Duration time_run) {
   Histogram& counts = history[SizeClassOf(slot_millis)];
-  Add(pool_, counts, kKept - 1);
-  for (float& count : counts) count = count < 1e-6F ? 0 : count * kKept;
+  const double full_run = std::min(MeanSecondsOf(counts) / 2, absl::ToDoubleSeconds(kFullRun));
+  const auto weight = static_cast<float>(
+      full_run > 0 ? std::min(absl::ToDoubleSeconds(time_run) / full_run, 1.0) : 1);
+  const float kept = std::pow(kKept, weight);
+  Add(pool_, counts, kept - 1);
+  for (float& count : counts) count = count < 1e-9F ? 0 : count * kept;
   const auto seconds = static_cast<uint64_t>(std::max<int64_t>(absl::ToInt64Seconds(time_run), 1));
   const size_t bucket = std::min<size_t>(std::bit_width(seconds), kBuckets) - 1;
-  ++counts.at(bucket);
-  ++pool_.at(bucket);
+  counts.at(bucket) += weight;
+  pool_.at(bucket) += weight;
 }
 
 Histogram RunTimeEstimator::Distribution(const RunTimes& history, int64_t slot_millis) const {
@@ -66,11 +81,7 @@ Histogram RunTimeEstimator::Distribution(const RunTimes& history, int64_t slot_m
 }
 
 absl::Duration RunTimeEstimator::Mean(const RunTimes& history, int64_t slot_millis) const {
-  const Histogram parts = Distribution(history, slot_millis);
-  double seconds = 0;
-  for (size_t bucket = 0; bucket < kBuckets; ++bucket)
-    seconds += parts.at(bucket) * 1.5 * LowestIn(bucket);
-  return absl::Seconds(seconds);
+  return absl::Seconds(MeanSecondsOf(Distribution(history, slot_millis)));
 }
 
 absl::Duration RunTimeEstimator::MedianLeft(const RunTimes& history, int64_t slot_millis,

@@ -169,7 +169,13 @@ void Scheduler::Restore(JobId id, const Grant& grant, absl::Time start,
 }
 
 void Scheduler::Release(JobId id, const Grant& grant) {
-  state_->Vacate(state_->claimants.job(id), grant);
+  // In a large pool none of these is in the cache, and they can be fetched at the same time.
+  __builtin_prefetch(&state_->nodes.at(grant.node).room);
+  __builtin_prefetch(state_->use(grant.node).occupants.data());
+  Job& job = state_->claimants.job(id);
+  __builtin_prefetch(job.run.get());
+  __builtin_prefetch(&job.claimant->holdings);
+  state_->Vacate(job, grant);
 }
 
 void Scheduler::MarkLeaving(JobId id) {
@@ -190,6 +196,7 @@ Plan Scheduler::Schedule() {
   if (std::exchange(state_->growing, false)) state_->changed = true;
   while (state_->changed) RunPass(*state_, plan);
   state_->displaced.clear();
+  state_->nominations_in_plan.clear();
   return plan;
 }
 
@@ -212,6 +219,10 @@ std::optional<std::string> Scheduler::NeverFits(const Demand& demand, const std:
                                                 const std::string& user) {
   return ExplainImpossible(*state_, state_->matches.Resolve(demand),
                            state_->shares.GroupOf(queue, user), state_->shares.AccountOf(user));
+}
+
+std::optional<std::string> Scheduler::UnknownLevelOf(const Demand& demand) const {
+  return UnknownLevel(*state_, demand.constraints);
 }
 
 int Scheduler::NodesWanted(const Growth& growth) { return CountNodesWanted(*state_, growth); }

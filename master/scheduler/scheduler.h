@@ -86,6 +86,9 @@ class Scheduler {
                                        const std::string& queue = kDefaultQueue,
                                        const std::string& user = "");
 
+  // Returns a level of the demand's constraints that no node has as a label, if there is one.
+  std::optional<std::string> UnknownLevelOf(const Demand& demand) const;
+
   // How many of the nodes of `growth` the waiting jobs could use, within their selectors and
   // quotas.
   int NodesWanted(const Growth& growth);

@@ -83,10 +83,30 @@ Peers State::PeersOf(const Request& request) const {
   Peers peers;
   for (const Constraint& constraint : request.constraints) {
     std::vector<NodeId>& found = peers.emplace_back(constraint.placed);
-    for (const NodeUse::Occupant* task : TasksSelectedBy(constraint))
-      found.push_back(task->grant.node);
+    for (const NodeUse::Occupant* task : TasksSelectedBy(constraint)) {
+      if (!task->job->leaving || constraint.kind == Constraint::Kind::kAntiAffinity)
+        found.push_back(task->grant.node);
+    }
   }
   return peers;
+}
+
+bool State::NeedsAsPeer(const Job& job, const Job& other) const {
+  return std::ranges::any_of(job.lane->request.constraints, [&](const Constraint& constraint) {
+    if (constraint.weight > 0 || constraint.kind == Constraint::Kind::kAntiAffinity) return false;
+    if (!constraint.selector)
+      return !constraint.placed.empty() && other.spare && other.claimant == job.claimant;
+    const auto known = labels.find(other.id);
+    return known != labels.end() && std::ranges::any_of(*known->second, [&](const Labels& of_role) {
+             return Holds(*constraint.selector, of_role);
+           });
+  });
+}
+
+bool State::MayNominate(const Job& job) const {
+  constexpr int kMaxNominations = 3;
+  const auto count = nominations_in_plan.find(job.id);
+  return count == nominations_in_plan.end() || count->second < kMaxNominations;
 }
 
 bool State::IsPossible(Lane& lane, Branch* account) {

@@ -24,7 +24,8 @@ struct NodeUse {
   struct Occupant {
     Job* job;
     Grant grant;
-    // Where else the task could run. Null unless it is its job's only one, and has no constraint.
+    // Where else the task could run. Null unless it is a preemptible job's only one, and has no
+    // constraint.
     std::shared_ptr<const Match> match;
   };
   // Room for a job that is being moved here.
@@ -66,6 +67,11 @@ struct State {
 
   std::vector<const NodeUse::Occupant*> TasksSelectedBy(const Constraint& constraint) const;
   Peers PeersOf(const Request& request) const;
+  // Whether a required constraint of `job` counts on `other` staying where it is.
+  bool NeedsAsPeer(const Job& job, const Job& other) const;
+  // Whether to try to make room for the job. A plan does so only a few times, so that it ends even
+  // if the job's nominations keep being dropped.
+  bool MayNominate(const Job& job) const;
 
   // Whether the lane's jobs could run if the pool were idle.
   bool IsPossible(Lane& lane, Branch* account);
@@ -90,8 +96,9 @@ struct State {
 
   // By their serial numbers.
   absl::btree_map<int64_t, Hold*> reservations;
-  // The jobs that have lost a reservation to another in the current plan.
+  // The jobs that have lost a reservation in the current plan.
   absl::btree_set<JobId> displaced;
+  absl::btree_map<JobId, int> nominations_in_plan;
   // Jobs with a nomination, by the serial numbers of their lane and their hold.
   absl::btree_map<int64_t, absl::btree_map<int64_t, Job*>> nominations;
   // The nominated jobs that may be able to start now, by the serial number of their hold.

@@ -162,8 +162,7 @@ struct JobProperties {
   bool spare = false;
   // How long its earlier runs took together.
   absl::Duration time_run;
-  // When it began to wait for the first time, moved on by any time in which it neither waited nor
-  // ran. The default is now.
+  // From this time on it has been either waiting or running. The default is that it has not waited.
   std::optional<absl::Time> queue_time;
 };
 

@@ -76,13 +76,15 @@ absl::Status Requester::Invoke(const google::protobuf::Message& request,
   }
   const Router::Unary& method = router_.unary_.at(request.GetDescriptor());
 
-  return RunCall({router_.interceptor_, MethodOf(request), credentials_, request}, response,
-                 [&](const Caller& caller) {
-                   RETURN_IF_ERROR(method(caller, request, response));
-                   if (!caller.job && authz::FindRule(MethodOf(request))->changes)
-                     router_.notifier_.NotifyAll();
-                   return absl::OkStatus();
-                 });
+  return RunCall(
+      {router_.interceptor_, MethodOf(request), credentials_, request}, response,
+      [&](const Caller& caller) {
+        RETURN_IF_ERROR(method(caller, request, response));
+        if (!caller.job && authz::FindRule(MethodOf(request))->changes)
+          router_.notifier_.NotifyAll();
+        return absl::OkStatus();
+      },
+      limiter_);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
@@ -118,11 +120,11 @@ void Requester::Submit(const google::protobuf::Message& request,
         call->caller().Account(),
         [finish, answer = std::move(answer)]() mutable { finish(std::move(answer)); });
   };
-  const auto start = [call, end, &request, &router = router_] {
+  const auto start = [call, end, &request, &router = router_, limiter = limiter_] {
     const auto* job = dynamic_cast<const v1::SubmitJobRequest*>(&request);
     // Apply and Launch cost more than SubmitJob, so they count against the limit on ordinary calls.
     if (const absl::Status started =
-            call->Start(job != nullptr ? &router.call_limits().submissions : nullptr);
+            call->Start(job != nullptr ? &router.call_limits().submissions : limiter);
         !started.ok())
       return end(started);
     const auto& method = router.submitting_.at(request.GetDescriptor());
@@ -137,12 +139,16 @@ void Requester::Submit(const google::protobuf::Message& request,
   call->IsCallerCached() ? start() : AuthenticateLater(start, end);
 }
 
-void Requester::Identify(const std::function<void(absl::StatusOr<std::string>)>& then) const {
+void Requester::Admit(const std::function<void(absl::StatusOr<Admission>)>& then) {
+  limiter_ = &router_.call_limits().submissions;
   const auto call = std::make_shared<authz::Call>(router_.interceptor_, "GetCluster", credentials_,
                                                   v1::GetClusterRequest::default_instance());
   const auto start = [call, then, &router = router_] {
     const absl::Status admitted = call->End(call->Start(&router.call_limits().submissions));
-    admitted.ok() ? then(call->caller().Account()) : then(admitted);
+    if (!admitted.ok()) return then(admitted);
+    const std::string account = call->caller().Account();
+    const auto permit = router.call_limits().calls.Acquire(account);
+    permit.ok() ? then(Admission{account, *permit}) : then(permit.status());
   };
   call->IsCallerCached() ? start() : AuthenticateLater(start, then);
 }

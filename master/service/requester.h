@@ -48,9 +48,15 @@ class Requester {
   // Starts a call of DROVER_SUBMITTING_METHODS, without blocking. `request`, and whatever the
   // credentials refer to, must stay valid until `reply` is called.
   void Submit(const google::protobuf::Message& request, engine::SubmissionQueue::Reply reply) const;
+  struct Admission {
+    std::string account;
+    authz::ConcurrencyLimiter::Permit permit;
+  };
   // These two are for an adapter that must do blocking work of its own around a submission, and do
-  // not block. The first finds the caller's account, for which the second uses an admission thread.
-  void Identify(const std::function<void(absl::StatusOr<std::string> account)>& then) const;
+  // not block. The first admits all of that as one ordinary call, for as long as the permit is
+  // held. Further calls of this requester count as submissions, so that none is refused after the
+  // commit.
+  void Admit(const std::function<void(absl::StatusOr<Admission>)>& then);
   void RunOnAdmissionThread(const std::string& account, std::function<void()> work) const;
 
   absl::StatusOr<v1::UploadContextResponse> Upload(const ByteSource& source) const;
@@ -63,6 +69,8 @@ class Requester {
 
   Router& router_;
   auth::Credentials credentials_;
+  // If set, it replaces the limits on ordinary calls.
+  authz::ConcurrencyLimiter* limiter_ = nullptr;
 };
 
 // Opens a streaming call, and passes each message to `on_message`, on this thread, until the feed

@@ -122,7 +122,15 @@ def test_flags_keep_tasks_together_apart_or_spread(new_cluster):
     assert in_one_rack in (["a1", "a2"], ["b1", "b2"])
     too_many = cluster.run("true", "--replicas", 7, "--topology", "rack", check=False)
     assert "all in one rack" in too_many.stderr
+    assert 'has the label "rakc"' in cluster.run("true", "--anti-affinity", "rakc").stderr
     assert "skew" in cluster.run("true", "--spread", "rack:x", check=False).stderr
+
+    assert "no peers of its own" in cluster.run("true", "--spread", "rack").stderr
+    original = cluster.submit("true", "--replicas", 2, "--topology", "rack", "--spread", "host:2")
+    changes = ["--detach", "--topology", "none", "--prefer-affinity", "host:app=db"]
+    shown = cluster.cli("show", cluster.cli("rerun", original, *changes).stdout.strip()).stdout
+    assert "spread by host, skew 2" in shown and "affinity by host, with app=db" in shown
+    assert "topology" not in shown
 
     servers = ["--label", "app=db", "--anti-affinity", "rack:app=db", "--array", 3]
     first, second, third = cluster.submit("sleep 999", *servers).split()

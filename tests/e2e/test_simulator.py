@@ -113,7 +113,7 @@ def test_placements_on_a_public_trace_overdraw_nothing(tmp_path, fit):
     "saved",
     [
         str.upper,
-        lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", ";").replace("100", "100,0"),
         lambda text: text.replace(",", "\t"),
         lambda text: "Jobs of March, by user,,\n,,,\n" + text.replace("_", " "),
         lambda text: "sep=;\n" + text.replace(",", ";").replace("\n", ";\r\n"),
@@ -137,4 +137,7 @@ def test_compare_gives_a_row_for_each_setting_and_delay_includes_preemption(simu
     assert [(row["name"], row["mean_delay_seconds"]) for row in rows] == list(
         zip(settings, [3000, (30 + 130) / 2, (630 + 130) / 2], strict=True)
     )
+    capped = simulate(tasks, "--compare", "fair_share, per_user.cap=1")
+    assert capped[0]["jobs_run"] == 0
+    assert "would overwrite" in simulate(tasks, "--placements", "t.csv", check=False)
     assert "fair_share" in simulate(tasks, "--compare", "fairshare", check=False)

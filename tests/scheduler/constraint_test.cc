@@ -70,7 +70,8 @@ TEST_CASE("a preference that could never be met is not waited for") {
       pool.Run({.demand = Constrained(Slots(2, 3), Constraint::Kind::kTopology, "rack", 1)});
   CHECK(Domains(pool, id, 4) == 1);
   CHECK(pool.scheduler.NeverFits(Constrained(Slots(2, 3), Constraint::Kind::kTopology, "rack")) ==
-        "no placement on the agents that suit it meets its constraints (all in one rack)");
+        "no placement on the agents that suit it meets its constraints (all in one rack); the "
+        "largest rack has 4 slots on 2 agents");
   CHECK(pool.scheduler.NeverFits(Constrained(Slots(1, 2), Constraint::Kind::kSpread, "zone")) ==
         "no agent has the label \"zone\"");
 }
@@ -122,6 +123,60 @@ TEST_CASE("a gang of unequal roles preempts, although only one arrangement fits"
   Demand demand;
   for (const int slots : {5, 4, 4, 3, 2, 2}) demand.shapes.push_back(Slots(slots).shapes[0]);
   CHECK(pool.Runs(pool.Run({.demand = demand, .priority = 1})));
+}
+
+Demand NextTo(const std::string& app, int slots) {
+  Demand demand = Slots(slots);
+  demand.constraints = {{.level = kHostLevel,
+                         .subjects = {0},
+                         .selector = Term{{"app", Requirement::Operator::kIn, {app}}}}};
+  return demand;
+}
+
+TEST_CASE("a job neither preempts nor moves the peer that it needs") {
+  Pool pool(kPreempting, {2, 2});
+  pool.scheduler.SetLabels(pool.Submit({.priority = 80}),
+                           std::make_shared<std::vector<Labels>>(1, Labels{{"app", "x"}}));
+  pool.Settle();
+  const JobId id = pool.Run({.demand = NextTo("x", 2), .priority = 1});
+  CHECK((pool.evictions == 0 && !pool.Runs(id)));
+}
+
+TEST_CASE("a job whose peer does not exist keeps no room under a cap, and has no guess") {
+  Pool pool({}, {4});
+  pool.SetQueue(kDefaultQueue, {.cap = SlotQuota(2)});
+  const JobId first = pool.Run({.preemptible = false});
+  const JobId lonely = pool.Run({.demand = NextTo("nobody", 2)});
+  CHECK(pool.Runs(pool.Run({.preemptible = false})));
+  pool.Wait(absl::Minutes(1));
+  pool.Finish(first);
+  CHECK(!pool.scheduler.GuessStart(lonely));
+  CHECK(pool.scheduler.NodesWanted({Node(4), 5}) == 0);
+}
+
+TEST_CASE("a spanning job is spread among the nodes of the size that it uses") {
+  Pool pool(kPreempting);
+  for (const auto& [slots, rack] : {std::pair(4, "a"), {4, "a"}, {4, "b"}, {4, "b"}, {8, "c"}}) {
+    NodeSpec node = Node(slots);
+    node.labels = {{"rack", rack}};
+    pool.Add(node);
+  }
+  pool.SubmitMany(6, {.demand = Slots(4)});
+  pool.Settle();
+  CHECK(pool.Runs(pool.Run(
+      {.demand = Constrained(Spanning(16), Constraint::Kind::kSpread, "rack"), .priority = 1})));
+}
+
+TEST_CASE("a task goes where its followers have room, however many other domains there are") {
+  Pool pool({});
+  for (int i = 0; i < 2002; ++i) {
+    NodeSpec node = Node(i < 2000 ? 1 : 8);
+    node.labels = {{"rack", std::to_string(i / 2)}};
+    pool.Add(node);
+  }
+  const Demand demand = {.shapes = {Slots(1).shapes[0], Slots(8).shapes[0]},
+                         .constraints = {{.level = "rack", .subjects = {1}, .peers = {0}}}};
+  CHECK(!pool.scheduler.NeverFits(demand));
 }
 
 TEST_CASE("a selector finds the tasks of other jobs, even within one plan") {

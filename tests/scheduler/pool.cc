@@ -155,10 +155,13 @@ bool Pool::Meets(const Demand& demand, const Constraint& rule,
   int fewest = INT_MAX;
   for (const auto& [id, node] : nodes) {
     for (const int index : rule.subjects) {
-      const TaskShape& shape = demand.shapes[index];
+      TaskShape shape = demand.shapes[index];
+      const bool spans = demand.may_span && grants.size() > 1;
+      if (spans) shape.need = grants[0].used;
       const int64_t slots = std::ranges::count_if(node.slots, [&](const Slot& slot) {
         return !slot.closed && shape.selector.Accepts(slot);
       });
+      if (spans && std::ssize(node.slots) * kWholeSlot != shape.need.slot_millis) continue;
       if (!domain_of(id).empty() && node.status == NodeSpec::Status::kOnline &&
           ApplySelector(shape.selector, node).mismatch == Mismatch::kNone &&
           node.capacity.Plus({slots * kWholeSlot}).Covers(shape.need))

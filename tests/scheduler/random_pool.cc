@@ -102,6 +102,8 @@ Work RandomWork(test::Dice& dice, const Pool& pool) {
   if (dice.OneIn(10)) work.demand.shapes.push_back(RandomShape(dice));
   if (dice.OneIn(8)) work.demand.constraints = {RandomConstraint(dice, work.demand)};
   if (dice.OneIn(12)) work.demand = Spanning(2 + dice.Below(15));
+  if (work.demand.may_span && dice.OneIn(3))
+    work.demand.constraints = {RandomConstraint(dice, work.demand)};
   if (dice.OneIn(3)) work.time_limit = absl::Minutes(10 + dice.Below(120));
   if (dice.OneIn(3)) work.experiment = 1 + dice.Below(1'000'000'000);
   if (work.experiment != 0 && dice.OneIn(3)) work.max_slots = 2 + dice.Below(8);

@@ -24,6 +24,16 @@ TEST_CASE("what a user's finished jobs teach applies to those that wait already"
   CHECK((pool.Runs(quick) && !pool.Runs(slow)));
 }
 
+TEST_CASE("trivial jobs do not wash out a history of long ones") {
+  Pool pool(kShortestFirst, {1});
+  RunToEnd(pool, "primer", absl::Hours(24));
+  RunToEnd(pool, "honest", absl::Minutes(10));
+  pool.Wait(absl::Hours(24 * 30));
+  for (int i = 0; i < 1000; ++i) RunToEnd(pool, "primer", absl::Seconds(1));
+  pool.Submit({.preemptible = false, .user = "primer"});
+  CHECK(pool.Runs(pool.Run({.preemptible = false, .user = "honest"})));
+}
+
 TEST_CASE("a time limit caps what a job is expected to use") {
   Pool pool(kShortestFirst, {1});
   const JobId first = pool.Run({.preemptible = false});

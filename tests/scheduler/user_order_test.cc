@@ -36,8 +36,18 @@ class ReferenceOrder {
   }
 
   void Finish(JobId id) {
-    if (const double seconds = SecondsRun(id); seconds > 0)
-      finished_.push_back({pool_.jobs.at(id).user, SlotsOf(id), seconds});
+    if (const double seconds = SecondsRun(id); seconds > 0) {
+      Finished job = {pool_.jobs.at(id).user, SlotsOf(id),
+                      1.5 * std::exp2(std::floor(std::log2(seconds)))};
+      const auto is_alike = [&](const Finished& other) {
+        return other.user == job.user && other.slots == job.slots;
+      };
+      if (std::ranges::any_of(finished_, is_alike))
+        job.weight = std::min(seconds / std::min(Mean(is_alike, 0, 0) / 2, 600.0), 1.0);
+      for (Finished& other : finished_)
+        other.weight *= is_alike(other) ? std::pow(0.98, job.weight) : 1;
+      finished_.push_back(job);
+    }
     pool_.Finish(id);
   }
 
@@ -103,6 +113,7 @@ class ReferenceOrder {
     std::string user;
     double slots;
     double seconds;
+    double weight = 1;
   };
 
   bool by_cost() const { return pool_.options.rules().by_cost; }
@@ -120,25 +131,23 @@ class ReferenceOrder {
     return absl::ToDoubleHours(pool_.now - pool_.times.at(id).submitted) - SecondsRun(id) / 3600;
   }
 
-  double MeanSeconds(const std::string& user, double slots) const {
-    // For the pool, the user, and the user's jobs of that size.
-    std::array<double, 3> weights = {};
-    std::array<double, 3> sums = {};
-    std::map<std::pair<std::string, double>, int> later_jobs;
-    for (auto job = finished_.rbegin(); job != finished_.rend(); ++job) {
-      const double weight = std::pow(0.98, later_jobs[{job->user, job->slots}]++);
-      for (size_t scope = 0; scope < (job->user != user     ? 1U
-                                      : job->slots != slots ? 2U
-                                                            : 3U);
-           ++scope) {
-        weights.at(scope) += weight;
-        sums.at(scope) += weight * 1.5 * std::exp2(std::floor(std::log2(job->seconds)));
-      }
+  double Mean(const std::function<bool(const Finished&)>& counts, double prior,
+              double prior_weight) const {
+    double sum = prior * prior_weight;
+    double weights = prior_weight;
+    for (const Finished& job : finished_) {
+      sum += counts(job) ? job.weight * job.seconds : 0;
+      weights += counts(job) ? job.weight : 0;
     }
-    double mean = 1.5 * 2048;
-    for (size_t scope = 0; scope < sums.size(); ++scope)
-      mean = (sums.at(scope) + 0.5 * mean) / (weights.at(scope) + 0.5);
-    return mean;
+    return sum / weights;
+  }
+
+  double MeanSeconds(const std::string& user, double slots) const {
+    const double of_pool = Mean([](const Finished& /*job*/) { return true; }, 1.5 * 2048, 0.5);
+    const double of_user =
+        Mean([&](const Finished& job) { return job.user == user; }, of_pool, 0.5);
+    return Mean([&](const Finished& job) { return job.user == user && job.slots == slots; },
+                of_user, 0.5);
   }
 
   Pool& pool_;

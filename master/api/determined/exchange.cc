@@ -59,23 +59,22 @@ api::HttpResponse Exchange::Respond(const Handler& handler) try {
 api::HttpResponse Exchange::RespondLater(Handler handler) {
   api::DeferredResponse deferred(request);
   deliver_ = std::move(deferred.deliver);
-  requester.Identify([self = shared_from_this(),
-                      handler = std::move(handler)](const absl::StatusOr<std::string>& account) {
-    account.ok() ? self->RunStep(*account, handler)
-                 : self->deliver_(DeterminedError(account.status()));
+  requester.Admit([self = shared_from_this(), handler = std::move(handler)](const auto& admission) {
+    if (!admission.ok()) return self->deliver_(DeterminedError(admission.status()));
+    self->admission_ = *admission;
+    self->RunStep(handler);
   });
   return std::move(deferred.pending);
 }
 
-void Exchange::RunStep(const std::string& account, Handler step) {
+void Exchange::RunStep(Handler step) {
   const std::shared_ptr<Exchange> self = shared_from_this();
-  requester.RunOnAdmissionThread(account, [self, account, step = std::move(step)] {
+  requester.RunOnAdmissionThread(admission_.account, [self, step = std::move(step)] {
     api::HttpResponse result = self->Respond(step);
     const std::optional<Submission> next = std::exchange(self->submission_, std::nullopt);
     if (!next) return self->deliver_(std::move(result));
-    self->requester.Submit(*next->request, [self, account, submission = *next](const auto& reply) {
-      self->RunStep(account,
-                    [submission, reply](Exchange& x) { return submission.then(x, Must(reply)); });
+    self->requester.Submit(*next->request, [self, submission = *next](const auto& reply) {
+      self->RunStep([submission, reply](Exchange& x) { return submission.then(x, Must(reply)); });
     });
   });
 }

@@ -127,7 +127,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   const Dependencies& master;
   // A copy, since the client may hang up while a submission is under way.
   const api::HttpRequest request;
-  const service::Requester requester;
+  service::Requester requester;
   Json body;
   // The response of GetCluster, which includes the caller's name. Empty for a public route.
   v1::Cluster cluster;
@@ -140,8 +140,9 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
     Continuation then;
   };
 
-  void RunStep(const std::string& account, Handler step);
+  void RunStep(Handler step);
 
+  service::Requester::Admission admission_;
   std::optional<Submission> submission_;
   std::function<void(api::HttpResponse)> deliver_;
   std::vector<std::string> path_params_;

@@ -97,6 +97,20 @@ bool IsVisible(const LiveJob& job, const ExplainOptions& options) {
   return !options.can_see || options.can_see(job.spec().workspace());
 }
 
+std::string DescribeBlocker(const State& state, const LiveJob& job) {
+  if (job.attempts == 0) return "has room reserved";
+  if (job.stopping > 0) return "stopping";
+  const scheduler::Options& options = job.pool->settings.scheduler;
+  const absl::Duration run = state.now - FromProto(job.record.run_start_time());
+  const bool is_protected =
+      job.spec().preemptible() && options.preempts() && run < options.min_run_time;
+  return absl::StrCat("running for ", RoughDuration(run),
+                      is_protected
+                          ? ", and by min_run_time not to be preempted or moved for another " +
+                                RoughDuration(options.min_run_time - run)
+                          : "");
+}
+
 void AddBlockers(const State& state, const LiveJob& job, const std::vector<JobId>& blockers,
                  const ExplainOptions& options, v1::ExplainResponse& response) {
   constexpr int kMaxNamed = 5;
@@ -111,13 +125,8 @@ void AddBlockers(const State& state, const LiveJob& job, const std::vector<JobId
       continue;
     }
     response.add_blockers(Reference(other.id()).ToString());
-    parts.push_back(absl::StrCat(
-        Reference(other.id()).ToString(), " (", *other.owner, "'s, ",
-        other.attempts == 0 ? "has room reserved"
-        : other.stopping > 0
-            ? "stopping"
-            : "running for " + RoughDuration(state.now - FromProto(other.record.run_start_time())),
-        ")"));
+    parts.push_back(absl::StrCat(Reference(other.id()).ToString(), " (", *other.owner, "'s, ",
+                                 DescribeBlocker(state, other), ")"));
   }
   if (unnamed > 0) parts.push_back(Count(unnamed, "other job"));
   if (!parts.empty())

@@ -171,6 +171,12 @@ scheduler::Demand DemandBuilder::Build() && {
   demand_.constraints.assign(topologies_.begin(), topologies_.end());
   for (const auto& [rule, subjects] : subjects_)
     demand_.constraints.emplace_back(rule).subjects.assign(subjects.begin(), subjects.end());
+  // A search for a lone task without peers would look at every node for nothing.
+  if (demand_.shapes.size() == 1 && demand_.shapes[0].count == 1 && !demand_.may_span) {
+    std::erase_if(demand_.constraints, [](const scheduler::Constraint& rule) {
+      return rule.weight > 0 && rule.placed.empty() && !rule.selector;
+    });
+  }
   return std::move(demand_);
 }
 

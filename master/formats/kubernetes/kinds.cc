@@ -83,6 +83,8 @@ void ReadAnnotations(const Manifest& manifest, v1::JobSpec& spec) {
     (*spec.mutable_origin()->mutable_annotations())[key] = value;
     if (key.starts_with("drover/") && std::ranges::count(kKnownKeys, key) == 0)
       entry.Error("unknown key" + Suggestion(key, kKnownKeys));
+    if (key.starts_with("kueue.x-k8s.io/podset-"))
+      entry.Warn("has no effect here: it belongs on a pod template");
     if (key == "drover/pool") spec.set_pool(value);
     if (key == "drover/queue" || key == "scheduling.volcano.sh/queue-name") spec.set_queue(value);
     if (key == "drover/preemptible" || key == "volcano.sh/preemptable")

@@ -149,7 +149,16 @@ class SpecChecker {
     Require(tasks <= limits::kTasksPerJob, "replicas: a job may have at most ",
             limits::kTasksPerJob, " tasks, not ", tasks);
     CheckStartOrder(spec);
-    for (const v1::Role& role : spec.roles()) CheckConstraints(role, names);
+    absl::flat_hash_set<std::string> constraints;
+    for (const v1::Role& role : spec.roles()) {
+      CheckConstraints(role, names);
+      for (const v1::Constraint& rule : role.placement().constraints())
+        constraints.insert(rule.SerializeAsString());
+    }
+    Require(constraints.size() <= limits::kConstraintsPerJob &&
+                (constraints.empty() || tasks <= limits::kConstrainedTasks),
+            "constraints: a job may have ", limits::kConstraintsPerJob,
+            " different ones at most, and then ", limits::kConstrainedTasks, " tasks");
     for (const std::string& role : spec.completion().roles())
       Require(names.contains(role), "completion: there is no role ", Quote(role));
     for (const std::string& problem : ValidatePods(spec)) Require(false, problem);
