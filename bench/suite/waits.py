@@ -26,6 +26,11 @@ def compare(nodes: str, tasks: Path, preemptible: bool) -> list[dict[str, Any]]:
         )
 
 
+def cell(summary: dict[str, Any]) -> str:
+    days = summary["longest_delay_seconds"] / 86400
+    return f"{summary['mean_delay_seconds']:,.0f} s, {days:.1f} d"
+
+
 def report(traces: Path | None) -> None:
     if traces is None:
         print("The replays are left out: they need --traces.")
@@ -52,10 +57,4 @@ def report(traces: Path | None) -> None:
             for everything in (False, True)
         ]
         for name, run in runs:
-            print_row(
-                name,
-                *(
-                    f"{row['mean_delay_seconds']:,.0f} s, {row['longest_delay_seconds'] / 86400:.1f} d"
-                    for row in run.result()
-                ),
-            )
+            print_row(name, *map(cell, run.result()))

@@ -111,14 +111,18 @@ void ClaimantTree::SetClaimantSettings(Claimant& claimant, const ClaimantSetting
 
 Lane& ClaimantTree::LaneFor(const Job& job, const Demand& demand) {
   const Claimant& claimant = *job.claimant;
-  const auto [entry, added] = lanes_.try_emplace(
-      {claimant.group->serial, claimant.account != nullptr ? claimant.account->serial : 0,
-       job.hold && !job.nominated() ? job.id : JobId{}, job.preemptible, job.patient,
-       job.time_limit, demand});
-  if (added)
-    entry->second = {&entry->first, ++last_lane_serial_, claimant.group,
-                     matches_.Resolve(demand, job.patient)};
-  return entry->second;
+  Lane::Key key = {claimant.group->serial,
+                   claimant.account != nullptr ? claimant.account->serial : 0,
+                   job.hold && !job.nominated() ? job.id : JobId{},
+                   job.preemptible,
+                   job.patient,
+                   job.time_limit};
+  if (const auto known = lanes_.find(key.TieWith(demand)); known != lanes_.end())
+    return known->second;
+  key.demand = demand;
+  const auto entry = lanes_.try_emplace(std::move(key)).first;
+  return entry->second = {&entry->first, ++last_lane_serial_, claimant.group,
+                          matches_.Resolve(demand, job.patient)};
 }
 
 void ClaimantTree::Count(Job& job, int sign) {
@@ -204,13 +208,16 @@ void ClaimantTree::Reindex(Claimant& claimant) {
   if (lane != nullptr && !WithinMaxSlots(claimant, lane->request.total)) lane = nullptr;
   if (lane != claimant.ready_lane || rank != claimant.ready_rank) {
     if (claimant.ready_lane != nullptr) {
-      claimant.ready_lane->heads.erase(claimant.ready_rank);
+      auto& heads = claimant.ready_lane->heads;
+      // Most that leave a lane are its first, and most that join are its last.
+      heads.begin()->second == &claimant ? void(heads.erase(heads.begin()))
+                                         : void(heads.erase(claimant.ready_rank));
       Reindex(*claimant.ready_lane);
     }
     claimant.ready_lane = lane;
     claimant.ready_rank = rank;
     if (lane != nullptr) {
-      lane->heads.emplace(rank, &claimant);
+      lane->heads.emplace_hint(lane->heads.end(), rank, &claimant);
       Reindex(*lane);
     }
   }
@@ -244,7 +251,12 @@ Rank ClaimantTree::RankAmongLanes(const Claimant& claimant) const {
 
 void ClaimantTree::Reindex(Lane& lane) {
   std::optional<Rank> rank;
-  if (!lane.heads.empty() && !lane.blocked) rank = RankAmongLanes(*lane.heads.begin()->second);
+  if (!lane.heads.empty() && !lane.blocked) {
+    const auto& [head_rank, head] = *lane.heads.begin();
+    rank = options_.rules().by_cost ? RankAmongLanes(*head) : head_rank;
+    // It is soon to be examined, and in a long queue it is not in the cache.
+    __builtin_prefetch(&head->waiting);
+  }
   Move(lane.group->ready_lanes, lane, lane.ready_rank, rank);
 }
 

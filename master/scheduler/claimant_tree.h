@@ -89,7 +89,7 @@ class ClaimantTree {
   // The claimants that have a running or nominated job.
   absl::flat_hash_set<Claimant*> active_claimants_;
   absl::btree_set<std::pair<absl::Time, ClaimantId>> cost_steps_;
-  std::map<Lane::Key, Lane> lanes_;
+  std::map<Lane::Key, Lane, Lane::Order> lanes_;
   std::vector<Lane*> blocked_;
   size_t sweep_at_ = 0;
   int64_t last_lane_serial_ = 0;

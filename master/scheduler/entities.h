@@ -131,10 +131,16 @@ struct Lane {
     absl::Duration time_limit;
     Demand demand;
 
-    auto Tie() const {
-      return std::tie(group, account, reserved_job, preemptible, patient, time_limit, demand);
+    auto TieWith(const Demand& some_demand) const {
+      return std::tie(group, account, reserved_job, preemptible, patient, time_limit, some_demand);
     }
-    bool operator<(const Key& other) const { return Tie() < other.Tie(); }
+  };
+  // Also takes the result of TieWith, which finds a lane without copying a demand.
+  struct Order {
+    using is_transparent = void;
+    static auto Tie(const Key& key) { return key.TieWith(key.demand); }
+    static const auto& Tie(const auto& tied) { return tied; }
+    bool operator()(const auto& a, const auto& b) const { return Tie(a) < Tie(b); }
   };
 
   const Key* key = nullptr;

@@ -290,6 +290,7 @@ class Pass {
   }
 
   void Start(Job& job, std::vector<Grant> grants, Access& access) {
+    __builtin_prefetch(state_.use(grants.front().node).occupants.data());
     Claimant& claimant = *job.claimant;
     const bool contested = job.hold || state_.shares.root().waiting > std::ssize(claimant.waiting);
     DropHold(state_, job);
