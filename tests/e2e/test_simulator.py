@@ -141,3 +141,15 @@ def test_compare_gives_a_row_for_each_setting_and_delay_includes_preemption(simu
     assert capped[0]["jobs_run"] == 0
     assert "would overwrite" in simulate(tasks, "--placements", "t.csv", check=False)
     assert "fair_share" in simulate(tasks, "--compare", "fairshare", check=False)
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not TRACES.exists(), reason="the public trace is not beside the checkout")
+@pytest.mark.parametrize("flags, most", [([], [11000, 7000]), (["--preemptible"], [2000, 800])])
+def test_simulated_delays_on_a_public_trace_are_within_their_targets(flags, most):
+    files = ["--nodes", TRACES / "philly_nodes.csv", "--tasks", TRACES / "philly_jobs.csv"]
+    compared = [*flags, "-o", "json", "--compare", "fair_share", "shortest_first"]
+    rows = json.loads(execute("drover", "simulate", *files, *compared).stdout)
+    for row, target in zip(rows, most, strict=True):
+        assert row["jobs_run"] == 82247 and row["mean_delay_seconds"] <= target
+        assert row["longest_delay_seconds"] <= 7 * 86400 and row["fairness_among_users"] >= 0.9
