@@ -192,9 +192,9 @@ CALLS = {
     "label": (1024, lambda n: job(labels=["x" * n]), "labels"),
     "labels": (256, lambda n: job(labels=many(n, "l{}")), "256"),
     "roles": (
-        64,
+        1000,
         lambda n: job(roles=[spec()["roles"][0] | {"name": r} for r in many(n, "r{}")]),
-        "64",
+        "1000",
     ),
     "tasks": (10_000, lambda n: job({"replicas": n}), "10000"),
     "slots": (100_000, lambda n: job({"resources": {"slots": n}}), "100000"),

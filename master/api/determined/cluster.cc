@@ -109,6 +109,11 @@ Json SetAvailability(Exchange& x, bool enable, bool one_slot) {
                   : Json{{"agent", AgentJson(agent)}};
 }
 
+// Determined's package fails on a type that it does not know.
+std::string SchedulerTypeOf(const std::string& scheduler) {
+  return EnumName("SCHEDULER_TYPE_", scheduler == "shortest_first" ? "fair_share" : scheduler);
+}
+
 Json ListPools(Exchange& x) {
   x.RejectIfPresent({"unbound"});
   const v1::ListPoolsResponse all = x.Call<v1::ListPoolsRequest>();
@@ -125,7 +130,7 @@ Json ListPools(Exchange& x) {
         {"defaultComputePool", pool.default_compute()},
         {"defaultAuxPool", pool.default_aux()},
         {"preemptible", false},
-        {"schedulerType", EnumName("SCHEDULER_TYPE_", pool.scheduler())},
+        {"schedulerType", SchedulerTypeOf(pool.scheduler())},
         {"schedulerFittingPolicy",
          pool.fitting_policy() == "worst" ? "FITTING_POLICY_WORST" : "FITTING_POLICY_BEST"},
         {"details", Json::object()},

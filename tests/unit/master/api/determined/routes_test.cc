@@ -71,6 +71,12 @@ TEST_CASE("a submission leaves its request's thread before it needs SQL",
   CHECK(response.pending().has_value());
 }
 
+TEST_CASE("a pool's scheduler has a type that Determined knows", "[master/api/determined]") {
+  TestMaster master("resource_manager: {scheduler: {type: shortest_first}}");
+  CHECK(master.Http("admin", "GET", "/api/v1/resource-pools").body["resourcePools"][0]["schedulerType"] ==
+        "SCHEDULER_TYPE_FAIR_SHARE");
+}
+
 TEST_CASE("a route that is not served says so, in Determined's form", "[master/api/determined]") {
   const test::Reply reply = TestMaster().Http("admin", "GET", "/api/v1/nothing");
   CHECK(std::tuple(reply.status, reply.body["error"]["reason"]) ==
