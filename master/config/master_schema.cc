@@ -15,6 +15,8 @@
 namespace drover::config {
 namespace {
 
+constexpr int kSparePort = 8083;
+
 // As in Determined, port 0 stands for the default.
 Schema ListeningPort(int default_value) {
   return Port().Default(default_value).Check([default_value](Json& port, const Cursor& /*cursor*/) {
@@ -74,9 +76,24 @@ void ResolveFiles(Json& settings, const Cursor& /*cursor*/) {
   }
 }
 
+void InheritPreemptionTimeout(Json& settings, const Cursor& cursor) {
+  if (const Json::json_pointer old_key("/__internal/preemption_timeout");
+      settings.contains(old_key) &&
+      !cursor["task_container_defaults"]["preemption_timeout"].present())
+    settings["task_container_defaults"]["preemption_timeout"] = settings[old_key];
+}
+
 void CheckListeners(Json& settings, const Cursor& cursor) {
   const bool tls = !settings["security"]["tls"].value("cert", "").empty();
   if (settings.value("port", 0) == 0) settings["port"] = tls ? 8443 : 8080;
+  // Determined has only `port`, so its files may give that a number that is a default here.
+  for (const auto& [key, other] :
+       {std::pair("grpc_port", "proxy_port"), {"proxy_port", "grpc_port"}}) {
+    if (cursor[key].present() || settings[key] != settings["port"]) continue;
+    settings[key] = settings[other] == kSparePort ? kSparePort + 1 : kSparePort;
+    cursor["port"].Warn(
+        absl::StrCat("is the default of ", key, ", so that is ", settings[key].dump()));
+  }
   if (settings["port"] == settings["grpc_port"]) cursor["grpc_port"].Error("must differ from port");
   if (settings["proxy_port"] == settings["port"] || settings["proxy_port"] == settings["grpc_port"])
     cursor["proxy_port"].Error("must differ from port and grpc_port");
@@ -147,6 +164,7 @@ Schema BuildMasterSchema() {
   for (const char* key : {"det_cloud", "integrations", "saml", "scim", "ui_customization"})
     fields.push_back({key, Ignored()});
   return Schema::Object(std::move(fields))
+      .Check(InheritPreemptionTimeout)
       .Check(ResolvePools)
       .Check(ResolveFiles)
       .Check(CheckListeners);

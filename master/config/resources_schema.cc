@@ -168,6 +168,7 @@ Schema PoolSchema() {
       {"quarantine_limit", Schema::Number().Min(0).Max(1).Default(0.34).Help(
                                "The largest part of its agents that may be held back "
                                "automatically, but at least one. With 0, none is.")},
+      {"max_slots", Schema::Any().Warn("has no effect; a queue's cap limits slots")},
       {"agent_reattach_enabled", Schema::Boolean().Warn("deprecated; agents always reattach")},
       {"kubernetes_namespace",
        formats::kubernetes::DnsLabel().Help("Instead of the resource manager's namespace.")},

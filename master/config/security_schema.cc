@@ -197,6 +197,11 @@ Schema InternalSchema() {
           });
   return Section(
       {{"audit_logging_enabled", Switch(false, "Also write the audit log to the master's own.")},
+       {"preemption_timeout",
+        Schema::Custom([](const Cursor& cursor) {
+          const Json time = Schema::Duration().Read(cursor);
+          return time.is_string() ? Json(absl::ToInt64Seconds(DurationOf(time))) : time;
+        }).Help("The default of task_container_defaults.preemption_timeout.")},
        {"external_sessions", sessions},
        {"proxied_servers",
         Schema::ListOf(proxied).Default(Json::array()).Help("Servers behind the master.")}});

@@ -61,7 +61,8 @@ Schema ResourcesSchema() {
                  {"native_parallel", Flag(false).Warn(kRemoved)},
                  {"agent_label", Schema::String().Default("").Warn(kRemoved)},
                  {"slots",
-                  Schema::Any().Refuse("is for commands; an experiment has slots_per_trial")},
+                  Schema::Integer().Warn(
+                      "has no effect: it is for commands, and an experiment has slots_per_trial")},
              })
       .Check([](Json& resources, const Cursor& cursor) {
         if (resources.value("nodes", 1) > 1 && std::fmod(resources["slots_per_trial"].get<double>(),

@@ -49,7 +49,7 @@ const std::vector<int>& ConstraintTracker::DomainsAt(const NodeIndex& index,
   absl::flat_hash_map<std::string, int> numbers;
   for (const NodeId id : index.ids()) {
     if (level.empty() || level == kHostLevel) {
-      domains[Raw(id)] = level.empty() ? 0 : Raw(id);
+      domains[Raw(id)] = level.empty() ? 0 : static_cast<int>(id);
     } else if (const std::optional<std::string> name = index.DomainOf(id, level)) {
       domains[Raw(id)] = numbers.try_emplace(*name, numbers.size()).first->second;
     }

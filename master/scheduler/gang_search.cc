@@ -172,7 +172,8 @@ class GangSearch {
 
   // Places `left` tasks of the ask at `position`, and all later asks.
   bool Place(size_t position, int left) {
-    if (left == 0) return ++position == asks_.size() || Place(position, asks_[position]->count);
+    if (left == 0)
+      return position + 1 == asks_.size() || Place(position + 1, asks_[position + 1]->count);
     const Ask& ask = *asks_[position];
     std::vector<std::pair<Candidate*, const Ask*>> unbarred;
     while (!IsExhausted()) {

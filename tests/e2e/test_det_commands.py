@@ -124,6 +124,12 @@ def test_an_experiment_from_a_template_to_its_deletion(new_cluster, tmp_path):
     assert "there is no template" in det("template describe base", check=False)
 
 
+def test_a_commands_log_ends_with_how_it_exited(new_cluster, tmp_path):
+    det = Det(new_cluster(), tmp_path)
+    assert "resources exited successfully" in det("command run true")
+    assert "failed with non-zero exit code: 3" in det("command run", "exit 3")
+
+
 def test_commands_agents_the_queue_and_the_master(new_cluster, tmp_path):
     cluster = new_cluster(config={"cluster_name": "ours", "db": {"password": "hunter2"}})
     det = Det(cluster, tmp_path)

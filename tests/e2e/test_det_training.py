@@ -66,6 +66,11 @@ print(json.dumps([series("extra"), series("training")[0], version.checkpoint.met
     ]
     warm = det.create("python3 count.py 4", "--follow", searcher={"source_checkpoint_uuid": uuid})
     assert "from 3" in warm[1]
+    trial = cluster.trials(f"experiment/{warm[0]}")[0]["id"]
+    shown = det.json("trial describe", trial)["trial"]
+    assert shown["warmStartCheckpointUuid"] == uuid
+    stored = cluster.json("list", "checkpoints", f"job/{trial}")
+    assert int(shown["totalCheckpointSize"]) == sum(each["bytes"] for each in stored) > 0
     det("model delete counter")
     assert "counter" not in det("model list")
 

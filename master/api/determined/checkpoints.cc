@@ -7,12 +7,6 @@
 namespace drover::determined {
 namespace {
 
-// Determined's package names a checkpoint's folder after the UUID by which it knows the checkpoint.
-std::string UuidOf(const v1::Checkpoint& checkpoint) {
-  const v1::CheckpointLocation& location = checkpoint.location();
-  return IsUuid(location.name()) ? location.name() : location.id();
-}
-
 const char* StorageStateOf(const v1::Checkpoint& checkpoint) {
   if (checkpoint.state() == v1::CHECKPOINT_STATE_INCOMPLETE) return "STATE_ACTIVE";
   return checkpoint.state() == v1::CHECKPOINT_STATE_STORED ? "STATE_COMPLETED" : "STATE_DELETED";
@@ -83,7 +77,7 @@ Json SortKey(const Exchange& x, CheckpointDescriber& describer, const v1::Checkp
                                                                      : Json();
   if (by == "SORT_BY_BATCH_NUMBER") return checkpoint.location().step();
   if (by == "SORT_BY_TRIAL_ID") return checkpoint.job_id();
-  if (by == "SORT_BY_UUID") return UuidOf(checkpoint);
+  if (by == "SORT_BY_UUID") return UuidOf(checkpoint.location());
   return by == "SORT_BY_STATE" ? Json(StorageStateOf(checkpoint))
                                : TimeOf(checkpoint.report_time());
 }
@@ -128,7 +122,7 @@ Json ShowCheckpoint(Exchange& x) {
 
 Json SetMetadata(Exchange& x) {
   const v1::Checkpoint checkpoint = x.Call<v1::GetCheckpointRequest>({{"id", x.PathParam()}});
-  x.WriteNote(JobRef(checkpoint.job_id()), CheckpointNote(UuidOf(checkpoint)),
+  x.WriteNote(JobRef(checkpoint.job_id()), CheckpointNote(UuidOf(checkpoint.location())),
               {{"metadata", x.body.at("checkpoint").at("metadata")},
                {"resources", BriefCheckpoint(x, checkpoint)["resources"]}});
   return ShowCheckpoint(x);
@@ -170,13 +164,30 @@ Json Download(Exchange& x) {
 
 }  // namespace
 
+// Determined's package names a checkpoint's folder after the UUID by which it knows the checkpoint.
+std::string UuidOf(const v1::CheckpointLocation& location) {
+  return IsUuid(location.name()) ? location.name() : location.id();
+}
+
+void AddCheckpointTotals(Exchange& x, const std::string& reference, const char* size_key,
+                         Json& json) {
+  // A task may not list checkpoints.
+  if (x.IsFromTask()) return;
+  const std::vector<v1::Checkpoint> stored = x.CallAllPages<v1::ListCheckpointsRequest>(
+      {{"reference", reference}}, DROVER_ITEMS(checkpoints));
+  int64_t bytes = 0;
+  for (const v1::Checkpoint& checkpoint : stored) bytes += checkpoint.bytes();
+  json.update({{size_key, absl::StrCat(bytes)}, {"checkpointCount", stored.size()}});
+}
+
 Json BriefCheckpoint(Exchange& x, const v1::Checkpoint& checkpoint) {
   Json json = {{"metadata", {{"steps_completed", checkpoint.location().step()}}},
                {"resources", Json::object()}};
-  if (const Json note = x.ReadNote(JobRef(checkpoint.job_id()), CheckpointNote(UuidOf(checkpoint)));
+  if (const Json note =
+          x.ReadNote(JobRef(checkpoint.job_id()), CheckpointNote(UuidOf(checkpoint.location())));
       note.is_object())
     json.update(note);
-  json.update({{"uuid", UuidOf(checkpoint)},
+  json.update({{"uuid", UuidOf(checkpoint.location())},
                {"state", StorageStateOf(checkpoint)},
                {"taskId", TaskId(checkpoint.job_id())},
                {"reportTime", TimeOf(checkpoint.report_time())}});

@@ -97,12 +97,19 @@ Json ListExperiments(Exchange& x) {
 }
 
 Json ShowExperiment(Exchange& x) {
-  const Json experiment = ExperimentJson(x, x.PathId());
+  Json experiment = ExperimentJson(x, x.PathId());
+  AddCheckpointTotals(x, ExperimentRef(x.PathId()), "checkpointSize", experiment);
   return {{"experiment", experiment}, {"config", experiment["config"]}};
 }
 
 Json EditExperiment(Exchange& x, const Json& edits) {
   return EmptyResponse(x.Call<v1::EditExperimentRequest>({{"id", x.PathId()}, {"edits", edits}}));
+}
+
+Json ArchiveExperiment(Exchange& x) {
+  if (!IsFinished(x.Call<v1::GetExperimentRequest>({{"id", x.PathId()}}).experiment().phase()))
+    Must(absl::FailedPreconditionError("only an experiment in a terminal state can be archived"));
+  return EditExperiment(x, {{"archived", true}});
 }
 
 // Determined's CLI sends back every field that it has read, so only changed fields are applied.
@@ -223,10 +230,7 @@ Routes ExperimentRoutes() {
       {"POST", "/experiments/*/pause", ControlHandler(ExperimentRef, "ACTION_PAUSE")},
       {"POST", "/experiments/*/cancel", ControlHandler(ExperimentRef, "ACTION_CANCEL")},
       {"POST", "/experiments/*/kill", ControlHandler(ExperimentRef, "ACTION_CANCEL")},
-      {"POST", "/experiments/*/archive",
-       [](Exchange& x) {
-         return EditExperiment(x, {{"archived", true}});
-       }},
+      {"POST", "/experiments/*/archive", ArchiveExperiment},
       {"POST", "/experiments/*/unarchive",
        [](Exchange& x) {
          return EditExperiment(x, {{"archived", false}});

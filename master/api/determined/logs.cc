@@ -27,10 +27,24 @@ absl::Time QueryTime(const Exchange& x, const char* name, absl::Time time) {
   return time;
 }
 
+// Returns the line with which Determined closes a task's log. `det command run` exits with 0
+// whatever the command did, so people and scripts go by these words.
+std::string ClosingLine(const v1::Job& job) {
+  if (job.phase() == v1::PHASE_COMPLETED)
+    return "[drover] resources exited successfully with a zero exit code\n";
+  if (job.phase() == v1::PHASE_FAILED && job.exit_code() != 0) {
+    return absl::StrCat("[drover] resources failed with non-zero exit code: ",
+                        "container failed with non-zero exit code: ", job.exit_code(), "\n");
+  }
+  return absl::StrCat("[drover] ", PhaseName(job.phase()), job.reason().empty() ? "" : ": ",
+                      job.reason(), "\n");
+}
+
 class LineFeed : public telemetry::Feed<Json> {
  public:
   LineFeed(Exchange& x, int64_t job, const Json& warnings)
-      : job_(job),
+      : requester_(x.requester),
+        job_(job),
         wake_(x.request.wake),
         limit_(x.QueryNumber("limit") > 0 ? x.QueryNumber("limit") : INT64_MAX),
         descending_(x.Query("orderBy") == "ORDER_BY_DESC"),
@@ -60,6 +74,7 @@ class LineFeed : public telemetry::Feed<Json> {
     for (const auto& [attempt, rest] : partial_) {
       if (!more) AddLine(rest, rest.data() + "\n");
     }
+    if (!more) RETURN_IF_ERROR(AddClosingLine());
     if (!chunks.empty()) wake_();
     if (descending_ && more) return true;
     if (descending_) std::ranges::reverse(lines_);
@@ -69,6 +84,17 @@ class LineFeed : public telemetry::Feed<Json> {
   }
 
  private:
+  absl::Status AddClosingLine() {
+    v1::GetJobRequest request;
+    request.set_id(job_);
+    ASSIGN_OR_RETURN(const v1::GetJobResponse found, requester_.Call(request));
+    if (!IsFinished(found.job().phase()) || found.spec().unmanaged()) return absl::OkStatus();
+    v1::LogChunk chunk;
+    *chunk.mutable_time() = found.job().end_time();
+    AddLine(chunk, ClosingLine(found.job()));
+    return absl::OkStatus();
+  }
+
   void Split(v1::LogChunk& chunk) {
     if (auto earlier = partial_.extract(chunk.attempt_id()))
       chunk.mutable_data()->insert(0, earlier.mapped().data());
@@ -105,6 +131,7 @@ class LineFeed : public telemetry::Feed<Json> {
     if (descending_ && std::ssize(lines_) > limit_) lines_.pop_front();
   }
 
+  const service::Requester requester_;
   const int64_t job_;
   const telemetry::Wake wake_;
   int64_t limit_;

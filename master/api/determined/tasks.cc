@@ -18,6 +18,13 @@ v1::JobSpec SpecWithId(Exchange& x, int64_t id) {
   return x.Call<v1::GetJobRequest>({{"id", id}}).spec();
 }
 
+std::string GenericStateOf(v1::Phase phase) {
+  const std::string state = StateOf(phase);
+  return "GENERIC_TASK_" + (phase == v1::PHASE_PAUSING ? "STATE_STOPPING_PAUSED"
+                            : state == "STATE_QUEUED" || state == "STATE_RUNNING" ? "STATE_ACTIVE"
+                                                                                  : state);
+}
+
 Json DescribeTask(Exchange& x) {
   const v1::GetJobResponse found = x.Call<v1::GetJobRequest>({{"id", JobOfTask(x.PathParam())}});
   const v1::Job& job = found.job();
@@ -36,6 +43,7 @@ Json DescribeTask(Exchange& x) {
   return {{"task",
            {{"taskId", x.PathParam()},
             {"taskType", "TASK_TYPE_" + absl::AsciiStrToUpper(type)},
+            {"taskState", type == "generic" ? Json(GenericStateOf(job.phase())) : Json()},
             {"startTime", TimeOf(job.create_time())},
             {"endTime", TimeOf(job.end_time())},
             {"allocations", Json::array({allocation})}}}};

@@ -132,6 +132,10 @@ Json ParseConfig(const std::string& text);
 // Records a line, in the format of a task's report file, for an unmanaged trial.
 void TrackLine(Exchange& x, int64_t job, Json line);
 Json ConfigOf(const v1::GetExperimentResponse& found);
+std::string UuidOf(const v1::CheckpointLocation& location);
+// Adds the number of a job's or an experiment's checkpoints, and their bytes under `size_key`.
+void AddCheckpointTotals(Exchange& x, const std::string& reference, const char* size_key,
+                         Json& json);
 Json CheckpointJson(Exchange& x, const v1::Checkpoint& checkpoint);
 // Like CheckpointJson, but without the "training" section.
 Json BriefCheckpoint(Exchange& x, const v1::Checkpoint& checkpoint);

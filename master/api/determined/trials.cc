@@ -44,8 +44,16 @@ Json BriefTrial(const v1::Job& job) {
   return json;
 }
 
-void AddDetails(Exchange& x, Json& trial) {
+// It is empty for a task, which may not read its experiment.
+v1::ExperimentSpec SpecOfExperiment(Exchange& x, int64_t id) {
+  return x.IsFromTask() ? v1::ExperimentSpec()
+                        : x.Call<v1::GetExperimentRequest>({{"id", id}}).spec();
+}
+
+void AddDetails(Exchange& x, const v1::ExperimentSpec& spec, Json& trial) {
   const int64_t id = trial["id"];
+  trial["warmStartCheckpointUuid"] = UuidOf(spec.warm_start());
+  AddCheckpointTotals(x, JobRef(id), "totalCheckpointSize", trial);
   const std::optional<v1::MetricPoint> last = LastPoint(x, id, "");
   trial["totalBatchesProcessed"] = last ? last->step() : 0;
   if (const auto point = LastPoint(x, id, "validation"))
@@ -94,7 +102,7 @@ Json SummaryOf(const std::map<int64_t, Point>& series) {
 Json ShowTrial(Exchange& x) {
   const v1::Job job = x.Call<v1::GetJobRequest>({{"id", x.PathId()}}).job();
   Json trial = BriefTrial(job);
-  AddDetails(x, trial);
+  AddDetails(x, SpecOfExperiment(x, trial["experimentId"]), trial);
   std::map<int64_t, Point> validations = Series(x, job.id(), "validation");
   trial["summaryMetrics"] = {{"avg_metrics", SummaryOf(Series(x, job.id(), "training"))},
                              {"validation_metrics", SummaryOf(validations)}};
@@ -121,7 +129,7 @@ Json ListTrials(Exchange& x) {
                 {"RESTARTS", "restarts"},
                 {"BEST_VALIDATION_METRIC", "loss"}});
   Json page = x.Page("trials", list);
-  for (Json& trial : page["trials"]) AddDetails(x, trial);
+  for (Json& trial : page["trials"]) AddDetails(x, spec, trial);
   return page;
 }
 
@@ -176,7 +184,7 @@ Json SendMetrics(Exchange& x, const std::string& group) {
 
 Json TrialJson(Exchange& x, int64_t id) {
   Json trial = BriefTrial(x.Call<v1::GetJobRequest>({{"id", id}}).job());
-  AddDetails(x, trial);
+  AddDetails(x, SpecOfExperiment(x, trial["experimentId"]), trial);
   return trial;
 }
 

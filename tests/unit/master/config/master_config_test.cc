@@ -29,6 +29,38 @@ struct Loaded {
   std::string messages;
 };
 
+TEST_CASE("keys and ports of Determined's files that mean something else here are accepted",
+          "[master/config]") {
+  const Loaded loaded(
+      "{port: 8082, __internal: {preemption_timeout: 1m}, resource_pools: [{pool_name: default, "
+      "max_slots: 8}]}");
+  CHECK(loaded.settings["proxy_port"] == 8083);
+  CHECK(loaded.settings["task_container_defaults"]["preemption_timeout"] == 60);
+  CHECK_THAT(loaded.messages,
+             ContainsSubstring("max_slots: has no effect") && ContainsSubstring("so that is 8083"));
+  CHECK(Loaded("{port: 8081, proxy_port: 8083}").settings["grpc_port"] == 8084);
+  CHECK(Loaded("{__internal: {preemption_timeout: 60}, task_container_defaults: "
+               "{preemption_timeout: 5}}")
+            .settings["task_container_defaults"]["preemption_timeout"] == 5);
+}
+
+TEST_CASE("a scheduler's settings are refused where they would defeat it", "[master/config]") {
+  const auto messages = [](const std::string& keys) {
+    return Loaded("resource_manager: {scheduler: {" + keys + "}}").messages;
+  };
+  CHECK_THAT(messages("type: shortest_first, share_by: job"),
+             ContainsSubstring("share_by: must be user"));
+  CHECK_THAT(messages("type: shortest_first, usage_half_life: 0s"),
+             ContainsSubstring("at least 1h"));
+  CHECK_THAT(messages("topology: [host, rack]"), ContainsSubstring("the host comes last"));
+  CHECK(Loaded("resource_manager: {scheduler: {topology: [zone, leaf, kubernetes.io/hostname]}}")
+            .config.core.pools.at(0)
+            .scheduler.topology == std::vector<std::string>{"zone", "leaf"});
+  CHECK(Loaded("resource_manager: {scheduler: {rack_label: leaf}}")
+            .config.core.pools.at(0)
+            .scheduler.topology == std::vector<std::string>{"block", "leaf"});
+}
+
 TEST_CASE("an empty file gives one fair-share pool", "[master/config]") {
   const MasterConfig config = Loaded("{}").config;
   REQUIRE(config.core.pools.size() == 1);
@@ -92,7 +124,7 @@ TEST_CASE("settings that cannot work, or cannot safely be ignored, are errors", 
       {"checkpoint_storage: {type: azure, container: c}", "give an account_url"},
       {"resource_pools: [{pool_name: default, agent_reconnect_wait: 25}]", "a duration such as"},
       {"checkpoint_storage: {type: shared_fs}", "host_path: is required"},
-      {"port: 8081", "must differ"},
+      {"{port: 9000, grpc_port: 9000}", "must differ"},
   }));
   CHECK_THAT(Loaded(text).messages, ContainsSubstring(error));
 }

@@ -79,7 +79,6 @@ TEST_CASE("what Determined's schema forbids is refused", "[master/formats]") {
       {"hyperparameters: {a: {type: categorical, vals: []}}", "must not be empty"},
       {"hyperparameters: {a: " + std::string(130'000, 'x') + "}", "limit of 120 KiB"},
       {"resources: {priority: 100}", "must be at most 99"},
-      {"resources: {slots: 2}", "has slots_per_trial"},
       {"resources: {slots_per_trial: 4, max_slots: 2}", "no trial could start"},
       {"bind_mounts: [{host_path: relative, container_path: /c}]",
        "bind_mounts[0].host_path: must be an absolute"},

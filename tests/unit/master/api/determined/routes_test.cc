@@ -47,8 +47,23 @@ TEST_CASE("an experiment's phase is shown and changed in Determined's terms",
   CHECK(state() == "STATE_PAUSED");
   master.Http("admin", "POST", "/api/v1/experiments/1/activate");
   CHECK(state() == "STATE_QUEUED");
+  CHECK(master.Http("admin", "POST", "/api/v1/experiments/1/archive").status == 400);
   master.Http("admin", "POST", "/api/v1/experiments/1/kill");
   CHECK(state() == "STATE_CANCELED");
+  CHECK(master.Http("admin", "POST", "/api/v1/experiments/1/archive").status == 200);
+}
+
+TEST_CASE("a generic task has a state", "[master/api/determined]") {
+  TestMaster master;
+  const Json request = {{"config", "entrypoint: ['true']"}};
+  const std::string task =
+      "/api/v1/tasks/" + master.Http("admin", "POST", "/api/v1/generic-tasks", request.dump())
+                             .body["taskId"]
+                             .get<std::string>();
+  const auto state = [&] { return master.Http("admin", "GET", task).body["task"]["taskState"]; };
+  CHECK(state() == "GENERIC_TASK_STATE_ACTIVE");
+  master.Http("admin", "POST", task + "/pause");
+  CHECK(state() == "GENERIC_TASK_STATE_PAUSED");
 }
 
 TEST_CASE("a submission leaves its request's thread before it needs SQL",
@@ -73,8 +88,8 @@ TEST_CASE("a submission leaves its request's thread before it needs SQL",
 
 TEST_CASE("a pool's scheduler has a type that Determined knows", "[master/api/determined]") {
   TestMaster master("resource_manager: {scheduler: {type: shortest_first}}");
-  CHECK(master.Http("admin", "GET", "/api/v1/resource-pools").body["resourcePools"][0]["schedulerType"] ==
-        "SCHEDULER_TYPE_FAIR_SHARE");
+  CHECK(master.Http("admin", "GET", "/api/v1/resource-pools")
+            .body["resourcePools"][0]["schedulerType"] == "SCHEDULER_TYPE_FAIR_SHARE");
 }
 
 TEST_CASE("a route that is not served says so, in Determined's form", "[master/api/determined]") {
