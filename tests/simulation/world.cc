@@ -45,6 +45,15 @@ const std::vector<core::Submission::Item>& Workload() {
                           policies { event: EVENT_TASK_FAILED action: ACTION_RESTART_ROLE } }
                   roles { name: "client" start_after { role: "server" } restart_policy: RESTART_POLICY_ON_FAILURE
                           policies { event: EVENT_TASK_LOST action: ACTION_RESTART_TASK } })")},
+      Jobs{Job(R"(max_restarts: 3 preemptible: true
+                  roles { replicas: 3 min_replicas: 2 resources { slots: 1 } restart_policy: RESTART_POLICY_ON_FAILURE
+                          placement { constraints { kind: CONSTRAINT_KIND_SPREAD level: "host" } } })")},
+      Jobs{Job(R"(roles { replicas: 2 resources { slots: 1 } placement {
+                    constraints { kind: CONSTRAINT_KIND_TOPOLOGY level: "host" weight: 1 wait { seconds: 20 } } } })")},
+      Jobs{Job(R"(labels: "app=db" preemptible: true roles { resources { slots: 1 } placement {
+                    constraints { kind: CONSTRAINT_KIND_ANTI_AFFINITY level: "host"
+                                  selector { requirements { key: "app" values: "db" } } } } })"),
+           3},
       Experiment("max_restarts: 1\nresources: {max_slots: 3, weight: 2}\n"
                  "hyperparameters: {x: {type: double, minval: 0, maxval: 1}}\n"
                  "searcher: {name: adaptive_asha, metric: loss, time_metric: step, max_time: 4, "
@@ -97,11 +106,12 @@ void Duplicate(std::deque<Message>& queue, const Message& message, Dice& dice,
 
 World::World(uint64_t seed, Bug bug, Statistics& statistics)
     : dice_(seed), bug_(bug), statistics_(statistics) {
-  const scheduler::Options options = {.policy = static_cast<scheduler::Policy>(seed % 3),
+  const scheduler::Options options = {.policy = static_cast<scheduler::Policy>(seed % 4),
                                       .fitting = static_cast<scheduler::Fitting>(dice_.Below(3)),
                                       .priority_preemption = !dice_.OneIn(3),
                                       .heterogeneous_fits = dice_.OneIn(2),
-                                      .share_by_user = dice_.OneIn(2)};
+                                      .share_by_user = dice_.OneIn(2) || seed % 4 == 3,
+                                      .min_run_time = absl::Seconds(dice_.OneIn(4) ? 20 : 0)};
   v1::Queue lab = core::NewQueue("default", "lab");
   (*lab.mutable_deserved()->mutable_of())["slots"] = 2;
   (*lab.mutable_cap()->mutable_of())["slots"] = 4;
@@ -326,7 +336,9 @@ void World::InjectFault() {
     return;
   }
   if (kind == 10) {
-    settings_.pools[0].scheduler.policy = static_cast<scheduler::Policy>(dice_.Below(3));
+    scheduler::Options& options = settings_.pools[0].scheduler;
+    options.policy = static_cast<scheduler::Policy>(dice_.Below(4));
+    options.share_by_user = options.share_by_user || options.rules().by_cost;
     return core_->Reconfigure(settings_);
   }
   if (kind < 2) {
