@@ -66,10 +66,8 @@ class Adviser {
   void AdviseOnRoom() {
     std::vector<const Job*> jobs = AwaitedJobs(state_, job_);
     // The room is there, but is held for others.
-    for (const Grant& grant : Fit(
-             state_.nodes, request_, state_.options,
-             [&](NodeId node) -> const Room& { return state_.nodes.at(node).room; },
-             [&] { return state_.PeersOf(request_); })) {
+    const auto all_room = [&](NodeId node) -> const Room& { return state_.nodes.at(node).room; };
+    for (const Grant& grant : FitNow(state_, request_, all_room)) {
       for (const NodeUse::HeldTask& held : state_.use(grant.node).held_tasks) {
         if (held.hold->job == &job_) continue;
         jobs.push_back(held.hold->job);
@@ -111,11 +109,9 @@ class Adviser {
     Access access(state_, job_);
     access.AllowBorrowing();
     return !access.Exceeds(request.total, /*soon=*/false) &&
-           !Fit(
-                state_.nodes, request, state_.options,
-                [&](NodeId node) -> const Room& { return access(node); },
-                [&] { return state_.PeersOf(request); })
-                .empty();
+           !FitNow(state_, request, [&](NodeId node) -> const Room& {
+              return access(node);
+            }).empty();
   }
 
   void TryBackfill() {
@@ -130,18 +126,18 @@ class Adviser {
   }
 
   void TryWithoutPlacement() {
-    Demand demand = job_.lane->key->demand;
+    const Demand& asked = job_.lane->key->demand;
+    Demand demand = asked;
     if (!demand.constraints.empty()) {
       demand.constraints.clear();
       if (WouldStart(demand)) {
         advice_.remedies.emplace_back("dropping its topology, affinity or spread");
         return;
       }
-      demand = job_.lane->key->demand;
+      demand = asked;
     }
-    const Demand before = demand;
     for (TaskShape& shape : demand.shapes) shape.selector.models.clear();
-    if (demand != before && WouldStart(demand))
+    if (demand != asked && WouldStart(demand))
       advice_.remedies.emplace_back("accepting any GPU model");
   }
 

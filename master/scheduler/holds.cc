@@ -95,6 +95,10 @@ bool StillMeetsConstraints(State& state, const Hold& hold) {
       tasks, [&](const auto& task) { return tracker.TryAdd(task.second->shape, task.first); });
 }
 
+std::vector<Grant> FitNow(State& state, const Request& request, RoomView view) {
+  return Fit(state.nodes, request, state.options, view, [&] { return state.PeersOf(request); });
+}
+
 Room RoomSoon(State& state, NodeId node) {
   Room room = state.nodes.at(node).room;
   for (const NodeUse::Occupant& occupant : state.use(node).occupants) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "master/scheduler/fit.h"
 #include "master/scheduler/state.h"
 
 // Room that is kept for waiting jobs, and what that leaves for the others.
@@ -21,6 +22,9 @@ void Nominate(State& state, Job& job, std::unique_ptr<Hold> hold);
 
 // Whether the hold's nodes meet its job's constraints, now that peers may have come or gone.
 bool StillMeetsConstraints(State& state, const Hold& hold);
+
+// Fits a request into the cluster as it is, with the running tasks as its peers.
+std::vector<Grant> FitNow(State& state, const Request& request, RoomView view);
 
 // The room on a node once the jobs that are stopping have left.
 Room RoomSoon(State& state, NodeId node);

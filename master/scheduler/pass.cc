@@ -167,11 +167,9 @@ class Pass {
   bool FitsWithoutPatience(const Job& job) {
     Access access(state_, job);
     const Request request = state_.matches.Resolve(job.lane->key->demand);
-    return !Fit(
-                state_.nodes, request, state_.options,
-                [&](NodeId node) -> const Room& { return access(node); },
-                [&] { return state_.PeersOf(request); })
-                .empty();
+    return !FitNow(state_, request, [&](NodeId node) -> const Room& {
+              return access(node);
+            }).empty();
   }
 
   // This comes after all else that could start has, so it uses only room that nobody wants.
@@ -243,13 +241,10 @@ class Pass {
       return {};
     }
     bool met_hold = false;
-    std::vector<Grant> grants = Fit(
-        state_.nodes, request, state_.options,
-        [&](NodeId node) -> const Room& {
-          met_hold = met_hold || state_.use(node).has_holds();
-          return access(node);
-        },
-        [&] { return state_.PeersOf(request); });
+    std::vector<Grant> grants = FitNow(state_, request, [&](NodeId node) -> const Room& {
+      met_hold = met_hold || state_.use(node).has_holds();
+      return access(node);
+    });
     // Fitting is greedy, and may miss the very arrangement that was reserved.
     if (grants.empty() && job.hold) grants = HeldRoom(job, access, /*soon=*/false);
     lane.no_room_at = grants.empty() && !met_hold ? state_.freed_count : -1;
