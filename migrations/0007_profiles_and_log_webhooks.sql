@@ -1,5 +1,6 @@
--- Null leaves it to the job's spec.
-ALTER TABLE jobs ADD log_retention_days integer;
+-- Set after submission. A job's holds over its experiment's, and that over the spec's.
+ALTER TABLE jobs ADD log_days integer;
+ALTER TABLE experiment_specs ADD log_days integer;
 
 CREATE TABLE profiles (
   job_id bigint NOT NULL,
