@@ -54,6 +54,29 @@ absl::Status SetUser(const Task& task, Owner user, Spawn& spawn) {
   return absl::OkStatus();
 }
 
+// Shows the task a copy of the node's /etc/passwd and /etc/group, in which its user and group have
+// the names that an admin has given them.
+absl::Status MountUserFiles(const Task& task, Spawn& spawn) {
+  const v1::Container& container = task.start().container();
+  const v1::UnixUser& user = container.user();
+  if (user.name().empty() && user.group().empty()) return absl::OkStatus();
+  const UserFiles node = {ReadFile("/etc/passwd").value_or(""),
+                          ReadFile("/etc/group").value_or("")};
+  const TaskUser described =
+      DescribeUser(container, user.uid(), user.gid(), /*use_node_account=*/true, node,
+                   task.folder.path() / supervisor::kHomeFolder);
+  AddUserVariables(described.name, task.folder.path() / supervisor::kHomeFolder, spawn.environment);
+  RETURN_IF_ERROR(WriteUserFiles(task, /*container_index=*/0, described.files));
+  const auto mount = [&](const char* file, const char* target) {
+    spawn.arguments.insert(
+        spawn.arguments.end(),
+        {"--mount", task.folder.path() / supervisor::FileOf(file, 0), target, "ro"});
+  };
+  if (described.files.passwd != node.passwd) mount(supervisor::kUsersFile, "/etc/passwd");
+  if (described.files.group != node.group) mount(supervisor::kGroupsFile, "/etc/group");
+  return absl::OkStatus();
+}
+
 void AddHostVariables(std::map<std::string, std::string>& variables) {
   for (const char* name : kInherited) {
     if (const char* value = getenv(name)) variables.emplace(name, value);
@@ -196,6 +219,7 @@ class ProcessRuntime : public Runtime {
                                  task.folder.path() / supervisor::kWorkFolder},
                    .environment = VariablesOf(task, container, HostPaths(task)),
                    .descriptors = {{supervisor::kLockFd, lock.get()}}};
+    if (can_mount_) RETURN_IF_ERROR(MountUserFiles(task, spawn));
     if (const std::optional<Owner> user = task.OtherUser())
       RETURN_IF_ERROR(SetUser(task, *user, spawn));
     AddHostVariables(spawn.environment);

@@ -19,6 +19,11 @@
 namespace drover::agent {
 namespace {
 
+// Returns the name, or nothing if it is not valid in /etc/passwd and /etc/group.
+std::string GivenName(const std::string& name) {
+  return name.find_first_of(":,\n") == std::string::npos && IsText(name) ? name : "";
+}
+
 // An index of /etc/passwd or /etc/group. Both have the name in the first field of a line, and the
 // number in the third.
 class AccountTable {
@@ -41,9 +46,7 @@ class AccountTable {
   // Reserves and returns `preferred`. If that is taken or is not valid in these files, returns
   // `kind` followed by `number`.
   std::string ReserveName(const std::string& preferred, const char* kind, uint32_t number) {
-    const bool usable = !preferred.empty() &&
-                        preferred.find_first_of(":,\n") == std::string::npos && IsText(preferred) &&
-                        names_.insert(preferred).second;
+    const bool usable = !GivenName(preferred).empty() && names_.insert(preferred).second;
     return usable ? preferred : absl::StrCat(kind, number);
   }
 
@@ -59,7 +62,7 @@ void AddLine(std::string& text, const std::string& line) {
 }  // namespace
 
 TaskUser DescribeUser(const v1::Container& container, uid_t uid, std::optional<gid_t> gid,
-                      bool use_node_account, const UserFiles& image) {
+                      bool use_node_account, const UserFiles& image, const fs::path& host_home) {
   const Account account = (use_node_account ? FindAccount(uid) : std::nullopt).value_or(Account());
   AccountTable users(image.passwd);
   TaskUser user = {users.NameOf(uid), account.groups, image};
@@ -69,15 +72,30 @@ TaskUser DescribeUser(const v1::Container& container, uid_t uid, std::optional<g
     return absl::StrCat(user.name, ":x:", uid, ":", gid.value_or(0), "::", home.native(),
                         ":/bin/sh");
   };
-  if (!container.user_name().empty()) {
+  const bool on_host = !host_home.empty();
+  const fs::path spare_home = on_host ? host_home : ContainerHome();
+  if (!container.user_name().empty() && !on_host) {
     // sshd looks the user up by this name, and starts in the user's home. The entry goes first,
     // because the first match wins.
     user.name = container.user_name();
     user.files.passwd.insert(0, entry(WorkFolderOf(container)) + "\n");
+  }
+  if (const std::string name = GivenName(container.user().name());
+      !name.empty() && container.user().uid() == uid && name != user.name) {
+    user.name = name;
+    const fs::path usual_home =
+        account.home.empty() || !on_host ? spare_home : fs::path(account.home);
+    user.files.passwd.insert(
+        0, entry(container.user_name().empty() || on_host ? usual_home : WorkFolderOf(container)) +
+               "\n");
   } else if (user.name.empty()) {
     user.name = users.ReserveName(account.name, "user", uid);
-    AddLine(user.files.passwd, entry(ContainerHome()));
+    AddLine(user.files.passwd, entry(spare_home));
   }
+  if (const std::string name = GivenName(container.user().group());
+      !name.empty() && gid == container.user().gid() &&
+      AccountTable(image.group).NameOf(*gid) != name)
+    user.files.group.insert(0, absl::StrCat(name, ":x:", *gid, ":\n"));
   std::set<gid_t> group_ids(user.groups.begin(), user.groups.end());
   if (gid) group_ids.insert(*gid);
   AccountTable groups(user.files.group);

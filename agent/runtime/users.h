@@ -26,9 +26,11 @@ struct TaskUser {
 
 // Returns the user with the image's files, to which the user and its groups are added if missing.
 // `use_node_account` is for a user that Drover has chosen, whose name and groups come from the
-// node.
+// node unless the container's `user` has names. For a task without an image, `image` is the node's
+// own files, and `host_home` is the home of a user that has none there.
 TaskUser DescribeUser(const v1::Container& container, uid_t uid, std::optional<gid_t> gid,
-                      bool use_node_account, const UserFiles& image);
+                      bool use_node_account, const UserFiles& image,
+                      const fs::path& host_home = "");
 
 // Writes the files into the attempt's folder, for this container to mount.
 absl::Status WriteUserFiles(const Task& task, int container_index, const UserFiles& files);

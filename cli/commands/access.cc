@@ -82,6 +82,20 @@ Outcome Send(const Globals& globals, const v1::DeleteProjectRequest& request) {
   return CallAndPrint(globals, &Client::Stub::DeleteProject, request);
 }
 
+Outcome Send(const Globals& globals, const v1::SetPolicyRequest& request) {
+  return CallAndPrint(globals, &Client::Stub::SetPolicy, request);
+}
+
+Outcome Send(const Globals& globals, const v1::GetPolicyRequest& request) {
+  ASSIGN_OR_RETURN(const auto policies, CallMaster(globals, &Client::Stub::GetPolicy, request));
+  PrintJson(ToJson(policies));
+  return 0;
+}
+
+Outcome Send(const Globals& globals, const v1::SetAnnouncementRequest& request) {
+  return CallAndPrint(globals, &Client::Stub::SetAnnouncement, request);
+}
+
 Outcome Send(const Globals& globals, const v1::AssignRequest& request) {
   return CallAndPrint(globals, &Client::Stub::Assign, request);
 }
@@ -144,9 +158,10 @@ Outcome Send(const Globals& globals, const v1::ListWorkspacesRequest& request) {
   lister.Add(response.workspaces(), [](const v1::Workspace& workspace) -> Row {
     Row projects;
     for (const v1::Project& project : workspace.projects())
-      projects.push_back(Printable(project.name()));
-    return {Printable(workspace.name()), workspace.owner(), absl::StrJoin(workspace.pools(), " "),
-            absl::StrJoin(projects, " "), Printable(workspace.description())};
+      projects.push_back(Printable(project.name()) + (project.archived() ? "(archived)" : ""));
+    return {Printable(workspace.name()) + (workspace.archived() ? "(archived)" : ""),
+            workspace.owner(), absl::StrJoin(workspace.pools(), " "), absl::StrJoin(projects, " "),
+            Printable(workspace.description())};
   });
   return lister.Finish(absl::OkStatus());
 }

@@ -270,6 +270,7 @@ struct SetOptions {
   std::optional<int> priority;
   std::optional<double> weight;
   std::optional<std::string> time_limit;
+  std::optional<int> log_retention_days;
 };
 Outcome Set(const Globals& globals, const SetOptions& options);
 Outcome Stacks(const Globals& globals, const std::string& reference);
@@ -281,6 +282,8 @@ struct MoveOptions {
   std::string reference;
   std::string pool;
   std::string queue;
+  std::string workspace;
+  std::optional<std::string> project;
   std::string before;
   std::string after;
   bool front = false;

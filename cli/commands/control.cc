@@ -135,8 +135,16 @@ Outcome Control(const Globals& globals, const ControlOptions& options) {
 }
 
 Outcome Set(const Globals& globals, const SetOptions& options) {
+  if (options.log_retention_days) {
+    ASSIGN_OR_RETURN(const Target target, FindTarget(globals, options.reference));
+    v1::SetLogRetentionRequest request;
+    request.set_reference(target.reference.ToString());
+    request.set_days(*options.log_retention_days);
+    RETURN_IF_ERROR(target.client->Call(&Client::Stub::SetLogRetention, request).status());
+    return 0;
+  }
   if (!options.priority && !options.weight && !options.time_limit)
-    return Invalid("give --priority, --weight or --time-limit");
+    return Invalid("give --priority, --weight or --time-limit, or --log-retention-days");
   v1::UpdateRequest request;
   if (options.priority) request.set_priority(*options.priority);
   if (options.weight) request.set_weight(*options.weight);
@@ -152,6 +160,17 @@ Outcome Set(const Globals& globals, const SetOptions& options) {
   return 0;
 }
 
+static Outcome MoveToProject(const Globals& globals, const MoveOptions& options) {
+  ASSIGN_OR_RETURN(const Target target, FindTarget(globals, options.reference));
+  if (target.reference.is_job()) return Invalid("--workspace and --project are for experiments");
+  v1::EditExperimentRequest request;
+  request.set_id(target.reference.id);
+  request.set_workspace(ToText(options.workspace));
+  request.mutable_edits()->set_project(ToText(options.project.value_or("")));
+  RETURN_IF_ERROR(target.client->Call(&Client::Stub::EditExperiment, request).status());
+  return 0;
+}
+
 Outcome Move(const Globals& globals, const MoveOptions& options) {
   v1::MoveRequest request;
   request.set_pool(ToText(options.pool));
@@ -160,6 +179,11 @@ Outcome Move(const Globals& globals, const MoveOptions& options) {
   if (!options.after.empty()) request.set_after(ToText(options.after));
   if (options.front) request.set_front(true);
   if (options.back) request.set_back(true);
+  if (!options.workspace.empty() || options.project) {
+    if (request.ByteSizeLong() != 0)
+      return Invalid("--workspace and --project go without the other flags");
+    return MoveToProject(globals, options);
+  }
   if (request.ByteSizeLong() == 0)
     return Invalid("say where to: --front, --back, --before, --after, --queue or --pool");
   ASSIGN_OR_RETURN(const Target target, FindTarget(globals, options.reference));

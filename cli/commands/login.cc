@@ -65,6 +65,7 @@ Outcome Login(const LoginOptions& options) {
   RETURN_IF_ERROR(CreateFolders(fs::absolute(LoginFile()).parent_path()));
   RETURN_IF_ERROR(WriteClientFile(LoginFile(), file));
   std::cout << "You are logged in as " << file.user << ".\n";
+  if (cluster.has_announcement()) std::cout << Printable(cluster.announcement().text()) << "\n";
   return 0;
 }
 

@@ -1,4 +1,4 @@
-// Commands for logins, users, workspaces and the cluster's upkeep.
+// Commands for logins, users and the cluster's upkeep.
 
 #include "cli/commands/access.h"
 
@@ -8,69 +8,12 @@
 #include <vector>
 
 #include "cli/commands/arguments.h"
-#include "cli/flags/command_line.h"
+#include "cli/flags/request_command.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
 
 namespace drover::cli {
 namespace {
-
-// A command whose flags fill in one request.
-template <typename Request>
-class RequestCommand {
- public:
-  RequestCommand(CommandLine& line, CLI::App& group, const char* name, const char* help)
-      : request_(line.NewValue<Request>()),
-        command_(line.Add(group, name, help,
-                          [&line, &request = request_] { return Send(line.globals, request); })) {}
-
-  // `set` takes the request and a Value.
-  template <typename Value, typename Set>
-  CLI::Option* Option(const char* name, const char* help, Set set) {
-    return command_.add_option_function<Value>(
-        name, [&request = request_, set](const Value& value) { set(request, value); }, help);
-  }
-  // Declares an option that sets the request's string or repeated string `field`.
-  CLI::Option* Text(const char* name, const char* field, const char* help) {
-    const auto* found = Request::descriptor()->FindFieldByName(field);
-    if (!found->is_repeated()) {
-      return Option<std::string>(name, help, [found](Request& request, const std::string& text) {
-        Request::GetReflection()->SetString(&request, found, ToText(text));
-      });
-    }
-    return Option<Words>(name, help,
-                         [found](Request& request, const Words& words) {
-                           for (const std::string& word : words)
-                             Request::GetReflection()->AddString(&request, found, ToText(word));
-                         })
-        ->delimiter(',')
-        ->allow_extra_args(false);
-  }
-  CLI::App& command() { return command_; }
-
-  void Switch(const char* name, const char* field, const char* help) {
-    command_.add_flag_function(
-        name,
-        [&request = request_, field](int64_t count) {
-          Request::GetReflection()->SetBool(&request, Request::descriptor()->FindFieldByName(field),
-                                            count > 0);
-        },
-        help);
-  }
-  Request& request() { return request_; }
-
-  using Words = std::vector<std::string>;
-
- private:
-  Request& request_;
-  CLI::App& command_;
-};
-
-template <typename Value>
-Value ValueOrThrow(const absl::StatusOr<Value>& value) {
-  if (!value.ok()) throw CLI::ValidationError(std::string(value.status().message()));
-  return *value;
-}
 
 void AddLogin(CommandLine& line) {
   auto& options = line.NewValue<LoginOptions>();
@@ -105,7 +48,9 @@ void AddUsers(CommandLine& line) {
                               *request.mutable_unix_user() =
                                   ValueOrThrow(ParseUser("--unix-user", text));
                             });
-    if (!create) set.Switch("--unlink", "unlink", "Their tasks run as security.default_task");
+    if (create) continue;
+    set.Switch("--unlink", "unlink", "Their tasks run as security.default_task");
+    set.Text("--rename", "new_name", "Their new name. They must have no unfinished work.");
   }
   auto& name = line.NewValue<std::string>();
   line.Add(users, "password", "Set a password", [&] { return ChangePassword(line.globals, name); })
@@ -118,6 +63,7 @@ void AddUsers(CommandLine& line) {
   set.Text("name", "name", "The group")->required();
   set.Text("--add", "add", "Users, with commas");
   set.Text("--remove", "remove", "Users, with commas");
+  set.Text("--rename", "new_name", "Its new name");
   RequestCommand<v1::DeleteGroupRequest>(line, groups, "delete", "Delete a group")
       .Text("name", "name", "The group")
       ->required();
@@ -135,33 +81,6 @@ void AddUsers(CommandLine& line) {
     assign.Text("--group", "group", "A group")->excludes(assign.Text("--user", "user", "A user"));
     assign.Text("--workspace", "workspace", "Only there (default: everywhere)");
   }
-}
-
-void AddWorkspaces(CommandLine& line) {
-  CLI::App& workspaces = line.AddGroup("workspace", "Create, change and list workspaces");
-  RequestCommand<v1::SetWorkspaceRequest> set(line, workspaces, "set",
-                                              "Create a workspace, or change it");
-  set.Text("name", "name", "The workspace")->required();
-  set.Text("--description", "description", "What it is for");
-  set.Text("--bind", "bind", "Pools that only bound workspaces may use");
-  set.Text("--unbind", "unbind", "Pools");
-  RequestCommand<v1::DeleteWorkspaceRequest>(line, workspaces, "delete",
-                                             "Delete one that has no live work")
-      .Text("name", "name", "The workspace")
-      ->required();
-  RequestCommand<v1::ListWorkspacesRequest>(line, workspaces, "list",
-                                            "List workspaces and their projects");
-
-  CLI::App& projects = line.AddGroup("project", "Create, change or delete a project");
-  const auto name = [](auto form) {
-    form.Text("workspace", "workspace", "Its workspace")->required();
-    form.Text("name", "name", "The project")->required();
-    return form;
-  };
-  name(RequestCommand<v1::SetProjectRequest>(line, projects, "set",
-                                             "Create a project, or change it"))
-      .Text("--description", "description", "What it is for");
-  name(RequestCommand<v1::DeleteProjectRequest>(line, projects, "delete", "Delete a project"));
 }
 
 void AddTokens(CommandLine& line) {
@@ -243,6 +162,25 @@ void AddAdministration(CommandLine& line) {
   create.command().add_flag_callback(
       "--alerts", [&request = create.request()] { request.mutable_webhook()->set_alerts(true); },
       "Only stalls, idle jobs and quarantines, or with --phase those too");
+  v1::Webhook* hook = create.request().mutable_webhook();
+  create.command()
+      .add_option_function<std::vector<std::string>>(
+          "--log-pattern",
+          [hook](const std::vector<std::string>& patterns) {
+            for (const std::string& pattern : patterns) hook->add_log_patterns(ToText(pattern));
+          },
+          "A job's first line that matches this regular expression")
+      ->allow_extra_args(false);
+  create.command().add_option_function<std::string>(
+      "--on-request",
+      [hook](const std::string& name) {
+        hook->set_name(ToText(name));
+        hook->set_on_request(true);
+      },
+      "Only experiments that have this name in integrations.webhooks.webhook_name");
+  create.command().add_flag_callback(
+      "--task-alerts", [hook] { hook->set_task_alerts(true); },
+      "With --on-request: what their tasks send");
   RequestCommand<v1::DeleteWebhookRequest>(line, hooks, "delete", "Delete a webhook")
       .Option<int64_t>("id", "From the list", [](auto& request, int64_t id) { request.set_id(id); })
       ->required();

@@ -67,6 +67,7 @@ void AddViews(CommandLine& line);
 void AddControls(CommandLine& line);
 void AddOperating(CommandLine& line);
 void AddAccess(CommandLine& line);
+void AddWorkspaces(CommandLine& line);
 void AddManual(CommandLine& line);
 
 }  // namespace drover::cli

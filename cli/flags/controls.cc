@@ -61,13 +61,19 @@ void AddControls(CommandLine& line) {
   set.add_option("--time-limit", changes.time_limit,
                  "Such as 4h, counted from the start of its run, or 0 for none")
       ->excludes("--priority", "--weight");
+  set.add_option("--log-retention-days", changes.log_retention_days,
+                 "How long its logs are kept after its end, or -1 for ever. It may have finished.")
+      ->excludes("--priority", "--weight", "--time-limit");
 
   auto& options = line.NewValue<MoveOptions>();
-  CLI::App& move = line.Add("move", "Move work within its queue, or to another queue or pool",
-                            [&] { return Move(line.globals, options); });
+  CLI::App& move =
+      line.Add("move", "Move work within its queue, or to another queue, pool or project",
+               [&] { return Move(line.globals, options); });
   move.add_option("ref", options.reference, kReferenceHelp)->required();
   move.add_option("--pool", options.pool, "To this pool");
   move.add_option("--queue", options.queue, "To this queue");
+  move.add_option("--workspace", options.workspace, "A finished experiment: to this workspace");
+  move.add_option("--project", options.project, "An experiment: to this project, or '' for none");
   CLI::App& place = *move.add_option_group("Place")->require_option(0, 1);
   place.add_flag("--front", options.front, "Before all its equals");
   place.add_flag("--back", options.back, "Behind all its equals");

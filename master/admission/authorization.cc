@@ -55,22 +55,30 @@ absl::Status ChooseGangSharing(const HostAccessPolicy& policy, const v1::Contain
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status Pipeline::CheckWorkspace(const auth::Caller& caller,
-                                      const std::string& workspace) const {
-  RETURN_IF_ERROR(authz::CheckRightIn(caller, config::kEdit, workspace));
-  if (workspace == kDefaultWorkspace) return absl::OkStatus();
-  RETURN_IF_ERROR(auth::CheckName("workspace", workspace));
-  if (config_->rbac && !directory_.Get("workspace/" + workspace).has_workspace())
-    return absl::FailedPreconditionError("there is no workspace " + Quote(workspace) +
-                                         "; make it with drover workspace set");
-  return absl::OkStatus();
+// A half that neither gives is root's, as it is in a container.
+std::optional<v1::UnixUser> WithRunAs(std::optional<v1::UnixUser> user,
+                                      const v1::Workspace& workspace) {
+  if (!workspace.has_run_as()) return user;
+  const v1::RunAs& run_as = workspace.run_as();
+  v1::UnixUser result = user.value_or(v1::UnixUser());
+  if (run_as.has_uid()) {
+    result.set_uid(run_as.uid());
+    result.set_name(run_as.name());
+  }
+  if (run_as.has_gid()) {
+    result.set_gid(run_as.gid());
+    result.set_group(run_as.group());
+  }
+  return result;
 }
+
+}  // namespace
 
 absl::Status Pipeline::AuthorizeReferences(Request& request) const {
   const v1::JobSpec& spec = request.job;
   RETURN_IF_ERROR(CheckWorkspace(request.caller, spec.workspace()));
+  if (request.experiment == nullptr && spec.interactive().kind() != "tensorboard")
+    RETURN_IF_ERROR(authz::CheckRightIn(request.caller, config::kEditJobs, spec.workspace()));
   if (spec.roles(0).has_pod() && !IsDnsLabel(spec.workspace()))
     return Invalid("workspace: pods need one whose name will do for a namespace, unlike ",
                    Quote(spec.workspace()));
@@ -96,24 +104,25 @@ absl::Status Pipeline::AuthorizeHostAccess(Request& request) const {
   v1::JobSpec& spec = request.job;
   RETURN_IF_ERROR(authorizer_.CheckPoolBinding(spec.workspace(), spec.pool()));
   const auto unix_user = [&](const auth::DirectoryView& view) {
-    const v1::User& user = view.Find("user/" + request.caller.name)->user();
-    return user.has_unix_user() ? user.unix_user() : request.config->default_user;
+    const v1::DirectoryEntry* entry = view.Find("user/" + request.caller.name);
+    return entry != nullptr && entry->user().has_unix_user() ? entry->user().unix_user()
+                                                             : request.config->default_user;
   };
   const HostAccessPolicy policy(*request.config, request.caller, spec.workspace(),
-                                directory_.Read(unix_user));
+                                WithRunAs(directory_.Read(unix_user), request.workspace));
   for (v1::Role& role : *spec.mutable_roles()) RETURN_IF_ERROR(policy.Enforce(role));
   return ChooseGangSharing(policy, request.defaults->container, spec);
 }
 
-// The master's configured storage needs no permission. Its credential is left out of the spec, and
-// added when a command is sent to an agent.
+// The storage of the master or the workspace needs no permission. The master's credential is left
+// out of the spec, and added when a command is sent to an agent.
 absl::Status Pipeline::AuthorizeStorage(Request& request) const {
   if (!request.must_authorize_storage) return absl::OkStatus();
   const config::MasterConfig& config = *request.config;
   v1::JobSpec& spec = request.job;
   v1::CheckpointStorage& storage = *spec.mutable_checkpoint_storage();
   const absl::StatusOr<v1::CheckpointStorage> configured =
-      formats::LocateStorage(config.checkpoint_storage, spec.roles(0).container());
+      formats::LocateStorage(*request.storage, spec.roles(0).container());
   if (!configured.ok() || configured->host_path() != storage.host_path() ||
       configured->propagation() != storage.propagation() ||
       configured->bucket().kind() != storage.bucket().kind() ||

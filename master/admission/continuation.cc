@@ -2,28 +2,12 @@
 
 #include <absl/strings/match.h>
 
+#include "master/admission/overrides.h"
 #include "master/admission/pipeline.h"
 #include "master/formats/experiment.h"
 #include "master/store/checkpoints.h"
 
 namespace drover::admission {
-namespace {
-
-// Maps are merged, and any other value is replaced. Each node keeps its position, for error
-// messages.
-void MergeOverrides(Node change, Node& base) {
-  if (change.kind != Node::Kind::kMap || base.kind != Node::Kind::kMap) {
-    base = std::move(change);
-    return;
-  }
-  for (Node& entry : change.children) {
-    const auto known = std::ranges::find(base.children, entry.key, &Node::key);
-    known == base.children.end() ? base.children.push_back(std::move(entry))
-                                 : MergeOverrides(std::move(entry), *known);
-  }
-}
-
-}  // namespace
 
 absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
                                                 const auth::Caller& caller,
@@ -45,6 +29,7 @@ absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
   std::vector<Node> nodes = ParseYaml(ToYaml(file), "config", diagnostics);
   RETURN_IF_ERROR(diagnostics.status());
   MergeOverrides(std::move(changes), nodes.at(0));
+  pipeline.ApplyPolicyToFile(found.experiment().workspace(), nodes[0], warnings);
   const v1::Container& container = before.trial().roles(0).container();
   std::optional<formats::ExperimentDraft> draft =
       formats::ReadExperiment(Cursor(nodes[0], diagnostics, false),
@@ -79,6 +64,7 @@ absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
   if (before.trial().has_setup()) *trial.mutable_setup() = before.trial().setup();
   if (before.trial().has_provenance()) *trial.mutable_provenance() = before.trial().provenance();
   *trial.mutable_secrets() = before.trial().secrets();
+  if (trial.webhooks().empty()) *trial.mutable_webhooks() = before.trial().webhooks();
   if (before.trial().discard_files()) trial.set_discard_files(true);
   RETURN_IF_ERROR(pipeline.Admit({caller, trial, warnings, &*draft, &before}));
   return std::move(spec);

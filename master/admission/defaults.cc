@@ -138,8 +138,8 @@ absl::Status ApplyJobDefaults(Request& request) {
   if (!spec.has_grace_period()) *spec.mutable_grace_period() = ToProto(kDefaultGracePeriod);
   request.must_authorize_storage = spec.has_checkpoint_storage();
   // A plain job may never write a checkpoint, so it runs even where it has nowhere to put one.
-  if (!spec.has_checkpoint_storage() && !config.checkpoint_storage.is_null()) {
-    if (const absl::Status found = SetStorage(config.checkpoint_storage, spec); !found.ok())
+  if (!spec.has_checkpoint_storage() && !request.storage->is_null()) {
+    if (const absl::Status found = SetStorage(*request.storage, spec); !found.ok())
       request.warnings.push_back(
           absl::StrCat("warning: no DROVER_CHECKPOINT_DIR: ", found.message()));
     request.must_authorize_storage = spec.checkpoint_storage().has_bucket();
@@ -172,7 +172,7 @@ absl::Status ApplyExperimentDefaults(Request& request) {
     draft.spec.set_seed(request.continued != nullptr ? request.continued->seed()
                                                      : std::random_device()() >> 1);
   if (trial.unmanaged() || request.continued != nullptr) return absl::OkStatus();
-  const Json storage = formats::MergeStorage(request.config->checkpoint_storage, draft.storage);
+  const Json storage = formats::MergeStorage(*request.storage, draft.storage);
   *draft.spec.mutable_retention() = formats::RetentionOf(storage);
   // The next generation starts from each trial's latest checkpoint.
   if (v1::Retention& retention = *draft.spec.mutable_retention();
@@ -213,6 +213,8 @@ absl::Status Pipeline::Normalize(Request& request) const {
 
 absl::Status Pipeline::ChoosePool(Request& request) const {
   v1::JobSpec& spec = request.job;
+  if (spec.pool().empty())
+    spec.set_pool(HasSlots(spec) ? request.workspace.compute_pool() : request.workspace.aux_pool());
   ASSIGN_OR_RETURN(request.defaults, FindPoolDefaults(*request.config, spec));
   for (v1::Role& role : *spec.mutable_roles()) {
     if (!request.config->pod_defaults.contains(spec.pool()) &&

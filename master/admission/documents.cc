@@ -112,12 +112,19 @@ absl::Status AddDocuments(const Pipeline& pipeline, const config::MasterConfig& 
   Diagnostics diagnostics;
   const std::string name =
       request.file_name().empty() ? "file" : request.file_name().substr(0, 500);
+  const auto apply_policy = [&](Node& file) {
+    const Node* named = file.Find("workspace");
+    pipeline.ApplyPolicyToFile(
+        named != nullptr && !named->text.empty() && named->kind == Node::Kind::kScalar ? named->text
+                                                                                       : workspace,
+        file, submission.warnings);
+  };
   std::vector<formats::Document> documents =
       formats::ReadDocuments(request.content(), ToText(name), diagnostics,
-                             {workspace, find_runtime}, request.determined());
+                             {workspace, find_runtime}, request.determined(), apply_policy);
   RETURN_IF_ERROR(lookup_status);
   RETURN_IF_ERROR(diagnostics.status());
-  submission.warnings = diagnostics.warnings();
+  std::ranges::copy(diagnostics.warnings(), std::back_inserter(submission.warnings));
   DocumentAdmitter admitter(pipeline, config, caller, request, submission);
   for (formats::Document& document : documents) {
     if (const absl::Status admitted = std::visit(admitter, document.content); !admitted.ok())

@@ -151,7 +151,8 @@ absl::Status HostAccessPolicy::CheckUser(v1::Container& container) const {
                                               container.user().gid() != unix_user_->gid())) ||
                     (container.has_run_as_user() && container.run_as_user() != unix_user_->uid()) ||
                     (container.has_run_as_group() && container.run_as_group() != unix_user_->gid());
-    if (!container.has_user()) *container.mutable_user() = *unix_user_;
+    // The names are not the submitter's to choose, since sudo's rules on the node go by them.
+    if (!container.has_user() || !is_other_user) *container.mutable_user() = *unix_user_;
     // Otherwise a set-user-ID program in the image could make the task root.
     if (container.security_options().empty() && !Allows("any_user"))
       container.add_security_options(kNoNewPrivileges);

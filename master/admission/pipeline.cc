@@ -12,7 +12,9 @@ absl::Status Pipeline::Admit(Request request) const {
       &Pipeline::Normalize,            //
       &Pipeline::AuthorizeReferences,  //
       &Pipeline::ValidateSecrets,      //
+      &Pipeline::ReadWorkspace,        //
       &Pipeline::ChoosePool,           //
+      &Pipeline::EnforcePolicy,        //
       &Pipeline::AuthorizeHostAccess,  //
       &Pipeline::ApplyDefaults,        //
       &Pipeline::AuthorizeStorage,     //

@@ -29,6 +29,11 @@ struct Request {
   // The pipeline fills in the remaining fields. All stages see the same settings.
   std::shared_ptr<const config::MasterConfig> config;
   const config::TaskDefaults* defaults = nullptr;
+  // The master's `checkpoint_storage`, or the workspace's instead. Null if there is none.
+  const Json* storage = nullptr;
+  // The entry of the job's workspace, without its projects.
+  v1::Workspace workspace;
+  std::optional<Json> workspace_storage;
   // False if the storage is the master's own folder, or there is none.
   bool must_authorize_storage = false;
 };
@@ -57,6 +62,14 @@ class Pipeline {
   absl::Status Admit(const auth::Caller& caller, v1::Object& object,
                      std::vector<std::string>& warnings) const;
 
+  // Lays the invariant configs of the workspace's and the cluster's policies over an experiment's
+  // file.
+  void ApplyPolicyToFile(const std::string& workspace, Node& file,
+                         std::vector<std::string>& warnings) const;
+  // Checks that the caller may put an experiment into this workspace and project.
+  absl::Status CheckDestination(const auth::Caller& caller, const std::string& workspace,
+                                const std::string& project) const;
+
  private:
   // The stages, grouped by the file that defines them. Admit lists their order.
 
@@ -69,6 +82,9 @@ class Pipeline {
   absl::Status AuthorizeHostAccess(Request& request) const;
   absl::Status AuthorizeStorage(Request& request) const;
   absl::Status AuthorizeWarmStart(Request& request) const;
+  // workspace_rules.cc
+  absl::Status ReadWorkspace(Request& request) const;
+  absl::Status EnforcePolicy(Request& request) const;
   // validation.cc
   absl::Status ValidateSecrets(Request& request) const;
   absl::Status Validate(Request& request) const;

@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
@@ -56,17 +57,6 @@ absl::Status CheckSecretsExist(const auth::Directory& directory, const v1::JobSp
   return absl::OkStatus();
 }
 
-absl::Status CheckProjectExists(const auth::Directory& directory, const v1::ExperimentSpec& spec) {
-  const std::string& name = spec.project();
-  const v1::DirectoryEntry entry = directory.Get("workspace/" + spec.trial().workspace());
-  if (name.empty() || name == "Uncategorized" ||
-      absl::c_any_of(entry.workspace().projects(),
-                     [&](const v1::Project& project) { return project.name() == name; }))
-    return absl::OkStatus();
-  return absl::FailedPreconditionError("there is no project " + Quote(name) +
-                                       "; make it with drover project set");
-}
-
 }  // namespace
 
 absl::Status Pipeline::ValidateSecrets(Request& request) const {
@@ -77,8 +67,11 @@ absl::Status Pipeline::ValidateSecrets(Request& request) const {
 absl::Status Pipeline::Validate(Request& request) const {
   v1::JobSpec& spec = request.job;
   const config::MasterConfig& config = *request.config;
-  if (request.experiment != nullptr && config.rbac)
-    RETURN_IF_ERROR(CheckProjectExists(directory_, request.experiment->spec));
+  if (request.experiment != nullptr)
+    RETURN_IF_ERROR(
+        CheckDestination(request.caller, spec.workspace(), request.experiment->spec.project()));
+  if (spec.webhooks_size() > limits::kWebhooksPerWorkspace)
+    return Invalid("webhooks: the limit is ", limits::kWebhooksPerWorkspace);
   if (const auto pods = config.pod_defaults.find(spec.pool()); pods != config.pod_defaults.end()) {
     if (!spec.inputs().empty() || spec.has_setup())
       return Invalid("inputs, requirements and setup are not for a Kubernetes pool");

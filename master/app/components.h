@@ -26,7 +26,11 @@
 #include "master/service/job_service.h"
 #include "master/service/note_service.h"
 #include "master/service/object_service.h"
+#include "master/service/policy_service.h"
+#include "master/service/profile_service.h"
+#include "master/service/project_service.h"
 #include "master/service/recovery_service.h"
+#include "master/service/retention_service.h"
 #include "master/service/router.h"
 #include "master/service/submission_service.h"
 #include "master/service/telemetry_service.h"
@@ -84,10 +88,17 @@ struct Components : ComponentDependencies {
   telemetry::ChangeNotifier notifier{engine};
   telemetry::MetricsExporter metrics{certificates, engine, database};
   background::WebhookSender webhook_sender{config, database, engine, authenticator.signing_key()};
+  background::LogMatcher log_matcher{database, webhook_sender};
   background::StorageCollector storage_collector{database, engine, dispatcher};
 
   engine::SubmissionQueue submissions{database, engine, pins};
-  telemetry::ReportIngester ingester{database, logs, engine, broadcaster, notifier, agents};
+  telemetry::ReportIngester ingester{database,
+                                     logs,
+                                     engine,
+                                     broadcaster,
+                                     notifier,
+                                     agents,
+                                     std::bind_front(&background::LogMatcher::Scan, &log_matcher)};
   telemetry::ActivityRecorder activity{database, engine, metrics, notifier};
   authz::StorageQuota quota{config, database, directory, engine};
   authz::Authorizer authorizer{config, authenticator.signing_key(), database, directory, engine};
@@ -117,7 +128,7 @@ struct Components : ComponentDependencies {
                                  engine, agents, ingester})};
   service::CheckpointService checkpoint_service{router,      database, dispatcher,
                                                 call_limits, quota,    storage_collector};
-  service::ClusterService cluster_service{router, config,  cluster_id, database,
+  service::ClusterService cluster_service{router, config,  cluster_id, database, directory,
                                           engine, metrics, authorizer, quota};
   service::DiagnosticsService diagnostics_service{router,    config, certificates, database,
                                                   directory, engine, agents,       log_buffer};
@@ -139,9 +150,13 @@ struct Components : ComponentDependencies {
   service::TunnelService tunnel_service{router, config, database,   authenticator,
                                         vault,  agents, dispatcher, interceptor};
   service::UnmanagedService unmanaged_service{router, database, logs, engine, broadcaster, quota};
-  service::WebhookService webhook_service{router, config, authenticator.signing_key(), database,
-                                          webhook_sender};
-  service::WorkspaceService workspace_service{router, config, database, directory, engine};
+  service::WebhookService webhook_service{router,   config,         authenticator.signing_key(),
+                                          database, webhook_sender, log_matcher};
+  service::WorkspaceService workspace_service{router, config, database, directory, vault, engine};
+  service::ProjectService project_service{router, directory, engine};
+  service::PolicyService policy_service{router, directory};
+  service::ProfileService profile_service{router, database, quota};
+  service::RetentionService retention_service{router, config, database, logs};
 
   api::TaskProxy proxy{config, authenticator, tunnel_service};
   api::HttpRoutes routes{

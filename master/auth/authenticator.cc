@@ -35,6 +35,14 @@ absl::Status WrongTokenKindError(const v1::Token& token) {
   return absl::PermissionDeniedError("this call is not for " + token.kind() + " tokens");
 }
 
+// A task that acts as its owner gets no more than an ordinary user's rights to work.
+std::shared_ptr<const Rights> RightsThroughTask(Rights rights) {
+  rights.own_only = rights.own_only || rights.admin();
+  rights.everywhere &= config::kEditorRights | config::kCreateWorkspaces;
+  for (auto& entry : rights.by_workspace) entry.second &= config::kEditorRights;
+  return std::make_shared<const Rights>(std::move(rights));
+}
+
 }  // namespace
 
 absl::StatusOr<Caller> Authenticator::CheckUser(const Credentials& credentials) {
@@ -45,6 +53,7 @@ absl::StatusOr<Caller> Authenticator::CheckUser(const Credentials& credentials) 
   // The user may have been created by another process, through the master's command line.
   if (!caller.rights && directory_.Refresh().ok()) caller.rights = directory_.RightsOf(caller.name);
   if (!caller.rights) return absl::UnauthenticatedError("the user " + caller.name + " is disabled");
+  if (caller.through_job) caller.rights = RightsThroughTask(*caller.rights);
   return caller;
 }
 
@@ -57,7 +66,8 @@ bool Authenticator::IsCached(const Credentials& credentials) {
 
 absl::StatusOr<Caller> Authenticator::Identify(const Credentials& credentials) {
   ASSIGN_OR_RETURN(const Secret secret, ParseAuthorization(credentials.authorization));
-  if (secret.text.starts_with("drover_task_")) return IdentifyTask(secret.text);
+  if (secret.text.starts_with("drover_task_") || secret.text.starts_with(kOwnerTokenPrefix))
+    return IdentifyTask(secret.text);
   if (secret.text.starts_with(EndpointToken::kPrefix))
     return IdentifyByEndpointToken(secret.text, credentials.task_port);
   if (!secret.text.starts_with("drover_")) {
@@ -78,14 +88,19 @@ absl::StatusOr<Caller> Authenticator::Identify(const Credentials& credentials) {
 
 absl::StatusOr<Caller> Authenticator::IdentifyTask(const std::string& token) {
   static const RE2 kAttempt(R"(_(\d+)_)");
+  const bool as_owner = token.starts_with(kOwnerTokenPrefix);
   int64_t attempt = 0;
   if (!RE2::PartialMatch(token, kAttempt, &attempt) ||
-      !SecretsAreEqual(token, TaskToken(signing_key_, AttemptId{attempt})))
+      !SecretsAreEqual(token,
+                       (as_owner ? OwnerToken : TaskToken)(signing_key_, AttemptId{attempt})))
     return absl::UnauthenticatedError("the token is not valid");
   ASSIGN_OR_RETURN(const std::optional<JobId> job,
                    store::JobOfLiveAttempt(database_, AttemptId{attempt}));
   if (!job) return absl::UnauthenticatedError("the token's task has ended");
-  return Caller{.name = Reference(*job).ToString(), .job = job, .attempt = AttemptId{attempt}};
+  if (!as_owner)
+    return Caller{.name = Reference(*job).ToString(), .job = job, .attempt = AttemptId{attempt}};
+  ASSIGN_OR_RETURN(auto found, store::ReadOwnership(database_, {*job}));
+  return Caller{.name = found[*job].owner, .through_job = job};
 }
 
 std::string Authenticator::IssueEndpointToken(const std::string& user, const TaskPort& task_port) {
@@ -117,8 +132,10 @@ absl::Status Authenticator::CheckPassword(const std::string& user, const std::st
                                           const std::string& address) {
   RETURN_IF_ERROR(directory_.Refresh());
   const v1::DirectoryEntry entry = directory_.Get("user/" + user);
-  return passwords_.Check(user, address, password,
-                          entry.user().disabled() ? "" : entry.password_hash(), SteadyNow());
+  RETURN_IF_ERROR(passwords_.Check(user, address, password, entry.password_hash(), SteadyNow()));
+  return entry.user().disabled()
+             ? absl::PermissionDeniedError("this user is not active; an admin can enable them")
+             : absl::OkStatus();
 }
 
 absl::Status Authenticator::CheckAgent(const Credentials& credentials,

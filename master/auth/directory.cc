@@ -8,12 +8,37 @@
 #include "common/base/text.h"
 
 namespace drover::auth {
+namespace {
+
+// Replaces the name of a user or a workspace wherever the entry has it. Returns whether it had.
+bool ReplaceName(const std::string& kind, const std::string& from, const std::string& to,
+                 v1::DirectoryEntry& entry) {
+  std::vector<std::string*> names;
+  if (kind == "workspace" && (entry.has_user() || entry.has_group())) {
+    for (v1::Assignment& role : entry.has_user() ? *entry.mutable_user()->mutable_roles()
+                                                 : *entry.mutable_group()->mutable_roles())
+      names.push_back(role.mutable_workspace());
+  }
+  if (kind == "user" && entry.has_group()) {
+    for (std::string& member : *entry.mutable_group()->mutable_members()) names.push_back(&member);
+  }
+  if (kind == "user" && entry.has_workspace()) {
+    names.push_back(entry.mutable_workspace()->mutable_owner());
+    for (v1::Project& project : *entry.mutable_workspace()->mutable_projects())
+      names.push_back(project.mutable_owner());
+  }
+  std::erase_if(names, [&](const std::string* name) { return *name != from; });
+  for (std::string* name : names) *name = to;
+  return !names.empty();
+}
+
+}  // namespace
 
 absl::Status CheckName(const std::string& kind, const std::string& name) {
   if (kind == "user") {
-    return RE2::FullMatch(name, R"(\w[\w.@+-]{0,127})")
+    return RE2::FullMatch(name, R"(\w[\w.@+$-]{0,127})")
                ? absl::OkStatus()
-               : Invalid("a user's name has up to 128 letters, digits and _.@+-, unlike ",
+               : Invalid("a user's name has up to 128 letters, digits and _.@+$-, unlike ",
                          Quote(name));
   }
   // These names are substituted into paths and glob patterns.
@@ -45,6 +70,26 @@ bool DirectoryView::MayUsePool(const std::string& workspace, const std::string& 
   return bound == workspaces_of_pool_.end() || bound->second.contains(workspace);
 }
 
+v1::WorkPolicy DirectoryView::PolicyFor(const std::string& workspace, bool experiments) const {
+  v1::WorkPolicy policy;
+  for (const std::string& key : {"workspace/" + workspace, std::string("cluster/settings")}) {
+    if (const v1::DirectoryEntry* entry = Find(key))
+      policy.MergeFrom(experiments ? entry->policies().experiments() : entry->policies().jobs());
+  }
+  policy.clear_invariant_config_json();
+  return policy;
+}
+
+std::vector<std::string> DirectoryView::InvariantConfigs(const std::string& workspace) const {
+  std::vector<std::string> configs;
+  for (const std::string& key : {"workspace/" + workspace, std::string("cluster/settings")}) {
+    if (const v1::DirectoryEntry* entry = Find(key))
+      configs.push_back(entry->policies().experiments().invariant_config_json());
+  }
+  std::erase(configs, "");
+  return configs;
+}
+
 absl::StatusOr<v1::DirectoryEntry*> DirectoryTransaction::Edit(const std::string& kind,
                                                                const std::string& name) {
   const std::string key = kind + "/" + name;
@@ -73,6 +118,27 @@ absl::StatusOr<v1::DirectoryEntry*> DirectoryTransaction::Put(const std::string&
   return &entry;
 }
 
+absl::Status DirectoryTransaction::Rename(const std::string& kind, const std::string& from,
+                                          const std::string& to) {
+  RETURN_IF_ERROR(CheckName(kind, to));
+  if (view_.Find(kind + "/" + to) != nullptr)
+    return absl::AlreadyExistsError(absl::StrCat("a ", kind, " ", Quote(to), " already exists"));
+  ASSIGN_OR_RETURN(v1::DirectoryEntry * old, Edit(kind, from));
+  v1::DirectoryEntry& moved = changed_[kind + "/" + to] = std::exchange(*old, {});
+  old->set_deleted(true);
+  if (kind == "user") moved.mutable_user()->set_name(to);
+  if (kind == "group") moved.mutable_group()->set_name(to);
+  if (kind == "workspace") moved.mutable_workspace()->set_name(to);
+  for (const auto& [key, stored] : view_.entries_) {
+    if (stored.deleted() || stored.has_agent()) continue;
+    const auto edited = changed_.find(key);
+    if (v1::DirectoryEntry entry = edited != changed_.end() ? edited->second : stored;
+        ReplaceName(kind, from, to, entry))
+      changed_[key] = std::move(entry);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Directory::Refresh() {
   const std::lock_guard writer_lock(writer_mutex_);
   return LoadChanges();
@@ -85,7 +151,11 @@ absl::Status Directory::Change(const store::AuditHandle& audit,
   DirectoryTransaction transaction(view_);
   RETURN_IF_ERROR(change(transaction));
   RETURN_IF_ERROR(store::CommitAudited(database_, audit, [&](store::Database& database) {
-    return store::WriteDirectory(database, transaction.changed_);
+    if (transaction.writes_.empty()) return store::WriteDirectory(database, transaction.changed_);
+    return database.Transact([&](store::Database& whole) {
+      for (const auto& write : transaction.writes_) RETURN_IF_ERROR(write(whole));
+      return store::WriteDirectory(whole, transaction.changed_);
+    });
   }));
   return LoadChanges();
 }
@@ -137,9 +207,9 @@ Rights Directory::ComputeRights(const v1::User& user) const {
   if (user.admin()) return {.everywhere = config::kAllRights};
   Rights rights;
   if (!rbac_) {
-    rights = {.everywhere =
-                  config::kView | config::kEdit | config::kCreateWorkspaces | config::kCreateTokens,
-              .own_only = true};
+    rights = {
+        .everywhere = config::kEditorRights | config::kCreateWorkspaces | config::kCreateTokens,
+        .own_only = true};
     for (const v1::DirectoryEntry* entry : view_.All("workspace")) {
       if (entry->workspace().owner() == user.name())
         rights.by_workspace[entry->workspace().name()] = config::kManage;

@@ -13,7 +13,7 @@
 namespace drover::auth {
 
 // The directory's entries, under keys such as "user/ann", "group/ml", "workspace/vision" and
-// "agent/node-1".
+// "agent/node-1". What is set for the whole cluster is in "cluster/settings".
 class DirectoryView {
  public:
   // Null if there is none, or it was deleted.
@@ -22,6 +22,11 @@ class DirectoryView {
   // Returns the entries of one kind, such as "user", sorted by name.
   std::vector<const v1::DirectoryEntry*> All(const std::string& kind) const;
   bool MayUsePool(const std::string& workspace, const std::string& pool) const;
+  // Returns what the workspace and the cluster together demand of experiments, or of other jobs.
+  // Its `invariant_config_json` is not set: see InvariantConfigs.
+  v1::WorkPolicy PolicyFor(const std::string& workspace, bool experiments) const;
+  // Returns the parts of a file that hold over an experiment's own, the strongest last.
+  std::vector<std::string> InvariantConfigs(const std::string& workspace) const;
 
  private:
   friend class Directory;
@@ -45,7 +50,14 @@ class DirectoryTransaction {
   absl::StatusOr<v1::DirectoryEntry*> Edit(const std::string& kind, const std::string& name);
   // Like Edit, but creates a missing entry, with its name and a new identifier.
   absl::StatusOr<v1::DirectoryEntry*> Put(const std::string& kind, const std::string& name);
+  // Moves a user, group or workspace, with this transaction's edits, to a name that is free. Other
+  // entries that have the old name in them follow.
+  absl::Status Rename(const std::string& kind, const std::string& from, const std::string& to);
   int64_t NewId() { return ++last_id_; }
+  // Has `write` run in the same transaction of the database.
+  void AlsoWrite(std::function<absl::Status(store::Database&)> write) {
+    writes_.push_back(std::move(write));
+  }
 
  private:
   friend class Directory;
@@ -53,6 +65,7 @@ class DirectoryTransaction {
   const DirectoryView& view_;
   int64_t last_id_;
   store::DirectoryEntries changed_;
+  std::vector<std::function<absl::Status(store::Database&)>> writes_;
 };
 
 // Users, groups, workspaces and agents' keys, held in memory and written through to the database.

@@ -22,12 +22,13 @@ struct Rights {
     const auto found = by_workspace.find(workspace);
     return ((everywhere | (found != by_workspace.end() ? found->second : 0)) & right) != 0;
   }
-  // Returns the workspaces that the user can see, or nullopt if they can see all.
-  std::optional<std::vector<std::string>> Scope() const {
-    if (May(config::kView)) return std::nullopt;
+  // Returns the workspaces in which the user has this right, or nullopt if they have it in all.
+  std::optional<std::vector<std::string>> Scope(config::Right right = config::kView) const {
+    if (May(right)) return std::nullopt;
     std::vector<std::string> names;
-    names.reserve(by_workspace.size());
-    for (const auto& entry : by_workspace) names.push_back(entry.first);
+    for (const auto& [name, rights] : by_workspace) {
+      if ((rights & right) != 0) names.push_back(name);
+    }
     return names;
   }
   bool operator==(const Rights&) const = default;
@@ -54,6 +55,8 @@ struct Caller {
   // Set for a task, which has rights only to its own job.
   std::optional<JobId> job;
   AttemptId attempt{};
+  // Set instead for a task that acts as its job's owner.
+  std::optional<JobId> through_job;
   std::string address;
   // Set if the call is audited. Pass it to whatever makes the change.
   store::AuditHandle audit;

@@ -82,8 +82,19 @@ absl::Status Tokens::Revoke(const std::vector<std::string>& ids, const store::Au
   return deleted;
 }
 
+void Tokens::Forget(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  ++revocations_;
+  absl::erase_if(by_digest_, [&](const auto& entry) { return entry.second->name() == name; });
+}
+
 std::string TaskToken(const std::string& signing_key, AttemptId attempt) {
   const std::string claim = absl::StrCat("drover_task_", Raw(attempt), "_");
+  return claim + absl::BytesToHexString(Hmac(signing_key, claim));
+}
+
+std::string OwnerToken(const std::string& signing_key, AttemptId attempt) {
+  const std::string claim = absl::StrCat(kOwnerTokenPrefix, Raw(attempt), "_");
   return claim + absl::BytesToHexString(Hmac(signing_key, claim));
 }
 

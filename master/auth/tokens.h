@@ -26,6 +26,8 @@ class Tokens {
   std::shared_ptr<const v1::Token> FindCached(absl::string_view secret);
   absl::Status Revoke(const std::vector<std::string>& ids,
                       const store::AuditHandle& audit = nullptr);
+  // Makes the next use of each of this holder's tokens ask the database.
+  void Forget(const std::string& name);
 
  private:
   store::Database& database_;
@@ -36,6 +38,9 @@ class Tokens {
 
 // A task's token is signed, and not stored.
 std::string TaskToken(const std::string& signing_key, AttemptId attempt);
+// So is the one with which a task acts as its job's owner.
+inline constexpr char kOwnerTokenPrefix[] = "drover_owner_";
+std::string OwnerToken(const std::string& signing_key, AttemptId attempt);
 // The token of the agent in a pod is also signed, and not stored.
 inline constexpr char kPodTokenPrefix[] = "drover_pod_";
 std::string PodToken(const std::string& signing_key, const std::string& pod);

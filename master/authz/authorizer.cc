@@ -31,7 +31,8 @@ absl::Status CheckRightIn(const Caller& caller, Right right, const std::string& 
   if (caller.rights->May(right, workspace)) return absl::OkStatus();
   const config::AccessRole* weakest = config::kRoles.data();
   for (const config::AccessRole& role : config::kRoles) {
-    if ((role.rights & right) != 0 && role.rights < weakest->rights) weakest = &role;
+    if (!role.restricted && (role.rights & right) != 0 && role.rights < weakest->rights)
+      weakest = &role;
   }
   return absl::PermissionDeniedError(
       absl::StrCat(caller.name, " lacks the role ", weakest->name,
@@ -47,7 +48,9 @@ absl::Status Authorizer::CheckRight(const Caller& caller, Right right,
                                     const std::vector<Reference>& references) const {
   const auth::Rights& rights = *caller.rights;
   const bool must_own = right != config::kView && rights.own_only;
-  if (references.empty() || (rights.May(right) && !must_own)) return absl::OkStatus();
+  const bool may_anywhere =
+      rights.May(right) && (right != config::kEdit || rights.May(config::kEditJobs));
+  if (references.empty() || (may_anywhere && !must_own)) return absl::OkStatus();
   ASSIGN_OR_RETURN(const auto found, store::ReadOwnership(database_, references));
   for (const Reference reference : references) {
     if (caller.job && reference == *caller.job && right == config::kView) continue;
@@ -55,6 +58,13 @@ absl::Status Authorizer::CheckRight(const Caller& caller, Right right,
     if (ownership == found.end() || !rights.May(config::kView, ownership->second.workspace))
       return absl::NotFoundError("there is no " + reference.ToString());
     RETURN_IF_ERROR(CheckRightIn(caller, right, ownership->second.workspace));
+    if (right == config::kEdit && reference.is_job() &&
+        !rights.May(config::kEditJobs, ownership->second.workspace)) {
+      ASSIGN_OR_RETURN(const v1::GetJobResponse job,
+                       store::ReadJob(database_, JobId{reference.id}));
+      if (!job.job().has_trial() && job.spec().interactive().kind() != "tensorboard")
+        return CheckRightIn(caller, config::kEditJobs, ownership->second.workspace);
+    }
     if (must_own && ownership->second.owner != caller.name)
       return NotOwnerError(reference.ToString(), ownership->second.owner);
   }
@@ -99,10 +109,29 @@ absl::Status Authorizer::CheckQueueControl(const Caller& caller, const std::stri
              : absl::OkStatus();
 }
 
+absl::StatusOr<v1::WorkPolicy> Authorizer::PolicyOf(Reference reference) const {
+  ASSIGN_OR_RETURN(auto found, store::ReadOwnership(database_, {reference}));
+  return directory_.Read([&](const auth::DirectoryView& view) {
+    return view.PolicyFor(found[reference].workspace, !reference.is_job());
+  });
+}
+
+absl::Status Authorizer::CheckUpdate(const Caller& caller, const v1::UpdateRequest& request) const {
+  RETURN_IF_ERROR(CheckQueueControl(caller, request.reference()));
+  ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(request.reference()));
+  ASSIGN_OR_RETURN(const v1::WorkPolicy policy, PolicyOf(reference));
+  return CheckWithinPolicy(policy, request.priority(), static_cast<double>(request.max_slots()));
+}
+
 absl::Status Authorizer::CheckMove(const Caller& caller, const v1::MoveRequest& request) const {
   RETURN_IF_ERROR(CheckQueueControl(caller, request.reference()));
-  if (request.has_before() || request.has_after())
+  if (request.has_before() || request.has_after()) {
     RETURN_IF_ERROR(CheckRightByName(caller, config::kView, request.before() + request.after()));
+    ASSIGN_OR_RETURN(const Reference moved, Reference::Parse(request.reference()));
+    ASSIGN_OR_RETURN(const v1::WorkPolicy policy, PolicyOf(moved));
+    if (policy.has_priority_limit())
+      RETURN_IF_ERROR(CheckAdmin(caller, "give work another's priority where a policy limits it"));
+  }
   if (request.pool().empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Reference moved, Reference::Parse(request.reference()));
   ASSIGN_OR_RETURN(const auto found, store::ReadOwnership(database_, {moved}));
@@ -116,7 +145,8 @@ absl::Status Authorizer::CheckNote(const Caller& caller, Right right,
   if (absl::ConsumePrefix(&about, "workspace/"))
     return CheckRightIn(caller, right, std::string(about));
   ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(about));
-  return CheckRight(caller, caller.job ? config::kView : right, {reference});
+  return CheckRight(caller, caller.job || right == config::kViewModels ? config::kView : right,
+                    {reference});
 }
 
 absl::Status Authorizer::CheckCheckpointControl(const Caller& caller,
@@ -142,6 +172,8 @@ absl::Status Authorizer::CheckContextReader(const Caller& caller, const std::str
 absl::Status Authorizer::CheckSetWorkspace(const Caller& caller,
                                            const v1::SetWorkspaceRequest& request) const {
   if (!request.bind().empty() || !request.unbind().empty()) return CheckAdmin(caller, "bind pools");
+  if (request.has_run_as() || request.has_checkpoint_storage_json())
+    return CheckAdmin(caller, "set a workspace's Unix user or storage");
   if (directory_.Get("workspace/" + request.name()).has_workspace())
     return CheckRightIn(caller, config::kManage, request.name());
   return CheckRightIn(caller, config::kCreateWorkspaces, "");
@@ -177,6 +209,20 @@ core::KeyFilter VisibleWorkspaces(const auth::Caller& caller) {
   return [rights = caller.rights](const std::string& name) {
     return rights->May(config::kView, name);
   };
+}
+
+Right RightToList(const v1::ListNotesRequest& request) {
+  return !request.of_jobs() && request.key_prefix().starts_with("model/") ? config::kViewModels
+                                                                          : config::kView;
+}
+
+absl::Status CheckWithinPolicy(const v1::WorkPolicy& policy, int priority, double slots) {
+  if (policy.has_max_slots() && slots > policy.max_slots())
+    return Invalid("an admin's policy allows ", policy.max_slots(), " slots at most");
+  if (priority > 0 && priority < policy.priority_limit())
+    return Invalid("an admin's policy allows no priority more urgent than ",
+                   policy.priority_limit());
+  return absl::OkStatus();
 }
 
 }  // namespace drover::authz

@@ -46,7 +46,7 @@ class Authorizer {
   absl::Status CheckSeesPool(const auth::Caller& caller, const std::string& pool) const;
 
   // These implement the rules of particular calls. rules.cc says which call uses which.
-  absl::Status CheckQueueControl(const auth::Caller& caller, const std::string& text) const;
+  absl::Status CheckUpdate(const auth::Caller& caller, const v1::UpdateRequest& request) const;
   absl::Status CheckMove(const auth::Caller& caller, const v1::MoveRequest& request) const;
   absl::Status CheckNote(const auth::Caller& caller, config::Right right,
                          absl::string_view about) const;
@@ -71,6 +71,8 @@ class Authorizer {
   absl::Status CheckViewOrTensorBoard(const auth::Caller& caller, Reference reference) const;
 
  private:
+  absl::Status CheckQueueControl(const auth::Caller& caller, const std::string& text) const;
+  absl::StatusOr<v1::WorkPolicy> PolicyOf(Reference reference) const;
   absl::StatusOr<v1::GetJobResponse> ReadVisibleJob(const auth::Caller& caller, JobId job) const;
 
   const Reloadable<config::MasterConfig>& config_;
@@ -81,5 +83,11 @@ class Authorizer {
 };
 
 core::KeyFilter VisibleWorkspaces(const auth::Caller& caller);
+
+// Returns the right that listing these notes needs.
+config::Right RightToList(const v1::ListNotesRequest& request);
+
+// Checks a priority and a number of slots against a policy. Zero passes for either.
+absl::Status CheckWithinPolicy(const v1::WorkPolicy& policy, int priority, double slots);
 
 }  // namespace drover::authz

@@ -10,9 +10,21 @@ namespace {
 
 // Formats the request's fields for the audit log, without those that may be secret or large.
 std::string Summarize(const google::protobuf::Message& request) {
-  static const std::set<std::string> kOmitted = {
-      "password", "old_password", "code",    "content", "spec",         "url",  "json",
-      "line",     "shell_key",    "changes", "log",     "hparams_json", "value"};
+  static const std::set<std::string> kOmitted = {"password",
+                                                 "old_password",
+                                                 "code",
+                                                 "content",
+                                                 "spec",
+                                                 "url",
+                                                 "json",
+                                                 "line",
+                                                 "shell_key",
+                                                 "changes",
+                                                 "log",
+                                                 "hparams_json",
+                                                 "value",
+                                                 "checkpoint_storage_json",
+                                                 "invariant_config_json"};
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   request.GetReflection()->ListFields(request, &fields);
   std::vector<std::string> shown_fields;
@@ -60,7 +72,8 @@ absl::Status Call::Start(ConcurrencyLimiter* limiter) {
     ASSIGN_OR_RETURN(caller_, interceptor_.authenticator_.CheckUser(credentials_));
     if (credentials_.on_authenticated) credentials_.on_authenticated(caller_.Account());
   }
-  if (caller_.job && rule_->audience == Rule::kUsers)
+  if ((caller_.job && rule_->audience == Rule::kUsers) ||
+      (caller_.through_job && !IsOpenToOwnerTokens(method_)))
     return absl::PermissionDeniedError("this call is not for task tokens");
   if (limiter != nullptr) {
     ASSIGN_OR_RETURN(permits_.emplace_back(), limiter->Acquire(caller_.Account()));
@@ -78,7 +91,8 @@ absl::Status Call::Start(ConcurrencyLimiter* limiter) {
 
 // Reports from tasks and unmanaged trials are not audited, since they would flood the log.
 bool Call::IsAudited() const {
-  return admitted_ && rule_->changes && !caller_.job && method_ != "Track";
+  return admitted_ && rule_->changes && !caller_.job && method_ != "Track" &&
+         method_ != "RecordProfile";
 }
 
 v1::AuditEntry Call::MakeAuditEntry() const {
@@ -89,6 +103,8 @@ v1::AuditEntry Call::MakeAuditEntry() const {
   entry.set_address(credentials_.address);
   entry.set_method(method_);
   entry.set_request(Summarize(request_));
+  if (caller_.through_job)
+    absl::StrAppend(entry.mutable_address(), " in ", Reference(*caller_.through_job).ToString());
   return entry;
 }
 

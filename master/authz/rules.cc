@@ -2,6 +2,8 @@
 
 #include <absl/strings/strip.h>
 
+#include <set>
+
 #include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/model/object_key.h"
@@ -146,14 +148,23 @@ std::map<std::string, Rule> MakeRules() {
                   authorizer.CheckRight(caller, kEdit, {JobId{request.job_id()}})),
       DROVER_RULE(Control, kUsers, kChanges,
                   authorizer.CheckRightByName(caller, kEdit, request.reference())),
-      DROVER_RULE(Update, kUsers, kChanges,
-                  authorizer.CheckQueueControl(caller, request.reference())),
+      DROVER_RULE(Update, kUsers, kChanges, authorizer.CheckUpdate(caller, request)),
       DROVER_RULE(Move, kUsers, kChanges, authorizer.CheckMove(caller, request)),
       DROVER_RULE(DeleteObject, kUsers, kChanges,
                   authorizer.CheckObjectRight(caller, kEdit, request.key())),
 
       DROVER_RULE(EditExperiment, kUsers, kChanges,
                   authorizer.CheckRight(caller, kEdit, {ExperimentId{request.id()}})),
+      DROVER_RULE(SetLogRetention, kUsers, kChanges,
+                  authorizer.CheckRightByName(caller, kEdit, request.reference())),
+      DROVER_RULE(
+          RecordProfile, kUsersAndTasks, kChanges,
+          authorizer.CheckRight(caller, caller.job ? kView : kEdit, {JobId{request.job_id()}})),
+      DROVER_RULE(ListProfile, kUsersAndTasks, kReads,
+                  authorizer.CheckRight(caller, kView, {JobId{request.job_id()}})),
+      DROVER_RULE(
+          RaiseAlert, kUsersAndTasks, kChanges,
+          caller.job ? absl::OkStatus() : absl::PermissionDeniedError("only a task raises alerts")),
       DROVER_RULE(DeleteExperiment, kUsers, kChanges,
                   authorizer.CheckRight(caller, kEdit, {ExperimentId{request.id()}})),
       DROVER_RULE(DeleteJob, kUsers, kChanges,
@@ -167,8 +178,9 @@ std::map<std::string, Rule> MakeRules() {
           caller.job ? absl::OkStatus() : absl::PermissionDeniedError("only a task reports")),
 
       DROVER_RULE(ListNotes, kUsersAndTasks, kReads,
-                  request.about().empty() ? absl::OkStatus()
-                                          : authorizer.CheckNote(caller, kView, request.about())),
+                  request.about().empty()
+                      ? absl::OkStatus()
+                      : authorizer.CheckNote(caller, RightToList(request), request.about())),
       DROVER_RULE(GetCheckpoint, kUsersAndTasks, kReads,
                   authorizer.CheckSeesCheckpoint(caller, request.id())),
       DROVER_RULE(GetObject, kUsers, kReads,
@@ -233,17 +245,27 @@ std::map<std::string, Rule> MakeRules() {
       DROVER_RULE(SetUser, kUsers, kChanges, CheckSetUser(caller, request)),
       DROVER_RULE(SetWorkspace, kUsers, kChanges, authorizer.CheckSetWorkspace(caller, request)),
       DROVER_RULE(DeleteWorkspace, kUsers, kChanges, CheckRightIn(caller, kManage, request.name())),
-      DROVER_RULE(SetProject, kUsers, kChanges, CheckRightIn(caller, kEdit, request.workspace())),
+      DROVER_RULE(SetProject, kUsers, kChanges,
+                  CheckRightIn(caller, config::kEditProjects, request.workspace())),
       DROVER_RULE(DeleteProject, kUsers, kChanges,
                   CheckRightIn(caller, kManage, request.workspace())),
       DROVER_RULE(Assign, kUsers, kChanges, CheckManager(caller, request.workspace())),
       DROVER_RULE(CreateToken, kUsers, kChanges, CheckCreateToken(caller, request)),
       DROVER_RULE(CreateWebhook, kUsers, kChanges,
                   CheckManager(caller, request.webhook().workspace())),
-      // These two need no check, since their handlers find only what the caller may list.
+      DROVER_RULE(GetPolicy, kUsers, kReads,
+                  request.workspace().empty() ? absl::OkStatus()
+                                              : CheckRightIn(caller, kView, request.workspace())),
+      // These four need no check, since their handlers find only what the caller may list.
+      {"EditToken", {Rule::kUsers, kChanges}},
+      {"EditWebhook", {Rule::kUsers, kChanges}},
       {"RevokeToken", {Rule::kUsers, kChanges}},
       {"DeleteWebhook", {Rule::kUsers, kChanges}},
 
+      {"SetPolicy", for_admins(kChanges)},
+      {"SetAnnouncement", for_admins(kChanges)},
+      {"SetLogLevel", for_admins(kChanges)},
+      {"ApplyRetention", for_admins(kChanges)},
       {"SetGroup", for_admins(kChanges)},
       {"DeleteGroup", for_admins(kChanges)},
       {"SetQueue", for_admins(kChanges)},
@@ -258,6 +280,13 @@ std::map<std::string, Rule> MakeRules() {
 }
 
 }  // namespace
+
+bool IsOpenToOwnerTokens(const std::string& method) {
+  static const std::set<std::string> kClosed = {
+      "Attach",     "Browse",      "proxy",     "GetLink", "CreateToken", "EditToken",
+      "ListTokens", "RevokeToken", "SetSecret", "SetUser", "Logout"};
+  return !kClosed.contains(method);
+}
 
 const Rule* FindRule(const std::string& method) {
   static const std::map<std::string, Rule> kRules = MakeRules();

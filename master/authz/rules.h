@@ -26,4 +26,7 @@ struct Rule {
 // may make the call.
 const Rule* FindRule(const std::string& method);
 
+// Whether a task may make this call as its job's owner. It may not get or change credentials.
+bool IsOpenToOwnerTokens(const std::string& method);
+
 }  // namespace drover::authz

@@ -64,7 +64,8 @@ void PeriodicTasks::ApplyRetentionIfDue(absl::Time now) {
                store::ApplyRetention(database_, logs_,
                                      {policy["log_retention_days"], policy["metric_retention_days"],
                                       policy["audit_retention_days"]},
-                                     now));
+                                     now)
+                   .status());
 }
 
 }  // namespace drover::background

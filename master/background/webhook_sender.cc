@@ -1,5 +1,7 @@
 #include "master/background/webhook_sender.h"
 
+#include <absl/algorithm/container.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
 #include <spdlog/spdlog.h>
@@ -76,6 +78,42 @@ absl::StatusOr<Json> EndMessage(store::Database& database, const store::OutboxEn
               {"event_data", {{reference.is_job() ? "job" : "experiment", data}}}};
 }
 
+// A line of a task's log or its own alert, with Determined's names for the fields.
+absl::StatusOr<Json> TaskMessage(store::Database& database, const store::OutboxEntry& entry,
+                                 const std::string& url) {
+  const v1::Alert& alert = entry.alert.value();
+  const bool from_log = !alert.pattern().empty();
+  ASSIGN_OR_RETURN(const Reference reference, Reference::Parse(entry.reference));
+  ASSIGN_OR_RETURN(const v1::GetJobResponse found, store::ReadJob(database, JobId{reference.id}));
+  const int64_t experiment = found.job().trial().experiment_id();
+  if (entry.webhook.slack()) {
+    return SlackMessage(
+        entry.reference, url,
+        absl::StrCat(experiment == 0 ? "" : absl::StrCat(" (experiment/", experiment, ")"), " of ",
+                     alert.owner(), ": ",
+                     from_log ? "This log matched the regex " + alert.pattern()
+                              : absl::AsciiStrToUpper(alert.level()) + " " + alert.title(),
+                     ": ", alert.text()));
+  }
+  Json data = {{"job", {{"id", reference.id}, {"name", found.job().name()}}}};
+  if (experiment != 0)
+    data["experiment"] = {{"id", experiment},
+                          {"trial_id", reference.id},
+                          {"name", found.spec().name()},
+                          {"workspace", alert.workspace()}};
+  if (!url.empty()) data["url"] = url;
+  if (from_log) {
+    data["task_log"] = {{"task_id", entry.reference}, {"triggering_log", alert.text()}};
+  } else {
+    data["custom_data"] = {{"title", alert.title()},
+                           {"description", alert.text()},
+                           {"level", absl::AsciiStrToUpper(alert.level())}};
+  }
+  return Json{{"event_type", alert.type()},
+              {"condition", from_log ? Json{{"regex", alert.pattern()}} : Json::object()},
+              {"event_data", data}};
+}
+
 absl::StatusOr<Json> AlertMessage(const store::OutboxEntry& entry, const std::string& url) {
   const v1::Alert& alert = entry.alert.value();
   if (entry.webhook.slack())
@@ -97,6 +135,12 @@ std::string WebhookKey(const std::string& signing_key, int64_t webhook) {
   return absl::BytesToHexString(Hmac(signing_key, absl::StrCat("webhook ", webhook)));
 }
 
+bool IsWebhookFor(const v1::Webhook& webhook, const v1::JobSpec& spec) {
+  return (webhook.workspace().empty() || webhook.workspace() == spec.workspace()) &&
+         (!webhook.on_request() || absl::c_linear_search(spec.webhooks(), webhook.name()) ||
+          absl::c_linear_search(spec.webhooks(), absl::StrCat("#", webhook.id())));
+}
+
 WebhookSender::WebhookSender(const Reloadable<config::MasterConfig>& config,
                              store::Database& database, engine::Engine& engine,
                              std::string signing_key)
@@ -113,7 +157,7 @@ void WebhookSender::OnCommit(const core::Records& changes) {
   const auto finished = [](const auto& entry) { return IsFinished(entry.second.phase()); };
   if (has_webhooks_ && (!changes.alerts.empty() || std::ranges::any_of(changes.jobs, finished) ||
                         std::ranges::any_of(changes.experiments, finished)))
-    wakes_.Put(0, /*capacity=*/1);
+    Wake();
 }
 
 void WebhookSender::Run() {
@@ -148,13 +192,34 @@ void WebhookSender::Deliver(const store::OutboxEntry& entry) {
   wakes_.Put(entry.webhook.id());
 }
 
+// The database fills the outbox by workspace and phase, and leaves the rest to this.
+absl::StatusOr<bool> WebhookSender::IsWanted(const store::OutboxEntry& entry) const {
+  const absl::StatusOr<Reference> reference = Reference::Parse(entry.reference);
+  if (!reference.ok()) return !entry.webhook.on_request();
+  if (reference->is_job() && !entry.alert && entry.webhook.experiments_only()) return false;
+  if (!entry.webhook.on_request()) return true;
+  v1::Webhook anywhere = entry.webhook;
+  anywhere.clear_workspace();
+  if (reference->is_job()) {
+    ASSIGN_OR_RETURN(const auto job, store::ReadJob(database_, JobId{reference->id}));
+    return IsWebhookFor(anywhere, job.spec());
+  }
+  ASSIGN_OR_RETURN(const auto found, store::ReadExperiment(database_, ExperimentId{reference->id}));
+  return IsWebhookFor(anywhere, found.spec().trial());
+}
+
 absl::Status WebhookSender::Send(const store::OutboxEntry& entry) const {
+  ASSIGN_OR_RETURN(const bool wanted, IsWanted(entry));
+  if (!wanted) return absl::OkStatus();
   const Json settings = config_->At("/webhooks");
   const std::string base = settings.value("base_url", "");
   const bool has_page = !base.empty() && !entry.reference.starts_with("agent/");
   const std::string url = has_page ? base + "/" + entry.reference : "";
-  ASSIGN_OR_RETURN(Json message,
-                   entry.alert ? AlertMessage(entry, url) : EndMessage(database_, entry, url));
+  const bool from_task =
+      entry.alert && (entry.alert->type() == "TASK_LOG" || entry.alert->type() == "CUSTOM");
+  ASSIGN_OR_RETURN(Json message, from_task     ? TaskMessage(database_, entry, url)
+                                 : entry.alert ? AlertMessage(entry, url)
+                                               : EndMessage(database_, entry, url));
   const int64_t now = absl::ToUnixSeconds(absl::Now());
   if (!entry.webhook.slack()) message.update({{"event_id", entry.id}, {"timestamp", now}});
   const std::string body = message.dump();

@@ -16,6 +16,9 @@ namespace drover::background {
 // webhooks.
 std::string WebhookKey(const std::string& signing_key, int64_t webhook);
 
+// Whether the webhook is to hear of work with this spec.
+bool IsWebhookFor(const v1::Webhook& webhook, const v1::JobSpec& spec);
+
 // Delivers each message in the outbox at least once. A slow webhook delays only its own messages.
 // Thread-safe.
 class WebhookSender {
@@ -25,11 +28,14 @@ class WebhookSender {
   ~WebhookSender();
 
   void OnWebhookCreated() { has_webhooks_ = true; }
+  // Call it after store::AddToOutbox.
+  void Wake() { wakes_.Put(0, /*capacity=*/1); }
 
  private:
   void OnCommit(const core::Records& changes);
   void Run();
   void Deliver(const store::OutboxEntry& entry);
+  absl::StatusOr<bool> IsWanted(const store::OutboxEntry& entry) const;
   absl::Status Send(const store::OutboxEntry& entry) const;
 
   const Reloadable<config::MasterConfig>& config_;

@@ -15,13 +15,16 @@
 namespace drover::formats {
 namespace {
 
+bool IsManifest(const Node& node) {
+  return node.Find("kind") != nullptr || node.Find("apiVersion") != nullptr;
+}
+
 // `kubectl get -o yaml` wraps what it prints in a List.
 std::vector<Cursor> Unwrap(const std::vector<Node>& nodes, Diagnostics& diagnostics) {
   std::vector<Cursor> documents;
   for (const Node& node : nodes) {
     // Manifests are read leniently: they accept a quoted number, which Determined's schema refuses.
-    const Cursor document(node, diagnostics, /*lenient=*/node.Find("kind") != nullptr ||
-                                                 node.Find("apiVersion") != nullptr);
+    const Cursor document(node, diagnostics, /*lenient=*/IsManifest(node));
     if (document["kind"].node().text == "List") {
       std::ranges::copy(document["items"].Children(), std::back_inserter(documents));
     } else {
@@ -41,9 +44,13 @@ std::string KeyOf(const kubernetes::Item& item) {
 
 std::vector<Document> ReadDocuments(absl::string_view text, const std::string& file_name,
                                     Diagnostics& diagnostics, const kubernetes::Context& context,
-                                    bool harness) {
+                                    bool harness,
+                                    const std::function<void(Node&)>& edit_experiment) {
   const size_t errors = diagnostics.error_count();
-  const std::vector<Node> nodes = ParseYaml(text, file_name, diagnostics);
+  std::vector<Node> nodes = ParseYaml(text, file_name, diagnostics);
+  for (Node& node : nodes) {
+    if (edit_experiment && !IsManifest(node)) edit_experiment(node);
+  }
   if (nodes.empty() && diagnostics.error_count() == errors) {
     diagnostics.Error({std::make_shared<const std::string>(file_name)}, "", "the file is empty");
   }

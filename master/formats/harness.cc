@@ -58,7 +58,8 @@ absl::Status AddHarness(Json config, v1::JobSpec& job) {
   RememberUserCommand(container);
   container.clear_command();
   for (const std::string& word : std::vector<std::string>{
-           "bash", "-c", Launcher("sshd.sh") + Launcher("harness.sh"), "determined"})
+           "bash", "-c", Launcher("determined.sh") + Launcher("sshd.sh") + Launcher("harness.sh"),
+           "determined"})
     container.add_command(word);
   container.set_run_folder("determined");
   job.set_shared_checkpoint_folder(true);

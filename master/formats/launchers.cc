@@ -20,16 +20,15 @@ std::string Launcher(const std::string& name) {
   return kFiles.at(name);
 }
 
-void SetHookedCommand(const std::vector<std::string>& words, v1::Container& container) {
+void SetHookedCommand(const std::vector<std::string>& words, v1::JobSpec& spec) {
+  v1::Container& container = *spec.mutable_roles(0)->mutable_container();
   if (container.user_command().empty())
     container.mutable_user_command()->Add(words.begin(), words.end());
   container.clear_command();
-  for (
-      const char* word :
-      {"sh", "-c",
-       R"([ -f startup-hook.sh ] && exec bash -c 'source ./startup-hook.sh; exec "$@"' bash "$@"; exec "$@")",
-       "sh"})
-    container.add_command(word);
+  const std::string script = absl::StrCat(
+      spec.user_token() ? Launcher("determined.sh") + "find_determined_master\n" : "",
+      R"([ -f startup-hook.sh ] && exec bash -c 'source ./startup-hook.sh; exec "$@"' bash "$@"; exec "$@")");
+  for (const char* word : {"sh", "-c", script.c_str(), "sh"}) container.add_command(word);
   container.mutable_command()->Add(words.begin(), words.end());
 }
 
@@ -86,7 +85,7 @@ absl::Status AddLauncher(v1::JobSpec& spec) {
   if (interactive.kind() == "shell") {
     container.set_ssh_key(true);
     container.set_user_name(kSshUser);
-    SetHookedCommand({"sh", "-c", Launcher("sshd.sh") + Launcher("shell.sh")}, container);
+    SetHookedCommand({"sh", "-c", Launcher("sshd.sh") + Launcher("shell.sh")}, spec);
     return absl::OkStatus();
   }
   variables["DROVER_IDLE_SECONDS"] =
@@ -95,7 +94,7 @@ absl::Status AddLauncher(v1::JobSpec& spec) {
   std::vector<std::string> words = {"python3", "-uc",
                                     Launcher("start_" + interactive.kind() + ".py")};
   words.insert(words.end(), interactive.arguments().begin(), interactive.arguments().end());
-  SetHookedCommand(words, container);
+  SetHookedCommand(words, spec);
   return absl::OkStatus();
 }
 

@@ -14,9 +14,9 @@ namespace drover::formats {
 // The content of a file in the folder "launchers".
 std::string Launcher(const std::string& name);
 
-// Sets the container's command to `words`, to run after the working directory's startup-hook.sh if
-// there is one.
-void SetHookedCommand(const std::vector<std::string>& words, v1::Container& container);
+// Sets the first role's command to `words`, to run after the working directory's startup-hook.sh if
+// there is one. With `user_token`, it also gets the variables that Determined's package logs in by.
+void SetHookedCommand(const std::vector<std::string>& words, v1::JobSpec& spec);
 
 // Turns a spec with `interactive` into a job that runs that notebook, TensorBoard or shell. The
 // idle timeout must be set.

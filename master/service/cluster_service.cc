@@ -22,11 +22,13 @@ Request WithDefaultPool(Request request, const config::MasterConfig& config) {
 
 ClusterService::ClusterService(Router& router, const Reloadable<config::MasterConfig>& config,
                                std::string cluster_id, store::Database& database,
-                               engine::Engine& engine, telemetry::MetricsExporter& metrics,
+                               const auth::Directory& directory, engine::Engine& engine,
+                               telemetry::MetricsExporter& metrics,
                                const authz::Authorizer& authorizer, authz::StorageQuota& quota)
     : config_(config),
       cluster_id_(std::move(cluster_id)),
       database_(database),
+      directory_(directory),
       engine_(engine),
       metrics_(metrics),
       authorizer_(authorizer),
@@ -58,6 +60,12 @@ absl::StatusOr<v1::Cluster> ClusterService::GetCluster(const Caller& caller,
   cluster.set_version(DROVER_VERSION);
   cluster.set_user(caller.name);
   cluster.set_http_port(config->http_port);
+  const v1::Announcement announcement = directory_.Get("cluster/settings").announcement();
+  if (const absl::Time now = absl::Now();
+      !announcement.text().empty() &&
+      (!announcement.has_end_time() || FromProto(announcement.end_time()) > now) &&
+      (cluster.admin() || FromProto(announcement.start_time()) <= now))
+    *cluster.mutable_announcement() = announcement;
   return cluster;
 }
 

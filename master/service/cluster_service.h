@@ -15,7 +15,8 @@ namespace drover::service {
 class ClusterService {
  public:
   ClusterService(Router& router, const Reloadable<config::MasterConfig>& config,
-                 std::string cluster_id, store::Database& database, engine::Engine& engine,
+                 std::string cluster_id, store::Database& database,
+                 const auth::Directory& directory, engine::Engine& engine,
                  telemetry::MetricsExporter& metrics, const authz::Authorizer& authorizer,
                  authz::StorageQuota& quota);
 
@@ -43,6 +44,7 @@ class ClusterService {
   const Reloadable<config::MasterConfig>& config_;
   const std::string cluster_id_;
   store::Database& database_;
+  const auth::Directory& directory_;
   engine::Engine& engine_;
   telemetry::MetricsExporter& metrics_;
   const authz::Authorizer& authorizer_;

@@ -2,11 +2,13 @@
 
 #include <absl/algorithm/container.h>
 #include <absl/strings/match.h>
+#include <spdlog/spdlog.h>
 
 #include <random>
 
 #include "common/base/digest.h"
 #include "common/base/limits.h"
+#include "common/base/logging.h"
 #include "common/base/time.h"
 #include "common/net/route.h"
 #include "master/config/master_schema.h"
@@ -116,6 +118,7 @@ DiagnosticsService::DiagnosticsService(Router& router,
       agents_(agents),
       log_buffer_(log_buffer) {
   router.Add(*this, &DiagnosticsService::GetSettings);
+  router.Add(*this, &DiagnosticsService::SetLogLevel);
   router.Add(*this, &DiagnosticsService::ListJournal);
   router.Add(*this, &DiagnosticsService::Diagnose);
   router.Add(*this, &DiagnosticsService::ListAudit);
@@ -125,9 +128,19 @@ absl::StatusOr<v1::Settings> DiagnosticsService::GetSettings(
     const Caller& /*caller*/, const v1::GetSettingsRequest& /*request*/) {
   Json redacted = config_->settings;
   config::MasterSchema().Redact(redacted);
+  static constexpr std::array kLevels = {"trace", "debug", "info", "warn", "error", "fatal"};
+  redacted["log"]["level"] = kLevels.at(spdlog::get_level());
   v1::Settings settings;
   settings.set_json(redacted.dump());
   return settings;
+}
+
+absl::StatusOr<v1::Done> DiagnosticsService::SetLogLevel(const Caller& /*caller*/,
+                                                         const v1::SetLogLevelRequest& request) {
+  if (request.level() != "fatal" && spdlog::level::from_str(request.level()) == spdlog::level::off)
+    return Invalid("level: must be trace, debug, info, warn, error or fatal");
+  drover::SetLogLevel(request.level());
+  return v1::Done();
 }
 
 absl::StatusOr<v1::Journal> DiagnosticsService::ListJournal(const Caller& /*caller*/,

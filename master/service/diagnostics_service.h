@@ -28,6 +28,7 @@ class DiagnosticsService {
 
   absl::StatusOr<v1::Settings> GetSettings(const Caller& caller,
                                            const v1::GetSettingsRequest& request);
+  absl::StatusOr<v1::Done> SetLogLevel(const Caller& caller, const v1::SetLogLevelRequest& request);
   absl::StatusOr<v1::Journal> ListJournal(const Caller& caller,
                                           const v1::ListJournalRequest& request);
   absl::StatusOr<v1::Findings> Diagnose(const Caller& caller, const v1::DiagnoseRequest& request);

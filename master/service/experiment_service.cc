@@ -6,6 +6,7 @@
 #include "master/service/requests.h"
 #include "master/store/checkpoints.h"
 #include "master/store/experiment_edits.h"
+#include "master/store/renaming.h"
 
 namespace drover::service {
 namespace {
@@ -93,8 +94,23 @@ absl::StatusOr<v1::Done> ExperimentService::EditExperiment(
   if (edits.description().size() > limits::kNoteBytes) return Invalid("description: is too long");
   if (std::min({retention.experiment_best(), retention.trial_best(), retention.trial_latest()}) < 0)
     return Invalid("retention: must not be negative");
+  const ExperimentId id{request.id()};
+  const bool moves = edits.has_project() || !request.workspace().empty();
+  const auto lock = moves ? engine_.LockFinishedWork() : std::unique_lock<std::mutex>();
+  bool changes_workspace = false;
+  if (moves) {
+    ASSIGN_OR_RETURN(const v1::GetExperimentResponse found, store::ReadExperiment(database_, id));
+    const v1::Experiment& before = found.experiment();
+    const std::string& workspace =
+        request.workspace().empty() ? before.workspace() : request.workspace();
+    changes_workspace = workspace != before.workspace();
+    RETURN_IF_ERROR(pipeline_.CheckDestination(
+        caller, workspace, edits.has_project() ? edits.project() : before.project()));
+  }
   RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
-    return store::EditExperiment(transaction, ExperimentId{request.id()}, edits);
+    if (changes_workspace)
+      RETURN_IF_ERROR(store::MoveExperiment(transaction, id, request.workspace()));
+    return store::EditExperiment(transaction, id, edits);
   }));
   if (edits.has_retention()) storage_collector_.Wake();
   return v1::Done();

@@ -1,5 +1,7 @@
 #include "master/service/identity_service.h"
 
+#include <absl/strings/match.h>
+
 #include <algorithm>
 
 #include "common/base/limits.h"
@@ -9,6 +11,7 @@
 #include "master/auth/invitation.h"
 #include "master/formats/specs/job_spec.h"
 #include "master/service/requests.h"
+#include "master/store/renaming.h"
 
 namespace drover::service {
 namespace {
@@ -26,6 +29,16 @@ Holder WithVisibleRoles(const auth::Caller& caller, Holder holder) {
                              }),
               roles.end());
   return holder;
+}
+
+// A display name that is another user's name would let its owner pass for them.
+absl::Status CheckDisplayName(const auth::DirectoryView& view, const v1::SetUserRequest& request) {
+  for (const v1::DirectoryEntry* entry : view.All("user")) {
+    const std::string& name = entry->user().name();
+    if (name != request.name() && absl::EqualsIgnoreCase(name, request.display_name()))
+      return Invalid("display_name: is the name of another user");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ChangeUser(const v1::SetUserRequest& request, const std::string& hash,
@@ -66,6 +79,7 @@ IdentityService::IdentityService(Router& router, const Reloadable<config::Master
   router.Add(*this, &IdentityService::ListGroups);
   router.Add(*this, &IdentityService::CreateToken);
   router.Add(*this, &IdentityService::ListTokens);
+  router.Add(*this, &IdentityService::EditToken);
   router.Add(*this, &IdentityService::RevokeToken);
   router.Add(*this, &IdentityService::RevokeAgent);
   router.Add(*this, &IdentityService::SetSecret);
@@ -105,7 +119,9 @@ absl::StatusOr<v1::User> IdentityService::SetUser(const Caller& caller,
                                                   const v1::SetUserRequest& request) {
   const bool self = request.name() == caller.name;
   RETURN_IF_ERROR(CheckDescription(request.display_name()));
-  if (self && (request.disabled() || (request.has_admin() && !request.admin())))
+  RETURN_IF_ERROR(CheckUnixNames(request.unix_user().name(), request.unix_user().group()));
+  const bool renames = !request.new_name().empty() && request.new_name() != request.name();
+  if (self && (request.disabled() || renames || (request.has_admin() && !request.admin())))
     return absl::FailedPreconditionError(
         "nobody may lock themselves out; have another admin do it");
   std::string hash;
@@ -123,19 +139,44 @@ absl::StatusOr<v1::User> IdentityService::SetUser(const Caller& caller,
     ASSIGN_OR_RETURN(
         hash, (request.prehashed() ? auth::HashPrehashed : auth::HashPassword)(request.password()));
   }
+  const auto lock = renames ? engine_.LockFinishedWork() : std::unique_lock<std::mutex>();
   RETURN_IF_ERROR(
       directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
         if (request.create() && transaction.view().Find("user/" + request.name()) != nullptr)
           return absl::AlreadyExistsError("there is a user " + request.name() + " already");
+        if (!request.display_name().empty())
+          RETURN_IF_ERROR(CheckDisplayName(transaction.view(), request));
         ASSIGN_OR_RETURN(v1::DirectoryEntry * entry,
                          request.create() ? transaction.Put("user", request.name())
                                           : transaction.Edit("user", request.name()));
-        return ChangeUser(request, hash, *entry);
+        RETURN_IF_ERROR(ChangeUser(request, hash, *entry));
+        return renames ? RenameUser(request.name(), request.new_name(), transaction)
+                       : absl::OkStatus();
       }));
+  if (renames) {
+    // The tokens were deleted with that commit. This takes them out of memory too.
+    authenticator_.tokens().Forget(request.name());
+    return directory_.Get("user/" + request.new_name()).user();
+  }
   if (request.has_password() || request.disabled())
     RETURN_IF_ERROR(EndSessions(caller, request.name()));
   if (request.disabled()) RETURN_IF_ERROR(PauseCronsOf(request.name()));
   return directory_.Get("user/" + request.name()).user();
+}
+
+// The user's tokens end, since they would be good for whoever gets the old name next.
+absl::Status IdentityService::RenameUser(const std::string& from, const std::string& to,
+                                         auth::DirectoryTransaction& transaction) {
+  transaction.AlsoWrite([from, to](store::Database& database) -> absl::Status {
+    ASSIGN_OR_RETURN(const std::vector<v1::Token> tokens, store::ListTokens(database, from));
+    std::vector<std::string> ids;
+    for (const v1::Token& token : tokens) {
+      if (token.kind() == "session" || token.kind() == "user") ids.push_back(token.id());
+    }
+    RETURN_IF_ERROR(store::DeleteTokens(database, ids));
+    return store::RenameOwner(database, from, to);
+  });
+  return transaction.Rename("user", from, to);
 }
 
 absl::Status IdentityService::EndSessions(const Caller& caller, const std::string& user) {
@@ -149,6 +190,7 @@ absl::Status IdentityService::EndSessions(const Caller& caller, const std::strin
 
 absl::StatusOr<v1::Group> IdentityService::SetGroup(const Caller& caller,
                                                     const v1::SetGroupRequest& request) {
+  const std::string& name = request.new_name().empty() ? request.name() : request.new_name();
   RETURN_IF_ERROR(
       directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
         ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("group", request.name()));
@@ -159,9 +201,10 @@ absl::StatusOr<v1::Group> IdentityService::SetGroup(const Caller& caller,
             auth::SetMember(*entry->mutable_group(), user, member);
           }
         }
-        return absl::OkStatus();
+        return name == request.name() ? absl::OkStatus()
+                                      : transaction.Rename("group", request.name(), name);
       }));
-  return directory_.Get("group/" + request.name()).group();
+  return directory_.Get("group/" + name).group();
 }
 
 absl::StatusOr<v1::Done> IdentityService::DeleteGroup(const Caller& caller,
@@ -233,12 +276,29 @@ absl::StatusOr<v1::ListTokensResponse> IdentityService::ListTokens(
   return response;
 }
 
+absl::StatusOr<v1::Token> IdentityService::FindVisibleToken(const Caller& caller,
+                                                            const std::string& id) {
+  ASSIGN_OR_RETURN(const v1::ListTokensResponse visible, ListTokens(caller, {}));
+  for (const v1::Token& token : visible.tokens()) {
+    if (token.id() == id) return token;
+  }
+  return absl::NotFoundError("there is no token " + Quote(id));
+}
+
+absl::StatusOr<v1::Token> IdentityService::EditToken(const Caller& caller,
+                                                     const v1::EditTokenRequest& request) {
+  RETURN_IF_ERROR(CheckDescription(request.description()));
+  ASSIGN_OR_RETURN(v1::Token token, FindVisibleToken(caller, request.id()));
+  token.set_description(request.description());
+  RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
+    return store::UpdateToken(transaction, token);
+  }));
+  return token;
+}
+
 absl::StatusOr<v1::Done> IdentityService::RevokeToken(const Caller& caller,
                                                       const v1::RevokeTokenRequest& request) {
-  ASSIGN_OR_RETURN(const v1::ListTokensResponse visible, ListTokens(caller, {}));
-  if (std::none_of(visible.tokens().begin(), visible.tokens().end(),
-                   [&](const v1::Token& token) { return token.id() == request.id(); }))
-    return absl::NotFoundError("there is no token " + Quote(request.id()));
+  RETURN_IF_ERROR(FindVisibleToken(caller, request.id()).status());
   RETURN_IF_ERROR(authenticator_.tokens().Revoke({request.id()}, caller.audit));
   agent_service_.DisconnectRevoked();
   return v1::Done();

@@ -34,6 +34,7 @@ class IdentityService {
                                         const v1::CreateTokenRequest& request);
   absl::StatusOr<v1::ListTokensResponse> ListTokens(const Caller& caller,
                                                     const v1::ListTokensRequest& request);
+  absl::StatusOr<v1::Token> EditToken(const Caller& caller, const v1::EditTokenRequest& request);
   absl::StatusOr<v1::Done> RevokeToken(const Caller& caller, const v1::RevokeTokenRequest& request);
   absl::StatusOr<v1::Done> RevokeAgent(const Caller& caller, const v1::RevokeAgentRequest& request);
   absl::StatusOr<v1::Done> SetSecret(const Caller& caller, const v1::SetSecretRequest& request);
@@ -42,6 +43,9 @@ class IdentityService {
 
  private:
   absl::Status EndSessions(const Caller& caller, const std::string& user);
+  absl::Status RenameUser(const std::string& from, const std::string& to,
+                          auth::DirectoryTransaction& transaction);
+  absl::StatusOr<v1::Token> FindVisibleToken(const Caller& caller, const std::string& id);
   absl::Status PauseCronsOf(const std::string& user);
 
   const Reloadable<config::MasterConfig>& config_;

@@ -63,6 +63,17 @@
   X(CreateWebhook, Webhook) \
   X(DeleteWebhook, Done) \
   X(ListWebhooks, ListWebhooksResponse) \
+  X(EditWebhook, Done) \
+  X(RaiseAlert, Done) \
+  X(EditToken, Token) \
+  X(SetPolicy, WorkPolicies) \
+  X(GetPolicy, WorkPolicies) \
+  X(SetAnnouncement, Done) \
+  X(SetLogLevel, Done) \
+  X(SetLogRetention, Done) \
+  X(ApplyRetention, ApplyRetentionResponse) \
+  X(RecordProfile, Done) \
+  X(ListProfile, ListProfileResponse) \
   X(ListAudit, ListAuditResponse) \
   X(EditExperiment, Done) \
   X(DeleteExperiment, Done) \

@@ -40,6 +40,8 @@ absl::StatusOr<v1::Note> NoteService::SetNote(const Caller& caller,
     RETURN_IF_ERROR(store::ReadPhase(database_, reference).status());
     note.set_about(reference.ToString());
   }
+  const bool moves = !request.new_about().empty() || !request.new_key().empty();
+  if (moves) RETURN_IF_ERROR(PrepareMove(caller, note));
   if (!request.json().empty()) RETURN_IF_ERROR(ReserveForNote(caller, std::ssize(request.json())));
   const std::optional<std::string> model = store::ModelNameOf(note);
   store::HeldCheckpoints held;
@@ -51,7 +53,10 @@ absl::StatusOr<v1::Note> NoteService::SetNote(const Caller& caller,
     ASSIGN_OR_RETURN(written,
                      store::WriteNote(transaction, note, held, caller.name,
                                       of_workspace && caller.rights->own_only, absl::Now()));
-    return absl::OkStatus();
+    if (!moves) return absl::OkStatus();
+    written.set_about(note.new_about());
+    written.set_key(note.new_key());
+    return store::MoveNote(transaction, note);
   }));
   if (model) storage_collector_.Wake();
   return written;
@@ -61,11 +66,26 @@ absl::StatusOr<v1::ListNotesResponse> NoteService::ListNotes(const Caller& calle
                                                              const v1::ListNotesRequest& request) {
   ASSIGN_OR_RETURN(const store::PageRange range, PageRangeOf(request.page()));
   ASSIGN_OR_RETURN(store::NotePage page,
-                   store::ListNotes(database_, request, caller.rights->Scope(), range));
+                   store::ListNotes(database_, request,
+                                    caller.rights->Scope(authz::RightToList(request)), range));
   v1::ListNotesResponse response;
   for (v1::Note& note : page.notes) *response.add_notes() = std::move(note);
   if (page.next_after != 0) response.set_next_page_token(absl::StrCat(page.next_after));
   return response;
+}
+
+// Checks where a note is to go, and fills in whichever half stays as it is.
+absl::Status NoteService::PrepareMove(const auth::Caller& caller, v1::SetNoteRequest& note) const {
+  if (note.new_about().empty()) note.set_new_about(note.about());
+  if (note.new_key().empty()) note.set_new_key(note.key());
+  absl::string_view workspace = note.new_about();
+  if (!note.about().starts_with("workspace/") || !absl::ConsumePrefix(&workspace, "workspace/") ||
+      note.json().empty())
+    return Invalid("only a workspace's note can move, with its json, and only to a workspace");
+  if (note.new_key().size() > limits::kNameBytes || !IsText(note.new_key()))
+    return Invalid("new_key: must be text of 1 to ", limits::kNameBytes, " bytes");
+  RETURN_IF_ERROR(auth::CheckName("workspace", std::string(workspace)));
+  return authorizer_.CheckNote(caller, config::kEdit, note.new_about());
 }
 
 // Resolves the checkpoints that a model's JSON names. For each one that the model does not hold

@@ -20,6 +20,7 @@ class NoteService {
                                                   const v1::ListNotesRequest& request);
 
  private:
+  absl::Status PrepareMove(const auth::Caller& caller, v1::SetNoteRequest& note) const;
   absl::StatusOr<store::HeldCheckpoints> CheckpointsOfModel(const auth::Caller& caller,
                                                             const std::string& workspace,
                                                             const std::string& model,

@@ -1,6 +1,7 @@
 #include "master/service/requests.h"
 
 #include <absl/strings/numbers.h>
+#include <re2/re2.h>
 
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -26,6 +27,14 @@ absl::Status CheckDescription(const std::string& text) {
   return text.size() <= limits::kNameBytes
              ? absl::OkStatus()
              : Invalid("a name or a description has ", limits::kNameBytes, " bytes at most");
+}
+
+absl::Status CheckUnixNames(const std::string& user, const std::string& group) {
+  for (const std::string& name : {user, group}) {
+    if (!name.empty() && !RE2::FullMatch(name, R"(\w[\w.@$-]{0,127})"))
+      return Invalid("the name of a Unix user or group has up to 128 letters, digits and _.@$-");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace drover::service

@@ -23,4 +23,7 @@ std::string FillPage(std::vector<Record> records, const store::PageRange& range,
 // Checks the length of a name or a description.
 absl::Status CheckDescription(const std::string& text);
 
+// Checks the names of a Unix user and group. Either may be empty.
+absl::Status CheckUnixNames(const std::string& user, const std::string& group);
+
 }  // namespace drover::service

@@ -23,6 +23,7 @@ std::string SshUserOf(const config::MasterConfig& config, const v1::Container& c
   const uid_t uid = container.has_user()                            ? container.user().uid()
                     : !has_image && IsLoopback(config.bind_address) ? geteuid()
                                                                     : 0;
+  if (!container.user().name().empty() && (uid != 0 || !has_image)) return container.user().name();
   if (uid == 0) return "root";
   if (has_image) return formats::kSshUser;
   passwd entry{};

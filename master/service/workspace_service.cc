@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
-#include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/model/object_key.h"
 #include "master/authz/authorizer.h"
+#include "master/formats/storage.h"
 #include "master/service/requests.h"
 #include "master/store/history.h"
 #include "master/store/notes.h"
+#include "master/store/renaming.h"
 #include "master/store/webhooks.h"
 
 namespace drover::service {
@@ -38,26 +39,21 @@ void SetRole(Assignments& roles, const std::string& role, const std::string& wor
   added.set_workspace(workspace);
 }
 
-// The default workspace exists implicitly, so its entry is created on the first edit.
-absl::StatusOr<v1::Workspace*> EditWorkspace(auth::DirectoryTransaction& transaction,
-                                             const std::string& name) {
-  ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, name == kDefaultWorkspace
-                                                   ? transaction.Put("workspace", name)
-                                                   : transaction.Edit("workspace", name));
-  return entry->mutable_workspace();
-}
-
 }  // namespace
+
+absl::StatusOr<v1::DirectoryEntry*> EditWorkspace(auth::DirectoryTransaction& transaction,
+                                                  const std::string& name) {
+  return name == kDefaultWorkspace ? transaction.Put("workspace", name)
+                                   : transaction.Edit("workspace", name);
+}
 
 WorkspaceService::WorkspaceService(Router& router, const Reloadable<config::MasterConfig>& config,
                                    store::Database& database, auth::Directory& directory,
-                                   engine::Engine& engine)
-    : config_(config), database_(database), directory_(directory), engine_(engine) {
+                                   const auth::Vault& vault, engine::Engine& engine)
+    : config_(config), database_(database), directory_(directory), vault_(vault), engine_(engine) {
   router.Add(*this, &WorkspaceService::SetWorkspace);
   router.Add(*this, &WorkspaceService::DeleteWorkspace);
   router.Add(*this, &WorkspaceService::ListWorkspaces);
-  router.Add(*this, &WorkspaceService::SetProject);
-  router.Add(*this, &WorkspaceService::DeleteProject);
   router.Add(*this, &WorkspaceService::Assign);
 }
 
@@ -66,27 +62,91 @@ absl::StatusOr<v1::Workspace> WorkspaceService::SetWorkspace(
   const std::string& name = request.name();
   RETURN_IF_ERROR(auth::CheckName("workspace", name));
   RETURN_IF_ERROR(CheckDescription(request.description()));
+  RETURN_IF_ERROR(CheckUnixNames(request.run_as().name(), request.run_as().group()));
+  const bool renames = !request.new_name().empty() && request.new_name() != name;
+  if (name == kDefaultWorkspace && (renames || request.archived()))
+    return absl::FailedPreconditionError("the default workspace cannot be renamed or archived");
+  const auto lock = renames ? engine_.LockFinishedWork() : std::unique_lock<std::mutex>();
   RETURN_IF_ERROR(
       directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
+        const bool exists = transaction.view().Find("workspace/" + name) != nullptr;
+        if (!exists && name != kDefaultWorkspace && (renames || request.has_archived()))
+          return absl::NotFoundError("there is no workspace " + Quote(name));
         // The right is checked again, since another user may have created the workspace after the
         // call was admitted.
-        RETURN_IF_ERROR(transaction.view().Find("workspace/" + name) != nullptr
-                            ? authz::CheckRightIn(caller, config::kManage, name)
-                            : CreateWorkspace(caller, name, transaction));
-        ASSIGN_OR_RETURN(v1::Workspace * workspace, EditWorkspace(transaction, name));
-        if (request.has_description()) workspace->set_description(request.description());
-        for (const bool bind : {true, false}) {
-          for (const std::string& pool : bind ? request.bind() : request.unbind()) {
-            const bool was_bound = EraseWhere(
-                *workspace->mutable_pools(), [&](const std::string& each) { return each == pool; });
-            if (!was_bound && !config_->task_defaults.contains(pool))
-              return absl::NotFoundError("there is no pool " + Quote(pool));
-            if (bind) workspace->add_pools(pool);
-          }
-        }
-        return absl::OkStatus();
+        RETURN_IF_ERROR(exists ? authz::CheckRightIn(caller, config::kManage, name)
+                               : CreateWorkspace(caller, name, transaction));
+        ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, EditWorkspace(transaction, name));
+        RETURN_IF_ERROR(ChangeSettings(request, *entry));
+        return renames ? Rename(caller, request, transaction) : absl::OkStatus();
       }));
-  return directory_.Get("workspace/" + name).workspace();
+  return directory_.Get("workspace/" + (renames ? request.new_name() : name)).workspace();
+}
+
+absl::Status WorkspaceService::ChangeSettings(const v1::SetWorkspaceRequest& request,
+                                              v1::DirectoryEntry& entry) const {
+  const auto check_pool = [&](const std::string& pool) {
+    return config_->task_defaults.contains(pool)
+               ? absl::OkStatus()
+               : absl::NotFoundError("there is no pool " + Quote(pool));
+  };
+  v1::Workspace& workspace = *entry.mutable_workspace();
+  if (request.has_description()) workspace.set_description(request.description());
+  if (request.has_archived()) workspace.set_archived(request.archived());
+  if (request.has_run_as()) *workspace.mutable_run_as() = request.run_as();
+  if (!workspace.run_as().has_uid() && !workspace.run_as().has_gid()) workspace.clear_run_as();
+  for (const std::string& pool : {request.compute_pool(), request.aux_pool()}) {
+    if (!pool.empty()) RETURN_IF_ERROR(check_pool(pool));
+  }
+  if (request.has_compute_pool()) workspace.set_compute_pool(request.compute_pool());
+  if (request.has_aux_pool()) workspace.set_aux_pool(request.aux_pool());
+  for (const bool bind : {true, false}) {
+    for (const std::string& pool : bind ? request.bind() : request.unbind()) {
+      if (!EraseWhere(*workspace.mutable_pools(),
+                      [&](const std::string& each) { return each == pool; }))
+        RETURN_IF_ERROR(check_pool(pool));
+      if (bind) workspace.add_pools(pool);
+    }
+  }
+  return request.has_checkpoint_storage_json()
+             ? SetStorage(request.checkpoint_storage_json(), entry)
+             : absl::OkStatus();
+}
+
+absl::Status WorkspaceService::SetStorage(const std::string& json,
+                                          v1::DirectoryEntry& entry) const {
+  entry.clear_checkpoint_storage();
+  entry.mutable_workspace()->clear_checkpoint_storage_json();
+  Diagnostics diagnostics;
+  const std::vector<Node> nodes = ParseYaml(json, "checkpoint_storage", diagnostics);
+  if (nodes.empty() || (nodes[0].kind == Node::Kind::kMap && nodes[0].children.empty()))
+    return diagnostics.status();
+  const Json whole = formats::MasterStorageSchema().Read(Cursor(nodes[0], diagnostics, false));
+  RETURN_IF_ERROR(diagnostics.status());
+  Json shown = whole;
+  for (const char* key : {"access_key", "secret_key", "connection_string", "credential"})
+    shown.erase(key);
+  entry.mutable_workspace()->set_checkpoint_storage_json(shown.dump());
+  v1::Value& stored = *entry.mutable_checkpoint_storage();
+  stored.set_data(whole.dump());
+  if (shown != whole) stored.set_protection(v1::PROTECTION_SECRET);
+  return vault_.Seal(stored);
+}
+
+absl::Status WorkspaceService::Rename(const auth::Caller& caller,
+                                      const v1::SetWorkspaceRequest& request,
+                                      auth::DirectoryTransaction& transaction) {
+  if (request.new_name() == kDefaultWorkspace || request.new_name() == "Uncategorized")
+    return absl::AlreadyExistsError("that is the default workspace's name");
+  RETURN_IF_ERROR(transaction.Rename("workspace", request.name(), request.new_name()));
+  RETURN_IF_ERROR(CheckMayTakeName(caller, request.new_name(), transaction.view()));
+  // Where security.allow goes by workspaces' names, choosing one is as much as creating one.
+  if (config_->At("/security").value("allow", Json()).dump().find("workspace") != std::string::npos)
+    RETURN_IF_ERROR(authz::CheckRightIn(caller, config::kCreateWorkspaces, ""));
+  transaction.AlsoWrite([request](store::Database& database) {
+    return store::RenameWorkspace(database, request.name(), request.new_name());
+  });
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Done> WorkspaceService::DeleteWorkspace(
@@ -135,55 +195,10 @@ absl::StatusOr<v1::ListWorkspacesResponse> WorkspaceService::ListWorkspaces(
     for (const v1::DirectoryEntry* entry : view.All("workspace"))
       *response.add_workspaces() = entry->workspace();
     EraseWhere(*response.mutable_workspaces(), [&](const v1::Workspace& each) {
-      return !caller.rights->May(config::kView, each.name());
+      return !caller.rights->May(config::kViewModels, each.name());
     });
     return response;
   });
-}
-
-absl::StatusOr<v1::Project> WorkspaceService::SetProject(const Caller& caller,
-                                                         const v1::SetProjectRequest& request) {
-  RETURN_IF_ERROR(auth::CheckName("project", request.name()));
-  RETURN_IF_ERROR(CheckDescription(request.description()));
-  v1::Project result;
-  RETURN_IF_ERROR(
-      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
-        ASSIGN_OR_RETURN(v1::Workspace * workspace,
-                         EditWorkspace(transaction, request.workspace()));
-        auto& projects = *workspace->mutable_projects();
-        const auto found =
-            std::find_if(projects.begin(), projects.end(),
-                         [&](const v1::Project& each) { return each.name() == request.name(); });
-        if (found == projects.end() && projects.size() >= limits::kProjects)
-          return absl::ResourceExhaustedError(
-              absl::StrCat("a workspace may have ", limits::kProjects, " projects"));
-        v1::Project& project = found != projects.end() ? *found : *projects.Add();
-        if (project.id() == 0) {
-          project.set_id(transaction.NewId());
-          project.set_name(request.name());
-          project.set_owner(caller.name);
-        }
-        if (caller.rights->own_only && project.owner() != caller.name)
-          return absl::PermissionDeniedError("the project belongs to " + project.owner());
-        if (request.has_description()) project.set_description(request.description());
-        result = project;
-        return absl::OkStatus();
-      }));
-  return result;
-}
-
-absl::StatusOr<v1::Done> WorkspaceService::DeleteProject(const Caller& caller,
-                                                         const v1::DeleteProjectRequest& request) {
-  RETURN_IF_ERROR(
-      directory_.Change(caller.audit, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
-        ASSIGN_OR_RETURN(v1::Workspace * workspace,
-                         EditWorkspace(transaction, request.workspace()));
-        return EraseWhere(*workspace->mutable_projects(),
-                          [&](const v1::Project& each) { return each.name() == request.name(); })
-                   ? absl::OkStatus()
-                   : absl::NotFoundError("there is no project " + Quote(request.name()));
-      }));
-  return v1::Done();
 }
 
 absl::StatusOr<v1::Done> WorkspaceService::Assign(const Caller& caller,
@@ -231,13 +246,19 @@ absl::StatusOr<bool> WorkspaceService::HasContent(const std::string& workspace, 
   return engine_.Call<bool>([workspace](core::Core& core) { return core.HasObjectsIn(workspace); });
 }
 
+// Only an admin may reuse a name, since its taker would see what others have left under it.
+absl::Status WorkspaceService::CheckMayTakeName(const auth::Caller& caller, const std::string& name,
+                                                const auth::DirectoryView& view) {
+  ASSIGN_OR_RETURN(const bool used, HasContent(name, /*live_only=*/false));
+  return used || name == kDefaultWorkspace || name == "Uncategorized" ||
+                 view.HasEverExisted("workspace/" + name)
+             ? authz::CheckAdmin(caller, "give a workspace a name that has been in use")
+             : absl::OkStatus();
+}
+
 absl::Status WorkspaceService::CreateWorkspace(const auth::Caller& caller, const std::string& name,
                                                auth::DirectoryTransaction& transaction) {
-  // Only an admin may reuse a name, since the creator would see what others have left under it.
-  ASSIGN_OR_RETURN(const bool used, HasContent(name, /*live_only=*/false));
-  if (used || name == kDefaultWorkspace || name == "Uncategorized" ||
-      transaction.view().HasEverExisted("workspace/" + name))
-    RETURN_IF_ERROR(authz::CheckAdmin(caller, "create a workspace whose name has been in use"));
+  RETURN_IF_ERROR(CheckMayTakeName(caller, name, transaction.view()));
   ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Put("workspace", name));
   entry->mutable_workspace()->set_owner(caller.name);
   if (const Json creator_role = config_->At("/security/authz/workspace_creator_assign_role");

@@ -35,6 +35,8 @@ constexpr char kDeleteJobs[] = R"(,
   names AS (SELECT array_agg('job/' || id) all_of FROM gone),
   drop_metrics AS (DELETE FROM metrics WHERE job_id = ANY($4)),
   drop_blocks AS (DELETE FROM metric_blocks WHERE job_id = ANY($4)),
+  drop_profiles AS (DELETE FROM profiles WHERE job_id = ANY($4)),
+  drop_matches AS (DELETE FROM webhook_matches WHERE job_id = ANY($4)),
   drop_notes AS (DELETE FROM notes WHERE about = ANY ((SELECT all_of FROM names)::text[])),
   drop_activity AS (DELETE FROM activity WHERE subject = ANY ((SELECT all_of FROM names)::text[])),
   release AS (UPDATE uploads SET keep_until = now() FROM gone JOIN job_specs ON digest = spec_digest

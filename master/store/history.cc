@@ -111,6 +111,7 @@ absl::StatusOr<v1::ExperimentEdits> ParseEditedExperiment(const Row& row,
   RETURN_IF_ERROR(row.ParseInto(0, experiment));
   RETURN_IF_ERROR(row.ParseInto(1, edits));
   if (edits.has_name()) experiment.set_name(edits.name());
+  if (edits.has_project()) experiment.set_project(edits.project());
   experiment.set_archived(edits.archived());
   for (const std::string label : nlohmann::json::parse(row.Text(2))) experiment.add_labels(label);
   return edits;
@@ -150,6 +151,7 @@ absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, Exp
   ASSIGN_OR_RETURN(const v1::ExperimentEdits edits,
                    ParseEditedExperiment(rows[0], *response.mutable_experiment()));
   RETURN_IF_ERROR(rows[0].ParseInto(3, spec));
+  if (edits.has_project()) spec.set_project(edits.project());
   if (edits.has_description()) spec.set_description(edits.description());
   if (edits.has_labels()) *spec.mutable_trial()->mutable_labels() = edits.labels().all();
   if (edits.has_retention()) *spec.mutable_retention() = edits.retention();

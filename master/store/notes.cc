@@ -1,6 +1,7 @@
 #include "master/store/notes.h"
 
 #include <absl/strings/strip.h>
+#include <absl/strings/substitute.h>
 
 #include "common/base/text.h"
 #include "common/base/time.h"
@@ -113,6 +114,24 @@ absl::StatusOr<v1::Note> WriteNote(Database& database, const v1::SetNoteRequest&
   return note;
 }
 
+absl::Status MoveNote(Database& database, const v1::SetNoteRequest& request) {
+  v1::SetNoteRequest moved;
+  moved.set_about(request.new_about());
+  moved.set_key(request.new_key());
+  const NoteRow from = RowOf(request);
+  const NoteRow to = RowOf(moved);
+  if (absl::string_view(from.table) != to.table) return Invalid("new_key: is of another kind");
+  ASSIGN_OR_RETURN(
+      const Rows rows,
+      database.Query(absl::Substitute(R"(
+      UPDATE $0 SET $1 = $$3, $2 = $$4 WHERE $1 = $$1 AND $2 = $$2
+        AND NOT EXISTS (SELECT FROM $0 WHERE $1 = $$3 AND $2 = $$4) RETURNING id)",
+                                      from.table, from.scope.name, from.name.name),
+                     {from.scope.value, from.name.value, to.scope.value, to.name.value}));
+  return rows.empty() ? absl::AlreadyExistsError(Quote(request.new_key()) + " already exists")
+                      : absl::OkStatus();
+}
+
 absl::Status DeleteWorkspaceNotes(Database& database, const std::string& workspace) {
   return database
       .Query(R"(
@@ -129,6 +148,14 @@ absl::StatusOr<NotePage> ListNotes(Database& database, const v1::ListNotesReques
   if (!request.about().empty()) {
     where = "about = $4";
     params.emplace_back(request.about());
+  } else if (request.of_jobs()) {
+    where = "key = $3 AND about LIKE 'job/%'";
+    if (scope) {
+      where +=
+          " AND EXISTS (SELECT FROM jobs WHERE workspace = ANY($4) AND jobs.id = CASE WHEN "
+          "about LIKE 'job/%' THEN substr(about, 5)::bigint END)";
+      params.push_back(TextsParam(*scope));
+    }
   } else if (scope) {
     where += " AND substr(about, 11) = ANY($4)";
     params.push_back(TextsParam(*scope));

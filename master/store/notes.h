@@ -20,6 +20,10 @@ absl::StatusOr<v1::Note> WriteNote(Database& database, const v1::SetNoteRequest&
                                    const HeldCheckpoints& held, const std::string& user,
                                    bool own_only, absl::Time now);
 
+// Moves a workspace's note, model or template to the request's `new_about` and `new_key`, which are
+// both set. Returns ALREADY_EXISTS if there is one.
+absl::Status MoveNote(Database& database, const v1::SetNoteRequest& request);
+
 // Deletes a workspace's notes and templates.
 absl::Status DeleteWorkspaceNotes(Database& database, const std::string& workspace);
 

@@ -2,6 +2,7 @@
 
 #include <absl/time/time.h>
 
+#include "common/model/reference.h"
 #include "master/store/logs.h"
 
 namespace drover::store {
@@ -14,7 +15,11 @@ struct RetentionDays {
 };
 
 // Deletes the logs, metrics and audit entries that are older than `days`, in small steps.
-// Unfinished work keeps everything.
-absl::Status ApplyRetention(Database& database, LogStore& logs, RetentionDays days, absl::Time now);
+// Unfinished work keeps everything. Returns how many attempts have lost their logs.
+absl::StatusOr<int64_t> ApplyRetention(Database& database, LogStore& logs, RetentionDays days,
+                                       absl::Time now);
+
+// Sets how long the logs of a job, or of all of an experiment's trials, are kept.
+absl::Status SetLogRetention(Database& database, Reference reference, int days);
 
 }  // namespace drover::store

@@ -37,6 +37,13 @@ absl::StatusOr<std::vector<v1::Token>> ListTokens(Database& database, const std:
   return tokens;
 }
 
+absl::Status UpdateToken(Database& database, const v1::Token& token) {
+  return database
+      .Query("UPDATE tokens SET record = $2 WHERE id = $1",
+             {token.id(), BytesParam(token.SerializeAsString())})
+      .status();
+}
+
 absl::Status DeleteTokens(Database& database, const std::vector<std::string>& ids) {
   return database.Query("DELETE FROM tokens WHERE id = ANY($1)", {TextsParam(ids)}).status();
 }

@@ -19,6 +19,8 @@ absl::StatusOr<std::vector<v1::Token>> ReadToken(Database& database, const std::
 // Returns the unexpired tokens of the holder `name`, oldest first. An empty `name` means all
 // holders.
 absl::StatusOr<std::vector<v1::Token>> ListTokens(Database& database, const std::string& name);
+// Replaces the record of the token with the same identifier.
+absl::Status UpdateToken(Database& database, const v1::Token& token);
 absl::Status DeleteTokens(Database& database, const std::vector<std::string>& ids);
 
 }  // namespace drover::store

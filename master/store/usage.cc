@@ -52,6 +52,7 @@ constexpr char kStoredBytes[] = R"(
     UNION ALL SELECT owner, octet_length(spec), 0
       FROM (SELECT DISTINCT owner, spec_digest digest FROM jobs) used JOIN job_specs USING (digest)
     UNION ALL SELECT owner, octet_length(spec), 0 FROM experiments JOIN experiment_specs USING (id)
+    UNION ALL SELECT owner, $1 + octet_length(json), 0 FROM profiles JOIN jobs ON jobs.id = job_id
     UNION ALL SELECT owner, $1 * points, 0 FROM metric_blocks JOIN jobs ON id = job_id
     UNION ALL SELECT owner, $1 * (SELECT count(*) FROM metrics WHERE job_id = unmanaged.job_id
         AND attempt_id = id AND kind = 'validation'), 0 FROM attempts unmanaged WHERE agent = ''

@@ -21,15 +21,42 @@ absl::StatusOr<int64_t> WriteWebhook(Database& database, const v1::Webhook& webh
 
 absl::StatusOr<std::vector<v1::Webhook>> ListWebhooks(Database& database) {
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
-      SELECT record, id, last_error, (SELECT count(*) FROM outbox WHERE webhook_id = webhooks.id)
+      SELECT record, id, last_error, (SELECT count(*) FROM outbox WHERE webhook_id = webhooks.id), workspace
       FROM webhooks ORDER BY id)"));
   ASSIGN_OR_RETURN(std::vector<v1::Webhook> webhooks, ParseRecords<v1::Webhook>(rows));
   for (size_t i = 0; i < rows.size(); ++i) {
     webhooks[i].set_id(rows[i].Integer(1));
     webhooks[i].set_last_error(rows[i].Text(2));
     webhooks[i].set_waiting(rows[i].Integer(3));
+    webhooks[i].set_workspace(rows[i].Text(4));
   }
   return webhooks;
+}
+
+absl::Status UpdateWebhook(Database& database, int64_t id, v1::Webhook webhook) {
+  webhook.clear_id();
+  webhook.clear_waiting();
+  webhook.clear_last_error();
+  // The digest only lets a repeated creation find its webhook, and must stay unique.
+  return database
+      .Query(
+          "UPDATE webhooks SET record = $2, digest = 'edited ' || id, last_error = '' WHERE id = "
+          "$1",
+          {id, BytesParam(webhook.SerializeAsString())})
+      .status();
+}
+
+absl::Status AddToOutbox(Database& database, int64_t webhook, JobId job, const v1::Alert& alert) {
+  return database
+      .Query(R"(
+      WITH first_match AS (INSERT INTO webhook_matches SELECT $1::bigint, $2::bigint, $3::text WHERE $3 <> ''
+        ON CONFLICT DO NOTHING RETURNING 1)
+      INSERT INTO outbox (webhook_id, reference, alert)
+      SELECT id, $4::text, $5::bytea FROM webhooks
+      WHERE id = $2 AND ($3 = '' OR EXISTS (SELECT FROM first_match)))",
+             {Raw(job), webhook, alert.pattern().empty() ? "" : Sha256(alert.pattern()),
+              alert.reference(), BytesParam(alert.SerializeAsString())})
+      .status();
 }
 
 absl::Status DeleteWebhook(Database& database, int64_t id) {

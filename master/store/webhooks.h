@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/ids.h"
 #include "drover/v1/operations.pb.h"
 #include "master/store/database.h"
 
@@ -15,7 +16,13 @@ namespace drover::store {
 // Stores a webhook and returns its identifier. If an equal one exists, returns that one's instead.
 absl::StatusOr<int64_t> WriteWebhook(Database& database, const v1::Webhook& webhook);
 absl::StatusOr<std::vector<v1::Webhook>> ListWebhooks(Database& database);
+// Replaces the record of the webhook with this identifier.
+absl::Status UpdateWebhook(Database& database, int64_t id, v1::Webhook webhook);
 absl::Status DeleteWebhook(Database& database, int64_t id);
+
+// Puts an alert about a job into one webhook's outbox. One with a `pattern` goes in only the first
+// time for that job.
+absl::Status AddToOutbox(Database& database, int64_t webhook, JobId job, const v1::Alert& alert);
 
 struct OutboxEntry {
   std::string id;

@@ -29,13 +29,15 @@ bool IsStorable(const v1::Report& report) {
 
 ReportIngester::ReportIngester(store::Database& database, store::LogStore& logs,
                                engine::Engine& engine, WatchBroadcaster& broadcaster,
-                               ChangeNotifier& notifier, backends::AgentSessions& agents)
+                               ChangeNotifier& notifier, backends::AgentSessions& agents,
+                               LogObserver observer)
     : database_(database),
       logs_(logs),
       engine_(engine),
       broadcaster_(broadcaster),
       notifier_(notifier),
       agents_(agents),
+      observer_(std::move(observer)),
       thread_([this] { Run(); }) {}
 
 ReportIngester::~ReportIngester() { items_.Close(); }
@@ -84,7 +86,10 @@ absl::Status ReportIngester::Store(const store::AgentReports& reports) {
                        store::WriteMetrics(database_, with_metrics));
       notifier_.Notify(changed);
     }
-    return with_logs.empty() ? std::vector<JobId>() : logs_.Write(with_logs);
+    if (with_logs.empty()) return std::vector<JobId>();
+    ASSIGN_OR_RETURN(std::vector<JobId> jobs, logs_.Write(with_logs));
+    for (const store::AgentReport* report : with_logs) RETURN_IF_ERROR(observer_(*report));
+    return jobs;
   };
   for (int tries = 0; !items_.closed(); ++tries) {
     const absl::StatusOr<std::vector<JobId>> jobs = write();

@@ -21,9 +21,13 @@ bool IsStorable(const v1::Report& report);
 // stored. Thread-safe.
 class ReportIngester {
  public:
+  // Gets each report that has output once that is stored, always on the same thread. After
+  // UNAVAILABLE it gets the report again.
+  using LogObserver = std::function<absl::Status(const store::AgentReport&)>;
+
   ReportIngester(store::Database& database, store::LogStore& logs, engine::Engine& engine,
                  WatchBroadcaster& broadcaster, ChangeNotifier& notifier,
-                 backends::AgentSessions& agents);
+                 backends::AgentSessions& agents, LogObserver observer);
   ~ReportIngester();
 
   // Queues a report, and never blocks. If too much is queued it closes the session, and the agent
@@ -49,6 +53,7 @@ class ReportIngester {
   WatchBroadcaster& broadcaster_;
   ChangeNotifier& notifier_;
   backends::AgentSessions& agents_;
+  const LogObserver observer_;
   BlockingQueue<Item> items_;
   std::atomic<int64_t> queued_bytes_ = 0;
   std::jthread thread_;

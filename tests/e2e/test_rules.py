@@ -89,7 +89,8 @@ def calls(world):
     manifest = {"content": yaml.safe_dump(core("ConfigMap", "c")).encode(), "workspace": "team"}
     key = {"key": admin("Apply", **manifest).references[0]}
     project = {"workspace": "team", "name": "p"}
-    webhook = {"webhook": {"url": "http://127.0.0.1:9", "workspace": "team"}}
+    url = "http://127.0.0.1:9"
+    webhook = {"webhook": {"url": url, "workspace": "team"}}
 
     def after(method, fields, request=None):
         def prepare():
@@ -123,6 +124,7 @@ def calls(world):
         admin("Assign", user="editor", role="Editor", workspace=name)
         return {"name": name}
 
+    sample = {"group": "cpu", "json": "{}"}
     readers = VIEWERS | {"task"}
     lists = """Agents Pools Instances Queues Experiments History Objects Users Groups Workspaces
         Tokens Webhooks Secrets Runs"""
@@ -148,6 +150,17 @@ def calls(world):
         "GetLink": (ADMINS, {"job_id": number}),
         "DownloadEvents": (readers, {"job_id": number, "attempt_id": attempt}),
         "GetSettings": (ADMINS, {}),
+        "SetLogLevel": (ADMINS, {"level": "info"}),
+        "SetPolicy": (ADMINS, {"workspace": "team"}),
+        "GetPolicy": (VIEWERS, {"workspace": "team"}),
+        "SetAnnouncement": (ADMINS, {}),
+        "SetLogRetention": (EDITORS, {"reference": job, "days": -1}),
+        "ApplyRetention": (ADMINS, {}),
+        "RecordProfile": (EDITORS | {"task"}, {"job_id": number, "sample": sample}),
+        "ListProfile": (readers, {"job_id": number}),
+        "RaiseAlert": (TASKS, {}),
+        "EditToken": (ADMINS, {"id": admin("CreateToken", user="subject").id}),
+        "EditWebhook": (MANAGERS, {"id": admin("CreateWebhook", **webhook).id, "url": url}),
         "ListJournal": (ADMINS, {}),
         "GetJob": (readers, {"id": number}),
         "Explain": (readers, {"reference": job}),

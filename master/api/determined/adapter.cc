@@ -19,9 +19,12 @@ struct Entry {
 std::vector<Entry> MakeTable() {
   std::vector<Entry> table;
   for (const auto make_routes :
-       {CheckpointRoutes, ClusterRoutes, CommandRoutes, ExperimentRoutes, LogRoutes, ModelRoutes,
-        UserRoutes, RoleRoutes, SubmissionRoutes, TaskRoutes, TemplateRoutes, TrainingRoutes,
-        TrialRoutes, UnmanagedRoutes, WorkspaceRoutes}) {
+       {CheckpointRoutes, ClusterRoutes,  CommandRoutes, ExperimentRoutes, LogRoutes,
+        ModelRoutes,      UserRoutes,     RoleRoutes,    SubmissionRoutes, TaskRoutes,
+        TemplateRoutes,   TrainingRoutes, MetricRoutes,  TrialRoutes,      UnmanagedRoutes,
+        WorkspaceRoutes,  BindingRoutes,  BulkRoutes,    PolicyRoutes,     ProjectRoutes,
+        QueueRoutes,      RunRoutes,      StreamRoutes,  TokenRoutes,      UsageRoutes,
+        WebhookRoutes}) {
     for (const Route& route : make_routes()) {
       const std::string& path = route.path;
       table.push_back(
@@ -81,7 +84,7 @@ std::optional<api::HttpResponse> Answer(const Dependencies& master,
     return entry.route.kind == Route::kSubmits ? exchange->RespondLater(run)
                                                : exchange->Respond(run);
   }
-  if (!request.path.starts_with(kPrefix))
+  if (!request.path.starts_with(kPrefix) && !request.path.starts_with("/oauth2/clients"))
     return AnswerProxy(master, request, BearerCredentialsOf(request));
   return DeterminedError(
       absl::UnimplementedError("Drover does not serve " + request.method + " " + request.path));

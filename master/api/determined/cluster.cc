@@ -1,6 +1,4 @@
-// The master, agents, pools and the queue.
-
-#include <absl/strings/ascii.h>
+// The master, agents and pools.
 
 #include <cmath>
 
@@ -22,10 +20,16 @@ Json ShowInfo(Exchange& x) {
 Json ShowMaster(Exchange& x) {
   const auto config = x.master.config.Get();
   const Json& authz = config->At("/security/authz");
+  // The route is public, and the announcement is not.
+  v1::Announcement announcement;
+  if (!x.request.Header("authorization").empty())
+    announcement = x.requester.Call(v1::GetClusterRequest()).value_or(v1::Cluster()).announcement();
+  if (FromProto(announcement.start_time()) > absl::Now()) announcement.Clear();
   return {{"version", kDeterminedVersion},
           {"masterId", x.master.cluster_id},
           {"clusterId", x.master.cluster_id},
           {"clusterName", config->cluster_name},
+          {"clusterMessage", AnnouncementJson(announcement)},
           {"branding", "drover"},
           {"hasCustomLogo", false},
           {"telemetryEnabled", false},
@@ -33,15 +37,6 @@ Json ShowMaster(Exchange& x) {
           {"rbacEnabled", authz.value("rbac_ui_enabled", config->rbac)},
           {"strictJobQueueControl", authz["strict_job_queue_control"]},
           {"featureSwitches", config->At("/feature_switches")}};
-}
-
-std::vector<v1::GetJobResponse> LiveJobs(Exchange& x, const std::string& pool = "") {
-  return x.CallAllPages<v1::ListHistoryRequest>(
-      {{"filter", {{"phases", LivePhases()}, {"pool", pool}}}}, DROVER_ITEMS(jobs));
-}
-
-std::string EnumName(const char* prefix, const std::string& word) {
-  return prefix + absl::AsciiStrToUpper(word);
 }
 
 Json SlotJson(const v1::Agent& agent, int index) {
@@ -77,7 +72,8 @@ Json AgentJson(const v1::Agent& agent) {
   return json;
 }
 
-Json ListAgents(Exchange& x) {
+// Returns the agents by name, with what runs on them.
+Json AllAgents(Exchange& x) {
   Json agents = Json::object();
   for (const v1::Agent& agent :
        x.CallAllPages<v1::ListAgentsRequest>(Json::object(), DROVER_ITEMS(agents))) {
@@ -95,7 +91,19 @@ Json ListAgents(Exchange& x) {
         agent["slots"][absl::StrCat(slot)]["container"] = container;
     }
   }
-  return x.Page("agents", ListOf(agents));
+  return agents;
+}
+
+Json ShowAgent(Exchange& x) {
+  Json agents = AllAgents(x);
+  if (!agents.contains(x.PathParam())) ThrowNotFound("agent " + Quote(x.PathParam()));
+  return {{"agent", agents[x.PathParam()]}};
+}
+
+Json ShowSlot(Exchange& x) {
+  Json slots = ShowAgent(x)["agent"]["slots"];
+  if (!slots.contains(x.PathParam(1))) ThrowNotFound("slot " + Quote(x.PathParam(1)));
+  return {{"slot", slots[x.PathParam(1)]}};
 }
 
 Json SetAvailability(Exchange& x, bool enable, bool one_slot) {
@@ -150,125 +158,6 @@ Json ListPools(Exchange& x) {
   return x.Page("resourcePools", pools);
 }
 
-int64_t RequestedSlots(const v1::JobSpec& spec) {
-  double slots = 0;
-  for (const v1::Role& role : spec.roles()) slots += role.resources().slots() * role.replicas();
-  return std::lround(std::ceil(slots));
-}
-
-Json ListAllocations(Exchange& x) {
-  std::map<std::string, std::string> schedulers;
-  const v1::ListPoolsResponse pools = x.Call<v1::ListPoolsRequest>();
-  for (const v1::Pool& pool : pools.pools()) schedulers[pool.name()] = pool.scheduler();
-  Json all = Json::object();
-  for (const v1::GetJobResponse& found : LiveJobs(x)) {
-    const v1::Job& job = found.job();
-    if (job.phase() == v1::PHASE_PAUSED || found.spec().unmanaged()) continue;
-    const std::string id =
-        absl::StrCat(TaskId(job.id()), ".", job.restarts() + job.interruptions() + 1);
-    Json resources;
-    for (const v1::Attempt& attempt : found.attempts()) {
-      if (!attempt.has_exit())
-        resources.push_back({{"containerId", absl::StrCat(attempt.id())},
-                             {"agentDevices", {{attempt.agent(), Json::object()}}}});
-    }
-    all[id] = {{"taskId", TaskId(job.id())},
-               {"allocationId", id},
-               {"name", job.name()},
-               {"slotsNeeded", RequestedSlots(found.spec())},
-               {"registeredTime", TimeOf(job.create_time())},
-               {"resourcePool", job.pool()},
-               {"priority", job.priority()},
-               {"schedulerType", schedulers[job.pool()]},
-               {"resources", resources},
-               {"proxyPorts", Json::array()}};
-    for (const v1::Endpoint& endpoint : found.spec().endpoints()) {
-      if (endpoint.port() != 0)
-        all[id]["proxyPorts"].push_back(
-            {{"port", endpoint.port()},
-             {"proxyTcp", endpoint.tcp()},
-             {"serviceId", absl::StrCat(TaskId(job.id()), ":", endpoint.port())}});
-    }
-  }
-  return {{"allocationIdToSummary", all}};
-}
-
-template <typename Record>
-Json QueueEntry(Exchange& x, const Record& record, const std::string& reference,
-                const std::string& type) {
-  return {{"jobId", reference},
-          {"entityId", absl::StrCat(record.id())},
-          {"type", type},
-          {"name", record.name()},
-          {"username", record.owner()},
-          {"userId", x.UserId(record.owner())},
-          {"workspaceId", x.WorkspaceId(record.workspace())},
-          {"resourcePool", record.pool()},
-          {"priority", record.priority()},
-          {"weight", record.weight()},
-          {"submissionTime", TimeOf(record.create_time())},
-          {"position", record.position()},
-          {"requestedSlots", 0},
-          {"allocatedSlots", 0}};
-}
-
-// An experiment is one entry, which sums its trials' slots.
-Json ListQueue(Exchange& x) {
-  std::string pool = x.Query("resourcePool");
-  if (pool.empty()) pool = x.master.config->compute_pool;
-  std::map<int64_t, v1::Experiment> experiments;
-  for (v1::Experiment& experiment : x.CallAllPages<v1::ListExperimentsRequest>(
-           {{"filter", {{"phases", LivePhases()}, {"pool", pool}}}}, DROVER_ITEMS(experiments)))
-    experiments[experiment.id()] = std::move(experiment);
-  Json entries = Json::object();
-  for (const v1::GetJobResponse& found : LiveJobs(x, pool)) {
-    const v1::Job& job = found.job();
-    if (job.phase() == v1::PHASE_PAUSED || found.spec().unmanaged()) continue;
-    const auto parent = experiments.find(job.trial().experiment_id());
-    const std::string reference =
-        parent != experiments.end() ? ExperimentRef(parent->first) : JobRef(job.id());
-    Json& entry = entries[reference];
-    if (entry.is_null())
-      entry = parent != experiments.end()
-                  ? QueueEntry(x, parent->second, reference, "TYPE_EXPERIMENT")
-                  : QueueEntry(x, job, reference, EnumName("TYPE_", KindOf(found.spec()).name));
-    const int64_t slots = RequestedSlots(found.spec());
-    const bool placed = job.phase() != v1::PHASE_QUEUED;
-    entry["isPreemptible"] = found.spec().preemptible();
-    entry["requestedSlots"] = entry["requestedSlots"].get<int64_t>() + slots;
-    entry["allocatedSlots"] = entry["allocatedSlots"].get<int64_t>() + (placed ? slots : 0);
-    if (placed || !entry.contains("summary"))
-      entry["summary"]["state"] = placed ? "STATE_SCHEDULED" : "STATE_QUEUED";
-  }
-  Json sorted = ListOf(entries);
-  std::sort(sorted.begin(), sorted.end(), [](const Json& a, const Json& b) {
-    return std::tie(a["priority"], a["position"]) < std::tie(b["priority"], b["position"]);
-  });
-  Json jobs = Json::array();
-  for (int ahead = 0; Json & entry : sorted) {
-    entry["summary"]["jobsAhead"] = ahead++;
-    if (x.MatchesFilter("states", entry["summary"]["state"])) jobs.push_back({{"full", entry}});
-  }
-  x.Sort(jobs, {});
-  return x.Page("jobs", jobs);
-}
-
-Json ChangeQueue(Exchange& x) {
-  for (Json update : x.body.at("updates")) {
-    const Json& reference = update.at("jobId");
-    if (!update["priority"].is_null() || !update["weight"].is_null())
-      x.Call<v1::UpdateRequest>({{"reference", reference},
-                                 {"priority", update["priority"]},
-                                 {"weight", update["weight"]}});
-    for (const auto& [determined_key, drover_key] :
-         {std::pair("resourcePool", "pool"), {"aheadOf", "before"}, {"behindOf", "after"}}) {
-      if (!update[determined_key].is_null())
-        x.Call<v1::MoveRequest>({{"reference", reference}, {drover_key, update[determined_key]}});
-    }
-  }
-  return Json::object();
-}
-
 }  // namespace
 
 Routes ClusterRoutes() {
@@ -279,7 +168,13 @@ Routes ClusterRoutes() {
        [](Exchange& x) {
          return Json{{"config", Json::parse(x.Call<v1::GetSettingsRequest>().json())}};
        }},
-      {"GET", "/agents", ListAgents},
+      {"GET", "/agents", [](Exchange& x) { return x.Page("agents", ListOf(AllAgents(x))); }},
+      {"GET", "/agents/*", ShowAgent},
+      {"GET", "/agents/*/slots",
+       [](Exchange& x) {
+         return Json{{"slots", ListOf(ShowAgent(x)["agent"]["slots"])}};
+       }},
+      {"GET", "/agents/*/slots/*", ShowSlot},
       {"POST", "/agents/*/enable", [](Exchange& x) { return SetAvailability(x, true, false); }},
       {"POST", "/agents/*/disable", [](Exchange& x) { return SetAvailability(x, false, false); }},
       {"POST", "/agents/*/slots/*/enable",
@@ -287,9 +182,6 @@ Routes ClusterRoutes() {
       {"POST", "/agents/*/slots/*/disable",
        [](Exchange& x) { return SetAvailability(x, false, true); }},
       {"GET", "/resource-pools", ListPools},
-      {"GET", "/tasks", ListAllocations},
-      {"GET", "/job-queues-v2", ListQueue},
-      {"POST", "/job-queues", ChangeQueue},
   };
 }
 

@@ -112,8 +112,12 @@ Json LaunchTask(Exchange& x, const TaskKind& kind) {
       WithTemplate(x, template_name.is_null() ? "" : template_name.get<std::string>(),
                    x.body["config"].is_null() ? Json::object() : x.body["config"]);
   v1::JobSpec spec = SpecOfTask(kind, config);
-  if (!x.body["workspaceId"].is_null())
-    spec.set_workspace(x.WorkspaceWithId(x.body["workspaceId"]).name());
+  if (!x.body["workspaceId"].is_null()) {
+    const v1::Workspace& workspace = x.WorkspaceWithId(x.body["workspaceId"]);
+    if (workspace.archived())
+      Must(absl::NotFoundError("the workspace " + Quote(workspace.name()) + " is archived"));
+    spec.set_workspace(workspace.name());
+  }
   for (const int64_t id : x.body["experimentIds"])
     spec.mutable_interactive()->add_sources(ExperimentRef(id));
   for (const int64_t id : x.body["trialIds"]) spec.mutable_interactive()->add_sources(JobRef(id));
@@ -133,12 +137,14 @@ Json LaunchTask(Exchange& x, const TaskKind& kind) {
 }
 
 Json ListTasks(Exchange& x, const TaskKind& kind) {
+  if (!x.Query("workspaceId").empty()) x.WorkspaceWithId(x.QueryNumber("workspaceId"));
   Json list = Json::array();
   for (const v1::Job& job : x.CallAllPages<v1::ListJobsRequest>(
            {{"filter", {{"label", kind.label}}}}, DROVER_ITEMS(jobs))) {
     const bool recent = !job.has_end_time() ||
                         FromProto(x.cluster.time()) - FromProto(job.end_time()) < absl::Hours(24);
-    if (!recent || !x.MatchesFilter("users", job.owner()) ||
+    const bool orphaned = job.has_end_time() && x.WorkspaceId(job.workspace()) == 0;
+    if (!recent || orphaned || !x.MatchesFilter("users", job.owner()) ||
         !x.MatchesFilter("workspaceId", absl::StrCat(x.WorkspaceId(job.workspace()))))
       continue;
     list.push_back(TaskJson(x, kind, job));
@@ -189,7 +195,7 @@ v1::JobSpec SpecOfTask(const TaskKind& kind, Json config) {
     if (!kKeys.contains(entry.key()) && (entry.key() != "entrypoint" || !is_command))
       ThrowUnimplemented(entry.key() + " in a " + kind.name + "'s config");
   }
-  const Json entrypoint = is_command ? config.at("entrypoint") : Json();
+  const Json entrypoint = is_command ? config.value("entrypoint", Json("true")) : Json();
   const std::string name = config.value("description", kind.description);
   const std::string work_dir = config.value("work_dir", "");
   config["resources"]["slots_per_trial"] =
@@ -201,6 +207,8 @@ v1::JobSpec SpecOfTask(const TaskKind& kind, Json config) {
   v1::JobSpec spec = ReadConfig(config).spec.trial();
   spec.clear_preemptible();
   spec.clear_max_restarts();
+  // Others may open a TensorBoard.
+  spec.set_user_token(kind.name != "tensorboard");
   v1::Role& role = *spec.mutable_roles(0);
   role.clear_may_span();
   role.clear_restart_policy();
@@ -214,12 +222,14 @@ v1::JobSpec SpecOfTask(const TaskKind& kind, Json config) {
   // As in Determined, a single string is run by a shell.
   std::vector<std::string> words = entrypoint.is_array() ? entrypoint : Json::array({entrypoint});
   if (words.size() == 1) words.insert(words.begin(), {"sh", "-c"});
-  formats::SetHookedCommand(words, container);
+  formats::SetHookedCommand(words, spec);
   return spec;
 }
 
 void SaveTaskConfig(Exchange& x, int64_t job, Json config) {
   if (config.contains("environment")) config["environment"].erase("registry_auth");
+  if (const Json image = config.value("/environment/image"_json_pointer, Json()); image.is_string())
+    config["environment"]["image"] = {{"cpu", image}, {"cuda", image}, {"rocm", image}};
   x.WriteNote(JobRef(job), kCommandNote, config);
 }
 

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <google/protobuf/util/json_util.h>
+#include <re2/re2.h>
 
 #include <cstring>
 
@@ -19,6 +20,20 @@ int64_t NumberOf(const std::string& text) {
   return number;
 }
 
+// Scripts around `det` look for these words, since its exit code is always 1.
+std::string DeterminedMessage(const absl::Status& status) {
+  std::string text = ToText(status.message());
+  if (absl::IsNotFound(status)) RE2::Replace(&text, "^there is no ([^;]+)", R"(\1 not found)");
+  if (absl::IsAlreadyExists(status))
+    RE2::Replace(&text, "^there is (.+) already$", R"(\1 already exists)");
+  return text;
+}
+
+Json SortValue(const Json& item, const std::string& key) {
+  const Json value = item.value(key, Json());
+  return value.is_string() ? Json(absl::AsciiStrToLower(value.get<std::string>())) : value;
+}
+
 }  // namespace
 
 api::HttpResponse DeterminedError(const absl::Status& status) {
@@ -26,7 +41,7 @@ api::HttpResponse DeterminedError(const absl::Status& status) {
   response.body = Json{{"error",
                         {{"code", status.code()},
                          {"reason", absl::StatusCodeToString(status.code())},
-                         {"error", ToText(status.message())}}}}
+                         {"error", DeterminedMessage(status)}}}}
                       .dump();
   return response;
 }
@@ -96,6 +111,18 @@ int64_t Exchange::QueryNumber(const std::string& name) const {
   return query_.contains(name) ? NumberOf(Query(name)) : body.value(name, int64_t{0});
 }
 
+absl::Time Exchange::QueryTime(const std::string& name, absl::Time fallback) const {
+  absl::Time time = fallback;
+  if (!Query(name).empty() && !absl::ParseTime(absl::RFC3339_full, Query(name), &time, nullptr))
+    Must(Invalid(name, ": must be a time such as 2030-01-31T12:00:00Z"));
+  return time;
+}
+
+std::string Exchange::BodyText(const char* key) const {
+  const Json value = body.value(key, Json());
+  return value.is_null() ? "" : value.get<std::string>();
+}
+
 bool Exchange::MatchesFilter(const std::string& name, const std::string& value) const {
   return !query_.contains(name) || QueryAll(name).contains(value);
 }
@@ -117,7 +144,7 @@ void Exchange::Sort(Json& items, const std::map<std::string, std::string>& keys)
     const auto key = keys.find(by.substr(std::min(by.size(), strlen("SORT_BY_"))));
     if (key == keys.end()) ThrowUnimplemented("sorting by " + by);
     std::stable_sort(items.begin(), items.end(), [&](const Json& a, const Json& b) {
-      return a.value(key->second, Json()) < b.value(key->second, Json());
+      return SortValue(a, key->second) < SortValue(b, key->second);
     });
   }
   if (Query("orderBy") == "ORDER_BY_DESC") std::reverse(items.begin(), items.end());
@@ -159,11 +186,20 @@ const std::vector<v1::Workspace>& Exchange::workspaces() {
     if (workspace.name() != kDefaultWorkspace) continue;
     // This identifier is free, since the directory gives it to the first user.
     workspace.set_id(kUncategorizedId);
-    v1::Project& project = *workspace.add_projects();
+    workspace.add_projects();
+    std::rotate(workspace.mutable_projects()->begin(), workspace.mutable_projects()->end() - 1,
+                workspace.mutable_projects()->end());
+    v1::Project& project = *workspace.mutable_projects(0);
     project.set_id(kUncategorizedId);
     project.set_name(kUncategorized);
   }
+  std::ranges::sort(*workspaces_, {}, &v1::Workspace::id);
   return *workspaces_;
+}
+
+void Exchange::ForgetDirectory() {
+  users_.reset();
+  workspaces_.reset();
 }
 
 int64_t Exchange::UserId(const std::string& name) {

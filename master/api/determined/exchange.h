@@ -93,6 +93,9 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   std::string Query(const std::string& name) const;
   std::set<std::string> QueryAll(const std::string& name) const;
   int64_t QueryNumber(const std::string& name) const;
+  absl::Time QueryTime(const std::string& name, absl::Time fallback) const;
+  // Returns the body's text under this key, or "" if it has none.
+  std::string BodyText(const char* key) const;
   // Whether the query has no parameter `name`, or has one that equals `value`.
   bool MatchesFilter(const std::string& name, const std::string& value) const;
   // Whether `text` contains the query's parameter `name`, ignoring case.
@@ -112,6 +115,9 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   // Returns the visible workspaces. The default workspace and its project have Determined's
   // identifiers.
   const std::vector<v1::Workspace>& workspaces();
+
+  // Makes the two above ask again.
+  void ForgetDirectory();
 
   int64_t UserId(const std::string& name);
   const v1::User& UserWithId(int64_t id);
@@ -164,12 +170,23 @@ struct Route {
 using Routes = std::vector<Route>;
 
 // Each of these is defined in the file named after its subject.
+Routes BindingRoutes();
+Routes BulkRoutes();
 Routes CheckpointRoutes();
 Routes ClusterRoutes();
 Routes CommandRoutes();
 Routes ExperimentRoutes();
 Routes LogRoutes();
 Routes ModelRoutes();
+Routes PolicyRoutes();
+Routes ProjectRoutes();
+Routes QueueRoutes();
+Routes RunRoutes();
+Routes StreamRoutes();
+Routes TokenRoutes();
+Routes UsageRoutes();
+Routes WebhookRoutes();
+Routes MetricRoutes();
 Routes UserRoutes();
 Routes RoleRoutes();
 Routes SubmissionRoutes();

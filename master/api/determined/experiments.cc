@@ -18,15 +18,10 @@ bool MatchesIdFilter(const Exchange& x, int64_t id) {
          !violates("lt", std::less()) && !violates("lte", std::less_equal());
 }
 
-// Returns the fields that do not need the experiment's spec.
+}  // namespace
+
 Json BriefExperiment(Exchange& x, const v1::Experiment& experiment) {
-  int64_t project_id = kUncategorizedId;
-  for (const v1::Workspace& workspace : x.workspaces()) {
-    for (const v1::Project& project : workspace.projects()) {
-      if (workspace.name() == experiment.workspace() && project.name() == experiment.project())
-        project_id = project.id();
-    }
-  }
+  const v1::Project project = ProjectOf(x, experiment);
   const int64_t ended =
       experiment.trials_completed() + experiment.trials_failed() + experiment.trials_canceled();
   Json json = {
@@ -46,8 +41,10 @@ Json BriefExperiment(Exchange& x, const v1::Experiment& experiment) {
       {"workspaceName", ToDeterminedWorkspace(experiment.workspace())},
       {"workspaceId", x.WorkspaceId(experiment.workspace())},
       {"projectName", experiment.project().empty() ? kUncategorized : experiment.project()},
-      {"projectId", project_id},
-      {"projectOwnerId", 0},
+      {"projectId", project.id()},
+      {"projectOwnerId", x.UserId(project.owner())},
+      {"parentArchived", IsParentArchived(x, experiment)},
+      {"labels", ListOf(experiment.labels())},
       {"progress", static_cast<double>(ended) /
                        static_cast<double>(std::max<int64_t>(1, experiment.trials_planned()))}};
   if (experiment.has_best_value())
@@ -55,6 +52,8 @@ Json BriefExperiment(Exchange& x, const v1::Experiment& experiment) {
                  {"bestTrialSearcherMetric", JsonNumber(experiment.best_value())}});
   return json;
 }
+
+namespace {
 
 bool MatchesSpecFilters(Exchange& x, int64_t id) {
   const std::set<std::string> wanted = x.QueryAll("labels");
@@ -73,10 +72,13 @@ Json ListExperiments(Exchange& x) {
   for (const v1::Experiment& each : x.CallAllPages<v1::ListExperimentsRequest>(
            {{"filter", filter}}, DROVER_ITEMS(experiments))) {
     Json brief = BriefExperiment(x, each);
+    // Outside its own project's list, an experiment is archived with its project or workspace.
+    const bool archived =
+        each.archived() || (x.Query("projectId").empty() && brief["parentArchived"] == true);
     if (MatchesIdFilter(x, each.id()) && MatchesState(x, each.phase()) &&
         x.MatchesFilter("users", each.owner()) && x.MatchesSubstring("name", each.name()) &&
         x.MatchesFilter("userIds", brief["userId"].dump()) &&
-        x.MatchesFilter("archived", brief["archived"].dump()) &&
+        x.MatchesFilter("archived", Json(archived).dump()) &&
         x.MatchesFilter("projectId", brief["projectId"].dump()) && MatchesSpecFilters(x, each.id()))
       list.push_back(std::move(brief));
   }
@@ -106,16 +108,16 @@ Json EditExperiment(Exchange& x, const Json& edits) {
   return EmptyResponse(x.Call<v1::EditExperimentRequest>({{"id", x.PathId()}, {"edits", edits}}));
 }
 
-Json ArchiveExperiment(Exchange& x) {
-  if (!IsFinished(x.Call<v1::GetExperimentRequest>({{"id", x.PathId()}}).experiment().phase()))
-    Must(absl::FailedPreconditionError("only an experiment in a terminal state can be archived"));
-  return EditExperiment(x, {{"archived", true}});
+Json SetExperimentArchived(Exchange& x, bool archived) {
+  ArchiveExperiment(x, x.PathId(), archived);
+  return Json::object();
 }
 
 // Determined's CLI sends back every field that it has read, so only changed fields are applied.
 Json ChangeExperiment(Exchange& x) {
-  x.RejectIfPresent({"notes"});
   const Json before = ExperimentJson(x, x.PathId());
+  if (const Json& notes = x.body["notes"]; !notes.is_null() && notes != before["notes"])
+    x.WriteNote(ExperimentRef(x.PathId()), kNotesNote, notes.get<std::string>());
   Json edits = Json::object();
   for (const std::string key : {"name", "description", "labels"}) {
     if (const Json& value = x.body[key]; !value.is_null() && value != before[key])
@@ -166,6 +168,47 @@ Json ShowModelDefinition(Exchange& x) {
 
 }  // namespace
 
+void ArchiveExperiment(Exchange& x, int64_t id, bool archived) {
+  if (archived && !IsFinished(x.Call<v1::GetExperimentRequest>({{"id", id}}).experiment().phase()))
+    Must(absl::FailedPreconditionError("only an experiment in a terminal state can be archived"));
+  x.Call<v1::EditExperimentRequest>({{"id", id}, {"edits", {{"archived", archived}}}});
+}
+
+void MoveExperiment(Exchange& x, int64_t id, int64_t project) {
+  const v1::Experiment before = x.Call<v1::GetExperimentRequest>({{"id", id}}).experiment();
+  if (before.archived() || IsParentArchived(x, before))
+    Must(absl::FailedPreconditionError("it is archived, or its project or workspace is"));
+  const auto [workspace, target] = ProjectWithId(x, project);
+  x.Call<v1::EditExperimentRequest>(
+      {{"id", id},
+       {"workspace", workspace.name()},
+       {"edits", {{"project", project == kUncategorizedId ? "" : target.name()}}}});
+}
+
+void DeleteWork(Exchange& x, const std::vector<v1::Experiment>& experiments,
+                const std::vector<v1::Job>& jobs) {
+  v1::WatchRequest live;
+  const auto add = [&](const std::string& reference, const auto& work) {
+    if (!x.cluster.admin() && x.cluster.authorization() == "basic" &&
+        work.owner() != x.cluster.user())
+      Must(absl::PermissionDeniedError(reference + " in it belongs to " + work.owner()));
+    if (!IsFinished(work.phase())) live.add_references(reference);
+  };
+  for (const v1::Experiment& each : experiments) add(ExperimentRef(each.id()), each);
+  for (const v1::Job& each : jobs) add(JobRef(each.id()), each);
+  for (const std::string& reference : live.references())
+    x.Call<v1::ControlRequest>({{"reference", reference}, {"action", "ACTION_CANCEL"}});
+  const absl::Time deadline = SteadyNow() + absl::Seconds(30);
+  if (!live.references().empty())
+    Must(service::Drain(x.requester, live, [&](const v1::WatchResponse* /*update*/) {
+      return SteadyNow() < deadline
+                 ? absl::OkStatus()
+                 : absl::FailedPreconditionError("its work is still stopping; try again soon");
+    }));
+  for (const v1::Experiment& each : experiments)
+    x.Call<v1::DeleteExperimentRequest>({{"id", each.id()}});
+}
+
 Json ConfigOf(const v1::GetExperimentResponse& found) {
   const v1::Experiment& experiment = found.experiment();
   const v1::ExperimentSpec& spec = found.spec();
@@ -173,6 +216,7 @@ Json ConfigOf(const v1::GetExperimentResponse& found) {
   config.update({{"name", experiment.name()},
                  {"description", spec.description()},
                  {"labels", ListOf(spec.trial().labels())},
+                 {"project", experiment.project()},
                  {"workspace", ToDeterminedWorkspace(experiment.workspace())}});
   config["reproducibility"]["experiment_seed"] = spec.seed();
   config["resources"].update({{"resource_pool", experiment.pool()},
@@ -207,6 +251,13 @@ Json ExperimentJson(Exchange& x, int64_t id) {
                {"hyperparameters", config["hyperparameters"]},
                {"notes", ""},
                {"unmanaged", found.spec().trial().unmanaged()}});
+  for (const v1::Note& note : x.Notes(ExperimentRef(id), "determined/")) {
+    for (const auto& [key, field] : {std::pair(kNotesNote, "notes"),
+                                     {kExternalIdNote, "externalExperimentId"},
+                                     {kParentNote, "forkedFrom"}}) {
+      if (note.key() == key) json[field] = Json::parse(note.json());
+    }
+  }
   if (experiment.trials_planned() == 1 && experiment.phase() != v1::PHASE_COMPLETED) {
     const v1::ListJobsResponse trials = x.Call<v1::ListJobsRequest>({{"experiment_id", id}});
     for (const v1::Job& trial : trials.jobs()) {
@@ -230,10 +281,14 @@ Routes ExperimentRoutes() {
       {"POST", "/experiments/*/pause", ControlHandler(ExperimentRef, "ACTION_PAUSE")},
       {"POST", "/experiments/*/cancel", ControlHandler(ExperimentRef, "ACTION_CANCEL")},
       {"POST", "/experiments/*/kill", ControlHandler(ExperimentRef, "ACTION_CANCEL")},
-      {"POST", "/experiments/*/archive", ArchiveExperiment},
+      {"POST", "/experiments/*/archive",
+       [](Exchange& x) { return SetExperimentArchived(x, true); }},
       {"POST", "/experiments/*/unarchive",
+       [](Exchange& x) { return SetExperimentArchived(x, false); }},
+      {"POST", "/experiments/*/move",
        [](Exchange& x) {
-         return EditExperiment(x, {{"archived", false}});
+         MoveExperiment(x, x.PathId(), x.body.at("destinationProjectId"));
+         return Json::object();
        }},
       {"PUT", "/experiments/*/labels/*", ChangeLabel},
       {"DELETE", "/experiments/*/labels/*", ChangeLabel},

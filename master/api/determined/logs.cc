@@ -21,10 +21,16 @@ void WriteResult(const Json& line, std::string& out) {
   absl::StrAppend(&out, R"({"result":)", line.dump(), "}\n");
 }
 
-absl::Time QueryTime(const Exchange& x, const char* name, absl::Time time) {
-  if (!x.Query(name).empty() && !absl::ParseTime(absl::RFC3339_full, x.Query(name), &time, nullptr))
-    Must(Invalid(name, ": is not a time"));
-  return time;
+// Returns the level that Determined's package and Python's logging put at the start of a line.
+std::string LevelOf(const std::string& text) {
+  static const RE2 kLevel(R"(^(?:\[rank=\d+\] )?(DEBUG|INFO|WARNING|ERROR|CRITICAL):)");
+  std::string level = "INFO";
+  RE2::PartialMatch(text, kLevel, &level);
+  return "LOG_LEVEL_" + level;
+}
+
+std::string AllocationOf(const v1::Attempt& attempt) {
+  return absl::StrCat(TaskId(attempt.job_id()), ".", attempt.number());
 }
 
 // Returns the line with which Determined closes a task's log. `det command run` exits with 0
@@ -49,11 +55,15 @@ class LineFeed : public telemetry::Feed<Json> {
         limit_(x.QueryNumber("limit") > 0 ? x.QueryNumber("limit") : INT64_MAX),
         descending_(x.Query("orderBy") == "ORDER_BY_DESC"),
         ranks_(x.QueryAll("rankIds")),
+        levels_(x.QueryAll("levels")),
+        agents_(x.QueryAll("agentIds")),
+        allocations_(x.QueryAll("allocationIds")),
+        containers_(x.QueryAll("containerIds")),
         search_(x.Query("enableRegex") == "true" ? x.Query("searchText")
                                                  : "(?i)" + RE2::QuoteMeta(x.Query("searchText")),
                 RE2::Quiet),
-        after_(QueryTime(x, "timestampAfter", absl::InfinitePast())),
-        before_(QueryTime(x, "timestampBefore", absl::InfiniteFuture())),
+        after_(x.QueryTime("timestampAfter", absl::InfinitePast())),
+        before_(x.QueryTime("timestampBefore", absl::InfiniteFuture())),
         chunks_(Must(x.requester.Open(
             MakeMessage<v1::StreamLogsRequest>(
                 {{"job_id", job}, {"follow", x.Query("follow") == "true" && !descending_}}),
@@ -63,14 +73,17 @@ class LineFeed : public telemetry::Feed<Json> {
     for (const std::string warning : warnings) {
       v1::LogChunk chunk;
       *chunk.mutable_time() = x.cluster.time();
-      AddLine(chunk, "[drover] " + warning + "\n");
+      AddLine(chunk, "[drover] " + warning + "\n", /*from_task=*/false);
     }
   }
 
   absl::StatusOr<bool> Poll(std::vector<Json>& out) override {
     std::vector<v1::LogChunk> chunks;
     ASSIGN_OR_RETURN(const bool more, chunks_->Poll(chunks));
-    for (v1::LogChunk& chunk : chunks) Split(chunk);
+    for (v1::LogChunk& chunk : chunks) {
+      if (!attempts_.contains(chunk.attempt_id())) RETURN_IF_ERROR(AddOpeningLine(chunk));
+      Split(chunk);
+    }
     for (const auto& [attempt, rest] : partial_) {
       if (!more) AddLine(rest, rest.data() + "\n");
     }
@@ -84,14 +97,43 @@ class LineFeed : public telemetry::Feed<Json> {
   }
 
  private:
-  absl::Status AddClosingLine() {
+  absl::StatusOr<v1::GetJobResponse> ReadJob() const {
     v1::GetJobRequest request;
     request.set_id(job_);
-    ASSIGN_OR_RETURN(const v1::GetJobResponse found, requester_.Call(request));
-    if (!IsFinished(found.job().phase()) || found.spec().unmanaged()) return absl::OkStatus();
+    return requester_.Call(request);
+  }
+
+  // Says where each attempt ran, before its first output.
+  absl::Status AddOpeningLine(const v1::LogChunk& first) {
+    if (!known_.contains(first.attempt_id())) {
+      ASSIGN_OR_RETURN(const v1::GetJobResponse found, ReadJob());
+      for (const v1::Attempt& attempt : found.attempts()) known_[attempt.id()] = attempt;
+    }
+    const v1::Attempt& attempt = attempts_[first.attempt_id()] = known_[first.attempt_id()];
+    if (!attempt.agent().empty())
+      AddLine(first,
+              absl::StrCat("[drover] attempt ", attempt.number(), " has started on ",
+                           attempt.agent(), "\n"),
+              /*from_task=*/false);
+    return absl::OkStatus();
+  }
+
+  absl::Status AddClosingLine() {
+    ASSIGN_OR_RETURN(const v1::GetJobResponse found, ReadJob());
     v1::LogChunk chunk;
-    *chunk.mutable_time() = found.job().end_time();
-    AddLine(chunk, ClosingLine(found.job()));
+    *chunk.mutable_time() =
+        found.job().has_end_time() ? found.job().end_time() : ToProto(absl::Now());
+    const v1::Troubles& troubles = found.job().troubles();
+    for (const std::string& agent : troubles.excluded_agents())
+      AddLine(chunk,
+              "[drover] a log policy has matched, and the trial therefore will not schedule on " +
+                  agent + " again\n",
+              /*from_task=*/false);
+    if (troubles.no_retries() && found.job().phase() == v1::PHASE_FAILED)
+      AddLine(chunk, "[drover] trial failed and matched logs to a don't retry policy\n",
+              /*from_task=*/false);
+    if (!IsFinished(found.job().phase()) || found.spec().unmanaged()) return absl::OkStatus();
+    AddLine(chunk, ClosingLine(found.job()), /*from_task=*/false);
     return absl::OkStatus();
   }
 
@@ -108,26 +150,40 @@ class LineFeed : public telemetry::Feed<Json> {
     partial_[chunk.attempt_id()] = std::move(chunk);
   }
 
-  void AddLine(const v1::LogChunk& from, absl::string_view bytes) {
+  // A line that is not from the task has the rank -1.
+  void AddLine(const v1::LogChunk& from, absl::string_view bytes, bool from_task = true) {
     // The package's launchers put each worker's rank before its lines.
     static const RE2 kRank(R"(^\[rank=(\d+)\] )");
     const std::string text = ToText(bytes);
-    int rank = from.rank();
+    int rank = from_task ? from.rank() : -1;
     RE2::PartialMatch(text, kRank, &rank);
     const absl::Time time = FromProto(from.time());
-    if ((!ranks_.empty() && !ranks_.contains(absl::StrCat(rank))) || time <= after_ ||
-        time > before_ || !RE2::PartialMatch(text, search_))
+    const auto known = attempts_.find(from.attempt_id());
+    const v1::Attempt& attempt =
+        known != attempts_.end() ? known->second : v1::Attempt::default_instance();
+    const std::string level = LevelOf(text);
+    const auto excludes = [](const std::set<std::string>& wanted, const std::string& value) {
+      return !wanted.empty() && !wanted.contains(value);
+    };
+    if (excludes(ranks_, absl::StrCat(rank)) || excludes(levels_, level) ||
+        excludes(agents_, attempt.agent()) || excludes(allocations_, AllocationOf(attempt)) ||
+        excludes(containers_, absl::StrCat(attempt.id())) || time <= after_ || time > before_ ||
+        !RE2::PartialMatch(text, search_))
       return;
     const Json stamp = TimeOf(from.time());
-    lines_.push_back({{"id", absl::StrCat(++count_)},
-                      {"trialId", job_},
-                      {"taskId", TaskId(job_)},
-                      {"rankId", rank},
-                      {"timestamp", stamp},
-                      {"level", "LOG_LEVEL_UNSPECIFIED"},
-                      {"log", text},
-                      {"message", absl::StrCat("[", stamp.is_null() ? "" : stamp.get<std::string>(),
-                                               "] || ", text)}});
+    lines_.push_back(
+        {{"id", absl::StrCat(++count_)},
+         {"trialId", job_},
+         {"taskId", TaskId(job_)},
+         {"rankId", rank < 0 ? Json() : Json(rank)},
+         {"agentId", attempt.agent()},
+         {"allocationId", attempt.id() == 0 ? Json() : Json(AllocationOf(attempt))},
+         {"containerId", attempt.id() == 0 ? Json() : Json(absl::StrCat(attempt.id()))},
+         {"timestamp", stamp},
+         {"level", level},
+         {"log", text},
+         {"message",
+          absl::StrCat("[", stamp.is_null() ? "" : stamp.get<std::string>(), "] || ", text)}});
     if (descending_ && std::ssize(lines_) > limit_) lines_.pop_front();
   }
 
@@ -137,10 +193,17 @@ class LineFeed : public telemetry::Feed<Json> {
   int64_t limit_;
   const bool descending_;
   const std::set<std::string> ranks_;
+  const std::set<std::string> levels_;
+  const std::set<std::string> agents_;
+  const std::set<std::string> allocations_;
+  const std::set<std::string> containers_;
   const RE2 search_;
   const absl::Time after_;
   const absl::Time before_;
   const std::unique_ptr<telemetry::Feed<v1::LogChunk>> chunks_;
+  // The job's attempts as they were last read, and those of them whose output has begun.
+  std::map<int64_t, v1::Attempt> known_;
+  std::map<int64_t, v1::Attempt> attempts_;
   // Each attempt's incomplete last line, if it has one.
   std::map<int64_t, v1::LogChunk> partial_;
   std::deque<Json> lines_;
@@ -148,7 +211,7 @@ class LineFeed : public telemetry::Feed<Json> {
 };
 
 Json SendLogs(Exchange& x, int64_t job) {
-  x.RejectIfPresent({"agentIds", "allocationIds", "containerIds", "levels", "sources", "stdtypes"});
+  x.RejectIfPresent({"sources", "stdtypes"});
   const int64_t experiment = x.Call<v1::GetJobRequest>({{"id", job}}).job().trial().experiment_id();
   const Json warnings = experiment != 0 && !x.IsFromTask()
                             ? x.ReadNote(ExperimentRef(experiment), kWarningsNote)
@@ -156,6 +219,26 @@ Json SendLogs(Exchange& x, int64_t job) {
   x.response = Must(api::StreamingResponse<Json>(std::make_unique<LineFeed>(x, job, warnings),
                                                  "application/json", WriteResult, ErrorOf));
   return nullptr;
+}
+
+// Returns the values by which the log can be filtered now, also where the client asks to follow.
+Json SendLogFields(Exchange& x, int64_t job) {
+  std::map<std::string, std::set<Json>> fields = {
+      {"agentIds", {}}, {"containerIds", {}}, {"allocationIds", {}}, {"rankIds", {}}};
+  const v1::GetJobResponse found = x.Call<v1::GetJobRequest>({{"id", job}});
+  for (const v1::Attempt& attempt : found.attempts()) {
+    fields["agentIds"].insert(attempt.agent());
+    fields["containerIds"].insert(absl::StrCat(attempt.id()));
+    fields["allocationIds"].insert(AllocationOf(attempt));
+    fields["rankIds"].insert(attempt.rank());
+  }
+  WriteResult(fields, x.response.emplace().body);
+  return nullptr;
+}
+
+Json RetainLogs(Exchange& x, const std::string& reference) {
+  return EmptyResponse(x.Call<v1::SetLogRetentionRequest>(
+      {{"reference", reference}, {"days", x.body.at("numDays")}}));
 }
 
 // Appends the journal's lines to `out`, except for the first `skipped`. Returns the last line's
@@ -175,13 +258,16 @@ int64_t WriteJournal(const v1::Journal& journal, int64_t skipped, int64_t last, 
 }
 
 Json SendMasterLogs(Exchange& x) {
-  x.RejectIfPresent({"limit"});
-  const v1::Journal journal = x.Call<v1::ListJournalRequest>();
-  const int64_t offset = x.QueryNumber("offset");
+  v1::Journal journal = x.Call<v1::ListJournalRequest>();
+  int64_t offset = x.QueryNumber("offset");
+  offset = std::clamp<int64_t>(offset < 0 ? journal.lines_size() + offset : offset, 0,
+                               journal.lines_size());
+  const int64_t limit = x.QueryNumber("limit");
+  if (limit > 0 && limit < journal.lines_size() - offset)
+    journal.mutable_lines()->erase(journal.lines().begin() + offset + limit, journal.lines().end());
   api::HttpResponse& response = x.response.emplace();
-  const int64_t first =
-      WriteJournal(journal, offset < 0 ? journal.lines_size() + offset : offset, 0, response.body);
-  if (x.Query("follow") != "true") return nullptr;
+  const int64_t first = WriteJournal(journal, offset, 0, response.body);
+  if (x.Query("follow") != "true" || limit > 0) return nullptr;
   response.more = [requester = x.requester,
                    last = first](std::string& out) mutable -> absl::StatusOr<bool> {
     v1::ListJournalRequest request;
@@ -199,6 +285,17 @@ Routes LogRoutes() {
   return {
       {"GET", "/trials/*/logs", [](Exchange& x) { return SendLogs(x, x.PathId()); }},
       {"GET", "/tasks/*/logs", [](Exchange& x) { return SendLogs(x, JobOfTask(x.PathParam())); }},
+      {"GET", "/trials/*/logs/fields", [](Exchange& x) { return SendLogFields(x, x.PathId()); }},
+      {"GET", "/tasks/*/logs/fields",
+       [](Exchange& x) { return SendLogFields(x, JobOfTask(x.PathParam())); }},
+      {"PUT", "/trials/*/retain_logs",
+       [](Exchange& x) { return RetainLogs(x, JobRef(x.PathId())); }},
+      {"PUT", "/experiments/*/retain_logs",
+       [](Exchange& x) { return RetainLogs(x, ExperimentRef(x.PathId())); }},
+      {"POST", "/cleanup_logs",
+       [](Exchange& x) {
+         return Json{{"removedCount", absl::StrCat(x.Call<v1::ApplyRetentionRequest>().logs())}};
+       }},
       {"GET", "/master/logs", SendMasterLogs},
   };
 }

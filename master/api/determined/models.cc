@@ -20,6 +20,8 @@ v1::Note ModelInPath(Exchange& x) {
   return Models(x).Get(x.PathParam());
 }
 
+}  // namespace
+
 Json ModelJson(Exchange& x, const v1::Note& note) {
   Json model = Json::parse(note.json());
   model.update({{"id", note.id()},
@@ -35,6 +37,8 @@ Json ModelJson(Exchange& x, const v1::Note& note) {
   return model;
 }
 
+namespace {
+
 void CopyFields(const Json& from, std::initializer_list<const char*> keys, Json& to) {
   for (const char* key : keys) {
     if (from.value(key, Json()).is_null()) continue;
@@ -44,17 +48,23 @@ void CopyFields(const Json& from, std::initializer_list<const char*> keys, Json&
   }
 }
 
+// Returns the workspace that the body names, or "".
+std::string WorkspaceInBody(Exchange& x) {
+  if (!x.body["workspaceId"].is_null()) return x.WorkspaceWithId(x.body["workspaceId"]).name();
+  const std::string name = FromDeterminedWorkspace(x.BodyText("workspaceName"));
+  if (!name.empty() && x.WorkspaceId(name) == 0) ThrowNotFound("workspace " + Quote(name));
+  return name;
+}
+
 Json CreateModel(Exchange& x) {
   Json model = {{"description", ""},       {"notes", ""},
                 {"labels", Json::array()}, {"metadata", Json::object()},
                 {"archived", false},       {"versions", Json::object()},
                 {"lastVersion", 0}};
   CopyFields(x.body, {"description", "notes", "labels", "metadata"}, model);
-  std::string workspace = x.body["workspaceName"].is_null()
-                              ? kDefaultWorkspace
-                              : FromDeterminedWorkspace(x.body["workspaceName"]);
-  if (!x.body["workspaceId"].is_null()) workspace = x.WorkspaceWithId(x.body["workspaceId"]).name();
-  return {{"model", ModelJson(x, Models(x).Add(workspace, x.body.at("name"), model))}};
+  const std::string workspace = WorkspaceInBody(x);
+  return {{"model", ModelJson(x, Models(x).Add(workspace.empty() ? kDefaultWorkspace : workspace,
+                                               x.body.at("name"), model))}};
 }
 
 Json ListModels(Exchange& x) {
@@ -84,11 +94,18 @@ Json ListModels(Exchange& x) {
 }
 
 Json ListModelLabels(Exchange& x) {
-  std::set<std::string> labels;
+  std::map<std::string, int> uses;
   for (const v1::Note& note : Models(x).All()) {
-    if (x.MatchesFilter("workspaceId", absl::StrCat(Models(x).WorkspaceIdOf(note))))
-      labels.merge(Json::parse(note.json()).at("labels").get<std::set<std::string>>());
+    if (!x.MatchesFilter("workspaceId", absl::StrCat(Models(x).WorkspaceIdOf(note)))) continue;
+    for (const std::string& label :
+         Json::parse(note.json()).at("labels").get<std::set<std::string>>())
+      ++uses[label];
   }
+  std::vector<std::string> labels;
+  labels.reserve(uses.size());
+  for (const auto& entry : uses) labels.push_back(entry.first);
+  std::ranges::stable_sort(labels, std::greater(),
+                           [&](const std::string& label) { return uses[label]; });
   return {{"labels", labels}};
 }
 
@@ -101,14 +118,14 @@ v1::Note ChangeModel(Exchange& x, Change change) {
 }
 
 Json PatchModel(Exchange& x) {
-  x.RejectIfPresent({"name", "workspaceId", "workspaceName"});
-  return {{"model",
-           ModelJson(x, ChangeModel(x, [&](Json& model) {
-                       CopyFields(x.body, {"description", "notes", "labels", "metadata"}, model);
-                     }))}};
+  const v1::Note note = ModelInPath(x);
+  Json model = Json::parse(note.json());
+  CopyFields(x.body, {"description", "notes", "labels", "metadata"}, model);
+  return {
+      {"model", ModelJson(x, Models(x).Move(note, model, WorkspaceInBody(x), x.BodyText("name")))}};
 }
 
-Json Archive(Exchange& x, bool archived) {
+Json SetModelArchived(Exchange& x, bool archived) {
   return EmptyResponse(ChangeModel(x, [&](Json& model) { model["archived"] = archived; }));
 }
 
@@ -118,10 +135,18 @@ Json& VersionIn(Json& model, const std::string& number) {
 }
 
 Json VersionJson(Exchange& x, const Json& model, Json version) {
-  version["checkpoint"] =
-      CheckpointJson(x, x.Call<v1::GetCheckpointRequest>({{"id", version["checkpoint"]}}));
+  // The caller may see the model, and not the trial that the checkpoint is from.
+  const absl::StatusOr<v1::Checkpoint> checkpoint =
+      x.requester.Call(MakeMessage<v1::GetCheckpointRequest>({{"id", version["checkpoint"]}}));
+  version["checkpoint"] = absl::IsNotFound(checkpoint.status())
+                              ? Json{{"uuid", version["checkpoint"]},
+                                     {"state", "STATE_UNSPECIFIED"},
+                                     {"metadata", Json::object()},
+                                     {"resources", Json::object()},
+                                     {"training", Json::object()}}
+                              : CheckpointJson(x, Must(checkpoint));
   version.update({{"model", model},
-                  {"id", model["id"].get<int64_t>() * 100'000 + version["version"].get<int64_t>()},
+                  {"id", VersionId(model["id"], version["version"])},
                   {"userId", x.UserId(version["username"])}});
   return version;
 }
@@ -182,6 +207,11 @@ Json DeleteVersion(Exchange& x) {
 
 }  // namespace
 
+std::string CheckpointOfVersionInPath(Exchange& x) {
+  Json model = Json::parse(ModelInPath(x).json());
+  return VersionIn(model, x.PathParam(1)).at("checkpoint");
+}
+
 Routes ModelRoutes() {
   return {
       {"GET", "/models", ListModels},
@@ -194,8 +224,8 @@ Routes ModelRoutes() {
       {"PATCH", "/models/*", PatchModel},
       {"DELETE", "/models/*",
        [](Exchange& x) { return EmptyResponse(Models(x).Replace(ModelInPath(x), nullptr)); }},
-      {"POST", "/models/*/archive", [](Exchange& x) { return Archive(x, true); }},
-      {"POST", "/models/*/unarchive", [](Exchange& x) { return Archive(x, false); }},
+      {"POST", "/models/*/archive", [](Exchange& x) { return SetModelArchived(x, true); }},
+      {"POST", "/models/*/unarchive", [](Exchange& x) { return SetModelArchived(x, false); }},
       {"GET", "/models/*/versions", ListVersions},
       {"POST", "/models/*/versions", RegisterVersion},
       {"GET", "/models/*/versions/*",

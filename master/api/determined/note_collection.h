@@ -48,6 +48,20 @@ class NoteCollection {
                                         {"json", value.is_null() ? "" : value.dump()},
                                         {"revision", note.revision()}});
   }
+  // Replaces the note's value, and gives it this workspace and name. An empty one stays as it is.
+  v1::Note Move(const v1::Note& note, const Json& value, const std::string& workspace,
+                const std::string& name) const {
+    const bool renames = !name.empty() && name != NameOf(note);
+    const bool moves = !workspace.empty() && "workspace/" + workspace != note.about();
+    if (renames && Find(name))
+      Must(absl::AlreadyExistsError("there is a " + kind_ + " " + Quote(name) + " already"));
+    return x_.Call<v1::SetNoteRequest>({{"about", note.about()},
+                                        {"key", note.key()},
+                                        {"json", value.dump()},
+                                        {"revision", note.revision()},
+                                        {"new_about", moves ? "workspace/" + workspace : ""},
+                                        {"new_key", renames ? prefix_ + name : ""}});
+  }
 
  private:
   Exchange& x_;

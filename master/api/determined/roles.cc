@@ -11,25 +11,30 @@ const config::AccessRole& RoleWithId(int64_t id) {
   return *found;
 }
 
-// Determined has many more permissions. These few represent each of Drover's rights.
+// Determined has more permissions still. These represent each of Drover's rights.
 Json RoleJson(const config::AccessRole& role) {
-  constexpr std::pair<config::Right, const char*> kPermissions[] = {
-      {config::kView, "VIEW_WORKSPACE"},
-      {config::kView, "VIEW_EXPERIMENT_METADATA"},
-      {config::kView, "VIEW_EXPERIMENT_ARTIFACTS"},
-      {config::kEdit, "CREATE_EXPERIMENT"},
-      {config::kEdit, "UPDATE_EXPERIMENT"},
-      {config::kEdit, "DELETE_EXPERIMENT"},
-      {config::kEdit, "CREATE_NSC"},
-      {config::kManage, "UPDATE_WORKSPACE"},
-      {config::kManage, "ASSIGN_ROLES"},
-      {config::kCreateWorkspaces, "CREATE_WORKSPACE"},
-      {config::kCreateTokens, "CREATE_TOKEN"},
-      {config::kAdminister, "ADMINISTRATE_USER"}};
+  static const std::map<config::Right, std::vector<const char*>> kPermissions = {
+      {config::kView,
+       {"VIEW_WORKSPACE", "VIEW_PROJECT", "VIEW_EXPERIMENT_METADATA", "VIEW_EXPERIMENT_ARTIFACTS",
+        "VIEW_NSC", "VIEW_TEMPLATES", "VIEW_GLOBAL_CONFIG_POLICIES",
+        "VIEW_WORKSPACE_CONFIG_POLICIES"}},
+      {config::kViewModels, {"VIEW_MODEL_REGISTRY"}},
+      {config::kEdit,
+       {"CREATE_EXPERIMENT", "UPDATE_EXPERIMENT", "UPDATE_EXPERIMENT_METADATA", "DELETE_EXPERIMENT",
+        "CREATE_MODEL_REGISTRY", "EDIT_MODEL_REGISTRY", "CREATE_TEMPLATES", "UPDATE_TEMPLATES",
+        "DELETE_TEMPLATES"}},
+      {config::kEditJobs, {"CREATE_NSC", "UPDATE_NSC"}},
+      {config::kEditProjects, {"CREATE_PROJECT", "UPDATE_PROJECT"}},
+      {config::kManage,
+       {"UPDATE_WORKSPACE", "DELETE_WORKSPACE", "DELETE_PROJECT", "ASSIGN_ROLES", "EDIT_WEBHOOKS",
+        "VIEW_WEBHOOKS"}},
+      {config::kCreateWorkspaces, {"CREATE_WORKSPACE"}},
+      {config::kCreateTokens, {"CREATE_TOKEN"}},
+      {config::kAdminister, {"ADMINISTRATE_USER"}}};
   const Json scopes = {{"cluster", true}, {"workspace", role.in_workspace}};
   Json permissions = Json::array();
-  for (const auto& [right, name] : kPermissions) {
-    if ((role.rights & right) != 0)
+  for (const auto& [right, names] : kPermissions) {
+    for (const char* name : (role.rights & right) != 0 ? names : std::vector<const char*>())
       permissions.push_back({{"id", absl::StrCat("PERMISSION_TYPE_", name)},
                              {"name", name},
                              {"scopeTypeMask", scopes}});
@@ -75,8 +80,8 @@ Json WithAssignments(Exchange& x, const config::AccessRole& role, const Holders&
       for (const v1::Assignment& each : holder.roles()) {
         if (each.role() != role.name) continue;
         Json assignment = {{"role", RoleJson(role)}, {"scopeCluster", each.workspace().empty()}};
-        if (!each.workspace().empty())
-          assignment["scopeWorkspaceId"] = x.WorkspaceId(each.workspace());
+        assignment["scopeWorkspaceId"] =
+            each.workspace().empty() ? Json() : Json(x.WorkspaceId(each.workspace()));
         list.push_back({{key, holder.id()}, {"roleAssignment", assignment}});
       }
     }
@@ -136,17 +141,54 @@ Json Assign(Exchange& x, bool remove) {
     for (const Json& each : x.body.value(kind + "RoleAssignments", Json())) {
       const int64_t holder = each.at(kind + "Id");
       const Json workspace = each.at("roleAssignment").value("scopeWorkspaceId", Json());
-      x.Call<v1::AssignRequest>(
-          {{kind, kind == "user" ? x.UserWithId(holder).name() : GroupWithId(x, holder).name()},
-           {"role", RoleWithId(each["roleAssignment"].at("role").at("roleId")).name},
-           {"workspace", workspace.is_null() ? "" : x.WorkspaceWithId(workspace).name()},
-           {"remove", remove}});
+      const v1::Group group = kind == "group" ? GroupWithId(x, holder) : v1::Group();
+      const v1::User user = kind == "user" ? x.UserWithId(holder) : v1::User();
+      const char* role = RoleWithId(each["roleAssignment"].at("role").at("roleId")).name;
+      const std::string scope = workspace.is_null() ? "" : x.WorkspaceWithId(workspace).name();
+      const bool held = std::ranges::any_of(kind == "user" ? user.roles() : group.roles(),
+                                            [&](const v1::Assignment& own) {
+                                              return own.role() == role && own.workspace() == scope;
+                                            });
+      // Drover's call succeeds either way. It goes first, since it checks the caller's right.
+      x.Call<v1::AssignRequest>({{kind, user.name() + group.name()},
+                                 {"role", role},
+                                 {"workspace", scope},
+                                 {"remove", remove}});
+      if (remove && !held) ThrowNotFound("assignment");
+      if (!remove && held) Must(absl::AlreadyExistsError("the assignment's row already exists"));
     }
   }
   return Json::object();
 }
 
 }  // namespace
+
+Json MembersJson(Exchange& x, const v1::Workspace& workspace) {
+  Holders holders = HoldersFor(x, "");
+  const auto narrow = [&](auto& list) {
+    for (auto& holder : list) {
+      auto& roles = *holder.mutable_roles();
+      roles.erase(std::remove_if(roles.begin(), roles.end(),
+                                 [&](const v1::Assignment& each) {
+                                   return each.workspace() != workspace.name();
+                                 }),
+                  roles.end());
+    }
+    std::erase_if(list, [&](const auto& holder) {
+      return holder.roles().empty() || !x.MatchesSubstring("name", holder.name());
+    });
+  };
+  narrow(holders.users);
+  narrow(holders.groups);
+  Json json = {{"assignments", RolesOf(x, holders)["roles"]},
+               {"usersAssignedDirectly", Json::array()},
+               {"groups", Json::array()}};
+  for (const v1::User& user : holders.users)
+    json["usersAssignedDirectly"].push_back(UserJson(user));
+  for (const v1::Group& group : holders.groups)
+    json["groups"].push_back({{"groupId", group.id()}, {"name", group.name()}});
+  return json;
+}
 
 Routes RoleRoutes() {
   return {

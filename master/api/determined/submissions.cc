@@ -39,12 +39,14 @@ Json CreationResponse(const std::string& key, Exchange& x, const v1::SubmitRespo
   // trials' logs.
   if (!submitted.warnings().empty())
     x.WriteNote(reference.ToString(), kWarningsNote, ListOf(submitted.warnings()));
+  if (!key.empty()) x.WriteNote(reference.ToString(), kExternalIdNote, x.PathParam());
+  if (!x.body["parentId"].is_null())
+    x.WriteNote(reference.ToString(), kParentNote, x.body["parentId"]);
   const Json experiment = ExperimentJson(x, reference.id);
   return {{"experiment", experiment}, {"config", experiment["config"]}};
 }
 
 Json CreateExperiment(Exchange& x, const std::string& key) {
-  x.RejectIfPresent({"parentId"});
   const bool unmanaged = x.body["unmanaged"] == true;
   std::string text = x.body.at("config");
   const Json& template_name = x.body["template"];
@@ -70,6 +72,12 @@ Json CreateExperiment(Exchange& x, const std::string& key) {
                                      {"paused", !unmanaged && !x.body.value("activate", false)}});
   request.set_content(text);
   if (!request.dry_run()) request.set_context_digest(UploadFiles(x, x.body["modelDefinition"]));
+  // A fork has its parent's code.
+  if (!x.body["parentId"].is_null() && x.body["modelDefinition"].empty())
+    request.set_context_digest(x.Call<v1::GetExperimentRequest>({{"id", x.body["parentId"]}})
+                                   .spec()
+                                   .trial()
+                                   .context_digest());
   return x.Submit(std::move(request), std::bind_front(CreationResponse, key));
 }
 

@@ -85,6 +85,12 @@ Routes TemplateRoutes() {
        [](Exchange& x) {
          return TemplateResponse(x, Templates(x).Replace(Templates(x).Get(x.PathParam()), x.body));
        }},
+      {"PATCH", "/template/rename",
+       [](Exchange& x) {
+         const v1::Note note = Templates(x).Get(x.body.at("oldName"));
+         return TemplateResponse(
+             x, Templates(x).Move(note, Json::parse(note.json()), "", x.body.at("newName")));
+       }},
       {"DELETE", "/templates/*",
        [](Exchange& x) {
          return EmptyResponse(Templates(x).Replace(Templates(x).Get(x.PathParam()), nullptr));

@@ -24,8 +24,15 @@ Json ReportMetrics(Exchange& x) {
   const std::string group = x.body.at("group");
   const Json& metrics = x.body.at("metrics");
   const Json step = metrics.value("stepsCompleted", Json());
-  // The profiler's samples have a time instead of a step, and are dropped.
-  if (step.is_null()) return Json::object();
+  // The profiler's samples have a time instead of a step.
+  if (step.is_null()) {
+    return EmptyResponse(x.Call<v1::RecordProfileRequest>(
+        {{"job_id", x.PathId()},
+         {"sample",
+          {{"group", group},
+           {"time", metrics.value("reportTime", TimeOf(x.cluster.time()))},
+           {"json", metrics.at("metrics").at("avgMetrics").dump()}}}}));
+  }
   Json values = Json::object();
   for (const auto& [name, value] : metrics.at("metrics").at("avgMetrics").items())
     values[GroupPrefix(group) + name] = value;

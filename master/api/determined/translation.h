@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 
@@ -20,8 +21,12 @@ inline constexpr char kProgressNote[] = "determined/progress";
 inline constexpr char kRunnerNote[] = "determined/runner";
 inline constexpr char kMetadataNote[] = "determined/metadata";
 inline constexpr char kCommandNote[] = "determined/command";
-// The key of an experiment's note.
+// The keys of an experiment's notes.
 inline constexpr char kWarningsNote[] = "determined/warnings";
+inline constexpr char kNotesNote[] = "determined/notes";
+inline constexpr char kParentNote[] = "determined/parent";
+// The key of a note of an unmanaged experiment or trial.
+inline constexpr char kExternalIdNote[] = "determined/external_id";
 inline std::string CheckpointNote(const std::string& uuid) {
   return "determined/checkpoint/" + uuid;
 }
@@ -37,7 +42,7 @@ inline std::string JobRef(int64_t id) { return absl::StrCat("job/", id); }
 inline std::string ExperimentRef(int64_t id) { return absl::StrCat("experiment/", id); }
 
 // Returns a job's task identifier. Clients require a UUID, and let users type a prefix of it.
-// harness.sh builds the same identifier.
+// determined.sh builds the same identifier.
 inline std::string TaskId(int64_t job) {
   return absl::StrFormat("%08d-0000-4000-8000-%012d", job % 100'000'000, job);
 }
@@ -95,6 +100,10 @@ Json ListOf(const Items& items) {
   return list;
 }
 
+inline std::string EnumName(const char* prefix, const std::string& word) {
+  return prefix + absl::AsciiStrToUpper(word);
+}
+
 // Discards a call's response, and returns the empty object that Determined answers a change with.
 inline Json EmptyResponse(const google::protobuf::Message& /*response*/) { return Json::object(); }
 
@@ -111,7 +120,51 @@ inline std::function<Json(Exchange&)> ControlHandler(std::string (*reference)(in
 Json UserJson(const v1::User& user);
 v1::Group GroupWithId(Exchange& x, int64_t id);
 std::pair<v1::Workspace, v1::Project> ProjectWithId(Exchange& x, int64_t id);
+// Returns the experiment's project. Its identifier is that of "Uncategorized" if there is none.
+v1::Project ProjectOf(Exchange& x, const v1::Experiment& experiment);
+// Whether the experiment's project or workspace is archived.
+bool IsParentArchived(Exchange& x, const v1::Experiment& experiment);
+Json ProjectNotes(Exchange& x, const v1::Workspace& workspace, const v1::Project& project);
+// Returns the fields that workspaces and projects share.
+template <typename Record>
+Json OwnedRecordJson(Exchange& x, const Record& record) {
+  return {{"id", record.id()},
+          {"name", record.name()},
+          {"username", record.owner()},
+          {"userId", x.UserId(record.owner())},
+          {"immutable", record.id() == kUncategorizedId},
+          {"archived", record.archived()},
+          {"errorMessage", ""},
+          {"state", "WORKSPACE_STATE_UNSPECIFIED"}};
+}
+std::vector<v1::Experiment> ExperimentsIn(Exchange& x, const v1::Workspace& workspace);
+// Returns the experiments of a project or, for an identifier below 1, of all.
+std::vector<v1::Experiment> ExperimentsOfProject(Exchange& x, int64_t project);
+// Cancels these experiments and jobs, waits for them to end, and deletes the experiments.
+void DeleteWork(Exchange& x, const std::vector<v1::Experiment>& experiments,
+                const std::vector<v1::Job>& jobs);
+void ArchiveExperiment(Exchange& x, int64_t id, bool archived);
+void MoveExperiment(Exchange& x, int64_t id, int64_t project);
+// Returns the fields that do not need the experiment's spec.
+Json BriefExperiment(Exchange& x, const v1::Experiment& experiment);
 Json ExperimentJson(Exchange& x, int64_t id);
+Json ModelJson(Exchange& x, const v1::Note& note);
+inline int64_t VersionId(int64_t model, int64_t version) { return model * 100'000 + version; }
+// Returns the identifier of the checkpoint of the model's version that the path names.
+std::string CheckpointOfVersionInPath(Exchange& x);
+std::vector<v1::GetJobResponse> LiveJobs(Exchange& x, const std::string& pool = "");
+Json AnnouncementJson(const v1::Announcement& announcement);
+// Returns the users and groups that have roles in the workspace, with those roles.
+Json MembersJson(Exchange& x, const v1::Workspace& workspace);
+// A group's metrics at one step.
+struct Point {
+  Json values;
+  Json time;
+  int64_t attempt = 0;
+};
+// Returns a group's metrics by step. A later report for a step, from any attempt, overrides an
+// earlier one.
+std::map<int64_t, Point> Series(Exchange& x, int64_t job, const std::string& group);
 Json TrialJson(Exchange& x, int64_t id);
 // A command, a notebook, a shell or a TensorBoard.
 struct TaskKind {

@@ -1,17 +1,10 @@
-// Trials and their metrics.
-
-#include <re2/re2.h>
+// Trials.
 
 #include "master/api/determined/translation.h"
 #include "master/searcher/searcher.h"
 
 namespace drover::determined {
 namespace {
-
-struct Point {
-  Json values;
-  Json time;
-};
 
 Json Workload(int64_t step, const Point& point) {
   return {{"totalBatches", step},
@@ -33,6 +26,7 @@ Json BriefTrial(const v1::Job& job) {
                {"state", StateOf(job.phase())},
                {"hparams", Json::parse(job.trial().hparams_json())},
                {"restarts", job.restarts()},
+               {"runId", job.tasks().empty() ? 0 : job.tasks(0).attempts()},
                {"startTime", TimeOf(job.create_time())},
                {"endTime", TimeOf(job.end_time())},
                {"taskId", TaskId(job.id())},
@@ -60,22 +54,8 @@ void AddDetails(Exchange& x, const v1::ExperimentSpec& spec, Json& trial) {
     trial["latestValidation"] =
         Workload(point->step(), {ValuesOf(*point, "validation"), TimeOf(point->time())});
   trial["runnerState"] = x.ReadNote(JobRef(id), kRunnerNote);
+  trial["externalTrialId"] = x.ReadNote(JobRef(id), kExternalIdNote);
   trial["metadata"] = x.ReadNote(JobRef(id), kMetadataNote);
-}
-
-// Returns a group's metrics by step. A later report for a step, from any attempt, overrides an
-// earlier one.
-std::map<int64_t, Point> Series(Exchange& x, int64_t job, const std::string& group) {
-  std::map<int64_t, Point> series;
-  for (const v1::MetricPoint& point : x.CallAllPages<v1::ListMetricsRequest>(
-           {{"job_id", job}, {"group", group == "validation" ? group : "training"}},
-           DROVER_ITEMS(points))) {
-    const Json values = ValuesOf(point, group);
-    if (values.empty()) continue;
-    series[point.step()].values.update(values);
-    series[point.step()].time = TimeOf(point.time());
-  }
-  return series;
 }
 
 Json SummaryOf(const std::map<int64_t, Point>& series) {
@@ -155,31 +135,6 @@ Json ListWorkloads(Exchange& x) {
   return x.Page("workloads", list);
 }
 
-Json SendMetrics(Exchange& x, const std::string& group) {
-  std::string lines;
-  for (const std::string& trial : x.QueryAll("trialIds")) {
-    int64_t id = 0;
-    if (!absl::SimpleAtoi(trial, &id)) ThrowNotFound("trial " + Quote(trial));
-
-    Json reports = Json::array();
-    for (const auto& [step, point] : Series(x, id, group)) {
-      reports.push_back(
-          {{"id", step},
-           {"trialId", id},
-           {"trialRunId", 0},
-           {"totalBatches", step},
-           {"group", group},
-           {"archived", false},
-           {"endTime", point.time},
-           {"metrics",
-            {{group == "validation" ? "validation_metrics" : "avg_metrics", point.values}}}});
-    }
-    absl::StrAppend(&lines, Json{{"result", {{"metrics", reports}}}}.dump(), "\n");
-  }
-  x.response = {.body = std::move(lines)};
-  return nullptr;
-}
-
 }  // namespace
 
 Json TrialJson(Exchange& x, int64_t id) {
@@ -188,29 +143,12 @@ Json TrialJson(Exchange& x, int64_t id) {
   return trial;
 }
 
-Json ValuesOf(const v1::MetricPoint& point, const std::string& group) {
-  static const RE2 kInAGroup(R"(^\[[^\]]+\] )");
-  const std::string prefix = GroupPrefix(group);
-  Json values = Json::object();
-  for (const auto& [name, value] : point.values()) {
-    if (prefix.empty() ? !RE2::PartialMatch(name, kInAGroup) : name.starts_with(prefix))
-      values[name.substr(prefix.size())] = JsonNumber(value);
-  }
-  return values;
-}
-
 Routes TrialRoutes() {
   return {
       {"GET", "/experiments/*/trials", ListTrials},
       {"GET", "/trials/*", ShowTrial},
       {"GET", "/trials/*/workloads", ListWorkloads},
       {"POST", "/trials/*/kill", ControlHandler(JobRef, "ACTION_CANCEL")},
-      {"GET", "/trials/metrics/trial_metrics",
-       [](Exchange& x) { return SendMetrics(x, x.Query("group")); }},
-      {"GET", "/trials/metrics/training_metrics",
-       [](Exchange& x) { return SendMetrics(x, "training"); }},
-      {"GET", "/trials/metrics/validation_metrics",
-       [](Exchange& x) { return SendMetrics(x, "validation"); }},
   };
 }
 

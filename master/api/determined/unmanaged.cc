@@ -13,6 +13,7 @@ Json AddTrial(Exchange& x, Json fields, const Json& key) {
       x.Call<v1::AddTrialRequest>({{"experiment_id", fields.at("experimentId")},
                                    {"hparams_json", hparams.is_null() ? "" : hparams.dump()},
                                    {"key", key}});
+  if (key != "") x.WriteNote(JobRef(job.id()), kExternalIdNote, key);
   return {{"trial", TrialJson(x, job.id())}};
 }
 

@@ -1,5 +1,7 @@
 // Logins, users and groups.
 
+#include <absl/algorithm/container.h>
+
 #include "master/api/determined/translation.h"
 
 namespace drover::determined {
@@ -41,8 +43,16 @@ Json SetUser(Exchange& x, Json request, const Json& fields) {
     if (fields.contains(determined_key)) request[drover_key] = fields[determined_key];
   }
   if (fields.value("active", Json()).is_boolean()) request["disabled"] = !fields["active"];
-  if (const Json account = fields.value("agentUserGroup", Json()); !account.empty())
-    request["unix_user"] = {{"uid", account.at("agentUid")}, {"gid", account.at("agentGid")}};
+  if (const Json account = fields.value("agentUserGroup", Json()); !account.empty()) {
+    for (const auto& [determined_key, drover_key] : {std::pair("agentUid", "uid"),
+                                                     {"agentGid", "gid"},
+                                                     {"agentUser", "name"},
+                                                     {"agentGroup", "group"}}) {
+      const Json value = account.value(determined_key, Json());
+      if (value.is_null() || value == "") Must(Invalid("agentUserGroup: needs ", determined_key));
+      request["unix_user"][drover_key] = value;
+    }
+  }
   if (const Json password = x.body.value("password", Json()); !password.is_null() && password != "")
     request.update({{"password", password}, {"prehashed", x.body.value("isHashed", false)}});
   return {{"user", UserJson(x.Call<v1::SetUserRequest>(request))}};
@@ -53,8 +63,10 @@ Json CreateUser(Exchange& x) {
 }
 
 Json ChangeUser(Exchange& x) {
-  x.RejectIfPresent({"username"});
-  return SetUser(x, {{"name", x.UserWithId(x.PathId()).name()}}, x.body);
+  const std::string name = x.UserWithId(x.PathId()).name();
+  return SetUser(
+      x, {{"name", name}, {"new_name", x.body["username"] == name ? "" : x.BodyText("username")}},
+      x.body);
 }
 
 Json GroupJson(Exchange& x, const v1::Group& group) {
@@ -64,7 +76,7 @@ Json GroupJson(Exchange& x, const v1::Group& group) {
 }
 
 Json SetGroup(Exchange& x, const std::string& name) {
-  Json request = {{"name", name}};
+  Json request = {{"name", name}, {"new_name", x.BodyText("name")}};
   for (const auto& [determined_key, drover_key] :
        {std::pair("addUsers", "add"), {"removeUsers", "remove"}}) {
     for (const int64_t id : x.body.value(determined_key, Json()))
@@ -84,8 +96,12 @@ Json CreateGroup(Exchange& x) {
 }
 
 Json ChangeGroup(Exchange& x) {
-  x.RejectIfPresent({"name"});
-  return SetGroup(x, GroupWithId(x, x.PathId()).name());
+  const v1::Group group = GroupWithId(x, x.PathId());
+  for (const int64_t id : x.body["removeUsers"]) {
+    if (!absl::c_linear_search(group.members(), x.UserWithId(id).name()))
+      ThrowNotFound("member " + Quote(x.UserWithId(id).name()));
+  }
+  return SetGroup(x, group.name());
 }
 
 Json SearchGroups(Exchange& x) {
@@ -117,7 +133,9 @@ Json UserJson(const v1::User& user) {
                {"modifiedAt", nullptr}};
   if (user.has_unix_user())
     json["agentUserGroup"] = {{"agentUid", user.unix_user().uid()},
-                              {"agentGid", user.unix_user().gid()}};
+                              {"agentGid", user.unix_user().gid()},
+                              {"agentUser", user.unix_user().name()},
+                              {"agentGroup", user.unix_user().group()}};
   return json;
 }
 
@@ -137,6 +155,7 @@ Routes UserRoutes() {
        [](Exchange& x) { return EmptyResponse(x.Call<v1::LogoutRequest>()); }},
       {"GET", "/auth/user", me},
       {"GET", "/me", me},
+      {"GET", "^/users/me", [](Exchange& x) { return NamedUser(x, x.cluster.user())["user"]; }},
       {"GET", "/users", ListUsers},
       {"POST", "/users", CreateUser},
       {"GET", "/users/*",

@@ -1,55 +1,40 @@
-// Workspaces, projects, and the pools that are bound to them.
+// Workspaces and their settings.
 
 #include "master/api/determined/translation.h"
 
 namespace drover::determined {
 namespace {
 
-std::vector<v1::Experiment> ExperimentsIn(Exchange& x, const v1::Workspace& workspace) {
-  return x.CallAllPages<v1::ListExperimentsRequest>({{"filter", {{"workspace", workspace.name()}}}},
-                                                    DROVER_ITEMS(experiments));
+std::string PinKey(Exchange& x) {
+  return absl::StrCat("determined/pin/", x.UserId(x.cluster.user()));
 }
 
-template <typename Record>
-Json CommonFields(Exchange& x, const Record& record) {
-  return {{"id", record.id()},
-          {"name", record.name()},
-          {"username", record.owner()},
-          {"userId", x.UserId(record.owner())},
-          {"immutable", record.id() == kUncategorizedId},
-          {"archived", false},
-          {"errorMessage", ""},
-          {"state", "WORKSPACE_STATE_UNSPECIFIED"}};
+bool IsPinned(Exchange& x, const v1::Workspace& workspace) {
+  const auto notes = x.requester.Call(MakeMessage<v1::ListNotesRequest>(
+      {{"about", "workspace/" + workspace.name()}, {"key_prefix", PinKey(x)}}));
+  return notes.ok() && std::ranges::any_of(notes->notes(), [&](const v1::Note& note) {
+           return note.key() == PinKey(x) && note.json() == "true";
+         });
 }
 
-Json WorkspaceJson(Exchange& x, const v1::Workspace& workspace) {
-  Json json = CommonFields(x, workspace);
-  json.update({{"name", ToDeterminedWorkspace(workspace.name())},
-               {"pinned", false},
-               {"numProjects", workspace.projects_size()},
-               {"numExperiments", ExperimentsIn(x, workspace).size()}});
+Json RunAsJson(const v1::RunAs& run_as) {
+  Json json;
+  if (run_as.has_uid()) json.update({{"agentUid", run_as.uid()}, {"agentUser", run_as.name()}});
+  if (run_as.has_gid()) json.update({{"agentGid", run_as.gid()}, {"agentGroup", run_as.group()}});
   return json;
 }
 
-Json ProjectJson(Exchange& x, const v1::Workspace& workspace, const v1::Project& project) {
-  int64_t experiments = 0;
-  int64_t active = 0;
-  int64_t trials = 0;
-  for (const v1::Experiment& each : ExperimentsIn(x, workspace)) {
-    if ((each.project().empty() ? kUncategorized : each.project()) != project.name()) continue;
-    ++experiments;
-    active += IsFinished(each.phase()) ? 0 : 1;
-    trials += each.trials_created();
-  }
-  Json json = CommonFields(x, project);
-  json.update({{"description", project.description()},
-               {"workspaceId", workspace.id()},
-               {"workspaceName", ToDeterminedWorkspace(workspace.name())},
-               {"key", ""},
-               {"notes", Json::array()},
-               {"numExperiments", experiments},
-               {"numActiveExperiments", active},
-               {"numRuns", trials}});
+Json WorkspaceJson(Exchange& x, const v1::Workspace& workspace) {
+  Json json = OwnedRecordJson(x, workspace);
+  const std::string& storage = workspace.checkpoint_storage_json();
+  json.update({{"name", ToDeterminedWorkspace(workspace.name())},
+               {"pinned", IsPinned(x, workspace)},
+               {"agentUserGroup", RunAsJson(workspace.run_as())},
+               {"checkpointStorageConfig", storage.empty() ? Json() : Json::parse(storage)},
+               {"defaultComputePool", workspace.compute_pool()},
+               {"defaultAuxPool", workspace.aux_pool()},
+               {"numProjects", workspace.projects_size()},
+               {"numExperiments", ExperimentsIn(x, workspace).size()}});
   return json;
 }
 
@@ -60,131 +45,126 @@ Json ListWorkspaces(Exchange& x) {
     if (x.MatchesFilter("name", name) && x.MatchesFilter("nameCaseSensitive", name) &&
         x.MatchesFilter("users", each.owner()) &&
         x.MatchesFilter("userIds", absl::StrCat(x.UserId(each.owner()))) &&
-        x.MatchesFilter("archived", "false") && x.MatchesFilter("pinned", "false"))
-      list.push_back(WorkspaceJson(x, each));
+        x.MatchesFilter("archived", Json(each.archived()).dump()) &&
+        (x.Query("pinned").empty() || x.MatchesFilter("pinned", Json(IsPinned(x, each)).dump())))
+      list.push_back({{"id", each.id()}, {"name", name}});
   }
   x.Sort(list, {{"ID", "id"}, {"NAME", "name"}});
-  return x.Page("workspaces", list);
+  Json page = x.Page("workspaces", list);
+  for (Json& each : page["workspaces"]) each = WorkspaceJson(x, x.WorkspaceWithId(each["id"]));
+  return page;
+}
+
+// Clients may send back all that they have read, so only what differs from `before` is set.
+Json SettingsFrom(Exchange& x, const v1::Workspace& before) {
+  x.RejectIfPresent({"clusterNamespaceMeta", "clusterQuotaPairs"});
+  Json request = {{"name", before.name()}};
+  Json account = x.body["agentUserGroup"];
+  if (account.is_object())
+    std::erase_if(account.get_ref<Json::object_t&>(),
+                  [](const auto& entry) { return entry.second.is_null(); });
+  if (!account.empty() && account != RunAsJson(before.run_as())) {
+    if (account.contains("agentUid") != account.contains("agentUser") ||
+        account.contains("agentGid") != account.contains("agentGroup"))
+      Must(Invalid("agentUserGroup: a number and its name go together"));
+    Json all = RunAsJson(before.run_as());
+    all.update(account);
+    request["run_as"] = {{"uid", all["agentUid"]},
+                         {"name", all["agentUser"]},
+                         {"gid", all["agentGid"]},
+                         {"group", all["agentGroup"]}};
+  }
+  if (const Json& storage = x.body["checkpointStorageConfig"];
+      !storage.is_null() && storage.dump() != before.checkpoint_storage_json())
+    request["checkpoint_storage_json"] = storage.dump();
+  for (const auto& [key, role] : {std::pair("compute_pool", "Compute"), {"aux_pool", "Aux"}}) {
+    request[key] = x.body[absl::StrCat("default", role, "ResourcePool")];
+    if (const Json& older = x.body[absl::StrCat("default", role, "Pool")];
+        request[key].is_null() && older != "")
+      request[key] = older;
+  }
+  return request;
+}
+
+void SetPinned(Exchange& x, const std::string& workspace, bool pinned) {
+  x.WriteNote("workspace/" + workspace, PinKey(x), pinned);
+}
+
+Json WorkspaceResponse(Exchange& x, const v1::Workspace& workspace) {
+  return {{"workspace", WorkspaceJson(x, workspace)}, {"namespaceBindings", Json::object()}};
 }
 
 Json CreateWorkspace(Exchange& x) {
-  x.RejectIfPresent({"agentUserGroup", "checkpointStorageConfig", "defaultAuxPool",
-                     "defaultComputePool", "clusterNamespaceMeta", "clusterQuotaPairs"});
-  const std::string name = FromDeterminedWorkspace(x.body.at("name"));
-  if (x.WorkspaceId(name) != 0)
-    Must(absl::AlreadyExistsError("there is a workspace " + Quote(name) + " already"));
-  return {{"workspace", WorkspaceJson(x, x.Call<v1::SetWorkspaceRequest>({{"name", name}}))},
-          {"namespaceBindings", Json::object()}};
+  v1::Workspace blank;
+  blank.set_name(FromDeterminedWorkspace(x.body.at("name")));
+  if (x.WorkspaceId(blank.name()) != 0)
+    Must(absl::AlreadyExistsError("there is a workspace " + Quote(blank.name()) + " already"));
+  const v1::Workspace made = x.Call<v1::SetWorkspaceRequest>(SettingsFrom(x, blank));
+  // Under roles, its creator may have no right in it.
+  x.requester
+      .Call(MakeMessage<v1::SetNoteRequest>(
+          {{"about", "workspace/" + made.name()}, {"key", PinKey(x)}, {"json", "true"}}))
+      .IgnoreError();
+  return WorkspaceResponse(x, made);
 }
 
+Json ChangeWorkspace(Exchange& x) {
+  const v1::Workspace& before = x.WorkspaceWithId(x.PathId());
+  if (before.archived()) Must(absl::FailedPreconditionError("the workspace is archived"));
+  Json request = SettingsFrom(x, before);
+  request["new_name"] = FromDeterminedWorkspace(x.BodyText("name"));
+  if (before.id() == kUncategorizedId && request["new_name"] != "" &&
+      request["new_name"] != before.name())
+    Must(absl::FailedPreconditionError("this workspace cannot be renamed"));
+  x.Call<v1::SetWorkspaceRequest>(request);
+  x.ForgetDirectory();
+  return WorkspaceResponse(x, x.WorkspaceWithId(x.PathId()));
+}
+
+void RefuseForUncategorized(Exchange& x) {
+  if (x.PathId() != kUncategorizedId) return;
+  constexpr char kText[] = "Uncategorized cannot be archived or deleted";
+  Must(x.cluster.admin() ? absl::FailedPreconditionError(kText)
+                         : absl::PermissionDeniedError(kText));
+}
+
+Json SetWorkspaceArchived(Exchange& x, bool archived) {
+  RefuseForUncategorized(x);
+  return EmptyResponse(x.Call<v1::SetWorkspaceRequest>(
+      {{"name", x.WorkspaceWithId(x.PathId()).name()}, {"archived", archived}}));
+}
+
+// As in Determined, its experiments and webhooks go with it, and its other tasks are killed.
 Json DeleteWorkspace(Exchange& x) {
-  x.Call<v1::DeleteWorkspaceRequest>({{"name", x.WorkspaceWithId(x.PathId()).name()}});
+  RefuseForUncategorized(x);
+  const v1::Workspace& workspace = x.WorkspaceWithId(x.PathId());
+  // This changes nothing, and fails for a caller who could not delete the workspace.
+  x.Call<v1::SetWorkspaceRequest>({{"name", workspace.name()}});
+  if (!x.Notes("workspace/" + workspace.name(), "model/").empty())
+    Must(absl::FailedPreconditionError("the workspace has models; move or delete them first"));
+  DeleteWork(x, ExperimentsIn(x, workspace),
+             x.CallAllPages<v1::ListJobsRequest>(
+                 {{"without_trials", true},
+                  {"filter", {{"workspace", workspace.name()}, {"phases", LivePhases()}}}},
+                 DROVER_ITEMS(jobs)));
+  const v1::ListWebhooksResponse hooks = x.Call<v1::ListWebhooksRequest>();
+  for (const v1::Webhook& hook : hooks.webhooks()) {
+    if (hook.workspace() == workspace.name()) x.Call<v1::DeleteWebhookRequest>({{"id", hook.id()}});
+  }
+  x.Call<v1::DeleteWorkspaceRequest>({{"name", workspace.name()}});
   return {{"completed", true}};
 }
 
-Json ListProjects(Exchange& x) {
-  const v1::Workspace& workspace = x.WorkspaceWithId(x.PathId());
-  Json list = Json::array();
-  for (const v1::Project& each : workspace.projects()) {
-    if (x.MatchesFilter("name", each.name()) && x.MatchesFilter("users", each.owner()) &&
-        x.MatchesFilter("userIds", absl::StrCat(x.UserId(each.owner()))) &&
-        x.MatchesFilter("archived", "false"))
-      list.push_back(ProjectJson(x, workspace, each));
-  }
-  x.Sort(list,
-         {{"ID", "id"}, {"CREATION_TIME", "id"}, {"NAME", "name"}, {"DESCRIPTION", "description"}});
-  return x.Page("projects", list);
-}
-
-Json SetProject(Exchange& x, const v1::Workspace& workspace, const std::string& name) {
-  const Json fields = {{"workspace", workspace.name()},
-                       {"name", name},
-                       {"description", x.body.value("description", Json())}};
-  return {{"project", ProjectJson(x, workspace, x.Call<v1::SetProjectRequest>(fields))}};
-}
-
-Json CreateProject(Exchange& x) {
-  x.RejectIfPresent({"key"});
-  const v1::Workspace& workspace = x.WorkspaceWithId(x.PathId());
-  for (const v1::Project& each : workspace.projects()) {
-    if (x.body.at("name") == each.name())
-      Must(absl::AlreadyExistsError("there is a project " + Quote(each.name()) + " already"));
-  }
-  return SetProject(x, workspace, x.body.at("name"));
-}
-
-Json ShowProject(Exchange& x) {
-  const auto [workspace, project] = ProjectWithId(x, x.PathId());
-  return {{"project", ProjectJson(x, workspace, project)}};
-}
-
-Json ChangeProject(Exchange& x) {
-  x.RejectIfPresent({"key", "name"});
-  const auto [workspace, project] = ProjectWithId(x, x.PathId());
-  return SetProject(x, workspace, project.name());
-}
-
-Json DeleteProject(Exchange& x) {
-  const auto [workspace, project] = ProjectWithId(x, x.PathId());
-  x.Call<v1::DeleteProjectRequest>({{"workspace", workspace.name()}, {"name", project.name()}});
-  return {{"completed", true}};
-}
-
-bool IsBound(const v1::Workspace& workspace, const std::string& pool) {
-  return std::count(workspace.pools().begin(), workspace.pools().end(), pool) > 0;
-}
-
-Json ListBindings(Exchange& x) {
-  Json ids = Json::array();
-  for (const v1::Workspace& each : x.workspaces()) {
-    if (IsBound(each, x.PathParam())) ids.push_back(each.id());
-  }
-  return x.Page("workspaceIds", ids);
-}
-
-// POST adds bindings, DELETE removes them, and PUT replaces them. New bindings are made first, so
-// that the pool is never briefly open to every workspace.
-Json ChangeBindings(Exchange& x) {
-  std::set<int64_t> named = x.body.value("workspaceIds", std::set<int64_t>());
-  for (const std::string name : x.body.value("workspaceNames", Json())) {
-    if (x.WorkspaceId(FromDeterminedWorkspace(name)) == 0)
-      ThrowNotFound("workspace " + Quote(name));
-    named.insert(x.WorkspaceId(FromDeterminedWorkspace(name)));
-  }
-  const auto change = [&](const v1::Workspace& workspace, const char* how) {
-    x.Call<v1::SetWorkspaceRequest>(
-        {{"name", workspace.name()}, {how, Json::array({x.PathParam()})}});
-  };
-  for (const int64_t id : named)
-    change(x.WorkspaceWithId(id), x.request.method == "DELETE" ? "unbind" : "bind");
-  for (const v1::Workspace& each : x.workspaces()) {
-    if (x.request.method == "PUT" && IsBound(each, x.PathParam()) && !named.contains(each.id()))
-      change(each, "unbind");
-  }
+Json Pin(Exchange& x, bool pinned) {
+  SetPinned(x, x.WorkspaceWithId(x.PathId()).name(), pinned);
   return Json::object();
-}
-
-Json ListUsablePools(Exchange& x) {
-  const v1::Workspace& workspace = x.WorkspaceWithId(x.PathId());
-  const v1::ListPoolsResponse all = x.Call<v1::ListPoolsRequest>();
-  Json names = Json::array();
-  for (const v1::Pool& pool : all.pools()) {
-    const auto is_bound = [&](const v1::Workspace& each) { return IsBound(each, pool.name()); };
-    if (is_bound(workspace) || std::ranges::none_of(x.workspaces(), is_bound))
-      names.push_back(pool.name());
-  }
-  return x.Page("resourcePools", names);
 }
 
 }  // namespace
 
-std::pair<v1::Workspace, v1::Project> ProjectWithId(Exchange& x, int64_t id) {
-  for (const v1::Workspace& workspace : x.workspaces()) {
-    for (const v1::Project& project : workspace.projects()) {
-      if (project.id() == id) return {workspace, project};
-    }
-  }
-  ThrowNotFound(absl::StrCat("project ", id));
+std::vector<v1::Experiment> ExperimentsIn(Exchange& x, const v1::Workspace& workspace) {
+  return x.CallAllPages<v1::ListExperimentsRequest>({{"filter", {{"workspace", workspace.name()}}}},
+                                                    DROVER_ITEMS(experiments));
 }
 
 Routes WorkspaceRoutes() {
@@ -192,24 +172,20 @@ Routes WorkspaceRoutes() {
       {"GET", "/workspaces", ListWorkspaces},
       {"POST", "/workspaces", CreateWorkspace},
       {"GET", "/workspaces/*",
-       [](Exchange& x) {
-         return Json{{"workspace", WorkspaceJson(x, x.WorkspaceWithId(x.PathId()))}};
-       }},
+       [](Exchange& x) { return WorkspaceResponse(x, x.WorkspaceWithId(x.PathId())); }},
+      {"PATCH", "/workspaces/*", ChangeWorkspace},
       {"DELETE", "/workspaces/*", DeleteWorkspace},
-      {"GET", "/workspaces/*/projects", ListProjects},
-      {"POST", "/workspaces/*/projects", CreateProject},
-      {"GET", "/workspaces/*/available-resource-pools", ListUsablePools},
+      {"POST", "/workspaces/*/archive", [](Exchange& x) { return SetWorkspaceArchived(x, true); }},
+      {"POST", "/workspaces/*/unarchive",
+       [](Exchange& x) { return SetWorkspaceArchived(x, false); }},
+      {"POST", "/workspaces/*/pin", [](Exchange& x) { return Pin(x, true); }},
+      {"POST", "/workspaces/*/unpin", [](Exchange& x) { return Pin(x, false); }},
+      {"GET", "/roles/workspace/*",
+       [](Exchange& x) { return MembersJson(x, x.WorkspaceWithId(x.PathId())); }},
       {"GET", "/workspaces/*/list-namespace-bindings",
        [](Exchange& /*x*/) {
          return Json{{"namespaceBindings", Json::object()}};
        }},
-      {"GET", "/projects/*", ShowProject},
-      {"PATCH", "/projects/*", ChangeProject},
-      {"DELETE", "/projects/*", DeleteProject},
-      {"GET", "/resource-pools/*/workspace-bindings", ListBindings},
-      {"POST", "/resource-pools/*/workspace-bindings", ChangeBindings},
-      {"PUT", "/resource-pools/*/workspace-bindings", ChangeBindings},
-      {"DELETE", "/resource-pools/*/workspace-bindings", ChangeBindings},
   };
 }
 

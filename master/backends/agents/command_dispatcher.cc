@@ -74,6 +74,11 @@ void CommandDispatcher::Send(SessionId session, v1::MasterMessage message) const
     for (v1::Container* container : ContainersOf(start)) {
       auto& environment = *container->mutable_environment();
       environment["DROVER_TASK_TOKEN"] = token;
+      if (start.user_token()) {
+        environment["DROVER_USER"] = start.owner();
+        environment["DROVER_USER_TOKEN"] =
+            auth::OwnerToken(signing_key_, AttemptId{start.attempt_id()});
+      }
       environment["DROVER_MASTER_URLS"] = absl::StrJoin(config::UrlsOf(*config_.Get()), " ");
       if (environment.contains("DROVER_PORT")) {
         environment["DROVER_PROXY_PATH"] = auth::EndpointPath(signing_key_, {start.job_id()});

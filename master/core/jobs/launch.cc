@@ -121,10 +121,9 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
   *start.mutable_liveness_threshold() = ToProto(LivenessThreshold(job.spec()));
   *start.mutable_inputs() = job.spec().inputs();
   *start.mutable_metric_collection() = MetricCollectionOf(job, attempt.rank());
-  if (job.spec().has_setup()) {
-    *start.mutable_setup() = job.spec().setup();
-    start.set_owner(*job.owner);
-  }
+  if (job.spec().has_setup()) *start.mutable_setup() = job.spec().setup();
+  start.set_user_token(job.spec().user_token());
+  if (start.has_setup() || start.user_token()) start.set_owner(*job.owner);
   *start.mutable_secrets() = job.spec().secrets();
   start.set_secrets_owner(job.spec().secrets_owner());
   if (attempt.has_resume_from()) *start.mutable_resume_from() = attempt.resume_from();

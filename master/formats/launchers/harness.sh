@@ -21,23 +21,11 @@ if ! "$python" -c 'import importlib.util as u; exit(not u.find_spec("determined"
     --find-links /opt/determined/wheels determined==0.38.1 tensorboard
 fi
 
-if [[ -n ${DROVER_MASTER_CA:-} && -z ${DET_MASTER_CERT_FILE:-} ]]; then
-  export DET_MASTER_CERT_FILE=$own/master.crt
-  echo "$DROVER_MASTER_CA" >$own/master.crt
-fi
-# Only the leader listens.
-for url in $DROVER_MASTER_URLS; do
-  address=${url#*://}
-  host=${address%:*}
-  if [[ -z ${DET_MASTER:-} ]] && (: <"/dev/tcp/${host//[][]/}/${address##*:}") 2>/dev/null; then
-    DET_MASTER=$url
-  fi
-done
+find_determined_master $own
 
 slots=${DROVER_SLOTS%.*}
 ids=
 for ((slot = 0; slot < slots; ++slot)); do ids+=${ids:+,}$slot; done
-printf -v DET_TASK_ID '%08d-0000-4000-8000-%012d' $((DROVER_JOB_ID % 100000000)) "$DROVER_JOB_ID"
 # Tasks may share their node's network, and its /tmp, where the allocation names a socket.
 # But workers that are started through SSH look for the first task's name on their own node.
 run=$DROVER_ATTEMPT-$$
@@ -48,11 +36,10 @@ else
   mapfile -t ports < <("$python" -Sc 'import socket
 for each in [socket.socket() for _ in range(3)]: each.bind(("", 0)); print(each.getsockname()[1])')
 fi
-export DET_MASTER=${DET_MASTER:-${DROVER_MASTER_URLS%% *}} DET_PYTHON_EXECUTABLE \
-  DET_TASK_ID DET_ALLOCATION_ID=$DET_TASK_ID.$run  DET_TASK_TYPE=TRIAL \
+export DET_PYTHON_EXECUTABLE DET_ALLOCATION_ID=$DET_TASK_ID.$run DET_TASK_TYPE=TRIAL \
   DET_CLUSTER_ID=drover DET_AGENT_ID=$DROVER_AGENT DET_SLOT_IDS="[$ids]" \
   DET_RESOURCES_ID=$DROVER_RANK DET_CONTAINER_ID=$DROVER_RANK DET_RESOURCES_TYPE=docker-container \
-  DET_SESSION_TOKEN=$DROVER_TASK_TOKEN DET_USER=job/$DROVER_JOB_ID \
+  DET_SESSION_TOKEN=$DROVER_TASK_TOKEN DET_USER=${DET_USER:-job/$DROVER_JOB_ID} \
   DET_TRIAL_ID=$DROVER_JOB_ID DET_EXPERIMENT_ID=$DROVER_EXPERIMENT_ID DET_TRIAL_SEED=$DROVER_SEED \
   DET_HPARAMS=$DROVER_HPARAMS DET_TRIAL_RUN_ID=$DROVER_ATTEMPT DET_STEPS_COMPLETED=0 \
   DET_EXPERIMENT_CONFIG=${DET_EXPERIMENT_CONFIG/@DROVER_CHECKPOINT_DIR@/"$DROVER_CHECKPOINT_DIR"} \

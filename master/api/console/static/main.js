@@ -98,6 +98,7 @@ function screen() {
     h(
       "main.stack",
       { key: path(), tabindex: -1, class: !!refusal && "refused" },
+      !!cluster.announcement?.text && h("p.note.warn", null, cluster.announcement.text),
       !!refusal &&
         h(
           "div.card",

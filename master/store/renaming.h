@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "common/base/ids.h"
+#include "master/store/database.h"
+
+// Gives finished work, and all else that is stored under a name, to another name. Each function
+// must run in a transaction, with Engine::LockFinishedWork held. It returns FAILED_PRECONDITION if
+// any of the work is live, since the core would write the old name again.
+namespace drover::store {
+
+absl::Status RenameOwner(Database& database, const std::string& from, const std::string& to);
+absl::Status RenameWorkspace(Database& database, const std::string& from, const std::string& to);
+absl::Status MoveExperiment(Database& database, ExperimentId id, const std::string& workspace);
+
+}  // namespace drover::store
