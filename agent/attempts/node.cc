@@ -34,6 +34,7 @@
 #include "agent/runtime/process_runtime.h"
 #include "agent/storage/checkpoints.h"
 #include "agent/storage/file_requests.h"
+#include "agent/storage/published_links.h"
 #include "common/base/digest.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -426,6 +427,9 @@ absl::Status Node::Prepare(const Task& task, MetricCollector& collector) {
     return {prepared.code(), absl::StrContains(prepared.message(), "checkpoint_storage")
                                  ? MessageOf(prepared)
                                  : "checkpoint_storage: " + MessageOf(prepared)};
+  // The link is a convenience, which storage that does not trust root may refuse.
+  if (task.start().publish_checkpoints() && !task.start().checkpoint_storage().has_bucket())
+    LinkEvents(task.start(), ReadClusterId()).IgnoreError();
   const Fd& folder = task.folder.fd();
   if (const std::string& name = task.start().container().run_folder(); !name.empty()) {
     ASSIGN_OR_RETURN(const Fd run_folder,

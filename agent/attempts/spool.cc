@@ -18,10 +18,12 @@
 #include "agent/metrics/collected_file.h"
 #include "agent/metrics/report_line.h"
 #include "agent/storage/checkpoints.h"
+#include "agent/storage/published_links.h"
 #include "common/base/limits.h"
 #include "common/base/quantity.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/model/checkpoint_location.h"
 
 namespace drover::agent {
 namespace {
@@ -179,7 +181,16 @@ std::optional<absl::StatusOr<FolderSize>> Spool::StoreCheckpoint(const std::stri
   upload_end_ = end;
   // Shared storage may hang, so even a look at it is left to another thread.
   if (!in_bucket) {
-    upload_ = [&start, name, outcome] { outcome->set_value(MeasureCheckpoint(start, name)); };
+    upload_ = [&folder = folder_, name, outcome] {
+      const absl::StatusOr<FolderSize> size = MeasureCheckpoint(folder.start(), name);
+      if (const absl::Status linked = size.ok() && IsPublished(folder.start(), name)
+                                          ? LinkCheckpoint(folder.start(), name)
+                                          : absl::OkStatus();
+          !linked.ok())
+        folder.LogToTask(absl::StrCat("warning: checkpoint ", name,
+                                      " can be read only through the master: ", linked.message()));
+      outcome->set_value(size);
+    };
     return std::nullopt;
   }
   upload_ = [&start, name, previous = std::exchange(upload_name_, name), record, outcome] {

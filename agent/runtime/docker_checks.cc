@@ -11,6 +11,7 @@
 
 #include "agent/storage/job_files.h"
 #include "common/base/status.h"
+#include "common/model/checkpoint_location.h"
 
 namespace drover::agent {
 namespace {
@@ -59,9 +60,13 @@ absl::StatusOr<std::vector<Fd>> AddSupervisorChecks(const TaskContainer& contain
   if (HasOutputInPlace(start))
     status.Update(AddFolderCheck(start.checkpoint_storage().host_path(), OutputInStorage(start),
                                  ContainerPaths().output, options, open_folders));
-  if (start.has_resume_from() && !start.resume_from().has_bucket())
-    status.Update(AddFolderCheck(start.resume_from().host_path(), start.resume_from().folder(),
-                                 ContainerPaths().resume_parent, options, open_folders));
+  if (const v1::CheckpointLocation& resumed = start.resume_from();
+      start.has_resume_from() && !resumed.has_bucket()) {
+    const bool alone = IsMountedAlone(resumed);
+    const fs::path inside = ContainerPaths().resume_parent;
+    status.Update(AddFolderCheck(resumed.host_path(), alone ? resumed.name() : resumed.folder(),
+                                 alone ? inside / resumed.name() : inside, options, open_folders));
+  }
   if (!status.ok()) return Invalid("checkpoint_storage: ", status.message());
   nlohmann::json& words = request["Entrypoint"];
   for (const std::string& option : options) words.insert(words.end() - 1, option);

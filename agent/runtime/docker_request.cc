@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "common/base/status.h"
+#include "common/model/checkpoint_location.h"
 #include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
@@ -47,8 +48,12 @@ json MountsOf(const TaskContainer& container, const fs::path& work) {
     mounts.push_back(BindMount(host.checkpoints, inside.checkpoints, false, propagation));
   if (start.has_files())
     mounts.push_back(BindMount(host.output, inside.output, false, propagation));
-  if (start.has_resume_from())
-    mounts.push_back(BindMount(host.resume_parent, inside.resume_parent, true, propagation));
+  if (const v1::CheckpointLocation& resumed = start.resume_from(); start.has_resume_from()) {
+    mounts.push_back(IsMountedAlone(resumed)
+                         ? BindMount(fs::path(resumed.host_path()) / resumed.name(),
+                                     inside.resume_parent / resumed.name(), true, propagation)
+                         : BindMount(host.resume_parent, inside.resume_parent, true, propagation));
+  }
   for (const v1::Mount& mount : container.spec().mounts()) {
     mounts.push_back(BindMount(mount.host_path(), work / mount.container_path(), mount.read_only(),
                                mount.propagation()));

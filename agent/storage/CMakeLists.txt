@@ -1,1 +1,1 @@
-drover_library(drover_storage OPTIMIZE 1 DEPENDS drover_cloud)
+drover_library(drover_storage OPTIMIZE 1 DEPENDS Boost::headers drover_cloud)

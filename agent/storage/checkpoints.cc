@@ -12,51 +12,33 @@
 #include <vector>
 
 #include "agent/storage/object_store.h"
+#include "agent/storage/published_links.h"
 #include "agent/storage/shared_folders.h"
+#include "agent/storage/unpacked_checkpoint.h"
 #include "common/base/digest.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/model/checkpoint_location.h"
 #include "common/model/pod.h"
+#include "common/model/storage_layout.h"
 #include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
 namespace {
 
-absl::StatusOr<Fd> OpenCheckpoint(const v1::CheckpointLocation& checkpoint) {
-  const fs::path relative = fs::path(checkpoint.folder()) / checkpoint.name();
-  absl::StatusOr<Fd> folder = OpenInStorage(checkpoint.host_path(), relative);
-  if (folder.ok()) return folder;
-  return absl::FailedPreconditionError(absl::StrCat(
-      "checkpoint ", (checkpoint.host_path() / relative).native(),
-      " is not a folder on this node; checkpoint_storage must be shared by all agents (",
-      folder.status().message(), ")"));
-}
-
-// Returns the location of each shard, which is an object of its own. The first rank's comes first.
-std::vector<v1::CheckpointLocation> ShardsOf(const v1::CheckpointLocation& checkpoint) {
-  std::vector<v1::CheckpointLocation> shards = {checkpoint};
-  shards.front().clear_shard_folders();
-  for (const std::string& folder : checkpoint.shard_folders()) {
-    shards.push_back(shards.front());
-    shards.back().set_folder(folder);
-  }
-  return shards;
-}
-
 // If several shards have the same path, the first shard's entry is used.
-absl::Status WalkShards(const v1::CheckpointLocation& checkpoint, absl::Duration timeout,
-                        TreeSink& sink) {
+absl::Status WalkArchives(const v1::CheckpointLocation& checkpoint, absl::Duration timeout,
+                          TreeSink& sink) {
   absl::flat_hash_set<std::string> paths;
   TreeFilter deduplicate(
       [&](const TreeEntry& entry) {
         return paths.insert(entry.path).second ? sink.Add(entry) : false;
       },
       &sink);
-  for (const v1::CheckpointLocation& shard : ShardsOf(checkpoint)) {
-    ASSIGN_OR_RETURN(const auto object, StoredObject::Open(shard, timeout));
-    RETURN_IF_ERROR(object->Walk(deduplicate));
-  }
+  const auto store = ObjectStore::Open(checkpoint.bucket(), timeout);
+  for (const v1::CheckpointLocation& archive : ArchivesOf(checkpoint))
+    RETURN_IF_ERROR(store->Walk(ArchiveKey(archive), deduplicate));
   return absl::OkStatus();
 }
 
@@ -100,10 +82,63 @@ absl::Status Download(const v1::CheckpointLocation& checkpoint, std::optional<Ow
                                      /*create=*/true, owner));
   if (owner) fchmod(target.get(), 0700);
   FolderWriter writer(target, {.owner = owner});
-  return WalkShards(checkpoint, kTaskTimeout, writer);
+  return WalkCheckpoint(checkpoint, kTaskTimeout, writer);
+}
+
+absl::Status UploadUnpacked(const v1::Start& start, v1::CheckpointLocation location,
+                            const Fd& folder) {
+  location.clear_folder();
+  RETURN_IF_ERROR(CheckFolder(folder, {.entries = ObjectStore::kMaxFiles}));
+  // The tasks of a job write one checkpoint together, so they claim it under the job's name.
+  const std::string cluster = fs::path(start.checkpoint_folder()).parent_path();
+  const std::string writer =
+      start.gathers_shards() ? absl::StrCat(cluster, "-job-", start.job_id())
+                             : cluster + "-" + CheckpointsName(start.job_id(), start.attempt_id());
+  UnpackedCheckpoint checkpoint(location, kTaskTimeout);
+  RETURN_IF_ERROR(checkpoint.Claim(writer));
+  const bool is_first = !UploadedStamp(start, location.name());
+  absl::Status uploaded = checkpoint.Upload(folder, !is_first && !start.gathers_shards());
+  // The master will never hear of these files, so nothing else would delete them.
+  if (!uploaded.ok() && is_first && !start.gathers_shards())
+    UnpackedCheckpoint(location, kRequestTimeout).Remove().IgnoreError();
+  return uploaded;
 }
 
 }  // namespace
+
+absl::StatusOr<Fd> OpenCheckpoint(const v1::CheckpointLocation& checkpoint) {
+  const fs::path relative = fs::path(checkpoint.folder()) / checkpoint.name();
+  absl::StatusOr<Fd> folder = OpenInStorage(checkpoint.host_path(), relative);
+  if (folder.ok()) return folder;
+  return absl::FailedPreconditionError(absl::StrCat(
+      "checkpoint ", (checkpoint.host_path() / relative).native(),
+      " is not a folder on this node; checkpoint_storage must be shared by all agents (",
+      folder.status().message(), ")"));
+}
+
+std::vector<v1::CheckpointLocation> ArchivesOf(const v1::CheckpointLocation& checkpoint) {
+  std::vector<std::string> folders(checkpoint.shard_folders().begin(),
+                                   checkpoint.shard_folders().end());
+  if (!checkpoint.unpacked()) folders.insert(folders.begin(), checkpoint.folder());
+  v1::CheckpointLocation archive = checkpoint;
+  archive.clear_shard_folders();
+  archive.clear_unpacked();
+  std::vector<v1::CheckpointLocation> archives;
+  for (const std::string& folder : folders) archives.emplace_back(archive).set_folder(folder);
+  return archives;
+}
+
+absl::Status WalkCheckpoint(const v1::CheckpointLocation& checkpoint, absl::Duration timeout,
+                            TreeSink& sink) {
+  if (checkpoint.unpacked()) {
+    absl::Status walked = UnpackedCheckpoint(checkpoint, timeout).Walk(sink);
+    if (!absl::IsNotFound(walked) || checkpoint.shard_folders().empty()) return walked;
+  }
+  if (checkpoint.has_bucket()) return WalkArchives(checkpoint, timeout, sink);
+  const ScopedStorageUser storage_user(checkpoint);
+  ASSIGN_OR_RETURN(const Fd folder, OpenCheckpoint(checkpoint));
+  return WalkFolder(folder, sink);
+}
 
 v1::Start WithLocalCopies(v1::Start start, const fs::path& attempt_folder) {
   if (start.checkpoint_storage().has_bucket())
@@ -240,8 +275,11 @@ absl::StatusOr<FolderSize> UploadCheckpoint(const v1::Start& start, const std::s
   ASSIGN_OR_RETURN(const Fd folder, OpenCheckpointRoot(start, name));
   RETURN_IF_ERROR(CheckFolder(folder, {.bytes = limits::kBucketCheckpointBytes}));
   ASSIGN_OR_RETURN(const FolderSize size, MeasureFolder(folder));
-  ASSIGN_OR_RETURN(const auto object, StoredObject::Open(location, kTaskTimeout));
-  RETURN_IF_ERROR(object->Write([&](const ByteSink& sink) { return Pack(folder, {}, sink); }));
+  const auto pack = [&](const ByteSink& sink) { return Pack(folder, {}, sink); };
+  RETURN_IF_ERROR(
+      IsPublished(start, name)
+          ? UploadUnpacked(start, location, folder)
+          : ObjectStore::Open(location.bucket(), kTaskTimeout)->Write(ArchiveKey(location), pack));
   ReplaceFile(UploadStampFile(start, name), absl::StrCat(size.stamp), /*sync=*/false).IgnoreError();
   const std::optional<int64_t> stamp = UploadedStamp(start, previous);
   if (const absl::StatusOr<Fd> checkpoint_root = OpenCheckpointRoot(start);
@@ -251,12 +289,8 @@ absl::StatusOr<FolderSize> UploadCheckpoint(const v1::Start& start, const std::s
 }
 
 absl::Status PackCheckpoint(const v1::CheckpointLocation& checkpoint, const ByteSink& sink) {
-  if (checkpoint.has_bucket())
-    return WriteTar([&](TreeSink& tar) { return WalkShards(checkpoint, kRequestTimeout, tar); },
-                    sink);
-  const ScopedStorageUser storage_user(checkpoint);
-  ASSIGN_OR_RETURN(const Fd folder, OpenCheckpoint(checkpoint));
-  return Pack(folder, {}, sink);
+  return WriteTar([&](TreeSink& tar) { return WalkCheckpoint(checkpoint, kRequestTimeout, tar); },
+                  sink);
 }
 
 absl::Status PackRecent(const v1::CheckpointLocation& location, absl::Duration within,
@@ -273,12 +307,14 @@ absl::Status PackRecent(const v1::CheckpointLocation& location, absl::Duration w
 absl::Status RemoveFromStorage(const v1::CheckpointLocation& checkpoint,
                                std::optional<int64_t> stamp) {
   if (checkpoint.has_bucket()) {
-    for (const v1::CheckpointLocation& shard : ShardsOf(checkpoint)) {
-      ASSIGN_OR_RETURN(const auto object, StoredObject::Open(shard, kRequestTimeout));
-      RETURN_IF_ERROR(object->Remove());
-    }
-    return absl::OkStatus();
+    const auto store = ObjectStore::Open(checkpoint.bucket(), kRequestTimeout);
+    for (const v1::CheckpointLocation& archive : ArchivesOf(checkpoint))
+      RETURN_IF_ERROR(store->Remove(ArchiveKey(archive)));
+    return checkpoint.unpacked() ? UnpackedCheckpoint(checkpoint, kRequestTimeout).Remove()
+                                 : absl::OkStatus();
   }
+  // If the folder stays because it is being rewritten, its next report links it again.
+  RETURN_IF_ERROR(UnlinkCheckpoint(checkpoint));
   const ScopedStorageUser storage_user(checkpoint);
   // Storage that is missing as a whole may only be unmounted here, and is worth another try.
   ASSIGN_OR_RETURN(const Fd root, Open(checkpoint.host_path(), O_RDONLY | O_DIRECTORY));

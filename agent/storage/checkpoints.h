@@ -44,6 +44,14 @@ absl::Status KeepUnreported(const v1::Start& start, const fs::path& attempt_fold
 absl::StatusOr<FolderSize> UploadCheckpoint(const v1::Start& start, const std::string& name,
                                             const std::string& previous);
 
+// Opens a checkpoint in a folder. The caller needs a ScopedStorageUser.
+absl::StatusOr<Fd> OpenCheckpoint(const v1::CheckpointLocation& checkpoint);
+// For a bucket: returns the location of each shard's archive, the first rank's first. A checkpoint
+// that is `unpacked` has them only if an agent of an older release has uploaded it.
+std::vector<v1::CheckpointLocation> ArchivesOf(const v1::CheckpointLocation& checkpoint);
+// Passes a checkpoint's entries to `sink`. An unreachable bucket is retried for `timeout`.
+absl::Status WalkCheckpoint(const v1::CheckpointLocation& checkpoint, absl::Duration timeout,
+                            TreeSink& sink);
 // Writes a checkpoint to `sink` as a tar archive.
 absl::Status PackCheckpoint(const v1::CheckpointLocation& checkpoint, const ByteSink& sink);
 // Like PackCheckpoint, for only the files that were modified `within` this time. A missing folder

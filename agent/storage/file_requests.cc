@@ -11,6 +11,7 @@
 #include "agent/storage/file_changes.h"
 #include "agent/storage/job_files.h"
 #include "agent/storage/object_store.h"
+#include "agent/storage/pruning.h"
 #include "agent/storage/shared_folders.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
@@ -125,10 +126,24 @@ absl::Status SendFiles(const v1::StorageRequest& request, const fs::path& state_
   return sender.Flush();
 }
 
+absl::Status PruneAndList(const v1::StorageRequest& request, const ByteSink& sink) {
+  v1::FilesRequest everything;
+  everything.add_paths("");
+  PieceSender sender(everything, sink);
+  TreeFilter lister([&](TreeEntry entry) {
+    entry.path = absl::StrCat(supervisor::kWorkFolder, "/", entry.path);
+    return sender.Add(entry);
+  });
+  RETURN_IF_ERROR(
+      Prune(request.checkpoint(), {request.globs().begin(), request.globs().end()}, lister));
+  return sender.Flush();
+}
+
 }  // namespace
 
 absl::Status AnswerStorageRequest(const v1::StorageRequest& request, const fs::path& state_dir,
                                   const ByteSink& sink) {
+  if (request.prune()) return PruneAndList(request, sink);
   if (request.remove() && request.has_files())
     return RemoveTree(KeptFolder(state_dir, request.files().attempt_id()));
   if (request.remove())

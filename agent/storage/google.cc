@@ -14,17 +14,18 @@
 namespace drover::agent {
 namespace {
 
-class Google : public MultipartObject {
+class Google : public MultipartStore {
  public:
-  Google(const v1::Bucket& bucket, const std::string& path)
+  explicit Google(const v1::Bucket& bucket)
       : url_(absl::StrCat(
             bucket.endpoint().empty() ? "https://storage.googleapis.com" : bucket.endpoint(), "/",
-            bucket.name(), path)) {}
+            bucket.name())) {}
 
  private:
-  absl::Status PrepareCall(HttpCall& call, const std::string& query) override {
+  absl::Status PrepareCall(HttpCall& call, const std::string& path,
+                           const std::string& query) override {
     ASSIGN_OR_RETURN(const Credential token, token_.Get());
-    call.url = query.empty() ? url_ : url_ + "?" + query;
+    call.url = absl::StrCat(url_, path, query.empty() ? "" : "?", query);
     call.headers.push_back("Authorization: Bearer " + token.secret);
     return absl::OkStatus();
   }
@@ -37,8 +38,8 @@ class Google : public MultipartObject {
 
 }  // namespace
 
-std::unique_ptr<StoredObject> GoogleObject(const v1::Bucket& bucket, const std::string& path) {
-  return std::make_unique<Google>(bucket, path);
+std::unique_ptr<ObjectStore> GoogleStore(const v1::Bucket& bucket) {
+  return std::make_unique<Google>(bucket);
 }
 
 }  // namespace drover::agent

@@ -124,8 +124,8 @@ absl::Status Store(const AttemptFiles& files, const FileChanges& changes) {
   const v1::CheckpointLocation location = SavedFilesLocation(start, start.attempt_id());
   const auto fill = [&](TreeSink& sink) { return changes.Walk(sink).status(); };
   if (location.has_bucket()) {
-    ASSIGN_OR_RETURN(const auto object, StoredObject::Open(location, kTaskTimeout));
-    return object->Write([&](const ByteSink& sink) { return WriteTar(fill, sink); });
+    return ObjectStore::Open(location.bucket(), kTaskTimeout)
+        ->Write(ArchiveKey(location), [&](const ByteSink& sink) { return WriteTar(fill, sink); });
   }
   const std::optional<Owner> owner = OwnerInStorage(start, files.user);
   RETURN_IF_ERROR(CreateOwnFolder(location.host_path(), PathInStorage(location), owner));
@@ -166,10 +166,8 @@ fs::path OutputOnHost(const v1::Start& start, const fs::path& attempt_folder) {
 
 absl::Status WalkSavedFiles(const v1::CheckpointLocation& location, absl::Duration timeout,
                             TreeSink& sink) {
-  if (location.has_bucket()) {
-    ASSIGN_OR_RETURN(const auto object, StoredObject::Open(location, timeout));
-    return object->Walk(sink);
-  }
+  if (location.has_bucket())
+    return ObjectStore::Open(location.bucket(), timeout)->Walk(ArchiveKey(location), sink);
   const ScopedStorageUser storage_user(location);
   ASSIGN_OR_RETURN(const Fd folder, OpenInStorage(location.host_path(), PathInStorage(location)));
   return WalkFolder(folder, sink);

@@ -6,14 +6,16 @@
 
 namespace drover::agent {
 
-// S3's way to upload in parts, which Google's XML API shares.
-class MultipartObject : public StoredObject {
+// S3's way to upload in parts and to list, which Google's XML API shares.
+class MultipartStore : public ObjectStore {
  private:
-  absl::Status PutPart(int number, absl::string_view bytes) override;
-  absl::Status Complete(int parts) override;
-  void AbortUpload() override;
+  absl::Status PutPart(const std::string& key, int number, absl::string_view bytes) override;
+  absl::Status Complete(const std::string& key, int parts) override;
+  void AbortUpload(const std::string& key) override;
+  absl::StatusOr<ListingPage> ListPage(const std::string& prefix,
+                                       const std::string& token) override;
 
-  // "uploadId=...", once the upload has begun.
+  // "uploadId=...", while an upload is under way.
   std::string upload_query_;
   std::string parts_xml_;
 };

@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
 #include <nlohmann/json.hpp>
@@ -22,6 +23,9 @@ namespace {
 
 constexpr int64_t kPartBytes = 16 * limits::kMiB;
 constexpr int kMaxParts = 10'000;
+// A listing is held in memory, and a server might never end it.
+constexpr size_t kMaxListedObjects = 2 * ObjectStore::kMaxFiles;
+constexpr int kMaxListingPages = 10'000;
 
 // Later parts are larger, so that small checkpoints take little memory and the largest still fits
 // in kMaxParts.
@@ -51,31 +55,39 @@ absl::Status ErrorOf(const HttpClientResponse& answer) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<StoredObject>> StoredObject::Open(
-    const v1::CheckpointLocation& location, absl::Duration timeout) {
-  const v1::Bucket& bucket = location.bucket();
-  const std::string key =
-      absl::StrCat(bucket.prefix(), "/", location.folder(), "/", location.name(), ".tar");
-  std::string path;
-  for (const absl::string_view component : absl::StrSplit(key, '/', absl::SkipEmpty())) {
-    if (component == "..") return Invalid(Quote(key), " leaves its bucket");
-    if (component != ".") absl::StrAppend(&path, "/", UrlEscape(component));
-  }
-  std::unique_ptr<StoredObject> object = (bucket.kind() == "s3"    ? S3Object
-                                          : bucket.kind() == "gcs" ? GoogleObject
-                                                                   : AzureObject)(bucket, path);
-  object->timeout_ = timeout;
-  return object;
+std::unique_ptr<ObjectStore> ObjectStore::Open(const v1::Bucket& bucket, absl::Duration timeout) {
+  std::unique_ptr<ObjectStore> store = (bucket.kind() == "s3"    ? S3Store
+                                        : bucket.kind() == "gcs" ? GoogleStore
+                                                                 : AzureStore)(bucket);
+  store->prefix_ = bucket.prefix();
+  store->timeout_ = timeout;
+  return store;
 }
 
-absl::StatusOr<HttpClientResponse> StoredObject::Call(const char* method, const std::string& query,
-                                                      absl::string_view body,
-                                                      std::vector<std::string> headers) {
+absl::StatusOr<std::string> ObjectStore::WholeKey(const std::string& key) const {
+  const std::string given = prefix_ + "/" + key;
+  std::vector<absl::string_view> parts = absl::StrSplit(given, '/', absl::SkipEmpty());
+  std::erase(parts, ".");
+  if (parts.empty() || std::ranges::find(parts, "..") != parts.end())
+    return Invalid(Quote(given), " leaves its bucket");
+  return absl::StrJoin(parts, "/") + (key.ends_with('/') ? "/" : "");
+}
+
+absl::StatusOr<HttpClientResponse> ObjectStore::Call(const char* method, const std::string& key,
+                                                     const std::string& query,
+                                                     absl::string_view body,
+                                                     std::vector<std::string> headers) {
+  std::string path;
+  if (!key.empty()) {
+    ASSIGN_OR_RETURN(const std::string whole, WholeKey(key));
+    for (const absl::string_view part : absl::StrSplit(whole, '/'))
+      absl::StrAppend(&path, "/", UrlEscape(part));
+  }
   headers.emplace_back("Content-Type: application/octet-stream");
   const auto attempt = [&]() -> absl::StatusOr<HttpClientResponse> {
     HttpCall call = {
         .method = method, .headers = headers, .body = body, .timeout = absl::Minutes(10)};
-    RETURN_IF_ERROR(PrepareCall(call, query));
+    RETURN_IF_ERROR(PrepareCall(call, path, query));
     ASSIGN_OR_RETURN(HttpClientResponse answer, Fetch(call));
     // S3 may fail after it has begun to answer with success.
     if (call.method == "POST" && answer.status == 200 &&
@@ -94,12 +106,13 @@ absl::StatusOr<HttpClientResponse> StoredObject::Call(const char* method, const 
   }
 }
 
-absl::Status StoredObject::Write(const std::function<absl::Status(const ByteSink&)>& produce) {
+absl::Status ObjectStore::Write(const std::string& key,
+                                const std::function<absl::Status(const ByteSink&)>& produce) {
   int parts = 0;
   std::string part;
   const auto flush = [&] {
     if (++parts > kMaxParts) return Invalid("it needs more than ", kMaxParts, " parts");
-    absl::Status put = PutPart(parts, part);
+    absl::Status put = PutPart(key, parts, part);
     part.clear();
     return put;
   };
@@ -112,19 +125,26 @@ absl::Status StoredObject::Write(const std::function<absl::Status(const ByteSink
     }
     return absl::OkStatus();
   });
+  if (status.ok() && parts == 0) return Put(key, part);
   if (status.ok()) status = flush();
-  if (status.ok()) status = Complete(parts);
-  timeout_ = absl::ZeroDuration();
-  if (!status.ok()) AbortUpload();
+  if (status.ok()) status = Complete(key, parts);
+  if (status.ok()) return status;
+  const absl::Duration timeout = std::exchange(timeout_, absl::ZeroDuration());
+  AbortUpload(key);
+  timeout_ = timeout;
   return status;
 }
 
-ByteSource StoredObject::Read() {
+absl::Status ObjectStore::Put(const std::string& key, absl::string_view bytes) {
+  return Call("PUT", key, "", bytes).status();
+}
+
+ByteSource ObjectStore::Read(const std::string& key) {
   offset_ = 0;
-  return [this, size = INT64_MAX]() mutable -> absl::StatusOr<absl::string_view> {
+  return [this, key, size = INT64_MAX]() mutable -> absl::StatusOr<absl::string_view> {
     if (offset_ >= size) return absl::string_view();
     ASSIGN_OR_RETURN(HttpClientResponse answer,
-                     Call("GET", "", {},
+                     Call("GET", key, "", {},
                           {absl::StrCat("Range: bytes=", offset_, "-", offset_ + kPartBytes - 1)}));
     if (answer.body.empty() ||
         !RE2::PartialMatch(answer.headers["content-range"], R"(/(\d+))", &size))
@@ -135,13 +155,33 @@ ByteSource StoredObject::Read() {
   };
 }
 
-absl::Status StoredObject::Walk(TreeSink& sink) {
-  return WalkTar(Read(), sink, {}, [this](int64_t bytes) { offset_ += bytes; });
+absl::Status ObjectStore::Walk(const std::string& key, TreeSink& sink) {
+  return WalkTar(Read(key), sink, {}, [this](int64_t bytes) { offset_ += bytes; });
 }
 
-absl::Status StoredObject::Remove() {
-  const absl::Status status = Call("DELETE", "").status();
+absl::Status ObjectStore::Remove(const std::string& key) {
+  const absl::Status status = Call("DELETE", key, "").status();
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
+absl::StatusOr<std::vector<ListedObject>> ObjectStore::List(const std::string& folder) {
+  ASSIGN_OR_RETURN(const std::string prefix, WholeKey(folder + "/"));
+  std::vector<ListedObject> objects;
+  std::string token;
+  for (int pages = 0; pages < kMaxListingPages && objects.size() <= kMaxListedObjects; ++pages) {
+    const absl::StatusOr<ListingPage> page = ListPage(prefix, token);
+    // A missing bucket must not pass for a folder that has been emptied.
+    if (absl::IsNotFound(page.status()))
+      return absl::FailedPreconditionError(page.status().message());
+    RETURN_IF_ERROR(page.status());
+    for (const ListedObject& object : page->objects) {
+      if (object.key.starts_with(prefix))
+        objects.push_back({object.key.substr(prefix.size()), object.size});
+    }
+    token = page->next;
+    if (token.empty()) return objects;
+  }
+  return Invalid("the listing of ", Quote(prefix), " is too long");
 }
 
 std::string CredentialOf(const v1::Bucket& bucket, const char* field) {

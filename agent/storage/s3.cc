@@ -17,20 +17,21 @@
 namespace drover::agent {
 namespace {
 
-class S3 : public MultipartObject {
+class S3 : public MultipartStore {
  public:
-  S3(v1::Bucket bucket, std::string path) : bucket_(std::move(bucket)), path_(std::move(path)) {
+  explicit S3(v1::Bucket bucket) : bucket_(std::move(bucket)) {
     for (const std::string& region : {Variable("AWS_DEFAULT_REGION"), Variable("AWS_REGION")}) {
       if (!region.empty()) region_ = region;
     }
   }
 
  private:
-  absl::Status PrepareCall(HttpCall& call, const std::string& query) override {
+  absl::Status PrepareCall(HttpCall& call, const std::string& path,
+                           const std::string& query) override {
     const std::string endpoint = bucket_.endpoint().empty()
                                      ? "https://s3." + region_ + ".amazonaws.com"
                                      : bucket_.endpoint();
-    call.url = absl::StrCat(endpoint, "/", bucket_.name(), path_, query.empty() ? "" : "?", query);
+    call.url = absl::StrCat(endpoint, "/", bucket_.name(), path, query.empty() ? "" : "?", query);
     call.aws_region = region_;
     call.headers.push_back("x-amz-content-sha256: " + Sha256(call.body));
     call.login = CredentialOf(bucket_, "access_key") + ":" + CredentialOf(bucket_, "secret_key");
@@ -46,15 +47,14 @@ class S3 : public MultipartObject {
   }
 
   v1::Bucket bucket_;
-  std::string path_;
   AwsIdentity identity_{MetadataEndpoint("AWS_EC2_METADATA_SERVICE_ENDPOINT")};
   std::string region_ = "us-east-1";
 };
 
 }  // namespace
 
-std::unique_ptr<StoredObject> S3Object(const v1::Bucket& bucket, const std::string& path) {
-  return std::make_unique<S3>(bucket, path);
+std::unique_ptr<ObjectStore> S3Store(const v1::Bucket& bucket) {
+  return std::make_unique<S3>(bucket);
 }
 
 }  // namespace drover::agent

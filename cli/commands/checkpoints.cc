@@ -15,6 +15,7 @@
 
 #include "cli/commands/shared.h"
 #include "common/base/digest.h"
+#include "common/base/quantity.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/os/archive.h"
@@ -80,6 +81,27 @@ Outcome ControlCheckpoints(const Globals& globals, const std::string& verb,
     request.set_id(ToText(id));
     verb == "delete" ? request.set_remove(true) : request.set_pin(verb == "pin");
     RETURN_IF_ERROR(client->Call(&Client::Stub::ControlCheckpoint, request).status());
+  }
+  return 0;
+}
+
+Outcome PruneCheckpoints(const Globals& globals, const std::vector<std::string>& ids,
+                         const std::vector<std::string>& globs) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Find(globals));
+  v1::PruneCheckpointRequest request;
+  for (const std::string& glob : globs) request.add_globs(ToText(glob));
+  for (const std::string& id : ids) {
+    request.set_id(ToText(id));
+    ASSIGN_OR_RETURN(const v1::PruneCheckpointResponse left,
+                     client->Call(&Client::Stub::PruneCheckpoint, request));
+    int64_t files = 0;
+    int64_t bytes = 0;
+    for (const v1::FileInfo& file : left.files()) {
+      files += file.type() == "folder" ? 0 : 1;
+      bytes += file.size();
+    }
+    std::cout << request.id() << ": " << Count(files, "file") << " left, " << FormatBytes(bytes)
+              << '\n';
   }
   return 0;
 }

@@ -350,6 +350,9 @@ Outcome DownloadCheckpoint(const Globals& globals, const std::string& which, std
 // `verb` is "delete", "pin" or "unpin".
 Outcome ControlCheckpoints(const Globals& globals, const std::string& verb,
                            const std::vector<std::string>& ids);
+// Deletes only the files that match one of the globs.
+Outcome PruneCheckpoints(const Globals& globals, const std::vector<std::string>& ids,
+                         const std::vector<std::string>& globs);
 
 // `source` is REF[:PATH].
 Outcome ListFiles(const Globals& globals, const std::string& source, bool recursive);

@@ -94,9 +94,17 @@ void AddViews(CommandLine& line) {
       ->required();
   download.add_option("folder", destination, "A new or empty folder (default: its identifier)");
   auto& ids = line.NewValue<std::vector<std::string>>();
-  for (const auto& [verb, help] : {std::pair("delete", "Delete them from storage"),
-                                   {"pin", "Keep them from being deleted"},
-                                   {"unpin", "Take the pin away"}}) {
+  auto& globs = line.NewValue<std::vector<std::string>>();
+  CLI::App& remove = line.Add(checkpoint, "delete", "Delete them from storage", [&] {
+    return globs.empty() ? ControlCheckpoints(line.globals, "delete", ids)
+                         : PruneCheckpoints(line.globals, ids, globs);
+  });
+  remove.add_option("id", ids, "From drover list checkpoints")->required();
+  remove.add_option("--files", globs, "Only the files that match, such as '**/optimizer*'")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  for (const auto& [verb, help] :
+       {std::pair("pin", "Keep them from being deleted"), {"unpin", "Take the pin away"}}) {
     line.Add(checkpoint, verb, help,
              [&, verb = verb] { return ControlCheckpoints(line.globals, verb, ids); })
         .add_option("id", ids, "From drover list checkpoints")

@@ -123,7 +123,7 @@ struct Components : ComponentDependencies {
                                                   directory, engine, agents,       log_buffer};
   service::ExperimentService experiment_service{
       router, database, directory, engine, authorizer, quota, pipeline, storage_collector, deleter};
-  service::FileService file_service{router, cluster_id, database, dispatcher, call_limits};
+  service::FileService file_service{router, cluster_id, database, dispatcher, call_limits, deleter};
   service::IdentityService identity_service{router,   config,    certificates,
                                             database, directory, authenticator,
                                             vault,    engine,    agent_service};

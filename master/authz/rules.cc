@@ -24,6 +24,15 @@ absl::Status CheckWatch(const Authorizer& authorizer, const Caller& caller,
   return authorizer.CheckRight(caller, config::kView, references);
 }
 
+// Whoever may delete a checkpoint may delete a part of it.
+absl::Status CheckPrune(const Authorizer& authorizer, const Caller& caller,
+                        const v1::PruneCheckpointRequest& request) {
+  v1::ControlCheckpointRequest removal;
+  removal.set_id(request.id());
+  removal.set_remove(true);
+  return authorizer.CheckCheckpointControl(caller, removal);
+}
+
 template <typename Request>
 absl::Status CheckCurves(const Authorizer& authorizer, const Caller& caller,
                          const Request& request) {
@@ -160,6 +169,10 @@ std::map<std::string, Rule> MakeRules() {
                   authorizer.CheckRight(caller, kEdit, {JobId{request.id()}})),
       DROVER_RULE(ControlCheckpoint, kUsersAndTasks, kChanges,
                   authorizer.CheckCheckpointControl(caller, request)),
+      DROVER_RULE(PruneCheckpoint, kUsersAndTasks, kChanges,
+                  CheckPrune(authorizer, caller, request)),
+      DROVER_RULE(DeleteEvents, kUsers, kChanges,
+                  authorizer.CheckRightByName(caller, kEdit, request.reference())),
       DROVER_RULE(SetNote, kUsersAndTasks, kChanges,
                   authorizer.CheckNote(caller, kEdit, request.about())),
       DROVER_RULE(

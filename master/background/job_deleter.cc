@@ -2,14 +2,56 @@
 
 #include <set>
 
+#include "common/model/checkpoint_location.h"
 #include "common/model/storage_layout.h"
 #include "master/core/jobs/files.h"
+#include "master/store/checkpoints.h"
 #include "master/store/deletion.h"
 
 namespace drover::background {
 namespace {
 
 constexpr int kJobsPerBatch = 200;
+constexpr char kEventsFolder[] = "tensorboard";
+
+// `path` is relative to the job's storage, which is a folder.
+core::Trash FolderTrash(const v1::GetJobResponse& found, const std::string& agent,
+                        const fs::path& path) {
+  core::Trash trash = {.job = found.job().id(), .agent = agent};
+  trash.request.set_remove(true);
+  v1::CheckpointLocation& location = *trash.request.mutable_checkpoint() =
+      core::StorageLocationOf("", found.spec(), 0, path.filename());
+  location.set_folder(path.parent_path());
+  return trash;
+}
+
+// With `of_experiment`, the links to the other trials' event files go too.
+void AddEventsTrash(const std::string& cluster_id, const v1::GetJobResponse& found,
+                    bool of_experiment, std::vector<core::Trash>& trash) {
+  const v1::Job& job = found.job();
+  if (found.spec().checkpoint_storage().has_bucket()) {
+    // There they have become files of the job, as all that was never reported.
+    for (const v1::SavedFiles& saved : job.saved_files()) {
+      if (!saved.kept_at().empty()) continue;
+      core::Trash& added = trash.emplace_back(core::TrashOf(cluster_id, found.spec(), job, saved));
+      added.request.clear_remove();
+      added.request.set_prune(true);
+      added.request.add_globs(absl::StrCat("output/unreported-*/", kEventsFolder));
+    }
+    return;
+  }
+  if (found.spec().checkpoint_storage().host_path().empty() || found.attempts().empty()) return;
+  for (const v1::Attempt& attempt : found.attempts()) {
+    trash.push_back(FolderTrash(found, attempt.agent(),
+                                fs::path(ClusterFolder(cluster_id)) /
+                                    CheckpointsName(job.id(), attempt.id()) / kEventsFolder));
+  }
+  if (!job.has_trial()) return;
+  const int64_t experiment = job.trial().experiment_id();
+  trash.push_back(FolderTrash(found, found.attempts(0).agent(),
+                              of_experiment ? EventLinksFolder(cluster_id, experiment)
+                                            : EventLinksFolder(cluster_id, experiment, job.id())));
+}
 
 // Adds the job's saved files and output folder to `trash`. With `with_checkpoints`, also adds its
 // attempts' checkpoint folders.
@@ -19,6 +61,10 @@ void AddTrash(const std::string& cluster_id, const v1::GetJobResponse& found, bo
   for (const v1::SavedFiles& saved : job.saved_files())
     trash.push_back(core::TrashOf(cluster_id, found.spec(), job, saved));
   if (found.spec().checkpoint_storage().host_path().empty()) return;
+  if (with_checkpoints && job.has_trial() && found.spec().publish_checkpoints() &&
+      !found.attempts().empty())
+    trash.push_back(FolderTrash(found, found.attempts(0).agent(),
+                                EventLinksFolder(cluster_id, job.trial().experiment_id())));
   // The output folder is deleted through every agent that the job ran on, in case the storage is
   // not really shared.
   std::set<std::string> agents;
@@ -75,6 +121,38 @@ absl::Status JobDeleter::DeleteExperiment(ExperimentId id, const store::AuditHan
   }));
   lock.unlock();
   CleanUp();
+  return absl::OkStatus();
+}
+
+absl::Status JobDeleter::DeleteEvents(Reference work, const store::AuditHandle& audit) {
+  const auto lock = engine_.LockFinishedWork();
+  ASSIGN_OR_RETURN(const store::PhaseAndReason stored, store::ReadPhase(database_, work));
+  if (!IsFinished(stored.phase))
+    return absl::FailedPreconditionError(work.ToString() + " has not finished; kill it first");
+  store::PageRange all = {.limit = std::numeric_limits<int>::max()};
+  ASSIGN_OR_RETURN(const auto checkpoints, store::ListCheckpoints(database_, work, false, all));
+  for (const v1::Checkpoint& checkpoint : checkpoints) {
+    if (checkpoint.location().name() == kEventsFolder)
+      return absl::FailedPreconditionError("that folder is its checkpoint " +
+                                           checkpoint.location().id() + "; delete it as one");
+  }
+  std::vector<core::Trash> trash;
+  for (store::PageRange range = {.limit = kJobsPerBatch};;) {
+    ASSIGN_OR_RETURN(std::vector<v1::Job> jobs,
+                     work.is_job() ? store::ReadJobs(database_, {work.id})
+                                   : store::ListTrials(database_, ExperimentId{work.id}, range));
+    if (jobs.empty()) break;
+    range.after = jobs.back().id();
+    ASSIGN_OR_RETURN(const v1::ListHistoryResponse found,
+                     store::AddDetails(database_, std::move(jobs), /*with_containers=*/true));
+    for (const v1::GetJobResponse& details : found.jobs())
+      AddEventsTrash(cluster_id_, details, !work.is_job(), trash);
+    if (work.is_job()) break;
+  }
+  RETURN_IF_ERROR(store::CommitAudited(database_, audit, [&](store::Database& transaction) {
+    return store::PutTrash(transaction, trash);
+  }));
+  storage_collector_.Wake();
   return absl::OkStatus();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/base/reloadable.h"
+#include "common/model/reference.h"
 #include "master/authz/storage_quota.h"
 #include "master/background/garbage_collector.h"
 #include "master/background/storage_collector.h"
@@ -31,6 +32,10 @@ class JobDeleter {
   // These two refuse work that has not finished, or whose checkpoints are held by something else.
   absl::Status DeleteJob(JobId id, const store::AuditHandle& audit);
   absl::Status DeleteExperiment(ExperimentId id, const store::AuditHandle& audit);
+
+  // Deletes the event files that a finished job, or an experiment's trials, have written to the
+  // folder "tensorboard" of DROVER_CHECKPOINT_DIR.
+  absl::Status DeleteEvents(Reference work, const store::AuditHandle& audit);
 
   // Deletes the jobs, and the jobs' files, that are older than the master's `retention_policy`
   // allows.

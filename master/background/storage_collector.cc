@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/base/text.h"
+#include "common/model/checkpoint_location.h"
 #include "common/model/reference.h"
 #include "master/searcher/retention.h"
 #include "master/store/checkpoints.h"
@@ -67,8 +68,12 @@ absl::Status StorageCollector::ApplyRetention() {
 
 absl::Status StorageCollector::Remove(const std::string& agent, const v1::StorageRequest& request) {
   const auto ignore = [](absl::string_view) { return absl::OkStatus(); };
-  if (agent.empty()) return absl::OkStatus();  // An unmanaged trial's files are elsewhere.
-  if (!request.has_files()) return dispatcher_.CallStorageNear(agent, request, ignore);
+  if (!request.has_files()) {
+    if (!IsInStorage(request.checkpoint())) return absl::OkStatus();
+    const absl::Status removed = dispatcher_.CallStorageNear(agent, request, ignore);
+    // The archive that was to be pruned has been deleted as a whole.
+    return request.prune() && absl::IsNotFound(removed) ? absl::OkStatus() : removed;
+  }
   const absl::StatusOr<SessionId> session = dispatcher_.SessionOf(agent);
   return session.ok() ? dispatcher_.CallStorage(*session, request, ignore) : absl::AbortedError("");
 }

@@ -83,6 +83,19 @@ void InheritPreemptionTimeout(Json& settings, const Cursor& cursor) {
     settings["task_container_defaults"]["preemption_timeout"] = settings[old_key];
 }
 
+// With SCIM, Determined's logins create no users and change no groups. Doing so here would admit
+// people whom that cluster kept out.
+void KeepLoginsFromProvisioning(Json& settings, const Cursor& cursor) {
+  const Json scim = settings.value("scim", Json());
+  Json& oidc = settings["oidc"];
+  if (!scim.contains("enabled") || scim["enabled"] != true || oidc["auto_provision_users"] != true)
+    return;
+  oidc["auto_provision_users"] = false;
+  cursor["oidc"]["auto_provision_users"].Warn("has no effect while scim is enabled");
+  if (oidc.erase("groups_attribute_name") > 0)
+    cursor["oidc"]["groups_attribute_name"].Warn("has no effect while scim is enabled");
+}
+
 void CheckListeners(Json& settings, const Cursor& cursor) {
   const bool tls = !settings["security"]["tls"].value("cert", "").empty();
   if (settings.value("port", 0) == 0) settings["port"] = tls ? 8443 : 8080;
@@ -160,11 +173,19 @@ Schema BuildMasterSchema() {
       {"tensorboard_timeout", idle_seconds.Default(300).Help("The same for a TensorBoard.")},
       {"config_file", Schema::String().Warn("has no effect in the file itself")},
       {"additional_resource_managers", AdditionalManagersSchema()},
+      {"saml", Schema::Any().Warn("has no effect: nobody can log in through SAML; use oidc")},
+      {"scim",
+       Schema::Any().Warn("has no effect: users are created and disabled with drover user")},
+      {"scheduler", Schema::Any().Refuse("has moved to resource_manager.scheduler, where fit is "
+                                         "fitting_policy")},
+      {"provisioner", Schema::Any().Refuse("has moved to the provider of one of resource_pools, "
+                                           "where provider is type")},
   };
-  for (const char* key : {"det_cloud", "integrations", "saml", "scim", "ui_customization"})
+  for (const char* key : {"det_cloud", "integrations", "ui_customization"})
     fields.push_back({key, Ignored()});
   return Schema::Object(std::move(fields))
       .Check(InheritPreemptionTimeout)
+      .Check(KeepLoginsFromProvisioning)
       .Check(ResolvePools)
       .Check(ResolveFiles)
       .Check(CheckListeners);

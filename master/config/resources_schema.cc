@@ -135,7 +135,14 @@ Schema ResourceManagerSchema() {
 }
 
 Schema AdditionalManagersSchema() {
-  const Schema manager = ManagerSchema().With(KubernetesFields()).Check(CheckKubernetes);
+  constexpr char kOnlyFirst[] = "has no effect: the first resource_manager names the default pools";
+  const Schema manager =
+      ManagerSchema()
+          .With(KubernetesFields())
+          .With({{"default_compute_resource_pool", Schema::String().Warn(kOnlyFirst)},
+                 {"default_aux_resource_pool", Schema::String().Warn(kOnlyFirst)},
+                 {"no_default_resource_pools", Schema::Boolean().Warn(kOnlyFirst)}})
+          .Check(CheckKubernetes);
   return Schema::ListOf(
       Schema::Object(
           {{"resource_manager", Schema::Tagged("type", {{"kubernetes", manager}}).Required()},

@@ -111,7 +111,9 @@ Schema SecuritySchema() {
                                        "user. Without the section, that is the agent's user.")},
                        {"gid", id.Help("That user's group.")},
                        {"user", name},
-                       {"group", name}})},
+                       {"group", name},
+                       {"id", Ignored()},
+                       {"user_id", Ignored()}})},
       {"token", TokenSchema()},
       {"initial_user_password",
        Text("The password of admin, if there is no user yet.")

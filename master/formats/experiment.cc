@@ -44,6 +44,14 @@ void TranslateProxyPorts(const Json& ports, v1::JobSpec& job) {
   }
 }
 
+void TranslateWebhooks(const Json& section, v1::JobSpec& job) {
+  if (section.value("exclude", false)) return;
+  for (const std::string name : section.value("webhook_name", Json::array()))
+    job.add_webhooks(name);
+  for (const int64_t id : section.value("webhook_id", Json::array()))
+    job.add_webhooks(absl::StrCat("#", id));
+}
+
 v1::MetricCollection TranslateMetrics(const Json& section) {
   v1::MetricCollection collection;
   collection.set_ignore_event_files(!section.value("from_event_files", true));
@@ -89,6 +97,7 @@ void TranslateTrial(const Json& file, const Cursor& document, v1::JobSpec& job) 
 
   *job.mutable_log_policies() = TranslateLogPolicies(file.value("log_policies", Json::array()));
   TranslateProxyPorts(file["environment"].value("proxy_ports", Json::array()), job);
+  TranslateWebhooks(file.value("/integrations/webhooks"_json_pointer, Json::object()), job);
 
   v1::Role& role = *job.add_roles();
   role.mutable_resources()->set_slots(resources["slots_per_trial"]);
@@ -146,8 +155,10 @@ std::string PublicFile(const Cursor& document) {
   std::string text;
   for (const Cursor& entry : document.Children()) {
     const std::string& key = entry.node().key;
-    if (key == "tensorboard_storage" || key == "integrations") continue;
+    if (key == "tensorboard_storage") continue;
     Json value = Schema::Any().Read(entry);
+    if (key == "integrations" && value.is_object()) value.erase("pachyderm");
+    if (key == "integrations" && value.empty()) continue;
     if (key == "checkpoint_storage") value = PublicStorage(value);
     if (key == "environment" && value.is_object()) value.erase("registry_auth");
     absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(ToYaml(Json{{key, value}})), "\n");

@@ -128,9 +128,11 @@ std::vector<Schema::Field> IgnoredSections(bool harness) {
                                    {"branch", text.Required()},
                                    {"token", text.Required()}})
                        .Required()}});
-  const Schema webhooks = Schema::Object({{"webhook_id", Schema::ListOf(Schema::Integer())},
-                                          {"webhook_name", Strings()},
-                                          {"exclude", flag}});
+  const Schema webhooks = Schema::Object(
+      {{"webhook_id", Schema::ListOf(Schema::Integer())},
+       {"webhook_name", Strings()},
+       {"exclude", Flag(false).Warn("only keeps it from the webhooks that it names; the others of "
+                                    "its workspace still hear of it")}});
   const Schema profiling =
       Schema::Object({{"enabled", flag},
                       {"begin_on_batch", IntegerAtLeast(0)},
@@ -161,11 +163,11 @@ std::vector<Schema::Field> IgnoredSections(bool harness) {
       {"scheduling_unit", harness_only(IntegerAtLeast(1).Default(100))},
       {"optimizations", harness_only(optimizations)},
       {"debug", harness_only(Flag(false))},
-      {"profiling", profiling.Warn(kNotImplemented)},
+      {"profiling", harness_only(profiling)},
 
       {"retention_policy", Schema::Object({{"log_retention_days", IntegerAtLeast(-1).Max(32767)}})},
       {"integrations",
-       Schema::Object({{"pachyderm", pachyderm}, {"webhooks", webhooks}}).Warn(kNotImplemented)},
+       Schema::Object({{"pachyderm", pachyderm.Warn(kNotImplemented)}, {"webhooks", webhooks}})},
       {"slurm",
        Schema::Object(
            {{"slots_per_node", IntegerAtLeast(1)}, {"gpu_type", text}, {"sbatch_args", Strings()}})

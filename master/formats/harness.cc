@@ -32,8 +32,9 @@ bool UsesHarness(const Node& entrypoint) {
 }
 
 Json PublicConfig(Json file, const Cursor& document) {
-  for (const char* key : {"checkpoint_storage", "tensorboard_storage", "integrations"})
-    file.erase(key);
+  for (const char* key : {"checkpoint_storage", "tensorboard_storage"}) file.erase(key);
+  // Pachyderm's section holds a token.
+  if (file.contains("integrations")) file["integrations"].erase("pachyderm");
   file["environment"].erase("registry_auth");
   Json config = Json::parse(kHarnessDefaults);
   for (const char* key : {"min_checkpoint_period", "min_validation_period"}) {
@@ -62,6 +63,8 @@ absl::Status AddHarness(Json config, v1::JobSpec& job) {
     container.add_command(word);
   container.set_run_folder("determined");
   job.set_shared_checkpoint_folder(true);
+  job.set_publish_checkpoints(true);
+  job.set_user_token(true);
   job.set_discard_files(true);
   // The package reports its metrics, and writes event files with the same.
   job.mutable_metric_collection()->set_ignore_event_files(true);

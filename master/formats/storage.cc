@@ -44,6 +44,12 @@ void CheckAzure(Json& storage, const Cursor& cursor) {
       cursor[key].Error("cannot be set together with connection_string");
     }
   }
+  // A section that only says how many checkpoints to keep adjusts the master's.
+  size_t counts = 0;
+  for (const auto& entry : storage.items()) counts += entry.key().starts_with("save_") ? 1 : 0;
+  const bool only_counts = counts > 0 && counts + storage.count("type") == storage.size();
+  if (storage.value("container", "").empty() && !only_counts)
+    cursor["container"].Error("is required");
 }
 
 // `complete` is for the master's section: it has required keys and defaults.

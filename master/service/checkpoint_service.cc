@@ -1,10 +1,47 @@
 #include "master/service/checkpoint_service.h"
 
+#include <absl/algorithm/container.h>
+#include <absl/strings/str_split.h>
+
+#include <climits>
+
+#include "common/base/text.h"
+#include "common/model/checkpoint_location.h"
 #include "master/service/pushed_feed.h"
 #include "master/service/requests.h"
+#include "master/store/checkpoint_pruning.h"
 #include "master/store/checkpoints.h"
 
 namespace drover::service {
+namespace {
+
+// As in Determined, this glob takes the whole checkpoint, with its hidden files.
+constexpr char kEverything[] = "**/*";
+
+absl::Status CheckGlobs(const v1::PruneCheckpointRequest& request) {
+  for (const std::string& glob : request.globs()) {
+    const std::vector<absl::string_view> parts = absl::StrSplit(glob, '/');
+    if (glob.empty() || glob.starts_with('/') || glob.size() >= PATH_MAX || !IsText(glob) ||
+        absl::c_linear_search(parts, ".."))
+      return Invalid("globs: ", Quote(glob),
+                     " must be a path within the checkpoint, such as \"**/*.pt\"");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckHasFiles(const v1::Checkpoint& checkpoint, const std::string& id) {
+  if (checkpoint.state() == v1::CHECKPOINT_STATE_INCOMPLETE)
+    return absl::FailedPreconditionError("checkpoint " + id + " lacks the shards of some tasks");
+  if (checkpoint.state() != v1::CHECKPOINT_STATE_STORED)
+    return absl::FailedPreconditionError(
+        "checkpoint " + id + " was deleted, by hand or under its experiment's save_* settings");
+  if (!IsInStorage(checkpoint.location()))
+    return absl::FailedPreconditionError(
+        "its trial is unmanaged, so the cluster does not have its files");
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 CheckpointService::CheckpointService(Router& router, store::Database& database,
                                      const backends::CommandDispatcher& dispatcher,
@@ -18,6 +55,7 @@ CheckpointService::CheckpointService(Router& router, store::Database& database,
   router.Add(*this, &CheckpointService::ListCheckpoints);
   router.Add(*this, &CheckpointService::GetCheckpoint);
   router.Add(*this, &CheckpointService::ControlCheckpoint);
+  router.Add(*this, &CheckpointService::PruneCheckpoint);
   router.Add(*this, &CheckpointService::DownloadCheckpoint);
 }
 
@@ -57,32 +95,89 @@ absl::StatusOr<v1::Done> CheckpointService::ControlCheckpoint(
     storage_collector_.Wake();
     return v1::Done();
   }
+  RETURN_IF_ERROR(Delete(caller, checkpoint));
+  return v1::Done();
+}
+
+absl::Status CheckpointService::CheckNotResumedFrom(const v1::Checkpoint& checkpoint) {
   ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
                    store::ReadJobs(database_, {checkpoint.job_id()}));
-  if (!jobs.empty() && !IsFinished(jobs[0].phase()) && jobs[0].latest_checkpoint().id() == id)
+  if (!jobs.empty() && !IsFinished(jobs[0].phase()) &&
+      jobs[0].latest_checkpoint().id() == checkpoint.location().id())
     return absl::FailedPreconditionError("its job has not finished, and would resume from it");
+  return absl::OkStatus();
+}
+
+absl::Status CheckpointService::Delete(const Caller& caller, const v1::Checkpoint& checkpoint) {
+  RETURN_IF_ERROR(CheckNotResumedFrom(checkpoint));
   RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
-    return store::MarkForDeletion(transaction, id);
+    return store::MarkForDeletion(transaction, checkpoint.location().id());
   }));
   storage_collector_.Wake();
   if (!caller.job) quota_.Recount(/*factor=*/5).IgnoreError();
-  return v1::Done();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::PruneCheckpointResponse> CheckpointService::PruneFiles(
+    const v1::Checkpoint& checkpoint, const v1::PruneCheckpointRequest& request) const {
+  v1::StorageRequest storage_request;
+  *storage_request.mutable_checkpoint() = checkpoint.location();
+  storage_request.set_prune(true);
+  *storage_request.mutable_globs() = request.globs();
+  v1::PruneCheckpointResponse left;
+  const auto add_files = [&](absl::string_view data) {
+    v1::FilePieces pieces;
+    if (!pieces.ParseFromArray(data.data(), static_cast<int>(data.size())))
+      return absl::FailedPreconditionError("the agent cannot prune checkpoints; upgrade it");
+    for (const v1::FilePieces::Piece& piece : pieces.pieces()) {
+      v1::FileInfo& file = *left.add_files();
+      file.set_path(ToText(piece.path()));
+      file.set_type(S_ISREG(piece.mode()) ? "file" : S_ISDIR(piece.mode()) ? "folder" : "link");
+      file.set_size(std::max<int64_t>(piece.size(), 0));
+      file.set_target(ToText(piece.target()));
+    }
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(dispatcher_.CallStorageNear(checkpoint.agent(), storage_request, add_files));
+  return left;
+}
+
+absl::StatusOr<v1::PruneCheckpointResponse> CheckpointService::PruneCheckpoint(
+    const Caller& caller, const v1::PruneCheckpointRequest& request) {
+  RETURN_IF_ERROR(CheckGlobs(request));
+  ASSIGN_OR_RETURN(v1::Checkpoint checkpoint, store::ReadCheckpoint(database_, request.id()));
+  if (absl::c_linear_search(request.globs(), kEverything)) {
+    RETURN_IF_ERROR(Delete(caller, checkpoint));
+    return v1::PruneCheckpointResponse();
+  }
+  RETURN_IF_ERROR(CheckHasFiles(checkpoint, request.id()));
+  ASSIGN_OR_RETURN(v1::PruneCheckpointResponse left, PruneFiles(checkpoint, {}));
+  const int entries_before = left.files_size();
+  if (!request.globs().empty()) {
+    RETURN_IF_ERROR(CheckNotResumedFrom(checkpoint));
+    RETURN_IF_ERROR(store::CheckCheckpointNotHeld(database_, checkpoint.location().id()));
+    ASSIGN_OR_RETURN(left, PruneFiles(checkpoint, request));
+  }
+  if (left.files().empty()) {
+    RETURN_IF_ERROR(Delete(caller, checkpoint));
+    return left;
+  }
+  int64_t bytes = 0;
+  for (const v1::FileInfo& file : left.files()) bytes += std::min(file.size(), INT64_MAX - bytes);
+  if (left.files_size() < entries_before || bytes < checkpoint.bytes()) checkpoint.set_pruned(true);
+  checkpoint.set_bytes(bytes);
+  RETURN_IF_ERROR(store::CommitAudited(database_, caller.audit, [&](store::Database& transaction) {
+    return store::RecordPruning(transaction, checkpoint);
+  }));
+  if (!caller.job) quota_.Recount(/*factor=*/5).IgnoreError();
+  return left;
 }
 
 telemetry::FeedOr<v1::Chunk> CheckpointService::DownloadCheckpoint(
     const Caller& caller, const v1::DownloadCheckpointRequest& request,
     const telemetry::Wake& wake) {
   ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint, store::ReadCheckpoint(database_, request.id()));
-  if (checkpoint.state() == v1::CHECKPOINT_STATE_INCOMPLETE)
-    return absl::FailedPreconditionError("checkpoint " + request.id() +
-                                         " lacks the shards of some tasks");
-  if (checkpoint.state() != v1::CHECKPOINT_STATE_STORED)
-    return absl::FailedPreconditionError(
-        "checkpoint " + request.id() +
-        " was deleted, by hand or under its experiment's save_* settings");
-  if (checkpoint.agent().empty())
-    return absl::FailedPreconditionError(
-        "its trial is unmanaged, so the cluster does not have its files");
+  RETURN_IF_ERROR(CheckHasFiles(checkpoint, request.id()));
   return BeginDownload(call_limits_, caller, wake, [this, checkpoint](const ByteSink& sink) {
     v1::StorageRequest storage_request;
     *storage_request.mutable_checkpoint() = checkpoint.location();

@@ -9,7 +9,7 @@
 
 namespace drover::service {
 
-// Lists, pins, deletes and downloads checkpoints.
+// Lists, pins, prunes, deletes and downloads checkpoints.
 class CheckpointService {
  public:
   CheckpointService(Router& router, store::Database& database,
@@ -22,11 +22,19 @@ class CheckpointService {
                                                const v1::GetCheckpointRequest& request);
   absl::StatusOr<v1::Done> ControlCheckpoint(const Caller& caller,
                                              const v1::ControlCheckpointRequest& request);
+  absl::StatusOr<v1::PruneCheckpointResponse> PruneCheckpoint(
+      const Caller& caller, const v1::PruneCheckpointRequest& request);
   telemetry::FeedOr<v1::Chunk> DownloadCheckpoint(const Caller& caller,
                                                   const v1::DownloadCheckpointRequest& request,
                                                   const telemetry::Wake& wake);
 
  private:
+  absl::Status CheckNotResumedFrom(const v1::Checkpoint& checkpoint);
+  absl::Status Delete(const Caller& caller, const v1::Checkpoint& checkpoint);
+  // Has an agent delete what the request's globs match. Returns what is left.
+  absl::StatusOr<v1::PruneCheckpointResponse> PruneFiles(
+      const v1::Checkpoint& checkpoint, const v1::PruneCheckpointRequest& request) const;
+
   store::Database& database_;
   const backends::CommandDispatcher& dispatcher_;
   authz::CallLimits& call_limits_;

@@ -36,15 +36,17 @@ google::protobuf::Duration AgeLimitOf(const v1::DownloadEventsRequest& request) 
 
 FileService::FileService(Router& router, std::string cluster_id, store::Database& database,
                          const backends::CommandDispatcher& dispatcher,
-                         authz::CallLimits& call_limits)
+                         authz::CallLimits& call_limits, background::JobDeleter& deleter)
     : cluster_id_(std::move(cluster_id)),
       database_(database),
       dispatcher_(dispatcher),
-      call_limits_(call_limits) {
+      call_limits_(call_limits),
+      deleter_(deleter) {
   router.Add(*this, &FileService::ListFiles);
   router.Add(*this, &FileService::DownloadFiles);
   router.Add(*this, &FileService::DownloadContext);
   router.Add(*this, &FileService::DownloadEvents);
+  router.Add(*this, &FileService::DeleteEvents);
 }
 
 telemetry::FeedOr<v1::ListFilesResponse> FileService::ListFiles(const Caller& caller,
@@ -126,6 +128,13 @@ telemetry::FeedOr<v1::Chunk> FileService::DownloadEvents(const Caller& caller,
                                     ? absl::OkStatus()
                                     : dispatcher_.CallStorageNear(agent, storage_request, sink);
                        });
+}
+
+absl::StatusOr<v1::Done> FileService::DeleteEvents(const Caller& caller,
+                                                   const v1::DeleteEventsRequest& request) {
+  ASSIGN_OR_RETURN(const Reference work, Reference::Parse(request.reference()));
+  RETURN_IF_ERROR(deleter_.DeleteEvents(work, caller.audit));
+  return v1::Done();
 }
 
 telemetry::FeedOr<v1::Chunk> FileService::DownloadEventFiles(

@@ -70,6 +70,8 @@
   X(SetSecret, Done) \
   X(ListSecrets, ListSecretsResponse) \
   X(ControlCheckpoint, Done) \
+  X(PruneCheckpoint, PruneCheckpointResponse) \
+  X(DeleteEvents, Done) \
   X(GetCheckpoint, Checkpoint) \
   X(Report, Done) \
   X(SetNote, Note) \

@@ -94,6 +94,10 @@ absl::Status DeleteExperiment(Database& database, ExperimentId id) {
       .status();
 }
 
+absl::Status PutTrash(Database& database, const std::vector<core::Trash>& trash) {
+  return database.Query(absl::StrCat(kPutTrash, " SELECT 1"), ParamsOf(trash)).status();
+}
+
 absl::Status DropFiles(Database& database, const v1::Job& job,
                        const std::vector<core::Trash>& trash) {
   Params params = ParamsOf(trash);

@@ -22,6 +22,8 @@ absl::Status DeleteJobs(Database& database, LogStore& logs, const std::vector<in
 // Deletes an experiment. Its trials must have been deleted already.
 absl::Status DeleteExperiment(Database& database, ExperimentId id);
 
+// Stores `trash`, so that agents delete it.
+absl::Status PutTrash(Database& database, const std::vector<core::Trash>& trash);
 // Stores `trash` for a job's files, and replaces the job's record with `job`, which must no longer
 // list them.
 absl::Status DropFiles(Database& database, const v1::Job& job,

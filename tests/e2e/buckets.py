@@ -7,6 +7,7 @@ import json
 import re
 import urllib.parse
 from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 import jwt
 from cryptography.hazmat.primitives import serialization
@@ -22,6 +23,8 @@ class Bucket(Server):
     """What the services have in common. The bucket's name is "saved"."""
 
     env = None
+    # So that listings take several pages.
+    PAGE = 3
 
     def __init__(self):
         super().__init__()
@@ -36,7 +39,11 @@ class Bucket(Server):
             return error(503, "SlowDown")
         if not self.is_authorized(request):
             return error(403, "AccessDenied")
+        if request.route.endswith("/saved"):
+            return self.list(request.query)
         name = urllib.parse.unquote(request.route).split("/saved/", 1)[1]
+        if request.command == "PUT" and not {"uploadId", "comp"} & set(request.query):
+            return self.put(request, name)
         if request.command in ("PUT", "POST") or "uploadId" in request.query:
             return self.write(request, name)
         if name not in self.objects:
@@ -45,17 +52,49 @@ class Bucket(Server):
             del self.objects[name]
             return Answer(202)
         data = self.objects[name]
+        if "range" not in request.headers:
+            return Answer(200, data)
         first, last = map(int, re.findall(r"\d+", request.headers["range"]))
+        if first >= len(data):
+            return error(416, "InvalidRange")
         last = min(last, len(data) - 1)
         return Answer(
             206, data[first : last + 1], {"content-range": f"bytes {first}-{last}/{len(data)}"}
         )
 
+    def put(self, request, name):
+        self.objects[name] = request.body
+        return Answer()
+
     def names(self):
         return sorted(self.objects)
 
+    def page(self, prefix, token):
+        """Returns names with sizes, and the token for the next page if there is one."""
+        after = base64.b64decode(token).decode()
+        rest = sorted(each for each in self.objects.copy().items() if each[0] > after)
+        rest = [(name, len(data)) for name, data in rest if name.startswith(prefix)]
+        more = len(rest) > self.PAGE
+        token = base64.b64encode(rest[self.PAGE - 1][0].encode()).decode() if more else ""
+        return rest[: self.PAGE], token
+
 
 class Multipart(Bucket):
+    def list(self, query):
+        """Version 2, and for boto3 the first, whose marker is a key."""
+        marker = base64.b64encode(query.get("marker", "").encode())
+        start = query.get("continuation-token", "") if query.get("list-type") == "2" else marker
+        found, token = self.page(query["prefix"], start)
+        text = "".join(
+            f"<Contents><Key>{escape(name)}</Key><Size>{size}</Size></Contents>"
+            for name, size in found
+        )
+        text += f"<IsTruncated>{json.dumps(bool(token))}</IsTruncated>"
+        if token and "list-type" in query:
+            text += f"<NextContinuationToken>{token}</NextContinuationToken>"
+        space = "http://s3.amazonaws.com/doc/2006-03-01/"
+        return Answer(200, f'<ListBucketResult xmlns="{space}">{text}</ListBucketResult>'.encode())
+
     def write(self, request, name):
         if "uploads" in request.query:
             self.parts[name] = {}
@@ -89,7 +128,7 @@ class S3(Multipart):
 
     def is_authorized(self, request):
         return (
-            request.headers["authorization"].startswith("AWS4-HMAC-SHA256 Credential=dummy/")
+            request.headers.get("authorization", "").startswith("AWS4-HMAC-SHA256 Credential=dummy/")
             and request.headers["x-amz-content-sha256"] == hashlib.sha256(request.body).hexdigest()
         )
 
@@ -170,6 +209,26 @@ class Azure(Bucket):
         return (
             headers["authorization"] == "SharedKey account:" + base64.b64encode(signature).decode()
         )
+
+    def list(self, query):
+        if (query["restype"], query["comp"]) != ("container", "list"):
+            return error(400, "InvalidQueryParameterValue")
+        found, token = self.page(query["prefix"], query.get("marker", ""))
+        blobs = "".join(
+            f"<Blob><Name>{escape(name)}</Name>"
+            f"<Properties><Content-Length>{size}</Content-Length></Properties></Blob>"
+            for name, size in found
+        )
+        text = f"<Blobs>{blobs}</Blobs><NextMarker>{token}</NextMarker>"
+        head = '<?xml version="1.0" encoding="utf-8"?>'
+        return Answer(
+            200, f"{head}<EnumerationResults>{text}</EnumerationResults>".encode("utf-8-sig")
+        )
+
+    def put(self, request, name):
+        if request.headers["x-ms-blob-type"] != "BlockBlob":
+            return error(400, "MissingRequiredHeader")
+        return super().put(request, name)
 
     def write(self, request, name):
         if request.query["comp"] == "block":

@@ -35,6 +35,10 @@ class Det:
             DET_PASS=password or cluster.client["password"],
             XDG_CONFIG_HOME=str(folder / user),
             NO_PROXY="*",
+            # A direct download must not look for a cloud's metadata service.
+            AWS_EC2_METADATA_DISABLED="true",
+            NO_GCE_CHECK="true",
+            GCE_METADATA_IP="127.0.0.1:9",
         )
         # These would override the package's own choice of certificate.
         for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):

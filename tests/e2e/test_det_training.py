@@ -90,10 +90,11 @@ def test_a_pause_saves_a_checkpoint_to_resume_from(new_cluster, tmp_path, in_buc
         assert "from 2" in cluster.logs("job/1")
         uuids = [each["location"]["name"] for each in cluster.json("list", "checkpoints", "job/1")]
 
-        def archives():
+        def objects():
             return [name for name in bucket.names() if not name.endswith("-files.tar")]
 
-        assert len(uuids) == 2 and len(archives()) == 2 * in_bucket
+        assert len(uuids) == 2
+        assert all((f"{uuid}/step" in objects()) == in_bucket for uuid in uuids)
         # The package begins a new event file whenever a second has passed.
         listing = cluster.cli("ls", "-R", "job/1").stdout
         assert not in_bucket or set(re.findall(r"unreported-(\d)/.*tfevents", listing)) == {
@@ -103,7 +104,7 @@ def test_a_pause_saves_a_checkpoint_to_resume_from(new_cluster, tmp_path, in_buc
         det("trial download 1 --latest -o got")
         assert (tmp_path / "got/step").exists()
         det("checkpoint delete --yes", ",".join(uuids))
-        wait_until(lambda: not archives() and not list(cluster.dir.glob("checkpoints/*/*/*/step")))
+        wait_until(lambda: not objects() and not list(cluster.dir.glob("checkpoints/*/*/*/step")))
 
 
 def test_master_restarts_lose_nothing(new_cluster, tmp_path):

@@ -61,7 +61,7 @@ def populate(cluster):
         cluster.tokens[name] = cluster.add_user(name, role=role, workspace=workspace).token
     cluster.add_user("subject")
     cluster.cli("user", "password", "subject", input=PASSWORD)
-    script = f"""mkdir $DROVER_CHECKPOINT_DIR/c; {report(step=1, checkpoint="c")}
+    script = f"""mkdir -p $DROVER_CHECKPOINT_DIR/c/d; {report(step=1, checkpoint="c")}
         echo $DROVER_TASK_TOKEN; sleep 999"""
     for name, port in (("other task", 8), ("task", 9)):
         flags = ["--workspace", "team", "--context", ROOT / "etc", "--port", port]
@@ -138,6 +138,8 @@ def calls(world):
         "SetNote": (EDITORS | {"task"}, {"about": job, "key": "k", "json": "1"}),
         "Report": (TASKS, {"line": ""}),
         "ControlCheckpoint": (EDITORS, {"id": world.checkpoint, "pin": True}),
+        "PruneCheckpoint": (EDITORS | {"task"}, {"id": world.checkpoint}),
+        "DeleteEvents": (EDITORS, lambda: {"reference": f"job/{finished_job()['id']}"}),
         "EditExperiment": (EDITORS, {"id": experiment, "edits": {"archived": True}}),
         "DeleteExperiment": (EDITORS, finished_experiment),
         "ContinueExperiment": (EDITORS, finished_experiment),

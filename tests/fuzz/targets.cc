@@ -9,6 +9,7 @@
 #include "agent/metrics/output_parser.h"
 #include "agent/metrics/report_line.h"
 #include "agent/runtime/users.h"
+#include "agent/storage/glob.h"
 #include "cli/simulator/trace.h"
 #include "common/base/cron_schedule.h"
 #include "common/base/quantity.h"
@@ -209,6 +210,14 @@ void FuzzProcess(absl::string_view bytes) {
       "a process has a name, and counts");
 }
 
+// A pattern on the first line, and a path on the second.
+void FuzzGlob(absl::string_view bytes) {
+  const std::pair<std::string, std::string> lines = absl::StrSplit(bytes, absl::MaxSplits('\n', 1));
+  const agent::Glob glob(lines.first);
+  if (glob.Covers(lines.second, /*is_folder=*/true))
+    Require(glob.Covers(lines.second + "/.a", /*is_folder=*/false), "a folder goes as a whole");
+}
+
 void FuzzArchive(absl::string_view bytes) { CheckArchive(bytes, ContextLimits()).IgnoreError(); }
 
 }  // namespace
@@ -219,7 +228,7 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
       {"events", FuzzEvents},     {"output", FuzzOutput},     {"placeholders", FuzzPlaceholders},
       {"process", FuzzProcess},   {"quantity", FuzzQuantity}, {"report", FuzzReport},
       {"settings", FuzzSettings}, {"spec", FuzzSpec},         {"trace", FuzzTrace},
-      {"users", FuzzUsers}};
+      {"users", FuzzUsers},       {"glob", FuzzGlob}};
   return kTargets;
 }
 

@@ -1,15 +1,61 @@
 // Reading, downloading and deleting checkpoints.
 
+#include <absl/strings/str_replace.h>
+#include <zlib.h>
+
 #include <cmath>
 
+#include "common/model/bucket.h"
+#include "common/model/checkpoint_location.h"
 #include "master/api/determined/translation.h"
+#include "master/formats/shown_config.h"
+#include "master/searcher/retention.h"
 
 namespace drover::determined {
 namespace {
 
 const char* StorageStateOf(const v1::Checkpoint& checkpoint) {
   if (checkpoint.state() == v1::CHECKPOINT_STATE_INCOMPLETE) return "STATE_ACTIVE";
-  return checkpoint.state() == v1::CHECKPOINT_STATE_STORED ? "STATE_COMPLETED" : "STATE_DELETED";
+  if (checkpoint.state() != v1::CHECKPOINT_STATE_STORED) return "STATE_DELETED";
+  return checkpoint.pruned() ? "STATE_PARTIALLY_DELETED" : "STATE_COMPLETED";
+}
+
+// Returns a positive number that is the same for all checkpoints in one storage.
+Json StorageIdOf(const v1::CheckpointLocation& location) {
+  if (!IsInStorage(location)) return nullptr;
+  const std::string name = location.has_bucket() ? UrlOf(location.bucket()) : location.host_path();
+  return crc32_z(0, reinterpret_cast<const Bytef*>(name.data()), name.size()) % INT32_MAX + 1;
+}
+
+// An attempt's folder is open only to its user and that user's group.
+bool MayEnterFolder(Exchange& x, const v1::CheckpointLocation& location) {
+  if (location.user().uid() == 0) return true;
+  const auto caller = x.users().find(x.cluster.user());
+  if (caller == x.users().end() || !caller->second.has_unix_user()) return false;
+  const v1::UnixUser& user = caller->second.unix_user();
+  return user.uid() == 0 || user.uid() == location.user().uid() ||
+         user.gid() == location.user().gid();
+}
+
+// Whether the package can try the storage itself. It turns to the master if a folder is missing or
+// it has no credentials, but not after any other failure, and never from Azure.
+bool AllowsDirectDownload(Exchange& x, const v1::JobSpec& spec,
+                          const v1::CheckpointLocation& location) {
+  if (x.IsFromTask()) return false;
+  if (const v1::Bucket& bucket = location.bucket(); location.has_bucket()) {
+    return location.unpacked() &&
+           (bucket.kind() == "s3" || (bucket.kind() == "gcs" && bucket.endpoint().empty()));
+  }
+  return IsAtTop(location) || (IsPublished(spec, location.name()) && MayEnterFolder(x, location));
+}
+
+Json StorageSectionOf(Exchange& x, const v1::JobSpec& spec,
+                      const v1::CheckpointLocation& location) {
+  // The package finds nothing at this path, and so downloads through the master.
+  if (!AllowsDirectDownload(x, spec, location))
+    return {{"type", "directory"}, {"container_path", "/nonexistent"}};
+  return location.has_bucket() ? formats::BucketSection(location.bucket())
+                               : formats::FolderSection(location.host_path());
 }
 
 // Converts checkpoints to Determined's JSON, caching each trial's validation metrics and each
@@ -33,25 +79,29 @@ class CheckpointDescriber {
     Json& config = configs_[experiment];
     if (!config.is_null()) return config;
     // A task may not read its experiment.
-    const bool readable = experiment != 0 && !x_.IsFromTask();
-    const v1::GetExperimentResponse found =
-        readable ? x_.Call<v1::GetExperimentRequest>({{"id", experiment}})
-                 : v1::GetExperimentResponse();
-    config = readable ? ConfigOf(found) : Json::object();
-    if (found.spec().trial().unmanaged()) return config;
-    // The package finds nothing at this path, and so downloads through the master.
-    config["checkpoint_storage"] = {{"type", "directory"}, {"container_path", "/nonexistent"}};
+    config = experiment != 0 && !x_.IsFromTask()
+                 ? ConfigOf(x_.Call<v1::GetExperimentRequest>({{"id", experiment}}))
+                 : Json::object();
     return config;
   }
 
   Json Describe(const v1::Checkpoint& checkpoint) {
-    const v1::Trial trial = x_.Call<v1::GetJobRequest>({{"id", checkpoint.job_id()}}).job().trial();
+    const v1::GetJobResponse found = x_.Call<v1::GetJobRequest>({{"id", checkpoint.job_id()}});
+    const v1::Trial& trial = found.job().trial();
+    Json config = Config(checkpoint.experiment_id());
+    if (!found.spec().unmanaged()) {
+      Json storage = StorageSectionOf(x_, found.spec(), checkpoint.location());
+      for (const auto& [key, value] : config["checkpoint_storage"].items()) {
+        if (key.starts_with("save_")) storage[key] = value;
+      }
+      config["checkpoint_storage"] = std::move(storage);
+    }
     const Json& validation = Validation(checkpoint);
     Json json = BriefCheckpoint(x_, checkpoint);
     json["training"] = {
         {"trialId", checkpoint.job_id()},
         {"experimentId", checkpoint.experiment_id()},
-        {"experimentConfig", Config(checkpoint.experiment_id())},
+        {"experimentConfig", config},
         {"hparams",
          trial.hparams_json().empty() ? Json::object() : Json::parse(trial.hparams_json())},
         {"validationMetrics", {{"avgMetrics", validation.is_null() ? Json::object() : validation}}},
@@ -137,14 +187,76 @@ Json DeleteCheckpoints(Exchange& x) {
   return Json::object();
 }
 
-// A task calls this after deleting checkpoints' files itself.
+// Deletes the files that match, and makes the checkpoint's `resources` list what is left. Those of
+// a checkpoint that is gone as a whole stay as they were.
+void PruneCheckpoint(Exchange& x, const Json& uuid, const Json& globs) {
+  const v1::PruneCheckpointResponse left =
+      x.Call<v1::PruneCheckpointRequest>({{"id", uuid}, {"globs", globs}});
+  if (left.files().empty()) return;
+  Json resources;
+  for (const v1::FileInfo& file : left.files())
+    resources[file.path() + (file.type() == "folder" ? "/" : "")] = file.size();
+  const v1::Checkpoint checkpoint = x.Call<v1::GetCheckpointRequest>({{"id", uuid}});
+  x.WriteNote(JobRef(checkpoint.job_id()), CheckpointNote(UuidOf(checkpoint.location())),
+              {{"metadata", BriefCheckpoint(x, checkpoint)["metadata"]}, {"resources", resources}});
+}
+
+Json RemoveFiles(Exchange& x) {
+  for (const Json& uuid : x.body.at("checkpointUuids"))
+    PruneCheckpoint(x, uuid, x.body.value("checkpointGlobs", Json::array()));
+  return Json::object();
+}
+
+// A client calls this after deleting files itself, and lists those that are left. What it has
+// deleted may have been only a task's local copy, so they are deleted from the storage too.
 Json PatchCheckpoints(Exchange& x) {
   for (const Json& patch : x.body.at("checkpoints")) {
-    if (!patch.value("/resources/resources"_json_pointer, Json()).empty())
-      ThrowUnimplemented("deleting part of a checkpoint");
-    RemoveCheckpoint(x, patch.at("uuid"));
+    if (patch.value("resources", Json()).is_null()) continue;
+    const Json& uuid = patch.at("uuid");
+    const Json kept = patch["resources"].value("resources", Json());
+    if (kept.empty()) {
+      RemoveCheckpoint(x, uuid);
+      continue;
+    }
+    const Json before = BriefCheckpoint(x, x.Call<v1::GetCheckpointRequest>({{"id", uuid}}));
+    Json globs = Json::array();
+    for (const auto& [path, size] : before["resources"].items()) {
+      if (!kept.contains(path) && !path.ends_with('/'))
+        globs.push_back(absl::StrReplaceAll(path, {{"*", "[*]"}, {"?", "[?]"}, {"[", "[[]"}}));
+    }
+    PruneCheckpoint(x, uuid, globs);
   }
   return Json::object();
+}
+
+// Lists the checkpoints that the query's save_* settings would not keep.
+Json PreviewRetention(Exchange& x) {
+  v1::ExperimentSpec spec = x.Call<v1::GetExperimentRequest>({{"id", x.PathId()}}).spec();
+  v1::Retention& retention = *spec.mutable_retention();
+  retention.set_experiment_best(x.QueryNumber("save_experiment_best"));
+  retention.set_trial_best(x.QueryNumber("save_trial_best"));
+  retention.set_trial_latest(x.QueryNumber("save_trial_latest"));
+  const std::vector<v1::Checkpoint> stored = x.CallAllPages<v1::ListCheckpointsRequest>(
+      {{"reference", ExperimentRef(x.PathId())}}, DROVER_ITEMS(checkpoints));
+  const std::vector<std::string> ids = searcher::UnwantedCheckpoints(spec, stored);
+  const std::set<std::string> unwanted(ids.begin(), ids.end());
+  CheckpointDescriber describer(x);
+  Json list = Json::array();
+  for (const v1::Checkpoint& checkpoint : stored) {
+    if (spec.trial().unmanaged() || !unwanted.contains(checkpoint.location().id())) continue;
+    Json brief = BriefCheckpoint(x, checkpoint);
+    const Json& validation = describer.Validation(checkpoint);
+    list.push_back({{"UUID", brief["uuid"]},
+                    {"TrialID", checkpoint.job_id()},
+                    {"StepsCompleted", checkpoint.location().step()},
+                    {"State", checkpoint.pruned() ? "PARTIALLY_DELETED" : "COMPLETED"},
+                    {"ReportTime", brief["reportTime"]},
+                    {"Resources", brief["resources"]},
+                    {"ValidationMetrics", validation},
+                    // By this key the command tells the checkpoints that have a validation.
+                    {"step", {{"validation", validation.contains(spec.searcher().metric())}}}});
+  }
+  return {{"checkpoints", list}, {"metric_name", spec.searcher().metric()}};
 }
 
 Json Download(Exchange& x) {
@@ -187,7 +299,12 @@ Json BriefCheckpoint(Exchange& x, const v1::Checkpoint& checkpoint) {
           x.ReadNote(JobRef(checkpoint.job_id()), CheckpointNote(UuidOf(checkpoint.location())));
       note.is_object())
     json.update(note);
+  // Protobuf's JSON has 64-bit numbers as text.
+  for (Json& size : json["resources"]) {
+    if (size.is_number()) size = size.dump();
+  }
   json.update({{"uuid", UuidOf(checkpoint.location())},
+               {"storageId", StorageIdOf(checkpoint.location())},
                {"state", StorageStateOf(checkpoint)},
                {"taskId", TaskId(checkpoint.job_id())},
                {"reportTime", TimeOf(checkpoint.report_time())}});
@@ -208,7 +325,14 @@ Routes CheckpointRoutes() {
       {"POST", "/checkpoints/*/metadata", SetMetadata},
       {"DELETE", "/checkpoints", DeleteCheckpoints},
       {"PATCH", "/checkpoints", PatchCheckpoints},
+      {"POST", "/checkpoints/rm", RemoveFiles},
       {"GET", "^/checkpoints/*", Download},
+      {"GET", "^/experiments/*/preview_gc", PreviewRetention},
+      {"DELETE", "/experiments/*/tensorboard-files",
+       [](Exchange& x) {
+         return EmptyResponse(
+             x.Call<v1::DeleteEventsRequest>({{"reference", ExperimentRef(x.PathId())}}));
+       }},
   };
 }
 

@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 
 #include "master/api/determined/translation.h"
+#include "master/formats/shown_config.h"
 
 namespace drover::determined {
 namespace {
@@ -183,11 +184,10 @@ Json ConfigOf(const v1::GetExperimentResponse& found) {
         experiment.max_slots() == INT32_MAX ? Json() : Json(experiment.max_slots());
   if (spec.trial().unmanaged()) return config;
   const v1::CheckpointStorage& location = spec.trial().checkpoint_storage();
-  const v1::Bucket& bucket = location.bucket();
-  Json& storage = config["checkpoint_storage"] =
-      location.has_bucket()
-          ? Json{{"type", bucket.kind()}, {"bucket", bucket.name()}, {"prefix", bucket.prefix()}}
-          : Json{{"type", "shared_fs"}, {"host_path", location.host_path()}};
+  formats::CompleteConfig(spec.trial().roles(0).container(), config);
+  Json& storage = config["checkpoint_storage"] = location.has_bucket()
+                                                     ? formats::BucketSection(location.bucket())
+                                                     : formats::FolderSection(location.host_path());
   const v1::Retention& retention = spec.retention();
   storage.update({{"save_experiment_best", retention.experiment_best()},
                   {"save_trial_best", retention.trial_best()},

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "common/base/limits.h"
+#include "common/model/checkpoint_location.h"
 #include "common/model/pod.h"
 #include "common/model/storage_layout.h"
 #include "common/os/supervisor_protocol.h"
@@ -48,10 +49,10 @@ class MountList {
   }
 
   template <typename Storage>
-  void AddStorage(const Storage& storage, const std::string& folder, const char* name,
+  void AddStorage(const Storage& storage, const std::string& folder, const fs::path& name,
                   bool read_only) {
     const fs::path target = fs::path(supervisor::kContainerFolder) / name;
-    storage.has_bucket() ? AddFromAttempt(fs::path(name) / folder, target, read_only)
+    storage.has_bucket() ? AddFromAttempt(name / folder, target, read_only)
                          : Add(volumes_.AddHost(storage.host_path(), "DirectoryOrCreate"), folder,
                                target, read_only);
   }
@@ -122,8 +123,11 @@ Json MountsOf(const v1::Start& start, const v1::Container& container, int part, 
   } else {
     mounts.AddFromAttempt(kOutputFolder, inside / kOutputFolder);
   }
-  if (start.has_resume_from())
-    mounts.AddStorage(start.resume_from(), start.resume_from().folder(), kResumeFolder, true);
+  if (const v1::CheckpointLocation& resumed = start.resume_from(); start.has_resume_from()) {
+    const bool alone = IsMountedAlone(resumed);
+    mounts.AddStorage(resumed, alone ? resumed.name() : resumed.folder(),
+                      alone ? fs::path(kResumeFolder) / resumed.name() : kResumeFolder, true);
+  }
   if (const int64_t bytes = start.container().shm_bytes(); bytes > 0 && !start.pod().host_ipc())
     mounts.Add(volumes.Add({{"emptyDir", {{"medium", "Memory"}, {"sizeLimit", bytes}}}}), "",
                "/dev/shm", false);

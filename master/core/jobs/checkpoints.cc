@@ -6,6 +6,7 @@
 
 #include "common/base/digest.h"
 #include "common/base/time.h"
+#include "common/model/checkpoint_location.h"
 #include "common/model/storage_layout.h"
 #include "master/core/jobs/files.h"
 #include "master/core/jobs/lifecycle.h"
@@ -47,6 +48,12 @@ v1::Checkpoint CheckpointOf(const State& state, const v1::JobSpec& spec, const v
   location.set_id(CheckpointId(
       state, IsSharded(spec, job) ? job.run_first_attempt() : shard.attempt_id(), entry.name()));
   location.set_folder(CheckpointFolder(state, spec, job, shard.attempt_id()));
+  if (location.has_bucket() && IsPublished(spec, entry.name())) {
+    location.set_unpacked(true);
+    // An agent of an older release uploads an archive to its attempt's folder instead.
+    location.add_shard_folders(location.folder());
+    location.clear_folder();
+  }
   location.set_step(entry.step());
   checkpoint.set_job_id(job.id());
   checkpoint.set_experiment_id(job.trial().experiment_id());

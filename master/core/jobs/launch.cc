@@ -116,6 +116,7 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
     const bool in_bucket = job.spec().checkpoint_storage().has_bucket();
     start.set_shares_checkpoint_folder(IsSharded(job.spec(), job.record) && !in_bucket);
     start.set_gathers_shards(IsSharded(job.spec(), job.record) && in_bucket);
+    start.set_publish_checkpoints(job.spec().publish_checkpoints());
   }
   *start.mutable_files() = FilesToStartWith(job.spec(), job.record, attempt.rank());
   *start.mutable_liveness_threshold() = ToProto(LivenessThreshold(job.spec()));

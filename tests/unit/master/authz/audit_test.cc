@@ -105,7 +105,13 @@ TEST_CASE("each call's audit entry is in the transaction of its change", "[maste
 
   master.Change("Apply", test::File(kSearch, {{"unmanaged", true}}));
   const Json trial = master.Change("AddTrial", {{"experiment_id", 2}})["id"];
-  master.Change("ControlCheckpoint", {{"id", master.AddCheckpoint("admin", trial)}, {"pin", true}});
+  const std::string checkpoint = master.AddCheckpoint("admin", trial);
+  master.Change("ControlCheckpoint", {{"id", checkpoint}, {"pin", true}});
+  master.Change("ControlCheckpoint", {{"id", checkpoint}, {"pin", false}});
+  // A job that has not finished would resume from its latest.
+  master.Must("admin", "Track",
+              {{"job_id", trial}, {"entry", {{"step", 2}, {"checkpoint", "second"}}}});
+  master.Change("PruneCheckpoint", {{"id", checkpoint}, {"globs", Json::array({"**/*"})}});
 
   v1::Hello hello;
   *hello.mutable_info() = test::Agent("node", 1);
@@ -127,6 +133,8 @@ TEST_CASE("each call's audit entry is in the transaction of its change", "[maste
 
   // Track and Report are not audited, and Attach changes nothing in the database.
   master.checked.insert({"Track", "Report", "Attach"});
+  // This changes something only for work that has run on an agent.
+  master.checked.insert("DeleteEvents");
   const auto& api = *v1::Done::descriptor()->file()->service(0);
   for (int i = 0; i < api.method_count(); ++i) {
     const std::string name(api.method(i)->name());
