@@ -128,7 +128,9 @@ class S3(Multipart):
 
     def is_authorized(self, request):
         return (
-            request.headers.get("authorization", "").startswith("AWS4-HMAC-SHA256 Credential=dummy/")
+            request.headers.get("authorization", "").startswith(
+                "AWS4-HMAC-SHA256 Credential=dummy/"
+            )
             and request.headers["x-amz-content-sha256"] == hashlib.sha256(request.body).hexdigest()
         )
 

@@ -83,7 +83,9 @@ def test_in_a_bucket_each_file_is_an_object(kind, new_cluster, tmp_path):
         cluster.add_agent("a", env=bucket.env)
         resume = '[ -z "$DROVER_LATEST_CHECKPOINT" ] || exec cat $DROVER_LATEST_CHECKPOINT/link'
         large = "head -c 17000000 /dev/zero > large"
-        ref, [saved] = run(cluster, f"{resume}; {saving(f'{FILL}; {large}')}; false", max_restarts=1)
+        ref, [saved] = run(
+            cluster, f"{resume}; {saving(f'{FILL}; {large}')}; false", max_restarts=1
+        )
         assert cluster.logs(ref).endswith("22\n")
         objects = {name.removeprefix(NAME + "/") for name in bucket.names() if name[0] != "."}
         assert objects == {*FILES, "empty/", "large"}
@@ -121,9 +123,12 @@ def test_an_archive_in_a_bucket_is_pruned_and_determineds_objects_are_read(new_c
         ref = cluster.submit(saving(FILL))
         cluster.complete(ref)
         [saved] = [each["location"]["id"] for each in cluster.json("list", "checkpoints", ref)]
-        assert "2 files left" in cluster.cli(
-            "checkpoint", "delete", saved, "--files", "*.pt", "--files", "deep/"
-        ).stdout
+        assert (
+            "2 files left"
+            in cluster.cli(
+                "checkpoint", "delete", saved, "--files", "*.pt", "--files", "deep/"
+            ).stdout
+        )
         assert content_of(download(cluster, saved, tmp_path)) == {".hidden.pt": "333\n"}
         config = describe(cluster, NAME)["training"]["experimentConfig"]
         assert config["checkpoint_storage"]["type"] == "directory"
