@@ -16,7 +16,7 @@ namespace drover::service {
 namespace {
 
 // As in Determined, this glob takes the whole checkpoint, with its hidden files.
-constexpr char kEverything[] = "**/*";
+constexpr char kWholeCheckpoint[] = "**/*";
 
 absl::Status CheckGlobs(const v1::PruneCheckpointRequest& request) {
   for (const std::string& glob : request.globs()) {
@@ -146,7 +146,7 @@ absl::StatusOr<v1::PruneCheckpointResponse> CheckpointService::PruneCheckpoint(
     const Caller& caller, const v1::PruneCheckpointRequest& request) {
   RETURN_IF_ERROR(CheckGlobs(request));
   ASSIGN_OR_RETURN(v1::Checkpoint checkpoint, store::ReadCheckpoint(database_, request.id()));
-  if (absl::c_linear_search(request.globs(), kEverything)) {
+  if (absl::c_linear_search(request.globs(), kWholeCheckpoint)) {
     RETURN_IF_ERROR(Delete(caller, checkpoint));
     return v1::PruneCheckpointResponse();
   }
