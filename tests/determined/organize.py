@@ -45,9 +45,9 @@ search.wait(interval=0.05)
 other = master.create_workspace("audio")
 other.create_project("birds")
 search.move_to_project("audio", "birds")
-model = master.create_model("net", workspace_name="vision")
-model.set_name("mesh")
-model.move_to_workspace("audio")
+master.create_model("net", workspace_name="vision")
+api.patch_PatchModel(session, body=api.v1PatchModel(name="mesh"), modelName="net")
+master.get_model("mesh").move_to_workspace("audio")
 assert master.get_model("mesh").workspace_id == other.id
 master.delete_workspace("vision")
 assert [each.id for each in master.list_experiments()] == [search.id]

@@ -46,7 +46,7 @@ def test_tokens_policies_and_the_clusters_message(new_cluster, tmp_path):
     robot.cli("list")
     assert "robot" in det("token list")
     det("token revoke", made["tokenId"])
-    assert "not valid" in robot.refusal("list")
+    assert "does not accept this token" in robot.refusal("list")
 
     (tmp_path / "policy.yaml").write_text("constraints: {resources: {max_slots: 1}}\n")
     det("config-policies set tasks policy.yaml")
@@ -80,7 +80,7 @@ def test_a_command_acts_as_its_owner_until_it_ends(new_cluster, tmp_path):
         assert refusal.value.code() == Code.PERMISSION_DENIED
     det("command kill", task)
     cluster.finish("job/1")
-    assert "has ended" in inside.refusal("list")
+    assert "does not accept this token" in inside.refusal("list")
 
     report = det("resources csv 2020-01-01T00:00:00Z 2100-01-01T00:00:00Z")
     first = next(csv.DictReader(io.StringIO(report)))

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from harness import Cluster, save, wait_until
+from harness import Cluster, report, save, wait_until
 from rpc import Api
 from web import Answer, Server
 
@@ -28,7 +28,7 @@ def test_a_renamed_user_keeps_their_work_and_loses_their_tokens(new_cluster):
     assert "anna" in cluster.cli("group", "list").stdout
     assert [row.user for row in Api(cluster)("GetUsage", group_by=["user"]).rows] == ["anna"]
     newcomer = cluster.add_user("ann")
-    assert "token is not valid" in ann.refusal("list")
+    assert "does not accept this token" in ann.refusal("list")
     assert "belongs to anna" in newcomer.refusal("delete", job)
     cluster.cli("continue", job)
     wait_until(lambda: cluster.logs(job).count("kept") == 2)
@@ -138,7 +138,7 @@ def test_policies_bind_new_work_and_changes(new_cluster, tmp_path):
 
     variables = {"environment_variables": ["A=user", "B=user"]}
     ref = ann.apply("echo $A $B; exit 1", max_restarts=5, environment=variables)
-    assert ann.finish(ref)["max_slots"] == 2
+    assert Api(cluster)("GetExperiment", id=ann.finish(ref)["id"]).spec.max_slots == 2
     assert ann.logs("job/{id}".format(**ann.trials(ref)[0])).count("admin user") == 2
     cluster.cli("policy", "set-jobs")
     ann.run("true", "--slots", 2)
@@ -163,7 +163,7 @@ def test_a_webhook_hears_once_of_a_line_in_work_that_asks_for_it(new_cluster):
         script = "printf 'it is out'; sleep 0.3; echo ' of memory'; echo out of luck"
         cluster.finish(cluster.submit(script))
         asking = {"webhooks": {"webhook_name": ["oom"]}}
-        script += """; echo '{"step": 1, "validation": {"loss": 1}}' >>$DROVER_REPORT_FILE"""
+        script += "; " + report(step=1, validation={"loss": 1})
         cluster.complete(cluster.apply(script, integrations=asking))
         wait_until(lambda: len(bodies) >= 2 and not cluster.json("webhook", "list")[0]["waiting"])
     assert [body["event_type"] for body in bodies] == ["TASK_LOG", "EXPERIMENT_STATE_CHANGE"]

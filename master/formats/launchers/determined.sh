@@ -15,6 +15,8 @@ find_determined_master() {
     fi
   done
   DET_TASK_ID=$(printf '%08d-0000-4000-8000-%012d' $((DROVER_JOB_ID % 100000000)) "$DROVER_JOB_ID")
-  export DET_TASK_ID DET_MASTER="${DET_MASTER:-${DROVER_MASTER_URLS%% *}}" \
-    DET_USER="${DET_USER:-${DROVER_USER:-}}" DET_USER_TOKEN="${DET_USER_TOKEN:-${DROVER_USER_TOKEN:-}}"
+  export DET_TASK_ID DET_MASTER="${DET_MASTER:-${DROVER_MASTER_URLS%% *}}"
+  if [ -n "${DROVER_USER_TOKEN:-}" ] && [ -z "${DET_USER:-}" ]; then
+    export DET_USER="$DROVER_USER" DET_USER_TOKEN="$DROVER_USER_TOKEN"
+  fi
 }
