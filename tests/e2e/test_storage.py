@@ -14,6 +14,7 @@ import pytest
 from buckets import S3, Azure, AzureWithSignature, Google
 from harness import RESUME, ROOT, report, save, until_exists, wait_until
 from island import Island
+from rpc import Api, spec
 from web import fetch
 
 
@@ -196,6 +197,26 @@ def test_files_are_kept_where_root_is_squashed(
     assert [(tmp_path / "got" / name).read_text() for name in ("d/w", "o")] == ["x\nx\n", "y\ny\n"]
     user.cli("delete", ref)
     wait_until(lambda: not any(export.glob("*/*")), "its folders to go")
+
+
+@pytest.mark.parametrize("mode", [0o1777, 0o2770], ids=oct)
+def test_a_checkpoint_is_linked_where_root_is_squashed(squashed, new_cluster, public_folder, mode):
+    export, mount = squashed
+    os.chown(export, 3000, 3000)
+    export.chmod(mode)
+    storage = {"type": "shared_fs", "host_path": str(mount)}
+    cluster = new_cluster(agents=0, config={"checkpoint_storage": storage})
+    cluster.add_agent("a", state_dir=str(public_folder / "state"))
+    user = cluster.add_user("ann", "--unix-user", "2001:3000")
+    name = "00000000-0000-4000-8000-000000000001"
+    script = f"cd $DROVER_CHECKPOINT_DIR; mkdir {name}; echo 1 > {name}/step"
+    job = spec(f"{script}; {report(step=1, checkpoint=name)}", publish_checkpoints=True)
+    [ref] = Api(cluster, user.token)("SubmitJob", spec=job).references
+    user.complete(ref)
+    read = subprocess.check_output(["cat", mount / name / "step"], user=2001, group=3000)
+    assert read == b"1\n"
+    user.cli("delete", ref)
+    wait_until(lambda: not (export / name).is_symlink(), "the link to go")
 
 
 @pytest.mark.parametrize(
