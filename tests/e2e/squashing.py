@@ -78,6 +78,12 @@ class Squashing:
     def rename(self, old, new):
         os.rename(old, self.folder + new)
 
+    def symlink(self, path, target):
+        os.symlink(target, path)
+
+    def readlink(self, path):
+        return os.readlink(path)
+
     open, chmod, chown, mkdir, rmdir, unlink = map(
         staticmethod, (os.open, os.chmod, os.chown, os.mkdir, os.rmdir, os.unlink)
     )

@@ -120,7 +120,8 @@ def test_a_name_in_a_bucket_belongs_to_the_tasks_of_one_job(new_cluster, tmp_pat
 def test_an_archive_in_a_bucket_is_pruned_and_determineds_objects_are_read(new_cluster, tmp_path):
     with S3(tmp_path) as bucket:
         cluster = new_cluster(config={"checkpoint_storage": bucket.storage})
-        ref = cluster.submit(saving(FILL))
+        resume = '[ -z "$DROVER_LATEST_CHECKPOINT" ] || exec cat $DROVER_LATEST_CHECKPOINT/code/a'
+        ref = cluster.submit(f"{resume}; {saving(FILL)}")
         cluster.complete(ref)
         [saved] = [each["location"]["id"] for each in cluster.json("list", "checkpoints", ref)]
         assert (
@@ -133,11 +134,16 @@ def test_an_archive_in_a_bucket_is_pruned_and_determineds_objects_are_read(new_c
         config = describe(cluster, NAME)["training"]["experimentConfig"]
         assert config["checkpoint_storage"]["type"] == "directory"
 
+        # As when an older agent has uploaded an archive where the master expects objects.
+        [archive] = bucket.names()
+        move_to_top(cluster, saved, unpacked=True, shard_folders=[os.path.dirname(archive)])
+        assert content_of(download(cluster, saved, tmp_path)) == {".hidden.pt": "333\n"}
+
         bucket.objects = {f"{NAME}/code/": b"", f"{NAME}/code/a": b"old\n", f"{NAME}-2/b": b"b"}
-        move_to_top(cluster, saved, unpacked=True)
         assert content_of(download(cluster, saved, tmp_path)) == {"code/a": "old\n"}
         cluster.cli("continue", ref)
         cluster.complete(ref)
+        assert cluster.logs(ref).endswith("old\n")
         cluster.cli("checkpoint", "delete", saved)
         wait_until(lambda: f"{NAME}/code/" not in bucket.names(), "its objects to go")
         assert f"{NAME}-2/b" in bucket.names()
@@ -187,8 +193,9 @@ def test_determineds_own_folder_is_resumed_from_and_deleted(
     script = "cat $DROVER_LATEST_CHECKPOINT/step; ls $DROVER_LATEST_CHECKPOINT/.."
     warm = cluster.apply(script, searcher={"source_checkpoint_uuid": NAME}, environment=environment)
     cluster.complete(warm)
+    content, *seen = cluster.logs(warm).split()
     # A container sees nothing else of the storage.
-    assert cluster.logs(warm) == f"old\n{NAME}\n" if in_container else "old\n" in cluster.logs(warm)
+    assert content == "old" and (seen == [NAME]) == in_container
     cluster.cli("delete", warm)
     cluster.cli("checkpoint", "delete", saved)
     wait_until(lambda: not (storage / NAME).exists(), "its folder to go")
