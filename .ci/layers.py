@@ -43,13 +43,14 @@ LAYERS = {
     "master/backends/kubernetes": "master/telemetry",
     "master/authz": "master/auth master/engine",
     "master/admission": "master/authz",
+    "master/importer": "master/admission",
     "master/background": "master/authz master/telemetry",
     "master/service": "master/admission master/background",
     "master/api/console": "",
     "master/api/http": "master/api/console master/service",
     "master/api/grpc": "master/service",
     "master/api/determined": "master/api/http",
-    "master/app": "master/api/determined master/api/grpc"
+    "master/app": "master/api/determined master/api/grpc master/importer"
     " master/backends/kubernetes master/backends/providers",
     "cli/output": "common/config",
     "cli/local": "agent/devices master/config",

@@ -24,7 +24,7 @@ BUILD_PACKAGES=(
   g++ cmake ninja-build pkgconf ccache mold protobuf-compiler protobuf-compiler-grpc libgrpc++-dev
   libprotobuf-dev libabsl-dev libpq-dev libspdlog-dev libssl-dev libyaml-cpp-dev libcli11-dev
   nlohmann-json3-dev libcurl4-openssl-dev libarchive-dev libre2-dev libjemalloc-dev tzdata
-  zlib1g-dev libsodium-dev libboost-dev postgresql python3-sklearn
+  zlib1g-dev libsodium-dev libcrypt-dev libboost-dev postgresql python3-sklearn
 )
 
 TEST_PACKAGES=(

@@ -12,6 +12,7 @@
 #include "common/os/process.h"
 #include "master/auth/invitation.h"
 #include "master/auth/passwords.h"
+#include "master/importer/importer.h"
 #include "master/service/diagnostics_service.h"
 #include "master/store/audit.h"
 #include "master/store/doctor.h"
@@ -142,11 +143,21 @@ std::vector<ProgramFlag> SetUpFlags() {
           {"--reset-password", "NAME", "Print a new password for this user."},
           {"--create-user-token", "NAME",
            "Print a token that does not expire. A new user is created, and the first is an admin."},
-          {"--create-agent-token", "NAME", "The same for agents that have no certificate."}};
+          {"--create-agent-token", "NAME", "The same for agents that have no certificate."},
+          {"--import-determined", "URL",
+           "Copy users and history from Determined 0.38's database at postgresql://USER@HOST/NAME. "
+           "No master may be running."},
+          {"--dry-run", "", "With --import-determined: only report what it would bring."}};
 }
 
 std::optional<absl::StatusOr<int>> RunSetUp(const config::MasterConfig& config,
                                             const std::map<std::string, std::string>& flags) {
+  if (const auto url = flags.find("--import-determined"); url != flags.end()) {
+    RETURN_IF_ERROR(SwitchToServiceUser(config));
+    RETURN_IF_ERROR(importer::ImportDetermined(config, url->second, flags.contains("--dry-run")));
+    return 0;
+  }
+  if (flags.contains("--dry-run")) return Invalid("--dry-run is only for --import-determined");
   for (const ProgramFlag& flag : SetUpFlags()) {
     if (!flags.contains(flag.name)) continue;
     RETURN_IF_ERROR(SwitchToServiceUser(config));

@@ -1,10 +1,13 @@
 #include "master/auth/passwords.h"
 
 #include <absl/strings/escaping.h>
+#include <crypt.h>
 #include <openssl/sha.h>
+#include <re2/re2.h>
 #include <sodium.h>
 
 #include <array>
+#include <memory>
 
 #include "common/base/digest.h"
 #include "common/base/limits.h"
@@ -17,8 +20,31 @@ namespace {
 constexpr uint32_t kPasses = 2;
 constexpr size_t kMemoryBytes = 19 * limits::kMiB;
 constexpr size_t kMaxBuckets = 100'000;
+// bcrypt reads no more of a password than this.
+constexpr size_t kBcryptBytes = 72;
+
+bool MatchesBcrypt(const std::string& password, const std::string& hash) {
+  const auto state = std::make_unique<crypt_data>();
+  const char* computed = crypt_rn(password.substr(0, kBcryptBytes).c_str(), hash.c_str(),
+                                  state.get(), sizeof(crypt_data));
+  // Whatever was imported, a blank password opens no account.
+  return computed != nullptr && SecretsAreEqual(computed, hash) && password != Prehash("") &&
+         password.size() == size_t{2} * SHA512_DIGEST_LENGTH &&
+         password.find('\0') == std::string::npos;
+}
+
+bool Matches(const std::string& password, const std::string& hash) {
+  if (IsBcryptHash(hash)) return MatchesBcrypt(password, hash);
+  return crypto_pwhash_str_verify(hash.c_str(), password.data(), password.size()) == 0;
+}
 
 }  // namespace
+
+bool IsBcryptHash(const std::string& hash) {
+  // Each step of the cost doubles the time of a check. Determined's is 15.
+  static const RE2 kBcrypt(R"(\$2[aby]\$(0[4-9]|1[0-7])\$[./A-Za-z0-9]{53})");
+  return RE2::FullMatch(hash, kBcrypt);
+}
 
 absl::StatusOr<std::string> HashPassword(const std::string& password) {
   if (password.size() < limits::kMinPasswordBytes || password.size() > limits::kNameBytes)
@@ -78,10 +104,9 @@ absl::Status PasswordChecker::Check(const std::string& user, const std::string& 
   static const std::string kDummyHash = HashPassword(RandomHex(16)).value();
   RETURN_IF_ERROR(Charge(user, address, now, 1));
   hash_slots_.acquire();
-  const int result = crypto_pwhash_str_verify((hash.empty() ? kDummyHash : hash).c_str(),
-                                              password.data(), password.size());
+  const bool matches = Matches(password, hash.empty() ? kDummyHash : hash);
   hash_slots_.release();
-  if (result != 0) return absl::UnauthenticatedError("the name or the password is wrong");
+  if (!matches) return absl::UnauthenticatedError("the name or the password is wrong");
   return Charge(user, address, now, -1);
 }
 

@@ -19,6 +19,10 @@ absl::StatusOr<std::string> HashPassword(const std::string& password);
 std::string Prehash(const std::string& password);
 absl::StatusOr<std::string> HashPrehashed(const std::string& password);
 
+// Whether this is a hash as Determined stores them: bcrypt of the prehashed password. An imported
+// user has one until their password is changed.
+bool IsBcryptHash(const std::string& hash);
+
 // Checks passwords, and rate-limits failures to make guessing impractical. Thread-safe.
 class PasswordChecker {
  public:

@@ -165,9 +165,9 @@ absl::StatusOr<std::map<ExperimentId, std::vector<std::string>>> UnreviewedCheck
 
 absl::Status MarkUnreviewed(Database& database, ExperimentId id) {
   return database
-      .Query(
-          "UPDATE checkpoints SET reviewed = false WHERE experiment_id > 0 AND experiment_id = $1",
-          {Raw(id)})
+      .Query(R"(UPDATE checkpoints SET reviewed = false, imported = false
+                WHERE experiment_id > 0 AND experiment_id = $1)",
+             {Raw(id)})
       .status();
 }
 
@@ -177,7 +177,7 @@ absl::Status FinishReview(Database& database, const std::vector<std::string>& re
       .Query(R"(
       UPDATE checkpoints SET reviewed = true, spared = goes AND held,
         state = CASE WHEN goes AND NOT held THEN 'deleting' ELSE state END
-      FROM (SELECT id judged, sequence seen, id = ANY($1) AND state = 'stored' goes,
+      FROM (SELECT id judged, sequence seen, id = ANY($1) AND state = 'stored' AND NOT imported goes,
               pinned OR holder_of(id, true) IS NOT NULL held
             FROM checkpoints WHERE id = ANY($2) OR (id = ANY($1) AND reviewed)) verdicts
       WHERE id = judged AND sequence = seen)",

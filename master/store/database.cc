@@ -34,7 +34,7 @@ constexpr char kClientOptions[] =
 // ever. The default compression would be over half of the cost of storing logs.
 constexpr char kSessionSetUp[] = R"(
   SET search_path = drover; SET client_min_messages = error;
-  SET enable_seqscan = off; SET jit = off;
+  SET enable_seqscan = off; SELECT set_config(name, 'off', false) FROM pg_settings WHERE name = 'jit';
   SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;
   SET default_transaction_isolation = 'read committed';
   SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;

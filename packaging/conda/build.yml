@@ -22,6 +22,7 @@ dependencies:
   - libpq=18.6
   - libprotobuf=7.35.1
   - libsodium=1.0.22
+  - libxcrypt=4.4.38
   - nlohmann_json=3.12.0
   - openssl=3.6.5
   - re2=2025.11.05
