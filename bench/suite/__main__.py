@@ -4,13 +4,15 @@ import platform
 import re
 from pathlib import Path
 
-from . import compare, console, fill, recovery, scale, searchers, waits
+from . import compare, console, fill, importing, recovery, scale, searchers, waits
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run.sh")
     parser.add_argument(
-        "sections", nargs="*", help="peers, scale, recovery, console, fill, waits or searchers"
+        "sections",
+        nargs="*",
+        help="peers, scale, recovery, console, fill, waits, searchers or import",
     )
     parser.add_argument("--only", help="systems or measures of scale or recovery, with commas")
     parser.add_argument(
@@ -29,6 +31,7 @@ def main() -> None:
         "fill": lambda: fill.report(options.traces),
         "waits": lambda: waits.report(options.traces),
         "searchers": searchers.report,
+        "import": lambda: importing.report(options.times),
     }
     if unknown := set(options.sections) - set(sections):
         parser.error(f"there is no section {min(unknown)}")

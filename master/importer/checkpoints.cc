@@ -27,7 +27,6 @@ constexpr char kWarmStart[] = R"(
     (SELECT id FROM checkpoints_v2 WHERE uuid = $3::uuid)))";
 
 constexpr size_t kCheckpointsPerWrite = 5000;
-constexpr size_t kBytesPerWrite = 4 * limits::kMiB;
 
 // Storage that does not trust root is read as the user whom the trials run as.
 void SetUser(const v1::ExperimentSpec& spec, v1::CheckpointLocation& location) {

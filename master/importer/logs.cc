@@ -14,7 +14,6 @@ constexpr std::array kLogQueries = {
        FROM run_id_task_id JOIN task_logs USING (task_id)
        WHERE run_id = ANY($1::integer[]) ORDER BY run_id, id)"};
 
-constexpr size_t kBytesPerWrite = 4 * limits::kMiB;
 constexpr size_t kPiecesPerWrite = 10'000;
 // A piece has one time, so lines that are further apart than this begin a new one.
 constexpr absl::Duration kTimeResolution = absl::Seconds(1);

@@ -17,8 +17,6 @@ constexpr char kMetrics[] = R"(
     AND partition_type IN ('TRAINING', 'VALIDATION', 'GENERIC')
   ORDER BY trial_id, total_batches, trial_run_id)";
 
-constexpr size_t kBytesPerWrite = 4 * limits::kMiB;
-
 std::optional<double> NumberOf(const Json& value) {
   if (value.is_number()) return value.get<double>();
   if (value == "NaN") return NAN;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/limits.h"
 #include "common/model/reference.h"
 #include "master/importer/search.h"
 
@@ -20,6 +21,9 @@ inline constexpr char kExternalIdNote[] = "determined/external_id";
 inline constexpr char kMetadataNote[] = "determined/metadata";
 inline constexpr char kNotesNote[] = "determined/notes";
 inline constexpr char kProgressNote[] = "determined/progress";
+
+// Metrics, logs and checkpoints are written once about this much has been gathered.
+inline constexpr size_t kBytesPerWrite = 4 * limits::kMiB;
 
 struct Experiment {
   std::string reference() const { return Reference(ExperimentId{record.id()}).ToString(); }

@@ -28,8 +28,8 @@ Node NodeOf(const Json& value, const Position& at, size_t depth = 0) {
   return node;
 }
 
-absl::StatusOr<formats::ExperimentDraft> ReadFile(const Json& file, bool unmanaged,
-                                                  std::vector<std::string>& warnings) {
+absl::StatusOr<formats::ExperimentDraft> ReadDraft(const Json& file, bool unmanaged,
+                                                   std::vector<std::string>& warnings) {
   Diagnostics diagnostics;
   const Node root = NodeOf(file, {std::make_shared<const std::string>("config")});
   std::optional<formats::ExperimentDraft> draft =
@@ -174,7 +174,7 @@ absl::StatusOr<Translation> SpecTranslator::Translate(const StoredExperiment& st
   Translation result;
   const Json file = FileOf(stored, result.warnings);
   absl::StatusOr<formats::ExperimentDraft> draft =
-      ReadFile(file, stored.unmanaged, result.warnings);
+      ReadDraft(file, stored.unmanaged, result.warnings);
   const absl::Status admitted =
       draft.ok() ? Admit(stored, *draft, result.warnings) : draft.status();
   result.spec = draft.ok() ? std::move(draft->spec) : OutlineOf(file, stored.trials);

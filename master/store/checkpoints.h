@@ -31,10 +31,10 @@ absl::Status SetPinned(Database& database, const std::string& id, bool pinned);
 absl::StatusOr<std::map<ExperimentId, std::vector<std::string>>> UnreviewedCheckpoints(
     Database& database);
 // Marks all of the experiment's checkpoints as unreviewed. Clean-up deletes none of them until it
-// has reviewed them again.
+// has reviewed them again. Imported ones lose their protection.
 absl::Status MarkUnreviewed(Database& database, ExperimentId id);
 // Marks the checkpoints in `reviewed` as reviewed. Then marks for deletion each checkpoint in
-// `unwanted` that is reviewed, now or earlier, and is neither pinned nor held.
+// `unwanted` that is reviewed, now or earlier, and is not imported, pinned or held.
 absl::Status FinishReview(Database& database, const std::vector<std::string>& reviewed,
                           const std::vector<std::string>& unwanted);
 
