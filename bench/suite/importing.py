@@ -79,7 +79,8 @@ def measure(local: Path, trials: int) -> None:
     sql("old", FILL)
     server = int((local / "postgres/postmaster.pid").read_text().split()[0])
     url = f"postgresql:///old?user=drover&host={local}/postgres"
-    command = [BIN / "drover-master", "--config-file", local / "master.yaml"]
+    command = [f"{BIN}/drover-master", f"--config-file={local}/master.yaml", "--db-user=drover"]
+    command += [f"--db-host={local}/postgres", "--db-name=postgres", "--db-ssl-mode=disable"]
     before, began = server_seconds(server), time.monotonic()
     with subprocess.Popen([*command, "--import-determined", url], stdout=sys.stderr) as importer:
         _, status, usage = os.wait4(importer.pid, 0)

@@ -103,9 +103,10 @@ class Import {
   absl::Status ImportExperiments(int64_t attempt_base) {
     store::Database& database = writer_.database();
     const Reloadable settings(config_);
-    // Admission asks the core only about other work, which these specs never name. So the engine is
-    // not started.
-    engine::Engine engine(config_.core, {}, {});
+    // Admission asks the core only about other work, which these specs never name. So the engine
+    // never runs.
+    engine::Engine engine(config_.core, {}, {.probe = absl::OkStatus});
+    engine.Stop();
     const authz::Authorizer authorizer(settings, /*signing_key=*/"", database, directory_, engine);
     const admission::Pipeline pipeline(settings, database, directory_, vault_, authorizer);
     StorageLocator locator(config_, vault_);

@@ -159,9 +159,12 @@ absl::Status TrialImporter::ImportPage(const std::string& numbers, Experiments& 
   RETURN_IF_ERROR(WriteRecords(trials));
 
   for (const Json& row : rows) {
-    if (row.contains("log_retention_days"))
-      RETURN_IF_ERROR(
-          writer_.WriteLogRetention(JobId{row.at("id").get<int64_t>()}, row["log_retention_days"]));
+    if (!row.contains("log_retention_days")) continue;
+    const int64_t days = row["log_retention_days"];
+    const Trial& trial = trials.at(row.at("id"));
+    if (const v1::JobSpec& spec = trial.experiment->spec->trial();
+        !spec.has_log_retention_days() || spec.log_retention_days() != days)
+      RETURN_IF_ERROR(writer_.WriteLogRetention(JobId{trial.job.id()}, days));
   }
   report_.Count("trial", std::ssize(trials));
   return absl::OkStatus();

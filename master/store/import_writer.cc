@@ -148,7 +148,7 @@ absl::Status ImportWriter::WriteArchived(ExperimentId id) {
 }
 
 absl::Status ImportWriter::WriteLogRetention(JobId id, int64_t days) {
-  return Write("UPDATE jobs SET log_retention_days = $2 WHERE id = $1", {Raw(id), days});
+  return Write("UPDATE jobs SET log_days = $2 WHERE id = $1", {Raw(id), days});
 }
 
 absl::Status ImportWriter::WriteContext(const std::string& digest, absl::string_view archive,

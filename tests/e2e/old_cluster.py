@@ -13,7 +13,7 @@ import uuid
 from det import CODE, VARIABLES
 from harness import ROOT, execute
 
-BEGAN, ENDED = "2024-03-01T10:00:00Z", "2024-03-01T11:30:00Z"
+BEGAN, ENDED = "2024-03-01T10:00:00.000000Z", "2024-03-01T11:30:00.000000Z"
 UNFINISHED = ("ACTIVE", "PAUSED", "RUNNING")
 
 
@@ -71,8 +71,14 @@ class OldCluster:
         self.statements = []
 
     def arguments(self, url=None):
-        settings = self.cluster.dir / "master.yaml"
-        return ["--config-file", settings, "--import-determined", url or self.url]
+        """With the settings that drover up gives the master."""
+        return [
+            f"--config-file={self.cluster.dir}/master.yaml",
+            f"--security-secret-key-file={self.cluster.dir}/secret.key",
+            "--checkpoint-storage-type=shared_fs",
+            f"--checkpoint-storage-host-path={self.cluster.dir}/checkpoints",
+            f"--import-determined={url or self.url}",
+        ]
 
     def bring(self, *flags, url=None, **options):
         """Runs the import."""
@@ -123,7 +129,7 @@ class OldCluster:
                 "ports": {},
                 "proxy_ports": [],
             },
-            "hyperparameters": {"x": {"type": "const", "val": 1}},
+            "hyperparameters": changes.get("hyperparameters", {"x": {"type": "const", "val": 1}}),
             "log_policies": [{"name": "CUDA OOM", "pattern": ".*CUDA out of memory.*"}],
             "max_restarts": 0,
             "min_checkpoint_period": {"batches": 0},

@@ -1,7 +1,6 @@
 """drover-master --import-determined"""
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
@@ -196,7 +195,7 @@ def test_users_log_in_with_their_old_passwords(moved, tmp_path):
 def test_det_shows_the_history(moved, tmp_path):
     det = Det(moved.cluster, tmp_path, "ann", "old password")
     _, best, latest = moved.uuids
-    [experiment] = det.json("experiment describe 7")
+    experiment = det.json("experiment describe 7")[0]["experiment"]
     keys = [
         "state",
         "username",
@@ -248,7 +247,7 @@ def test_drover_shows_the_history(moved, tmp_path):
         (200, 0.25),
         (300, 0.375),
     ]
-    assert "nan" in cluster.cli("metrics", "job/40").stdout.lower()
+    assert "nan" in cluster.cli("metrics", "job/40", "--table").stdout.lower()
     assert cluster.sql("SELECT sum(points) FROM drover.metric_blocks WHERE job_id = 41") == "7"
     assert cluster.logs("job/42") == LONG_LINE + "\n"
     stored = cluster.json("list", "checkpoints", "job/41")
@@ -350,7 +349,7 @@ def test_searches_go_on_where_they_were(new_cluster, tmp_path):
     assert len(cluster.trials("experiment/2")) == 4
     cluster.cli("resume", "experiment/1")
     wait_until(lambda: len(cluster.trials("experiment/1")) == 4)
-    points = [json.loads(job["trial"]["hparams_json"]) for job in cluster.trials("experiment/1")]
+    points = [job["trial"]["hparams"] for job in cluster.trials("experiment/1")]
     assert [(each["x"], each["y"]) for each in points[2:]] == [(1, 0.1), (1, 0.001)]
 
 

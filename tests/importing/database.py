@@ -9,7 +9,7 @@ from pathlib import Path
 
 print("SET client_min_messages = error;")
 # Its migration tool makes this table, and adds a row for each file.
-print("CREATE TABLE gopg_migrations (id serial, version bigint);")
+print("CREATE TABLE gopg_migrations (id serial, version bigint, created_at timestamptz);")
 if folder := os.environ.get("DETERMINED_MIGRATIONS"):
     for file in sorted(Path(folder).glob("*.up.sql")):
         text = file.read_text()
