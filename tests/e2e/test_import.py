@@ -215,6 +215,7 @@ def test_det_shows_the_history(moved, tmp_path):
         f"[{BEGAN}] || INFO: first \ufffd line",
         f"[{ENDED}] || [rank=1] second",
     ]
+    assert det.json("trial describe 41")["trial"]["metadata"] == {"data": "v2"}
     ranked = det("experiment list-checkpoints --best 1 7")
     assert best in ranked and latest not in ranked
     det("checkpoint download -o got", best)
@@ -227,8 +228,8 @@ def test_det_shows_the_history(moved, tmp_path):
     assert det.sdk("""
 trial = client.get_trial(41)
 speeds = [each.metrics for each in trial.iter_metrics("inference")]
-print(json.dumps([trial.hparams, trial.metadata, speeds]))
-""") == [{"x": 2, "nested": {"none": None}}, {"data": "v2"}, [{"speed": 12}]]
+print(json.dumps([trial.hparams, speeds]))
+""") == [{"x": 2, "nested": {"none": None}}, [{"speed": 12}]]
 
 
 def test_drover_shows_the_history(moved, tmp_path):
