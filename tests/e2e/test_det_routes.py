@@ -82,7 +82,7 @@ def test_a_command_acts_as_its_owner_until_it_ends(new_cluster, tmp_path):
     cluster.finish("job/1")
     assert "does not accept this token" in inside.refusal("list")
 
-    report = det("resources csv 2020-01-01T00:00:00Z 2100-01-01T00:00:00Z")
+    report = det("resources allocations 2020-01-01T00:00:00Z 2100-01-01T00:00:00Z")
     first = next(csv.DictReader(io.StringIO(report)))
     assert (first["allocation_id"], first["username"]) == (task + ".1", "admin")
     days = det.json("resources aggregated 2020-01-01 2100-01-01")["resourceEntries"]
