@@ -10,14 +10,13 @@ namespace drover::importer {
 // A later run only creates new ones, so that it undoes nothing that an admin has done in between.
 class DirectoryEdit {
  public:
-  // `before` is the directory as this run found it.
-  DirectoryEdit(auth::DirectoryTransaction& transaction, const auth::DirectoryView& before,
-                bool first_run)
-      : transaction_(transaction), before_(before), first_run_(first_run) {}
+  DirectoryEdit(auth::DirectoryTransaction& transaction, bool first_run)
+      : transaction_(transaction), first_run_(first_run) {}
 
   bool IsNew(const std::string& kind, const std::string& name) const {
     const std::string key = kind + "/" + name;
-    return first_run_ ? before_.Find(key) == nullptr : !before_.HasEverExisted(key);
+    const auth::DirectoryView& before = transaction_.view();
+    return first_run_ ? before.Find(key) == nullptr : !before.HasEverExisted(key);
   }
 
   // Returns the entry, which is created if need be, or null if it must be left alone.
@@ -30,7 +29,6 @@ class DirectoryEdit {
 
  private:
   auth::DirectoryTransaction& transaction_;
-  const auth::DirectoryView& before_;
   const bool first_run_;
 };
 

@@ -52,6 +52,7 @@ class Import {
     RETURN_IF_ERROR(store::WriteAudit(writer_.database(), {&audit}));
     RETURN_IF_ERROR(Commit());
 
+    RETURN_IF_ERROR(LiftRestrictions());
     RETURN_IF_ERROR(ImportExperiments(attempt_base));
     if (progress_.finished) return absl::OkStatus();
     RETURN_IF_ERROR(ImportModels(source_, names_, writer_, report_));
@@ -85,19 +86,32 @@ class Import {
   }
 
   absl::Status ImportDirectory() {
-    RETURN_IF_ERROR(directory_.Refresh());
-    const auth::DirectoryView before = directory_.Read([](const auto& view) { return view; });
-    RETURN_IF_ERROR(directory_.Change(nullptr, [&](auth::DirectoryTransaction& transaction) {
-      DirectoryEdit edit(transaction, before, !progress_.begun);
+    return directory_.Change(nullptr, [&](auth::DirectoryTransaction& transaction) {
+      DirectoryEdit edit(transaction, !progress_.begun);
       RETURN_IF_ERROR(ImportAccounts(source_, names_, edit, report_));
       return ImportWorkspaces(source_, names_, config_, vault_, edit, writer_, report_);
-    }));
-    // `directory_` is not refreshed again, so admission sees none of these.
-    return auth::Directory(writer_.database(), config_.rbac)
-        .Change(nullptr, [&](auth::DirectoryTransaction& transaction) {
-          DirectoryEdit edit(transaction, before, !progress_.begun);
-          return ImportRestrictions(source_, names_, edit, report_);
-        });
+    });
+  }
+
+  // Archived flags, pools' bindings and policies are for new work. The change that lifts them is
+  // rolled back, and so stays only in `directory_`, against which the history is admitted.
+  absl::Status LiftRestrictions() {
+    RETURN_IF_ERROR(
+        directory_.Change(nullptr, [](auth::DirectoryTransaction& transaction) -> absl::Status {
+          for (const v1::DirectoryEntry* known : transaction.view().All("workspace")) {
+            ASSIGN_OR_RETURN(v1::DirectoryEntry * entry,
+                             transaction.Edit("workspace", known->workspace().name()));
+            entry->clear_policies();
+            v1::Workspace& workspace = *entry->mutable_workspace();
+            workspace.clear_archived();
+            workspace.clear_pools();
+            for (v1::Project& project : *workspace.mutable_projects()) project.clear_archived();
+          }
+          if (const auto cluster = transaction.Edit("cluster", "settings"); cluster.ok())
+            (*cluster)->clear_policies();
+          return absl::OkStatus();
+        }));
+    return writer_.RollBack();
   }
 
   absl::Status ImportExperiments(int64_t attempt_base) {

@@ -109,9 +109,7 @@ absl::Status ImportTemplates(Source& source, const Names& names, store::ImportWr
                          NewNote("template", row, names, writer, report));
         if (!note) return absl::OkStatus();
         const Json config = ValueAt(row, "/config", Json::object());
-        const Json storage = WithoutNulls(config.value("checkpoint_storage", Json()));
-        if (storage != WithoutCredentials(storage) ||
-            !ValueAt(config, "/environment/registry_auth", Json::object()).empty())
+        if (const Json set = WithoutNulls(config); set != ConfigWithoutCredentials(set))
           report.Add("template " + Quote(row.value("name", "")),
                      "it has credentials, and whoever may see a template sees all of it");
         note->set_json(config.dump());

@@ -66,10 +66,8 @@ v1::ExperimentSpec OutlineOf(const Json& file, int64_t trials) {
   searcher.set_metric(ValueAt<std::string>(file, "/searcher/metric", ""));
   searcher.set_smaller_is_better(ValueAt(file, "/searcher/smaller_is_better", true));
   searcher.set_max_trials(std::max<int64_t>(trials, 1));
-  Json shown = file;
+  Json shown = ConfigWithoutCredentials(file);
   for (const char* key : {"tensorboard_storage", "integrations"}) shown.erase(key);
-  if (shown["environment"].is_object()) shown["environment"].erase("registry_auth");
-  shown["checkpoint_storage"] = WithoutCredentials(shown["checkpoint_storage"]);
   for (const char* key : {"environment", "hyperparameters", "reproducibility", "resources"}) {
     if (!shown[key].is_object()) shown[key] = Json::object();
   }

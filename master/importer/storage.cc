@@ -27,6 +27,14 @@ Json WithoutCredentials(Json storage) {
   return storage;
 }
 
+Json ConfigWithoutCredentials(Json config) {
+  if (config.contains("checkpoint_storage"))
+    config["checkpoint_storage"] = WithoutCredentials(config["checkpoint_storage"]);
+  if (config.contains("environment") && config["environment"].is_object())
+    config["environment"].erase("registry_auth");
+  return config;
+}
+
 absl::Status StorageLocator::ReadBackends(Source& source) {
   for (const char* type : {"shared_fs", "s3", "gcs", "azure", "directory"}) {
     ASSIGN_OR_RETURN(std::vector<Json> rows,

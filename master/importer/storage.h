@@ -10,6 +10,8 @@ namespace drover::importer {
 
 // Returns a `checkpoint_storage` section without its secrets.
 Json WithoutCredentials(Json storage);
+// Likewise for an experiment's config, or a part of one. Its registry login goes too.
+Json ConfigWithoutCredentials(Json config);
 
 // Finds the folder or bucket in which Determined has put checkpoints.
 class StorageLocator {

@@ -54,8 +54,8 @@ absl::Status SetStorage(const Json& row, const auth::Vault& vault, v1::Directory
 absl::Status ImportProjects(Source& source, const Names& names, DirectoryEdit& edit,
                             store::ImportWriter& writer, Report& report) {
   return source.ForEachObject(
-      "SELECT id, workspace_id, user_id, description, notes FROM projects ORDER BY id", {},
-      [&](const Json& row) -> absl::Status {
+      "SELECT id, workspace_id, user_id, description, notes, archived FROM projects ORDER BY id",
+      {}, [&](const Json& row) -> absl::Status {
         const std::string name = NameIn(names.projects, row, "id");
         const std::string workspace = NameIn(names.workspaces, row, "workspace_id");
         const std::string owner = NameIn(names.users, row, "user_id");
@@ -70,6 +70,7 @@ absl::Status ImportProjects(Source& source, const Names& names, DirectoryEdit& e
             project->set_name(name);
             project->set_description(row.value("description", ""));
             project->set_owner(owner);
+            project->set_archived(row.value("archived", false));
             report.Count("project");
           }
           id = project->id();
@@ -80,25 +81,6 @@ absl::Status ImportProjects(Source& source, const Names& names, DirectoryEdit& e
                        row["notes"].dump(), owner);
         return writer.WriteNotes(std::move(notes));
       });
-}
-
-absl::Status ImportArchivedFlags(Source& source, const Names& names, DirectoryEdit& edit) {
-  ASSIGN_OR_RETURN(const std::vector<Json> rows, source.Objects(R"(
-      SELECT id workspace_id, NULL project_id FROM workspaces WHERE archived
-      UNION ALL SELECT workspace_id, id FROM projects WHERE archived)"));
-  for (const Json& row : rows) {
-    const std::string name = NameIn(names.workspaces, row, "workspace_id");
-    if (!edit.IsNew("workspace", name)) continue;
-    ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, edit.Put("workspace", name));
-    v1::Workspace& workspace = *entry->mutable_workspace();
-    if (!row.contains("project_id")) {
-      workspace.set_archived(true);
-    } else if (v1::Project* found =
-                   FindProject(workspace, NameIn(names.projects, row, "project_id"))) {
-      found->set_archived(true);
-    }
-  }
-  return absl::OkStatus();
 }
 
 absl::Status ImportBindings(Source& source, const Names& names, DirectoryEdit& edit) {
@@ -138,7 +120,12 @@ absl::Status ImportPolicies(Source& source, const Names& names, DirectoryEdit& e
         for_experiments ? *policies.mutable_experiments() : *policies.mutable_jobs();
     if (row.contains("max_slots")) policy.set_max_slots(row["max_slots"]);
     if (row.contains("priority_limit")) policy.set_priority_limit(row["priority_limit"]);
-    const Json invariant = WithoutNulls(row.value("invariant_config", Json()));
+    const Json given = WithoutNulls(row.value("invariant_config", Json()));
+    const Json invariant = ConfigWithoutCredentials(given);
+    if (invariant != given)
+      report.Add(subject,
+                 "its invariant config arrives without its credentials, since users can read it; "
+                 "put them in the master's settings");
     if (invariant.empty()) continue;
     for_experiments ? policy.set_invariant_config_json(invariant.dump())
                     : report.Add(subject, "its invariant config for commands is not brought");
@@ -153,7 +140,7 @@ absl::Status ImportWorkspaces(Source& source, const Names& names,
                               DirectoryEdit& edit, store::ImportWriter& writer, Report& report) {
   ASSIGN_OR_RETURN(const std::vector<Json> rows, source.Objects(R"(
       SELECT id, user_id, uid, user_, gid, group_, checkpoint_storage_config, default_compute_pool,
-        default_aux_pool FROM workspaces ORDER BY id)"));
+        default_aux_pool, archived FROM workspaces ORDER BY id)"));
   for (const Json& row : rows) {
     const std::string name = NameIn(names.workspaces, row, "id");
     // Uncategorized cannot be changed, so it has no settings.
@@ -169,17 +156,13 @@ absl::Status ImportWorkspaces(Source& source, const Names& names,
     }
     v1::Workspace& workspace = *entry->mutable_workspace();
     workspace.set_owner(NameIn(names.users, row, "user_id"));
+    workspace.set_archived(row.value("archived", false));
     SetRunAs(row, workspace);
     SetDefaultPools(row, config, workspace, report);
     RETURN_IF_ERROR(SetStorage(row, vault, *entry));
     report.Count("workspace");
   }
-  return ImportProjects(source, names, edit, writer, report);
-}
-
-absl::Status ImportRestrictions(Source& source, const Names& names, DirectoryEdit& edit,
-                                Report& report) {
-  RETURN_IF_ERROR(ImportArchivedFlags(source, names, edit));
+  RETURN_IF_ERROR(ImportProjects(source, names, edit, writer, report));
   RETURN_IF_ERROR(ImportBindings(source, names, edit));
   return ImportPolicies(source, names, edit, report);
 }

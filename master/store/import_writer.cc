@@ -86,7 +86,7 @@ absl::Status ImportWriter::Commit(const Progress& progress, const Findings& find
       INSERT INTO imports VALUES ($1, $2, $3)
       ON CONFLICT (source) DO UPDATE SET last_experiment = $2, finished = $3)",
                         params));
-  return connection_->Run(dry_run_ ? "ROLLBACK; BEGIN" : "COMMIT; BEGIN");
+  return dry_run_ ? RollBack() : connection_->Run("COMMIT; BEGIN");
 }
 
 absl::StatusOr<std::vector<std::string>> ImportWriter::FindTaken(const std::string& jobs,

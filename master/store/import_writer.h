@@ -40,6 +40,7 @@ class ImportWriter {
   absl::StatusOr<Findings> ReadFindings();
   // Commits all that has been written, together with the progress and the new findings.
   absl::Status Commit(const Progress& progress, const Findings& findings);
+  absl::Status RollBack() { return connection_->Run("ROLLBACK; BEGIN"); }
 
   // Returns references to the first few of these jobs and experiments that exist. The arguments are
   // arrays, as from NumbersParam.

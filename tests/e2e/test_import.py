@@ -48,10 +48,9 @@ def add_people(old):
     for group, role, scope in [(3, 5, 2), (20, 4, 1), (3, 8, 2)]:
         old.insert("role_assignments", group_id=group, role_id=role, scope_id=scope)
     old.insert("rp_workspace_bindings", workspace_id=3, pool_name="elsewhere", valid=True)
-    limit = {"resources": {"max_slots": 8}}
-    old.insert(
-        "task_config_policies", workload_type="EXPERIMENT", last_updated_by=1, constraints=limit
-    )
+    policy = {"constraints": {"resources": {"max_slots": 8}}, "last_updated_by": 1}
+    policy["invariant_config"] = {"max_restarts": 1, "checkpoint_storage": keys}
+    old.insert("task_config_policies", workload_type="EXPERIMENT", **policy)
 
 
 def add_search(old):
@@ -155,6 +154,7 @@ def test_it_reports_what_it_brought_and_what_it_did_not(moved):
         "experiment/8: its history is brought, but it cannot run again",
         "experiment/9: it arrives canceled, since it cannot run",
         "experiments that were being deleted: not brought",
+        "the cluster: its invariant config arrives without its credentials",
         "webhooks: not brought",
     ]:
         assert text in moved.result.stdout
@@ -391,6 +391,9 @@ def test_an_interrupted_import_goes_on(new_cluster):
     cluster = new_cluster(agents=0)
     with moving_to(cluster) as old:
         old.user(3, "ann", "old password")
+        # It binds new work, and must not keep the second run from admitting the history.
+        old.insert("workspaces", id=2, name="vision", user_id=3)
+        old.insert("rp_workspace_bindings", workspace_id=2, pool_name="default", valid=True)
         for number in range(1, 121):
             old.experiment(number)
             old.trial(number, number)
@@ -421,11 +424,12 @@ def test_an_interrupted_import_goes_on(new_cluster):
         assert cluster.logs("job/100") == "once\n" and "no job/101" in cluster.refusal(
             "show", "job/101"
         )
-        assert cluster.submit("true") == "job/121"
+        assert cluster.submit("true", "--workspace", "vision") == "job/121"
         cluster.cli("user", "set", "ann", "--disable")
         cluster.kill("master", sig=signal.SIGTERM)
         report = old.bring().stdout
         assert "20 trials" in report and "experiment/10 and 110 more" in report
+        assert "cannot run" not in report
         assert "nothing new" in old.bring().stdout
     cluster.up()
     assert cluster.logs("job/110") == "once\n"
