@@ -12,6 +12,7 @@ constexpr char kNextExperiments[] = R"(
   SELECT id, state, config, start_time, coalesce(end_time, start_time) end_time, archived, owner_id,
     progress, notes, project_id, unmanaged, external_experiment_id, trials,
     (SELECT workspace_id FROM projects WHERE projects.id = project_id) workspace_id,
+    (SELECT hparams FROM runs WHERE experiment_id = experiments.id AND trials = 1 LIMIT 1) hparams,
     (SELECT content #> '{searcher_state,search_method_state,trial_table}' FROM experiment_snapshots
      WHERE experiment_id = experiments.id LIMIT 1) brackets
   FROM (SELECT id, trials, sum(trials) OVER (ORDER BY id) - trials earlier FROM (
@@ -98,6 +99,8 @@ absl::StatusOr<Experiment> ExperimentImporter::ExperimentOf(const Json& row) {
   ASSIGN_OR_RETURN(Translation translation, translator_.Translate(stored));
   v1::ExperimentSpec& spec = translation.spec;
   RETURN_IF_ERROR(AddWarmStart(source_, locator_, row.at("id"), stored.config, spec, report_));
+  if (spec.searcher().name() == "single" && stored.trials == 1)
+    FixHyperparameters(ValueAt(row, "/hparams", Json::object()), spec);
   SearchReplay search(spec, stored.trials);
   v1::Experiment record = RecordOf(row, stored, spec);
   SetPhase(row, translation, record);

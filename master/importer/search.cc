@@ -38,7 +38,25 @@ std::string KeyOf(const Json& hparams) {
   return flat.dump();
 }
 
+void AddConstants(const Json& values, const v1::Hyperparameter& parent, v1::ExperimentSpec& spec) {
+  for (const auto& [name, value] : values.get_ref<const Json::object_t&>()) {
+    v1::Hyperparameter axis = parent;
+    axis.add_path(name);
+    if (value.is_object() && !value.empty()) {
+      AddConstants(value, axis, spec);
+    } else {
+      axis.mutable_choices()->add_values_json(value.dump());
+      *spec.add_hyperparameters() = std::move(axis);
+    }
+  }
+}
+
 }  // namespace
+
+void FixHyperparameters(const Json& hparams, v1::ExperimentSpec& spec) {
+  spec.clear_hyperparameters();
+  AddConstants(hparams, {}, spec);
+}
 
 SearchReplay::SearchReplay(v1::ExperimentSpec& spec, int64_t trials)
     : brackets_(searcher::PlanSearch(spec).brackets), placed_(brackets_.size()) {

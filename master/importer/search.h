@@ -9,6 +9,10 @@
 
 namespace drover::importer {
 
+// Makes these values the only point of the search. A single trial that is continued draws its
+// hyperparameters again, and must get those that Determined drew.
+void FixHyperparameters(const Json& hparams, v1::ExperimentSpec& spec);
+
 // Gives an experiment's trials the places in its search that Drover's searcher would have given
 // them, so that the search goes on where it was.
 class SearchReplay {

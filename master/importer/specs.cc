@@ -93,6 +93,9 @@ Json SpecTranslator::FileOf(const StoredExperiment& stored,
   if (!ValueAt(file, "/profiling/enabled", false)) file.erase("profiling");
   if (file.contains("/environment/ports"_json_pointer) && file["environment"]["ports"].empty())
     file["environment"].erase("ports");
+  // With this default, the master's own storage would look like another, which needs permission.
+  if (ValueAt<std::string>(file, "/checkpoint_storage/propagation", "") == "rprivate")
+    file["checkpoint_storage"].erase("propagation");
 
   file["workspace"] = stored.workspace;
   file["project"] = stored.project;

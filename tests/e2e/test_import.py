@@ -104,6 +104,9 @@ def add_oddities(old, folder):
     old.trial(46, 11, "RUNNING", external_run_id="first")
     old.checkpoint(46, 2)
     old.experiment(12, "DELETING")
+    drawn = {"hyperparameters": {"x": {"type": "double", "minval": 0, "maxval": 1}}}
+    old.experiment(6, "ERROR", drawn | {"entrypoint": "true"})
+    old.trial(39, 6, "ERROR", hparams={"x": 0.125})
     old.insert("webhooks", url="http://127.0.0.1:9", webhook_type="DEFAULT")
     return elsewhere
 
@@ -142,8 +145,8 @@ def moved(tmp_path_factory):
 
 def test_it_reports_what_it_brought_and_what_it_did_not(moved):
     for text in [
-        "5 finished experiments",
-        "7 trials",
+        "6 finished experiments",
+        "8 trials",
         "5 users",
         'user "bo lee" is now bo_lee-4',
         'workspace "a/b" is now a_b-3',
@@ -159,7 +162,8 @@ def test_it_reports_what_it_brought_and_what_it_did_not(moved):
     ]:
         assert text in moved.result.stdout
     assert "experiment/10" not in moved.result.stdout
-    assert "0 of 7 trials" in moved.result.stderr
+    assert moved.result.stdout.count("cannot run") == 2
+    assert "0 of 8 trials" in moved.result.stderr
     assert "sesame" not in moved.result.stdout + moved.result.stderr
     assert moved.outbox == "0"
 
@@ -270,6 +274,13 @@ def test_drover_shows_the_history(moved, tmp_path):
     assert in_bucket["pruned"] and in_bucket["location"]["unpacked"]
 
 
+def test_a_continued_trial_keeps_the_hyperparameters_that_were_drawn(moved):
+    moved.cluster.cli("continue", "experiment/6")
+    moved.cluster.cli("kill", "experiment/6")
+    moved.cluster.finish("experiment/6")
+    assert moved.cluster.trials("experiment/6")[0]["trial"]["hparams"] == {"x": 0.125}
+
+
 def test_no_secret_is_stored_in_the_clear(moved):
     tables = {"directory": "record", "checkpoints": "record", "jobs": "record", "audit": "record"}
     for table, column in (tables | {"job_specs": "spec", "experiment_specs": "spec"}).items():
@@ -289,13 +300,13 @@ def test_an_unmanaged_run_goes_on_and_new_work_gets_later_numbers(moved, tmp_pat
 def test_unfinished_experiments_resume_and_their_checkpoints_stay(new_cluster, tmp_path):
     cluster = new_cluster()
     with moving_to(cluster) as old:
-        old.experiment(3, "ACTIVE", {"resources": {"resource_pool": "retired"}})
+        old.experiment(3, "ACTIVE", {"resources": {"resource_pool": "retired"}}, owner_id=2)
         old.trial(5, 3, "RUNNING")
         for step in (1, 2):
             old.metrics(5, "validation", step, {"loss": 10 - step})
         first, second = (old.checkpoint(5, step) for step in (1, 2))
         old.checkpoint(5, 3, "DELETED")
-        old.experiment(4, "PAUSED", {"searcher": {"source_checkpoint_uuid": first}})
+        old.experiment(4, "PAUSED", {"searcher": {"source_checkpoint_uuid": first}}, owner_id=2)
         assert "experiment/3: Drover has no pool retired" in old.bring().stdout
     cluster.up()
     assert [cluster.show(ref)["phase"] for ref in ("experiment/3", "job/5")] == ["paused"] * 2
