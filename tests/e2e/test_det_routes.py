@@ -88,6 +88,11 @@ def test_a_command_acts_as_its_owner_until_it_ends(new_cluster, tmp_path):
     days = det.json("resources aggregated 2020-01-01 2100-01-01")["resourceEntries"]
     used = Api(cluster)("GetUsage").rows[0].slot_hours * 3600
     assert sum(day["byUsername"]["admin"] for day in days) == pytest.approx(used, abs=0.01)
+    fields = f"bindings.get_TaskLogsFields(client._determined._session, taskId={task!r})"
+    fields = det.sdk(
+        f"from determined.common.api import bindings\nprint(json.dumps(next({fields}).to_json()))"
+    )
+    assert fields["agentIds"] == ["agent-1"] and None not in fields.values()
     assert "whoami" not in det("task logs --level ERROR", task)
     assert "token=" in det("task logs --agent-id agent-1", task)
     assert "token=" not in det("task logs --agent-id agent-2", task)

@@ -259,5 +259,16 @@ def test_an_unmanaged_run_is_recorded_and_resumed(new_cluster, tmp_path):
     assert [point["values"] for point in points] == [{"loss": 1 / n} for n in range(1, 6)]
     assert "from 0" in det("trial logs 1") and "from 3" in cluster.logs("job/1")
     assert latest_step(det, tmp_path) == "5"
+    versions = "streams.ModelVersionSpec(model_id=model.model_id)"
+    assert 1 == det.sdk(
+        "from determined.common import streams\n"
+        "model = client.create_model('net')\n"
+        "model.register_version(client.get_trial(1).list_checkpoints()[0].uuid)\n"
+        "stream = streams.Stream(streams.LomondStreamWebSocket(model._session))\n"
+        f"stream.subscribe(model_versions={versions})\n"
+        "print([next(stream) for _ in range(2)][1].version)\n"
+        "stream.close()\n"
+        "model.delete()"
+    )
     det("experiment delete 1 --yes")
     assert "from 0" in det.run(*run, "1") and len(list(tmp_path.glob("kept/*/step"))) == 3

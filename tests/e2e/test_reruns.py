@@ -13,6 +13,14 @@ def test_a_log_policy_cancels_retries(cluster):
     assert trial["troubles"]["matches"] == ["CUDA OOM", "fatal: \\d+"]
 
 
+def test_an_excluded_trial_waits_where_work_may_wait_for_agents(new_cluster):
+    cluster = new_cluster(config={"launch_error": False})
+    policies = [{"pattern": "broken", "action": "exclude_node"}]
+    cluster.apply("echo broken; exit 1", log_policies=policies, max_restarts=5)
+    wait_until(lambda: cluster.show("job/1").get("restarts") == 1)
+    assert cluster.show("job/1")["phase"] == "queued"
+
+
 def test_a_log_policy_excludes_nodes_until_none_is_left(cluster):
     policies = [{"name": "ECC Error", "action": "exclude_node"}]
     script = "echo uncorrectable ECC error encountered; exit 1"

@@ -84,7 +84,7 @@ std::optional<api::HttpResponse> Answer(const Dependencies& master,
     return entry.route.kind == Route::kSubmits ? exchange->RespondLater(run)
                                                : exchange->Respond(run);
   }
-  if (!request.path.starts_with(kPrefix) && !request.path.starts_with("/oauth2/clients"))
+  if (!request.path.starts_with(kPrefix))
     return AnswerProxy(master, request, BearerCredentialsOf(request));
   return DeterminedError(
       absl::UnimplementedError("Drover does not serve " + request.method + " " + request.path));

@@ -20,13 +20,6 @@ const char* StorageStateOf(const v1::Checkpoint& checkpoint) {
   return checkpoint.pruned() ? "STATE_PARTIALLY_DELETED" : "STATE_COMPLETED";
 }
 
-// Returns a positive number that is the same for all checkpoints in one storage.
-Json StorageIdOf(const v1::CheckpointLocation& location) {
-  if (!IsInStorage(location)) return nullptr;
-  const std::string name = location.has_bucket() ? UrlOf(location.bucket()) : location.host_path();
-  return crc32_z(0, reinterpret_cast<const Bytef*>(name.data()), name.size()) % INT32_MAX + 1;
-}
-
 // An attempt's folder is open only to its user and that user's group.
 bool MayEnterFolder(Exchange& x, const v1::CheckpointLocation& location) {
   if (location.user().uid() == 0) return true;
@@ -89,15 +82,18 @@ class CheckpointDescriber {
     const v1::GetJobResponse found = x_.Call<v1::GetJobRequest>({{"id", checkpoint.job_id()}});
     const v1::Trial& trial = found.job().trial();
     Json config = Config(checkpoint.experiment_id());
+    Json json = BriefCheckpoint(x_, checkpoint);
     if (!found.spec().unmanaged()) {
       Json storage = StorageSectionOf(x_, found.spec(), checkpoint.location());
       for (const auto& [key, value] : config["checkpoint_storage"].items()) {
         if (key.starts_with("save_")) storage[key] = value;
       }
       config["checkpoint_storage"] = std::move(storage);
+    } else if (!json["storageId"].is_null()) {
+      config["checkpoint_storage"] =
+          x_.ReadNote(JobRef(checkpoint.job_id()), StorageNote(json["storageId"]));
     }
     const Json& validation = Validation(checkpoint);
-    Json json = BriefCheckpoint(x_, checkpoint);
     json["training"] = {
         {"trialId", checkpoint.job_id()},
         {"experimentId", checkpoint.experiment_id()},
@@ -281,6 +277,10 @@ std::string UuidOf(const v1::CheckpointLocation& location) {
   return IsUuid(location.name()) ? location.name() : location.id();
 }
 
+int64_t StorageIdOf(absl::string_view storage) {
+  return crc32_z(0, reinterpret_cast<const Bytef*>(storage.data()), storage.size()) % INT32_MAX + 1;
+}
+
 void AddCheckpointTotals(Exchange& x, const std::string& reference, const char* size_key,
                          Json& json) {
   // A task may not list checkpoints.
@@ -303,8 +303,10 @@ Json BriefCheckpoint(Exchange& x, const v1::Checkpoint& checkpoint) {
   for (Json& size : json["resources"]) {
     if (size.is_number()) size = size.dump();
   }
+  if (const v1::CheckpointLocation& location = checkpoint.location(); IsInStorage(location))
+    json["storageId"] =
+        StorageIdOf(location.has_bucket() ? UrlOf(location.bucket()) : location.host_path());
   json.update({{"uuid", UuidOf(checkpoint.location())},
-               {"storageId", StorageIdOf(checkpoint.location())},
                {"state", StorageStateOf(checkpoint)},
                {"taskId", TaskId(checkpoint.job_id())},
                {"reportTime", TimeOf(checkpoint.report_time())}});

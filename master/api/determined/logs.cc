@@ -1,6 +1,8 @@
 // Task logs and the master's log, served line by line.
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
 #include "master/api/determined/translation.h"
@@ -154,7 +156,10 @@ class LineFeed : public telemetry::Feed<Json> {
   void AddLine(const v1::LogChunk& from, absl::string_view bytes, bool from_task = true) {
     // The package's launchers put each worker's rank before its lines.
     static const RE2 kRank(R"(^\[rank=(\d+)\] )");
-    const std::string text = ToText(bytes);
+    // Null bytes are valid in JSON, and Determined keeps them.
+    const std::string text =
+        absl::StrJoin(absl::StrSplit(bytes, '\0'), std::string(1, '\0'),
+                      [](std::string* out, absl::string_view part) { *out += ToText(part); });
     int rank = from_task ? from.rank() : -1;
     RE2::PartialMatch(text, kRank, &rank);
     const absl::Time time = FromProto(from.time());
@@ -223,8 +228,10 @@ Json SendLogs(Exchange& x, int64_t job) {
 
 // Returns the values by which the log can be filtered now, also where the client asks to follow.
 Json SendLogFields(Exchange& x, int64_t job) {
-  std::map<std::string, std::set<Json>> fields = {
-      {"agentIds", {}}, {"containerIds", {}}, {"allocationIds", {}}, {"rankIds", {}}};
+  std::map<std::string, std::set<Json>> fields;
+  for (const char* key :
+       {"agentIds", "containerIds", "allocationIds", "rankIds", "stdtypes", "sources"})
+    fields[key];
   const v1::GetJobResponse found = x.Call<v1::GetJobRequest>({{"id", job}});
   for (const v1::Attempt& attempt : found.attempts()) {
     fields["agentIds"].insert(attempt.agent());
@@ -258,6 +265,16 @@ int64_t WriteJournal(const v1::Journal& journal, int64_t skipped, int64_t last, 
 }
 
 Json SendMasterLogs(Exchange& x) {
+  // Without RBAC the package expects no refusal, and `det trial support-bundle` would end at one.
+  if (!x.cluster.admin() && !x.master.config->rbac) {
+    v1::Journal notice;
+    v1::Journal::Line& line = *notice.add_lines();
+    *line.mutable_time() = x.cluster.time();
+    line.set_level("warning");
+    line.set_text("only admins may read the master's log");
+    WriteJournal(notice, 0, 0, x.response.emplace().body);
+    return nullptr;
+  }
   v1::Journal journal = x.Call<v1::ListJournalRequest>();
   int64_t offset = x.QueryNumber("offset");
   offset = std::clamp<int64_t>(offset < 0 ? journal.lines_size() + offset : offset, 0,

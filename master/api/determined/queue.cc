@@ -31,7 +31,9 @@ Json ListAllocations(Exchange& x) {
     }
     all[id] = {{"taskId", TaskId(job.id())},
                {"allocationId", id},
-               {"name", job.name()},
+               {"name", job.has_trial() ? absl::StrCat("Trial ", job.id(), " (Experiment ",
+                                                       job.trial().experiment_id(), ")")
+                                        : job.name()},
                {"slotsNeeded", RequestedSlots(found.spec())},
                {"registeredTime", TimeOf(job.create_time())},
                {"resourcePool", job.pool()},

@@ -58,7 +58,7 @@ Json RegistryFields(Exchange& x, const Json& record) {
 
 void AddModels(Exchange& x, const Json& subscriptions, Entities& entities) {
   const Json models = subscriptions.value("models", Json::object());
-  const Json versions = subscriptions.value("model_versions", Json::object());
+  const Json versions = subscriptions.value("modelversions", Json::object());
   for (const v1::Note& note : NoteCollection(x, "model").All()) {
     Json model = ModelJson(x, note);
     for (const char* key : {"notes", "labels", "metadata"}) model.emplace(key, nullptr);
@@ -154,7 +154,7 @@ class UpdateStream {
     Entities now;
     x_.ForgetDirectory();
     if (subscriptions_.contains("projects")) AddProjects(x_, subscriptions_["projects"], now);
-    if (subscriptions_.contains("models") || subscriptions_.contains("model_versions"))
+    if (subscriptions_.contains("models") || subscriptions_.contains("modelversions"))
       AddModels(x_, subscriptions_, now);
     for (const auto& [kind, entities] : now) {
       for (auto [id, entity] : entities) {

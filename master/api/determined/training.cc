@@ -52,10 +52,26 @@ Json ReportCheckpoint(Exchange& x) {
   const int64_t job =
       x.IsFromTask() ? Must(Reference::Parse(x.cluster.user())).id : JobOfTask(x.body.at("taskId"));
   x.WriteNote(JobRef(job), CheckpointNote(uuid),
-              {{"metadata", x.body.at("metadata")}, {"resources", x.body["resources"]}});
+              {{"metadata", x.body.at("metadata")},
+               {"resources", x.body["resources"]},
+               {"storageId", x.body["storageId"]}});
   AppendLine(x, job, {{"step", x.body["metadata"].at("steps_completed")}, {"checkpoint", uuid}},
              files);
   return Json::object();
+}
+
+// Remembers where an unmanaged trial stores its checkpoints, without the credentials.
+Json PrepareRun(Exchange& x) {
+  const Json& given = x.body["checkpointStorage"];
+  if (x.IsFromTask() || !given.is_object()) return Json::object();
+  Json storage = Json::object();
+  for (const char* key : {"type", "host_path", "storage_path", "container_path", "bucket", "prefix",
+                          "endpoint_url", "container", "account_url"}) {
+    if (given.contains(key)) storage[key] = given[key];
+  }
+  const int64_t id = StorageIdOf(storage.dump());
+  x.WriteNote(JobRef(x.body.at("runId")), StorageNote(id), storage);
+  return {{"storageId", id}};
 }
 
 Json SaveNote(Exchange& x, const char* note, const char* key) {
@@ -125,7 +141,7 @@ Routes TrainingRoutes() {
   // For routes that report what the master already knows.
   const auto ignore = [](Exchange& /*x*/) { return Json::object(); };
   return {
-      {"POST", "/runs/start", ignore},
+      {"POST", "/runs/start", PrepareRun},
       {"POST", "/allocations/*/acceleratorData", ignore},
       {"POST", "/allocations/*/signals/ack_preemption", ignore},
       {"POST", "/allocations/*/resources/*/daemon", ignore},

@@ -27,6 +27,10 @@ inline constexpr char kNotesNote[] = "determined/notes";
 inline constexpr char kParentNote[] = "determined/parent";
 // The key of a note of an unmanaged experiment or trial.
 inline constexpr char kExternalIdNote[] = "determined/external_id";
+// The key of the note in which an unmanaged trial says where it stores checkpoints.
+inline std::string StorageNote(const Json& id) { return "determined/storage/" + id.dump(); }
+// Returns a positive number that is the same for all that is in one storage.
+int64_t StorageIdOf(absl::string_view storage);
 inline std::string CheckpointNote(const std::string& uuid) {
   return "determined/checkpoint/" + uuid;
 }

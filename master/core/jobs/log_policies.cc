@@ -29,6 +29,8 @@ void HandleLogMatch(State& state, LiveJob& job, const v1::Attempt& attempt, int 
 void FailIfExcludedEverywhere(State& state, LiveJob& job) {
   const auto& excluded = job.record.troubles().excluded_agents();
   if (excluded.empty() || !IsActive(job.record.phase())) return;
+  // Such a cluster lets work wait for agents that it does not have yet.
+  if (!state.settings.launch_error) return;
   // What keeps the job off a node only for a while does not count.
   v1::Job lasting = job.record;
   lasting.mutable_troubles()->clear_unfit_until();

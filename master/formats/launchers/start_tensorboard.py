@@ -151,8 +151,7 @@ board = program.TensorBoard(server_class=guarded_server)
 flags = [f"--logdir={FOLDER}", "--host=127.0.0.1", "--port=" + os.environ["DROVER_PORT"]]
 flags += ["--path_prefix=" + os.environ["DROVER_PROXY_PATH"], "--reload_multifile=true"]
 board.configure(["tensorboard", *flags, "--load_fast=false", *sys.argv[1:]])
-board.launch()
-print("TensorBoard is ready.")
+print(f"TensorBoard is ready at {board.launch()}")
 used = time.monotonic()
 while PATIENCE == 0 or time.monotonic() - used < PATIENCE:
     time.sleep(min(PATIENCE or 5, 5))

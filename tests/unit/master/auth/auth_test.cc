@@ -40,7 +40,7 @@ TEST_CASE("a password counts only while its user is enabled, and is never cached
   CHECK_FALSE(authenticator.IsCached(basic("ann:long enough")));
   CHECK(absl::IsUnauthenticated(authenticator.CheckUser(basic("ann:another")).status()));
   master.Must("admin", "SetUser", {{"name", "ann"}, {"disabled", true}});
-  CHECK(absl::IsUnauthenticated(authenticator.CheckUser(basic("ann:long enough")).status()));
+  CHECK(absl::IsPermissionDenied(authenticator.CheckUser(basic("ann:long enough")).status()));
   CHECK(master.Call("ann", "GetCluster").status == 401);
 }
 

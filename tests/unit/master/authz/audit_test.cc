@@ -66,7 +66,11 @@ TEST_CASE("each call's audit entry is in the transaction of its change", "[maste
   master.Change("SetUser", {{"name", "ann"}, {"create", true}, {"password", "long enough"}});
   master.Change("Login", {{"user", "ann"}, {"password", "long enough"}}, "");
   master.Change("Logout", Json::object(), "bob");
-  master.Change("RevokeToken", {{"id", master.Change("CreateToken", Json::object())["id"]}});
+  const Json token = master.Change("CreateToken", Json::object())["id"];
+  master.Change("EditToken", {{"id", token}, {"description", "for CI"}});
+  master.Change("RevokeToken", {{"id", token}});
+  master.Change("SetAnnouncement", {{"announcement", {{"text", "hello"}}}});
+  master.Change("SetPolicy", {{"policies", {{"jobs", Json::object()}}}});
   master.Change("SetSecret", {{"name", "KEY"}, {"value", "eA=="}});
   master.Change("RevokeAgent", {{"name", "node"}});
   master.Change("SetGroup", {{"name", "team"}});
@@ -76,15 +80,17 @@ TEST_CASE("each call's audit entry is in the transaction of its change", "[maste
   master.Change("DeleteProject", {{"workspace", "lab"}, {"name", "p"}});
   master.Change("DeleteWorkspace", {{"name", "lab"}});
   master.Change("DeleteGroup", {{"name", "team"}});
-  master.Change("DeleteWebhook",
-                {{"id", master.Change("CreateWebhook",
-                                      {{"webhook", {{"url", "http://127.0.0.1:9"}}}})["id"]}});
+  const Json webhook =
+      master.Change("CreateWebhook", {{"webhook", {{"url", "http://127.0.0.1:9"}}}})["id"];
+  master.Change("EditWebhook", {{"id", webhook}, {"url", "http://127.0.0.1:10"}});
+  master.Change("DeleteWebhook", {{"id", webhook}});
   master.Change("SetQueue", {{"name", "q"}});
   master.Change("DeleteQueue", {{"name", "q"}});
 
   master.Change("SubmitJob", test::Submission());
   master.Change("SetNote", {{"about", "job/1"}, {"key", "k"}, {"json", "1"}});
   master.Change("Update", {{"reference", "job/1"}, {"priority", 3}});
+  master.Change("SetLogRetention", {{"reference", "job/1"}, {"days", 3}});
   master.Change("Move", {{"reference", "job/1"}, {"back", true}});
   master.Change("Control", {{"reference", "job/1"}, {"action", "ACTION_CANCEL"}});
   master.Change("ContinueJob", {{"id", 1}});
@@ -131,8 +137,11 @@ TEST_CASE("each call's audit entry is in the transaction of its change", "[maste
               .empty());
   master.CheckEntry("UploadContext");
 
-  // Track and Report are not audited, and Attach changes nothing in the database.
-  master.checked.insert({"Track", "Report", "Attach"});
+  // What tasks report is not audited, and Attach and SetLogLevel change nothing in the database.
+  master.checked.insert(
+      {"Track", "Report", "RecordProfile", "RaiseAlert", "Attach", "SetLogLevel"});
+  // This deletes in many transactions, as the master also does by itself.
+  master.checked.insert("ApplyRetention");
   // This changes something only for work that has run on an agent.
   master.checked.insert("DeleteEvents");
   const auto& api = *v1::Done::descriptor()->file()->service(0);
