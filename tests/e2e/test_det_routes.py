@@ -112,4 +112,8 @@ def test_a_trial_is_profiled_and_raises_an_alert(new_cluster, tmp_path):
         cluster.complete("job/1")
         data = wait_until(lambda: bodies)[0]["event_data"]
     assert data["experiment"]["id"] == int(number)
-    assert data["custom_data"] == {"title": "half way", "description": "by admin", "level": "WARNING"}
+    assert data["custom_data"] == {
+        "title": "half way",
+        "description": "by admin",
+        "level": "WARNING",
+    }
