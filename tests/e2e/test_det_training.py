@@ -260,7 +260,7 @@ def test_an_unmanaged_run_is_recorded_and_resumed(new_cluster, tmp_path):
     assert "from 0" in det("trial logs 1") and "from 3" in cluster.logs("job/1")
     assert latest_step(det, tmp_path) == "5"
     versions = "streams.ModelVersionSpec(model_id=model.model_id)"
-    assert 1 == det.sdk(
+    announced = det.sdk(
         "from determined.common import streams\n"
         "model = client.create_model('net')\n"
         "model.register_version(client.get_trial(1).list_checkpoints()[0].uuid)\n"
@@ -270,5 +270,6 @@ def test_an_unmanaged_run_is_recorded_and_resumed(new_cluster, tmp_path):
         "stream.close()\n"
         "model.delete()"
     )
+    assert announced == 1
     det("experiment delete 1 --yes")
     assert "from 0" in det.run(*run, "1") and len(list(tmp_path.glob("kept/*/step"))) == 3
