@@ -2,6 +2,7 @@ import argparse
 import os
 import platform
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from . import compare, console, fill, importing, recovery, scale, searchers, waits
@@ -23,7 +24,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     only = options.only.split(",") if options.only else None
-    sections = {
+    sections: dict[str, Callable[[], None]] = {
         "peers": lambda: compare.report(only, options.times),
         "scale": lambda: scale.report(only, options.times),
         "recovery": lambda: recovery.report(only),
