@@ -50,7 +50,9 @@ LAYERS = {
     "master/api/http": "master/api/console master/service",
     "master/api/grpc": "master/service",
     "master/api/determined": "master/api/http",
-    "master/app": "master/api/determined master/api/grpc master/importer"
+    "master/api/kubernetes/wire": "common/config",
+    "master/api/kubernetes": "master/api/http master/api/kubernetes/wire",
+    "master/app": "master/api/determined master/api/grpc master/api/kubernetes master/importer"
     " master/backends/kubernetes master/backends/providers",
     "cli/output": "common/config",
     "cli/local": "agent/devices master/config",

@@ -9,7 +9,7 @@ drover_library(drover_test_support
 
 drover_library(drover_fuzz_targets
   SOURCES fuzz/targets.cc
-  DEPENDS drover_attempts  drover_master_config drover_simulator)
+  DEPENDS drover_attempts drover_kubernetes_wire drover_master_config drover_simulator)
 target_compile_options(drover_fuzz_targets PRIVATE -O0)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs ${CMAKE_BINARY_DIR}/fuzz-inputs SYMBOLIC)
 if(DROVER_SANITIZE MATCHES fuzzer)
@@ -19,7 +19,7 @@ endif()
 
 drover_library(drover_test_master
   SOURCES support/postgres.cc support/test_master.cc
-  DEPENDS drover_determined drover_kubernetes drover_local)
+  DEPENDS drover_determined drover_kubernetes_api drover_kubernetes drover_local)
 
 # tests/unit mirrors the source tree, and each case has its folder as its tag.
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cc)

@@ -40,7 +40,7 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Open(const ClientFile& file) {
   return std::make_unique<Client>(route, file.token);
 }
 
-absl::StatusOr<std::unique_ptr<Client>> Client::Find(const Globals& globals) {
+absl::StatusOr<ClientFile> Client::FindFile(const Globals& globals) {
   const bool explicit_config = !Variable("DROVER_CONFIG").empty();
   const fs::path path =
       explicit_config || Exists(LoginFile()) ? LoginFile() : local::Layout("").client_file();
@@ -57,6 +57,11 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Find(const Globals& globals) {
       file.tls || (!file.allow_plain_text &&
                    !std::ranges::all_of(SplitAddresses(file.master, kDefaultPort), IsLoopback));
   if (const std::string token = Variable("DROVER_TOKEN"); !token.empty()) file.token = token;
+  return file;
+}
+
+absl::StatusOr<std::unique_ptr<Client>> Client::Find(const Globals& globals) {
+  ASSIGN_OR_RETURN(const ClientFile file, FindFile(globals));
   return Open(file);
 }
 

@@ -27,7 +27,8 @@ class Client {
 
   Client(const Route& route, std::string token);
   static absl::StatusOr<std::unique_ptr<Client>> Open(const ClientFile& file);
-  // Finds the cluster as `drover --help` describes.
+  // These two find the cluster as `drover --help` describes.
+  static absl::StatusOr<ClientFile> FindFile(const Globals& globals);
   static absl::StatusOr<std::unique_ptr<Client>> Find(const Globals& globals);
 
   // Sets one deadline for all later calls. Until then, they keep waiting for an unreachable master.

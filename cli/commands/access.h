@@ -20,6 +20,7 @@ struct LoginOptions {
 // login.cc
 Outcome Login(const LoginOptions& options);
 Outcome Logout(const Globals& globals);
+Outcome PrintKubeconfig(const Globals& globals, const std::string& workspace);
 // Reads a secret from the terminal without echo, or else a line of standard input.
 std::string PromptSecret(const std::string& prompt);
 

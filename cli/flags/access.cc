@@ -29,6 +29,10 @@ void AddLogin(CommandLine& line) {
       login.add_option("--ca-file", options.ca_file, "Or that authority itself")->excludes(pin);
   login.add_flag("--plain-text", options.plain_text, "Do without TLS")->excludes(pin, file);
   line.Add("logout", "End the session", [&] { return Logout(line.globals); });
+  auto& workspace = line.NewValue<std::string>() = "default";
+  line.Add("kubeconfig", "Print a file with which kubectl and Kubeflow's SDKs reach this cluster",
+           [&] { return PrintKubeconfig(line.globals, workspace); })
+      .add_option("-n,--namespace", workspace, "The workspace that they use by default");
 }
 
 void AddUsers(CommandLine& line) {

@@ -32,10 +32,26 @@ absl::StatusOr<ObjectKey> ObjectKey::Parse(absl::string_view text) {
 }
 
 const std::vector<std::string>& ObjectKey::Kinds() {
-  static const std::vector<std::string> kKinds = {
-      "clustertrainingruntime", "configmap", "cron",       "cronjob", "mpijob",
-      "priorityclass",          "pvc",       "pytorchjob", "secret",  "tfjob",
-      "trainingruntime",        "trainjob",  "vcjob"};
+  static const std::vector<std::string> kKinds = {"batchcronjob",
+                                                  "batchjob",
+                                                  "clustertrainingruntime",
+                                                  "configmap",
+                                                  "cron",
+                                                  "cronjob",
+                                                  "jaxjob",
+                                                  "jobset",
+                                                  "mpijob",
+                                                  "paddlejob",
+                                                  "pod",
+                                                  "priorityclass",
+                                                  "pvc",
+                                                  "pytorchjob",
+                                                  "secret",
+                                                  "tfjob",
+                                                  "trainingruntime",
+                                                  "trainjob",
+                                                  "vcjob",
+                                                  "xgboostjob"};
   return kKinds;
 }
 

@@ -9,6 +9,8 @@
 namespace drover {
 
 inline constexpr char kDefaultWorkspace[] = "default";
+// Where `kubectl apply` keeps a copy of the whole manifest.
+inline constexpr char kLastAppliedAnnotation[] = "kubectl.kubernetes.io/last-applied-configuration";
 
 // Names an object, as "secret/login" and "tfjob/vision/mnist" do.
 struct ObjectKey {

@@ -44,6 +44,11 @@ std::string WriteToString(Write write) {
   return {data, static_cast<size_t>(size)};
 }
 
+std::string PemOf(const EVP_PKEY* key) {
+  return WriteToString(
+      [&](BIO* out) { PEM_write_bio_PrivateKey(out, key, nullptr, nullptr, 0, nullptr, nullptr); });
+}
+
 absl::Time TimeOf(const ASN1_TIME* time) {
   tm parts{};
   ASN1_TIME_to_tm(time, &parts);
@@ -114,7 +119,8 @@ absl::StatusOr<std::string> Sign(X509* issuer, EVP_PKEY* signer, const Subject& 
     if (!extension) return Invalid("cannot put ", Quote(value), " into a certificate");
     X509_add_ext(certificate.get(), extension.get(), -1);
   }
-  if (X509_sign(certificate.get(), signer, EVP_sha256()) == 0)
+  if (X509_sign(certificate.get(), signer,
+                EVP_PKEY_is_a(signer, "ED25519") != 0 ? nullptr : EVP_sha256()) == 0)
     return Invalid("the authority's key cannot sign");
   return Describe(certificate.get()).pem;
 }
@@ -122,16 +128,34 @@ absl::StatusOr<std::string> Sign(X509* issuer, EVP_PKEY* signer, const Subject& 
 }  // namespace
 
 std::string NewKey() {
-  const auto key = Own(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), EVP_PKEY_free);
-  return WriteToString([&](BIO* out) {
-    PEM_write_bio_PrivateKey(out, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
-  });
+  return PemOf(Own(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), EVP_PKEY_free).get());
 }
 
 absl::StatusOr<std::string> PublicKeyOf(const std::string& key) {
   const auto parsed = ReadPrivateKey(key);
   if (!parsed) return Invalid("it is not an unencrypted private key in PEM");
   return WriteToString([&](BIO* out) { PEM_write_bio_PUBKEY(out, parsed.get()); });
+}
+
+KeyPair DeriveSelfSigned(const std::string& seed) {
+  // Unlike those of ECDSA, Ed25519's signatures have nothing random in them.
+  const auto key = Own(EVP_PKEY_new_raw_private_key(
+                           EVP_PKEY_ED25519, nullptr,
+                           reinterpret_cast<const unsigned char*>(seed.data()), seed.size()),
+                       EVP_PKEY_free);
+  const std::string pem = PemOf(key.get());
+  const auto certificate =
+      ReadCertificate(Sign(nullptr, key.get(), {"drover-master", PublicKeyOf(pem).value()},
+                           {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                            {NID_key_usage, "critical,digitalSignature,keyCertSign"},
+                            {NID_subject_key_identifier, "hash"},
+                            {NID_subject_alt_name, "DNS:localhost,IP:127.0.0.1"}})
+                          .value());
+  ASN1_INTEGER_set(X509_get_serialNumber(certificate.get()), 1);
+  ASN1_TIME_set_string_X509(X509_getm_notBefore(certificate.get()), "20200101000000Z");
+  ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate.get()), "99991231235959Z");
+  X509_sign(certificate.get(), key.get(), nullptr);
+  return {Describe(certificate.get()).pem, pem};
 }
 
 KeyPair NewAuthority() {

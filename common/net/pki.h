@@ -42,6 +42,10 @@ struct Certificate {
 std::string NewKey();
 absl::StatusOr<std::string> PublicKeyOf(const std::string& key);
 
+// Returns a certificate for "localhost" that is its own authority. The same 32 bytes always give
+// the same pair, so it need not be stored.
+KeyPair DeriveSelfSigned(const std::string& seed);
+
 KeyPair NewAuthority();
 absl::StatusOr<std::string> Issue(const KeyPair& authority, const Subject& subject);
 bool WasIssuedBy(const std::string& certificate, const std::string& authority);

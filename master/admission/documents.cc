@@ -6,6 +6,7 @@
 #include "master/admission/pipeline.h"
 #include "master/authz/rules.h"
 #include "master/formats/documents.h"
+#include "master/formats/kubernetes/default_runtimes.h"
 #include "master/formats/specs/job_spec.h"
 
 namespace drover::admission {
@@ -26,6 +27,7 @@ class DocumentAdmitter {
     flags.clear_content();
     flags.clear_idempotency_key();
     flags.clear_dry_run();
+    flags.clear_must_be_new();
     flags.clear_workspace();
     flags.clear_provenance();
     flags_digest_ = DigestOf(flags);
@@ -101,13 +103,15 @@ absl::Status AddDocuments(const Pipeline& pipeline, const config::MasterConfig& 
   const std::string workspace =
       request.workspace().empty() ? DefaultWorkspaceFor(caller) : request.workspace();
   RETURN_IF_ERROR(auth::CheckName("workspace", workspace));
+  submission.must_be_new = request.must_be_new();
   absl::Status lookup_status;
   const auto find_runtime = [&](const std::string& key) -> std::optional<Json> {
     if (!authz::MaySeeObject(*caller.rights, key)) return Json();
     const absl::StatusOr<v1::Object> found =
         engine.Call<v1::Object>([key](core::Core& core) { return core.Object(key); });
     if (!absl::IsNotFound(found.status())) lookup_status.Update(found.status());
-    return found.ok() ? Json::parse(found->runtime_json()) : Json();
+    return found.ok() ? Json::parse(found->runtime_json())
+                      : formats::kubernetes::DefaultRuntimeSpec(key);
   };
   Diagnostics diagnostics;
   const std::string name =

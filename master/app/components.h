@@ -4,6 +4,7 @@
 #include "master/api/determined/adapter.h"
 #include "master/api/http/routes.h"
 #include "master/api/http/task_proxy.h"
+#include "master/api/kubernetes/adapter.h"
 #include "master/authz/audit_log.h"
 #include "master/authz/authorizer.h"
 #include "master/authz/interceptor.h"
@@ -40,6 +41,7 @@
 #include "master/service/workspace_service.h"
 #include "master/telemetry/activity_recorder.h"
 #include "master/telemetry/metrics_exporter.h"
+#include "master/telemetry/object_index.h"
 #include "master/telemetry/report_ingester.h"
 #include "master/telemetry/watch_broadcaster.h"
 
@@ -74,6 +76,7 @@ struct Components : ComponentDependencies {
   Components& operator=(const Components&) = delete;
   ~Components() { engine.Stop(); }
 
+  const pki::KeyPair fallback_certificate = auth::FallbackCertificate(authenticator.signing_key());
   backends::AgentSessions agents;
   store::ContextPins pins;
   authz::CallLimits call_limits;
@@ -86,6 +89,7 @@ struct Components : ComponentDependencies {
   authz::AuditLog audit{config, database, engine};
   telemetry::WatchBroadcaster broadcaster{engine};
   telemetry::ChangeNotifier notifier{engine};
+  telemetry::ObjectIndex object_index{engine};
   telemetry::MetricsExporter metrics{certificates, engine, database};
   background::WebhookSender webhook_sender{config, database, engine, authenticator.signing_key()};
   background::LogMatcher log_matcher{database, webhook_sender};
@@ -128,8 +132,10 @@ struct Components : ComponentDependencies {
                                  engine, agents, ingester})};
   service::CheckpointService checkpoint_service{router,      database, dispatcher,
                                                 call_limits, quota,    storage_collector};
-  service::ClusterService cluster_service{router, config,  cluster_id, database, directory,
-                                          engine, metrics, authorizer, quota};
+  service::ClusterService cluster_service{
+      router,     config,    cluster_id, fallback_certificate.certificate,
+      database,   directory, engine,     metrics,
+      authorizer, quota};
   service::DiagnosticsService diagnostics_service{router,    config, certificates, database,
                                                   directory, engine, agents,       log_buffer};
   service::ExperimentService experiment_service{
@@ -142,7 +148,7 @@ struct Components : ComponentDependencies {
   service::RecoveryService recovery_service{router, database,   directory,  engine,
                                             agents, dispatcher, authorizer, quota};
   service::NoteService note_service{router, database, authorizer, quota, storage_collector};
-  service::ObjectService object_service{router, engine};
+  service::ObjectService object_service{router, database, engine, object_index};
   service::SubmissionService submission_service{router,      config,     database, pins,    engine,
                                                 submissions, authorizer, quota,    pipeline};
   service::TelemetryService telemetry_service{router,   database,   logs,       broadcaster,
@@ -159,6 +165,7 @@ struct Components : ComponentDependencies {
   service::RetentionService retention_service{router, config, database, logs};
 
   api::TaskProxy proxy{config, authenticator, tunnel_service};
+  kubernetes_api::Adapter kubernetes_adapter{router, tunnel_service};
   api::HttpRoutes routes{
       config,
       directory,
@@ -168,8 +175,9 @@ struct Components : ComponentDependencies {
       router,
       tunnel_service,
       proxy,
-      std::bind_front(determined::Answer,
-                      determined::Dependencies{config, cluster_id, directory, router, proxy})};
+      {std::bind_front(&kubernetes_api::Adapter::Answer, &kubernetes_adapter),
+       std::bind_front(determined::Answer,
+                       determined::Dependencies{config, cluster_id, directory, router, proxy})}};
 };
 
 }  // namespace drover

@@ -108,9 +108,9 @@ core::Snapshot BecomeLeader(store::Writer& writer, LiveSettings& settings) {
 
 [[noreturn]] void Serve(Components& master, LiveSettings& settings) {
   const auto initial = master.config.Get();
-  const auto http = OrDie(api::HttpServer::Start(initial->bind_address, initial->http_port,
-                                                 master.certificates->server,
-                                                 master.routes.HandlersFor(api::Origin::kApi)));
+  const auto http = OrDie(api::HttpServer::Start(
+      initial->bind_address, initial->http_port, master.certificates->server,
+      master.routes.HandlersFor(api::Origin::kApi), master.fallback_certificate));
   const auto pages = OrDie(api::HttpServer::Start(initial->bind_address, initial->At("/proxy_port"),
                                                   master.certificates->server,
                                                   master.routes.HandlersFor(api::Origin::kPages)));

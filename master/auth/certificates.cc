@@ -74,6 +74,10 @@ absl::StatusOr<Certificates> LoadCertificates(const config::MasterConfig& config
   return loaded;
 }
 
+pki::KeyPair FallbackCertificate(const std::string& signing_key) {
+  return pki::DeriveSelfSigned(Hmac(signing_key, "fallback certificate"));
+}
+
 absl::Status CreateMissingKeys(const config::MasterConfig& config) {
   const config::TlsSettings& tls = config.tls;
   RETURN_IF_ERROR(CreateIfMissing(config.secret_key_file, RandomHex(32) + "\n"));

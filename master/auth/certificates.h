@@ -18,6 +18,9 @@ struct Certificates {
 // due, or if its hosts differ from the master's addresses.
 absl::StatusOr<Certificates> LoadCertificates(const config::MasterConfig& config);
 
+// Returns what the HTTP port of a master without TLS presents to a client that insists on it.
+pki::KeyPair FallbackCertificate(const std::string& signing_key);
+
 // Creates the authority, the server's certificate and the key for secrets, where the settings name
 // files that do not exist.
 absl::Status CreateMissingKeys(const config::MasterConfig& config);

@@ -4,6 +4,7 @@
 
 #include "common/config/schema.h"
 #include "common/config/yaml.h"
+#include "common/model/object_key.h"
 #include "common/model/pod.h"
 #include "drover/v1/api.pb.h"
 #include "master/formats/specs/pod_spec.h"
@@ -60,7 +61,7 @@ void HidePrivateData(v1::JobSpec& spec) {
   origin.clear_revision();
   origin.clear_identity();
   origin.clear_manifest_json();
-  origin.mutable_annotations()->erase("kubectl.kubernetes.io/last-applied-configuration");
+  origin.mutable_annotations()->erase(kLastAppliedAnnotation);
 }
 
 // Hides the VALUE in each string NAME=VALUE, at any depth of lists and maps.
@@ -90,6 +91,22 @@ Json WithoutVariables(Json config) {
 
 void HideInJson(std::string& text) {
   if (!text.empty()) text = WithoutVariables(Json::parse(text, nullptr, false)).dump();
+}
+
+void HideManifestValues(Json& value) {
+  if (!value.is_structured()) return;
+  for (Json& inner : value) HideManifestValues(inner);
+  if (!value.is_object()) return;
+  value.erase(kLastAppliedAnnotation);
+  for (const char* list : {"env", "httpHeaders"}) {
+    if (!value.contains(list)) continue;
+    for (Json& entry : value[list]) {
+      if (entry.contains("value")) entry["value"] = kHidden;
+    }
+  }
+  // A flag of Volcano's plugin may hold a private key.
+  if (value.contains("plugins") && value["plugins"].contains("ssh"))
+    HideAssignments(value["plugins"]["ssh"]);
 }
 
 void HidePrivateData(v1::ExperimentSpec& spec) {
@@ -185,6 +202,13 @@ bool MaySeePrivateData(const auth::Caller& caller, const std::string& owner) {
 
 bool MaySeePrivateData(const auth::Caller& caller, const v1::Job& job) {
   return MaySeePrivateData(caller, job.owner()) || caller.job == JobId{job.id()};
+}
+
+void HideInManifest(std::string& json) {
+  if (json.empty()) return;
+  Json manifest = Json::parse(json);
+  HideManifestValues(manifest);
+  json = manifest.dump();
 }
 
 void Redact(const auth::Caller& caller, Message& response) {

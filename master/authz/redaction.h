@@ -12,6 +12,9 @@ namespace drover::authz {
 bool MaySeePrivateData(const auth::Caller& caller, const v1::Job& job);
 bool MaySeePrivateData(const auth::Caller& caller, const std::string& owner);
 
+// Hides the values of a manifest's variables, and whatever repeats them.
+void HideInManifest(std::string& json);
+
 // Removes from a response whatever this caller may not see. Specs are found by their type, at any
 // depth. A spec whose owner is unknown is treated as another user's.
 void Redact(const auth::Caller& caller, google::protobuf::Message& response);

@@ -161,6 +161,10 @@ void Core::PauseCronsOf(const std::string& user) {
   }
 }
 
+absl::Status Core::CheckDeletable(const std::string& key) {
+  return core::CheckDeletable(*state_, key);
+}
+
 absl::Status Core::DeleteObject(const std::string& key, const std::string& user) {
   return core::DeleteObject(*state_, key, user);
 }

@@ -89,6 +89,12 @@ class SubmissionTransaction {
     return absl::PermissionDeniedError(key + " belongs to " + existing->record.owner());
   }
 
+  absl::Status CheckNew(const std::string& key) {
+    return submission_.must_be_new && state_.objects.Find(key) != nullptr
+               ? absl::AlreadyExistsError(key + " already exists")
+               : absl::OkStatus();
+  }
+
   absl::Status CheckWork(v1::JobSpec& spec, CheckedItem& checked) {
     const absl::Status admitted = CheckAgainstCluster(state_, spec, submission_.owner, warnings());
     if (!admitted.ok() && spec.has_origin())
@@ -99,6 +105,7 @@ class SubmissionTransaction {
   }
 
   absl::Status Check(Submission::Jobs& jobs, CheckedItem& checked) {
+    if (jobs.spec.has_origin()) RETURN_IF_ERROR(CheckNew(KeyOf(jobs.spec)));
     ASSIGN_OR_RETURN(checked.name_holder, FindNameHolder(state_, jobs.spec));
     if (checked.name_holder && !checked.name_holder->revised) return absl::OkStatus();
     if (checked.name_holder) RETURN_IF_ERROR(CheckOwner(KeyOf(jobs.spec)));
@@ -115,6 +122,7 @@ class SubmissionTransaction {
   }
 
   absl::Status Check(v1::Object& object, CheckedItem& checked) {
+    RETURN_IF_ERROR(CheckNew(object.key()));
     ASSIGN_OR_RETURN(std::optional<v1::Object> next,
                      NextRecord(state_, object, submission_.owner, warnings()));
     if (!next) return absl::OkStatus();

@@ -238,6 +238,8 @@ struct Submission {
   // The committed state of each array among those dependencies.
   std::map<JobId, ArrayOutcome> arrays;
   bool dry_run = false;
+  // If true, none of its objects or jobs' names may exist yet.
+  bool must_be_new = false;
   // If true, the submission may not change objects that another user owns.
   bool own_only = false;
   // If true, the submission may use contexts that its owner has not uploaded.

@@ -21,12 +21,13 @@ Request WithDefaultPool(Request request, const config::MasterConfig& config) {
 }  // namespace
 
 ClusterService::ClusterService(Router& router, const Reloadable<config::MasterConfig>& config,
-                               std::string cluster_id, store::Database& database,
-                               const auth::Directory& directory, engine::Engine& engine,
-                               telemetry::MetricsExporter& metrics,
+                               std::string cluster_id, std::string fallback_certificate,
+                               store::Database& database, const auth::Directory& directory,
+                               engine::Engine& engine, telemetry::MetricsExporter& metrics,
                                const authz::Authorizer& authorizer, authz::StorageQuota& quota)
     : config_(config),
       cluster_id_(std::move(cluster_id)),
+      fallback_certificate_(std::move(fallback_certificate)),
       database_(database),
       directory_(directory),
       engine_(engine),
@@ -60,6 +61,7 @@ absl::StatusOr<v1::Cluster> ClusterService::GetCluster(const Caller& caller,
   cluster.set_version(DROVER_VERSION);
   cluster.set_user(caller.name);
   cluster.set_http_port(config->http_port);
+  if (config->tls.certificate.empty()) cluster.set_fallback_certificate(fallback_certificate_);
   const v1::Announcement announcement = directory_.Get("cluster/settings").announcement();
   if (const absl::Time now = absl::Now();
       !announcement.text().empty() &&

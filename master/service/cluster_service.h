@@ -15,10 +15,10 @@ namespace drover::service {
 class ClusterService {
  public:
   ClusterService(Router& router, const Reloadable<config::MasterConfig>& config,
-                 std::string cluster_id, store::Database& database,
-                 const auth::Directory& directory, engine::Engine& engine,
-                 telemetry::MetricsExporter& metrics, const authz::Authorizer& authorizer,
-                 authz::StorageQuota& quota);
+                 std::string cluster_id, std::string fallback_certificate,
+                 store::Database& database, const auth::Directory& directory,
+                 engine::Engine& engine, telemetry::MetricsExporter& metrics,
+                 const authz::Authorizer& authorizer, authz::StorageQuota& quota);
 
   absl::StatusOr<v1::Cluster> GetCluster(const Caller& caller,
                                          const v1::GetClusterRequest& request);
@@ -43,6 +43,7 @@ class ClusterService {
  private:
   const Reloadable<config::MasterConfig>& config_;
   const std::string cluster_id_;
+  const std::string fallback_certificate_;
   store::Database& database_;
   const auth::Directory& directory_;
   engine::Engine& engine_;

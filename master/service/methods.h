@@ -29,6 +29,8 @@
   X(Explain, ExplainResponse) \
   X(GetObject, Object) \
   X(ListObjects, ListObjectsResponse) \
+  X(ListObjectVersions, ObjectVersions) \
+  X(DescribeObjects, DescribeObjectsResponse) \
   X(DeleteObject, DeleteObjectResponse) \
   X(GetJob, GetJobResponse) \
   X(GetExperiment, GetExperimentResponse) \
@@ -94,6 +96,7 @@
 #define DROVER_STREAMING_METHODS(X) \
   X(Watch, WatchResponse) \
   X(WatchChanges, Done) \
+  X(WatchObjects, ObjectVersions) \
   X(StreamLogs, LogChunk) \
   X(DownloadCheckpoint, Chunk) \
   X(DownloadEvents, Chunk) \

@@ -163,6 +163,12 @@ absl::StatusOr<std::vector<v1::Job>> ReadJobs(Database& database, const std::vec
       "SELECT record FROM jobs WHERE id = ANY($1) ORDER BY id", {NumbersParam(ids)}));
 }
 
+absl::StatusOr<std::vector<v1::Object>> ReadObjects(Database& database,
+                                                    const std::vector<std::string>& keys) {
+  return ParseRecords<v1::Object>(
+      database.Query("SELECT record FROM objects WHERE key = ANY($1)", {TextsParam(keys)}));
+}
+
 absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId job,
                                                       int64_t first) {
   return ParseRecords<v1::Attempt>(database.Query(

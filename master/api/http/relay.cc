@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <boost/asio/local/connect_pair.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
+#include <boost/asio/read.hpp>
 #include <boost/asio/read_until.hpp>
 #include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/websocket.hpp>
@@ -59,6 +60,11 @@ class Splice {
     socket.read_message_max(limits::kMiB);
     socket.auto_fragment(false);
     socket.text(relay->kind == HttpRelay::Kind::kLines);
+    framed_ = relay->kind == HttpRelay::Kind::kMessages;
+    socket.set_option(beast::websocket::stream_base::decorator(
+        [relay](beast::websocket::response_type& accepted) {
+          for (const auto& [name, value] : relay->added_headers) accepted.set(name, value);
+        }));
     co_await socket.async_accept(handshake, use_awaitable);
     co_await RunBoth(ReadMessages(socket), WriteMessages(socket));
   }
@@ -136,6 +142,8 @@ class Splice {
         std::ranges::replace(message, '\n', ' ');
         message += '\n';
       }
+      if (const uint32_t size = message.size(); framed_)
+        message.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
       boost::system::error_code ignored;
       co_await asio::async_write(inner_, asio::buffer(message),
                                  asio::redirect_error(use_awaitable, ignored));
@@ -150,6 +158,14 @@ class Splice {
       if (socket.text()) {
         size = co_await asio::async_read_until(inner_, asio::dynamic_buffer(bytes), '\n',
                                                asio::redirect_error(use_awaitable, error));
+      } else if (framed_) {
+        uint32_t length = 0;
+        co_await asio::async_read(inner_, asio::buffer(&length, sizeof length),
+                                  asio::redirect_error(use_awaitable, error));
+        if (error) break;
+        bytes.resize(length);
+        size = co_await asio::async_read(inner_, asio::buffer(bytes),
+                                         asio::redirect_error(use_awaitable, error));
       } else {
         size = co_await inner_.async_read_some(asio::buffer(bytes),
                                                asio::redirect_error(use_awaitable, error));
@@ -166,6 +182,7 @@ class Splice {
   const HttpRequest& request_;
   asio::local::stream_protocol::socket inner_;
   bool upgraded_ = false;
+  bool framed_ = false;
 };
 
 template <typename Stream>

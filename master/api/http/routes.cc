@@ -205,8 +205,10 @@ HttpResponse HttpRoutes::Dispatch(const config::MasterConfig& config,
 HttpResponse HttpRoutes::Answer(const HttpRequest& request) const {
   const auto config = config_.Get();
   const bool cors = config->At("/enable_cors") && !request.Header("origin").empty();
-  std::optional<HttpResponse> adapted =
-      cors && request.method == "OPTIONS" ? HttpResponse{204} : adapter_(request);
+  std::optional<HttpResponse> adapted;
+  if (cors && request.method == "OPTIONS") adapted = HttpResponse{204};
+  for (auto adapter = adapters_.begin(); !adapted && adapter != adapters_.end(); ++adapter)
+    adapted = (*adapter)(request);
   HttpResponse response = adapted ? *std::move(adapted) : Dispatch(*config, request);
   response.headers.insert({{"x-content-type-options", "nosniff"}, {"cache-control", "no-store"}});
   // Access-Control-Allow-Credentials is never sent, so another site's page must have a token.
@@ -226,7 +228,8 @@ int64_t HttpRoutes::BodyLimit(const HttpRequest& request, Origin origin) const {
                                              : CredentialsOf(request));
   if (!caller.ok() && !absl::IsUnavailable(caller.status())) return 0;
   const bool is_json =
-      request.path.starts_with(kGatewayPrefix) && request.path != "/v1/UploadContext";
+      request.path.starts_with(kKubernetesPrefix) ||
+      (request.path.starts_with(kGatewayPrefix) && request.path != "/v1/UploadContext");
   return is_json || !caller.ok() || caller->job ? limits::kMessageBytes : 2 * limits::kContextBytes;
 }
 

@@ -8,6 +8,8 @@
 
 namespace drover::api {
 
+inline constexpr char kKubernetesPrefix[] = "/kubernetes";
+
 // Serves another API beside Drover's own. Returns nullopt for a path that it does not handle.
 using Adapter = std::function<std::optional<HttpResponse>(const HttpRequest&)>;
 
@@ -17,7 +19,8 @@ class HttpRoutes {
   HttpRoutes(const Reloadable<config::MasterConfig>& config, auth::Directory& directory,
              auth::Authenticator& authenticator, telemetry::MetricsExporter& metrics,
              const authz::Interceptor& interceptor, service::Router& router,
-             const service::TunnelService& tunnels, const TaskProxy& proxy, Adapter adapter)
+             const service::TunnelService& tunnels, const TaskProxy& proxy,
+             std::vector<Adapter> adapters)
       : config_(config),
         directory_(directory),
         authenticator_(authenticator),
@@ -26,7 +29,7 @@ class HttpRoutes {
         router_(router),
         tunnels_(tunnels),
         proxy_(proxy),
-        adapter_(std::move(adapter)) {}
+        adapters_(std::move(adapters)) {}
 
   // Returns the handlers for the server on `port`, or for the one on `proxy_port`.
   HttpServer::Handlers HandlersFor(Origin origin) const;
@@ -46,7 +49,7 @@ class HttpRoutes {
   service::Router& router_;
   const service::TunnelService& tunnels_;
   const TaskProxy& proxy_;
-  const Adapter adapter_;
+  const std::vector<Adapter> adapters_;
 };
 
 }  // namespace drover::api

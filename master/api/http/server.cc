@@ -46,8 +46,13 @@ struct Shared {
 template <typename Stream>
 class HttpSession {
  public:
-  HttpSession(Shared& shared, Stream& stream, std::string address)
-      : shared_(shared), stream_(stream), address_(std::move(address)) {}
+  // `received` has what has already been read from the stream.
+  HttpSession(Shared& shared, Stream& stream, std::string address,
+              boost::beast::flat_buffer received = {})
+      : shared_(shared),
+        stream_(stream),
+        address_(std::move(address)),
+        buffer_(std::move(received)) {}
 
   asio::awaitable<void> Serve() {
     for (keep_alive_ = true; keep_alive_;) {
@@ -220,23 +225,30 @@ class HttpSession {
   int64_t reserved_ = 0;
 };
 
+// Returns null if there is no key.
+std::shared_ptr<asio::ssl::context> ContextFor(const pki::KeyPair& tls) {
+  if (tls.key.empty()) return nullptr;
+  auto context = std::make_shared<asio::ssl::context>(asio::ssl::context::tls_server);
+  SSL_CTX_set_min_proto_version(context->native_handle(), TLS1_2_VERSION);
+  context->use_certificate_chain(asio::buffer(tls.certificate));
+  context->use_private_key(asio::buffer(tls.key), asio::ssl::context::pem);
+  return context;
+}
+
 class BeastServer : public HttpServer {
  public:
   // Throws if it cannot listen.
-  BeastServer(const std::string& host, int port, const pki::KeyPair& tls, Handlers handlers)
+  BeastServer(const std::string& host, int port, const pki::KeyPair& tls, Handlers handlers,
+              const pki::KeyPair& fallback)
       : shared_{std::move(handlers)},
+        fallback_(ContextFor(fallback)),
         acceptor_(threads_, *tcp::resolver(threads_).resolve(host, std::to_string(port)).begin()) {
     BeastServer::SetCertificate(tls);
     asio::co_spawn(threads_, Accept(), asio::detached);
   }
 
   void SetCertificate(const pki::KeyPair& tls) override {
-    if (tls.key.empty()) return;
-    auto context = std::make_shared<asio::ssl::context>(asio::ssl::context::tls_server);
-    SSL_CTX_set_min_proto_version(context->native_handle(), TLS1_2_VERSION);
-    context->use_certificate_chain(asio::buffer(tls.certificate));
-    context->use_private_key(asio::buffer(tls.key), asio::ssl::context::pem);
-    tls_.Set(std::move(context));
+    if (!tls.key.empty()) tls_.Set(ContextFor(tls));
   }
 
   ~BeastServer() override {
@@ -279,20 +291,28 @@ class BeastServer : public HttpServer {
   }
 
   asio::awaitable<void> Handshake(boost::beast::tcp_stream plain, std::string address) {
-    const std::shared_ptr<asio::ssl::context> context = *tls_.Get();
+    std::shared_ptr<asio::ssl::context> context = *tls_.Get();
+    plain.expires_after(kIdleLimit);
+    boost::beast::flat_buffer received;
+    if (!context && fallback_) {
+      // A record of TLS's handshake begins with this byte, and no method of HTTP does.
+      received.commit(co_await plain.async_read_some(received.prepare(512), asio::use_awaitable));
+      if (*static_cast<const char*>(received.data().data()) == '\x16') context = fallback_;
+    }
     if (!context) {
-      HttpSession session(shared_, plain, std::move(address));
+      HttpSession session(shared_, plain, std::move(address), std::move(received));
       co_return co_await session.Serve();
     }
-    plain.expires_after(kIdleLimit);
     boost::beast::ssl_stream<boost::beast::tcp_stream> secure(std::move(plain), *context);
-    co_await secure.async_handshake(asio::ssl::stream_base::server, asio::use_awaitable);
+    co_await secure.async_handshake(asio::ssl::stream_base::server, received.data(),
+                                    asio::use_awaitable);
     HttpSession session(shared_, secure, std::move(address));
     co_await session.Serve();
     co_await secure.async_shutdown(asio::use_awaitable);
   }
 
   Shared shared_;
+  const std::shared_ptr<asio::ssl::context> fallback_;
   Reloadable<std::shared_ptr<asio::ssl::context>> tls_{nullptr};
   asio::thread_pool threads_{2};
   tcp::acceptor acceptor_;
@@ -303,9 +323,10 @@ class BeastServer : public HttpServer {
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& host, int port,
                                                               const pki::KeyPair& tls,
-                                                              Handlers handlers) {
+                                                              Handlers handlers,
+                                                              const pki::KeyPair& fallback) {
   try {
-    return std::make_unique<BeastServer>(host, port, tls, std::move(handlers));
+    return std::make_unique<BeastServer>(host, port, tls, std::move(handlers), fallback);
   } catch (const boost::system::system_error& error) {
     return absl::UnavailableError(
         absl::StrCat("cannot listen on ", host, ":", port, ": ", error.code().message()));

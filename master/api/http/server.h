@@ -58,7 +58,9 @@ struct HttpRelay {
     kHttp,
     // The connection becomes a WebSocket. Its messages are the socket's bytes, or its lines.
     kBytes,
-    kLines
+    kLines,
+    // Or each message is on the socket after its size, in four bytes in this host's order.
+    kMessages
   };
 
   Kind kind;
@@ -87,10 +89,12 @@ class HttpServer {
     std::function<HttpResponse(const HttpRequest&)> answer;
   };
 
-  // Starts listening. Without a key in `tls`, the server does not use TLS.
+  // Starts listening. Without a key in `tls`, the server uses TLS only with a client that begins
+  // it, and only if there is a `fallback`.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& host, int port,
                                                            const pki::KeyPair& tls,
-                                                           Handlers handlers);
+                                                           Handlers handlers,
+                                                           const pki::KeyPair& fallback = {});
   virtual ~HttpServer() = default;
 
   // Replaces the certificate, for new connections.

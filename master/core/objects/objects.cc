@@ -140,12 +140,17 @@ void FireObjectTimers(State& state) {
   }
 }
 
-absl::Status DeleteObject(State& state, const std::string& key, const std::string& user) {
-  LiveObject* object = state.objects.Find(key);
-  if (object == nullptr) return absl::NotFoundError("there is no " + key);
+absl::Status CheckDeletable(State& state, const std::string& key) {
+  if (state.objects.Find(key) == nullptr) return absl::NotFoundError("there is no " + key);
   if (const std::vector<JobId> users = state.jobs.UsersOf(key, 1); !users.empty())
     return absl::FailedPreconditionError(key + " is in use by " +
                                          Reference(users.front()).ToString());
+  return absl::OkStatus();
+}
+
+absl::Status DeleteObject(State& state, const std::string& key, const std::string& user) {
+  RETURN_IF_ERROR(CheckDeletable(state, key));
+  LiveObject* object = state.objects.Find(key);
   const std::string reason = key + " was deleted by " + user;
   for (const v1::Firing& firing : object->record.cron_status().firings())
     FreeNameOf(state, firing, reason);

@@ -18,7 +18,9 @@ void ScheduleObject(State& state, LiveObject& object);
 // Fires the crons that are due, and frees the names that have expired.
 void FireObjectTimers(State& state);
 
-// Fails if a live job uses the object. Deleting a cron or a job's name also cancels its jobs.
+// Fails if there is no such object, or if a live job uses it.
+absl::Status CheckDeletable(State& state, const std::string& key);
+// Deleting a cron or a job's name also cancels its jobs.
 absl::Status DeleteObject(State& state, const std::string& key, const std::string& user);
 
 // Checks that what the spec refers to exists, and gives it the priority of its class.

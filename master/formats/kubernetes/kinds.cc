@@ -10,6 +10,7 @@
 #include "common/base/text.h"
 #include "common/config/settings.h"
 #include "common/model/object_key.h"
+#include "master/formats/kubernetes/annotations.h"
 #include "master/formats/kubernetes/schemas.h"
 #include "master/formats/specs/job_spec.h"
 #include "master/plugins/plugin.h"
@@ -18,21 +19,14 @@ namespace drover::formats::kubernetes {
 namespace {
 
 const std::vector<Kind>& Kinds() {
-  static const std::vector<Kind> kKinds = {TfJobKind(),
-                                           PyTorchJobKind(),
-                                           MpiJobKind(),
-                                           VolcanoJobKind(),
-                                           TrainJobKind(),
-                                           RuntimeKind("TrainingRuntime"),
-                                           RuntimeKind("ClusterTrainingRuntime"),
-                                           CronKind(),
-                                           VolcanoCronJobKind(),
-                                           QueueKind(),
-                                           ConfigMapKind(),
-                                           SecretKind(),
-                                           ClaimKind(),
-                                           PriorityClassKind(),
-                                           NamespaceKind()};
+  static const std::vector<Kind> kKinds = [] {
+    std::vector<Kind> kinds = TrainingOperatorKinds();
+    kinds.insert(kinds.end(), {VolcanoJobKind(), TrainJobKind(), RuntimeKind("TrainingRuntime"),
+                               RuntimeKind("ClusterTrainingRuntime"), CronKind(),
+                               VolcanoCronJobKind(), QueueKind(), ConfigMapKind(), SecretKind(),
+                               ClaimKind(), PriorityClassKind(), NamespaceKind()});
+    return kinds;
+  }();
   return kKinds;
 }
 
@@ -63,45 +57,6 @@ Json ReadKind(const Kind& kind, const Cursor& document) {
              {"metadata", Metadata()},
              {"status", Ignored("it is the cluster's to report")}})
       .Read(document);
-}
-
-// Reads the labels and annotations. Annotations carry the settings for which the kind has no keys
-// of its own.
-void ReadAnnotations(const Manifest& manifest, v1::JobSpec& spec) {
-  static const std::vector<std::string> kKnownKeys = {"drover/pool",
-                                                      "drover/queue",
-                                                      "drover/preemptible",
-                                                      "drover/restart",
-                                                      "drover/stall-timeout",
-                                                      "drover/starting-timeout",
-                                                      "drover/tensorboard-logdir",
-                                                      "drover/tensorboard-image"};
-  const Cursor annotations = manifest.at["metadata"]["annotations"];
-  for (const Cursor& entry : annotations.Children()) {
-    const std::string& key = entry.node().key;
-    const std::string& value = entry.node().text;
-    (*spec.mutable_origin()->mutable_annotations())[key] = value;
-    if (key.starts_with("drover/") && std::ranges::count(kKnownKeys, key) == 0)
-      entry.Error("unknown key" + Suggestion(key, kKnownKeys));
-    if (key.starts_with("kueue.x-k8s.io/podset-"))
-      entry.Warn("has no effect here: it belongs on a pod template");
-    if (key == "drover/pool") spec.set_pool(value);
-    if (key == "drover/queue" || key == "scheduling.volcano.sh/queue-name") spec.set_queue(value);
-    if (key == "drover/preemptible" || key == "volcano.sh/preemptable")
-      spec.set_preemptible(Schema::Boolean().Read(entry) == true);
-    if (key == "drover/stall-timeout") {
-      if (const Json timeout = Schema::Duration().Read(entry); timeout.is_string())
-        *spec.mutable_stall_timeout() = ToProto(DurationOf(timeout));
-    }
-    if (key == "drover/restart") Schema::Enum({"task", "job"}).Read(entry);
-    if (key == "drover/starting-timeout") {
-      if (const Json timeout = Schema::Duration().Read(entry); timeout.is_string())
-        *plugins::AddPolicy(*spec.mutable_policies(), v1::EVENT_TASK_PENDING, v1::ACTION_FAIL)
-             .mutable_timeout() = ToProto(DurationOf(timeout));
-    }
-  }
-  for (const auto& label : At(manifest.json["metadata"], "labels").items())
-    spec.add_labels(label.key() + "=" + label.value().get<std::string>());
 }
 
 // Returns the document as its author wrote it, without defaults or a status. Diagnostics are
@@ -175,7 +130,11 @@ std::vector<Item> ReadManifest(const Cursor& document, const Context& context) {
   if (kind == nullptr) return {};
   Manifest manifest = {.json = ReadKind(*kind, document), .at = document, .context = context};
   if (document.error_count() > errors) return {};
-  const Json& metadata = manifest.json["metadata"];
+  Json& metadata = manifest.json["metadata"];
+  // It repeats the rest of the manifest, and so must not count as a change of its own.
+  if (metadata.contains("annotations") &&
+      metadata["annotations"].erase(kLastAppliedAnnotation) > 0 && metadata["annotations"].empty())
+    metadata.erase("annotations");
   manifest.workspace = metadata.value(
       "namespace", context.workspace.empty() ? kDefaultWorkspace : context.workspace);
   manifest.name =

@@ -55,9 +55,7 @@ std::vector<Item> ReadManifest(const Cursor& document, const Context& context);
 Schema WorkloadSchema();
 std::optional<v1::JobSpec> TranslateWorkload(const Manifest& workload);
 
-Kind TfJobKind();
-Kind PyTorchJobKind();
-Kind MpiJobKind();
+std::vector<Kind> TrainingOperatorKinds();
 Kind VolcanoJobKind();
 Kind TrainJobKind();
 Kind RuntimeKind(const std::string& name);

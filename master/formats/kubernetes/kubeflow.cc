@@ -328,8 +328,6 @@ bool DraftMpiJob(const Manifest& manifest, Draft& draft, Json& identity) {
   return true;
 }
 
-}  // namespace
-
 Kind TfJobKind() {
   return {.name = "TFJob",
           .api_versions = {"kubeflow.org/v1", "kubeflow.org/v1beta2"},
@@ -378,5 +376,9 @@ Kind MpiJobKind() {
                                                       .Default("AtStartup")}})}},
       .draft = DraftMpiJob};
 }
+
+}  // namespace
+
+std::vector<Kind> TrainingOperatorKinds() { return {TfJobKind(), PyTorchJobKind(), MpiJobKind()}; }
 
 }  // namespace drover::formats::kubernetes

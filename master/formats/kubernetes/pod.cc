@@ -1,6 +1,7 @@
 #include "master/formats/kubernetes/pod.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -107,6 +108,12 @@ void TranslateVolume(const Json& volume_spec, const std::string& workspace, v1::
 }
 
 void TranslatePodSettings(const Json& pod_spec, const PodContext& context, v1::Pod& pod) {
+  pod.set_name(context.names.pod);
+  for (const auto& [key, value] : context.names.fields) {
+    if (absl::StrContains(value, "$(")) (*pod.mutable_labels())[key] = value;
+  }
+  for (const auto& annotation : At(At(context.pod_template, "metadata"), "annotations").items())
+    (*pod.mutable_annotations())[annotation.key()] = annotation.value();
   pod.set_hostname(pod_spec.value("hostname", context.names.pod));
   pod.set_subdomain(pod_spec.value("subdomain", context.names.subdomain));
   pod.set_host_network(pod_spec.value("hostNetwork", false));
