@@ -72,7 +72,7 @@ Adapter::Adapter(service::Router& router, const service::TunnelService& tunnels)
 
 std::optional<api::HttpResponse> Adapter::Answer(const api::HttpRequest& request) const {
   absl::string_view path = request.path;
-  if (!absl::ConsumePrefix(&path, api::kKubernetesPrefix) || !path.starts_with('/'))
+  if (!absl::ConsumePrefix(&path, api::kKubernetesPrefix) || !absl::StartsWith(path, "/"))
     return std::nullopt;
   const auto exchange = std::make_shared<Exchange>(router_, tunnels_, *cache_, request);
   return Respond([&] { return Serve(std::string(absl::StripSuffix(path, "/")), *exchange); });

@@ -100,7 +100,7 @@ class LogStream {
         lines_.back() =
             absl::FormatTime("%Y-%m-%dT%H:%M:%E9SZ ", FromProto(chunk.time()), absl::UTCTimeZone());
       absl::StrAppend(&lines_.back(), line);
-      at_line_start_ = line.ends_with('\n');
+      at_line_start_ = line.back() == '\n';
       if (options_.tail_lines && std::ssize(lines_) > *options_.tail_lines) lines_.pop_front();
     }
   }

@@ -2,6 +2,7 @@
 
 #include <absl/hash/hash.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 
 #include "common/base/limits.h"
 #include "common/model/object_key.h"

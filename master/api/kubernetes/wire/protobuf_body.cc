@@ -123,7 +123,7 @@ absl::StatusOr<Json> Decode(absl::string_view message, absl::string_view bytes) 
     const bool is_list = absl::ConsumePrefix(&type, "[]");
     if (type == "ignored" || (!is_list && type == "text" && IsEmpty(field))) continue;
     ASSIGN_OR_RETURN(Json value, ValueOf(type, field));
-    if (type.starts_with("{}")) {
+    if (absl::StartsWith(type, "{}")) {
       json[name][value.value("key", "")] = value.value("value", "");
     } else {
       is_list ? json[name].push_back(std::move(value)) : void(json[name] = std::move(value));
