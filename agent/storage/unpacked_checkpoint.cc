@@ -51,7 +51,20 @@ UnpackedCheckpoint::UnpackedCheckpoint(const v1::CheckpointLocation& location,
     : store_(ObjectStore::Open(location.bucket(), timeout)),
       files_(location.folder() + "/" + location.name() + "/"),
       links_(kOwnFolder + files_ + "links/"),
-      writers_(kOwnFolder + files_ + "writers/") {}
+      writers_(kOwnFolder + files_ + "writers/"),
+      attempt_folders_(location.shard_folders().begin(), location.shard_folders().end()) {}
+
+absl::StatusOr<bool> UnpackedCheckpoint::IsOwn() {
+  if (attempt_folders_.empty()) return true;
+  ASSIGN_OR_RETURN(const std::vector<ListedObject> claims, store_->List(writers_));
+  // A claim is an attempt's folder with a hyphen for the slash, or the part of that up to the job.
+  return std::ranges::any_of(claims, [&](const ListedObject& claim) {
+    return std::ranges::any_of(attempt_folders_, [&](std::string folder) {
+      std::ranges::replace(folder, '/', '-');
+      return !claim.key.empty() && (folder + "-").starts_with(claim.key + "-");
+    });
+  });
+}
 
 absl::Status UnpackedCheckpoint::Claim(const std::string& writer) {
   const absl::Status taken = absl::AlreadyExistsError(
@@ -102,6 +115,8 @@ absl::Status UnpackedCheckpoint::Upload(const Fd& folder, bool replaces) {
 }
 
 absl::StatusOr<std::map<std::string, UnpackedCheckpoint::Stored>> UnpackedCheckpoint::List() {
+  ASSIGN_OR_RETURN(const bool is_own, IsOwn());
+  if (!is_own) return std::map<std::string, Stored>();
   std::map<std::string, Stored> found;
   const absl::Time now = absl::Now();
   for (const std::string* prefix : {&files_, &links_}) {
@@ -178,6 +193,8 @@ absl::Status UnpackedCheckpoint::RemoveIf(
 }
 
 absl::Status UnpackedCheckpoint::Remove() {
+  ASSIGN_OR_RETURN(const bool is_own, IsOwn());
+  if (!is_own) return absl::OkStatus();
   for (const std::string* prefix : {&files_, &links_, &writers_}) {
     ASSIGN_OR_RETURN(const std::vector<ListedObject> objects, store_->List(*prefix));
     for (auto object = objects.rbegin(); object != objects.rend(); ++object)

@@ -34,6 +34,9 @@ class UnpackedCheckpoint {
     std::string key;
   };
 
+  // Whether the files under the name are those of the attempts that the location names. An agent of
+  // release 0.1.0 reports a name without claiming it, so they may be another checkpoint's.
+  absl::StatusOr<bool> IsOwn();
   // Returns the entries by path, so that a folder comes before its content.
   absl::StatusOr<std::map<std::string, Stored>> List();
   absl::Status Download(const Stored& stored, const ByteSink& sink);
@@ -42,6 +45,8 @@ class UnpackedCheckpoint {
   const std::string files_;
   const std::string links_;
   const std::string writers_;
+  // Empty for a checkpoint that was imported, or that is being uploaded.
+  const std::vector<std::string> attempt_folders_;
 };
 
 }  // namespace drover::agent

@@ -179,6 +179,9 @@ class ClusterStarter {
                              }
                            });
     if (listed.ok()) return times;
+    if (absl::IsUnauthenticated(listed))
+      return absl::UnauthenticatedError("the token in " + layout_.client_file().native() +
+                                        " has been revoked; delete that file to get a new one");
     return std::nullopt;
   }
 

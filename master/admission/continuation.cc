@@ -9,6 +9,11 @@
 
 namespace drover::admission {
 
+bool IsOnlyHistory(const v1::ExperimentSpec& spec) {
+  const auto& command = spec.trial().roles(0).container().command();
+  return std::ranges::find(command, kOnlyHistoryScript) != command.end();
+}
+
 absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
                                                 const auth::Caller& caller,
                                                 const v1::GetExperimentResponse& found,

@@ -15,4 +15,9 @@ absl::StatusOr<v1::ExperimentSpec> AdmitChanges(const Pipeline& pipeline,
                                                 const v1::GetExperimentResponse& found,
                                                 Node changes, std::vector<std::string>& warnings);
 
+// The command of an imported experiment that could not be admitted, and so never runs.
+inline constexpr char kOnlyHistoryScript[] =
+    "echo 'Only the history of this experiment was imported.'; exit 1";
+bool IsOnlyHistory(const v1::ExperimentSpec& spec);
+
 }  // namespace drover::admission

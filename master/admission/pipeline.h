@@ -62,6 +62,11 @@ class Pipeline {
   absl::Status Admit(const auth::Caller& caller, v1::Object& object,
                      std::vector<std::string>& warnings) const;
 
+  // Checks finished work that is to run again against its workspace's present rules. It may have
+  // been moved there, or the rules may be new. `experiment` is null for a job of its own.
+  absl::Status AdmitAgain(const auth::Caller& caller, const std::string& owner, v1::JobSpec& job,
+                          v1::ExperimentSpec* experiment) const;
+
   // Lays the invariant configs of the workspace's and the cluster's policies over an experiment's
   // file.
   void ApplyPolicyToFile(const std::string& workspace, Node& file,
@@ -85,6 +90,8 @@ class Pipeline {
   // workspace_rules.cc
   absl::Status ReadWorkspace(Request& request) const;
   absl::Status EnforcePolicy(Request& request) const;
+  absl::Status ApplyPolicy(const config::MasterConfig& config, v1::JobSpec& spec,
+                           v1::ExperimentSpec* experiment) const;
   // validation.cc
   absl::Status ValidateSecrets(Request& request) const;
   absl::Status Validate(Request& request) const;

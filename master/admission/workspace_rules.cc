@@ -66,28 +66,67 @@ absl::Status Pipeline::ReadWorkspace(Request& request) const {
   if (!vault_.Reveal(/*job=*/0, *storage))
     return absl::FailedPreconditionError(
         "the workspace's storage was sealed with another security.secret_key_file; set it again");
-  request.storage = &request.workspace_storage.emplace(
-      formats::MergeStorage(*request.storage, Json::parse(storage->data())));
+  // Of the master's section, only the numbers of checkpoints to keep still apply.
+  Json& own = request.workspace_storage.emplace(Json::parse(storage->data()));
+  for (const auto& [key, value] : request.storage->items()) {
+    if (key.starts_with("save_")) own.emplace(key, value);
+  }
+  request.storage = &own;
   return absl::OkStatus();
 }
 
+absl::Status Pipeline::AdmitAgain(const auth::Caller& caller, const std::string& owner,
+                                  v1::JobSpec& job, v1::ExperimentSpec* experiment) const {
+  RETURN_IF_ERROR(CheckWorkspace(caller, job.workspace()));
+  RETURN_IF_ERROR(ApplyPolicy(*config_.Get(), job, experiment));
+  // Only an experiment can be moved. Its Unix user must not be another workspace's.
+  const v1::Container& container = job.roles(0).container();
+  if (experiment == nullptr) return absl::OkStatus();
+  const bool allowed = directory_.Read([&](const auth::DirectoryView& view) {
+    const auto gives = [&](const v1::RunAs& run_as) {
+      return container.has_user() && (run_as.has_uid() || run_as.has_gid()) &&
+             (!run_as.has_uid() || run_as.uid() == container.user().uid()) &&
+             (!run_as.has_gid() || run_as.gid() == container.user().gid());
+    };
+    const v1::DirectoryEntry* own = view.Find("workspace/" + job.workspace());
+    if (own != nullptr &&
+        (own->workspace().run_as().has_uid() || own->workspace().run_as().has_gid()))
+      return gives(own->workspace().run_as());
+    const v1::DirectoryEntry* user = view.Find("user/" + owner);
+    return (user != nullptr && user->user().has_unix_user() &&
+            user->user().unix_user().uid() == container.user().uid() &&
+            user->user().unix_user().gid() == container.user().gid()) ||
+           std::ranges::none_of(view.All("workspace"), [&](const v1::DirectoryEntry* other) {
+             return gives(other->workspace().run_as());
+           });
+  });
+  return allowed ? absl::OkStatus()
+                 : absl::FailedPreconditionError(
+                       "it ran as another Unix user than its workspace gives now; submit a new "
+                       "experiment, with searcher.source_trial_id");
+}
+
 absl::Status Pipeline::EnforcePolicy(Request& request) const {
-  v1::JobSpec& spec = request.job;
+  return ApplyPolicy(*request.config, request.job,
+                     request.experiment != nullptr ? &request.experiment->spec : nullptr);
+}
+
+absl::Status Pipeline::ApplyPolicy(const config::MasterConfig& config, v1::JobSpec& spec,
+                                   v1::ExperimentSpec* experiment) const {
   const v1::WorkPolicy policy = directory_.Read([&](const auth::DirectoryView& view) {
-    return view.PolicyFor(spec.workspace(), request.experiment != nullptr);
+    return view.PolicyFor(spec.workspace(), experiment != nullptr);
   });
   double slots = 0;
   for (const v1::Role& role : spec.roles()) slots += role.resources().slots() * role.replicas();
-  if (request.experiment != nullptr && policy.has_max_slots()) {
-    v1::ExperimentSpec& experiment = request.experiment->spec;
-    if (!experiment.has_max_slots()) experiment.set_max_slots(policy.max_slots());
-    slots = std::max(slots, static_cast<double>(experiment.max_slots()));
+  if (experiment != nullptr && policy.has_max_slots()) {
+    if (!experiment->has_max_slots()) experiment->set_max_slots(policy.max_slots());
+    slots = std::max(slots, static_cast<double>(experiment->max_slots()));
   }
   RETURN_IF_ERROR(authz::CheckWithinPolicy(policy, spec.priority(), slots));
   if (!policy.has_priority_limit()) return absl::OkStatus();
   if (!spec.priority_class().empty())
     return Invalid("an admin's policy limits priorities here, so a priority class is not allowed");
-  for (const core::PoolSettings& pool : request.config->core.pools) {
+  for (const core::PoolSettings& pool : config.core.pools) {
     if (pool.name == spec.pool() && spec.priority() == 0 &&
         pool.default_priority < policy.priority_limit())
       spec.set_priority(policy.priority_limit());

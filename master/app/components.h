@@ -98,7 +98,7 @@ struct Components : ComponentDependencies {
                                      broadcaster,
                                      notifier,
                                      agents,
-                                     std::bind_front(&background::LogMatcher::Scan, &log_matcher)};
+                                     std::bind_front(&background::LogMatcher::Add, &log_matcher)};
   telemetry::ActivityRecorder activity{database, engine, metrics, notifier};
   authz::StorageQuota quota{config, database, directory, engine};
   authz::Authorizer authorizer{config, authenticator.signing_key(), database, directory, engine};
@@ -139,8 +139,8 @@ struct Components : ComponentDependencies {
                                             database, directory, authenticator,
                                             vault,    engine,    agent_service};
   service::JobService job_service{router, database, engine, agents, dispatcher, deleter};
-  service::RecoveryService recovery_service{router, database,   directory,  engine,
-                                            agents, dispatcher, authorizer, quota};
+  service::RecoveryService recovery_service{router,     database,   directory, engine,  agents,
+                                            dispatcher, authorizer, quota,     pipeline};
   service::NoteService note_service{router, database, authorizer, quota, storage_collector};
   service::ObjectService object_service{router, engine};
   service::SubmissionService submission_service{router,      config,     database, pins,    engine,

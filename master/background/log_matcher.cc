@@ -1,7 +1,9 @@
 #include "master/background/log_matcher.h"
 
 #include <absl/strings/str_split.h>
+#include <spdlog/spdlog.h>
 
+#include "common/base/limits.h"
 #include "common/base/text.h"
 #include "master/store/history.h"
 
@@ -11,11 +13,42 @@ namespace {
 // Of a longer line, this much is matched with what follows it, and is sent.
 constexpr size_t kLineBytes = 4096;
 constexpr size_t kMaxWatchedAttempts = 50'000;
+constexpr size_t kMaxQueuedBytes = 64 * limits::kMiB;
+
+size_t QueuedSize(const store::AgentReport& report) {
+  return sizeof report + report.report.log().size();
+}
 
 }  // namespace
 
+void LogMatcher::Add(const store::AgentReport& report) {
+  if (!stale_ && !has_patterns_) return;
+  const bool full = queued_bytes_ > kMaxQueuedBytes;
+  if (!skipping_.exchange(full) && full)
+    spdlog::warn("webhooks' log patterns cannot keep up, so some output is not matched");
+  if (full) return;
+  store::AgentReport output = {.agent = report.agent};
+  output.report.set_attempt_id(report.report.attempt_id());
+  output.report.set_log(report.report.log());
+  queued_bytes_ += QueuedSize(output);
+  reports_.Put(std::move(output));
+}
+
+void LogMatcher::Run() {
+  while (const auto reports = reports_.Take(absl::InfiniteDuration(), 1)) {
+    if (reports_.closed()) return;
+    absl::Status scanned;
+    while (absl::IsUnavailable(scanned = Scan(reports->front())) && !reports_.closed())
+      absl::SleepFor(absl::Milliseconds(200));
+    if (!scanned.ok()) spdlog::error("cannot match log patterns: {}", MessageOf(scanned));
+    queued_bytes_ -= QueuedSize(reports->front());
+  }
+}
+
 absl::Status LogMatcher::Reload() {
-  if (!stale_.exchange(false)) return absl::OkStatus();
+  if (!stale_) return absl::OkStatus();
+  has_patterns_ = true;
+  stale_ = false;
   const absl::StatusOr<std::vector<v1::Webhook>> webhooks = store::ListWebhooks(database_);
   if (!webhooks.ok()) stale_ = true;
   RETURN_IF_ERROR(webhooks.status());
@@ -25,6 +58,7 @@ absl::Status LogMatcher::Reload() {
     for (const std::string& text : webhook.log_patterns())
       patterns_.push_back({webhook, std::make_unique<const RE2>(text, RE2::Quiet)});
   }
+  has_patterns_ = !patterns_.empty();
   return absl::OkStatus();
 }
 

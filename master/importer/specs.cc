@@ -6,6 +6,7 @@
 #include "common/base/digest.h"
 #include "common/base/limits.h"
 #include "common/base/time.h"
+#include "master/admission/continuation.h"
 #include "master/formats/specs/job_spec.h"
 #include "master/formats/storage.h"
 
@@ -137,11 +138,7 @@ absl::Status SpecTranslator::MakeHistory(const StoredExperiment& stored, const J
   v1::JobSpec& trial = *spec.mutable_trial() = v1::JobSpec();
   trial.set_workspace(stored.workspace);
   v1::Container& container = *trial.add_roles()->mutable_container();
-  for (const char* word :
-       {"sh", "-c", "echo 'Only the history of this experiment was imported.'; exit 1"})
-    container.add_command(word);
-  // With a changed config it may be admitted after all, and this marks it as Determined's.
-  (*container.mutable_environment())["DET_EXPERIMENT_CONFIG"] = "{}";
+  for (const char* word : {"sh", "-c", admission::kOnlyHistoryScript}) container.add_command(word);
   if (const v1::User owner = directory_.Get("user/" + stored.owner).user();
       owner.has_unix_user() || config_.default_user)
     *container.mutable_user() = owner.has_unix_user() ? owner.unix_user() : *config_.default_user;

@@ -137,6 +137,9 @@ absl::StatusOr<v1::SubmitResponse> ExperimentService::Reopen(
   if (!IsFinished(experiment.phase()) || found.spec().trial().unmanaged())
     return absl::FailedPreconditionError(
         "only a finished experiment that ran on the cluster can be continued");
+  if (admission::IsOnlyHistory(found.spec()))
+    return absl::FailedPreconditionError(
+        "only its history was imported; submit a new experiment, with searcher.source_trial_id");
   if (!directory_.RightsOf(experiment.owner()))
     return absl::FailedPreconditionError("its owner is disabled");
   RETURN_IF_ERROR(quota_.Reserve(experiment.owner(), 0));
@@ -160,6 +163,10 @@ absl::StatusOr<v1::SubmitResponse> ExperimentService::Reopen(
   RETURN_IF_ERROR(
       authorizer_.CheckPoolBinding(experiment.workspace(), reopening.spec.trial().pool()));
 
+  if (experiment.has_max_slots()) reopening.spec.set_max_slots(experiment.max_slots());
+  RETURN_IF_ERROR(pipeline_.AdmitAgain(caller, experiment.owner(), *reopening.spec.mutable_trial(),
+                                       &reopening.spec));
+
   if (request.more_trials() != 0) RETURN_IF_ERROR(AddTrials(request.more_trials(), reopening));
   ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store::ListTrials(database_, id, kEverything));
   for (v1::Job& job : jobs) {
@@ -178,7 +185,7 @@ absl::StatusOr<v1::SubmitResponse> ExperimentService::Reopen(
                          return core.Reopen(std::move(reopening));
                        }));
   response.mutable_warnings()->Add(warnings.begin(), warnings.end());
-  RETURN_IF_ERROR(store::MarkUnreviewed(database_, id));
+  RETURN_IF_ERROR(store::MarkUnreviewed(database_, id, /*with_imported=*/false));
   return response;
 }
 

@@ -248,7 +248,9 @@ absl::StatusOr<v1::Token> IdentityService::CreateToken(const Caller& caller,
                                   : request.join()       ? auth::kInvitationLifetime
                                                          : days("default_lifespan_days");
   if (lifetime <= absl::ZeroDuration() || lifetime > days("max_lifespan_days"))
-    return Invalid("lifetime: must be above 0, and within security.token.max_lifespan_days");
+    return Invalid(
+        "lifetime: must be above 0, and within security.token.max_lifespan_days, which is ",
+        config->At("/security/token/max_lifespan_days").get<int>());
   RETURN_IF_ERROR(CheckDescription(request.description()));
   v1::Token token;
   token.set_name(request.user().empty() ? caller.name : request.user());

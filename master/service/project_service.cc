@@ -69,7 +69,9 @@ absl::Status MoveProject(const auth::Caller& caller, v1::SetProjectRequest reque
   ASSIGN_OR_RETURN(v1::Project * added, AddProject(*target, request.new_name()));
   project.set_name(request.new_name());
   *added = project;
-  transaction.AlsoWrite([&caller, request](store::Database& database) {
+  transaction.AlsoWrite([&caller, request, id = project.id()](store::Database& database) {
+    RETURN_IF_ERROR(
+        store::MoveProjectNotes(database, id, request.workspace(), request.new_workspace()));
     return MoveExperiments(database, caller, request);
   });
   return absl::OkStatus();

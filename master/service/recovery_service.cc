@@ -21,14 +21,16 @@ RecoveryService::RecoveryService(Router& router, store::Database& database,
                                  auth::Directory& directory, engine::Engine& engine,
                                  backends::AgentSessions& agents,
                                  const backends::CommandDispatcher& dispatcher,
-                                 const authz::Authorizer& authorizer, authz::StorageQuota& quota)
+                                 const authz::Authorizer& authorizer, authz::StorageQuota& quota,
+                                 const admission::Pipeline& pipeline)
     : database_(database),
       directory_(directory),
       engine_(engine),
       agents_(agents),
       dispatcher_(dispatcher),
       authorizer_(authorizer),
-      quota_(quota) {
+      quota_(quota),
+      pipeline_(pipeline) {
   router.Add(*this, &RecoveryService::GetStacks);
   router.Add(*this, &RecoveryService::ContinueJob);
 }
@@ -103,6 +105,9 @@ absl::StatusOr<v1::SubmitResponse> RecoveryService::ContinueJob(
     return absl::FailedPreconditionError("its owner is disabled");
   RETURN_IF_ERROR(quota_.Reserve(job.owner(), 0));
   RETURN_IF_ERROR(authorizer_.CheckPoolBinding(job.workspace(), job.pool()));
+  v1::JobSpec checked = found.spec();
+  checked.set_priority(job.priority());
+  RETURN_IF_ERROR(pipeline_.AdmitAgain(caller, job.owner(), checked, nullptr));
   // The checkpoint that it last reported may have been deleted.
   const absl::StatusOr<v1::Checkpoint> latest = store::ReadLatestCheckpoint(database_, id);
   if (!latest.ok() && !absl::IsNotFound(latest.status())) return latest.status();

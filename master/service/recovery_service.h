@@ -1,4 +1,5 @@
 #pragma once
+#include "master/admission/pipeline.h"
 #include "master/authz/authorizer.h"
 #include "master/authz/storage_quota.h"
 #include "master/backends/agents/agent_sessions.h"
@@ -15,7 +16,8 @@ class RecoveryService {
   RecoveryService(Router& router, store::Database& database, auth::Directory& directory,
                   engine::Engine& engine, backends::AgentSessions& agents,
                   const backends::CommandDispatcher& dispatcher,
-                  const authz::Authorizer& authorizer, authz::StorageQuota& quota);
+                  const authz::Authorizer& authorizer, authz::StorageQuota& quota,
+                  const admission::Pipeline& pipeline);
 
   absl::StatusOr<v1::GetStacksResponse> GetStacks(const Caller& caller,
                                                   const v1::GetStacksRequest& request);
@@ -32,6 +34,7 @@ class RecoveryService {
   const backends::CommandDispatcher& dispatcher_;
   const authz::Authorizer& authorizer_;
   authz::StorageQuota& quota_;
+  const admission::Pipeline& pipeline_;
 };
 
 }  // namespace drover::service

@@ -96,6 +96,16 @@ absl::StatusOr<v1::Webhook> WebhookService::CreateWebhook(const Caller& caller,
   webhook.set_owner(caller.name);
   webhook.set_name(requested.name());
   RETURN_IF_ERROR(CopyTriggers(requested, webhook));
+  std::set<std::pair<std::string, std::string>> patterns;
+  for (const std::string& pattern : webhook.log_patterns())
+    patterns.emplace(webhook.url(), pattern);
+  for (const v1::Webhook& other : all) {
+    if (other.workspace() != webhook.workspace()) continue;
+    for (const std::string& pattern : other.log_patterns()) patterns.emplace(other.url(), pattern);
+  }
+  if (!webhook.log_patterns().empty() && std::ssize(patterns) > limits::kLogPolicies)
+    return absl::ResourceExhaustedError(absl::StrCat("a workspace's webhooks may have ",
+                                                     limits::kLogPolicies, " log patterns in all"));
   for (const v1::Webhook& other : all) {
     if (!webhook.name().empty() && other.name() == webhook.name() &&
         other.workspace() == webhook.workspace() && other.url() != webhook.url())

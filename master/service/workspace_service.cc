@@ -121,8 +121,12 @@ absl::Status WorkspaceService::SetStorage(const std::string& json,
   const std::vector<Node> nodes = ParseYaml(json, "checkpoint_storage", diagnostics);
   if (nodes.empty() || (nodes[0].kind == Node::Kind::kMap && nodes[0].children.empty()))
     return diagnostics.status();
-  const Json whole = formats::MasterStorageSchema().Read(Cursor(nodes[0], diagnostics, false));
+  const Cursor given(nodes[0], diagnostics, false);
+  Json whole = formats::MasterStorageSchema().Read(given);
   RETURN_IF_ERROR(diagnostics.status());
+  std::erase_if(whole.get_ref<Json::object_t&>(), [&](const auto& entry) {
+    return entry.first.starts_with("save_") && !given[entry.first].present();
+  });
   Json shown = whole;
   for (const char* key : {"access_key", "secret_key", "connection_string", "credential"})
     shown.erase(key);

@@ -163,11 +163,11 @@ absl::StatusOr<std::map<ExperimentId, std::vector<std::string>>> UnreviewedCheck
   return ids;
 }
 
-absl::Status MarkUnreviewed(Database& database, ExperimentId id) {
+absl::Status MarkUnreviewed(Database& database, ExperimentId id, bool with_imported) {
   return database
       .Query(R"(UPDATE checkpoints SET reviewed = false, imported = false
-                WHERE experiment_id > 0 AND experiment_id = $1)",
-             {Raw(id)})
+                WHERE experiment_id > 0 AND experiment_id = $1 AND ($2 OR NOT imported))",
+             {Raw(id), with_imported})
       .status();
 }
 

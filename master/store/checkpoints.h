@@ -32,7 +32,8 @@ absl::StatusOr<std::map<ExperimentId, std::vector<std::string>>> UnreviewedCheck
     Database& database);
 // Marks all of the experiment's checkpoints as unreviewed. Clean-up deletes none of them until it
 // has reviewed them again. Imported ones lose their protection.
-absl::Status MarkUnreviewed(Database& database, ExperimentId id);
+// `with_imported` also gives up the protection of those that came from Determined.
+absl::Status MarkUnreviewed(Database& database, ExperimentId id, bool with_imported);
 // Marks the checkpoints in `reviewed` as reviewed. Then marks for deletion each checkpoint in
 // `unwanted` that is reviewed, now or earlier, and is not imported, pinned or held.
 absl::Status FinishReview(Database& database, const std::vector<std::string>& reviewed,

@@ -32,7 +32,8 @@ absl::Status EditExperiment(Database& database, ExperimentId id, const v1::Exper
                                               edits.has_labels() ? labels : "", merged.archived(),
                                               merged.has_name(), merged.name()}));
   }
-  return edits.has_retention() ? MarkUnreviewed(database, id) : absl::OkStatus();
+  return edits.has_retention() ? MarkUnreviewed(database, id, /*with_imported=*/true)
+                               : absl::OkStatus();
 }
 
 }  // namespace drover::store

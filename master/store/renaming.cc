@@ -5,6 +5,7 @@
 #include "common/base/digest.h"
 #include "common/model/reference.h"
 #include "drover/v1/experiment.pb.h"
+#include "master/store/webhooks.h"
 
 namespace drover::store {
 namespace {
@@ -140,6 +141,12 @@ absl::Status RenameOwner(Database& database, const std::string& from, const std:
   for (const char* table :
        {"checkpoints", "uploads", "receipts", "notes", "models", "templates", "deleted_usage"})
     RETURN_IF_ERROR(RenameInColumn(database, table, "owner", from, to));
+  ASSIGN_OR_RETURN(std::vector<v1::Webhook> webhooks, ListWebhooks(database));
+  for (v1::Webhook& webhook : webhooks) {
+    if (webhook.owner() != from) continue;
+    webhook.set_owner(to);
+    RETURN_IF_ERROR(UpdateWebhook(database, webhook.id(), webhook));
+  }
   return RenameInColumn(database, "model_versions", "username", from, to);
 }
 
@@ -152,6 +159,14 @@ absl::Status RenameWorkspace(Database& database, const std::string& from, const 
   for (const char* table : {"models", "templates", "webhooks", "deleted_usage"})
     RETURN_IF_ERROR(RenameInColumn(database, table, "workspace", from, to));
   return RenameInColumn(database, "notes", "about", "workspace/" + from, "workspace/" + to);
+}
+
+absl::Status MoveProjectNotes(Database& database, int64_t project, const std::string& from,
+                              const std::string& to) {
+  return database
+      .Query("UPDATE notes SET about = $2 WHERE about = $1 AND key LIKE $3",
+             {"workspace/" + from, "workspace/" + to, absl::StrCat("%/project-notes/", project)})
+      .status();
 }
 
 absl::Status MoveExperiment(Database& database, ExperimentId id, const std::string& workspace) {

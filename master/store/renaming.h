@@ -14,4 +14,8 @@ absl::Status RenameOwner(Database& database, const std::string& from, const std:
 absl::Status RenameWorkspace(Database& database, const std::string& from, const std::string& to);
 absl::Status MoveExperiment(Database& database, ExperimentId id, const std::string& workspace);
 
+// Moves the workspace's note whose key ends in "project-notes/" and the project's number.
+absl::Status MoveProjectNotes(Database& database, int64_t project, const std::string& from,
+                              const std::string& to);
+
 }  // namespace drover::store

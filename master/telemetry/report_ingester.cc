@@ -88,7 +88,7 @@ absl::Status ReportIngester::Store(const store::AgentReports& reports) {
     }
     if (with_logs.empty()) return std::vector<JobId>();
     ASSIGN_OR_RETURN(std::vector<JobId> jobs, logs_.Write(with_logs));
-    for (const store::AgentReport* report : with_logs) RETURN_IF_ERROR(observer_(*report));
+    for (const store::AgentReport* report : with_logs) observer_(*report);
     return jobs;
   };
   for (int tries = 0; !items_.closed(); ++tries) {

@@ -21,9 +21,8 @@ bool IsStorable(const v1::Report& report);
 // stored. Thread-safe.
 class ReportIngester {
  public:
-  // Gets each report that has output once that is stored, always on the same thread. After
-  // UNAVAILABLE it gets the report again.
-  using LogObserver = std::function<absl::Status(const store::AgentReport&)>;
+  // Gets each report that has output once that is stored. It must not block.
+  using LogObserver = std::function<void(const store::AgentReport&)>;
 
   ReportIngester(store::Database& database, store::LogStore& logs, engine::Engine& engine,
                  WatchBroadcaster& broadcaster, ChangeNotifier& notifier,

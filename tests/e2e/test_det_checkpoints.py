@@ -70,6 +70,7 @@ def move_to_top(cluster, checkpoint, **location):
     stored = cluster.sql(f"SELECT encode(record, 'hex') FROM drover.checkpoints {where}")
     record = experiment_pb2.Checkpoint.FromString(bytes.fromhex(stored))
     record.location.folder = ""
+    record.location.ClearField("shard_folders")
     record.location.MergeFrom(type(record.location)(**location))
     record.agent = ""
     text = record.SerializeToString().hex()
@@ -140,6 +141,8 @@ def test_an_archive_in_a_bucket_is_pruned_and_determineds_objects_are_read(new_c
         assert content_of(download(cluster, saved, tmp_path)) == {".hidden.pt": "333\n"}
 
         bucket.objects = {f"{NAME}/code/": b"", f"{NAME}/code/a": b"old\n", f"{NAME}-2/b": b"b"}
+        assert "404" in cluster.refusal("checkpoint", "download", saved, tmp_path / "foreign")
+        move_to_top(cluster, saved, unpacked=True, shard_folders=[])
         assert content_of(download(cluster, saved, tmp_path)) == {"code/a": "old\n"}
         cluster.cli("continue", ref)
         cluster.complete(ref)

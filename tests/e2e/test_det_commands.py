@@ -64,7 +64,7 @@ def test_workspaces_projects_groups_and_roles(new_cluster, tmp_path):
     )
     det("resource-pool bindings remove fast vision")
     det("rbac unassign-role Editor -g seers -w vision")
-    assert "there is no" in ann("experiment describe 1", check=False)
+    assert "not found" in ann("experiment describe 1", check=False)
     det("user-group remove-user seers ann")
     det("user-group delete seers --yes")
     det("experiment kill 1")
@@ -121,7 +121,7 @@ def test_an_experiment_from_a_template_to_its_deletion(new_cluster, tmp_path):
     (tmp_path / "bad.yaml").write_text("entrypoint: x\nsearcher: {name: single, metirc: m}\n")
     assert "config:2:26: searcher.metirc" in det("experiment create bad.yaml", check=False)
     det("template remove base")
-    assert "there is no template" in det("template describe base", check=False)
+    assert "not found" in det("template describe base", check=False)
 
 
 def test_a_commands_log_ends_with_how_it_exited(new_cluster, tmp_path):
@@ -167,7 +167,7 @@ def test_commands_agents_the_queue_and_the_master(new_cluster, tmp_path):
     assert det.json("master info")["clusterName"] == "ours"
     assert det.json("master config show")["cluster_name"] == "ours"
     wait_until(lambda: "joined" in det("master logs --tail 5"))
-    assert "does not serve POST /api/v1/cleanup_logs" in det("task cleanup-logs", check=False)
+    assert "Deleted 0 rows" in det("task cleanup-logs")
 
 
 def test_generic_tasks_form_trees(new_cluster, tmp_path):
@@ -199,8 +199,10 @@ def test_every_route_but_three_needs_a_token_in_its_header(cluster):
     assert len(routes) > 100
     for kind in ("commands", "notebooks", "shells", "tensorboards"):
         routes += [
-            (m, "", f"/{kind}{rest}") for m, rest in re.findall(r'add\("(\w+)", "(.*?)"', sources)
+            (m, "", f"/{kind}{rest}") for m, rest in re.findall(r'add\("(\w+)", "(|/.*?)"', sources)
         ]
+    for method, action in re.findall(r'add\("(\w+)", "(\w+)"', sources):
+        routes.append((method, "", f"/projects/*/experiments/{action}"))
     served = set()
     for method, from_root, path in routes:
         url = cluster.client["http"] + ("" if from_root else "/api/v1") + path.replace("*", "1")

@@ -85,15 +85,21 @@ def test_a_command_acts_as_its_owner_until_it_ends(new_cluster, tmp_path):
     report = det("resources allocations 2020-01-01T00:00:00Z 2100-01-01T00:00:00Z")
     first = next(csv.DictReader(io.StringIO(report)))
     assert (first["allocation_id"], first["username"]) == (task + ".1", "admin")
+    assert not det.json("resources raw 2020-01-01T00:00:00Z 2020-02-01T00:00:00Z")[
+        "resourceEntries"
+    ]
     days = det.json("resources aggregated 2020-01-01 2100-01-01")["resourceEntries"]
     used = Api(cluster)("GetUsage").rows[0].slot_hours * 3600
     assert sum(day["byUsername"]["admin"] for day in days) == pytest.approx(used, abs=0.01)
-    fields = f"bindings.get_TaskLogsFields(client._determined._session, taskId={task!r})"
+    fields = f"bindings.get_TaskLogsFields(client.get_workspace('Uncategorized')._session, taskId={task!r})"
     fields = det.sdk(
         f"from determined.common.api import bindings\nprint(json.dumps(next({fields}).to_json()))"
     )
     assert fields["agentIds"] == ["agent-1"] and None not in fields.values()
-    assert "whoami" not in det("task logs --level ERROR", task)
+    path = f"{cluster.client['http']}/api/v1/tasks/{task}/logs?levels=LOG_LEVEL_"
+    for level, expected in {"INFO": True, "ERROR": False}.items():
+        found = fetch(path + level, authorization=f"Bearer {cluster.client['token']}").body
+        assert (b"token=" in found) == expected
     assert "token=" in det("task logs --agent-id agent-1", task)
     assert "token=" not in det("task logs --agent-id agent-2", task)
 

@@ -11,6 +11,7 @@ from containers import HOST_PROGRAMS
 from det import CODE, PROGRAMS, VARIABLES, Det
 from harness import own_ports, wait_until
 from installation import Installation
+from rpc import Api
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="without an image, these need root")
 
@@ -259,7 +260,7 @@ def test_an_unmanaged_run_is_recorded_and_resumed(new_cluster, tmp_path):
     assert [point["values"] for point in points] == [{"loss": 1 / n} for n in range(1, 6)]
     assert "from 0" in det("trial logs 1") and "from 3" in cluster.logs("job/1")
     assert latest_step(det, tmp_path) == "5"
-    versions = "streams.ModelVersionSpec(model_id=model.model_id)"
+    versions = "streams._client.ModelVersionSpec(model_id=model.model_id)"
     announced = det.sdk(
         "from determined.common import streams\n"
         "model = client.create_model('net')\n"
@@ -271,5 +272,15 @@ def test_an_unmanaged_run_is_recorded_and_resumed(new_cluster, tmp_path):
         "model.delete()"
     )
     assert announced == 1
+    Api(cluster)("AddTrial", experiment_id=1)
+    deleting = "bindings.v1DeleteRunsRequest(runIds=[1], projectId=1)"
+    outcome = det.sdk(
+        "from determined.common.api import bindings\n"
+        f"done = bindings.post_DeleteRuns(client.get_trial(1)._session, body={deleting})\n"
+        "print(json.dumps(done.results[0].error))"
+    )
+    assert "multi-trial" in outcome
+    cluster.cli("kill", "experiment/1")
+    cluster.finish("experiment/1")
     det("experiment delete 1 --yes")
     assert "from 0" in det.run(*run, "1") and len(list(tmp_path.glob("kept/*/step"))) == 3

@@ -215,7 +215,7 @@ def test_det_shows_the_history(moved, tmp_path):
     assert (experiment["startTime"], experiment["endTime"]) == (BEGAN, ENDED)
     table = det("experiment describe 7 --metrics")
     assert "0.375" in table and "0.001" not in table and "ERROR" in table
-    assert det("trial logs 41").splitlines()[1:3] == [
+    assert det("trial logs 41").splitlines()[2:4] == [
         f"[{BEGAN}] || INFO: first \ufffd line",
         f"[{ENDED}] || [rank=1] second",
     ]
@@ -279,6 +279,7 @@ def test_a_continued_trial_keeps_the_hyperparameters_that_were_drawn(moved):
     moved.cluster.cli("kill", "experiment/6")
     moved.cluster.finish("experiment/6")
     assert moved.cluster.trials("experiment/6")[0]["trial"]["hparams"] == {"x": 0.125}
+    assert "only its history" in moved.cluster.refusal("continue", "experiment/8")
 
 
 def test_no_secret_is_stored_in_the_clear(moved):
@@ -321,6 +322,11 @@ def test_unfinished_experiments_resume_and_their_checkpoints_stay(new_cluster, t
     wait_until(lambda: cluster.sql("SELECT bool_and(reviewed) FROM drover.checkpoints") == "t")
     assert len(cluster.json("list", "checkpoints", "job/5")) == 3
     assert (old.storage / second / "step").exists()
+    cluster.cli("continue", "experiment/3")
+    cluster.complete("experiment/3")
+    wait_until(lambda: cluster.sql("SELECT bool_and(reviewed) FROM drover.checkpoints") == "t")
+    states = "SELECT string_agg(DISTINCT state, ' ') FROM drover.checkpoints WHERE imported"
+    assert cluster.sql(f"{states} AND step = 2") == "stored"
     keep = "--save-experiment-best 0 --save-trial-best 0 --save-trial-latest 1"
     det(f"experiment set gc-policy --yes {keep} 3")
     wait_until(lambda: not (old.storage / second).exists())

@@ -54,13 +54,28 @@ def test_work_follows_its_workspace_and_project(new_cluster):
     assert ann.show(ref)["workspace"] == ann.show(trial)["workspace"] == "new"
     assert "lacks the role" in ann.refusal("move", ref, "--workspace", "other")
     assert "there is no" in bob.refusal("show", trial)
+    (project,) = next(
+        each.projects for each in Api(cluster)("ListWorkspaces").workspaces if each.name == "new"
+    )
+    key = f"determined/project-notes/{project.id}"
+    Api(cluster)("SetNote", about="workspace/new", key=key, json="[]")
     cluster.cli("project", "set", "new", "dogs", "--move-to", "other")
+    assert [note.key for note in Api(cluster)("ListNotes", about="workspace/other").notes] == [key]
     assert (bob.show(ref)["project"], bob.show(trial)["workspace"]) == ("dogs", "other")
     assert "there is no" in ann.refusal("show", trial)
 
     cluster.cli("workspace", "set", "new", "--archive")
     assert "archived" in ann.refusal("run", "--", "true")
     assert "archived" in cluster.refusal("move", ref, "--workspace", "new")
+    cluster.cli("workspace", "set", "other", "--archive")
+    assert "archived" in cluster.refusal("continue", ref)
+    Api(cluster)("SetWorkspace", name="other", archived=False)
+    Api(cluster)("SetWorkspace", name="other", run_as={"uid": 2001})
+    assert "another Unix user" in cluster.refusal("continue", ref)
+    Api(cluster)("SetWorkspace", name="other", run_as={})
+    cluster.cli("policy", "set-experiments", "--priority-limit", 60)
+    assert "more urgent than 60" in cluster.refusal("continue", ref)
+    cluster.cli("policy", "set-experiments")
     cluster.cli("continue", ref)
     assert bob.show(trial)["workspace"] == "other"
 
@@ -85,7 +100,8 @@ def test_restricted_roles(new_cluster):
 
 def test_a_workspaces_defaults(new_cluster, public_folder, tmp_path):
     pools = [{"pool_name": "default"}, {"pool_name": "fast"}]
-    cluster = new_cluster(agents=2, config={"resource_pools": pools})
+    kept = {"type": "shared_fs", "host_path": str(tmp_path), "save_trial_latest": 7}
+    cluster = new_cluster(agents=2, config={"resource_pools": pools, "checkpoint_storage": kept})
     ann = cluster.add_user("ann")
     ann.cli("workspace", "set", "team", "--compute-pool", "fast")
     file = tmp_path / "storage.yaml"
@@ -96,6 +112,7 @@ def test_a_workspaces_defaults(new_cluster, public_folder, tmp_path):
     ref = ann.apply(save(1), workspace="team")
     ann.finish(ref)
     assert ann.show(ref)["pool"] == "fast"
+    assert Api(cluster)("GetExperiment", id=1).spec.retention.trial_latest == 7
     assert ann.json("list", "checkpoints", ref)[0]["location"]["host_path"] == str(public_folder)
 
     file.write_text("{type: s3, bucket: b, access_key: AKIA1, secret_key: hush-hush}")

@@ -18,7 +18,8 @@ SHARED_FIELDS = """workspace queue time_limit after discard_files secrets proven
 JOB_FIELDS = f"""{SHARED_FIELDS} name labels pool priority weight preemptible roles policies
     max_restarts grace_period deadline checkpoint_storage completion start_paused retain_ended_tasks
     priority_class network uses log_retention_days shared_checkpoint_folder endpoints interactive
-    log_policies gang_on_host_network metric_collection hparams_json seed array_limit pod_commons"""
+    log_policies gang_on_host_network metric_collection hparams_json seed array_limit pod_commons
+    user_token webhooks publish_checkpoints"""
 APPLY_FIELDS = f"{SHARED_FIELDS} placement resources dry_run paused determined unmanaged"
 FILTER_FIELDS = "mine phase name phases pool owner label queue workspace text since"
 

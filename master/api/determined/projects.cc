@@ -104,17 +104,8 @@ Json SetProjectArchived(Exchange& x, bool archived) {
 
 Json MoveProject(Exchange& x) {
   Json request = ProjectToChange(x);
-  const auto [source, project] = ProjectWithId(x, x.PathId());
-  const Json notes = ProjectNotes(x, source, project);
-  const std::string target = WorkspaceForProjects(x, x.body.at("destinationWorkspaceId")).name();
-  request["new_workspace"] = target;
-  x.Call<v1::SetProjectRequest>(request);
-  if (!notes.empty() && target != source.name())
-    x.Call<v1::SetNoteRequest>({{"about", "workspace/" + source.name()},
-                                {"key", NotesKey(project)},
-                                {"json", notes.dump()},
-                                {"new_about", "workspace/" + target}});
-  return Json::object();
+  request["new_workspace"] = WorkspaceForProjects(x, x.body.at("destinationWorkspaceId")).name();
+  return EmptyResponse(x.Call<v1::SetProjectRequest>(request));
 }
 
 // As in Determined, its experiments go with it.

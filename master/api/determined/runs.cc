@@ -41,7 +41,8 @@ Json RunJson(Exchange& x, const v1::Run& run, const v1::Experiment& experiment) 
   const v1::Job& job = run.job();
   Json brief = BriefExperiment(x, experiment);
   const Json value = job.trial().has_best_value() ? JsonNumber(job.trial().best_value()) : Json();
-  const bool is_search = experiment.searcher() != "single";
+  // An unmanaged experiment can have many trials, whatever its searcher.
+  const bool is_search = experiment.searcher() != "single" || experiment.trials_created() > 1;
   Json columns = SharedColumns(x, job, experiment);
   columns.update({{"experimentId", experiment.id()},
                   {"experimentName", experiment.name()},

@@ -9,6 +9,19 @@
 namespace drover::determined {
 namespace {
 
+// Without RBAC, Drover takes any name for a new one. To Determined's users that would be a typo.
+void CheckDestination(Exchange& x, Json config) {
+  if (!config["workspace"].is_string() || config["workspace"] == "") return;
+  const std::string name = config["workspace"];
+  const int64_t id = x.WorkspaceId(FromDeterminedWorkspace(name));
+  if (id == 0) ThrowNotFound("workspace " + Quote(name));
+  if (!config["project"].is_string() || config["project"] == "") return;
+  const std::string project = config["project"];
+  if (project != "Uncategorized" &&
+      std::ranges::count(x.WorkspaceWithId(id).projects(), project, &v1::Project::name) == 0)
+    ThrowNotFound("project " + Quote(project));
+}
+
 constexpr char kFileName[] = "config";
 
 Json CreateExperiment(Exchange& x, const std::string& key);
@@ -63,6 +76,7 @@ Json CreateExperiment(Exchange& x, const std::string& key) {
     if (unmanaged && config["entrypoint"].is_null()) config["entrypoint"] = "unmanaged";
     text = ToYaml(config);
   }
+  CheckDestination(x, ParseConfig(text));
   auto request =
       MakeMessage<v1::ApplyRequest>({{"file_name", kFileName},
                                      {"determined", !unmanaged},

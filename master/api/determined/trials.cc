@@ -50,9 +50,13 @@ void AddDetails(Exchange& x, const v1::ExperimentSpec& spec, Json& trial) {
   AddCheckpointTotals(x, JobRef(id), "totalCheckpointSize", trial);
   const std::optional<v1::MetricPoint> last = LastPoint(x, id, "");
   trial["totalBatchesProcessed"] = last ? last->step() : 0;
-  if (const auto point = LastPoint(x, id, "validation"))
+  if (const auto point = LastPoint(x, id, "validation")) {
     trial["latestValidation"] =
         Workload(point->step(), {ValuesOf(*point, "validation"), TimeOf(point->time())});
+    // The last report may be of a group that counts its steps anew, such as a final test.
+    if (point->step() > trial["totalBatchesProcessed"])
+      trial["totalBatchesProcessed"] = point->step();
+  }
   trial["runnerState"] = x.ReadNote(JobRef(id), kRunnerNote);
   trial["externalTrialId"] = x.ReadNote(JobRef(id), kExternalIdNote);
   trial["metadata"] = x.ReadNote(JobRef(id), kMetadataNote);

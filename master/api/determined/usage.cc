@@ -50,8 +50,8 @@ bool WantsJson(const Exchange& x) { return x.request.path.starts_with("/api/"); 
 
 void ForEachInQuery(Exchange& x, absl::FunctionRef<void(const Allocation&)> visit) {
   ForEachAllocation(
-      x, x.QueryTime(WantsJson(x) ? "timestampAfter" : "timestamp_after", absl::InfinitePast()),
-      x.QueryTime(WantsJson(x) ? "timestampBefore" : "timestamp_before", absl::InfiniteFuture()),
+      x, x.QueryTime("timestampAfter", x.QueryTime("timestamp_after", absl::InfinitePast())),
+      x.QueryTime("timestampBefore", x.QueryTime("timestamp_before", absl::InfiniteFuture())),
       visit);
 }
 
@@ -122,7 +122,7 @@ Json ListRawUsage(Exchange& x) {
 template <typename Period>
 Json SumByPeriod(Exchange& x) {
   const auto query = [&](const char* camel, const char* snake) {
-    const char* name = WantsJson(x) ? camel : snake;
+    const char* name = x.Query(camel).empty() ? snake : camel;
     Period period;
     if (!absl::ParseCivilTime(x.Query(name), &period))
       Must(Invalid(name, ": must be like ", absl::FormatCivilTime(Period(2030, 1))));

@@ -142,6 +142,17 @@ Json DeleteWorkspace(Exchange& x) {
   x.Call<v1::SetWorkspaceRequest>({{"name", workspace.name()}});
   if (!x.Notes("workspace/" + workspace.name(), "model/").empty())
     Must(absl::FailedPreconditionError("the workspace has models; move or delete them first"));
+  // Whatever would refuse the deletion in the end must do so before anything is deleted.
+  if (!workspace.pools().empty() && !x.cluster.admin())
+    Must(absl::PermissionDeniedError(
+        "only an admin may delete a workspace that pools are bound to"));
+  for (const v1::Object& object :
+       x.CallAllPages<v1::ListObjectsRequest>(Json::object(), DROVER_ITEMS(objects))) {
+    if (const ObjectKey key = Must(ObjectKey::Parse(object.key()));
+        !key.is_global() && key.workspace == workspace.name())
+      Must(
+          absl::FailedPreconditionError("the workspace has " + object.key() + "; delete it first"));
+  }
   DeleteWork(x, ExperimentsIn(x, workspace),
              x.CallAllPages<v1::ListJobsRequest>(
                  {{"without_trials", true},
