@@ -19,12 +19,15 @@ fi
   build release ON
   [[ -x $cache/nomad/bin/nomad ]] ||
     micromamba create --quiet --yes --prefix "$cache/nomad" --channel conda-forge nomad=1.11
+  [[ -x $cache/kubectl/bin/kubectl ]] || micromamba create --quiet --yes \
+    --prefix "$cache/kubectl" --channel conda-forge kubernetes-client=1.34
   "$PYTHON" -m venv --system-site-packages "$cache/venv"
   "$cache/venv/bin/pip" install --quiet --disable-pip-version-check hyperqueue==0.27.0 playwright \
     optuna==4.8.0 scikit-learn
 } >&2
 
-export PATH=$cache/nomad/bin:$PATH PYTHONPATH=$ROOT:$ROOT/build/python PYTHONDONTWRITEBYTECODE=1
+export PATH=$cache/nomad/bin:$cache/kubectl/bin:$PATH
+export PYTHONPATH=$ROOT:$ROOT/build/python PYTHONDONTWRITEBYTECODE=1
 export OMP_NUM_THREADS=1
 ulimit -n "$(ulimit -Hn)"
 # Nothing in there has a route out, and nothing outlives it. Slurm needs the second address.

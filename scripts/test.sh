@@ -56,6 +56,9 @@ install_clients() {
   make_venv clouds
   "$cache/clouds/bin/pip" install --quiet --disable-pip-version-check \
     'moto[ec2]==5.2.7' flask flask-cors google-api-python-client
+  make_venv kubeflow
+  "$cache/kubeflow/bin/pip" install --quiet --disable-pip-version-check \
+    kubeflow==0.5.0 kubeflow-training==1.9.4 kubernetes==35.0.0
   from_conda grpcurl grpcurl
   from_conda kubernetes kubernetes-{server,node,client}=1.34 kubernetes-helm etcd
 }

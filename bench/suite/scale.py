@@ -9,6 +9,7 @@ from typing import Any
 from .containers import containers
 from .failover import failover
 from .history import history
+from .kubectl import kubernetes_api
 from .tools import (
     BIN,
     figure,
@@ -157,6 +158,7 @@ MEASURES: list[Callable[[Drover, int], Rows]] = [
     logs,
     history,
     containers,
+    kubernetes_api,
     failover,
 ]
 

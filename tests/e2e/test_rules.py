@@ -127,7 +127,7 @@ def calls(world):
     sample = {"group": "cpu", "json": "{}"}
     readers = VIEWERS | {"task"}
     lists = """Agents Pools Instances Queues Experiments History Objects Users Groups Workspaces
-        Tokens Webhooks Secrets Runs"""
+        Tokens Webhooks Secrets Runs ObjectVersions"""
     return {f"List{kind}": (USERS, {}) for kind in lists.split()} | {
         "Login": (ANYONE, {"user": "subject", "password": PASSWORD}),
         "GetCluster": (USERS | TASKS, {}),
@@ -135,6 +135,8 @@ def calls(world):
         "ListJobs": (VIEWERS, {"experiment_id": experiment}),
         "GetExperiment": (VIEWERS, {"id": experiment}),
         "GetObject": (VIEWERS, key),
+        "DescribeObjects": (USERS, {"keys": [key["key"]]}),
+        "WatchObjects": (USERS, {}),
         "GetCheckpoint": (readers, {"id": world.checkpoint}),
         "ListNotes": (readers, {"about": job}),
         "SetNote": (EDITORS | {"task"}, {"about": job, "key": "k", "json": "1"}),

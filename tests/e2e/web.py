@@ -14,6 +14,9 @@ class Answer:
     body: bytes = b""
     headers: dict = field(default_factory=dict)
 
+    def json(self):
+        return json.loads(self.body)
+
 
 def as_json(value):
     return Answer(200, json.dumps(value).encode(), {"content-type": "application/json"})

@@ -21,6 +21,11 @@
 #include "common/model/reference.h"
 #include "common/net/route.h"
 #include "common/os/archive.h"
+#include "common/base/json.h"
+#include "master/api/kubernetes/wire/patch.h"
+#include "master/api/kubernetes/wire/protobuf_body.h"
+#include "master/api/kubernetes/wire/selector.h"
+#include "master/api/kubernetes/wire/spdy.h"
 #include "master/config/master_config.h"
 #include "master/config/master_schema.h"
 #include "master/formats/documents.h"
@@ -218,6 +223,45 @@ void FuzzGlob(absl::string_view bytes) {
     Require(glob.Covers(lines.second + "/.a", /*is_folder=*/false), "a folder goes as a whole");
 }
 
+void FuzzSelector(absl::string_view bytes) {
+  const auto selector = kubernetes_api::Selector::Parse(bytes);
+  if (!selector.ok()) return;
+  for (const std::string& key : selector->Keys()) {
+    if (const std::string value = selector->Required(key); !value.empty())
+      Require(!selector->Matches({{key, value + "x"}}), "a required value is required");
+  }
+}
+
+// A document on the first line, and a patch on the second.
+void FuzzPatch(absl::string_view bytes) {
+  const std::pair<std::string, std::string> lines = absl::StrSplit(bytes, absl::MaxSplits('\n', 1));
+  const absl::StatusOr<Json> document = ParseJson(lines.first);
+  const absl::StatusOr<Json> patch = ParseJson(lines.second);
+  if (!document.ok() || !patch.ok() || !document->is_object()) return;
+  for (const std::string type : {"json-patch", "merge-patch", "strategic-merge-patch"}) {
+    const auto patched = kubernetes_api::Patched(*document, "application/" + type + "+json", *patch);
+    // A merge patch cannot set a null.
+    if (!patched.ok() || absl::StrContains(patched->dump(), "null")) continue;
+    Json again = *document;
+    again.merge_patch(kubernetes_api::MergePatchBetween(*document, *patched));
+    Require(again == *patched, "the difference gives the same result");
+  }
+}
+
+void FuzzProtobufBody(absl::string_view bytes) {
+  if (const auto json = kubernetes_api::DecodeProtobufBody(bytes); json.ok())
+    Require(Json::accept(json->dump()), "a body becomes JSON");
+}
+
+void FuzzSpdy(absl::string_view bytes) {
+  const auto whole = kubernetes_api::spdy::Reader().Read(bytes);
+  if (!whole.ok()) return;
+  kubernetes_api::spdy::Reader reader;
+  size_t frames = 0;
+  for (const char& byte : bytes) frames += reader.Read({&byte, 1}).value().size();
+  Require(frames == whole->size(), "it does not matter how the bytes arrive");
+}
+
 void FuzzArchive(absl::string_view bytes) { CheckArchive(bytes, ContextLimits()).IgnoreError(); }
 
 }  // namespace
@@ -228,7 +272,7 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
       {"events", FuzzEvents},     {"output", FuzzOutput},     {"placeholders", FuzzPlaceholders},
       {"process", FuzzProcess},   {"quantity", FuzzQuantity}, {"report", FuzzReport},
       {"settings", FuzzSettings}, {"spec", FuzzSpec},         {"trace", FuzzTrace},
-      {"users", FuzzUsers},       {"glob", FuzzGlob}};
+      {"users", FuzzUsers},       {"glob", FuzzGlob}, {"selector", FuzzSelector}, {"patch", FuzzPatch}, {"protobuf", FuzzProtobufBody}, {"spdy", FuzzSpdy}};
   return kTargets;
 }
 

@@ -20,7 +20,9 @@ JOB_FIELDS = f"""{SHARED_FIELDS} name labels pool priority weight preemptible ro
     priority_class network uses log_retention_days shared_checkpoint_folder endpoints interactive
     log_policies gang_on_host_network metric_collection hparams_json seed array_limit pod_commons
     user_token webhooks publish_checkpoints"""
-APPLY_FIELDS = f"{SHARED_FIELDS} placement resources dry_run paused determined unmanaged"
+APPLY_FIELDS = (
+    f"{SHARED_FIELDS} placement resources dry_run paused determined unmanaged must_be_new"
+)
 FILTER_FIELDS = "mine phase name phases pool owner label queue workspace text since"
 
 
