@@ -91,7 +91,7 @@ def test_a_command_acts_as_its_owner_until_it_ends(new_cluster, tmp_path):
     days = det.json("resources aggregated 2020-01-01 2100-01-01")["resourceEntries"]
     used = Api(cluster)("GetUsage").rows[0].slot_hours * 3600
     assert sum(day["byUsername"]["admin"] for day in days) == pytest.approx(used, abs=0.01)
-    fields = f"bindings.get_TaskLogsFields(client.get_workspace('Uncategorized')._session, taskId={task!r})"
+    fields = f"bindings.get_TaskLogsFields(client.whoami()._session, taskId={task!r})"
     fields = det.sdk(
         f"from determined.common.api import bindings\nprint(json.dumps(next({fields}).to_json()))"
     )
