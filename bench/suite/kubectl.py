@@ -9,6 +9,7 @@ import ssl
 import statistics
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from drover.v1 import api_pb2
@@ -22,7 +23,8 @@ WATCHES = 500
 
 def tfjob(name: str, namespace: str, pods: int) -> dict[str, Any]:
     container = {"name": "tensorflow", "image": "none:1", "command": ["true"]}
-    worker = {"replicas": pods, "template": {"spec": {"containers": [container]}}}
+    spec = {"containers": [container | {"imagePullPolicy": "Never"}], "nodeName": "nowhere"}
+    worker = {"replicas": pods, "template": {"spec": spec}}
     return {
         "apiVersion": "kubeflow.org/v1",
         "kind": "TFJob",
@@ -49,13 +51,13 @@ def changing_pods(drover: Drover) -> Iterator[None]:
             request = api_pb2.ControlRequest(reference="job/1", action=action)
             drover.stub.Control(request, metadata=drover.token)
 
-    thread = threading.Thread(target=change)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    with ThreadPoolExecutor() as pool:
+        changes = pool.submit(change)
+        try:
+            yield
+        finally:
+            done.set()
+        changes.result()
 
 
 @contextlib.contextmanager
@@ -75,7 +77,7 @@ def watching(drover: Drover) -> Iterator[None]:
 
 
 def kubernetes_api(drover: Drover, scale: int) -> Iterator[tuple[str, str]]:
-    # A pool without agents takes any job, and the agent that joins later can run no pod.
+    # A pool without agents takes any job, even one for a node that never comes.
     drover.agents = 0
     drover.start()
     drover.log_in("admin")

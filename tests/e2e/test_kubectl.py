@@ -184,7 +184,7 @@ def test_a_watch_follows_changes_and_says_when_it_cannot_resume(new_cluster, pod
             kubectl(change, "new", *(["a=b"] if event == "MODIFIED" else []))
             assert next(lines).split()[:2] == [event, "new"]
         with kubectl.background(
-            f"get --raw /kubernetes/api/v1/configmaps?watch=1&resourceVersion={first}"
+            f"get --raw /api/v1/configmaps?watch=1&resourceVersion={first}"
         ) as resumed:
             event = json.loads(next(resumed))
             assert (event["type"], event["object"]["metadata"]["name"]) == ("ADDED", "new")
