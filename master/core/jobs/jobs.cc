@@ -54,20 +54,54 @@ absl::Time FireJobTimers(State& state, LiveJob& job) {
   return next;
 }
 
-// Stops the tasks of a draining job, except those that outlive it. Returns how many outlive it.
+absl::Duration LongestFinishOf(const v1::JobSpec& spec) {
+  absl::Duration longest;
+  for (const v1::Role& role : spec.roles())
+    longest = std::max(longest, FromProto(role.finish_within()));
+  return longest;
+}
+
+// Returns until when a completing job lets the role's tasks run. Its `complete_by` is the end of
+// the longest of its roles' waits. The job's own limits still hold.
+absl::Time FinishTime(const LiveJob& job, const v1::Role& role, absl::Duration longest_finish) {
+  const v1::Job& record = job.record;
+  const v1::JobSpec& spec = job.spec();
+  if (record.phase() != v1::PHASE_COMPLETING || !record.has_complete_by() ||
+      !role.has_finish_within())
+    return absl::InfinitePast();
+  absl::Time time =
+      FromProto(record.complete_by()) - longest_finish + FromProto(role.finish_within());
+  if (spec.has_time_limit())
+    time = std::min(time, FromProto(record.run_start_time()) + FromProto(spec.time_limit()));
+  if (spec.has_deadline())
+    time = std::min(time, FromProto(record.start_time()) + FromProto(spec.deadline()));
+  return time;
+}
+
+// Stops the tasks of a draining job, except those that still have time to finish and those that
+// outlive it. Returns how many outlive it.
 int StopForDrain(State& state, LiveJob& job) {
   const v1::Phase phase = job.record.phase();
+  const absl::Duration longest_finish = LongestFinishOf(job.spec());
   int outliving = 0;
+  absl::Time next_finish = absl::InfiniteFuture();
   for (const v1::Task& task : job.record.tasks()) {
-    if (IsLive(task) && job.spec().roles(task.role()).outlives_job() &&
-        (phase == v1::PHASE_COMPLETING || phase == v1::PHASE_FAILING) &&
-        !state.attempts.at(AttemptId{task.attempt_id()}).has_kill_time()) {
+    const v1::Role& role = job.spec().roles(task.role());
+    const bool undisturbed =
+        IsLive(task) && !state.attempts.at(AttemptId{task.attempt_id()}).has_kill_time();
+    if (const absl::Time finish = FinishTime(job, role, longest_finish);
+        undisturbed && finish > state.now) {
+      next_finish = std::min(next_finish, finish);
+    } else if (undisturbed && role.outlives_job() &&
+               (phase == v1::PHASE_COMPLETING || phase == v1::PHASE_FAILING)) {
       ++outliving;
     } else {
       StopTask(state, job, task, absl::InfiniteDuration());
     }
   }
-  if (outliving == 0) job.pool->scheduler.MarkLeaving(job.id());
+  state.jobs.SetWakeTime(job, std::min(job.wake_time, next_finish));
+  if (outliving == 0 && next_finish == absl::InfiniteFuture())
+    job.pool->scheduler.MarkLeaving(job.id());
   return outliving;
 }
 
@@ -242,6 +276,10 @@ void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& rea
   if (const v1::Phase next = Next(job.record.phase(), trigger); next != job.record.phase()) {
     job.record.set_phase(next);
     job.record.set_reason(reason);
+    if (next == v1::PHASE_COMPLETING) {
+      if (const absl::Duration wait = LongestFinishOf(job.spec()); wait > absl::ZeroDuration())
+        *job.record.mutable_complete_by() = ToProto(state.now + wait);
+    }
     state.Touch(job);
   }
   // Cancelling also hurries a job that is already stopping for another reason.

@@ -47,11 +47,12 @@ bool IsDone(const LiveJob& job) {
     return true;
   const auto& names = completion.roles();
   for (int role = 0; role < job.spec().roles_size(); ++role) {
-    if (std::count(names.begin(), names.end(), job.spec().roles(role).name()) > 0 &&
-        !TaskCountsOf(job.record, role).all_succeeded())
-      return false;
+    if (std::count(names.begin(), names.end(), job.spec().roles(role).name()) == 0) continue;
+    const TaskCounts of_role = TaskCountsOf(job.record, role);
+    if (!completion.any_role() && !of_role.all_succeeded()) return false;
+    if (completion.any_role() && of_role.tasks > 0 && of_role.all_succeeded()) return true;
   }
-  return !names.empty();
+  return !names.empty() && !completion.any_role();
 }
 
 template <typename Predicate>
@@ -189,7 +190,10 @@ void AddSuspectAgent(LiveJob& job, const std::string& agent) {
 }
 
 void RaiseEvent(State& state, LiveJob& job, const JobEvent& job_event) {
-  if (job.record.lingering() && job_event.event == v1::EVENT_EVICTED) return StopTasks(state, job);
+  // Tasks that outlive their job, or have time to finish, give their room up like any others.
+  if (job_event.event == v1::EVENT_EVICTED &&
+      (job.record.lingering() || job.record.phase() == v1::PHASE_COMPLETING))
+    return StopTasks(state, job);
   const PolicyMatch match = MatchPolicy(
       job.spec(), job_event.rank ? &job.record.tasks(*job_event.rank) : nullptr, job_event);
   if (match.delayed != nullptr && IsActive(job.record.phase()))

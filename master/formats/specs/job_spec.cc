@@ -161,6 +161,8 @@ class SpecChecker {
             " different ones at most, and then ", limits::kConstrainedTasks, " tasks");
     for (const std::string& role : spec.completion().roles())
       Require(names.contains(role), "completion: there is no role ", Quote(role));
+    Require(!spec.completion().any_role() || !spec.completion().roles().empty(),
+            "completion: any_role needs roles");
     for (const std::string& problem : ValidatePods(spec)) Require(false, problem);
   }
 
@@ -255,6 +257,8 @@ class SpecChecker {
     Require(role.replicas() >= (role.has_pod() ? 0 : 1), "replicas: must be at least 1");
     Require(role.min_replicas() >= 0 && role.min_replicas() <= role.replicas(),
             "min_replicas: must be from 0 to replicas");
+    Require(role.max_running() >= 0, "max_running: must not be negative");
+    CheckDuration("finish_within", role.finish_within());
     const v1::Resources& resources = role.resources();
     const double slots = resources.slots();
     Require(slots >= 0 && slots <= limits::kSlots, "slots: must be from 0 to ", limits::kSlots);
