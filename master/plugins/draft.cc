@@ -43,6 +43,18 @@ void SetVariableToReplica(v1::Container& container, const std::string& name, int
   variable.set_replica_plus(plus);
 }
 
+std::vector<v1::Container*> WorkContainersOf(v1::Role& role) {
+  std::vector<v1::Container*> containers = ContainersOf(role);
+  std::erase_if(containers,
+                [](const v1::Container* each) { return each->duty() != v1::DUTY_WORK; });
+  return containers;
+}
+
+bool HasVariable(const v1::Container& container, const std::string& name) {
+  return std::any_of(container.variables().begin(), container.variables().end(),
+                     [&](const v1::Variable& variable) { return variable.name() == name; });
+}
+
 void RejectReservedVariables(const Draft& draft, const std::vector<std::string>& names) {
   for (const Cursor& variable : draft.at["trainer"]["env"].Children()) {
     if (std::ranges::count(names, variable["name"].node().text) > 0)

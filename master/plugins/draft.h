@@ -53,6 +53,10 @@ struct Draft {
 // Add a variable after the container's own, so that it overrides them.
 void SetVariable(v1::Container& container, const std::string& name, const absl::AlphaNum& text);
 void SetVariableToReplica(v1::Container& container, const std::string& name, int plus = 0);
+// Returns the role's containers other than init containers and sidecars.
+std::vector<v1::Container*> WorkContainersOf(v1::Role& role);
+// Whether the container's own `env` sets the variable.
+bool HasVariable(const v1::Container& container, const std::string& name);
 // Reports an error for each of these names that a TrainJob's `trainer.env` sets.
 void RejectReservedVariables(const Draft& draft, const std::vector<std::string>& names);
 

@@ -7,7 +7,18 @@
 namespace drover::plugins {
 namespace {
 
+void SetJaxJobVariables(Draft& draft) {
+  v1::Role& worker = *draft.Find("worker");
+  for (v1::Container* container : WorkContainersOf(worker)) {
+    SetVariable(*container, "COORDINATOR_ADDRESS", draft.Host(worker, 0));
+    SetVariable(*container, "COORDINATOR_PORT", draft.ports["worker"]);
+    SetVariable(*container, "NUM_PROCESSES", worker.replicas());
+    SetVariableToReplica(*container, "PROCESS_ID");
+  }
+}
+
 void SetJaxVariables(Draft& draft, const Json& /*options*/) {
+  if (draft.dialect == Dialect::kKubeflow) return SetJaxJobVariables(draft);
   v1::Role* role = draft.Trainer();
   if (role == nullptr) return;
   v1::Container& container = *role->mutable_container();

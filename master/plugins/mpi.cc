@@ -2,9 +2,11 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -39,15 +41,40 @@ fi
 exec "$@"
 )";
 
+// sshd starts a session without the container's variables. So a worker saves them when it starts,
+// and Open MPI starts its daemon there through a script that restores them. What the session has
+// set stays, unless the manifest names that variable, and search paths are joined. Open MPI's own
+// list of variables to forward is of no use here, since mpirun then refuses -x.
+constexpr char kSaveScript[] = R"(#!/bin/sh
+export -p >/run/mpi-environment/saved
+exec "$@"
+)";
+constexpr char kRestoreScript[] = R"(
+if [ -r /run/mpi-environment/saved ]; then
+  drover_session=`unset $drover_names LD_LIBRARY_PATH; export -p`
+  drover_libraries=$LD_LIBRARY_PATH
+  unset LD_LIBRARY_PATH
+  command . /run/mpi-environment/saved
+  drover_path=$PATH
+  eval "$drover_session"
+  [ "$PATH" = "$drover_path" ] || PATH=$PATH:$drover_path
+  [ -z "$drover_libraries" ] ||
+    export LD_LIBRARY_PATH="$drover_libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+fi
+exec "$@"
+)";
+
 // Open MPI 4 and 5 have different names for a setting, and each ignores the other's.
 void SetForOpenMpi(v1::Container& container, const char* name_in_4, const char* name_in_5,
                    const absl::AlphaNum& value) {
   SetVariable(container, absl::StrCat("OMPI_MCA_", name_in_4), value);
   // A value that the manifest sets under the Open MPI 5 name is kept.
   const std::string name = absl::StrCat("PRTE_MCA_", name_in_5);
-  if (std::none_of(container.variables().begin(), container.variables().end(),
-                   [&](const v1::Variable& variable) { return variable.name() == name; }))
-    SetVariable(container, name, value);
+  if (!HasVariable(container, name)) SetVariable(container, name, value);
+}
+
+void SetUnlessGiven(v1::Container& container, const std::string& name, const std::string& value) {
+  if (!HasVariable(container, name)) SetVariable(container, name, value);
 }
 
 v1::Role* WorkerOf(Draft& draft) {
@@ -78,11 +105,27 @@ void SetMpiHost(Draft& draft, const Json& options) {
     SetVariable(*container, "MPI_HOST", absl::StrJoin(draft.Hosts(*worker), ","));
 }
 
+// Gives the nodes the variables that `trainer.env` has given the launcher.
+void ShareTrainerVariables(Draft& draft, v1::Role& nodes) {
+  const v1::Role* trainer = draft.Trainer();
+  if (trainer == nullptr || trainer == &nodes) return;
+  std::set<std::string> names;
+  for (const Json& variable : draft.trainer.value("env", Json::array()))
+    names.insert(variable["name"].get<std::string>());
+  for (const v1::Variable& variable : trainer->container().variables()) {
+    if (names.contains(variable.name())) *nodes.mutable_container()->add_variables() = variable;
+  }
+}
+
 void EnforceMpiPolicy(Draft& draft, const Json& options) {
   if (draft.dialect == Dialect::kVolcano) return SetMpiHost(draft, options);
-  if (v1::Role* nodes = WorkerOf(draft); nodes != nullptr && draft.trainer.contains("numNodes"))
+  v1::Role* nodes = WorkerOf(draft);
+  if (nodes == nullptr) return;
+  if (draft.trainer.contains("numNodes"))
     nodes->set_replicas(
         std::max(1, draft.trainer["numNodes"].get<int>() - (options["runLauncherAsNode"] ? 1 : 0)));
+  // If the launcher is a node, the TrainJob's translation has treated the two alike.
+  if (!options["runLauncherAsNode"]) ShareTrainerVariables(draft, *nodes);
 }
 
 int SlotsOfNode(Draft& draft, const Json& options) {
@@ -127,8 +170,8 @@ void BuildForKubexec(Draft& draft, std::vector<v1::File> files) {
   v1::Container& launcher_container = *launcher.mutable_container();
   SetForOpenMpi(launcher_container, "plm_rsh_agent", "plm_ssh_agent", "/etc/mpi/kubexec.sh");
   SetForOpenMpi(launcher_container, "orte_default_hostfile", "prte_default_hostfile", kHostfile);
-  SetVariable(launcher_container, "I_MPI_HYDRA_BOOTSTRAP", "rsh");
-  SetVariable(launcher_container, "I_MPI_HYDRA_BOOTSTRAP_EXEC", "/etc/mpi/kubexec.sh");
+  SetUnlessGiven(launcher_container, "I_MPI_HYDRA_BOOTSTRAP", "rsh");
+  SetUnlessGiven(launcher_container, "I_MPI_HYDRA_BOOTSTRAP_EXEC", "/etc/mpi/kubexec.sh");
   v1::Role* worker = WorkerOf(draft);
   if (worker == nullptr) return;
   // Open MPI's daemons start each other, with the launcher's script.
@@ -157,6 +200,31 @@ void SetLauncherVariables(const Json& options, int slots, v1::Container& launche
   }
 }
 
+void GiveRanksTheirVariables(v1::Role& launcher, v1::Role& worker) {
+  static const RE2 kShellName(R"([A-Za-z_]\w*)");
+  std::set<std::string> names;
+  for (const v1::Variable& variable : worker.container().variables()) {
+    if (RE2::FullMatch(variable.name(), kShellName)) names.insert(variable.name());
+  }
+  const std::string restore =
+      absl::StrCat("#!/bin/sh\ndrover_names='", absl::StrJoin(names, " "), "'", kRestoreScript);
+  // The launcher needs the script too, since Open MPI may enter its own host by SSH.
+  for (v1::Role* role : {&launcher, &worker})
+    MountFiles(*role, "mpi-environment-scripts", "/etc/mpi-environment",
+               {TextFile("save", kSaveScript, 0555), TextFile("restore", restore, 0555)}, false);
+  v1::Volume& volume = *worker.mutable_pod()->add_volumes();
+  volume.set_name("mpi-environment");
+  volume.mutable_scratch();
+  v1::VolumeMount& mount = *worker.mutable_container()->add_volume_mounts();
+  mount.set_volume(volume.name());
+  mount.set_path("/run/mpi-environment");
+  worker.mutable_container()->add_wrapper("/etc/mpi-environment/save");
+  SetUnlessGiven(*launcher.mutable_container(), "OMPI_MCA_orte_launch_agent",
+                 "/etc/mpi-environment/restore orted");
+  SetUnlessGiven(*launcher.mutable_container(), "PRTE_MCA_prte_launch_agent",
+                 "/etc/mpi-environment/restore prted");
+}
+
 void BuildMpi(Draft& draft, const Json& options) {
   if (draft.dialect == Dialect::kVolcano) return;
   const int slots = SlotsOfNode(draft, options);
@@ -173,7 +241,10 @@ void BuildMpi(Draft& draft, const Json& options) {
     if (draft.dialect == Dialect::kMpiV2)
       SetVariable(*role->mutable_container(), "K_MPI_JOB_ROLE", role->name());
   }
-  if (draft.dialect != Dialect::kMpiV2 || worker == nullptr || HasCommand(*worker)) return;
+  if (worker == nullptr) return;
+  // Intel MPI and MPICH give every rank the launcher's variables by themselves.
+  if (options["mpiImplementation"] == "OpenMPI") GiveRanksTheirVariables(*launcher, *worker);
+  if (draft.dialect != Dialect::kMpiV2 || HasCommand(*worker)) return;
   for (const char* word : {"/usr/sbin/sshd", "-De"}) worker->mutable_container()->add_command(word);
 }
 

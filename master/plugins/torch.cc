@@ -97,8 +97,7 @@ void SetMasterWorkerVariables(Draft& draft, const Json& options) {
   int processes_per_node = 1;
   if (!absl::SimpleAtoi(processes, &processes_per_node)) processes_per_node = 1;
   for (v1::Role& role : *draft.spec.mutable_roles()) {
-    for (v1::Container* container : ContainersOf(role)) {
-      if (container->duty() != v1::DUTY_WORK) continue;
+    for (v1::Container* container : WorkContainersOf(role)) {
       const bool kubeflow = draft.dialect == Dialect::kKubeflow;
       if (master != nullptr) {
         for (const std::string prefix : {"", "PET_"}) {

@@ -166,6 +166,37 @@ def test_current_frameworks_need_no_flags(lan, new_cluster, command, slots):
     assert {attempt["agent"] for attempt in cluster.show(ref)["attempts"]} == {"a", "b"}
 
 
+@pytest.mark.parametrize("version", [4, 5])
+def test_every_rank_of_a_train_job_has_its_variables(two_nodes, real, version):
+    mpirun = "mpirun"
+    if version == 5:
+        real.environment = conda_environment("frameworks")
+        mpirun = real.environment / "bin/mpirun"
+    launch = f"OWN=x {mpirun} --allow-run-as-root -x OWN sh -c 'echo has $GIVEN and $OWN'"
+    listening = {"tcpSocket": {"port": 22}, "periodSeconds": 1}
+    node = real.template("/usr/sbin/sshd -D", "node", gpus=1, readinessProbe=listening)
+    launcher = {
+        "metadata": {"labels": {"trainer.kubeflow.org/trainjob-ancestor-step": "trainer"}},
+        "spec": {"template": real.template(launch, "node")},
+    }
+    ready = [{"name": "node", "status": "Ready"}]
+    job_set = {
+        "replicatedJobs": [
+            {"name": "node", "template": {"spec": {"template": node}}},
+            {"name": "launcher", "dependsOn": ready, "template": launcher},
+        ],
+        "successPolicy": {"operator": "All", "targetReplicatedJobs": ["launcher"]},
+    }
+    runtime = {"mlPolicy": {"mpi": {}}, "template": {"spec": job_set}}
+    trainer = {"numNodes": 2, "env": [{"name": "GIVEN", "value": "two words"}]}
+    group = "trainer.kubeflow.org/v1alpha1"
+    apply(two_nodes, manifest(group, "ClusterTrainingRuntime", "mpi", spec=runtime))
+    spec = {"runtimeRef": {"name": "mpi"}, "trainer": trainer}
+    ref = apply(two_nodes, manifest(group, "TrainJob", "ranks", spec=spec))
+    two_nodes.complete(ref)
+    assert two_nodes.logs(ref).count("has two words and x") == 2
+
+
 def test_open_mpi_in_a_volcano_job(two_nodes, real):
     done = {"policies": [{"event": "TaskCompleted", "action": "CompleteJob"}]}
     after = {"dependsOn": {"name": ["worker"]}}

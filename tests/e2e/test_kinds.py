@@ -18,7 +18,7 @@ def test_a_failed_worker_fails_the_job_and_frees_the_others(new_cluster, pods, c
     role = pods.role("[ $DROVER_REPLICA = 0 ] && sleep 999", "tensorflow", replicas=2, gpus=1)
     job = cluster.finish(apply(cluster, tfjob("broken", {"worker": role}, runPolicy=clean)))
     assert (job["phase"], job["reason"]) == ("failed", "worker-1: exited with code 1")
-    assert job["status"]["conditions"][0]["type"] == "Failed"
+    assert job["status"]["conditions"][-1]["type"] == "Failed"
     assert job["status"]["replicaStatuses"]["Worker"]["failed"] == 1
     assert slots_in_use(cluster) == kept
     cluster.kill("master")

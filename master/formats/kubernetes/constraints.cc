@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "master/formats/kubernetes/annotations.h"
 #include "master/formats/kubernetes/schemas.h"
 
 namespace drover::formats::kubernetes {
@@ -140,6 +141,7 @@ Schema NetworkTopology() {
 void TranslateConstraints(plugins::Draft& draft, const Json& pod_template, const Cursor& at,
                           const PodNames& names, v1::Role& role) {
   const Json& metadata = At(pod_template, "metadata");
+  ReadPodMetadata(metadata, at["metadata"], names, draft.spec);
   auto& labels = *role.mutable_labels();
   for (const auto& label : At(metadata, "labels").items()) labels[label.key()] = label.value();
   for (const auto& [key, value] : names.fields) {

@@ -9,7 +9,8 @@ Schema PodAffinity();
 Schema TopologySpread();
 Schema NetworkTopology();
 
-// Gives the role its labels and constraints, from what PodTemplate read at `at`.
+// Gives the role its labels and constraints, from what PodTemplate read at `at`. The template's
+// labels and annotations may also change the whole job.
 void TranslateConstraints(plugins::Draft& draft, const Json& pod_template, const Cursor& at,
                           const PodNames& names, v1::Role& role);
 

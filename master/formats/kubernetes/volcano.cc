@@ -14,8 +14,8 @@
 #include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
-#include "common/model/object_key.h"
 #include "common/model/pod.h"
+#include "master/formats/kubernetes/annotations.h"
 #include "master/formats/kubernetes/constraints.h"
 #include "master/formats/kubernetes/kinds.h"
 #include "master/formats/kubernetes/pod.h"
@@ -231,10 +231,9 @@ bool DraftVolcanoJob(const Manifest& manifest, plugins::Draft& draft, Json& iden
   v1::JobSpec& spec = draft.spec;
   draft.dialect = plugins::Dialect::kVolcano;
   ChoosePlugins(draft);
-  if (job.contains("queue")) spec.set_queue(job["queue"].get<std::string>());
+  if (job.contains("queue")) SetQueue(job["queue"], draft.at["queue"], spec);
   if (job.contains("priorityClassName"))
-    spec.set_priority_class(
-        ObjectKey::Of("priorityclass", "", job["priorityClassName"].get<std::string>()));
+    SetPriorityClass(job["priorityClassName"], draft.at["priorityClassName"], spec);
   if (job.contains("ttlSecondsAfterFinished"))
     *spec.mutable_origin()->mutable_name_ttl() = SecondsOf(job["ttlSecondsAfterFinished"]);
   // Volcano fails a job when its count of retries reaches maxRetry, without making that last retry.
@@ -247,15 +246,16 @@ bool DraftVolcanoJob(const Manifest& manifest, plugins::Draft& draft, Json& iden
     const int index = spec.roles_size();
     const Json& task = job["tasks"][index];
     const std::string name = task.value("name", absl::StrCat("default", index));
-    const PodNames names = {name,
-                            absl::StrCat(draft.name, "-", name, "-", plugins::kReplica),
-                            draft.plugins.contains("svc") ? draft.name : "",
-                            "",
-                            {{"volcano.sh/job-name", draft.name},
-                             {"volcano.sh/job-namespace", manifest.workspace},
-                             {"volcano.sh/task-spec", name},
-                             {"volcano.sh/task-index", plugins::kReplica},
-                             {"volcano.sh/queue-name", Verbatim(job.value("queue", "default"))}}};
+    const PodNames names = {
+        name,
+        absl::StrCat(draft.name, "-", name, "-", plugins::kReplica),
+        draft.plugins.contains("svc") ? draft.name : "",
+        "",
+        {{"volcano.sh/job-name", draft.name},
+         {"volcano.sh/job-namespace", manifest.workspace},
+         {"volcano.sh/task-spec", name},
+         {"volcano.sh/task-index", plugins::kReplica},
+         {"volcano.sh/queue-name", Verbatim(spec.queue().empty() ? "default" : spec.queue())}}};
     v1::Role& role = AddRole(draft, WithJobVolumes(task["template"], At(job, "volumes")),
                              at["template"], names, task["replicas"]);
     const Json& partitions = At(task, "partitionPolicy");

@@ -15,7 +15,7 @@ TEST_CASE("a TFJob succeeds by its chief, by worker 0 or by all workers", "[mast
   const auto [keys, deciding] =
       GENERATE(table<std::string, std::vector<int>>({{"CHIEF: {<tensorflow>}}", {2, 3, 1}},
                                                      {"master: {<tensorflow>}}", {2, 3, 1}},
-                                                     {"Evaluator: {<tensorflow>}}", {2, 3, 1}},
+                                                     {"Evaluator: {<tensorflow>}}", {2, 3, 1, 4}},
                                                      {"}", {1}},
                                                      {"}, successPolicy: AllWorkers", {1, 2}}}));
   CAPTURE(keys);
@@ -23,7 +23,7 @@ TEST_CASE("a TFJob succeeds by its chief, by worker 0 or by all workers", "[mast
   cluster.Apply(
       "TFJob", "tfReplicaSpecs: {ps: {<tensorflow>}, wOrKeR: {replicas: 2, <tensorflow>}, " + keys);
   for (const int attempt : deciding) {
-    CHECK(cluster.job().phase() == v1::PHASE_RUNNING);
+    CHECK(cluster.job().phase() == (attempt == 4 ? v1::PHASE_COMPLETING : v1::PHASE_RUNNING));
     cluster.Ended(attempt, 0);
   }
   cluster.ObeyStops();
@@ -168,6 +168,10 @@ TEST_CASE("a bad manifest is refused with its line, its key and the cause", "[ma
        "backoffLimit: 1, runPolicy: {backoffLimit: 2}, tfReplicaSpecs: {PS: {<tensorflow>}}",
        "differs from the same key"},
       {"MPIJob", "mpiReplicaSpecs: {Worker: {<c>}}", "must have a Launcher"},
+      {"MPIJob", "mpiReplicaSpecs: {Launcher: {replicas: 2, <c>}}", "replicas: must be 1"},
+      {"XGBoostJob", "xgbReplicaSpecs: {Worker: {<xgboost>}}", "must have a Master"},
+      {"JAXJob", "jaxReplicaSpecs: {Master: {<jax>}}", "must be one of Worker"},
+      {"PaddleJob", "paddleReplicaSpecs: {Worker: {<other>}}", "no container named paddle"},
       {"Job", "minAvailable: 2, tasks: [{replicas: 1, <c>}]", "minAvailable must not be greater"},
       {"Job", "plugins: {shh: []}, tasks: [{<c>}]", "unable to find job plugin"},
       {"Job", "policies: [{action: AbortJob}], tasks: [{<c>}]", "either events or an exitCode"},

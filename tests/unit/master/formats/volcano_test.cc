@@ -21,9 +21,13 @@ std::string TwoTasks(const std::string& job_keys = "", const std::string& keys_o
                       "}, {name: b, replicas: 1, <c restartPolicy: Never>}], ", job_keys);
 }
 
+// Takes every pod that has been placed as running.
 std::string VolcanoPhase(const Cluster& cluster) {
   v1::GetJobResponse found;
   *found.mutable_job() = cluster.job();
+  for (v1::Task& task : *found.mutable_job()->mutable_tasks()) {
+    if (task.state() == v1::TASK_STATE_STARTING) task.set_state(v1::TASK_STATE_RUNNING);
+  }
   *found.mutable_spec() = *cluster.store.all.job_specs.at(cluster.job().spec_digest());
   return plugins::StatusOf(found)["state"]["phase"];
 }
