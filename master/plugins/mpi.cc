@@ -186,6 +186,9 @@ void BuildForKubexec(Draft& draft, std::vector<v1::File> files) {
 
 void SetLauncherVariables(const Json& options, int slots, v1::Container& launcher) {
   if (options["mpiImplementation"] == "OpenMPI") {
+    // With full names, Open MPI 5 does not find its own host in the file, and tries to enter it.
+    if (options["runLauncherAsNode"])
+      SetUnlessGiven(launcher, "PRTE_MCA_prte_keep_fqdn_hostnames", "false");
     SetForOpenMpi(launcher, "orte_keep_fqdn_hostnames", "prte_keep_fqdn_hostnames", "true");
     SetForOpenMpi(launcher, "orte_default_hostfile", "prte_default_hostfile", kHostfile);
     SetForOpenMpi(launcher, "plm_rsh_args", "plm_ssh_args", kSshRetryOption);

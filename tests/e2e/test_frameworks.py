@@ -166,8 +166,8 @@ def test_current_frameworks_need_no_flags(lan, new_cluster, command, slots):
     assert {attempt["agent"] for attempt in cluster.show(ref)["attempts"]} == {"a", "b"}
 
 
-@pytest.mark.parametrize("version", [4, 5])
-def test_every_rank_of_a_train_job_has_its_variables(two_nodes, real, version):
+@pytest.mark.parametrize("version, launcher_is_node", [(4, False), (5, False), (5, True)])
+def test_every_rank_of_a_train_job_has_its_variables(two_nodes, real, version, launcher_is_node):
     mpirun = "mpirun"
     if version == 5:
         real.environment = conda_environment("frameworks")
@@ -187,7 +187,8 @@ def test_every_rank_of_a_train_job_has_its_variables(two_nodes, real, version):
         ],
         "successPolicy": {"operator": "All", "targetReplicatedJobs": ["launcher"]},
     }
-    runtime = {"mlPolicy": {"mpi": {}}, "template": {"spec": job_set}}
+    policy = {"mpi": {"runLauncherAsNode": launcher_is_node}}
+    runtime = {"mlPolicy": policy, "template": {"spec": job_set}}
     trainer = {"numNodes": 2, "env": [{"name": "GIVEN", "value": "two words"}]}
     group = "trainer.kubeflow.org/v1alpha1"
     apply(two_nodes, manifest(group, "ClusterTrainingRuntime", "mpi", spec=runtime))

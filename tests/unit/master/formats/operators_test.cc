@@ -130,7 +130,11 @@ TEST_CASE("an MPI runtime's nodes get trainer.env once", "[master/formats]") {
             return variable.name() == "A" && variable.text() == "b";
           }) == 1);
   }
-  CHECK(job.spec.roles_size() == 2);
+  REQUIRE(job.spec.roles_size() == 2);
+  for (const v1::Variable& variable : job.spec.roles(1).container().variables()) {
+    if (variable.name() == "PRTE_MCA_prte_keep_fqdn_hostnames")
+      CHECK(variable.text() != launcher_is_node);
+  }
 }
 
 TEST_CASE("XGBoostJob, JAXJob and PaddleJob tell each pod of its peers", "[master/formats]") {
