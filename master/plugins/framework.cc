@@ -14,11 +14,13 @@ namespace drover::plugins {
   X(Jax) \
   X(Xgboost) \
   X(Tensorflow) \
+  X(Paddle) \
   X(Ray) \
   X(Env) \
   X(Svc) \
   X(Ssh) \
   X(Gang) \
+  X(Kueue) \
   X(Network) \
   X(Status) \
   X(Tensorboard)
