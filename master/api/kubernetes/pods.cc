@@ -9,6 +9,7 @@
 #include "common/model/pod.h"
 #include "common/model/reference.h"
 #include "master/api/kubernetes/item.h"
+#include "master/plugins/pod_labels.h"
 
 namespace drover::kubernetes_api {
 namespace {
@@ -223,7 +224,10 @@ Items PodItems(const std::shared_ptr<const Subject>& subject) {
     }
     for (const auto& [key, value] : pod.role().pod().labels())
       metadata["labels"][key] = ExpandFor(found, rank, value);
+    const auto own_labels = plugins::ReplicaLabelsOf(found.spec(), task);
+    for (const auto& [key, value] : own_labels) metadata["labels"][key] = value;
     const auto item = std::make_shared<Item>(metadata);
+    for (const auto& [key, value] : own_labels) metadata["labels"].erase(key);
     item->fields.insert({{"spec.nodeName", pod.attempt().agent()}, {"status.phase", pod.Phase()}});
     const auto or_none = [](const std::string& text) {
       return Json(text.empty() ? "<none>" : text);

@@ -11,6 +11,8 @@ namespace {
 
 // Each explanation costs a turn of the core.
 constexpr int kExplainedJobs = 10;
+constexpr int kUsualPage = 500;
+constexpr int kTablePage = 5000;
 
 struct Listing {
   // By path, in order.
@@ -89,7 +91,9 @@ absl::StatusOr<HttpResponse> Read(Exchange& x) {
     ASSIGN_OR_RETURN(const ItemPtr item, FindItem(x));
     return HttpResponse{.body = selection.Format(item)};
   }
-  ASSIGN_OR_RETURN(const std::optional<int64_t> limit, x.Number("limit"));
+  ASSIGN_OR_RETURN(std::optional<int64_t> limit, x.Number("limit"));
+  // kubectl makes only five requests a second, so its usual pages would make a long table slow.
+  if (selection.as_table() && limit == kUsualPage) limit = kTablePage;
   // The token has the first page's version, from which a watch misses nothing, and the last path.
   std::string token;
   if (!absl::WebSafeBase64Unescape(x.Query("continue"), &token) ||

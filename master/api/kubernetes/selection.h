@@ -15,6 +15,7 @@ class Selection {
   // Returns the one value that a field must have, or "".
   std::string Required(const std::string& field) const { return fields_.Required(field); }
 
+  bool as_table() const { return as_table_; }
   // These two return JSON: a Table if the client has asked for one, or else the objects.
   std::string Format(const ItemPtr& item) const;
   std::string FormatList(const Items& items, const Json& metadata) const;
