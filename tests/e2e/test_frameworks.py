@@ -10,6 +10,7 @@ import pytest
 from containers import containers_of, derived_image
 from environments import conda_environment
 from harness import ROOT, wait_until
+from kubectl import Kubectl
 from manifests import Pods, apply, manifest, mpijob, pytorchjob, tfjob, vcjob
 
 pytestmark = pytest.mark.full
@@ -93,6 +94,13 @@ def test_torchrun_in_a_train_job(two_nodes, real):
         manifest(version, "TrainJob", "run", spec=job),
     )
     check_result(two_nodes, ref)
+
+
+def test_the_trainer_sdk_trains_a_function_on_two_nodes(two_nodes, real, tmp_path):
+    # For the same reason as TORCHRUN's flags.
+    with derived_image(real.image, {}, "ENV PET_REDIRECTS=1 PET_TEE=1") as image:
+        output = Kubectl(two_nodes, tmp_path).python("trainer.py", image)
+    assert output.count("2 ranks add up to 3") == 2
 
 
 def test_elastic_pytorch_grows_shrinks_for_another_job_and_grows_again(two_nodes, real, tmp_path):
