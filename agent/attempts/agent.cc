@@ -68,7 +68,7 @@ absl::Status Agent::Recover(bool to_stop) {
   ASSIGN_OR_RETURN(std::vector<std::unique_ptr<AttemptFolder>> folders, node_.LoadAttempts());
   if (!folders.empty()) spdlog::info("taking over {} attempts", folders.size());
   for (std::unique_ptr<AttemptFolder>& folder : folders) {
-    if (to_stop) folder->SendControl(supervisor::kTerminate);
+    if (to_stop) folder->Terminate();
     Adopt(std::move(folder));
   }
   return absl::OkStatus();
@@ -531,7 +531,7 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
 void Agent::Stop(AttemptId id, absl::Duration grace) {
   Attempt& attempt = *attempts_.at(id);
   if (!attempt.exit && !attempt.stopping.exchange(true))
-    attempt.folder->SendControl(supervisor::kTerminate);
+    attempt.folder->Terminate();
   attempt.kill_time = std::min(attempt.kill_time, SteadyNow() + grace);
   Reconcile(id);
 }

@@ -1,9 +1,6 @@
 #include "agent/attempts/tunnel.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
-#include <absl/strings/strip.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -14,14 +11,13 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <csignal>
-#include <cstring>
 #include <memory>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "agent/runtime/supervisor_request.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
@@ -30,9 +26,7 @@
 namespace drover::agent {
 namespace {
 
-constexpr int kReplyTimeoutMillis = 10'000;
-
-std::string EncodeRequest(const v1::AttachRequest& request) {
+std::vector<std::string> RequestWords(const v1::AttachRequest& request) {
   const v1::Terminal& terminal = request.terminal();
   std::vector<std::string> words = {"pipes"};
   if (request.has_terminal())
@@ -40,7 +34,7 @@ std::string EncodeRequest(const v1::AttachRequest& request) {
              absl::StrCat(terminal.columns())};
   if (request.command().empty()) words = {"port", absl::StrCat(request.port())};
   words.insert(words.end(), request.command().begin(), request.command().end());
-  return absl::StrJoin(words, std::string(1, '\0')) + '\0';
+  return words;
 }
 
 absl::StatusOr<int> FindContainerIndex(const v1::Start& start, const std::string& name) {
@@ -58,15 +52,10 @@ class TaskConnection {
   absl::Status Open(const AttemptFolder& folder, const v1::AttachRequest& request) {
     ASSIGN_OR_RETURN(const int container_index,
                      FindContainerIndex(folder.start(), request.container()));
-    ASSIGN_OR_RETURN(connection_, folder.ConnectToSupervisor(container_index));
-    RETURN_IF_ERROR(WriteAll(connection_.get(), EncodeRequest(request)));
-    if (pollfd readable = {connection_.get(), POLLIN, 0};
-        poll(&readable, 1, kReplyTimeoutMillis) != 1)
-      return Invalid("it does not answer");
-    std::vector<Fd> descriptors;
-    const std::string reply = Receive(descriptors);
-    if (reply != "+" || descriptors.empty()) return Invalid(ToText(absl::StripPrefix(reply, "-")));
-    for (const Fd& descriptor : descriptors) fcntl(descriptor.get(), F_SETFL, O_NONBLOCK);
+    ASSIGN_OR_RETURN(SupervisorAnswer answer,
+                     AskSupervisor(folder, container_index, RequestWords(request)));
+    connection_ = std::move(answer.connection);
+    std::vector<Fd>& descriptors = answer.streams;
     output_ = descriptors.size() == 3 ? std::move(descriptors[1])
                                       : Fd(fcntl(descriptors[0].get(), F_DUPFD_CLOEXEC, 0));
     if (descriptors.size() == 3) error_ = std::move(descriptors[2]);
@@ -113,9 +102,7 @@ class TaskConnection {
       // gone. So empty pieces are sent too.
       if (!master.Write(piece) || (ready == 0 && last.has_exit_code())) break;
       if (events[2].revents != 0) {
-        std::vector<Fd> none;
-        int code = 0;
-        last.set_exit_code(absl::SimpleAtoi(Receive(none), &code) ? code : 128 + SIGKILL);
+        last.set_exit_code(ReceiveExitCode(connection_));
         events[2].fd = -1;
         rounds_left = 1000;
       }
@@ -134,26 +121,6 @@ class TaskConnection {
     const ssize_t size = read(source.fd, into.data(), into.size());
     into.resize(std::max<ssize_t>(size, 0));
     if (size == 0 || (size < 0 && errno != EAGAIN)) source.fd = -1;
-  }
-
-  std::string Receive(std::vector<Fd>& descriptors) const {
-    std::string text(2000, '\0');
-    iovec content = {text.data(), text.size()};
-    alignas(cmsghdr) std::array<char, CMSG_SPACE(3 * sizeof(int))> control{};
-    msghdr message = {.msg_iov = &content,
-                      .msg_iovlen = 1,
-                      .msg_control = control.data(),
-                      .msg_controllen = control.size()};
-    const ssize_t size = recvmsg(connection_.get(), &message, MSG_CMSG_CLOEXEC);
-    text.resize(std::max<ssize_t>(size, 0));
-    const cmsghdr* header = size < 0 ? nullptr : CMSG_FIRSTHDR(&message);
-    if (header == nullptr || header->cmsg_type != SCM_RIGHTS) return text;
-    for (size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {
-      int number = -1;
-      memcpy(&number, CMSG_DATA(header) + at, sizeof number);
-      descriptors.emplace_back(number);
-    }
-    return text;
   }
 
   Fd connection_;

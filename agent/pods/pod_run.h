@@ -1,7 +1,9 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <optional>
-#include <stop_token>
+#include <string>
 
 #include "agent/runtime/docker_request.h"
 
@@ -16,10 +18,13 @@ class ContainerDriver {
   // SetUp and Start return the task's exit if they fail, and otherwise nullopt.
   virtual std::optional<v1::Exit> SetUp() = 0;
   virtual std::optional<v1::Exit> Start(const TaskContainer& container) = 0;
-  // Await and Probe block, and may be called on threads of their own.
+  // Await, InNetwork and Kill block, and may be called on threads of their own.
   virtual v1::Exit Await(const TaskContainer& container) = 0;
-  virtual void Probe(const std::stop_token& /*stop*/) {}
+  // Calls `work` in the pod's network namespace, with the pod's address. UNAVAILABLE if it cannot.
+  virtual absl::Status InNetwork(absl::FunctionRef<absl::Status(const std::string&)> work) = 0;
   virtual void Kill() = 0;
+  // False if the master hears of the pod's readiness from elsewhere.
+  virtual bool ReportsReadiness() const = 0;
 };
 
 // Runs a pod to its end, from its start or from wherever an earlier agent left it. Returns the

@@ -1,17 +1,16 @@
 #include "agent/pods/pod_runtime.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 #include <fcntl.h>
 
 #include <mutex>
 #include <optional>
 #include <utility>
 
+#include "agent/network/netlink.h"
 #include "agent/network/overlay.h"
 #include "agent/pods/pod_request.h"
 #include "agent/pods/pod_run.h"
-#include "agent/pods/probe.h"
 #include "agent/pods/volumes.h"
 #include "agent/runtime/docker_container.h"
 #include "agent/runtime/docker_pull.h"
@@ -79,23 +78,29 @@ class DockerDriver : public ContainerDriver {
     return AwaitContainer(engine_, container);
   }
 
-  void Probe(const std::stop_token& stop) override {
-    std::optional<Sandbox> sandbox;
-    for (TaskContainer container = {task_}; container.index < task_.folder.container_count();
-         ++container.index) {
-      if (!container.spec().has_readiness()) continue;
-      while (!sandbox && !stop.stop_requested()) {
-        absl::StatusOr<Sandbox> found = FindSandbox(docker_, task_);
-        found.ok() ? void(sandbox = *std::move(found)) : absl::SleepFor(absl::Milliseconds(500));
-      }
-      if (!sandbox || !AwaitReadiness(docker_, container, sandbox->network, stop)) return;
-    }
-    if (sandbox) task_.events.ready();
+  absl::Status InNetwork(absl::FunctionRef<absl::Status(const std::string&)> work) override {
+    ASSIGN_OR_RETURN(const Fd* network, Network());
+    return InNamespace(*network, [&] {
+      return work(task_.start().container().environment().at("DROVER_ADDRESS"));
+    });
   }
+
+  bool ReportsReadiness() const override { return true; }
 
   void Kill() override { KillContainers(docker_, task_); }
 
  private:
+  // The namespace is kept open, so that probes go on while Docker is down.
+  absl::StatusOr<const Fd*> Network() {
+    const std::lock_guard lock(network_mutex_);
+    if (!network_.valid()) {
+      absl::StatusOr<Sandbox> sandbox = FindSandbox(docker_, task_);
+      if (!sandbox.ok()) return absl::UnavailableError(sandbox.status().message());
+      network_ = std::move(sandbox->network);
+    }
+    return &network_;
+  }
+
   absl::Status MakeSandbox() const {
     if (task_.start().has_pod()) RETURN_IF_ERROR(task_.folder.ShareWithContainers());
     RETURN_IF_ERROR(PrepareVolumes(task_));
@@ -113,6 +118,8 @@ class DockerDriver : public ContainerDriver {
   DockerEngine& engine_;
   const DockerClient& docker_ = engine_.client;
   const Task& task_;
+  std::mutex network_mutex_;
+  Fd network_;
 };
 
 class PodRuntime : public Runtime {

@@ -1,15 +1,24 @@
 #pragma once
 
-#include <stop_token>
+#include <absl/functional/function_ref.h>
 
-#include "agent/runtime/docker_client.h"
-#include "agent/runtime/docker_request.h"
+#include "agent/pods/pod_run.h"
 
+// One run of a probe or a hook. A command runs under the container's supervisor, and so has the
+// container's user, variables and limits.
 namespace drover::agent {
 
-// Repeats the container's readiness probe until it passes, and returns true. Returns false if
-// `stop` is requested first. `network` is the pod's network namespace.
-bool AwaitReadiness(const DockerClient& docker, const TaskContainer& container, const Fd& network,
-                    const std::stop_token& stop);
+// Polled by work that blocks, which gives up once it returns true.
+using Canceled = absl::FunctionRef<bool()>;
+
+// Both return UNAVAILABLE if nothing could be tried, which says nothing about the container. A hook
+// has no timeout.
+absl::Status RunProbe(ContainerDriver& driver, const TaskContainer& container,
+                      const v1::Probe& probe, Canceled canceled);
+absl::Status RunHook(ContainerDriver& driver, const TaskContainer& container, const v1::Probe& hook,
+                     Canceled canceled);
+
+// Returns false if it was canceled.
+bool SleepUnlessCanceled(absl::Duration time, Canceled canceled);
 
 }  // namespace drover::agent

@@ -85,6 +85,13 @@ class SidecarDriver : public ContainerDriver {
         .value_or(MakeExit(v1::EXIT_REASON_LOST, "its container was killed"));
   }
 
+  absl::Status InNetwork(absl::FunctionRef<absl::Status(const std::string&)> work) override {
+    return work(address_);
+  }
+
+  // The kubelet runs the readiness probes, and the master watches the pod's status.
+  bool ReportsReadiness() const override { return false; }
+
   void Kill() override { task_.folder.SendControl(supervisor::kKill); }
 
  private:

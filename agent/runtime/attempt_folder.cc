@@ -21,6 +21,7 @@
 #include "common/base/limits.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/model/pod.h"
 #include "common/os/supervisor_protocol.h"
 
 namespace drover::agent {
@@ -165,7 +166,20 @@ void AttemptFolder::ReportShard(const std::string& name) const {
 }
 
 void AttemptFolder::SendControl(char control_byte) const {
-  for (const Fd& control : controls_) WriteAll(control.get(), {&control_byte, 1}).IgnoreError();
+  for (int index = 0; index < container_count(); ++index) SendControl(control_byte, index);
+}
+
+void AttemptFolder::SendControl(char control_byte, int container_index) const {
+  WriteAll(controls_[container_index].get(), {&control_byte, 1}).IgnoreError();
+}
+
+void AttemptFolder::Terminate() const {
+  int index = 0;
+  for (const v1::Container* container : ContainersOf(start_)) {
+    if (!container->has_pre_stop() || !SupervisorPid(index))
+      SendControl(supervisor::kTerminate, index);
+    ++index;
+  }
 }
 
 absl::Status AttemptFolder::Launch(int container_index, const std::string& words) const {

@@ -68,6 +68,10 @@ class AttemptFolder {
   // Sends every supervisor a control byte, such as supervisor::kTerminate. For a supervisor that
   // has not started yet, the byte stays in the pipe.
   void SendControl(char control_byte) const;
+  void SendControl(char control_byte, int container_index) const;
+  // Sends supervisor::kTerminate, except to running containers with a preStop hook. PodLifecycle
+  // sends theirs after the hook.
+  void Terminate() const;
   // Gives a supervisor that was started with --await its command. `words` is the content of the
   // launch file.
   absl::Status Launch(int container_index, const std::string& words) const;

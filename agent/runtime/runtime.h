@@ -20,7 +20,7 @@ struct TaskEvents {
   // What its start waits for, such as "the image ubuntu".
   std::function<void(std::string)> waiting;
   std::function<void()> started;
-  // Only for a task with readiness probes.
+  // Only for a task with startup or readiness probes.
   std::function<void()> ready;
   // The task has ended, at this time of the node's clock. Its files have yet to be saved.
   std::function<void(absl::Time)> ended;

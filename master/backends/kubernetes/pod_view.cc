@@ -91,7 +91,7 @@ void ReadProgress(const Json& pod, PodView& view) {
   for (const Json& status : statuses) view.up = ReadContainer(status, view) && view.up;
   view.init_started = view.init_started || view.up;
   const auto passed = [&](const Json& container) {
-    return !container.contains("readinessProbe") ||
+    return (!container.contains("readinessProbe") && !container.contains("startupProbe")) ||
            std::any_of(statuses.begin(), statuses.end(), [&](const Json& status) {
              return Field(status, "/name") == Field(container, "/name") &&
                     Field(status, "/ready") == true;

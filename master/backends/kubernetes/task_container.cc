@@ -230,6 +230,10 @@ Json TaskContainer(const v1::Start& start, int part, const config::PodDefaults& 
   if (!json["resources"]["limits"].contains(ResourceOfSlots("cuda")))
     json["env"].push_back({{"name", "NVIDIA_VISIBLE_DEVICES"}, {"value", "void"}});
   if (container.has_readiness()) json["readinessProbe"] = ProbeOf(container.readiness());
+  // The kubelet's copy only holds back readiness. The agent in the pod judges a failure, and runs
+  // the liveness probe and the hooks.
+  if (container.has_startup())
+    (json["startupProbe"] = ProbeOf(container.startup()))["failureThreshold"] = INT32_MAX;
   for (const v1::PublishedPort& port : start.pod().ports()) {
     if (part == 0)
       json["ports"].push_back(

@@ -47,6 +47,52 @@ double RunSecondsOf(const v1::JobSpec& spec) {
                   std::ceil(std::log(absl::ToDoubleSeconds(LongestRunOf(spec))) / std::log(kStep)));
 }
 
+// The most tasks that the role needs at once.
+int MinimumOf(const v1::Role& role) {
+  return role.max_running() > 0 ? std::min(role.min_replicas(), role.max_running())
+                                : role.min_replicas();
+}
+
+struct RoleTasks {
+  std::vector<int> pending;
+  // These two leave out spare tasks, which do not count towards the role's minimum.
+  int live = 0;
+  int ended = 0;
+  // The tasks that count towards `max_running`. One whose failure has yet to be judged is among
+  // them, so that nothing starts in its place if the job is about to fail.
+  int occupied = 0;
+  bool any_has_ended = false;
+};
+
+std::vector<RoleTasks> TasksByRole(const v1::JobSpec& spec, const v1::Job& job) {
+  std::vector<RoleTasks> roles(spec.roles_size());
+  for (int rank = 0; rank < job.tasks_size(); ++rank) {
+    const v1::Task& task = job.tasks(rank);
+    RoleTasks& tasks = roles[task.role()];
+    if (task.state() == v1::TASK_STATE_PENDING) {
+      tasks.pending.push_back(rank);
+    } else if (task.state() != v1::TASK_STATE_REMOVED && !task.spare()) {
+      ++(IsLive(task) ? tasks.live : tasks.ended);
+    }
+    tasks.occupied += IsLive(task) ? 1 : 0;
+    tasks.any_has_ended = tasks.any_has_ended || HasEnded(task);
+  }
+  for (const v1::Attempt& attempt : job.troubles().unjudged())
+    ++roles[job.tasks(attempt.rank()).role()].occupied;
+  return roles;
+}
+
+// Returns how many of the role's tasks must start together to bring it up to its minimum. Under
+// `max_running`, a task that ends leaves its place in the minimum to the next, and those that
+// follow the first gang need not wait for each other.
+int MissingTasks(const v1::Role& role, const RoleTasks& tasks) {
+  const int pending = static_cast<int>(tasks.pending.size());
+  if (role.max_running() == 0)
+    return std::min(role.min_replicas() - tasks.live - tasks.ended, pending);
+  return std::min({MinimumOf(role) - tasks.live, role.max_running() - tasks.occupied,
+                   tasks.any_has_ended ? 1 : pending});
+}
+
 }  // namespace
 
 absl::Duration LongestRunOf(const v1::JobSpec& spec) {
@@ -66,7 +112,7 @@ std::vector<bool> RolesThatMayStart(const v1::JobSpec& spec, const v1::Job& job)
                !task.unready()));
     };
     return std::count_if(job.tasks().begin(), job.tasks().end(), counts) >=
-           (condition.has_tasks() ? condition.tasks() : role->min_replicas());
+           (condition.has_tasks() ? condition.tasks() : condition.completed() ? role->min_replicas() : MinimumOf(*role));
   };
   std::vector<bool> may_start;
   for (const v1::Role& role : spec.roles()) {
@@ -78,23 +124,7 @@ std::vector<bool> RolesThatMayStart(const v1::JobSpec& spec, const v1::Job& job)
 }
 
 std::optional<Gang> NextGang(const State& state, const v1::JobSpec& spec, const v1::Job& job) {
-  struct RoleTasks {
-    std::vector<int> pending;
-    // The tasks that count towards the role's minimum.
-    int placed = 0;
-  };
-  std::vector<RoleTasks> role_tasks(spec.roles_size());
-  bool has_live_task = false;
-  for (int rank = 0; rank < job.tasks_size(); ++rank) {
-    const v1::Task& task = job.tasks(rank);
-    if (task.state() == v1::TASK_STATE_PENDING) {
-      role_tasks[task.role()].pending.push_back(rank);
-    } else if (task.state() != v1::TASK_STATE_REMOVED && !task.spare()) {
-      ++role_tasks[task.role()].placed;
-      has_live_task = has_live_task || IsLive(task);
-    }
-  }
-
+  const std::vector<RoleTasks> role_tasks = TasksByRole(spec, job);
   const std::vector<bool> may_start = RolesThatMayStart(spec, job);
   Gang gang;
   DemandBuilder demand(spec);
@@ -106,13 +136,15 @@ std::optional<Gang> NextGang(const State& state, const v1::JobSpec& spec, const 
   for (int i = 0; i < spec.roles_size(); ++i) {
     const v1::Role& role = spec.roles(i);
     const std::vector<int>& pending = role_tasks[i].pending;
-    if (pending.empty() || !may_start[i]) continue;
-    if (const int missing =
-            std::min(role.min_replicas() - role_tasks[i].placed, static_cast<int>(pending.size()));
-        missing > 0) {
+    const bool limited = role.max_running() > 0;
+    if (pending.empty() || !may_start[i] ||
+        (limited && role_tasks[i].occupied >= role.max_running()))
+      continue;
+    if (const int missing = MissingTasks(role, role_tasks[i]); missing > 0) {
       for (const int rank : std::span(pending).first(missing)) {
         add(rank);
-        gang.repairs = gang.repairs || job.tasks(rank).attempt_id() >= job.run_first_attempt();
+        // Tasks that take turns cannot depend on each other, so the rest run on while one waits.
+        if (!limited) gang.repairs = gang.repairs || job.tasks(rank).attempt_id() >= job.run_first_attempt();
       }
     } else if (!role_with_extra_task) {
       role_with_extra_task = i;
@@ -122,7 +154,7 @@ std::optional<Gang> NextGang(const State& state, const v1::JobSpec& spec, const 
     if (!role_with_extra_task) return std::nullopt;
     add(role_tasks[*role_with_extra_task].pending.front());
     // One task is never spare, or the remaining tasks of a job could starve at the lowest priority.
-    gang.spare = has_live_task;
+    gang.spare = std::ranges::any_of(role_tasks, [](const RoleTasks& tasks) { return tasks.live > 0; });
   }
   if (HasConstraints(spec)) AddRunningTasks(state, job, demand);
   gang.demand = std::move(demand).Build();
@@ -139,7 +171,7 @@ std::vector<scheduler::Demand> MinimumDemands(const v1::JobSpec& spec) {
     if (role.replicas() == 0) continue;
     const bool at_once = role.start_after().empty() && role.min_replicas() > 0;
     DemandBuilder& gang = at_once ? gangs.front() : gangs.emplace_back(spec);
-    for (int replica = 0; replica < std::max(role.min_replicas(), 1); ++replica)
+    for (int replica = 0; replica < std::max(MinimumOf(role), 1); ++replica)
       gang.AddTask(index, replica);
   }
   std::vector<scheduler::Demand> demands;

@@ -8,12 +8,13 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/model/pod.h"
+#include "common/model/probes.h"
 #include "master/core/jobs/tasks.h"
 
 namespace drover::core {
 
 bool HasProbes(const v1::Role& role) {
-  return role.has_pod() && std::ranges::any_of(ContainersOf(role), &v1::Container::has_readiness);
+  return role.has_pod() && std::ranges::any_of(ContainersOf(role), DelaysReadiness);
 }
 
 bool NeedsPort(const v1::Pod& pod) {

@@ -1,5 +1,3 @@
-#include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <re2/re2.h>
 
@@ -16,6 +14,7 @@
 #include "common/model/object_key.h"
 #include "common/model/pod.h"
 #include "master/formats/kubernetes/pod.h"
+#include "master/formats/kubernetes/probes.h"
 #include "master/formats/kubernetes/schemas.h"
 
 namespace drover::formats::kubernetes {
@@ -178,28 +177,6 @@ void TranslateSecurity(const Json& container_spec, const Json& pod, v1::Containe
     container.add_security_options("apparmor=unconfined");
 }
 
-void TranslateProbe(const Json& container_spec, const Cursor& at, v1::Probe& probe) {
-  const Json& readiness = container_spec["readinessProbe"];
-  probe.set_initial_delay_seconds(readiness["initialDelaySeconds"]);
-  probe.set_period_seconds(readiness["periodSeconds"]);
-  probe.set_timeout_seconds(readiness["timeoutSeconds"]);
-  probe.set_successes(readiness["successThreshold"]);
-  for (const std::string word : At(At(readiness, "exec"), "command")) probe.add_command(word);
-  if (readiness.contains("exec")) return;
-  const Json& target =
-      readiness.contains("httpGet") ? readiness["httpGet"] : readiness["tcpSocket"];
-  int port = NamedPort(container_spec, target["port"]).value_or(0);
-  if (port == 0 &&
-      (!absl::SimpleAtoi(target["port"].get<std::string>(), &port) || port < 1 || port > 65535))
-    at["readinessProbe"].Error("its port is neither a number nor among the container's ports");
-  probe.set_port(port);
-  probe.set_host(target.value("host", ""));
-  probe.set_scheme(absl::AsciiStrToLower(target.value("scheme", "")));
-  probe.set_path(target.value("path", ""));
-  for (const Json& header : At(target, "httpHeaders"))
-    probe.add_headers(header.value("name", "") + ": " + header.value("value", ""));
-}
-
 }  // namespace
 
 bool IsSlotResource(const std::string& name) {
@@ -233,8 +210,7 @@ v1::Resources TranslateContainer(const Json& container_spec, const Cursor& at,
   TranslateVariables(container_spec, at, context, container);
   TranslateMounts(container_spec, at, At(pod, "volumes"), container);
   TranslateSecurity(container_spec, pod, container);
-  if (container_spec.contains("readinessProbe"))
-    TranslateProbe(container_spec, at, *container.mutable_readiness());
+  TranslateProbesAndHooks(container_spec, at, container);
   return TranslateResources(container_spec, container, placement);
 }
 

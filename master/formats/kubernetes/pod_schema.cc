@@ -1,7 +1,6 @@
 // Every key of a pod template.
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -12,20 +11,11 @@
 
 #include "common/base/limits.h"
 #include "master/formats/kubernetes/constraints.h"
+#include "master/formats/kubernetes/probes.h"
 #include "master/formats/kubernetes/schemas.h"
 
 namespace drover::formats::kubernetes {
 namespace {
-
-// For an object that has exactly one of these keys, or with `optional` at most one.
-Schema::Rule OneOf(const std::vector<std::string>& keys, bool optional = false) {
-  return [=](Json& object, const Cursor& cursor) {
-    const auto present =
-        std::ranges::count_if(keys, [&](const std::string& key) { return object.contains(key); });
-    if (present > 1 || (present == 0 && !optional))
-      cursor.Error("must have one of " + absl::StrJoin(keys, ", "));
-  };
-}
 
 // Kubernetes reads YAML 1.1, where 0644 is octal.
 Schema FileMode() {
@@ -53,29 +43,6 @@ std::vector<Schema::Field> SharedSecurity() {
           {"windowsOptions", Ignored()}};
 }
 
-Schema ProbeSchema() {
-  const Schema port = Schema::String().Required();
-  const Schema header = Schema::Object(
-      {{"name", Schema::String().Required()}, {"value", Schema::String().Default("")}});
-  return Schema::Object(
-             {{"exec", Schema::Object({{"command", Strings().Required()}})},
-              {"tcpSocket", Schema::Object({{"port", port}, {"host", Schema::String()}})},
-              {"httpGet",
-               Schema::Object({{"port", port},
-                               {"host", Schema::String()},
-                               {"path", Schema::String().Default("/")},
-                               {"scheme", Schema::Enum({"HTTP", "HTTPS"}).Default("HTTP")},
-                               {"httpHeaders", Schema::ListOf(header)}})},
-              {"grpc", Unsupported()},
-              {"initialDelaySeconds", BoundedInteger().Default(0)},
-              {"periodSeconds", BoundedInteger().Default(10)},
-              {"timeoutSeconds", BoundedInteger().Default(1)},
-              {"successThreshold", BoundedInteger().Default(1)},
-              {"failureThreshold", Ignored("a task that has been ready stays so", 3)},
-              {"terminationGracePeriodSeconds", Ignored()}})
-      .Check(OneOf({"exec", "tcpSocket", "httpGet"}));
-}
-
 Schema ContainerSchema(bool init) {
   const Schema whole_source = NameReference().With({{"optional", Schema::Boolean()}});
   const Schema port =
@@ -100,13 +67,11 @@ Schema ContainerSchema(bool init) {
       {"resources", ResourceRequirements()},
       {"volumeMounts", VolumeMounts()},
       {"securityContext", ContainerSecurity()},
-      {"readinessProbe", ProbeSchema()},
+      {"readinessProbe", ReadinessProbe()},
       {"restartPolicy", init ? Schema::Enum({"Always"}) : Unsupported()},
-      {"livenessProbe", Ignored("a task that hangs is not restarted; give the job a deadline")},
-      {"startupProbe", Ignored("use readinessProbe")},
-      {"lifecycle", Schema::Object({{"postStart", Unsupported()},
-                                    {"preStop", Ignored("a task is only sent SIGTERM")},
-                                    {"stopSignal", Unsupported("SIGTERM")}})},
+      {"livenessProbe", HealthProbe()},
+      {"startupProbe", HealthProbe()},
+      {"lifecycle", LifecycleHooks()},
       {"terminationMessagePath", Ignored("", "/dev/termination-log")},
       {"terminationMessagePolicy", Ignored("", "File")},
       {"stdin", Ignored("", false)},
@@ -256,7 +221,7 @@ Schema Tolerations(const Schema& seconds) {
   return Schema::ListOf(toleration);
 }
 
-Schema PodSettings() {
+Schema PodSettings(const Schema& deadline) {
   const Schema sysctl = Schema::Object(
       {{"name", Schema::String().Required()}, {"value", Schema::String().Required()}});
   const Schema no_api = Ignored("there is no Kubernetes API to call");
@@ -302,7 +267,7 @@ Schema PodSettings() {
       {"os", Unsupported({{"name", "linux"}})},
       {"runtimeClassName", Unsupported("nvidia")},
       {"hostUsers", Unsupported(true)},
-      {"activeDeadlineSeconds", Unsupported()},
+      {"activeDeadlineSeconds", deadline},
       {"schedulingGates", Unsupported()},
       {"resourceClaims", Unsupported()},
       {"resources", Unsupported()},
@@ -310,14 +275,17 @@ Schema PodSettings() {
   });
 }
 
+Schema PodSpec(const Schema& deadline) {
+  return PodSettings(deadline)
+      .With({{"containers", UniqueList(ContainerSchema(false)).Required()},
+             {"initContainers", UniqueList(ContainerSchema(true))}})
+      .Check(CheckContainers)
+      .Required();
+}
+
 Schema PodTemplate() {
-  static const Schema kTemplate = Schema::Object(
-      {{"metadata", Metadata()},
-       {"spec", PodSettings()
-                    .With({{"containers", UniqueList(ContainerSchema(false)).Required()},
-                           {"initContainers", UniqueList(ContainerSchema(true))}})
-                    .Check(CheckContainers)
-                    .Required()}});
+  static const Schema kTemplate =
+      Schema::Object({{"metadata", Metadata()}, {"spec", PodSpec(Unsupported())}});
   // Schema::Custom refers to the one template, so that the schemas that use it do not each copy it.
   return Schema::Custom([](const Cursor& cursor) { return kTemplate.Read(cursor); });
 }

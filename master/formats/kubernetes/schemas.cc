@@ -2,9 +2,11 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/string_view.h>
 #include <absl/time/time.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -96,6 +98,15 @@ Schema UniqueList(const Schema& item, const std::string& key) {
             absl::StrCat("duplicated ", key, " ", Quote(items[i][key].get<std::string>())));
     }
   });
+}
+
+Schema::Rule OneOf(const std::vector<std::string>& keys, bool optional) {
+  return [=](Json& object, const Cursor& cursor) {
+    const auto present =
+        std::ranges::count_if(keys, [&](const std::string& key) { return object.contains(key); });
+    if (present > 1 || (present == 0 && !optional))
+      cursor.Error("must have one of " + absl::StrJoin(keys, ", "));
+  };
 }
 
 Schema ClaimSpec() {

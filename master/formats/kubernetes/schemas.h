@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "common/base/time.h"
 #include "common/config/schema.h"
@@ -28,6 +29,8 @@ Schema Metadata();
 Schema NameReference();
 // A list whose items have different values under `key`.
 Schema UniqueList(const Schema& item, const std::string& key = "name");
+// For an object that has exactly one of these keys, or with `optional` at most one.
+Schema::Rule OneOf(const std::vector<std::string>& keys, bool optional = false);
 
 Schema ClaimSpec();
 Schema VariableList();
@@ -36,8 +39,9 @@ Schema ContainerSecurity();
 Schema VolumeMounts();
 Schema NodeAffinity();
 Schema Tolerations(const Schema& seconds);
-// A pod's spec without its containers.
-Schema PodSettings();
+// A pod's spec without its containers, and with them. `deadline` reads activeDeadlineSeconds.
+Schema PodSettings(const Schema& deadline = Unsupported());
+Schema PodSpec(const Schema& deadline);
 Schema PodTemplate();
 
 // Returns the list or the map under a key, or an empty map if the key is missing.

@@ -19,8 +19,15 @@
 namespace drover::formats {
 namespace {
 
-// The fields of Container from this number up to `security_options`, exclusive, are only for pods.
-constexpr int kFirstPodField = v1::Container::kNameFieldNumber;
+// Well within one request to a supervisor.
+constexpr size_t kProbeCommandBytes = 65536;
+
+bool IsOnlyForPods(int container_field) {
+  using C = v1::Container;
+  return (container_field >= C::kNameFieldNumber &&
+          container_field < C::kSecurityOptionsFieldNumber) ||
+         (container_field >= C::kStartupFieldNumber && container_field <= C::kPreStopFieldNumber);
+}
 
 bool StaysWithin(const std::string& relative) {
   const fs::path path = relative;
@@ -63,9 +70,7 @@ class PodChecker {
     std::vector<const google::protobuf::FieldDescriptor*> fields;
     v1::Container::GetReflection()->ListFields(container, &fields);
     for (const auto* field : fields)
-      Require(field->number() < kFirstPodField ||
-                  field->number() >= v1::Container::kSecurityOptionsFieldNumber,
-              field->name(), ": needs a pod");
+      Require(!IsOnlyForPods(field->number()), field->name(), ": needs a pod");
   }
 
   void CheckFiles(const v1::Volume& volume) {
@@ -132,11 +137,39 @@ class PodChecker {
     }
   }
 
+  void CheckProbe(const char* key, const v1::Probe& probe, bool is_hook) {
+    Require(probe.has_sleep_seconds() ? is_hook && probe.command().empty() && probe.port() == 0
+                                      : !probe.command().empty() ||
+                                            (probe.port() >= 1 && probe.port() <= 65535),
+            key, ": needs a command or a port", is_hook ? ", or only a time to sleep" : "");
+    Require(std::min({probe.initial_delay_seconds(), probe.period_seconds(),
+                      probe.timeout_seconds(), probe.successes(), probe.failures(),
+                      probe.grace_seconds(), probe.sleep_seconds()}) >= 0,
+            key, ": no time or count may be negative");
+    size_t bytes = 0;
+    for (const std::string& word : probe.command()) bytes += word.size() + 1;
+    Require(bytes <= kProbeCommandBytes && std::ranges::all_of(probe.command(), IsText), key,
+            ": its command must be text of at most ", kProbeCommandBytes, " bytes");
+  }
+
+  void CheckProbesAndHooks(const v1::Container& container) {
+    if (container.has_startup()) CheckProbe("startupProbe", container.startup(), false);
+    if (container.has_liveness()) CheckProbe("livenessProbe", container.liveness(), false);
+    if (container.has_post_start()) CheckProbe("postStart", container.post_start(), true);
+    if (container.has_pre_stop()) CheckProbe("preStop", container.pre_stop(), true);
+    Require(container.duty() != v1::DUTY_INIT ||
+                !(container.has_startup() || container.has_liveness() ||
+                  container.has_post_start() || container.has_pre_stop()),
+            "initContainers: ", Quote(container.name()),
+            " may have probes and hooks only as a sidecar, with restartPolicy: Always");
+  }
+
   void CheckPodContainer(const v1::Container& container,
                          const std::map<std::string, const v1::Volume*>& volumes) {
     Require(container.pod_spec_json().empty(), "pod_spec_json: not for a pod");
     Require(!container.image().empty(), "image: is required in a pod");
     for (const v1::Variable& variable : container.variables()) CheckVariable(variable);
+    CheckProbesAndHooks(container);
     std::set<std::string> paths;
     for (const v1::VolumeMount& mount : container.volume_mounts()) {
       const auto volume = volumes.find(mount.volume());
