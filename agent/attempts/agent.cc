@@ -530,8 +530,7 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
 
 void Agent::Stop(AttemptId id, absl::Duration grace) {
   Attempt& attempt = *attempts_.at(id);
-  if (!attempt.exit && !attempt.stopping.exchange(true))
-    attempt.folder->Terminate();
+  if (!attempt.exit && !attempt.stopping.exchange(true)) attempt.folder->Terminate();
   attempt.kill_time = std::min(attempt.kill_time, SteadyNow() + grace);
   Reconcile(id);
 }

@@ -67,7 +67,8 @@ bool PodLifecycle::Begin(const TaskContainer& container) {
 }
 
 void PodLifecycle::WatchReadiness() {
-  if (!driver_.ReportsReadiness() || !std::ranges::any_of(ContainersOf(task_.start()), DelaysReadiness))
+  if (!driver_.ReportsReadiness() ||
+      !std::ranges::any_of(ContainersOf(task_.start()), DelaysReadiness))
     return;
   watchers_.emplace_back([this] {
     for (TaskContainer container = {task_}; container.index < task_.folder.container_count();

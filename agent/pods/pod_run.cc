@@ -80,8 +80,7 @@ class PodRun {
     bool stop_sent = false;
     for (size_t left = waiters_.size(); left > 0;) {
       const bool outcome_known = (failure_ || running_work_containers_ == 0) && !task_.stopping;
-      if (outcome_known && !std::exchange(stop_sent, true))
-        lifecycle_.StopContainers();
+      if (outcome_known && !std::exchange(stop_sent, true)) lifecycle_.StopContainers();
       const std::deque<std::pair<int, v1::Exit>> exits =
           *exits_.Take(outcome_known ? grace : absl::InfiniteDuration());
       if (exits.empty()) driver_.Kill();

@@ -13,10 +13,7 @@ namespace drover {
 
 std::string ObjectKey::Of(absl::string_view kind, absl::string_view workspace,
                           absl::string_view name) {
-  // Uses kubectl's short names. "Job" is Volcano's kind.
-  const std::string word = kind == "Job"                     ? "vcjob"
-                           : kind == "PersistentVolumeClaim" ? "pvc"
-                                                             : absl::AsciiStrToLower(kind);
+  const std::string word = kind == "PersistentVolumeClaim" ? "pvc" : absl::AsciiStrToLower(kind);
   if (ObjectKey{word}.is_global() || workspace.empty() || workspace == kDefaultWorkspace)
     return absl::StrCat(word, "/", name);
   return absl::StrCat(word, "/", workspace, "/", name);

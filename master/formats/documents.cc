@@ -10,7 +10,7 @@
 #include <set>
 #include <utility>
 
-#include "common/model/object_key.h"
+#include "common/model/manifest_key.h"
 
 namespace drover::formats {
 namespace {
@@ -35,8 +35,7 @@ std::vector<Cursor> Unwrap(const std::vector<Node>& nodes, Diagnostics& diagnost
 }
 
 std::string KeyOf(const kubernetes::Item& item) {
-  if (const auto* job = std::get_if<v1::JobSpec>(&item))
-    return ObjectKey::Of(job->origin().kind(), job->workspace(), job->name());
+  if (const auto* job = std::get_if<v1::JobSpec>(&item)) return ManifestKey(*job);
   return std::holds_alternative<v1::Object>(item) ? std::get<v1::Object>(item).key() : "";
 }
 

@@ -21,6 +21,7 @@ namespace drover::plugins {
   X(Gang) \
   X(Network) \
   X(Status) \
+  X(BatchStatus) \
   X(Tensorboard)
 // clang-format on
 

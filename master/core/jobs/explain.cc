@@ -83,7 +83,8 @@ std::string DescribeWaitWithoutDemand(const State& state, const LiveJob& job) {
     if (task.state() != v1::TASK_STATE_PENDING) continue;
     const v1::Role& role = job.spec().roles(task.role());
     if (role.max_running() > 0 && RolesThatMayStart(job.spec(), job.record)[task.role()])
-      return absl::StrCat(role.name(), " may run only ", Count(role.max_running(), "task"), " at once");
+      return absl::StrCat(role.name(), " may run only ", Count(role.max_running(), "task"),
+                          " at once");
     return absl::StrCat(role.name(), " starts after ",
                         absl::StrJoin(role.start_after(), role.start_after_any() ? " or " : " and ",
                                       [](std::string* text, const v1::StartCondition& condition) {

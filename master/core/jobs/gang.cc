@@ -112,7 +112,9 @@ std::vector<bool> RolesThatMayStart(const v1::JobSpec& spec, const v1::Job& job)
                !task.unready()));
     };
     return std::count_if(job.tasks().begin(), job.tasks().end(), counts) >=
-           (condition.has_tasks() ? condition.tasks() : condition.completed() ? role->min_replicas() : MinimumOf(*role));
+           (condition.has_tasks()   ? condition.tasks()
+            : condition.completed() ? role->min_replicas()
+                                    : MinimumOf(*role));
   };
   std::vector<bool> may_start;
   for (const v1::Role& role : spec.roles()) {
@@ -144,7 +146,8 @@ std::optional<Gang> NextGang(const State& state, const v1::JobSpec& spec, const 
       for (const int rank : std::span(pending).first(missing)) {
         add(rank);
         // Tasks that take turns cannot depend on each other, so the rest run on while one waits.
-        if (!limited) gang.repairs = gang.repairs || job.tasks(rank).attempt_id() >= job.run_first_attempt();
+        if (!limited)
+          gang.repairs = gang.repairs || job.tasks(rank).attempt_id() >= job.run_first_attempt();
       }
     } else if (!role_with_extra_task) {
       role_with_extra_task = i;
@@ -154,7 +157,8 @@ std::optional<Gang> NextGang(const State& state, const v1::JobSpec& spec, const 
     if (!role_with_extra_task) return std::nullopt;
     add(role_tasks[*role_with_extra_task].pending.front());
     // One task is never spare, or the remaining tasks of a job could starve at the lowest priority.
-    gang.spare = std::ranges::any_of(role_tasks, [](const RoleTasks& tasks) { return tasks.live > 0; });
+    gang.spare =
+        std::ranges::any_of(role_tasks, [](const RoleTasks& tasks) { return tasks.live > 0; });
   }
   if (HasConstraints(spec)) AddRunningTasks(state, job, demand);
   gang.demand = std::move(demand).Build();

@@ -2,7 +2,7 @@
 
 #include "common/base/digest.h"
 #include "common/base/limits.h"
-#include "common/model/object_key.h"
+#include "common/model/manifest_key.h"
 #include "master/core/jobs/jobs.h"
 #include "master/core/jobs/pods.h"
 #include "master/core/jobs/policies.h"
@@ -32,9 +32,7 @@ bool CanRescale(const LiveJob& job, const v1::JobSpec& spec) {
 
 }  // namespace
 
-std::string KeyOf(const v1::JobSpec& spec) {
-  return ObjectKey::Of(spec.origin().kind(), spec.workspace(), spec.name());
-}
+std::string KeyOf(const v1::JobSpec& spec) { return ManifestKey(spec); }
 
 absl::StatusOr<std::optional<NameHolder>> FindNameHolder(State& state, const v1::JobSpec& spec) {
   const LiveObject* name = spec.has_origin() ? state.objects.Find(KeyOf(spec)) : nullptr;

@@ -73,7 +73,7 @@ std::vector<const LiveObject*> ObjectTable::List(const std::string& kind, const 
 
 std::vector<LiveObject*> ObjectTable::Crons() {
   std::vector<LiveObject*> crons;
-  for (const char* kind : {"cron", "cronjob"}) {
+  for (const char* kind : {"batchcronjob", "cron", "cronjob"}) {
     for (const LiveObject* cron : List(kind)) crons.push_back(&at(cron->record.key()));
   }
   return crons;

@@ -1,4 +1,4 @@
-// KubeDL's Cron, and Volcano's CronJob.
+// KubeDL's Cron, and the CronJobs of Kubernetes and Volcano.
 
 #include <absl/status/status.h>
 #include <absl/strings/str_cat.h>
@@ -56,8 +56,10 @@ std::vector<Item> TranslateCron(const Manifest& manifest, const Json& workload, 
                        : spec["concurrencyPolicy"] == "Replace" ? v1::CONCURRENCY_REPLACE
                                                                 : v1::CONCURRENCY_ALLOW);
   for (const char* key : {"name", "generateName", "namespace"}) {
-    if (at["metadata"][key].present())
-      at["metadata"][key].Warn("has no effect: a cron names its jobs, in its own namespace");
+    // `kubectl create cronjob` repeats the cron's name there.
+    if (const Cursor given = at["metadata"][key];
+        given.present() && given.node().text != manifest.json["metadata"].value(key, ""))
+      given.Warn("has no effect: a cron names its jobs, in its own namespace");
   }
   const std::string longest_name =
       absl::StrCat(manifest.name, "-", int64_t{4'000'000'000} / cron.name_unit_seconds());
@@ -81,7 +83,7 @@ std::vector<Item> TranslateKubeDlCron(const Manifest& manifest) {
                        manifest.at["spec"]["template"]["workload"], cron);
 }
 
-std::vector<Item> TranslateVolcanoCron(const Manifest& manifest) {
+std::vector<Item> TranslateCronJob(const Manifest& manifest) {
   const Json& spec = manifest.spec();
   v1::Cron cron;
   // Only "@every" can be due twice in a minute.
@@ -111,15 +113,15 @@ Kind CronKind() {
           .translate = TranslateKubeDlCron};
 }
 
-Kind VolcanoCronJobKind() {
-  const Schema job = Schema::Object(VolcanoJobKind().fields).With({{"metadata", Metadata()}});
+Kind CronJobKind(const Kind& job_kind) {
+  const Schema job = Schema::Object(job_kind.fields).With({{"metadata", Metadata()}});
   return {.name = "CronJob",
-          .api_versions = {"batch.volcano.sh/v1alpha1"},
+          .api_versions = job_kind.api_versions,
           .fields = {{"spec", CronSpec({{"startingDeadlineSeconds", BoundedInteger(1)},
                                         {"successfulJobsHistoryLimit", HistoryLimit().Default(3)},
                                         {"failedJobsHistoryLimit", HistoryLimit().Default(1)},
                                         {"jobTemplate", job.Required()}})}},
-          .translate = TranslateVolcanoCron};
+          .translate = TranslateCronJob};
 }
 
 }  // namespace drover::formats::kubernetes

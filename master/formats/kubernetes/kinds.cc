@@ -9,6 +9,7 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/config/settings.h"
+#include "common/model/manifest_key.h"
 #include "common/model/object_key.h"
 #include "master/formats/kubernetes/annotations.h"
 #include "master/formats/kubernetes/schemas.h"
@@ -21,28 +22,39 @@ namespace {
 const std::vector<Kind>& Kinds() {
   static const std::vector<Kind> kKinds = [] {
     std::vector<Kind> kinds = TrainingOperatorKinds();
-    kinds.insert(kinds.end(), {VolcanoJobKind(), TrainJobKind(), RuntimeKind("TrainingRuntime"),
-                               RuntimeKind("ClusterTrainingRuntime"), CronKind(),
-                               VolcanoCronJobKind(), QueueKind(), ConfigMapKind(), SecretKind(),
-                               ClaimKind(), PriorityClassKind(), NamespaceKind()});
+    const Kind volcano_job = VolcanoJobKind();
+    const Kind batch_job = BatchJobKind();
+    kinds.insert(kinds.end(),
+                 {volcano_job, batch_job, JobSetKind(), PodKind(), TrainJobKind(),
+                  RuntimeKind("TrainingRuntime"), RuntimeKind("ClusterTrainingRuntime"), CronKind(),
+                  CronJobKind(volcano_job), CronJobKind(batch_job), QueueKind(), ConfigMapKind(),
+                  SecretKind(), ClaimKind(), PriorityClassKind(), NamespaceKind()});
     return kinds;
   }();
   return kKinds;
 }
 
+bool IsKind(const Kind& kind, const std::string& api_version, const std::string& name) {
+  return kind.name == name && std::ranges::count(kind.api_versions, api_version) > 0;
+}
+
 // Returns the document's kind. If that is not supported, reports an error and returns null.
 const Kind* FindKind(const Cursor& document, bool only_jobs) {
+  const std::string& kind_name = document["kind"].node().text;
   std::vector<std::string> names;
+  std::vector<std::string> versions;
   for (const Kind& kind : Kinds()) {
     if (only_jobs && kind.draft == nullptr) continue;
-    names.push_back(kind.name);
-    if (kind.name != document["kind"].node().text) continue;
-    if (std::ranges::count(kind.api_versions, document["apiVersion"].node().text) > 0) return &kind;
-    document["apiVersion"].Error("for a " + kind.name + " it must be " +
-                                 absl::StrJoin(kind.api_versions, " or "));
+    if (IsKind(kind, document["apiVersion"].node().text, kind_name)) return &kind;
+    if (std::ranges::count(names, kind.name) == 0) names.push_back(kind.name);
+    if (kind.name == kind_name)
+      versions.insert(versions.end(), kind.api_versions.begin(), kind.api_versions.end());
+  }
+  if (!versions.empty()) {
+    document["apiVersion"].Error("for a " + kind_name + " it must be " +
+                                 absl::StrJoin(versions, " or "));
     return nullptr;
   }
-  const std::string& kind_name = document["kind"].node().text;
   const std::string suggestion = Suggestion(kind_name, names);
   document["kind"].Error(
       Quote(kind_name) + " is not supported" +
@@ -120,7 +132,8 @@ std::optional<v1::JobSpec> TranslateJob(const Kind& kind, const Manifest& manife
 
 v1::Object Manifest::NewObject() const {
   v1::Object object;
-  object.set_key(ObjectKey::Of(json["kind"].get<std::string>(), workspace, name));
+  object.set_key(ManifestKey(json["apiVersion"].get<std::string>(), json["kind"].get<std::string>(),
+                             workspace, name));
   return object;
 }
 
@@ -166,9 +179,10 @@ Schema WorkloadSchema() {
 }
 
 std::optional<v1::JobSpec> TranslateWorkload(const Manifest& workload) {
-  return TranslateJob(
-      *std::ranges::find(Kinds(), workload.json["kind"].get<std::string>(), &Kind::name), workload,
-      plugins::kJobName);
+  const auto kind = std::ranges::find_if(Kinds(), [&](const Kind& candidate) {
+    return IsKind(candidate, workload.json["apiVersion"], workload.json["kind"]);
+  });
+  return TranslateJob(*kind, workload, plugins::kJobName);
 }
 
 }  // namespace drover::formats::kubernetes

@@ -57,10 +57,13 @@ std::optional<v1::JobSpec> TranslateWorkload(const Manifest& workload);
 
 std::vector<Kind> TrainingOperatorKinds();
 Kind VolcanoJobKind();
+Kind BatchJobKind();
+Kind JobSetKind();
+Kind PodKind();
 Kind TrainJobKind();
 Kind RuntimeKind(const std::string& name);
 Kind CronKind();
-Kind VolcanoCronJobKind();
+Kind CronJobKind(const Kind& job);
 Kind QueueKind();
 Kind ConfigMapKind();
 Kind SecretKind();

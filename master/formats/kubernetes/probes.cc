@@ -62,7 +62,8 @@ v1::Probe ProbeOf(const char* key, const Json& container_spec, const Cursor& at)
   v1::Probe probe = HandlerOf(settings, container_spec, at[key]);
   probe.set_initial_delay_seconds(settings["initialDelaySeconds"]);
   // To Kubernetes, zero is the default.
-  probe.set_period_seconds(settings["periodSeconds"] == 0 ? 10 : settings["periodSeconds"].get<int>());
+  probe.set_period_seconds(settings["periodSeconds"] == 0 ? 10
+                                                          : settings["periodSeconds"].get<int>());
   probe.set_timeout_seconds(settings["timeoutSeconds"]);
   probe.set_successes(settings["successThreshold"]);
   probe.set_failures(settings.value("failureThreshold", 0));
@@ -74,9 +75,10 @@ v1::Probe ProbeOf(const char* key, const Json& container_spec, const Cursor& at)
 }  // namespace
 
 Schema ReadinessProbe() {
-  return ProbeSchema().With({{"successThreshold", BoundedInteger().Default(1)},
-                             {"failureThreshold", Ignored("a task that has been ready stays so", 3)},
-                             {"terminationGracePeriodSeconds", Ignored()}});
+  return ProbeSchema().With(
+      {{"successThreshold", BoundedInteger().Default(1)},
+       {"failureThreshold", Ignored("a task that has been ready stays so", 3)},
+       {"terminationGracePeriodSeconds", Ignored()}});
 }
 
 Schema HealthProbe() {
@@ -86,10 +88,11 @@ Schema HealthProbe() {
 }
 
 Schema LifecycleHooks() {
-  const Schema hook = HandlerSchema()
-                          .With({{"sleep", Schema::Object({{"seconds", BoundedInteger().Required()}})},
-                                 {"tcpSocket", Unsupported()}})
-                          .Check(OneOf({"exec", "httpGet", "sleep"}));
+  const Schema hook =
+      HandlerSchema()
+          .With({{"sleep", Schema::Object({{"seconds", BoundedInteger().Required()}})},
+                 {"tcpSocket", Unsupported()}})
+          .Check(OneOf({"exec", "httpGet", "sleep"}));
   return Schema::Object(
       {{"postStart", hook}, {"preStop", hook}, {"stopSignal", Unsupported("SIGTERM")}});
 }

@@ -1,18 +1,14 @@
 // TrainJob: its runtime's pods, with the job's own settings put in.
 
-#include <absl/strings/str_cat.h>
-
 #include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "common/base/limits.h"
 #include "common/base/text.h"
 #include "common/model/object_key.h"
-#include "common/model/pod.h"
+#include "master/formats/kubernetes/job_set.h"
 #include "master/formats/kubernetes/kinds.h"
-#include "master/formats/kubernetes/pod.h"
 #include "master/formats/kubernetes/schemas.h"
 
 namespace drover::formats::kubernetes {
@@ -99,22 +95,42 @@ void ConfigureInitializers(const Json& initializer, const Cursor& at, Json& jobs
   }
 }
 
-void ConfigureTrainer(const Json& ml_policy, Json& jobs, plugins::Draft& draft) {
+// The job's amounts replace the runtime's one by one.
+void MergeResources(const Json& amounts, const Cursor& at, Json& container) {
+  Json& resources = container["resources"];
+  MergePatch(amounts, "", resources);
+  for (const auto& request : At(resources, "requests").items()) {
+    if (request.value() > At(resources, "limits").value(request.key(), request.value()))
+      at.Error("with the runtime's resources, the request for " + request.key() +
+               " is more than its limit; give both");
+  }
+}
+
+void ConfigureTrainer(const Json& runtime, Json& jobs, plugins::Draft& draft) {
   Json& trainer = draft.trainer;
+  const Json& ml_policy = At(runtime, "mlPolicy");
+  const bool mpi = ml_policy.contains("mpi");
   const bool launcher_is_node = At(ml_policy, "mpi").value("runLauncherAsNode", false);
   for (Json& replicated : jobs) {
-    const bool trains = StepOf(replicated) == "trainer";
+    const std::string step = StepOf(replicated);
+    const bool trains = step == "trainer";
+    Json& job_spec = replicated["template"]["spec"];
+    job_spec.erase("completions");
+    if (trains || step == "dataset-initializer" || step == "model-initializer")
+      replicated["replicas"] = 1;
+    // The number of nodes is then the policy's, which defaults to 1.
+    if (trains && runtime.contains("mlPolicy")) job_spec["parallelism"] = 1;
     Json* container = FindNamed(PodOf(replicated)["spec"]["containers"], "node");
-    if (container == nullptr ||
-        !(trains || (ml_policy.contains("mpi") && replicated["name"] == "node")))
-      continue;
+    if (container == nullptr && trains)
+      return draft.at["runtimeRef"].Error("the runtime's trainer has no container named node");
+    if (container == nullptr || !(trains || (mpi && replicated["name"] == "node"))) continue;
+    // A launcher that is not a node needs no resources, and the MPI plugin passes its variables on.
     if (trains || launcher_is_node)
       MergePatch(trainer.value("env", Json::array()), "env", (*container)["env"]);
-    if (trainer.contains("resourcesPerNode") &&
-        (!trains || !ml_policy.contains("mpi") || launcher_is_node))
-      (*container)["resources"] = trainer["resourcesPerNode"];
+    if (trainer.contains("resourcesPerNode") && (!trains || !mpi || launcher_is_node))
+      MergeResources(trainer["resourcesPerNode"], draft.at["trainer"]["resourcesPerNode"],
+                     *container);
     if (!trains) continue;
-    replicated["replicas"] = 1;
     trainer["role"] = replicated["name"];
     trainer["runtime_command"] = container->value("command", Json::array());
     for (const char* key : {"image", "command", "args"}) {
@@ -127,77 +143,6 @@ void ConfigureTrainer(const Json& ml_policy, Json& jobs, plugins::Draft& draft) 
         "node");
 }
 
-// Each replica of a replicated job is a role. All but the first have their number in their name.
-std::vector<std::string> RolesOf(const Json& replicated) {
-  std::vector<std::string> roles = {replicated["name"]};
-  while (std::ssize(roles) < replicated["replicas"].get<int>())
-    roles.push_back(absl::StrCat(roles[0], "_", roles.size()));
-  return roles;
-}
-
-void AddReplicatedJob(Json& job_set, size_t position, plugins::Draft& draft) {
-  Json& jobs = job_set["replicatedJobs"];
-  Json& replicated = jobs[position];
-  const Json& batch = replicated["template"]["spec"];
-  const std::string name = replicated["name"];
-  Json dependencies = replicated.value("dependsOn", Json::array());
-  if (position > 0 && At(job_set, "startupPolicy").value("startupPolicyOrder", "") == "InOrder")
-    dependencies.push_back({{"name", jobs[position - 1]["name"]}, {"status", "Ready"}});
-  for (const Json& policy : At(job_set, "volumeClaimPolicies")) {
-    for (const Json& claim : At(policy, "templates"))
-      PodOf(replicated)["spec"]["volumes"].push_back(
-          {{"name", claim["metadata"]["name"]}, {"ownClaim", true}});
-  }
-  int index = 0;
-  for (const std::string& role_name : RolesOf(replicated)) {
-    const PodNames names = {role_name,
-                            absl::StrCat(draft.name, "-", name, "-", index, "-", plugins::kReplica),
-                            At(job_set, "network").value("subdomain", draft.name),
-                            "node",
-                            {{"batch.kubernetes.io/job-completion-index", plugins::kReplica},
-                             {"jobset.sigs.k8s.io/jobset-name", draft.name},
-                             {"jobset.sigs.k8s.io/replicatedjob-name", name},
-                             {"jobset.sigs.k8s.io/job-index", absl::StrCat(index)}}};
-    ++index;
-    v1::Role& role = AddRole(draft, batch["template"], draft.at["runtimeRef"], names,
-                             batch.value("parallelism", 1));
-    for (v1::Container* container : ContainersOf(role))
-      plugins::SetVariableToReplica(*container, "JOB_COMPLETION_INDEX");
-    for (const Json& dependency : dependencies) {
-      for (const std::string& other : RolesOf(*FindNamed(jobs, dependency["name"]))) {
-        v1::StartCondition& condition = *role.add_start_after();
-        condition.set_role(other);
-        condition.set_completed(dependency["status"] == "Complete");
-      }
-    }
-    // A step's tasks work in lockstep, and MPI's launcher depends on its nodes too.
-    for (const v1::Event event : {v1::EVENT_TASK_FAILED, v1::EVENT_TASK_LOST})
-      plugins::AddPolicy(*role.mutable_policies(), event,
-                         draft.plugins.contains("mpi") && name == "node" ? v1::ACTION_RESTART_JOB
-                                                                         : v1::ACTION_RESTART_ROLE);
-  }
-  draft.spec.set_max_restarts(std::max(
-      draft.spec.max_restarts(),
-      batch.value("backoffLimit", 6) + At(job_set, "failurePolicy").value("maxRestarts", 0)));
-}
-
-void SetSuccessPolicy(Json& job_set, plugins::Draft& draft) {
-  const Json& policy = At(job_set, "successPolicy");
-  const Json& targets = At(policy, "targetReplicatedJobs");
-  for (const Json& replicated : job_set["replicatedJobs"]) {
-    if (!targets.empty() && std::count(targets.begin(), targets.end(), replicated["name"]) == 0)
-      continue;
-    for (const std::string& role : RolesOf(replicated)) {
-      if (policy.value("operator", "All") == "All") {
-        draft.spec.mutable_completion()->add_roles(role);
-      } else {
-        plugins::AddPolicy(*draft.Find(role)->mutable_policies(), v1::EVENT_ROLE_COMPLETED,
-                           v1::ACTION_COMPLETE);
-      }
-    }
-  }
-}
-
 bool DraftTrainJob(const Manifest& manifest, plugins::Draft& draft, Json& identity) {
   const Json& spec = manifest.spec();
   const std::string key =
@@ -208,7 +153,6 @@ bool DraftTrainJob(const Manifest& manifest, plugins::Draft& draft, Json& identi
     draft.at["runtimeRef"].Error("there is no " + key + "; apply it first, or in the same file");
   if (!runtime || runtime->is_null()) return false;
 
-  draft.dialect = plugins::Dialect::kTrainer;
   draft.trainer = At(spec, "trainer");
   draft.trainer["runtime"] = key;
   draft.plugins["plain"] = Json::object();
@@ -225,12 +169,12 @@ bool DraftTrainJob(const Manifest& manifest, plugins::Draft& draft, Json& identi
   Json& jobs = job_set["spec"]["replicatedJobs"];
   ApplyPatches(At(spec, "runtimePatches"), draft.at["runtimePatches"], job_set);
   ConfigureInitializers(At(spec, "initializer"), draft.at["initializer"], jobs);
-  ConfigureTrainer(ml_policy, jobs, draft);
+  ConfigureTrainer(*runtime, jobs, draft);
   if (draft.at.error_count() > errors) return false;
-  for (size_t position = 0; position < jobs.size() && draft.spec.roles_size() <= limits::kRoles;
-       ++position)
-    AddReplicatedJob(job_set["spec"], position, draft);
-  if (draft.spec.roles_size() <= limits::kRoles) SetSuccessPolicy(job_set["spec"], draft);
+  const bool has_framework = ml_policy.size() > ml_policy.count("numNodes");
+  const TrainingSteps steps = {.trainer = has_framework ? draft.trainer.value("role", "") : "",
+                               .mpi_nodes = ml_policy.contains("mpi") ? "node" : ""};
+  AddJobSet(draft, job_set, &steps);
 
   for (const auto& label : At(job_set["metadata"], "labels").items())
     draft.spec.add_labels(label.key() + "=" + label.value().get<std::string>());
@@ -240,13 +184,9 @@ bool DraftTrainJob(const Manifest& manifest, plugins::Draft& draft, Json& identi
   if (draft.spec.queue().empty())
     draft.spec.set_queue(
         At(job_set["metadata"], "annotations").value("scheduling.volcano.sh/queue-name", ""));
-  if (job_set["spec"].contains("ttlSecondsAfterFinished"))
-    *draft.spec.mutable_origin()->mutable_name_ttl() =
-        SecondsOf(job_set["spec"]["ttlSecondsAfterFinished"]);
   if (spec.contains("activeDeadlineSeconds"))
     *draft.spec.mutable_deadline() = SecondsOf(spec["activeDeadlineSeconds"]);
   draft.spec.set_start_paused(spec["suspend"]);
-  draft.spec.set_retain_ended_tasks(true);
   identity["spec"].erase("suspend");
   return true;
 }

@@ -138,9 +138,9 @@ class PodChecker {
   }
 
   void CheckProbe(const char* key, const v1::Probe& probe, bool is_hook) {
-    Require(probe.has_sleep_seconds() ? is_hook && probe.command().empty() && probe.port() == 0
-                                      : !probe.command().empty() ||
-                                            (probe.port() >= 1 && probe.port() <= 65535),
+    Require(probe.has_sleep_seconds()
+                ? is_hook && probe.command().empty() && probe.port() == 0
+                : !probe.command().empty() || (probe.port() >= 1 && probe.port() <= 65535),
             key, ": needs a command or a port", is_hook ? ", or only a time to sleep" : "");
     Require(std::min({probe.initial_delay_seconds(), probe.period_seconds(),
                       probe.timeout_seconds(), probe.successes(), probe.failures(),
