@@ -99,7 +99,8 @@ class BatchStatus {
     Json& list = status["replicatedJobsStatus"];
     for (int index = 0; index < spec_.roles_size(); ++index) {
       const v1::Role& role = spec_.roles(index);
-      const std::string& name = role.labels().at("jobset.sigs.k8s.io/replicatedjob-name");
+      // The roles of a replicated job are NAME, NAME_1 and so on.
+      const std::string name = role.name().substr(0, role.name().find('_'));
       if (list.empty() || list.back()["name"] != name) list.push_back({{"name", name}});
       const auto count = [&](const char* key, bool holds) {
         list.back()[key] = list.back().value(key, 0) + (holds ? 1 : 0);

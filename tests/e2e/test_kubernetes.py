@@ -264,14 +264,24 @@ def test_pods_get_init_containers_files_probes_and_their_images_command(k8s, poo
         "imagePullSecrets": [{"name": "hub"}],
     }
     probe = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
-    serve = "echo hello >/tmp/index.html; httpd -f -h /tmp"
+    serve = f"{until_exists('/tmp/index.html')}; httpd -h /tmp; {until_exists('/tmp/bye')}; "
+    serve += "cat /tmp/bye; sleep 999"
+    hooks = {
+        name: {"exec": {"command": ["sh", "-c", script]}}
+        for name, script in [
+            ("postStart", "echo hello >/tmp/index.html"),
+            ("preStop", "echo farewell >/tmp/last; mv /tmp/last /tmp/bye; sleep 1"),
+        ]
+    }
+    probes = {"readinessProbe": probe, "startupProbe": probe | {"failureThreshold": 60}}
+    patient = {"terminationGracePeriodSeconds": 10}
     job = apply(
         cluster,
         core("ConfigMap", "app", data={"greeting": "second\n"}),
         core("Secret", "hub", stringData={".dockerconfigjson": login}),
         vcjob(
             "parts",
-            pods.task(serve, name="server", readinessProbe=probe),
+            pods.task(serve, name="server", pod=patient, lifecycle=hooks, **probes),
             pods.task("", name="client", pod=spec, task={"dependsOn": {"name": ["server"]}}),
             minAvailable=1,
         ),
@@ -280,6 +290,7 @@ def test_pods_get_init_containers_files_probes_and_their_images_command(k8s, poo
     cluster.await_log(job, "second\n")
     cluster.cli("kill", job)
     cluster.await_phase(job, "canceled")
+    assert "farewell" in cluster.logs(job)
     server.shutdown()
     server.server_close()
 
