@@ -391,6 +391,7 @@ TEST_CASE("a batch Job is not taken for Volcano's", "[master/formats]") {
   v1::GetJobResponse found;
   found.mutable_spec()->mutable_origin()->set_api_version("batch/v1");
   found.mutable_spec()->mutable_origin()->set_kind("Job");
+  found.mutable_spec()->add_roles();
   CHECK_FALSE(plugins::StatusOf(found).contains("state"));
 }
 
