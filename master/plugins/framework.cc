@@ -23,6 +23,7 @@ namespace drover::plugins {
   X(Kueue) \
   X(Network) \
   X(Status) \
+  X(BatchStatus) \
   X(Tensorboard)
 // clang-format on
 
