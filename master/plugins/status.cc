@@ -34,11 +34,13 @@ struct PodCounts {
   int succeeded = 0;
   int failed = 0;
   int stopped = 0;
+  int restarts = 0;
 };
 
 void CountPod(const v1::Task& task, PodCounts& counts) {
   const auto is = [&](v1::TaskState state) { return task.state() == state ? 1 : 0; };
   counts.all += 1 - is(v1::TASK_STATE_REMOVED);
+  counts.restarts += task.restarts();
   counts.waiting += is(v1::TASK_STATE_PENDING);
   counts.starting += is(v1::TASK_STATE_STARTING);
   counts.running += is(v1::TASK_STATE_RUNNING);
@@ -219,7 +221,9 @@ void ReportTrainJobStatus(const JobFacts& facts, Json& status) {
     count("active", pods.starting + pods.running > 0);
     count("ready", !succeeded && pods.ready + pods.succeeded == pods.all);
     count("succeeded", succeeded);
-    count("failed", facts.has_failed() && pods.failed > 0);
+    const int limit = facts.spec.roles(role).failure_limit();
+    count("failed",
+          facts.has_failed() && (pods.failed > 0 || (limit > 0 && pods.restarts >= limit)));
     count("suspended", facts.is_suspended() && !succeeded);
   }
 }

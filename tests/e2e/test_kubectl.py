@@ -56,6 +56,25 @@ def test_a_jobs_life(kind, new_cluster, pods, tmp_path):
     assert "NotFound" in kubectl.refusal(f"get {kind} a") and kubectl("get pods") == ""
 
 
+def test_what_kubectl_makes_by_itself(new_cluster, image, tmp_path):
+    kubectl = Kubectl(new_cluster(), tmp_path)
+    kubectl(f"create job hello --image {image} -- echo hello")
+    kubectl(f"run bare --image {image} --restart Never --env A=b --command -- sh -c", "echo $A")
+    kubectl(f"create cronjob yearly --image {image} --schedule @yearly -- echo later")
+    kubectl("create job now --from cronjob/yearly")
+    for job in ("job/hello", "job/now"):
+        kubectl.wait(job, "condition=Complete")
+    kubectl.wait("pod/bare", "jsonpath={.status.phase}=Succeeded")
+    logs = [kubectl(f"logs {each}") for each in ("job/hello", "bare", "job/now")]
+    assert logs == ["hello\n", "b\n", "later\n"]
+    assert kubectl.table("get job hello")[1][:3] == ["hello", "Complete", "1/1"]
+    assert "Succeeded" in kubectl("describe job hello")
+    assert "@yearly" in kubectl("describe cronjob yearly")
+    kubectl("delete jobs,cronjobs --all")
+    kubectl("delete pod bare")
+    assert kubectl("get all") == ""
+
+
 def test_a_crons_life(new_cluster, pods, tmp_path):
     kubectl = Kubectl(new_cluster(), tmp_path)
     workload = tfjob("", {"Worker": pods.role(UNTIL_TOLD, "tensorflow")})

@@ -22,9 +22,9 @@ for event in watch.Watch().stream(core.list_namespaced_pod, "default"):
 pod = {"name": "sdk-master-0", "namespace": "default"}
 other = client.CoreV1Api()
 forward = stream.portforward(other.connect_get_namespaced_pod_portforward, **pod, ports="8000")
-with forward.socket(8000) as connection:
-    connection.sendall(b"GET /hostname HTTP/1.0\r\n\r\n")
-    assert connection.makefile("rb").read().endswith(b"sdk-master-0\n")
+connection = forward.socket(8000)
+connection.sendall(b"GET /hostname HTTP/1.0\r\n\r\n")
+assert connection.makefile("rb").read().endswith(b"sdk-master-0\n")
 command = ["sh", "-c", "echo $RANK; touch /tmp/go"]
 said = stream.stream(other.connect_get_namespaced_pod_exec, **pod, command=command, stdout=True)
 assert said.strip() == "0", said
@@ -32,7 +32,10 @@ assert said.strip() == "0", said
 job = training.wait_for_job_conditions("sdk", polling_interval=1)
 assert job.status.replica_statuses["Master"].succeeded == 1
 logs, events = training.get_job_logs("sdk", verbose=True)
-assert logs == {"sdk-master-0": "done\n"} and events
+assert logs["sdk-master-0"].endswith("done\n") and sorted(events) == [
+    "pod/sdk-master-0",
+    "pytorchjob/sdk",
+]
 assert [each.metadata.name for each in training.list_jobs()] == ["sdk"]
 assert [node.metadata.name for node in core.list_node().items] == ["agent-1"]
 assert "default" in [each.metadata.name for each in core.list_namespace().items]

@@ -161,8 +161,13 @@ void Restart(State& state, LiveJob& job, const v1::Policy& policy, const JobEven
                          (partition_size == 0 ||
                           task.replica() / partition_size == cause.replica() / partition_size));
   };
+  const bool interrupted =
+      job_event.event == v1::EVENT_EVICTED || job_event.event == v1::EVENT_STRANDED;
   for (v1::Task& task : *job.record.mutable_tasks()) {
-    if (!is_chosen(task)) continue;
+    // Tasks that take turns do not depend on each other, so an interruption undoes none of them.
+    const bool is_kept = interrupted && task.state() == v1::TASK_STATE_SUCCEEDED &&
+                         job.spec().roles(task.role()).max_running() > 0;
+    if (!is_chosen(task) || is_kept) continue;
     task.set_restarts(!whole_job && partition_size == 1
                           ? task.restarts() + (job_event.event == v1::EVENT_TASK_LOST ? 0 : 1)
                           : 0);

@@ -87,6 +87,20 @@ TEST_CASE("an indexed Job works through its completions", "[master/formats]") {
         cluster.Status()["conditions"][1]["lastTransitionTime"]);
 }
 
+TEST_CASE("preemption does not undo a Job's completions", "[master/formats]") {
+  Cluster cluster({1}, {.policy = scheduler::Policy::kPriority, .priority_preemption = true});
+  REQUIRE(cluster
+              .Submit("priority: 99 preemptible: true retain_ended_tasks: true "
+                      "roles { replicas: 3 min_replicas: 1 "
+                      "max_running: 1 resources { slots: 1 } }")
+              .ok());
+  cluster.Ended(1, 0);
+  REQUIRE(cluster.Submit("priority: 1 roles { resources { slots: 1 } }").ok());
+  cluster.ObeyStops();
+  cluster.Ended(3, 0);
+  CHECK(cluster.Attempts(1) == "120");
+}
+
 TEST_CASE("a live Job takes another parallelism, and resumes without its finished pods",
           "[master/formats]") {
   BatchCluster cluster(BatchJob("completions: 4"));
