@@ -12,6 +12,7 @@
 #include "agent/storage/glob.h"
 #include "cli/simulator/trace.h"
 #include "common/base/cron_schedule.h"
+#include "common/base/json.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/model/hparams.h"
@@ -21,7 +22,6 @@
 #include "common/model/reference.h"
 #include "common/net/route.h"
 #include "common/os/archive.h"
-#include "common/base/json.h"
 #include "master/api/kubernetes/wire/patch.h"
 #include "master/api/kubernetes/wire/protobuf_body.h"
 #include "master/api/kubernetes/wire/selector.h"
@@ -239,7 +239,8 @@ void FuzzPatch(absl::string_view bytes) {
   const absl::StatusOr<Json> patch = ParseJson(lines.second);
   if (!document.ok() || !patch.ok() || !document->is_object()) return;
   for (const std::string type : {"json-patch", "merge-patch", "strategic-merge-patch"}) {
-    const auto patched = kubernetes_api::Patched(*document, "application/" + type + "+json", *patch);
+    const auto patched =
+        kubernetes_api::Patched(*document, "application/" + type + "+json", *patch);
     // A merge patch cannot set a null.
     if (!patched.ok() || absl::StrContains(patched->dump(), "null")) continue;
     Json again = *document;
@@ -267,12 +268,24 @@ void FuzzArchive(absl::string_view bytes) { CheckArchive(bytes, ContextLimits())
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
-  static const std::map<std::string, FuzzTarget> kTargets = {
-      {"archive", FuzzArchive},   {"cron", FuzzCron},         {"documents", FuzzDocuments},
-      {"events", FuzzEvents},     {"output", FuzzOutput},     {"placeholders", FuzzPlaceholders},
-      {"process", FuzzProcess},   {"quantity", FuzzQuantity}, {"report", FuzzReport},
-      {"settings", FuzzSettings}, {"spec", FuzzSpec},         {"trace", FuzzTrace},
-      {"users", FuzzUsers},       {"glob", FuzzGlob}, {"selector", FuzzSelector}, {"patch", FuzzPatch}, {"protobuf", FuzzProtobufBody}, {"spdy", FuzzSpdy}};
+  static const std::map<std::string, FuzzTarget> kTargets = {{"archive", FuzzArchive},
+                                                             {"cron", FuzzCron},
+                                                             {"documents", FuzzDocuments},
+                                                             {"events", FuzzEvents},
+                                                             {"output", FuzzOutput},
+                                                             {"placeholders", FuzzPlaceholders},
+                                                             {"process", FuzzProcess},
+                                                             {"quantity", FuzzQuantity},
+                                                             {"report", FuzzReport},
+                                                             {"settings", FuzzSettings},
+                                                             {"spec", FuzzSpec},
+                                                             {"trace", FuzzTrace},
+                                                             {"users", FuzzUsers},
+                                                             {"glob", FuzzGlob},
+                                                             {"selector", FuzzSelector},
+                                                             {"patch", FuzzPatch},
+                                                             {"protobuf", FuzzProtobufBody},
+                                                             {"spdy", FuzzSpdy}};
   return kTargets;
 }
 

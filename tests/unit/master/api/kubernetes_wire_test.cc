@@ -7,13 +7,13 @@ namespace {
 
 TEST_CASE("a selector holds if all of its requirements do", "[master/api]") {
   const Labels labels = {{"app", "train"}, {"a.io/rank", "3"}, {"empty", ""}};
-  for (const char* text : {"", "app", "!other", "app=train", "app == train, a.io/rank>2", "empty=",
-                           "app in (serve, train)", "other notin (x)", "other!=x"}) {
+  for (const char* text : {"", "app", "!other", "app=train", "app == train, a.io/rank>2",
+                           "empty=", "app in (serve, train)", "other notin (x)", "other!=x"}) {
     INFO(text);
     CHECK(Selector::Parse(text).value().Matches(labels));
   }
-  for (const char* text : {"other", "!app", "app!=train", "app=train,a.io/rank<3", "app notin (train)",
-                           "other in (x)", "app>1"}) {
+  for (const char* text : {"other", "!app", "app!=train", "app=train,a.io/rank<3",
+                           "app notin (train)", "other in (x)", "app>1"}) {
     INFO(text);
     CHECK_FALSE(Selector::Parse(text).value().Matches(labels));
   }
