@@ -161,12 +161,13 @@ void Core::PauseCronsOf(const std::string& user) {
   }
 }
 
-absl::Status Core::CheckDeletable(const std::string& key) {
-  return core::CheckDeletable(*state_, key);
+absl::Status Core::CheckDeletable(const std::string& key, bool even_if_used) {
+  return core::CheckDeletable(*state_, key, even_if_used);
 }
 
-absl::Status Core::DeleteObject(const std::string& key, const std::string& user) {
-  return core::DeleteObject(*state_, key, user);
+absl::Status Core::DeleteObject(const std::string& key, const std::string& user,
+                                bool even_if_used) {
+  return core::DeleteObject(*state_, key, user, even_if_used);
 }
 
 absl::StatusOr<v1::Object> Core::Object(const std::string& key) {

@@ -50,8 +50,9 @@ class Core {
   absl::Status Track(const v1::TrackRequest& request);
   // Cancels a job at its own request. If it is a trial, its searcher may replace it.
   absl::Status GiveUp(JobId id, const std::string& reason);
-  absl::Status CheckDeletable(const std::string& key);
-  absl::Status DeleteObject(const std::string& key, const std::string& user);
+  absl::Status CheckDeletable(const std::string& key, bool even_if_used);
+  absl::Status DeleteObject(const std::string& key, const std::string& user,
+                            bool even_if_used = false);
   // Changes the scheduling settings that are given. `max_slots` is only for experiments.
   absl::StatusOr<v1::UpdateResponse> Update(Reference target, std::optional<int> priority,
                                             std::optional<double> weight,

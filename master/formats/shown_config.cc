@@ -21,7 +21,7 @@ Json VariablesFor(const char* kind, const v1::Container& container, const Json& 
   Json all = Json::array();
   for (const auto& [name, value] : inherited) {
     if (!name.starts_with("DROVER_") && name != "DET_EXPERIMENT_CONFIG")
-      all.push_back(name + "=" + value);
+      all.push_back(absl::StrCat(name, "=", value));
   }
   all.insert(all.end(), own.begin(), own.end());
   return all;

@@ -65,10 +65,11 @@ absl::StatusOr<v1::DeleteObjectResponse> ObjectService::DeleteObject(
   ASSIGN_OR_RETURN(const ObjectKey key, ObjectKey::Parse(request.key()));
   return engine_.Change<v1::DeleteObjectResponse>(
       caller.audit,
-      [key, dry_run = request.dry_run(),
+      [key, request,
        user = caller.name](core::Core& core) -> absl::StatusOr<v1::DeleteObjectResponse> {
-        RETURN_IF_ERROR(dry_run ? core.CheckDeletable(key.ToString())
-                                : core.DeleteObject(key.ToString(), user));
+        RETURN_IF_ERROR(request.dry_run()
+                            ? core.CheckDeletable(key.ToString(), request.even_if_used())
+                            : core.DeleteObject(key.ToString(), user, request.even_if_used()));
         return v1::DeleteObjectResponse();
       });
 }
@@ -92,32 +93,19 @@ absl::StatusOr<v1::DescribeObjectsResponse> ObjectService::DescribeObjects(
   for (const std::string& key : request.keys()) {
     if (authz::MaySeeObject(*caller.rights, key)) keys.push_back(key);
   }
-  ASSIGN_OR_RETURN(std::vector<v1::Object> objects, store::ReadObjects(database_, keys));
-  std::vector<int64_t> ids;
-  for (const v1::Object& object : objects) {
-    if (object.has_job()) ids.push_back(object.job().job_id());
-  }
-  ASSIGN_OR_RETURN(std::vector<v1::Job> records, store::ReadJobs(database_, ids));
-  ASSIGN_OR_RETURN(v1::ListHistoryResponse history,
-                   store::AddDetails(database_, std::move(records), /*with_containers=*/true));
-  std::map<int64_t, v1::GetJobResponse*> jobs;
-  for (v1::GetJobResponse& job : *history.mutable_jobs()) jobs[job.job().id()] = &job;
-
+  ASSIGN_OR_RETURN(std::vector<v1::ObjectDetails> objects, store::ReadObjects(database_, keys));
   v1::DescribeObjectsResponse response;
-  for (v1::Object& object : objects) {
-    const auto job = jobs.find(object.job().job_id());
-    if (object.has_job() && job == jobs.end()) continue;
-    v1::ObjectDetails& details = *response.add_objects();
-    details.mutable_document_json()->swap(*object.mutable_manifest_json());
-    if (object.has_job()) {
-      v1::GetJobResponse& found = *details.mutable_job() = std::move(*job->second);
-      details.mutable_document_json()->swap(
-          *found.mutable_spec()->mutable_origin()->mutable_manifest_json());
-      found.set_status_json(plugins::StatusOf(found).dump());
+  for (v1::ObjectDetails& details : objects) {
+    std::string& document = *details.mutable_document_json();
+    document.swap(*details.mutable_object()->mutable_manifest_json());
+    if (details.has_job()) {
+      v1::GetJobResponse& job = *details.mutable_job();
+      document.swap(*job.mutable_spec()->mutable_origin()->mutable_manifest_json());
+      job.set_status_json(plugins::StatusOf(job).dump());
     }
-    if (!authz::MaySeePrivateData(caller, object.owner()))
-      authz::HideInManifest(*details.mutable_document_json());
-    *details.mutable_object() = std::move(object);
+    if (!authz::MaySeePrivateData(caller, details.object().owner()))
+      authz::HideInManifest(document);
+    *response.add_objects() = std::move(details);
   }
   return response;
 }

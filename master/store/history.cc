@@ -163,10 +163,35 @@ absl::StatusOr<std::vector<v1::Job>> ReadJobs(Database& database, const std::vec
       "SELECT record FROM jobs WHERE id = ANY($1) ORDER BY id", {NumbersParam(ids)}));
 }
 
-absl::StatusOr<std::vector<v1::Object>> ReadObjects(Database& database,
-                                                    const std::vector<std::string>& keys) {
-  return ParseRecords<v1::Object>(
-      database.Query("SELECT record FROM objects WHERE key = ANY($1)", {TextsParam(keys)}));
+absl::StatusOr<std::vector<v1::ObjectDetails>> ReadObjects(Database& database,
+                                                           const std::vector<std::string>& keys) {
+  std::vector<v1::Object> objects;
+  v1::ListHistoryResponse history;
+  RETURN_IF_ERROR(database.Transact([&](Database& snapshot) -> absl::Status {
+    RETURN_IF_ERROR(snapshot.Query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").status());
+    ASSIGN_OR_RETURN(objects,
+                     ParseRecords<v1::Object>(snapshot.Query(
+                         "SELECT record FROM objects WHERE key = ANY($1)", {TextsParam(keys)})));
+    std::vector<int64_t> ids;
+    for (const v1::Object& object : objects) {
+      if (object.has_job()) ids.push_back(object.job().job_id());
+    }
+    if (ids.empty()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, ReadJobs(snapshot, ids));
+    ASSIGN_OR_RETURN(history, AddDetails(snapshot, std::move(jobs), /*with_containers=*/true));
+    return absl::OkStatus();
+  }));
+  std::map<int64_t, v1::GetJobResponse*> jobs;
+  for (v1::GetJobResponse& job : *history.mutable_jobs()) jobs[job.job().id()] = &job;
+  std::vector<v1::ObjectDetails> found;
+  for (v1::Object& object : objects) {
+    const auto job = jobs.find(object.job().job_id());
+    if (object.has_job() && job == jobs.end()) continue;
+    v1::ObjectDetails& details = found.emplace_back();
+    if (object.has_job()) *details.mutable_job() = std::move(*job->second);
+    *details.mutable_object() = std::move(object);
+  }
+  return found;
 }
 
 absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId job,

@@ -34,9 +34,10 @@ absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, Exp
 // Returns the jobs among `ids` that exist.
 absl::StatusOr<std::vector<v1::Job>> ReadJobs(Database& database, const std::vector<int64_t>& ids);
 
-// Returns the named objects among `keys` that exist.
-absl::StatusOr<std::vector<v1::Object>> ReadObjects(Database& database,
-                                                    const std::vector<std::string>& keys);
+// Returns the named objects among `keys` that exist, each with its job if it is a job's name. All
+// of it is as of one moment.
+absl::StatusOr<std::vector<v1::ObjectDetails>> ReadObjects(Database& database,
+                                                           const std::vector<std::string>& keys);
 
 // A job's attempts with identifiers from `first` on, oldest first.
 absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId job, int64_t first);

@@ -126,6 +126,7 @@ absl::Status ImportWriter::WriteRecords(const core::Records& records) {
                           params));
   }
   std::vector<std::string> references;
+  references.reserve(records.experiments.size());
   for (const auto& entry : records.experiments)
     references.push_back(Reference(entry.first).ToString());
   if (references.empty()) return absl::OkStatus();

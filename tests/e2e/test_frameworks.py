@@ -100,7 +100,10 @@ def test_the_trainer_sdk_trains_a_function_on_two_nodes(two_nodes, real, tmp_pat
     # For the same reason as TORCHRUN's flags.
     with derived_image(real.image, {}, "ENV PET_REDIRECTS=1 PET_TEE=1") as image:
         output = Kubectl(two_nodes, tmp_path).python("trainer.py", image)
-    assert output.count("2 ranks add up to 3") == 2
+    # Without a real GPU, torchrun starts a process for each core.
+    sums = re.findall(r"(\d+) ranks add up to (\d+)", output)
+    ranks = len(sums)
+    assert ranks >= 2 and set(sums) == {(str(ranks), str(ranks * (ranks + 1) // 2))}
 
 
 def test_elastic_pytorch_grows_shrinks_for_another_job_and_grows_again(two_nodes, real, tmp_path):

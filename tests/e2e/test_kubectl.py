@@ -3,13 +3,14 @@
 import base64
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 from containers import derived_image
 from harness import free_port, wait_until
 from kubectl import Kubectl, call
-from manifests import core, cron, manifest, pytorchjob, tfjob, vcjob
+from manifests import apply, core, cron, manifest, pytorchjob, tfjob, vcjob
 from web import fetch
 
 UNTIL_TOLD = "echo begun; until [ -e /tmp/go ]; do sleep 0.1; done; echo ended"
@@ -61,7 +62,14 @@ def test_what_kubectl_makes_by_itself(new_cluster, image, tmp_path):
     kubectl(f"create job hello --image {image} -- echo hello")
     kubectl(f"run bare --image {image} --restart Never --env A=b --command -- sh -c", "echo $A")
     kubectl(f"create cronjob yearly --image {image} --schedule @yearly -- echo later")
+    spec = {"terminationGracePeriodSeconds": 0, "containers": [{"name": "yearly"}]}
+    spec["containers"][0]["resources"] = {"limits": {"cpu": "500m"}}
+    patch = {"spec": {"jobTemplate": {"spec": {"template": {"spec": spec}}}}}
+    kubectl("patch cronjob yearly -p", json.dumps(patch))
     kubectl("create job now --from cronjob/yearly")
+    made = kubectl.json("get job now")["spec"]["template"]["spec"]
+    assert made["terminationGracePeriodSeconds"] == 0
+    assert made["containers"][0]["resources"] == {"limits": {"cpu": "500m"}}
     for job in ("job/hello", "job/now"):
         kubectl.wait(job, "condition=Complete")
     kubectl.wait("pod/bare", "jsonpath={.status.phase}=Succeeded")
@@ -73,6 +81,19 @@ def test_what_kubectl_makes_by_itself(new_cluster, image, tmp_path):
     kubectl("delete jobs,cronjobs --all")
     kubectl("delete pod bare")
     assert kubectl("get all") == ""
+
+
+def test_a_pod_that_keeps_failing(cluster, pods, tmp_path):
+    kubectl = Kubectl(cluster, tmp_path)
+    pod = core("Pod", "crash", **pods.template("echo why; exit 3"))
+    kubectl.apply(pod)
+    assert kubectl.run("apply --server-side -f -", input=json.dumps(pod)).stderr == ""
+    state = "{.status.containerStatuses[0].lastState.terminated.exitCode}"
+    kubectl.wait("pod/crash", f"jsonpath={state}=3")
+    wait_until(lambda: kubectl.table("get pod crash")[1][2] == "CrashLoopBackOff")
+    wait_until(lambda: kubectl("logs crash") == "why\n")
+    assert "code 3" in kubectl("get events --field-selector involvedObject.name=crash")
+    kubectl("delete pod crash")
 
 
 def test_a_crons_life(new_cluster, pods, tmp_path):
@@ -156,7 +177,7 @@ def test_changes_and_their_refusals(new_cluster, pods, tmp_path):
     assert kubectl("get pods -o name -l", "volcano.sh/task-index in (1, 7)") == "pod/a-main-1\n"
     assert "not supported" in kubectl.refusal("get pods --field-selector spec.image=x")
     assert "doesn't have a resource type" in kubectl.refusal("get deployments")
-    assert "belongs to vcjob/lab/a" in kubectl.refusal("label pod a-main-0 x=y")
+    assert "belongs to jobs.batch.volcano.sh/a" in kubectl.refusal("label pod a-main-0 x=y")
     assert call(cluster, "GET", "/apis/apps/v1/deployments").json()["kind"] == "Status"
 
     queue = manifest("scheduling.volcano.sh/v1beta1", "Queue", "q", spec={"weight": 2})
@@ -179,6 +200,8 @@ def test_config_maps_and_secrets(new_cluster, pods, tmp_path):
     shown = kubectl("create secret generic s --from-literal A=sesame -o yaml")
     assert 'lacks "A"' in kubectl.refusal("label secret s team=vision")
     assert 'lacks "A"' in kubectl.refusal("replace -f -", input=kubectl("get secret s -o yaml"))
+    added = kubectl.json("get secret s") | {"stringData": {"C": "1"}}
+    assert 'lacks "A"' in kubectl.refusal("replace -f -", input=json.dumps(added))
     secret = core("Secret", "s", stringData={"A": "sesame", "B": "street"})
     for flags in ("-o yaml --dry-run=server", "-o yaml", "-o yaml --server-side"):
         shown += kubectl.apply(secret, flags=flags)
@@ -189,7 +212,10 @@ def test_config_maps_and_secrets(new_cluster, pods, tmp_path):
     sources = [{"secretRef": {"name": "s"}}, {"configMapRef": {"name": "c"}}]
     kubectl.apply(vcjob("a", pods.task("echo $A $B $z; sleep 999", envFrom=sources)))
     cluster.await_log("job/1", "sesame street 3")
-    assert "in use" in kubectl.refusal("delete secret s --dry-run=server")
+    copy = kubectl("get secret s -o yaml").replace("name: s\n", "name: copy\n")
+    assert "lacks its values" in kubectl.refusal("create -f -", input=copy)
+    kubectl("delete secret/s configmap/c")
+    assert "z=3\n" in kubectl("exec a-main-0 -- env")
 
 
 def test_a_watch_follows_changes_and_says_when_it_cannot_resume(new_cluster, pods, tmp_path):
@@ -215,6 +241,52 @@ def test_a_watch_follows_changes_and_says_when_it_cannot_resume(new_cluster, pod
     cluster.kill("master")
     cluster.up()
     assert int(kubectl.json("get configmap new")["metadata"]["resourceVersion"]) > int(first)
+
+
+def test_concurrent_changes_lose_nothing(new_cluster, pods):
+    cluster = new_cluster(**IDLE)
+    maps = "/api/v1/namespaces/default/configmaps"
+    jobs = "/apis/batch/v1/namespaces/default/jobs"
+    call(cluster, "POST", maps, core("ConfigMap", "c"))
+    spec = {"completions": 50, "template": pods.template("true", pod={"restartPolicy": "Never"})}
+    assert call(cluster, "POST", jobs, manifest("batch/v1", "Job", "j", spec=spec)).status == 201
+
+    def change(n):
+        return [
+            call(cluster, "PATCH", f"{maps}/c", {"data": {f"k{n}": "v"}}, MERGE).status,
+            call(cluster, "PATCH", f"{jobs}/j", {"spec": {"parallelism": n + 1}}, MERGE).status,
+            len(call(cluster, "GET", "/api/v1/pods").json()["items"]),
+        ]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(change, range(40))) == [[200, 200, 50]] * 40
+        read = call(cluster, "GET", f"{maps}/c").json()
+        assert len(read["data"]) == 40
+        rivals = [read | {"data": {"winner": str(n)}} for n in range(4)]
+        answers = pool.map(lambda body: call(cluster, "PUT", f"{maps}/c", body).status, rivals)
+        assert sorted(answers) == [200, 409, 409, 409]
+
+    version = call(cluster, "GET", "/api/v1/pods").json()["metadata"]["resourceVersion"]
+    call(cluster, "PATCH", f"{jobs}/j", {"spec": {"suspend": True}}, MERGE)
+    missed = call(cluster, "GET", f"/api/v1/pods?watch=1&resourceVersion={version}").json()
+    assert missed["object"]["code"] == 410
+
+
+def test_a_patch_keeps_what_drovers_own_commands_have_set(new_cluster, pods, tmp_path):
+    cluster = new_cluster(**IDLE)
+    kubectl = Kubectl(cluster, tmp_path)
+    kubectl.apply(cron("c", "@yearly", vcjob("", pods.task("true"))))
+    cluster.cli("pause", "cron/c")
+    for change, suspended in [({"schedule": "@monthly"}, True), ({"suspend": False}, False)]:
+        patch = json.dumps({"spec": change})
+        assert kubectl.json("patch cron c --type merge -p", patch)["spec"]["suspend"] == suspended
+    cluster.cli("queue", "set", "q", "--weight", 0.25)
+    patch = '{"spec": {"reclaimable": false}}'
+    assert "no whole number" in kubectl.refusal("patch queue q --type merge -p", patch)
+    odd = core("ConfigMap", "odd")
+    odd["metadata"]["finalizers"] = 5
+    apply(cluster, odd)
+    assert "odd" in kubectl("describe configmap odd")
 
 
 def test_each_role_gets_what_drovers_own_api_gives_it(new_cluster, pods):

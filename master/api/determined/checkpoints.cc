@@ -278,7 +278,8 @@ std::string UuidOf(const v1::CheckpointLocation& location) {
 }
 
 int64_t StorageIdOf(absl::string_view storage) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(storage.data()), storage.size()) % INT32_MAX + 1;
+  const uLong sum = crc32_z(0, reinterpret_cast<const Bytef*>(storage.data()), storage.size());
+  return static_cast<int64_t>(sum % INT32_MAX) + 1;
 }
 
 void AddCheckpointTotals(Exchange& x, const std::string& reference, const char* size_key,

@@ -30,7 +30,7 @@ bool ReadPath(const std::string& path, Exchange& x) {
                            : x.name_space.empty();
 }
 
-absl::StatusOr<HttpResponse> ServeResource(Exchange& x) {
+absl::StatusOr<HttpResponse> ServeResource(Exchange& x, WriteQueue& writes) {
   const std::string& method = x.request.method;
   if (x.resource->source == Resource::kPods) {
     if (x.subresource == "log" && method == "GET") return SendLog(x);
@@ -41,7 +41,7 @@ absl::StatusOr<HttpResponse> ServeResource(Exchange& x) {
     return x.Flag("watch") ? Watch(x) : Read(x);
   if (x.subresource.empty() && !x.resource->is_read_only()) {
     if (x.name.empty() ? method == "POST" : method == "PUT" || method == "PATCH")
-      return CreateOrChange(x);
+      return CreateOrChange(x, writes);
     if (method == "DELETE" && !x.name.empty()) return Delete(x);
   }
   RETURN_IF_ERROR(x.requester.Call(v1::GetClusterRequest()).status());
@@ -50,10 +50,10 @@ absl::StatusOr<HttpResponse> ServeResource(Exchange& x) {
                    x.resource->QualifiedName(), x.subresource.empty() ? "" : "/", x.subresource));
 }
 
-absl::StatusOr<HttpResponse> Serve(const std::string& path, Exchange& x) {
+absl::StatusOr<HttpResponse> Serve(const std::string& path, Exchange& x, WriteQueue& writes) {
   if (!x.request.Header("impersonate-user").empty())
     return absl::PermissionDeniedError("Drover does not let one user act as another");
-  if (ReadPath(path, x)) return ServeResource(x);
+  if (ReadPath(path, x)) return ServeResource(x, writes);
   RETURN_IF_ERROR(x.requester.Call(v1::GetClusterRequest()).status());
   // An empty document has kubectl leave the validation of a List to the server.
   if (path == "/openapi/v2")
@@ -68,14 +68,18 @@ absl::StatusOr<HttpResponse> Serve(const std::string& path, Exchange& x) {
 }  // namespace
 
 Adapter::Adapter(service::Router& router, const service::TunnelService& tunnels)
-    : router_(router), tunnels_(tunnels), cache_(std::make_shared<ItemCache>()) {}
+    : router_(router),
+      tunnels_(tunnels),
+      cache_(std::make_shared<ItemCache>()),
+      writes_(std::make_shared<WriteQueue>()) {}
 
 std::optional<api::HttpResponse> Adapter::Answer(const api::HttpRequest& request) const {
   absl::string_view path = request.path;
   if (!absl::ConsumePrefix(&path, api::kKubernetesPrefix) || !absl::StartsWith(path, "/"))
     return std::nullopt;
   const auto exchange = std::make_shared<Exchange>(router_, tunnels_, *cache_, request);
-  return Respond([&] { return Serve(std::string(absl::StripSuffix(path, "/")), *exchange); });
+  return Respond(
+      [&] { return Serve(std::string(absl::StripSuffix(path, "/")), *exchange, *writes_); });
 }
 
 }  // namespace drover::kubernetes_api

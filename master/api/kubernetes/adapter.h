@@ -9,6 +9,7 @@
 namespace drover::kubernetes_api {
 
 class ItemCache;
+class WriteQueue;
 
 // Serves the paths under api::kKubernetesPrefix. Thread-safe.
 class Adapter {
@@ -22,6 +23,7 @@ class Adapter {
   service::Router& router_;
   const service::TunnelService& tunnels_;
   const std::shared_ptr<ItemCache> cache_;
+  const std::shared_ptr<WriteQueue> writes_;
 };
 
 }  // namespace drover::kubernetes_api

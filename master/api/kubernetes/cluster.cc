@@ -121,6 +121,7 @@ absl::StatusOr<std::vector<Json>> ListQueues(const Exchange& x) {
       by_name[queue.name()] = &queue;
   }
   std::vector<Json> queues;
+  queues.reserve(by_name.size());
   for (const auto& [name, queue] : by_name) {
     queues.push_back(
         {{"metadata", {{"name", name}, {"annotations", {{"drover/pool", queue->pool()}}}}},
@@ -137,6 +138,8 @@ absl::StatusOr<std::vector<Json>> ListQueues(const Exchange& x) {
            {"pending", queue->jobs_waiting()},
            {"running", queue->jobs() - queue->jobs_waiting()},
            {"completed", queue->jobs_completed()}}}});
+    if (queue->weight() != queues.back()["spec"]["weight"])
+      queues.back()["metadata"]["annotations"][kExactWeight] = absl::StrCat(queue->weight());
   }
   return queues;
 }

@@ -17,24 +17,27 @@ struct Occurrence {
 };
 
 ItemPtr EventAbout(const Json& involved, const std::string& version, const Occurrence& what) {
-  static const Resource& kEvents = *std::ranges::find(Resources(), "Event", &Resource::kind);
-  const std::string uid = UidOf(involved["uid"].get<std::string>() + what.reason);
+  const Resource& events = *std::ranges::find(Resources(), "Event", &Resource::kind);
+  const std::string uid =
+      UidOf(involved["uid"].get<std::string>() + what.reason + what.time.SerializeAsString());
   const std::string time = TimeText(what.time);
-  return MakeItem(
-      kEvents, {{"metadata",
-                 {{"name", absl::StrCat(involved["name"].get<std::string>(), ".", uid.substr(24))},
-                  {"namespace", involved["namespace"]},
-                  {"uid", uid},
-                  {"resourceVersion", version},
-                  {"creationTimestamp", time}}},
-                {"involvedObject", involved},
-                {"reason", what.reason},
-                {"message", what.message},
-                {"type", what.is_warning ? "Warning" : "Normal"},
-                {"count", 1},
-                {"firstTimestamp", time},
-                {"lastTimestamp", time},
-                {"source", {{"component", "drover"}}}});
+  return MakeItem(events,
+                  {{"metadata",
+                    {{"name", absl::StrCat(involved["name"].get<std::string>(), ".",
+                                           absl::Hex(absl::ToUnixMicros(FromProto(what.time))),
+                                           uid.substr(32))},
+                     {"namespace", involved["namespace"]},
+                     {"uid", uid},
+                     {"resourceVersion", version},
+                     {"creationTimestamp", time}}},
+                   {"involvedObject", involved},
+                   {"reason", what.reason},
+                   {"message", what.message},
+                   {"type", what.is_warning ? "Warning" : "Normal"},
+                   {"count", 1},
+                   {"firstTimestamp", time},
+                   {"lastTimestamp", time},
+                   {"source", {{"component", "drover"}}}});
 }
 
 std::vector<Occurrence> HistoryOf(const v1::Job& job) {
@@ -82,7 +85,7 @@ Items EventItems(const Subject& subject) {
   for (const v1::Attempt& attempt : found.attempts()) {
     // A task that restarts for ever must not make the list grow for ever.
     if (attempt.number() + 1 < found.job().tasks(attempt.rank()).attempts()) continue;
-    if (job["kind"] == "Pod" && attempt.id() != found.job().tasks(0).attempt_id()) continue;
+
     const Json pod = job["kind"] == "Pod"
                          ? job
                          : Json{{"apiVersion", "v1"},

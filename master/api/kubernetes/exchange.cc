@@ -96,6 +96,8 @@ HttpResponse Respond(absl::FunctionRef<absl::StatusOr<HttpResponse>()> handler) 
   return response.ok() ? *std::move(response) : StatusResponse(response.status());
 } catch (const Json::exception& error) {
   return StatusResponse(Invalid("the object has a value of the wrong type: ", error.what()));
+} catch (const std::exception& error) {
+  return StatusResponse(absl::InternalError(error.what()));
 }
 
 }  // namespace drover::kubernetes_api

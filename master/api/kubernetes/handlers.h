@@ -1,6 +1,7 @@
 #pragma once
 
 #include "master/api/kubernetes/exchange.h"
+#include "master/api/kubernetes/write_queue.h"
 
 namespace drover::kubernetes_api {
 
@@ -16,7 +17,7 @@ absl::StatusOr<ItemPtr> FindItem(Exchange& x);
 absl::StatusOr<HttpResponse> Watch(Exchange& x);
 
 // writing.cc
-HttpResponse CreateOrChange(Exchange& x);
+HttpResponse CreateOrChange(Exchange& exchange, WriteQueue& writes);
 absl::StatusOr<HttpResponse> Delete(Exchange& x);
 
 // logs.cc, exec.cc and port_forward.cc

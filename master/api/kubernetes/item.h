@@ -55,6 +55,9 @@ using Items = std::vector<ItemPtr>;
 
 std::shared_ptr<Item> MakeItem(const Resource& resource, Json object);
 
+// The annotation with a secret's keys.
+inline constexpr char kHiddenKeys[] = "drover/hidden-keys";
+
 // What the items of one named object are made from.
 struct Subject {
   v1::ObjectVersion version;
@@ -75,6 +78,8 @@ Json ServerMetadata(const Subject& subject);
 // Returns the object's apiVersion, kind, name, namespace and uid.
 Json ReferenceTo(const Subject& subject);
 std::string PodName(const v1::GetJobResponse& job, int rank);
+// Whether the task waits to run again after this, its latest attempt, has ended by itself.
+bool IsBackingOff(const v1::Task& task, const v1::Attempt& latest);
 // A task's pod is made anew for each attempt, which counts from 1.
 std::string PodUid(const v1::Job& job, int rank, int attempt);
 

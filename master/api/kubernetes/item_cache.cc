@@ -6,11 +6,17 @@ namespace drover::kubernetes_api {
 namespace {
 
 constexpr size_t kCacheBytes = 256 * limits::kMiB;
-constexpr size_t kItemBytes = 4 * limits::kKiB;
+constexpr size_t kItemBytes = 2 * limits::kKiB;
 constexpr size_t kBatchSize = 200;
 
 size_t SizeOf(const Rendering& rendering) {
-  return 3 * rendering.subject->details.ByteSizeLong() + kItemBytes * (rendering.items.size() + 1);
+  const v1::ObjectDetails& details = rendering.subject->details;
+  size_t bytes = 3 * details.ByteSizeLong();
+  for (const ItemPtr& item : rendering.items) bytes += kItemBytes + 2 * item->metadata_json.size();
+  // Each pod may come to hold a copy of its template.
+  for (const v1::Role& role : details.job().spec().roles())
+    bytes += std::min<size_t>(role.ByteSizeLong() * role.replicas(), 16 * limits::kMiB);
+  return bytes;
 }
 
 }  // namespace

@@ -146,8 +146,13 @@ absl::StatusOr<HttpResponse> SendLog(Exchange& x) {
                                           &v1::Container::name) == 0)
     return Invalid("container ", Quote(name), " is not valid for pod ", x.name);
 
-  const int number = task.attempts() + (task.state() == v1::TASK_STATE_PENDING ? 1 : 0) -
-                     (x.Flag("previous") ? 1 : 0);
+  const auto latest = std::ranges::find(found.attempts(), task.attempt_id(), &v1::Attempt::id);
+  // While a pod backs off, its last run is both its log and its previous one.
+  const bool backs_off = latest != found.attempts().end() && IsBackingOff(task, *latest);
+  const int number = backs_off
+                         ? task.attempts()
+                         : task.attempts() + (task.state() == v1::TASK_STATE_PENDING ? 1 : 0) -
+                               (x.Flag("previous") ? 1 : 0);
   const auto attempt = std::ranges::find_if(found.attempts(), [&](const v1::Attempt& each) {
     return each.rank() == pod->rank && each.number() == number;
   });

@@ -1,6 +1,7 @@
 // Shows a named object as its manifest, with the metadata and the status that a server adds.
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
 
 #include "common/base/text.h"
 #include "common/model/object_key.h"
@@ -54,8 +55,10 @@ void AddDefaults(const ObjectKey& key, const Resource& resource, Json& object) {
   if (resource.group == "kubeflow.org") add("/spec/runPolicy", Json::object());
   if (key.kind == "secret") add("/type", "Opaque");
   if (key.kind == "vcjob") add("/spec/queue", "default");
+  if (resource.kind.starts_with("Cron")) add("/spec/concurrencyPolicy", "Allow");
   if (key.kind == "priorityclass") add("/globalDefault", false);
   if (key.kind == "batchjob") {
+    if (!object["spec"].contains("parallelism")) add("/spec/completions", 1);
     add("/spec/parallelism", 1);
     add("/spec/selector", {{"matchLabels", {{"batch.kubernetes.io/job-name", key.name}}}});
   }
@@ -112,7 +115,10 @@ ItemPtr ObjectItem(const Subject& subject) {
   const Resource& resource = ResourceOfWord(key.kind);
   Json object = StoredManifest(subject.details);
   Json& metadata = object["metadata"];
-  metadata.erase("namespace");
+  // The manifest's own values for these have no effect, and may be of any type.
+  for (const char* field :
+       {"namespace", "finalizers", "generation", "managedFields", "ownerReferences", "selfLink"})
+    metadata.erase(field);
   metadata.update(ServerMetadata(subject));
   for (const char* section : {"labels", "annotations"}) TurnIntoText(metadata, section);
   AddDefaults(key, resource, object);
@@ -123,6 +129,11 @@ ItemPtr ObjectItem(const Subject& subject) {
   if (stored.has_cron()) {
     object["spec"]["suspend"] = stored.cron().suspended();
     object["status"] = CronStatus(stored);
+  }
+  if (key.kind == "secret") {
+    std::set<std::string> names;
+    for (const auto& [name, value] : stored.entries().values()) names.insert(name);
+    metadata["annotations"][kHiddenKeys] = absl::StrJoin(names, " ");
   }
   if (stored.has_claim()) object["status"] = {{"phase", "Bound"}};
   const std::shared_ptr<Item> item = MakeItem(resource, std::move(object));

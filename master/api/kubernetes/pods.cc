@@ -21,6 +21,12 @@ std::string ExpandFor(const v1::GetJobResponse& job, int rank, const std::string
                 limits::kFileBytes);
 }
 
+// Each of a role's pods shows its template, so that a small manifest could make a huge list.
+bool IsTooLargeToRepeat(const v1::Role& role) {
+  return role.replicas() > 1 &&
+         static_cast<int64_t>(role.ByteSizeLong()) * role.replicas() > 16 * limits::kMiB;
+}
+
 // One task, as far as it is its pod's. It points into a Subject.
 class PodView {
  public:
@@ -29,14 +35,15 @@ class PodView {
         rank_(rank),
         task_(found.job().tasks(rank)),
         role_(found.spec().roles(task_.role())),
-        attempt_(latest != nullptr && task_.state() != v1::TASK_STATE_PENDING
+        backs_off_(latest != nullptr && IsBackingOff(task_, *latest)),
+        attempt_(latest != nullptr && (task_.state() != v1::TASK_STATE_PENDING || backs_off_)
                      ? *latest
                      : v1::Attempt::default_instance()) {}
 
   // Kubernetes deletes the pods that a job no longer needs.
   bool exists() const {
     const v1::Phase phase = found_.job().phase();
-    if (task_.state() == v1::TASK_STATE_PENDING)
+    if (task_.state() == v1::TASK_STATE_PENDING && !backs_off_)
       return phase != v1::PHASE_PAUSED && !IsFinished(phase);
     return task_.state() != v1::TASK_STATE_REMOVED;
   }
@@ -46,6 +53,7 @@ class PodView {
   bool ready() const { return task_.state() == v1::TASK_STATE_RUNNING && !task_.unready(); }
 
   std::string Phase() const {
+    if (backs_off_) return IsFinished(found_.job().phase()) ? "Failed" : "Running";
     if (task_.state() == v1::TASK_STATE_PENDING || task_.state() == v1::TASK_STATE_STARTING)
       return "Pending";
     if (task_.state() == v1::TASK_STATE_RUNNING) return "Running";
@@ -54,6 +62,7 @@ class PodView {
 
   // Returns the word in the column STATUS.
   std::string Reason() const {
+    if (backs_off_) return Phase() == "Running" ? "CrashLoopBackOff" : "Error";
     if (task_.state() == v1::TASK_STATE_STARTING) return "ContainerCreating";
     if (task_.state() == v1::TASK_STATE_SUCCEEDED) return "Completed";
     if (task_.state() == v1::TASK_STATE_STOPPED) return "Terminated";
@@ -92,7 +101,7 @@ class PodView {
     if (role_.pod().host_network()) spec["hostNetwork"] = true;
     for (const v1::Container* container : ContainersOf(role_))
       spec[container->duty() == v1::DUTY_WORK ? "containers" : "initContainers"].push_back(
-          ContainerSpec(*container));
+          ContainerSpec(*container, IsTooLargeToRepeat(role_)));
     return spec;
   }
 
@@ -126,13 +135,18 @@ class PodView {
                                              {"started", Phase() == "Running"},
                                              {"restartCount", number() - 1},
                                              {"state", ContainerState()}});
+      if (backs_off_ && Phase() == "Running")
+        status["containerStatuses"].back().update(
+            {{"started", false},
+             {"lastState", Terminated(attempt_.exit().code() == 0 ? "Completed" : "Error")}});
     }
     return status;
   }
 
  private:
-  Json ContainerSpec(const v1::Container& container) const {
+  Json ContainerSpec(const v1::Container& container, bool is_abridged) const {
     Json json = {{"name", container.name()}, {"image", container.image()}};
+    if (is_abridged) return json;
     for (const std::string& word : container.command()) json["command"].push_back(word);
     for (const std::string& word : container.args()) json["args"].push_back(word);
     for (const v1::Variable& variable : container.variables()) {
@@ -158,16 +172,20 @@ class PodView {
   }
 
   Json ContainerState() const {
-    if (Phase() == "Pending")
+    if (Phase() == "Pending" || (backs_off_ && Phase() == "Running"))
       return {{"waiting", {{"reason", Reason()}, {"message", attempt_.waiting_for()}}}};
-    const std::string started =
-        TimeText(attempt_.has_start_time() ? attempt_.start_time() : attempt_.create_time());
-    if (Phase() == "Running") return {{"running", {{"startedAt", started}}}};
+    if (Phase() == "Running")
+      return {{"running", {{"startedAt", TimeText(attempt_.start_time())}}}};
+    return Terminated(Reason());
+  }
+
+  Json Terminated(const std::string& reason) const {
     return {{"terminated",
              {{"exitCode", attempt_.exit().code()},
-              {"reason", Reason()},
+              {"reason", reason},
               {"message", attempt_.exit().message()},
-              {"startedAt", started},
+              {"startedAt", TimeText(attempt_.has_start_time() ? attempt_.start_time()
+                                                               : attempt_.create_time())},
               {"finishedAt", TimeText(attempt_.end_time())}}}};
   }
 
@@ -175,6 +193,7 @@ class PodView {
   const int rank_;
   const v1::Task& task_;
   const v1::Role& role_;
+  const bool backs_off_;
   const v1::Attempt& attempt_;
 };
 
@@ -182,7 +201,9 @@ class PodView {
 Json RoleMetadata(const Subject& subject, const v1::Role& role, bool bare) {
   Json metadata = bare ? Json::parse(ObjectItem(subject)->metadata_json) : ServerMetadata(subject);
   for (const auto& [key, value] : role.labels()) metadata["labels"][key] = value;
-  for (const auto& [key, value] : role.pod().annotations()) metadata["annotations"][key] = value;
+  if (!IsTooLargeToRepeat(role)) {
+    for (const auto& [key, value] : role.pod().annotations()) metadata["annotations"][key] = value;
+  }
   metadata["annotations"]["drover/job"] = absl::StrCat("job/", subject.details.job().job().id());
   if (bare) return metadata;
   Json owner = ReferenceTo(subject);
@@ -197,6 +218,13 @@ Json RoleMetadata(const Subject& subject, const v1::Role& role, bool bare) {
 std::string PodName(const v1::GetJobResponse& job, int rank) {
   const v1::Pod& pod = job.spec().roles(job.job().tasks(rank).role()).pod();
   return ExpandFor(job, rank, pod.name().empty() ? pod.hostname() : pod.name());
+}
+
+bool IsBackingOff(const v1::Task& task, const v1::Attempt& latest) {
+  const v1::ExitReason reason = latest.exit().reason();
+  return task.state() == v1::TASK_STATE_PENDING && latest.has_exit() &&
+         reason != v1::EXIT_REASON_STOPPED && reason != v1::EXIT_REASON_LOST &&
+         reason != v1::EXIT_REASON_AGENT_LOST && (latest.exit().code() != 0 || task.restarts() > 0);
 }
 
 std::string PodUid(const v1::Job& job, int rank, int attempt) {
@@ -245,6 +273,13 @@ Items PodItems(const std::shared_ptr<const Subject>& subject) {
       Json body = {
           {"status", pod.Status()},
           {"spec", bare ? StoredManifest(subject->details).value("spec", Json()) : pod.Spec()}};
+      // As in Kubernetes, a limit stands for a request that is missing.
+      for (Json& container : body["spec"]["containers"]) {
+        if (!container.contains(Json::json_pointer("/resources/limits"))) continue;
+        Json& resources = container["resources"];
+        for (const auto& [name, amount] : resources["limits"].items())
+          resources["requests"].emplace(name, amount);
+      }
       if (!pod.attempt().agent().empty()) body["spec"]["nodeName"] = pod.attempt().agent();
       return body.dump();
     };

@@ -51,6 +51,7 @@ absl::StatusOr<Listing> List(Exchange& x, const Selection& selection) {
       all.insert(all.end(), rendering->items.begin(), rendering->items.end());
       if (x.resource->source == Resource::kEvents &&
           rendering->subject->details.job().job().phase() == v1::PHASE_QUEUED &&
+          !rendering->subject->details.job().job().has_not_before() &&
           ++explained <= kExplainedJobs)
         AddWaitingEvents(x, selection, *rendering->subject, all);
     }

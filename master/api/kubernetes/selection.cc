@@ -64,6 +64,15 @@ bool Selection::Matches(const Item& item) const {
          fields_.Matches(item.fields);
 }
 
+bool Selection::MayHaveMatched(const Item& item) const {
+  if (!name_.empty() && item.name != name_) return false;
+  // The labels of a job and of its pods never change, and neither does an event.
+  if (resource_->source == Resource::kPods)
+    return labels_.Matches(item.labels) && !fields_.Matches(item.fields);
+  return resource_->source == Resource::kObjects && !resource_->is_job &&
+         !labels_.Matches(item.labels);
+}
+
 v1::ObjectFilter Selection::Filter() const {
   v1::ObjectFilter filter;
   filter.set_workspace(name_space_);

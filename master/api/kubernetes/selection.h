@@ -10,6 +10,8 @@ class Selection {
   static absl::StatusOr<Selection> Of(const Exchange& x);
 
   bool Matches(const Item& item) const;
+  // Whether an item that does not match may have done so before it last changed.
+  bool MayHaveMatched(const Item& item) const;
   // Returns the named objects whose items may match.
   v1::ObjectFilter Filter() const;
   // Returns the one value that a field must have, or "".
@@ -35,6 +37,9 @@ class Selection {
   // What each row of a table carries: "None", "Object", or else its metadata.
   std::string include_;
 };
+
+// The annotation of a queue whose weight had to be rounded.
+inline constexpr char kExactWeight[] = "drover/weight";
 
 // Whether the resource's items come from named objects, which have versions.
 inline bool HasVersions(const Resource& resource) { return resource.source <= Resource::kEvents; }

@@ -72,6 +72,16 @@ class Watcher {
     for (const auto& [path, item] : before) out += EventLine("DELETED", selection_.Format(item));
   }
 
+  // Whether the client may have items that are gone, or that no longer match. Only a new list can
+  // tell it which.
+  bool MayHaveLostItems(const v1::ObjectVersion& object, const Rendering& now) const {
+    if (object.create_version() > since_number_ || object.version() <= since_number_) return false;
+    return (x_->resource->source == Resource::kPods &&
+            std::ssize(now.items) < now.subject->details.job().job().tasks_size()) ||
+           std::ranges::any_of(
+               now.items, [&](const ItemPtr& item) { return selection_.MayHaveMatched(*item); });
+  }
+
   void EndInitialEvents(const std::string& version, std::string& out) {
     if (std::exchange(begun_, true) || !x_->Flag("sendInitialEvents")) return;
     const Json metadata = {{"resourceVersion", version},
@@ -93,12 +103,17 @@ class Watcher {
     }
     if (version_ == 0) return more;
     std::vector<v1::ObjectVersion> changed;
+    changed.reserve(unsent_.size());
     for (const auto& [key, object] : unsent_) changed.push_back(object);
     std::ranges::sort(changed, {}, &v1::ObjectVersion::version);
     std::vector<v1::ObjectVersion> present = changed;
     std::erase_if(present, std::mem_fn(&v1::ObjectVersion::deleted));
     ASSIGN_OR_RETURN(const auto renderings,
                      x_->cache.Get(x_->requester, x_->resource->source, present));
+    for (const auto& [key, rendering] : renderings) {
+      if (!begun_ && MayHaveLostItems(unsent_.at(key), *rendering))
+        return absl::OutOfRangeError("too old resource version: " + since_);
+    }
     for (const v1::ObjectVersion& object : changed) {
       const auto found = renderings.find(object.key());
       const char* type = begun_ || object.create_version() > since_number_ ? "ADDED"
@@ -166,7 +181,7 @@ absl::StatusOr<HttpResponse> Watch(Exchange& x) {
   return HttpResponse{.more = [watcher](std::string& out) -> absl::StatusOr<bool> {
     try {
       return watcher->Poll(out);
-    } catch (const Json::exception& error) {
+    } catch (const std::exception& error) {
       return absl::InternalError(error.what());
     }
   }};

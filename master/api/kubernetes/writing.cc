@@ -33,6 +33,12 @@ std::string KeyOf(const Exchange& x) {
   return ObjectKey::Of(x.resource->word, x.name_space, x.name);
 }
 
+// Returns a pod's job as kubectl names it.
+std::string OwnerOf(const Item& pod) {
+  const ObjectKey key = ObjectKey::Parse(pod.key).value();
+  return absl::StrCat(ResourceOfWord(key.kind).QualifiedName(), "/", key.name);
+}
+
 // Removes what is the server's to say.
 void DropServerFields(Json& object) {
   object.erase("status");
@@ -71,6 +77,9 @@ absl::StatusOr<Change> PlanCreation(Exchange& x, Json object) {
                    " must be lower-case letters, digits, - and .");
   RETURN_IF_ERROR(CheckIdentity(x, object));
   object.update({{"apiVersion", x.ApiVersion()}, {"kind", x.resource->kind}});
+  if (metadata.value("annotations", Json()).contains(kHiddenKeys) && !object.contains("data") &&
+      !object.contains("stringData"))
+    return Invalid("this is a copy of a secret that was read, and so lacks its values");
   if (x.resource->source == Resource::kQueues && FindItem(x).ok())
     return absl::AlreadyExistsError("");
   return Change{.manifest = std::move(object), .creates = true};
@@ -83,9 +92,12 @@ absl::Status CheckSecretChange(const Exchange& x, const v1::Object& secret, cons
     return object.value("data", Json()).contains(key) ||
            object.value("stringData", Json()).contains(key);
   };
+  // A body with a version began as a copy that was read, and so without the values.
+  const bool was_read = patch.contains(Json::json_pointer("/metadata/resourceVersion"));
   const bool is_whole =
-      x.request.method == "PUT" || x.MediaType() == kServerSideApply ||
-      manifest["metadata"].value("annotations", Json()).contains(kLastAppliedAnnotation);
+      !was_read &&
+      (x.request.method == "PUT" || x.MediaType() == kServerSideApply ||
+       manifest["metadata"].value("annotations", Json()).contains(kLastAppliedAnnotation));
   if (is_whole && (manifest.contains("data") || manifest.contains("stringData")))
     return absl::OkStatus();
   for (const auto& [key, value] : secret.entries().values()) {
@@ -100,7 +112,8 @@ absl::Status CheckSecretChange(const Exchange& x, const v1::Object& secret, cons
 // manifest, since a live job would take the defaults and the hidden values for changes.
 absl::StatusOr<Change> PlanUpdate(Exchange& x, const Item& item, const Json& body) {
   Json shown = Json::parse(item.Text(*x.resource, x.ApiVersion()));
-  Json wanted = body;
+  // After a server-side apply, kubectl hands an annotation to this manager, and changes nothing.
+  Json wanted = x.Query("fieldManager") == "kubectl-last-applied" ? shown : body;
   if (x.request.method == "PATCH" && x.MediaType() != kServerSideApply) {
     ASSIGN_OR_RETURN(wanted, Patched(shown, x.MediaType(), body));
   }
@@ -110,9 +123,19 @@ absl::StatusOr<Change> PlanUpdate(Exchange& x, const Item& item, const Json& bod
   wanted.update({{"apiVersion", shown["apiVersion"]}, {"kind", shown["kind"]}});
   DropServerFields(wanted);
   DropServerFields(shown);
+  if (const Json::json_pointer weight("/spec/weight");
+      x.resource->source == Resource::kQueues &&
+      shown["metadata"]["annotations"].contains(kExactWeight)) {
+    if (wanted.value(weight, Json()) == shown[weight])
+      return Invalid(
+          "spec.weight: the queue's is no whole number; give a new one, or use drover queue set");
+    if (wanted["metadata"].contains("annotations"))
+      wanted["metadata"]["annotations"].erase(kExactWeight);
+  }
   if (item.key.empty()) return Change{wanted};
   if (item.key != KeyOf(x))
-    return absl::UnimplementedError("this pod belongs to " + item.key + "; change that instead");
+    return absl::UnimplementedError("this pod belongs to " + OwnerOf(item) +
+                                    "; change that instead");
 
   v1::DescribeObjectsRequest request;
   request.add_keys(item.key);
@@ -129,10 +152,13 @@ absl::StatusOr<Change> PlanUpdate(Exchange& x, const Item& item, const Json& bod
   change.manifest.merge_patch(difference);
   if (x.resource->word == "secret")
     RETURN_IF_ERROR(CheckSecretChange(x, details.object(), body, change.manifest));
-  if (const Json::json_pointer suspend("/spec/suspend"); details.object().has_cron() &&
-                                                         difference.contains(suspend) &&
-                                                         difference[suspend].is_boolean())
-    change.suspend = difference[suspend];
+  if (!details.object().has_cron()) return change;
+  // `drover pause` and `resume` leave the stored manifest as it was.
+  const Json::json_pointer suspend("/spec/suspend");
+  const bool suspended = wanted.value(suspend, Json()) == true;
+  if (suspended != (change.manifest.value(suspend, Json()) == true))
+    change.manifest[suspend] = suspended;
+  if (suspended != details.object().cron().suspended()) change.suspend = suspended;
   return change;
 }
 
@@ -182,7 +208,7 @@ std::string WarningHeader(const v1::SubmitResponse& submitted) {
 
 HttpResponse Confirm(Exchange& x, Change change, const v1::SubmitResponse& submitted) {
   if (change.suspend && !IsDryRun(x)) {
-    // `drover pause` may have changed it without changing its manifest.
+    // Applying did nothing if the manifest said so already.
     v1::ControlRequest request;
     request.set_reference(KeyOf(x));
     request.set_action(*change.suspend ? v1::ACTION_PAUSE : v1::ACTION_RESUME);
@@ -213,8 +239,9 @@ void Submit(const std::shared_ptr<Exchange>& x, const service::Requester::Admiss
   std::optional<Change> change;
   const HttpResponse refusal = Respond([&]() -> HttpResponse {
     absl::StatusOr<Change> planned = Plan(*x);
-    if (planned.ok()) change = *std::move(planned);
-    return planned.ok() ? HttpResponse() : Refusal(*x, true, planned.status());
+    if (!planned.ok()) return Refusal(*x, true, planned.status());
+    change = *std::move(planned);
+    return {};
   });
   if (!change) return deliver(refusal);
   const auto request = std::make_shared<v1::ApplyRequest>();
@@ -239,7 +266,7 @@ absl::Status RestartPod(Exchange& x, const Item& pod, bool dry_run) {
   const v1::Task& task = found.job().tasks(pod.rank);
   if (task.state() != v1::TASK_STATE_RUNNING && task.state() != v1::TASK_STATE_STARTING)
     return absl::FailedPreconditionError(
-        absl::StrCat("this pod is not running, and goes with ", pod.key, "; delete that instead"));
+        absl::StrCat("pod ", x.name, " is not running, and goes only with ", OwnerOf(pod)));
   v1::ControlRequest request;
   request.set_reference(Reference(JobId{pod.job}).ToString());
   request.set_action(v1::ACTION_RESTART_TASK);
@@ -264,19 +291,29 @@ absl::Status DeleteItem(Exchange& x, const Item& item, bool dry_run) {
   v1::DeleteObjectRequest request;
   request.set_key(item.key);
   request.set_dry_run(dry_run);
+  // `kubectl delete -f` goes in the file's order, in which a job usually comes last.
+  request.set_even_if_used(true);
   return x.requester.Call(request).status();
 }
 
 }  // namespace
 
-HttpResponse CreateOrChange(Exchange& exchange) {
+HttpResponse CreateOrChange(Exchange& exchange, WriteQueue& writes) {
   api::DeferredResponse deferred(exchange.request);
-  exchange.requester.Admit(
-      [x = exchange.shared_from_this(), deliver = deferred.deliver](const auto& admission) {
-        if (!admission.ok()) return deliver(StatusResponse(admission.status()));
-        x->requester.RunOnAdmissionThread(admission->account,
-                                          std::bind_front(Submit, x, *admission, deliver));
-      });
+  exchange.requester.Admit([x = exchange.shared_from_this(), &writes,
+                            deliver = deferred.deliver](const auto& admission) {
+    if (!admission.ok()) return deliver(StatusResponse(admission.status()));
+    const auto start = [x, admission, deliver](const WriteQueue::Turn& turn) {
+      const auto deliver_in_turn = [deliver, turn](HttpResponse response) {
+        deliver(std::move(response));
+      };
+      x->requester.RunOnAdmissionThread(admission->account,
+                                        std::bind_front(Submit, x, *admission, deliver_in_turn));
+    };
+    // A creation reads nothing, and the core refuses the second of two.
+    x->name.empty() ? start(nullptr)
+                    : writes.Enter(x->resource->QualifiedName() + " " + KeyOf(*x), start);
+  });
   return std::move(deferred.pending);
 }
 

@@ -140,16 +140,17 @@ void FireObjectTimers(State& state) {
   }
 }
 
-absl::Status CheckDeletable(State& state, const std::string& key) {
+absl::Status CheckDeletable(State& state, const std::string& key, bool even_if_used) {
   if (state.objects.Find(key) == nullptr) return absl::NotFoundError("there is no " + key);
-  if (const std::vector<JobId> users = state.jobs.UsersOf(key, 1); !users.empty())
+  if (const std::vector<JobId> users = state.jobs.UsersOf(key, 1); !users.empty() && !even_if_used)
     return absl::FailedPreconditionError(key + " is in use by " +
                                          Reference(users.front()).ToString());
   return absl::OkStatus();
 }
 
-absl::Status DeleteObject(State& state, const std::string& key, const std::string& user) {
-  RETURN_IF_ERROR(CheckDeletable(state, key));
+absl::Status DeleteObject(State& state, const std::string& key, const std::string& user,
+                          bool even_if_used) {
+  RETURN_IF_ERROR(CheckDeletable(state, key, even_if_used));
   LiveObject* object = state.objects.Find(key);
   const std::string reason = key + " was deleted by " + user;
   for (const v1::Firing& firing : object->record.cron_status().firings())

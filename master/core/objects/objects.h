@@ -19,9 +19,10 @@ void ScheduleObject(State& state, LiveObject& object);
 void FireObjectTimers(State& state);
 
 // Fails if there is no such object, or if a live job uses it.
-absl::Status CheckDeletable(State& state, const std::string& key);
+absl::Status CheckDeletable(State& state, const std::string& key, bool even_if_used);
 // Deleting a cron or a job's name also cancels its jobs.
-absl::Status DeleteObject(State& state, const std::string& key, const std::string& user);
+absl::Status DeleteObject(State& state, const std::string& key, const std::string& user,
+                          bool even_if_used = false);
 
 // Checks that what the spec refers to exists, and gives it the priority of its class.
 absl::Status ResolveObjects(State& state, v1::JobSpec& spec, Warnings& warnings);

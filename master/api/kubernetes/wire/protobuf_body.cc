@@ -62,17 +62,37 @@ const std::map<absl::string_view, std::map<int, Field>>& Messages() {
       {"PodSpec",
        {{2, {"containers", "[]Container"}},
         {3, {"restartPolicy", "text"}},
+        {4, {"terminationGracePeriodSeconds", "number"}},
+        {5, {"activeDeadlineSeconds", "number"}},
+        {7, {"nodeSelector", "{}text"}},
+        {15, {"imagePullSecrets", "[]Name"}},
+        {20, {"initContainers", "[]Container"}},
+        {24, {"priorityClassName", "text"}},
         {6, {"dnsPolicy", "text"}}}},
       {"Container",
        {{1, {"name", "text"}},
         {2, {"image", "text"}},
         {3, {"command", "[]text"}},
         {4, {"args", "[]text"}},
+        {5, {"workingDir", "text"}},
         {7, {"env", "[]Variable"}},
+        {8, {"resources", "Resources"}},
         {14, {"imagePullPolicy", "text"}}}},
+      {"Name", {{1, {"name", "text"}}}},
+      {"Resources", {{1, {"limits", "{}Quantity"}}, {2, {"requests", "{}Quantity"}}}},
+      {"{}Quantity", {{1, {"key", "text"}}, {2, {"value", "Quantity"}}}},
+      {"Quantity", {{1, {"text", "text"}}}},
       {"Variable", {{1, {"name", "text"}}, {2, {"value", "text"}}}},
       {"Job", {{1, kMetadata}, {2, {"spec", "JobSpec"}}, {3, kStatus}}},
-      {"JobSpec", {{6, {"template", "Pod"}}, {7, {"backoffLimit", "number"}}}},
+      {"JobSpec",
+       {{1, {"parallelism", "number"}},
+        {2, {"completions", "number"}},
+        {3, {"activeDeadlineSeconds", "number"}},
+        {6, {"template", "Pod"}},
+        {7, {"backoffLimit", "number"}},
+        {8, {"ttlSecondsAfterFinished", "number"}},
+        {9, {"completionMode", "text"}},
+        {10, {"suspend", "boolean"}}}},
       {"CronJob", {{1, kMetadata}, {2, {"spec", "CronJobSpec"}}, {3, kStatus}}},
       {"CronJobSpec", {{1, {"schedule", "text"}}, {5, {"jobTemplate", "Job"}}}},
       {"DeleteOptions",
@@ -99,6 +119,10 @@ absl::StatusOr<Json> ValueOf(absl::string_view type, const UnknownField& field) 
   if (type == "boolean") return field.varint() != 0;
   if (is_number) return static_cast<int64_t>(field.varint());
   if (type == "bytes") return absl::Base64Escape(field.length_delimited());
+  if (type == "Quantity") {
+    ASSIGN_OR_RETURN(const Json quantity, Decode(type, field.length_delimited()));
+    return Json(quantity.value("text", ""));
+  }
   if (type != "text") return Decode(type, field.length_delimited());
   if (!IsText(field.length_delimited())) return Invalid("the body has text that is not UTF-8");
   return std::string(field.length_delimited());
