@@ -31,12 +31,17 @@ bool IsPodSetAnnotation(const std::string& key) {
   return key.starts_with("kueue.x-k8s.io/podset-");
 }
 
-// Warns of a key that is not read where it stands, if it is meant for Volcano, Kueue or the gang
-// schedulers that Kubeflow works with. Kubeflow's own labels only describe.
-void WarnOfUnreadKey(const std::string& key, const Cursor& at) {
+// Whether the key is meant for Volcano, Kueue or the gang schedulers that Kubeflow works with.
+// Kubeflow's own labels only describe.
+bool IsForScheduler(const std::string& key) {
   static const RE2 kForScheduler(
       R"(([\w.-]+\.)?(volcano\.sh|kueue\.x-k8s\.io)/.*|sla-waiting-time|)"
       R"(scheduling\.k8s\.io/group-name|scheduling\.x-k8s\.io/.*|pod-group\.scheduling\..*)");
+  return key != "volcano.sh/job-type" && RE2::FullMatch(key, kForScheduler);
+}
+
+// Warns of a scheduler's key that is not read where it stands.
+void WarnOfUnreadKey(const std::string& key, const Cursor& at) {
   static const std::map<std::string, std::string> kAdvice = {
       {"kueue.x-k8s.io/job-min-parallelism", "a job gets all of its parallelism"},
       {"scheduling.k8s.io/group-name", "a gang is the pods of one job"},
@@ -52,7 +57,7 @@ void WarnOfUnreadKey(const std::string& key, const Cursor& at) {
   if (IsKueueJobLabel(key)) return at.Warn("has no effect here: it must be a label of the job");
   if (IsPodSetAnnotation(key))
     return at.Warn("has no effect here: it belongs on a pod template, as an annotation");
-  if (key == "volcano.sh/job-type" || !RE2::FullMatch(key, kForScheduler)) return;
+  if (!IsForScheduler(key)) return;
   at.Warn(kAdvice.contains(key) ? "has no effect: " + kAdvice.at(key) : "has no effect");
 }
 
@@ -198,6 +203,18 @@ void ReadPodMetadata(const Json& metadata, const Cursor& at, const PodNames& nam
       } else {
         WarnOfUnreadKey(key, cursor);
       }
+    }
+  }
+}
+
+void WarnOfTemplateKeys(const Json& metadata, const Cursor& at, const v1::JobSpec& spec) {
+  for (const std::string section : {"labels", "annotations"}) {
+    for (const auto& entry : At(metadata, section).items()) {
+      const std::string& key = entry.key();
+      const std::string value = entry.value();
+      if (IsForScheduler(key) && JobValueOf(spec, section, key) != value &&
+          (key != kVolcanoQueue || value != spec.queue()))
+        at.Warn(key + " has no effect on the template of a JobSet or of its Jobs");
     }
   }
 }

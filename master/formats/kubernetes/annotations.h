@@ -16,6 +16,10 @@ void ReadAnnotations(const Manifest& manifest, v1::JobSpec& spec);
 void ReadPodMetadata(const Json& metadata, const Cursor& at, const PodNames& names,
                      v1::JobSpec& spec);
 
+// Warns at `at` of schedulers' keys on a runtime's JobSet or on a JobSet's Job, unless the job has
+// them too.
+void WarnOfTemplateKeys(const Json& metadata, const Cursor& at, const v1::JobSpec& spec);
+
 // These two apply a key of the kind's own, at `at`, and warn if the job's metadata disagrees. The
 // key decides on the queue, and Kueue's label on the priority.
 void SetQueue(const std::string& name, const Cursor& at, v1::JobSpec& spec);

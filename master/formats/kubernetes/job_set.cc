@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/base/limits.h"
+#include "master/formats/kubernetes/annotations.h"
 #include "master/formats/kubernetes/batch_job.h"
 #include "master/formats/kubernetes/kinds.h"
 #include "master/formats/kubernetes/schemas.h"
@@ -46,6 +47,7 @@ class JobSetTranslator {
     const std::vector<Cursor> cursors = draft_.at["replicatedJobs"].Children();
     for (size_t position = 0; position < jobs_.size(); ++position) {
       const Cursor at = steps_ != nullptr ? draft_.at["runtimeRef"] : cursors[position]["template"];
+      WarnOfTemplateKeys(At(jobs_[position]["template"], "metadata"), at, job);
       for (int index = 0; index < jobs_[position]["replicas"]; ++index) {
         if (job.roles_size() > limits::kRoles) return;
         AddJob(position, index, at);

@@ -7,6 +7,7 @@
 
 #include "common/base/text.h"
 #include "common/model/object_key.h"
+#include "master/formats/kubernetes/annotations.h"
 #include "master/formats/kubernetes/job_set.h"
 #include "master/formats/kubernetes/kinds.h"
 #include "master/formats/kubernetes/schemas.h"
@@ -176,14 +177,15 @@ bool DraftTrainJob(const Manifest& manifest, plugins::Draft& draft, Json& identi
                                .mpi_nodes = ml_policy.contains("mpi") ? "node" : ""};
   AddJobSet(draft, job_set, &steps);
 
+  if (draft.spec.queue().empty())
+    draft.spec.set_queue(
+        At(job_set["metadata"], "annotations").value("scheduling.volcano.sh/queue-name", ""));
+  WarnOfTemplateKeys(job_set["metadata"], draft.at["runtimeRef"], draft.spec);
   for (const auto& label : At(job_set["metadata"], "labels").items())
     draft.spec.add_labels(label.key() + "=" + label.value().get<std::string>());
   for (const auto& annotation : At(job_set["metadata"], "annotations").items())
     draft.spec.mutable_origin()->mutable_annotations()->insert(
         {annotation.key(), annotation.value()});
-  if (draft.spec.queue().empty())
-    draft.spec.set_queue(
-        At(job_set["metadata"], "annotations").value("scheduling.volcano.sh/queue-name", ""));
   if (spec.contains("activeDeadlineSeconds"))
     *draft.spec.mutable_deadline() = SecondsOf(spec["activeDeadlineSeconds"]);
   draft.spec.set_start_paused(spec["suspend"]);

@@ -263,6 +263,19 @@ TEST_CASE("a scheduler's key has its effect, or a warning names it", "[master/fo
   CHECK_THAT(job.warnings, ContainsSubstring(warning));
 }
 
+TEST_CASE("a scheduler's key in a runtime's templates draws a warning", "[master/formats]") {
+  const TranslatedJob job(test::Manifest("ClusterTrainingRuntime", "r", R"(template: {
+          metadata: {labels: {kueue.x-k8s.io/queue-name: a},
+                     annotations: {scheduling.volcano.sh/queue-name: b}},
+          spec: {replicatedJobs: [{name: node, template: {spec: {<node>},
+                 metadata: {annotations: {volcano.sh/task-priority: "3"}}}}]}})") +
+                          test::Manifest("TrainJob", "j", "runtimeRef: {name: r}"));
+  CHECK(job.spec.queue() == "b");
+  CHECK_THAT(job.warnings, ContainsSubstring("kueue.x-k8s.io/queue-name has no effect") &&
+                               ContainsSubstring("volcano.sh/task-priority has no effect") &&
+                               !ContainsSubstring("scheduling.volcano.sh"));
+}
+
 TEST_CASE("a job is preemptable if its metadata or all its templates say so", "[master/formats]") {
   const std::string yes = R"(labels: {volcano.sh/preemptable: "true"})";
   const std::string no = R"(annotations: {volcano.sh/preemptable: "false"})";

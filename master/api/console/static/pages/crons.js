@@ -61,8 +61,24 @@ const actions = ({ key, cron }) =>
     ),
   );
 
+/** One page over all three kinds. A page's token is a key, and these are in the order of keys. */
+function listCrons() {
+  const pages = ["batchcronjob", "cron", "cronjob"].map((kind) =>
+    ask("ListObjects", { kind, page: serverPage() }, { slot: kind }),
+  );
+  /** @type {v1.ListObjectsResponse} */
+  const all = { objects: [], next_page_token: "" };
+  for (const page of pages) {
+    if (!page) return undefined;
+    if (all.next_page_token) break;
+    all.objects.push(...page.objects);
+    all.next_page_token = page.next_page_token;
+  }
+  return all;
+}
+
 export function cronsPage() {
-  const found = ask("ListObjects", { kind: "cron", page: serverPage() });
+  const found = listCrons();
   return [
     heading("Crons"),
     h(
@@ -73,7 +89,7 @@ export function cronsPage() {
         empty(
           "There are no crons",
           link("launch", "Launch"),
-          " a Cron or a Volcano CronJob to run work on a schedule.",
+          " a Cron or a CronJob to run work on a schedule.",
         ),
         [
           { title: "Name", kind: "text", cell: ({ key }) => key },

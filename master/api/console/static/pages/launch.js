@@ -71,7 +71,7 @@ class Draft {
         notify([`Submitted ${made.references.join(", ")}.`, ...made.warnings].join("\n"));
         location.hash = `#/${
           made.references.find((each) => /^(job|experiment)\/\d+$/.test(each)) ??
-          (made.references.some((each) => each.startsWith("cron")) ? "crons" : "jobs")
+          (made.references.some((each) => /^(batch)?cron/.test(each)) ? "crons" : "jobs")
         }`;
       }
       if (key !== this.key) return;
