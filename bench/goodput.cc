@@ -1,4 +1,4 @@
-// A simulated cluster around the real core. docs/performance.md states its assumptions.
+// A simulated cluster around the real core. docs/internals/performance.md states its assumptions.
 
 #include <absl/strings/str_cat.h>
 

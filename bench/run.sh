@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measures Drover and its peers on the same work, and prints the tables of docs/performance.md.
+# Measures Drover and its peers on the same work, for docs/internals/performance.md.
 # Usage: bench/run.sh [--traces FOLDER] [--only NAME,...] [--times N] [SECTION]...
 #
 # It needs root, for Slurm and for the network namespace, and micromamba, for Nomad. Clusters are

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints docs/settings.md, from the programs' own declarations.
+# Prints docs/reference/settings.md, from the programs' own declarations.
 # Usage: scripts/reference.sh [FOLDER_OF_PROGRAMS]
 set -euo pipefail
 programs=${1:-$(dirname "$0")/../build/bin}
@@ -12,7 +12,7 @@ cat <<'END'
 Both programs read their file, then variables, then flags. The key `db.ssl_mode` is also
 `DROVER_DB_SSL_MODE`, `DET_DB_SSL_MODE` and `--db-ssl-mode`, and a list or a map is given as YAML. The
 default files are in `/etc/drover`. `--check` prints the effective settings with secrets hidden, or
-every error. [Operating](operating.md#changing-settings) says which need a restart.
+every error. [Operating](../operating/cluster.md#changing-settings) says which need a restart.
 
 ## Master
 

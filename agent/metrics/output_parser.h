@@ -10,7 +10,7 @@
 
 namespace drover::agent {
 
-// Finds a search's metric in the lines that a script prints. docs/sweeps.md has the forms.
+// Finds a search's metric in the lines that a script prints. docs/guides/sweeps.md has the forms.
 class OutputParser {
  public:
   explicit OutputParser(const v1::MetricCollection& collection);

@@ -7,8 +7,8 @@
 #include "common/os/file.h"
 #include "drover/v1/agent.pb.h"
 
-// A job's own VXLAN network, which docs/architecture.md describes. All of it is inside the pod's
-// network namespace and disappears with that namespace. Every call is idempotent.
+// A job's own VXLAN network, which docs/internals/architecture.md describes. All of it is inside
+// the pod's network namespace and disappears with that namespace. Every call is idempotent.
 namespace drover::agent {
 
 // How Docker has connected the namespace. The address is empty if it has not.

@@ -1,5 +1,5 @@
 // The runtime of an agent inside a Kubernetes pod. The task's containers are in the same pod, and
-// their supervisors wait for the agent to send their commands. See docs/architecture.md.
+// their supervisors wait for the agent to send their commands. See docs/internals/architecture.md.
 #pragma once
 
 #include <memory>

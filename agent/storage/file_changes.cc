@@ -24,7 +24,7 @@ using supervisor::kWorkFolder;
 
 constexpr char kBaselineFile[] = "baseline";
 
-// docs/files.md has both lists.
+// docs/guides/files.md has both lists.
 constexpr std::array kCacheNames = {"__pycache__", ".cache",  ".mypy_cache", ".pytest_cache",
                                     ".ruff_cache", ".triton", ".nv",         "node_modules"};
 constexpr std::array kCacheMarkers = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"};

@@ -8,7 +8,7 @@
 #include "cli/simulator/fill.h"
 #include "cli/simulator/replay.h"
 
-// The figures of a simulation. docs/simulator.md defines them.
+// The figures of a simulation. docs/operating/simulator.md defines them.
 namespace drover::simulator {
 
 nlohmann::ordered_json Summarize(const Trace& trace, const FillResult& result);

@@ -12,7 +12,7 @@
 #include "master/core/types.h"
 #include "master/scheduler/scheduler.h"
 
-// A cluster and its work, as CSV files. docs/simulator.md lists the columns.
+// A cluster and its work, as CSV files. docs/operating/simulator.md lists the columns.
 namespace drover::simulator {
 
 struct TraceJob {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// Every limit on what users send. docs/limits.md explains them.
+// Every limit on what users send. docs/reference/limits.md explains them.
 namespace drover::limits {
 
 inline constexpr int64_t kKiB = 1024;

@@ -7,8 +7,8 @@
 namespace drover::scheduler {
 namespace {
 
-// These three were tuned together on the Philly trace, with the commands in docs/performance.md.
-// The wait that halves a job's cost.
+// These three were tuned together on the Philly trace, with the commands in
+// docs/internals/performance.md. The wait that halves a job's cost.
 constexpr absl::Duration kAgingHalfLife = absl::Hours(30);
 // What a preemptible job is taken to use, and so about how long it runs before a new job of its
 // size may preempt it.

@@ -30,7 +30,7 @@ inline constexpr std::array kFittingNames = {"best", "worst", "packed"};
 
 inline constexpr char kDefaultQueue[] = "default";
 
-// What a queue or a user is entitled to. docs/scheduling.md defines the words.
+// What a queue or a user is entitled to. docs/operating/scheduling.md defines the words.
 struct Quota {
   double weight = 1;
   Amounts guarantee;

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-// Finds the validation that each of a trial's checkpoints belongs to. docs/experiments.md has the
-// rules.
+// Finds the validation that each of a trial's checkpoints belongs to. docs/guides/experiments.md
+// has the rules.
 namespace drover::searcher {
 
 // The position of a line in an attempt's report file, and the step that the line reports.

@@ -29,7 +29,7 @@ def names():
         flags = re.findall(r"^ +(--[\w-]+)", execute(program, "--help").stdout, re.MULTILINE)
         found |= {f"{program} {flag}" for flag in flags}
     for page in ("settings", "tasks"):
-        text = (ROOT / f"docs/{page}.md").read_text()
+        text = (ROOT / f"docs/reference/{page}.md").read_text()
         for cell in re.findall(r"^\| (`[^|]*)\|", text, re.MULTILINE):
             found |= {f"{page} {name}" for name in re.findall(r"`(.*?)`", cell)}
     return found

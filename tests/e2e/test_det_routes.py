@@ -28,7 +28,8 @@ def test_the_manual_lists_each_call_of_the_package_that_is_not_served(cluster, t
         for name, method, path in calls
         if fetch(cluster.client["http"] + re.sub("{.*?}", "1", path), method, "{}").status == 501
     }
-    section = (ROOT / "docs/determined.md").read_text().partition("## What is not served")[2]
+    page = (ROOT / "docs/migrating/determined.md").read_text()
+    section = page.partition("## What is not served")[2]
     assert unserved == set(re.findall(r"`([A-Z][a-z]+[A-Z]\w+)`", section)) & used
 
 

@@ -113,5 +113,5 @@ def test_determineds_keys_and_variables_load_and_what_drover_lacks_draws_a_warni
 
 def test_the_reference_page_is_current():
     expected = subprocess.check_output([ROOT / "scripts/reference.sh", BIN], text=True)
-    page = (ROOT / "docs/settings.md").read_text()
-    assert page == expected, "run: scripts/reference.sh > docs/settings.md"
+    page = (ROOT / "docs/reference/settings.md").read_text()
+    assert page == expected, "run: scripts/reference.sh > docs/reference/settings.md"

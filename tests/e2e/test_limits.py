@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md, from both sides, with the programs' memory and CPU time capped."""
+"""Each limit of docs/reference/limits.md, from both sides, with memory and CPU time capped."""
 
 import io
 import json

@@ -67,7 +67,7 @@ def test_install_use_fail_over_upgrade_and_remove(packages, lan, public_folder):
         SystemdHost(lan, image, name, volumes) for name in ("first", "second", "node")
     ]
 
-    # The steps of docs/operating.md.
+    # The steps of docs/operating/cluster.md.
     first.run(
         """echo "listen_addresses = '*'" >> /etc/postgresql/*/main/postgresql.conf
         echo 'host drover drover samenet scram-sha-256' >> /etc/postgresql/*/main/pg_hba.conf

@@ -74,7 +74,7 @@ def start(new_cluster, installed, tmp_path):
 
 
 def test_the_manuals_python_on_and_off_the_cluster(start, installed, tmp_path):
-    training, client = examples("python.md", "python")
+    training, client = examples("guides/python.md", "python")
     (tmp_path / "code").mkdir()
     (tmp_path / "code/train.py").write_text(training)
     alone = run(sys.executable, "-S", "code/train.py", env=installed, cwd=tmp_path)
@@ -89,7 +89,7 @@ def test_the_manuals_python_on_and_off_the_cluster(start, installed, tmp_path):
 
 @pytest.mark.parametrize(("index", "expected"), [(0, "PHASE_COMPLETED"), (1, "PHASE_PAUSED")])
 def test_the_manuals_grpcurl_and_curl(new_cluster, index, expected):
-    text = examples("api.md", "sh")[index]
+    text = examples("reference/api.md", "sh")[index]
     if not shutil.which(text.split()[0]):
         pytest.skip("scripts/test.sh installs grpcurl with micromamba")
     cluster = new_cluster()

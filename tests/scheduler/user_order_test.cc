@@ -1,5 +1,5 @@
-// The order among users, against the formulas of docs/scheduling.md worked out from a whole
-// history.
+// The order among users, against the formulas of docs/operating/scheduling.md worked out from a
+// whole history.
 
 #include <algorithm>
 #include <array>

@@ -13,7 +13,7 @@ inline constexpr char kKubernetesPrefix[] = "/kubernetes";
 // Serves another API beside Drover's own. Returns nullopt for a path that it does not handle.
 using Adapter = std::function<std::optional<HttpResponse>(const HttpRequest&)>;
 
-// Everything on the HTTP ports. docs/api.md lists the routes. Thread-safe.
+// Everything on the HTTP ports. docs/reference/api.md lists the routes. Thread-safe.
 class HttpRoutes {
  public:
   HttpRoutes(const Reloadable<config::MasterConfig>& config, auth::Directory& directory,

@@ -1,4 +1,5 @@
-// Builds the pods and secrets that Drover creates. docs/architecture.md describes a task's pod.
+// Builds the pods and secrets that Drover creates. docs/internals/architecture.md describes a
+// task's pod.
 #pragma once
 
 #include <string>

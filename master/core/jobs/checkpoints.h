@@ -4,8 +4,8 @@
 
 #include "master/core/state.h"
 
-// Records the checkpoints that tasks report. docs/tasks.md has the rules for when a sharded
-// checkpoint, which several tasks write, counts as complete.
+// Records the checkpoints that tasks report. docs/reference/tasks.md has the rules for when a
+// sharded checkpoint, which several tasks write, counts as complete.
 namespace drover::core {
 
 // Returns whether the job's tasks write their checkpoints together, as shards.
