@@ -109,6 +109,15 @@ def test_limits_on_headers_and_bodies(gateway):
             assert answer.status == status, (size, chunked)
 
 
+def test_a_short_answer_never_arrives_without_its_body(cluster):
+    """A client whose master died between the two would not repeat its request."""
+    host, port = Gateway(cluster).address.split(":")
+    with socket.create_connection((host, int(port))) as connection:
+        for _ in range(300):
+            connection.sendall(b"GET /logins.json HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert connection.recv(65536).partition(b"\r\n\r\n")[2]
+
+
 def test_thousands_of_followed_logs_need_no_more_threads(new_cluster, tmp_path):
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     cluster = new_cluster()

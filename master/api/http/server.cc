@@ -174,9 +174,11 @@ class HttpSession {
     answer.more ? head.chunked(true) : head.content_length(answer.body.size());
     std::ostringstream text;
     text << head.base();
+    if (request.method == "HEAD") co_return co_await Send(text.str());
+    // In one write. If the master dies, clients repeat a request that got no answer, but not one
+    // that got a head without its body.
+    if (!answer.more) co_return co_await Send(std::move(answer.body.insert(0, text.str())));
     co_await Send(text.str());
-    if (request.method == "HEAD") co_return;
-    if (!answer.more) co_return co_await Send(std::move(answer.body));
 
     absl::StatusOr<bool> more = true;
     for (std::string piece = std::move(answer.body); true; piece.clear()) {
