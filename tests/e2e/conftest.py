@@ -63,8 +63,10 @@ def public_folder():
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
-    """Two agents with two slots each, for tests that leave nothing running."""
-    shared = Cluster(tmp_path_factory.mktemp("shared") / "cluster", agents=2)
+    """Two agents with two slots each, for tests that leave nothing running. Quarantine is off,
+    since the jobs that one test fails on purpose would earn the next test's job a free restart."""
+    config = {"resource_pools": [{"pool_name": "default", "quarantine_limit": 0}]}
+    shared = Cluster(tmp_path_factory.mktemp("shared") / "cluster", agents=2, config=config)
     shared.start()
     yield shared
     shared.close()
