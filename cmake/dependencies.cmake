@@ -13,12 +13,15 @@ pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 find_program(PROTOC protoc REQUIRED)
 
 find_package(LibArchive REQUIRED)
+# Its shared library needs libxml2 and ICU, which every `drover` command would have to load, and from
+# conda also LZO, which is under the GPL. The parts that Drover calls do not.
+cmake_path(REPLACE_EXTENSION LibArchive_LIBRARY .a OUTPUT_VARIABLE archive_static)
+set_target_properties(LibArchive::LibArchive PROPERTIES
+  IMPORTED_LOCATION ${archive_static}
+  INTERFACE_LINK_LIBRARIES "ZLIB::ZLIB;OpenSSL::Crypto"
+  INTERFACE_LINK_OPTIONS LINKER:--gc-sections)
 if(DROVER_CONDA_PREFIX)
-  # Its shared library needs LZO, which is under the GPL. The parts that Drover calls do not.
-  set_target_properties(LibArchive::LibArchive PROPERTIES
-    IMPORTED_LOCATION ${DROVER_CONDA_PREFIX}/lib/libarchive.a
-    INTERFACE_LINK_LIBRARIES "${DROVER_CONDA_PREFIX}/lib/libiconv.so;ZLIB::ZLIB;OpenSSL::Crypto"
-    INTERFACE_LINK_OPTIONS LINKER:--gc-sections)
+  target_link_libraries(LibArchive::LibArchive INTERFACE ${DROVER_CONDA_PREFIX}/lib/libiconv.so)
 endif()
 
 # Only its headers are used, and not every system describes those to CMake.

@@ -17,7 +17,10 @@
 namespace drover::cli {
 namespace {
 
-void Declare(CommandLine& line) {
+// The result is never destroyed, since that only costs time.
+CommandLine& NewCommandLine() {
+  static auto& lines = *new std::deque<CommandLine>;
+  CommandLine& line = lines.emplace_back();
   CLI::App& app = line.app;
   app.fallthrough();
   app.require_subcommand(0, 1);
@@ -33,15 +36,24 @@ void Declare(CommandLine& line) {
       "  drover up --detach\n  drover run -- echo hello\n"
       "  drover sweep --param lr=log:1e-5:1e-1 --metric val_loss --context . -- python train.py "
       "--lr {{lr}}");
-  AddSubmitting(line);
-  AddResearch(line);
-  AddArena(line);
-  AddInteractive(line);
-  AddViews(line);
-  AddControls(line);
-  AddOperating(line);
-  AddAccess(line);
-  AddManual(line);
+  return line;
+}
+
+// Declaring every command takes a fifth of the time that a short one does. So if `first`, the first
+// word, names one that scripts call often, most others are left out.
+CommandLine& Declare(const std::string& first) {
+  CommandLine& few = NewCommandLine();
+  for (const auto add : {AddSubmitting, AddViews, AddControls}) {
+    add(few);
+    if (!few.app.get_subcommands([&](CLI::App* command) { return command->check_name(first); })
+             .empty())
+      return few;
+  }
+  CommandLine& all = NewCommandLine();
+  for (const auto add : {AddSubmitting, AddResearch, AddArena, AddInteractive, AddViews,
+                         AddControls, AddOperating, AddAccess, AddManual})
+    add(all);
+  return all;
 }
 
 int UnknownCommand(const CLI::App& app, const std::string& word) {
@@ -93,8 +105,7 @@ absl::Status CheckValues(const CommandLine& line) {
 }
 
 int Main(std::vector<std::string> words) {
-  CommandLine line;
-  Declare(line);
+  CommandLine& line = Declare(words.empty() ? "" : words.front());
   CLI::App& app = line.app;
   if (const auto dashes = std::ranges::find(words, "--"); dashes != words.end()) {
     line.command.assign(dashes + 1, words.end());
@@ -115,8 +126,9 @@ int Main(std::vector<std::string> words) {
     }
     return app.exit(error) == 0 ? 0 : 2;
   }
-  if (!line.selected || (!line.command.empty() && !app.got_subcommand("submit") &&
-                         std::ranges::none_of(line.accept_command, &CLI::App::parsed))) {
+  if (!line.selected ||
+      (!line.command.empty() && app.get_subcommands().front()->get_name() != "submit" &&
+       std::ranges::none_of(line.accept_command, &CLI::App::parsed))) {
     std::cerr << app.help();
     return 2;
   }
