@@ -14,6 +14,7 @@ import { hparams } from "./work.js";
 
 export const MOST_TRIALS = 10_000;
 export const MOST_PICKED = 50;
+const [BEST_LINES, OTHER_LINES] = [100, 200];
 
 /** @param {unknown} value */
 export const shown = (value) => (typeof value === "number" ? number(value) : `${value ?? ""}`);
@@ -93,7 +94,14 @@ const varying = (trials) =>
  * @param {v1.GetExperimentResponse} found
  */
 export function trialPlot(trials, { experiment, spec }) {
-  const judged = trials.filter(({ value }) => Number.isFinite(value));
+  const picked = new Set(listParam("pick"));
+  const all = trials.filter(({ value }) => Number.isFinite(value));
+  // More lines would hide each other, and take seconds to paint.
+  const stride = Math.ceil((all.length - BEST_LINES) / OTHER_LINES);
+  const judged = all.filter(
+    ({ job }, rank) =>
+      rank < BEST_LINES || (all.length - 1 - rank) % stride === 0 || picked.has(job.id),
+  );
   const logs = spec.hyperparameters
     .filter((each) => each.real_range?.base)
     .map((each) => each.path.join("."));
@@ -102,12 +110,14 @@ export function trialPlot(trials, { experiment, spec }) {
     log: logs.includes(name),
     values: judged.map((each) => each.hparams[name]),
   }));
-  const picked = new Set(listParam("pick"));
   return (
     axes.length > 0 &&
     card(
       "Hyperparameters",
-      h("span.ramp", null, "worst", h("span"), "best"),
+      [
+        stride > 1 && muted(`The best ${BEST_LINES}, and 1 in ${stride} of the rest`),
+        h("span.ramp", null, "worst", h("span"), "best"),
+      ],
       parallel(
         [
           ...axes,
