@@ -15,8 +15,8 @@ absl::Status RestartOrComplete(State& state, LiveExperiment& experiment,
                                const v1::ControlRequest& request, const std::string& user) {
   if (request.action() != v1::ACTION_COMPLETE || !experiment.searcher.is_external())
     return Invalid("only a job can be restarted or completed");
-  experiment.record.set_trials_planned(experiment.record.trials_created());
-  if (experiment.record.trials_created() == 0)
+  experiment.record->set_trials_planned(experiment.record->trials_created());
+  if (experiment.record->trials_created() == 0)
     Advance(state, experiment, Trigger::kComplete, "completed by " + user);
   state.Touch(experiment);
   return absl::OkStatus();
@@ -27,13 +27,13 @@ absl::Status RestartOrComplete(State& state, LiveJob& job, const v1::ControlRequ
   const v1::Action action = request.action();
   JobEvent job_event = {v1::EVENT_UNSPECIFIED,
                         (action == v1::ACTION_COMPLETE ? "completed by " : "restarted by ") + user};
-  if (action != v1::ACTION_COMPLETE && !IsActive(job.record.phase())) {
+  if (action != v1::ACTION_COMPLETE && !IsActive(job.record->phase())) {
     return absl::FailedPreconditionError(
-        absl::StrCat(Reference(job.id()).ToString(), " is ", PhaseName(job.record.phase())));
+        absl::StrCat(Reference(job.id()).ToString(), " is ", PhaseName(job.record->phase())));
   }
   if (action == v1::ACTION_RESTART_TASK || action == v1::ACTION_RESTART_ROLE) {
-    for (int rank = 0; rank < job.record.tasks_size(); ++rank) {
-      const v1::Task& task = job.record.tasks(rank);
+    for (int rank = 0; rank < job.record->tasks_size(); ++rank) {
+      const v1::Task& task = job.record->tasks(rank);
       if (job.RoleOf(rank).name() == request.role() && task.replica() == request.replica() &&
           task.state() != v1::TASK_STATE_REMOVED)
         job_event.rank = rank;
@@ -54,12 +54,12 @@ absl::StatusOr<v1::Phase> ControlWork(State& state, Reference target,
                                       const v1::ControlRequest& request, const std::string& user) {
   const v1::Action action = request.action();
   return WithTarget(state, target, [&](auto& live) -> absl::StatusOr<v1::Phase> {
-    if (action != v1::ACTION_CANCEL && IsEnding(live.record.phase())) {
+    if (action != v1::ACTION_CANCEL && IsEnding(live.record->phase())) {
       return absl::FailedPreconditionError(
-          absl::StrCat(target.ToString(), " is already ", PhaseName(live.record.phase())));
+          absl::StrCat(target.ToString(), " is already ", PhaseName(live.record->phase())));
     }
     const LiveExperiment* parent = ParentOf(live);
-    if (action == v1::ACTION_RESUME && parent != nullptr && !IsActive(parent->record.phase())) {
+    if (action == v1::ACTION_RESUME && parent != nullptr && !IsActive(parent->record->phase())) {
       return absl::FailedPreconditionError(absl::StrCat(target.ToString(), " is paused with ",
                                                         Reference(parent->id()).ToString(),
                                                         "; resume that"));
@@ -73,7 +73,7 @@ absl::StatusOr<v1::Phase> ControlWork(State& state, Reference target,
     } else {
       Advance(state, live, TriggerOf(action), absl::StrCat(verb, " by ", user));
     }
-    return live.record.phase();
+    return live.record->phase();
   });
 }
 

@@ -322,9 +322,13 @@ void Core::Settle() {
   };
   do {
     while (!settled()) {
-      LiveJob* job = state.jobs.FirstUnsettled();
-      job != nullptr ? Reconcile(state, *job)
-                     : Reconcile(state, *state.experiments.FirstUnsettled());
+      if (LiveJob* job = state.jobs.FirstUnsettled()) {
+        const JobId id = job->id();
+        Reconcile(state, *job);
+        state.jobs.PackIfWaiting(id);
+      } else {
+        Reconcile(state, *state.experiments.FirstUnsettled());
+      }
     }
     for (auto& [name, pool] : state.pools) ApplyPlan(state, pool.scheduler.Schedule());
   } while (!settled());
@@ -403,9 +407,9 @@ std::vector<TroubledJob> Core::TroubledJobs() const {
   absl::btree_set<JobId> seen;
   for (const AttemptId id : state_->attempts.SortedIds()) {
     const LiveJob& job = state_->jobs.at(JobId{state_->attempts.at(id).job_id()});
-    if ((job.record.has_stall() || job.record.has_idleness()) && seen.insert(job.id()).second)
-      troubled.push_back({job.id(), job.pool->settings.name, *job.owner, job.record.has_stall(),
-                          job.record.idleness().slots()});
+    if ((job.record->has_stall() || job.record->has_idleness()) && seen.insert(job.id()).second)
+      troubled.push_back({job.id(), job.pool->settings.name, *job.owner, job.record->has_stall(),
+                          job.record->idleness().slots()});
   }
   return troubled;
 }

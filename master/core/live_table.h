@@ -60,7 +60,7 @@ class WorkTable : public LiveTable<Id, Entry> {
  public:
   // Marks the entry's record as changed, so that it will be stored and reconciled.
   void Touch(Entry& entry) {
-    entry.record.set_revision(entry.record.revision() + 1);
+    entry.record->set_revision(entry.record->revision() + 1);
     this->changed_.insert(entry.id());
     MarkUnsettled(entry.id());
   }

@@ -46,11 +46,11 @@ void RestoreGrant(State& state, const v1::Attempt& attempt) {
   if (attempt.released()) return;
   const v1::Role& role = job.RoleOf(attempt.rank());
   scheduler::Grant grant = GrantOf(role, attempt, state.agents.at(attempt.agent()).node);
-  grant.role = job.record.tasks(attempt.rank()).role();
-  const bool movable = job.spec().preemptible() && job.record.tasks_size() == 1 &&
+  grant.role = job.record->tasks(attempt.rank()).role();
+  const bool movable = job.spec().preemptible() && job.record->tasks_size() == 1 &&
                        role.placement().constraints().empty();
   job.pool->scheduler.Restore(SchedulerJobOf(attempt), grant,
-                              FromProto(job.record.run_start_time()),
+                              FromProto(job.record->run_start_time()),
                               movable ? std::optional(ShapeOf(role, 1).selector) : std::nullopt);
   if (attempt.spare() && attempt.has_kill_time())
     job.pool->scheduler.MarkLeaving(SchedulerJobOf(attempt));
@@ -79,8 +79,9 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
     EnsureQueue(ensure_pool(experiment.pool()), experiment.queue());
     AdoptExperiment(state, std::move(experiment), records.experiment_specs.at(id));
   }
-  while (!records.jobs.empty()) {
-    v1::Job job = std::move(records.jobs.extract(records.jobs.begin()).mapped());
+  while (!snapshot.jobs.empty()) {
+    const JobId id = snapshot.jobs.begin()->first;
+    v1::Job job = snapshot.jobs.extract(snapshot.jobs.begin()).mapped().Copy();
     LiveExperiment* experiment = nullptr;
     if (job.has_trial()) {
       experiment = &state.experiments.at(ExperimentId{job.trial().experiment_id()});
@@ -91,6 +92,7 @@ void Restore(State& state, const Settings& settings, Snapshot snapshot) {
     EnsureQueue(ensure_pool(job.pool()), job.queue());
     SharedSpec& spec = state.specs.at(job.spec_digest());
     AdoptJob(state, std::move(job), spec, experiment);
+    state.jobs.PackIfWaiting(id);
   }
   for (auto& [id, record] : records.attempts)
     RestoreGrant(state, AdoptAttempt(state, std::move(record)));
@@ -114,7 +116,7 @@ void ReplacePools(State& state, const Settings& settings) {
     if (agent.record.has_health()) state.agents.SetReviewTime(agent, state.now);
   }
   for (const ExperimentId id : state.experiments.SortedIds()) {
-    const v1::Experiment& record = state.experiments.at(id).record;
+    const v1::Experiment& record = *state.experiments.at(id).record;
     EnsureQueue(EnsurePool(state, record.pool(), queues), record.queue());
   }
   for (const JobId id : state.jobs.SortedIds()) {

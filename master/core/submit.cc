@@ -160,11 +160,11 @@ class SubmissionTransaction {
           CreateJob(state_, spec, {submission_.owner, jobs.spec.pool(), jobs.spec.queue()}, nullptr,
                     checked.waits_for);
       if (jobs.array_size > 0) {
-        job.record.set_array_index(jobs.array_indexes.empty() ? index
-                                                              : jobs.array_indexes.at(index));
-        if (!jobs.seeds.empty()) job.record.set_seed(jobs.seeds.at(index));
-        if (!jobs.array_indexes.empty()) job.record.set_array_first(job.record.id() - index);
-        state_.arrays.AddJob(JobId{ArrayOf(job.record)});
+        job.record->set_array_index(jobs.array_indexes.empty() ? index
+                                                               : jobs.array_indexes.at(index));
+        if (!jobs.seeds.empty()) job.record->set_seed(jobs.seeds.at(index));
+        if (!jobs.array_indexes.empty()) job.record->set_array_first(job.record->id() - index);
+        state_.arrays.AddJob(JobId{ArrayOf(*job.record)});
       }
       if (jobs.array_size > 0 && index == 0) response_.set_array(ArrayReference(job.id()));
       if (jobs.spec.has_origin()) ReserveName(state_, job);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/time.h>
 
@@ -15,6 +16,7 @@
 #include "drover/v1/access.pb.h"
 #include "drover/v1/agent.pb.h"
 #include "drover/v1/api.pb.h"
+#include "master/core/packed.h"
 #include "master/scheduler/types.h"
 
 // What goes into the core, and what comes out.
@@ -164,7 +166,9 @@ struct Records {
 // the finished trials of unfinished experiments.
 struct Snapshot {
   std::string cluster_id;
+  // Its `jobs` is empty, since these take far less memory.
   Records records;
+  absl::btree_map<JobId, Packed<v1::Job>> jobs;
   // How far this master's clock is ahead of the previous leader's.
   absl::Duration clock_jump;
 };

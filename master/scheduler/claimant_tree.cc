@@ -48,11 +48,10 @@ bool WithinMaxSlots(const Claimant& claimant, const Resources& need) {
 
 Job& ClaimantTree::Add(JobId id, const JobProperties& properties,
                        const ClaimantSettings& settings) {
-  std::unique_ptr<Claimant>& entry = claimants_[properties.claimant];
-  if (!entry) entry = std::make_unique<Claimant>();
-  Claimant& claimant = *entry;
+  Claimant& claimant = **claimants_.lazy_emplace(properties.claimant, [&](const auto& construct) {
+    construct(std::make_unique<Claimant>(Claimant{.id = properties.claimant}));
+  });
   if (claimant.jobs++ == 0) {
-    claimant.id = properties.claimant;
     claimant.group = &shares_.GroupOf(properties.queue, properties.user);
     claimant.account = claimant.group->account != nullptr ? claimant.group->account
                                                           : shares_.AccountOf(properties.user);
@@ -69,9 +68,9 @@ Job& ClaimantTree::Add(JobId id, const JobProperties& properties,
          .claimant = &claimant,
          .time_limit = properties.time_limit,
          .time_run = properties.time_run,
-         .queue_time = properties.queue_time.value_or(now_ - properties.time_run),
          .preemptible = properties.preemptible && options_.preempts(),
          .spare = properties.spare,
+         .queue_time = properties.queue_time.value_or(now_ - properties.time_run),
          .shielded = properties.was_interrupted};
   Count(job, 1);
   return job;
@@ -98,7 +97,7 @@ Job* ClaimantTree::FindJob(JobId id) {
 
 Claimant* ClaimantTree::FindClaimant(ClaimantId id) {
   const auto found = claimants_.find(id);
-  return found == claimants_.end() ? nullptr : found->second.get();
+  return found == claimants_.end() ? nullptr : found->get();
 }
 
 void ClaimantTree::SetClaimantSettings(Claimant& claimant, const ClaimantSettings& settings) {
@@ -324,7 +323,7 @@ void ClaimantTree::RerankLanes(const Branch& account) {
 
 void ClaimantTree::RerankCosts() {
   while (NextCostStep() <= now_) {
-    Claimant& claimant = *claimants_.at(cost_steps_.begin()->second);
+    Claimant& claimant = **claimants_.find(cost_steps_.begin()->second);
     Reindex(claimant);
     Reindex(*claimant.group, false);
   }

@@ -65,6 +65,15 @@ class ClaimantTree {
   void EndPass(bool sweep);
 
  private:
+  // Hashes and compares claimants by identifier, so that their table needs no room for keys.
+  struct ById {
+    using is_transparent = void;
+    static ClaimantId Id(ClaimantId id) { return id; }
+    static ClaimantId Id(const std::unique_ptr<Claimant>& claimant) { return claimant->id; }
+    size_t operator()(const auto& key) const { return absl::Hash<ClaimantId>()(Id(key)); }
+    bool operator()(const auto& a, const auto& b) const { return Id(a) == Id(b); }
+  };
+
   Lane& LaneFor(const Job& job, const Demand& demand);
   // Adds the job to the usage and counts of its claimant and branches, or with -1 takes it out.
   void Count(Job& job, int sign);
@@ -83,9 +92,9 @@ class ClaimantTree {
   RunTimeEstimator& run_times_;
   const Costs& costs_;
   const absl::Time& now_;
-  // Unlike a node_hash_map, these grow without reading every entry, which would miss the cache.
+  // Unlike a node_hash_map, this grows without reading every entry, which would miss the cache.
   absl::flat_hash_map<JobId, std::unique_ptr<Job>> jobs_;
-  absl::flat_hash_map<ClaimantId, std::unique_ptr<Claimant>> claimants_;
+  absl::flat_hash_set<std::unique_ptr<Claimant>, ById, ById> claimants_;
   // The claimants that have a running or nominated job.
   absl::flat_hash_set<Claimant*> active_claimants_;
   absl::btree_set<std::pair<absl::Time, ClaimantId>> cost_steps_;

@@ -21,7 +21,8 @@
 //   root ─> queue ─> … ─> queue ─> its own jobs [─> user] ─> lane ─> claimant ─> job
 //
 // A pool may have millions of jobs and claimants, so the fields that only running ones need are
-// allocated separately.
+// allocated separately, and small fields go into the padding of durations, with
+// [[no_unique_address]].
 namespace drover::scheduler {
 
 struct Branch;
@@ -184,9 +185,9 @@ struct Claimant {
   ClaimantSettings settings;
   // What its jobs have used, in thousandths of a slot times time. Running jobs are counted back to
   // the epoch, so that it does not change while they run.
-  absl::Duration service;
+  [[no_unique_address]] absl::Duration service;
+  int32_t jobs = 0;
   double turn = 0;
-  int64_t jobs = 0;
   absl::btree_map<JobId, Job*> waiting;
   std::unique_ptr<Holdings> holdings;
   // The lane whose `heads` has this claimant, if any, and its key there.
@@ -217,22 +218,22 @@ struct Job {
   Lane* lane = nullptr;
   std::unique_ptr<Run> run;
   std::unique_ptr<Hold> hold;
-  absl::Duration time_limit;
-  // As in JobProperties.
-  absl::Duration time_run;
-  absl::Time queue_time;
+  [[no_unique_address]] absl::Duration time_limit;
   // The most that it has held or asked for.
   int32_t slot_millis = 0;
-  // From this time on the job is senior: a lower level is no longer enough for another job to
-  // overtake its reservation. Infinite until the job has a reservation.
-  absl::Time senior_at = absl::InfiniteFuture();
-  // The job preempts no other before this time.
-  absl::Time backoff_until = absl::InfinitePast();
+  // This and `queue_time` are as in JobProperties.
+  [[no_unique_address]] absl::Duration time_run;
   // How many times in a row the job was evicted soon after its start.
   int8_t short_runs = 0;
   DemandKind demand_kind = DemandKind::kStart;
   bool preemptible = false;
   bool spare = false;
+  absl::Time queue_time;
+  // From this time on the job is senior: a lower level is no longer enough for another job to
+  // overtake its reservation. Infinite until the job has a reservation.
+  absl::Time senior_at = absl::InfiniteFuture();
+  // The job preempts no other before this time.
+  absl::Time backoff_until = absl::InfinitePast();
   // The job had to compete for its room or was evicted before, which makes it harder to evict for
   // fair share. See entitlement.h.
   bool shielded = false;

@@ -17,6 +17,12 @@ Id KeyAt(const Row& row, const Id* /*type*/) {
 absl::Status Fill(const Row& row, google::protobuf::MessageLite& record) {
   return row.ParseInto(1, record);
 }
+absl::Status Fill(const Row& row, core::Packed<v1::Job>& packed) {
+  packed = v1::Job();
+  RETURN_IF_ERROR(row.ParseInto(1, *packed));
+  packed.Pack();
+  return absl::OkStatus();
+}
 template <typename Spec>
 absl::Status Fill(const Row& row, std::shared_ptr<const Spec>& shared) {
   auto spec = std::make_shared<Spec>();
@@ -25,9 +31,8 @@ absl::Status Fill(const Row& row, std::shared_ptr<const Spec>& shared) {
 }
 
 // `sql` must select a key and a message, and then the key's second part if it has one.
-template <typename Key, typename Value>
-absl::Status Load(Connection& connection, const char* sql, std::map<Key, Value>& into,
-                  const Params& params = {}) {
+template <typename Map, typename Key = typename Map::key_type>
+absl::Status Load(Connection& connection, const char* sql, Map& into, const Params& params = {}) {
   ASSIGN_OR_RETURN(const Rows rows, connection.Query(sql, params));
   for (const Row& row : rows) {
     RETURN_IF_ERROR(Fill(row, into[KeyAt(row, static_cast<const Key*>(nullptr))]));
@@ -59,13 +64,13 @@ absl::StatusOr<core::Snapshot> ReadSnapshot(Connection& connection) {
     after = last;
     RETURN_IF_ERROR(Load(
         connection, "SELECT id, record FROM jobs WHERE live AND id > $1 ORDER BY id LIMIT 20000",
-        records.jobs, {after}));
-    if (!records.jobs.empty()) last = Raw(records.jobs.rbegin()->first);
+        snapshot.jobs, {after}));
+    if (!snapshot.jobs.empty()) last = Raw(snapshot.jobs.rbegin()->first);
   }
   RETURN_IF_ERROR(Load(connection, R"(
       SELECT id, record FROM jobs WHERE NOT live AND experiment_id > 0
         AND experiment_id IN (SELECT id FROM experiments WHERE live))",
-                       records.jobs));
+                       snapshot.jobs));
   RETURN_IF_ERROR(Load(connection, R"(
       SELECT digest, spec FROM job_specs
       WHERE digest IN (SELECT spec_digest FROM jobs WHERE live))",

@@ -209,8 +209,8 @@ void World::StartMaster() {
   core::Snapshot snapshot = store_.Read();
   if (bug_ == Bug::kSnapshotWithoutAttempts) {
     snapshot.records.attempts.clear();
-    std::erase_if(snapshot.records.jobs,
-                  [](const auto& job) { return job.second.phase() != v1::PHASE_QUEUED; });
+    absl::erase_if(snapshot.jobs,
+                   [](const auto& job) { return job.second->phase() != v1::PHASE_QUEUED; });
   }
   core_ = std::make_unique<core::Core>(settings_, std::move(snapshot), now_);
   for (const ModelAgent& agent : agents_) checker_.AgentHeard(agent.name(), now_);

@@ -46,7 +46,7 @@ core::Snapshot MemoryStore::Read() const {
     const bool is_live = !IsFinished(job.phase()) || job.lingering();
     if (is_live) live.job_specs[job.spec_digest()] = all.job_specs.at(job.spec_digest());
     if (is_live || live.experiments.contains(ExperimentId{job.trial().experiment_id()})) {
-      live.jobs[id] = job;
+      snapshot.jobs[id] = job;
     }
   }
   for (const auto& [id, attempt] : all.attempts) {

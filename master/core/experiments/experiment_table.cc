@@ -16,7 +16,7 @@ void ExperimentTable::Remove(LiveExperiment& experiment) {
   const ExperimentId id = experiment.id();
   specs_.Release(*experiment.trial_spec);
   MarkSettled(id);
-  changes_.experiments[id] = std::move(experiment.record);
+  changes_.experiments[id] = std::move(*experiment.record);
   Erase(id);
 }
 
@@ -30,12 +30,12 @@ void ExperimentTable::SetTrialSpec(LiveExperiment& experiment, const v1::JobSpec
 
 void ExperimentTable::FlushChanges() {
   for (const ExperimentId id : std::exchange(changed_, {}))
-    changes_.experiments[id] = at(id).record;
+    changes_.experiments[id] = *at(id).record;
 }
 
 bool ExperimentTable::HasAnyIn(const std::string& pool, const std::string& queue) const {
   return std::ranges::any_of(entries_, [&](const auto& entry) {
-    return entry.second.record.pool() == pool && entry.second.record.queue() == queue;
+    return entry.second.record->pool() == pool && entry.second.record->queue() == queue;
   });
 }
 

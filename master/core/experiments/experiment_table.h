@@ -12,9 +12,9 @@ struct LiveExperiment {
         spec(std::move(experiment_spec)),
         searcher_spec(spec),
         searcher(*searcher_spec) {}
-  ExperimentId id() const { return ExperimentId{record.id()}; }
+  ExperimentId id() const { return ExperimentId{record->id()}; }
 
-  v1::Experiment record;
+  Packed<v1::Experiment> record;
   std::shared_ptr<const v1::ExperimentSpec> spec;
   // What the searcher refers to, also after `spec` has been replaced.
   std::shared_ptr<const v1::ExperimentSpec> searcher_spec;

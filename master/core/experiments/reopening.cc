@@ -50,7 +50,7 @@ absl::Status ReopenExperiment(State& state, Reopening& reopening, Warnings& warn
 
 void ReopenTrial(State& state, LiveExperiment& experiment, v1::Job record,
                  const std::string& reason) {
-  CountTrialOutcome(experiment.record, record, -1);
+  CountTrialOutcome(*experiment.record, record, -1);
   state.Touch(experiment);
   v1::Trial& trial = *record.mutable_trial();
   // Removes the NaN that the searcher recorded for the trial's failure.
@@ -59,14 +59,14 @@ void ReopenTrial(State& state, LiveExperiment& experiment, v1::Job record,
     values.RemoveLast();
   trial.clear_stopped_early();
   trial.clear_untimed_validations();
-  if (experiment.record.searcher() == "single" && !experiment.spec->trial().unmanaged())
+  if (experiment.record->searcher() == "single" && !experiment.spec->trial().unmanaged())
     trial.set_hparams_json(searcher::HparamsOf(*experiment.spec, trial.number(), trial.draw()));
   experiment.searcher.Restore(trial, /*finished=*/false);
 
-  record.set_pool(experiment.record.pool());
-  record.set_queue(experiment.record.queue());
-  record.set_priority(experiment.record.priority());
-  record.set_weight(experiment.record.weight());
+  record.set_pool(experiment.record->pool());
+  record.set_queue(experiment.record->queue());
+  record.set_priority(experiment.record->priority());
+  record.set_weight(experiment.record->weight());
   ReopenJob(state, std::move(record), *experiment.trial_spec, &experiment, reason);
 }
 
@@ -82,9 +82,9 @@ absl::StatusOr<v1::SubmitResponse> Reopen(State& state, Reopening reopening) {
     RETURN_IF_ERROR(ReopenExperiment(state, reopening, *response.mutable_warnings()));
   }
   LiveExperiment& experiment = state.experiments.at(id);
-  if (!IsActive(experiment.record.phase()))
+  if (!IsActive(experiment.record->phase()))
     return absl::FailedPreconditionError(Reference(id).ToString() + " is " +
-                                         PhaseName(experiment.record.phase()));
+                                         PhaseName(experiment.record->phase()));
   for (v1::Job& job : reopening.again) {
     if (!state.jobs.contains(JobId{job.id()}))
       ReopenTrial(state, experiment, std::move(job), reopening.reason);

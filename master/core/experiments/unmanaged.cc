@@ -24,8 +24,8 @@ absl::Status CheckActive(Reference reference, v1::Phase phase) {
 void BeginRun(State& state, LiveJob& job) {
   StopTasks(state, job);
   v1::Attempt attempt = NewAttempt(state, job, 0);
-  *job.record.mutable_run_start_time() = *attempt.mutable_start_time() = ToProto(state.now);
-  job.record.set_run_first_attempt(attempt.id());
+  *job.record->mutable_run_start_time() = *attempt.mutable_start_time() = ToProto(state.now);
+  job.record->set_run_first_attempt(attempt.id());
   state.Touch(AdoptAttempt(state, std::move(attempt)));
   TaskStarted(state, job, 0);
   MarkRunning(state, job);
@@ -35,9 +35,9 @@ void BeginRun(State& state, LiveJob& job) {
 
 absl::StatusOr<v1::Job> AddTrial(State& state, LiveExperiment& experiment,
                                  const v1::AddTrialRequest& request) {
-  RETURN_IF_ERROR(CheckActive(experiment.id(), experiment.record.phase()));
+  RETURN_IF_ERROR(CheckActive(experiment.id(), experiment.record->phase()));
   RETURN_IF_ERROR(CheckClusterLimits(state, 1, 0));
-  v1::Experiment& record = experiment.record;
+  v1::Experiment& record = *experiment.record;
   const bool unmanaged = experiment.spec->trial().unmanaged();
   if (unmanaged) record.set_trials_planned(record.trials_planned() + 1);
   if (record.trials_created() >= record.trials_planned())
@@ -51,16 +51,16 @@ absl::StatusOr<v1::Job> AddTrial(State& state, LiveExperiment& experiment,
   trial.set_key(request.key());
   if (!unmanaged) experiment.searcher.Restore(trial, /*finished=*/false);
   const LiveJob& job = CreateTrial(state, experiment, std::move(trial));
-  return job.FullRecord(job.record);
+  return job.FullRecord(*job.record);
 }
 
 absl::Status TrackRun(State& state, LiveJob& job, const v1::TrackRequest& request) {
-  RETURN_IF_ERROR(CheckActive(job.id(), job.record.phase()));
+  RETURN_IF_ERROR(CheckActive(job.id(), job.record->phase()));
   state.jobs.LastHeartbeat(job.id(), state.now) = state.now;
   if (request.start()) BeginRun(state, job);
   if (!request.has_entry() && !request.has_exit_code()) return absl::OkStatus();
   if (job.attempts == 0) return absl::FailedPreconditionError("the trial has not been started");
-  const AttemptId attempt{job.record.tasks(0).attempt_id()};
+  const AttemptId attempt{job.record->tasks(0).attempt_id()};
   if (request.has_entry()) {
     ApplyEntry(state, job, state.attempts.at(attempt), request.entry());
     return absl::OkStatus();
@@ -74,7 +74,7 @@ absl::Status TrackRun(State& state, LiveJob& job, const v1::TrackRequest& reques
 }
 
 absl::Time CheckHeartbeat(State& state, LiveJob& job) {
-  if (IsActive(job.record.phase())) {
+  if (IsActive(job.record->phase())) {
     const absl::Time deadline = state.jobs.LastHeartbeat(job.id(), state.now) + kHeartbeatTimeout;
     if (deadline > state.now) return deadline;
     Advance(state, job, Trigger::kFail,

@@ -63,7 +63,7 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
                                  const scheduler::Grant& grant, bool spare) {
   const LiveAgent& agent = state.agents.at(grant.node);
   v1::Attempt record = NewAttempt(state, job, rank);
-  job.record.mutable_tasks(rank)->set_spare(spare);
+  job.record->mutable_tasks(rank)->set_spare(spare);
   record.set_agent(agent.name());
   record.set_spare(spare);
   record.mutable_slots()->Add(grant.slots.begin(), grant.slots.end());
@@ -71,14 +71,15 @@ const v1::Attempt& CreateAttempt(State& state, LiveJob& job, int rank,
   record.set_on_gpus(!grant.slots.empty() &&
                      agent.record.info().devices(grant.slots[0]).kind() != "cpu");
   const v1::Role& role = job.RoleOf(rank);
-  if (role.has_pod() || job.record.tasks_size() > 1) record.set_host(agent.record.info().address());
+  if (role.has_pod() || job.record->tasks_size() > 1)
+    record.set_host(agent.record.info().address());
   if (HasPlainNetwork(job)) record.set_hostname(PodIdentity(job, rank).at("DROVER_HOSTNAME"));
   if (role.has_pod()) {
     if (NeedsPort(role.pod())) record.set_port(PickFreePort(state, agent, record.id()));
-  } else if (rank == 0 && job.record.tasks_size() > 1) {
+  } else if (rank == 0 && job.record->tasks_size() > 1) {
     record.set_port(PickFreePort(state, agent, record.id()));
-    job.record.set_chief_address(HasPlainNetwork(job) ? record.hostname() : record.host());
-    job.record.set_chief_port(record.port());
+    job.record->set_chief_address(HasPlainNetwork(job) ? record.hostname() : record.host());
+    job.record->set_chief_port(record.port());
   } else if (NeedsAssignedPort(job.spec()) || (rank == 0 && !grant.slots.empty())) {
     record.set_port(PickFreePort(state, agent, record.id()));
   }
@@ -107,21 +108,21 @@ void ReleaseResources(State& state, LiveJob& job, const v1::Attempt& attempt) {
 }  // namespace
 
 v1::Attempt NewAttempt(State& state, LiveJob& job, int rank) {
-  v1::Task& task = *job.record.mutable_tasks(rank);
+  v1::Task& task = *job.record->mutable_tasks(rank);
   task.set_state(v1::TASK_STATE_STARTING);
   task.set_unready(HasProbes(job.RoleOf(rank)));
   task.clear_succeeded();
   // After the clock is set back, the loss time is in the future, and would excuse every failure of
   // the new attempt.
-  if (job.record.troubles().has_loss_time() &&
-      FromProto(job.record.troubles().loss_time()) > state.now)
-    job.record.mutable_troubles()->clear_loss_time();
+  if (job.record->troubles().has_loss_time() &&
+      FromProto(job.record->troubles().loss_time()) > state.now)
+    job.record->mutable_troubles()->clear_loss_time();
   task.set_attempts(task.attempts() + 1);
   task.set_attempt_id(state.attempts.NewId());
 
   v1::Attempt record;
   record.set_id(task.attempt_id());
-  record.set_job_id(job.record.id());
+  record.set_job_id(job.record->id());
   record.set_role(job.RoleOf(rank).name());
   record.set_rank(rank);
   record.set_number(task.attempts());
@@ -129,8 +130,8 @@ v1::Attempt NewAttempt(State& state, LiveJob& job, int rank) {
   record.set_pool(job.pool->settings.name);
   record.set_queue(job.queue->name());
   *record.mutable_create_time() = ToProto(state.now);
-  if (job.record.has_latest_checkpoint()) {
-    *record.mutable_resume_from() = job.record.latest_checkpoint();
+  if (job.record->has_latest_checkpoint()) {
+    *record.mutable_resume_from() = job.record->latest_checkpoint();
   } else if (job.experiment != nullptr && job.experiment->spec->has_warm_start()) {
     *record.mutable_resume_from() = job.experiment->spec->warm_start();
   }
@@ -138,8 +139,8 @@ v1::Attempt NewAttempt(State& state, LiveJob& job, int rank) {
 }
 
 void MarkRunning(State& state, LiveJob& job) {
-  if (!job.record.has_start_time()) *job.record.mutable_start_time() = ToProto(state.now);
-  Advance(state, job, Trigger::kStart, job.record.reason());
+  if (!job.record->has_start_time()) *job.record->mutable_start_time() = ToProto(state.now);
+  Advance(state, job, Trigger::kStart, job.record->reason());
   state.Touch(job);
   if (job.experiment != nullptr) Advance(state, *job.experiment, Trigger::kStart, "");
 }
@@ -148,16 +149,16 @@ void StartAttempts(State& state, const scheduler::Placement& placement) {
   LiveJob& job = state.jobs.at(RealJobOf(placement.job));
   // NextGang still returns the gang that the job asked for, since any change is reconciled before
   // the scheduler runs.
-  Gang gang = NextGang(state, job.spec(), job.record).value();
-  if (gang.demand.may_span) SplitSpanningTask(job.record, gang, placement.grants.size());
+  Gang gang = NextGang(state, job.spec(), *job.record).value();
+  if (gang.demand.may_span) SplitSpanningTask(*job.record, gang, placement.grants.size());
 
   if (gang.spare) job.next_spare = -1;
   if (job.attempts > 0) MarkPodsStale(state, job);
   if (job.attempts == 0) {
-    *job.record.mutable_run_start_time() = ToProto(state.now);
-    job.record.set_run_first_attempt(state.attempts.last_id() + 1);
-    if (job.record.has_sharded_checkpoints())
-      job.record.mutable_sharded_checkpoints()->clear_recent();
+    *job.record->mutable_run_start_time() = ToProto(state.now);
+    job.record->set_run_first_attempt(state.attempts.last_id() + 1);
+    if (job.record->has_sharded_checkpoints())
+      job.record->mutable_sharded_checkpoints()->clear_recent();
   }
   StorePastUsage(state, job);
 
@@ -179,8 +180,8 @@ v1::Attempt& AdoptAttempt(State& state, v1::Attempt record) {
   LiveJob& job = state.jobs.at(JobId{record.job_id()});
   ++job.attempts;
   // After a restart, the jobs that run must have their turns before any other asks for one.
-  if (job.spec().array_limit() > 0 && job.record.has_array_index() && !job.record.has_end_time())
-    state.arrays.TakeTurn(JobId{ArrayOf(job.record)}, job.id(), SIZE_MAX);
+  if (job.spec().array_limit() > 0 && job.record->has_array_index() && !job.record->has_end_time())
+    state.arrays.TakeTurn(JobId{ArrayOf(*job.record)}, job.id(), SIZE_MAX);
   if (record.has_kill_time()) ++job.stopping;
   if (!job.spec().unmanaged()) state.agents.at(record.agent()).attempts.insert(id);
   return state.attempts.Add(std::move(record));
@@ -253,8 +254,8 @@ void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
     attempt.set_released(true);
     state.Touch(attempt);
   }
-  if (report.ready() && job.record.tasks(attempt.rank()).unready()) {
-    job.record.mutable_tasks(attempt.rank())->clear_unready();
+  if (report.ready() && job.record->tasks(attempt.rank()).unready()) {
+    job.record->mutable_tasks(attempt.rank())->clear_unready();
     state.Touch(job);
   }
   for (const int index : report.matches()) HandleLogMatch(state, job, attempt, index);
@@ -265,7 +266,7 @@ void ApplyReport(State& state, v1::Attempt& attempt, const v1::Report& report) {
   }
   if (!report.has_exit()) return;
   attempt.set_log_bytes(report.log_offset());
-  ApplyRemains(state, job.spec(), job.record, attempt, report.remains());
+  ApplyRemains(state, job.spec(), *job.record, attempt, report.remains());
   NoteUnsettledCheckpoints(job, report.remains());
   if (attempt.has_end_time()) EnforceTimeLimitsAtEnd(state, job, attempt);
   const v1::Exit exit = RequeueIfWarned(state, job, attempt, report.exit());
@@ -318,13 +319,13 @@ void EndAttempt(State& state, AttemptId id, const v1::Exit& exit) {
   if (attempt.has_kill_time()) --job.stopping;
   if (!job.spec().unmanaged()) ReleaseResources(state, job, attempt);
   job.last_end = std::max(job.last_end, FromProto(attempt.end_time()));
-  job.last_end_report_time = state.now;
-  if (job.attempts == 0 && job.record.has_run_start_time()) {
-    *job.record.mutable_time_run() =
-        ToProto(FromProto(job.record.time_run()) +
-                std::max(state.now - FromProto(job.record.run_start_time()), absl::ZeroDuration()));
+  job.last_end_report_nanos = absl::ToUnixNanos(state.now);
+  if (job.attempts == 0 && job.record->has_run_start_time()) {
+    *job.record->mutable_time_run() = ToProto(
+        FromProto(job.record->time_run()) +
+        std::max(state.now - FromProto(job.record->run_start_time()), absl::ZeroDuration()));
   }
-  job.record.mutable_tasks(attempt.rank())
+  job.record->mutable_tasks(attempt.rank())
       ->set_succeeded(OutcomeOf(exit) == v1::EVENT_TASK_COMPLETED);
   CloseShards(state, job, attempt);
   CloseWaste(job, attempt);
@@ -344,7 +345,7 @@ void GiveUpAttempt(State& state, AttemptId id, v1::ExitReason reason, const std:
   attempt.set_given_up(true);
   if (reason == v1::EXIT_REASON_AGENT_LOST) {
     auto& given_up = *state.jobs.at(JobId{attempt.job_id()})
-                          .record.mutable_troubles()
+                          .record->mutable_troubles()
                           ->mutable_given_up_attempts();
     if (given_up.size() == kMaxGivenUpAttempts) given_up.erase(given_up.begin());
     given_up.Add(attempt.id());

@@ -15,7 +15,7 @@ namespace drover::core {
 namespace {
 
 void NoteSaved(const State& state, LiveJob& job) {
-  *job.record.mutable_checkpoint_time() = ToProto(state.now);
+  *job.record->mutable_checkpoint_time() = ToProto(state.now);
   job.pool->scheduler.NoteCheckpoint(job.id());
 }
 
@@ -134,7 +134,7 @@ class ShardTracker {
           !absl::c_linear_search(ReportersOf(*entry), attempt.rank()))
         return;
       entry = &RecordReporter(*entry, attempt, line.step());
-      if (line.tasks() > 0) entry->set_tasks(std::min(line.tasks(), job_.record.tasks_size()));
+      if (line.tasks() > 0) entry->set_tasks(std::min(line.tasks(), job_.record->tasks_size()));
     }
     EraseNumber(*entry->mutable_asked(), attempt.id());
     if (line.lost()) entry->set_broken(true);
@@ -156,8 +156,8 @@ class ShardTracker {
   ShardedEntry& AddEntry(const std::string& name) {
     if (recent_.empty()) {
       sharded_.clear_fallback();
-      if (job_.record.has_latest_checkpoint())
-        *sharded_.mutable_fallback() = job_.record.latest_checkpoint();
+      if (job_.record->has_latest_checkpoint())
+        *sharded_.mutable_fallback() = job_.record->latest_checkpoint();
     }
     if (recent_.size() == kMaxRecentCheckpoints) {
       if (recent_[0].complete()) *sharded_.mutable_fallback() = ToCheckpoint(recent_[0]).location();
@@ -175,7 +175,7 @@ class ShardTracker {
     const bool reported_before = absl::c_linear_search(reporters, attempt.rank());
     if (!reporters.empty() && (!reported_before || step == entry.step())) {
       entry.clear_changed_after_report();
-      if (reported_before && reporters.size() == 1) entry.set_sequence(job_.record.revision());
+      if (reported_before && reporters.size() == 1) entry.set_sequence(job_.record->revision());
       if (reported_before) return entry;
       AddWriter(reporters.front());
       AddWriter(attempt.rank());
@@ -189,7 +189,7 @@ class ShardTracker {
       entry.clear_changed_after_report();
     }
     entry.set_step(step);
-    entry.set_sequence(job_.record.revision());
+    entry.set_sequence(job_.record->revision());
     if (job_.spec().checkpoint_storage().has_bucket()) GatherFromPeers(entry, attempt);
     const auto at = absl::c_find_if(
         recent_, [&](const ShardedEntry& candidate) { return &candidate == &entry; });
@@ -208,7 +208,7 @@ class ShardTracker {
   // Asks the other tasks whether they have files of the checkpoint. They may have written their
   // shards without reporting, as when only the first task reports.
   void GatherFromPeers(ShardedEntry& entry, const v1::Attempt& reporter) {
-    const v1::Job& record = job_.record;
+    const v1::Job& record = *job_.record;
     if (record.phase() == v1::PHASE_RESTARTING &&
         FromProto(record.troubles().loss_time()) >= FromProto(record.run_start_time()))
       entry.set_broken(true);
@@ -246,7 +246,7 @@ class ShardTracker {
     const auto reporter = absl::c_find_if(
         entry.shards(), [](const Shard& candidate) { return candidate.reported(); });
     const Shard& first = reporter != entry.shards().end() ? *reporter : entry.shards(0);
-    v1::Checkpoint checkpoint = CheckpointOf(state_, job_.spec(), job_.record, entry, first);
+    v1::Checkpoint checkpoint = CheckpointOf(state_, job_.spec(), *job_.record, entry, first);
     if (!entry.complete()) checkpoint.set_state(v1::CHECKPOINT_STATE_INCOMPLETE);
     for (const Shard& shard : entry.shards()) {
       if (&shard == &first) continue;
@@ -257,7 +257,7 @@ class ShardTracker {
       }
       checkpoint.set_bytes(checkpoint.bytes() + shard.bytes());
       checkpoint.mutable_location()->add_shard_folders(
-          CheckpointFolder(state_, job_.spec(), job_.record, shard.attempt_id()));
+          CheckpointFolder(state_, job_.spec(), *job_.record, shard.attempt_id()));
     }
     return checkpoint;
   }
@@ -266,7 +266,7 @@ class ShardTracker {
   // with the entries up to the last that it has reported, and with all of them once it has
   // succeeded.
   int LastWrittenIndex() {
-    const auto& tasks = job_.record.tasks();
+    const auto& tasks = job_.record->tasks();
     std::vector<int> last_reported(tasks.size(), -1);
     int first_shared = recent_.size();
     for (int index = 0; index < recent_.size(); ++index) {
@@ -277,7 +277,7 @@ class ShardTracker {
     const auto last_done_by = [&](int rank) {
       const bool runs = rank < tasks.size() && !tasks[rank].succeeded() &&
                         tasks[rank].state() != v1::TASK_STATE_REMOVED &&
-                        tasks[rank].attempt_id() >= job_.record.run_first_attempt();
+                        tasks[rank].attempt_id() >= job_.record->run_first_attempt();
       return runs ? last_reported[rank] : recent_.size();
     };
     int last = recent_.size();
@@ -333,15 +333,15 @@ class ShardTracker {
       state_.effects.changes.checkpoints[checkpoint.location().id()] = checkpoint;
     }
     if (latest != nullptr || !sharded_.has_fallback()) UpdateUnconfirmed(latest);
-    job_.record.clear_latest_checkpoint();
+    job_.record->clear_latest_checkpoint();
     if (latest != nullptr || sharded_.has_fallback())
-      *job_.record.mutable_latest_checkpoint() =
+      *job_.record->mutable_latest_checkpoint() =
           latest != nullptr ? ToCheckpoint(*latest).location() : sharded_.fallback();
   }
 
   State& state_;
   LiveJob& job_;
-  v1::ShardedCheckpoints& sharded_ = *job_.record.mutable_sharded_checkpoints();
+  v1::ShardedCheckpoints& sharded_ = *job_.record->mutable_sharded_checkpoints();
   google::protobuf::RepeatedPtrField<ShardedEntry>& recent_ = *sharded_.mutable_recent();
 };
 
@@ -361,11 +361,11 @@ std::string CheckpointFolder(const State& state, const v1::JobSpec& spec, const 
 void RecordCheckpoint(State& state, LiveJob& job, const v1::Attempt& attempt,
                       const v1::ReportEntry& entry) {
   state.Touch(job);
-  if (IsSharded(job.spec(), job.record))
+  if (IsSharded(job.spec(), *job.record))
     return ShardTracker(state, job).HandleReportEntry(attempt, entry);
   if (entry.checkpoint().empty()) return;
-  *job.record.mutable_latest_checkpoint() =
-      RecordUnsharded(state, job.spec(), job.record, attempt, entry, job.record.revision());
+  *job.record->mutable_latest_checkpoint() =
+      RecordUnsharded(state, job.spec(), *job.record, attempt, entry, job.record->revision());
   NoteSaved(state, job);
 }
 
@@ -374,8 +374,8 @@ void RecordOldCheckpoint(State& state, const StoredAttempt& stored, const v1::Re
 }
 
 void NoteUnsettledCheckpoints(LiveJob& job, const v1::Remains& remains) {
-  if (!job.record.sharded_checkpoints().has_unconfirmed()) return;
-  for (ShardedEntry& entry : *job.record.mutable_sharded_checkpoints()->mutable_recent()) {
+  if (!job.record->sharded_checkpoints().has_unconfirmed()) return;
+  for (ShardedEntry& entry : *job.record->mutable_sharded_checkpoints()->mutable_recent()) {
     const auto found = remains.unsettled_checkpoints().find(entry.name());
     if (entry.complete() && found != remains.unsettled_checkpoints().end() &&
         found->second > entry.stamp())
@@ -385,32 +385,32 @@ void NoteUnsettledCheckpoints(LiveJob& job, const v1::Remains& remains) {
 
 void CloseShards(State& state, LiveJob& job, const v1::Attempt& attempt) {
   // Another task that has run from the checkpoint for a while has found all that it needs there.
-  if (const auto& unconfirmed = job.record.sharded_checkpoints().unconfirmed();
+  if (const auto& unconfirmed = job.record->sharded_checkpoints().unconfirmed();
       !unconfirmed.checkpoint_id().empty() &&
       unconfirmed.checkpoint_id() == attempt.resume_from().id() &&
       unconfirmed.rank() != attempt.rank() && attempt.has_start_time() &&
       FromProto(attempt.end_time()) - FromProto(attempt.start_time()) > kMaxLoadTime)
-    job.record.mutable_sharded_checkpoints()->clear_unconfirmed();
-  if (IsSharded(job.spec(), job.record) && !job.record.sharded_checkpoints().recent().empty())
+    job.record->mutable_sharded_checkpoints()->clear_unconfirmed();
+  if (IsSharded(job.spec(), *job.record) && !job.record->sharded_checkpoints().recent().empty())
     ShardTracker(state, job).HandleAttemptEnded(attempt);
 }
 
 bool AbandonUnconfirmedCheckpoint(State& state, LiveJob& job, const v1::Attempt& failed) {
-  const auto& unconfirmed = job.record.sharded_checkpoints().unconfirmed();
+  const auto& unconfirmed = job.record->sharded_checkpoints().unconfirmed();
   if (unconfirmed.checkpoint_id().empty() ||
-      unconfirmed.checkpoint_id() != job.record.latest_checkpoint().id() ||
-      unconfirmed.attempt_id() >= job.record.run_first_attempt() ||
+      unconfirmed.checkpoint_id() != job.record->latest_checkpoint().id() ||
+      unconfirmed.attempt_id() >= job.record->run_first_attempt() ||
       unconfirmed.rank() == failed.rank() || failed.exit().reason() != v1::EXIT_REASON_EXITED)
     return false;
-  job.record.clear_latest_checkpoint();
-  job.record.mutable_sharded_checkpoints()->clear_fallback();
-  job.record.mutable_sharded_checkpoints()->clear_unconfirmed();
+  job.record->clear_latest_checkpoint();
+  job.record->mutable_sharded_checkpoints()->clear_fallback();
+  job.record->mutable_sharded_checkpoints()->clear_unconfirmed();
   state.Touch(job);
   return true;
 }
 
 void ResendGathers(State& state, const LiveJob& job, const v1::Attempt& attempt) {
-  for (const ShardedEntry& entry : job.record.sharded_checkpoints().recent()) {
+  for (const ShardedEntry& entry : job.record->sharded_checkpoints().recent()) {
     if (absl::c_linear_search(entry.asked(), attempt.id()))
       SendGather(state, attempt, entry.name());
   }

@@ -57,7 +57,7 @@ absl::StatusOr<References> PendingDependencies(State& state, const v1::JobSpec& 
       if (*rest) pending.Add((*rest)->ToString());
     } else if (const auto ended = finished.find(target); ended == finished.end()) {
       const auto is_live = [](auto& live) {
-        return IsFinished(live.record.phase()) ? absl::AbortedError("") : absl::OkStatus();
+        return IsFinished(live.record->phase()) ? absl::AbortedError("") : absl::OkStatus();
       };
       if (!WithTarget(state, target, is_live).ok()) {
         return absl::AbortedError(text + " has just finished");
@@ -86,7 +86,7 @@ void EndDependencies(State& state, Reference ended, v1::Phase phase, const Refer
   }
   for (const Reference waiting : state.dependencies.TakeWaiters(ended)) {
     WithTarget(state, waiting, [&](auto& waiter) {
-      References& pending = *waiter.record.mutable_waits_for();
+      References& pending = *waiter.record->mutable_waits_for();
       state.Touch(waiter);
       // Comparing text spares a job with many dependencies from parsing them all at each end.
       for (const auto kind :
@@ -114,14 +114,14 @@ void EndArrayJob(State& state, const v1::Job& job) {
   for (const Reference waiting : state.array_dependencies.TakeWaiters(array)) {
     WithTarget(state, waiting, [&](auto& waiter) {
       state.Touch(waiter);
-      for (const std::string& text : std::exchange(*waiter.record.mutable_waits_for(), {})) {
+      for (const std::string& text : std::exchange(*waiter.record->mutable_waits_for(), {})) {
         const Dependency dependency = Dependency::Parse(text).value();
         const bool concerned = dependency.is_array && dependency.target == array;
         const absl::StatusOr<std::optional<Dependency>> rest =
             concerned ? RemainderOf(dependency, outcome) : dependency;
         if (!rest.ok()) Advance(state, waiter, Trigger::kCancel, MessageOf(rest.status()));
         if (!rest.ok() || !*rest) continue;
-        waiter.record.add_waits_for((*rest)->ToString());
+        waiter.record->add_waits_for((*rest)->ToString());
         if (concerned) state.array_dependencies.Add(array, waiting);
       }
       return absl::OkStatus();

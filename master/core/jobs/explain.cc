@@ -24,7 +24,7 @@ std::string WithReason(const std::string& reference, v1::Phase phase, const std:
 // that has a problem.
 std::string DescribeLocation(const State& state, const LiveJob& job) {
   const v1::Attempt* shown = nullptr;
-  for (const v1::Task& task : job.record.tasks()) {
+  for (const v1::Task& task : job.record->tasks()) {
     auto* attempt = state.attempts.Find(AttemptId{task.attempt_id()});
     if (attempt == nullptr) continue;
     const LiveAgent& agent = state.agents.at(attempt->agent());
@@ -74,15 +74,15 @@ std::string DescribeDependencies(const References& waits_for) {
 // Describes what a job with no demand in the scheduler waits for. Returns an empty string if none
 // of its tasks waits.
 std::string DescribeWaitWithoutDemand(const State& state, const LiveJob& job) {
-  for (const v1::Delay& delay : job.record.troubles().delays()) {
+  for (const v1::Delay& delay : job.record->troubles().delays()) {
     if (delay.policy().event() == v1::EVENT_TASK_PENDING && job.attempts > 0) continue;
     return absl::StrCat("a policy acts in ", RoughDuration(FromProto(delay.time()) - state.now),
                         ", for ", delay.description());
   }
-  for (const v1::Task& task : job.record.tasks()) {
+  for (const v1::Task& task : job.record->tasks()) {
     if (task.state() != v1::TASK_STATE_PENDING) continue;
     const v1::Role& role = job.spec().roles(task.role());
-    if (role.max_running() > 0 && RolesThatMayStart(job.spec(), job.record)[task.role()])
+    if (role.max_running() > 0 && RolesThatMayStart(job.spec(), *job.record)[task.role()])
       return absl::StrCat(role.name(), " may run only ", Count(role.max_running(), "task"),
                           " at once");
     return absl::StrCat(role.name(), " starts after ",
@@ -104,7 +104,7 @@ std::string DescribeBlocker(const State& state, const LiveJob& job) {
   if (job.attempts == 0) return "has room reserved";
   if (job.stopping > 0) return "stopping";
   const scheduler::Options& options = job.pool->settings.scheduler;
-  const absl::Duration run = state.now - FromProto(job.record.run_start_time());
+  const absl::Duration run = state.now - FromProto(job.record->run_start_time());
   const bool is_protected =
       job.spec().preemptible() && options.preempts() && run < options.min_run_time;
   return absl::StrCat("running for ", RoughDuration(run),
@@ -156,7 +156,7 @@ void AddAdvice(const State& state, const LiveJob& job, const ExplainOptions& opt
 
 scheduler::Explanation ExplainWait(const State& state, const LiveJob& job,
                                    const ExplainOptions& options) {
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   if (!record.waits_for().empty()) return {DescribeDependencies(record.waits_for())};
   if (record.has_not_before()) {
     return {absl::StrCat("it restarts in ",
@@ -167,7 +167,7 @@ scheduler::Explanation ExplainWait(const State& state, const LiveJob& job,
     return {absl::StrCat(ArrayReference(array), " may run only ",
                          Count(job.spec().array_limit(), "job"), " at once")};
   if (CountTasks(record) == 0) return {"it has been scaled to no tasks"};
-  const std::optional<Gang> gang = NextGang(state, job.spec(), job.record);
+  const std::optional<Gang> gang = NextGang(state, job.spec(), *job.record);
   if (job.stopping > 0) return {};
   if (!gang) return {DescribeWaitWithoutDemand(state, job)};
   if (gang->spare) return {"it is beyond the job's minimum, and takes only idle room"};
@@ -189,7 +189,7 @@ scheduler::Explanation ExplainWait(const State& state, const LiveJob& job,
 
 v1::ExplainResponse ExplainWork(const State& state, const LiveJob& job,
                                 const ExplainOptions& options) {
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   const std::string reference = Reference(job.id()).ToString();
   v1::ExplainResponse response;
   std::string& text = *response.mutable_explanation();
@@ -230,7 +230,7 @@ v1::ExplainResponse ExplainWork(const State& state, const LiveJob& job,
 
 v1::ExplainResponse ExplainWork(const State& state, const LiveExperiment& experiment,
                                 const ExplainOptions& options) {
-  const v1::Experiment& record = experiment.record;
+  const v1::Experiment& record = *experiment.record;
   v1::ExplainResponse response;
   if (IsActive(record.phase()) && !record.waits_for().empty()) {
     response.set_explanation(WithReason(Reference(experiment.id()).ToString(), record.phase(),
@@ -241,9 +241,9 @@ v1::ExplainResponse ExplainWork(const State& state, const LiveExperiment& experi
   int64_t running = 0;
   for (const JobId id : experiment.trials) {
     const LiveJob& trial = state.jobs.at(id);
-    if (trial.record.phase() == v1::PHASE_RUNNING) {
+    if (trial.record->phase() == v1::PHASE_RUNNING) {
       ++running;
-    } else if (waiting == nullptr || waiting->record.phase() == v1::PHASE_PAUSED) {
+    } else if (waiting == nullptr || waiting->record->phase() == v1::PHASE_PAUSED) {
       waiting = &trial;
     }
   }

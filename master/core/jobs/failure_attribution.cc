@@ -42,7 +42,7 @@ bool Failed(const v1::Attempt& attempt) {
 
 template <typename Visit>
 void ForEachLiveAttempt(const State& state, const LiveJob& job, Visit visit) {
-  for (const v1::Task& task : job.record.tasks()) {
+  for (const v1::Task& task : job.record->tasks()) {
     if (IsLive(task)) visit(state.attempts.at(AttemptId{task.attempt_id()}));
   }
 }
@@ -51,7 +51,7 @@ void ForEachLiveAttempt(const State& state, const LiveJob& job, Visit visit) {
 // wait runs from the answer of that task's own agent, so a master that is slow or cut off blames
 // nobody.
 absl::Time SilenceDeadline(const State& state, const LiveJob& job, const v1::Attempt& peer) {
-  const v1::Attempt& failed = job.record.troubles().unjudged(0);
+  const v1::Attempt& failed = job.record->troubles().unjudged(0);
   const absl::Time failure = FromProto(failed.end_time());
   const LiveAgent& agent = state.agents.at(peer.agent());
   const LiveAgent* witness = state.agents.Find(failed.agent());
@@ -74,13 +74,13 @@ absl::Time ConfirmationDeadline(const State& state, const LiveJob& job, const v1
   if (state.attempts.IsConfirmed(AttemptId{peer.id()})) return absl::InfinitePast();
   if (!agent.session) return absl::InfiniteFuture();
   if (!peer.has_start_time()) return absl::InfinitePast();
-  const absl::Time failure = FromProto(job.record.troubles().unjudged(0).end_time());
+  const absl::Time failure = FromProto(job.record->troubles().unjudged(0).end_time());
   return std::max(failure, FromProto(agent.record.state_time())) + kConfirmTimeout;
 }
 
 // Returns whether the loss of a peer can explain the attempt's end.
 bool FollowsLoss(const LiveJob& job, const v1::Attempt& attempt) {
-  const v1::Troubles& troubles = job.record.troubles();
+  const v1::Troubles& troubles = job.record->troubles();
   return troubles.has_loss_time() && attempt.has_start_time() &&
          FromProto(troubles.loss_time()) > FromProto(attempt.create_time()) &&
          FromProto(troubles.loss_time()) > FromProto(attempt.end_time()) - kLossWindow;
@@ -90,12 +90,13 @@ bool FollowsLoss(const LiveJob& job, const v1::Attempt& attempt) {
 // might not on another.
 bool AvoidUnfitAgent(State& state, LiveJob& job, const v1::Attempt& attempt) {
   if (!attempt.exit().node_suspected() ||
-      job.record.troubles().unfit_agents_size() >= kMaxUnfitAgents)
+      job.record->troubles().unfit_agents_size() >= kMaxUnfitAgents)
     return false;
-  auto unfit = job.record.troubles().unfit_agents();
+  auto unfit = job.record->troubles().unfit_agents();
   // While the agent is avoided, only a peer that started together with this task can have failed
   // there.
-  if (absl::c_linear_search(unfit, attempt.agent())) return job.record.troubles().has_unfit_until();
+  if (absl::c_linear_search(unfit, attempt.agent()))
+    return job.record->troubles().has_unfit_until();
   unfit.Add(std::string(attempt.agent()));
   for (scheduler::Demand& demand : MinimumDemands(job.spec())) {
     for (scheduler::TaskShape& shape : demand.shapes)
@@ -103,8 +104,8 @@ bool AvoidUnfitAgent(State& state, LiveJob& job, const v1::Attempt& attempt) {
           {"agent", scheduler::Requirement::Operator::kNotIn, {unfit.begin(), unfit.end()}});
     if (job.pool->scheduler.NeverFits(demand, job.queue->name(), *job.owner)) return false;
   }
-  *job.record.mutable_troubles()->mutable_unfit_agents() = std::move(unfit);
-  *job.record.mutable_troubles()->mutable_unfit_until() = ToProto(state.now + kUnfitTime);
+  *job.record->mutable_troubles()->mutable_unfit_agents() = std::move(unfit);
+  *job.record->mutable_troubles()->mutable_unfit_until() = ToProto(state.now + kUnfitTime);
   return true;
 }
 
@@ -119,10 +120,10 @@ bool BlameNode(State& state, LiveJob& job, const v1::Attempt& attempt) {
   const bool node_is_likelier = RecordFailure(state, attempt);
   AddSuspectAgent(job, attempt.agent());
   if (AvoidUnfitAgent(state, job, attempt)) return true;
-  if (!node_is_likelier || job.record.troubles().retried_elsewhere() ||
-      job.record.troubles().no_retries())
+  if (!node_is_likelier || job.record->troubles().retried_elsewhere() ||
+      job.record->troubles().no_retries())
     return false;
-  job.record.mutable_troubles()->set_retried_elsewhere(true);
+  job.record->mutable_troubles()->set_retried_elsewhere(true);
   return true;
 }
 
@@ -131,7 +132,7 @@ void ApplyPoliciesToEnd(State& state, LiveJob& job, v1::Attempt attempt) {
   if (Failed(attempt) && FollowsLoss(job, attempt)) {
     attempt.mutable_exit()->set_reason(v1::EXIT_REASON_LOST);
     attempt.mutable_exit()->mutable_message()->append(" when a peer was lost");
-  } else if (Failed(attempt) && IsActive(job.record.phase()) && BlameNode(state, job, attempt)) {
+  } else if (Failed(attempt) && IsActive(job.record->phase()) && BlameNode(state, job, attempt)) {
     attempt.mutable_exit()->set_reason(v1::EXIT_REASON_LOST);
     attempt.mutable_exit()->mutable_message()->append(", for which agent " + attempt.agent() +
                                                       " is suspected");
@@ -152,17 +153,17 @@ v1::Attempt WithoutLargeFields(const v1::Attempt& attempt) {
 }  // namespace
 
 void RecordTaskLoss(State& state, LiveJob& job) {
-  if (job.record.tasks_size() == 1) return;
-  *job.record.mutable_troubles()->mutable_loss_time() = ToProto(state.now);
+  if (job.record->tasks_size() == 1) return;
+  *job.record->mutable_troubles()->mutable_loss_time() = ToProto(state.now);
   state.Touch(job);
 }
 
 // A program can cause some of the errors that disable a GPU, and would then disable one GPU after
 // another. The job's own policies are bypassed, since they may restart it without limit.
 bool BlameGpuFault(State& state, LiveJob& job, const v1::Attempt& attempt, const JobEvent& loss) {
-  if (!IsActive(job.record.phase()) || !attempt.has_start_time()) return false;
-  const int faults = RanForLong(state, attempt) ? 0 : job.record.troubles().gpu_faults() + 1;
-  job.record.mutable_troubles()->set_gpu_faults(faults);
+  if (!IsActive(job.record->phase()) || !attempt.has_start_time()) return false;
+  const int faults = RanForLong(state, attempt) ? 0 : job.record->troubles().gpu_faults() + 1;
+  job.record->mutable_troubles()->set_gpu_faults(faults);
   state.Touch(job);
   if (faults <= kMaxUncountedFaults) return false;
   v1::Policy policy;
@@ -176,7 +177,7 @@ bool BlameGpuFault(State& state, LiveJob& job, const v1::Attempt& attempt, const
 }
 
 void AskToConfirm(State& state, const LiveJob& job, const v1::Attempt& attempt) {
-  if (job.record.troubles().unjudged().empty()) return;
+  if (job.record->troubles().unjudged().empty()) return;
   v1::MasterMessage message;
   message.mutable_confirm()->set_attempt_id(attempt.id());
   state.Send(state.agents.at(attempt.agent()), std::move(message));
@@ -184,26 +185,26 @@ void AskToConfirm(State& state, const LiveJob& job, const v1::Attempt& attempt) 
 
 void HandleAttemptEnd(State& state, LiveJob& job, const v1::Attempt& attempt) {
   state.attempts.ClearConfirmation(AttemptId{attempt.id()});
-  if (job.record.troubles().gpu_faults() > 0 && RanForLong(state, attempt))
-    job.record.mutable_troubles()->clear_gpu_faults();
+  if (job.record->troubles().gpu_faults() > 0 && RanForLong(state, attempt))
+    job.record->mutable_troubles()->clear_gpu_faults();
   const v1::Event outcome = OutcomeOf(attempt.exit());
-  const bool unrequested = IsActive(job.record.phase()) && !attempt.has_kill_time();
+  const bool unrequested = IsActive(job.record->phase()) && !attempt.has_kill_time();
   if (outcome == v1::EVENT_TASK_COMPLETED && !job.spec().unmanaged()) RecordSuccess(state, attempt);
   if (unrequested && outcome == v1::EVENT_TASK_LOST) RecordTaskLoss(state, job);
   if (unrequested && attempt.exit().reason() == v1::EXIT_REASON_LOST &&
       attempt.exit().node_suspected())
     AddSuspectAgent(job, attempt.agent());
-  const bool none_waiting = job.record.troubles().unjudged().empty();
+  const bool none_waiting = job.record->troubles().unjudged().empty();
   // Later ends queue behind a waiting failure, so that a success does not complete a job that has
   // failed.
   const bool must_wait = none_waiting ? Failed(attempt) && attempt.has_start_time() &&
                                             job.attempts > 0 && !FollowsLoss(job, attempt)
                                       : outcome != v1::EVENT_TASK_LOST;
   if (!unrequested || !must_wait) return ApplyPoliciesToEnd(state, job, attempt);
-  job.record.mutable_tasks(attempt.rank())->set_state(v1::TASK_STATE_FAILED);
+  job.record->mutable_tasks(attempt.rank())->set_state(v1::TASK_STATE_FAILED);
   // The peers' confirmation timeout runs from the stored end time, so that is set to now, however
   // long ago the attempt really ended.
-  *(*job.record.mutable_troubles()->add_unjudged() = WithoutLargeFields(attempt))
+  *(*job.record->mutable_troubles()->add_unjudged() = WithoutLargeFields(attempt))
        .mutable_end_time() = ToProto(state.now);
   state.Touch(job);
   if (!none_waiting) return;
@@ -219,8 +220,8 @@ void HandleAttemptEnd(State& state, LiveJob& job, const v1::Attempt& attempt) {
 }
 
 absl::Time ResolveBlame(State& state, LiveJob& job) {
-  if (job.record.troubles().unjudged().empty()) return absl::InfiniteFuture();
-  if (IsActive(job.record.phase()) && !FollowsLoss(job, job.record.troubles().unjudged(0))) {
+  if (job.record->troubles().unjudged().empty()) return absl::InfiniteFuture();
+  if (IsActive(job.record->phase()) && !FollowsLoss(job, job.record->troubles().unjudged(0))) {
     absl::Time deadline = absl::InfinitePast();
     absl::Time first_silence = absl::InfiniteFuture();
     std::vector<AttemptId> silent;
@@ -235,9 +236,9 @@ absl::Time ResolveBlame(State& state, LiveJob& job) {
   }
   state.Touch(job);
   for (const v1::Attempt& attempt :
-       std::exchange(*job.record.mutable_troubles()->mutable_unjudged(), {})) {
+       std::exchange(*job.record->mutable_troubles()->mutable_unjudged(), {})) {
     // The policy for an earlier end may have restarted or removed this attempt's task.
-    if (const v1::Task& task = job.record.tasks(attempt.rank());
+    if (const v1::Task& task = job.record->tasks(attempt.rank());
         task.attempt_id() == attempt.id() && task.state() == v1::TASK_STATE_FAILED)
       ApplyPoliciesToEnd(state, job, attempt);
   }
@@ -250,7 +251,7 @@ absl::Time AbandonUnreachableStops(State& state, LiveJob& job) {
   std::vector<AttemptId> due;
   ForEachLiveAttempt(state, job, [&](const v1::Attempt& attempt) {
     const LiveAgent& agent = state.agents.at(attempt.agent());
-    const bool is_final = IsEnding(job.record.phase()) ||
+    const bool is_final = IsEnding(job.record->phase()) ||
                           agent.record.closure().availability() == v1::AVAILABILITY_DISABLED;
     if (agent.session || !attempt.has_kill_time()) return;
     absl::Time time = std::max(FromProto(agent.record.state_time()), state.listening_since);
@@ -265,8 +266,8 @@ absl::Time AbandonUnreachableStops(State& state, LiveJob& job) {
 }
 
 std::string DescribePendingFailure(const LiveJob& job) {
-  if (job.record.troubles().unjudged().empty()) return "";
-  const v1::Attempt& first = job.record.troubles().unjudged(0);
+  if (job.record->troubles().unjudged().empty()) return "";
+  const v1::Attempt& first = job.record->troubles().unjudged(0);
   return absl::StrCat(TaskPrefix(job, first.rank()), first.exit().message(),
                       ", which counts against the job unless a peer has been lost");
 }

@@ -14,6 +14,7 @@ v1::Job LiveJob::FullRecord(v1::Job copy) const {
 
 LiveJob& JobTable::Add(v1::Job record, SharedSpec& spec, const std::string& owner) {
   LiveJob& job = entries_[JobId{record.id()}];
+  job.job_id = JobId{record.id()};
   job.record = std::move(record);
   job.owner = &AddOwner(owner);
   ++count_by_owner_[owner];
@@ -30,7 +31,7 @@ void JobTable::Remove(LiveJob& job) {
   MarkSettled(id);
   stale_pods_.erase(id);
   heartbeats_.erase(id);
-  changes_.jobs[id] = job.FullRecord(std::move(job.record));
+  changes_.jobs[id] = job.FullRecord(std::move(*job.record));
   specs_.Release(*job.shared_spec);
   Erase(id);
 }
@@ -43,10 +44,16 @@ void JobTable::SetSpec(LiveJob& job, SharedSpec& spec) {
   Touch(job);
 }
 
+void JobTable::PackIfWaiting(JobId id) {
+  if (LiveJob* job = Find(id);
+      job != nullptr && job->attempts == 0 && !job->record->has_start_time())
+    job->record.Pack();
+}
+
 void JobTable::FlushChanges() {
   for (const JobId id : std::exchange(changed_, {})) {
     const LiveJob& job = at(id);
-    changes_.jobs.emplace_hint(changes_.jobs.end(), id, job.FullRecord(job.record));
+    changes_.jobs.emplace_hint(changes_.jobs.end(), id, job.FullRecord(job.record.Copy()));
   }
 }
 

@@ -12,16 +12,17 @@ namespace drover::core {
 struct LiveExperiment;
 
 struct LiveJob {
-  JobId id() const { return JobId{record.id()}; }
+  JobId id() const { return job_id; }
   const v1::JobSpec& spec() const { return *shared_spec->spec; }
-  const v1::Role& RoleOf(int rank) const { return spec().roles(record.tasks(rank).role()); }
+  const v1::Role& RoleOf(int rank) const { return spec().roles(record->tasks(rank).role()); }
 
   // Returns `copy`, a copy of `record`, with the omitted fields filled in.
   v1::Job FullRecord(v1::Job copy) const;
 
-  // Omits the name, owner, workspace, pool, queue and spec digest, which would double a queued
-  // job's memory.
-  v1::Job record;
+  JobId job_id{};
+  // Omits the name, owner, workspace, pool, queue and spec digest. It is packed while the job waits
+  // for its first start, since millions may.
+  Packed<v1::Job> record;
   SharedSpec* shared_spec = nullptr;
   Pool* pool = nullptr;
   const v1::Queue* queue = nullptr;
@@ -36,7 +37,7 @@ struct LiveJob {
   bool held_back = false;
   // The latest end time of any of its attempts, and when the master last learnt of an end.
   absl::Time last_end = absl::InfinitePast();
-  absl::Time last_end_report_time = absl::InfinitePast();
+  int64_t last_end_report_nanos = INT64_MIN;
   absl::Time wake_time = absl::InfiniteFuture();
 };
 
@@ -52,6 +53,9 @@ class JobTable : public WorkTable<JobId, LiveJob> {
   // its scheduler.
   void Remove(LiveJob& job);
   void SetSpec(LiveJob& job, SharedSpec& spec);
+  // Packs the job's record, if there is such a job and it has never started. No reference to that
+  // record may be in use.
+  void PackIfWaiting(JobId id);
   // Adds the jobs that were touched to the changes.
   void FlushChanges();
 

@@ -37,7 +37,7 @@ absl::Time FireJobTimers(State& state, LiveJob& job) {
     if (time <= state.now) state.Touch(job);
     return time <= state.now;
   };
-  v1::Job& record = job.record;
+  v1::Job& record = *job.record;
   next = std::min(next, EnforceTimeLimits(state, job));
   next = std::min(next, WatchLiveness(state, job));
   if (record.troubles().has_unfit_until() && due(FromProto(record.troubles().unfit_until())))
@@ -64,7 +64,7 @@ absl::Duration LongestFinishOf(const v1::JobSpec& spec) {
 // Returns until when a completing job lets the role's tasks run. Its `complete_by` is the end of
 // the longest of its roles' waits. The job's own limits still hold.
 absl::Time FinishTime(const LiveJob& job, const v1::Role& role, absl::Duration longest_finish) {
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   const v1::JobSpec& spec = job.spec();
   if (record.phase() != v1::PHASE_COMPLETING || !record.has_complete_by() ||
       !role.has_finish_within())
@@ -81,11 +81,11 @@ absl::Time FinishTime(const LiveJob& job, const v1::Role& role, absl::Duration l
 // Stops the tasks of a draining job, except those that still have time to finish and those that
 // outlive it. Returns how many outlive it.
 int StopForDrain(State& state, LiveJob& job) {
-  const v1::Phase phase = job.record.phase();
+  const v1::Phase phase = job.record->phase();
   const absl::Duration longest_finish = LongestFinishOf(job.spec());
   int outliving = 0;
   absl::Time next_finish = absl::InfiniteFuture();
-  for (const v1::Task& task : job.record.tasks()) {
+  for (const v1::Task& task : job.record->tasks()) {
     const v1::Role& role = job.spec().roles(task.role());
     const bool undisturbed =
         IsLive(task) && !state.attempts.at(AttemptId{task.attempt_id()}).has_kill_time();
@@ -107,7 +107,7 @@ int StopForDrain(State& state, LiveJob& job) {
 
 // Moves on a job that has no attempt left to wait for. If it can run again, its tasks are requeued.
 void HandleDrained(State& state, LiveJob& job) {
-  v1::Job& record = job.record;
+  v1::Job& record = *job.record;
   const bool runs_again = IsDraining(record.phase()) && !IsEnding(record.phase());
   Advance(state, job, Trigger::kDrained, record.reason());
   if (!runs_again) return;
@@ -125,8 +125,8 @@ void HandleDrained(State& state, LiveJob& job) {
 // Returns whether the limit on an array's running jobs lets this job run.
 bool HoldsArrayTurn(State& state, const LiveJob& job, bool wants_turn) {
   const int limit = job.spec().array_limit();
-  if (limit == 0 || !job.record.has_array_index()) return true;
-  const JobId array{ArrayOf(job.record)};
+  if (limit == 0 || !job.record->has_array_index()) return true;
+  const JobId array{ArrayOf(*job.record)};
   if (wants_turn) return state.arrays.TakeTurn(array, job.id(), limit);
   if (const std::optional<JobId> next = state.arrays.EndTurn(array, job.id(), limit))
     state.jobs.MarkUnsettled(*next);
@@ -134,11 +134,11 @@ bool HoldsArrayTurn(State& state, const LiveJob& job, bool wants_turn) {
 }
 
 void FinishJob(State& state, LiveJob& job) {
-  v1::Job& record = job.record;
+  v1::Job& record = *job.record;
   // If a task's end has just finished the job, use that task's end time, which may be long before
   // its report arrived.
   *record.mutable_end_time() =
-      ToProto(job.last_end_report_time == state.now ? job.last_end : state.now);
+      ToProto(job.last_end_report_nanos == absl::ToUnixNanos(state.now) ? job.last_end : state.now);
   record.clear_sharded_checkpoints();
   record.clear_not_before();
   record.clear_complete_by();
@@ -163,8 +163,8 @@ void FinishJob(State& state, LiveJob& job) {
 }
 
 void RemoveFinishedJob(State& state, LiveJob& job) {
-  job.record.clear_lingering();
-  if (job.record.has_time_run()) {
+  job.record->clear_lingering();
+  if (job.record->has_time_run()) {
     job.pool->scheduler.NoteFinished(job.id());
     StorePastUsage(state, job);
   }
@@ -174,11 +174,11 @@ void RemoveFinishedJob(State& state, LiveJob& job) {
 
 // Tells the scheduler what the job waits for.
 void SetDemand(State& state, LiveJob& job) {
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   std::optional<Gang> gang;
   if (IsActive(record.phase()) && record.waits_for().empty() && job.stopping == 0 &&
       !job.spec().unmanaged())
-    gang = NextGang(state, job.spec(), job.record);
+    gang = NextGang(state, job.spec(), *job.record);
   scheduler::DemandKind demand_kind = scheduler::DemandKind::kStart;
   if (gang && gang->repairs && job.attempts > 0) {
     demand_kind = record.has_not_before() ? scheduler::DemandKind::kRepairLater
@@ -191,7 +191,7 @@ void SetDemand(State& state, LiveJob& job) {
   const bool held_back = !gang && job.attempts == 0 && !record.has_not_before();
   if (std::exchange(job.held_back, held_back) && !held_back) {
     const absl::Time queue_time = state.now - FromProto(record.time_run());
-    *job.record.mutable_queue_time() = ToProto(queue_time);
+    *job.record->mutable_queue_time() = ToProto(queue_time);
     job.pool->scheduler.SetQueueTime(job.id(), queue_time);
     state.Touch(job);
   }
@@ -208,7 +208,7 @@ LiveJob& AddJob(State& state, v1::Job record, SharedSpec& spec, const JobLocatio
   job.experiment = experiment;
   if (experiment != nullptr) experiment->trials.insert(id);
   Enqueue(job, state.pools.at(location.pool), location.queue);
-  if (!job.record.lingering()) AddDependencies(state, id, job.record.waits_for());
+  if (!job.record->lingering()) AddDependencies(state, id, job.record->waits_for());
 
   return job;
 }
@@ -221,8 +221,8 @@ LiveJob& CreateJob(State& state, SharedSpec& spec, const JobLocation& location,
   v1::Job record;
   record.set_id(state.jobs.NewId());
   record.set_phase(v1::PHASE_QUEUED);
-  record.set_priority(experiment != nullptr ? experiment->record.priority() : job_spec.priority());
-  record.set_weight(experiment != nullptr ? experiment->record.weight() : job_spec.weight());
+  record.set_priority(experiment != nullptr ? experiment->record->priority() : job_spec.priority());
+  record.set_weight(experiment != nullptr ? experiment->record->weight() : job_spec.weight());
   record.set_position(static_cast<double>(record.id()));
   record.set_seed(job_spec.has_seed()
                       ? job_spec.seed()
@@ -262,7 +262,7 @@ void ReopenJob(State& state, v1::Job record, SharedSpec& spec, LiveExperiment* e
     record.mutable_tasks()->DeleteSubrange(1, record.tasks_size() - 1);
   LiveJob& job = AdoptJob(state, std::move(record), spec, experiment);
   job.held_back = true;
-  for (v1::Task& task : *job.record.mutable_tasks()) Requeue(job, task);
+  for (v1::Task& task : *job.record->mutable_tasks()) Requeue(job, task);
   state.Touch(job);
 }
 
@@ -273,12 +273,12 @@ void Enqueue(LiveJob& job, Pool& pool, const std::string& queue) {
 }
 
 void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& reason) {
-  if (const v1::Phase next = Next(job.record.phase(), trigger); next != job.record.phase()) {
-    job.record.set_phase(next);
-    job.record.set_reason(reason);
+  if (const v1::Phase next = Next(job.record->phase(), trigger); next != job.record->phase()) {
+    job.record->set_phase(next);
+    job.record->set_reason(reason);
     if (next == v1::PHASE_COMPLETING) {
       if (const absl::Duration wait = LongestFinishOf(job.spec()); wait > absl::ZeroDuration())
-        *job.record.mutable_complete_by() = ToProto(state.now + wait);
+        *job.record->mutable_complete_by() = ToProto(state.now + wait);
     }
     state.Touch(job);
   }
@@ -288,7 +288,7 @@ void Advance(State& state, LiveJob& job, Trigger trigger, const std::string& rea
 
 void ShiftTimers(State& state, LiveJob& job, absl::Duration jump) {
   const auto shift = [&](auto* time) { *time = ToProto(FromProto(*time) + jump); };
-  v1::Job& record = job.record;
+  v1::Job& record = *job.record;
   if (record.has_start_time()) shift(record.mutable_start_time());
   if (record.has_run_start_time()) shift(record.mutable_run_start_time());
   if (record.has_complete_by()) shift(record.mutable_complete_by());
@@ -303,7 +303,7 @@ void ShiftTimers(State& state, LiveJob& job, absl::Duration jump) {
 }
 
 void Reconcile(State& state, LiveJob& job) {
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   state.jobs.SetWakeTime(job, FireJobTimers(state, job));
   if (!IsActive(record.phase())) ResolveBlame(state, job);  // A timer may have just ended the run.
   if (job.attempts == 0) {

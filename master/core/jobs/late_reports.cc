@@ -52,12 +52,12 @@ bool MarkTaskSucceeded(v1::Job& job, const v1::Attempt& attempt) {
 }
 
 void ReviseLiveJob(State& state, LiveJob& job, const v1::Attempt& attempt) {
-  if (IsEnding(job.record.phase())) return;
+  if (IsEnding(job.record->phase())) return;
   job.last_end = FromProto(attempt.end_time());
-  if (MarkTaskSucceeded(job.record, attempt)) {
-    job.last_end_report_time = state.now;
+  if (MarkTaskSucceeded(*job.record, attempt)) {
+    job.last_end_report_nanos = absl::ToUnixNanos(state.now);
     Advance(state, job, Trigger::kComplete, "");
-  } else if (job.attempts > 0 && IsActive(job.record.phase()) && !attempt.has_kill_time()) {
+  } else if (job.attempts > 0 && IsActive(job.record->phase()) && !attempt.has_kill_time()) {
     TaskEnded(state, job, attempt);
   }
 }
@@ -75,7 +75,7 @@ void ReviseFinishedJob(v1::Job& job, const v1::Attempt& attempt) {
 
 void ApplyLateReport(State& state, LiveJob* live, StoredAttempt& stored, const v1::Report& report) {
   v1::Attempt& attempt = stored.attempt;
-  v1::Job& job = live != nullptr ? live->record : stored.job;
+  v1::Job& job = live != nullptr ? *live->record : stored.job;
   const bool has_all_tasks = HasAllTasksOfRun(stored.spec, job, attempt);
   const bool current = has_all_tasks && !IsReplaced(job, attempt);
   for (const v1::ReportEntry& entry : report.entries()) {

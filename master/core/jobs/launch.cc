@@ -30,13 +30,13 @@ double SlotsOf(const v1::Attempt& attempt) {
 }
 
 std::string HparamsOf(const LiveJob& job) {
-  if (job.record.has_trial()) return job.record.trial().hparams_json();
+  if (job.record->has_trial()) return job.record->trial().hparams_json();
   return job.spec().hparams_json().empty() ? "{}" : job.spec().hparams_json();
 }
 
 void FillPlaceholders(const LiveJob& job, v1::Container& container) {
   FlatHparams values = FlattenHparams(HparamsOf(job), /*with_groups=*/true);
-  if (const int generation = job.record.trial().generation(); generation > 0)
+  if (const int generation = job.record->trial().generation(); generation > 0)
     values.emplace("generation", generation);
   if (!values.empty()) SubstituteHparams(values, container);
 }
@@ -52,7 +52,7 @@ v1::MetricCollection MetricCollectionOf(const LiveJob& job, int rank) {
 
 // Returns the DROVER_* variables that tell a task who and where it is.
 Environment IdentityOf(const LiveJob& live, const v1::Attempt& attempt, int tasks) {
-  const v1::Job& job = live.record;
+  const v1::Job& job = *live.record;
   Environment identity = PodIdentity(live, attempt.rank());
   const auto set = [&](const char* name, const absl::AlphaNum& value) {
     identity[name] = absl::StrCat(value);
@@ -102,7 +102,7 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
     container->clear_user_command();
     for (const auto& [name, value] : identity) (*container->mutable_environment())[name] = value;
   }
-  if (job.record.tasks_size() > 1 && job.spec().gang_on_host_network())
+  if (job.record->tasks_size() > 1 && job.spec().gang_on_host_network())
     start.mutable_container()->set_network("host");
   *start.mutable_resources() = role.resources();
   start.mutable_resources()->set_slots(SlotsOf(attempt));
@@ -112,13 +112,13 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
   *start.mutable_grace_period() = job.spec().grace_period();
   if (job.spec().has_checkpoint_storage()) {
     *start.mutable_checkpoint_storage() = job.spec().checkpoint_storage();
-    start.set_checkpoint_folder(CheckpointFolder(state, job.spec(), job.record, attempt.id()));
+    start.set_checkpoint_folder(CheckpointFolder(state, job.spec(), *job.record, attempt.id()));
     const bool in_bucket = job.spec().checkpoint_storage().has_bucket();
-    start.set_shares_checkpoint_folder(IsSharded(job.spec(), job.record) && !in_bucket);
-    start.set_gathers_shards(IsSharded(job.spec(), job.record) && in_bucket);
+    start.set_shares_checkpoint_folder(IsSharded(job.spec(), *job.record) && !in_bucket);
+    start.set_gathers_shards(IsSharded(job.spec(), *job.record) && in_bucket);
     start.set_publish_checkpoints(job.spec().publish_checkpoints());
   }
-  *start.mutable_files() = FilesToStartWith(job.spec(), job.record, attempt.rank());
+  *start.mutable_files() = FilesToStartWith(job.spec(), *job.record, attempt.rank());
   *start.mutable_liveness_threshold() = ToProto(LivenessThreshold(job.spec()));
   *start.mutable_inputs() = job.spec().inputs();
   *start.mutable_metric_collection() = MetricCollectionOf(job, attempt.rank());
@@ -134,7 +134,7 @@ v1::Start StartOf(State& state, const LiveJob& job, const v1::Attempt& attempt,
 }  // namespace
 
 void SendStarts(State& state, const LiveJob& job, const std::vector<const v1::Attempt*>& attempts) {
-  const int tasks = CountTasks(job.record);
+  const int tasks = CountTasks(*job.record);
   std::optional<PodResolver> pods;
   if (HasPodEnvironment(job)) pods.emplace(state, job);
   for (const v1::Attempt* attempt : attempts) {
@@ -143,7 +143,7 @@ void SendStarts(State& state, const LiveJob& job, const std::vector<const v1::At
     *message.mutable_start() = StartOf(state, job, *attempt, identity);
     if (pods) pods->Resolve(*attempt, identity, *message.mutable_start());
     if (!message.start().has_pod()) {
-      AddRendezvous(job.record, *attempt, tasks,
+      AddRendezvous(*job.record, *attempt, tasks,
                     NeedsAssignedPort(job.spec()) ? 0 : attempt->port(),
                     *message.mutable_start()->mutable_container());
     }
@@ -152,9 +152,9 @@ void SendStarts(State& state, const LiveJob& job, const std::vector<const v1::At
 }
 
 void SendPodEnvironment(State& state, const LiveJob& job, const v1::Attempt* only) {
-  const int tasks = CountTasks(job.record);
+  const int tasks = CountTasks(*job.record);
   PodResolver pods(state, job);
-  for (const v1::Task& task : job.record.tasks()) {
+  for (const v1::Task& task : job.record->tasks()) {
     if (!IsLive(task) || (only != nullptr && only->id() != task.attempt_id())) continue;
     const v1::Attempt& attempt = state.attempts.at(AttemptId{task.attempt_id()});
     v1::MasterMessage message;

@@ -36,7 +36,7 @@ class LivenessWatcher {
       : state_(state), job_(job), threshold_(LivenessThreshold(job.spec())) {}
 
   absl::Time Run() {
-    v1::Job& record = job_.record;
+    v1::Job& record = *job_.record;
     const std::pair before(record.has_stall(), record.has_idleness());
     if (!IsActive(record.phase()) || job_.attempts == 0) {
       // The attempts' waste goes on until they end.
@@ -63,7 +63,7 @@ class LivenessWatcher {
   using Measure = const google::protobuf::Duration& (v1::Liveness::*)() const;
 
   void Gather() {
-    for (const v1::Task& task : job_.record.tasks()) {
+    for (const v1::Task& task : job_.record->tasks()) {
       if (!IsLive(task)) continue;
       const AttemptId id{task.attempt_id()};
       const v1::Attempt& attempt = state_.attempts.at(id);
@@ -108,7 +108,7 @@ class LivenessWatcher {
   }
 
   void WatchIdleness() {
-    v1::Job& record = job_.record;
+    v1::Job& record = *job_.record;
     const absl::Duration timeout = TimeoutOrNever(job_.spec().idle_timeout());
     absl::Time since = starting_ ? absl::InfiniteFuture() : absl::InfinitePast();
     double slots = 0;
@@ -129,7 +129,7 @@ class LivenessWatcher {
 
   // Unused GPUs are not enough: the job may be preparing its data.
   void EnforceIdleTimeout(absl::Duration timeout) {
-    v1::Idleness& idleness = *job_.record.mutable_idleness();
+    v1::Idleness& idleness = *job_.record->mutable_idleness();
     const absl::Time since = AllSince(&v1::Liveness::inactive);
     if (timeout == absl::InfiniteDuration() || !IsDue(since + timeout * (1 - kWarningShare))) {
       if (idleness.has_pause_time()) state_.Touch(job_);
@@ -195,7 +195,7 @@ class LivenessWatcher {
   }
 
   void WatchStall() {
-    v1::Job& record = job_.record;
+    v1::Job& record = *job_.record;
     const absl::Time since = AllSince(&v1::Liveness::quiet);
     if (since == absl::InfiniteFuture()) {
       for (const Watched& task : tasks_) task.signs->inspect_time.reset();
@@ -272,7 +272,7 @@ absl::Time WatchLiveness(State& state, LiveJob& job) {
 }
 
 std::string DescribeLiveness(const State& state, const LiveJob& job) {
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   const auto since = [&](const google::protobuf::Timestamp& time) {
     return RoughDuration(state.now - FromProto(time));
   };

@@ -18,7 +18,7 @@ void HandleLogMatch(State& state, LiveJob& job, const v1::Attempt& attempt, int 
     state.Touch(job);
   };
   const v1::LogPolicy& policy = job.spec().log_policies(index);
-  v1::Troubles& troubles = *job.record.mutable_troubles();
+  v1::Troubles& troubles = *job.record->mutable_troubles();
   add(*troubles.mutable_matches(), policy.name().empty() ? policy.pattern() : policy.name());
   if (policy.exclude_node()) add(*troubles.mutable_excluded_agents(), attempt.agent());
   if (!policy.cancel_retries() || troubles.no_retries()) return;
@@ -27,12 +27,12 @@ void HandleLogMatch(State& state, LiveJob& job, const v1::Attempt& attempt, int 
 }
 
 void FailIfExcludedEverywhere(State& state, LiveJob& job) {
-  const auto& excluded = job.record.troubles().excluded_agents();
-  if (excluded.empty() || !IsActive(job.record.phase())) return;
+  const auto& excluded = job.record->troubles().excluded_agents();
+  if (excluded.empty() || !IsActive(job.record->phase())) return;
   // Such a cluster lets work wait for agents that it does not have yet.
   if (!state.settings.launch_error) return;
   // What keeps the job off a node only for a while does not count.
-  v1::Job lasting = job.record;
+  v1::Job lasting = *job.record;
   lasting.mutable_troubles()->clear_unfit_until();
   std::optional<Gang> gang = NextGang(state, job.spec(), lasting);
   for (size_t i = 0; gang && i < gang->demand.shapes.size(); ++i)

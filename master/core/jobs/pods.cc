@@ -28,7 +28,7 @@ bool HasPlainNetwork(const LiveJob& job) {
     return !role.has_pod() && HasImage(container) && container.network() != "host" &&
            container.network() != "none";
   };
-  return job.record.tasks_size() > 1 && !job.spec().gang_on_host_network() &&
+  return job.record->tasks_size() > 1 && !job.spec().gang_on_host_network() &&
          std::all_of(job.spec().roles().begin(), job.spec().roles().end(), is_isolated);
 }
 
@@ -39,10 +39,10 @@ bool HasPodEnvironment(const LiveJob& job) {
 Environment PodIdentity(const LiveJob& job, int rank) {
   const v1::Role& role = job.RoleOf(rank);
   if (HasPlainNetwork(job))
-    return {{"DROVER_HOSTNAME", absl::StrCat("job-", job.record.id(), "-rank-", rank)}};
+    return {{"DROVER_HOSTNAME", absl::StrCat("job-", job.record->id(), "-rank-", rank)}};
   if (!role.has_pod()) return {};
   Environment identity = {{"DROVER_JOB_NAME", job.spec().name()},
-                          {"DROVER_REPLICA", absl::StrCat(job.record.tasks(rank).replica())}};
+                          {"DROVER_REPLICA", absl::StrCat(job.record->tasks(rank).replica())}};
   identity.emplace("DROVER_HOSTNAME", Expand(role.pod().hostname(), identity, limits::kNameBytes));
   return identity;
 }
@@ -52,13 +52,13 @@ void MarkPodsStale(State& state, const LiveJob& job) {
 }
 
 PodResolver::PodResolver(State& state, const LiveJob& job) : state_(state), job_(job) {
-  common_.set_job_id(job.record.id());
+  common_.set_job_id(job.record->id());
   common_.set_workspace(job.spec().workspace());
   *common_.mutable_network() =
       job.spec().has_network() ? job.spec().network() : state.settings.task_network;
-  if (job.record.tasks_size() > limits::kPodsPerJob && HasPlainNetwork(job)) return;
-  for (int rank = 0; rank < job.record.tasks_size(); ++rank) {
-    const v1::Task& task = job.record.tasks(rank);
+  if (job.record->tasks_size() > limits::kPodsPerJob && HasPlainNetwork(job)) return;
+  for (int rank = 0; rank < job.record->tasks_size(); ++rank) {
+    const v1::Task& task = job.record->tasks(rank);
     if (task.state() == v1::TASK_STATE_REMOVED) continue;
     const v1::Pod& pod = job.RoleOf(rank).pod();
     const Environment identity = PodIdentity(job, rank);
@@ -120,7 +120,7 @@ void PodResolver::ResolveClaim(v1::Volume& volume) {
   std::string path;
   if (volume.has_own_claim()) {
     path = absl::StrCat(state_.settings.volume_root, "/", job_.spec().workspace(), "/job-",
-                        job_.record.id(), "_", volume.own_claim());
+                        job_.record->id(), "_", volume.own_claim());
   } else if (const LiveObject* claim = state_.objects.Find(volume.claim())) {
     path = claim->record.claim().host_path();
   } else {
@@ -170,7 +170,7 @@ void PodResolver::Resolve(const v1::Attempt& attempt, const Environment& identit
   v1::Pod& pod = *start.mutable_pod();
   pod.set_hostname(identity.at("DROVER_HOSTNAME"));
   for (v1::Container* container : ContainersOf(start)) {
-    ResolveVariables(job_.record.tasks(attempt.rank()).replica(), *container);
+    ResolveVariables(job_.record->tasks(attempt.rank()).replica(), *container);
     container->mutable_variables()->MergeFrom(job_.spec().pod_commons().variables());
   }
   for (v1::Volume& volume : *pod.mutable_volumes()) {

@@ -40,7 +40,7 @@ TaskCounts TaskCountsOf(const v1::Job& job, std::optional<int> role = std::nullo
 
 bool IsDone(const LiveJob& job) {
   const v1::Completion& completion = job.spec().completion();
-  const TaskCounts counts = TaskCountsOf(job.record);
+  const TaskCounts counts = TaskCountsOf(*job.record);
   if (counts.succeeded == 0) return false;
   if (counts.all_succeeded() ||
       (completion.successes_enough() > 0 && counts.succeeded >= completion.successes_enough()))
@@ -48,7 +48,7 @@ bool IsDone(const LiveJob& job) {
   const auto& names = completion.roles();
   for (int role = 0; role < job.spec().roles_size(); ++role) {
     if (std::count(names.begin(), names.end(), job.spec().roles(role).name()) == 0) continue;
-    const TaskCounts of_role = TaskCountsOf(job.record, role);
+    const TaskCounts of_role = TaskCountsOf(*job.record, role);
     if (!completion.any_role() && !of_role.all_succeeded()) return false;
     if (completion.any_role() && of_role.tasks > 0 && of_role.all_succeeded()) return true;
   }
@@ -63,7 +63,7 @@ void DropDelays(v1::Job& job, Predicate should_drop) {
 }
 
 void AddDelay(State& state, LiveJob& job, const v1::Policy& policy, const JobEvent& job_event) {
-  v1::Delay& delay = *job.record.mutable_troubles()->add_delays();
+  v1::Delay& delay = *job.record->mutable_troubles()->add_delays();
   delay.set_rank(job_event.rank.value_or(-1));
   *delay.mutable_policy() = policy;
   *delay.mutable_time() = ToProto(state.now + FromProto(policy.timeout()));
@@ -76,8 +76,8 @@ void AddDelay(State& state, LiveJob& job, const v1::Policy& policy, const JobEve
 // its delay lasts at least until its agent has had time to report.
 absl::Time DueTime(const State& state, const LiveJob& job, const v1::Delay& delay) {
   const absl::Time time = FromProto(delay.time());
-  if (delay.rank() < 0 || delay.rank() >= job.record.tasks_size()) return time;
-  const v1::Task& task = job.record.tasks(delay.rank());
+  if (delay.rank() < 0 || delay.rank() >= job.record->tasks_size()) return time;
+  const v1::Task& task = job.record->tasks(delay.rank());
   return task.state() == v1::TASK_STATE_STARTING
              ? std::max(time,
                         StartReportDeadline(state, state.attempts.at(AttemptId{task.attempt_id()})))
@@ -95,12 +95,12 @@ void DelayPendingTasks(State& state, LiveJob& job) {
       std::none_of(spec.roles().begin(), spec.roles().end(), has_pending_policy))
     return;
   absl::btree_set<int> delayed;
-  for (const v1::Delay& delay : job.record.troubles().delays()) {
+  for (const v1::Delay& delay : job.record->troubles().delays()) {
     if (delay.policy().event() == v1::EVENT_TASK_PENDING) delayed.insert(delay.rank());
   }
-  const std::vector<bool> may_start = RolesThatMayStart(spec, job.record);
-  for (int rank = 0; rank < job.record.tasks_size(); ++rank) {
-    const v1::Task& task = job.record.tasks(rank);
+  const std::vector<bool> may_start = RolesThatMayStart(spec, *job.record);
+  for (int rank = 0; rank < job.record->tasks_size(); ++rank) {
+    const v1::Task& task = job.record->tasks(rank);
     const bool pending =
         task.state() == v1::TASK_STATE_PENDING || task.state() == v1::TASK_STATE_STARTING;
     if (!pending || !may_start[task.role()] || delayed.contains(rank)) continue;
@@ -124,7 +124,7 @@ int UncountedBackoffDoublings(v1::Job& record, const JobEvent& job_event) {
 // Counts a restart and sets its back-off. Returns false if the job has no restart left.
 bool ChargeRestart(State& state, LiveJob& job, const v1::Policy& policy,
                    const JobEvent& job_event) {
-  v1::Job& record = job.record;
+  v1::Job& record = *job.record;
   int doublings = 0;
   if (job_event.event == v1::EVENT_EVICTED || job_event.event == v1::EVENT_STRANDED ||
       job_event.event == v1::EVENT_TASK_LOST) {
@@ -146,14 +146,14 @@ bool ChargeRestart(State& state, LiveJob& job, const v1::Policy& policy,
 }
 
 void Restart(State& state, LiveJob& job, const v1::Policy& policy, const JobEvent& job_event) {
-  job.record.set_reason(job_event.description);
+  job.record->set_reason(job_event.description);
   state.Touch(job);
   // The parts of a job that spans agents are placed together, so they restart together.
   const v1::Role& first = job.spec().roles(0);
   const bool whole_job = policy.action() == v1::ACTION_RESTART_JOB || !job_event.rank ||
                          first.may_span() || first.one_per_agent();
   if (whole_job) Advance(state, job, Trigger::kRestart, job_event.description);
-  const v1::Task cause = whole_job ? v1::Task() : job.record.tasks(*job_event.rank);
+  const v1::Task cause = whole_job ? v1::Task() : job.record->tasks(*job_event.rank);
   const int partition_size =
       policy.action() == v1::ACTION_RESTART_TASK ? 1 : policy.partition_size();
   const auto is_chosen = [&](const v1::Task& task) {
@@ -163,7 +163,7 @@ void Restart(State& state, LiveJob& job, const v1::Policy& policy, const JobEven
   };
   const bool interrupted =
       job_event.event == v1::EVENT_EVICTED || job_event.event == v1::EVENT_STRANDED;
-  for (v1::Task& task : *job.record.mutable_tasks()) {
+  for (v1::Task& task : *job.record->mutable_tasks()) {
     // Tasks that take turns do not depend on each other, so an interruption undoes none of them.
     const bool is_kept = interrupted && task.state() == v1::TASK_STATE_SUCCEEDED &&
                          job.spec().roles(task.role()).max_running() > 0;
@@ -178,17 +178,17 @@ void Restart(State& state, LiveJob& job, const v1::Policy& policy, const JobEven
 // Whether the policy that matches a task's event fails the job, or needs a restart that it lacks.
 bool WouldFailJob(const LiveJob& job, const JobEvent& job_event) {
   const v1::Policy policy =
-      MatchPolicy(job.spec(), &job.record.tasks(*job_event.rank), job_event).immediate;
+      MatchPolicy(job.spec(), &job.record->tasks(*job_event.rank), job_event).immediate;
   if (policy.action() == v1::ACTION_IGNORE) return false;
   return policy.action() == v1::ACTION_FAIL ||
          (TriggerOf(policy.action()) == Trigger::kRestart && !policy.uncounted() &&
-          job.record.restarts() >= job.spec().max_restarts());
+          job.record->restarts() >= job.spec().max_restarts());
 }
 
 }  // namespace
 
 void AddSuspectAgent(LiveJob& job, const std::string& agent) {
-  auto& suspects = *job.record.mutable_troubles()->mutable_suspects();
+  auto& suspects = *job.record->mutable_troubles()->mutable_suspects();
   suspects.erase(std::remove(suspects.begin(), suspects.end(), agent), suspects.end());
   suspects.Add(std::string(agent));
   if (suspects.size() > kMaxSuspectAgents) suspects.erase(suspects.begin());
@@ -197,37 +197,37 @@ void AddSuspectAgent(LiveJob& job, const std::string& agent) {
 void RaiseEvent(State& state, LiveJob& job, const JobEvent& job_event) {
   // Tasks that outlive their job, or have time to finish, give their room up like any others.
   if (job_event.event == v1::EVENT_EVICTED &&
-      (job.record.lingering() || job.record.phase() == v1::PHASE_COMPLETING))
+      (job.record->lingering() || job.record->phase() == v1::PHASE_COMPLETING))
     return StopTasks(state, job);
   const PolicyMatch match = MatchPolicy(
-      job.spec(), job_event.rank ? &job.record.tasks(*job_event.rank) : nullptr, job_event);
-  if (match.delayed != nullptr && IsActive(job.record.phase()))
+      job.spec(), job_event.rank ? &job.record->tasks(*job_event.rank) : nullptr, job_event);
+  if (match.delayed != nullptr && IsActive(job.record->phase()))
     AddDelay(state, job, *match.delayed, job_event);
   ApplyAction(state, job, match.immediate, job_event);
 }
 
 void ApplyAction(State& state, LiveJob& job, const v1::Policy& policy, const JobEvent& job_event) {
   v1::Action action = policy.action();
-  if (action == v1::ACTION_IGNORE || IsEnding(job.record.phase())) return;
+  if (action == v1::ACTION_IGNORE || IsEnding(job.record->phase())) return;
   std::string reason = job_event.description;
   if (TriggerOf(action) == Trigger::kRestart) {
-    if (!IsActive(job.record.phase())) return;
+    if (!IsActive(job.record->phase())) return;
     if (ChargeRestart(state, job, policy, job_event)) return Restart(state, job, policy, job_event);
     action = v1::ACTION_FAIL;
-    if (job.record.troubles().no_retries()) {
+    if (job.record->troubles().no_retries()) {
       reason += ", and a log policy has canceled its retries";
-    } else if (job.record.restarts() > 0) {
-      absl::StrAppend(&reason, ", and max_restarts (", job.record.restarts(), ") is used up");
+    } else if (job.record->restarts() > 0) {
+      absl::StrAppend(&reason, ", and max_restarts (", job.record->restarts(), ") is used up");
     }
   }
   if (action == v1::ACTION_FAIL && job_event.exit_code != 0)
-    job.record.set_exit_code(job_event.exit_code);
+    job.record->set_exit_code(job_event.exit_code);
   Advance(state, job, TriggerOf(action), reason);
 }
 
 void TaskStarted(State& state, LiveJob& job, int rank) {
-  job.record.mutable_tasks(rank)->set_state(v1::TASK_STATE_RUNNING);
-  DropDelays(job.record, [&](const v1::Delay& delay) {
+  job.record->mutable_tasks(rank)->set_state(v1::TASK_STATE_RUNNING);
+  DropDelays(*job.record, [&](const v1::Delay& delay) {
     const v1::Event event = delay.policy().event();
     return delay.rank() == rank && (event == v1::EVENT_TASK_PENDING ||
                                     event == v1::EVENT_TASK_FAILED || event == v1::EVENT_TASK_LOST);
@@ -241,22 +241,22 @@ void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt) {
   const bool succeeded = event == v1::EVENT_TASK_COMPLETED;
   const bool interrupted = event == v1::EVENT_TASK_LOST;
   const int rank = attempt.rank();
-  v1::Task& task = *job.record.mutable_tasks(rank);
+  v1::Task& task = *job.record->mutable_tasks(rank);
   task.set_state(succeeded     ? v1::TASK_STATE_SUCCEEDED
                  : interrupted ? v1::TASK_STATE_STOPPED
                                : v1::TASK_STATE_FAILED);
-  DropDelays(job.record, [&](const v1::Delay& delay) {
+  DropDelays(*job.record, [&](const v1::Delay& delay) {
     return delay.rank() == rank && delay.policy().event() == v1::EVENT_TASK_PENDING;
   });
   state.Touch(job);
 
-  if (!IsActive(job.record.phase())) {
+  if (!IsActive(job.record->phase())) {
     // A task that failed while it was being stopped must not be retained as ended.
-    if (!succeeded && !IsEnding(job.record.phase())) task.set_state(v1::TASK_STATE_STOPPED);
+    if (!succeeded && !IsEnding(job.record->phase())) task.set_state(v1::TASK_STATE_STOPPED);
   } else if (attempt.has_kill_time() || (interrupted && attempt.spare())) {
     Requeue(job, task);  // The role is restarting or has been scaled down.
   } else if (event == v1::EVENT_TASK_FAILED && WouldFailJob(job, {event, "", rank, exit.code()}) &&
-             !job.record.troubles().no_retries() &&
+             !job.record->troubles().no_retries() &&
              AbandonUnconfirmedCheckpoint(state, job, attempt)) {
     v1::Policy uncounted_restart;
     uncounted_restart.set_action(v1::ACTION_RESTART_JOB);
@@ -272,7 +272,7 @@ void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt) {
         event, TaskPrefix(job, rank) + exit.message(), rank, exit.code(),
         FromProto(attempt.end_time()) - FromProto(attempt.create_time()) < kBriefRun};
     RaiseEvent(state, job, job_event);
-    const TaskCounts counts = TaskCountsOf(job.record, task.role());
+    const TaskCounts counts = TaskCountsOf(*job.record, task.role());
     if (counts.all_succeeded())
       RaiseEvent(state, job, {v1::EVENT_ROLE_COMPLETED, attempt.role() + " completed", rank});
     if (const int limit = job.RoleOf(rank).failure_limit();
@@ -290,16 +290,16 @@ void TaskEnded(State& state, LiveJob& job, const v1::Attempt& attempt) {
 }
 
 absl::Time RunDelays(State& state, LiveJob& job) {
-  const auto& delays = [&]() -> const auto& { return job.record.troubles().delays(); };
+  const auto& delays = [&]() -> const auto& { return job.record->troubles().delays(); };
   const auto is_due = [&](const v1::Delay& delay) {
     return DueTime(state, job, delay) <= state.now;
   };
   if (const auto due = std::find_if(delays().begin(), delays().end(), is_due);
-      due != delays().end() && IsActive(job.record.phase())) {
+      due != delays().end() && IsActive(job.record->phase())) {
     // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the original is dropped.
     const v1::Delay delay = *due;
     // One action covers all the tasks whose timeouts expired together.
-    DropDelays(job.record, [&](const v1::Delay& other) {
+    DropDelays(*job.record, [&](const v1::Delay& other) {
       return is_due(other) && other.policy().action() == delay.policy().action() &&
              (other.rank() == delay.rank() || other.policy().event() == v1::EVENT_TASK_PENDING);
     });
@@ -308,9 +308,9 @@ absl::Time RunDelays(State& state, LiveJob& job) {
                 {delay.policy().event(), delay.description(),
                  delay.rank() < 0 ? std::nullopt : std::optional(delay.rank())});
   }
-  if (!IsActive(job.record.phase())) {
-    DropDelays(job.record, [](const v1::Delay& /*delay*/) { return true; });
-  } else if (job.record.waits_for().empty()) {
+  if (!IsActive(job.record->phase())) {
+    DropDelays(*job.record, [](const v1::Delay& /*delay*/) { return true; });
+  } else if (job.record->waits_for().empty()) {
     DelayPendingTasks(state, job);
   }
   absl::Time next = absl::InfiniteFuture();
@@ -320,7 +320,7 @@ absl::Time RunDelays(State& state, LiveJob& job) {
 
 void ConcludeIfStuck(State& state, LiveJob& job) {
   const v1::JobSpec& spec = job.spec();
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   if (!IsActive(record.phase()) || !record.has_start_time() ||
       !record.troubles().delays().empty() || NextGang(state, spec, record))
     return;

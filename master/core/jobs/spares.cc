@@ -29,7 +29,7 @@ void SetSpareDemand(LiveJob& job, const Gang* gang) {
 
 void StopSpare(State& state, JobId spare, const std::string& reason) {
   LiveJob& job = state.jobs.at(RealJobOf(spare));
-  const v1::Task& task = job.record.tasks(static_cast<int>(-Raw(spare) % limits::kTasksPerJob));
+  const v1::Task& task = job.record->tasks(static_cast<int>(-Raw(spare) % limits::kTasksPerJob));
   StopAttempt(state, job, AttemptId{task.attempt_id()}, reason,
               FromProto(job.spec().grace_period()));
   state.Touch(job);

@@ -15,8 +15,8 @@ int CountTasks(const v1::Job& job) {
 }
 
 std::string TaskPrefix(const LiveJob& job, int rank) {
-  if (job.record.tasks_size() == 1) return "";
-  return absl::StrCat(job.RoleOf(rank).name(), "-", job.record.tasks(rank).replica(), ": ");
+  if (job.record->tasks_size() == 1) return "";
+  return absl::StrCat(job.RoleOf(rank).name(), "-", job.record->tasks(rank).replica(), ": ");
 }
 
 void Requeue(const LiveJob& job, v1::Task& task) {
@@ -29,18 +29,18 @@ void Requeue(const LiveJob& job, v1::Task& task) {
 
 void StopTask(State& state, LiveJob& job, const v1::Task& task, absl::Duration grace) {
   if (!IsLive(task)) return;
-  StopAttempt(state, job, AttemptId{task.attempt_id()}, job.record.reason(),
+  StopAttempt(state, job, AttemptId{task.attempt_id()}, job.record->reason(),
               std::min(grace, FromProto(job.spec().grace_period())));
 }
 
 void StopTasks(State& state, LiveJob& job, absl::Duration grace) {
-  for (const v1::Task& task : job.record.tasks()) StopTask(state, job, task, grace);
+  for (const v1::Task& task : job.record->tasks()) StopTask(state, job, task, grace);
 }
 
 void MatchReplicas(State& state, LiveJob& job) {
   const v1::JobSpec& spec = job.spec();
   std::vector<int> present(spec.roles_size());
-  for (v1::Task& task : *job.record.mutable_tasks()) {
+  for (v1::Task& task : *job.record->mutable_tasks()) {
     ++present[task.role()];
     const bool surplus = task.replica() >= spec.roles(task.role()).replicas();
     if (surplus) StopTask(state, job, task, absl::InfiniteDuration());
@@ -48,7 +48,7 @@ void MatchReplicas(State& state, LiveJob& job) {
   }
   for (int role = 0; role < spec.roles_size(); ++role) {
     for (int replica = present[role]; replica < spec.roles(role).replicas(); ++replica) {
-      v1::Task& task = *job.record.add_tasks();
+      v1::Task& task = *job.record->add_tasks();
       task.set_role(role);
       task.set_replica(replica);
     }

@@ -24,7 +24,7 @@ void RequeueAtBack(State& state, LiveJob& job, const std::string& description) {
   policy.set_action(v1::ACTION_RESTART_JOB);
   ApplyAction(state, job, policy, {v1::EVENT_EVICTED, description});
   if (job.experiment != nullptr) return;
-  job.record.set_position(static_cast<double>(state.jobs.last_id()) + 0.5);
+  job.record->set_position(static_cast<double>(state.jobs.last_id()) + 0.5);
   job.pool->scheduler.SetClaimantSettings(ClaimantOf(job.id()), ClaimantSettingsOf(job));
 }
 
@@ -32,12 +32,12 @@ void RequeueAtBack(State& state, LiveJob& job, const std::string& description) {
 absl::Time SendWarningSignal(State& state, LiveJob& job) {
   const v1::JobSpec& spec = job.spec();
   if (!spec.has_warning_signal() || !spec.has_time_limit() || job.attempts == 0 ||
-      !IsActive(job.record.phase()))
+      !IsActive(job.record->phase()))
     return absl::InfiniteFuture();
-  const absl::Time limit = FromProto(job.record.run_start_time()) + FromProto(spec.time_limit());
+  const absl::Time limit = FromProto(job.record->run_start_time()) + FromProto(spec.time_limit());
   if (const absl::Time due = limit - FromProto(spec.warning_signal().before()); due > state.now)
     return due;
-  for (const v1::Task& task : job.record.tasks()) {
+  for (const v1::Task& task : job.record->tasks()) {
     if (!IsLive(task)) continue;
     v1::Attempt& attempt = state.attempts.at(AttemptId{task.attempt_id()});
     const LiveAgent* agent = state.agents.Find(attempt.agent());
@@ -60,7 +60,7 @@ void SetTimeLimit(State& state, LiveJob& job, SharedSpec& spec) {
   const bool longer = LongestRunOf(*spec.spec) > LongestRunOf(job.spec());
   state.jobs.SetSpec(job, spec);
   job.pool->scheduler.SetTimeLimit(job.id(), LongestRunOf(job.spec()));
-  for (const v1::Task& task : job.record.tasks()) {
+  for (const v1::Task& task : job.record->tasks()) {
     if (!longer || !IsLive(task)) continue;
     v1::Attempt& attempt = state.attempts.at(AttemptId{task.attempt_id()});
     attempt.clear_signal_time();
@@ -73,7 +73,7 @@ void SetTimeLimit(State& state, LiveJob& job, SharedSpec& spec) {
 // time at which it expires.
 template <typename Predicate>
 void RaiseExceededLimits(State& state, LiveJob& job, bool is_running, Predicate is_exceeded) {
-  v1::Job& record = job.record;
+  v1::Job& record = *job.record;
   if (job.spec().has_deadline() && record.has_start_time() && !record.deadline_passed() &&
       is_exceeded(FromProto(record.start_time()) + FromProto(job.spec().deadline()))) {
     record.set_deadline_passed(true);
@@ -124,7 +124,7 @@ absl::Time EnforceTimeLimits(State& state, LiveJob& job) {
     absl::Time overrun = limit;
     if (limit <= state.now && job.attempts > 0) {
       overrun = absl::InfiniteFuture();
-      for (const v1::Task& task : job.record.tasks()) {
+      for (const v1::Task& task : job.record->tasks()) {
         if (IsLive(task))
           overrun = std::min(
               overrun,
@@ -148,7 +148,7 @@ v1::Exit RequeueIfWarned(State& state, LiveJob& job, v1::Attempt& attempt, v1::E
   // The signal may have crossed the report of an end.
   if (attempt.has_end_time() && FromProto(attempt.end_time()) < FromProto(attempt.signal_time()))
     return exit;
-  const bool saved = FromProto(job.record.checkpoint_time()) >= FromProto(attempt.signal_time());
+  const bool saved = FromProto(job.record->checkpoint_time()) >= FromProto(attempt.signal_time());
   if (OutcomeOf(exit) == v1::EVENT_TASK_COMPLETED && !saved) return exit;
   const std::string description = "it stopped when it was warned of its time limit";
   RequeueAtBack(state, job, description);

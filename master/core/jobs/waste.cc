@@ -22,7 +22,7 @@ absl::Time EndCurrentWaste(v1::Waste& waste, absl::Time end) {
 // Whether the work since the job's last checkpoint must be done again. A job that reports no
 // checkpoints is taken to have saved its work if it was asked to stop and has left files.
 bool UndoesWork(const LiveJob& job, const v1::Attempt& attempt) {
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   if (OutcomeOf(attempt.exit()) == v1::EVENT_TASK_COMPLETED || !attempt.has_start_time() ||
       job.spec().has_interactive())
     return false;
@@ -37,7 +37,7 @@ bool UndoesWork(const LiveJob& job, const v1::Attempt& attempt) {
 }  // namespace
 
 void UpdateWaste(State& state, const LiveJob& job) {
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   const v1::Waste::CurrentCase wanted = record.has_stall()      ? v1::Waste::kStalledSince
                                         : record.has_idleness() ? v1::Waste::kIdleSince
                                                                 : v1::Waste::CURRENT_NOT_SET;
@@ -68,7 +68,7 @@ void CloseWaste(const LiveJob& job, v1::Attempt& attempt) {
   if (!undoes_work) return;
   const absl::Duration worked = end - start - FromProto(waste.idle()) - FromProto(waste.stalled());
   const absl::Duration unsaved =
-      last_work - std::max(start, FromProto(job.record.checkpoint_time()));
+      last_work - std::max(start, FromProto(job.record->checkpoint_time()));
   *waste.mutable_lost() = ToProto(std::max(std::min(unsaved, worked), absl::ZeroDuration()));
 }
 

@@ -116,13 +116,13 @@ v1::Health ReplaceInfo(LiveAgent& agent, v1::AgentInfo info) {
 // agent was unreachable does not count.
 void RestartTimeLimit(State& state, LiveJob& job) {
   const auto has_begun = [&](const v1::Task& task) {
-    return task.attempt_id() >= job.record.run_first_attempt() &&
+    return task.attempt_id() >= job.record->run_first_attempt() &&
            task.state() != v1::TASK_STATE_STARTING;
   };
   if (!job.spec().has_time_limit() ||
-      std::any_of(job.record.tasks().begin(), job.record.tasks().end(), has_begun))
+      std::any_of(job.record->tasks().begin(), job.record->tasks().end(), has_begun))
     return;
-  *job.record.mutable_run_start_time() = ToProto(state.now);
+  *job.record->mutable_run_start_time() = ToProto(state.now);
   state.Touch(job);
 }
 

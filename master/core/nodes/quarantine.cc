@@ -232,7 +232,7 @@ void RecordStart(State& state, const v1::Attempt& attempt) {
 }
 
 void RecordCompletion(State& state, const LiveJob& job) {
-  if (job.record.troubles().suspects().empty()) {
+  if (job.record->troubles().suspects().empty()) {
     state.jobs.NoteCleanRun(*job.owner, state.now);
     // The list is copied, since a review changes it.
     for (const scheduler::NodeId node : absl::btree_set<scheduler::NodeId>(
@@ -243,11 +243,11 @@ void RecordCompletion(State& state, const LiveJob& job) {
         ReviewNode(state, agent);
     }
   }
-  for (const std::string& name : job.record.troubles().suspects()) {
+  for (const std::string& name : job.record->troubles().suspects()) {
     LiveAgent* agent = state.agents.Find(name);
     if (agent == nullptr || agent->record.health().failures().empty()) continue;
     for (Failure& failure : *agent->record.mutable_health()->mutable_failures()) {
-      if (failure.job_id() == job.record.id()) failure.set_succeeded_elsewhere(true);
+      if (failure.job_id() == job.record->id()) failure.set_succeeded_elsewhere(true);
     }
     ReviewNode(state, *agent);
   }

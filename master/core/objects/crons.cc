@@ -51,7 +51,7 @@ absl::Status CreateFiringJob(State& state, v1::Object& record, absl::Time due) {
                                  {record.owner(), spec.pool(), spec.queue()}, nullptr, {});
   ReserveName(state, job);
   v1::Firing& firing = *record.mutable_cron_status()->add_firings();
-  firing.set_job_id(job.record.id());
+  firing.set_job_id(job.record->id());
   firing.set_key(KeyOf(spec));
   *record.mutable_cron_status()->mutable_last_time() = ToProto(due);
   return absl::OkStatus();
@@ -122,7 +122,7 @@ void FireCron(State& state, LiveObject& cron) {
 
 void FiringFinished(State& state, LiveObject& cron, const LiveJob& job) {
   for (v1::Firing& firing : *cron.record.mutable_cron_status()->mutable_firings()) {
-    if (firing.job_id() == job.record.id()) firing.set_outcome(job.record.phase());
+    if (firing.job_id() == job.record->id()) firing.set_outcome(job.record->phase());
   }
   TrimHistory(state, cron.record);
   state.Touch(cron);

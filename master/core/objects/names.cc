@@ -18,7 +18,7 @@ namespace {
 bool CanRescale(const LiveJob& job, const v1::JobSpec& spec) {
   if (spec.roles_size() != job.spec().roles_size()) return false;
   std::vector<int> ranks(spec.roles_size());
-  for (const v1::Task& task : job.record.tasks()) ++ranks[task.role()];
+  for (const v1::Task& task : job.record->tasks()) ++ranks[task.role()];
   int tasks = 0;
   for (int i = 0; i < spec.roles_size(); ++i) {
     const v1::Role& role = job.spec().roles(i);
@@ -40,7 +40,7 @@ absl::StatusOr<std::optional<NameHolder>> FindNameHolder(State& state, const v1:
   const JobId id{name->record.job().job_id()};
   if (name->record.revision() == spec.origin().revision()) return NameHolder{id, false};
   LiveJob* job = state.jobs.Find(id);
-  const bool live = job != nullptr && !IsEnding(job->record.phase());
+  const bool live = job != nullptr && !IsEnding(job->record->phase());
   if (live && name->record.job().identity() == spec.origin().identity() &&
       (!spec.origin().scalable() || CanRescale(*job, spec)))
     return NameHolder{id, true};
@@ -67,10 +67,10 @@ void Revise(State& state, LiveJob& job, const v1::JobSpec& spec, const std::stri
   if (!std::equal(
           new_spec.roles().begin(), new_spec.roles().end(), old_spec->roles().begin(),
           [](const v1::Role& a, const v1::Role& b) { return a.replicas() == b.replicas(); })) {
-    job.record.set_reason("rescaled by " + user);
+    job.record->set_reason("rescaled by " + user);
     MatchReplicas(state, job);
     MarkPodsStale(state, job);
-    RaiseEvent(state, job, {v1::EVENT_RESCALED, job.record.reason()});
+    RaiseEvent(state, job, {v1::EVENT_RESCALED, job.record->reason()});
   }
   if (new_spec.start_paused() != old_spec->start_paused()) {
     Advance(state, job, new_spec.start_paused() ? Trigger::kPause : Trigger::kResume,
@@ -84,7 +84,7 @@ void ReserveName(State& state, const LiveJob& job) {
   name.record.set_owner(*job.owner);
   *name.record.mutable_create_time() = ToProto(state.now);
   name.record.set_revision(job.spec().origin().revision());
-  name.record.mutable_job()->set_job_id(job.record.id());
+  name.record.mutable_job()->set_job_id(job.record->id());
   name.record.mutable_job()->set_identity(job.spec().origin().identity());
   state.Touch(name);
 }
@@ -92,7 +92,7 @@ void ReserveName(State& state, const LiveJob& job) {
 void NamedJobFinished(State& state, const LiveJob& job) {
   const v1::Origin& origin = job.spec().origin();
   LiveObject* name = state.objects.Find(KeyOf(job.spec()));
-  if (origin.has_name_ttl() && name != nullptr && name->record.job().job_id() == job.record.id()) {
+  if (origin.has_name_ttl() && name != nullptr && name->record.job().job_id() == job.record->id()) {
     *name->record.mutable_job()->mutable_expire_time() =
         ToProto(state.now + FromProto(origin.name_ttl()));
     ObjectChanged(state, *name);

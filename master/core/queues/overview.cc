@@ -22,13 +22,13 @@ v1::ListWaitingResponse ListWaitingJobs(const State& state, const Pool& pool,
         !claimants.insert(job.experiment != nullptr ? Reference(job.experiment->id()) : id).second)
       return;
     v1::Waiting& entry = *response.add_waiting();
-    *entry.mutable_job() = job.FullRecord(job.record);
+    *entry.mutable_job() = job.FullRecord(job.record.Copy());
     *entry.mutable_why() = ExplainWork(state, job, {can_see});
     entry.set_in_line(in_line);
   };
   for (const JobId id : pool.scheduler.QueueOrder(limits::kWaitingShown, is_listed)) add(id, true);
   for (const JobId id : queued) {
-    if (is_listed(id) && state.jobs.at(id).record.phase() == v1::PHASE_QUEUED) add(id, false);
+    if (is_listed(id) && state.jobs.at(id).record->phase() == v1::PHASE_QUEUED) add(id, false);
   }
   return response;
 }

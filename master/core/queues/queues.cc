@@ -162,9 +162,9 @@ std::function<void()> MakeQueueUndo(State& state, const v1::SetQueueRequest& req
 
 void CountOutcome(State& state, const LiveJob& job) {
   v1::Queue& queue = job.pool->queues.at(job.queue->name());
-  if (job.record.phase() == v1::PHASE_COMPLETED)
+  if (job.record->phase() == v1::PHASE_COMPLETED)
     queue.set_jobs_completed(queue.jobs_completed() + 1);
-  if (job.record.phase() == v1::PHASE_FAILED) queue.set_jobs_failed(queue.jobs_failed() + 1);
+  if (job.record->phase() == v1::PHASE_FAILED) queue.set_jobs_failed(queue.jobs_failed() + 1);
   state.effects.changes.queues[{queue.pool(), queue.name()}] = queue;
 }
 

@@ -27,12 +27,17 @@ struct QueueEntry {
 };
 
 QueueEntry QueueEntryOf(State& /*state*/, LiveJob& job) {
-  return {job.pool, job.queue->name(),     *job.owner,           &job.spec(),
-          {&job},   job.record.priority(), job.record.position()};
+  return {job.pool,
+          job.queue->name(),
+          *job.owner,
+          &job.spec(),
+          {&job},
+          job.record->priority(),
+          job.record->position()};
 }
 
 QueueEntry QueueEntryOf(State& state, LiveExperiment& experiment) {
-  const v1::Experiment& record = experiment.record;
+  const v1::Experiment& record = *experiment.record;
   QueueEntry entry = {&state.pools.at(record.pool()),
                       record.queue(),
                       record.owner(),
@@ -57,22 +62,22 @@ absl::StatusOr<QueueEntry> FindQueueEntry(State& state, Reference target) {
 
 void SetPoolAndQueue(LiveJob& /*job*/, const QueueEntry& /*place*/) {}
 void SetPoolAndQueue(LiveExperiment& experiment, const QueueEntry& entry) {
-  experiment.record.set_pool(entry.pool->settings.name);
-  experiment.record.set_queue(entry.queue);
+  experiment.record->set_pool(entry.pool->settings.name);
+  experiment.record->set_queue(entry.queue);
 }
 
 absl::Status ApplyQueueEntry(State& state, Reference target, const QueueEntry& entry,
                              std::optional<double> weight) {
   return WithTarget(state, target, [&](auto& live) {
-    live.record.set_priority(entry.priority);
-    live.record.set_position(entry.position);
-    if (weight) live.record.set_weight(*weight);
+    live.record->set_priority(entry.priority);
+    live.record->set_position(entry.position);
+    if (weight) live.record->set_weight(*weight);
     SetPoolAndQueue(live, entry);
     state.Touch(live);
     // A trial's record shows its experiment's priority and weight.
     for (LiveJob* job : entry.jobs) {
-      job->record.set_priority(live.record.priority());
-      job->record.set_weight(live.record.weight());
+      job->record->set_priority(live.record->priority());
+      job->record->set_weight(live.record->weight());
       state.Touch(*job);
     }
     entry.pool->scheduler.SetClaimantSettings(ClaimantOf(target), ClaimantSettingsOf(live));
@@ -144,7 +149,7 @@ absl::Status LimitSlots(State& state, Reference target, int64_t slots) {
   LiveExperiment& experiment = state.experiments.at(ExperimentId{target.id});
   if (static_cast<double>(slots) < experiment.spec->trial().roles(0).resources().slots())
     return Invalid("max_slots: is less than one trial needs");
-  experiment.record.set_max_slots(slots);
+  experiment.record->set_max_slots(slots);
   return absl::OkStatus();
 }
 

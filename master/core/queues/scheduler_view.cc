@@ -47,7 +47,7 @@ scheduler::ClaimantId ClaimantOf(Reference reference) {
 
 void AddToScheduler(const LiveJob& job, JobId id) {
   const v1::JobSpec& spec = job.spec();
-  const v1::Job& record = job.record;
+  const v1::Job& record = *job.record;
   scheduler::JobProperties properties = {
       .claimant =
           ClaimantOf(job.experiment != nullptr ? Reference(job.experiment->id()) : job.id()),
@@ -97,12 +97,12 @@ void RestorePastUsage(Pool& pool, const std::string& owner, const v1::PastUsage&
 
 scheduler::ClaimantSettings ClaimantSettingsOf(const LiveJob& job) {
   return job.experiment != nullptr ? ClaimantSettingsOf(*job.experiment)
-                                   : ClaimantSettingsIn(job.record);
+                                   : ClaimantSettingsIn(*job.record);
 }
 
 scheduler::ClaimantSettings ClaimantSettingsOf(const LiveExperiment& experiment) {
-  scheduler::ClaimantSettings settings = ClaimantSettingsIn(experiment.record);
-  if (const v1::Experiment& record = experiment.record;
+  scheduler::ClaimantSettings settings = ClaimantSettingsIn(*experiment.record);
+  if (const v1::Experiment& record = *experiment.record;
       record.has_max_slots() || experiment.spec->has_max_slots()) {
     settings.max_slot_millis =
         std::min(record.has_max_slots() ? record.max_slots() : experiment.spec->max_slots(),

@@ -163,7 +163,7 @@ TEST_CASE("the next leader reads what was committed, without finished work", "[m
 
   const core::Records& records = snapshot.value().records;
   CHECK(records.counters.job == 2);
-  CHECK((records.jobs.size() == 1 && records.jobs.contains(JobId{2})));
+  CHECK((snapshot->jobs.size() == 1 && snapshot->jobs.contains(JobId{2})));
   CHECK((records.agents.size() == 1 && records.agents.contains("kept")));
   CHECK(records.job_specs.at("digest")->name() == "train");
 }
