@@ -51,6 +51,7 @@ struct Connections::Connection {
             : 0;
     held = std::max<int64_t>(0, held + new_bytes - credited - control_bytes);
     received = info.tcpi_bytes_received;
+    silent = received == 0;
     sent = info.tcpi_bytes_acked;
     return true;
   }
@@ -70,6 +71,7 @@ struct Connections::Connection {
   std::atomic<int64_t> credit = 0;
   std::atomic<bool> authenticated = false;
   std::atomic<bool> closing = false;
+  std::atomic<bool> silent = false;
   // Used only by the thread of EnforceLimits. `held` estimates the bytes that are still in gRPC's
   // buffers.
   uint64_t received = 0;
@@ -100,6 +102,12 @@ void Connections::Credit(const TcpAddress& peer, const std::string& account, siz
 void Connections::Exempt(const TcpAddress& peer) {
   const std::lock_guard lock(mutex_);
   by_peer_.erase(peer);
+}
+
+bool Connections::IsOpening(const TcpAddress& peer) {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_peer_.find(peer);
+  return found != by_peer_.end() && !found->second->authenticated && !found->second->silent;
 }
 
 void Connections::EnforceLimits() {

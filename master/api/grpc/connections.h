@@ -29,6 +29,9 @@ class Connections {
   void Credit(const TcpAddress& peer, const std::string& account, size_t bytes);
   // Stops tracking a connection, once it is known to be an agent's.
   void Exempt(const TcpAddress& peer);
+  // Whether the connection has yet to present a valid token, and is not known to be closed or
+  // silent.
+  bool IsOpening(const TcpAddress& peer);
 
   // Checks the limits periodically, forever. Run it on a thread of its own.
   [[noreturn]] void EnforceLimits();

@@ -5,11 +5,15 @@
 #include <grpcpp/health_check_service_interface.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <poll.h>
+#include <sys/resource.h>
 
 #include <thread>
 
+#include "common/base/time.h"
 #include "drover/v1/api.grpc.pb.h"
 #include "master/api/grpc/adapters.h"
+#include "master/api/grpc/handshake_queue.h"
 
 namespace drover::api {
 namespace {
@@ -17,6 +21,7 @@ namespace {
 // A call has a thread while it lasts, except for submissions and agents' sessions. This leaves room
 // for agents' other calls.
 constexpr int kMaxThreads = limits::kGrpcCalls + 4000;
+constexpr size_t kHandshakesPerCore = 64;
 
 // Provides the current certificates at each TLS handshake. Only gRPC's C interface supports that.
 class ReloadingTls {
@@ -82,16 +87,32 @@ struct RunningServer : GrpcServer {
 
   // Accepts connections for gRPC, which would not reveal which socket a call arrived on.
   [[noreturn]] void AcceptAll() {
+    // Waiting connections must leave most descriptors to those that work.
+    rlimit descriptors{};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    HandshakeQueue handshakes(
+        kHandshakesPerCore * std::max(std::thread::hardware_concurrency(), 1U),
+        std::min<rlim_t>(limits::kGrpcConnections, descriptors.rlim_cur / 4),
+        [this](const TcpAddress& peer) { return connections.IsOpening(peer); });
     while (true) {
-      auto [socket, peer] = listener.Accept(SOCK_NONBLOCK);
-      setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &kKeepaliveTimeoutMillis,
-                 sizeof(int));
-      connections.Add(socket.get(), peer);
-      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
-      connection.listener_fd = listener.fd();
-      connection.fd = socket.Release();
-      acceptor->HandleNewConnection(&connection);
+      if (pollfd arrival = {listener.fd(), POLLIN, 0};
+          handshakes.empty() || poll(&arrival, 1, /*timeout=*/2) > 0) {
+        HandshakeQueue::Connection accepted = listener.Accept(SOCK_NONBLOCK);
+        tls ? handshakes.Put(std::move(accepted)) : PassOn(std::move(accepted));
+      }
+      while (std::optional<HandshakeQueue::Connection> next = handshakes.Take(SteadyNow()))
+        PassOn(*std::move(next));
     }
+  }
+
+  void PassOn(HandshakeQueue::Connection accepted) {
+    auto& [socket, peer] = accepted;
+    setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &kKeepaliveTimeoutMillis, sizeof(int));
+    connections.Add(socket.get(), peer);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    connection.listener_fd = listener.fd();
+    connection.fd = socket.Release();
+    acceptor->HandleNewConnection(&connection);
   }
 
   void SetServing(bool serving) override {
