@@ -19,6 +19,8 @@ using nlohmann::json;
 
 // Python writes NaN, Infinity and -Infinity bare, which JSON forbids. This puts them in quotes.
 std::string QuoteNonFinite(absl::string_view line) {
+  if (!absl::StrContains(line, "NaN") && !absl::StrContains(line, "Infinity"))
+    return std::string(line);
   std::string quoted;
   bool in_string = false;
   while (!line.empty()) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <iostream>
+#include <span>
 
 #include "cli/commands/arguments.h"
 #include "cli/commands/commands.h"
@@ -61,9 +62,71 @@ absl::StatusOr<std::vector<v1::LogChunk>> ReadTail(Client& client, v1::StreamLog
   }
 }
 
+absl::StatusOr<absl::Time> SinceOf(const LogsOptions& options) {
+  if (options.since.empty()) return absl::InfinitePast();
+  return ParseTimeFlag("--since", options.since);
+}
+
+LogPrinter MakeLogPrinter(const LogsOptions& options) {
+  return LogPrinter(std::cout, {.ranks = !options.rank,
+                                .timestamps = options.timestamps,
+                                .terminal = isatty(STDOUT_FILENO) == 1});
+}
+
+void PrintHeading(int64_t job) {
+  std::cout << "==> " << Reference(JobId{job}).ToString() << " <==\n";
+}
+
+// Prints the jobs' logs as they are now, each under a heading, with one call.
+absl::Status PrintWholeLogs(Client& client, std::span<const int64_t> jobs,
+                            const LogsOptions& options) {
+  ASSIGN_OR_RETURN(const absl::Time since, SinceOf(options));
+  v1::StreamLogsRequest request;
+  request.set_job_id(jobs.front());
+  request.mutable_more_job_ids()->Add(jobs.begin() + 1, jobs.end());
+  if (options.rank) request.set_rank(*options.rank);
+  std::optional<LogPrinter> printer;
+  size_t begun = 0;
+  const auto advance_to = [&](int64_t job) {
+    while (begun < jobs.size() && jobs[begun] <= job) {
+      if (printer) printer->Finish();
+      PrintHeading(jobs[begun++]);
+      printer.emplace(MakeLogPrinter(options));
+    }
+  };
+  advance_to(jobs.front());
+  const absl::Status status =
+      client.Read(&Client::Stub::StreamLogs, request, [&](const v1::LogChunk& chunk) {
+        (*request.mutable_offsets())[chunk.attempt_id()] =
+            chunk.offset() + std::ssize(chunk.data());
+        advance_to(chunk.job_id());
+        // After a reconnection, a running job whose turn is over may have more.
+        if (chunk.job_id() < jobs[begun - 1]) return;
+        if (printer && FromProto(chunk.time()) >= since) printer->Print(chunk);
+      });
+  if (status.ok()) advance_to(jobs.back());
+  if (printer) printer->Finish();
+  return status;
+}
+
 // Prints each job's log in turn. When following, it stays with a job until that has finished.
+absl::Status PrintPageOfLogs(Client& client, const v1::ListJobsResponse& page, bool with_headings,
+                             const LogsOptions& options) {
+  std::vector<int64_t> whole;
+  for (const v1::Job& job : page.jobs()) {
+    if (with_headings && !options.tail && (!options.follow || IsFinished(job.phase()))) {
+      whole.push_back(job.id());
+      continue;
+    }
+    if (!whole.empty()) RETURN_IF_ERROR(PrintWholeLogs(client, std::exchange(whole, {}), options));
+    if (with_headings) PrintHeading(job.id());
+    RETURN_IF_ERROR(PrintLogs(client, JobId{job.id()}, options));
+  }
+  return whole.empty() ? absl::OkStatus() : PrintWholeLogs(client, whole, options);
+}
+
 absl::Status PrintEachLog(Client& client, v1::ListJobsRequest request, const LogsOptions& options) {
-  request.mutable_page()->set_size(1);
+  request.mutable_page()->set_size(limits::kLogsPerStream);
   while (true) {
     v1::Experiment experiment;
     if (request.experiment_id() != 0) {
@@ -81,27 +144,21 @@ absl::Status PrintEachLog(Client& client, v1::ListJobsRequest request, const Log
       absl::SleepFor(absl::Milliseconds(500));  // The experiment is paused between trials.
       continue;
     }
-    const JobId job{page.jobs(0).id()};
-    if (experiment.id() == 0 || experiment.trials_planned() > 1)
-      std::cout << "==> " << Reference(job).ToString() << " <==\n";
-    RETURN_IF_ERROR(PrintLogs(client, job, options));
-    request.mutable_page()->set_token(page.next_page_token());
+    RETURN_IF_ERROR(PrintPageOfLogs(
+        client, page, experiment.id() == 0 || experiment.trials_planned() > 1, options));
+    request.mutable_page()->set_token(absl::StrCat(page.jobs().rbegin()->id()));
   }
 }
 
 }  // namespace
 
 absl::Status PrintLogs(Client& client, JobId job, const LogsOptions& options) {
-  ASSIGN_OR_RETURN(const absl::Time since, options.since.empty()
-                                               ? absl::InfinitePast()
-                                               : ParseTimeFlag("--since", options.since));
+  ASSIGN_OR_RETURN(const absl::Time since, SinceOf(options));
   v1::StreamLogsRequest request;
   request.set_job_id(Raw(job));
   request.set_follow(options.follow);
   if (options.rank) request.set_rank(*options.rank);
-  LogPrinter printer(std::cout, {.ranks = !options.rank,
-                                 .timestamps = options.timestamps,
-                                 .terminal = isatty(STDOUT_FILENO) == 1});
+  LogPrinter printer = MakeLogPrinter(options);
   const auto print = [&](const v1::LogChunk& chunk) {
     if (FromProto(chunk.time()) >= since) printer.Print(chunk);
   };

@@ -105,6 +105,7 @@ inline constexpr int kDraws = 100;
 
 inline constexpr int kWaitingShown = 100;
 inline constexpr int kInstances = 5000;
+inline constexpr int kLogsPerStream = 1000;
 inline constexpr int kCurves = 1000;
 inline constexpr int kCurveBuckets = 200'000;
 

@@ -45,6 +45,15 @@ absl::Status CheckCurves(const Authorizer& authorizer, const Caller& caller,
   return authorizer.CheckRight(caller, config::kView, jobs);
 }
 
+absl::Status CheckLogs(const Authorizer& authorizer, const Caller& caller,
+                       const v1::StreamLogsRequest& request) {
+  if (request.more_job_ids_size() >= limits::kLogsPerStream)
+    return Invalid("more_job_ids: the limit is ", limits::kLogsPerStream - 1);
+  std::vector<Reference> jobs = {JobId{request.job_id()}};
+  for (const int64_t id : request.more_job_ids()) jobs.emplace_back(JobId{id});
+  return authorizer.CheckRight(caller, config::kView, jobs);
+}
+
 absl::Status CheckSetUser(const Caller& caller, const v1::SetUserRequest& request) {
   v1::SetUserRequest rest = request;
   rest.clear_name();
@@ -220,8 +229,7 @@ std::map<std::string, Rule> MakeRules() {
                   request.has_job_id()
                       ? authorizer.CheckRight(caller, kView, {JobId{request.job_id()}})
                       : absl::OkStatus()),
-      DROVER_RULE(StreamLogs, kUsersAndTasks, kReads,
-                  authorizer.CheckRight(caller, kView, {JobId{request.job_id()}})),
+      DROVER_RULE(StreamLogs, kUsersAndTasks, kReads, CheckLogs(authorizer, caller, request)),
       DROVER_RULE(ListCheckpoints, kUsersAndTasks, kReads,
                   authorizer.CheckRightByName(caller, kView, request.reference())),
       DROVER_RULE(DownloadCheckpoint, kUsersAndTasks, kReads,

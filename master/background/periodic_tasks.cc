@@ -7,10 +7,13 @@
 #include "master/background/job_deleter.h"
 #include "master/store/clock.h"
 #include "master/store/retention.h"
+#include "master/store/usage.h"
 #include "master/telemetry/activity_recorder.h"
 
 namespace drover::background {
 namespace {
+
+constexpr absl::Duration kUsageSumsPeriod = absl::Seconds(5);
 
 void WarnIfFailed(const char* task, const absl::Status& status) {
   if (!status.ok()) spdlog::warn("{}: {}", task, MessageOf(status));
@@ -22,6 +25,7 @@ void PeriodicTasks::Run(const std::stop_token& stop) {
   WarnIfFailed("user_limits", quota_.Recount(/*factor=*/1));
   absl::Time polled = absl::InfinitePast();
   absl::Time sampled = SteadyNow();
+  absl::Time summed = absl::InfinitePast();
   do {
     const absl::Time now = absl::Now();
     if (SteadyNow() - polled >= absl::Minutes(1)) {
@@ -32,6 +36,11 @@ void PeriodicTasks::Run(const std::stop_token& stop) {
       sampled = SteadyNow();
       WarnIfFailed("activity", activity_.Sample(now));
       WarnIfFailed("user_limits", quota_.Recount(/*factor=*/100, absl::Seconds(10)));
+    }
+    if (SteadyNow() - summed >= kUsageSumsPeriod && engine_.serving()) {
+      const absl::StatusOr<bool> more = store::RefreshUsageSums(database_);
+      WarnIfFailed("usage", more.status());
+      if (!more.value_or(false)) summed = SteadyNow();
     }
     RecordClockIfDue(now);
     ApplyRetentionIfDue(now);

@@ -17,8 +17,8 @@
 namespace drover::background {
 
 // Runs the leader's periodic work on a thread of its own: recording activity and the clock's
-// offset, counting what users have stored, applying retention, and polling for invalidated external
-// tokens.
+// offset, summing usage, counting what users have stored, applying retention, and polling for
+// invalidated external tokens.
 class PeriodicTasks {
  public:
   PeriodicTasks(const Reloadable<config::MasterConfig>& config, store::Database& database,

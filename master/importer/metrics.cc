@@ -8,6 +8,8 @@
 namespace drover::importer {
 namespace {
 
+constexpr int64_t kValuesPerWrite = 50'000;
+
 // An archived row is from work that a restart has undone. Determined does not show it either.
 constexpr char kMetrics[] = R"(
   SELECT trial_id, total_batches, partition_type, metric_group,
@@ -76,7 +78,7 @@ class MetricCopier {
   absl::Status Add(const store::Row& row) {
     if (trial_ == nullptr || row.Integer(0) != trial_->job.id() || row.Integer(1) != step_) {
       EndStep();
-      if (pending_.bytes() >= kBytesPerWrite) RETURN_IF_ERROR(Flush());
+      if (pending_.value_count() >= kValuesPerWrite) RETURN_IF_ERROR(Flush());
       trial_ = &trials_.at(row.Integer(0));
       step_ = row.Integer(1);
     }
@@ -110,15 +112,17 @@ class MetricCopier {
   }
 
   void Append(const std::string& kind, int64_t offset, Samples& samples) {
-    for (const auto& [name, sample] : samples)
-      pending_.AddRow(trial_->job.id(), trial_->attempt.id(), offset, kind, name, step_,
-                      sample.value, sample.unix_micros);
-    pending_values_ += std::ssize(samples);
+    store::MetricLine line = {offset, step_};
+    for (const auto& [name, sample] : samples) {
+      line.values.emplace_back(name, sample.value);
+      line.unix_micros = std::max(line.unix_micros, sample.unix_micros);
+    }
+    pending_.Add(trial_->job.id(), kind, trial_->attempt.id(), std::move(line));
     samples.clear();
   }
 
   absl::Status Flush() {
-    report_.Count("metric value", std::exchange(pending_values_, 0));
+    report_.Count("metric value", pending_.value_count());
     report_.ShowProgress();
     return writer_.WriteMetrics(std::exchange(pending_, {}));
   }
@@ -132,8 +136,7 @@ class MetricCopier {
   int64_t step_ = 0;
   Samples training_;
   Samples validation_;
-  store::ImportWriter::Metrics pending_;
-  int64_t pending_values_ = 0;
+  store::MetricBatch pending_;
 };
 
 }  // namespace
@@ -144,8 +147,7 @@ absl::Status ImportMetrics(Source& source, Trials& trials, store::ImportWriter& 
   const std::vector<int64_t> numbers = NumbersOf(trials);
   RETURN_IF_ERROR(source.ForEachRow(kMetrics, {store::NumbersParam(numbers)},
                                     [&](const store::Row& row) { return copier.Add(row); }));
-  RETURN_IF_ERROR(copier.Finish());
-  return writer.WriteMetricBlocks(numbers);
+  return copier.Finish();
 }
 
 }  // namespace drover::importer

@@ -146,6 +146,8 @@ absl::Status SpecTranslator::MakeHistory(const StoredExperiment& stored, const J
 
   // Very old experiments have only a description.
   trial.set_name(ValueAt(file, "/name", ValueAt<std::string>(file, "/description", "experiment")));
+  if (trial.name().size() > limits::kNameBytes)
+    trial.set_name(ToText(trial.name().substr(0, limits::kNameBytes / 2)) + "...");
   for (const Json& label : file.value("labels", Json())) {
     if (label.is_string()) trial.add_labels(label.get<std::string>());
   }

@@ -101,6 +101,11 @@ telemetry::FeedOr<v1::LogChunk> TelemetryService::StreamLogs(const Caller& /*cal
       return Invalid("offsets: ", offset, " is out of range");
   }
   if (request.tail_bytes() < 0) return Invalid("tail_bytes: must not be negative");
+  if (!request.more_job_ids().empty()) {
+    if (request.follow() || request.has_tail_bytes())
+      return Invalid("more_job_ids: cannot be combined with follow or tail_bytes");
+    return telemetry::OpenFeedOfManyLogs(database_, logs_, request);
+  }
   return telemetry::OpenLogFeed(database_, logs_, broadcaster_, request, wake);
 }
 
@@ -143,7 +148,8 @@ absl::StatusOr<v1::ListRunsResponse> TelemetryService::ListRuns(
                    store::ListJobs(database_, listing, caller.rights->Scope(), range));
   std::vector<int64_t> ids(jobs.size());
   std::ranges::transform(jobs, ids.begin(), &v1::Job::id);
-  ASSIGN_OR_RETURN(store::LatestMetrics metrics, store::ReadLatestMetrics(database_, ids));
+  ASSIGN_OR_RETURN(store::LatestMetrics metrics,
+                   store::ReadLatestMetrics(database_, /*per_job=*/50, ids));
   ASSIGN_OR_RETURN(auto specs, store::ReadSpecs(database_, ids));
 
   v1::ListRunsResponse response;

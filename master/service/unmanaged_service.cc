@@ -7,6 +7,7 @@
 #include "common/base/time.h"
 #include "common/model/hparams.h"
 #include "master/service/requests.h"
+#include "master/store/metric_writer.h"
 #include "master/store/metrics.h"
 #include "master/telemetry/report_ingester.h"
 
@@ -131,7 +132,7 @@ absl::Status UnmanagedService::AppendLog(AttemptId attempt, const std::string& l
   piece.report.set_attempt_id(Raw(attempt));
   piece.report.set_log(log);
   *piece.report.mutable_time() = ToProto(absl::Now());
-  const std::lock_guard lock(append_mutex_);
+  const std::lock_guard lock(appenders_.at(Raw(attempt) % appenders_.size()).mutex);
   ASSIGN_OR_RETURN(const int64_t end, logs_.End(attempt));
   piece.report.set_log_offset(end);
   ASSIGN_OR_RETURN(const std::vector<JobId> jobs, logs_.Write({&piece}));
@@ -170,10 +171,13 @@ absl::StatusOr<v1::Done> UnmanagedService::Track(const Caller& /*caller*/,
 
   v1::TrackRequest events = request;
   if (request.has_entry()) {
-    std::unique_lock lock(append_mutex_);
-    last_offset_ = std::max(last_offset_ + 1, absl::ToUnixMicros(absl::Now()));
-    events.mutable_entry()->set_offset(last_offset_);
-    lock.unlock();
+    // Lines must be stored in the order of their offsets, even if the clock has been set back.
+    auto& [mutex, last_offset] = appenders_.at(Raw(attempt) % appenders_.size());
+    const std::lock_guard lock(mutex);
+    ASSIGN_OR_RETURN(const store::MetricPosition stored,
+                     store::PositionBeforeLastMetrics(database_, id, ""));
+    last_offset = std::max({last_offset + 1, stored.offset + 2, absl::ToUnixMicros(absl::Now())});
+    events.mutable_entry()->set_offset(last_offset);
     store::AgentReport line;
     line.report.set_attempt_id(Raw(attempt));
     *line.report.mutable_time() = ToProto(absl::Now());

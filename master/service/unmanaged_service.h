@@ -30,9 +30,12 @@ class UnmanagedService {
   authz::StorageQuota& quota_;
 
   // An unmanaged trial has no log or report file, so the master assigns the offsets of its output
-  // and entries, under this mutex.
-  std::mutex append_mutex_;
-  int64_t last_offset_ = 0;
+  // and entries, under one of these, which the attempt's identifier picks.
+  struct Appender {
+    std::mutex mutex;
+    int64_t last_offset = 0;
+  };
+  std::array<Appender, 64> appenders_;
 };
 
 }  // namespace drover::service

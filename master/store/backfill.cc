@@ -5,6 +5,7 @@
 #include "common/base/time.h"
 #include "common/model/reference.h"
 #include "master/store/checkpoints.h"
+#include "master/store/metric_writer.h"
 #include "master/store/models.h"
 
 namespace drover::store {
@@ -94,9 +95,45 @@ absl::Status BackfillModel(Database& database, int64_t id) {
   return WriteVersions(database, id, json, held);
 }
 
+// Moves the values of `metrics`, which has a row for each, into chunks.
+absl::Status BackfillMetrics(Database& database) {
+  RETURN_IF_ERROR(database
+                      .Query(R"(
+      DECLARE old_metrics NO SCROLL CURSOR FOR
+      SELECT job_id, attempt_id, report_offset, kind, step, unix_micros, name, value FROM metrics
+      ORDER BY job_id, attempt_id, report_offset, kind, name)")
+                      .status());
+  // The first four cells of the line that is being gathered.
+  std::tuple<int64_t, int64_t, int64_t, std::string> place;
+  MetricLine line;
+  for (bool more = true; more;) {
+    ASSIGN_OR_RETURN(const Rows rows, database.Query("FETCH 100000 FROM old_metrics"));
+    MetricBatch batch;
+    const auto end_line = [&] {
+      const auto& [job, attempt, offset, kind] = place;
+      batch.Add(job, kind, attempt, std::exchange(line, {}));
+    };
+    for (const Row& row : rows) {
+      if (auto next = std::tuple(row.Integer(0), row.Integer(1), row.Integer(2), row.Text(3));
+          next != place) {
+        end_line();
+        place = std::move(next);
+        line = {row.Integer(2), row.Integer(4), row.Integer(5)};
+      }
+      line.values.emplace_back(row.Text(6), row.Real(7));
+    }
+    more = !rows.empty();
+    if (!more) end_line();
+    RETURN_IF_ERROR(std::move(batch).Write(database).status());
+  }
+  RETURN_IF_ERROR(database.Query("CLOSE old_metrics").status());
+  return database.Query("DROP TABLE metrics").status();
+}
+
 }  // namespace
 
 absl::Status Backfill(Database& transaction, int64_t old_version) {
+  if (old_version < 9) RETURN_IF_ERROR(BackfillMetrics(transaction));
   if (old_version > 0 && old_version < 4) RETURN_IF_ERROR(BackfillExperiments(transaction));
   if (old_version == 0 || old_version >= 3) return absl::OkStatus();
   RETURN_IF_ERROR(BackfillJobs(transaction));

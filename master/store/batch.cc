@@ -23,22 +23,10 @@ constexpr size_t kFenceParams = 5;
 // process it.
 constexpr size_t kMaxStatementBytes = 16 * limits::kMiB;
 
-struct CommitStatement {
-  CommitStatement() {
-    for (const AnyTable& table : CoreTables()) {
-      sql += table.schema.Clauses(kFenceParams + columns + 1);
-      columns += table.schema.columns.size();
-    }
-    sql += "\nSELECT count(*) FROM fence";
-  }
-
-  std::string sql = kFence;
+size_t CountColumns() {
   size_t columns = 0;
-};
-
-const CommitStatement& GetCommitStatement() {
-  static const CommitStatement kStatement;
-  return kStatement;
+  for (const AnyTable& table : CoreTables()) columns += table.schema.columns.size();
+  return columns;
 }
 
 // A usual batch is one statement, so it costs one round trip and one flush. A large batch is a
@@ -52,7 +40,7 @@ class BatchWriter {
         counters_(counters),
         progress_(progress),
         outcome_{.last_number = last_number},
-        arrays_(GetCommitStatement().columns) {}
+        arrays_(CountColumns()) {}
 
   // The tables must come in the order of CoreTables.
   void Add(const AnyTable& table, const core::Records& changes) {
@@ -62,6 +50,7 @@ class BatchWriter {
         if (!std::exchange(in_transaction_, true)) status_ = connection_.Run("BEGIN");
         Send();
       }
+      has_rare_rows_ = has_rare_rows_ || !table.schema.is_frequent;
       return table_arrays.data();
     });
     earlier_bytes_ += BytesOf(table_arrays);
@@ -88,10 +77,21 @@ class BatchWriter {
     for (const int64_t value :
          {epoch_, ++outcome_.last_number, counters_.job, counters_.experiment, counters_.attempt})
       params.emplace_back(value);
-    for (ArrayParam& array : arrays_) params.push_back(std::exchange(array, {}).Finish());
+    // Tables without rows are left out, since setting up each one's part takes longer than writing
+    // a row. The connection keeps a plan for each combination, so the rare tables come all or none.
+    const bool has_rare_rows = std::exchange(has_rare_rows_, false);
+    std::string sql = kFence;
+    for (size_t first = 0; const AnyTable& table : CoreTables()) {
+      const std::span table_arrays(&arrays_.at(first), table.schema.columns.size());
+      first += table_arrays.size();
+      if (table.schema.is_frequent ? BytesOf(table_arrays) == 0 : !has_rare_rows) continue;
+      sql += table.schema.Clauses(params.size() + 1);
+      for (ArrayParam& array : table_arrays) params.push_back(std::exchange(array, {}).Finish());
+    }
+    sql += "\nSELECT count(*) FROM fence";
     earlier_bytes_ = 0;
     if (!status_.ok() || outcome_.fenced) return;
-    const absl::StatusOr<Rows> fence_rows = connection_.Query(GetCommitStatement().sql, params);
+    const absl::StatusOr<Rows> fence_rows = connection_.Query(sql, params);
     status_ = fence_rows.status();
     progress_();
     outcome_.fenced = fence_rows.ok() && fence_rows->at(0).Integer(0) == 0;
@@ -107,6 +107,7 @@ class BatchWriter {
   size_t next_column_ = 0;
   // The bytes not yet sent in the arrays of the tables that have been added completely.
   size_t earlier_bytes_ = 0;
+  bool has_rare_rows_ = false;
   bool in_transaction_ = false;
   absl::Status status_;
 };

@@ -4,39 +4,12 @@
 
 #include "common/base/status.h"
 #include "common/base/text.h"
-#include "master/searcher/pairing.h"
 
 namespace drover::store {
 namespace {
 
 constexpr char kSelectCheckpoints[] =
     "SELECT position, record, state, complete FROM checkpoints WHERE ";
-
-constexpr char kReportedCheckpoints[] = R"(
-  SELECT job_id, attempt_id, report_offset, step, id, after, before,
-    (SELECT min(report_offset) FROM metrics WHERE job_id = saved.job_id AND attempt_id = saved.attempt_id
-       AND report_offset > after AND report_offset < before AND step = saved.step AND kind = 'training')
-  FROM checkpoints saved, LATERAL (SELECT
-    coalesce((SELECT report_offset FROM metrics WHERE job_id = saved.job_id AND attempt_id = saved.attempt_id
-       AND report_offset < saved.report_offset AND abs(step - saved.step) > 1
-     ORDER BY report_offset DESC LIMIT 1), -1) AS after,
-    coalesce((SELECT report_offset FROM metrics WHERE job_id = saved.job_id AND attempt_id = saved.attempt_id
-       AND report_offset > saved.report_offset AND abs(step - saved.step) > 1
-     ORDER BY report_offset LIMIT 1), 9223372036854775807) AS before OFFSET 0) near
-  WHERE job_id = ANY($1) AND complete ORDER BY 1, 2, 3)";
-
-constexpr char kValidations[] = R"(
-  SELECT job_id, attempt_id, report_offset, step, value
-  FROM (SELECT DISTINCT job_id, experiment_id, step + shift step
-        FROM checkpoints, generate_series(-1, 1) shift WHERE job_id = ANY($1)) near,
-    LATERAL (SELECT attempt_id, report_offset, value FROM metrics
-             WHERE job_id = near.job_id AND kind = 'validation' AND step = near.step
-               AND name = (SELECT metric FROM experiment_specs WHERE id = near.experiment_id) OFFSET 0) found
-  ORDER BY 1, 2, 3)";
-
-searcher::ReportedAt ReportedAtOf(const Row& row) {
-  return {row.Integer(1), row.Integer(2), row.Integer(3)};
-}
 
 // Returns SQL for the identifier of the checkpoint whose identifier or alias is `param`. Tasks
 // choose the names that become aliases, so an alias refers to the first checkpoint that had it.
@@ -81,43 +54,6 @@ absl::StatusOr<std::vector<v1::Checkpoint>> ListCheckpoints(Database& database, 
           {owner.id}, range));
   RETURN_IF_ERROR(AddMetricValues(database, checkpoints));
   return checkpoints;
-}
-
-absl::Status AddMetricValues(Database& database, std::vector<v1::Checkpoint>& checkpoints) {
-  struct Reports {
-    std::vector<std::string> ids;
-    std::vector<searcher::ReportedCheckpoint> reported;
-    std::vector<searcher::Validation> validations;
-  };
-  std::map<int64_t, Reports> by_job;
-  std::vector<int64_t> jobs;
-  for (const v1::Checkpoint& checkpoint : checkpoints) {
-    if (checkpoint.experiment_id() != 0 && by_job.try_emplace(checkpoint.job_id()).second)
-      jobs.push_back(checkpoint.job_id());
-  }
-  if (jobs.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Rows reported, database.Query(kReportedCheckpoints, {NumbersParam(jobs)}));
-  for (const Row& row : reported) {
-    Reports& reports = by_job[row.Integer(0)];
-    reports.ids.push_back(row.Text(4));
-    reports.reported.push_back({ReportedAtOf(row), row.Integer(5), row.Integer(6)});
-    if (!row.IsNull(7)) reports.reported.back().trained = row.Integer(7);
-  }
-  ASSIGN_OR_RETURN(const Rows validations, database.Query(kValidations, {NumbersParam(jobs)}));
-  for (const Row& row : validations)
-    by_job[row.Integer(0)].validations.push_back({ReportedAtOf(row), row.Real(4)});
-
-  std::map<std::string, std::optional<double>> values;
-  for (const auto& [job, reports] : by_job) {
-    for (size_t index = 0;
-         const auto& value : searcher::PairWithValidations(reports.reported, reports.validations))
-      values[reports.ids[index++]] = value;
-  }
-  for (v1::Checkpoint& checkpoint : checkpoints) {
-    if (const std::optional<double> value = values[checkpoint.location().id()])
-      checkpoint.set_value(*value);
-  }
-  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Checkpoint> ReadCheckpoint(Database& database, const std::string& id) {

@@ -1,25 +1,105 @@
 #include "master/store/curves.h"
 
+#include <absl/container/btree_map.h>
 #include <absl/strings/str_split.h>
 
+#include <algorithm>
+#include <set>
+
+#include "master/store/metrics.h"
+
 namespace drover::store {
+namespace {
+
+// A bucket may take two whole chunks, so this bounds the size of one statement's result.
+constexpr int kBucketsPerRead = 5000;
+
+// A chunk that spans less than half a bucket goes into one bucket whole, and so only its summary is
+// read. Such a row has no `lines`.
+constexpr char kCurveChunks[] = R"(
+  SELECT job, low_step, CASE WHEN NOT narrow THEN lines END,
+    substring(series FROM (part ->> 0)::integer FOR CASE WHEN narrow THEN $7 ELSE (part ->> 1)::integer END)
+  FROM unnest($1::bigint[]) job, LATERAL (
+    SELECT low_step, ctid place, part, low_step >= $5 AND high_step <= $6 AND
+      (high_step::float8 - low_step) * 2 * $4 <
+        least(max(high_step) OVER (), $6)::float8 - greatest(min(low_step) OVER (), $5) narrow
+    FROM (SELECT low_step, high_step, ctid, names -> $3::text part FROM metric_chunks
+          WHERE job_id = job AND kind = $2 AND high_step >= $5 AND low_step <= $6 OFFSET 0) of_job
+    WHERE part IS NOT NULL) chunks,
+    LATERAL (SELECT lines, series FROM metric_chunks WHERE ctid = place OFFSET 0) contents
+  ORDER BY job)";
+
+// Calls `visit` with the first step and the summary of each whole chunk and each single value.
+absl::Status ForEachPart(std::span<const Row> chunks, int64_t first, int64_t last,
+                         absl::FunctionRef<void(int64_t, const Summary&)> visit) {
+  for (const Row& row : chunks) {
+    if (row.IsNull(2)) {
+      ASSIGN_OR_RETURN(const Summary summary, DecodeSummary(row.Text(3)));
+      visit(row.Integer(1), summary);
+      continue;
+    }
+    ASSIGN_OR_RETURN(std::vector<MetricLine> lines, DecodeLines(row.Text(2)));
+    RETURN_IF_ERROR(DecodeSeries("", row.Text(3), lines));
+    for (const MetricLine& line : lines) {
+      if (line.values.empty() || line.step < first || line.step > last) continue;
+      Summary single;
+      single.Add(line.step, line.values[0].second);
+      visit(line.step, single);
+    }
+  }
+  return absl::OkStatus();
+}
+
+int64_t LastStepOf(const Summary& summary) {
+  return std::max(summary.last_finite_step, summary.last_broken_step);
+}
+
+absl::StatusOr<v1::Curve> MakeCurve(std::span<const Row> chunks, int64_t first, int64_t last,
+                                    int bucket_count) {
+  int64_t low = INT64_MAX;
+  int64_t high = INT64_MIN;
+  RETURN_IF_ERROR(ForEachPart(chunks, first, last, [&](int64_t step, const Summary& part) {
+    low = std::min(low, step);
+    high = std::max(high, LastStepOf(part));
+  }));
+  const int64_t width = high / bucket_count - low / bucket_count + 1;
+  absl::btree_map<int64_t, Summary> buckets;
+  RETURN_IF_ERROR(ForEachPart(chunks, first, last, [&](int64_t /*step*/, const Summary& part) {
+    buckets[LastStepOf(part) / width].Add(part);
+  }));
+  v1::Curve curve;
+  curve.set_job_id(chunks.front().Integer(0));
+  std::vector<const Summary*> finite;
+  for (const auto& [number, bucket] : buckets) {
+    curve.set_points(curve.points() + bucket.finite + bucket.broken);
+    if (bucket.broken > 0) curve.add_broken_steps(bucket.last_broken_step);
+    if (bucket.finite > 0) finite.push_back(&bucket);
+  }
+  // A chunk that ends with broken values may have its last finite one in the bucket before.
+  std::ranges::sort(finite, {}, &Summary::last_finite_step);
+  std::ranges::sort(*curve.mutable_broken_steps());
+  for (const Summary* bucket : finite) {
+    curve.add_steps(bucket->last_finite_step);
+    curve.add_means(bucket->total / static_cast<double>(bucket->finite));
+    curve.add_lows(bucket->low);
+    curve.add_highs(bucket->high);
+  }
+  return curve;
+}
+
+}  // namespace
 
 absl::StatusOr<v1::ListMetricNamesResponse> ReadMetricNames(
     Database& database, const v1::ListMetricNamesRequest& request) {
-  // The query skips from name to name in the index, and so never reads the values.
   ASSIGN_OR_RETURN(
-      const Rows rows,
-      database.Query(R"(
-      WITH RECURSIVE found (job, number, kind, name) AS (
-        SELECT unnest($1::bigint[]), 0, '', ''
-        UNION ALL SELECT job, number + 1, next.* FROM found, LATERAL (
-          SELECT kind, name FROM metrics WHERE job_id = job AND (kind, name) > (found.kind, found.name)
-          ORDER BY kind, name LIMIT 1) next
-        WHERE number < 1000)
-      SELECT DISTINCT kind || '/' || name FROM found WHERE number > 0 ORDER BY 1)",
-                     {NumbersParam({request.job_ids().begin(), request.job_ids().end()})}));
+      const LatestMetrics latest,
+      ReadLatestMetrics(database, SIZE_MAX, {request.job_ids().begin(), request.job_ids().end()}));
+  std::set<std::string> names;
+  for (const auto& [job, values] : latest) {
+    for (const auto& entry : values) names.insert(entry.first);
+  }
   v1::ListMetricNamesResponse response;
-  for (const Row& row : rows) response.add_names(row.Text(0));
+  response.mutable_names()->Assign(names.begin(), names.end());
   return response;
 }
 
@@ -27,45 +107,24 @@ absl::StatusOr<v1::SampleMetricResponse> ReadCurves(Database& database,
                                                     const v1::SampleMetricRequest& request) {
   const std::pair<std::string, std::string> name =
       absl::StrSplit(request.name(), absl::MaxSplits('/', 1));
-  // Wide buckets are summed from the precomputed blocks of 256 steps. Only the first and the last
-  // block of the range are read point by point.
-  ASSIGN_OR_RETURN(
-      const Rows rows,
-      database.Query(R"(
-      SELECT job, bucket.* FROM (SELECT DISTINCT unnest($1::bigint[]) job) given,
-        LATERAL (SELECT min(step) first, max(step) last, max(step) / $4 - min(step) / $4 + 1 width
-          FROM metrics WHERE job_id = job AND kind = $2 AND name = $3 AND step BETWEEN $5 AND $6) span,
-        LATERAL (SELECT $2 = 'training' AND width > 512 coarse) way,
-        LATERAL (SELECT max(step) last, sum(points)::bigint, finite, sum(total), min(low), max(high) FROM (
-            SELECT last_step step, points, finite, total, low, high FROM metric_blocks
-            WHERE coarse AND job_id = job AND name = $3 AND block > first / 256 AND block < last / 256
-          UNION ALL
-            SELECT step, 1, abs(value) < 1e290, CASE WHEN abs(value) < 1e290 THEN value END, value, value
-            FROM unnest(CASE WHEN coarse THEN ARRAY[first, last - 512] ELSE ARRAY[first] END,
-                        CASE WHEN coarse THEN ARRAY[first + 512, last] ELSE ARRAY[last] END) part (a, z),
-              LATERAL (SELECT step, value FROM metrics WHERE job_id = job AND kind = $2 AND name = $3
-                AND step BETWEEN a AND z AND (NOT coarse OR step / 256 IN (first / 256, last / 256))
-                OFFSET 0) single) parts
-          GROUP BY step / CASE WHEN coarse THEN (width + 255) / 256 * 256 ELSE width END, finite) bucket
-      ORDER BY job, bucket.last)",
-                     {NumbersParam({request.job_ids().begin(), request.job_ids().end()}),
-                      name.first, name.second, request.buckets(),
-                      absl::StrCat(request.has_first_step() ? request.first_step() : INT64_MIN),
-                      absl::StrCat(request.has_last_step() ? request.last_step() : INT64_MAX)}));
+  const int64_t first = request.has_first_step() ? request.first_step() : INT64_MIN;
+  const int64_t last = request.has_last_step() ? request.last_step() : INT64_MAX;
+  const std::set<int64_t> jobs(request.job_ids().begin(), request.job_ids().end());
   v1::SampleMetricResponse response;
-  v1::Curve* curve = nullptr;
-  for (const Row& row : rows) {
-    if (curve == nullptr || curve->job_id() != row.Integer(0)) curve = response.add_curves();
-    curve->set_job_id(row.Integer(0));
-    curve->set_points(curve->points() + row.Integer(2));
-    if (!row.Boolean(3)) {
-      curve->add_broken_steps(row.Integer(1));
-      continue;
+  for (auto job = jobs.begin(); job != jobs.end();) {
+    std::vector<int64_t> some;
+    while (job != jobs.end() && std::ssize(some) * request.buckets() < kBucketsPerRead)
+      some.push_back(*job++);
+    ASSIGN_OR_RETURN(const Rows rows, database.Query(kCurveChunks, {NumbersParam(some), name.first,
+                                                                    name.second, request.buckets(),
+                                                                    first, last, Summary::kBytes}));
+    for (auto begin = rows.begin(); begin != rows.end();) {
+      const auto end = std::find_if(
+          begin, rows.end(), [&](const Row& row) { return row.Integer(0) != begin->Integer(0); });
+      ASSIGN_OR_RETURN(v1::Curve curve, MakeCurve({begin, end}, first, last, request.buckets()));
+      if (curve.points() > 0) *response.add_curves() = std::move(curve);
+      begin = end;
     }
-    curve->add_steps(row.Integer(1));
-    curve->add_means(row.Real(4) / row.Real(2));
-    curve->add_lows(row.Real(5));
-    curve->add_highs(row.Real(6));
   }
   return response;
 }

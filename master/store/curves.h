@@ -3,7 +3,7 @@
 #include "drover/v1/charts.pb.h"
 #include "master/store/database.h"
 
-// Metrics for charts. The database does the aggregation, in one pass over an index.
+// Metrics for charts.
 namespace drover::store {
 
 absl::StatusOr<v1::ListMetricNamesResponse> ReadMetricNames(

@@ -250,15 +250,9 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const std::string& 
   return opened;
 }
 
-absl::StatusOr<Rows> Connection::Query(const std::string& sql, const Params& params) {
+absl::StatusOr<Rows> Connection::Query(const std::string& sql, const Params& params,
+                                       Planning planning) {
   PGconn* connection = session_->connection.get();
-  auto found = session_->prepared.find(sql);
-  if (found == session_->prepared.end()) {
-    const std::string name = absl::StrCat("s", session_->prepared.size());
-    RETURN_IF_ERROR(
-        RowsOf(connection, PQprepare(connection, name.c_str(), sql.c_str(), 0, nullptr)).status());
-    found = session_->prepared.emplace(sql, name).first;
-  }
   std::vector<const char*> values;
   std::vector<int> lengths;
   std::vector<int> formats;
@@ -266,6 +260,18 @@ absl::StatusOr<Rows> Connection::Query(const std::string& sql, const Params& par
     values.push_back(param.null ? nullptr : param.data.c_str());
     lengths.push_back(static_cast<int>(param.data.size()));
     formats.push_back(param.binary ? 1 : 0);
+  }
+  if (planning == Planning::kEachTime) {
+    return RowsOf(connection,
+                  PQexecParams(connection, sql.c_str(), static_cast<int>(values.size()), nullptr,
+                               values.data(), lengths.data(), formats.data(), /*resultFormat=*/1));
+  }
+  auto found = session_->prepared.find(sql);
+  if (found == session_->prepared.end()) {
+    const std::string name = absl::StrCat("s", session_->prepared.size());
+    RETURN_IF_ERROR(
+        RowsOf(connection, PQprepare(connection, name.c_str(), sql.c_str(), 0, nullptr)).status());
+    found = session_->prepared.emplace(sql, name).first;
   }
   return RowsOf(connection,
                 PQexecPrepared(connection, found->second.c_str(), static_cast<int>(values.size()),
@@ -285,38 +291,41 @@ void Database::Interrupt() {
 }
 
 absl::StatusOr<Rows> Database::QueryOn(Connection& connection, const std::string& sql,
-                                       const Params& params) {
+                                       const Params& params, Planning planning) {
   std::unique_lock lock(mutex_);
   busy_.insert(&connection);
   lock.unlock();
-  absl::StatusOr<Rows> rows = connection.Query(sql, params);
+  absl::StatusOr<Rows> rows = connection.Query(sql, params, planning);
   lock.lock();
   return busy_.erase(&connection) > 0 ? std::move(rows) : InterruptedError();
 }
 
 absl::StatusOr<Rows> Database::QueryOrReconnect(std::unique_ptr<Connection>& connection,
-                                                const std::string& sql, const Params& params) {
+                                                const std::string& sql, const Params& params,
+                                                Planning planning) {
   absl::StatusOr<Rows> rows = absl::UnavailableError("");
-  if (connection) rows = QueryOn(*connection, sql, params);
+  if (connection) rows = QueryOn(*connection, sql, params, planning);
   if (absl::IsUnavailable(rows.status()) && rows.status() != InterruptedError()) {
     absl::StatusOr<std::unique_ptr<Connection>> fresh = Connect();
-    rows = fresh.ok() ? QueryOn(**fresh, sql, params) : fresh.status();
+    rows = fresh.ok() ? QueryOn(**fresh, sql, params, planning) : fresh.status();
     connection = std::move(fresh).value_or(nullptr);
   }
   if (!rows.ok()) connection.reset();
   return rows;
 }
 
-absl::StatusOr<Rows> Database::Query(const std::string& sql, const Params& params) {
+absl::StatusOr<Rows> Database::Query(const std::string& sql, const Params& params,
+                                     Planning planning) {
   if (transaction_ != nullptr) {
     RETURN_IF_ERROR(first_error_);
-    absl::StatusOr<Rows> rows = pool_ != nullptr ? pool_->QueryOn(*transaction_, sql, params)
-                                                 : transaction_->Query(sql, params);
+    absl::StatusOr<Rows> rows = pool_ != nullptr
+                                    ? pool_->QueryOn(*transaction_, sql, params, planning)
+                                    : transaction_->Query(sql, params, planning);
     first_error_ = rows.status();
     return rows;
   }
   ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Borrow());
-  absl::StatusOr<Rows> rows = QueryOrReconnect(connection, sql, params);
+  absl::StatusOr<Rows> rows = QueryOrReconnect(connection, sql, params, planning);
   Return(std::move(connection));
   return rows;
 }
@@ -324,7 +333,7 @@ absl::StatusOr<Rows> Database::Query(const std::string& sql, const Params& param
 absl::Status Database::Transact(absl::FunctionRef<absl::Status(Database&)> body) {
   if (transaction_ != nullptr) return body(*this);
   ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Borrow());
-  absl::Status status = QueryOrReconnect(connection, "BEGIN", {}).status();
+  absl::Status status = QueryOrReconnect(connection, "BEGIN", {}, Planning::kCached).status();
   if (status.ok()) {
     Database transaction(*connection);
     transaction.pool_ = this;

@@ -133,6 +133,12 @@ class Columns {
   std::array<ArrayParam, kColumns> arrays_;
 };
 
+enum class Planning {
+  kCached,
+  // For a statement whose best plan depends on its parameters.
+  kEachTime,
+};
+
 // One session. After any error it must be dropped. An error is UNAVAILABLE if trying again on
 // a new connection may help. Not thread-safe.
 class Connection {
@@ -143,7 +149,8 @@ class Connection {
   ~Connection();
 
   // Runs one statement, prepared on first use. Outside BEGIN it is its own transaction.
-  absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {});
+  absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {},
+                             Planning planning = Planning::kCached);
   // Runs several statements without parameters.
   absl::Status Run(const std::string& script);
   // Makes the call fail in which another thread is waiting on this connection.
@@ -172,7 +179,8 @@ class Database {
 
   // Runs one statement, which must be safe to run twice: it is repeated if a pooled connection
   // turns out to be dead.
-  absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {});
+  absl::StatusOr<Rows> Query(const std::string& sql, const Params& params = {},
+                             Planning planning = Planning::kCached);
   // Runs `body` in one transaction, which is committed if `body` succeeds. Only queries on the
   // Database that is passed to `body` belong to the transaction, and only the calling thread may
   // use that object.
@@ -187,7 +195,8 @@ class Database {
 
   // Runs the statement on `connection`, or on a new one if that is null or dead.
   absl::StatusOr<Rows> QueryOrReconnect(std::unique_ptr<Connection>& connection,
-                                        const std::string& sql, const Params& params);
+                                        const std::string& sql, const Params& params,
+                                        Planning planning);
 
   absl::StatusOr<std::unique_ptr<Connection>> Connect() const;
   // Waits until fewer than kMaxConnections are borrowed. Returns an idle connection, or null if the
@@ -195,8 +204,8 @@ class Database {
   absl::StatusOr<std::unique_ptr<Connection>> Borrow();
   void Return(std::unique_ptr<Connection> connection);
   // Runs the statement, and fails if Interrupt is called meanwhile.
-  absl::StatusOr<Rows> QueryOn(Connection& connection, const std::string& sql,
-                               const Params& params);
+  absl::StatusOr<Rows> QueryOn(Connection& connection, const std::string& sql, const Params& params,
+                               Planning planning);
 
   // These three are used only in a transaction. `pool_` is the Database that lent the connection,
   // or null.

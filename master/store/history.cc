@@ -18,70 +18,9 @@
 namespace drover::store {
 namespace {
 
-// Builds the query for a page of a table. It includes only the conditions that are in use, so that
-// each combination gets its own plan.
-class ListQuery {
- public:
-  // `has_label` and `has_text` are SQL conditions in which "@" stands for the filter's value.
-  // `sort_by` is a column's name, or empty.
-  ListQuery(const char* source, const char* has_label, const char* has_text,
-            const v1::Filter& filter, const Scope& scope, PageRange range,
-            const std::string& sort_by = "")
-      : sql_(absl::StrCat("SELECT ", source, " WHERE ", sort_by.empty() ? range.Bound() : "true")),
-        order_(sort_by.empty() ? range.Order()
-                               : absl::StrCat(sort_by, range.descending ? " DESC, " : ", ",
-                                              range.Order(), " OFFSET $1")),
-        params_({range.after, range.limit}) {
-    if (scope) Where("workspace = ANY(@)", TextsParam(*scope));
-    if (!filter.workspace().empty()) Where("workspace = @", filter.workspace());
-    if (!filter.pool().empty()) Where("pool = @", filter.pool());
-    if (!filter.queue().empty()) Where("queue = @", filter.queue());
-    if (!filter.owner().empty()) Where("owner = @", filter.owner());
-    if (!filter.label().empty()) Where(has_label, filter.label());
-    if (!filter.text().empty()) Where(has_text, filter.text());
-    if (filter.has_since())
-      Where("create_micros >= @", absl::ToUnixMicros(FromProto(filter.since())));
-    if (filter.phases().empty()) return;
-    ArrayParam phases;
-    bool all_live = true;
-    for (const int phase : filter.phases()) {
-      phases.Add(PhaseName(static_cast<v1::Phase>(phase)));
-      all_live = all_live && !IsFinished(static_cast<v1::Phase>(phase));
-    }
-    Where(all_live ? "live AND phase = ANY(@)" : "phase = ANY(@)", std::move(phases).Finish());
-  }
-
-  void Where(std::string condition, Param value) {
-    params_.push_back(std::move(value));
-    sql_ += " AND " + condition.replace(condition.find('@'), 1, absl::StrCat("$", params_.size()));
-  }
-
-  // Keeps the jobs that are named, or whose experiment or array is.
-  absl::Status WhereNamed(const google::protobuf::RepeatedPtrField<std::string>& references) {
-    std::array<std::vector<int64_t>, 3> ids;
-    for (const std::string& text : references) {
-      ASSIGN_OR_RETURN(const Dependency named, Dependency::Parse(text));
-      ids.at(named.is_array ? 2 : named.target.is_job() ? 0 : 1).push_back(named.target.id);
-    }
-    for (const std::vector<int64_t>& list : ids) params_.emplace_back(NumbersParam(list));
-    absl::SubstituteAndAppend(&sql_,
-                              " AND (id = ANY($$$0) OR (experiment_id > 0 AND experiment_id = "
-                              "ANY($$$1)) OR (array_id > 0 AND array_id = ANY($$$2)))",
-                              params_.size() - 2, params_.size() - 1, params_.size());
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Rows> Run(Database& database) const {
-    return database.Query(absl::StrCat(sql_, " ORDER BY ", order_, " LIMIT $2"), params_);
-  }
-
- private:
-  std::string sql_;
-  std::string order_;
-  Params params_;
-};
-
 // Reads `columns`, which jobs and experiments must both have, for each reference that exists.
+// The subqueries hide the arrays' lengths from the planner, which would otherwise plan anew each
+// time.
 template <typename References>
 absl::StatusOr<std::map<Reference, Row>> ReadWork(Database& database, const char* columns,
                                                   const References& references) {
@@ -89,8 +28,8 @@ absl::StatusOr<std::map<Reference, Row>> ReadWork(Database& database, const char
   std::vector<int64_t> experiments;
   for (const Reference work : references) (work.is_job() ? jobs : experiments).push_back(work.id);
   ASSIGN_OR_RETURN(Rows rows, database.Query(absl::Substitute(R"(
-      SELECT $0, id, true FROM jobs WHERE id = ANY($$1)
-      UNION ALL SELECT $0, id, false FROM experiments WHERE id = ANY($$2))",
+      SELECT $0, id, true FROM jobs WHERE id = ANY((SELECT $$1::bigint[])::bigint[])
+      UNION ALL SELECT $0, id, false FROM experiments WHERE id = ANY((SELECT $$2::bigint[])::bigint[]))",
                                                               columns),
                                              {NumbersParam(jobs), NumbersParam(experiments)}));
   std::map<Reference, Row> found;
@@ -101,20 +40,6 @@ absl::StatusOr<std::map<Reference, Row>> ReadWork(Database& database, const char
     found[reference] = std::move(row);
   }
   return found;
-}
-
-// Parses a row that begins with an experiment's record, edits and labels. Applies the edits to
-// `experiment`, and returns them.
-absl::StatusOr<v1::ExperimentEdits> ParseEditedExperiment(const Row& row,
-                                                          v1::Experiment& experiment) {
-  v1::ExperimentEdits edits;
-  RETURN_IF_ERROR(row.ParseInto(0, experiment));
-  RETURN_IF_ERROR(row.ParseInto(1, edits));
-  if (edits.has_name()) experiment.set_name(edits.name());
-  if (edits.has_project()) experiment.set_project(edits.project());
-  experiment.set_archived(edits.archived());
-  for (const std::string label : nlohmann::json::parse(row.Text(2))) experiment.add_labels(label);
-  return edits;
 }
 
 // `sql` must select a record and its spec.
@@ -128,6 +53,18 @@ absl::Status ReadWithSpec(Database& database, const char* sql, Reference referen
 }
 
 }  // namespace
+
+absl::StatusOr<v1::ExperimentEdits> ParseEditedExperiment(const Row& row,
+                                                          v1::Experiment& experiment) {
+  v1::ExperimentEdits edits;
+  RETURN_IF_ERROR(row.ParseInto(0, experiment));
+  RETURN_IF_ERROR(row.ParseInto(1, edits));
+  if (edits.has_name()) experiment.set_name(edits.name());
+  if (edits.has_project()) experiment.set_project(edits.project());
+  experiment.set_archived(edits.archived());
+  for (const std::string label : nlohmann::json::parse(row.Text(2))) experiment.add_labels(label);
+  return edits;
+}
 
 absl::StatusOr<v1::GetJobResponse> ReadJob(Database& database, JobId id) {
   v1::GetJobResponse response;
@@ -198,48 +135,6 @@ absl::StatusOr<std::vector<v1::Attempt>> ReadAttempts(Database& database, JobId 
                                                       int64_t first) {
   return ParseRecords<v1::Attempt>(database.Query(
       "SELECT record FROM attempts WHERE job_id = $1 AND id >= $2 ORDER BY id", {Raw(job), first}));
-}
-
-absl::StatusOr<std::vector<v1::Job>> ListJobs(Database& database,
-                                              const v1::ListJobsRequest& request,
-                                              const Scope& scope, PageRange range) {
-  ListQuery query(
-      "record FROM jobs",
-      "spec_digest IN (SELECT digest FROM job_specs WHERE labels <> '[]' AND labels ? @)",
-      "spec_digest IN (SELECT digest FROM job_specs WHERE strpos(lower(name), lower(@)) > 0)",
-      request.filter(), scope, range);
-  if (request.experiment_id() != 0)
-    query.Where("experiment_id > 0 AND experiment_id = @", request.experiment_id());
-  if (!request.array().empty()) {
-    ASSIGN_OR_RETURN(const JobId first, ParseArrayReference(request.array()));
-    query.Where("array_id > 0 AND array_id = @", Raw(first));
-  }
-  if (!request.references().empty()) RETURN_IF_ERROR(query.WhereNamed(request.references()));
-  if (request.without_trials()) query.Where("experiment_id = @", "0");
-  return ParseRecords<v1::Job>(query.Run(database));
-}
-
-absl::StatusOr<std::vector<v1::Job>> ListTrials(Database& database, ExperimentId id,
-                                                PageRange range) {
-  v1::ListJobsRequest request;
-  request.set_experiment_id(Raw(id));
-  return ListJobs(database, request, std::nullopt, range);
-}
-
-absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
-    Database& database, const v1::ListExperimentsRequest& request, const Scope& scope,
-    PageRange range) {
-  if (!absl::c_linear_search(std::array{"", "name", "owner", "phase", "pool"}, request.sort_by()))
-    return Invalid("sort_by: must be name, owner, phase or pool");
-  ListQuery query("record, edits, labels::text FROM experiments JOIN experiment_specs USING (id)",
-                  "labels ? @", "strpos(lower(name), lower(@)) > 0", request.filter(), scope, range,
-                  request.sort_by());
-  if (request.has_archived()) query.Where("archived = @", request.archived());
-  ASSIGN_OR_RETURN(const Rows rows, query.Run(database));
-  std::vector<v1::Experiment> experiments;
-  for (const Row& row : rows)
-    RETURN_IF_ERROR(ParseEditedExperiment(row, experiments.emplace_back()).status());
-  return experiments;
 }
 
 absl::StatusOr<std::map<std::string, v1::JobSpec>> ReadSpecs(Database& database,
@@ -346,9 +241,10 @@ absl::StatusOr<Receipts> ReadReceipts(Database& database, const std::vector<core
   for (const auto& [owner, key] : keys) columns.AddRow(owner, key);
   Params params;
   columns.MoveInto(params);
-  // The LIMIT forces a plan with one index lookup for each key, whatever the table's size.
+  // The LIMIT forces a plan with one index lookup for each key, whatever the table's size. The
+  // subqueries hide the arrays, as in ReadWork.
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
-      SELECT given.*, record FROM unnest($1::text[], $2::text[]) given (owner, key),
+      SELECT given.*, record FROM unnest((SELECT $1::text[]), (SELECT $2::text[])) given (owner, key),
         LATERAL (SELECT record FROM receipts WHERE owner = given.owner AND key = given.key LIMIT 1) found)",
                                                    params));
   for (const Row& row : rows)

@@ -31,6 +31,11 @@ using core::Scope;
 absl::StatusOr<v1::GetJobResponse> ReadJob(Database& database, JobId id);
 absl::StatusOr<v1::GetExperimentResponse> ReadExperiment(Database& database, ExperimentId id);
 
+// Parses a row that begins with an experiment's record, edits and labels. Applies the edits to
+// `experiment`, and returns them.
+absl::StatusOr<v1::ExperimentEdits> ParseEditedExperiment(const Row& row,
+                                                          v1::Experiment& experiment);
+
 // Returns the jobs among `ids` that exist.
 absl::StatusOr<std::vector<v1::Job>> ReadJobs(Database& database, const std::vector<int64_t>& ids);
 

@@ -164,25 +164,8 @@ absl::Status ImportWriter::WriteLogs(LogStore& logs, const std::vector<AgentRepo
   return logs.Write(reports).status();
 }
 
-absl::Status ImportWriter::WriteMetrics(Metrics metrics) {
-  Params params;
-  metrics.MoveInto(params);
-  // In the select list, unnest passes its rows on without storing them first.
-  return Write(R"(
-      INSERT INTO metrics (job_id, attempt_id, report_offset, kind, name, step, value, unix_micros)
-      SELECT unnest($1::bigint[]), unnest($2::bigint[]), unnest($3::bigint[]), unnest($4::text[]),
-        unnest($5::text[]), unnest($6::bigint[]), unnest($7::float8[]), unnest($8::bigint[]))",
-               params);
-}
-
-absl::Status ImportWriter::WriteMetricBlocks(const std::vector<int64_t>& jobs) {
-  // The sums are those of store::WriteMetrics.
-  return Write(R"(
-      INSERT INTO metric_blocks SELECT blocks.* FROM unnest($1::bigint[]) job, LATERAL (
-        SELECT job, name, step / 256, attempt_id, abs(value) < 1e290, max(step), count(*),
-          sum(value) FILTER (WHERE abs(value) < 1e290), min(value), max(value)
-        FROM metrics WHERE job_id = job AND kind = 'training' GROUP BY 2, 3, 4, 5) blocks)",
-               {NumbersParam(jobs)});
+absl::Status ImportWriter::WriteMetrics(MetricBatch metrics) {
+  return dry_run_ ? absl::OkStatus() : std::move(metrics).Write(transaction_).status();
 }
 
 absl::Status ImportWriter::WriteNotes(Notes notes) {

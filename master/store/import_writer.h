@@ -8,6 +8,7 @@
 #include "master/core/types.h"
 #include "master/store/database.h"
 #include "master/store/logs.h"
+#include "master/store/metric_writer.h"
 #include "master/store/models.h"
 
 namespace drover::store {
@@ -61,11 +62,7 @@ class ImportWriter {
                             const std::string& owner);
   absl::Status WriteLogs(LogStore& logs, const std::vector<AgentReport>& pieces);
 
-  // Job, attempt, offset, kind, name, step, value and time in microseconds.
-  using Metrics = Columns<8>;
-  absl::Status WriteMetrics(Metrics metrics);
-  // Call it once, after all of these jobs' metrics.
-  absl::Status WriteMetricBlocks(const std::vector<int64_t>& jobs);
+  absl::Status WriteMetrics(MetricBatch metrics);
 
   // What it is about, key, JSON and owner. A note that exists stays as it is.
   using Notes = Columns<4>;

@@ -50,6 +50,22 @@ class PostgresLogs : public LogStore {
     return rows.at(0).Integer(0);
   }
 
+  absl::StatusOr<std::vector<v1::LogChunk>> ReadWhole(
+      const std::vector<int64_t>& attempts) override {
+    ASSIGN_OR_RETURN(const Rows rows, database_.Query(R"(
+        SELECT attempt, piece.* FROM unnest($1::bigint[]) WITH ORDINALITY given (attempt, number),
+          LATERAL (SELECT end_offset, unix_micros, data FROM logs WHERE attempt_id = attempt OFFSET 0) piece
+        ORDER BY number, end_offset)",
+                                                      {NumbersParam(attempts)}));
+    std::vector<v1::LogChunk> chunks;
+    for (int64_t offset = 0; const Row& row : rows) {
+      if (!chunks.empty() && chunks.back().attempt_id() != row.Integer(0)) offset = 0;
+      offset = AppendChunk(AttemptId{row.Integer(0)}, offset,
+                           {row.Integer(1), row.Integer(2), row.Text(3)}, chunks);
+    }
+    return chunks;
+  }
+
  private:
   absl::StatusOr<std::vector<Piece>> ReadPieces(AttemptId attempt, int64_t offset) override {
     ASSIGN_OR_RETURN(
@@ -72,16 +88,34 @@ class PostgresLogs : public LogStore {
 absl::StatusOr<std::vector<v1::LogChunk>> LogStore::Read(AttemptId attempt, int64_t offset) {
   ASSIGN_OR_RETURN(std::vector<Piece> pieces, ReadPieces(attempt, offset));
   std::vector<v1::LogChunk> chunks;
-  for (auto& [end_offset, unix_micros, data] : pieces) {
-    data.erase(0, std::max<int64_t>(std::ssize(data) - (end_offset - offset), 0));
-    v1::LogChunk& chunk = chunks.emplace_back();
-    chunk.set_attempt_id(Raw(attempt));
-    chunk.set_offset(end_offset - std::ssize(data));
-    chunk.set_data(std::move(data));
-    *chunk.mutable_time() = ToProto(absl::FromUnixMicros(unix_micros));
-    offset = end_offset;
+  for (Piece& piece : pieces) offset = AppendChunk(attempt, offset, std::move(piece), chunks);
+  return chunks;
+}
+
+absl::StatusOr<std::vector<v1::LogChunk>> LogStore::ReadWhole(
+    const std::vector<int64_t>& attempts) {
+  std::vector<v1::LogChunk> chunks;
+  for (const int64_t attempt : attempts) {
+    for (int64_t offset = 0;;) {
+      ASSIGN_OR_RETURN(std::vector<Piece> pieces, ReadPieces(AttemptId{attempt}, offset));
+      if (pieces.empty()) break;
+      for (Piece& piece : pieces)
+        offset = AppendChunk(AttemptId{attempt}, offset, std::move(piece), chunks);
+    }
   }
   return chunks;
+}
+
+int64_t LogStore::AppendChunk(AttemptId attempt, int64_t offset, Piece piece,
+                              std::vector<v1::LogChunk>& chunks) {
+  auto& [end_offset, unix_micros, data] = piece;
+  data.erase(0, std::max<int64_t>(std::ssize(data) - (end_offset - offset), 0));
+  v1::LogChunk& chunk = chunks.emplace_back();
+  chunk.set_attempt_id(Raw(attempt));
+  chunk.set_offset(end_offset - std::ssize(data));
+  chunk.set_data(std::move(data));
+  *chunk.mutable_time() = ToProto(absl::FromUnixMicros(unix_micros));
+  return end_offset;
 }
 
 std::unique_ptr<LogStore> MakePostgresLogs(Database& database) {

@@ -36,6 +36,9 @@ class LogStore {
   // overlaps.
   absl::StatusOr<std::vector<v1::LogChunk>> Read(AttemptId attempt, int64_t offset);
 
+  // Returns the whole output of each of these attempts that has any. It must be short.
+  virtual absl::StatusOr<std::vector<v1::LogChunk>> ReadWhole(const std::vector<int64_t>& attempts);
+
  protected:
   struct Piece {
     int64_t end_offset;
@@ -45,6 +48,10 @@ class LogStore {
   // Pieces are smaller than this, so an empty window means that there is no more.
   static constexpr int64_t kWindowBytes = int64_t{1} << 20;
   static constexpr int kMaxPieces = 2000;
+
+  // Appends what the piece has beyond `offset`, and returns the offset after that.
+  static int64_t AppendChunk(AttemptId attempt, int64_t offset, Piece piece,
+                             std::vector<v1::LogChunk>& chunks);
 
   // Returns, in order, up to kMaxPieces of the pieces that end within kWindowBytes after `offset`.
   virtual absl::StatusOr<std::vector<Piece>> ReadPieces(AttemptId attempt, int64_t offset) = 0;

@@ -1,55 +1,77 @@
 #include "master/store/metrics.h"
 
+#include <algorithm>
+#include <optional>
+#include <tuple>
+
 #include "common/base/time.h"
 
 namespace drover::store {
+namespace {
 
-absl::StatusOr<std::vector<Reference>> WriteMetrics(Database& database,
-                                                    const AgentReports& reports) {
-  Columns<8> metrics;
-  for (const AgentReport* agent_report : reports) {
-    const auto& [agent, report] = *agent_report;
-    for (const v1::ReportEntry& entry : report.entries()) {
-      for (const std::string kind : {"training", "validation"}) {
-        for (const auto& [name, value] :
-             kind == "training" ? entry.training() : entry.validation()) {
-          metrics.AddRow(report.attempt_id(), agent, entry.offset(), kind, name, entry.step(),
-                         value, absl::ToUnixMicros(FromProto(report.time())));
-        }
-      }
+constexpr int kChunksPerRead = 5;
+
+// The next chunks of each kind. One statement reads both, so a line that has both kinds is seen
+// whole or not at all.
+constexpr char kNextChunks[] = R"(
+  SELECT of_kind, attempt_id, last_offset, lines, names::text, series
+  FROM (VALUES ('training'), ('validation')) kinds (of_kind),
+    LATERAL (SELECT * FROM metric_chunks
+             WHERE job_id = $1 AND kind = of_kind AND (attempt_id, last_offset) > ($2, $3)
+             ORDER BY attempt_id, last_offset LIMIT $5) next
+  WHERE $4 IN ('', of_kind) ORDER BY 1, 2, 3)";
+
+absl::StatusOr<Rows> ReadNextChunks(Database& database, JobId job, const std::string& group,
+                                    MetricPosition after) {
+  return database.Query(kNextChunks,
+                        {Raw(job), after.attempt, after.offset, group, kChunksPerRead});
+}
+
+MetricPosition EndOfChunk(const Row& row) { return {row.Integer(1), row.Integer(2)}; }
+
+// Returns how far these chunks are known to have every line, or nothing if there are no more.
+std::optional<MetricPosition> HorizonOf(const Rows& chunks) {
+  std::optional<MetricPosition> horizon;
+  std::map<std::string, int> counts;
+  for (const Row& row : chunks) {
+    if (++counts[row.Text(0)] == kChunksPerRead && (!horizon || EndOfChunk(row) < *horizon))
+      horizon = EndOfChunk(row);
+  }
+  return horizon;
+}
+
+struct PlacedLine {
+  MetricPosition position;
+  const std::string* kind;
+  MetricLine line;
+};
+
+// Returns the chunks' lines after `after` and up to `horizon`, in order.
+absl::StatusOr<std::vector<PlacedLine>> LinesBetween(const Rows& chunks, MetricPosition after,
+                                                     std::optional<MetricPosition> horizon) {
+  std::vector<PlacedLine> placed;
+  for (const Row& row : chunks) {
+    ASSIGN_OR_RETURN(std::vector<MetricLine> lines,
+                     DecodeChunk(row.Text(3), row.Text(4), row.Text(5)));
+    for (MetricLine& line : lines) {
+      const MetricPosition position = {row.Integer(1), line.offset};
+      if (position > after && (!horizon || position <= *horizon))
+        placed.push_back({position, &row.Text(0), std::move(line)});
     }
   }
-  Params params;
-  metrics.MoveInto(params);
-  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
-    WITH added AS (INSERT INTO metrics (job_id, attempt_id, report_offset, kind, name, step, value, unix_micros)
-      SELECT job_id, id, report_offset, kind, name, step, value, unix_micros
-      FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::bigint[],
-        $7::float8[], $8::bigint[]) given (id, agent, report_offset, kind, name, step, value, unix_micros)
-      JOIN attempts USING (id, agent) WHERE true ON CONFLICT DO NOTHING RETURNING *),
-    summed AS (INSERT INTO metric_blocks AS old
-      SELECT job_id, name, step / 256, attempt_id, abs(value) < 1e290, max(step), count(*),
-        sum(value) FILTER (WHERE abs(value) < 1e290), min(value), max(value)
-      FROM added WHERE kind = 'training' GROUP BY 1, 2, 3, 4, 5
-      ON CONFLICT (job_id, name, block, attempt_id, finite) DO UPDATE SET
-        last_step = greatest(old.last_step, excluded.last_step), points = old.points + excluded.points,
-        total = old.total + excluded.total, low = least(old.low, excluded.low),
-        high = greatest(old.high, excluded.high))
-    SELECT id, experiment_id FROM jobs WHERE id = ANY(ARRAY (SELECT DISTINCT job_id FROM added)))",
-                                                   params));
-  std::vector<Reference> changed;
-  for (const Row& row : rows) {
-    changed.emplace_back(JobId{row.Integer(0)});
-    if (row.Integer(1) != 0) changed.emplace_back(ExperimentId{row.Integer(1)});
-  }
-  return changed;
+  std::ranges::stable_sort(placed, {}, &PlacedLine::position);
+  return placed;
 }
+
+}  // namespace
 
 absl::StatusOr<MetricPosition> PositionBeforeLastMetrics(Database& database, JobId job,
                                                          const std::string& group) {
   ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
-      SELECT attempt_id, report_offset - 1 FROM metrics WHERE job_id = $1 AND $2 IN ('', kind)
-      ORDER BY attempt_id DESC, report_offset DESC LIMIT 1)",
+      SELECT attempt_id, last_offset - 1 FROM (VALUES ('training'), ('validation')) kinds (of_kind),
+        LATERAL (SELECT attempt_id, last_offset FROM metric_chunks WHERE job_id = $1 AND kind = of_kind
+                 ORDER BY attempt_id DESC, last_offset DESC LIMIT 1) last
+      WHERE $2 IN ('', of_kind) ORDER BY 1 DESC, 2 DESC LIMIT 1)",
                                                    {Raw(job), group}));
   return rows.empty() ? MetricPosition() : MetricPosition{rows[0].Integer(0), rows[0].Integer(1)};
 }
@@ -57,53 +79,54 @@ absl::StatusOr<MetricPosition> PositionBeforeLastMetrics(Database& database, Job
 absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string& group, int lines,
                                 MetricPosition& position,
                                 google::protobuf::RepeatedPtrField<v1::MetricPoint>& points) {
-  ASSIGN_OR_RETURN(const Rows rows,
-                   database.Query(R"(
-      SELECT attempt_id, report_offset, kind, step, name, value, unix_micros
-      FROM (SELECT DISTINCT attempt_id, report_offset FROM metrics
-            WHERE job_id = $1 AND (attempt_id, report_offset) > ($2, $3) AND $4 IN ('', kind)
-            ORDER BY attempt_id, report_offset LIMIT $5) page,
-        LATERAL (SELECT kind, step, name, value, unix_micros FROM metrics
-                 WHERE job_id = $1 AND attempt_id = page.attempt_id
-                   AND report_offset = page.report_offset AND $4 IN ('', kind) OFFSET 0) line
-      ORDER BY attempt_id, report_offset, kind)",
-                                  {Raw(job), position.attempt, position.offset, group, lines}));
-  int lines_read = 0;
-  v1::MetricPoint* point = nullptr;
-  for (const Row& row : rows) {
-    const bool new_line = row.Integer(0) != position.attempt || row.Integer(1) != position.offset;
-    if (new_line) ++lines_read;
-    position = {row.Integer(0), row.Integer(1)};
-    if (point == nullptr || new_line || point->group() != row.Text(2)) {
-      point = points.Add();
-      point->set_attempt_id(position.attempt);
-      point->set_group(row.Text(2));
-      point->set_step(row.Integer(3));
-      *point->mutable_time() = ToProto(absl::FromUnixMicros(row.Integer(6)));
+  for (int lines_read = 0;;) {
+    ASSIGN_OR_RETURN(const Rows chunks, ReadNextChunks(database, job, group, position));
+    const std::optional<MetricPosition> horizon = HorizonOf(chunks);
+    ASSIGN_OR_RETURN(const std::vector<PlacedLine> next, LinesBetween(chunks, position, horizon));
+    for (const auto& [at, kind, line] : next) {
+      if (at != position && lines_read++ == lines) return lines;
+      position = at;
+      v1::MetricPoint& point = *points.Add();
+      point.set_attempt_id(at.attempt);
+      point.set_group(*kind);
+      point.set_step(line.step);
+      *point.mutable_time() = ToProto(absl::FromUnixMicros(line.unix_micros));
+      for (const auto& [name, value] : line.values) (*point.mutable_values())[name] = value;
     }
-    (*point->mutable_values())[row.Text(4)] = row.Real(5);
+    if (!horizon || lines_read == lines) return lines_read;
   }
-  return lines_read;
 }
 
-absl::StatusOr<LatestMetrics> ReadLatestMetrics(Database& database,
+absl::Status ForEachChunk(Database& database, JobId job, const std::string& kind,
+                          absl::FunctionRef<void(int64_t, const std::vector<MetricLine>&)> visit) {
+  for (std::optional<MetricPosition> after = MetricPosition(); after;) {
+    ASSIGN_OR_RETURN(const Rows chunks, ReadNextChunks(database, job, kind, *after));
+    for (const Row& row : chunks) {
+      ASSIGN_OR_RETURN(const std::vector<MetricLine> lines,
+                       DecodeChunk(row.Text(3), row.Text(4), row.Text(5)));
+      visit(row.Integer(1), lines);
+    }
+    after = HorizonOf(chunks);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<LatestMetrics> ReadLatestMetrics(Database& database, size_t per_job,
                                                 const std::vector<int64_t>& jobs) {
-  // The query skips backwards from name to name in the index, and lands on each one's highest step.
-  ASSIGN_OR_RETURN(const Rows rows, database.Query(R"(
-    WITH RECURSIVE found (job, number, kind, name, step) AS (
-      SELECT unnest($1::bigint[]), 0, 'z', '', 0::bigint
-      UNION ALL SELECT job, number + 1, next.* FROM found, LATERAL (
-        SELECT kind, name, step FROM metrics
-        WHERE job_id = job AND (kind, name) < (found.kind, found.name)
-        ORDER BY kind DESC, name DESC, step DESC LIMIT 1) next
-      WHERE number < 50)
-    SELECT job, kind || '/' || name, value FROM found, LATERAL (
-      SELECT value FROM (SELECT * FROM metrics WHERE job_id = job AND kind = found.kind
-        AND name = found.name AND step = found.step OFFSET 0) at_step
-      ORDER BY attempt_id DESC, report_offset DESC LIMIT 1) latest)",
-                                                   {NumbersParam(jobs)}));
+  ASSIGN_OR_RETURN(const Rows rows,
+                   database.Query("SELECT job_id, latest FROM job_metrics WHERE job_id = ANY($1)",
+                                  {NumbersParam(jobs)}));
   LatestMetrics latest;
-  for (const Row& row : rows) latest[row.Integer(0)][row.Text(1)] = row.Real(2);
+  for (const Row& row : rows) {
+    v1::ListMetricsResponse stored;
+    RETURN_IF_ERROR(row.ParseInto(1, stored));
+    std::map<std::string, double>& values = latest[row.Integer(0)];
+    for (const v1::MetricPoint& point : stored.points()) {
+      for (const auto& [name, value] : point.values())
+        values[absl::StrCat(point.group(), "/", name)] = value;
+    }
+    while (values.size() > per_job) values.erase(values.begin());
+  }
   return latest;
 }
 

@@ -4,18 +4,17 @@
 #include <string>
 
 #include "common/model/reference.h"
-#include "master/store/logs.h"
+#include "drover/v1/api.pb.h"
+#include "master/store/database.h"
+#include "master/store/metric_chunk.h"
 
-// Metrics bypass the core, as logs do, and are also addressed by attempt and offset.
+// Reads of stored metrics. metric_writer.h has the writes, and curves.h the reads for charts.
 namespace drover::store {
-
-// Stores the metrics of attempts that are or were on the reporting agent, and drops the rest.
-// Returns the jobs and experiments that have new metrics.
-absl::StatusOr<std::vector<Reference>> WriteMetrics(Database& database,
-                                                    const AgentReports& reports);
 
 // The end of a line in an attempt's report file.
 struct MetricPosition {
+  auto operator<=>(const MetricPosition&) const = default;
+
   int64_t attempt = 0;
   int64_t offset = 0;
 };
@@ -30,10 +29,15 @@ absl::StatusOr<int> ReadMetrics(Database& database, JobId job, const std::string
 absl::StatusOr<MetricPosition> PositionBeforeLastMetrics(Database& database, JobId job,
                                                          const std::string& group);
 
-// By job, and by names such as "validation/loss": the value at the highest step. A job gives its
-// first 50 metrics, beginning with those of validation.
+// Passes the lines of each of the job's chunks of one kind, in order, with their attempt.
+absl::Status ForEachChunk(Database& database, JobId job, const std::string& kind,
+                          absl::FunctionRef<void(int64_t, const std::vector<MetricLine>&)> visit);
+
+// By job, and by names such as "validation/loss": the value at the highest step. A job gives up to
+// `per_job` metrics, beginning with those of validation, and never more than the first 1,000 of
+// each kind that it has reported.
 using LatestMetrics = std::map<int64_t, std::map<std::string, double>>;
-absl::StatusOr<LatestMetrics> ReadLatestMetrics(Database& database,
+absl::StatusOr<LatestMetrics> ReadLatestMetrics(Database& database, size_t per_job,
                                                 const std::vector<int64_t>& jobs);
 
 }  // namespace drover::store

@@ -66,7 +66,7 @@ absl::Status Migrate(Connection& connection, const std::string& folder, bool may
     return absl::FailedPreconditionError("the database needs an upgrade; start this master first");
   }
   for (int64_t next = version + 1; next <= latest; ++next) {
-    spdlog::info("applying migration {}", next);
+    if (version != 0) spdlog::info("applying migration {}", next);
     ASSIGN_OR_RETURN(const std::string script, ReadMigration(folder, next));
     RETURN_IF_ERROR(connection.Run(script));
     RETURN_IF_ERROR(connection.Query("INSERT INTO migrations VALUES ($1)", {next}).status());

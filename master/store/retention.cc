@@ -1,5 +1,7 @@
 #include "master/store/retention.h"
 
+#include "master/store/metric_writer.h"
+
 namespace drover::store {
 namespace {
 
@@ -14,17 +16,6 @@ constexpr char kExpiredAttempts[] = R"(
       CASE WHEN NOT jobs.live AND NOT EXISTS (SELECT FROM experiments WHERE id = experiment_id AND live)
         THEN ($4 - attempts.end_micros) / 86400e6 END age) derived
   ORDER BY 1)";
-
-// Validation metrics within one step of a stored checkpoint are kept, since they rank that
-// checkpoint.
-constexpr char kDropMetrics[] = R"(
-  WITH marked AS (UPDATE attempts SET metrics_dropped = true WHERE id = ANY($1) RETURNING id, job_id),
-    samples AS (DELETE FROM profiles WHERE job_id IN (SELECT job_id FROM marked)),
-    blocks AS (DELETE FROM metric_blocks USING marked
-      WHERE metric_blocks.job_id = marked.job_id AND attempt_id = marked.id)
-  DELETE FROM metrics USING marked
-  WHERE metrics.job_id = marked.job_id AND attempt_id = marked.id AND NOT (kind = 'validation' AND
-    EXISTS (SELECT FROM checkpoints WHERE job_id = metrics.job_id AND abs(step - metrics.step) <= 1 AND state = 'stored')))";
 
 }  // namespace
 
@@ -61,8 +52,7 @@ absl::StatusOr<int64_t> ApplyRetention(Database& database, LogStore& logs, Reten
                                  {NumbersParam(without_logs)})
                           .status());
     }
-    if (!without_metrics.empty())
-      RETURN_IF_ERROR(database.Query(kDropMetrics, {NumbersParam(without_metrics)}).status());
+    if (!without_metrics.empty()) RETURN_IF_ERROR(DropMetrics(database, without_metrics));
     params[0] = rows.back().Integer(0);
   }
   for (Rows dropped(1); days.audit >= 0 && !dropped.empty();) {

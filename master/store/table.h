@@ -38,6 +38,8 @@ struct TableSchema {
   // A row in which this column is empty is deleted instead, provided that the condition holds.
   std::string delete_if_empty;
   std::string delete_condition = "true";
+  // Whether most commits write it.
+  bool is_frequent = false;
 };
 
 // Declares a table's columns, each with the function that gives its value. `Collection` is the type
@@ -87,7 +89,11 @@ class Table {
     return *this;
   }
 
-  // These three set the fields of TableSchema.
+  // These four set the fields of TableSchema.
+  Table& Frequent() {
+    schema_.is_frequent = true;
+    return *this;
+  }
   Table& AlsoUpdate(const char* assignment) {
     schema_.updates.emplace_back(assignment);
     return *this;

@@ -41,6 +41,7 @@ std::string LabelsOf(const v1::JobSpec& spec) {
 AnyTable JobsTable() {
   using v1::Job;
   return Table("jobs", &Records::jobs)
+      .Frequent()
       .Key("id", &Job::id)
       .Immutable("experiment_id", [](const Job& job) { return job.trial().experiment_id(); })
       .Immutable("owner", &Job::owner)
@@ -84,6 +85,7 @@ std::pair<std::string, int64_t> CurrentWasteOf(const v1::Attempt& attempt) {
 AnyTable AttemptsTable() {
   using v1::Attempt;
   return Table("attempts", &Records::attempts)
+      .Frequent()
       .Key("id", &Attempt::id)
       .Immutable("job_id", &Attempt::job_id)
       .Immutable("agent", &Attempt::agent)
@@ -179,6 +181,7 @@ AnyTable JobSpecsTable() {
   };
   const auto labels = [=](const Pointer& spec) { return LabelsOf(kSpec(spec)); };
   return Table("job_specs", &Records::job_specs)
+      .Frequent()
       .Key("digest", kMapKey)
       .Immutable("labels", labels, "::jsonb")
       .Immutable("log_retention_days", days)
@@ -204,6 +207,7 @@ AnyTable ExperimentSpecsTable() {
 
 AnyTable ReceiptsTable() {
   return Table("receipts", &Records::receipts)
+      .Frequent()
       .Key("owner", kFirstName)
       .Key("key", kSecondName)
       .Immutable("record", kWholeRecord);
@@ -218,6 +222,7 @@ AnyTable QueuesTable() {
 
 AnyTable PastUsageTable() {
   return Table("past_usage", &Records::past_usage)
+      .Frequent()
       .Key("pool", kFirstName)
       .Key("owner", kSecondName)
       .Mutable("record", kWholeRecord);
@@ -244,6 +249,7 @@ AnyTable TrashTable() {
 
 AnyTable AuditTable() {
   return Table("audit", &Records::audit)
+      .Frequent()
       .Immutable("unix_micros", [](const v1::AuditEntry& entry) { return Micros(entry.time()); })
       .Immutable("name", &v1::AuditEntry::user)
       .Immutable("refused", [](const v1::AuditEntry& /*entry*/) { return false; })

@@ -32,6 +32,8 @@ absl::Status Writer::WithLock(Use use) {
 absl::Status Writer::Connect() {
   locked_ = false;
   ASSIGN_OR_RETURN(connection_, Connection::Open(options_, name_));
+  // Planning a batch takes several times as long as running it, and its plan never varies.
+  RETURN_IF_ERROR(connection_->Run("SET plan_cache_mode = force_generic_plan"));
   RETURN_IF_ERROR(CheckEpoch(*connection_));
   // The server may not have noticed that an earlier session of this master broke. The lock is
   // released only when that session has ended, and by then its last commit has either happened or
@@ -80,7 +82,10 @@ absl::Status Writer::CheckEpoch(Connection& connection) const {
 absl::StatusOr<core::Snapshot> Writer::Lead() {
   core::Snapshot snapshot;
   RETURN_IF_ERROR(WithLock([&](Connection& connection) -> absl::Status {
-    RETURN_IF_ERROR(Migrate(connection, migrations_, /*may_upgrade=*/true));
+    // An earlier leader is fenced before any table that it writes is migrated.
+    ASSIGN_OR_RETURN(const Rows schema, connection.Query("SELECT to_regclass('cluster') IS NULL"));
+    const bool is_new = schema.at(0).Boolean(0);
+    if (is_new) RETURN_IF_ERROR(Migrate(connection, migrations_, /*may_upgrade=*/true));
     // After a restore from a dump, nodes and checkpoint storage may have attempts that the dump
     // lacks. Attempt identifiers then skip ahead, so that none is reused.
     ASSIGN_OR_RETURN(const Rows rows, connection.Query(R"(
@@ -94,6 +99,7 @@ absl::StatusOr<core::Snapshot> Writer::Lead() {
           WHERE application_name = $1 AND datname = current_database())",
                                                {kFencedSessions}));
     }
+    if (!is_new) RETURN_IF_ERROR(Migrate(connection, migrations_, /*may_upgrade=*/true));
     ASSIGN_OR_RETURN(snapshot, ReadSnapshot(connection));
     ASSIGN_OR_RETURN(snapshot.clock_jump, MeasureClockJump(connection));
     signing_key_ = rows.at(0).Text(2);

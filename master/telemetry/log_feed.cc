@@ -1,7 +1,9 @@
 #include "master/telemetry/log_feed.h"
 
+#include <deque>
 #include <map>
 
+#include "common/base/limits.h"
 #include "common/base/status.h"
 #include "master/store/history.h"
 
@@ -35,6 +37,7 @@ class LogFeed : public Feed<v1::LogChunk> {
       OpenLog& log = current_->second;
       ASSIGN_OR_RETURN(out, logs_.Read(AttemptId{current_->first}, log.offset));
       for (v1::LogChunk& chunk : out) {
+        chunk.set_job_id(request_.job_id());
         chunk.set_rank(log.rank);
         chunk.set_has_peers(has_peers_);
         log.offset = chunk.offset() + std::ssize(chunk.data());
@@ -100,7 +103,89 @@ class LogFeed : public Feed<v1::LogChunk> {
   bool has_unread_ = false;
 };
 
+// Reads the logs of several jobs as they are now. Short ones are read many at a time.
+class FeedOfManyLogs : public Feed<v1::LogChunk> {
+ public:
+  FeedOfManyLogs(store::Database& database, store::LogStore& logs, v1::StreamLogsRequest request)
+      : database_(database), logs_(logs), request_(std::move(request)) {}
+
+  absl::StatusOr<bool> Poll(std::vector<v1::LogChunk>& out) override {
+    if (!std::exchange(started_, true)) RETURN_IF_ERROR(FindLogs());
+    while (!unread_.empty() && out.empty()) {
+      std::vector<int64_t> short_logs;
+      for (int64_t bytes = 0; !unread_.empty(); unread_.pop_front()) {
+        const Log& log = found_.at(unread_.front());
+        if (!log.bytes || log.offset > 0 || (bytes += *log.bytes) > limits::kMiB) break;
+        short_logs.push_back(unread_.front());
+      }
+      if (!short_logs.empty()) {
+        ASSIGN_OR_RETURN(out, logs_.ReadWhole(short_logs));
+        continue;
+      }
+      ASSIGN_OR_RETURN(out,
+                       logs_.Read(AttemptId{unread_.front()}, found_.at(unread_.front()).offset));
+      if (out.empty()) unread_.pop_front();
+    }
+    for (v1::LogChunk& chunk : out) {
+      Log& log = found_.at(chunk.attempt_id());
+      chunk.set_job_id(log.job);
+      chunk.set_rank(log.rank);
+      chunk.set_has_peers(log.has_peers);
+      log.offset = chunk.offset() + std::ssize(chunk.data());
+    }
+    return !unread_.empty();
+  }
+
+ private:
+  struct Log {
+    int64_t job;
+    int rank;
+    bool has_peers;
+    int64_t offset;
+    // Known once an attempt on an agent has ended.
+    std::optional<int64_t> bytes;
+  };
+
+  absl::Status FindLogs() {
+    std::vector<int64_t> ids = {request_.job_id()};
+    ids.insert(ids.end(), request_.more_job_ids().begin(), request_.more_job_ids().end());
+    ASSIGN_OR_RETURN(std::vector<v1::Job> jobs, store::ReadJobs(database_, ids));
+    ASSIGN_OR_RETURN(const v1::ListHistoryResponse history,
+                     store::AddDetails(database_, std::move(jobs), /*with_containers=*/false));
+    std::map<int64_t, const v1::GetJobResponse*> by_id;
+    for (const v1::GetJobResponse& job : history.jobs()) by_id[job.job().id()] = &job;
+    for (const int64_t id : ids) {
+      if (!by_id.contains(id))
+        return absl::NotFoundError("there is no " + Reference(JobId{id}).ToString());
+      for (const v1::Attempt& attempt : by_id[id]->attempts()) {
+        if (request_.has_rank() && request_.rank() != attempt.rank()) continue;
+        Log log = {
+            id, attempt.rank(), by_id[id]->job().tasks_size() > 1,
+            request_.offsets().contains(attempt.id()) ? request_.offsets().at(attempt.id()) : 0};
+        if (attempt.has_exit() && !attempt.given_up() && !attempt.agent().empty())
+          log.bytes = attempt.log_bytes();
+        if (found_.emplace(attempt.id(), log).second) unread_.push_back(attempt.id());
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  store::Database& database_;
+  store::LogStore& logs_;
+  const v1::StreamLogsRequest request_;
+  bool started_ = false;
+  // Both by attempt.
+  std::map<int64_t, Log> found_;
+  std::deque<int64_t> unread_;
+};
+
 }  // namespace
+
+std::unique_ptr<Feed<v1::LogChunk>> OpenFeedOfManyLogs(store::Database& database,
+                                                       store::LogStore& logs,
+                                                       const v1::StreamLogsRequest& request) {
+  return std::make_unique<FeedOfManyLogs>(database, logs, request);
+}
 
 std::unique_ptr<Feed<v1::LogChunk>> OpenLogFeed(store::Database& database, store::LogStore& logs,
                                                 WatchBroadcaster& broadcaster,

@@ -12,4 +12,9 @@ std::unique_ptr<Feed<v1::LogChunk>> OpenLogFeed(store::Database& database, store
                                                 const v1::StreamLogsRequest& request,
                                                 const Wake& wake);
 
+// The stored output of a request's `job_id` and `more_job_ids`.
+std::unique_ptr<Feed<v1::LogChunk>> OpenFeedOfManyLogs(store::Database& database,
+                                                       store::LogStore& logs,
+                                                       const v1::StreamLogsRequest& request);
+
 }  // namespace drover::telemetry

@@ -6,7 +6,7 @@
 #include "common/base/blocking_queue.h"
 #include "master/backends/agents/agent_sessions.h"
 #include "master/engine/engine.h"
-#include "master/store/metrics.h"
+#include "master/store/metric_writer.h"
 #include "master/telemetry/change_notifier.h"
 #include "master/telemetry/watch_broadcaster.h"
 

@@ -185,8 +185,8 @@ def test_a_task_that_floods_its_metrics_stores_a_days_worth_and_its_validation(n
     flood = f"for i in $(seq 3000); do {report(step='<$i>', training={'loss': 1})}; done"
     result = cluster.run(f"{flood}; {report(step=3000, validation={'loss': 1})}")
     assert "from step 1001, values beyond the agent's metric_daily_limit" in result.stdout
-    counts = cluster.sql("SELECT count(*) FROM drover.metrics GROUP BY kind ORDER BY kind").split()
-    assert 1000 <= int(counts[0]) < 1010 and counts[1] == "1"
+    groups = [point["group"] for point in cluster.json("metrics", "job/1")]
+    assert 1000 <= groups.count("training") < 1010 and groups.count("validation") == 1
 
 
 def test_changes_beyond_one_statement_are_committed_together(new_cluster):

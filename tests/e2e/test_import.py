@@ -253,7 +253,7 @@ def test_drover_shows_the_history(moved, tmp_path):
         (300, 0.375),
     ]
     assert "nan" in cluster.cli("metrics", "job/40", "--table").stdout.lower()
-    assert cluster.sql("SELECT sum(points) FROM drover.metric_blocks WHERE job_id = 41") == "7"
+    assert "training/loss of job/41" in cluster.cli("metrics", "job/41").stdout
     assert cluster.logs("job/42") == LONG_LINE + "\n"
     stored = cluster.json("list", "checkpoints", "job/41")
     assert [(c["location"]["id"], c["value"]) for c in stored] == [
@@ -450,7 +450,7 @@ def test_an_interrupted_import_goes_on(new_cluster):
         assert "nothing new" in old.bring().stdout
     cluster.up()
     assert cluster.logs("job/110") == "once\n"
-    assert cluster.sql("SELECT count(*) FROM drover.metrics") == "120"
+    assert cluster.sql("SELECT sum(line_count) FROM drover.metric_chunks") == "120"
     assert [user["name"] for user in cluster.json("user", "list") if user.get("disabled")] == [
         "ann"
     ]

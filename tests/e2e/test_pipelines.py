@@ -108,6 +108,20 @@ def test_logs_have_a_tail_a_start_and_timestamps(cluster, tmp_path):
     assert re.search(r"\n1 +main +0 +agent-\d +1 ", cluster.cli("show", ref).stdout)
 
 
+def test_an_arrays_logs_come_in_order_whether_short_long_empty_or_unfinished(cluster, tmp_path):
+    script = f"""case $DROVER_ARRAY_INDEX in
+        0) printf short;; 1) seq 300000;; 3) echo live; {until_exists(tmp_path / "go")};; 4) echo x;;
+        esac"""
+    refs = cluster.submit(script, "--array", 6).split()
+    cluster.complete(*refs[:3], *refs[4:])
+    cluster.await_log(refs[3], "live")
+    array = refs[0].replace("job", "array")
+    expected = "".join(f"==> {ref} <==\n{cluster.logs(ref)}" for ref in refs)
+    assert "\n300000\n" in expected and cluster.logs(array) == expected
+    (tmp_path / "go").touch()
+    assert cluster.cli("logs", array, "--follow").stdout == expected
+
+
 def test_every_table_comes_as_csv(new_cluster):
     cluster = new_cluster()
     cluster.complete(cluster.apply(f"echo x > file; {save(1, 0.5)}"))

@@ -21,7 +21,7 @@ def lost_logs(lab):
 
 
 def lost_metrics(lab):
-    drop_rows(lab, "metrics", "NEW.step = 2")
+    drop_rows(lab, "metric_chunks", "NEW.attempt_id % 5 = 0")
 
 
 def lost_receipts(lab):

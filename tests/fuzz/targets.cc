@@ -31,6 +31,7 @@
 #include "master/formats/documents.h"
 #include "master/formats/specs/job_spec.h"
 #include "master/searcher/methods.h"
+#include "master/store/metric_chunk.h"
 #include "tests/support/event_records.h"
 
 namespace drover::test {
@@ -254,6 +255,19 @@ void FuzzProtobufBody(absl::string_view bytes) {
     Require(Json::accept(json->dump()), "a body becomes JSON");
 }
 
+// The three columns of a chunk are separated by "|". What can be read must survive being stored
+// again.
+void FuzzMetricChunk(absl::string_view bytes) {
+  const std::vector<absl::string_view> columns = absl::StrSplit(bytes, absl::MaxSplits('|', 2));
+  if (columns.size() < 3) return;
+  const auto lines = store::DecodeChunk(columns[0], columns[1], columns[2]);
+  if (!lines.ok()) return;
+  size_t count = 0;
+  for (const store::MetricChunk& chunk : store::EncodeChunks(*lines))
+    count += store::DecodeLines(chunk.lines).value().size();
+  Require(count == lines->size(), "lines were lost");
+}
+
 void FuzzSpdy(absl::string_view bytes) {
   const auto whole = kubernetes_api::spdy::Reader().Read(bytes);
   if (!whole.ok()) return;
@@ -285,6 +299,7 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
                                                              {"selector", FuzzSelector},
                                                              {"patch", FuzzPatch},
                                                              {"protobuf", FuzzProtobufBody},
+                                                             {"metrics", FuzzMetricChunk},
                                                              {"spdy", FuzzSpdy}};
   return kTargets;
 }

@@ -25,7 +25,7 @@ TEST_CASE("an unmanaged trial's logs and metrics count against its owner's limit
   CHECK_THAT(master.Call("ann", "Track", log).message(),
              ContainsSubstring("user_limits.database_bytes"));
   Json values;
-  for (int i = 0; i < 300; ++i) values[absl::StrCat("m", i)] = i;
+  for (int i = 0; i < 900; ++i) values[absl::StrCat("m", i)] = i;
   CHECK_THAT(
       master.Call("ann", "Track", {{"job_id", 1}, {"entry", {{"training", values}}}}).message(),
       ContainsSubstring("user_limits.database_bytes"));
@@ -33,7 +33,7 @@ TEST_CASE("an unmanaged trial's logs and metrics count against its owner's limit
   for (int i = 0; i < 100; ++i) values[absl::StrCat("m", i)] = i;
   master.Must("ann", "Track", {{"job_id", 1}, {"entry", {{"validation", values}}}});
   CHECK(store::CountStoredBytes(master.components().database).value()["ann"].database_bytes() >
-        150'000 + 100 * store::kBytesPerMetricValue);
+        150'000 + 100 * 50);
   master.Must("ann", "Track", {{"job_id", 1}, {"exit_code", 0}});
   CHECK(master.Call("ann", "Track", {{"job_id", 1}, {"start", true}}).status != 200);
 }
