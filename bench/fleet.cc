@@ -2,109 +2,24 @@
 #include <absl/time/clock.h>
 
 #include <algorithm>
-#include <atomic>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <thread>
-#include <utility>
 #include <vector>
 
+#include "bench/fake_agent.h"
 #include "bench/measures.h"
 #include "cli/commands/shared.h"
-#include "common/base/blocking_queue.h"
 #include "common/base/digest.h"
 #include "common/base/limits.h"
 #include "common/base/status.h"
-#include "common/net/completions.h"
-#include "drover/v1/agent.grpc.pb.h"
 
 namespace drover::bench {
 namespace {
 
-// Without this limit, the agents' handshakes would starve the master, which shares the same cores.
+// Real agents have processors of their own. Without this limit, the pretend agents' tries to
+// connect would take both cores.
 constexpr int kMaxConcurrentJoins = 200;
-
-class FakeAgent;
-
-struct FleetState {
-  struct PendingExit {
-    absl::Time time;
-    FakeAgent* agent;
-    int64_t attempt;
-  };
-
-  absl::Duration job_length;
-  std::atomic<int> welcomed = 0;
-  std::atomic<int> broken_streams = 0;
-  // In order of time, since every job is equally long.
-  BlockingQueue<PendingExit> pending_exits;
-  CompletionQueues queues;
-};
-
-// An agent that speaks the real protocol but runs nothing. It never reconnects.
-class FakeAgent {
- public:
-  FakeAgent(const MasterEndpoint& master, const std::shared_ptr<grpc::Channel>& channel, int number,
-            FleetState& state)
-      : state_(state), queue_(state.queues.Take()) {
-    AddToken(context_, master.agent_token);
-    context_.set_wait_for_ready(true);
-    stream_ = v1::AgentLink::NewStub(channel)->PrepareAsyncConnect(&context_, queue_.get());
-    on_started_ = [this, number](bool /*ok*/) {
-      v1::AgentMessage hello;
-      *hello.mutable_hello()->mutable_info() = GpuAgent(number);
-      Send(std::move(hello));
-      stream_->Read(&incoming_, &on_read_);
-    };
-    stream_->StartCall(&on_started_);
-  }
-
-  void Report(int64_t attempt, bool ended) {
-    v1::AgentMessage message;
-    v1::Report& report = *message.mutable_report();
-    report.set_attempt_id(attempt);
-    report.set_started(true);
-    if (ended) report.mutable_exit()->set_reason(v1::EXIT_REASON_EXITED);
-    Send(std::move(message));
-  }
-
- private:
-  void Send(v1::AgentMessage message) {
-    const std::lock_guard lock(mutex_);
-    outgoing_.push_back(std::move(message));
-    if (outgoing_.size() == 1) stream_->Write(outgoing_.front(), &on_written_);
-  }
-
-  void OnWritten(bool ok) {
-    const std::lock_guard lock(mutex_);
-    if (!ok) return;
-    outgoing_.pop_front();
-    if (!outgoing_.empty()) stream_->Write(outgoing_.front(), &on_written_);
-  }
-
-  void OnRead(bool ok) {
-    if (!ok) return void(++state_.broken_streams);
-    if (incoming_.has_welcome()) ++state_.welcomed;
-    if (incoming_.has_start()) {
-      Report(incoming_.start().attempt_id(), /*ended=*/false);
-      state_.pending_exits.Put(
-          {absl::Now() + state_.job_length, this, incoming_.start().attempt_id()});
-    }
-    stream_->Read(&incoming_, &on_read_);
-  }
-
-  FleetState& state_;
-  const std::shared_ptr<grpc::CompletionQueue> queue_;
-  grpc::ClientContext context_;
-  std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::AgentMessage, v1::MasterMessage>> stream_;
-  Completion on_started_;
-  Completion on_read_ = [this](bool ok) { OnRead(ok); };
-  Completion on_written_ = [this](bool ok) { OnWritten(ok); };
-  v1::MasterMessage incoming_;
-  std::mutex mutex_;
-  std::deque<v1::AgentMessage> outgoing_;
-};
 
 absl::Status RunJobs(const MasterEndpoint& master, int jobs) {
   cli::Client client(master.route, master.user_token);
@@ -126,30 +41,43 @@ absl::Status RunJobs(const MasterEndpoint& master, int jobs) {
 Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, int jobs,
                      absl::Duration job_length) {
   // The streams stay open until the process ends.
-  static FleetState state;
+  static Fleet state;
   static std::deque<FakeAgent> fleet;
+  state.token = master.agent_token;
   state.job_length = job_length;
   absl::Time start_time = absl::Now();
   const auto await_joins = [&](int count) {
-    while (state.welcomed + state.broken_streams < count && SecondsSince(start_time) < 300)
+    while (state.welcomes - state.broken_streams < count && SecondsSince(start_time) < 300)
       absl::SleepFor(absl::Milliseconds(1));
   };
-  std::vector<std::shared_ptr<grpc::Channel>> channels;
+  std::vector<std::vector<std::shared_ptr<grpc::Channel>>> channels(connections);
   for (int number = 0; number < agents; ++number) {
-    if (number < connections) channels.push_back(Dial(master.route.addresses[0], master.route));
-    fleet.emplace_back(master, channels[number % connections], number, state);
+    for (const std::string& address : master.route.addresses) {
+      if (number < connections) channels[number].push_back(Dial(address, master.route));
+    }
+    fleet.emplace_back(channels[number % connections], number, state);
     await_joins(number - kMaxConcurrentJoins);
   }
   await_joins(agents);
   const double join_seconds = SecondsSince(start_time);
-  if (state.welcomed < agents)
-    return absl::InternalError(absl::StrCat("only ", state.welcomed.load(), " agents joined"));
+  if (state.welcomes < agents)
+    return absl::InternalError(absl::StrCat("only ", state.welcomes.load(), " agents joined"));
 
+  std::thread([agents] {
+    for (int returning = 0; const auto disconnected = state.disconnected.Take();) {
+      for (FakeAgent* agent : *disconnected) {
+        while (agents + returning - state.welcomes >= kMaxConcurrentJoins)
+          absl::SleepFor(absl::Milliseconds(1));
+        ++returning;
+        agent->Reconnect();
+      }
+    }
+  }).detach();
   const std::jthread exit_thread([] {
     while (const auto pending_exits = state.pending_exits.Take()) {
       for (const auto& [time, agent, attempt] : *pending_exits) {
         absl::SleepFor(time - absl::Now());
-        agent->Report(attempt, /*ended=*/true);
+        agent->EndAttempt(attempt);
       }
     }
   });
@@ -162,6 +90,9 @@ Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, 
   return nlohmann::json{{"join_seconds", join_seconds},
                         {"jobs", jobs},
                         {"job_seconds", SecondsSince(start_time)},
+                        {"agents_away", agents + state.broken_streams - state.welcomes},
+                        {"attempts", state.starts.load()},
+                        {"last_welcome", static_cast<double>(state.last_welcome_micros) / 1e6},
                         {"broken_streams", state.broken_streams.load()}};
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include <cstdlib>
@@ -19,8 +20,9 @@ namespace {
 
 constexpr char kUsage[] =
     "usage: drover-bench "
-    "placements-POLICY|events|goodput[-off]|submissions|fleet|shared-fleet|history COUNT, or "
-    "search";
+    "placements-POLICY|events|goodput[-off]|[dependent-]submissions|[shared-|lasting-]fleet|"
+    "history COUNT, "
+    "or search";
 
 Results RunBenchmark(const std::string& name, const std::string& argument) {
   if (name == "search") return ServeSearches();
@@ -32,13 +34,16 @@ Results RunBenchmark(const std::string& name, const std::string& argument) {
   if (name == "goodput" || name == "goodput-off") return MeasureGoodput(count, name == "goodput");
   ASSIGN_OR_RETURN(const cli::ClientFile file, cli::ReadClientFile(Variable("DROVER_CONFIG")));
   const MasterEndpoint master = {
-      {.addresses = {file.master}, .tls = file.tls, .authority = file.authority},
+      {.addresses = absl::StrSplit(file.master, ','), .tls = file.tls, .authority = file.authority},
       file.token,
       Variable("DROVER_AGENT_TOKEN")};
-  if (name == "submissions") return MeasureSubmissions(master, count);
+  if (name == "submissions" || name == "dependent-submissions")
+    return MeasureSubmissions(master, count, /*dependent=*/name != "submissions");
   if (name == "fleet") return MeasureFleet(master, count, count, 20 * count, absl::Seconds(10));
   if (name == "shared-fleet")
     return MeasureFleet(master, count, (count + 9) / 10, 20 * count, absl::Seconds(10));
+  if (name == "lasting-fleet")
+    return MeasureFleet(master, count, count, 30 * count, absl::Seconds(100));
   if (name == "history") return MeasureFleet(master, 500, 500, count, absl::ZeroDuration());
   return Invalid(kUsage);
 }

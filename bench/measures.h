@@ -27,8 +27,9 @@ Results MeasurePlacements(const std::string& fitting, int nodes);
 Results MeasureEvents(int queued);
 // Simulates this many days of 400 nodes that fail, through the core, and measures the goodput.
 Results MeasureGoodput(int days, bool self_healing);
-// Measures submissions per second, as concurrent clients submit this many distinct jobs.
-Results MeasureSubmissions(const MasterEndpoint& master, int jobs);
+// Measures submissions per second, as concurrent clients submit this many distinct jobs. A
+// dependent job waits for job/1, and has the same context.
+Results MeasureSubmissions(const MasterEndpoint& master, int jobs, bool dependent);
 // Measures how long `agents` fake agents take to join over `connections` connections, and to run
 // `jobs` jobs.
 Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, int jobs,

@@ -15,7 +15,7 @@ if [[ $EUID -ne 0 ]]; then
 fi
 {
   install_for_build
-  install_packages "${TEST_PACKAGES[@]}" munge slurmctld slurmd slurm-client
+  install_packages "${TEST_PACKAGES[@]}" munge slurmctld slurmd slurm-client time
   build release ON
   [[ -x $cache/nomad/bin/nomad ]] ||
     micromamba create --quiet --yes --prefix "$cache/nomad" --channel conda-forge nomad=1.11

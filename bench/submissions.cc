@@ -28,10 +28,21 @@ struct Submitter {
 
 }  // namespace
 
-Results MeasureSubmissions(const MasterEndpoint& master, int jobs) {
+Results MeasureSubmissions(const MasterEndpoint& master, int jobs, bool dependent) {
   std::vector<std::unique_ptr<v1::Drover::Stub>> stubs(kConnections);
   for (auto& stub : stubs)
     stub = v1::Drover::NewStub(Dial(master.route.addresses[0], master.route));
+  v1::JobSpec additions;
+  if (dependent) {
+    grpc::ClientContext context;
+    AddToken(context, master.user_token);
+    v1::GetJobRequest request;
+    request.set_id(1);
+    v1::GetJobResponse first;
+    RETURN_IF_ERROR(FromGrpc(stubs[0]->GetJob(&context, request, &first)));
+    additions.set_context_digest(first.spec().context_digest());
+    additions.add_after("job/1");
+  }
   // Static, because an early return on failure leaves calls in flight.
   static grpc::CompletionQueue queue;
   static std::array<Submitter, kClients> clients;
@@ -40,6 +51,7 @@ Results MeasureSubmissions(const MasterEndpoint& master, int jobs) {
     if (sent == jobs) return;
     v1::SubmitJobRequest request;
     *request.mutable_spec() = ShellJob(absl::StrCat(": ", ++sent));
+    request.mutable_spec()->MergeFrom(additions);
     request.set_idempotency_key(RandomHex(16));
     AddToken(client.context.emplace(), master.user_token);
     client.stub->AsyncSubmitJob(&*client.context, request, &queue)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from . import compare, console, fill, importing, recovery, scale, searchers, waits
+from . import compare, console, everyday, fill, importing, recovery, scale, searchers, waits
 
 
 def main() -> None:
@@ -13,20 +13,21 @@ def main() -> None:
     parser.add_argument(
         "sections",
         nargs="*",
-        help="peers, scale, recovery, console, fill, waits, searchers or import",
+        help="peers, scale, everyday, recovery, console, fill, waits, searchers or import",
     )
-    parser.add_argument("--only", help="systems or measures of scale or recovery, with commas")
+    parser.add_argument("--only", help="some of a section's systems or measures, with commas")
     parser.add_argument(
         "--traces", type=Path, help="a folder with the openb_*.csv files and philly_jobs.csv"
     )
     parser.add_argument(
-        "--times", type=int, default=1, help="multiplies the sizes, except of fill and waits"
+        "--times", type=int, default=1, help="multiplies the sizes, except of everyday, fill and waits"
     )
     options = parser.parse_args()
     only = options.only.split(",") if options.only else None
     sections: dict[str, Callable[[], None]] = {
         "peers": lambda: compare.report(only, options.times),
         "scale": lambda: scale.report(only, options.times),
+        "everyday": lambda: everyday.report(only),
         "recovery": lambda: recovery.report(only),
         "console": lambda: console.report(options.times),
         "fill": lambda: fill.report(options.traces),

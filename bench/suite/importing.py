@@ -89,7 +89,8 @@ def measure(local: Path, trials: int) -> None:
     sessions = "SELECT count(*) FROM pg_stat_activity WHERE application_name ~ 'drover-import'"
     wait_until(lambda: sql("postgres", sessions) == "0")
     in_server = server_seconds(server) - before
-    values = int(sql("postgres", "SELECT count(*) FROM drover.metrics"))
+    count = "SELECT sum(line_count * (SELECT count(*) FROM jsonb_object_keys(names)))"
+    values = int(sql("postgres", f"{count} FROM drover.metric_chunks"))
     assert values == 500 * trials
     size = int(sql("postgres", "SELECT pg_database_size('postgres')"))
     print_row(f"Importing {trials:,} trials and {values:,} metric values", "", header=True)

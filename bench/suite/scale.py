@@ -4,12 +4,14 @@ import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .containers import containers
 from .failover import failover
 from .history import history
 from .kubectl import kubernetes_api
+from .metrics import metrics
 from .tools import (
     BIN,
     figure,
@@ -20,7 +22,7 @@ from .tools import (
     seconds_for,
     start_latency,
 )
-from .with_drover import Drover
+from .with_drover import PORTS, Drover
 
 Rows = Iterator[tuple[str, str]]
 REPEATS = 3
@@ -91,6 +93,15 @@ def submissions(drover: Drover, scale: int) -> Rows:
     )
 
 
+def dependent_submissions(drover: Drover, scale: int) -> Rows:
+    drover.start()
+    (drover.folder / "code").mkdir()
+    (drover.folder / "code/train.py").write_text("print('hello')")
+    drover.cli("run", "--detach", "--context", drover.folder / "code", "--", "sleep", 9999)
+    run = drover.native("dependent-submissions", 100_000 * scale)
+    yield "The same, each with a context and a dependency", figure(run["per_second"])
+
+
 def memory(drover: Drover, scale: int) -> Rows:
     drover.start()
     drover.hold()
@@ -123,6 +134,33 @@ def fleet(drover: Drover, scale: int) -> Rows:
     )
 
 
+def fleet_failover(drover: Drover, scale: int) -> Rows:
+    drover.agents, drover.certified = 0, False
+    drover.start()
+    drover.log_in("ann", masters=2)
+    leader, agents = drover.master, 10_000 * scale
+    drover.server_pid = drover.start_master(PORTS[1], "another master leads").pid
+    with ThreadPoolExecutor(1) as background:
+        running = background.submit(drover.native, "lasting-fleet", agents)
+        time.sleep(300)
+        killed = time.time()
+        leader.kill()
+        run = running.result()
+    yield (
+        f"{agents:,} simulated agents: time to join, and to run {run['jobs']:,} jobs of 100 s",
+        f"{run['join_seconds']:.0f} and {run['job_seconds']:.0f} s",
+    )
+    yield (
+        "From the leader's death until the last agent is back, and agents that never are",
+        f"{run['last_welcome'] - killed:.0f} s, {run['agents_away']}",
+    )
+    yield (
+        "Streams that broke otherwise, tasks that ran again, and the master's peak memory",
+        f"{run['broken_streams'] - agents}, {run['attempts'] - run['jobs']}, "
+        + memory_of(drover, "VmHWM"),
+    )
+
+
 def logs(drover: Drover, scale: int) -> Rows:
     drover.start()
     writer = drover.folder / "write_lines.py"
@@ -151,11 +189,14 @@ def logs(drover: Drover, scale: int) -> Rows:
 
 MEASURES: list[Callable[[Drover, int], Rows]] = [
     submissions,
+    dependent_submissions,
     placements,
     events,
     memory,
     fleet,
+    fleet_failover,
     logs,
+    metrics,
     history,
     containers,
     kubernetes_api,

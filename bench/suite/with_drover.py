@@ -56,9 +56,9 @@ class Drover(System):
         output_of("/bin/sh", "-c", f"kill $(cat {local}/master.pid)")
         self.sql("SET client_min_messages = warning; DROP SCHEMA drover CASCADE")
 
-    def sql(self, statement: str) -> None:
+    def sql(self, statement: str) -> str:
         socket = self.folder / "local/postgres"
-        output_of("psql", "-h", socket, "-U", "drover", "postgres", "-c", statement)
+        return output_of("psql", "-XAt", "-h", socket, "-U", "drover", "postgres", "-c", statement)
 
     def write_settings(self) -> None:
         settings = yaml.safe_load((BIN.parents[1] / "etc/master.yaml").read_text())
