@@ -20,7 +20,10 @@ def main() -> None:
         "--traces", type=Path, help="a folder with the openb_*.csv files and philly_jobs.csv"
     )
     parser.add_argument(
-        "--times", type=int, default=1, help="multiplies the sizes, except of everyday, fill and waits"
+        "--times",
+        type=int,
+        default=1,
+        help="multiplies the sizes, except of everyday, fill and waits",
     )
     options = parser.parse_args()
     only = options.only.split(",") if options.only else None

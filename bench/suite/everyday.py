@@ -82,9 +82,9 @@ def files(drover: Drover, times: int) -> Rows:
     )
     yield "`ls` of 1,000 output files", timed(drover, "ls", f"{job}:out")
     yield "`cp` of those", timed(drover, "cp", f"{job}:out", drover.folder / "copy", repeats=1)
-    download = ["checkpoint", "download", job, drover.folder / "checkpoint"]
+    download: list[Word] = ["checkpoint", "download", job, drover.folder / "checkpoint"]
     yield "`checkpoint download` of 1,000 files", timed(drover, *download, repeats=1)
-    run = ["run", "--context", source, "--", "true"]
+    run: list[Word] = ["run", "--context", source, "--", "true"]
     yield "`run` with a context of 1,000 files, until it has ended", timed(drover, *run, repeats=1)
 
 

@@ -110,8 +110,8 @@ def test_logs_have_a_tail_a_start_and_timestamps(cluster, tmp_path):
 
 def test_an_arrays_logs_come_in_order_whether_short_long_empty_or_unfinished(cluster, tmp_path):
     script = f"""case $DROVER_ARRAY_INDEX in
-        0) printf short;; 1) seq 300000;; 3) echo live; {until_exists(tmp_path / "go")};; 4) echo x;;
-        esac"""
+        0) printf short;; 1) seq 300000;; 3) echo live; {until_exists(tmp_path / "go")};;
+        4) echo x;; esac"""
     refs = cluster.submit(script, "--array", 6).split()
     cluster.complete(*refs[:3], *refs[4:])
     cluster.await_log(refs[3], "live")

@@ -42,8 +42,10 @@ def test_running_tasks_and_all_that_they_report_survive_an_upgrade(
             (self.dir / "given.yaml").write_text(yaml.safe_dump(free_ports()))
 
     cluster = new_cluster(OldCluster, own_server=True)
-    old("up", "--dir", cluster.dir, "--detach", "--slots", 2, "--config", cluster.dir / "given.yaml")
-    line = r'{\"step\": %g, \"training\": {\"a\": 0.5, \"b\": -2, \"c\": NaN}}'
+    old(
+        "up", "--dir", cluster.dir, "--detach", "--slots", 2, "--config", cluster.dir / "given.yaml"
+    )
+    line = r"{\"step\": %g, \"training\": {\"a\": 0.5, \"b\": -2, \"c\": NaN}}"
     count = f"""seq -f "{line}" {STEPS} >> $DROVER_REPORT; step={STEPS}
         while [ ! -e {tmp_path / "go"} ]; do
             step=$((step + 1)); echo $step; {report(step="<$step>", training={"a": 1})}; sleep 0.02
