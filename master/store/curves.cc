@@ -14,18 +14,17 @@ namespace {
 // A bucket may take two whole chunks, so this bounds the size of one statement's result.
 constexpr int kBucketsPerRead = 5000;
 
-// A chunk that spans less than half a bucket goes into one bucket whole, and so only its summary is
-// read. Such a row has no `lines`.
+// Of a chunk that lies within one bucket, only the summary is read. Such a row has no `lines`.
 constexpr char kCurveChunks[] = R"(
   SELECT job, low_step, CASE WHEN NOT narrow THEN lines END,
-    substring(series FROM (part ->> 0)::integer FOR CASE WHEN narrow THEN $7 ELSE (part ->> 1)::integer END)
+    substring(series FROM (part ->> 0)::integer FOR CASE WHEN narrow THEN $7 ELSE (part ->> 1)::integer END),
+    width
   FROM unnest($1::bigint[]) job, LATERAL (
-    SELECT low_step, ctid place, part, low_step >= $5 AND high_step <= $6 AND
-      (high_step::float8 - low_step) * 2 * $4 <
-        least(max(high_step) OVER (), $6)::float8 - greatest(min(low_step) OVER (), $5) narrow
-    FROM (SELECT low_step, high_step, ctid, names -> $3::text part FROM metric_chunks
+    SELECT *, least(max(high_step) OVER (), $6) / $4 - greatest(min(low_step) OVER (), $5) / $4 + 1 width
+    FROM (SELECT low_step, high_step, ctid place, names -> $3::text part FROM metric_chunks
           WHERE job_id = job AND kind = $2 AND high_step >= $5 AND low_step <= $6 OFFSET 0) of_job
     WHERE part IS NOT NULL) chunks,
+    LATERAL (SELECT low_step >= $5 AND high_step <= $6 AND low_step / width = high_step / width narrow) fit,
     LATERAL (SELECT lines, series FROM metric_chunks WHERE ctid = place OFFSET 0) contents
   ORDER BY job)";
 
@@ -50,39 +49,37 @@ absl::Status ForEachPart(std::span<const Row> chunks, int64_t first, int64_t las
   return absl::OkStatus();
 }
 
-int64_t LastStepOf(const Summary& summary) {
-  return std::max(summary.last_finite_step, summary.last_broken_step);
+// The query goes by the chunks' steps, which may span far more than those of this metric.
+absl::StatusOr<int64_t> BucketWidth(std::span<const Row> chunks, int64_t first, int64_t last,
+                                    int bucket_count) {
+  if (std::ranges::any_of(chunks, [](const Row& row) { return row.IsNull(2); }))
+    return chunks.front().Integer(4);
+  int64_t low = INT64_MAX;
+  int64_t high = INT64_MIN;
+  RETURN_IF_ERROR(ForEachPart(chunks, first, last, [&](int64_t step, const Summary& /*value*/) {
+    low = std::min(low, step);
+    high = std::max(high, step);
+  }));
+  return high / bucket_count - low / bucket_count + 1;
 }
 
 absl::StatusOr<v1::Curve> MakeCurve(std::span<const Row> chunks, int64_t first, int64_t last,
                                     int bucket_count) {
-  int64_t low = INT64_MAX;
-  int64_t high = INT64_MIN;
-  RETURN_IF_ERROR(ForEachPart(chunks, first, last, [&](int64_t step, const Summary& part) {
-    low = std::min(low, step);
-    high = std::max(high, LastStepOf(part));
-  }));
-  const int64_t width = high / bucket_count - low / bucket_count + 1;
+  ASSIGN_OR_RETURN(const int64_t width, BucketWidth(chunks, first, last, bucket_count));
   absl::btree_map<int64_t, Summary> buckets;
-  RETURN_IF_ERROR(ForEachPart(chunks, first, last, [&](int64_t /*step*/, const Summary& part) {
-    buckets[LastStepOf(part) / width].Add(part);
+  RETURN_IF_ERROR(ForEachPart(chunks, first, last, [&](int64_t step, const Summary& part) {
+    buckets[step / width].Add(part);
   }));
   v1::Curve curve;
   curve.set_job_id(chunks.front().Integer(0));
-  std::vector<const Summary*> finite;
   for (const auto& [number, bucket] : buckets) {
     curve.set_points(curve.points() + bucket.finite + bucket.broken);
     if (bucket.broken > 0) curve.add_broken_steps(bucket.last_broken_step);
-    if (bucket.finite > 0) finite.push_back(&bucket);
-  }
-  // A chunk that ends with broken values may have its last finite one in the bucket before.
-  std::ranges::sort(finite, {}, &Summary::last_finite_step);
-  std::ranges::sort(*curve.mutable_broken_steps());
-  for (const Summary* bucket : finite) {
-    curve.add_steps(bucket->last_finite_step);
-    curve.add_means(bucket->total / static_cast<double>(bucket->finite));
-    curve.add_lows(bucket->low);
-    curve.add_highs(bucket->high);
+    if (bucket.finite == 0) continue;
+    curve.add_steps(bucket.last_finite_step);
+    curve.add_means(bucket.total / static_cast<double>(bucket.finite));
+    curve.add_lows(bucket.low);
+    curve.add_highs(bucket.high);
   }
   return curve;
 }
@@ -109,6 +106,7 @@ absl::StatusOr<v1::SampleMetricResponse> ReadCurves(Database& database,
       absl::StrSplit(request.name(), absl::MaxSplits('/', 1));
   const int64_t first = request.has_first_step() ? request.first_step() : INT64_MIN;
   const int64_t last = request.has_last_step() ? request.last_step() : INT64_MAX;
+  if (first > last) return v1::SampleMetricResponse();
   const std::set<int64_t> jobs(request.job_ids().begin(), request.job_ids().end());
   v1::SampleMetricResponse response;
   for (auto job = jobs.begin(); job != jobs.end();) {

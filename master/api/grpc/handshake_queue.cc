@@ -16,6 +16,11 @@ bool HasLeft(const Fd& socket) {
   return poll(&peer, 1, 0) > 0;
 }
 
+bool IsSilent(const Fd& socket) {
+  pollfd peer = {socket.get(), POLLIN, 0};
+  return poll(&peer, 1, 0) == 0;
+}
+
 }  // namespace
 
 void HandshakeQueue::Put(Connection connection) {
@@ -29,6 +34,13 @@ void HandshakeQueue::Put(Connection connection) {
 }
 
 std::optional<HandshakeQueue::Connection> HandshakeQueue::Take(absl::Time now) {
+  // One that is still silent after so many others have come needs no processor, and so no place.
+  if (crowding_.size() > at_once_ && IsSilent(crowding_.front().first)) {
+    Connection silent = std::move(crowding_.front());
+    crowding_.pop_front();
+    Uncount(silent.second);
+    return silent;
+  }
   // Half of the places are kept for addresses with few connections.
   const auto has_place = [&] {
     return opening_.size() < (waiting_.empty() ? at_once_ / 2 : at_once_);

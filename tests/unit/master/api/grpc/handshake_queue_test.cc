@@ -17,6 +17,7 @@ struct Handshakes {
     std::array<int, 2> ends{};
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
     clients[port] = Fd(ends[0]);
+    REQUIRE(WriteAll(ends[0], "hello").ok());
     queue.Put({Fd(ends[1]), TcpAddress(address, port)});
   }
 
