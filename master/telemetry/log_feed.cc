@@ -115,7 +115,8 @@ class FeedOfManyLogs : public Feed<v1::LogChunk> {
       std::vector<int64_t> short_logs;
       for (int64_t bytes = 0; !unread_.empty(); unread_.pop_front()) {
         const Log& log = found_.at(unread_.front());
-        if (!log.bytes || log.offset > 0 || (bytes += *log.bytes) > limits::kMiB) break;
+        bytes += log.bytes.value_or(0);
+        if (!log.bytes || log.offset > 0 || bytes > limits::kMiB) break;
         short_logs.push_back(unread_.front());
       }
       if (!short_logs.empty()) {

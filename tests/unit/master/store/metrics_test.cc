@@ -22,7 +22,8 @@ struct MetricStore {
     MetricBatch batch;
     for (const auto& [attempt, offset, kind, step, values] : lines)
       batch.Add(1, kind, attempt, {offset, step, 1000, {values.begin(), values.end()}});
-    REQUIRE(std::move(batch).Write(database).status() == absl::OkStatus());
+    const absl::Status written = std::move(batch).Write(database).status();
+    REQUIRE(written == absl::OkStatus());
   }
 
   // Offsets are not shown, so they are zero.
