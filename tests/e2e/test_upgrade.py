@@ -23,9 +23,10 @@ def old_drover():
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         source.mkdir(parents=True)
         subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
-    configure = ["cmake", "-GNinja", "-S", source, "-B", source / "build", "-DDROVER_TESTS=OFF"]
-    subprocess.run(configure, check=True)
-    subprocess.run(["cmake", "--build", source / "build", f"-j{os.cpu_count()}"], check=True)
+    build = (
+        'source "$0/scripts/setup.sh"; install_packages "${BUILD_PACKAGES[@]}"; build release OFF'
+    )
+    subprocess.run(["bash", "-ec", build, source], check=True)
     return source / "build/bin/drover"
 
 
@@ -76,4 +77,4 @@ def test_running_tasks_and_all_that_they_report_survive_an_upgrade(
     points = cluster.json("metrics", counting)
     assert [point["step"] for point in points] == list(range(1, printed[-1] + 1))
     assert all(point["values"] == {"a": 0.5, "b": -2, "c": "NaN"} for point in points[:STEPS])
-    assert f"{printed[-1]:,} values" in cluster.cli("metrics", counting, "--name", "a").stdout
+    assert f"{printed[-1]} values" in cluster.cli("metrics", counting, "--name", "a").stdout
