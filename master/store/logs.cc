@@ -97,10 +97,10 @@ absl::StatusOr<std::vector<v1::LogChunk>> LogStore::ReadWhole(
   std::vector<v1::LogChunk> chunks;
   for (const int64_t attempt : attempts) {
     for (int64_t offset = 0;;) {
-      ASSIGN_OR_RETURN(std::vector<Piece> pieces, ReadPieces(AttemptId{attempt}, offset));
-      if (pieces.empty()) break;
-      for (Piece& piece : pieces)
-        offset = AppendChunk(AttemptId{attempt}, offset, std::move(piece), chunks);
+      ASSIGN_OR_RETURN(std::vector<v1::LogChunk> next, Read(AttemptId{attempt}, offset));
+      if (next.empty()) break;
+      offset = next.back().offset() + std::ssize(next.back().data());
+      std::ranges::move(next, std::back_inserter(chunks));
     }
   }
   return chunks;

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <variant>
 
+#include "common/base/limits.h"
 #include "drover/v1/api.pb.h"
 #include "master/api/kubernetes/resources.h"
 #include "master/api/kubernetes/wire/selector.h"
@@ -54,6 +55,9 @@ using ItemPtr = std::shared_ptr<const Item>;
 using Items = std::vector<ItemPtr>;
 
 std::shared_ptr<Item> MakeItem(const Resource& resource, Json object);
+
+// How much the copies of a role's template may take, in all of its pods together.
+inline constexpr size_t kRepeatedTemplateBytes = 16 * limits::kMiB;
 
 // The annotation with a secret's keys.
 inline constexpr char kHiddenKeys[] = "drover/hidden-keys";

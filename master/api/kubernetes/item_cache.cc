@@ -15,7 +15,7 @@ size_t SizeOf(const Rendering& rendering) {
   for (const ItemPtr& item : rendering.items) bytes += kItemBytes + 2 * item->metadata_json.size();
   // Each pod may come to hold a copy of its template.
   for (const v1::Role& role : details.job().spec().roles())
-    bytes += std::min<size_t>(role.ByteSizeLong() * role.replicas(), 16 * limits::kMiB);
+    bytes += std::min(role.ByteSizeLong() * role.replicas(), kRepeatedTemplateBytes);
   return bytes;
 }
 

@@ -23,8 +23,7 @@ std::string ExpandFor(const v1::GetJobResponse& job, int rank, const std::string
 
 // Each of a role's pods shows its template, so that a small manifest could make a huge list.
 bool IsTooLargeToRepeat(const v1::Role& role) {
-  return role.replicas() > 1 &&
-         static_cast<int64_t>(role.ByteSizeLong()) * role.replicas() > 16 * limits::kMiB;
+  return role.replicas() > 1 && role.ByteSizeLong() * role.replicas() > kRepeatedTemplateBytes;
 }
 
 // One task, as far as it is its pod's. It points into a Subject.
