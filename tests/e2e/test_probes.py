@@ -38,6 +38,30 @@ def test_probes_wait_for_startup_and_a_dead_pod_is_stopped_and_retried(cluster, 
     assert (tmp_path / "stopped").read_text() == "1\n2\n"
 
 
+def test_a_pod_that_never_starts_up_is_stopped(cluster, pods):
+    probe = shell("exit 1") | {"periodSeconds": 1, "failureThreshold": 2}
+    template = pods.template("exec sleep 999", pod={"restartPolicy": "Never"}, startupProbe=probe)
+    job = cluster.finish(apply(cluster, core("Pod", "slow", **template)))
+    assert job["phase"] == "failed"
+    assert "its startup probe failed 2 times" in job["attempts"][0]["exit"]["message"]
+
+
+def test_hooks_may_sleep_or_make_a_request(cluster, pods):
+    hooks = {
+        "postStart": {"sleep": {"seconds": 1}},
+        "preStop": {"httpGet": {"port": 80, "path": "/goodbye"}},
+    }
+    script = "mkdir /www; touch /www/goodbye; exec httpd -f -vv -p 80 -h /www"
+    ready = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
+    pod = {"restartPolicy": "Never"}
+    template = pods.template(script, pod=pod, lifecycle=hooks, startupProbe=ready)
+    ref = apply(cluster, core("Pod", "polite", **template))
+    wait_until(lambda: cluster.cli("exec", ref, "--", "pidof", "httpd", check=False).stdout)
+    cluster.cli("kill", ref)
+    cluster.finish(ref)
+    assert "url:/goodbye" in cluster.logs(ref) and "hook failed" not in cluster.logs(ref)
+
+
 def test_a_post_start_hook_that_fails_fails_its_pod(cluster, pods):
     hooks = {"postStart": shell("echo no licence >&2; exit 3")}
     template = pods.template("sleep 999", pod={"restartPolicy": "Never"}, lifecycle=hooks)
