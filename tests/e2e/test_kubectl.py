@@ -359,7 +359,8 @@ def test_oversized_and_malformed_requests_are_refused(cluster):
     assert call(cluster, "DELETE", f"{maps}/limits").status == 200
 
 
-def test_the_trainer_sdk_runs_on_a_new_cluster(new_cluster, image, tmp_path):
+@pytest.mark.parametrize("names_image", [True, False])
+def test_the_trainer_sdk_runs_on_a_new_cluster(names_image, new_cluster, image, tmp_path):
     # These stand in for the real programs, which test_frameworks.py runs.
     programs = {
         "/bin/bash": '#!/bin/sh\nexec sh "$@"\n',
@@ -367,7 +368,15 @@ def test_the_trainer_sdk_runs_on_a_new_cluster(new_cluster, image, tmp_path):
     }
     with derived_image(image, programs) as name:
         cluster = new_cluster()
-        output = Kubectl(cluster, tmp_path).python("trainer.py", name)
+        kubectl = Kubectl(cluster, tmp_path)
+        if not names_image:
+            # The default runtime's own image would have to be pulled.
+            runtime = kubectl.json("get clustertrainingruntime torch-distributed")
+            (step,) = runtime["spec"]["template"]["spec"]["replicatedJobs"]
+            step["template"]["spec"]["template"]["spec"]["containers"][0]["image"] = name
+            runtime["metadata"] = {key: runtime["metadata"][key] for key in ("name", "labels")}
+            kubectl.apply(runtime)
+        output = kubectl.python("trainer.py", *([name] if names_image else []))
         wait_until(lambda: cluster.show("job/1")["phase"] == "completed")
     assert output == "node 0 of 2\ndef train():\nnode 1 of 2\ndef train():\n"
 

@@ -1,4 +1,4 @@
-"""Trains a function on two nodes with Kubeflow Trainer's SDK. Usage: trainer.py IMAGE"""
+"""Trains a function on two nodes with Kubeflow Trainer's SDK. Usage: trainer.py [IMAGE]"""
 
 import sys
 
@@ -17,7 +17,8 @@ def train():
 
 client = TrainerClient()
 assert "torch-distributed" in [runtime.name for runtime in client.list_runtimes()]
-trainer = CustomTrainer(func=train, num_nodes=2, resources_per_node={"gpu": 1}, image=sys.argv[1])
+image = sys.argv[1] if sys.argv[1:] else None
+trainer = CustomTrainer(func=train, num_nodes=2, resources_per_node={"gpu": 1}, image=image)
 name = client.train(trainer=trainer)
 job = client.wait_for_job_status(name, polling_interval=1)
 assert sorted((step.name, step.device, step.device_count) for step in job.steps) == [
