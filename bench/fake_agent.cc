@@ -1,7 +1,5 @@
 #include "bench/fake_agent.h"
 
-#include "common/net/rpc.h"
-
 namespace drover::bench {
 namespace {
 
@@ -11,14 +9,20 @@ constexpr int kEndReport = 2;
 
 }  // namespace
 
-FakeAgent::FakeAgent(std::vector<std::shared_ptr<grpc::Channel>> masters, int number, Fleet& fleet)
-    : masters_(std::move(masters)), number_(number), fleet_(fleet), queue_(fleet.queues.Take()) {
+FakeAgent::FakeAgent(std::deque<RedialingChannel>& masters, int number, Fleet& fleet)
+    : masters_(masters), number_(number), fleet_(fleet), queue_(fleet.queues.Take()) {
   Reconnect();
 }
 
 void FakeAgent::Reconnect() {
   const std::lock_guard lock(mutex_);
   Connect();
+}
+
+void FakeAgent::FollowRedial() {
+  const std::lock_guard lock(mutex_);
+  Session& session = sessions_.back();
+  if (!session.welcomed && session.channel != session.master->Get()) session.context.TryCancel();
 }
 
 void FakeAgent::EndAttempt(int64_t attempt) {
@@ -28,12 +32,14 @@ void FakeAgent::EndAttempt(int64_t attempt) {
 }
 
 void FakeAgent::Connect() {
-  const auto& channel = masters_[std::min(sessions_.size(), masters_.size() - 1)];
+  RedialingChannel& master = masters_[std::min(sessions_.size(), masters_.size() - 1)];
   Session& session = sessions_.emplace_back();
+  session.master = &master;
+  session.channel = master.Get();
   AddToken(session.context, fleet_.token);
   session.context.set_wait_for_ready(true);
   session.stream =
-      v1::AgentLink::NewStub(channel)->PrepareAsyncConnect(&session.context, queue_.get());
+      v1::AgentLink::NewStub(session.channel)->PrepareAsyncConnect(&session.context, queue_.get());
   session.on_started = [this, &session](bool ok) {
     const std::lock_guard lock(mutex_);
     ok ? SayHello(session) : Connect();

@@ -5,11 +5,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include "bench/measures.h"
 #include "common/base/blocking_queue.h"
 #include "common/net/completions.h"
+#include "common/net/rpc.h"
 #include "drover/v1/agent.grpc.pb.h"
 
 namespace drover::bench {
@@ -41,14 +41,18 @@ struct Fleet {
 // An agent that speaks the real protocol but runs nothing. It must never be destroyed.
 class FakeAgent {
  public:
-  FakeAgent(std::vector<std::shared_ptr<grpc::Channel>> masters, int number, Fleet& fleet);
+  FakeAgent(std::deque<RedialingChannel>& masters, int number, Fleet& fleet);
 
   void EndAttempt(int64_t attempt);
   // Goes to the next master, or stays with the last, and tries until it connects.
   void Reconnect();
+  // Starts over if the channel that it waits for has been replaced.
+  void FollowRedial();
 
  private:
   struct Session {
+    RedialingChannel* master = nullptr;
+    std::shared_ptr<grpc::Channel> channel;
     grpc::ClientContext context;
     std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::AgentMessage, v1::MasterMessage>> stream;
     Completion on_started;
@@ -67,7 +71,7 @@ class FakeAgent {
   void Report(int64_t attempt);
   static void Send(Session& session, v1::AgentMessage message);
 
-  const std::vector<std::shared_ptr<grpc::Channel>> masters_;
+  std::deque<RedialingChannel>& masters_;
   const int number_;
   Fleet& fleet_;
   const std::shared_ptr<grpc::CompletionQueue> queue_;

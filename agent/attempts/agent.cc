@@ -1,7 +1,6 @@
 #include "agent/attempts/agent.h"
 
 #include <absl/algorithm/container.h>
-#include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>
 #include <spdlog/spdlog.h>
@@ -16,15 +15,12 @@
 #include <vector>
 
 #include "agent/attempts/tunnel.h"
-#include "agent/health/builtin_checks.h"
-#include "agent/health/doctor.h"
 #include "agent/storage/checkpoints.h"
 #include "agent/storage/file_requests.h"
 #include "agent/storage/job_files.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/base/time.h"
-#include "common/cloud/metadata.h"
 #include "common/model/signals.h"
 #include "common/os/supervisor_protocol.h"
 #include "common/os/systemd.h"
@@ -41,27 +37,21 @@ constexpr absl::Duration kConfirmDelay = absl::Seconds(1);
 constexpr absl::Duration kFailedReleaseDelay = absl::Seconds(1);
 // A GPU with less utilization than this is not in use.
 constexpr double kBusyUtilization = 0.02;
-constexpr absl::Duration kHealthPeriod = absl::Seconds(2);
-
-constexpr int kRoundsPerReading = 3;
-constexpr int kRoundsPerSweep = 15;
-constexpr int kSecondsPerClockReport = 300;
-// How long a runtime may be down before it is no longer offered. This is longer than a restart of
-// Docker, and shorter than a starting attempt waits for Docker.
-constexpr absl::Duration kRuntimeTimeout = absl::Seconds(30);
-
 }  // namespace
 
 Agent::Agent(Node& node, Link& link)
     : node_(node),
       link_(link),
       cluster_id_(node.ReadClusterId()),
-      checks_(MakeChecks(node.config(),
-                         [this] {
-                           const std::lock_guard lock(storage_mutex_);
-                           return shared_storage_;
-                         }),
-              [this] { Post([this] { SendHealth(); }); }),
+      node_monitor_(
+          node, link,
+          {.post = [this](std::function<void()> work) { Post(std::move(work)); },
+           .send =
+               [this](v1::AgentMessage message) {
+                 if (welcomed_) link_.Send(std::move(message));
+               },
+           .readings = [this](v1::Readings readings) { SendReadings(std::move(readings)); },
+           .tick = [this] { FenceReplacedTasks(); }}),
       watcher_([this](AttemptId id) { Post([this, id] { Reconcile(id); }); }) {}
 
 absl::Status Agent::Recover(bool to_stop) {
@@ -75,36 +65,7 @@ absl::Status Agent::Recover(bool to_stop) {
 }
 
 void Agent::Run() {
-  std::vector<std::string> problems;
-  runtimes_ = node_.WorkingRuntimes(problems);
-  for (const std::string& problem : problems) spdlog::warn("{}", problem);
-  SetGpuProblem(node_.GpuProblem());
-  const std::jthread node_monitor_thread(
-      [this, offered = runtimes_](const std::stop_token& stop) { WatchNode(stop, offered); });
-
-  const std::jthread gpu_monitor_thread([this](const std::stop_token& stop) {
-    for (int round = 0; !stop.stop_requested(); ++round, absl::SleepFor(kHealthPeriod)) {
-      CheckHealth();
-      Post([this, problem = node_.GpuProblem()] { SetGpuProblem(problem); });
-      if (round % kRoundsPerReading == 0)
-        Post([this, readings = node_.ReadGpus()] { SendReadings(readings); });
-    }
-  });
-  // Separate from the GPU thread, because having systemd restart the agent would not fix a hung
-  // driver.
-  const std::jthread watchdog_thread([this](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); absl::SleepFor(kHealthPeriod)) Post(systemd::PingWatchdog);
-  });
-  const std::jthread checks_thread([this](const std::stop_token& stop) {
-    for (int round = 1; !stop.stop_requested(); ++round, absl::SleepFor(absl::Seconds(1))) {
-      checks_.Tick();
-      if (round % kSecondsPerClockReport == 0) Post([this] { SendHealth(); });
-    }
-  });
-  std::jthread spot_notice_thread;
-  if (!node_.config().spot_cloud.empty())
-    spot_notice_thread =
-        std::jthread([this](const std::stop_token& stop) { AwaitSpotNotice(stop); });
+  node_monitor_.Start();
   systemd::NotifyReady("running");
 
   const auto hello = [this] {
@@ -140,82 +101,6 @@ void Agent::ProcessEvents() {
   }
 }
 
-void Agent::WatchNode(const std::stop_token& stop, std::vector<std::string> offered) {
-  absl::Time last_all_working_time = SteadyNow();
-  for (int round = 0; !stop.stop_requested(); ++round, absl::SleepFor(kHealthPeriod)) {
-    Post([this] {
-      CheckNodeProblem();
-      FenceReplacedTasks();
-    });
-    std::vector<std::string> problems;
-    const std::vector<std::string> working = node_.WorkingRuntimes(problems);
-    if (problems.empty() && round % kRoundsPerSweep == 1) node_.Sweep();
-    if (working.size() >= offered.size()) last_all_working_time = SteadyNow();
-    if (working == offered ||
-        (working.size() < offered.size() && SteadyNow() < last_all_working_time + kRuntimeTimeout))
-      continue;
-    for (const std::string& problem : problems) spdlog::warn("{}", problem);
-    if (problems.empty()) spdlog::info("every runtime works now");
-    offered = working;
-    Post([this, working] {
-      runtimes_ = working;
-      link_.Reconnect();
-    });
-  }
-}
-
-void Agent::CheckNodeProblem() {
-  const std::string problem = node_.NodeProblem();
-  if (std::exchange(node_problem_, problem) == problem) return;
-  node_problem_.empty() ? spdlog::info("it takes tasks again")
-                        : spdlog::error("it takes no tasks: {}", node_problem_);
-  SendHealth();
-}
-
-void Agent::SetGpuProblem(const std::string& problem) {
-  if (std::exchange(gpu_problem_, problem) == problem) return;
-  problem.empty() ? spdlog::info("its GPUs can be used now")
-                  : spdlog::error("its GPUs cannot be used: {}", problem);
-  SendHealth();
-}
-
-void Agent::AwaitSpotNotice(const std::stop_token& stop) {
-  const AgentConfig& config = node_.config();
-  const bool aws = config.spot_cloud == "aws";
-  for (; !stop.stop_requested(); absl::SleepFor(absl::Seconds(1))) {
-    const absl::StatusOr<std::string> response =
-        ReadMetadata(config.spot_cloud, config.metadata_endpoint,
-                     aws ? "spot/instance-action" : "instance/preempted");
-    if (!response.ok() || (!aws && !response->starts_with("TRUE"))) continue;
-    spdlog::warn("the cloud is taking this machine back");
-    return Post([this] {
-      spot_notice_received_ = true;
-      SendHealth();
-    });
-  }
-}
-
-void Agent::CheckHealth(const Devices& suspects) {
-  // With suspects, health is always sent: a fault that another thread has just found must also
-  // reach the master before the exit of the task that held these GPUs.
-  if (node_.health().Check(suspects) || !suspects.empty()) Post([this] { SendHealth(); });
-}
-
-void Agent::SendHealth() {
-  if (!welcomed_) return;
-  const Faults faults = node_.health().faults();
-  v1::AgentMessage message;
-  message.mutable_health()->set_doomed(spot_notice_received_);
-  message.mutable_health()->set_trouble(node_problem_);
-  message.mutable_health()->set_gpu_trouble(gpu_problem_);
-  message.mutable_health()->set_checks_pending(checks_.IsPending());
-  for (const auto& [name, problem] : checks_.Failures())
-    (*message.mutable_health()->mutable_failed_checks())[name] = ToText(problem);
-  *message.mutable_health()->mutable_time() = ToProto(absl::Now());
-  message.mutable_health()->mutable_faults()->insert(faults.begin(), faults.end());
-  link_.Send(std::move(message));
-}
-
 void Agent::SendReadings(v1::Readings readings) {
   std::map<std::string, v1::Reading*> by_uuid;
   for (v1::Reading& gpu : *readings.mutable_gpus()) by_uuid[gpu.uuid()] = &gpu;
@@ -242,14 +127,8 @@ v1::Hello Agent::BeginSession(const std::string& address) {
   welcomed_ = false;
   last_started_attempt_ = 0;
   v1::Hello hello;
-  *hello.mutable_info() = node_.info();
+  *hello.mutable_info() = node_monitor_.Info();
   hello.mutable_info()->set_address(address);
-  hello.mutable_info()->set_trouble(node_problem_);
-  hello.mutable_info()->set_gpu_trouble(gpu_problem_);
-  hello.mutable_info()->mutable_runtimes()->Assign(runtimes_.begin(), runtimes_.end());
-  Faults faults = node_.health().faults();
-  for (v1::Device& device : *hello.mutable_info()->mutable_devices())
-    device.set_fault(faults[device.uuid()]);
   hello.set_cluster_id(cluster_id_);
   for (const auto& [id, attempt] : attempts_) {
     hello.add_attempt_ids(Raw(id));
@@ -273,7 +152,7 @@ void Agent::Receive(const v1::MasterMessage& message) {
   if (message.has_gather()) OnGather(message.gather());
   if (message.has_inspect()) OnInspect(message.inspect());
   if (message.has_notice()) OnNotice(message.notice());
-  if (message.has_check_up()) OnCheckUp(message.check_up());
+  if (message.has_check_up()) node_monitor_.OnCheckUp(message.check_up());
   if (message.has_append()) OnAppend(message.append());
   if (message.has_open_tunnel()) OnOpenTunnel(message.open_tunnel());
   if (message.has_storage()) OnStorageRequest(message.storage());
@@ -295,12 +174,9 @@ void Agent::OnWelcome(const v1::Welcome& welcome) {
   }
   spdlog::info("joined pool {} as {}, with {} slots", node_.info().pool(), node_.info().name(),
                node_.info().devices_size());
-  {
-    const std::lock_guard lock(storage_mutex_);
-    shared_storage_ = welcome.shared_storage();
-  }
+  node_monitor_.SetSharedStorage(welcome.shared_storage());
   welcomed_ = true;
-  SendHealth();
+  node_monitor_.SendHealth();
   for (const auto& entry : attempts_) Reconcile(entry.first);
 }
 
@@ -313,7 +189,7 @@ void Agent::OnStart(const v1::Start& start) {
   spdlog::error("attempt {}: {}", start.attempt_id(), MessageOf(folder.status()));
   (attempts_[id] = std::make_shared<Attempt>())->exit =
       node_.ClassifyStartFailure(MakeExit(v1::EXIT_REASON_START_FAILED, folder.status().message()));
-  CheckNodeProblem();
+  node_monitor_.CheckNodeProblem();
   Reconcile(id);
 }
 
@@ -339,9 +215,9 @@ void Agent::OnConfirm(const v1::Confirm& confirm) {
         (attempt.folder && attempt.folder->SupervisorExit() ? kConfirmDelay : absl::ZeroDuration());
     return Reconcile(id);
   }
-  SendHealth();
+  node_monitor_.SendHealth();
   confirm_pool_.Run([this, id] {
-    CheckHealth();
+    node_monitor_.CheckHealth();
     Post([this, id] {
       if (attempts_.contains(id)) attempts_.at(id)->confirm_time = SteadyNow() + kConfirmDelay;
       Reconcile(id);
@@ -436,26 +312,6 @@ void Agent::OnOpenTunnel(const v1::OpenTunnel& request) {
   }).detach();
 }
 
-void Agent::OnCheckUp(const v1::CheckUp& request) {
-  reply_pool_.Run([this, request, arrival_time = absl::Now()] {
-    v1::CheckUpResult result;
-    *result.mutable_time() = ToProto(arrival_time);
-    std::error_code error;
-    result.set_has_rdma(!fs::is_empty("/sys/class/infiniband", error) && !error);
-    Checklist checklist(node_.info().name(), *result.mutable_findings());
-    if (request.has_trial()) TryTaskNetwork(request.trial(), checklist);
-    CheckNode(node_.config(), checklist);
-    for (const auto& [name, problem] : checks_.Failures())
-      checklist.Fail("health checks", absl::StrCat(name, ": ", problem),
-                     "repair it; the node returns by itself once the check passes");
-    for (const auto& [uuid, fault] : node_.health().faults())
-      checklist.Warn("drivers", absl::StrCat(uuid, ": ", fault),
-                     "reset or replace it, then drover agent enable");
-    link_.AnswerStorage(request.id(),
-                        [&](const ByteSink& sink) { return sink(result.SerializeAsString()); });
-  });
-}
-
 void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
   const AttemptId id{folder->start().attempt_id()};
   Attempt& attempt = *(attempts_[id] = std::make_shared<Attempt>());
@@ -504,7 +360,7 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
   };
   const auto released = [this, id, &attempt](bool failed) {
     // A fault of a GPU must reach the master before another task can get that GPU.
-    if (failed && !attempt.task->gpus.empty()) CheckHealth(attempt.task->gpus);
+    if (failed && !attempt.task->gpus.empty()) node_monitor_.CheckHealth(attempt.task->gpus);
     Post([this, id, &attempt, failed] {
       // In Kubernetes, the pod holds the resources.
       attempt.released = !node_.config().in_pod;
@@ -518,11 +374,11 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
   attempt.monitor.emplace(*attempt.folder, [this, &task] { return node_.Supervisors(task); });
   attempt.sample_time = SteadyNow() + attempt.monitor->period();
   attempt.thread = std::jthread([this, id, &attempt, &task] {
-    const Node::Outcome outcome = node_.RunToExit(task, *attempt.collector, checks_);
+    const Node::Outcome outcome = node_.RunToExit(task, *attempt.collector, node_monitor_.checks());
     Post([this, id, &attempt, outcome] {
       attempt.exit = outcome.exit;
       attempt.remains = outcome.remains;
-      if (outcome.exit.reason() == v1::EXIT_REASON_LOST) CheckNodeProblem();
+      if (outcome.exit.reason() == v1::EXIT_REASON_LOST) node_monitor_.CheckNodeProblem();
       Reconcile(id);
     });
   });

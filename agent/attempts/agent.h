@@ -6,15 +6,14 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "agent/attempts/file_watcher.h"
 #include "agent/attempts/node.h"
+#include "agent/attempts/node_monitor.h"
 #include "agent/attempts/spool.h"
 #include "agent/health/task_monitor.h"
 #include "agent/link/link.h"
@@ -112,7 +111,6 @@ class Agent {
   void OnPodEnvironment(const v1::Surroundings& pod_environment);
   void OnAppend(const v1::Append& append);
   void OnOpenTunnel(const v1::OpenTunnel& request);
-  void OnCheckUp(const v1::CheckUp& request);
   void OnConfirm(const v1::Confirm& confirm);
   void OnGather(const v1::Gather& gather);
   void OnInspect(const v1::Inspect& request);
@@ -134,15 +132,6 @@ class Agent {
 
   // Drops an attempt whose exit has been acknowledged, and removes its folder.
   void Forget(AttemptId id, const v1::Ack& ack);
-  // Periodically checks the node's disk and runtimes, tells the master of changes, and removes
-  // leftover containers.
-  void WatchNode(const std::stop_token& stop, std::vector<std::string> offered);
-  void CheckNodeProblem();
-  void SetGpuProblem(const std::string& problem);
-  void AwaitSpotNotice(const std::stop_token& stop);
-  // May be called on any thread. See Health::Check.
-  void CheckHealth(const Devices& suspects = {});
-  void SendHealth();
   void SendReadings(v1::Readings readings);
 
   Node& node_;
@@ -151,26 +140,18 @@ class Agent {
   // An attempt is shared with the pool threads that kill it, refresh it or upload its checkpoints.
   std::map<AttemptId, std::shared_ptr<Attempt>> attempts_;
   absl::btree_set<std::pair<absl::Time, AttemptId>> timers_;
-  std::vector<std::string> runtimes_;
   std::string cluster_id_;
   bool welcomed_ = false;
   bool fence_pending_ = false;
-  // The cloud has announced that it will reclaim this spot instance.
-  bool spot_notice_received_ = false;
-  std::string node_problem_;
-  std::string gpu_problem_;
   int64_t last_started_attempt_ = 0;
   int64_t last_sequence_ = 0;
-  std::mutex storage_mutex_;
-  std::string shared_storage_;
-  NodeChecks checks_;
+  NodeMonitor node_monitor_;
   FileWatcher watcher_;
   ThreadPool kill_pool_{8};
   ThreadPool refresh_pool_{2};
   ThreadPool cleanup_pool_{4};
   ThreadPool storage_pool_{16};
   ThreadPool upload_pool_{4};
-  ThreadPool reply_pool_{4};
   ThreadPool confirm_pool_{1};
   ThreadPool fence_pool_{1};
   ThreadPool sample_pool_{4};
