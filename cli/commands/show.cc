@@ -317,8 +317,8 @@ std::string DescribeProgress(const v1::Experiment& experiment) {
 void PrintSpec(const v1::JobSpec& spec) {
   Table table;
   table.Add({spec.has_origin() ? spec.origin().kind() : "Trial", spec.name()});
-  table.Add({"Pool", absl::StrCat(spec.pool(), " (queue ", spec.queue(), ", priority ",
-                                  spec.priority(), ")")});
+  const std::string queue = spec.queue().empty() ? "" : absl::StrCat("queue ", spec.queue(), ", ");
+  table.Add({"Pool", absl::StrCat(spec.pool(), " (", queue, "priority ", spec.priority(), ")")});
   DescribeRoles(spec, /*in_full=*/true, table);
   table.Print(std::cout);
   std::cout << '\n';

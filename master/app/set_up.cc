@@ -21,6 +21,9 @@
 namespace drover {
 namespace {
 
+// The prefix is for `det`, which warns of a password without both cases and a digit.
+std::string NewPassword() { return "Dv1" + RandomHex(12); }
+
 // When run as root, switches to the owner of the `root` folder. New files must belong to the
 // service's user, and PostgreSQL may authenticate by Unix user.
 absl::Status SwitchToServiceUser(const config::MasterConfig& config) {
@@ -71,7 +74,7 @@ class SetUpCommands {
     RETURN_IF_ERROR(auth::CreateMissingKeys(config_));
     ASSIGN_OR_RETURN(const auth::Certificates certificates, auth::LoadCertificates(config_));
     const std::string configured = config_.At("/security").value("initial_user_password", "");
-    const std::string password = configured.empty() ? RandomHex(12) : configured;
+    const std::string password = configured.empty() ? NewPassword() : configured;
     ASSIGN_OR_RETURN(const bool created, CreateFirstAdmin(directory_, password));
     const bool in_pod = !Variable("KUBERNETES_SERVICE_HOST").empty();
     std::cout
@@ -98,7 +101,7 @@ class SetUpCommands {
   }
 
   absl::Status ResetPassword(const std::string& name) {
-    const std::string password = RandomHex(12);
+    const std::string password = NewPassword();
     RETURN_IF_ERROR(directory_.Change(
         /*audit=*/nullptr, [&](auth::DirectoryTransaction& transaction) -> absl::Status {
           ASSIGN_OR_RETURN(v1::DirectoryEntry * entry, transaction.Edit("user", name));
