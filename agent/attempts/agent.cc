@@ -344,9 +344,11 @@ void Agent::Adopt(std::unique_ptr<AttemptFolder> folder) {
       Reconcile(id);
     });
   };
+  // A very short task sends its start and its exit in one report.
   const auto started = [this, id, &attempt] {
     Post([this, id, &attempt, now = absl::Now()] {
       if (!std::exchange(attempt.started, true)) attempt.start_time = now;
+      attempt.batch_until = SteadyNow() + kOutputBatchDelay;
       Reconcile(id);
     });
   };

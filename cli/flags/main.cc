@@ -93,11 +93,11 @@ absl::Status CheckValues(const CommandLine& line) {
         find_flag(value) != nullptr || (refuses_empty && value.empty()))
       return Invalid(flag->get_name(), ": its value is missing");
   }
-  for (const CLI::Option* option : command->parse_order()) {
+  for (const CLI::Option* option : command->get_options()) {
+    if (option->empty() || !absl::StrContains(option->get_type_name(), "INT")) continue;
     for (const std::string& value : option->results()) {
       // A number with a leading zero would be read as octal.
-      if (absl::StrContains(option->get_type_name(), "INT") &&
-          RE2::FullMatch(value, R"([-+]?0\w+)"))
+      if (static const RE2 kOctal(R"([-+]?0\w+)"); RE2::FullMatch(value, kOctal))
         return Invalid(option->get_name(), ": give ", Quote(value), " without the leading zero");
     }
   }
