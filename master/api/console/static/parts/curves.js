@@ -49,14 +49,23 @@ function linesOf({ job_id, steps, means, lows, highs, points }, faint, strong) {
  * @param {string} name
  * @param {boolean} still
  */
-function metricChart(job_ids, name, still) {
+function samplesOf(job_ids, name, still) {
   const [first_step, last_step] = ["from", "to"].map((end) => /^-?\d+$/.exec(param(end))?.[0]);
   const buckets = Math.min(Math.floor(8000 / job_ids.length), 500);
-  const curves = ask(
+  return ask(
     "SampleMetric",
     { job_ids, name, buckets, first_step, last_step },
     { slot: name, still },
   )?.curves;
+}
+
+/**
+ * @param {string[]} job_ids
+ * @param {string} name
+ * @param {boolean} still
+ */
+function metricChart(job_ids, name, still) {
+  const curves = samplesOf(job_ids, name, still);
   const broken = curves?.filter((curve) => curve.broken_steps.length) ?? [];
   /** @param {v1.Curve} curve */
   const hue = (curve) => job_ids.indexOf(curve.job_id);
@@ -96,6 +105,11 @@ function metricChart(job_ids, name, still) {
  */
 export function curves(title, job_ids, still, searcher) {
   const names = ask("ListMetricNames", { job_ids }, { still })?.names;
+  const [first, time] = [searcher?.metric, searcher?.time_metric].map(
+    (name) => `validation/${name}`,
+  );
+  // The first chart of a search is known in advance, so it need not wait for the names.
+  if (!names && searcher?.metric && job_ids.length > 0) samplesOf(job_ids, first, still);
   if (!names) return card(title, null, loading());
   if (!names.length) {
     return card(
@@ -111,9 +125,6 @@ export function curves(title, job_ids, still, searcher) {
       ),
     );
   }
-  const [first, time] = [searcher?.metric, searcher?.time_metric].map(
-    (name) => `validation/${name}`,
-  );
   const matching = names
     .filter((name) => (param("metric") ? name.includes(param("metric")) : name !== time))
     .sort((a, b) => +(b === first) - +(a === first));
