@@ -9,7 +9,7 @@ drover_library(drover_test_support
 
 drover_library(drover_fuzz_targets
   SOURCES fuzz/targets.cc
-  DEPENDS drover_attempts drover_kubernetes_wire drover_master_config drover_simulator drover_store)
+  DEPENDS drover_attempts drover_cli drover_kubernetes_wire drover_master_config drover_store)
 target_compile_options(drover_fuzz_targets PRIVATE -O0)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs ${CMAKE_BINARY_DIR}/fuzz-inputs SYMBOLIC)
 if(DROVER_SANITIZE MATCHES fuzzer)
@@ -27,7 +27,6 @@ drover_program(drover-unit-tests
   SOURCES ${unit_tests}
   DEPENDS drover_cli drover_fuzz_targets drover_grpc_api drover_providers drover_test_master drover_test_support)
 set_target_properties(drover-unit-tests PROPERTIES UNITY_BUILD_BATCH_SIZE 15)
-
 
 drover_program(drover-scheduler-tests SOURCES scheduler/*.cc DEPENDS drover_test_support)
 

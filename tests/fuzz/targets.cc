@@ -1,5 +1,6 @@
 #include "tests/fuzz/targets.h"
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <stdexcept>
@@ -10,11 +11,16 @@
 #include "agent/metrics/report_line.h"
 #include "agent/runtime/users.h"
 #include "agent/storage/glob.h"
+#include "agent/storage/object_listing.h"
+#include "cli/client/context.h"
+#include "cli/commands/sweep_params.h"
 #include "cli/simulator/trace.h"
 #include "common/base/cron_schedule.h"
+#include "common/base/duration.h"
 #include "common/base/json.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
+#include "common/model/dependency.h"
 #include "common/model/hparams.h"
 #include "common/model/object_key.h"
 #include "common/model/placement.h"
@@ -31,6 +37,7 @@
 #include "master/formats/documents.h"
 #include "master/formats/specs/job_spec.h"
 #include "master/searcher/methods.h"
+#include "master/store/connection_url.h"
 #include "master/store/metric_chunk.h"
 #include "tests/support/event_records.h"
 
@@ -115,6 +122,34 @@ void FuzzQuantity(absl::string_view bytes) {
   SplitAddresses(text, 1);
   Require(Expand(Verbatim(text), {{"A", "b"}}, SIZE_MAX / 2) == text, "verbatim text stays");
   Require(IsText(ToText(text)) && IsText(Quote(text)), "what is shown is text");
+}
+
+void FuzzFlags(absl::string_view bytes) {
+  const std::string text(bytes);
+  if (const auto params = cli::ParseParams(absl::StrSplit(text, '\n')); params.ok())
+    Require(Json::parse(Json(*params).dump()) == Json(*params),
+            "parameters can be written as JSON");
+  if (const absl::StatusOr<Dependency> dependency = Dependency::Parse(text); dependency.ok())
+    Require(Dependency::Parse(dependency->ToString()).value() == *dependency,
+            "a dependency reads back");
+  ParseDuration(text);
+  store::OptionsOfUrl(text).IgnoreError();
+}
+
+// A path on the first line, and then an ignore file.
+void FuzzIgnore(absl::string_view bytes) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(bytes, absl::MaxSplits('\n', 1));
+  cli::IgnoreRules plain;
+  cli::IgnoreRules from_windows;
+  if (!plain.Add(parts.second, "file").ok() || absl::StrContains(parts.second, '\r')) return;
+  Require(from_windows.Add(absl::StrReplaceAll(parts.second, {{"\n", "\r\n"}}), "file").ok() &&
+              from_windows.Ignores(parts.first, true) == plain.Ignores(parts.first, true),
+          "line endings do not matter");
+}
+
+void FuzzListing(absl::string_view bytes) {
+  agent::ReadS3Listing(std::string(bytes)).IgnoreError();
+  agent::ReadAzureListing(std::string(bytes)).IgnoreError();
 }
 
 void FuzzCron(absl::string_view bytes) {
@@ -282,25 +317,18 @@ void FuzzArchive(absl::string_view bytes) { CheckArchive(bytes, ContextLimits())
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
-  static const std::map<std::string, FuzzTarget> kTargets = {{"archive", FuzzArchive},
-                                                             {"cron", FuzzCron},
-                                                             {"documents", FuzzDocuments},
-                                                             {"events", FuzzEvents},
-                                                             {"output", FuzzOutput},
-                                                             {"placeholders", FuzzPlaceholders},
-                                                             {"process", FuzzProcess},
-                                                             {"quantity", FuzzQuantity},
-                                                             {"report", FuzzReport},
-                                                             {"settings", FuzzSettings},
-                                                             {"spec", FuzzSpec},
-                                                             {"trace", FuzzTrace},
-                                                             {"users", FuzzUsers},
-                                                             {"glob", FuzzGlob},
-                                                             {"selector", FuzzSelector},
-                                                             {"patch", FuzzPatch},
-                                                             {"protobuf", FuzzProtobufBody},
-                                                             {"metrics", FuzzMetricChunk},
-                                                             {"spdy", FuzzSpdy}};
+  static const std::map<std::string, FuzzTarget> kTargets = {
+      {"archive", FuzzArchive},     {"cron", FuzzCron},
+      {"documents", FuzzDocuments}, {"events", FuzzEvents},
+      {"output", FuzzOutput},       {"placeholders", FuzzPlaceholders},
+      {"process", FuzzProcess},     {"quantity", FuzzQuantity},
+      {"report", FuzzReport},       {"settings", FuzzSettings},
+      {"spec", FuzzSpec},           {"trace", FuzzTrace},
+      {"users", FuzzUsers},         {"glob", FuzzGlob},
+      {"flags", FuzzFlags},         {"ignore", FuzzIgnore},
+      {"listing", FuzzListing},     {"selector", FuzzSelector},
+      {"patch", FuzzPatch},         {"protobuf", FuzzProtobufBody},
+      {"metrics", FuzzMetricChunk}, {"spdy", FuzzSpdy}};
   return kTargets;
 }
 
