@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(drover VERSION 0.1.0 LANGUAGES CXX)
+project(drover VERSION 0.2.0 LANGUAGES CXX)
 
 option(DROVER_TESTS "Build the tests and benchmarks" ON)
 set(DROVER_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")

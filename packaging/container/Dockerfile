@@ -1,6 +1,6 @@
 # One image for the master and for the agent in each pod.
 #   scripts/package.sh
-#   docker build --file packaging/container/Dockerfile --tag drover:0.1.0 build/packages
+#   docker build --file packaging/container/Dockerfile --tag drover:0.2.0 build/packages
 ARG BASE=debian:12-slim
 FROM ${BASE}
 COPY *.deb /tmp/packages/

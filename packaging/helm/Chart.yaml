@@ -1,5 +1,5 @@
 apiVersion: v2
 name: drover
 description: A master for Drover that runs its tasks as pods
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
