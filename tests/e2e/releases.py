@@ -12,7 +12,8 @@ def view(cluster):
     """Finished work and lasting things, as users see them."""
     shown = {kind: cluster.json("list", kind) for kind in KINDS}
     shown |= {kind: cluster.json(kind, "list") for kind in ("user", "workspace", "webhook")}
-    shown["jobs"] = [job for job in shown["jobs"] if "end_time" in job and job["end_time"]]
+    for kind in ("jobs", "experiments"):
+        shown[kind] = [work for work in shown[kind] if work.get("end_time")]
     shown["queues"] = [{key: queue[key] for key in ("name", "cap")} for queue in shown["queues"]]
     for ref in [job["ref"] for job in shown["jobs"]]:
         shown[ref] = [cluster.show(ref), cluster.logs(ref), cluster.json("metrics", ref)]

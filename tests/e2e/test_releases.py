@@ -56,7 +56,7 @@ def restore(release, new_cluster):
 
 
 @each_release
-def test_its_database_and_its_agents_folder_open(release, new_cluster):
+def test_its_database_and_its_agents_folder_open(release, new_cluster, tmp_path):
     facts = json.loads((release / "facts.json").read_text())
     cluster = restore(release, new_cluster)
     cluster.up()
@@ -66,14 +66,24 @@ def test_its_database_and_its_agents_folder_open(release, new_cluster):
     cluster.complete(facts["running"], facts["waiting"])
     assert cluster.logs(facts["running"]).endswith("attempt 2\n")
     assert cluster.logs(facts["waiting"]) == "from the context\n"
+    for ref, log in facts.get("logs", {}).items():
+        cluster.complete(ref)
+        assert cluster.logs(ref) == log
+    for ref in facts.get("searches", []):
+        cluster.complete(ref)
+    for ref, content in facts.get("files", {}).items():
+        cluster.cli("cp", ref, tmp_path / "copy")
+        assert (tmp_path / "copy").read_text() == content
     # Otherwise it would be collected a day later.
     used = "SELECT owner FROM drover.uploads JOIN drover.job_specs ON context = uploads.digest"
     assert cluster.sql(used) == "admin"
     shown = view(cluster)
-    shown["jobs"] = shown["jobs"][: len(facts["shown"]["jobs"])]
+    for kind in ("jobs", "experiments"):
+        shown[kind] = shown[kind][: len(facts["shown"][kind])]
     assert within(facts["shown"], shown) == facts["shown"]
     ann = cluster.with_token(Api(cluster)("Login", user="ann", password=PASSWORD).secret)
-    assert ann.run("echo $DROVER_JOB_ID").stdout == "8\n"
+    newest = int(cluster.sql("SELECT max(id) FROM drover.jobs"))
+    assert ann.run("echo $DROVER_JOB_ID").stdout == f"{newest + 1}\n"
 
 
 def test_the_first_releases_notes_and_records_move_into_tables_and_columns(new_cluster):

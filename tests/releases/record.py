@@ -22,6 +22,7 @@ FOLDER = Path("/tmp/drover-release")
 
 
 def fill(cluster):
+    """Returns the files that jobs have left, by their references."""
     cluster.cli("workspace", "set", "lab")
     cluster.add_user("ann", role="Editor", workspace="lab")
     cluster.cli("user", "password", "ann", input=PASSWORD)
@@ -40,6 +41,12 @@ def fill(cluster):
         suspend=True,
     )
     apply(cluster, core("Secret", "key", stringData={"a": "b"}), nightly)
+    cluster.cli("project", "set", "lab", "vision")
+    cluster.cli("secret", "set", "KEY", input="from a secret")
+    cluster.complete(*cluster.submit("echo $DROVER_ARRAY_INDEX", "--array", 2).split())
+    writer = cluster.submit("mkdir out; echo weights > out/model.pt")
+    cluster.complete(writer)
+    return {f"{writer}:out/model.pt": "weights\n"}
 
 
 def leave_unfinished(cluster):
@@ -51,6 +58,12 @@ def leave_unfinished(cluster):
     (FOLDER / "context").mkdir()
     (FOLDER / "context/file").write_text("from the context\n")
     waiting = cluster.submit("cat file", "--context", FOLDER / "context")
+    sweep = ["sweep", "--detach", "--param", "x=uniform:0:1", "--metric", "loss", "--trials", 3]
+    logs = {
+        cluster.submit("echo $KEY | rev", "--secret", "KEY"): "terces a morf\n",
+        cluster.submit("echo next", "--after", f"failed:{unheard}"): "next\n",
+    }
+    search = cluster.cli(*sweep, "--", "sh", "-c", "echo loss={{x}}").stdout.strip()
     cluster.await_log(unheard, "heard")
     cluster.await_log(running, "attempt 1")
     shown = view(cluster)
@@ -58,7 +71,8 @@ def leave_unfinished(cluster):
     gate.touch()
     statuses = list((cluster.dir / "agent-1/attempts").glob("*/status"))
     wait_until(lambda: any("exited" in status.read_text() for status in statuses))
-    return {"shown": shown, "unheard": unheard, "running": running, "waiting": waiting}
+    facts = {"shown": shown, "unheard": unheard, "running": running, "waiting": waiting}
+    return facts | {"logs": logs, "searches": [search]}
 
 
 def anonymous(entry):
@@ -75,8 +89,8 @@ def main():
     cluster = Cluster(FOLDER / "cluster", config=config, own_server=True)
     cluster.start()
     try:
-        fill(cluster)
-        facts = leave_unfinished(cluster) | {"token": cluster.client["token"]}
+        facts = {"files": fill(cluster), "token": cluster.client["token"]}
+        facts |= leave_unfinished(cluster)
         dump = ["pg_dump", "-h", cluster.dir / "postgres", "-U", "drover", "postgres"]
         subprocess.check_call([*dump, "-n", "drover", "-Fc", "-f", target / "database.dump"])
         with tarfile.open(target / "state.tar.gz", "w:gz") as archive:
