@@ -273,7 +273,7 @@ void Agent::OnAck(const v1::Ack& ack) {
   if (pending_report.has_exit) return Forget(found->first, ack);
   attempt.start_reported = attempt.start_reported || pending_report.started;
   attempt.ready_reported = attempt.ready_reported || pending_report.ready;
-  if (attempt.spool) attempt.spool->Acknowledge();
+  if (attempt.spool && pending_report.from_spool) attempt.spool->Acknowledge();
   if (pending_report.has_more) attempt.batch_until = absl::InfinitePast();
   Reconcile(found->first);
 }
@@ -479,9 +479,11 @@ void Agent::Sample(AttemptId id, Attempt& attempt) {
 void Agent::Report(AttemptId id, Attempt& attempt) {
   v1::AgentMessage message;
   v1::Report& report = *message.mutable_report();
-  const bool fully_read =
-      !attempt.spool || attempt.discarded || attempt.spool->Read(attempt.exit.has_value(), report);
-  const bool awaits_upload = attempt.spool && attempt.spool->awaits_upload();
+  // A report with output waits for the log store, and the start of a running task must not.
+  const bool start_alone = attempt.started && !attempt.start_reported && !attempt.exit;
+  const bool fully_read = !attempt.spool || attempt.discarded ||
+                          (!start_alone && attempt.spool->Read(attempt.exit.has_value(), report));
+  const bool awaits_upload = attempt.spool && !start_alone && attempt.spool->awaits_upload();
   if (const std::function<void()> upload = awaits_upload ? attempt.spool->TakeUpload() : nullptr) {
     const auto run = [this, id, upload, shared_attempt = attempts_.at(id)] {
       upload();
@@ -525,8 +527,8 @@ void Agent::Report(AttemptId id, Attempt& attempt) {
   report.set_attempt_id(Raw(id));
   report.set_sequence(++last_sequence_);
   *report.mutable_time() = ToProto(now);
-  attempt.pending_report = {report.sequence(), report.started(), report.ready(), report.has_exit(),
-                            !fully_read};
+  attempt.pending_report = {report.sequence(), report.started(), report.ready(),
+                            report.has_exit(), !fully_read,      /*from_spool=*/!start_alone};
   if (has_data) attempt.batch_until = SteadyNow() + kOutputBatchDelay;
   link_.Send(std::move(message));
 }

@@ -92,6 +92,8 @@ class Agent {
       bool has_exit;
       // The spool has data that did not fit into the report.
       bool has_more;
+      // The spool was read for this report, so its Ack acknowledges what was read.
+      bool from_spool;
     };
     std::optional<PendingReport> pending_report;
     // Until this time, output is batched instead of being sent line by line.

@@ -272,10 +272,12 @@ def test_a_log_server_is_reached_with_a_login_and_a_verified_certificate(new_clu
 
     with Secure() as server:
         authority = str(keys / "authority.crt")
-        start(certificate=authority, certificate_name="other.invalid")[0].await_message(
-            "master", "cannot store logs"
-        )
+        cluster, _ = start(certificate=authority, certificate_name="other.invalid")
+        cluster.await_message("master", "cannot store logs")
         assert logins == []
+        # A task is known to run, though its output waits.
+        ref = cluster.submit("echo hello; sleep 999")
+        wait_until(lambda: any(run.get("start_time") for run in cluster.show(ref)["attempts"]))
         for tls in (
             {"certificate": authority, "certificate_name": "localhost"},
             {"skip_verify": True},
