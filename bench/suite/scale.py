@@ -22,6 +22,7 @@ from .tools import (
     seconds_for,
     start_latency,
 )
+from .upgrade import upgrade
 from .with_drover import PORTS, Drover
 
 Rows = Iterator[tuple[str, str]]
@@ -201,6 +202,7 @@ MEASURES: list[Callable[[Drover, int], Rows]] = [
     containers,
     kubernetes_api,
     failover,
+    upgrade,
 ]
 
 

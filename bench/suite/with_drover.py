@@ -84,7 +84,9 @@ class Drover(System):
         ]
         settings = f"--config-file={self.folder}/master.yaml"
         master = self.daemon("drover-master", settings, *ports, env={"PATH": self.env["PATH"]})
-        wait_until(lambda: expected in log.read_text(), 0.005)
+        wait_until(lambda: expected in log.read_text() or master.poll() is not None, 0.005)
+        if master.returncode is not None:
+            raise RuntimeError(log.read_text())
         return master
 
     def log_in(self, user: str, masters: int = 1) -> None:
