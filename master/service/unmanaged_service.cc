@@ -86,14 +86,11 @@ absl::StatusOr<v1::Job> UnmanagedService::AddTrial(const Caller& caller,
   return RetryOnNotFound([&]() -> absl::StatusOr<v1::Job> {
     ASSIGN_OR_RETURN(const core::Reopening reopening,
                      ReadUnmanaged(database_, request.experiment_id(), caller.name));
-    for (store::PageRange range = {.limit = 1000}; !request.key().empty();) {
-      ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
-                       store::ListTrials(database_, ExperimentId{request.experiment_id()}, range));
-      if (jobs.empty()) break;
-      for (const v1::Job& job : jobs) {
-        if (job.trial().key() == request.key()) return job;
-      }
-      range.after = jobs.back().id();
+    if (!request.key().empty()) {
+      ASSIGN_OR_RETURN(
+          const std::optional<v1::Job> added,
+          store::FindTrial(database_, ExperimentId{request.experiment_id()}, request.key()));
+      if (added) return *added;
     }
     const bool unmanaged = reopening.spec.trial().unmanaged();
     if (!unmanaged && IsFinished(reopening.experiment.phase()))

@@ -41,6 +41,30 @@ absl::Status BackfillJobs(Database& database) {
   }
 }
 
+absl::Status BackfillTrialKeys(Database& database) {
+  for (int64_t after = 0;;) {
+    ASSIGN_OR_RETURN(
+        const std::vector<v1::Job> jobs,
+        ParseRecords<v1::Job>(database.Query(
+            "SELECT record FROM jobs WHERE id > $1 AND experiment_id > 0 ORDER BY id LIMIT 5000",
+            {after})));
+    if (jobs.empty()) return absl::OkStatus();
+    after = jobs.back().id();
+    Columns<2> columns;
+    for (const v1::Job& job : jobs) {
+      if (!job.trial().key().empty()) columns.AddRow(job.id(), Blob{job.trial().key()});
+    }
+    Params params;
+    columns.MoveInto(params);
+    RETURN_IF_ERROR(database
+                        .Query(R"(
+        UPDATE jobs SET trial_key = key FROM unnest($1::bigint[], $2::bytea[]) parsed (id, key)
+        WHERE jobs.id = parsed.id AND jobs.id = ANY($1))",
+                               params)
+                        .status());
+  }
+}
+
 absl::Status BackfillExperiments(Database& database) {
   ASSIGN_OR_RETURN(const std::vector<v1::Experiment> experiments,
                    ParseRecords<v1::Experiment>(database.Query("SELECT record FROM experiments")));
@@ -72,14 +96,6 @@ absl::Status BackfillModel(Database& database, int64_t id) {
     RETURN_IF_ERROR(checkpoint.status());
     if (held_ids.contains(checkpoint->location().id())) held[name] = checkpoint->location().id();
   }
-
-  // A checkpoint that the model names outside its versions stays protected, by a pin.
-  std::set<std::string> unheld = held_ids;
-  for (const auto& entry : held) unheld.erase(entry.second);
-  RETURN_IF_ERROR(database
-                      .Query("UPDATE checkpoints SET pinned = true WHERE id = ANY($1)",
-                             {TextsParam({unheld.begin(), unheld.end()})})
-                      .status());
 
   Params params = {id};
   std::vector<std::string> assignments;
@@ -134,6 +150,7 @@ absl::Status BackfillMetrics(Database& database) {
 
 absl::Status Backfill(Database& transaction, int64_t old_version) {
   if (old_version < 9) RETURN_IF_ERROR(BackfillMetrics(transaction));
+  if (old_version > 0 && old_version < 11) RETURN_IF_ERROR(BackfillTrialKeys(transaction));
   if (old_version > 0 && old_version < 4) RETURN_IF_ERROR(BackfillExperiments(transaction));
   if (old_version == 0 || old_version >= 3) return absl::OkStatus();
   RETURN_IF_ERROR(BackfillJobs(transaction));

@@ -1,5 +1,7 @@
 #include "master/store/deletion.h"
 
+#include "master/store/metric_writer.h"
+
 namespace drover::store {
 namespace {
 
@@ -83,7 +85,10 @@ absl::Status DeleteJobs(Database& database, LogStore& logs, const std::vector<in
   RETURN_IF_ERROR(logs.Drop(database, attempts));
   Params params = ParamsOf(trash);
   params.emplace_back(NumbersParam(jobs));
-  return database.Query(absl::StrCat(kPutTrash, kDeleteJobs), params).status();
+  return database.Transact([&](Database& transaction) {
+    RETURN_IF_ERROR(LockMetrics(transaction, jobs));
+    return transaction.Query(absl::StrCat(kPutTrash, kDeleteJobs), params).status();
+  });
 }
 
 absl::Status DeleteExperiment(Database& database, ExperimentId id) {

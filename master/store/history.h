@@ -59,6 +59,10 @@ absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
 absl::StatusOr<std::vector<v1::Job>> ListTrials(Database& database, ExperimentId id,
                                                 PageRange range);
 
+// Returns the experiment's trial that was added with this key, if there is one.
+absl::StatusOr<std::optional<v1::Job>> FindTrial(Database& database, ExperimentId id,
+                                                 const std::string& key);
+
 // Returns the jobs' specs, by digest.
 absl::StatusOr<std::map<std::string, v1::JobSpec>> ReadSpecs(Database& database,
                                                              const std::vector<int64_t>& jobs);

@@ -166,6 +166,17 @@ absl::StatusOr<std::vector<v1::Job>> ListTrials(Database& database, ExperimentId
   return ListJobs(database, request, std::nullopt, range);
 }
 
+absl::StatusOr<std::optional<v1::Job>> FindTrial(Database& database, ExperimentId id,
+                                                 const std::string& key) {
+  ASSIGN_OR_RETURN(const Rows rows,
+                   database.Query(R"(
+      SELECT id FROM jobs WHERE experiment_id = $1 AND trial_key <> '' AND trial_key = $2)",
+                                  {Raw(id), BytesParam(key)}, Planning::kEachTime));
+  if (rows.empty()) return std::nullopt;
+  ASSIGN_OR_RETURN(const v1::GetJobResponse found, ReadJob(database, JobId{rows[0].Integer(0)}));
+  return found.job();
+}
+
 absl::StatusOr<std::vector<v1::Experiment>> ListExperiments(
     Database& database, const v1::ListExperimentsRequest& request, const Scope& scope,
     PageRange range) {

@@ -23,6 +23,11 @@ constexpr char kReportingAttempts[] = R"(
   FROM unnest($1::bigint[], $2::text[]) given (id, agent),
     LATERAL (SELECT job_id FROM attempts WHERE id = given.id AND agent = given.agent LIMIT 1) found)";
 
+// The first key follows that of Drover's other advisory locks.
+constexpr char kLockJobs[] = R"(
+  SELECT pg_advisory_xact_lock(1685221239, key)
+  FROM (SELECT DISTINCT (job % 2147483647)::integer key FROM unnest($1::bigint[]) job ORDER BY 1) keys)";
+
 // The last chunks of each stream, newest first. A chunk comes with its contents if it has no more
 // lines than all that follow it, and so is due to be merged with them. That keeps a stream's last
 // chunks few, as the digits of a binary counter are, and rewrites a line eight times at most.
@@ -195,6 +200,7 @@ absl::Status Summarize(Database& database, int64_t job) {
 
 absl::Status DropMetricsOfJob(Database& database, int64_t job,
                               const std::vector<int64_t>& attempts) {
+  RETURN_IF_ERROR(LockMetrics(database, {job}));
   ASSIGN_OR_RETURN(const Rows checkpoints, database.Query(R"(
       SELECT step FROM checkpoints WHERE job_id = $1 AND state = 'stored')",
                                                           {job}));
@@ -216,6 +222,50 @@ absl::Status DropMetricsOfJob(Database& database, int64_t job,
                       .status());
   RETURN_IF_ERROR(std::move(kept).Write(database).status());
   return Summarize(database, job);
+}
+
+absl::StatusOr<std::vector<Reference>> WriteReports(Database& database,
+                                                    const AgentReports& reports) {
+  Columns<2> senders;
+  for (const AgentReport* sent : reports) senders.AddRow(sent->report.attempt_id(), sent->agent);
+  Params params;
+  senders.MoveInto(params);
+  ASSIGN_OR_RETURN(Rows rows, database.Query(kReportingAttempts, params));
+  std::vector<int64_t> locked;
+  for (const Row& row : rows) locked.push_back(row.Integer(2));
+  RETURN_IF_ERROR(LockMetrics(database, locked));
+  // A job may have been deleted before its lock was taken.
+  ASSIGN_OR_RETURN(rows, database.Query(kReportingAttempts, params));
+  std::map<std::pair<int64_t, std::string>, int64_t> job_of_sender;
+  std::map<int64_t, int64_t> experiment_of_job;
+  for (const Row& row : rows) {
+    job_of_sender[{row.Integer(0), row.Text(1)}] = row.Integer(2);
+    experiment_of_job[row.Integer(2)] = row.Integer(3);
+  }
+
+  MetricBatch batch;
+  for (const AgentReport* sent : reports) {
+    const v1::Report& report = sent->report;
+    const auto job = job_of_sender.find({report.attempt_id(), sent->agent});
+    if (job == job_of_sender.end()) continue;
+    const int64_t time = absl::ToUnixMicros(FromProto(report.time()));
+    for (const v1::ReportEntry& entry : report.entries()) {
+      for (const auto& [kind, values] : {std::pair("training", &entry.training()),
+                                         std::pair("validation", &entry.validation())}) {
+        MetricLine line = {entry.offset(), entry.step(), time};
+        line.values.reserve(values->size());
+        for (const auto& [name, value] : *values) line.values.emplace_back(name, value);
+        batch.Add(job->second, kind, report.attempt_id(), std::move(line));
+      }
+    }
+  }
+  ASSIGN_OR_RETURN(const std::vector<int64_t> jobs, std::move(batch).Write(database));
+  std::vector<Reference> changed;
+  for (const int64_t job : jobs) {
+    changed.emplace_back(JobId{job});
+    if (experiment_of_job[job] != 0) changed.emplace_back(ExperimentId{experiment_of_job[job]});
+  }
+  return changed;
 }
 
 }  // namespace
@@ -256,42 +306,17 @@ absl::StatusOr<std::vector<int64_t>> MetricBatch::Write(Database& database) && {
   return changed;
 }
 
+absl::Status LockMetrics(Database& transaction, const std::vector<int64_t>& jobs) {
+  return transaction.Query(kLockJobs, {NumbersParam(jobs)}).status();
+}
+
 absl::StatusOr<std::vector<Reference>> WriteMetrics(Database& database,
                                                     const AgentReports& reports) {
-  Columns<2> senders;
-  for (const AgentReport* sent : reports) senders.AddRow(sent->report.attempt_id(), sent->agent);
-  Params params;
-  senders.MoveInto(params);
-  ASSIGN_OR_RETURN(const Rows rows, database.Query(kReportingAttempts, params));
-  std::map<std::pair<int64_t, std::string>, int64_t> job_of_sender;
-  std::map<int64_t, int64_t> experiment_of_job;
-  for (const Row& row : rows) {
-    job_of_sender[{row.Integer(0), row.Text(1)}] = row.Integer(2);
-    experiment_of_job[row.Integer(2)] = row.Integer(3);
-  }
-
-  MetricBatch batch;
-  for (const AgentReport* sent : reports) {
-    const v1::Report& report = sent->report;
-    const auto job = job_of_sender.find({report.attempt_id(), sent->agent});
-    if (job == job_of_sender.end()) continue;
-    const int64_t time = absl::ToUnixMicros(FromProto(report.time()));
-    for (const v1::ReportEntry& entry : report.entries()) {
-      for (const auto& [kind, values] : {std::pair("training", &entry.training()),
-                                         std::pair("validation", &entry.validation())}) {
-        MetricLine line = {entry.offset(), entry.step(), time};
-        line.values.reserve(values->size());
-        for (const auto& [name, value] : *values) line.values.emplace_back(name, value);
-        batch.Add(job->second, kind, report.attempt_id(), std::move(line));
-      }
-    }
-  }
-  ASSIGN_OR_RETURN(const std::vector<int64_t> jobs, std::move(batch).Write(database));
   std::vector<Reference> changed;
-  for (const int64_t job : jobs) {
-    changed.emplace_back(JobId{job});
-    if (experiment_of_job[job] != 0) changed.emplace_back(ExperimentId{experiment_of_job[job]});
-  }
+  RETURN_IF_ERROR(database.Transact([&](Database& transaction) -> absl::Status {
+    ASSIGN_OR_RETURN(changed, WriteReports(transaction, reports));
+    return absl::OkStatus();
+  }));
   return changed;
 }
 

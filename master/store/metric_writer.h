@@ -9,8 +9,7 @@
 #include "master/store/logs.h"
 #include "master/store/metric_chunk.h"
 
-// Metrics bypass the core, as logs do, and are also addressed by attempt and offset. Only one
-// thread at a time may write a job's metrics.
+// Metrics bypass the core, as logs do, and are also addressed by attempt and offset.
 namespace drover::store {
 
 // The lines of one kind from one of an attempt's report files. Their offsets rise.
@@ -32,7 +31,8 @@ class MetricBatch {
   void Add(int64_t job, const std::string& kind, int64_t attempt, MetricLine line);
 
   // Stores the lines that follow what each stream already has, so that sending one again changes
-  // nothing. Returns the jobs that have new metrics.
+  // nothing. Returns the jobs that have new metrics. Nothing else may change their metrics
+  // meanwhile.
   absl::StatusOr<std::vector<int64_t>> Write(Database& database) &&;
 
   int64_t value_count() const { return value_count_; }
@@ -41,6 +41,9 @@ class MetricBatch {
   std::map<MetricStream, std::vector<MetricLine>> streams_;
   int64_t value_count_ = 0;
 };
+
+// Keeps others from changing the jobs' metrics until the transaction ends.
+absl::Status LockMetrics(Database& transaction, const std::vector<int64_t>& jobs);
 
 // Stores the metrics of attempts that are or were on the reporting agent, and drops the rest.
 // Returns the jobs and experiments that have new metrics.

@@ -53,6 +53,7 @@ AnyTable JobsTable() {
       .Mutable("spec_digest", &Job::spec_digest)
       .Mutable("record", kWholeRecord)
       .Immutable("array_id", ArrayOf)
+      .Immutable("trial_key", [](const Job& job) { return Blob{job.trial().key()}; })
       .Immutable("create_micros", [](const Job& job) { return Micros(job.create_time()); })
       .Mutable("start_micros", [](const Job& job) { return Micros(job.start_time()); })
       .Mutable("end_micros", [](const Job& job) { return Micros(job.end_time()); })

@@ -143,7 +143,8 @@ class FeedOfManyLogs : public Feed<v1::LogChunk> {
     int rank;
     bool has_peers;
     int64_t offset;
-    // Known once an attempt on an agent has ended.
+    // Known once an attempt on an agent has ended with some output. A record of release 0.1.0 has
+    // zero, however long its log is.
     std::optional<int64_t> bytes;
   };
 
@@ -163,7 +164,8 @@ class FeedOfManyLogs : public Feed<v1::LogChunk> {
         Log log = {
             id, attempt.rank(), by_id[id]->job().tasks_size() > 1,
             request_.offsets().contains(attempt.id()) ? request_.offsets().at(attempt.id()) : 0};
-        if (attempt.has_exit() && !attempt.given_up() && !attempt.agent().empty())
+        if (attempt.has_exit() && !attempt.given_up() && !attempt.agent().empty() &&
+            attempt.log_bytes() > 0)
           log.bytes = attempt.log_bytes();
         if (found_.emplace(attempt.id(), log).second) unread_.push_back(attempt.id());
       }

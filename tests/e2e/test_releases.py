@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from drover.v1 import job_pb2
 from harness import ROOT
 from releases import PASSWORD, names, view
 from rpc import Api
@@ -98,6 +99,9 @@ def test_the_first_releases_notes_and_records_move_into_tables_and_columns(new_c
             f"""INSERT INTO drover.notes (about, key, json, owner, create_micros, update_micros)
             VALUES ('workspace/default', '{key}', '{json.dumps(value)}', 'ann', 1, 2)"""
         )
+    # Encoded messages merge when they are joined.
+    keyed = job_pb2.Job(trial={"key": "k"}).SerializeToString().hex()
+    cluster.sql(f"UPDATE drover.jobs SET record = record || '\\x{keyed}' WHERE id = 3")
     numbered = cluster.sql("SELECT id, key FROM drover.notes ORDER BY id").splitlines()
     cluster.up()
 
@@ -109,9 +113,12 @@ def test_the_first_releases_notes_and_records_move_into_tables_and_columns(new_c
     assert "is pinned" in cluster.refusal("checkpoint", "delete", mentioned)
     assert "model/m needs" in cluster.refusal("checkpoint", "delete", held)
     Api(cluster)("SetNote", about="workspace/default", key="model/m")
+    assert "is pinned" in cluster.refusal("checkpoint", "delete", held)
+    cluster.cli("checkpoint", "unpin", held)
     cluster.cli("checkpoint", "delete", held)
 
     assert cluster.sql("SELECT DISTINCT owner FROM drover.checkpoints") == "admin"
+    assert cluster.sql("SELECT id FROM drover.jobs WHERE trial_key = 'k'") == "3"
     job = Api(cluster)("GetJob", id=1).job
     times = [time.ToMicroseconds() for time in (job.create_time, job.start_time, job.end_time)]
     columns = "SELECT create_micros, start_micros, end_micros, exit_code FROM drover.jobs"

@@ -162,8 +162,9 @@ def test_only_its_owner_adds_trials_to_an_external_search(new_cluster):
     )
     requests = [{"experiment_id": 1, "hparams_json": json.dumps({"x": x})} for x in (1, 2)]
     assert Api(cluster).code("AddTrial", **requests[0]) == Code.PERMISSION_DENIED
-    for request in requests:
-        Api(cluster, ann.token)("AddTrial", **request)
+    for number in (1, 2, 1, 2):
+        added = Api(cluster, ann.token)("AddTrial", key=f"\0{number}", **requests[number - 1])
+        assert added.id == number
     cluster.complete("job/1")
     cluster.kill("master")
     cluster.up()

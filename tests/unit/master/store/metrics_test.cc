@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <thread>
 #include <tuple>
 
 #include "master/store/curves.h"
+#include "master/store/deletion.h"
 #include "master/store/metric_writer.h"
 #include "master/store/writer.h"
 #include "tests/support/catch.h"
@@ -100,6 +102,37 @@ TEST_CASE("metrics come back as reported, however they are split, resent and pag
     return std::pair(std::get<3>(line), std::get<0>(line));
   });
   CHECK(latest.at("validation/loss") == std::get<4>(*highest).at("loss"));
+}
+
+TEST_CASE("a report that meets its job's deletion leaves no metrics behind", "[master/store]") {
+  MetricStore store;
+  core::Records changes;
+  changes.jobs[JobId{1}].set_id(1);
+  v1::Attempt& attempt = changes.attempts[AttemptId{1}];
+  attempt.set_id(1);
+  attempt.set_job_id(1);
+  attempt.set_agent("node");
+  REQUIRE(store.writer.Commit(changes, [] {}).ok());
+  AgentReport sent = {"node"};
+  sent.report.set_attempt_id(1);
+  v1::ReportEntry& entry = *sent.report.add_entries();
+  entry.set_offset(10);
+  (*entry.mutable_training())["loss"] = 1;
+  REQUIRE(WriteMetrics(store.database, {&sent}).value().size() == 1);
+
+  entry.set_offset(20);
+  absl::Status written;
+  std::jthread reporter;
+  const absl::Status deleted = store.database.Transact([&](Database& transaction) {
+    RETURN_IF_ERROR(DeleteJobs(transaction, *MakePostgresLogs(transaction), {1}, {}));
+    reporter = std::jthread([&] { written = WriteMetrics(store.database, {&sent}).status(); });
+    while (store.Number("SELECT count(*) FROM pg_locks WHERE NOT granted") == 0) continue;
+    return absl::OkStatus();
+  });
+  reporter.join();
+  CHECK((deleted.ok() && written.ok()));
+  CHECK(store.Number("SELECT count(*) FROM metric_chunks") == 0);
+  CHECK(store.Number("SELECT count(*) FROM job_metrics") == 0);
 }
 
 TEST_CASE("lines that arrive one by one end up in few chunks", "[master/store]") {
