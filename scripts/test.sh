@@ -29,7 +29,9 @@ make_venv() {
 
 packages=("${TEST_PACKAGES[@]}")
 unit_tests=()
+full=false
 if [[ ${1:-} == --full ]]; then
+  full=true
   unit_tests=('*')
   packages+=(debootstrap prometheus)
   set -- -m '' "${@:2}"
@@ -87,4 +89,14 @@ step "Fault simulation"
 step "End-to-end tests"
 cd "$ROOT"
 DROVER_BUILD=$build_dir "$PYTHON" -m pytest -n 3 --dist loadgroup "$@"
+if $full; then
+  # The packages are built with other versions of the libraries.
+  step "The ordinary end-to-end tests, on the packaged programs"
+  unpacked=$(mktemp -d)
+  trap 'rm -rf "$unpacked"' EXIT
+  chmod 755 "$unpacked"
+  tar -xf build/packages/drover-*-linux-*.tar.gz -C "$unpacked" --strip-components 1
+  cp -rn "$build_dir"/{bin,python,fake-nvml,libshifted-clock.so} "$unpacked"
+  DROVER_BUILD=$unpacked "$PYTHON" -m pytest -n 3 --dist loadgroup "$@" -m 'not full'
+fi
 [[ $preset != tsan ]] || "$PYTHON" tests/races/sift.py "$reports"/report.*

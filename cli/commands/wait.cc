@@ -11,6 +11,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "cli/commands/shared.h"
 #include "common/base/status.h"
@@ -21,10 +22,14 @@ namespace drover::cli {
 namespace {
 
 constexpr int kTimedOut = 124;
+// Enough for the end of a Python traceback.
+constexpr int kLinesOfFailure = 10;
 
 // A line for each trial that finishes. On a terminal, a status line below them stays current.
 class ProgressView {
  public:
+  explicit ProgressView(Client& client) : client_(client) {}
+
   void Update(const v1::WatchResponse& event) {
     for (const v1::Experiment& experiment : event.experiments())
       experiments_[experiment.id()] = experiment;
@@ -60,6 +65,15 @@ class ProgressView {
     std::cout << absl::StrFormat("%-8s %-13s  %s  %s\n", Reference(JobId{job.id()}).ToString(),
                                  DescribeJobPhase(job), Printable(result),
                                  Abridged(DescribeHparams(trial.hparams_json()), 80));
+    if (job.phase() == v1::PHASE_FAILED && !std::exchange(failure_shown_, true)) ShowFailure(job);
+  }
+
+  // Trials often all fail for one reason, such as a missing package, which only their output gives.
+  void ShowFailure(const v1::Job& job) {
+    std::cout << "Its output ends with:\n";
+    const absl::Status printed = PrintLogs(client_, JobId{job.id()}, {.tail = kLinesOfFailure});
+    if (!printed.ok()) std::cout << Printable(printed.message()) << '\n';
+    std::cout << '\n';
   }
 
   void ShowStatus() const {
@@ -75,10 +89,12 @@ class ProgressView {
     std::cout << Abridged(line, size.ws_col > 10 ? size.ws_col - 1 : 79);
   }
 
+  Client& client_;
   const bool terminal_ = isatty(STDOUT_FILENO) == 1;
   std::map<int64_t, v1::Experiment> experiments_;
   std::set<int64_t> running_;
   std::set<int64_t> shown_;
+  bool failure_shown_ = false;
 };
 
 absl::Status PrintResult(Client& client, int64_t experiment) {
@@ -117,7 +133,7 @@ Outcome Await(Client& client, const WaitOptions& options) {
   // Even a timeout of zero leaves time to fetch the current state once.
   if (options.timeout) client.SetTimeout(absl::Seconds(std::max(*options.timeout, 0.5)));
 
-  ProgressView view;
+  ProgressView view(client);
   const auto remember = [&](Reference reference, const auto& record) {
     if (last_seen.contains(reference)) last_seen[reference] = {record.phase(), record.reason()};
   };

@@ -49,6 +49,17 @@ struct CommandLine {
   std::deque<std::any> values;
 };
 
+// Returns the options that the command itself declares. From version 2.7, CLI11's own list also has
+// those of the command's parents.
+inline std::vector<const CLI::Option*> OwnOptions(const CLI::App& command) {
+  std::vector<const CLI::Option*> options = command.get_options();
+  for (const CLI::App* parent = command.get_parent(); parent != nullptr;
+       parent = parent->get_parent()) {
+    for (const CLI::Option* inherited : parent->get_options()) std::erase(options, inherited);
+  }
+  return options;
+}
+
 // Adds the flags that run and the interactive commands share. Call it last, because it begins a
 // help group that later flags would join.
 void AddJobFlags(CLI::App& command, RunOptions& options);

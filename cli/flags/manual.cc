@@ -31,7 +31,7 @@ void PrintCompletion(const std::map<std::string, const CLI::App*>& commands) {
     for (const CLI::App* subcommand : command->get_subcommands({})) {
       if (!subcommand->get_group().empty()) words.push_back(subcommand->get_name());
     }
-    for (const CLI::Option* option : command->get_options()) {
+    for (const CLI::Option* option : OwnOptions(*command)) {
       for (const std::string& flag : option->get_lnames()) words.push_back("--" + flag);
     }
     std::cout << "  ['" << name << "']='" << absl::StrJoin(words, " ") << "'\n";
@@ -53,7 +53,7 @@ void PrintManual(const std::map<std::string, const CLI::App*>& commands) {
   for (const auto& [name, command] : commands) {
     page.Section(name);
     page.Paragraph(command->get_description());
-    for (const CLI::Option* option : command->get_options()) {
+    for (const CLI::Option* option : OwnOptions(*command)) {
       if (option != command->get_help_ptr())
         page.Item(option->get_name(true, true), option->get_description());
     }

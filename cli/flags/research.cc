@@ -138,7 +138,7 @@ std::vector<std::string> FieldsOf(const CLI::App& command) {
       {"--param", {}},
       {"--failed", {}}};
   std::vector<std::string> changed;
-  for (const CLI::Option* option : command.get_options()) {
+  for (const CLI::Option* option : OwnOptions(command)) {
     const std::vector<std::string>& paths = fields.at(option->get_name());
     if (option->count() > 0) changed.insert(changed.end(), paths.begin(), paths.end());
   }

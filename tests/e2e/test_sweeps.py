@@ -77,6 +77,15 @@ def test_a_sweep_whose_metric_never_appears_says_so(cluster):
     assert shown["phase"] == "failed" and "val_los" in shown["reason"]
 
 
+def test_a_followed_sweep_shows_why_its_first_trial_failed(cluster):
+    flags = ["--param", "x=1,2,3", "--metric", "loss"]
+    script = "seq 100 120; echo No module named torch >&2; exit {{x}}"
+    result = cluster.cli("sweep", *flags, "--", "sh", "-c", script, check=False)
+    assert result.returncode == 1
+    assert result.stdout.count("\n120\nNo module named torch\n") == 1
+    assert "\n100\n" not in result.stdout
+
+
 def test_a_file_has_placeholders_in_its_entry_point_and_variables(cluster):
     ref = cluster.apply(
         "echo {{a.b}} \"$V\" '{{.Id}} {{other}}'; echo loss=1",
