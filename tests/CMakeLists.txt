@@ -9,7 +9,8 @@ drover_library(drover_test_support
 
 drover_library(drover_fuzz_targets
   SOURCES fuzz/targets.cc
-  DEPENDS drover_attempts drover_cli drover_kubernetes_wire drover_master_config drover_store)
+  DEPENDS drover_attempts drover_cli drover_determined drover_kubernetes_wire drover_master_config
+    drover_store)
 target_compile_options(drover_fuzz_targets PRIVATE -O0)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs ${CMAKE_BINARY_DIR}/fuzz-inputs SYMBOLIC)
 if(DROVER_SANITIZE MATCHES fuzzer)

@@ -28,10 +28,12 @@
 #include "common/model/reference.h"
 #include "common/net/route.h"
 #include "common/os/archive.h"
+#include "master/api/determined/run_filter.h"
 #include "master/api/kubernetes/wire/patch.h"
 #include "master/api/kubernetes/wire/protobuf_body.h"
 #include "master/api/kubernetes/wire/selector.h"
 #include "master/api/kubernetes/wire/spdy.h"
+#include "master/auth/endpoint_tokens.h"
 #include "master/config/master_config.h"
 #include "master/config/master_schema.h"
 #include "master/formats/documents.h"
@@ -120,6 +122,7 @@ void FuzzQuantity(absl::string_view bytes) {
   for (int kind = 0; v1::ConstraintKind_IsValid(kind); ++kind)
     ParseConstraint(static_cast<v1::ConstraintKind>(kind), /*preferred=*/true, text).IgnoreError();
   SplitAddresses(text, 1);
+  auth::EndpointToken::Parse(text);
   Require(Expand(Verbatim(text), {{"A", "b"}}, SIZE_MAX / 2) == text, "verbatim text stays");
   Require(IsText(ToText(text)) && IsText(Quote(text)), "what is shown is text");
 }
@@ -259,6 +262,23 @@ void FuzzGlob(absl::string_view bytes) {
     Require(glob.Covers(lines.second + "/.a", /*is_folder=*/false), "a folder goes as a whole");
 }
 
+// A sort order on the first line, and then a filter of Determined's API.
+void FuzzRunFilter(absl::string_view bytes) try {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(bytes, absl::MaxSplits('\n', 1));
+  Json runs = Json::parse(R"([{"columns": {"id": 2, "name": "b", "tags": ["x"], "hp.lr": 0.5}},
+                              {"columns": {"id": 1, "name": "A", "tags": [], "hp.lr": "auto"}}])");
+  determined::SortByColumns(parts.first, runs);
+  const determined::RunFilter filter(parts.second);
+  const int64_t required = filter.Required("id");
+  for (const Json& run : runs) {
+    if (filter.Matches(run["columns"], /*archived=*/false))
+      Require(required == 0 || run["columns"]["id"] == required, "a required value is required");
+  }
+} catch (const determined::Failure& failure) {
+  Require(!failure.status.ok(), "a refusal has a reason");
+} catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): the API answers with a 400.
+}
+
 void FuzzSelector(absl::string_view bytes) {
   const auto selector = kubernetes_api::Selector::Parse(bytes);
   if (!selector.ok()) return;
@@ -328,7 +348,8 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
       {"flags", FuzzFlags},         {"ignore", FuzzIgnore},
       {"listing", FuzzListing},     {"selector", FuzzSelector},
       {"patch", FuzzPatch},         {"protobuf", FuzzProtobufBody},
-      {"metrics", FuzzMetricChunk}, {"spdy", FuzzSpdy}};
+      {"metrics", FuzzMetricChunk}, {"spdy", FuzzSpdy},
+      {"filter", FuzzRunFilter}};
   return kTargets;
 }
 

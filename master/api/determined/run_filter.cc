@@ -29,8 +29,10 @@ bool ContainsValue(const Json& value, const Json& wanted) {
              : value == wanted;
 }
 
+bool IsGroup(const Json& node) { return node.at("kind") == "group"; }
+
 bool ConditionHolds(const Json& node, const Json& columns) {
-  if (node.at("kind") == "group") {
+  if (IsGroup(node)) {
     const Json children = node.value("children", Json::array());
     const auto holds = [&](const Json& child) { return ConditionHolds(child, columns); };
     return node.value("conjunction", "and") == "or" && !children.empty()
@@ -74,9 +76,10 @@ bool RunFilter::Matches(const Json& columns, bool archived) const {
 }
 
 int64_t RunFilter::Required(const char* column) const {
-  if (root_.is_null() || root_.value("conjunction", "and") != "and") return 0;
+  if (root_.is_null() || !IsGroup(root_) || root_.value("conjunction", "and") != "and") return 0;
   for (const Json& child : root_.value("children", Json::array())) {
-    if (child.value("columnName", "") == column && child.value("operator", "") == "=" &&
+    if (!IsGroup(child) && child.value("columnName", "") == column &&
+        child.value("operator", "") == "=" &&
         !child.value("location", "").ends_with("HYPERPARAMETERS") &&
         child.value("value", Json()).is_number_integer())
       return child["value"];
