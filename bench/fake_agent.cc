@@ -1,5 +1,7 @@
 #include "bench/fake_agent.h"
 
+#include "common/net/rpc.h"
+
 namespace drover::bench {
 namespace {
 
@@ -9,20 +11,14 @@ constexpr int kEndReport = 2;
 
 }  // namespace
 
-FakeAgent::FakeAgent(std::deque<RedialingChannel>& masters, int number, Fleet& fleet)
-    : masters_(masters), number_(number), fleet_(fleet), queue_(fleet.queues.Take()) {
+FakeAgent::FakeAgent(std::vector<std::shared_ptr<grpc::Channel>> masters, int number, Fleet& fleet)
+    : masters_(std::move(masters)), number_(number), fleet_(fleet), queue_(fleet.queues.Take()) {
   Reconnect();
 }
 
 void FakeAgent::Reconnect() {
   const std::lock_guard lock(mutex_);
   Connect();
-}
-
-void FakeAgent::FollowRedial() {
-  const std::lock_guard lock(mutex_);
-  Session& session = sessions_.back();
-  if (!session.welcomed && session.channel != session.master->Get()) session.context.TryCancel();
 }
 
 void FakeAgent::EndAttempt(int64_t attempt) {
@@ -32,17 +28,15 @@ void FakeAgent::EndAttempt(int64_t attempt) {
 }
 
 void FakeAgent::Connect() {
-  RedialingChannel& master = masters_[std::min(sessions_.size(), masters_.size() - 1)];
+  const auto& channel = masters_[std::min(sessions_.size(), masters_.size() - 1)];
   Session& session = sessions_.emplace_back();
-  session.master = &master;
-  session.channel = master.Get();
-  AddToken(session.context, fleet_.token);
-  session.context.set_wait_for_ready(true);
+  AddToken(*session.context, fleet_.token);
+  session.context->set_wait_for_ready(true);
   session.stream =
-      v1::AgentLink::NewStub(session.channel)->PrepareAsyncConnect(&session.context, queue_.get());
+      v1::AgentLink::NewStub(channel)->PrepareAsyncConnect(&*session.context, queue_.get());
   session.on_started = [this, &session](bool ok) {
     const std::lock_guard lock(mutex_);
-    ok ? SayHello(session) : Connect();
+    ok ? SayHello(session) : OnRead(session, /*ok=*/false);
   };
   session.on_read = [this, &session](bool ok) {
     const std::lock_guard lock(mutex_);
@@ -50,7 +44,10 @@ void FakeAgent::Connect() {
   };
   session.on_written = [this, &session](bool ok) {
     const std::lock_guard lock(mutex_);
-    if (!ok) return;
+    if (!ok || session.ended) {
+      session.outgoing.clear();
+      return FreeIfIdle(session);
+    }
     session.outgoing.pop_front();
     if (!session.outgoing.empty())
       session.stream->Write(session.outgoing.front(), &session.on_written);
@@ -69,6 +66,8 @@ void FakeAgent::SayHello(Session& session) {
 
 void FakeAgent::OnRead(Session& session, bool ok) {
   if (!ok) {
+    session.ended = true;
+    FreeIfIdle(session);
     if (!std::exchange(session.welcomed, false)) return Connect();
     ++fleet_.broken_streams;
     fleet_.disconnected.Put(this);
@@ -102,6 +101,12 @@ void FakeAgent::Report(int64_t attempt) {
   report.set_sequence(attempts_.at(attempt) ? kEndReport : kStartReport);
   if (attempts_.at(attempt)) report.mutable_exit()->set_reason(v1::EXIT_REASON_EXITED);
   Send(sessions_.back(), std::move(message));
+}
+
+void FakeAgent::FreeIfIdle(Session& session) {
+  if (!session.ended || !session.outgoing.empty()) return;
+  session.stream.reset();
+  session.context.reset();
 }
 
 void FakeAgent::Send(Session& session, v1::AgentMessage message) {

@@ -5,11 +5,12 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 #include "bench/measures.h"
 #include "common/base/blocking_queue.h"
 #include "common/net/completions.h"
-#include "common/net/rpc.h"
 #include "drover/v1/agent.grpc.pb.h"
 
 namespace drover::bench {
@@ -41,19 +42,15 @@ struct Fleet {
 // An agent that speaks the real protocol but runs nothing. It must never be destroyed.
 class FakeAgent {
  public:
-  FakeAgent(std::deque<RedialingChannel>& masters, int number, Fleet& fleet);
+  FakeAgent(std::vector<std::shared_ptr<grpc::Channel>> masters, int number, Fleet& fleet);
 
   void EndAttempt(int64_t attempt);
   // Goes to the next master, or stays with the last, and tries until it connects.
   void Reconnect();
-  // Starts over if the channel that it waits for has been replaced.
-  void FollowRedial();
 
  private:
   struct Session {
-    RedialingChannel* master = nullptr;
-    std::shared_ptr<grpc::Channel> channel;
-    grpc::ClientContext context;
+    std::optional<grpc::ClientContext> context{std::in_place};
     std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::AgentMessage, v1::MasterMessage>> stream;
     Completion on_started;
     Completion on_read;
@@ -62,6 +59,7 @@ class FakeAgent {
     // The front message is being written.
     std::deque<v1::AgentMessage> outgoing;
     bool welcomed = false;
+    bool ended = false;
   };
 
   // All of these require `mutex_`.
@@ -69,9 +67,12 @@ class FakeAgent {
   void SayHello(Session& session);
   void OnRead(Session& session, bool ok);
   void Report(int64_t attempt);
+  // Frees an ended session's call once no write is under way. A call keeps its socket open, and
+  // the whole fleet shares one process's limit of open files.
+  static void FreeIfIdle(Session& session);
   static void Send(Session& session, v1::AgentMessage message);
 
-  std::deque<RedialingChannel>& masters_;
+  const std::vector<std::shared_ptr<grpc::Channel>> masters_;
   const int number_;
   Fleet& fleet_;
   const std::shared_ptr<grpc::CompletionQueue> queue_;

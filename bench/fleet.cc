@@ -42,7 +42,6 @@ Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, 
                      absl::Duration job_length) {
   // The streams stay open until the process ends.
   static Fleet state;
-  static std::vector<std::deque<RedialingChannel>> channels(connections);
   static std::deque<FakeAgent> fleet;
   state.token = master.agent_token;
   state.job_length = job_length;
@@ -51,9 +50,10 @@ Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, 
     while (state.welcomes - state.broken_streams < count && SecondsSince(start_time) < 300)
       absl::SleepFor(absl::Milliseconds(1));
   };
+  std::vector<std::vector<std::shared_ptr<grpc::Channel>>> channels(connections);
   for (int number = 0; number < agents; ++number) {
     for (const std::string& address : master.route.addresses) {
-      if (number < connections) channels[number].emplace_back(address, master.route);
+      if (number < connections) channels[number].push_back(Dial(address, master.route));
     }
     fleet.emplace_back(channels[number % connections], number, state);
     await_joins(number - kMaxConcurrentJoins);
@@ -71,11 +71,6 @@ Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, 
         ++returning;
         agent->Reconnect();
       }
-    }
-  }).detach();
-  std::thread([] {
-    for (;; absl::SleepFor(absl::Seconds(1))) {
-      for (FakeAgent& agent : fleet) agent.FollowRedial();
     }
   }).detach();
   const std::jthread exit_thread([] {

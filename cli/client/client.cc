@@ -81,7 +81,7 @@ absl::Status Client::Retry(
           std::min(streaming ? absl::InfiniteDuration() : kCallTimeout, deadline_ - SteadyNow())));
       status = attempt(*v1::Drover::NewStub(channel), context);
       if (absl::IsUnavailable(status)) masters_.TryNext();
-    } else if (masters_.IsUndecided() ||
+    } else if (masters_.is_undecided() ||
                SteadyNow() > start_time + absl::Milliseconds(kConnectMillis)) {
       // If this process was stalled for that long, an apparent refusal may be its own connection
       // timeout.

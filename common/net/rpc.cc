@@ -7,10 +7,8 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
-#include <algorithm>
 #include <iostream>
 #include <mutex>
-#include <utility>
 
 #include "common/base/time.h"
 
@@ -19,6 +17,8 @@
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 #include <absl/log/log_sink_registry.h>
+
+#include <algorithm>
 #endif
 
 namespace drover {
@@ -105,28 +105,8 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Route& rou
   return grpc::CreateCustomChannel(address, CredentialsFor(route), arguments);
 }
 
-RedialingChannel::RedialingChannel(std::string address, Route route, absl::Duration redial_after)
-    : address_(std::move(address)),
-      route_(std::move(route)),
-      redial_after_(redial_after),
-      channel_(Dial(address_, route_)) {}
-
-std::shared_ptr<grpc::Channel> RedialingChannel::Get() {
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = SteadyNow();
-  const bool failing =
-      channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE;
-  if (failing && now < redial_time_) {
-    redial_time_ = std::min(redial_time_, now + redial_after_);
-    return channel_;
-  }
-  if (failing) channel_ = Dial(address_, route_);
-  redial_time_ = absl::InfiniteFuture();
-  return channel_;
-}
-
 Masters::Masters(const Route& route) {
-  for (const std::string& address : route.addresses) channels_.emplace_back(address, route);
+  for (const std::string& address : route.addresses) channels_.push_back(Dial(address, route));
 }
 
 std::shared_ptr<grpc::Channel> Masters::Connect(absl::Duration timeout) {
@@ -136,7 +116,7 @@ std::shared_ptr<grpc::Channel> Masters::Connect(absl::Duration timeout) {
   const absl::Duration turn =
       channels_.size() > 1 ? absl::Milliseconds(20) : absl::InfiniteDuration();
   for (size_t next = current_; SteadyNow() < deadline; ++next) {
-    std::shared_ptr<grpc::Channel> channel = channels_[next % channels_.size()].Get();
+    const std::shared_ptr<grpc::Channel>& channel = channels_[next % channels_.size()];
     if (channel->WaitForConnected(RpcDeadline(std::min(turn, deadline - SteadyNow())))) {
       current_ = next;
       return channel;
@@ -147,9 +127,9 @@ std::shared_ptr<grpc::Channel> Masters::Connect(absl::Duration timeout) {
 
 void Masters::TryNext() { ++current_; }
 
-bool Masters::IsUndecided() {
-  return std::ranges::any_of(channels_, [](RedialingChannel& channel) {
-    return channel.Get()->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE;
+bool Masters::is_undecided() const {
+  return std::ranges::any_of(channels_, [](const auto& channel) {
+    return channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE;
   });
 }
 

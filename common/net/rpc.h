@@ -4,9 +4,7 @@
 #include <grpcpp/grpcpp.h>
 
 #include <atomic>
-#include <deque>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "common/base/limits.h"
@@ -46,26 +44,6 @@ void PrepareGrpc();
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Route& route = {});
 
-// A channel to one address. Several releases of gRPC have races after which a channel that has
-// failed never tries to connect again, so one that keeps failing is replaced. Thread-safe.
-class RedialingChannel {
- public:
-  RedialingChannel(std::string address, Route route,
-                   absl::Duration redial_after = 3 * absl::Milliseconds(kConnectMillis));
-
-  // Returns the current channel. It is a new one if every call for `redial_after` has found the
-  // last one in failure.
-  std::shared_ptr<grpc::Channel> Get();
-
- private:
-  const std::string address_;
-  const Route route_;
-  const absl::Duration redial_after_;
-  std::mutex mutex_;
-  std::shared_ptr<grpc::Channel> channel_;
-  absl::Time redial_time_ = absl::InfiniteFuture();
-};
-
 // Connections to a cluster's masters. Only the leader listens. Thread-safe.
 class Masters {
  public:
@@ -79,10 +57,10 @@ class Masters {
   void TryNext();
   // Whether some master has neither accepted nor refused the connection yet. An attempt that has
   // timed out counts as refused, since gRPC does not tell the two apart.
-  bool IsUndecided();
+  bool is_undecided() const;
 
  private:
-  std::deque<RedialingChannel> channels_;
+  std::vector<std::shared_ptr<grpc::Channel>> channels_;
   std::atomic<size_t> current_ = 0;
 };
 
