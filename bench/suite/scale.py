@@ -144,6 +144,8 @@ def fleet_failover(drover: Drover, scale: int) -> Rows:
     with ThreadPoolExecutor(1) as background:
         running = background.submit(drover.native, "lasting-fleet", agents)
         time.sleep(300)
+        if leader.poll() is not None:
+            raise RuntimeError("the leader has ended before it was killed")
         killed = time.time()
         leader.kill()
         run = running.result()

@@ -25,7 +25,10 @@ constexpr absl::Duration kMinClockJump = absl::Seconds(1);
 }  // namespace
 
 Engine::Engine(const core::Settings& settings, core::Snapshot snapshot, Callbacks callbacks)
-    : callbacks_(std::move(callbacks)), committer_([this] { RunCommits(); }) {
+    : callbacks_(std::move(callbacks)),
+      last_contact_(SteadyNow()),
+      prober_([this](const std::stop_token& stop) { RunProbes(stop); }),
+      committer_([this] { RunCommits(); }) {
   core_ = std::make_unique<core::Core>(settings, std::move(snapshot), absl::Now());
 }
 
@@ -40,6 +43,7 @@ void Engine::Stop() {
   batches_.Close();
   core_thread_ = {};
   committer_ = {};
+  prober_ = {};
 }
 
 void Engine::Post(std::function<void(core::Core&)> apply, std::function<void()> on_commit) {
@@ -117,24 +121,30 @@ void Engine::RunCore() {
   }
 }
 
+void Engine::RunProbes(const std::stop_token& stop) {
+  while (SleepUnlessStopped(stop, kProbeInterval / 4)) {
+    if (!ProbeIfDue()) return;
+  }
+}
+
+bool Engine::ProbeIfDue() {
+  const std::lock_guard lock(writer_);
+  return SteadyNow() - last_contact_ < kProbeInterval || RetryUntilSuccess(callbacks_.probe);
+}
+
 void Engine::RunCommits() {
-  auto last_contact = SteadyNow();
-  while (std::optional<std::deque<Batch>> batches = batches_.Take(kProbeInterval)) {
-    // A leader with nothing to commit must still show that it is alive, and notice if it has been
-    // replaced.
-    if (SteadyNow() - last_contact >= kProbeInterval) {
-      if (!RetryUntilSuccess(callbacks_.probe)) return;
-      last_contact = SteadyNow();
-    }
+  while (std::optional<std::deque<Batch>> batches = batches_.Take(absl::InfiniteDuration())) {
+    // After a freeze, a replaced leader must not act even on a batch that has nothing to commit.
+    if (!ProbeIfDue()) return;
     for (Batch& batch : *batches) {
       if (const core::Records& changes = batch.effects.changes; !changes.empty()) {
+        const std::lock_guard lock(writer_);
         const auto began = SteadyNow();
         if (!RetryUntilSuccess(
                 [&] { return callbacks_.commit(changes, [this] { RecordProgress(); }); },
                 batch.waiting))
           return;
-        last_contact = SteadyNow();
-        commit_times_.Observe(last_contact - began);
+        commit_times_.Observe(last_contact_ - began);
       }
       for (const Subscriber& subscriber : subscribers_) subscriber(batch.effects);
       for (const CommitCallback& on_commit : batch.waiting) on_commit(absl::OkStatus());
@@ -167,7 +177,10 @@ bool Engine::RetryUntilSuccess(const std::function<absl::Status()>& step,
         spdlog::error("cannot commit, and will keep trying: {}", MessageOf(status));
       }
     }
-    if (status.ok()) return true;
+    if (status.ok()) {
+      last_contact_ = SteadyNow();
+      return true;
+    }
     absl::SleepFor(absl::Milliseconds(100));
   }
   return false;

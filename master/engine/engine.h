@@ -7,6 +7,7 @@
 #include <functional>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -48,7 +49,7 @@ class Engine {
 
   // Starts the core's thread. Events that were posted earlier wait until then.
   void Start();
-  // Stops both threads. No subscriber is called after it returns.
+  // Stops all threads. No subscriber is called after it returns.
   void Stop();
 
   // Queues an event from an agent. These are bounded at their source, and are never refused.
@@ -132,13 +133,17 @@ class Engine {
 
   void RunCore();
   void RunCommits();
-  // Repeats a call of the writer until it succeeds. Returns false if the engine is stopping.
+  // A leader with nothing to commit must still show that it is alive, and notice if it has been
+  // replaced. That has a thread of its own, since building the core or handing a large batch to the
+  // subscribers can outlast the leader's lease.
+  void RunProbes(const std::stop_token& stop);
+  // These two return false if the engine is stopping.
+  bool ProbeIfDue();
+  // Repeats a call of the writer until it succeeds. Requires `writer_`.
   bool RetryUntilSuccess(const std::function<absl::Status()>& step,
                          const std::vector<CommitCallback>& waiting = {});
   void RecordProgress();
 
-  // Building the core can take long, and the leader must keep using its connection meanwhile. So
-  // the committing thread starts first.
   std::unique_ptr<core::Core> core_;
   Callbacks callbacks_;
   std::vector<Subscriber> subscribers_;
@@ -152,6 +157,10 @@ class Engine {
   // When the writer's current step began or last made progress, in microseconds of SteadyNow. Zero
   // between steps.
   std::atomic<int64_t> step_start_micros_ = 0;
+  // Guards calls of `commit` and `probe`, and the time at which one last succeeded.
+  std::mutex writer_;
+  absl::Time last_contact_;
+  std::jthread prober_;
   std::jthread committer_;
   std::jthread core_thread_;
 };

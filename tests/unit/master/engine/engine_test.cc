@@ -65,6 +65,28 @@ TEST_CASE("a long commit is no outage for as long as its statements return", "[m
   CHECK(is_revived.get());
 }
 
+TEST_CASE("a leader shows that it is alive while a subscriber takes long", "[master/engine]") {
+  BlockingQueue<bool> probes;
+  const auto probe = [&] {
+    probes.Put(true);
+    return absl::OkStatus();
+  };
+  Engine engine({{{.name = "default"}}}, test::MemoryStore().Read(),
+                {.commit = [](const core::Records&, const auto&) { return absl::OkStatus(); },
+                 .probe = probe});
+  size_t seen = 0;
+  engine.Subscribe([&](core::Effects&) {
+    probes.Take(absl::ZeroDuration());
+    seen = probes.Take(absl::Minutes(1)).value_or(std::deque<bool>()).size();
+  });
+  engine.Start();
+  std::latch done(1);
+  engine.Post(nullptr, [&] { done.count_down(); });
+  done.wait();
+  engine.Stop();
+  CHECK(seen > 0);
+}
+
 TEST_CASE("a watcher that falls too far behind is told so, and the others miss nothing",
           "[master/engine]") {
   Engine engine({}, {}, {.probe = absl::OkStatus});
