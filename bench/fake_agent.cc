@@ -70,6 +70,7 @@ void FakeAgent::OnRead(Session& session, bool ok) {
     FreeIfIdle(session);
     if (!std::exchange(session.welcomed, false)) return Connect();
     ++fleet_.broken_streams;
+    fleet_.break_times.Put(absl::ToDoubleSeconds(absl::Now() - absl::UnixEpoch()));
     fleet_.disconnected.Put(this);
     return;
   }

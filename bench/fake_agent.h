@@ -30,6 +30,8 @@ struct Fleet {
   std::atomic<int> welcomes = 0;
   // Streams that ended after their welcome.
   std::atomic<int> broken_streams = 0;
+  // When each of them ended, in Unix seconds.
+  BlockingQueue<double> break_times;
   std::atomic<int> starts = 0;
   std::atomic<int64_t> last_welcome_micros = 0;
   // In order of time, since every job is equally long.

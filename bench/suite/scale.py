@@ -149,17 +149,19 @@ def fleet_failover(drover: Drover, scale: int) -> Rows:
         killed = time.time()
         leader.kill()
         run = running.result()
+    # A pretend agent whose stream has broken waits for the standby, so the kill does not break it.
+    early = sum(moment < killed for moment in run["break_times"])
     yield (
         f"{agents:,} simulated agents: time to join, and to run {run['jobs']:,} jobs of 100 s",
         f"{run['join_seconds']:.0f} and {run['job_seconds']:.0f} s",
     )
     yield (
-        "From the leader's death until the last agent is back, and agents that never are",
+        "From the leader's death until the last join, and agents that are away in the end",
         f"{run['last_welcome'] - killed:.0f} s, {run['agents_away']}",
     )
     yield (
         "Streams that broke otherwise, tasks that ran again, and the master's peak memory",
-        f"{run['broken_streams'] - agents}, {run['attempts'] - run['jobs']}, "
+        f"{run['broken_streams'] - (agents - early)}, {run['attempts'] - run['jobs']}, "
         + memory_of(drover, "VmHWM"),
     )
 
