@@ -1,5 +1,6 @@
 #include "agent/pods/pod_runtime.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
 
@@ -67,11 +68,14 @@ class DockerDriver : public ContainerDriver {
   }
 
   std::optional<v1::Exit> Start(const TaskContainer& container) override {
-    return StartContainer(engine_, container,
-                          [&](const nlohmann::json& image) -> absl::StatusOr<nlohmann::json> {
-                            RETURN_IF_ERROR(FindSandbox(docker_, task_).status());
-                            return PodContainerRequest(container, image);
-                          });
+    std::optional<v1::Exit> failure = StartContainer(
+        engine_, container, [&](const nlohmann::json& image) -> absl::StatusOr<nlohmann::json> {
+          RETURN_IF_ERROR(FindSandbox(docker_, task_).status());
+          return PodContainerRequest(container, image);
+        });
+    if (failure && failure->reason() == v1::EXIT_REASON_START_FAILED && IsSandboxToBlame(*failure))
+      failure->set_reason(v1::EXIT_REASON_LOST);
+    return failure;
   }
 
   v1::Exit Await(const TaskContainer& container) override {
@@ -90,6 +94,13 @@ class DockerDriver : public ContainerDriver {
   void Kill() override { KillContainers(docker_, task_); }
 
  private:
+  // An engine that was killed while it started the sandbox shows it as running for a moment after
+  // its restart, but has forgotten that its IPC namespace is shared.
+  bool IsSandboxToBlame(const v1::Exit& failure) const {
+    return absl::StrContains(failure.message(), "non-shareable IPC") ||
+           absl::IsAborted(FindSandbox(docker_, task_).status());
+  }
+
   // The namespace is kept open, so that probes go on while Docker is down.
   absl::StatusOr<const Fd*> Network() {
     const std::lock_guard lock(network_mutex_);

@@ -67,6 +67,18 @@ def containers_of(cluster, agent="agent-1"):
     return docker("ps", "--all", "--quiet", "--filter", f"name=drover-{instance}-").split()
 
 
+def engine_proxy(folder):
+    """Docker's API, at the socket d.sock in `folder`."""
+
+    def connect():
+        engine = socket.socket(socket.AF_UNIX)
+        engine.connect("/var/run/docker.sock")
+        return engine
+
+    path = f"/proc/self/fd/{os.open(folder, os.O_PATH)}/d.sock"
+    return Proxy(connect, socket.create_server(path, family=socket.AF_UNIX))
+
+
 class Lan(contextlib.ExitStack):
     """A Docker network with no route out. Its agents each have a network namespace."""
 

@@ -3,13 +3,11 @@
 import contextlib
 import json
 import os
-import socket
 
 import pytest
-from containers import derived_image
+from containers import derived_image, engine_proxy
 from fake_gpus import make_device, make_nvidia_host, nvidia_uuid, nvml
 from harness import execute, until_exists
-from proxy import Proxy
 
 WITHOUT_DOCKER = {"docker": {"enabled": False}}
 
@@ -30,17 +28,11 @@ def overheard_engine(folder):
     """Gives the containers that Docker is asked for through the socket d.sock."""
     sent = []
 
-    def connect():
-        engine = socket.socket(socket.AF_UNIX)
-        engine.connect("/var/run/docker.sock")
-        return engine
-
     def bodies():
         text = b"".join(sent).decode()
         return [json.JSONDecoder().raw_decode('{"Cmd"' + s)[0] for s in text.split('{"Cmd"')[1:]]
 
-    path = f"/proc/self/fd/{os.open(folder, os.O_PATH)}/d.sock"
-    with Proxy(connect, socket.create_server(path, family=socket.AF_UNIX)) as engine:
+    with engine_proxy(folder) as engine:
         engine.cut_after = sent.append
         yield bodies
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 import registry
-from containers import build_layer, containers_of, docker
+from containers import build_layer, containers_of, docker, engine_proxy
 from harness import until_exists, wait_until
 from manifests import apply, core, refusal, vcjob
 
@@ -261,6 +261,23 @@ def test_a_pod_whose_containers_vanish_runs_again(new_cluster, pods):
     cluster.up()
     cluster.complete(ref)
     wait_until(lambda: containers_of(cluster) == [])
+
+
+def test_a_pod_whose_sandbox_dies_as_it_starts_runs_again(new_cluster, pods, tmp_path):
+    cluster = new_cluster(agents=0)
+    killed = []
+
+    def kill_the_first_sandbox(request):
+        if b'"IpcMode":"container:' in request and not killed:
+            killed.append(docker("kill", *containers_of(cluster, "node")))
+
+    with engine_proxy(tmp_path) as engine:
+        engine.cut_after = kill_the_first_sandbox
+        cluster.add_agent("node", wrapper=["env", "-C", tmp_path], docker={"socket": "d.sock"})
+        ref = apply(cluster, vcjob("unlucky", pods.task("echo attempt $DROVER_ATTEMPT")))
+        cluster.complete(ref)
+        assert "attempt 2" in cluster.logs(ref)
+        wait_until(lambda: containers_of(cluster, "node") == [])
 
 
 def test_applying_twice_or_as_a_dry_run_changes_nothing(new_cluster, pods):
