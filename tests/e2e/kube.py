@@ -92,7 +92,11 @@ def drover_layer(files):
     libraries = re.findall(
         r"\s(/\S+) \(", subprocess.check_output(["ldd", *programs[:2]], text=True)
     )
-    paths = {f"/usr/bin/{path.name}": path for path in programs} | {p: Path(p) for p in libraries}
+    # The packaged programs find their own libraries relative to themselves.
+    paths = {
+        os.path.normpath(str(path).replace(str(BIN), "/usr/bin")): Path(path)
+        for path in [*programs, *libraries]
+    }
     return archive_of({name: path.read_bytes() for name, path in paths.items()} | files)
 
 
