@@ -7,6 +7,7 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <iostream>
 #include <mutex>
 
@@ -17,8 +18,6 @@
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 #include <absl/log/log_sink_registry.h>
-
-#include <algorithm>
 #endif
 
 namespace drover {

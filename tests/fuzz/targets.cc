@@ -275,7 +275,7 @@ void FuzzRunFilter(absl::string_view bytes) try {
       Require(required == 0 || run["columns"]["id"] == required, "a required value is required");
   }
 } catch (const determined::Failure& failure) {
-  Require(!failure.status.ok(), "a refusal has a reason");
+  Require(!failure.status.message().empty(), "a refusal has a reason");
 } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): the API answers with a 400.
 }
 
