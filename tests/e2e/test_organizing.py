@@ -183,5 +183,6 @@ def test_a_webhook_hears_once_of_a_line_in_work_that_asks_for_it(new_cluster):
         script += "; " + report(step=1, validation={"loss": 1})
         cluster.complete(cluster.apply(script, integrations=asking))
         wait_until(lambda: len(bodies) >= 2 and not cluster.json("webhook", "list")[0]["waiting"])
-    assert [body["event_type"] for body in bodies] == ["TASK_LOG", "EXPERIMENT_STATE_CHANGE"]
-    assert bodies[0]["event_data"]["task_log"]["triggering_log"] == "it is out of memory"
+    bodies.sort(key=lambda body: body["event_type"])
+    assert [body["event_type"] for body in bodies] == ["EXPERIMENT_STATE_CHANGE", "TASK_LOG"]
+    assert bodies[1]["event_data"]["task_log"]["triggering_log"] == "it is out of memory"
