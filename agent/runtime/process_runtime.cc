@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -83,21 +84,41 @@ void AddHostVariables(std::map<std::string, std::string>& variables) {
   }
 }
 
-void AddGpuVariables(const Task& task, bool devices_limited,
+// Whether the driver's indexes are also CUDA's, when that counts in the order of the PCI bus. A MIG
+// instance has no index of its own, and CUDA skips a GPU that is lost.
+bool CudaSharesIndexes(const Task& task) {
+  const int64_t count = std::ssize(task.gpus) + std::ssize(task.other_gpus);
+  const auto is_whole = [&](const v1::Device& gpu) {
+    return gpu.uuid().starts_with("GPU-") && gpu.index() < count;
+  };
+  return std::ranges::all_of(task.gpus, is_whole) && std::ranges::all_of(task.other_gpus, is_whole);
+}
+
+// CUDA and ROCm number only the GPUs that a process can open.
+std::string IndexesOf(const std::vector<v1::Device>& gpus, bool others_denied) {
+  std::vector<size_t> indexes;
+  indexes.reserve(gpus.size());
+  for (const v1::Device& gpu : gpus)
+    indexes.push_back(others_denied ? indexes.size() : gpu.index());
+  return absl::StrJoin(indexes, ",");
+}
+
+void AddGpuVariables(const Task& task, bool others_denied,
                      std::map<std::string, std::string>& variables) {
   if (task.gpus.empty() && task.other_gpus.empty()) return;
   const std::string kind = (task.gpus.empty() ? task.other_gpus : task.gpus).front().kind();
   const std::string uuids = UuidsOf(task.gpus, kind);
-  if (kind == "cuda") {
+  if (kind == "cuda" && CudaSharesIndexes(task)) {
+    // CUDA takes UUIDs too, but vLLM and DeepSpeed's launcher fail on them.
+    variables["CUDA_VISIBLE_DEVICES"] = IndexesOf(task.gpus, others_denied);
+    variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+  } else if (kind == "cuda") {
     variables["CUDA_VISIBLE_DEVICES"] = uuids;
   } else if (!absl::StrContains(uuids, "PCI-")) {
     variables["ROCR_VISIBLE_DEVICES"] = uuids;
-  } else if (!devices_limited) {
-    // Cards without an identifier are selected by index. Under a device limit that is not needed,
-    // and ROCm numbers only the cards that it can open.
-    variables["ROCR_VISIBLE_DEVICES"] = absl::StrJoin(
-        task.gpus, ",",
-        [](std::string* out, const v1::Device& gpu) { absl::StrAppend(out, gpu.index()); });
+  } else if (!others_denied) {
+    // Cards without an identifier are selected by index.
+    variables["ROCR_VISIBLE_DEVICES"] = IndexesOf(task.gpus, others_denied);
   }
 }
 
@@ -226,13 +247,14 @@ class ProcessRuntime : public Runtime {
     if (const fs::path& folder = task.environment->folder; !folder.empty())
       ActivateEnvironment(task, folder, spawn.environment);
     AddInterfaceVariables(task, container, spawn.environment);
-    AddGpuVariables(task, cgroups_.limits_devices(), spawn.environment);
+    const std::vector<dev_t> forbidden = ForbiddenDevices(task);
+    AddGpuVariables(task, cgroups_.limits_devices() && !forbidden.empty(), spawn.environment);
     std::vector<std::string>& arguments = spawn.arguments;
     // So that Node::FenceIfReplaced can take the output folder away from this task alone.
     if (can_mount_ && HasOutputInPlace(task.start())) arguments.emplace_back("--unshare");
     RETURN_IF_ERROR(AddMounts(task, can_mount_, arguments));
     ASSIGN_OR_RETURN(const std::vector<std::string> cgroup_options,
-                     cgroups_.Create(task.name, task.start().resources(), ForbiddenDevices(task)));
+                     cgroups_.Create(task.name, task.start().resources(), forbidden));
     arguments.insert(arguments.end(), cgroup_options.begin(), cgroup_options.end());
     arguments.emplace_back("--");
     arguments.insert(arguments.end(), container.command().begin(), container.command().end());

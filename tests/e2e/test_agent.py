@@ -76,12 +76,15 @@ def test_a_process_can_open_only_its_own_gpu(new_cluster, tmp_path, hide_cgroup_
         host_root=str(tmp_path),
     )
 
-    probe = f"""echo "$CUDA_VISIBLE_DEVICES"
+    probe = f"""echo "$CUDA_VISIBLE_DEVICES by $CUDA_DEVICE_ORDER"
         for n in 0 1; do if (: < {tmp_path}/dev/nvidia$n) 2>&-; then echo $n; fi; done"""
     # The stand-in gives GPU 0 the minor number 1.
-    assert cluster.run(probe).stdout == f"{nvidia_uuid(0)}\n1\n"
-    assert cluster.run(probe, "--slots", 2).stdout == f"{nvidia_uuid(0)},{nvidia_uuid(1)}\n0\n1\n"
-    assert cluster.run(probe, "--slots", 0).stdout == "\n"
+    assert cluster.run(probe).stdout == "0 by PCI_BUS_ID\n1\n"
+    assert cluster.run(probe, "--slots", 2).stdout == "0,1 by PCI_BUS_ID\n0\n1\n"
+    assert cluster.run(probe, "--slots", 0).stdout == " by PCI_BUS_ID\n"
+    # The second GPU is the first that its task can open.
+    cluster.await_log(cluster.submit("echo up; sleep 999"), "up")
+    assert cluster.run(probe).stdout == "0 by PCI_BUS_ID\n0\n"
 
 
 def test_the_process_runtime_is_off_unless_turned_on(new_cluster):

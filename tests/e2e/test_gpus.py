@@ -141,9 +141,12 @@ def test_a_gpu_fault_under_one_rank_excuses_the_others_failure(new_cluster, host
     cluster = new_cluster(agents=0)
     add_gpus(cluster, host, gpus=3, **WITHOUT_DOCKER)
     script = f"""[ $DROVER_ATTEMPT = 1 ] || exit 0
-        if [ $DROVER_RANK = 1 ]; then echo $CUDA_VISIBLE_DEVICES | tail -c 2 > {host}/new
-            mv {host}/new {host}/other; exec sleep 999; fi
+        if [ $DROVER_RANK = 1 ]; then echo up; exec sleep 999; fi
         {until_exists(host / "other")}; echo 79 > {host}/xid-$(cat {host}/other); exit 1"""
     job = cluster.submit(script, "--replicas", 2)
+    cluster.await_log(job, "up")
+    [slot] = cluster.show(job)["attempts"][1]["slots"]
+    (host / "new").write_text(str(slot))
+    (host / "new").rename(host / "other")
     cluster.complete(job)
     assert cluster.show(job)["restarts"] == 0

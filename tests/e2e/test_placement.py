@@ -1,6 +1,6 @@
 """Which agent and which GPUs a task gets. The GPUs are stand-ins."""
 
-from fake_gpus import nvidia_uuid, nvml
+from fake_gpus import nvml
 from harness import until_exists, wait_until
 
 SHOW_GPUS = 'echo "$CUDA_VISIBLE_DEVICES"'
@@ -46,8 +46,8 @@ def test_fractions_share_a_gpu_and_pairs_share_nvlink(new_cluster):
     add_gpus(cluster, "gpus", nvml(4))
     quarters = cluster.submit("sleep 999", "--slots", 0.25, "--array", 4).split()
     assert [slots_of(cluster, ref) for ref in quarters] == [[[0]]] * 4
-    assert cluster.run(SHOW_GPUS, "--slots", 2).stdout == f"{nvidia_uuid(2)},{nvidia_uuid(3)}\n"
-    assert cluster.run(SHOW_GPUS, "--slots", 0.5).stdout == f"{nvidia_uuid(1)}\n"
+    assert cluster.run(SHOW_GPUS, "--slots", 2).stdout == "2,3\n"
+    assert cluster.run(SHOW_GPUS, "--slots", 0.5).stdout == "1\n"
     assert "part of one" in cluster.run("true", "--slots", 1.5, check=False).stderr
 
 
@@ -56,6 +56,9 @@ def test_mig_instances_are_slots_with_a_model_of_their_own(new_cluster):
     add_gpus(cluster, "gpus", nvml(2, mig=3))
     assert cluster.json("list", "pools")[0]["slots"] == 4
     assert cluster.run(SHOW_GPUS, "--gpu-model", "1g.10gb").stdout.startswith("MIG-")
+    # Beside instances, CUDA's numbers are not the driver's.
+    cluster.submit("sleep 999", "--gpu-model", "1g.10gb", "--array", 3)
+    assert cluster.run(SHOW_GPUS).stdout.startswith("GPU-")
     refused = cluster.run("true", "--gpu-model", "H100", check=False)
     assert "1 has the wrong model" in refused.stderr
 
@@ -81,9 +84,7 @@ def test_a_job_leaves_a_gpu_that_fails_or_disappears(new_cluster, tmp_path):
     assert len(closures(cluster)) == 2 and any("Xid 48" in text for text in closures(cluster))
 
     cluster.cli("agent", "enable", "gpus", "--slot", 0)
-    assert cluster.run(SHOW_GPUS, "--slots", 3).stdout.strip().split(",") == [
-        nvidia_uuid(i) for i in (0, 2, 3)
-    ]
+    assert cluster.run(SHOW_GPUS, "--slots", 3).stdout == "0,2,3\n"
 
 
 def test_an_agent_is_drained_disabled_and_enabled(new_cluster, tmp_path):
