@@ -93,8 +93,7 @@ Results MeasureFleet(const MasterEndpoint& master, int agents, int connections, 
                         {"agents_away", agents + state.broken_streams - state.welcomes},
                         {"attempts", state.starts.load()},
                         {"last_welcome", static_cast<double>(state.last_welcome_micros) / 1e6},
-                        {"break_times", *state.break_times.Take(absl::ZeroDuration())},
-                        {"broken_streams", state.broken_streams.load()}};
+                        {"break_times", *state.break_times.Take(absl::ZeroDuration())}};
 }
 
 }  // namespace drover::bench

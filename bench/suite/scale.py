@@ -131,7 +131,7 @@ def fleet(drover: Drover, scale: int) -> Rows:
     )
     yield (
         "Their broken streams, and the master's peak memory",
-        f"{run['broken_streams']}, {memory_of(drover, 'VmHWM')}",
+        f"{len(run['break_times'])}, {memory_of(drover, 'VmHWM')}",
     )
 
 
@@ -161,7 +161,7 @@ def fleet_failover(drover: Drover, scale: int) -> Rows:
     )
     yield (
         "Streams that broke otherwise, tasks that ran again, and the master's peak memory",
-        f"{run['broken_streams'] - (agents - early)}, {run['attempts'] - run['jobs']}, "
+        f"{len(run['break_times']) - (agents - early)}, {run['attempts'] - run['jobs']}, "
         + memory_of(drover, "VmHWM"),
     )
 
