@@ -53,7 +53,7 @@ UPDATE experiment_specs SET context = coalesce((
   SELECT found[1] FROM regexp_matches(encode(spec, 'escape'), 'j@([0-9a-f]{64})', 'g') found
   WHERE found[1] IN (SELECT digest FROM contexts) LIMIT 1), '');
 UPDATE experiment_specs SET warm_start = named.checkpoint, holds_warm_start = true
-FROM (SELECT specs.id, checkpoints.id checkpoint FROM experiment_specs specs,
+FROM (SELECT specs.id, checkpoints.id AS checkpoint FROM experiment_specs specs,
     regexp_matches(encode(spec, 'escape'), '[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}', 'g') found,
     checkpoints WHERE checkpoints.id = found[1] AND pinned) named
 WHERE experiment_specs.id = named.id;

@@ -91,12 +91,14 @@ cd "$ROOT"
 DROVER_BUILD=$build_dir "$PYTHON" -m pytest -n 3 --dist loadgroup "$@"
 if $full; then
   # The packages are built with other versions of the libraries.
-  step "The ordinary end-to-end tests, on the packaged programs"
+  step "The ordinary end-to-end tests, on the packaged programs and the oldest PostgreSQL"
+  oldest=$(conda_environment postgres)/bin
   unpacked=$(mktemp -d)
   trap 'rm -rf "$unpacked"' EXIT
   chmod 755 "$unpacked"
   tar -xf build/packages/drover-*-linux-*.tar.gz -C "$unpacked" --strip-components 1
   cp -rn "$build_dir"/{bin,python,fake-nvml,libshifted-clock.so} "$unpacked"
-  DROVER_BUILD=$unpacked "$PYTHON" -m pytest -n 3 --dist loadgroup "$@" -m 'not full'
+  PATH=$PATH:$oldest DROVER_TEST_INITDB=$oldest/initdb DROVER_BUILD=$unpacked \
+    "$PYTHON" -m pytest -n 3 --dist loadgroup "$@" -m 'not full'
 fi
 [[ $preset != tsan ]] || "$PYTHON" tests/races/sift.py "$reports"/report.*

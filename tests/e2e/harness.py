@@ -129,6 +129,16 @@ SAVES_ON_STOP = f"""{RESUME}; [ $step = 0 ] || exit 0
     finish() {{ {save(7)}; exit; }}; trap finish TERM; echo ready; sleep 999 & wait"""
 
 
+def create_data(initdb, data):
+    data.parent.chmod(0o711)
+    data.mkdir(0o700)
+    shutil.chown(data, "postgres", "postgres")
+    flags = ["--username=drover", "--auth=trust", "--encoding=UTF8", "--locale=C"]
+    subprocess.check_output([initdb, *flags, data], user="postgres", group="postgres", cwd="/")
+    with (data / "postgresql.conf").open("a") as settings:
+        settings.write("listen_addresses = ''\nunix_socket_directories = '.'\n")
+
+
 @functools.cache
 def blank_database():
     """A data folder to copy, since initdb would be most of the time that a start takes."""
@@ -136,6 +146,9 @@ def blank_database():
     atexit.register(shutil.rmtree, folder)
     given = folder / "given.yaml"
     given.write_text(yaml.safe_dump(free_ports()))
+    if initdb := os.environ.get("DROVER_TEST_INITDB"):
+        # drover up looks for the server whose version made the data.
+        create_data(initdb, folder / "postgres")
     cluster = Cluster(folder, own_server=True)
     cluster.up("--agents", 0, "--config", given)
     cluster.sql("SET client_min_messages = warning; DROP SCHEMA drover CASCADE")
