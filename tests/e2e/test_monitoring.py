@@ -105,7 +105,10 @@ def test_prometheus_scrapes_all_that_the_alerts_and_the_dashboard_use(new_cluste
             for target in panel["targets"]:
                 expression = target["expr"].replace("$__rate_interval", "1m")
                 wait_until(lambda e=expression: query(e), expression)
-        for name in re.findall(r"drover_\w+", (MONITORING / "alerts.yaml").read_text()):
+        names = set(re.findall(r"drover_\w+", (MONITORING / "alerts.yaml").read_text()))
+        # It exists only while a job is stalled, which test_stalls.py covers.
+        names.remove("drover_job_stalled")
+        for name in names:
             assert query(name), name
         text = fetch(
             site.client["http"] + "/metrics",
