@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -39,6 +40,8 @@ def main():
     parser.add_argument("--cgroup", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.cgroup:
+        # A shell's background job ignores SIGINT. So would each service while it starts.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         return run_trial(options)
     folder = (options.folder or Path(tempfile.mkdtemp(prefix="drover-faults-"))).resolve()
     folder.mkdir(parents=True, exist_ok=True)
