@@ -30,7 +30,7 @@ def lost_receipts(lab):
 
 def lost_files(lab):
     """Every second, what has been saved is taken away."""
-    script = f"for _ in $(seq 600); do rm -f {LAB}/*/*-files/work/*; sleep 1; done"
+    script = f"for _ in $(seq 600); do rm -f {LAB}/checkpoints/*/*-files/work/*; sleep 1; done"
     thief = subprocess.Popen(["sh", "-c", script])
     atexit.register(thief.kill)
 
