@@ -98,7 +98,7 @@ if $full; then
   chmod 755 "$unpacked"
   tar -xf build/packages/drover-*-linux-*.tar.gz -C "$unpacked" --strip-components 1
   cp -rn "$build_dir"/{bin,python,fake-nvml,libshifted-clock.so} "$unpacked"
-  PATH=$PATH:$oldest DROVER_TEST_INITDB=$oldest/initdb DROVER_BUILD=$unpacked \
+  PATH=$oldest:$PATH DROVER_TEST_INITDB=$oldest/initdb DROVER_BUILD=$unpacked \
     "$PYTHON" -m pytest -n 3 --dist loadgroup "$@" -m 'not full'
 fi
 [[ $preset != tsan ]] || "$PYTHON" tests/races/sift.py "$reports"/report.*

@@ -23,7 +23,7 @@ constexpr char kDeleteJobs[] = R"(,
     FROM gone_attempts used JOIN gone ON gone.id = job_id,
       generate_series(start_micros / 3600000000, greatest(used.end_micros, start_micros) / 3600000000) hour,
       LATERAL (SELECT greatest(start_micros, hour * 3600000000) since,
-        least(greatest(used.end_micros, start_micros), (hour + 1) * 3600000000) until) part,
+        least(greatest(used.end_micros, start_micros), (hour + 1) * 3600000000) AS until) part,
       LATERAL (SELECT slot_millis / 3.6e12::float8 * (until - since) hours) held,
       LATERAL (SELECT hours / greatest(used.end_micros - start_micros, 1) rate) spread
     GROUP BY 1, 2, 3, 4, 5

@@ -26,7 +26,8 @@ constexpr char kReportingAttempts[] = R"(
 // The first key follows that of Drover's other advisory locks.
 constexpr char kLockJobs[] = R"(
   SELECT pg_advisory_xact_lock(1685221239, key)
-  FROM (SELECT DISTINCT (job % 2147483647)::integer key FROM unnest($1::bigint[]) job ORDER BY 1) keys)";
+  FROM (SELECT DISTINCT (job % 2147483647)::integer AS key
+    FROM unnest($1::bigint[]) job ORDER BY 1) keys)";
 
 // The last chunks of each stream, newest first. A chunk comes with its contents if it has no more
 // lines than all that follow it, and so is due to be merged with them. That keeps a stream's last

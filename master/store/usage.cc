@@ -11,7 +11,8 @@ namespace {
 // What the attempt `used` has used between $1 and $2. Its waste counts as spread evenly over its
 // time. $3 is now.
 constexpr char kHoursOfAttempt[] = R"(
-  LATERAL (SELECT CASE WHEN used.live AND used.end_micros = 0 THEN $3::bigint ELSE used.end_micros END until) span,
+  LATERAL (SELECT CASE WHEN used.live AND used.end_micros = 0 THEN $3::bigint ELSE used.end_micros END
+    AS until) span,
   LATERAL (SELECT slot_millis / 3.6e12::float8
       * greatest(least(until, $2::bigint) - greatest(used.start_micros, $1::bigint), 0) slot_hours,
     greatest(until - greatest(waste_since_micros, used.start_micros), 0) growing) held,
