@@ -131,9 +131,11 @@ def moved(tmp_path_factory):
             old.sql("SELECT setval(pg_get_serial_sequence('runs', 'id'), 90)")
             # An account that can only read is enough.
             reader = f"{old.name}_reader"
-            old.sql(f"CREATE ROLE {reader} LOGIN IN ROLE pg_read_all_data")
+            old.sql(f"CREATE ROLE {reader} LOGIN")
+            for kind in ("TABLES", "SEQUENCES"):
+                old.sql(f"GRANT SELECT ON ALL {kind} IN SCHEMA public TO {reader}")
             result = old.bring(url=old.url.replace("drover:", f"{reader}:"))
-            old.sql(f"DROP ROLE {reader}")
+            old.sql(f"DROP OWNED BY {reader}; DROP ROLE {reader}")
         outbox = cluster.sql("SELECT count(*) FROM drover.outbox")
         cluster.up()
         yield types.SimpleNamespace(
