@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numbers>
 #include <numeric>
 
@@ -55,11 +54,11 @@ json RandomValue(const v1::Hyperparameter& axis, uint64_t random) {
 }  // namespace
 
 int64_t GridSize(const v1::ExperimentSpec& spec) {
+  // Leaves room to count on, as for the trials that replace invalid ones.
+  constexpr int64_t kLargest = int64_t{1} << 62;
   int64_t size = 1;
   for (const v1::Hyperparameter& axis : spec.hyperparameters()) {
-    if (__builtin_mul_overflow(size, PointsOn(axis), &size)) {
-      return std::numeric_limits<int64_t>::max();
-    }
+    if (__builtin_mul_overflow(size, PointsOn(axis), &size) || size > kLargest) return kLargest;
   }
   return size;
 }

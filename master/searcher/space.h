@@ -10,7 +10,7 @@
 // ahead, and no generator state has to survive a restart.
 namespace drover::searcher {
 
-// The number of points in the grid, or the largest int64_t if there are more.
+// The number of points in the grid, or 2^62 if there are more.
 int64_t GridSize(const v1::ExperimentSpec& spec);
 
 // The hyperparameters of trial `number` (from 1), as a JSON object.
