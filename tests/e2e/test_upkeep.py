@@ -151,7 +151,8 @@ def test_the_databases_certificate_is_verified(new_cluster):
             f"--db-ssl-root-cert={site.dir}/keys/authority.crt",
         ]
         wait_until(lambda: doctor(*trusting).returncode == 0)
-        assert "no pg_hba.conf entry" in doctor("--db-ssl-mode=disable").stdout
+        refusal = doctor("--db-ssl-mode=disable").stdout
+        assert "no encryption" in refusal or "SSL off" in refusal  # The latter is PostgreSQL 13's.
         stranger = "--db-ssl-root-cert=/etc/ssl/certs/ca-certificates.crt"
         assert "verify failed" in doctor("--db-ssl-mode=verify-ca", stranger).stdout
     finally:
